@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The version that development uses. The package itself accepts a range.
+TORCH := torch==2.13.0
+
+.PHONY: demo test test-long lint bench
+
+demo: .venv/installed
+	$(BIN)/hearank demo
+
+test: .venv/tooled
+	$(BIN)/pytest -n 2 --dist loadfile -ra
+
+test-long: .venv/tooled
+	$(BIN)/pytest -m long
+
+lint: .venv/tooled
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/tooled
+	$(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/tooled: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev,dask,kubernetes$(EXTRAS)]'
+	touch $@
