@@ -1,0 +1,1 @@
+"""What every layer shares: errors, times, record shapes and safe file writes."""

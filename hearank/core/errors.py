@@ -1,0 +1,40 @@
+"""The errors that hearank raises. Each message names what is wrong and how to mend it."""
+
+
+class HearankError(Exception):
+    """Base of every error that a caller should catch."""
+
+
+class InputError(HearankError):
+    """A file, row or argument cannot be used."""
+
+
+class SettingsError(HearankError):
+    """The configuration cannot be used."""
+
+
+class StoreError(HearankError):
+    """The store cannot be opened, read or written."""
+
+
+class BusyError(StoreError):
+    """Another job holds the store's lock."""
+
+
+class SourceError(HearankError):
+    """An outside system, such as Prometheus or a scheduler, gave no usable answer."""
+
+
+class NotEnoughDataError(HearankError):
+    """The store holds too little to answer."""
+
+
+class MissingExtraError(HearankError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+
+    def __str__(self) -> str:
+        purpose, extra = self.args
+        return f"{purpose} needs the '{extra}' extra. In hearank's checkout, run: pip install '.[{extra}]'"

@@ -1,0 +1,61 @@
+"""The shapes of the frames that sources produce and the store keeps."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+TIME = pl.Datetime("us", "UTC")
+
+# One piece of evidence, as its source gave it. Whether it is a failure is the policy's to say.
+EVENTS = pl.Schema(
+    {
+        "host": pl.String(),
+        "start": TIME,
+        "end": TIME,  # null: instantaneous, unless `open`
+        "open": pl.Boolean(),  # not repaired yet
+        "source": pl.String(),  # table, trace, log, slurm or prometheus
+        "signal": pl.String(),  # `reported` for a row of a failures table, `xid`, or a key of the policy's [signals]
+        "xid": pl.Int64(),
+        "category": pl.String(),  # only where the source states one
+        "gpu": pl.String(),
+        "fatal": pl.Boolean(),  # only where the source says, as NVLink messages do
+        "dated": pl.Boolean(),  # false: already set when the record began, and `start` is when it was first seen
+        "detail": pl.String(),
+    }
+)
+
+# One stay of one set of hardware in one host.
+SPELLS = pl.Schema(
+    {
+        "host": pl.String(),
+        "in_service_from": TIME,  # null: since before the record
+        "in_service_until": TIME,  # null: still in service
+        "gpus": pl.Int64(),
+    }
+)
+
+# A spells frame carries each metadata field as a text column with this prefix, so that no user's name can clash.
+METADATA_PREFIX = "meta."
+
+_DEFAULTS = {"open": False, "dated": True}
+
+
+def as_events(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give a frame exactly the columns of `EVENTS`, filling those that it lacks."""
+    return _conform(frame, EVENTS)
+
+
+def as_spells(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give a frame the columns of `SPELLS`, followed by its metadata in order of name."""
+    return _conform(frame, {**SPELLS, **dict.fromkeys(metadata_columns(frame), pl.String())})
+
+
+def metadata_columns(frame: pl.DataFrame) -> list[str]:
+    return sorted(name for name in frame.columns if name.startswith(METADATA_PREFIX))
+
+
+def _conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    if frame.is_empty():
+        return pl.DataFrame(schema=schema)
+    filled = frame.with_columns(pl.lit(_DEFAULTS.get(name)).alias(name) for name in schema if name not in frame)
+    return pl.DataFrame([filled.get_column(name).cast(dtype) for name, dtype in schema.items()])

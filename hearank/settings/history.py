@@ -1,0 +1,22 @@
+"""Settings that turn evidence into hosts and incidents."""
+
+from datetime import timedelta
+
+from pydantic import Field
+
+from hearank.settings.section import ConfigPath, Duration, Section
+
+
+class FleetSettings(Section):
+    gpus_per_host: int = Field(8, ge=1, description="GPUs in a host whose count no source gives.")
+    aliases: dict[str, str] = Field({}, description="Other names of hosts, each mapped to the name to use.")
+    pools: dict[str, dict[str, list[str]]] = Field(
+        {}, description="Named sets of hosts. Each maps metadata fields, or `host`, to the values allowed."
+    )
+
+
+class IncidentSettings(Section):
+    merge_gap: Duration = Field(
+        timedelta(hours=1), description="A host's failures no further apart than this are one incident."
+    )
+    policy: ConfigPath | None = Field(None, description="A TOML file whose entries override the built-in Xid policy.")

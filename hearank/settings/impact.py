@@ -1,0 +1,5 @@
+from hearank.settings.section import Section
+
+
+class ImpactSettings(Section):
+    pass

@@ -1,0 +1,33 @@
+"""Settings for training models and writing lists."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from hearank.settings.section import ConfigPath, Duration, Section
+
+
+class TrainingSettings(Section):
+    ranker: str = Field("default", description="The ranker that `train` and `run` fit.")
+    horizon_days: int = Field(7, ge=1, le=365, description="A host's risk is its chance of failing within this time.")
+    query_step_days: int = Field(3, ge=1, le=365, description="Days between the as-of times of training rows.")
+    history_days: int = Field(
+        1095, ge=14, le=36_500, description="How far back training rows go. Features see all history."
+    )
+    target: list[str] = Field([], description="The failure categories to predict. Empty means all.")
+    max_negatives: int = Field(
+        100_000, ge=1000, description="Training rows without a failure are sampled down to about this many."
+    )
+    loss: Literal["pointwise", "pairwise", "listnet"] = Field("pointwise", description="The networks' loss.")
+    telemetry: bool = Field(False, description="Add statistics of the last 3 days' telemetry to the features.")
+    seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same list.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where networks train. `auto` prefers a GPU.")
+    retrain_after: Duration = Field(timedelta(days=7), description="`run` trains anew once a model is this old.")
+
+
+class ListSettings(Section):
+    valid_for: Duration = Field(timedelta(hours=36), description="A list is stale this long after its as-of time.")
+    directory: ConfigPath | None = Field(
+        None, description="Where lists are published as JSON and CSV. By default, `published` in the store."
+    )

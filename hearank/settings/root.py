@@ -1,0 +1,21 @@
+"""The sections of the configuration file."""
+
+from pydantic import Field
+
+from hearank.settings.history import FleetSettings, IncidentSettings
+from hearank.settings.impact import ImpactSettings
+from hearank.settings.prometheus import PrometheusSettings
+from hearank.settings.ranking import ListSettings, TrainingSettings
+from hearank.settings.schedulers import ServeSettings, SyncSettings
+from hearank.settings.section import Section
+
+
+class Settings(Section):
+    fleet: FleetSettings = Field(default_factory=FleetSettings)
+    incidents: IncidentSettings = Field(default_factory=IncidentSettings)
+    prometheus: PrometheusSettings = Field(default_factory=PrometheusSettings)
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+    lists: ListSettings = Field(default_factory=ListSettings)
+    impact: ImpactSettings = Field(default_factory=ImpactSettings)
+    serve: ServeSettings = Field(default_factory=ServeSettings)
+    sync: SyncSettings = Field(default_factory=SyncSettings)

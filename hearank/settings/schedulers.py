@@ -1,0 +1,9 @@
+from hearank.settings.section import Section
+
+
+class ServeSettings(Section):
+    pass
+
+
+class SyncSettings(Section):
+    pass

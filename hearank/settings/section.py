@@ -1,0 +1,32 @@
+"""What all sections of the configuration share."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+
+from hearank.core.errors import InputError
+from hearank.core.times import parse_duration
+
+
+class Section(BaseModel):
+    # Built on first use, which keeps the start of quick commands quick.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _read_duration(value: object) -> timedelta:
+    try:
+        return value if isinstance(value, timedelta) else parse_duration(str(value))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+Duration = Annotated[timedelta, BeforeValidator(_read_duration)]
+# Relative to the configuration file, since cron's working directory is anyone's guess.
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
