@@ -1,0 +1,103 @@
+"""The store's directory: its database, format version and lock."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hearank.core.errors import BusyError, StoreError
+
+FORMAT_VERSION = 1
+DATABASE = "hearank.db"
+_MIGRATIONS = Path(__file__).parent / "migrations"
+_WAIT_FOR_WRITER_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | Path, *, create: bool = False) -> "Store":
+        """Open a store, migrating it if it is older. Only commands that add data pass `create`."""
+        store = cls(Path(path).absolute())
+        if not (store.path / DATABASE).exists():
+            if not create:
+                raise StoreError(
+                    f"There is no store at {path}. Name yours with --store or HEARANK_STORE, "
+                    "or start one with `hearank import` or `hearank ingest`."
+                )
+            try:
+                store.path.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise StoreError(f"Cannot make a store at {path}: {error.strerror}. Choose another --store.") from error
+        store._migrate()
+        return store
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A connection that sees one consistent state."""
+        with self._transaction("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """A connection whose changes are all kept, or none."""
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            yield connection
+
+    @contextmanager
+    def lock(self, name: str = "jobs", wait_seconds: float = 0) -> Iterator[None]:
+        """Keep other processes out of the same work. It is re-entrant, and the kernel frees it if we are killed."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / f"{name}.lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except Timeout:
+            raise BusyError(f"Another hearank job is using {self.path}. Try again when it has finished.") from None
+        except OSError as error:
+            raise StoreError(f"Cannot lock {self.path}: {error.strerror}. Check its permissions.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        database = self.path / DATABASE
+        try:
+            # The rollback journal, not WAL: a reader then needs no write access, so `serve` can mount it read-only.
+            with closing(sqlite3.connect(database, _WAIT_FOR_WRITER_SECONDS, isolation_level=None)) as connection:
+                connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute(begin)
+                yield connection
+                connection.commit()
+        except sqlite3.Error as error:
+            raise StoreError(
+                f"Cannot use {database}: {error}. Nothing was changed. "
+                "Check its permissions and the free space; if it is damaged, restore a backup."
+            ) from error
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            if self._version(connection) == FORMAT_VERSION:
+                return
+        with self.writing() as connection:
+            # Asked again under the write lock, since another process may have migrated meanwhile.
+            for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
+                for script in sorted((_MIGRATIONS / f"{version:04}").glob("*.sql")):
+                    # `executescript` would commit, and a migration must be all or nothing.
+                    for statement in script.read_text().split(";\n"):
+                        connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {version}")
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"The store at {self.path} has format {version}, and this hearank knows formats up to "
+                f"{FORMAT_VERSION}. It was left untouched. Upgrade hearank."
+            )
+        return version

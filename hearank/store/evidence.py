@@ -1,0 +1,114 @@
+"""Imported events and service spells. An import is all or nothing, safe to repeat, and can be undone."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
+from hearank.core.times import now
+from hearank.store.directory import Store
+from hearank.store.sql import query_frame, to_micros, to_rows
+
+# What makes two rows the same event. A later import may give it another end, as when a ticket is closed.
+_EVENT_IDENTITY = [name for name in EVENTS if name not in ("end", "open", "detail")]
+
+Rows = dict[bytes, tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    import_id: int
+    events: int  # distinct rows given
+    spells: int
+    new_events: int  # of those, how many the store lacked
+    new_spells: int
+    repeated: bool = False  # the very same rows had been imported before, so nothing changed
+
+
+def add_import(
+    store: Store, origin: str, *, events: pl.DataFrame | None = None, spells: pl.DataFrame | None = None
+) -> Receipt:
+    event_rows = {} if events is None else _by_digest(to_rows(as_events(events)))
+    spell_rows = {} if spells is None else _by_digest(_spell_rows(as_spells(spells)))
+    ids = sorted([*event_rows, *spell_rows])
+    digest = hashlib.sha256(b"".join(ids)).hexdigest()
+    sizes = len(event_rows), len(spell_rows)
+    with store.writing() as connection:
+        if earlier := connection.execute("SELECT id FROM imports WHERE digest = ?", [digest]).fetchone():
+            return Receipt(earlier[0], *sizes, 0, 0, repeated=True)
+        (import_id,) = connection.execute(
+            "INSERT INTO imports (origin, imported, digest, events, spells) VALUES (?, ?, ?, ?, ?) RETURNING id",
+            [origin, to_micros(now()), digest, *sizes],
+        ).fetchone()
+        connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
+        new = _insert(connection, "events", event_rows), _insert(connection, "spells", spell_rows)
+    return Receipt(import_id, *sizes, *new)
+
+
+def list_imports(store: Store) -> pl.DataFrame:
+    schema = {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
+    with store.reading() as connection:
+        return query_frame(connection, "SELECT id, origin, imported, events, spells FROM imports ORDER BY id", schema)
+
+
+def undo_import(store: Store, import_id: int) -> None:
+    """Remove the rows that only this import gave."""
+    with store.writing() as connection:
+        if not connection.execute("DELETE FROM imports WHERE id = ?", [import_id]).rowcount:
+            raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
+        for table in ("events", "spells"):
+            connection.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT row FROM imported_rows)")
+
+
+def read_events(store: Store) -> pl.DataFrame:
+    """Every imported event, as the newest import that named it gave it."""
+    return _newest(_read(store, "events", EVENTS), _EVENT_IDENTITY).drop("import").sort(pl.all())
+
+
+def read_spells(store: Store) -> pl.DataFrame:
+    """Every imported spell, as the newest import that named its host and start gave it."""
+    rows = _newest(_read(store, "spells", pl.Schema({**SPELLS, "metadata": pl.String()})), ["host", "in_service_from"])
+    rows = rows.sort(pl.all())
+    # A later import that adds a spell to a host also ends the one that was open.
+    replaced_at = pl.when(pl.col("import").shift(-1) > pl.col("import")).then(pl.col("in_service_from").shift(-1))
+    rows = rows.with_columns(pl.col("in_service_until").fill_null(replaced_at.over("host")))
+    fields = json.loads(f"[{','.join(rows['metadata'])}]")
+    names = sorted(set().union(*fields))
+    columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
+    return as_spells(rows.with_columns(columns))
+
+
+def _spell_rows(spells: pl.DataFrame) -> Iterable[tuple[Any, ...]]:
+    names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(spells)]
+    for row in to_rows(spells):
+        metadata = {name: value for name, value in zip(names, row[len(SPELLS) :], strict=True) if value is not None}
+        yield (*row[: len(SPELLS)], json.dumps(metadata))
+
+
+def _by_digest(rows: Iterable[tuple[Any, ...]]) -> Rows:
+    return {hashlib.blake2b(json.dumps(row).encode(), digest_size=16).digest(): row for row in rows}
+
+
+def _insert(connection: sqlite3.Connection, table: str, rows: Rows) -> int:
+    if not rows:
+        return 0
+    slots = ", ".join("?" * (1 + len(next(iter(rows.values())))))
+    values = ((key, *rows[key]) for key in sorted(rows))
+    return connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({slots})", values).rowcount
+
+
+def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
+    columns = ", ".join(f'"{name}"' for name in schema)
+    sql = f"SELECT {columns}, (SELECT max(import) FROM imported_rows WHERE row = id) FROM {table}"
+    with store.reading() as connection:
+        return query_frame(connection, sql, {**schema, "import": pl.Int64()})
+
+
+def _newest(rows: pl.DataFrame, identity: list[str]) -> pl.DataFrame:
+    return rows.filter(pl.col("import") == pl.col("import").max().over(identity))

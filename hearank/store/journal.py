@@ -1,0 +1,47 @@
+"""What the store remembers about itself: named facts, and how each job ended."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from hearank.store.directory import Store
+from hearank.store.sql import from_micros, to_micros
+
+
+@dataclass(frozen=True)
+class Run:
+    job: str
+    started: datetime
+    finished: datetime
+    ok: bool
+    message: str = ""
+
+
+def read_fact(store: Store, name: str) -> Any:
+    """A JSON value, or None if it was never written."""
+    with store.reading() as connection:
+        row = connection.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+    return json.loads(row[0]) if row else None
+
+
+def write_fact(store: Store, name: str, value: Any) -> None:
+    with store.writing() as connection:
+        connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+
+
+def record_run(store: Store, run: Run) -> None:
+    with store.writing() as connection:
+        connection.execute(
+            "INSERT INTO runs (job, started, finished, ok, message) VALUES (?, ?, ?, ?, ?)",
+            [run.job, to_micros(run.started), to_micros(run.finished), run.ok, run.message],
+        )
+
+
+def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
+    with store.reading() as connection:
+        row = connection.execute(
+            "SELECT started, finished, ok, message FROM runs WHERE job = ? AND ok >= ? ORDER BY finished DESC, id DESC",
+            [job, only_ok],
+        ).fetchone()
+    return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None

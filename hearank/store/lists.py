@@ -1,0 +1,65 @@
+"""The daily lists: one Parquet file each, with the list's header inside, so that one rename publishes it whole."""
+
+import io
+import json
+import logging
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core.errors import NotEnoughDataError, StoreError
+from hearank.core.files import write_atomically
+from hearank.core.risk_list import RiskList
+from hearank.core.times import format_time, parse_time
+from hearank.store.directory import Store
+
+log = logging.getLogger(__name__)
+_NAME = "%Y%m%dT%H%M%SZ.parquet"
+_TIMES = ("as_of", "expires", "created", "data_until")
+
+
+def list_path(store: Store, as_of: datetime) -> Path:
+    return store.path / "lists" / as_of.strftime(_NAME)
+
+
+def save_list(store: Store, risks: RiskList) -> None:
+    content = io.BytesIO()
+    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header())})
+    write_atomically(list_path(store, risks.as_of), content.getvalue())
+
+
+def list_times(store: Store) -> list[datetime]:
+    """The as-of times of the kept lists, oldest first."""
+    paths = (store.path / "lists").glob(f"{'[0-9]' * 8}T{'[0-9]' * 6}Z.parquet")
+    return sorted(datetime.fromisoformat(path.stem).astimezone(UTC) for path in paths)
+
+
+def read_list(store: Store, as_of: datetime) -> RiskList:
+    path = list_path(store, as_of)
+    try:
+        content = path.read_bytes()  # once, so that the header and the rows are of the same file
+        header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
+        header |= {name: parse_time(header[name]) for name in _TIMES if header[name]}
+        return RiskList(**header | {"notes": tuple(header["notes"])}, hosts=pl.read_parquet(content))
+    except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise StoreError(
+            f"The list {path} is damaged or unreadable. Rebuild it with `hearank rank --as-of {format_time(as_of)}`."
+        ) from error
+
+
+def latest_list(store: Store, at: datetime | None = None) -> RiskList:
+    """The newest sound list as of `at` or earlier."""
+    times = list_times(store)
+    for as_of in reversed(times):
+        if at is None or as_of <= at:
+            try:
+                return read_list(store, as_of)
+            except StoreError as error:
+                log.warning("%s", error)
+    if at is not None and times:
+        raise NotEnoughDataError(
+            f"There is no list as of {format_time(at)} or earlier. "
+            f"Make one with `hearank rank --as-of {format_time(at)}`."
+        )
+    raise NotEnoughDataError("There is no list yet. Make one with `hearank run`.")

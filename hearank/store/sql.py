@@ -1,0 +1,34 @@
+"""Moving frames and times in and out of SQLite."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from hearank.core.records import TIME
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
+
+def to_rows(frame: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
+    return frame.with_columns(pl.col(TIME).dt.epoch("us"), pl.col(pl.Boolean).cast(pl.Int64)).iter_rows()
+
+
+def query_frame(
+    connection: sqlite3.Connection, sql: str, schema: Mapping[str, pl.DataType], parameters: Sequence[Any] = ()
+) -> pl.DataFrame:
+    """Run a query whose columns are those of `schema`, in order."""
+    stored = {name: pl.Int64() if dtype in (TIME, pl.Boolean) else dtype for name, dtype in schema.items()}
+    rows = connection.execute(sql, parameters).fetchall()
+    return pl.DataFrame(rows, schema=stored, orient="row").cast(pl.Schema(schema))
