@@ -1,0 +1,3 @@
+from hearank.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `hearank` command."""
+
+import importlib
+import keyword
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from hearank.cli import commands
+from hearank.cli.options import Exit, common_options
+from hearank.core.errors import HearankError
+
+
+class _Commands(click.Group):
+    """Finds commands in `hearank.cli.commands`, and turns expected errors into a message and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `hearank incidents | head` should
+        except (HearankError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(Exit.FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="hearank")
+@common_options
+def main() -> None:
+    """Rank the hosts of a GPU fleet by their risk of failing in the next week.
+
+    \b
+    Examples:
+      hearank demo
+      hearank run --url http://localhost:9090
+      hearank top --percent 5
+
+    Exit status: 0 done, 1 failed, 2 wrong usage, 3 answered from a stale list.
+    """

@@ -1,0 +1,4 @@
+"""One module a command, named after it and exposing it as `command`.
+
+`--help` imports them all, so each imports anything heavier than click inside its function.
+"""

@@ -1,0 +1,111 @@
+"""Options that commands share, and the store and settings that they name."""
+
+import logging
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from hearank.core.errors import InputError
+from hearank.core.text import printable
+from hearank.core.times import parse_duration, parse_time
+
+if TYPE_CHECKING:
+    from hearank.settings import Settings
+    from hearank.store import Store
+
+DEFAULT_STORE = Path("hearank-store")
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    STALE = 3
+
+
+class Parsed(click.ParamType[Any]):
+    """An option's type, from a function that raises `InputError`."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self.parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self.parse(value) if isinstance(value, str) else value
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+TIME = Parsed("time", parse_time)
+DURATION = Parsed("duration", parse_duration)
+
+as_of_option = click.option("--as-of", type=TIME, help="Act as of this UTC time.  [default: now]")
+dask_option = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler (needs the dask extra).")
+
+
+def format_option(*more: str) -> Callable[[Command], Command]:
+    choices = click.Choice(["table", "json", "csv", *more])
+    return click.option("--format", "output", type=choices, default="table", show_default=True)
+
+
+def common_options(command: Command) -> Command:
+    """Accept --store, --config and --quiet, so that they work before or after the command's name."""
+    option = partial(click.option, expose_value=False, callback=_remember, show_envvar=True)
+    path = click.Path(path_type=Path)
+    for add in (
+        option("-q", "--quiet", is_flag=True, help="Show warnings and errors, but no progress."),
+        option("--config", type=path, envvar="HEARANK_CONFIG", metavar="FILE", help="The TOML settings."),
+        option("--store", type=path, envvar="HEARANK_STORE", metavar="DIR", help="Default: ./hearank-store"),
+    ):
+        command = add(command)
+    return command
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    key = f"hearank.{option.name}"
+    # A flag before the command's name must not lose to the environment after it.
+    if key not in ctx.meta or ctx.get_parameter_source(str(option.name)) is click.core.ParameterSource.COMMANDLINE:
+        ctx.meta[key] = value
+    if option.name == "quiet":
+        show_progress(not ctx.meta[key])
+
+
+def store_path() -> Path:
+    return click.get_current_context().meta.get("hearank.store") or DEFAULT_STORE
+
+
+def config_path() -> Path | None:
+    path: Path | None = click.get_current_context().meta.get("hearank.config")
+    return path
+
+
+def open_store(*, create: bool = False) -> "Store":
+    from hearank.store import Store
+
+    return Store.open(store_path(), create=create)
+
+
+def read_settings() -> "Settings":
+    from hearank.settings import load_settings
+
+    return load_settings(config_path())
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + printable(record.getMessage()), err=True)
+
+
+_HANDLER = _StandardError()
+
+
+def show_progress(shown: bool) -> None:
+    logger = logging.getLogger("hearank")
+    logger.addHandler(_HANDLER)
+    logger.setLevel(logging.INFO if shown else logging.WARNING)

@@ -1,0 +1,1 @@
+"""From evidence to a fleet's history: the Xid policy, host names, service spells and incidents."""

@@ -1,0 +1,1 @@
+"""Outside forms in, records out."""

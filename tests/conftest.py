@@ -1,0 +1,48 @@
+import logging
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from hearank.cli import main
+from hearank.store import Store
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything that a test can need, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("HEARANK_")]:
+        monkeypatch.delenv(name)
+    yield
+    logging.getLogger("hearank").setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store.open(tmp_path / "store", create=True)
+
+
+@pytest.fixture
+def hearank(tmp_path):
+    """Run the real command line on the test's own store, and check its exit status. A traceback fails the test."""
+
+    def run(*args, status=0, stdin=None):
+        environment = {"HEARANK_STORE": str(tmp_path / "store")}
+        result = CliRunner().invoke(main, list(map(str, args)), input=stdin, env=environment, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

@@ -1,0 +1,24 @@
+"""Made-up risk lists, for tests of what reads them."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core.records import METADATA_PREFIX
+from hearank.core.risk_list import LISTED_HOSTS, RiskList
+from hearank.core.times import now
+
+
+def make_list(probabilities, *, as_of=None, down=(), metadata=None, **header):
+    """`probabilities` maps hosts to risks, and `metadata` maps each field to a mapping from hosts to values."""
+    as_of = as_of or now()
+    order = sorted(probabilities, key=lambda host: (-probabilities[host], host))
+    rows = [{"host": host, "rank": i + 1, "probability": probabilities[host]} for i, host in enumerate(order)]
+    rows += [{"host": host, "down_since": as_of - timedelta(hours=3)} for host in down]
+    hosts = pl.DataFrame([{"reason": "made up", "gpus": 8, "incidents": 0} | row for row in rows], schema=LISTED_HOSTS)
+    hosts = hosts.with_columns(
+        pl.Series(METADATA_PREFIX + name, [values.get(host) for host in hosts["host"]], pl.String)
+        for name, values in (metadata or {}).items()
+    )
+    defaults = {"expires": as_of + timedelta(hours=36), "created": as_of, "model": "made-up", "horizon_days": 7}
+    return RiskList(as_of=as_of, hosts=hosts, **defaults | header)
