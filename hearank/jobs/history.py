@@ -12,13 +12,17 @@ from hearank.settings import Settings
 from hearank.store import Store, evidence
 
 
+def load_events(store: Store, settings: Settings, as_of: datetime | None = None) -> pl.DataFrame:
+    """The events of every source as they were known at `as_of`, each with the policy's `verdict`."""
+    events = evidence.read_events(store)
+    return judge_events(events_until(events, as_of) if as_of else events, settings.incidents)
+
+
 def load_history(store: Store, settings: Settings, as_of: datetime | None = None) -> History:
     """The history as it was known at `as_of`, or all of it."""
-    events, spells = evidence.read_events(store), evidence.read_spells(store)
+    judged, spells = load_events(store, settings, as_of), evidence.read_spells(store)
     if as_of:
-        events = events_until(events, as_of)
         spells = spells.filter((pl.col("in_service_from") <= as_of).fill_null(True))
-    judged = judge_events(events, settings.incidents)
     failures = mark_incidents(judged.filter(verdict="failure").drop("verdict"), settings.incidents.merge_gap)
     has_inventory = not spells.is_empty()
     if not has_inventory:
