@@ -23,7 +23,7 @@ Rows = dict[bytes, tuple[Any, ...]]
 
 @dataclass(frozen=True)
 class Receipt:
-    import_id: int
+    import_id: int | None  # None if there was nothing to keep
     events: int  # distinct rows given
     spells: int
     new_events: int  # of those, how many the store lacked
@@ -36,7 +36,8 @@ def add_import(
 ) -> Receipt:
     event_rows = {} if events is None else _by_digest(to_rows(as_events(events)))
     spell_rows = {} if spells is None else _by_digest(_spell_rows(as_spells(spells)))
-    ids = sorted([*event_rows, *spell_rows])
+    if not (ids := sorted([*event_rows, *spell_rows])):
+        return Receipt(None, 0, 0, 0, 0)
     digest = hashlib.sha256(b"".join(ids)).hexdigest()
     sizes = len(event_rows), len(spell_rows)
     with store.writing() as connection:

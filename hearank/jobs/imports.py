@@ -1,0 +1,89 @@
+"""Importing files. Each import reads all of its input before it stores any, so a bad file changes nothing."""
+
+import logging
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.records import EVENTS, SPELLS
+from hearank.core.text import count_of
+from hearank.incidents.policy import judge_events
+from hearank.jobs.history import load_history
+from hearank.settings import Settings
+from hearank.sources import fleet_tables
+from hearank.sources.inputs import name_of
+from hearank.sources.tables import TableOptions
+from hearank.sources.traces import TRACES
+from hearank.store import Store
+from hearank.store.evidence import Receipt, add_import
+
+log = logging.getLogger(__name__)
+_NAMES_SHOWN = 5
+
+
+def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
+    return _keep(store, settings, f"hosts {name_of(path)}", spells=fleet_tables.read_hosts(path, options))
+
+
+def import_failures(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
+    return _keep(store, settings, f"failures {name_of(path)}", events=fleet_tables.read_failures(path, options))
+
+
+def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
+    """Import the hosts and failures of a public trace: `infinitehbd` or `titan`."""
+    if name not in TRACES:
+        raise InputError(f"There is no trace '{name}'. Choose from: {', '.join(TRACES)}.")
+    trace = TRACES[name](path)
+    log.info("%s", trace.note)
+    return _keep(store, settings, f"trace {name} {name_of(path)}", events=trace.events, spells=trace.spells)
+
+
+def _keep(
+    store: Store,
+    settings: Settings,
+    origin: str,
+    *,
+    events: pl.DataFrame | None = None,
+    spells: pl.DataFrame | None = None,
+) -> Receipt:
+    events = EVENTS.to_frame() if events is None else events
+    spells = SPELLS.to_frame() if spells is None else spells
+    _describe(judge_events(events.unique(), settings.incidents))  # first, so that a broken policy stores nothing
+    receipt = add_import(store, origin, events=events, spells=spells)
+    if receipt.import_id is not None:
+        _check_inventory(store, settings)
+    return receipt
+
+
+def _describe(judged: pl.DataFrame) -> None:
+    """Show the span of the times, in which a wrong year or zone is plain to see, and what the policy makes of them."""
+    if judged.is_empty():
+        return
+    first, last, hosts = judged.select(pl.min("start"), last=pl.max("start"), hosts=pl.n_unique("host")).row(0)
+    verdicts = judged.group_by("verdict").len().sort("len", "verdict", descending=[True, False])
+    log.info(
+        "Events on %s from %s to %s UTC. By the policy: %s.",
+        count_of(hosts, "host"),
+        f"{first:%Y-%m-%d %H:%M}",
+        f"{last:%Y-%m-%d %H:%M}",
+        ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.iter_rows()),
+    )
+
+
+def _check_inventory(store: Store, settings: Settings) -> None:
+    history = load_history(store, settings)
+    failed, listed = set(history.failures["host"].unique()), set(history.spells["host"].unique())
+    if not failed:
+        return
+    if not history.has_inventory or listed <= failed:
+        log.warning(
+            "This history names only hosts that failed. Unless that is the whole fleet, risks will come out too high "
+            "and healthy hosts will be missing from the list. Add them with `hearank import hosts` or `hearank ingest`."
+        )
+    if history.has_inventory and (unlisted := sorted(failed - listed)):
+        log.warning(
+            "Failures name %s that the inventory lacks: %s. Add to the hosts table, or to fleet.aliases.",
+            count_of(len(unlisted), "host"),
+            ", ".join(unlisted[:_NAMES_SHOWN]) + (", ..." if len(unlisted) > _NAMES_SHOWN else ""),
+        )

@@ -1,0 +1,8 @@
+"""Tables as people save them. `read_table` gives named columns of text, and the parsers give those their types."""
+
+from hearank.sources.tables.numbers import parse_counts, parse_numbers
+from hearank.sources.tables.reading import read_table
+from hearank.sources.tables.table import Layout, Table, TableOptions
+from hearank.sources.tables.times import parse_times
+
+__all__ = ["Layout", "Table", "TableOptions", "parse_counts", "parse_numbers", "parse_times", "read_table"]

@@ -1,0 +1,51 @@
+"""Numbers in tables. Each parser gives null for an empty cell, and refuses what it cannot read."""
+
+import polars as pl
+
+from hearank.sources.tables.table import Table
+
+_SPACED = r"^[+-]?[0-9]{1,3}([ '\u2019_][0-9]{3})+([.,][0-9]+)?$"
+# With one mark and three digits after it, 1,234 is a thousand and more to some, and little over one to others.
+_EITHER = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+_DECIMAL_COMMA = r"^[+-]?([0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+([eE][+-]?[0-9]+)?$"
+_GROUPED_BY_COMMAS = r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$"
+_LARGEST_COUNT = 10**9
+
+
+def parse_numbers(table: Table, column: str) -> pl.Series:
+    """Finite numbers, with a decimal point or comma, thousands marks, or a percent sign (which divides by 100)."""
+    return _numbers(table, column, table.text(column))
+
+
+def parse_counts(table: Table, column: str, label: str = "") -> pl.Series:
+    """Whole numbers from zero up. `label` is a word that may stand before them, as in `Xid 79`."""
+    text = table.text(column)
+    numbers = _numbers(table, column, text.str.replace(rf"(?i)^{label}[ :#_-]*", "") if label else text)
+    wrong = (numbers != numbers.round()) | ~numbers.is_between(0, _LARGEST_COUNT)
+    table.refuse(column, wrong, f"is not a whole number from 0 to {_LARGEST_COUNT:,}. Correct it, or leave it empty.")
+    return numbers.cast(pl.Int64)
+
+
+def _numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        text = text.str.normalize("NFKC").str.replace("\u2212", "-").str.strip_prefix("'")
+        plain = _with_decimal_points(table, column, text.str.strip_suffix("%").str.strip_chars())
+        numbers = plain.cast(pl.Float64, strict=False) / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))
+    unread = text.is_not_null() & ~numbers.is_finite().fill_null(False)
+    table.refuse(column, unread, "is not a number. Correct it, or leave it empty.")
+    return numbers
+
+
+def _with_decimal_points(table: Table, column: str, text: pl.Series) -> pl.Series:
+    text = text.str.replace_all(r"[ '\u2019_]", "").zip_with(text.str.contains(_SPACED).fill_null(False), text)
+    either = text.str.contains(_EITHER)
+    commas = text.str.contains(_DECIMAL_COMMA).fill_null(False)
+    grouped = text.str.contains(_GROUPED_BY_COMMAS).fill_null(False)
+    points = ~commas & (text.str.contains(r"\.") | grouped)
+    if (commas & ~either).any():
+        table.refuse(column, points, "has a decimal point, but other rows have a decimal comma. Use one of them.")
+        return text.str.replace_all(r"\.", "").str.replace(",", ".")
+    if not points.any():
+        table.refuse(column, either, "is ambiguous: its comma may mark thousands or decimals. Write 1234 or 1.234.")
+    return text.str.replace_all(",", "").zip_with(grouped, text)

@@ -1,0 +1,98 @@
+"""From a file of any format to a `Table`."""
+
+import logging
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.text import count_of
+from hearank.sources.inputs import decode, name_of, read_whole
+from hearank.sources.tables.delimited import read_delimited
+from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
+from hearank.sources.tables.table import Grid, Layout, Table, TableOptions
+from hearank.sources.tables.workbook import read_workbook
+
+log = logging.getLogger(__name__)
+
+_INVISIBLE = r"\x1b\[[0-9;]*m|[\x00\x1a\u200b\u200e\u200f\u2060\ufeff]"
+_REMARK = r"^(```|#( |$))"
+_TOTAL = r"(?i)^((grand )?totals?|sum)\b ?:?$"
+
+
+def read_table(path: Path, layout: Layout, options: TableOptions | None = None) -> Table:
+    """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx, packed or not. The content tells which, not the name."""
+    name, options = name_of(path), options or TableOptions()
+    layout.check(options.columns)
+    grid = _read_grid(read_whole(path), name, layout, options)
+    headings = _trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
+    if not any(headings):
+        raise InputError(f"{name} is empty. It needs a header that names {' and '.join(layout.required)}.")
+    positions = _find_columns(name, headings, layout, options)
+    cells = pl.DataFrame([_trimmed(column).alias(str(at)) for at, column in enumerate(grid.columns)])
+    kept = _data_rows(name, cells, headings)
+    rows, columns = kept + grid.first_row, cells[kept].get_columns()
+    _refuse_overflow(name, rows, headings, columns)
+    named = [column.alias(heading) for heading, column in zip(headings, columns, strict=True)]
+    extra = [column for at, column in enumerate(named) if column.name and at not in positions.values()]
+    return Table(name, rows, {column: named[at] for column, at in positions.items()}, extra, options)
+
+
+def _read_grid(content: bytes, name: str, layout: Layout, options: TableOptions) -> Grid:
+    if content.startswith(b"PAR1"):
+        return read_parquet(content, name)
+    if content.startswith(b"PK\x03\x04"):
+        return read_workbook(content, name, layout, options)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
+    text = decode(content, name, options.encoding)
+    del content
+    return read_json(text, name) if looks_like_json(text) else read_delimited(text, name, layout, options.columns)
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    if cells.str.contains(r"[^ -~]").any():
+        cells = cells.str.replace_all(_INVISIBLE, "").str.replace_all(r"\p{Zs}", " ").str.normalize("NFC")
+    return cells.str.strip_chars().replace("", None)
+
+
+def _find_columns(name: str, headings: list[str], layout: Layout, options: TableOptions) -> dict[str, int]:
+    found = layout.candidates(headings, options.columns)
+    for column in [*layout.required, *options.columns]:
+        if column not in found:
+            shown = ", ".join(repr(heading[:40]) for heading in headings[:30] if heading)
+            raise InputError(
+                f"{name} has no column {options.columns.get(column, column)!r}. Its header seems to be: {shown}. "
+                f"Say which to use with --column {column}=HEADING."
+            )
+    for column, positions in found.items():
+        if len(positions) > 1:
+            raise InputError(
+                f"{name} has several columns that could be '{column}': "
+                f"{', '.join(repr(headings[at]) for at in positions)}. "
+                f"Rename one, or choose with --column {column}=HEADING."
+            )
+    return {column: positions[0] for column, positions in found.items()}
+
+
+def _data_rows(name: str, cells: pl.DataFrame, headings: list[str]) -> pl.Series:
+    """The positions of the rows that are not blank, a remark, the header again, or the total at the foot."""
+    filled, first = pl.sum_horizontal(pl.all().is_not_null()), pl.coalesce(pl.all())
+    header_again = pl.all_horizontal(pl.nth(at).fill_null("") == heading for at, heading in enumerate(headings))
+    remark = (filled == 1) & first.str.contains(_REMARK)
+    kept = cells.select((filled > 0) & ~remark & ~header_again).to_series().arg_true()
+    if kept.len() and cells[kept[-1]].select(first.str.contains(_TOTAL)).item():
+        log.info("%s: skipped the row of totals.", name)
+        return kept.head(-1)
+    return kept
+
+
+def _refuse_overflow(name: str, rows: pl.Series, headings: list[str], columns: list[pl.Series]) -> None:
+    """A cell beyond the last heading means that an unquoted separator has shifted the row."""
+    width = max(at for at, heading in enumerate(headings) if heading) + 1
+    for column in columns[width:]:
+        if (shifted := rows.filter(column.is_not_null())).len():
+            raise InputError(
+                f"{name}, row {shifted[0]}: there are more cells than the header's {count_of(width, 'column')}. "
+                "Put quotes around a cell that holds the separator, or give the column a heading."
+            )

@@ -1,0 +1,59 @@
+"""From the clock on the wall to UTC."""
+
+import logging
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.text import count_of, did_you_mean
+
+log = logging.getLogger(__name__)
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# Only the abbreviations that mean one thing to nearly everyone. CST, IST and BST do not.
+_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
+_HOURS |= {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+_OFFSET = r"^(?:utc|gmt)?([+-](?:[01]?[0-9]))(?::?([0-5][0-9]))?$"
+
+
+def month_number(name: pl.Expr) -> pl.Expr:
+    numbers = {month: number for number, month in enumerate(MONTHS, 1)}
+    return name.str.to_lowercase().str.head(3).replace_strict(numbers, default=None, return_dtype=pl.Int64)
+
+
+def utc_offset(zone: pl.Expr) -> pl.Expr:
+    """The duration that `Z`, `+0100`, `-03:30` or `CET` stands for, or null."""
+    zone = zone.str.to_lowercase()
+    hours = zone.str.extract(_OFFSET, 1).cast(pl.Int64).abs()
+    minutes = 60 * hours + zone.str.extract(_OFFSET, 2).cast(pl.Int64).fill_null(0)
+    signed = pl.when(zone.str.contains("-")).then(-minutes).otherwise(minutes)
+    named = 60 * zone.replace_strict(_HOURS, default=None, return_dtype=pl.Int64)
+    return pl.duration(minutes=pl.coalesce(signed, named))
+
+
+def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
+    """Times without a zone, as read in `timezone`. One that the clocks skipped becomes null."""
+    if (offset := pl.select(utc_offset(pl.lit(timezone))).item()) is not None:
+        return (wall - offset).dt.replace_time_zone("UTC")
+    _check_zone(timezone)
+    earlier = wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+    later = wall.dt.replace_time_zone(timezone, ambiguous="latest", non_existent="null")
+    if twice := int((earlier != later).sum()):
+        log.warning(
+            "%s: %s fell in the hour that %s repeats when its clocks go back. The first such hour was taken.",
+            name,
+            count_of(twice, "time"),
+            timezone,
+        )
+    return earlier.dt.convert_time_zone("UTC")
+
+
+def _check_zone(timezone: str) -> None:
+    from zoneinfo import available_timezones
+
+    zones = available_timezones() - {"localtime", "Factory"}
+    if timezone not in zones:
+        raise InputError(
+            f"{timezone!r} is not a time zone.{did_you_mean(timezone, sorted(zones))} "
+            "Give a name such as Europe/Berlin, or an offset such as +05:30."
+        )
