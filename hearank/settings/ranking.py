@@ -25,6 +25,11 @@ class TrainingSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where networks train. `auto` prefers a GPU.")
     retrain_after: Duration = Field(timedelta(days=7), description="`run` trains anew once a model is this old.")
 
+    @property
+    def failures_per_row(self) -> float:
+        """Where horizons overlap, one failure marks several training rows, so each is only part of one."""
+        return min(1, self.query_step_days / self.horizon_days)
+
 
 class ListSettings(Section):
     valid_for: Duration = Field(timedelta(hours=36), description="A list is stale this long after its as-of time.")

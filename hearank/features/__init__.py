@@ -1,0 +1,1 @@
+"""Host features as of any time, in Polars: one module a group."""

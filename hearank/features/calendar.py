@@ -1,0 +1,20 @@
+"""Calendar time. It is the same for every host on a date, so it can move probabilities but hardly ranks."""
+
+import math
+
+import polars as pl
+
+from hearank.features.fleet import NOW, Fleet
+from hearank.features.spec import FeatureSpec
+from hearank.features.timeline import DAY
+
+_CYCLE_DAYS = {"week": 7, "year": 365.2425}
+
+
+def calendar(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    angles = {name: NOW * (2 * math.pi / (days * DAY)) for name, days in _CYCLE_DAYS.items()}
+    dates = queries.select(NOW.unique()).with_columns(
+        **{f"{name}_sin": angle.sin() for name, angle in angles.items()},
+        **{f"{name}_cos": angle.cos() for name, angle in angles.items()},
+    )
+    return queries.select(NOW).join(dates, on="now", how="left", maintain_order="left").drop("now")

@@ -1,0 +1,58 @@
+"""Recent trouble, fading at several speeds, and what the last incident was like."""
+
+import polars as pl
+
+from hearank.features.fleet import KEY, LAST, NOW, SPELL, Fleet
+from hearank.features.spec import FeatureSpec
+from hearank.features.timeline import DAY, Timeline, fading
+
+COUNT_HALF_LIVES = (2, 8, 30, 120)
+RETURN_HALF_LIVES = (0.25, 2)
+UNSWAPPED_HALF_LIVES = (2, 16)
+EVIDENCE_HALF_LIVES = (30, 120)
+
+_TOGETHER_SECONDS = 900
+_NEW_EPISODE_SECONDS = 2 * DAY
+
+
+def decay(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    failures, opens = fleet.failures, pl.col("opens")
+    started = pl.when(opens == 1).then("time").forward_fill().over("key")
+    # A host cannot fail while it is in repair, so this clock starts when it comes back.
+    back = pl.col("over").cum_max().over("key")
+    since_back = NOW - failures.value(back, LAST)
+    unswapped = failures.value(pl.col("spell"), LAST) == SPELL
+    evidence, row = _evidence(fleet), pl.col("evidence_row")
+    return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
+        **{f"count_{days}d": failures.faded_total(opens, LAST, NOW, days) for days in COUNT_HALF_LIVES},
+        **{f"returned_{days}d": fading(since_back, days).fill_null(0) for days in RETURN_HALF_LIVES},
+        **{f"unswapped_{days}d": (fading(since_back, days) * unswapped).fill_null(0) for days in UNSWAPPED_HALF_LIVES},
+        **{
+            f"{name}_{days}d": evidence.faded_total(pl.col(name), row, NOW, days)
+            for name in ("alone", "episodes")
+            for days in EVIDENCE_HALF_LIVES
+        },
+        last_repair_hours=failures.value((back - started) * 24 / DAY, LAST),
+        **{f"last_was.{name}": failures.value(pl.col("category") == name, LAST) for name in spec.categories},
+    )
+
+
+def _evidence(fleet: Fleet) -> Timeline:
+    """Incidents, weighted by how much each says about its host.
+
+    A fault that hits many hosts at once says little of each, so they share one unit as `alone`. A host that fails
+    again straight after a repair is still in the same trouble, so `episodes` leaves that out as well.
+    """
+    uptime = pl.col("time") - pl.col("over").cum_max().shift().over("key")
+    incidents = fleet.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
+        opens=1
+    )
+    starts, time = pl.col("time").sort(), pl.col("time")
+    company = starts.search_sorted(time + _TOGETHER_SECONDS, "right") - starts.search_sorted(
+        time - _TOGETHER_SECONDS, "left"
+    )
+    # An incident's company is known only once the window has passed, so it counts from then.
+    weighted = incidents.select(
+        KEY, time=time + _TOGETHER_SECONDS, alone=1 / company, episodes=pl.col("fresh") / company
+    )
+    return Timeline.of(weighted, fleet.hosts.height)

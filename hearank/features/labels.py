@@ -1,0 +1,19 @@
+"""What happened after each query: the only part of this package that looks ahead."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from hearank.features.fleet import KEY, NOW, Fleet
+from hearank.features.timeline import DAY, Timeline
+
+
+def add_labels(fleet: Fleet, queries: pl.DataFrame, horizon_days: int, target: Sequence[str] = ()) -> pl.DataFrame:
+    """Add `failed`, for a failure that starts in [as-of, as-of + horizon), and `days` until it or the horizon."""
+    failures = fleet.failures.events.filter(pl.col("one") == 1)
+    if target:
+        failures = failures.filter(pl.col("category").is_in(list(target)))
+    timeline = Timeline.of(failures.select("key", "time"), fleet.hosts.height)
+    next_start = timeline.value(pl.col("time").shift(-1).over("key"), timeline.row_before(KEY, NOW))
+    days = ((next_start - NOW) / DAY).fill_null(horizon_days).clip(upper_bound=horizon_days)
+    return queries.with_columns(days=days).with_columns(failed=pl.col("days") < horizon_days)

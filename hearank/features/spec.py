@@ -1,0 +1,38 @@
+"""Which features a model uses. It is chosen from the training history and stored with the weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hearank.core.records import METADATA_PREFIX, metadata_columns
+from hearank.incidents.history import History
+
+MAX_CATEGORIES = 12
+MAX_FIELDS = 16
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    groups: Sequence[str]
+    categories: Sequence[str] = ()  # of failure, each with features of its own
+    fields: Sequence[str] = ()  # of metadata, each dividing the fleet into cohorts
+    metrics: Sequence[str] = ()  # of telemetry
+
+
+def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
+    frequent = history.failures.group_by("category").len().sort("len", "category", descending=[True, False])
+    metrics = history.telemetry.select(pl.col("metric").unique().sort()) if "telemetry" in groups else None
+    return FeatureSpec(
+        groups=tuple(groups),
+        categories=tuple(sorted(frequent["category"].head(MAX_CATEGORIES))),
+        fields=_cohort_fields(history.spells),
+        metrics=() if metrics is None else tuple(metrics.collect()["metric"]),
+    )
+
+
+def _cohort_fields(spells: pl.DataFrame) -> tuple[str, ...]:
+    """The fields that group hosts, coarsest first. A constant groups nothing, and neither does a serial number."""
+    most = max(spells["host"].n_unique() // 2, 2)
+    levels = sorted((spells.get_column(name).n_unique(), name) for name in metadata_columns(spells))
+    return tuple(name.removeprefix(METADATA_PREFIX) for count, name in levels if 1 < count <= most)[:MAX_FIELDS]

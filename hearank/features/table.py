@@ -1,0 +1,39 @@
+"""Putting the groups together. A feature's name begins with its group's, as in `recurrence.count_30d`."""
+
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from hearank.features.calendar import calendar
+from hearank.features.cohorts import cohorts
+from hearank.features.composition import composition
+from hearank.features.decay import decay
+from hearank.features.fleet import Fleet
+from hearank.features.health import health
+from hearank.features.metadata import metadata
+from hearank.features.recurrence import recurrence
+from hearank.features.signs import signs
+from hearank.features.spec import FeatureSpec
+from hearank.features.telemetry import telemetry
+
+GROUPS: dict[str, Callable[[Fleet, pl.DataFrame, FeatureSpec], pl.DataFrame]] = {
+    group.__name__: group
+    for group in (recurrence, composition, calendar, metadata, decay, cohorts, signs, health, telemetry)
+}
+PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
+STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "signs")
+
+
+def add_features(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32."""
+    columns = [
+        (column if column.dtype == pl.Categorical else column.cast(pl.Float32)).alias(f"{group}.{column.name}")
+        for group in spec.groups
+        for column in GROUPS[group](fleet, queries, spec)
+    ]
+    return queries.with_columns(*fleet.names(), *columns)
+
+
+def feature_names(rows: pl.DataFrame, groups: Iterable[str] = GROUPS) -> list[str]:
+    prefixes = tuple(f"{group}." for group in groups)
+    return [name for name in rows.columns if name.startswith(prefixes)]
