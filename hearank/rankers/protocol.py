@@ -1,0 +1,34 @@
+"""The contract that every ranker keeps."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hearank.settings.ranking import TrainingSettings
+
+Scores = NDArray[np.float64]
+Files = Mapping[str, bytes]
+
+
+class Ranker(Protocol):
+    """A fitted ranker. There is no unfitted one to misuse: `fit` and `load` are the only ways to get one."""
+
+    groups: ClassVar[tuple[str, ...]]  # of features that it reads
+    needs_failures: ClassVar[bool]  # to learn from; false for a fixed rule
+    gives_log_odds: ClassVar[bool]  # false if only the order of its scores has a meaning
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
+        """Learn from features and the columns `now`, `failed`, `days`, `weight` and `odds_offset`."""
+
+    def score(self, rows: pl.DataFrame) -> Scores:
+        """One score a row, from that row alone. Higher is riskier."""
+
+    def dump(self) -> Files:
+        """File names and contents: JSON, safetensors or LightGBM text, never a pickle."""
+
+    @classmethod
+    def load(cls, files: Files) -> Self: ...
