@@ -1,6 +1,7 @@
 """Importing files. Each import reads all of its input before it stores any, so a bad file changes nothing."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -8,11 +9,14 @@ import polars as pl
 from hearank.core.errors import InputError
 from hearank.core.records import EVENTS, SPELLS
 from hearank.core.text import count_of
+from hearank.core.times import DAY, now
 from hearank.incidents.policy import judge_events
 from hearank.jobs.history import load_history
 from hearank.settings import Settings
 from hearank.sources import fleet_tables
 from hearank.sources.inputs import name_of
+from hearank.sources.kernel_log import LogOptions, read_logs
+from hearank.sources.slurm_events import read_slurm_events
 from hearank.sources.tables import TableOptions
 from hearank.sources.traces import TRACES
 from hearank.store import Store
@@ -37,6 +41,15 @@ def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Rec
     trace = TRACES[name](path)
     log.info("%s", trace.note)
     return _keep(store, settings, f"trace {name} {name_of(path)}", events=trace.events, spells=trace.spells)
+
+
+def import_logs(store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions | None = None) -> Receipt:
+    more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+    return _keep(store, settings, f"log {name_of(paths[0])}{more}", events=read_logs(paths, options or LogOptions()))
+
+
+def import_slurm(store: Store, settings: Settings, path: Path, timezone: str = "UTC") -> Receipt:
+    return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone))
 
 
 def _keep(
@@ -69,6 +82,8 @@ def _describe(judged: pl.DataFrame) -> None:
         f"{last:%Y-%m-%d %H:%M}",
         ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.iter_rows()),
     )
+    if last > now() + DAY:
+        log.warning("Some events lie in the future, up to %s. Check the year and the date order.", f"{last:%Y-%m-%d}")
 
 
 def _check_inventory(store: Store, settings: Settings) -> None:

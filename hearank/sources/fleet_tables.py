@@ -34,7 +34,7 @@ FAILURES = Layout(
 HEALTH = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"], "score": ["health", "health score"]})
 
 _OWN_CATEGORY = r"(?i)^(dbe|gpu[ _-]lost|nvlink|gsp|row[ _-]remap|other)$"
-_MAX_DETAIL = 1000
+MAX_DETAIL = 1000
 
 
 def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
@@ -67,7 +67,7 @@ def read_failures(path: Path, options: TableOptions | None = None) -> pl.DataFra
             "xid": parse_counts(table, "xid", label="xid"),
             "category": table.text("category"),
             "gpu": table.text("gpu").str.replace(r"^([0-9]+)\.0+$", "$1"),  # a column with gaps is saved as 3.0
-            "detail": table.text("detail").str.head(_MAX_DETAIL),
+            "detail": table.text("detail").str.head(MAX_DETAIL),
         }
     ).with_columns(
         pl.when(category.str.contains(_OWN_CATEGORY))

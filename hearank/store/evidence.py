@@ -15,8 +15,9 @@ from hearank.core.times import now
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros, to_rows
 
-# What makes two rows the same event. A later import may give it another end, as when a ticket is closed.
-_EVENT_IDENTITY = [name for name in EVENTS if name not in ("end", "open", "detail")]
+_HOST = pl.col("host").str.to_lowercase()
+# What makes two rows of one host the same event. A later import may give it another end, as when a ticket is closed.
+_EVENT_IDENTITY = [name for name in EVENTS if name not in ("host", "end", "open", "detail")]
 
 Rows = dict[bytes, tuple[Any, ...]]
 
@@ -69,16 +70,19 @@ def undo_import(store: Store, import_id: int) -> None:
 
 def read_events(store: Store) -> pl.DataFrame:
     """Every imported event, as the newest import that named it gave it."""
-    return _newest(_read(store, "events", EVENTS), _EVENT_IDENTITY).drop("import").sort(pl.all())
+    rows = _read(store, "events", EVENTS)
+    # Whoever closes a ticket often fills in its cause too. The open row must go even so, or the host stays down.
+    outdated = pl.col("open") & ~_is_newest("start", "source")
+    return rows.filter(_is_newest(*_EVENT_IDENTITY), ~outdated).drop("import").sort(pl.all())
 
 
 def read_spells(store: Store) -> pl.DataFrame:
     """Every imported spell, as the newest import that named its host and start gave it."""
-    rows = _newest(_read(store, "spells", pl.Schema({**SPELLS, "metadata": pl.String()})), ["host", "in_service_from"])
-    rows = rows.sort(pl.all())
+    rows = _read(store, "spells", pl.Schema({**SPELLS, "metadata": pl.String()}))
+    rows = rows.filter(_is_newest("in_service_from")).sort(_HOST, pl.exclude("host"), "host")
     # A later import that adds a spell to a host also ends the one that was open.
     replaced_at = pl.when(pl.col("import").shift(-1) > pl.col("import")).then(pl.col("in_service_from").shift(-1))
-    rows = rows.with_columns(pl.col("in_service_until").fill_null(replaced_at.over("host")))
+    rows = rows.with_columns(pl.col("in_service_until").fill_null(replaced_at.over(_HOST)))
     fields = json.loads(f"[{','.join(rows['metadata'])}]")
     names = sorted(set().union(*fields))
     columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
@@ -111,5 +115,5 @@ def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
         return query_frame(connection, sql, {**schema, "import": pl.Int64()})
 
 
-def _newest(rows: pl.DataFrame, identity: list[str]) -> pl.DataFrame:
-    return rows.filter(pl.col("import") == pl.col("import").max().over(identity))
+def _is_newest(*identity: str) -> pl.Expr:
+    return pl.col("import") == pl.col("import").max().over(_HOST, *identity)

@@ -1,17 +1,26 @@
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import common_options, format_option, open_store, read_settings
+from hearank.cli.options import TIME, Parsed, common_options, format_option, open_store, read_settings
 from hearank.cli.output import show
-from hearank.cli.table_options import FILE, table_options
+from hearank.cli.table_options import FILE, table_options, timezone_option
+from hearank.core.errors import InputError
 from hearank.core.text import count_of
+from hearank.core.times import EARLIEST, LATEST
 
 if TYPE_CHECKING:
     from hearank.sources.tables import TableOptions
     from hearank.store.evidence import Receipt
+
+
+def _host_name(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise InputError(f"{text!r} is not a host's name.")
+    return text.strip()
 
 
 @click.group("import")
@@ -82,6 +91,49 @@ def trace(name: str, file: Path, output: str) -> None:
     from hearank.jobs.imports import import_trace
 
     _show_receipt(output, import_trace(open_store(create=True), read_settings(), file, name))
+
+
+@command.command()
+@click.argument("files", type=FILE, nargs=-1, required=True)
+@click.option("--host", type=Parsed("name", _host_name), help="For lines that name no host, as those of dmesg.")
+@click.option("--year", type=click.IntRange(EARLIEST.year, LATEST.year - 1), help="Of the first line, if it has none.")
+@timezone_option
+@click.option("--boot-time", type=TIME, help="For times in seconds since boot. UTC, unless it has an offset.")
+@format_option()
+@common_options
+def log(
+    files: tuple[Path, ...], host: str | None, year: int | None, timezone: str, boot_time: datetime | None, output: str
+) -> None:
+    """Import GPU errors from the output of dmesg, journalctl or rsyslog.
+
+    \b
+    Examples:
+      journalctl _TRANSPORT=kernel -o json | hearank import log -
+      hearank import log kern.log.2.gz kern.log.1 kern.log --year 2025 --timezone Europe/Berlin
+    """
+    from hearank.jobs.imports import import_logs
+    from hearank.sources.kernel_log import LogOptions
+
+    options = LogOptions(host, year, timezone, boot_time)
+    _show_receipt(output, import_logs(open_store(create=True), read_settings(), files, options))
+
+
+@command.command()
+@click.argument("file", type=FILE)
+@timezone_option
+@format_option()
+@common_options
+def slurm(file: Path, timezone: str, output: str) -> None:
+    """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
+
+    \b
+    Example:
+      SLURM_TIME_FORMAT=%s sacctmgr -P show event Event=Node Start=2020-01-01 \\
+        format=NodeName,TimeStart,TimeEnd,State,User,Reason | hearank import slurm -
+    """
+    from hearank.jobs.imports import import_slurm
+
+    _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone))
 
 
 @command.command("list")

@@ -2,18 +2,40 @@ import click
 
 from hearank.cli.options import common_options, format_option, open_store, read_settings
 from hearank.cli.output import show
+from hearank.core.text import count_of
+
+_COLUMNS = dict.fromkeys(["host", "start", "end", "category", "xids", "gpus", "sources"], "")
+_TABLE_ROWS = 2000  # more are slow to lay out, and nobody reads them
 
 
 @click.command("incidents")
-@click.option("--host", help="Only this host's incidents.")
+@click.option("--host", help="Only this host, by any of its names.")
+@click.option("--uncounted", is_flag=True, help="Show instead the events that are not failures, and why.")
 @format_option()
 @common_options
-def command(host: str | None, output: str) -> None:
-    """List failures, merged into incidents."""
-    from hearank.incidents.merging import merge_incidents
-    from hearank.jobs.history import load_history
+def command(host: str | None, uncounted: bool, output: str) -> None:
+    """List failures, merged into incidents, oldest first. One with no end is still open.
 
-    incidents = merge_incidents(load_history(open_store(), read_settings()).failures)
-    if host:
-        incidents = incidents.filter(host=host)
-    show(output, incidents.to_dicts(), dict.fromkeys(["host", "start", "end", "category", "xids", "gpus"], ""))
+    \b
+    Examples:
+      hearank incidents --host gpu-07
+      hearank incidents --uncounted
+    """
+    from hearank.jobs.incidents import list_incidents, list_uncounted
+
+    store, settings = open_store(), read_settings()
+    others = list_uncounted(store, settings, host) if uncounted or output == "table" else None
+    if uncounted and others is not None:
+        rows, columns = others, dict.fromkeys(others.columns, "")
+        notes = ["Every event counts as a failure."] if rows.is_empty() else []
+    else:
+        rows, columns = list_incidents(store, settings, host), _COLUMNS
+        notes = [f"{count_of(rows.height, 'incident')} on {count_of(rows['host'].n_unique(), 'host')}."]
+        if others is not None and others.height:
+            unknown = others.filter(verdict="unknown")["xid"].drop_nulls().unique().sort()
+            codes = f" Xids that the policy does not know: {', '.join(map(str, unknown))}." if unknown.len() else ""
+            notes.append(f"Not counted: {count_of(int(others['events'].sum()), 'event')}; see --uncounted.{codes}")
+    if output == "table" and rows.height > _TABLE_ROWS:
+        rows = rows.tail(_TABLE_ROWS)
+        notes.append(f"These are the last {_TABLE_ROWS:,} rows. For all, use --format csv; for fewer, --host.")
+    show(output, rows.to_dicts(), columns, notes=notes)

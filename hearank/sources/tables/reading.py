@@ -25,11 +25,11 @@ def read_table(path: Path, layout: Layout, options: TableOptions | None = None) 
     name, options = name_of(path), options or TableOptions()
     layout.check(options.columns)
     grid = _read_grid(read_whole(path), name, layout, options)
-    headings = _trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
+    headings = trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
     if not any(headings):
         raise InputError(f"{name} is empty. It needs a header that names {' and '.join(layout.required)}.")
     positions = _find_columns(name, headings, layout, options)
-    cells = pl.DataFrame([_trimmed(column).alias(str(at)) for at, column in enumerate(grid.columns)])
+    cells = pl.DataFrame([trimmed(column).alias(str(at)) for at, column in enumerate(grid.columns)])
     kept = _data_rows(name, cells, headings)
     rows, columns = kept + grid.first_row, cells[kept].get_columns()
     _refuse_overflow(name, rows, headings, columns)
@@ -50,7 +50,7 @@ def _read_grid(content: bytes, name: str, layout: Layout, options: TableOptions)
     return read_json(text, name) if looks_like_json(text) else read_delimited(text, name, layout, options.columns)
 
 
-def _trimmed(cells: pl.Series) -> pl.Series:
+def trimmed(cells: pl.Series) -> pl.Series:
     if cells.str.contains(r"[^ -~]").any():
         cells = cells.str.replace_all(_INVISIBLE, "").str.replace_all(r"\p{Zs}", " ").str.normalize("NFC")
     return cells.str.strip_chars().replace("", None)

@@ -1,0 +1,70 @@
+"""Looking at incidents, and putting them right."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.text import did_you_mean
+from hearank.core.times import format_time
+from hearank.incidents.merging import OVER_AT, merge_incidents
+from hearank.incidents.names import find_renames
+from hearank.jobs.history import load_events, load_history
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.corrections import add_correction
+
+_SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
+
+
+def list_incidents(store: Store, settings: Settings, host: str | None = None) -> pl.DataFrame:
+    return merge_incidents(_failures_of(store, settings, host)[1] if host else load_history(store, settings).failures)
+
+
+def list_uncounted(store: Store, settings: Settings, host: str | None = None) -> pl.DataFrame:
+    """The events that are not failures: a row for each host and kind, with the policy's verdict."""
+    events = load_events(store, settings).filter(pl.col("verdict") != "failure")
+    if host:
+        events = events.filter(host=_failures_of(store, settings, host)[0])
+    kind = ["host", "verdict", "signal", "xid"]
+    return (
+        events.sort("start", "detail")
+        .group_by(kind)
+        .agg(events=pl.len(), first=pl.first("start"), last=pl.last("start"), detail=pl.last("detail"))
+        .sort(kind)
+    )
+
+
+def dismiss_incident(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """Stop counting the incident that began, or was going on, at a time. Returns the correction's number."""
+    host, failures = _failures_of(store, settings, host)
+    spans = failures.group_by(pl.col("opens_incident").cum_sum()).agg(
+        first=pl.min("start"), last=pl.max("start"), over=OVER_AT.max()
+    )
+    found = spans.filter(pl.col("first") < at + _SHOWN_TO, pl.col("over") >= at).sort("first")
+    if found.is_empty():
+        raise InputError(f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {host}`.")
+    return add_correction(store, "dismissal", host, found["first"][0], found["last"][0], reason)
+
+
+def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """End the failures that kept a host down at a time. Returns the correction's number."""
+    host, failures = _failures_of(store, settings, host)
+    if failures.filter(pl.col("start") <= at, at <= OVER_AT).is_empty():
+        raise InputError(
+            f"{host} has no open failure at {format_time(at)}, so there is nothing to end. "
+            "If its hardware was changed, give it a new service spell with `hearank import hosts`."
+        )
+    return add_correction(store, "repair", host, at, at, reason)
+
+
+def _failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.DataFrame]:
+    """The name that hearank uses for a host, however it was typed, and the host's failures."""
+    history = load_history(store, settings)
+    known = set(history.spells["host"].unique()) | set(history.failures["host"].unique())
+    if typed not in known:
+        known |= set(load_events(store, settings)["host"].unique())
+    host = typed if typed in known else find_renames([known, [typed]], settings.fleet.aliases).get(typed, typed)
+    if host not in known:
+        raise InputError(f"No source names the host {typed!r}.{did_you_mean(typed, sorted(known))}")
+    return host, history.failures.filter(host=host)

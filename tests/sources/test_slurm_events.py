@@ -1,0 +1,75 @@
+import contextlib
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from hearank.core.errors import InputError
+from hearank.sources.slurm_events import read_slurm_events
+
+REASON = "Xid 79: GPU has fallen off the bus | ticket=42"
+START, END = datetime(2026, 3, 4, 5, 0, tzinfo=UTC), datetime(2026, 3, 4, 6, 0, tzinfo=UTC)
+DEFAULT = (
+    "Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User\n"
+    "test||2026-03-04T01:00:00|Unknown||Cluster Registered TRES|\n"
+    f"test|gpu03|2026-03-04T06:00:00|2026-03-04T07:00:00|DRAIN|{REASON}|root(0)\n"
+    "test|gpu05|2026-03-04T06:00:00|Unknown|DOWN*|ECC|root(0)\n"
+)
+ADVISED = (
+    "NodeName|TimeStart|TimeEnd|State|User|Reason\n"
+    f"gpu03|1772600400|1772604000|DRAIN|root(0)|{REASON}\n"
+    "gpu05|1772600400|Unknown|DOWN|root(0)|ECC\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "events").write_text(text)
+        return read_slurm_events(tmp_path / "events", "Europe/Berlin")
+
+    return read
+
+
+@pytest.mark.parametrize("text", [DEFAULT, ADVISED])
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("line_end", ["\n", "|\n", "\r\n\r\n"])
+def test_with_or_without_header_and_closing_pipes(read, text, header, line_end):
+    events = read(line_end.join(text.splitlines()[0 if header else 1 :]) + line_end)
+    assert events.select("host", "start", "end", "open", "xid", "detail").rows() == [
+        ("gpu03", START, END, False, 79, REASON),
+        ("gpu05", START, None, True, None, "ECC"),
+    ]
+
+
+def test_the_maintenance_state_is_kept_apart(read):
+    assert read(ADVISED.replace("DOWN", "MAINT"))["signal"].to_list() == ["slurm_reason", "slurm_maintenance"]
+
+
+def test_no_events(read):
+    assert read("").is_empty()
+    assert read(ADVISED.splitlines()[0]).is_empty()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("   Cluster        NodeName           TimeStart\n---------- -------\n", "sacctmgr -P show event"),
+        (ADVISED + "gpu06|1772600400\n", "row 4 has too few columns"),
+        (ADVISED.replace("1772604000", "Ystday 07:00"), "row 2, column 'TimeEnd'"),
+    ],
+)
+def test_refusals(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from([DEFAULT, ADVISED]), st.integers(0, 250), st.integers(0, 60), st.text("|\n 09-:Té\0", max_size=6)
+)
+def test_damaged_output_gives_events_or_a_clear_error(read, text, position, length, inserted):
+    with contextlib.suppress(InputError):
+        events = read(text[:position] + inserted + text[position + length :])
+        assert events.select("host", "start").null_count().row(0) == (0, 0)
