@@ -1,0 +1,22 @@
+"""Bounds on the models' inputs. Within them no product overflows, and NaN fails every one."""
+
+from hearank.core.errors import InputError
+
+LARGEST = 1e15
+
+
+def require_between(low: float, high: float, **values: float) -> None:
+    for name, value in values.items():
+        if not low <= value <= high:
+            raise InputError(f"The {name.replace('_', ' ')} must be from {low:,.15g} to {high:,.15g}, not {value}.")
+
+
+def require_zero_or_more(**values: float) -> None:
+    require_between(0, LARGEST, **values)
+
+
+def require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise InputError(f"The {name.replace('_', ' ')} must be above zero, not {value}.")
+    require_between(1 / LARGEST, LARGEST, **values)
