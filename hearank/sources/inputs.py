@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 STANDARD_INPUT = Path("-")
 MAX_BYTES = 256 * 2**20  # of a file that is read whole, once unpacked
-_BLOCK = 2**20
+_BLOCK = 2**18  # small enough to stay in the processor's cache
 # Text packs some tenfold, and a flood of one message a hundredfold. Only a bomb goes beyond.
 _MAX_RATIO, _RATIO_CHECKED_FROM = 500, 64 * 2**20
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}

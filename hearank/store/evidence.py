@@ -3,9 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -18,8 +16,6 @@ from hearank.store.sql import query_frame, to_micros, to_rows
 _HOST = pl.col("host").str.to_lowercase()
 # What makes two rows of one host the same event. A later import may give it another end, as when a ticket is closed.
 _EVENT_IDENTITY = [name for name in EVENTS if name not in ("host", "end", "open", "detail")]
-
-Rows = dict[bytes, tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -35,12 +31,12 @@ class Receipt:
 def add_import(
     store: Store, origin: str, *, events: pl.DataFrame | None = None, spells: pl.DataFrame | None = None
 ) -> Receipt:
-    event_rows = {} if events is None else _by_digest(to_rows(as_events(events)))
-    spell_rows = {} if spells is None else _by_digest(_spell_rows(as_spells(spells)))
-    if not (ids := sorted([*event_rows, *spell_rows])):
+    event_rows = _with_ids(EVENTS.to_frame() if events is None else as_events(events))
+    spell_rows = _with_ids(_pack_metadata(SPELLS.to_frame() if spells is None else as_spells(spells)))
+    if not (ids := [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]):
         return Receipt(None, 0, 0, 0, 0)
     digest = hashlib.sha256(b"".join(ids)).hexdigest()
-    sizes = len(event_rows), len(spell_rows)
+    sizes = event_rows.height, spell_rows.height
     with store.writing() as connection:
         if earlier := connection.execute("SELECT id FROM imports WHERE digest = ?", [digest]).fetchone():
             return Receipt(earlier[0], *sizes, 0, 0, repeated=True)
@@ -89,23 +85,31 @@ def read_spells(store: Store) -> pl.DataFrame:
     return as_spells(rows.with_columns(columns))
 
 
-def _spell_rows(spells: pl.DataFrame) -> Iterable[tuple[Any, ...]]:
+def _pack_metadata(spells: pl.DataFrame) -> pl.DataFrame:
     names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(spells)]
-    for row in to_rows(spells):
-        metadata = {name: value for name, value in zip(names, row[len(SPELLS) :], strict=True) if value is not None}
-        yield (*row[: len(SPELLS)], json.dumps(metadata))
+    packed = [
+        json.dumps({name: value for name, value in zip(names, row[len(SPELLS) :], strict=True) if value is not None})
+        for row in spells.with_columns(pl.col(TIME).dt.epoch()).iter_rows()
+    ]
+    return spells.select(*SPELLS, metadata=pl.Series(packed, dtype=pl.String))
 
 
-def _by_digest(rows: Iterable[tuple[Any, ...]]) -> Rows:
-    return {hashlib.blake2b(json.dumps(row).encode(), digest_size=16).digest(): row for row in rows}
+def _with_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """Distinct rows in order of `id`, a digest of their values. Polars's own hashes change with its version."""
+    cell = pl.all().cast(pl.String)
+    spelt = rows.with_columns(pl.col(TIME).dt.epoch("us")).select(
+        pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")).cast(pl.Binary)
+    )
+    ids = pl.Series("id", [hashlib.blake2b(row, digest_size=16).digest() for row in spelt.to_series()], pl.Binary)
+    return rows.select(ids, pl.all()).unique("id").sort("id")
 
 
-def _insert(connection: sqlite3.Connection, table: str, rows: Rows) -> int:
-    if not rows:
+def _insert(connection: sqlite3.Connection, table: str, rows: pl.DataFrame) -> int:
+    if rows.is_empty():
         return 0
-    slots = ", ".join("?" * (1 + len(next(iter(rows.values())))))
-    values = ((key, *rows[key]) for key in sorted(rows))
-    return connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({slots})", values).rowcount
+    rows = rows.select(column.name for column in rows if column.count())  # sqlite3 is slow to bind a null
+    columns, slots = ", ".join(f'"{name}"' for name in rows.columns), ", ".join("?" * rows.width)
+    return connection.executemany(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({slots})", to_rows(rows)).rowcount
 
 
 def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:

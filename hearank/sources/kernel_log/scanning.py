@@ -7,13 +7,15 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from stringzilla import find  # type: ignore[import-not-found]
+
 from hearank.core.errors import InputError
 from hearank.sources.inputs import wide_encoding
 from hearank.sources.kernel_log.messages import FIRST_OF_THREE, NEEDLES
 
 MAX_RECORD = 4 * 2**20
 _LOOK_BACK = 1024  # bytes, from the last line of a message to its first
-_SAMPLE_EVERY = 32 * 2**10  # bytes
+_SAMPLES = 500  # the gap between sampled lines is this fraction of the log so far
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _MINUTE_OR_DELTA = re.compile(rb"^\[([A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})\]|^\[ *\+[0-9.]+\]", re.MULTILINE)
@@ -47,14 +49,14 @@ def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
     if b"\r" in head:
         blocks = (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
     form = _form_of(head[:8192].removeprefix(codecs.BOM_UTF8).replace(b"\r", b""))
-    before, minute = b"", [b""]
-    for number, block in enumerate(_whole_records(blocks, form, name)):
+    before, minute, size = b"", [b""], 0
+    for block in _whole_records(blocks, form, name):
         if b"\x1b" in block:
             block = _COLOUR.sub(b"", block)
-        if minute[0] or (number == 0 and _MINUTE_OR_DELTA.search(block[:8192])):
+        if minute[0] or (size == 0 and _MINUTE_OR_DELTA.search(block[:8192])):
             block = _spell_out_minutes(block, minute)
         hits = {form.start_of(block, at): at for needle in form.needles for at in _positions(block, needle)}
-        sampled = _sample(block, every_line=number == 0) if form is _LINES else []
+        sampled = _sample(block, size) if form is _LINES else []
         for start in sorted({*hits, *sampled}):
             if start not in hits:
                 yield block[start : start + 80].partition(b"\n")[0].decode(errors="replace"), False
@@ -64,7 +66,7 @@ def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
             if form is _LINES and b"NVRM: fallen" in record:
                 record = _with_first_line(record, (before + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:])
             yield form.to_line(record.decode(errors="replace")), True
-        before = (before + block[-_LOOK_BACK:])[-_LOOK_BACK:]
+        before, size = (before + block[-_LOOK_BACK:])[-_LOOK_BACK:], size + len(block)
 
 
 def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[bytes]:
@@ -81,18 +83,17 @@ def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[b
 
 
 def _positions(block: bytes, needle: bytes) -> Iterator[int]:
-    position = block.find(needle)
-    while position >= 0:
+    position = -1
+    while (position := find(block, needle, position + 1)) >= 0:  # several times as fast as `bytes.find`
         yield position
-        position = block.find(needle, position + 1)
 
 
-def _sample(block: bytes, every_line: bool) -> Iterator[int]:
-    """A quiet log may hold years in one block. A longer one cannot skip a year between samples."""
+def _sample(block: bytes, size_before: int) -> Iterator[int]:
+    """Every line at first, since a quiet log may span years in a few. Later, ever fewer."""
     start = 0
     while True:
         yield start
-        if not (start := block.find(b"\n", start + (0 if every_line else _SAMPLE_EVERY)) + 1):
+        if not (start := block.find(b"\n", start + (size_before + start) // _SAMPLES) + 1):
             return
 
 
