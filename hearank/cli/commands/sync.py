@@ -1,0 +1,259 @@
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hearank.cli.options import (
+    DURATION,
+    TIME,
+    Command,
+    Exit,
+    common_options,
+    format_option,
+    open_store,
+    read_settings,
+)
+from hearank.cli.output import show
+from hearank.core.hostlist import expand_hostlist
+from hearank.core.text import count_of
+from hearank.core.tiers import Override, Tier
+from hearank.core.times import format_time, now
+
+if TYPE_CHECKING:
+    from hearank.jobs.sync import Scheduler, SyncReport
+
+log = logging.getLogger(__name__)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_MOST_ROWS = 50
+
+
+@click.group("sync")
+@common_options
+def command() -> None:
+    """Mark a cluster's nodes with their risk. Nothing changes without --apply.
+
+    \b
+    Examples:
+      hearank sync kubernetes
+      hearank sync slurm --apply
+      hearank sync pin gpu017 --reason "ticket 4211" --for 14d
+    """
+
+
+def _sync_options(function: Command) -> Command:
+    for add in (
+        common_options,
+        format_option(),
+        click.option("--undo", is_flag=True, help="Take all of hearank's marks off. This too needs --apply."),
+        click.option("--apply", is_flag=True, help="Make the changes, instead of only printing them."),
+    ):
+        function = add(function)
+    return function
+
+
+@command.command()
+@click.option("--kubeconfig", type=_FILE, help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config.")
+@click.option("--context", help="The kubeconfig's context.")
+@click.option("--taint/--no-taint", default=None, help="Give risky nodes a PreferNoSchedule taint.")
+@_sync_options
+def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
+    """Label Kubernetes nodes with their tier and percentile.
+
+    \b
+    Examples:
+      hearank sync kubernetes --context training
+      hearank sync kubernetes --undo --apply
+    """
+    _sync("kubernetes", chosen, output, apply=apply, undo=undo)
+
+
+@command.command()
+@click.option("--slurm-conf", "conf", type=_FILE, help="Default: Slurm's own choice, such as $SLURM_CONF.")
+@click.option("--weights/--no-weights", default=None, help="Raise the weights of riskier nodes.")
+@click.option("--force", is_flag=True, help="Undo even though waiting jobs ask for hearank's features.")
+@_sync_options
+def slurm(apply: bool, undo: bool, force: bool, output: str, **chosen: Any) -> None:
+    """Give Slurm nodes a feature for their tier.
+
+    \b
+    Examples:
+      hearank sync slurm --apply
+      sbatch --constraint=hearank_safe train.sh
+    """
+    if force and not undo:
+        raise click.UsageError("--force goes with --undo. Nothing forces a sync past its guard rails.")
+    _sync("slurm", chosen, output, apply=apply, undo=undo, force=force)
+
+
+def _sync(
+    scheduler: "Scheduler", chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
+) -> None:
+    from hearank.jobs import sync as job
+    from hearank.store.lists import latest_list
+
+    store, settings, time = open_store(), read_settings(), now()
+    given = {name: value for name, value in chosen.items() if value is not None}
+    section = getattr(settings.sync, scheduler).model_copy(update=given)
+    settings = settings.model_copy(update={"sync": settings.sync.model_copy(update={scheduler: section})})
+    if undo:
+        _show_report(job.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
+        return
+    risks = latest_list(store)
+    report = job.sync(store, settings, scheduler, risks, time, apply=apply)
+    _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time)})
+    if risks.is_stale(time):
+        log.warning("The list as of %s is stale, so --apply would refuse it.", format_time(risks.as_of))
+        sys.exit(Exit.STALE)
+
+
+def _show_report(report: "SyncReport", output: str, applied: bool, about_list: dict[str, Any]) -> None:
+    from hearank.publish.cluster import some_of
+
+    plan = report.plan
+    notes = [*plan.notes, *filter(None, [plan.objection])]
+    for warning in (*report.warnings(), *notes):
+        log.warning("%s", warning)
+    rows: list[dict[str, Any]] = [change._asdict() for change in plan.changes]
+    document = {name: value for name, value in vars(report).items() if name != "plan"} | about_list
+    document |= {"applied": applied, "changes": rows, "refreshed": plan.refreshed, "files": plan.files, "notes": notes}
+    columns = ["node", "old_tier", "new_tier", "detail"]
+    verb = "Changed" if applied else "Would change"
+    figures = f", and the figures alone on {plan.refreshed:,} more" if plan.refreshed else ""
+    summary = [f"{verb} {count_of(len(rows), 'node')}{figures}.", *(f"{verb} {file}" for file in plan.files)]
+    if output == "table" and len(rows) > _MOST_ROWS:
+        alike = defaultdict(list)
+        for node, *change in plan.changes:
+            alike[tuple(change)].append(node)
+        rows = [dict(zip(columns, (some_of(nodes), *change), strict=True)) for change, nodes in alike.items()]
+        summary.append("--format csv lists every node.")
+    if not applied:
+        summary.append("Nothing was changed. Add --apply to do it.")
+    show(output, rows, dict.fromkeys(columns, ""), document=document, title=report.cluster, notes=summary)
+
+
+def _override_options(function: Command) -> Command:
+    for add in (
+        common_options,
+        format_option(),
+        click.option("--author", help="Who decided.  [default: this user]"),
+        click.option("--until", type=TIME, help="When it expires, in UTC."),
+        click.option("--for", "length", type=DURATION, help="How long it lasts, such as 14d."),
+        click.option("--reason", required=True, help="Why, for the audit record."),
+        click.argument("hosts", nargs=-1, required=True),
+    ):
+        function = add(function)
+    return function
+
+
+@command.command()
+@click.option("--tier", type=click.Choice(["risky", "normal", "safe"]), default="risky", show_default=True)
+@_override_options
+def pin(tier: str, **options: Any) -> None:
+    """Hold hosts in a tier, whatever the list says, from the next sync on.
+
+    \b
+    Example:
+      hearank sync pin 'gpu[017-019]' --reason "ticket 4211" --for 14d
+    """
+    _override(Tier(tier), **options)
+
+
+@command.command()
+@_override_options
+def exempt(**options: Any) -> None:
+    """Keep all of hearank's marks off hosts, from the next sync on.
+
+    \b
+    Example:
+      hearank sync exempt gpu002 --reason "burn-in" --until 2030-01-15
+    """
+    _override(None, **options)
+
+
+def _override(
+    tier: Tier | None,
+    hosts: tuple[str, ...],
+    reason: str,
+    length: timedelta | None,
+    until: datetime | None,
+    author: str | None,
+    output: str,
+) -> None:
+    from hearank.jobs.overrides import override_hosts
+    from hearank.jobs.sync import current_user
+
+    if (length is None) == (until is None):
+        raise click.UsageError("Give either --for or --until: every pin and exemption expires.")
+    time, names = now(), expand_hostlist(",".join(hosts))
+    expires = until or time + (length or timedelta())
+    made = override_hosts(
+        open_store(),
+        read_settings(),
+        names,
+        tier,
+        reason=reason,
+        author=author or current_user(),
+        expires=expires,
+        now=time,
+    )
+    _show_overrides(made, output, "The next sync applies this. A running server follows within seconds.")
+
+
+@command.command()
+@click.argument("hosts", nargs=-1, required=True)
+@format_option()
+@common_options
+def clear(hosts: tuple[str, ...], output: str) -> None:
+    """End the pins or exemptions of hosts early.
+
+    \b
+    Example:
+      hearank sync clear gpu017
+    """
+    from hearank.jobs.overrides import clear_overrides
+    from hearank.jobs.sync import current_user
+
+    names = expand_hostlist(",".join(hosts))
+    cleared = clear_overrides(open_store(), read_settings(), names, author=current_user(), now=now())
+    _show_overrides(cleared, output, "These have ended.")
+
+
+@command.command()
+@format_option()
+@common_options
+def pins(output: str) -> None:
+    """List the pins and exemptions in force."""
+    from hearank.store.overrides import read_overrides
+
+    current = read_overrides(open_store(), now())
+    _show_overrides(current.values(), output, f"{count_of(len(current), 'host')} pinned or exempt.")
+
+
+def _show_overrides(overrides: Iterable[Override], output: str, note: str) -> None:
+    rows = [vars(override) | {"tier": override.tier or "exempt"} for override in overrides]
+    show(output, rows, dict.fromkeys(["host", "tier", "expires", "author", "reason"], ""), notes=[note])
+
+
+@command.command()
+@click.option("--last", type=DURATION, default="7d", show_default=True, help="How far back to look.")
+@click.option("--node", help="Only the changes to this node.")
+@click.option("--nodes", "each_node", is_flag=True, help="A row for each node changed, instead of each action.")
+@format_option()
+@common_options
+def audit(last: timedelta, node: str | None, each_node: bool, output: str) -> None:
+    """Show who changed marks, pins and exemptions.
+
+    \b
+    Example:
+      hearank sync audit --node gpu017 --last 90d
+    """
+    from hearank.store.audit import read_changes, read_entries
+
+    store, since = open_store(), now() - last
+    rows = read_changes(store, since, node) if node or each_node else read_entries(store, since)
+    show(output, rows.to_dicts(), dict.fromkeys(rows.columns, ""), notes=[] if rows.height else ["Nothing on record."])

@@ -1,0 +1,58 @@
+"""Pinning and exempting hosts."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from hearank.core.errors import InputError
+from hearank.core.text import did_you_mean
+from hearank.core.tiers import Override, Tier
+from hearank.core.times import format_time
+from hearank.publish.cluster import some_of
+from hearank.publish.names import match_names
+from hearank.settings import Settings
+from hearank.store import Store, lists, overrides
+from hearank.store.audit import Entry
+
+MAX_TEXT = 1000
+
+
+def override_hosts(
+    store: Store,
+    settings: Settings,
+    names: Sequence[str],
+    tier: Tier | None,
+    *,
+    reason: str,
+    author: str,
+    expires: datetime,
+    now: datetime,
+) -> list[Override]:
+    """Pin hosts to a tier, or with no tier exempt them. This replaces any earlier pin or exemption of theirs."""
+    for option, text in (("--reason", reason), ("--author", author)):
+        if not text.strip() or len(text) > MAX_TEXT or not text.isprintable():
+            raise InputError(f"{option} needs one line of text, of at most {MAX_TEXT:,} characters.")
+    if expires <= now:
+        raise InputError(f"The expiry {format_time(expires)} has passed. Give a later one.")
+    hosts = _hosts_named(names, lists.latest_list(store).hosts["host"].to_list(), settings, "Not in the newest list")
+    made = [Override(host, tier, reason, author, expires) for host in hosts]
+    entry = Entry(now, author, "pin" if tier else "exempt", f"until {format_time(expires)}: {reason}")
+    overrides.add_overrides(store, made, entry)
+    return made
+
+
+def clear_overrides(
+    store: Store, settings: Settings, names: Sequence[str], *, author: str, now: datetime
+) -> list[Override]:
+    current = overrides.read_overrides(store, now)
+    cleared = [current[host] for host in _hosts_named(names, current, settings, "Neither pinned nor exempt")]
+    overrides.remove_overrides(store, cleared, Entry(now, author, "clear", "ended early"))
+    return cleared
+
+
+def _hosts_named(names: Sequence[str], hosts: Collection[str], settings: Settings, complaint: str) -> list[str]:
+    if not names:
+        raise InputError("No host was named. Give a name or a hostlist, such as gpu[01-03].")
+    matched = match_names(names, hosts, settings.fleet.aliases)
+    if unknown := [name for name in names if name not in matched]:
+        raise InputError(f"{complaint}: {some_of(unknown)}.{did_you_mean(unknown[0], hosts)} Nothing was changed.")
+    return sorted(set(matched.values()))

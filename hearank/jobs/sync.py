@@ -1,0 +1,170 @@
+"""Marking a cluster's nodes from a list, within the guard rails."""
+
+import getpass
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+import polars as pl
+
+from hearank.core import times
+from hearank.core.errors import HearankError, InputError, SourceError
+from hearank.core.risk_list import RiskList
+from hearank.core.text import count_of
+from hearank.core.times import DAY, format_time
+from hearank.publish.cluster import Cluster, Plan, some_of
+from hearank.publish.kubernetes import KubernetesCluster
+from hearank.publish.metrics import TaskHealth, health_metrics, list_metrics, read_health
+from hearank.publish.names import match_names
+from hearank.publish.shared_files import write_for_all
+from hearank.publish.slurm import SlurmCluster
+from hearank.publish.tiering import Past, assign_tiers
+from hearank.settings import Settings
+from hearank.store import Store, audit, journal
+from hearank.store.overrides import read_overrides
+
+log = logging.getLogger(__name__)
+Scheduler = Literal["kubernetes", "slurm"]
+SCHEDULERS: tuple[Scheduler, ...] = ("kubernetes", "slurm")
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    cluster: str
+    plan: Plan
+    held_back: dict[str, str] = field(default_factory=dict)  # node, and the cap that kept it from the risky tier
+    hosts_without_node: list[str] = field(default_factory=list)
+    nodes_without_host: list[str] = field(default_factory=list)  # only nodes with GPUs
+
+    def warnings(self) -> Iterator[str]:
+        for cap in sorted(set(self.held_back.values())):
+            nodes = [node for node, reason in self.held_back.items() if reason == cap]
+            yield f"The cap {cap} keeps {count_of(len(nodes), 'node')} out of the risky tier: {some_of(nodes)}."
+        if names := self.hosts_without_node:
+            yield f"No node was found for {count_of(len(names), 'listed host')}: {some_of(names)}."
+        if names := self.nodes_without_host:
+            yield f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}. See fleet.aliases."
+
+
+def sync(
+    store: Store, settings: Settings, scheduler: Scheduler, risks: RiskList, now: datetime, *, apply: bool = False
+) -> SyncReport:
+    """Work out how the cluster's marks should change. Without `apply`, nothing is written anywhere."""
+    with _journalled(store, scheduler, now) if apply else nullcontext():
+        if apply and risks.is_stale(now):
+            raise InputError(
+                f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
+                "Make a new one with `hearank run`, or take the marks off with --undo."
+            )
+        report = _plan(store, settings, _connect(store, settings, scheduler), risks, now)
+        if apply:
+            if len(report.hosts_without_node) == risks.hosts.height:
+                raise InputError(
+                    f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
+                    "Check that it is the right cluster, or map the names in fleet.aliases."
+                )
+            _apply(store, report, "sync", f"list as of {format_time(risks.as_of)}, model {risks.model}", now)
+        return report
+
+
+def undo(
+    store: Store, settings: Settings, scheduler: Scheduler, now: datetime, *, apply: bool = False, force: bool = False
+) -> SyncReport:
+    """Take all of hearank's marks off a cluster. It needs no list."""
+    with store.lock(f"sync-{scheduler}") if apply else nullcontext():
+        cluster = _connect(store, settings, scheduler)
+        report = SyncReport(cluster.name, cluster.plan({}, None))
+        if apply:
+            if report.plan.objection and not force:
+                raise InputError(f"{report.plan.objection} Nothing was changed. Let them start, or pass --force.")
+            _apply(store, report, "undo", "all marks", now)
+        return report
+
+
+def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) -> None:
+    """The nightly job's last step: each sync that is configured, then the textfile. One's failure stops no other."""
+    failures = []
+    for scheduler in SCHEDULERS:
+        if getattr(settings.sync, scheduler).after_run:
+            try:
+                report = sync(store, settings, scheduler, risks, now, apply=True)
+            except HearankError as error:
+                failures.append(f"The sync to {scheduler} failed: {error}")
+                continue
+            log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
+            for warning in (*report.warnings(), *report.plan.notes):
+                log.warning("%s", warning)
+    if settings.sync.textfile:
+        # The run that called us is not in the journal yet.
+        health = read_health(store)
+        earlier = health["run"].last_success if "run" in health else None
+        health["run"] = TaskHealth(earlier if failures else now, bool(failures))
+        try:
+            write_for_all(settings.sync.textfile, list_metrics(risks) + health_metrics(health))
+        except HearankError as error:
+            failures.append(str(error))
+    if failures:
+        raise SourceError(" ".join(failures))
+
+
+def current_user() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def _connect(store: Store, settings: Settings, scheduler: Scheduler) -> Cluster:
+    if scheduler == "kubernetes":
+        return KubernetesCluster(settings.sync.kubernetes)
+    return SlurmCluster(settings.sync.slurm, store)
+
+
+def _plan(store: Store, settings: Settings, cluster: Cluster, risks: RiskList, now: datetime) -> SyncReport:
+    listed = risks.hosts["host"].to_list()
+    matched = match_names(cluster.tiers, listed, settings.fleet.aliases)
+    # If two nodes mean one host, the first gets it, and exact names come first.
+    node_of = {host: node for node, host in reversed(matched.items())}
+    recent = audit.marked_risky_since(store, cluster.name, now - DAY)
+    past = Past(
+        tiers={host: cluster.tiers[node] for host, node in node_of.items()},
+        newly_risky={matched.get(node, node) for node in recent},
+    )
+    hosts = risks.hosts.filter(pl.col("host").is_in(list(node_of)))
+    tiering = assign_tiers(hosts, settings, read_overrides(store, now), past)
+    return SyncReport(
+        cluster.name,
+        cluster.plan({node_of[host]: mark for host, mark in tiering.marks.items()}, risks),
+        held_back={node_of[host]: cap for host, cap in tiering.held_back.items()},
+        hosts_without_node=sorted(host for host in listed if host not in node_of),
+        nodes_without_host=sorted(cluster.gpu_nodes - set(node_of.values())),
+    )
+
+
+def _apply(store: Store, report: SyncReport, action: str, subject: str, now: datetime) -> None:
+    plan = report.plan
+    detail = f"{subject}: {len(plan.changes)} changed, {plan.refreshed} refreshed, {len(report.held_back)} held back"
+    entry = audit.open_entry(store, audit.Entry(now, current_user(), action, detail, report.cluster), plan.changes)
+    try:
+        plan.apply()
+    except HearankError as error:
+        audit.close_entry(store, entry, f"failed: {error}")
+        raise
+    audit.close_entry(store, entry, "done")
+
+
+@contextmanager
+def _journalled(store: Store, scheduler: Scheduler, started: datetime) -> Iterator[None]:
+    task = f"sync_{scheduler}"
+    with store.lock(f"sync-{scheduler}"):
+        try:
+            yield
+        except HearankError as error:
+            with suppress(HearankError):  # the first error is the one to report
+                journal.record_run(store, journal.Run(task, started, times.now(), ok=False, message=str(error)))
+            raise
+        journal.record_run(store, journal.Run(task, started, times.now(), ok=True))

@@ -1,0 +1,38 @@
+"""What a sync needs from a scheduler. To support another one, implement `Cluster`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from hearank.core.risk_list import RiskList
+from hearank.core.tiers import Tier
+from hearank.publish.tiering import Mark
+from hearank.store.audit import NodeChange
+
+LISTED_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: list[NodeChange]
+    apply: Callable[[], None]  # safe to kill: the next plan starts from whatever the cluster then holds
+    refreshed: int = 0  # further nodes on which only the figures change
+    files: list[str] = field(default_factory=list)  # that it rewrites
+    notes: list[str] = field(default_factory=list)
+    objection: str | None = None  # why applying this needs --force
+
+
+class Cluster(Protocol):
+    """The nodes of one cluster, as they were read a moment ago."""
+
+    name: str
+    tiers: dict[str, Tier | None]  # every node, with the tier that it is marked with
+    gpu_nodes: set[str]
+
+    def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
+        """How to give nodes these marks and take them off all others. An undo has no marks and no list."""
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - LISTED_NAMES
+    return ", ".join(names[:LISTED_NAMES]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,99 @@
+"""Listing and patching nodes, which is all that the shipped role allows."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+
+from hearank.core.errors import MissingExtraError, SettingsError, SourceError
+from hearank.settings.schedulers import KubernetesSettings
+
+PARALLEL_PATCHES = 8
+_TIMEOUT_SECONDS = 30
+_REMEDIES = {
+    401: "Check the credentials.",
+    403: "Grant `list` and `patch` on nodes, as pipelines/kubernetes/rbac.yaml does.",
+}
+
+Node = dict[str, Any]
+
+
+class NodeChangedError(SourceError):
+    """The node was changed or deleted after it was read."""
+
+
+class NodeApi:
+    def __init__(self, settings: KubernetesSettings) -> None:
+        try:
+            from kubernetes import client
+        except ImportError:
+            raise MissingExtraError("`sync kubernetes`", "kubernetes") from None
+        configuration = client.Configuration()
+        _load_credentials(configuration, settings)
+        configuration.connection_pool_maxsize = PARALLEL_PATCHES
+        self.address: str = configuration.host
+        self._core = client.CoreV1Api(client.ApiClient(configuration))
+        self._page_size = settings.page_size
+
+    def nodes(self, **selector: str) -> Iterator[Node]:
+        cursor = None
+        while True:
+            with self._reporting("list nodes"):
+                # Raw JSON, since building the client's objects for thousands of nodes takes far longer.
+                reply = self._core.list_node(
+                    limit=self._page_size,
+                    _continue=cursor,
+                    _preload_content=False,
+                    _request_timeout=_TIMEOUT_SECONDS,
+                    **selector,
+                )
+                page = orjson.loads(reply.data)
+                items, cursor = page["items"], page["metadata"].get("continue")
+            yield from items
+            if not cursor:
+                return
+
+    def patch(self, name: str, patch: Node) -> None:
+        with self._reporting(f"patch the node {name}", conflicts=(404, 409)):
+            reply = self._core.patch_node(
+                name, patch, field_manager="hearank", _preload_content=False, _request_timeout=_TIMEOUT_SECONDS
+            )
+            reply.drain_conn()
+
+    @contextmanager
+    def _reporting(self, action: str, conflicts: tuple[int, ...] = ()) -> Iterator[None]:
+        from kubernetes.client import ApiException
+        from urllib3.exceptions import HTTPError
+
+        failure = f"Cannot {action} at {self.address}"
+        try:
+            yield
+        except ApiException as error:
+            kind = NodeChangedError if error.status in conflicts else SourceError
+            remedy = _REMEDIES.get(error.status, "Run the sync again once that is mended.")
+            raise kind(f"{failure}: {error.status} {error.reason}. {remedy}") from error
+        except HTTPError as error:
+            cause = getattr(error, "reason", error)
+            raise SourceError(f"{failure}: {cause}. Check the address and the certificate authority.") from error
+        except (orjson.JSONDecodeError, KeyError, TypeError) as error:
+            raise SourceError(f"{failure}: the reply is not Kubernetes's. Check the address.") from error
+
+
+def _load_credentials(configuration: Any, settings: KubernetesSettings) -> None:
+    from kubernetes import config
+
+    path = str(settings.kubeconfig or os.environ.get("KUBECONFIG", ""))
+    in_pod = not path and not settings.context and "KUBERNETES_SERVICE_HOST" in os.environ
+    path = path or "~/.kube/config"
+    try:
+        if in_pod:
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(path, settings.context, configuration, persist_config=False)
+    except Exception as error:  # a malformed file raises whatever the loader tripped over
+        # A YAML error quotes the line, which may hold a token.
+        cause = error if isinstance(error, config.ConfigException | OSError) else "it is not a valid kubeconfig"
+        source = "the pod's service account" if in_pod else path
+        raise SettingsError(f"Cannot use {source}: {cause}. Name a kubeconfig with --kubeconfig.") from error

@@ -1,0 +1,106 @@
+"""A list and the jobs' health in Prometheus's text format, for `/metrics` and for node-exporter."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from hearank.core.risk_list import RiskList
+from hearank.store import Store, journal
+
+TASKS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
+
+
+@dataclass(frozen=True)
+class TaskHealth:
+    last_success: datetime | None
+    failing: bool  # its last attempt failed
+
+
+def read_health(store: Store) -> dict[str, TaskHealth]:
+    """The health of each task that has ever run."""
+    health = {}
+    for task in TASKS:
+        if last := journal.last_run(store, task):
+            success = journal.last_run(store, task, only_ok=True)
+            health[task] = TaskHealth(success.finished if success else None, not last.ok)
+    return health
+
+
+def list_metrics(risks: RiskList) -> bytes:
+    """What holds for as long as the list is the newest."""
+    ranked, unobserved = risks.ranked, risks.hosts.filter(pl.col("unobserved_since").is_not_null())
+    counts = {"ranked": ranked.height, "down": risks.down.height, "unobserved": unobserved.height}
+    about = {"model": risks.model, "horizon_days": str(risks.horizon_days), "simulated": str(risks.simulated).lower()}
+    info = GaugeMetricFamily("hearank_list_info", "The model behind the list.", labels=list(about))
+    info.add_metric(list(about.values()), 1)
+    times = {"as_of": risks.as_of, "expiry": risks.expires, "data_until": risks.data_until}
+    return _text(
+        info,
+        *(
+            _gauge(f"list_{name}_timestamp_seconds", f"The list's {name} time.", time.timestamp())
+            for name, time in times.items()
+            if time
+        ),
+        _gauges("list_hosts", "Hosts in the list.", "state", counts.items()),
+        _gauges("model_quality", "The model's metrics on dates that it had not seen.", "metric", risks.quality.items()),
+        _gauges(
+            "host_failure_probability",
+            "The chance of a failure within the horizon.",
+            "host",
+            ranked.select("host", "probability").iter_rows(),
+        ),
+        _gauges("host_rank", "1 is the riskiest.", "host", ranked.select("host", "rank").iter_rows()),
+        _gauges(
+            "host_down", "The host is inside an open failure.", "host", dict.fromkeys(risks.down["host"], 1).items()
+        ),
+        _gauges("host_unobserved", "The host has stopped reporting.", "host", ((one, 1) for one in unobserved["host"])),
+    )
+
+
+def health_metrics(health: Mapping[str, TaskHealth]) -> bytes:
+    # The label is `task`, since Prometheus keeps `job` for itself.
+    successes = [(task, one.last_success.timestamp()) for task, one in health.items() if one.last_success]
+    failing = [(task, one.failing) for task, one in health.items()]
+    return _text(
+        _gauges("last_success_timestamp_seconds", "When the task last succeeded.", "task", successes),
+        _gauges("task_failing", "1 if the task's last attempt failed.", "task", failing),
+    )
+
+
+def server_metrics(risks: RiskList | None, now: datetime, *, load_failing: bool) -> bytes:
+    """What only a server can say. In a file, an age would stand still."""
+    gauges = [
+        _gauge("list_loaded", "1 if a list is in service.", risks is not None),
+        _gauge("list_load_failing", "1 if the newest list cannot be read.", load_failing),
+    ]
+    if risks:
+        gauges.append(_gauge("list_age_seconds", "Time since the as-of time.", (now - risks.as_of).total_seconds()))
+        gauges.append(_gauge("list_stale", "1 if the list has expired.", risks.is_stale(now)))
+    return _text(*gauges)
+
+
+def _gauge(name: str, description: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"hearank_{name}", description, value=value)
+
+
+def _gauges(name: str, description: str, label: str, samples: Iterable[tuple[str, float]]) -> Metric:
+    family = GaugeMetricFamily(f"hearank_{name}", description, labels=[label])
+    for label_value, value in samples:
+        family.add_metric([label_value], value)
+    return family
+
+
+@dataclass(frozen=True)
+class _Collected:
+    metrics: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.metrics
+
+
+def _text(*metrics: Metric) -> bytes:
+    return generate_latest(_Collected(metrics))

@@ -1,0 +1,84 @@
+"""The audit record: who changed which marks, pins and exemptions, and how it ended."""
+
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from hearank.core.records import TIME
+from hearank.core.tiers import Tier
+from hearank.store.directory import Store
+from hearank.store.sql import query_frame, to_micros
+
+UNCONFIRMED = "unconfirmed"  # still running, or killed
+
+
+@dataclass(frozen=True)
+class Entry:
+    time: datetime
+    author: str
+    action: str
+    detail: str
+    cluster: str | None = None
+
+
+class NodeChange(NamedTuple):
+    node: str
+    old_tier: Tier | None
+    new_tier: Tier | None
+    detail: str = ""
+
+
+def insert_entry(connection: sqlite3.Connection, entry: Entry, changes: Iterable[NodeChange], outcome: str) -> int:
+    entry_id: int = connection.execute(
+        "INSERT INTO audit (time, author, action, cluster, outcome, detail) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+        [to_micros(entry.time), entry.author, entry.action, entry.cluster, outcome, entry.detail],
+    ).fetchone()[0]
+    connection.executemany("INSERT INTO audit_nodes VALUES (?, ?, ?, ?, ?)", ((entry_id, *row) for row in changes))
+    return entry_id
+
+
+def open_entry(store: Store, entry: Entry, changes: Iterable[NodeChange]) -> int:
+    """Record changes that are about to be made."""
+    with store.writing() as connection:
+        return insert_entry(connection, entry, changes, UNCONFIRMED)
+
+
+def close_entry(store: Store, entry_id: int, outcome: str) -> None:
+    with store.writing() as connection:
+        connection.execute("UPDATE audit SET outcome = ? WHERE id = ?", [outcome, entry_id])
+
+
+def marked_risky_since(store: Store, cluster: str, since: datetime) -> set[str]:
+    """The nodes that were, or may have been, moved into the risky tier."""
+    with store.reading() as connection:
+        rows = connection.execute(
+            "SELECT node FROM audit JOIN audit_nodes ON entry = id"
+            " WHERE cluster = ? AND time > ? AND new_tier = ? AND old_tier IS NOT new_tier",
+            [cluster, to_micros(since), Tier.RISKY],
+        )
+        return {node for (node,) in rows}
+
+
+def read_entries(store: Store, since: datetime) -> pl.DataFrame:
+    columns = "author, action, cluster, outcome, detail"
+    return _read(store, f"SELECT time, {columns} FROM audit WHERE time >= ? ORDER BY id", columns, to_micros(since))
+
+
+def read_changes(store: Store, since: datetime, node: str | None = None) -> pl.DataFrame:
+    """A row for each node that an entry changed, oldest first."""
+    columns = "author, action, cluster, outcome, node, old_tier, new_tier, change"
+    sql = (
+        f"SELECT time, {columns} FROM audit JOIN audit_nodes ON entry = id"
+        " WHERE time >= ? AND node = coalesce(?, node) ORDER BY id, node"
+    )
+    return _read(store, sql, columns, to_micros(since), node)
+
+
+def _read(store: Store, sql: str, text_columns: str, *parameters: object) -> pl.DataFrame:
+    schema = {"time": TIME, **dict.fromkeys(text_columns.split(", "), pl.String())}
+    with store.reading() as connection:
+        return query_frame(connection, sql, schema, parameters)
