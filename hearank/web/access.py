@@ -1,0 +1,79 @@
+"""Who may call the server."""
+
+import hmac
+import ipaddress
+import os
+import ssl
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from hearank.core.errors import SettingsError
+from hearank.settings.schedulers import ServeSettings
+
+TOKEN_VARIABLE = "HEARANK_TOKEN"
+_MAX_TOKEN = 4096
+
+
+def read_token(settings: ServeSettings) -> str | None:
+    if settings.token_file:
+        source = str(settings.token_file)
+        try:
+            with settings.token_file.open(encoding="utf-8-sig", errors="replace") as file:
+                token = file.read(_MAX_TOKEN + 1).strip()
+        except OSError as error:
+            raise SettingsError(f"Cannot read {source}: {error.strerror}. Check serve.token_file.") from error
+    elif TOKEN_VARIABLE in os.environ:
+        source, token = TOKEN_VARIABLE, os.environ[TOKEN_VARIABLE].strip()
+    else:
+        return None
+    if not (0 < len(token) < _MAX_TOKEN and token.isascii() and token.isprintable()):
+        raise SettingsError(f"{source} must hold one line of ASCII. Make a token with `openssl rand -hex 32`.")
+    return token
+
+
+def check_exposure(settings: ServeSettings, token: str | None) -> None:
+    """Refuse to show the fleet's weak points to a network by accident."""
+    if not (is_loopback(settings.host) or token or settings.client_ca_file or settings.allow_unauthenticated):
+        raise SettingsError(
+            f"Listening on {settings.host} needs a token (serve.token_file or {TOKEN_VARIABLE}) or client certificates "
+            "(serve.client_ca_file). To go without, pass --allow-unauthenticated."
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def require_token(token: str) -> Any:
+    """A dependency that lets through only callers who send the token."""
+
+    async def check(
+        sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> None:
+        if not sent or not hmac.compare_digest(sent.credentials.encode(), token.encode()):
+            raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
+
+    return Depends(check)
+
+
+def tls_options(settings: ServeSettings) -> dict[str, Any]:
+    """uvicorn's arguments for HTTPS. The files are tried here, where an error can name the setting."""
+    if not settings.tls_cert_file:
+        return {}
+    context, culprit = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "serve.tls_cert_file and serve.tls_key_file"
+    try:
+        context.load_cert_chain(settings.tls_cert_file, settings.tls_key_file, password="")
+        if settings.client_ca_file:
+            culprit = "serve.client_ca_file"
+            context.load_verify_locations(settings.client_ca_file)
+    except OSError as error:
+        raise SettingsError(f"Cannot use {culprit}: {error.strerror}. Give readable, unencrypted PEM.") from error
+    options = {"ssl_certfile": settings.tls_cert_file, "ssl_keyfile": settings.tls_key_file}
+    if settings.client_ca_file:
+        return {**options, "ssl_ca_certs": str(settings.client_ca_file), "ssl_cert_reqs": ssl.CERT_REQUIRED}
+    return options

@@ -1,0 +1,83 @@
+"""Putting the routers together, and running them."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from hearank.core.errors import HearankError, SettingsError, StoreError
+from hearank.settings import Settings
+from hearank.settings.schedulers import ServeSettings
+from hearank.web import access, health, kubernetes, scores, volcano
+from hearank.web.context import problems
+from hearank.web.watcher import Watcher
+
+log = logging.getLogger(__name__)
+_ROUTERS = (scores.router, health.router)
+_EXTENDERS = (kubernetes.router, volcano.router)
+
+
+def create_app(store_path: Path, settings: Settings, token: str | None = None) -> FastAPI:
+    watcher = Watcher(store_path, settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with watcher.watching():
+            yield
+
+    # No Swagger page: it would load its scripts from another site.
+    app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.watcher = watcher
+    app.add_exception_handler(HearankError, _report)
+    app.add_exception_handler(RequestValidationError, _report)
+    # Schedulers cannot send a token, so a client certificate is enough for their routes.
+    extender_token = None if settings.serve.client_ca_file else token
+    for routers, needed in ((_EXTENDERS, extender_token), ([health.probes], None), (_ROUTERS, token)):
+        for router in routers:
+            if needed:
+                app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
+            else:
+                app.include_router(router)
+    return app
+
+
+def serve(store_path: Path, settings: Settings) -> None:
+    """Answer requests until interrupted."""
+    options = settings.serve
+    token = access.read_token(options)
+    access.check_exposure(options, token)
+    if token and not options.tls_cert_file and not access.is_loopback(options.host):
+        log.warning("The token crosses the network unencrypted. Set serve.tls_cert_file and serve.tls_key_file.")
+    run_app(create_app(store_path, settings, token), options)
+
+
+def run_app(app: FastAPI, options: ServeSettings) -> None:
+    tls = access.tls_options(options)
+    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5, **tls)
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family)
+    except (OSError, UnicodeError) as error:
+        raise SettingsError(
+            f"Cannot listen on {options.host}, port {options.port}: {error}. Choose another --host or --port."
+        ) from error
+    with listener:
+        # Connections inherit this. Without it, the body of a small reply waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        log.info("Listening on %s://%s:%d", "https" if tls else "http", host, options.port)
+        uvicorn.Server(config).run([listener])
+
+
+async def _report(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        detail = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
+        return JSONResponse({"detail": detail}, 422)
+    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, StoreError) else 422)

@@ -1,0 +1,55 @@
+"""JSON request bodies, read within a limit and parsed by msgspec, which skips the fields that no route needs."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+Body = TypeVar("Body")
+
+
+async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
+    limit = limit_mib * 2**20
+    too_large = HTTPException(413, f"The body is over this route's limit of {limit_mib} MiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    content = bytearray()
+    try:
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None
+    return decode(content, kind)
+
+
+def decode(content: bytearray | msgspec.Raw, kind: type[Body]) -> Body:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HTTPException(422, f"The body cannot be used: {error}.") from None
+
+
+def documented(body: Any, reply: Any) -> dict[str, Any]:
+    """OpenAPI's account of a route whose body and reply are msgspec types."""
+
+    def content(kind: Any) -> dict[str, Any]:
+        schema = msgspec.json.schema(kind)
+        return {"application/json": {"schema": _inlined(schema, schema.pop("$defs", {}))}}
+
+    return {
+        "requestBody": {"required": True, "content": content(body)},
+        "responses": {"200": {"content": content(reply)}},
+    }
+
+
+def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
+    if isinstance(schema, list):
+        return [_inlined(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _inlined(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    return {key: _inlined(value, definitions) for key, value in schema.items()}

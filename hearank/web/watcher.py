@@ -1,0 +1,118 @@
+"""Keeping the newest sound list in memory. Requests never wait for the disk."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from threading import Event, Thread
+
+from hearank.core.errors import HearankError
+from hearank.core.risk_list import RiskList
+from hearank.core.tiers import Override
+from hearank.core.times import format_time, now
+from hearank.publish.metrics import TaskHealth, list_metrics, read_health
+from hearank.settings import Settings
+from hearank.store import Store, lists
+from hearank.store.overrides import read_overrides
+from hearank.web.scoring import Scorer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A list and all that is made from it. A request takes one snapshot and uses no other."""
+
+    risks: RiskList
+    overrides: Mapping[str, Override]
+    scorer: Scorer
+    metrics: bytes
+    digest: str
+
+    @classmethod
+    def of(cls, risks: RiskList, settings: Settings, overrides: Mapping[str, Override]) -> "Snapshot":
+        # Made from the content, so that replicas agree and a list that is ranked again gets another.
+        content = repr((risks.header(), overrides, settings.fleet)) + risks.hosts.write_csv()
+        digest = hashlib.blake2b(content.encode(), digest_size=12).hexdigest()
+        return cls(risks, overrides, Scorer(risks, settings, overrides), list_metrics(risks), digest)
+
+
+class Watcher:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.store, self.settings = Store(path.absolute()), settings
+        self.snapshot: Snapshot | None = None
+        self.health: dict[str, TaskHealth] = {}
+        self.load_failing = False
+        self._overrides: Mapping[str, Override] = {}
+        self._seen: object = None
+        self._complaint = ""
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        stopped = Event()
+
+        def watch() -> None:
+            while not stopped.wait(self.settings.serve.reload_every.total_seconds()):
+                self.refresh()
+
+        self.refresh()
+        Thread(target=watch, name="list watcher", daemon=True).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+
+    def refresh(self) -> None:
+        """Pick up whatever has changed. On any failure, what is in service stays."""
+        try:
+            store = Store.open(self.store.path)
+            self._overrides, self.health = read_overrides(store, now()), read_health(store)
+            self._complaint = ""
+        except HearankError as error:
+            self._complain(str(error))
+        times = self._list_times()
+        seen = (self._overrides, [(as_of, self._stamp(as_of)) for as_of in times[-2:]])
+        # A failure is tried again, since its cause may have been a passing one.
+        if seen != self._seen or self.load_failing:
+            self._load(times, quietly=seen == self._seen)
+            self._seen = seen
+
+    def _load(self, times: list[datetime], *, quietly: bool) -> None:
+        current = self.snapshot
+        for as_of in reversed(times):
+            try:
+                self.snapshot = Snapshot.of(lists.read_list(self.store, as_of), self.settings, self._overrides)
+            except Exception as error:  # whatever is wrong with a file, it must not end the watching
+                if not quietly:
+                    log.warning("The list as of %s was not put in service. %s", format_time(as_of), error)
+                if current and as_of <= current.risks.as_of:
+                    break
+            else:
+                self.load_failing = as_of != times[-1]
+                if not current or current.digest != self.snapshot.digest:
+                    log.info("Serving the list as of %s", format_time(as_of))
+                return
+        self.load_failing = bool(times or current)
+        if current and current.overrides != self._overrides:
+            self.snapshot = Snapshot.of(current.risks, self.settings, self._overrides)
+
+    def _list_times(self) -> list[datetime]:
+        try:
+            return lists.list_times(self.store)
+        except (OSError, ValueError) as error:
+            self._complain(f"Cannot look through the lists of {self.store.path}: {error}.")
+            return []
+
+    def _stamp(self, as_of: datetime) -> object:
+        with suppress(OSError):
+            status = lists.list_path(self.store, as_of).stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
+
+    def _complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            log.warning("%s", complaint)
+        self._complaint = complaint

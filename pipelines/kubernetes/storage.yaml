@@ -1,0 +1,12 @@
+# The nightly job writes the store and the server reads it, perhaps from another node.
+# The file system must support locks. If only ReadWriteOnce is on offer, keep both on one node.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: hearank-store
+  namespace: hearank
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests:
+      storage: 20Gi
