@@ -21,7 +21,7 @@ def now() -> datetime:
 def parse_time(value: str | datetime) -> datetime:
     """Read an ISO 8601 time, to the second. Without a zone it is UTC, and a bare date means its 00:00."""
     try:
-        time = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+        time = datetime.fromisoformat(value.strip().upper()) if isinstance(value, str) else value
         time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise InputError(f"{value!r} is not a time. Write it as 2025-01-15 or 2025-01-15T06:30:00Z.") from None

@@ -11,11 +11,12 @@ from hearank.core.errors import InputError
 from hearank.core.records import as_events
 from hearank.core.text import count_of
 from hearank.sources.fleet_tables import MAX_DETAIL, host_names
-from hearank.sources.inputs import decode, name_of, read_whole
+from hearank.sources.inputs import name_of, read_whole, wide_encoding
 from hearank.sources.tables import Layout, Table, TableOptions, parse_times
 from hearank.sources.tables.delimited import split_lines
 from hearank.sources.tables.grids import to_columns
-from hearank.sources.tables.reading import trimmed
+from hearank.sources.tables.reading import MissingColumnError, parse_table, trimmed
+from hearank.sources.tables.table import MAX_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ _HEADERLESS = {
 
 def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
     """An event for each row, with its reason as the detail. Which reasons are failures is the policy's to say."""
-    table = _read_table(path, timezone)
+    table = _read_table(path, TableOptions(timezone=timezone))
+    table = table.only(table.text("NodeName").is_not_null())  # the others are the cluster's own events
     hosts, (start, end) = host_names(table, "NodeName"), parse_times(table, "TimeStart", "TimeEnd")
     table.refuse("TimeStart", start.is_null(), "gives no time. Export the events again.")
     table.refuse("TimeEnd", end < start, "is before the event's start. Export the events again.")
@@ -60,15 +62,19 @@ def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
     )
 
 
-def _read_table(path: Path, timezone: str) -> Table:
-    name = name_of(path)
-    text = decode(read_whole(path), name)
+def _read_table(path: Path, options: TableOptions) -> Table:
+    name, content = name_of(path), read_whole(path)
+    text = content.decode(wide_encoding(content) or "utf-8-sig", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     first = next((line.strip() for line in split_lines(text, name) if line.strip()), "")
     header = next((names for shape, names in _HEADERLESS.items() if re.match(shape, first[:2000])), first)
     headings = (header or "|".join(_LAYOUT.required)).removesuffix("|").split("|")
-    found = _LAYOUT.candidates(headings, {})
-    if any(column not in found for column in _LAYOUT.required):
-        raise InputError(f"{name} begins {first[:80]!r}, which is not a list of Slurm's events. Use: {EXPORT}")
+    found = _LAYOUT.candidates(headings[:MAX_COLUMNS], {})
+    if '"' in header or any(column not in found for column in _LAYOUT.required):
+        try:  # not as sacctmgr prints it, but it may have been through a spreadsheet
+            return parse_table(content, name, _LAYOUT, options)
+        except MissingColumnError:
+            raise InputError(f"{name} begins {first[:80]!r}, and lists no Slurm events. Use: {EXPORT}") from None
     reason_at, closed = found["Reason"][0], first.endswith("|") and first.count("|") >= len(headings)
 
     def rows() -> Iterator[list[str]]:
@@ -84,7 +90,5 @@ def _read_table(path: Path, timezone: str) -> Table:
             yield cells
 
     columns = [trimmed(column) for column in to_columns(name, rows(), len(headings))]
-    # Rows without a node are the cluster's own events.
-    kept = columns[found["NodeName"][0]].is_not_null().arg_true()
-    named = {column: columns[positions[0]].gather(kept).alias(column) for column, positions in found.items()}
-    return Table(name, kept + 1, named, [], TableOptions(timezone=timezone))
+    named = {column: columns[positions[0]].alias(column) for column, positions in found.items()}
+    return Table(name, pl.int_range(1, columns[0].len() + 1, eager=True), named, [], options)

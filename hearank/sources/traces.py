@@ -10,9 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.core.errors import InputError
 from hearank.core.records import METADATA_PREFIX, as_spells
 from hearank.sources.fleet_tables import as_reported, host_names
-from hearank.sources.tables import Layout, parse_numbers, parse_times, read_table
+from hearank.sources.inputs import name_of
+from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
+from hearank.sources.tables.reading import MissingColumnError
 
 _INFINITEHBD_BEGINS = datetime(2024, 3, 30, tzinfo=UTC)
 _INFINITEHBD_HOSTS = 400
@@ -30,7 +33,7 @@ class Trace:
 def read_infinitehbd(path: Path) -> Trace:
     """StepFun's `fault_trace.json`: the starts and ends of faults on 400 servers, in days since the trace began."""
     fault = {"level": "fault_type.Level", "class": "fault_type.Class", "text": "fault_type.Desc"}
-    table = read_table(path, Layout(["node_id", "event_time", "event_type", *fault.values()]))
+    table = _read(path, "fault_trace.json", ["node_id", "event_time", "event_type", *fault.values()])
     days, kind = parse_numbers(table, "event_time"), table.text("event_type")
     table.refuse("event_time", ~days.is_between(0, 20_000).fill_null(False), "is not a count of days into the trace.")
     table.refuse("event_type", ~kind.is_in(["fault_start", "fault_end"]).fill_null(False), "is not a start or an end.")
@@ -75,7 +78,7 @@ def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
 
 def read_titan(path: Path) -> Trace:
     """Oak Ridge's `gc_full.csv`: a row for each stay of a GPU at a location, and for each event that ended none."""
-    table = read_table(path, Layout(["SN", "location", "insert", "remove", "event"]))
+    table = _read(path, "gc_full.csv", ["SN", "location", "insert", "remove", "event"])
     hosts, (inserted, removed) = host_names(table, "location"), parse_times(table, "insert", "remove")
     event = table.text("event")
     table.refuse("location", ~hosts.str.contains(_TITAN_LOCATION), "is not a location such as c11-2c1s4n1.")
@@ -98,6 +101,16 @@ def read_titan(path: Path) -> Trace:
     failures = rows.drop_nulls("event").select("host", start="remove", category=category)
     note = "A Titan node has one GPU: set fleet.gpus_per_host = 1 for figures of impact."
     return Trace(as_spells(spells), as_reported(failures), note)
+
+
+def _read(path: Path, published_as: str, columns: list[str]) -> Table:
+    try:
+        return read_table(path, Layout(columns))
+    except MissingColumnError:
+        raise InputError(
+            f"{name_of(path)} lacks some of {', '.join(columns)}. Give the trace's own {published_as}, "
+            "or import a table with `hearank import failures`."
+        ) from None
 
 
 TRACES: dict[str, Callable[[Path], Trace]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}

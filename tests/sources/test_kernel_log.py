@@ -192,6 +192,7 @@ def test_one_torn_line_does_not_spoil_a_log(read, caplog):
         lzma.compress,
         lambda log: gzip.compress(log[:50]) + gzip.compress(log[50:]),
         lambda log: log.replace(b"\n", b"\r\n"),
+        lambda log: log.replace(b" ", "\N{NO-BREAK SPACE}".encode()),
         lambda log: log.decode().encode("utf-16"),
         lambda log: bytes(5 * 2**20) + log,
     ],

@@ -47,6 +47,11 @@ def test_the_maintenance_state_is_kept_apart(read):
     assert read(ADVISED.replace("DOWN", "MAINT"))["signal"].to_list() == ["slurm_reason", "slurm_maintenance"]
 
 
+def test_after_a_spreadsheet(read):
+    saved = "Node events\n" + ADVISED.replace("|", ";").replace(" ; ", " | ")
+    assert read(saved).equals(read(ADVISED))
+
+
 def test_no_events(read):
     assert read("").is_empty()
     assert read(ADVISED.splitlines()[0]).is_empty()

@@ -52,5 +52,5 @@ def test_titan_stays_are_spells_and_events_happen_at_removal(tmp_path):
 @pytest.mark.parametrize("name", TRACES)
 def test_another_file_is_refused(tmp_path, name):
     (tmp_path / "other.csv").write_text("host,start\na,2025-01-01\n")
-    with pytest.raises(InputError, match="has no column"):
+    with pytest.raises(InputError, match="Give the trace's own"):
         TRACES[name](tmp_path / "other.csv")

@@ -53,6 +53,8 @@ def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
     for block in _whole_records(blocks, form, name):
         if b"\x1b" in block:
             block = _COLOUR.sub(b"", block)
+        if b"\xa0" in block:  # pasted from a web page
+            block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         if minute[0] or (size == 0 and _MINUTE_OR_DELTA.search(block[:8192])):
             block = _spell_out_minutes(block, minute)
         hits = {form.start_of(block, at): at for needle in form.needles for at in _positions(block, needle)}

@@ -20,14 +20,21 @@ _REMARK = r"^(```|#( |$))"
 _TOTAL = r"(?i)^((grand )?totals?|sum)\b ?:?$"
 
 
+class MissingColumnError(InputError):
+    """Told apart for the readers of files whose columns the user does not choose, which have their own remedy."""
+
+
 def read_table(path: Path, layout: Layout, options: TableOptions | None = None) -> Table:
     """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx, packed or not. The content tells which, not the name."""
-    name, options = name_of(path), options or TableOptions()
+    return parse_table(read_whole(path), name_of(path), layout, options or TableOptions())
+
+
+def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions) -> Table:
     layout.check(options.columns)
-    grid = _read_grid(read_whole(path), name, layout, options)
+    grid = _read_grid(content, name, layout, options)
     headings = trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
     if not any(headings):
-        raise InputError(f"{name} is empty. It needs a header that names {' and '.join(layout.required)}.")
+        raise InputError(f"{name} is empty. It needs a header with the columns {', '.join(layout.required)}.")
     positions = _find_columns(name, headings, layout, options)
     cells = pl.DataFrame([trimmed(column).alias(str(at)) for at, column in enumerate(grid.columns)])
     kept = _data_rows(name, cells, headings)
@@ -46,7 +53,6 @@ def _read_grid(content: bytes, name: str, layout: Layout, options: TableOptions)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
     text = decode(content, name, options.encoding)
-    del content
     return read_json(text, name) if looks_like_json(text) else read_delimited(text, name, layout, options.columns)
 
 
@@ -61,7 +67,7 @@ def _find_columns(name: str, headings: list[str], layout: Layout, options: Table
     for column in [*layout.required, *options.columns]:
         if column not in found:
             shown = ", ".join(repr(heading[:40]) for heading in headings[:30] if heading)
-            raise InputError(
+            raise MissingColumnError(
                 f"{name} has no column {options.columns.get(column, column)!r}. Its header seems to be: {shown}. "
                 f"Say which to use with --column {column}=HEADING."
             )

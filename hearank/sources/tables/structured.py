@@ -15,13 +15,13 @@ from hearank.sources.tables.grids import Row, to_columns
 from hearank.sources.tables.table import MAX_ROWS, Grid, check_size
 
 _NEXT_VALUE = re.compile(r"[^\s,]")
-_CODE_FENCE = re.compile(r"\A\s*```.*|```\s*\Z")
+_REMARK = re.compile(r"^[ \t]*(```|//).*", re.MULTILINE)
 # Numbers stay as they were written, like any other cell.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
 def looks_like_json(text: str) -> bool:
-    return bool(re.match(r"\s*(```.*\s*)?(\{\s*[\"'}/]|\[\s*[\[\]{/])", text[:10_000]))
+    return bool(re.match(r"\s*(\{\s*[\"'}]|\[\s*[\[\]{])", _REMARK.sub("", text[:10_000])))
 
 
 def read_json(text: str, name: str) -> Grid:
@@ -32,7 +32,7 @@ def read_json(text: str, name: str) -> Grid:
     positions: dict[str, int] = {}
 
     def rows() -> Iterator[Row]:
-        for number, record in enumerate(_records(_CODE_FENCE.sub("", text) if "```" in text else text), 1):
+        for number, record in enumerate(_records(_REMARK.sub("", text)), 1):
             if not isinstance(record, dict):
                 raise InputError(f'{name}, row {number}: each row must be an object, such as {{"host": "gpu-01"}}.')
             cells = dict(_fields(record))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
@@ -81,6 +81,11 @@ class Table:
             return pl.Series(column, dtype=pl.String).extend_constant(None, self.rows.len())
         cells = self.columns[column]
         return cells.set(cells.str.contains(_BLANK).fill_null(False), None)
+
+    def only(self, wanted: pl.Series) -> "Table":
+        columns = {name: cells.filter(wanted) for name, cells in self.columns.items()}
+        extra = [cells.filter(wanted) for cells in self.extra]
+        return replace(self, rows=self.rows.filter(wanted), columns=columns, extra=extra)
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> None:
         """If any row is `wrong`, raise an error that shows the first, and goes on with `problem`."""
