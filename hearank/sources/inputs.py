@@ -111,7 +111,6 @@ class _Resumed:
         self.head, self.rest, self.given = io.BytesIO(head), rest, 0
 
     def read(self, size: int) -> bytes:
-        data = self.head.read(size)
-        data += self.rest.read(size - len(data))
+        data: bytes = self.head.read(size) or self.rest.read(size)
         self.given += len(data)
         return data

@@ -1,6 +1,7 @@
 """From the clock on the wall to UTC."""
 
 import logging
+from datetime import timedelta
 
 import polars as pl
 
@@ -33,7 +34,8 @@ def utc_offset(zone: pl.Expr) -> pl.Expr:
 
 def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
     """Times without a zone, as read in `timezone`. One that the clocks skipped becomes null."""
-    if (offset := pl.select(utc_offset(pl.lit(timezone))).item()) is not None:
+    offset: timedelta | None = pl.select(utc_offset(pl.lit(timezone))).item()
+    if offset is not None:
         return (wall - offset).dt.replace_time_zone("UTC")
     _check_zone(timezone)
     earlier = wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")

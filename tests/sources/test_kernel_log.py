@@ -232,3 +232,7 @@ def test_a_damaged_log_gives_events_or_a_clear_error(read, journal, edits):
         events = read(bytes(content), host="a", **KNOWN)
         assert events.height <= 3 + len(edits)
         assert events.select("host", "start").null_count().row(0) == (0, 0)
+
+
+def test_a_line_of_nothing_but_needles_is_looked_at_once(read):
+    assert read("Xid (" * 800_000).is_empty()

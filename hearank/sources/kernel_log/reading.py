@@ -11,7 +11,7 @@ import polars as pl
 
 from hearank.core.errors import InputError
 from hearank.core.progress import track
-from hearank.core.records import as_events
+from hearank.core.records import EVENTS, as_events
 from hearank.core.text import count_of
 from hearank.core.times import EARLIEST, LATEST
 from hearank.sources.inputs import name_of, read_blocks
@@ -45,7 +45,7 @@ class _Line(NamedTuple):
     fatal: bool | None
 
 
-_LINE_TYPES = [pl.Datetime("us"), pl.String, pl.String, pl.String, pl.String, pl.Int64, pl.String, pl.Boolean]
+_TYPES = pl.Schema({**EVENTS, "wall": pl.Datetime("us"), "zone": pl.String()})
 
 
 @dataclass
@@ -68,7 +68,7 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> pl.DataFrame:
                 firsts[key] = line
             if len(firsts) > MAX_EVENTS:
                 raise InputError(f"The logs hold over {MAX_EVENTS:,} events, the limit. Import them in parts.")
-    schema = list(zip(_Line._fields, _LINE_TYPES, strict=True))
+    schema = {name: _TYPES[name] for name in _Line._fields}
     lines = pl.DataFrame([tuple(line) for line in firsts.values()], schema, orient="row")
     return as_events(lines.with_columns(start=_starts(lines, options.timezone), source=pl.lit("log")))
 

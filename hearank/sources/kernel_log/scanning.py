@@ -57,14 +57,13 @@ def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
             block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         if minute[0] or (size == 0 and _MINUTE_OR_DELTA.search(block[:8192])):
             block = _spell_out_minutes(block, minute)
-        hits = {form.start_of(block, at): at for needle in form.needles for at in _positions(block, needle)}
+        hits = dict(span for needle in form.needles for span in _records_with(needle, block, form))
         sampled = _sample(block, size) if form is _LINES else []
         for start in sorted({*hits, *sampled}):
             if start not in hits:
                 yield block[start : start + 80].partition(b"\n")[0].decode(errors="replace"), False
                 continue
-            end = block.find(form.opener, hits[start])
-            record = block[start : end if end >= 0 else None]
+            record = block[start : hits[start]]
             if form is _LINES and b"NVRM: fallen" in record:
                 record = _with_first_line(record, (before + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:])
             yield form.to_line(record.decode(errors="replace")), True
@@ -84,10 +83,13 @@ def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[b
     yield rest
 
 
-def _positions(block: bytes, needle: bytes) -> Iterator[int]:
-    position = -1
-    while (position := find(block, needle, position + 1)) >= 0:  # several times as fast as `bytes.find`
-        yield position
+def _records_with(needle: bytes, block: bytes, form: Form) -> Iterator[tuple[int, int]]:
+    """The start and end of each."""
+    end = 0
+    while (position := find(block, needle, end)) >= 0:  # several times as fast as `bytes.find`
+        if (end := block.find(form.opener, position)) < 0:
+            end = len(block)
+        yield form.start_of(block, position), end
 
 
 def _sample(block: bytes, size_before: int) -> Iterator[int]:

@@ -56,8 +56,12 @@ def _split(text: pl.Series) -> pl.DataFrame:
             pl.when(number < _SERIALS_BELOW).then(_from_serial(number.clip(0, _SERIALS_BELOW))),
         ),
     )
-    rest = pl.when(pl.col("instant").is_null(), pl.col("wall").is_null()).then(cell)
-    rest = rest.str.normalize("NFKC").str.to_lowercase()
+    rest = (
+        pl.when(pl.col("instant").is_null(), pl.col("wall").is_null())
+        .then(cell)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+    )
     for pattern, replacement in _REWRITES:
         rest = rest.str.replace_all(pattern, replacement)
     return quick.with_columns(pieces=rest.str.extract_groups(_SHAPE)).unnest("pieces")
