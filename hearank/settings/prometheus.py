@@ -1,5 +1,150 @@
-from hearank.settings.section import Section
+"""Settings for reading Prometheus, or a server that speaks its query API."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
+
+from hearank.core.errors import InputError, SettingsError
+from hearank.settings.section import ConfigPath, Duration, Section
+
+LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
-class PrometheusSettings(Section):
-    pass
+def _check_url(url: str) -> str:
+    """The messages leave the address out, since a mistaken one may hold a secret."""
+    try:
+        parts = urlsplit(url.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if "@" in url:
+        raise ValueError("the address must not hold a password. Use `username` with `password_file` or `password_env`.")
+    if not sound or parts.query or parts.fragment:
+        raise ValueError("give the server's base address, such as http://prometheus:9090, with no query after it.")
+    return parts.geturl().rstrip("/").removesuffix("/api/v1")
+
+
+Url = Annotated[str, AfterValidator(_check_url)]
+
+
+class ServerSettings(Section):
+    url: Url | None = Field(None, description="The server's base address, such as http://prometheus:9090.")
+    cluster: str | None = Field(
+        None, description="The `cluster` metadata of this server's hosts. Give replicas of one server the same."
+    )
+    cluster_label: LabelName | None = Field(
+        None, description="The label that names a host's cluster, where one server holds several."
+    )
+    qualify_hosts: bool = Field(False, description="Name hosts `cluster/host`, for clusters that share host names.")
+    host_label: LabelName | None = Field(
+        None,
+        description="The label that names the host. By default, the first that is set of "
+        "Hostname, hostname, node, kubernetes_node and instance.",
+    )
+    metadata: dict[str, LabelName] = Field(
+        {"gpu_model": "modelName"}, description="Host metadata fields, each mapped to the label that holds it."
+    )
+    match: dict[LabelName, str] = Field({}, description="Read only the series whose labels have these values.")
+
+    bearer_token_file: ConfigPath | None = Field(None, description="A file that holds a bearer token.")
+    bearer_token_env: str | None = Field(None, description="An environment variable that holds a bearer token.")
+    username: str | None = Field(None, description="The user for basic authentication.")
+    password_file: ConfigPath | None = Field(None, description="A file that holds that user's password.")
+    password_env: str | None = Field(None, description="An environment variable that holds that user's password.")
+    ca_file: ConfigPath | None = Field(None, description="The CA certificates to trust, in place of the usual ones.")
+    cert_file: ConfigPath | None = Field(None, description="A client certificate, for mutual TLS.")
+    key_file: ConfigPath | None = Field(None, description="That certificate's key, unless `cert_file` holds it too.")
+    tenant: str | None = Field(None, description="Sent as X-Scope-OrgID, for Mimir and Cortex.")
+    headers: dict[HeaderName, SecretStr] = Field({}, description="More HTTP headers, such as THANOS-TENANT.")
+    header_files: dict[HeaderName, ConfigPath] = Field(
+        {}, description="Headers that are secret, each mapped to the file that holds its value."
+    )
+
+    timeout: Duration = Field(timedelta(minutes=2), gt=timedelta(0), description="How long to wait for an answer.")
+    retries: int = Field(3, ge=0, le=20, description="How often a query that may work later is tried again.")
+    backoff: Duration = Field(timedelta(seconds=1), description="The wait before the first retry. It then doubles.")
+    concurrency: int = Field(2, ge=1, le=64, description="Queries in flight at once.")
+    window: Duration | None = Field(
+        None,
+        ge=timedelta(hours=1),
+        le=timedelta(days=31),
+        description="How much time is read and saved in one step. By default, 1 hour to 4 days by the fleet's size.",
+    )
+    lookback: Duration = Field(
+        timedelta(days=7),
+        ge=timedelta(hours=1),
+        le=timedelta(days=365),
+        description="How far back to look for the sample before an error. One with none before it stays undated.",
+    )
+
+    telemetry: bool = Field(True, description="Keep hourly statistics of temperature, power, clocks and the like.")
+    health_query: str | None = Field(None, description="PromQL for the site's own health score, by host.")
+    health_higher_is: Literal["riskier", "healthier"] = Field("riskier", description="Which way that score points.")
+    health_every: Duration = Field(
+        timedelta(days=1), ge=timedelta(minutes=1), description="How often that score is sampled, from 00:00 UTC."
+    )
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        secrets = [self.bearer_token_file, self.bearer_token_env, self.password_file, self.password_env]
+        if sum(secret is not None for secret in secrets) > 1:
+            raise ValueError("set only one of bearer_token_file, bearer_token_env, password_file and password_env.")
+        return self
+
+    @property
+    def key(self) -> str:
+        """What a watermark belongs to: another address, tenant or selection is another record."""
+        headers = {name: value.get_secret_value() for name, value in self.headers.items() if "tenant" in name.lower()}
+        scope = ({"tenant": self.tenant} if self.tenant else {}) | headers | self.match
+        return " ".join([str(self.url), *(f"{name}={value}" for name, value in sorted(scope.items()))])
+
+
+class PrometheusSettings(ServerSettings):
+    servers: list[ServerSettings] = Field(
+        [], description="More servers that feed this store. Each takes from [prometheus] the settings that it lacks."
+    )
+    first_pull: Duration = Field(
+        timedelta(days=3650), description="The most that the first ingest goes back, if the server retains that much."
+    )
+    retire_after: Duration = Field(
+        timedelta(days=14),
+        ge=timedelta(hours=2),
+        description="A host that is silent this long while others report leaves service, unless a hosts table has it.",
+    )
+    keep_telemetry: Duration = Field(
+        timedelta(days=365), ge=timedelta(days=1), description="Telemetry this much older than the newest is deleted."
+    )
+
+    @model_validator(mode="after")
+    def _servers_have_addresses(self) -> Self:
+        if any(server.url is None for server in self.servers):
+            raise ValueError("every [[prometheus.servers]] needs a `url`.")
+        return self
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.url or self.servers)
+
+    def resolve(self, url: str | None = None) -> list[ServerSettings]:
+        """The servers to read, each with all its settings: the one at `url`, or else those configured."""
+        shared = ServerSettings.model_construct(**{name: getattr(self, name) for name in ServerSettings.model_fields})
+        servers = [shared] * bool(self.url) + [_inherit(shared, server) for server in self.servers]
+        if url is not None:
+            try:
+                url = _check_url(url)
+            except ValueError as error:
+                raise InputError(f"--url: {error}") from None
+            return [server for server in servers if server.url == url] or [shared.model_copy(update={"url": url})]
+        if not servers:
+            raise SettingsError("No Prometheus is named. Pass --url, or set `url` under [prometheus].")
+        return servers
+
+
+def _inherit(shared: ServerSettings, server: ServerSettings) -> ServerSettings:
+    own = {name: getattr(server, name) for name in server.model_fields_set}
+    secrets = dict.fromkeys(["bearer_token_file", "bearer_token_env", "password_file", "password_env"])
+    # A server with a secret of its own must not be sent the shared one as well.
+    return shared.model_copy(update=secrets | own if secrets.keys() & own.keys() else own)

@@ -1,0 +1,95 @@
+"""The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.records import TIME
+
+HOUR = timedelta(hours=1)
+Span = tuple[datetime, datetime]
+MAX_XID = 999  # a larger value in a metric is garbage
+
+# A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
+CHANGES = pl.Schema(
+    {
+        "signal": pl.String(),
+        "xid": pl.Int64(),  # 0 for the other signals
+        "host": pl.String(),
+        "gpu": pl.String(),
+        "time": TIME,
+        "reading": pl.String(),  # which metric showed it, since several can show one error
+        "value": pl.Float64(),
+        "since": TIME,  # the look before this one; null if the server had none
+        "dated": pl.Boolean(),
+        "category": pl.String(),
+        "detail": pl.String(),
+    }
+)
+
+# A run of hours in which a host reported the same GPUs and labels. An hour is named by its end, when it is known.
+SIGHTINGS = pl.Schema(
+    {
+        "host": pl.String(),
+        "cluster": pl.String(),  # empty if there is none
+        "gpus": pl.String(),  # `index=UUID` for each, sorted, with spaces between
+        "labels": pl.String(),  # a JSON object of metadata
+        "first": TIME,
+        "last": TIME,
+    }
+)
+LINEUP = ("host", "cluster", "gpus", "labels")
+
+# Hours in part of which no host at all reported.
+GAPS = pl.Schema({"time": TIME, "minutes": pl.Int64()})
+
+# One row a host, metric and hour. `time` is the hour's end, so a row is known from `time` on.
+TELEMETRY = pl.Schema(
+    {"host": pl.String(), "time": TIME, "metric": pl.String()}
+    | dict.fromkeys(("mean", "std", "min", "max", "coverage"), pl.Float64())
+)
+# As it is stored. `rejected` counts impossible readings; an hour that had no others has no statistics.
+STORED_TELEMETRY = pl.Schema({**TELEMETRY, "rejected": pl.Int64()})
+
+HEALTH_SCORES = pl.Schema({"host": pl.String(), "time": TIME, "score": pl.Float64()})
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """All that one server said about one window of time."""
+
+    span: Span
+    changes: pl.DataFrame
+    sightings: pl.DataFrame
+    gaps: pl.DataFrame
+    telemetry: pl.DataFrame
+    health_scores: pl.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def floor_hour(time: datetime) -> datetime:
+    return time.replace(minute=0, second=0, microsecond=0)
+
+
+def merge_runs(runs: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Join runs of hours, from `first` to `last`, that have the same keys and touch or overlap."""
+    ordered = runs.select(*keys, "first", "last").sort(*keys, "first")
+    reach = pl.col("last").cum_max().shift()
+    begins = (pl.col("first") > (reach.over(keys) if keys else reach) + HOUR).fill_null(True)
+    return (
+        ordered.group_by(run=begins.cum_sum(), maintain_order=True)
+        .agg(pl.col(*keys, "first").first(), pl.max("last"))
+        .drop("run")
+    )
+
+
+def unread_spans(wanted: Span, read: Iterable[Span]) -> list[Span]:
+    """The parts of `wanted` that lie outside all of `read`."""
+    position, end = wanted
+    holes = []
+    for first, last in sorted(read):
+        holes.append((position, min(first, end)))
+        position = max(position, last)
+    return [(first, last) for first, last in [*holes, (position, end)] if first < last]

@@ -1,0 +1,5 @@
+"""dcgm-exporter's metrics, read from Prometheus or from a server that speaks its query API."""
+
+from hearank.sources.prometheus.client import query_range
+
+__all__ = ["query_range"]

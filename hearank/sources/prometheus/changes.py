@@ -1,0 +1,78 @@
+"""Finding the moments at which error metrics changed.
+
+The server says which GPUs may have changed in a window, and only their raw samples are read, with the samples before
+them. So the answer depends on the server's data alone, never on where windows begin or on what was read before.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.monitoring import CHANGES, HOUR, Span
+from hearank.sources.prometheus import timelines
+from hearank.sources.prometheus.catalogue import ERROR_METRICS, ErrorMetric, Kind
+from hearank.sources.prometheus.scope import Scope, ranged
+
+_SECOND = timedelta(seconds=1)
+_LOOKBACK_GROWTH = 6
+
+
+def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFrame:
+    """The changes in a span, both ends included. Where a record begins, also what was set already."""
+    found = [CHANGES.to_frame()]
+    for metric in ERROR_METRICS:
+        if scope.having(metric.names):
+            found += _changes(scope, metric, (span[0], span[1] + _SECOND))
+            if begins_record and metric.kind is not Kind.WINDOWED:
+                found.append(_already_set(scope, metric, span[0]))
+    return pl.concat(found)
+
+
+def _changes(scope: Scope, metric: ErrorMetric, span: Span) -> Iterator[pl.DataFrame]:
+    start, end = span
+    queries = [_suspects(scope, metric, name, end - start) for name in scope.having(metric.names)]
+    suspects = pl.concat(scope.at(query, end) for query in queries)
+    heartbeats = [name for name in scope.heartbeats if name not in metric.names] if metric.signal == "xid" else []
+    for among in scope.matchers(suspects, (end - start + HOUR) / HOUR):
+        samples, beats = [], []
+        reach, read_from = timelines.CONTEXT, end
+        while True:
+            piece = (start - reach, read_from)
+            samples.append(scope.samples(scope.having(metric.names), among, piece, timelines.LABELS))
+            beats.append(scope.samples(heartbeats, among, piece))
+            rises = timelines.find_rises(metric, pl.concat(samples), pl.concat(beats), start, scope.server.lookback)
+            if reach >= scope.server.lookback or rises.get_column("certain").all():
+                break
+            # A GPU that is back from a silence is compared with its last sample before that silence.
+            reach, read_from = min(reach * _LOOKBACK_GROWTH, scope.server.lookback), piece[0]
+        yield timelines.as_changes(metric, rises.filter("rise"))
+
+
+def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:
+    """PromQL for the GPUs whose metric may have got worse. Too many only cost time."""
+    by, whole = scope.by_gpu("xid", "health_watch"), length + timelines.CONTEXT
+    is_set = f"max by {by} ({ranged('max', name, length)} > 0)"
+    if metric.kind is Kind.WINDOWED:
+        return is_set
+    clauses = [
+        f"{is_set} unless max by {by} ({ranged('count', name, timelines.CONTEXT, before=length)})",
+        f"max by {by} ({ranged('max', name, whole)} > 0) != min by {by} ({ranged('min', name, whole)})",
+    ]
+    if metric.signal == "xid":
+        # The series may have vanished and come back with the same value, as it does around a reboot.
+        gpu, own = scope.by_gpu(), f"sum by {by} ({ranged('count', name, whole)}) and {is_set}"
+        if others := [other for other in scope.heartbeats if other not in metric.names]:
+            beats = " or ".join(f"sum by {gpu} ({ranged('count', other, whole)})" for other in others)
+            clauses.append(f"({own}) < on {gpu} group_left() ({beats})")
+    return " or ".join(f"({clause})" for clause in clauses)
+
+
+def _already_set(scope: Scope, metric: ErrorMetric, start: datetime) -> pl.DataFrame:
+    by = scope.by_gpu(*timelines.LABELS)
+    levels = pl.concat(
+        scope.at(f"max by {by} ({ranged('last', name, timelines.CONTEXT)} > 0)", start, timelines.LABELS)
+        for name in scope.having(metric.names)
+    )
+    levels = timelines.plausible(metric, levels)
+    return timelines.as_changes(metric, levels.with_columns(since="time", dated=False))

@@ -1,0 +1,106 @@
+"""Hourly statistics of each host's telemetry. The server aggregates; raw samples are read only to drop garbage."""
+
+import polars as pl
+
+from hearank.core.monitoring import HOUR, STORED_TELEMETRY, Span
+from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, TelemetryMetric
+from hearank.sources.prometheus.scope import Scope, ranged
+
+# `square` is the mean of the squares, `kept` the share of readings that were plausible.
+_MOMENTS = pl.Schema(
+    {name: STORED_TELEMETRY[name] for name in ("host", "time", "mean", "min", "max", "rejected")}
+    | {"square": pl.Float64(), "kept": pl.Float64()}
+)
+_VALUE = pl.col("value")
+
+
+def read_telemetry(scope: Scope, span: Span, coverage: pl.DataFrame) -> pl.DataFrame:
+    """Statistics for the whole hours of a span. Every GPU of a host weighs the same, however many series it has."""
+    found = [STORED_TELEMETRY.to_frame()]
+    metrics = [metric for metric in TELEMETRY_METRICS if scope.having(metric.scales)]
+    split = bool(metrics) and _has_split_gpus(scope, span, [scope.having(one.scales)[0] for one in metrics[:2]])
+    for metric in metrics:
+        moments = pl.concat(_read(scope, span, metric, name, split) for name in scope.having(metric.scales))
+        # A host has two rows in the hour in which an upgrade renames a label or the metric.
+        hours = moments.group_by("host", "time").agg(
+            pl.mean("mean", "square", "kept"), pl.min("min"), pl.max("max"), pl.sum("rejected")
+        )
+        variance = pl.when(pl.col("max") > pl.col("min")).then(pl.col("square") - pl.col("mean") ** 2)
+        hours = hours.join(coverage, on=["host", "time"]).with_columns(
+            metric=pl.lit(metric.name),
+            std=pl.coalesce(variance, pl.col("mean") * 0).clip(lower_bound=0).sqrt(),
+            coverage=pl.col("coverage") * pl.col("kept"),
+        )
+        found.append(hours.select(list(STORED_TELEMETRY)))
+    return pl.concat(found)
+
+
+def _has_split_gpus(scope: Scope, span: Span, names: list[str]) -> bool:
+    """Whether pod, job, MIG or replica labels give any GPU several series. They apply to all metrics alike."""
+    series = (f"count by {scope.by_gpu()} ({ranged('count', name, span[1] - span[0])})" for name in names)
+    return not scope.at(" or ".join(f"count({count} > 1)" for count in series), span[1]).is_empty()
+
+
+def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, split: bool) -> pl.DataFrame:
+    hours = _aggregate(scope, span, name, split)
+    scale = metric.scales[name]
+    busy = hours.filter(pl.col("max").is_between(0, 100, closed="right")).get_column("max")
+    if name.endswith("_RATIO") and scale > 1 and 2 * (busy > 1).sum() > busy.len():
+        scale = 1  # DCGM 4.6 fills its new name for utilisation with a percentage
+    highest = metric.highest / scale
+    # One NaN makes the mean NaN, though it leaves the minimum and maximum alone.
+    sound = ((pl.col("min") >= 0) & (pl.col("max") <= highest) & pl.col("mean").is_finite()).fill_null(False)
+    hours = hours.with_columns(sound=sound.all().over("host", "time"), rejected=0, kept=1.0)
+    parts = [hours.filter("sound"), *_without_garbage(scope, span, name, hours.filter(~pl.col("sound")), highest)]
+    moments = pl.concat(part.select(list(_MOMENTS)).cast(_MOMENTS) for part in parts)
+    return moments.with_columns(pl.col("mean", "min", "max") * scale, pl.col("square") * scale**2)
+
+
+def _aggregate(scope: Scope, span: Span, name: str, split: bool) -> pl.DataFrame:
+    host, gpu = scope.by_host(), scope.by_gpu()
+    mean, count = ranged("avg", name, HOUR), ranged("count", name, HOUR)
+    square = f"({ranged('stdvar', name, HOUR)} + {mean} ^ 2)"
+    if split:
+        # Weighing a GPU's series by their samples is right both for copies and for pods that follow one another.
+        mean = f"sum by {gpu} ({ranged('sum', name, HOUR)}) / sum by {gpu} ({count})"
+        square = f"sum by {gpu} ({square} * {count}) / sum by {gpu} ({count})"
+    hours = scope.hourly(f"avg by {host} ({mean})", span).drop_nulls("host").rename({"value": "mean"})
+    others = {"square": f"avg by {host} ({square})"}
+    others |= {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
+    keys = ["host", "time", *(f"label.{label}" for label in scope.host_labels)]
+    for statistic, query in others.items():
+        values = scope.hourly(query, span).select(*keys, _VALUE.alias(statistic))
+        hours = hours.join(values, on=keys, how="left", nulls_equal=True)
+    return hours
+
+
+def _without_garbage(scope: Scope, span: Span, name: str, spoiled: pl.DataFrame, highest: float) -> list[pl.DataFrame]:
+    # A field that a GPU does not support is garbage throughout, often on a whole fleet. Counting it is enough.
+    hopeless = (pl.col("min").is_nan() | (pl.col("min") > highest)).fill_null(False).all().over("host", "time")
+    blank, mixed = spoiled.filter(hopeless).select("host", "time").unique(), spoiled.filter(~hopeless)
+    parts = []
+    if not blank.is_empty():
+        query = f"sum by {scope.by_host()} (max by {scope.by_gpu()} ({ranged('count', name, HOUR)}))"
+        counts = scope.hourly(query, span).join(blank, on=["host", "time"])
+        parts.append(counts.with_columns(rejected="value", kept=0, mean=None, square=None, min=None, max=None))
+    for (end,), hosts in mixed.group_by("time"):
+        for among in scope.matchers(hosts, 1, whole_hosts=True):
+            samples = scope.samples([name], among, (end - HOUR, end)).join(hosts, on="host", how="semi")
+            parts.append(_moments(samples, highest).with_columns(time=end))
+    return parts
+
+
+def _moments(samples: pl.DataFrame, highest: float) -> pl.DataFrame:
+    good = _VALUE.is_between(0, highest).fill_null(False)
+    values = _VALUE.filter(good)
+    gpus = samples.group_by("host", "gpu").agg(
+        mean=values.mean(),
+        square=(values**2).mean(),
+        min=values.min(),
+        max=values.max(),
+        kept=good.mean(),
+        rejected=pl.col("time").filter(~good).n_unique(),
+    )
+    return gpus.group_by("host").agg(
+        pl.mean("mean", "square", "kept"), pl.min("min"), pl.max("max"), pl.sum("rejected")
+    )

@@ -1,0 +1,144 @@
+"""Reading errors out of one metric's raw samples. Nothing here talks to a server."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.monitoring import CHANGES, HOUR, MAX_XID
+from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, HEALTH_FAIL, ErrorMetric, Kind
+
+LABELS = ("xid", "window_size_in_ms", "health_watch", "health_error_code")
+# How much is always read before a window. It must exceed the two spans below.
+CONTEXT = HOUR
+# A series has been cleared, and not merely missed, once it is absent this long from a GPU that reports.
+_CLEARED_AFTER = timedelta(minutes=30)
+# A code that was seen this recently is not new. Two exporters on one GPU would otherwise take turns for ever.
+_ECHO = timedelta(minutes=5)
+_DEFAULT_WINDOW_MS = 300_000
+
+_TIME, _VALUE = pl.col("time"), pl.col("value")
+
+
+def plausible(metric: ErrorMetric, samples: pl.DataFrame) -> pl.DataFrame:
+    """Samples that are readings, each with the `track` that it belongs to within its GPU: an Xid or a health watch."""
+    highest = MAX_XID if metric.kind in (Kind.LAST_CODE, Kind.STATUS) else BLANK - 1
+    usable = pl.col("host").is_not_null() & _VALUE.is_between(0, highest)
+    track = pl.lit("")
+    if metric.kind is Kind.STATUS:
+        track = pl.col("label.health_watch").fill_null("")
+    elif metric.kind in (Kind.WINDOWED, Kind.BORN_COUNTING):
+        track = pl.col("label.xid")
+        usable &= track.cast(pl.Int64, strict=False).is_between(1, MAX_XID)
+    return samples.filter(usable).with_columns(track=track)
+
+
+def find_rises(
+    metric: ErrorMetric, samples: pl.DataFrame, heartbeats: pl.DataFrame, start: datetime, lookback: timedelta
+) -> pl.DataFrame:
+    """Samples from `start` on that are a `rise`, or that are not `certain` until earlier samples have been read."""
+    points = _with_past(metric, samples, heartbeats, lookback)
+    seen, cleared, previous = pl.col("seen").is_not_null(), pl.col("cleared"), pl.col("previous")
+    reporting = pl.col("beat").is_not_null()
+    certain = seen | cleared
+    match metric.kind:
+        case Kind.LAST_CODE | Kind.STATUS:
+            same = pl.col("same")
+            rise = same.is_null() | ((_TIME - same > _ECHO) & (cleared | (pl.col("seen") > same)))
+            dated = reporting
+        case Kind.WINDOWED:
+            window = pl.col("label.window_size_in_ms").cast(pl.Int64, strict=False).fill_null(_DEFAULT_WINDOW_MS)
+            rise = ~seen | (previous < _VALUE) | ((_TIME - pl.col("seen")).dt.total_milliseconds() > window)
+            # A short window dates an Xid by itself, even in a GPU's first sample.
+            brief = window <= CONTEXT / timedelta(milliseconds=1)
+            dated, certain = reporting | brief, certain | brief
+        case Kind.BORN_COUNTING:
+            rise, dated = ~seen | cleared | (previous != _VALUE), reporting
+        case Kind.VOLATILE:
+            # A count that fell, but not to 0, has counted again since it restarted.
+            rise, dated, certain = ~seen | (previous != _VALUE), seen, seen
+        case Kind.LIFETIME:
+            # A stray 0 between two equal counts is no new error.
+            peak = _VALUE.rolling_max_by("time", CONTEXT, closed="left").over("unit")
+            rise, dated, certain = ~seen | (pl.max_horizontal(previous, peak) < _VALUE), seen, seen
+    since = pl.when(cleared | ~seen).then(pl.when(dated).then("beat")).otherwise("seen")
+    judged = points.with_columns(rise=rise, dated=dated, certain=certain, since=since)
+    return judged.filter(start <= _TIME, _VALUE > 0, pl.col("rise") | ~pl.col("certain"))
+
+
+def _with_past(
+    metric: ErrorMetric, samples: pl.DataFrame, heartbeats: pl.DataFrame, lookback: timedelta
+) -> pl.DataFrame:
+    """One row a GPU, track and time (and a level, where the value is a level), with what came before it.
+
+    `seen` and `previous` are the track's last sample, `same` its last with this value, and `beat` the GPU's last sign
+    of life. `cleared` says that the GPU reported for long without the track.
+    """
+    signs = pl.concat(frame.select("host", "gpu", "time") for frame in (samples, heartbeats)).drop_nulls().unique()
+    # A GPU stays the same GPU when its host is renamed. One that is on two hosts at once has no true UUID.
+    ambiguous = signs.filter(pl.struct("gpu", "time").is_duplicated() | (pl.col("gpu").str.len_chars() < 4))
+    in_host = pl.col("gpu").is_in(ambiguous.get_column("gpu").unique().implode())
+    unit = pl.when(in_host).then(pl.concat_str("host", "gpu", separator=" ")).otherwise("gpu")
+    beats = signs.select("time", unit=unit).unique().sort("time")
+
+    keys = ["unit", "track"]
+    is_level = metric.kind in (Kind.LAST_CODE, Kind.STATUS)
+    points = (
+        plausible(metric, samples)
+        .with_columns(unit=unit)
+        .sort("time", "value", "host", "label.health_error_code")
+        .unique([*keys, "time", "value"] if is_level else [*keys, "time"], keep="last", maintain_order=True)
+    )
+
+    def join(frame: pl.DataFrame, other: pl.DataFrame, on: str, by: list[str]) -> pl.DataFrame:
+        return frame.join_asof(
+            other,
+            left_on="time",
+            right_on=on,
+            by=by,
+            tolerance=lookback,
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+
+    # `resumed` is the GPU's first sign of life after a sample.
+    earlier = points.select(*keys, seen="time", previous="value").join_asof(
+        beats.rename({"time": "resumed"}),
+        left_on="seen",
+        right_on="resumed",
+        by="unit",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    points = join(points, earlier, "seen", keys)
+    points = join(points, beats.rename({"time": "beat"}), "beat", ["unit"])
+    first_beats = beats.group_by("unit").agg(first_beat=pl.min("time"))
+    without_since = pl.when(pl.col("seen").is_null()).then("first_beat").otherwise("resumed")
+    same = _TIME.shift().over(*keys, "value")
+    return points.join(first_beats, on="unit", maintain_order="left").with_columns(
+        same=pl.when(_TIME - same <= lookback).then(same),
+        cleared=(pl.col("beat") - without_since >= _CLEARED_AFTER).fill_null(False) & (metric.signal == "xid"),
+    )
+
+
+def as_changes(metric: ErrorMetric, rises: pl.DataFrame) -> pl.DataFrame:
+    signal, xid, category = pl.lit(metric.signal), pl.lit(0), pl.lit(None)
+    reading, value = pl.lit(metric.names[0]), _VALUE.cast(pl.Int64)
+    detail = pl.format("{}: {}", pl.lit(metric.about), value)
+    if metric.kind is Kind.LAST_CODE:
+        xid = value
+    elif metric.signal == "xid":
+        xid = pl.col("track")
+    elif metric.kind is Kind.STATUS:
+        signal = pl.when(_VALUE >= HEALTH_FAIL).then(pl.lit("health_fail")).otherwise(signal)
+        reading = pl.concat_str(reading, "track", separator=" ")
+        code = pl.col("label.health_error_code").fill_null("")
+        detail = pl.format("Health watch {} {}", "track", code).str.strip_chars()
+        category = pl.coalesce(
+            pl.when(_VALUE >= HEALTH_FAIL, text.str.contains(pattern)).then(pl.lit(name))
+            for text in (code, pl.col("track"))
+            for pattern, name in HEALTH_CATEGORIES.items()
+        )
+    changes = rises.with_columns(signal=signal, xid=xid, reading=reading, category=category, detail=detail)
+    first_in_slot = pl.struct("signal", "xid", "host", "gpu", "reading", _TIME.dt.truncate(metric.pace))
+    return changes.select(list(CHANGES)).cast(CHANGES).sort("time").filter(first_in_slot.is_first_distinct())

@@ -1,0 +1,138 @@
+"""Cutting time into windows, and reading one. A window needs only its server, so it can be read anywhere."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from hearank.core.errors import SourceError
+from hearank.core.monitoring import HEALTH_SCORES, HOUR, STORED_TELEMETRY, Batch, Span, floor_hour
+from hearank.core.times import DAY
+from hearank.settings.prometheus import ServerSettings
+from hearank.sources.prometheus.catalogue import KNOWN_NAMES, XID_COUNTS, XID_GAUGE
+from hearank.sources.prometheus.changes import read_changes
+from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.presence import as_coverage, as_gaps, as_sightings, read_presence
+from hearank.sources.prometheus.scope import Scope, ranged
+from hearank.sources.prometheus.telemetry import read_telemetry
+from hearank.sources.prometheus.timelines import CONTEXT
+
+REPEATS_INVISIBLE = (
+    "Only the last-code gauge shows Xids here, so a repeat of a GPU's last code is invisible. "
+    "`hearank doctor` says what to switch on."
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Windows of these sizes never straddle midnight, so each day's telemetry file is written few times.
+_WINDOW_HOURS = (96, 48, 24, 12, 6, 3, 2, 1)
+_GPU_HOURS_A_WINDOW = 250_000
+_GPUS_AN_ANSWER = 100_000
+_SIZE_PROBES = 4
+# VictoriaMetrics ignores the bounds of a longer look at its index.
+_LONGEST_LOOK = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Window:
+    server: ServerSettings
+    span: Span  # it starts on the hour
+    begins_record: bool  # the time just before it has not been read
+    halvings: int
+
+
+def find_oldest(client: Client, span: Span) -> datetime | None:
+    """About when the server's GPU metrics begin within the span, never later. None if it has none."""
+
+    def has_metrics(start: datetime, end: datetime) -> bool:
+        return not set(client.metric_names((start, end))).isdisjoint(KNOWN_NAMES)
+
+    for start, end in _cut(span, _LONGEST_LOOK):
+        if has_metrics(start, end):
+            while end - start > HOUR:
+                middle = start + (end - start) / 2
+                start, end = (start, middle) if has_metrics(start, middle) else (middle, end)
+            return floor_hour(start)
+    return None
+
+
+def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) -> list[Window]:
+    """Windows that cover the spans, sized so that each needs about the same memory whatever the fleet's size."""
+    if not spans:
+        return []
+    gpus = _count_gpus(client, (spans[0][0], spans[-1][1]))
+    fitting = next((hours for hours in _WINDOW_HOURS if hours * gpus <= _GPU_HOURS_A_WINDOW), 1) if gpus else 24
+    hours = client.server.window // HOUR if client.server.window else fitting
+    halvings = math.ceil(math.log2(max(1, gpus / _GPUS_AN_ANSWER)))
+    windows = []
+    for start, end in spans:
+        follows = any(first < start <= last for first, last in read)
+        for piece in _cut((floor_hour(start), end), hours * HOUR):
+            windows.append(Window(client.server, piece, piece[0] <= start and not follows, halvings))
+    return windows
+
+
+def read_window(window: Window) -> Batch:
+    server, (start, end) = window.server, window.span
+    whole_hours = (start, floor_hour(end))
+    with Client(server) as client:
+        scope = Scope(client, (start - CONTEXT, end), window.halvings)
+        everything = read_presence(scope, window.span)
+        presence = everything.drop_nulls("host")
+        notes = []
+        if presence.height < everything.height:
+            problem = f"GPU series on {server.url} have no host label ({' or '.join(scope.host_labels)})"
+            if presence.is_empty():
+                raise SourceError(f"The {problem}. Set `host_label`; `hearank doctor` lists the labels that they have.")
+            notes.append(f"Some {problem}, and were left out. Check `host_label`.")
+        if scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS):
+            notes.append(REPEATS_INVISIBLE)
+        telemetry = STORED_TELEMETRY.to_frame()
+        if server.telemetry and whole_hours[1] > start and not presence.is_empty():
+            telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
+        return Batch(
+            span=window.span,
+            changes=read_changes(scope, window.span, begins_record=window.begins_record),
+            sightings=as_sightings(presence, server.metadata),
+            gaps=as_gaps(presence, whole_hours),
+            telemetry=telemetry,
+            health_scores=_read_health_scores(scope, window.span),
+            notes=tuple(notes),
+        )
+
+
+def _read_health_scores(scope: Scope, span: Span) -> pl.DataFrame:
+    server = scope.server
+    first = span[0] + (_EPOCH - span[0]) % server.health_every
+    if not server.health_query or first > span[1]:
+        return HEALTH_SCORES.to_frame()
+    try:
+        points = scope.frame(scope.client.steps(server.health_query, first, span[1], server.health_every))
+    except SourceError as error:
+        raise SourceError(f"`health_query` failed: {error}") from error
+    if points.get_column("host").has_nulls():
+        labels = " or ".join(scope.host_labels)
+        raise SourceError(f"`health_query` gives a series with no host label. Make it keep {labels}.")
+    risk = pl.col("value") * (1 if server.health_higher_is == "riskier" else -1)
+    return points.filter(risk.is_finite()).group_by("host", "time").agg(score=risk.max())
+
+
+def _count_gpus(client: Client, span: Span) -> int:
+    """The most GPU series at a few times across the span."""
+    start, end = span
+    times = {start + (end - start) * probe / _SIZE_PROBES for probe in range(1, _SIZE_PROBES + 1)}
+    counts = [0.0]
+    for time in times if end - start > DAY else [end]:
+        scope = Scope(client, (time - HOUR, time))
+        counts += [scope.at(f"count({ranged('last', name, HOUR)})", time)["value"].sum() for name in scope.heartbeats]
+    return int(max(counts))
+
+
+def _cut(span: Span, size: timedelta) -> Iterator[Span]:
+    """Pieces that end on multiples of `size`."""
+    start, end = span
+    while start < end:
+        stop = min(end, start + size - (start - _EPOCH) % size)
+        yield start, stop
+        start = stop
