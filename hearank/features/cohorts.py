@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hearank.features.fleet import Fleet
-from hearank.features.shrinkage import Floats, joint_effects
+from hearank.features.shrinkage import Floats, joint_effects, totals
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import DAY
 
@@ -25,6 +25,8 @@ INSTALLED = "installed"  # a cohort that every fleet has: hardware installed in 
 _PRIOR_HOST_DAYS = 250
 # How many failures it takes to half believe that a host, a rack or this month differs from what was expected.
 _HOST_PRIOR, _RACK_PRIOR, _TREND_PRIOR = 1.5, 2.0, 10.0
+
+_LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
 
 Integers = NDArray[np.int64]
 
@@ -39,15 +41,25 @@ class _Record:
     levels: dict[str, Integers]
     incident_time: Floats
     incident_spell: Integers
+    outage_since: Floats
+    outage_until: Floats
+    outage_spell: Integers
 
     def seen_at(self, now: float, half_life: float) -> tuple[Floats, Floats]:
-        """Each spell's incidents and days in service before `now`, with both fading alike."""
+        """Each spell's incidents and days up before `now`, with both fading alike."""
         speed = math.log(2) / half_life
-        length = (np.minimum(self.until, now) - self.since).clip(0)
-        exposure = np.exp(-speed * (now - self.until).clip(0)) * -np.expm1(-speed * length) / speed
+
+        def faded_days(since: Floats, until: Floats) -> Floats:
+            length = (np.minimum(until, now) - since).clip(0)
+            days: Floats = np.exp(-speed * (now - until).clip(0)) * -np.expm1(-speed * length) / speed
+            return days
+
+        served = faded_days(self.since, self.until)
+        down = totals(self.outage_spell, faded_days(self.outage_since, self.outage_until), len(served))
+        exposure = np.maximum(served - down, _LEAST_UPTIME * served)
         past = self.incident_time < now
         faded = np.exp(-speed * (now - self.incident_time[past]))
-        return np.bincount(self.incident_spell[past], faded, len(exposure)) * (exposure > 0), exposure
+        return totals(self.incident_spell[past], faded, len(exposure)) * (exposure > 0), exposure
 
 
 def cohorts(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
@@ -70,6 +82,11 @@ def _record(fleet: Fleet, spec: FeatureSpec) -> _Record:
         until=pl.min_horizontal(pl.col("until").fill_null(0), pl.col("time").shift(-1).over("key")),
         **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()},
     )
+    outages = fleet.failures.events.select(
+        pl.col("spell").cast(pl.Int64),
+        since=pl.max_horizontal("time", pl.col("over").cum_max().shift().over("key")),  # so that none overlap
+        until=pl.min_horizontal("over", pl.lit(spells["until"]).gather("spell")),
+    ).filter(pl.col("until") > pl.col("since") + 1)
     return _Record(
         since=spells["since"].to_numpy() / DAY,
         until=spells["until"].to_numpy() / DAY * (not incidents.is_empty()),
@@ -77,6 +94,9 @@ def _record(fleet: Fleet, spec: FeatureSpec) -> _Record:
         levels={name: spells[name].to_numpy() for name in fields},
         incident_time=incidents["time"].to_numpy() / DAY,
         incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
+        outage_since=outages["since"].to_numpy() / DAY,
+        outage_until=outages["until"].to_numpy() / DAY,
+        outage_spell=outages["spell"].to_numpy(),
     )
 
 
@@ -110,4 +130,4 @@ def _neighbours(record: _Record, now: float, rate: Floats) -> Floats:
 
 
 def _total_by(group: Integers, amount: Floats) -> Floats:
-    return np.bincount(group, amount)[group].astype(np.float64, copy=False)
+    return totals(group, amount)[group]

@@ -12,7 +12,10 @@ UNSWAPPED_HALF_LIVES = (2, 16)
 EVIDENCE_HALF_LIVES = (30, 120)
 
 _TOGETHER_SECONDS = 900
+_USUAL_SECONDS = 30 * DAY
 _NEW_EPISODE_SECONDS = 2 * DAY
+_BLIP_SECONDS = 900  # an outage that clears sooner needed no repair
+_OVERHAUL_SECONDS = 10 * DAY  # one that lasts longer probably ended in new parts
 
 
 def decay(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
@@ -33,6 +36,8 @@ def decay(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             for days in EVIDENCE_HALF_LIVES
         },
         last_repair_hours=failures.value((back - started) * 24 / DAY, LAST),
+        last_was_blip=failures.value(_is_blip(back - started), LAST),
+        last_was_overhaul=failures.value(back - started > _OVERHAUL_SECONDS, LAST),
         **{f"last_was.{name}": failures.value(pl.col("category") == name, LAST) for name in spec.categories},
     )
 
@@ -47,12 +52,22 @@ def _evidence(fleet: Fleet) -> Timeline:
     incidents = fleet.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )
-    starts, time = pl.col("time").sort(), pl.col("time")
-    company = starts.search_sorted(time + _TOGETHER_SECONDS, "right") - starts.search_sorted(
-        time - _TOGETHER_SECONDS, "left"
-    )
+    time = pl.col("time")
+    starts = time.sort()
+
+    def within(before: int, after: int) -> pl.Expr:
+        return starts.search_sorted(time + after, "right") - starts.search_sorted(time - before, "left")
+
+    # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a crowd.
+    by_chance = (within(_USUAL_SECONDS, 0) - within(_TOGETHER_SECONDS, 0)) * (2 * _TOGETHER_SECONDS / _USUAL_SECONDS)
+    company = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
     # An incident's company is known only once the window has passed, so it counts from then.
     weighted = incidents.select(
         KEY, time=time + _TOGETHER_SECONDS, alone=1 / company, episodes=pl.col("fresh") / company
     )
     return Timeline.of(weighted, fleet.hosts.height)
+
+
+def _is_blip(outage: pl.Expr) -> pl.Expr:
+    """An outage of a second or less is a failure whose length no one recorded, which is another matter."""
+    return outage.is_between(2, _BLIP_SECONDS)

@@ -21,15 +21,19 @@ def joint_effects(levels: Sequence[NDArray[np.int64]], failures: Floats, exposur
     The fields are fitted in turn, each given the others, so a lot that happens to sit in hot racks is not blamed.
     """
     effects = [np.ones(len(exposure)) for _ in levels]
-    observed = [np.bincount(level, failures) for level in levels]
+    observed = [totals(level, failures) for level in levels]
     expected = exposure.copy()
     for _ in range(_SWEEPS if failures.any() else 0):
         for field, level in enumerate(levels):
             expected /= effects[field]
-            by_cohort = np.bincount(level, expected)
+            by_cohort = totals(level, expected)
             effects[field] = shrunk_ratios(observed[field], by_cohort * failures.sum() / by_cohort.sum())[level]
             expected *= effects[field]
     return effects
+
+
+def totals(group: NDArray[np.int64], amount: Floats, groups: int = 0) -> Floats:
+    return np.bincount(group, amount, groups).astype(np.float64, copy=False)
 
 
 def shrunk_ratios(observed: Floats, expected: Floats) -> Floats:

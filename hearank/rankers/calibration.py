@@ -45,8 +45,6 @@ class Calibration:
         slope, level = minimize(loss_and_gradient, mean, jac=True, bounds=[(1e-3, None), (None, None)]).x.tolist()
         return cls(slope / scale, level - slope / scale * pivot)
 
-    def log_odds(self, scores: Scores) -> Scores:
-        return self.slope * scores + self.intercept
-
     def probability(self, scores: Scores) -> Scores:
-        return np.clip(expit(self.log_odds(scores)), _LIMIT, 1 - _LIMIT)
+        probability: Scores = expit(self.slope * scores + self.intercept)
+        return probability.clip(_LIMIT, 1 - _LIMIT)

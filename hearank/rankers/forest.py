@@ -32,11 +32,12 @@ class SurvivalForest:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        def fit_with(some: pl.DataFrame, leaf_size: int) -> Self:
-            encoder = Encoder.fit(some)
-            return cls(encoder, list(map(_as_arrays, grow(encoder, some, leaf_size, settings.seed).estimators_)))
+        return tuned(lambda some, size: cls.of(some, size, settings.seed), _LEAF_SIZES, rows, settings)
 
-        return tuned(fit_with, _LEAF_SIZES, rows, settings)
+    @classmethod
+    def of(cls, rows: pl.DataFrame, leaf_size: int, seed: int) -> Self:
+        encoder = Encoder.fit(rows)
+        return cls(encoder, list(map(_as_arrays, grow(encoder, rows, leaf_size, seed).estimators_)))
 
     def score(self, rows: pl.DataFrame) -> Scores:
         """The log of the mean cumulative hazard at the horizon."""

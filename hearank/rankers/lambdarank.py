@@ -33,7 +33,8 @@ class LambdaRank:
         leaves, rounds = _LEAVES[0], _ROUNDS[0]
         if parts := validation_split(rows, settings):
             earlier, later = parts
-            numbers, aucs = encoder.numbers(later), {}
+            numbers = encoder.numbers(later)
+            aucs: dict[tuple[int, int], float] = {}
             for size in _LEAVES:
                 booster = _boost(encoder, earlier, size, max(_ROUNDS), settings.seed)
                 aucs |= {(size, length): mean_auc(later, _predict(booster, numbers, length)) for length in _ROUNDS}

@@ -35,11 +35,12 @@ class Linear(StoredAsJson, ABC):
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        def fit_with(some: pl.DataFrame, penalty: float) -> Self:
-            encoder = Encoder.fit(some)
-            return cls(encoder, cls.solve(encoder.numbers(some).astype(np.float64), some, penalty).tolist())
+        return tuned(cls._fit_with, cls.penalties, rows, settings)
 
-        return tuned(fit_with, cls.penalties, rows, settings)
+    @classmethod
+    def _fit_with(cls, rows: pl.DataFrame, penalty: float) -> Self:
+        encoder = Encoder.fit(rows)
+        return cls(encoder, cls.solve(encoder.numbers(rows).astype(np.float64), rows, penalty).tolist())
 
     def score(self, rows: pl.DataFrame) -> Scores:
         # Not a matrix product, whose rounding varies with the row's position and would break ties.

@@ -76,7 +76,7 @@ class TrainingSet:
         fleet, spec = Fleet.of(known), choose_spec(known, groups)
         rows = add_features(fleet, training_queries(fleet, training_dates(known, as_of, settings), settings), spec)
         learn, held_out = split_at(rows, _first_held_out(rows, settings), settings.horizon_days)
-        return cls(spec, learn, held_out, round(learn["failed"].sum() * settings.failures_per_row))
+        return cls(spec, learn, held_out, round(learn.filter("failed").height * settings.failures_per_row))
 
 
 def groups_for(names: Sequence[str], settings: TrainingSettings) -> list[str]:

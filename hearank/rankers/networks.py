@@ -37,7 +37,7 @@ class Examples(NamedTuple):
         return cls._make((*inputs, *floats, torch.tensor(rows["now"].to_numpy())))
 
     def take(self, index: Tensor) -> "Examples":
-        return self._make(tensor[index] for tensor in self)
+        return Examples(*(tensor[index] for tensor in self))
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def train(
     @torch.no_grad()
     def check_loss(examples: Examples) -> float:
         network.eval()
-        parts = examples.date.argsort(stable=True).split(_ROWS_AT_ONCE)
+        parts = torch.split(examples.date.argsort(stable=True), _ROWS_AT_ONCE)
         return sum(float(batch_loss(examples.take(part))) * len(part) for part in parts)
 
     best, best_epoch, best_weights = np.inf, 0, copy.deepcopy(network.state_dict())
@@ -113,14 +113,14 @@ def run(network: nn.Module, encoder: Encoder, rows: pl.DataFrame) -> Scores:
     exact = copy.deepcopy(network).double().eval()
     numbers, codes = torch.from_numpy(encoder.numbers(rows)), torch.from_numpy(encoder.codes(rows))
     with repeatable(0):
-        batches = zip(numbers.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True)
+        batches = zip(torch.split(numbers, _ROWS_AT_ONCE), torch.split(codes, _ROWS_AT_ONCE), strict=True)
         return torch.cat([exact(some.double(), coded) for some, coded in batches]).numpy().round(9)
 
 
 def _batches(examples: Examples, size: int, *, by_date: bool) -> tuple[Tensor, ...]:
     order = torch.randperm(len(examples.date))
     if by_date:
-        runs = order[examples.date[order].argsort(stable=True)].split(_RUN_LENGTH)
+        runs = torch.split(order[examples.date[order].argsort(stable=True)], _RUN_LENGTH)
         order = torch.cat([runs[index] for index in torch.randperm(len(runs))])
     # Even sizes, since batch norm cannot take a last batch of one row.
     return order.tensor_split(max(1, len(order) // size))

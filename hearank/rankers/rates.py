@@ -23,13 +23,14 @@ from hearank.settings.ranking import TrainingSettings
 class Prior(NamedTuple):
     mean: float
     deviation: float
+    least: float = -np.inf
 
 
 # A name that ends in a dot stands for every feature that begins so.
 _SLOW = {
     "cohorts.trend": Prior(0.5, 0.3),
-    "cohorts.hardware": Prior(0.3, 0.3),
-    "cohorts.host": Prior(0.3, 0.3),
+    "cohorts.hardware": Prior(0.1, 0.3, least=0),
+    "cohorts.host": Prior(0.3, 0.1, least=0),
     "cohorts.neighbours": Prior(0.2, 0.3),
     "cohorts.installed": Prior(0, 0.2),
     "cohorts.field.": Prior(0, 0.15),
@@ -44,13 +45,17 @@ _FADING = {
         "decay.unswapped_16d": 0.01,
         "decay.count_8d": 0.03,
         "decay.episodes_30d": 0.02,
-        "decay.alone_120d": 0.004,
         "signs.count_4d": 0.01,
         "signs.count_30d": 0.003,
     }.items()
 }
-_TRAITS = {"decay.last_was.": Prior(0, 0.3)}
+_TRAITS = {
+    "decay.last_was.": Prior(0, 0.3),
+    "decay.last_was_blip": Prior(0, 0.5),
+    "decay.last_was_overhaul": Prior(0, 0.5),
+}
 _LEVELS = Prior(0, 0.5), Prior(0, 1.0)  # of the slow rate and of the fading rates
+_REACH = 12  # how many deviations a coefficient may stray from its prior
 _FALLBACK_DAILY_RATE = 0.004  # for a model fitted without the cohort features, as in an ablation
 
 
@@ -86,11 +91,11 @@ class Rates(StoredAsJson):
             _matching(_FADING, names),
             {"level": _LEVELS[1], **_matching(_TRAITS, names)},
         ]
-        found, deviation = np.array([prior for part in priors for prior in part.values()]).T
+        found, deviation, least = np.array([prior for part in priors for prior in part.values()]).T
         if rows.height:
             design = _design(rows, settings.horizon_days, *map(list, priors))
             weight = rows["weight"].to_numpy() * evidence_weights(rows, settings)
-            found = _most_probable(design, rows["failed"].to_numpy(), weight, found, deviation)
+            found = _most_probable(design, rows["failed"].to_numpy(), weight, found, deviation, least)
         values = iter(found.tolist())
         return cls(settings.horizon_days, *({name: next(values) for name in part} for part in priors))
 
@@ -135,7 +140,9 @@ def _design(rows: pl.DataFrame, horizon_days: int, slow: list[str], fading: list
     return _Design(daily + np.log(horizon_days), matrix(slow), faded, matrix(traits))
 
 
-def _most_probable(design: _Design, failed: Scores, weight: Scores, mean: Scores, deviation: Scores) -> Scores:
+def _most_probable(
+    design: _Design, failed: Scores, weight: Scores, mean: Scores, deviation: Scores, least: Scores
+) -> Scores:
     def loss_and_gradient(standardised: Scores) -> tuple[float, Scores]:
         slow, sizes, factor = design.parts(mean + deviation * standardised)
         faded = sizes @ design.fading * factor
@@ -145,11 +152,10 @@ def _most_probable(design: _Design, failed: Scores, weight: Scores, mean: Scores
         gradient = np.r_[
             design.slow @ (slope * slow), sizes * (design.fading @ (slope * factor)), design.traits @ (slope * faded)
         ]
-        return loss + standardised @ standardised / 2, deviation * gradient + standardised
+        return float(loss + standardised @ standardised / 2), deviation * gradient + standardised
 
-    result = minimize(
-        loss_and_gradient, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=[(-12, 12)] * len(mean)
-    )
+    bounds = [(max(lowest, -_REACH), _REACH) for lowest in (least - mean) / deviation]
+    result = minimize(loss_and_gradient, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds)
     found: Scores = mean + deviation * result.x
     return found
 
