@@ -1,0 +1,50 @@
+import logging
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from hearank.cli.options import TIME, common_options
+from hearank.core.times import now
+
+log = logging.getLogger(__name__)
+
+
+@click.command("simulate")
+@click.option("--hosts", type=click.IntRange(1, 1_000_000), default=400, show_default=True)
+@click.option("--days", type=click.IntRange(1), default=365, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--end", type=TIME, help="When the record stops.  [default: today's 00:00 UTC]")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder to write to.")
+@click.option("--series", is_flag=True, help="Also write dcgm.om, the exporter's series for promtool to backfill.")
+@click.option(
+    "--series-days", type=click.IntRange(1, 36_500), default=2, show_default=True, help="How many of the last days."
+)
+@click.option("--logs", is_flag=True, help="Also write kernel.log.")
+@common_options
+def command(
+    hosts: int, days: int, seed: int, end: datetime | None, out: Path, series: bool, series_days: int, logs: bool
+) -> None:
+    """Write a simulated fleet's hosts.csv and failures.csv.
+
+    \b
+    Example:
+      hearank simulate --hosts 1000 --days 730 --seed 1 --out fleet
+    """
+    from hearank.simulation import files
+    from hearank.simulation.fleet import Scenario, simulate
+
+    fleet = simulate(Scenario(hosts, days, seed), end or now().replace(hour=0, minute=0, second=0))
+    if series:
+        files.write_series(fleet, out / "dcgm.om", series_days)
+    if logs:
+        files.write_kernel_log(fleet, out / "kernel.log")
+    files.write_tables(fleet, out)
+    log.info(
+        "Simulated %d failures on %d hosts, %s to %s, in %s.",
+        fleet.failures.height,
+        hosts,
+        fleet.start.date(),
+        fleet.end.date(),
+        out,
+    )
