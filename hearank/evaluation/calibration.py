@@ -1,0 +1,41 @@
+"""Whether probabilities can be taken at their word. Rows have `as_of`, `probability`, `failed` and perhaps `weight`."""
+
+import polars as pl
+
+_RISK, _FAILED, _WEIGHT = pl.col("probability"), pl.col("failed"), pl.col("weight")
+
+
+def calibration_summary(rows: pl.DataFrame) -> dict[str, float]:
+    """The Brier score, and failures expected and observed: in the fleet, and in each date's top 5%."""
+    rows = _with_place(rows, "as_of")
+    # A group of ties that straddles the line counts in proportion.
+    in_top = _WEIGHT * ((0.05 - pl.col("above")) / pl.col("tied")).clip(0, 1)
+    figures = rows.select(
+        brier=((_RISK - _FAILED) ** 2 * _WEIGHT).sum() / _WEIGHT.sum(),
+        expected=(_RISK * _WEIGHT).sum(),
+        observed=(_FAILED * _WEIGHT).sum(),
+        expected_top=(_RISK * in_top).sum(),
+        observed_top=(_FAILED * in_top).sum(),
+    )
+    return figures.row(0, named=True)
+
+
+def calibration_by_decile(rows: pl.DataFrame) -> pl.DataFrame:
+    """Mean probability beside the share that failed. Decile 10 is the riskiest; ties stay together."""
+    middle = pl.col("above") + pl.col("tied") / 2
+    return (
+        _with_place(rows.with_columns(everything=0), "everything")
+        .group_by(decile=10 - (middle * 10).floor().cast(pl.Int64))
+        .agg(rows=_WEIGHT.sum(), expected=(_RISK * _WEIGHT).sum(), observed=(_FAILED * _WEIGHT).sum())
+        .with_columns(predicted=pl.col("expected") / pl.col("rows"), failed=pl.col("observed") / pl.col("rows"))
+        .sort("decile")
+    )
+
+
+def _with_place(rows: pl.DataFrame, within: str) -> pl.DataFrame:
+    """Add the shares of the row's group that are riskier than it (`above`) and as risky (`tied`)."""
+    rows = rows if "weight" in rows else rows.with_columns(weight=1.0)
+    ties = rows.group_by(within, _RISK).agg(tied=_WEIGHT.sum()).sort(within, _RISK, descending=True)
+    ties = ties.with_columns(pl.col("tied") / pl.sum("tied").over(within))
+    ties = ties.with_columns(above=pl.col("tied").cum_sum().over(within) - pl.col("tied"))
+    return rows.join(ties, on=[within, "probability"], maintain_order="left")

@@ -1,0 +1,89 @@
+"""Noticing that the fleet is no longer the one that a model was trained on."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+from scipy.special import pdtr, pdtrc
+
+from hearank.core.records import METADATA_PREFIX, metadata_columns
+from hearank.core.risk_list import RiskList
+from hearank.features.fleet import Fleet
+from hearank.features.labels import add_labels
+from hearank.features.spec import FeatureSpec
+from hearank.features.table import add_features
+
+_FIELD = "metadata.field."
+_MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows
+_NEW_SHARE = 0.05
+_RATE_FACTOR = 2.0
+_CALIBRATION_FACTOR = 1.5
+_CHANCE = 0.001
+# For each feature: its slow form, its fast form, and the second over the first while nothing changes.
+_RATES = {
+    "Incidents": ("recurrence.count_30d", "recurrence.count_7d", 7 / 30),
+    "Warning signs": ("signs.count_30d", "signs.count_4d", 4 / 30),
+}
+
+
+def fleet_profile(fleet: Fleet, as_of: datetime) -> dict[str, Any]:
+    """What `feature_drift` later compares with, ready for JSON."""
+    rows = _features(fleet, as_of)
+    values = {
+        name: sorted(rows.get_column(name).drop_nulls().unique()) for name in rows.columns if name.startswith(_FIELD)
+    }
+    return {
+        "means": {slow: rows[slow].mean() or 0.0 for slow, _, _ in _RATES.values()},
+        "values": {name: seen for name, seen in values.items() if len(seen) <= _MAX_VALUES},
+    }
+
+
+def feature_drift(profile: Mapping[str, Any], fleet: Fleet, as_of: datetime) -> list[str]:
+    rows, findings = _features(fleet, as_of), []
+    for what, (slow, fast, scale) in _RATES.items():
+        expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
+        if _differs(observed, expected, _RATE_FACTOR):
+            findings.append(
+                f"{what} have drifted: {observed:,.0f} lately, against {expected:,.0f} at the rate in training."
+            )
+    for name, seen in profile["values"].items():
+        new = (
+            rows.select(pl.col(name).cast(pl.String)).filter(~pl.col(name).is_in(seen))
+            if name in rows
+            else rows.clear()
+        )
+        if new.height > _NEW_SHARE * rows.height:
+            findings.append(
+                f"The fleet has drifted: {new.height / rows.height:.0%} of hosts have a {name.removeprefix(_FIELD)} "
+                f"that the model has not seen, such as {new.get_column(name).mode().sort()[0]}."
+            )
+    return findings
+
+
+def calibration_drift(past: RiskList, fleet: Fleet, target: Sequence[str]) -> list[str]:
+    """Check a list whose horizon has passed against what happened."""
+    outcomes = add_labels(fleet, fleet.queries([past.as_of]), past.horizon_days, target).select(
+        *fleet.names(), "failed"
+    )
+    expected, observed = past.ranked.join(outcomes, on="host").select(pl.sum("probability"), pl.sum("failed")).row(0)
+    if not _differs(observed, expected, _CALIBRATION_FACTOR):
+        return []
+    return [
+        f"Calibration has drifted: the list of {past.as_of.date()} expected {expected:,.0f} hosts to fail, "
+        f"and {observed:,} did."
+    ]
+
+
+def _features(fleet: Fleet, as_of: datetime) -> pl.DataFrame:
+    # Every field, since one that was constant in training, such as the GPU model, is the likeliest to matter.
+    fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(fleet.history.spells)]
+    return add_features(fleet, fleet.queries([as_of]), FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
+
+
+def _differs(observed: float, expected: float, factor: float) -> bool:
+    """By enough to matter, and by more than a Poisson count would by chance."""
+    expected = max(expected, 1)
+    if observed > factor * expected:
+        return bool(pdtrc(observed - 1, expected) < _CHANCE)
+    return observed < expected / factor and bool(pdtr(observed, expected) < _CHANCE)

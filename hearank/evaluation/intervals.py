@@ -1,0 +1,53 @@
+"""95% intervals for figures over dates, by a block bootstrap.
+
+Neighbouring dates share failures, since their horizons overlap, so dates are drawn in runs and never singly.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from hearank.core.capture import Floats
+
+_DRAWS = 2000
+_HORIZONS_A_BLOCK = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None = None  # None where the dates are too few for an interval
+    high: float | None = None
+
+    def side_of(self, reference: float) -> int:
+        """1 if surely above `reference`, -1 if surely below, and 0 if it can't be told."""
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > reference) - (self.high < reference)
+
+    def __format__(self, spec: str) -> str:
+        interval = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"
+        return f"{self.value:{spec}}{interval}"
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    draws: NDArray[np.int64]  # a row of dates' positions for each draw
+    blocks: float
+
+    @classmethod
+    def over(cls, dates: int, step_days: float, horizon_days: int) -> Self:
+        length = math.ceil(_HORIZONS_A_BLOCK * horizon_days / step_days)
+        starts = np.random.default_rng(0).integers(dates, size=(_DRAWS, math.ceil(dates / length), 1))
+        return cls((starts + np.arange(length)).reshape(_DRAWS, -1)[:, :dates] % dates, dates / length)
+
+    def estimate(self, value: float, drawn: Floats, least: float = 0, most: float = 1) -> Estimate:
+        if self.blocks < 2:
+            return Estimate(value)
+        # Percentiles of the draws are too narrow with few blocks, so their spread is widened by Student's t.
+        margin = float(stdtrit(self.blocks - 1, 0.975) * drawn.std() * math.sqrt(self.blocks / (self.blocks - 1)))
+        return Estimate(value, max(least, value - margin), min(most, value + margin))
