@@ -33,6 +33,7 @@ class TrainingSettings(Section):
 
 class ListSettings(Section):
     valid_for: Duration = Field(timedelta(hours=36), description="A list is stale this long after its as-of time.")
+    percent: float = Field(5, gt=0, le=100, description="The share of the fleet that the published files hold.")
     directory: ConfigPath | None = Field(
         None, description="Where lists are published as JSON and CSV. By default, `published` in the store."
     )

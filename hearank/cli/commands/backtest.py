@@ -1,0 +1,61 @@
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
+from hearank.cli.views import show_backtest
+
+_DAYS = click.IntRange(1, 36_500)
+
+
+@click.command("backtest")
+@click.option("--from", "start", type=TIME, help="The first as-of time.  [default: halfway through the record]")
+@click.option("--to", "end", type=TIME, help="The last.  [default: the last whose horizon is on record]")
+@click.option("--step-days", type=_DAYS, default=7, show_default=True, help="Days between lists.")
+@click.option("--retrain-days", type=_DAYS, default=91, show_default=True, help="Days between trainings.")
+@click.option(
+    "--rankers", metavar="A,B", help="`count` is always compared too.  [default: default,mlp,lightgbm,cox,count]"
+)
+@click.option(
+    "--scores", type=click.Path(dir_okay=False, path_type=Path), help="Write every score to this Parquet file."
+)
+@dask_option
+@format_option()
+@common_options
+def command(
+    start: datetime | None,
+    end: datetime | None,
+    step_days: int,
+    retrain_days: int,
+    rankers: str | None,
+    scores: Path | None,
+    dask: str | None,
+    output: str,
+) -> None:
+    """Compare rankers on the past, each knowing only what came before.
+
+    \b
+    Examples:
+      hearank backtest --rankers default,decayed-count
+      hearank backtest --from 2024-08-01 --to 2025-03-06 --step-days 1 --retrain-days 28
+    """
+    from hearank.core.executors import open_executor
+    from hearank.jobs.backtest import USUAL_RANKERS, backtest
+
+    store, settings = open_store(), read_settings()
+    names = [name.strip() for name in (rankers or "").split(",") if name.strip()] or USUAL_RANKERS
+    with open_executor(dask) as executor:
+        result = backtest(
+            store,
+            settings,
+            start=start,
+            end=end,
+            step_days=step_days,
+            retrain_days=retrain_days,
+            rankers=names,
+            executor=executor,
+        )
+    show_backtest(result, output)
+    if scores:
+        result.write_scores(scores)

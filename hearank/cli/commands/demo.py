@@ -1,0 +1,30 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from hearank.cli.options import common_options
+from hearank.cli.views import show_backtest, show_hosts
+from hearank.core.times import now
+
+
+@click.command("demo")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="hearank-demo",
+    show_default=True,
+    help="The demo's own store.",
+)
+@common_options
+def command(out: Path) -> None:
+    """Run the whole job on a simulated fleet.
+
+    It reads no configuration, and never touches your store.
+    """
+    from hearank.jobs.demo import run_demo
+
+    risks, backtest = run_demo(out, now().replace(hour=0, minute=0, second=0))
+    show_hosts(risks, risks.top(5), risks.down, notes=[""])
+    show_backtest(backtest, "table", brief=True)
+    click.echo(f"Next, try: hearank --store {shlex.quote(str(out))} explain {risks.hosts['host'][0]}")

@@ -1,0 +1,125 @@
+import logging
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from hearank.cli.options import common_options, format_option, open_store
+from hearank.cli.output import show
+from hearank.core.errors import NotEnoughDataError
+from hearank.core.text import count_of
+
+if TYPE_CHECKING:
+    from hearank.store.models import ModelInfo
+
+log = logging.getLogger(__name__)
+
+
+@click.group("models", invoke_without_command=True)
+@format_option()
+@common_options
+@click.pass_context
+def command(ctx: click.Context, output: str) -> None:
+    """List, show, pin and roll back model versions.
+
+    \b
+    Examples:
+      hearank models
+      hearank models show 20250115-default-1a2b3c4d
+      hearank models rollback
+    """
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_, output=output)
+
+
+@command.command("list")
+@format_option()
+@common_options
+def list_(output: str) -> None:
+    """List the versions, newest first."""
+    from hearank.store import models
+
+    store = open_store()
+    serving = models.serving_or_none(store)
+    status = {serving.id: "pinned" if serving.id == models.pinned_model(store) else "serving"} if serving else {}
+    rows = [
+        {
+            "id": info.id,
+            "status": status.get(info.id, "accepted" if info.accepted else "rejected"),
+            "ranker": info.ranker,
+            "as_of": info.as_of,
+            "failures": info.failures,
+            "auc": info.metrics.get("model", {}).get("auc"),
+            "count_auc": info.metrics.get("count", {}).get("auc"),
+        }
+        for info in models.list_models(store)
+    ]
+    columns = {"id": "", "status": "", "as_of": "", "failures": ",d", "auc": ".3f", "count_auc": ".3f"}
+    show(output, rows, columns, notes=[] if rows else ["There is no model yet. Run `hearank train`."])
+
+
+@command.command("show")
+@click.argument("model_id", required=False)
+@format_option()
+@common_options
+def show_(model_id: str | None, output: str) -> None:
+    """Show a version's data, metrics, settings and features. By default, the one in service."""
+    from hearank.store import models
+
+    store = open_store()
+    show_model(models.find_model(store, model_id) if model_id else models.serving_model(store), output, full=True)
+
+
+@command.command()
+@click.argument("model_id")
+@common_options
+def pin(model_id: str) -> None:
+    """Serve this version, and stop retraining, until `unpin`."""
+    _pin(model_id)
+
+
+@command.command()
+@common_options
+def rollback() -> None:
+    """Pin the accepted version before the one in service."""
+    from hearank.store import models
+
+    store = open_store()
+    serving = models.serving_model(store)
+    versions = models.list_models(store)
+    earlier = [info for info in versions[versions.index(serving) + 1 :] if info.accepted]
+    if not earlier:
+        raise NotEnoughDataError(f"No accepted model is older than {serving.id}. `hearank models` lists them.")
+    _pin(earlier[0].id)
+
+
+@command.command()
+@common_options
+def unpin() -> None:
+    """Go back to serving the newest accepted version."""
+    from hearank.store.models import pin_model
+
+    pin_model(open_store(), None)
+    log.info("No model is pinned. Run `hearank rank` for a list from the newest accepted one.")
+
+
+def _pin(model_id: str) -> None:
+    from hearank.store.models import pin_model
+
+    pin_model(open_store(), model_id)
+    log.info("Pinned %s until `hearank models unpin`. Run `hearank rank` for a list from it.", model_id)
+
+
+def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
+    names = {"model": info.ranker, "count": "count (baseline)", "current": "recipe in service"}
+    rows = [{"on_held-out_dates": names[role], **figures} for role, figures in info.metrics.items()]
+    notes = ["", info.verdict, *info.notes]
+    if info.data_from and info.data_until:
+        failures = count_of(info.failures, "failure")
+        notes.append(f"Rows from {info.data_from.date()} to {info.data_until.date()}; weights from about {failures}.")
+    if full:
+        notes.append(f"Settings: {', '.join(f'{name} = {value}' for name, value in info.settings.items())}")
+        notes.append(f"Features: {', '.join(info.features)}")
+    ranking = dict.fromkeys(("auc", "ndcg@5", "hit@5%"), ".3f")
+    columns = {"on_held-out_dates": "", **ranking, "brier": ".5f", "expected": ",.0f", "observed": ",.0f"}
+    show(output, rows, columns, document=asdict(info), title=f"Model {info.id}", notes=notes)

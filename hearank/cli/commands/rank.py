@@ -1,0 +1,34 @@
+from datetime import datetime
+
+import click
+
+from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.cli.output import show
+from hearank.core.times import now
+
+
+@click.command("rank")
+@as_of_option
+@format_option()
+@common_options
+def command(as_of: datetime | None, output: str) -> None:
+    """Score every host in service, and save the list.
+
+    \b
+    Examples:
+      hearank rank
+      hearank rank --as-of 2025-01-15
+    """
+    from hearank.jobs.ranking import published_directory, rank
+
+    store, settings = open_store(), read_settings()
+    risks = rank(store, settings, as_of or now())
+    summary = {
+        "as_of": risks.as_of,
+        "expires": risks.expires,
+        "model": risks.model,
+        "ranked": risks.ranked.height,
+        "down": risks.down.height,
+        "published": str(published_directory(store, settings)),
+    }
+    show(output, [summary], dict.fromkeys(summary, ""), document=summary)

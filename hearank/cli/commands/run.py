@@ -1,0 +1,32 @@
+from datetime import datetime
+
+import click
+
+from hearank.cli.options import as_of_option, common_options, open_store, read_settings, show_progress
+from hearank.core.times import now
+
+
+@click.command("run")
+@as_of_option
+@click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
+@click.option("-v", "--verbose", is_flag=True, help="Show progress even when not on a terminal.")
+@common_options
+def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
+    """Do the nightly job once: ingest, train if due, rank, publish.
+
+    Away from a terminal it prints only warnings and errors, as cron wants. If a step fails, as when Prometheus is
+    down, it still ranks from the store, and exits with 1.
+
+    \b
+    Examples:
+      hearank run --url http://localhost:9090
+      hearank run --config /etc/hearank/hearank.toml --store /var/lib/hearank
+    """
+    import sys
+
+    from hearank.jobs.nightly import run_nightly
+
+    if not verbose and not sys.stderr.isatty():
+        show_progress(False)
+    settings = read_settings()
+    run_nightly(open_store(create=bool(url) or settings.prometheus.configured), settings, as_of or now(), url)

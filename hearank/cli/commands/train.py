@@ -1,0 +1,29 @@
+from datetime import datetime
+
+import click
+
+from hearank.cli.commands.models import show_model
+from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.core.times import now
+
+
+@click.command("train")
+@as_of_option
+@click.option(
+    "--ranker", metavar="NAME", help="Such as default, mlp, lightgbm, cox or count.  [default: training.ranker]"
+)
+@format_option()
+@common_options
+def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
+    """Fit a model, and serve it unless a rival beats it.
+
+    The rivals are the failure count and the recipe in service, judged on recent dates that no weights have seen.
+
+    \b
+    Examples:
+      hearank train
+      hearank train --as-of 2025-01-15 --ranker lightgbm
+    """
+    from hearank.jobs.training import train
+
+    show_model(train(open_store(), read_settings(), as_of or now(), ranker), output)

@@ -1,0 +1,107 @@
+"""How lists and backtests are shown, by every command that shows one."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from hearank.cli.options import Exit
+from hearank.cli.output import show, show_table
+from hearank.core.text import count_of
+from hearank.core.times import format_duration, format_time, now
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hearank.core.risk_list import RiskList
+    from hearank.jobs.backtest import Backtest
+
+log = logging.getLogger(__name__)
+SIMULATED = "SIMULATED DATA. "
+_DOWN_SHOWN = 10
+
+
+def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
+    title = (
+        f"{SIMULATED * risks.simulated}The {top.height:,} riskiest of {count_of(risks.ranked.height, 'host')} "
+        f"as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
+    )
+    footer = [f"Probability of a failure within {count_of(risks.horizon_days, 'day')}, by model {risks.model}."]
+    if down.height:
+        more = ", ..." if down.height > _DOWN_SHOWN else ""
+        footer.append(f"Down, and not ranked ({down.height:,}): {', '.join(down['host'].head(_DOWN_SHOWN))}{more}")
+    columns = {"rank": "d", "host": "", "probability": ".1%", "reason": ""}
+    show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes, *risks.notes])
+
+
+def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None) -> None:
+    at = asked_for or now()
+    if at >= expires:
+        log.warning(
+            "This list is stale: it is %s old, and expired at %s. Run `hearank run`, or pass --as-of.",
+            format_duration(at - as_of),
+            format_time(expires),
+        )
+        sys.exit(Exit.STALE)
+
+
+def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> None:
+    from hearank.evaluation.comparison import HEADLINE
+
+    comparison = backtest.comparison
+    results = comparison.results
+    rows = [
+        {
+            "ranker": result.ranker,
+            **{name: figure.value for name, figure in result.metrics.items()},
+            **result.calibration,
+        }
+        for result in results
+    ]
+    if output != "table":
+        detailed = [
+            row
+            | {name: value for name, value in asdict(result).items() if name not in ("calibration", "ranker")}
+            | {"verdict": result.verdict()}
+            for row, result in zip(rows, results, strict=True)
+        ]
+        header = {name: value for name, value in vars(comparison).items() if name != "results"}
+        bounds = [
+            row
+            | {
+                f"{name}_{end}": getattr(figure, end)
+                for name, figure in result.metrics.items()
+                for end in ("low", "high")
+            }
+            for row, result in zip(rows, results, strict=True)
+        ]
+        show(output, bounds, {}, document=header | {"simulated": backtest.simulated, "rankers": detailed})
+        return
+    title = (
+        f"{SIMULATED * backtest.simulated}Backtest on {count_of(comparison.dates, 'date')}, "
+        f"{comparison.first.date()} to {comparison.last.date()}, with 95% intervals"
+    )
+    headline = [{"ranker": result.ranker, **result.metrics} for result in results]
+    verdicts = ["", *(result.verdict() for result in results), ""]
+    show_table(headline, {"ranker": ""} | dict.fromkeys(HEADLINE, ".3f"), title=title, notes=verdicts)
+    if brief:
+        return
+    totals = dict.fromkeys(("expected", "observed", "expected_top", "observed_top"), ",.0f")
+    columns = {"ranker": "", "ndcg@10": ".3f", "ndcg@20": ".3f", "hit@20%": ".3f", "brier": ".5f", **totals}
+    show_table(rows, columns, title="Deeper in the list, and failures expected in the fleet and its top 5%", notes=[""])
+    chosen = next((result for result in results if result.ranker == "default"), results[0])
+    if chosen.differences:
+        gaps = [
+            {"metric": name, "baseline": chosen.versus[name], "difference": gap}
+            for name, gap in chosen.differences.items()
+        ]
+        show_table(
+            gaps,
+            {"metric": "", "baseline": "", "difference": "+.3f"},
+            title=f"{chosen.ranker} against the best baseline",
+            notes=[""],
+        )
+    columns = {"decile": "d", "rows": ",.0f", "predicted": ".2%", "failed": ".2%"}
+    show_table(chosen.deciles, columns, title=f"Calibration of {chosen.ranker}, by decile of risk")

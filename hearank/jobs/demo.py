@@ -1,0 +1,49 @@
+"""The whole job on a simulated fleet, in a store of its own."""
+
+import logging
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+from hearank.core.errors import InputError
+from hearank.core.risk_list import RiskList
+from hearank.core.times import DAY
+from hearank.jobs.backtest import Backtest, backtest
+from hearank.jobs.nightly import run_nightly
+from hearank.jobs.runs import is_simulated, mark_simulated
+from hearank.settings import Settings
+from hearank.settings.ranking import TrainingSettings
+from hearank.simulation.fleet import Scenario, simulate
+from hearank.store import Store, evidence
+from hearank.store.directory import DATABASE
+
+log = logging.getLogger(__name__)
+
+SCENARIO = Scenario(hosts=400, days=365)
+# Few sampled rows keep the paper's large network quick on a laptop.
+_SETTINGS = Settings(training=TrainingSettings(max_negatives=8000, retrain_after=91 * DAY))
+_BACKTEST_DAYS = 126
+_EARLIER_LISTS = (35, 28, 21, 14, 7, 1)  # days ago, so that trends and the scorecard have something to show
+
+
+def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
+    store = _fresh_store(directory)
+    log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
+    fleet = simulate(SCENARIO, today)
+    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
+    for days_ago in (*_EARLIER_LISTS, 0):
+        risks = run_nightly(store, _SETTINGS, today - days_ago * DAY)
+    return risks, backtest(store, _SETTINGS, start=today - _BACKTEST_DAYS * DAY, retrain_days=_BACKTEST_DAYS)
+
+
+def _fresh_store(directory: Path) -> Store:
+    """Only an earlier demo's store is ever replaced."""
+    if directory.exists() and any(directory.iterdir()):
+        if not ((directory / DATABASE).exists() and is_simulated(Store.open(directory))):
+            raise InputError(
+                f"{directory} holds something other than a demo, and was left alone. Choose another --out."
+            )
+        shutil.rmtree(directory)
+    store = Store.open(directory, create=True)
+    mark_simulated(store)
+    return store

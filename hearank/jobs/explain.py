@@ -1,0 +1,99 @@
+"""Why one host stands where it does."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.risk_list import RiskList, host_records
+from hearank.core.text import did_you_mean
+from hearank.core.times import DAY
+from hearank.features.fleet import Fleet
+from hearank.features.table import add_features
+from hearank.incidents.merging import merge_incidents
+from hearank.jobs.ranking import host_facts
+from hearank.jobs.runs import fleet_at
+from hearank.rankers.attribution import attribute
+from hearank.rankers.model import Model
+from hearank.rankers.reasons import NOTABLE_FACTOR, worded
+from hearank.settings import Settings
+from hearank.store import Store, lists, models
+
+_TREND_DAYS = (28, 14, 7, 1, 0)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    host: str
+    as_of: datetime
+    expires: datetime
+    model: str
+    simulated: bool
+    horizon_days: int
+    rank: int | None  # None while the host is down
+    ranked: int
+    probability: float | None
+    fleet_probability: float | None  # the mean over ranked hosts
+    down_since: str | None
+    unobserved_since: str | None
+    metadata: dict[str, str]
+    reasons: list[dict[str, Any]]  # `cause`, `reason`, and the `factor` that it puts on the odds; strongest first
+    trend: list[dict[str, Any]]  # `as_of`, `rank` and `probability` in earlier lists
+    incidents: list[dict[str, Any]]
+    hardware_changes: list[datetime]
+    notes: tuple[str, ...]
+
+
+def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
+    risks = lists.latest_list(store, as_of)
+    host = _listed_name(risks, host, settings)
+    fleet = fleet_at(store, settings, risks.as_of)
+    (listed,) = host_records(risks.hosts.filter(host=host))
+    return Explanation(
+        **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
+        **{
+            name: listed[name] for name in ("host", "rank", "probability", "down_since", "unobserved_since", "metadata")
+        },
+        ranked=risks.ranked.height,
+        fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
+        reasons=_reasons(store, settings, risks, fleet, host),
+        trend=_trend(store, risks, host),
+        incidents=merge_incidents(fleet.history.failures.filter(host=host)).drop("host").to_dicts(),
+        hardware_changes=fleet.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
+    )
+
+
+def _listed_name(risks: RiskList, typed: str, settings: Settings) -> str:
+    names: list[str] = risks.hosts["host"].to_list()
+    wanted = settings.fleet.aliases.get(typed, typed)
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if wanted.lower() in (name.lower(), name.lower().partition(".")[0])]
+    if len(alike) == 1:
+        return alike[0]
+    raise InputError(
+        f"The list of {risks.as_of.date()} has no host '{typed}' in service.{did_you_mean(typed, alike or names)}"
+    )
+
+
+def _reasons(store: Store, settings: Settings, risks: RiskList, fleet: Fleet, host: str) -> list[dict[str, Any]]:
+    model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
+    rows = add_features(fleet, fleet.queries([risks.as_of]), model.spec)
+    strength = pl.col("factor").log().abs()
+    notable = attribute(model, rows.filter(host=host), rows).filter(strength >= pl.lit(NOTABLE_FACTOR).log())
+    reasons = worded(notable, host_facts(fleet, risks.as_of, settings), risks.as_of)
+    return reasons.sort(strength, descending=True).drop("host").to_dicts()
+
+
+def _trend(store: Store, risks: RiskList, host: str) -> list[dict[str, Any]]:
+    """The host's place in the lists nearest to a few days back."""
+    times = [time for time in lists.list_times(store) if time <= risks.as_of]
+    nearest = {min((abs(time - (risks.as_of - days * DAY)), time) for time in times)[1] for days in _TREND_DAYS}
+    earlier = {past.as_of: past for past in (lists.latest_list(store, time) for time in sorted(nearest))}
+    return [
+        {"as_of": time, **row}
+        for time, past in earlier.items()
+        for row in past.hosts.filter(host=host).select("rank", "probability").to_dicts()
+    ]

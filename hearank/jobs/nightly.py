@@ -1,0 +1,95 @@
+"""The nightly job: ingest, train if due, rank, publish."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+
+from hearank.core.errors import HearankError, NotEnoughDataError
+from hearank.core.risk_list import RiskList
+from hearank.core.times import DAY, format_duration, now
+from hearank.evaluation.drift import calibration_drift, feature_drift
+from hearank.features.fleet import Fleet
+from hearank.features.training import record_end
+from hearank.jobs.ranking import rank_fleet
+from hearank.jobs.runs import exclusive_job, fleet_at
+from hearank.jobs.sync import after_run
+from hearank.jobs.training import recipe_of, train_on
+from hearank.rankers.registry import check_ranker
+from hearank.settings import Settings
+from hearank.store import Store, lists, models
+
+log = logging.getLogger(__name__)
+# Cron never starts at quite the same second, and that must not put training off by a day.
+_SLACK = timedelta(hours=2)
+
+
+def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | None = None) -> RiskList:
+    """An old model on old data beats no list, so a step that fails stops no later one. It is raised at the end."""
+    check_ranker(settings.training.ranker)
+    failures: list[str] = []
+    with exclusive_job(store, "run"):
+        with _carry_on(failures):
+            risks = _steps(store, settings, as_of, url, failures)
+        if failures:
+            raise HearankError("\n".join(failures))
+    return risks
+
+
+def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> RiskList:
+    if url or settings.prometheus.configured:
+        from hearank.jobs.ingest import ingest
+
+        with _carry_on(failures, "Ingest failed, so the list comes from what the store already held: "):
+            ingest(store, settings, url=url, end=as_of)
+    fleet = fleet_at(store, settings, as_of)
+    drift = _drift(store, fleet, as_of)
+    if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
+        log.info("Training is due: %s.", reason)
+        with _carry_on(failures, "Training failed: "), exclusive_job(store, "train"):
+            train_on(store, fleet, as_of, settings.training)
+    with exclusive_job(store, "rank"):
+        risks = rank_fleet(store, settings, fleet, as_of, drift)
+    # A backdated list must not move marks on today's cluster.
+    if lists.list_times(store)[-1] == as_of:
+        with _carry_on(failures):
+            after_run(store, settings, risks, now())
+    return risks
+
+
+@contextmanager
+def _carry_on(failures: list[str], prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except HearankError as error:
+        failures.append(f"{prefix}{error}")
+
+
+def _drift(store: Store, fleet: Fleet, as_of: datetime) -> list[str]:
+    if (info := models.serving_or_none(store, as_of)) is None:
+        return []
+    findings = feature_drift(info.fleet, fleet, as_of)
+    with suppress(NotEnoughDataError):
+        past = lists.latest_list(store, record_end(fleet.history, as_of) - info.settings["horizon_days"] * DAY)
+        if past.horizon_days == info.settings["horizon_days"]:
+            findings += calibration_drift(past, fleet, info.settings["target"])
+    return findings
+
+
+def _why_train(store: Store, settings: Settings, as_of: datetime, *, drifted: bool) -> str | None:
+    if (serving := models.serving_or_none(store, as_of)) is None:
+        return "there is no model"
+    if serving.id == models.pinned_model(store):
+        return None
+    # From the last attempt, served or not, so that a recipe that was rejected is not tried again every night.
+    last = models.list_models(store, as_of)[0]
+    age = as_of - last.as_of
+    if last.accepted and last.id != serving.id:
+        return "the newest model is damaged"
+    if last.settings != recipe_of(settings.training):
+        return "the settings have changed"
+    if age + _SLACK >= settings.training.retrain_after:
+        return f"the model is {format_duration(age)} old"
+    if last.ranker != settings.training.ranker:
+        return "the last model had too little history"
+    return "the fleet has drifted" if drifted and age + _SLACK >= DAY else None

@@ -1,0 +1,50 @@
+"""What training, ranking and the nightly job share: the lock, the journal, and the fleet as of a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from hearank.core.errors import HearankError, InputError, NotEnoughDataError
+from hearank.core.times import DAY, format_time, now
+from hearank.features.fleet import Fleet
+from hearank.jobs.history import load_history
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.journal import Run, read_fact, record_run, write_fact
+
+_SIMULATED = "simulated"
+
+
+@contextmanager
+def exclusive_job(store: Store, job: str) -> Iterator[None]:
+    """Hold the store's lock, and note how the job ended."""
+    with store.lock():
+        started = now()
+        try:
+            yield
+        except HearankError as error:
+            with suppress(HearankError):  # the first error is the one to report
+                record_run(store, Run(job, started, now(), ok=False, message=str(error)))
+            raise
+        record_run(store, Run(job, started, now(), ok=True))
+
+
+def fleet_at(store: Store, settings: Settings, as_of: datetime) -> Fleet:
+    if as_of > now() + DAY:
+        # It would also outrank every real list until that day came.
+        raise InputError(f"{format_time(as_of)} is in the future, of which nothing is known. Give an earlier --as-of.")
+    history = load_history(store, settings, as_of)
+    if history.spells.is_empty():
+        raise NotEnoughDataError(
+            f"The store knows of no host as of {format_time(as_of)}. "
+            "Add some with `hearank import hosts FILE` or `hearank ingest --url URL`, or give a later --as-of."
+        )
+    return Fleet.of(history)
+
+
+def mark_simulated(store: Store) -> None:
+    write_fact(store, _SIMULATED, True)
+
+
+def is_simulated(store: Store) -> bool:
+    return bool(read_fact(store, _SIMULATED))

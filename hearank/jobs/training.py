@@ -1,0 +1,118 @@
+"""Training a model, and deciding whether it may be served."""
+
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from hearank.core.text import count_of, did_you_mean
+from hearank.core.times import format_time
+from hearank.evaluation.drift import fleet_profile
+from hearank.evaluation.gate import Lead, lead_over, quality
+from hearank.features.fleet import Fleet
+from hearank.jobs.runs import exclusive_job, fleet_at
+from hearank.rankers.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
+from hearank.rankers.registry import check_ranker
+from hearank.settings import Settings
+from hearank.settings.ranking import TrainingSettings
+from hearank.store import Store, models
+from hearank.store.models import ModelInfo
+
+log = logging.getLogger(__name__)
+_RIVALS = {"count": "the failure count", "current": "the recipe in service"}
+
+
+def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None = None) -> ModelInfo:
+    wanted = settings.training.model_copy(update={"ranker": ranker or settings.training.ranker})
+    check_ranker(wanted.ranker)
+    with exclusive_job(store, "train"):
+        return train_on(store, fleet_at(store, settings, as_of), as_of, wanted)
+
+
+def train_on(store: Store, fleet: Fleet, as_of: datetime, settings: TrainingSettings) -> ModelInfo:
+    """Fit and save a model. It is accepted unless a rival clearly outranks it on the held-out dates."""
+    current = models.serving_or_none(store, as_of)
+    recipes = {"model": settings, "count": settings.model_copy(update={"ranker": "count"})}
+    if current and (recipe := _rival_recipe(current, settings)):
+        recipes["current"] = recipe
+    groups = [group for recipe in recipes.values() for group in groups_for([recipe.ranker], recipe)]
+    log.info("Training %s as of %s.", settings.ranker, format_time(as_of))
+    _check_target(fleet, settings)
+    training = TrainingSet.build(fleet.history, as_of, settings, list(dict.fromkeys(groups)))
+    fitted = {role: fit_model(recipe.ranker, training, recipe) for role, recipe in recipes.items()}
+    predicted = {role: model.predict(training.held_out) for role, model in fitted.items()}
+    metrics = {role: figures for role, rows in predicted.items() if (figures := quality(rows))}
+    leads = {role: lead_over(predicted["model"], rows) for role, rows in predicted.items() if role != "model"}
+    # The priors stand in where there is nothing to learn from, and so nothing to judge by either.
+    accepted, verdict = _judge({} if fitted["model"].name != settings.ranker else leads)
+    dates = pl.concat([training.learn["as_of"], training.held_out["as_of"]]).sort().to_frame()
+
+    def save(role: str, *, accepted: bool, verdict: str, notes: list[str]) -> ModelInfo:
+        info = ModelInfo(
+            ranker=fitted[role].name,
+            as_of=as_of,
+            created=datetime.now(UTC),
+            accepted=accepted,
+            verdict=verdict,
+            data_from=dates.select(pl.min("as_of")).item(),
+            data_until=dates.select(pl.max("as_of")).item(),
+            failures=training.failures,
+            features=list(fitted[role].features),
+            settings=recipe_of(recipes[role]),
+            metrics=metrics and metrics | {"model": metrics[role]},
+            fleet=fleet_profile(fleet, as_of),
+            notes=notes,
+        )
+        return models.save_model(store, info, fitted[role].dump())
+
+    if not accepted and current is None:
+        note = f"Hosts are ranked by their failure count, which beat {settings.ranker} on recent dates."
+        current = save("count", accepted=True, verdict="It stands in for a rejected model.", notes=[note])
+    notes = list(_notes(fitted["model"], predicted["model"], training, settings))
+    info = save("model", accepted=accepted, verdict=verdict, notes=notes)
+    if current and not accepted:
+        log.warning("%s %s is served instead; `hearank models pin %s` overrules that.", verdict, current.id, info.id)
+    elif current and current.id == models.pinned_model(store) != info.id:
+        log.warning("%s is pinned, so %s is not served until `hearank models unpin`.", current.id, info.id)
+    return info
+
+
+def recipe_of(settings: TrainingSettings) -> dict[str, Any]:
+    """The settings that decide what a model is."""
+    return settings.model_dump(mode="json", exclude={"device", "retrain_after"})
+
+
+def _rival_recipe(current: ModelInfo, settings: TrainingSettings) -> TrainingSettings | None:
+    """The serving model's recipe, if it is another. It is refitted, since that model saw the held-out dates."""
+    theirs = {"ranker": current.ranker, "loss": current.settings["loss"], "telemetry": current.settings["telemetry"]}
+    recipe = settings.model_copy(update=theirs)
+    return None if recipe == settings or recipe.ranker == "count" else recipe
+
+
+def _judge(leads: dict[str, Lead | None]) -> tuple[bool, str]:
+    known = {_RIVALS[role]: lead for role, lead in leads.items() if lead}
+    if not known:
+        return True, "Accepted untested: too few recent failures to judge by."
+    accepted = not any(lead.is_loss for lead in known.values())
+    margins = [f"{lead.auc:+.3f} (standard error {lead.error:.3f}) against {rival}" for rival, lead in known.items()]
+    return accepted, f"{'Accepted' if accepted else 'Rejected'}: on held-out dates its AUC is {', and '.join(margins)}."
+
+
+def _notes(model: Model, predicted: pl.DataFrame, training: TrainingSet, settings: TrainingSettings) -> Iterator[str]:
+    if model.name != settings.ranker:
+        yield (
+            f"Too little history to learn from: about {count_of(training.failures, 'usable failure')}, and "
+            f"{settings.ranker} needs {MIN_FAILURES} among healthy hosts. This list rests on priors, recent incidents "
+            "and cohorts' rates, so take its probabilities as rough."
+        )
+    elif (lead := lead_over(predicted, predicted.with_columns(score=0.0))) and not lead.is_win:
+        yield "On the most recent weeks before training, this model could not be told apart from chance."
+
+
+def _check_target(fleet: Fleet, settings: TrainingSettings) -> None:
+    seen = fleet.history.failures["category"].unique().sort()
+    for category in settings.target:
+        if category not in seen:
+            log.warning("training.target names '%s', which no failure has.%s", category, did_you_mean(category, seen))

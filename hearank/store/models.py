@@ -1,0 +1,154 @@
+"""Model versions: a folder each. The manifest is written last, so a model exists whole or not at all."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from hearank.core.errors import InputError, NotEnoughDataError, StoreError
+from hearank.core.files import write_atomically
+from hearank.core.text import did_you_mean
+from hearank.core.times import format_time
+from hearank.store.directory import Store
+from hearank.store.journal import read_fact, write_fact
+
+log = logging.getLogger(__name__)
+_MANIFEST = "manifest.json"
+_PINNED = "pinned_model"
+_TIMES = ("as_of", "created", "data_from", "data_until")
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    ranker: str
+    as_of: datetime
+    created: datetime
+    accepted: bool  # it passed the comparison, so it may be served without a pin
+    verdict: str
+    data_from: datetime | None  # the first and last as-of times of its training rows
+    data_until: datetime | None
+    failures: int  # about how many its weights were fitted to
+    features: list[str]
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, float]]  # on the held-out dates: `model`, `count`, and `current` if it differs
+    fleet: dict[str, Any]  # what the fleet looked like, to notice drift by
+    notes: list[str]
+    id: str = ""
+    files: dict[str, str] = field(default_factory=dict)  # each one's SHA-256
+
+
+def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> ModelInfo:
+    """The id follows from the content, so training twice on the same data gives one model."""
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
+    identity = hashlib.sha256(json.dumps([format_time(info.as_of), info.settings, digests]).encode()).hexdigest()
+    info = replace(info, id=f"{info.as_of:%Y%m%d}-{info.ranker}-{identity[:8]}", files=digests)
+    for name, content in files.items():
+        write_atomically(_folder(store, info.id) / name, content)
+    write_atomically(_folder(store, info.id) / _MANIFEST, json.dumps(asdict(info), indent=1, default=str))
+    return info
+
+
+def list_models(store: Store, as_of: datetime | None = None) -> list[ModelInfo]:
+    """The models trained as of `as_of` or earlier, newest first."""
+    found = []
+    for path in _manifests(store):
+        try:
+            found.append(_read_manifest(path))
+        except StoreError as error:
+            log.warning("%s", error)
+    known = [info for info in found if as_of is None or info.as_of <= as_of]
+    return sorted(known, key=lambda info: (info.as_of, info.created), reverse=True)
+
+
+def find_model(store: Store, model_id: str) -> ModelInfo:
+    models = {info.id: info for info in list_models(store)}
+    if model_id not in models:
+        raise InputError(
+            f"There is no model '{model_id}'.{did_you_mean(model_id, models)} `hearank models` lists them."
+        )
+    return models[model_id]
+
+
+def read_files(store: Store, info: ModelInfo) -> dict[str, bytes]:
+    files = {}
+    for name, digest in info.files.items():
+        path = _folder(store, info.id) / name
+        try:
+            files[name] = path.read_bytes()
+        except OSError as error:
+            raise _damaged(path) from error
+        if hashlib.sha256(files[name]).hexdigest() != digest:
+            raise _damaged(path)
+    return files
+
+
+def serving_or_none(store: Store, as_of: datetime | None = None) -> ModelInfo | None:
+    """The pinned model, or else the newest accepted one. One that is damaged, or from after `as_of`, is passed over."""
+    pinned = pinned_model(store)
+    eligible = [info for info in list_models(store, as_of) if info.accepted or info.id == pinned]
+    for info in sorted(eligible, key=lambda info: info.id != pinned):
+        try:
+            read_files(store, info)
+        except StoreError as error:
+            log.warning("%s", error)
+        else:
+            return info
+    return None
+
+
+def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
+    if info := serving_or_none(store, as_of):
+        return info
+    if as_of and list_models(store):
+        time = format_time(as_of)
+        raise NotEnoughDataError(f"No usable model dates from {time} or earlier. Run `hearank train --as-of {time}`.")
+    raise NotEnoughDataError("There is no usable model yet. Run `hearank train`, or `hearank run` for the whole job.")
+
+
+def pinned_model(store: Store) -> str | None:
+    model_id: str | None = read_fact(store, _PINNED)
+    return model_id
+
+
+def pin_model(store: Store, model_id: str | None) -> None:
+    if model_id is not None:
+        read_files(store, find_model(store, model_id))
+    write_fact(store, _PINNED, model_id)
+
+
+def damaged_models(store: Store) -> list[str]:
+    """A message for each model that cannot be loaded."""
+    problems = []
+    for path in _manifests(store):
+        try:
+            read_files(store, _read_manifest(path))
+        except StoreError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _folder(store: Store, model_id: str) -> Path:
+    return store.path / "models" / model_id
+
+
+def _manifests(store: Store) -> list[Path]:
+    return sorted((store.path / "models").glob(f"*/{_MANIFEST}"))
+
+
+def _read_manifest(path: Path) -> ModelInfo:
+    try:
+        fields = json.loads(path.read_bytes())
+        return ModelInfo(**fields | {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]})
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> StoreError:
+    return StoreError(
+        f"The model file {path} is damaged or missing, so its model is passed over. "
+        "Restore it from a backup, or delete its folder and run `hearank train`."
+    )
