@@ -21,6 +21,7 @@ from hearank.sources.tables import TableOptions
 from hearank.sources.traces import TRACES
 from hearank.store import Store
 from hearank.store.evidence import Receipt, add_import
+from hearank.store.health import add_health_scores
 
 log = logging.getLogger(__name__)
 _NAMES_SHOWN = 5
@@ -50,6 +51,15 @@ def import_logs(store: Store, settings: Settings, paths: Sequence[Path], options
 
 def import_slurm(store: Store, settings: Settings, path: Path, timezone: str = "UTC") -> Receipt:
     return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone))
+
+
+def import_health(
+    store: Store, path: Path, options: TableOptions | None = None, *, higher_is_healthier: bool
+) -> tuple[int, int]:
+    """Import a site's own scores. Returns how many the table has, and how many of those are new or changed."""
+    scores = fleet_tables.read_health_scores(path, options)
+    risks = scores.with_columns(-pl.col("score")) if higher_is_healthier else scores
+    return scores.height, add_health_scores(store, risks)
 
 
 def _keep(

@@ -9,7 +9,9 @@ from hearank.settings.section import ConfigPath, Duration, Section
 
 class FleetSettings(Section):
     gpus_per_host: int = Field(8, ge=1, description="GPUs in a host whose count no source gives.")
-    aliases: dict[str, str] = Field({}, description="Other names of hosts, each mapped to the name to use.")
+    aliases: dict[str, str] = Field(
+        {}, description="Other names of hosts, beyond letter case and domain, each mapped to the name to use."
+    )
     pools: dict[str, dict[str, list[str]]] = Field(
         {}, description="Named sets of hosts. Each maps metadata fields, or `host`, to the values allowed."
     )

@@ -136,6 +136,31 @@ def slurm(file: Path, timezone: str, output: str) -> None:
     _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone))
 
 
+@command.command()
+@click.argument("file", type=FILE)
+@click.option("--higher-is", type=click.Choice(["healthier", "riskier"]), required=True, help="Which way it runs.")
+@table_options
+@format_option()
+@common_options
+def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> None:
+    """Import a site's own health score, to compare with the rankers.
+
+    The table needs `host`, `time` and `score`. A score replaces any earlier one for its host and time.
+
+    \b
+    Example:
+      hearank import health scores.csv --higher-is healthier
+    """
+    from hearank.jobs.imports import import_health
+
+    given, new = import_health(open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier")
+    if output == "table":
+        click.echo(f"Imported {count_of(given, 'score')} ({new:,} new or changed).")
+    else:
+        counts = {"scores": given, "new_scores": new}
+        show(output, [counts], {}, document=counts)
+
+
 @command.command("list")
 @format_option()
 @common_options
