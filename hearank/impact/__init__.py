@@ -13,28 +13,69 @@ from hearank.impact.ettr import (
     wall_time,
     young_daly_interval,
 )
+from hearank.impact.measuring import from_phases, from_steps, from_throughput
 from hearank.impact.placement import random_rate, safest_hosts, safest_hosts_in_racks
+from hearank.impact.reordering import Controller, Decision
+from hearank.impact.replay import Record, Run, replay_job
+from hearank.impact.rulers import golomb_ruler, is_ruler
+from hearank.impact.spare import (
+    Plan,
+    Training,
+    availability,
+    best_plan,
+    endurable_failures,
+    overhead,
+    plan,
+    simulate_training,
+)
+from hearank.impact.sparing import Assessment, Cluster, Strategy, assess, best_strategy, winner_map
+from hearank.impact.sparing_simulation import simulate_cett
 from hearank.impact.tor import Improvement, TimeSpent, fail_slow, fail_stop, improvements, mixed
 
 __all__ = [
+    "Assessment",
+    "Cluster",
+    "Controller",
+    "Decision",
     "Improvement",
+    "Plan",
+    "Record",
     "Recovery",
+    "Run",
+    "Strategy",
     "TimeSpent",
+    "Training",
+    "assess",
+    "availability",
     "best_interval",
+    "best_plan",
+    "best_strategy",
+    "endurable_failures",
     "exact_ettr",
     "expected_time",
     "fail_slow",
     "fail_stop",
     "failure_rates",
+    "from_phases",
+    "from_steps",
+    "from_throughput",
     "full_ettr",
+    "golomb_ruler",
     "improvements",
+    "is_ruler",
     "mixed",
     "mttf",
+    "overhead",
+    "plan",
     "random_rate",
+    "replay_job",
     "safest_hosts",
     "safest_hosts_in_racks",
     "simple_ettr",
+    "simulate_cett",
     "simulate_ettr",
+    "simulate_training",
     "wall_time",
+    "winner_map",
     "young_daly_interval",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from hearank.core.errors import InputError
 from hearank.impact._checks import require_between, require_zero_or_more
@@ -16,6 +16,7 @@ _HALVINGS = {
     "repair": "Restart twice as soon after a failure",
     "stalled": "Halve the pauses",
 }
+LOSSES = tuple(_HALVINGS)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class TimeSpent:
 
     @property
     def total(self) -> float:
-        return math.fsum(astuple(self))
+        return math.fsum(vars(self).values())
 
     @property
     def tor(self) -> float:
@@ -95,7 +96,7 @@ def mixed(cycles: Iterable[tuple[float, TimeSpent]]) -> TimeSpent:
     stages = []
     for count, cycle in cycles:
         require_zero_or_more(number_of_cycles=count)
-        stages.append([count * seconds for seconds in astuple(cycle)])
+        stages.append([count * seconds for seconds in vars(cycle).values()])
     return TimeSpent(*map(math.fsum, zip(*stages, strict=True)))
 
 

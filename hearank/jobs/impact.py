@@ -1,6 +1,7 @@
 """What failures cost the configured jobs, and what acting on a list would save them."""
 
 import math
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -32,12 +33,16 @@ def list_impact(risks: RiskList, history: History, settings: Settings) -> list[d
             **dict.fromkeys(["avoided_hosts", "anywhere", "avoiding_top", "monthly_saving", "note"]),
         }
         try:
-            repair = measure_fleet(history, settings, risks.as_of).mean_repair() if job.wait_for_repair else 0
-            entry |= _avoiding_top(risks, job, recovery_of(job, repair), settings)
+            entry |= _avoiding_top(risks, job, recovery_in(history, settings, job, risks.as_of), settings)
         except (InputError, NotEnoughDataError) as error:
             entry["note"] = str(error)
         entries.append(entry)
     return entries
+
+
+def recovery_in(history: History, settings: Settings, job: JobProfile, as_of: datetime) -> Recovery:
+    """The job's recovery, with the fleet's measured repair time if it waits for repairs."""
+    return recovery_of(job, measure_fleet(history, settings, as_of).mean_repair() if job.wait_for_repair else 0)
 
 
 def recovery_of(job: JobProfile, repair_seconds: float = 0) -> Recovery:

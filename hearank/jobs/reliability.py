@@ -13,6 +13,7 @@ from hearank.core.times import DAY, format_duration, format_time
 from hearank.impact import failure_rates
 from hearank.incidents.history import History
 from hearank.incidents.merging import merge_incidents
+from hearank.publish.names import match_names
 from hearank.settings import Settings
 
 # Silence is not safety: a host that has stopped reporting is as unavailable as one that is down.
@@ -47,10 +48,8 @@ def rated_hosts(risks: RiskList, settings: Settings, pool: str | None = None) ->
 
 def named_hosts(hosts: pl.DataFrame, names: Sequence[str], settings: Settings) -> tuple[pl.DataFrame, list[str]]:
     """The hosts that have these names or aliases, and the names that match none."""
-    known = set(hosts["host"])
-    meant = {name: settings.fleet.aliases.get(name, name) for name in names}
-    unknown = [name for name, host in meant.items() if host not in known]
-    return hosts.filter(pl.col("host").is_in(list(meant.values()))), unknown
+    meant = match_names(names, hosts["host"].to_list(), settings.fleet.aliases)
+    return hosts.filter(pl.col("host").is_in(list(meant.values()))), [name for name in names if name not in meant]
 
 
 def measure_fleet(history: History, settings: Settings, as_of: datetime) -> Measured:

@@ -1,0 +1,16 @@
+import click
+
+from hearank.cli.commands.impact import ettr, replay, spare, sparing, tor
+from hearank.cli.options import common_options
+
+
+@click.group("impact", commands=[module.command for module in (tor, ettr, replay, sparing, spare)])
+@common_options
+def command() -> None:
+    """Work out what failures cost in training time and money.
+
+    \b
+    Examples:
+      hearank impact ettr --gpus 16000 --failures-per-1000-node-days 6.5 --interval 1h
+      hearank impact replay
+    """

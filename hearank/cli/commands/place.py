@@ -1,0 +1,97 @@
+import logging
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, read_recovery, say_hours, say_time
+from hearank.cli.options import as_of_option, common_options, format_option, open_store
+from hearank.cli.output import show, show_table
+from hearank.cli.views import SIMULATED, exit_if_stale
+from hearank.core.errors import InputError
+from hearank.core.hostlist import fold_hostlist
+from hearank.core.text import count_of
+from hearank.core.times import now
+
+if TYPE_CHECKING:
+    from hearank.settings import Settings
+    from hearank.settings.impact import JobProfile
+
+log = logging.getLogger(__name__)
+
+
+@click.command("place")
+@click.option("--gpus", type=GPUS, help="The job's size. It gets whole hosts.")
+@click.option("--candidates", type=HOSTLIST, help="Choose among these hosts, such as the idle ones.")
+@click.option("--max-racks", type=click.IntRange(1, 10**6), help="Keep the job within this many racks.")
+@job_options
+@as_of_option
+@format_option("hostlist")
+@common_options
+def command(
+    gpus: int | None,
+    candidates: list[str] | None,
+    max_racks: int | None,
+    settings: "Settings",
+    job: "JobProfile",
+    as_of: datetime | None,
+    output: str,
+) -> None:
+    """Choose the safest available hosts for a job, and show what that saves. Nothing is reserved.
+
+    \b
+    Examples:
+      hearank place --gpus 1024 --max-racks 8
+      hearank place --gpus 512 --candidates "$(sinfo -h -t idle -o %N)" --format hostlist
+    """
+    from hearank.jobs.placement import place_job
+    from hearank.publish.cluster import some_of
+    from hearank.store.lists import latest_list
+
+    if (gpus := gpus or job.gpus) is None:
+        raise click.UsageError("Give the job's size with --gpus.")
+    risks, recovery = latest_list(open_store(), as_of), read_recovery(settings, job, as_of)
+    placed = place_job(
+        risks, settings, gpus, candidates=candidates, pool=job.pool, max_racks=max_racks, recovery=recovery
+    )
+    if unknown := placed["left_out"]["unknown"]:
+        log.warning("Left out, since the list or the pool lacks them: %s.", some_of(unknown))
+    if output == "hostlist":
+        click.echo(fold_hostlist(placed["hosts"]))
+    elif output == "table":
+        _show_placement(placed)
+    else:
+        rows = [{"host": host} for host in placed["hosts"]]
+        show(output, rows, {}, document=placed | {"stale": risks.is_stale(as_of or now())})
+    exit_if_stale(risks.as_of, risks.expires, as_of)
+
+
+def _show_placement(placed: dict[str, Any]) -> None:
+    lost = f"{placed['currency']} lost a month"
+    rows = [
+        {
+            "placement": name,
+            "MTTF": say_hours(outlook["mttf_hours"]),
+            "TOR": outlook["tor"],
+            "checkpoint_interval": say_time(outlook["interval_seconds"]),
+            lost: outlook["monthly_lost_money"],
+        }
+        for name, outlook in (("safest", placed), ("random", placed["random"]))
+    ]
+    try:
+        hosts = fold_hostlist(placed["hosts"])
+    except InputError:
+        hosts = ", ".join(placed["hosts"])
+    title = (
+        f"{SIMULATED * placed['simulated']}{len(placed['hosts']):,} of "
+        f"{count_of(placed['available_hosts'], 'available host')} for {count_of(placed['gpus'], 'GPU')}, "
+        f"as of {placed['as_of']}"
+    )
+    notes = [
+        "",
+        f"Hosts: {hosts}",
+        *([f"Racks: {', '.join(placed['racks'])}"] if placed["racks"] else []),
+        f"Expected saving: {placed['monthly_saving']:,.0f} {placed['currency']} a month.",
+        *placed["notes"],
+    ]
+    show_table(rows, dict.fromkeys(rows[0], "") | {"TOR": ".4f", lost: ",.0f"}, title=title, notes=notes)
