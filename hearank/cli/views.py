@@ -52,32 +52,18 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
 
     comparison = backtest.comparison
     results = comparison.results
-    rows = [
-        {
-            "ranker": result.ranker,
-            **{name: figure.value for name, figure in result.metrics.items()},
-            **result.calibration,
-        }
-        for result in results
-    ]
+    rows = backtest.table.to_dicts()
     if output != "table":
-        detailed = [
-            row
-            | {name: value for name, value in asdict(result).items() if name not in ("calibration", "ranker")}
-            | {"verdict": result.verdict()}
-            for row, result in zip(rows, results, strict=True)
-        ]
-        header = {name: value for name, value in vars(comparison).items() if name != "results"}
-        bounds = [
+        rankers = [
             row
             | {
-                f"{name}_{end}": getattr(figure, end)
-                for name, figure in result.metrics.items()
-                for end in ("low", "high")
+                "verdict": result.verdict(),
+                **{name: asdict(result)[name] for name in ("versus", "differences", "deciles")},
             }
             for row, result in zip(rows, results, strict=True)
         ]
-        show(output, bounds, {}, document=header | {"simulated": backtest.simulated, "rankers": detailed})
+        header = {name: value for name, value in vars(comparison).items() if name != "results"}
+        show(output, rows, {}, document=header | {"simulated": backtest.simulated, "rankers": rankers})
         return
     title = (
         f"{SIMULATED * backtest.simulated}Backtest on {count_of(comparison.dates, 'date')}, "

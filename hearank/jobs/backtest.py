@@ -26,6 +26,22 @@ class Backtest:
     scores: pl.DataFrame = field(repr=False)  # of the rankers asked for
     simulated: bool
 
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row a ranker, best AUC first: each metric with its 95% interval, and its calibration."""
+        rows = [
+            {"ranker": result.ranker}
+            | {name: figure.value for name, figure in result.metrics.items()}
+            | result.calibration
+            | {
+                f"{name}_{end}": getattr(figure, end)
+                for name, figure in result.metrics.items()
+                for end in ("low", "high")
+            }
+            for result in self.comparison.results
+        ]
+        return pl.DataFrame(rows)
+
     def write_scores(self, path: Path) -> None:
         content = io.BytesIO()
         self.scores.write_parquet(content)

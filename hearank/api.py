@@ -1,0 +1,103 @@
+"""The job from Python. Each method does what the command of its name does."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.risk_list import RiskList
+from hearank.core.times import now, parse_time
+from hearank.jobs import imports, nightly, ranking, training
+from hearank.jobs.backtest import USUAL_RANKERS, Backtest, backtest
+from hearank.jobs.explain import Explanation, explain
+from hearank.jobs.incidents import list_incidents
+from hearank.settings import load_settings
+from hearank.sources.tables import TableOptions
+from hearank.store import Store, lists
+from hearank.store.evidence import Receipt
+from hearank.store.models import ModelInfo
+
+__all__ = ["RiskList", "Workspace"]
+
+Time = str | datetime  # without a zone it is UTC, and a bare date means its 00:00
+
+
+class Workspace:
+    """A store, made if need be, and the settings to use with it."""
+
+    def __init__(self, store: str | Path, config: str | Path | None = None) -> None:
+        self._settings = load_settings(config)
+        self._store = Store.open(store, create=True)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self._store.path)!r})"
+
+    def import_hosts(
+        self, path: str | Path, *, columns: Mapping[str, str] | None = None, timezone: str = "UTC"
+    ) -> Receipt:
+        """`columns` maps hearank's column names to the file's headings."""
+        return imports.import_hosts(self._store, self._settings, Path(path), TableOptions(columns or {}, timezone))
+
+    def import_failures(
+        self, path: str | Path, *, columns: Mapping[str, str] | None = None, timezone: str = "UTC"
+    ) -> Receipt:
+        return imports.import_failures(self._store, self._settings, Path(path), TableOptions(columns or {}, timezone))
+
+    def import_trace(self, name: str, path: str | Path) -> Receipt:
+        return imports.import_trace(self._store, self._settings, Path(path), name)
+
+    def ingest(self, url: str | None = None, *, start: Time | None = None, end: Time | None = None) -> None:
+        from hearank.jobs.ingest import ingest
+
+        ingest(self._store, self._settings, url=url, start=_time(start), end=_time(end))
+
+    def incidents(self, host: str | None = None) -> pl.DataFrame:
+        return list_incidents(self._store, self._settings, host)
+
+    def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
+        return training.train(self._store, self._settings, _time(as_of) or now(), ranker)
+
+    def rank(self, as_of: Time | None = None) -> RiskList:
+        return ranking.rank(self._store, self._settings, _time(as_of) or now())
+
+    def run(self, as_of: Time | None = None, *, url: str | None = None) -> RiskList:
+        return nightly.run_nightly(self._store, self._settings, _time(as_of) or now(), url)
+
+    def risk_list(self, as_of: Time | None = None) -> RiskList:
+        """The list that stood at `as_of`, or the newest. Ask it whether it `is_stale`."""
+        return lists.latest_list(self._store, _time(as_of))
+
+    def top(self, percent: float = 5, as_of: Time | None = None) -> pl.DataFrame:
+        if not 0 < percent <= 100:
+            raise InputError(f"percent must be over 0 and at most 100, not {percent}.")
+        return self.risk_list(as_of).top(percent)
+
+    def explain(self, host: str, as_of: Time | None = None) -> Explanation:
+        return explain(self._store, self._settings, host, _time(as_of))
+
+    def backtest(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        step_days: int = 7,
+        retrain_days: int = 91,
+        rankers: Sequence[str] = USUAL_RANKERS,
+    ) -> Backtest:
+        if min(step_days, retrain_days) < 1:
+            raise InputError(f"step_days and retrain_days must be 1 or more, not {step_days} and {retrain_days}.")
+        return backtest(
+            self._store,
+            self._settings,
+            start=_time(start),
+            end=_time(end),
+            step_days=step_days,
+            retrain_days=retrain_days,
+            rankers=rankers,
+        )
+
+
+def _time(time: Time | None) -> datetime | None:
+    return None if time is None else parse_time(time)
