@@ -10,8 +10,8 @@ from hearank.core.tiers import Tier
 from hearank.publish.cluster import Plan, some_of
 from hearank.publish.shared_files import write_for_all
 from hearank.publish.slurm_cli import NodeState, SlurmCli
-from hearank.publish.slurm_include import Addition, render_include
-from hearank.publish.slurm_policy import FEATURES, keep_for_jobs, weight_steps
+from hearank.publish.slurm_include import HEADER, Addition, NodesFile
+from hearank.publish.slurm_policy import FEATURES, RAISES, keep_for_jobs, weight_steps
 from hearank.publish.tiering import Mark
 from hearank.settings.schedulers import SlurmSettings
 from hearank.store import Store
@@ -29,12 +29,10 @@ class SlurmCluster:
         self.name = f"slurm {self._config.get('ClusterName')}"
         self.tiers = {name: _tier(state) for name, state in self._states.items()}
         self.gpu_nodes = {name for name, node in self._nodes.items() if node.has_gpus}
-        # A weight that hearank did not set is the site's, even if it replaced one of hearank's.
-        self._site_weights = {name: state.weight for name, state in self._states.items()} | {
-            name: raised.site
-            for name, raised in read_weights(store, self.name).items()
-            if name in self._states and self._states[name].weight in (raised.old, raised.new)
-        }
+        source, target = settings.nodes_file, settings.include_file
+        self._source = NodesFile(source) if source else None
+        self._included = NodesFile(target) if target and target.exists() else None
+        self._site_weights = self._find_site_weights()
 
     def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
         kept, stranded = keep_for_jobs(self._cli.waiting_jobs(), self._nodes, marks)
@@ -58,6 +56,20 @@ class SlurmCluster:
         apply = partial(self._apply, wanted, include)
         files = [str(self._settings.include_file)] if include else []
         return Plan(changes, apply, files=files, notes=notes, objection=objection if stranded and not risks else None)
+
+    def _find_site_weights(self) -> dict[str, int]:
+        """A weight that hearank did not set is the site's, even if it replaced one of hearank's."""
+        remembered = read_weights(self._store, self.name)
+        stated, included = (file.weights if file else {} for file in (self._source, self._included))
+        weights = {}
+        for node, state in self._states.items():
+            if (raised := remembered.get(node)) and state.weight in (raised.old, raised.new):
+                weights[node] = raised.site
+            elif state.weight == included.get(node) and state.weight - stated.get(node, state.weight) in RAISES:
+                weights[node] = stated[node]  # a reconfigure has loaded it from the Include file
+            else:
+                weights[node] = state.weight
+        return weights
 
     def _switches(self) -> list[list[str]]:
         plugin = self._config.get("TopologyPlugin", "topology/none")
@@ -86,16 +98,20 @@ class SlurmCluster:
 
     def _include(self, additions: Mapping[str, Addition], notes: list[str]) -> bytes | None:
         """The Include file's new content, if it needs any."""
-        source, target = self._settings.nodes_file, self._settings.include_file
-        if not source or not target:
+        source, included = self._source, self._included
+        if not source:
             if additions:
                 notes.append("`scontrol reconfigure` will drop these marks. To keep them, set sync.slurm.include_file.")
             return None
-        text, defined = render_include(source, additions)
-        if missing := sorted(set(additions) - defined):
-            notes.append(f"A reconfigure will drop the marks of nodes that {source} lacks: {some_of(missing)}.")
-        content = text.encode(errors="surrogateescape")
-        return None if target.is_file() and target.read_bytes() == content else content
+        text = source.with_additions(additions)
+        if included and included.text not in ("", source.text) and not included.text.startswith(HEADER):
+            raise SettingsError(
+                f"{included.path} is neither hearank's nor a copy of {source.path}, so it was not overwritten. "
+                "If it holds nothing of value, copy the second over it."
+            )
+        if missing := sorted(set(additions) - set(source.weights)):
+            notes.append(f"A reconfigure will drop the marks of nodes that {source.path} lacks: {some_of(missing)}.")
+        return None if included and included.text == text else text.encode(errors="surrogateescape")
 
     def _apply(self, wanted: States, include: bytes | None) -> None:
         self._remember_weights(self._states, wanted)

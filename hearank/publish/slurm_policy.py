@@ -10,6 +10,7 @@ from hearank.publish.tiering import Mark
 
 FEATURES = {tier: f"hearank_{tier}" for tier in Tier}
 _WEIGHT_STEPS = {Tier.SAFE: 0, Tier.NORMAL: 1, Tier.UNKNOWN: 1, Tier.RISKY: 2}
+RAISES = set(_WEIGHT_STEPS.values()) - {0}
 _HEAVIEST = 0xFFFFFFF0
 
 

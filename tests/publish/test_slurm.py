@@ -198,3 +198,22 @@ def test_a_bad_nodes_file_stops_the_sync_before_any_change(slurm, sync):
     (slurm.folder / "nodes.conf").write_text("# nodes\nNodeName=gpu[01-08 CPUs=1\n")
     assert "nodes.conf, line 2" in sync("--apply", status=1).stderr
     assert everything(slurm) == before
+
+
+def test_a_file_that_is_not_hearanks_is_never_overwritten(slurm, sync):
+    with (slurm.folder / "nodes-marked.conf").open("a") as file:
+        file.write("# the site's only copy of something\n")
+    before = everything(slurm)
+    assert "not overwritten" in sync("--apply", status=1).stderr
+    assert everything(slurm) == before
+
+
+def test_a_weight_changed_in_the_sites_file_is_the_one_restored(slurm, sync):
+    sync("--apply", "--weights")
+    source = slurm.folder / "nodes.conf"
+    source.write_text(source.read_text().replace("Weight=10", "Weight=20"))
+    sync("--apply", "--weights")
+    slurm.reconfigure()
+    assert weights(slurm) == [21] * 4 + [20] * 4
+    sync("--undo", "--apply")
+    assert weights(slurm) == [20] * 8

@@ -1,14 +1,14 @@
 import pytest
 
 from hearank.core.errors import SettingsError
-from hearank.publish.slurm_include import Addition, render_include
+from hearank.publish.slurm_include import Addition, NodesFile
 
 RISKY = {"n2": Addition("hearank_risky", 2)}
 
 
 def render(tmp_path, text, additions=RISKY):
     (tmp_path / "nodes.conf").write_bytes(text.encode())
-    return render_include(tmp_path / "nodes.conf", additions)[0]
+    return NodesFile(tmp_path / "nodes.conf").with_additions(additions)
 
 
 def test_defaults_are_merged_and_other_lines_kept(tmp_path):
