@@ -1,19 +1,24 @@
 """kube-scheduler's extender protocol, with node names or with whole Node objects."""
 
 from itertools import compress
+from typing import Annotated
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from hearank.web.bodies import decode, documented, read_body
 from hearank.web.context import problems, watcher_of
-from hearank.web.pods import REJECTION, Advice, Pod
+from hearank.web.pods import FEW_ENOUGH, REJECTION, Advice, NodeName, Pod
+from hearank.web.scoring import BEST, Levels
 
 router = APIRouter(prefix="/kubernetes", tags=["extender"], responses=problems(413, 422))
+_ENTRY_START = '{"Host":"'
+_BETWEEN_NAMES = np.array([f'","Score":{level}}},{_ENTRY_START}' for level in range(BEST + 1)], dtype=object)
 
 
 class NodeMetadata(Struct):
-    name: str
+    name: NodeName
 
 
 class Node(Struct):
@@ -21,13 +26,13 @@ class Node(Struct):
 
 
 class NodeList(Struct):
-    items: list[Raw] | None = None  # left as they came, since the filter must send them back
+    items: Annotated[list[Raw], FEW_ENOUGH] | None = None  # left as they came, since the filter sends them back
 
 
 class ExtenderArgs(Struct, rename="pascal"):
     pod: Pod
     nodes: NodeList | None = None
-    node_names: list[str] | None = None
+    node_names: Annotated[list[NodeName], FEW_ENOUGH] | None = None
 
     def items(self) -> list[Raw]:
         return (self.nodes.items if self.nodes else None) or []
@@ -38,7 +43,7 @@ class ExtenderArgs(Struct, rename="pascal"):
         return [decode(item, Node).metadata.name for item in self.items()]
 
 
-class HostPriority(Struct, rename="pascal", gc=False):
+class HostPriority(Struct, rename="pascal"):
     host: str
     score: int
 
@@ -54,7 +59,7 @@ async def prioritize(request: Request) -> Response:
     """Score nodes from 0 to 10 for a pod. 5 is neutral."""
     args, advice = await _read(request)
     names = args.names()
-    return advice.reply(list(map(HostPriority, names, advice.scores(names))))
+    return advice.reply(_priority_list(names, advice.scores(names)))
 
 
 @router.post("/filter", openapi_extra=documented(ExtenderArgs, FilterResult))
@@ -74,3 +79,14 @@ async def filter_nodes(request: Request) -> Response:
 async def _read(request: Request) -> tuple[ExtenderArgs, Advice]:
     args = await read_body(request, ExtenderArgs, watcher_of(request).settings.serve.max_body_mib)
     return args, Advice.on(request, args.pod, args.pod.spec.priority)
+
+
+def _priority_list(names: list[str], scores: Levels) -> bytes:
+    """The JSON of a `list[HostPriority]`. Joining text is several times faster than making an object for each node."""
+    joined = "".join(names)
+    if not names or len(json.encode(joined)) != len(joined) + 2:  # some name is not plain, and needs escaping
+        return json.encode(list(map(HostPriority, names, scores.tolist())))
+    pieces = [""] * (2 * len(names))
+    pieces[::2], pieces[1::2] = names, _BETWEEN_NAMES[scores].tolist()
+    pieces[0], pieces[-1] = f"[{_ENTRY_START}{pieces[0]}", pieces[-1].removesuffix(f",{_ENTRY_START}") + "]"
+    return "".join(pieces).encode()

@@ -3,16 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 
+import numpy as np
 from fastapi import Request, Response
-from msgspec import Struct, field, json
+from msgspec import Meta, Struct, field, json
 
 from hearank.settings.schedulers import ExtenderSettings
 from hearank.web.context import Served, watcher_of
-from hearank.web.scoring import NEUTRAL, Preference
+from hearank.web.scoring import NEUTRAL, Levels, Preference
 
 PREFER_ANNOTATION = "hearank/prefer"
 REJECTION = "hearank: the host is down or among the likeliest to fail"
+
+MAX_NODES = 100_000
+
+NodeName = Annotated[str, Meta(max_length=253)]  # as in Kubernetes
+FEW_ENOUGH = Meta(max_length=MAX_NODES)
 
 
 class PodMetadata(Struct, rename="camel"):
@@ -53,16 +60,17 @@ class Advice:
         settings = watcher_of(request).settings.serve.extender
         return cls(Served.to(request), _preference(pod, priority or 0, preemptible, settings), settings)
 
-    def scores(self, names: Sequence[str]) -> list[int]:
+    def scores(self, names: Sequence[str]) -> Levels:
         if self.served and not self.served.stale and self.preference is not Preference.ANY:
             return self.served.snapshot.scorer.scores(names, self.preference)
-        return [NEUTRAL] * len(names)
+        return np.full(len(names), NEUTRAL)
 
     def rejects(self, names: Sequence[str]) -> list[bool]:
         if self.served and not self.served.stale and self.settings.filter and self.preference is Preference.SAFE:
             return self.served.snapshot.scorer.shunned(names)
         return [False] * len(names)
 
-    def reply(self, answer: object) -> Response:
+    def reply(self, answer: Struct | bytes) -> Response:
+        content = answer if isinstance(answer, bytes) else json.encode(answer)
         headers = self.served.headers() if self.served else None
-        return Response(json.encode(answer), media_type="application/json", headers=headers)
+        return Response(content, media_type="application/json", headers=headers)

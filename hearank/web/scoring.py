@@ -12,11 +12,14 @@ from hearank.core.tiers import Override, Tier
 from hearank.publish.names import match_names
 from hearank.publish.tiering import Past, assign_tiers
 from hearank.settings import Settings
+from hearank.web.name_index import NameIndex
 
 BEST, NEUTRAL, WORST = 10, 5, 0
 _LEAST_STEP = math.log(1.1)  # a smaller difference in risk is not worth a level
 _MAX_REMEMBERED_NAMES = 200_000
 _UNKNOWN = -1  # the last row of each table stands for every node that is not in the list
+
+Levels = NDArray[np.int64]
 
 
 class Preference(StrEnum):
@@ -32,40 +35,40 @@ class Scorer:
         self._hosts: list[str] = risks.hosts["host"].to_list()
         self._aliases = settings.fleet.aliases
         self._rows = {host: row for row, host in enumerate(self._hosts)}
-        self._remembered = dict(self._rows)
-        probabilities = np.append(risks.hosts["probability"].to_numpy(), np.nan)
-        self._down = np.append(risks.hosts["probability"].is_null().to_numpy(), False)
-        self._shunned = self._down.copy()
+        self._index = NameIndex(self._rows)  # it grows by the other spellings that requests use
+        known = risks.ranked["probability"].to_numpy() if risks.ranked.height else np.zeros(1)
+        mean = float(known.mean())
 
-        # Ratios matter among risky hosts, while far below the fleet's mean all hosts are much the same.
-        known = probabilities[~np.isnan(probabilities)] if risks.ranked.height else np.zeros(1)
-        self._danger = np.log(probabilities + known.mean() + 1e-9)
-        lowest, highest = np.log(np.array([known.min(), known.max()]) + known.mean() + 1e-9)
-        pinned = {Tier.SAFE: lowest - _LEAST_STEP, Tier.RISKY: highest + _LEAST_STEP}
-        marks = assign_tiers(risks.hosts, settings, overrides, Past()).marks
-        for row, host in enumerate(self._hosts):
-            mark = marks.get(host)
-            if mark is None or mark.tier is Tier.UNKNOWN:
-                self._danger[row] = np.nan
-            elif mark.pinned:
-                self._danger[row] = pinned.get(mark.tier, np.nan)
-            if host in overrides:
-                self._down[row] = False
-            self._shunned[row] = self._down[row] or (mark is not None and mark.tier is Tier.RISKY)
+        def danger_of(probability: float) -> float:
+            # Ratios matter among risky hosts, while far below the fleet's mean all hosts are much the same.
+            return math.log(probability + mean + 1e-9)
 
-    def scores(self, names: Sequence[str], preference: Preference) -> list[int]:
+        pinned = {Tier.SAFE: danger_of(known.min()) - _LEAST_STEP, Tier.RISKY: danger_of(known.max()) + _LEAST_STEP}
+        danger = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
+        self._fixed_levels = np.full(len(danger), NEUTRAL)
+        self._shunned = np.full(len(danger), False)
+        for host, mark in assign_tiers(risks.hosts, settings, overrides, Past()).marks.items():
+            row = self._rows[host]
+            self._shunned[row] = mark.tier is Tier.RISKY
+            if mark.pinned:
+                danger[row] = pinned.get(mark.tier, np.nan)
+            elif mark.probability is None:
+                self._fixed_levels[row], self._shunned[row] = WORST, True
+            elif mark.tier is not Tier.UNKNOWN:
+                danger[row] = danger_of(mark.probability)
+        self._costs = {Preference.SAFE: danger, Preference.RISKY: -danger}
+
+    def scores(self, names: Sequence[str], preference: Preference) -> Levels:
         """Spread the levels over the risks of these nodes, around NEUTRAL. Only the very best get the top level."""
         rows = self._find(names)
-        cost = self._danger[rows] if preference is Preference.SAFE else -self._danger[rows]
-        scores = np.full(len(names), NEUTRAL)
-        known = ~np.isnan(cost)
-        cost = cost[known]
-        if cost.size and (span := np.ptp(cost)):
-            steps = min(BEST - WORST, math.ceil(span / _LEAST_STEP))
-            scores[known] = NEUTRAL + math.ceil(steps / 2) - np.ceil((cost - cost.min()) / span * steps)
-        scores[self._down[rows]] = WORST
-        levels: list[int] = scores.tolist()
-        return levels
+        costs, fixed = self._costs[preference].take(rows), self._fixed_levels.take(rows)
+        least = np.fmin.reduce(costs, initial=np.inf)
+        span = np.fmax.reduce(costs, initial=-np.inf) - least
+        if span <= 0:
+            return fixed
+        steps = min(BEST - WORST, math.ceil(span / _LEAST_STEP))
+        levels = NEUTRAL + math.ceil(steps / 2) - np.ceil((costs - least) / span * steps)
+        return np.where(np.isnan(costs), fixed, levels).astype(np.int64)
 
     def shunned(self, names: Sequence[str]) -> list[bool]:
         """Whether each node is down or in the risky tier."""
@@ -73,12 +76,12 @@ class Scorer:
         return flags
 
     def _find(self, names: Sequence[str]) -> NDArray[np.intp]:
-        rows = self._remembered
         try:
-            return np.fromiter(map(rows.__getitem__, names), np.intp, len(names))
+            return self._index.find(names)
         except KeyError:
-            new = {name for name in names if name not in rows}
+            new = {name for name in names if name not in self._index.numbers}
         matched = match_names(new, self._hosts, self._aliases)
-        rows = rows | {name: self._rows[matched[name]] if name in matched else _UNKNOWN for name in new}
-        self._remembered = rows if len(rows) <= _MAX_REMEMBERED_NAMES else dict(self._rows)
-        return np.fromiter(map(rows.__getitem__, names), np.intp, len(names))
+        found = {name: self._rows[matched[name]] if name in matched else _UNKNOWN for name in new}
+        index = NameIndex({**self._index.numbers, **found})
+        self._index = index if len(index.numbers) <= _MAX_REMEMBERED_NAMES else NameIndex(self._rows)
+        return index.find(names)

@@ -1,6 +1,7 @@
 """Volcano's extender protocol."""
 
 from datetime import UTC
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from hearank.core.times import now
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import problems, watcher_of
-from hearank.web.pods import REJECTION, Advice, Pod
+from hearank.web.pods import FEW_ENOUGH, REJECTION, Advice, NodeName, Pod
 
 router = APIRouter(prefix="/volcano", tags=["extender"], responses=problems(413, 422))
 _TO_PERCENT = 10  # Volcano's own plugins score from 0 to 100
@@ -27,12 +28,12 @@ class Task(Struct, rename="pascal"):
 
 
 class NodeInfo(Struct, rename="pascal"):
-    name: str
+    name: NodeName
 
 
 class PrioritizeRequest(Struct):
     task: Task
-    nodes: list[NodeInfo] | None = None
+    nodes: Annotated[list[NodeInfo], FEW_ENOUGH] | None = None
 
 
 class PrioritizeResponse(Struct, rename="camel"):
@@ -56,7 +57,7 @@ async def prioritize_for_volcano(request: Request) -> Response:
     args = await read_body(request, PrioritizeRequest, watcher_of(request).settings.serve.max_body_mib)
     names, advice = [node.name for node in args.nodes or []], args.task.advice(request)
     scale = float(_TO_PERCENT * advice.settings.volcano_weight)
-    scores = {name: score * scale for name, score in zip(names, advice.scores(names), strict=True)}
+    scores = dict(zip(names, (advice.scores(names) * scale).tolist(), strict=True))
     return advice.reply(PrioritizeResponse(scores))
 
 

@@ -77,16 +77,18 @@ class Watcher:
         seen = (self._overrides, [(as_of, self._stamp(as_of)) for as_of in times[-2:]])
         # A failure is tried again, since its cause may have been a passing one.
         if seen != self._seen or self.load_failing:
-            self._load(times, quietly=seen == self._seen)
+            self._load(times, retrying=seen == self._seen)
             self._seen = seen
 
-    def _load(self, times: list[datetime], *, quietly: bool) -> None:
+    def _load(self, times: list[datetime], *, retrying: bool) -> None:
         current = self.snapshot
         for as_of in reversed(times):
+            if retrying and current and current.risks.as_of == as_of != times[-1]:
+                break
             try:
                 self.snapshot = Snapshot.of(lists.read_list(self.store, as_of), self.settings, self._overrides)
             except Exception as error:  # whatever is wrong with a file, it must not end the watching
-                if not quietly:
+                if not retrying:
                     log.warning("The list as of %s was not put in service. %s", format_time(as_of), error)
                 if current and as_of <= current.risks.as_of:
                     break

@@ -86,27 +86,41 @@ def test_the_api_server_accepts_every_shipped_manifest(installed):
     assert Settings.model_validate(tomllib.loads(shipped("config.yaml")["data"]["hearank.toml"])).serve.client_ca_file
 
 
-@pytest.mark.parametrize("names_only", [True, False])
-def test_the_extender_steers_pods_and_is_not_needed(cluster, store, tmp_path, names_only):
+@pytest.fixture(params=[True, False], ids=["names", "whole nodes"])
+def extended(request, store, tmp_path):
+    """The shipped scheduler configuration, and the server that it is aimed at, not yet started."""
     config, port = shipped("scheduler/kube-scheduler.yaml"), free_port()
     (extender,) = config["extenders"]
-    extender |= {"urlPrefix": f"https://127.0.0.1:{port}/kubernetes", "nodeCacheCapable": names_only}
+    extender |= {"urlPrefix": f"https://127.0.0.1:{port}/kubernetes", "nodeCacheCapable": request.param}
     extender["httpTimeout"] = "30s"  # the machine may be busy
     for key in ("caFile", "certFile", "keyFile"):
         extender["tlsConfig"][key] = extender["tlsConfig"][key].replace("/etc/kubernetes/hearank", str(tmp_path))
-    settings = make_certificates(tmp_path) + "extender.filter = true"
-    on_the_riskiest = gpu_pod("important-training")
-    cluster.patch_node("gpu2", {"metadata": {"labels": {"only": "this"}}})
-    on_the_riskiest["spec"]["nodeSelector"] = {"only": "this"}
+    settings = make_certificates(tmp_path)
+    return config, lambda more="": serving(store.path, tmp_path, settings + more, port)
 
+
+def test_the_extender_steers_pods_and_is_not_needed(cluster, extended):
+    config, server = extended
     with cluster.scheduler(config):
-        with serving(store.path, tmp_path, settings, port):
+        with server():
             for _ in range(3):
                 assert cluster.place(gpu_pod("important-training")) == "gpu3"
                 assert cluster.place(gpu_pod("preemptible")) == "gpu2"
             assert cluster.place(gpu_pod("preemptible", prefer="safe")) == "gpu3"
-            assert cluster.place(on_the_riskiest) == "gpu2"
         assert cluster.place(gpu_pod("important-training")) in RISKS
+
+
+def test_the_filter_rejects_a_risky_node_unless_it_is_the_only_one(cluster, extended):
+    config, server = extended
+    del config["extenders"][0]["prioritizeVerb"]
+    cluster.patch_node("gpu2", {"metadata": {"labels": {"hearank/tier": "risky"}}})
+    drawn_to_it = shipped("examples/prefer-risky.yaml")
+    with cluster.scheduler(config), server("extender.filter = true"):
+        assert cluster.place(drawn_to_it) == "gpu2"
+        drawn_to_it["spec"]["priorityClassName"] = "important-training"
+        assert cluster.place(drawn_to_it) != "gpu2"
+        drawn_to_it["spec"]["nodeSelector"] = {"hearank/tier": "risky"}
+        assert cluster.place(drawn_to_it) == "gpu2"
 
 
 def test_labels_steer_pods_with_no_extender(cluster, sync):

@@ -64,6 +64,12 @@ def test_unknown_silent_and_down_hosts(client_for):
     assert scores(client, []) == []
 
 
+@pytest.mark.parametrize("name", ["", 'a","Score":10},{"Host":"b', "back\\slash", "new\nline", "nœud"])
+def test_any_name_comes_back_as_it_was_sent(client_for, name):
+    client = client_for(LIST)
+    assert (scores(client, [name]), scores(client, ["safe", name, "risky"])) == ([5], [10, 5, 0])
+
+
 @pytest.mark.parametrize("risks", [None, replace(LIST, expires=now())], ids=["no list", "stale"])
 def test_without_a_fresh_list_every_host_is_neutral(client_for, risks):
     client = client_for(risks, extender={"filter": True})
