@@ -5,6 +5,9 @@ metadata:
   namespace: hearank
 data:
   hearank.toml: |
+    [prometheus]
+    url = "http://prometheus.monitoring.svc:9090"  # put your own here
+
     [serve]
     host = "0.0.0.0"
     # From the Secret hearank-tls. kube-scheduler can present a certificate, but no token.
