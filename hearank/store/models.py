@@ -17,7 +17,7 @@ from hearank.store.directory import Store
 from hearank.store.journal import read_fact, write_fact
 
 log = logging.getLogger(__name__)
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 _PINNED = "pinned_model"
 _TIMES = ("as_of", "created", "data_from", "data_until")
 
@@ -48,7 +48,7 @@ def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> Mod
     info = replace(info, id=f"{info.as_of:%Y%m%d}-{info.ranker}-{identity[:8]}", files=digests)
     for name, content in files.items():
         write_atomically(_folder(store, info.id) / name, content)
-    write_atomically(_folder(store, info.id) / _MANIFEST, json.dumps(asdict(info), indent=1, default=str))
+    write_atomically(_folder(store, info.id) / MANIFEST, json.dumps(asdict(info), indent=1, default=str))
     return info
 
 
@@ -136,7 +136,7 @@ def _folder(store: Store, model_id: str) -> Path:
 
 
 def _manifests(store: Store) -> list[Path]:
-    return sorted((store.path / "models").glob(f"*/{_MANIFEST}"))
+    return sorted((store.path / "models").glob(f"*/{MANIFEST}"))
 
 
 def _read_manifest(path: Path) -> ModelInfo:
