@@ -10,8 +10,9 @@ from hearank.core.errors import InputError
 from hearank.core.records import EVENTS, SPELLS
 from hearank.core.text import count_of
 from hearank.core.times import DAY, now
+from hearank.incidents.names import unify_names
 from hearank.incidents.policy import judge_events
-from hearank.jobs.history import load_history
+from hearank.jobs.history import load_events
 from hearank.settings import Settings
 from hearank.sources import fleet_tables
 from hearank.sources.inputs import name_of
@@ -20,8 +21,9 @@ from hearank.sources.slurm_events import read_slurm_events
 from hearank.sources.tables import TableOptions
 from hearank.sources.traces import TRACES
 from hearank.store import Store
-from hearank.store.evidence import Receipt, add_import
+from hearank.store.evidence import Receipt, add_import, read_spells
 from hearank.store.health import add_health_scores
+from hearank.store.monitoring import read_sightings
 
 log = logging.getLogger(__name__)
 _NAMES_SHOWN = 5
@@ -72,10 +74,11 @@ def _keep(
 ) -> Receipt:
     events = EVENTS.to_frame() if events is None else events
     spells = SPELLS.to_frame() if spells is None else spells
-    _describe(judge_events(events.unique(), settings.incidents))  # first, so that a broken policy stores nothing
+    judged = judge_events(events.unique(), settings.incidents)  # first, so that a broken policy stores nothing
+    _describe(judged)
     receipt = add_import(store, origin, events=events, spells=spells)
     if receipt.import_id is not None:
-        _check_inventory(store, settings)
+        _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     return receipt
 
 
@@ -96,17 +99,19 @@ def _describe(judged: pl.DataFrame) -> None:
         log.warning("Some events lie in the future, up to %s. Check the year and the date order.", f"{last:%Y-%m-%d}")
 
 
-def _check_inventory(store: Store, settings: Settings) -> None:
-    history = load_history(store, settings)
-    failed, listed = set(history.failures["host"].unique()), set(history.spells["host"].unique())
+def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
+    sources = [read_spells(store), read_sightings(store), judged.filter(verdict="failure")]
+    named = unify_names([source.select("host").unique() for source in sources], settings.fleet.aliases)
+    in_table, monitored, failed = (set(source["host"]) for source in named)
+    listed = in_table | monitored
     if not failed:
         return
-    if not history.has_inventory or listed <= failed:
+    if listed <= failed:
         log.warning(
             "This history names only hosts that failed. Unless that is the whole fleet, risks will come out too high "
             "and healthy hosts will be missing from the list. Add them with `hearank import hosts` or `hearank ingest`."
         )
-    if history.has_inventory and (unlisted := sorted(failed - listed)):
+    if listed and (unlisted := sorted(failed - listed)):
         log.warning(
             "Failures name %s that the inventory lacks: %s. Add to the hosts table, or to fleet.aliases.",
             count_of(len(unlisted), "host"),
