@@ -1,7 +1,7 @@
 """Pulling from Prometheus into the store, one window at a time, so that whatever stops it loses nothing."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -92,8 +92,11 @@ def _pull(store: Store, settings: Settings, server: ServerSettings, request: _Re
     with open_executor(request.dask, server.concurrency) as executor:
         for batch in track(executor.map(read_window, windows), description, len(windows)):
             # A record begins with its first metrics, so that a wrong address or tenant marks nothing as read.
-            if read or pull.hosts or not (batch.sightings.is_empty() and batch.changes.is_empty()):
+            if read or pull.hosts:
                 _save(store, server, batch, pull)
+            elif not (batch.sightings.is_empty() and batch.changes.is_empty()):
+                began = batch.sightings.get_column("first").min() or batch.span[1]
+                _save(store, server, replace(batch, gaps=batch.gaps.filter(pl.col("time") > began)), pull)
     if not pull.hosts and pull.end - pull.start >= HOUR:
         pull.notes.append(f"{server.url} has no GPU metrics from {format_time(pull.start)} to {format_time(pull.end)}.")
     pull.notes += identity_problems(monitoring.read_sightings(store, (pull.start, pull.end)), settings.fleet.aliases)

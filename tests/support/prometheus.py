@@ -1,12 +1,12 @@
 """Made-up dcgm-exporter series, and real servers on loopback that hold them."""
 
 import subprocess
-import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import requests
 
+from tests.support.daemons import daemon, wait_for
 from tests.support.needs import free_port, program
 
 START = datetime(2025, 3, 3, tzinfo=UTC)  # a Monday
@@ -46,27 +46,6 @@ class Series:
         return path
 
 
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            if result := condition():
-                return result
-        except requests.RequestException:
-            pass
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-
-
-@contextmanager
-def _running(command, folder):
-    with (folder / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        try:
-            yield
-        finally:
-            process.kill()
-
-
 @contextmanager
 def prometheus(folder, openmetrics=None, *flags, config="global: {}"):
     """Backfill a Prometheus from an OpenMetrics file, start it, and yield its address."""
@@ -78,8 +57,8 @@ def prometheus(folder, openmetrics=None, *flags, config="global: {}"):
     (folder / "prometheus.yml").write_text(config)
     options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={data}", *flags]
     command = [program("prometheus"), *options, "--storage.tsdb.retention.time=20y", f"--web.listen-address={address}"]
-    with _running(command, folder):
-        wait_for(lambda: requests.get(f"http://{address}/-/ready", timeout=5).ok)
+    with daemon(folder / "server.log", *command):
+        wait_for(lambda: requests.get(f"http://{address}/-/ready", timeout=5).ok, ignoring=requests.RequestException)
         yield f"http://{address}"
 
 
@@ -95,8 +74,8 @@ def victoria_metrics(folder, series):
         found = requests.get(f"{url}/api/v1/query", query, timeout=30).json()["data"]["result"]
         return found and float(found[0]["value"][1]) == len(lines)
 
-    with _running([program("victoria-metrics"), *options], folder):
-        wait_for(lambda: requests.get(f"{url}/health", timeout=5).ok)
+    with daemon(folder / "server.log", program("victoria-metrics"), *options):
+        wait_for(lambda: requests.get(f"{url}/health", timeout=5).ok, ignoring=requests.RequestException)
         lines = [line for line in series.lines(1000) if " NaN " not in line]  # which it would drop
         requests.post(f"{url}/api/v1/import/prometheus", "".join(lines), timeout=60).raise_for_status()
         wait_for(holds_all)

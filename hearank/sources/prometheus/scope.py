@@ -69,7 +69,7 @@ class Scope:
 
     def samples(self, metrics: Iterable[str], among: str, span: Span, labels: Sequence[str] = ()) -> pl.DataFrame:
         """The raw samples of the series that the matcher `among` selects."""
-        selectors = [self._filtered(metric + FILTER, [among]) for metric in metrics]
+        selectors = [self.filtered(metric + FILTER, [among]) for metric in metrics]
         return self.frame([one for selector in selectors for one in self.client.samples(selector, *span)], labels)
 
     def matchers(self, found: pl.DataFrame, hours: float, *, whole_hosts: bool = False) -> Iterator[str]:
@@ -111,7 +111,7 @@ class Scope:
             last = len(shard) == len(splits)
             if last or len(shard) >= halvings:
                 try:
-                    return self.frame(ask(self._filtered(query, shard)), labels)
+                    return self.frame(ask(self.filtered(query, shard)), labels)
                 except TooLargeError:
                     if last:
                         raise
@@ -120,9 +120,9 @@ class Scope:
 
         return read([])
 
-    def _filtered(self, query: str, matchers: list[str]) -> str:
+    def filtered(self, query: str, matchers: Sequence[str] = ()) -> str:
         always = [_matcher(label, "=", value) for label, value in self.server.match.items()]
-        return query.replace(FILTER, "{" + ",".join(always + matchers) + "}")
+        return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
 
 
 def _host_name(label: str) -> pl.Expr:

@@ -1,0 +1,34 @@
+from dataclasses import asdict
+from datetime import datetime
+
+import click
+
+from hearank.cli.options import Exit, as_of_option, common_options, format_option, open_store, read_settings, store_path
+from hearank.cli.output import show
+from hearank.core.times import now
+
+
+@click.command("doctor")
+@click.option("--url", help="The Prometheus to check.  [default: those configured]")
+@as_of_option
+@format_option()
+@common_options
+def command(url: str | None, as_of: datetime | None, output: str) -> None:
+    """Say what is wrong with the sources, the store and the set-up, and how to mend it.
+
+    It exits with 1 if it finds an error, and with 0 if it finds only warnings.
+
+    \b
+    Example:
+      hearank doctor --url http://prometheus:9090
+    """
+    from hearank.jobs.doctor import diagnose
+    from hearank.store.directory import DATABASE
+
+    store = open_store() if (store_path() / DATABASE).exists() else None
+    findings = diagnose(store, read_settings(), as_of or now(), url)
+    lines = list(dict.fromkeys(line for finding in findings for line in finding.lines))
+    columns = dict.fromkeys(["check", "status", "message"], "")
+    show(output, [asdict(finding) for finding in findings], columns, notes=["", *lines] if lines else [])
+    if any(finding.status == "error" for finding in findings):
+        click.get_current_context().exit(Exit.FAILED)

@@ -1,0 +1,185 @@
+"""Faults, limits and credentials, with a real Prometheus behind a proxy of the test's own."""
+
+import json
+import ssl
+import subprocess
+import time
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from hearank.core.errors import InputError, SettingsError, SourceError
+from hearank.jobs.history import load_history
+from hearank.jobs.ingest import ingest
+from hearank.settings import Settings, load_settings
+from hearank.sources.prometheus import query_range
+from hearank.store import Store
+from hearank.store.monitoring import read_spans
+from tests.support.gateway import Exchange, gateway
+from tests.support.needs import ROOT, free_port, program
+from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, prometheus
+
+FAILURES = [("node-01", at(100), 48), ("node-02", at(DAY + 100), 79)]
+
+
+def fleet():
+    series = Series()
+    for number in range(1, 17):
+        series.add(TEMP, f"node-{number:02}", [40, 60], 0, 2 * DAY, 5)
+    series.xids("node-01", {0: 0, 100: 48}, 2 * DAY, 5)
+    series.xids("node-02", {0: 0, DAY + 100: 79}, 2 * DAY, 5)
+    return series
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prometheus")
+    with prometheus(folder, fleet().write(folder / "fleet.om")) as address:
+        yield address
+
+
+def configured(**more):
+    return Settings(prometheus={"window": "1d", "retries": 1, "backoff": "1ms"} | more)
+
+
+def failures(store):
+    return load_history(store, Settings()).failures.select("host", "start", "xid").rows()
+
+
+def altered(**fields):
+    def respond(exchange):
+        document = exchange.upstream().json()
+        document["data"]["result"] = document["data"]["result"][::2]
+        exchange.reply(200, json.dumps(document | fields).encode())
+
+    return respond
+
+
+FAULTS = {
+    "HTTP 429": lambda exchange: exchange.reply(429, b"slow down", Retry_After=0),
+    "HTTP 503: query timed out": lambda exchange: exchange.reply(503, b'{"error": "query timed out"}'),
+    "did not answer within": lambda _: time.sleep(3),
+    "a login page": lambda exchange: exchange.reply(200, b"<html>Sign in</html>"),
+    "It redirects": lambda exchange: exchange.reply(302, b"", Location="/login"),
+    "Cannot reach": lambda exchange: exchange.reply(200, b'{"status": "succ', Content_Length=9999),
+    "cut short": lambda exchange: exchange.reply(200, b'{"status": "succ'),
+    "partial answer .isPartial": altered(isPartial=True),
+    "partial answer .store 2 is down": altered(warnings=["store 2 is down"]),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_leaves_the_store_whole_and_the_next_run_fills_the_hole(url, store, message):
+    def on_the_second_day(exchange):
+        query = parse_qs(urlsplit(exchange.path).query)
+        faulty = "query_range" in exchange.path and float(query["start"][0]) > at(DAY).timestamp()
+        (FAULTS[message] if faulty else Exchange.forward)(exchange)
+
+    with gateway(url, on_the_second_day) as proxy:
+        impatient = {"timeout": "2s", "retries": 0} if "within" in message else {}
+        with pytest.raises(SourceError, match=message):
+            ingest(store, configured(**impatient), url=proxy.url, start=at(0), end=at(2 * DAY))
+        assert read_spans(store) == {proxy.url: [(at(0), at(DAY))]}
+        assert failures(store) == FAILURES[:1]
+
+        proxy.respond = Exchange.forward
+        ingest(store, configured(), url=proxy.url, end=at(2 * DAY))
+    assert failures(store) == FAILURES
+    assert load_history(store, Settings()).telemetry.collect().height == 16 * 48
+
+
+def test_a_passing_fault_is_retried(url):
+    answers = [FAULTS["HTTP 429"], FAULTS["Cannot reach"], Exchange.forward]
+    with gateway(url, lambda exchange: answers.pop(0)(exchange)) as proxy:
+        points = query_range(configured(url=proxy.url, retries=2).prometheus, "vector(7)", at(0), at(0), timedelta(1))
+    assert points["value"].to_list() == [7]
+
+
+def test_a_range_over_the_point_limit_is_split_with_no_point_lost_or_doubled(url):
+    points = query_range(configured(url=url).prometheus, "vector(1)", at(0), at(30 * DAY), timedelta(minutes=1))
+    assert points["time"].to_list() == [at(minute) for minute in range(30 * DAY + 1)]
+
+
+def test_queries_over_the_sample_limit_are_split_by_time_and_by_host(url, store, tmp_path):
+    with prometheus(tmp_path / "tight", fleet().write(tmp_path / "fleet.om"), "--query.max-samples=100") as tight:
+        ingest(store, configured(window="3h"), url=tight, end=at(3 * HOUR))
+    roomy = Store.open(tmp_path / "roomy", create=True)
+    ingest(roomy, configured(), url=url, end=at(3 * HOUR))
+    split, whole = (load_history(one, Settings()) for one in (store, roomy))
+    assert failures(store) == FAILURES[:1]
+    assert split.spells.equals(whole.spells)
+    assert split.telemetry.sort("host", "time").collect().equals(whole.telemetry.sort("host", "time").collect())
+
+
+@pytest.mark.parametrize(
+    ("options", "header", "expected"),
+    [
+        ({"bearer_token_env": "TOKEN"}, "Authorization", "Bearer hunter2"),
+        ({"bearer_token_file": "secret"}, "Authorization", "Bearer hunter2"),
+        ({"username": "me", "password_file": "secret"}, "Authorization", "Basic bWU6aHVudGVyMg=="),
+        ({"header_files": {"X-Key": "secret"}}, "X-Key", "hunter2"),
+        ({"tenant": "a|b"}, "X-Scope-OrgID", "a|b"),
+    ],
+)
+def test_credentials_are_sent_and_never_printed(store, tmp_path, monkeypatch, options, header, expected):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOKEN", "hunter2")
+    (tmp_path / "secret").write_text("hunter2\n")
+    sent = []
+
+    def refuse(exchange):
+        sent.append(exchange.headers[header])
+        exchange.reply(401, f"no such user: {sent[0]}".encode())
+
+    with gateway(respond=refuse) as proxy, pytest.raises(SourceError, match="Check the credentials") as raised:
+        ingest(store, configured(**options), url=proxy.url)
+    assert sent == [expected]
+    assert "hunter2" not in str(raised.value)
+    assert "bWU6" not in str(raised.value)
+
+
+def test_mutual_tls_with_a_private_authority(url, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    command = [program("openssl"), *make.split(), "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+    tls.load_cert_chain(cert, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    with gateway(url, tls=tls) as proxy:
+
+        def ask(**files):
+            return query_range(configured(url=proxy.url, **files).prometheus, "vector(1)", at(0), at(0), timedelta(1))
+
+        assert ask(ca_file=cert, cert_file=cert, key_file=key).height == 1
+        with pytest.raises(SourceError, match="certificate verify failed"):
+            ask(cert_file=cert, key_file=key)
+        with pytest.raises(SourceError):
+            ask(ca_file=cert)
+
+
+def test_an_unreachable_server_is_a_message(hearank, tmp_path):
+    (tmp_path / "quick.toml").write_text("[prometheus]\nretries = 0")
+    result = hearank(
+        "ingest", "--config", tmp_path / "quick.toml", "--url", f"http://127.0.0.1:{free_port()}", status=1
+    )
+    assert "Connection refused" in result.stderr
+    assert "No Prometheus is named" in hearank("ingest", status=1).stderr
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1", "http://me:hunter2@127.0.0.1:1", "http://127.0.0.1:1/?key=hunter2"])
+def test_a_bad_address_is_refused_and_not_repeated(address, tmp_path):
+    (tmp_path / "bad.toml").write_text(f'[prometheus]\nurl = "{address}"')
+    with pytest.raises(SettingsError) as in_file:
+        load_settings(tmp_path / "bad.toml")
+    with pytest.raises(InputError) as in_flag:
+        Settings().prometheus.resolve(address)
+    assert "hunter2" not in f"{in_file.value} {in_flag.value}"
+
+
+def test_the_example_configuration_loads_and_servers_inherit():
+    first, second, mimir = load_settings(ROOT / "configs/prometheus.toml").prometheus.resolve()
+    assert (first.cluster, first.host_label) == (second.cluster, mimir.host_label) == ("east", "node")
+    assert first.bearer_token_file
+    assert mimir.bearer_token_file is None
