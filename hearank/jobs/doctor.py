@@ -29,7 +29,7 @@ _JOBS = ("ingest", "train", "rank", "run")
 
 def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | None = None) -> list[Finding]:
     """`store` is None where there is none yet. A check that cannot finish is itself a finding."""
-    findings = []
+    findings: list[Finding] = []
 
     def check(name: str, look: Callable[[], Iterator[Finding]]) -> None:
         try:
