@@ -4,8 +4,10 @@ from pydantic import Field
 
 from hearank.settings.history import FleetSettings, IncidentSettings
 from hearank.settings.impact import ImpactSettings
+from hearank.settings.operations import RetentionSettings, ScheduleSettings
 from hearank.settings.prometheus import PrometheusSettings
 from hearank.settings.ranking import ListSettings, TrainingSettings
+from hearank.settings.report import ReportSettings
 from hearank.settings.schedulers import ServeSettings, SyncSettings
 from hearank.settings.section import Section
 
@@ -16,6 +18,9 @@ class Settings(Section):
     prometheus: PrometheusSettings = Field(default_factory=PrometheusSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     lists: ListSettings = Field(default_factory=ListSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
     impact: ImpactSettings = Field(default_factory=ImpactSettings)
     serve: ServeSettings = Field(default_factory=ServeSettings)
     sync: SyncSettings = Field(default_factory=SyncSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)

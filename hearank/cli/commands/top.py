@@ -1,39 +1,136 @@
+import math
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import TIME, common_options, format_option, open_store
-from hearank.cli.output import show_json
-from hearank.cli.views import exit_if_stale, show_hosts
+from hearank.cli.completion import complete_condition, complete_pool
+from hearank.cli.options import TIME, common_options, format_option, open_store, read_settings
+from hearank.cli.output import show, show_json
+from hearank.cli.views import SIMULATED, exit_if_stale, show_hosts
+from hearank.core.errors import InputError
+from hearank.core.hostlist import fold_hostlist
+from hearank.core.text import count_of, did_you_mean
+
+if TYPE_CHECKING:
+    from hearank.core.pools import Selector
+    from hearank.core.risk_list import RiskList
+    from hearank.publish.changes import Changes
+
+_USUAL_PERCENT = 5
 
 
 @click.command("top")
+@click.option("--percent", type=click.FloatRange(0, 100, min_open=True), help="Rounded up.  [default: 5]")
+@click.option("-n", "--count", type=click.IntRange(1), help="This many hosts, in place of a percentage.")
 @click.option(
-    "--percent", type=click.FloatRange(0, 100, min_open=True), default=5, show_default=True, help="Rounded up."
+    "--where",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    shell_complete=complete_condition,
+    help="Only hosts with this metadata. Repeat it for more values or fields.",
 )
+@click.option("--pool", metavar="NAME", shell_complete=complete_pool, help="Only this pool from `fleet.pools`.")
+@click.option("--changes", is_flag=True, help="Show who entered and left since the last day's list.")
+@click.option("--since", type=TIME, help="Show the changes since the list that stood at this UTC time.")
 @click.option("--as-of", type=TIME, help="Show the list that stood at this UTC time.  [default: the newest]")
 @format_option("hostlist")
 @common_options
-def command(percent: float, as_of: datetime | None, output: str) -> None:
+def command(
+    percent: float | None,
+    count: int | None,
+    where: tuple[str, ...],
+    pool: str | None,
+    changes: bool,
+    since: datetime | None,
+    as_of: datetime | None,
+    output: str,
+) -> None:
     """Show the riskiest hosts.
+
+    A percentage is of the hosts that match, and they keep their ranks in the whole fleet.
 
     \b
     Examples:
       hearank top
+      hearank top --count 10 --where rack=r13 --where rack=r14
+      hearank top --pool training --changes
       sbatch --exclude="$(hearank top --format hostlist)" job.sh
     """
-    from hearank.core.hostlist import fold_hostlist
+    from hearank.publish.changes import Selection, compare_lists, previous_list
     from hearank.publish.exports import list_csv, list_document
     from hearank.store.lists import latest_list
 
-    risks = latest_list(open_store(), as_of)
-    top = risks.top(percent)
-    if output == "table":
-        show_hosts(risks, top, risks.down)
+    if percent and count:
+        raise click.UsageError("Give --percent or --count, not both.")
+    if percent and math.isnan(percent):
+        raise click.BadParameter("nan is not a percentage.", param_hint="--percent")
+    conditions, store = _read_conditions(where), open_store()
+    risks = latest_list(store, as_of)
+    selection = Selection(percent or _USUAL_PERCENT, count, _selectors(risks, conditions, pool))
+    matching, top = selection.narrow(risks), selection.top(risks)
+    scope = ", ".join([f"pool {pool}"] * bool(pool) + list(where))
+    if matching.hosts.is_empty():
+        raise InputError(f"No host in the list of {risks.as_of.date()} matches all of: {scope}.")
+    notes = [f"Only hosts that match: {scope}. Ranks are in the whole fleet."] * bool(scope)
+
+    if changes or since:
+        if since and since >= risks.as_of:
+            raise InputError(f"--since must be before the list's own time, {risks.as_of:%Y-%m-%d %H:%M} UTC.")
+        earlier = latest_list(store, since) if since else previous_list(store, risks)
+        moved = compare_lists(risks, earlier, selection) if earlier else None
+        if output == "json":
+            show_json(list_document(matching, top, matching.down) | {"changes": moved and moved.document()})
+        else:
+            _show_changes(risks, top.height, moved, output, notes)
+    elif output == "table":
+        show_hosts(matching, top, matching.down, notes)
     elif output == "json":
-        show_json(list_document(risks, top, risks.down))
+        show_json(list_document(matching, top, matching.down))
     elif output == "csv":
-        click.echo(list_csv(risks, top, risks.down.clear()), nl=False)
+        click.echo(list_csv(risks, top, top.clear()), nl=False)
     else:
         click.echo(fold_hostlist(top["host"]))
     exit_if_stale(risks.as_of, risks.expires, as_of)
+
+
+def _read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for condition in where:
+        field, equals, value = condition.partition("=")
+        if not (field and equals and value):
+            raise click.BadParameter(f"write {condition!r} as FIELD=VALUE, such as rack=r13.", param_hint="--where")
+        conditions.setdefault(field.strip(), []).append(value.strip())
+    return conditions
+
+
+def _selectors(risks: "RiskList", conditions: dict[str, list[str]], pool: str | None) -> list["Selector"]:
+    """A value that no host has is an error, since a misspelt one would quietly exclude nothing from a job."""
+    from hearank.core.pools import field_column, select_pool
+
+    for field, values in conditions.items():
+        known = set(risks.hosts.get_column(field_column(risks.hosts, field)).drop_nulls())
+        if unknown := [value for value in values if value not in known]:
+            raise InputError(f"No host has {field} '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
+    if pool is None:
+        return [conditions]
+    pools = read_settings().fleet.pools  # only now, since loading the settings would double the time to start
+    select_pool(risks.hosts, pools, pool)  # which explains an unknown pool
+    return [conditions, pools[pool]]
+
+
+def _show_changes(risks: "RiskList", size: int, changes: "Changes | None", output: str, notes: list[str]) -> None:
+    moves = {"entered": changes.entered, "left": changes.left} if changes else {}
+    rows = [{"change": change} | row for change, hosts in moves.items() for row in hosts.to_dicts()]
+    if output == "hostlist":
+        click.echo(fold_hostlist(changes.entered["host"] if changes else []))
+        return
+    title = "This is the first list, so there is none to compare it with."
+    if changes:
+        title = (
+            f"{count_of(changes.entered.height, 'host')} entered the top {size:,} and {changes.left.height:,} left it, "
+            f"from {changes.since:%Y-%m-%d %H:%M} to {risks.as_of:%Y-%m-%d %H:%M} UTC"
+        )
+        notes = notes + ["The model is new, which also moves hosts."] * changes.new_model
+    columns = {"change": "", "host": "", "rank": "d", "previous_rank": "d", "probability": ".1%", "reason": ""}
+    show(output, rows, columns, title=SIMULATED * risks.simulated + title, notes=notes)

@@ -1,0 +1,101 @@
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.cli.output import show, show_table
+from hearank.cli.views import SIMULATED
+from hearank.core.text import count_of
+from hearank.core.times import now
+
+if TYPE_CHECKING:
+    from hearank.evaluation.scorecard import Scorecard
+    from hearank.jobs.scorecard import Kind
+
+_ROWS_SHOWN = 15
+
+
+@click.command("scorecard")
+@click.option("--days", type=click.IntRange(1, 36_500), help="Judge this many days of lists.  [default: 90]")
+@click.option(
+    "--lists",
+    "kind",
+    type=click.Choice(["auto", "published", "backdated", "all"]),
+    default="auto",
+    show_default=True,
+    help="`auto` is the published lists, or the backdated ones if there are no others.",
+)
+@click.option("--missed", is_flag=True, help="Show only the failures that no list had in its top 5%, all of them.")
+@as_of_option
+@format_option()
+@common_options
+def command(days: int | None, kind: "Kind", missed: bool, as_of: datetime | None, output: str) -> None:
+    """Show how past lists did, against the baselines.
+
+    A list is judged once its horizon has passed, and one a day at most. It counts as published if it was made
+    within a day of its as-of time, and otherwise as backdated.
+
+    \b
+    Examples:
+      hearank scorecard
+      hearank scorecard --days 182 --format json
+      hearank scorecard --missed --format csv
+    """
+    from hearank.jobs.scorecard import scorecard
+
+    card = scorecard(open_store(), read_settings(), as_of or now(), days=days, kind=kind)
+    if missed:
+        _show_missed(card, output, card.missed.height)
+    elif output == "table":
+        _show_tables(card)
+    else:
+        show(output, card.by_list().to_dicts(), {}, document=_document(card))
+
+
+def _document(card: "Scorecard") -> dict[str, Any]:
+    return {
+        "simulated": card.simulated,
+        "first": card.outcomes[0].as_of,
+        "last": card.outcomes[-1].as_of,
+        "published": card.published,
+        "backdated": len(card.outcomes) - card.published,
+        "failures": card.failures,
+        "rankers": [
+            {"ranker": result.ranker, "label": result.label}
+            | {f"hit@{top}%": asdict(share) for top, share in result.hits.items()}
+            for result in card.results
+        ],
+        "lead": {"over": card.rival.ranker, **asdict(card.lead)},
+        "verdict": card.verdict(),
+        "lists": card.by_list().to_dicts(),
+        "missed": card.missed.to_dicts(),
+        "calibration": card.deciles.to_dicts(),
+        "notes": card.notes,
+    }
+
+
+def _show_tables(card: "Scorecard") -> None:
+    shares = [
+        {"ranking": result.label} | {f"in_top_{top}%": share for top, share in result.hits.items()}
+        for result in card.results
+    ]
+    title = f"{SIMULATED * card.simulated}Failing hosts caught by {card.subject()}, with 95% intervals"
+    show_table(shares, dict.fromkeys(shares[0], ".0%"), title=title, notes=["", card.verdict(), ""])
+
+    by_list = card.by_list().tail(_ROWS_SHOWN)
+    columns = {"as_of": "%Y-%m-%d", "failed": "d"} | {name: ".1f" for name in by_list.columns if "@" in name}
+    more = [f"The last {_ROWS_SHOWN} lists; --format csv has all."] * (len(card.outcomes) > _ROWS_SHOWN)
+    show_table(by_list.to_dicts(), columns, title="List by list (tied hosts count in part)", notes=[*more, ""])
+    _show_missed(card, "table", _ROWS_SHOWN, notes=("", *card.notes))
+
+
+def _show_missed(card: "Scorecard", output: str, most: int, notes: tuple[str, ...] = ()) -> None:
+    title = (
+        f"{SIMULATED * card.simulated}Missed: {card.missed.height:,} of {count_of(card.failures, 'failure')} "
+        "came on hosts that no list had in its top 5%"
+    )
+    more = [f"The newest {most}; --missed has all."] * (card.missed.height > most)
+    columns = {"host": "", "start": "", "category": "", "best_rank": ",d", "ranked": ",d"}
+    show(output, card.missed.head(most).to_dicts(), columns, title=title, notes=[*more, *notes])

@@ -1,0 +1,191 @@
+"""How kept lists did once their horizon had passed, beside rankings that need no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from hearank.core.capture import CaptureCurve, Floats
+from hearank.core.records import TIME
+from hearank.core.risk_list import RiskList, share_of
+from hearank.core.text import count_of
+from hearank.core.times import DAY
+from hearank.evaluation.calibration import calibration_by_decile
+from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.evaluation.metrics import HIT_PERCENTS
+from hearank.features.fleet import NOW, Fleet
+from hearank.features.labels import add_labels
+from hearank.features.spec import FeatureSpec
+from hearank.features.table import add_features
+from hearank.rankers.health import HealthScore
+from hearank.settings.ranking import TrainingSettings
+
+LIST = "list"
+TOP = HIT_PERCENTS[0]
+BIAS = (
+    "Hosts that were avoided ran less load and may have failed less for it, "
+    "so a list that people act on looks worse here than it is."
+)
+_LABELS = {LIST: "This list", "count": "Failure count", "recency": "Most recent failure"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one list. It is small, so that years of them fit in memory."""
+
+    as_of: datetime
+    published: bool
+    model: str
+    horizon_days: int
+    unknown_hosts: int  # listed, but by today's record not running then
+    has_site_score: bool
+    found: dict[str, Floats]  # for each ranking, the failing hosts within its top 0%, 1%, ... 100%
+    failed: pl.DataFrame  # `host`, `start`, `rank`, `ranked` and `caught`
+    risks: pl.DataFrame  # `probability`, `failed` and `weight`
+
+
+@dataclass(frozen=True)
+class Result:
+    ranker: str
+    label: str
+    hits: dict[int, Estimate]  # for each of `HIT_PERCENTS`, the share of failing hosts within it
+    curve: Floats  # the same for 0%, 1%, ... 100%
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    outcomes: Sequence[Outcome]  # oldest first
+    results: list[Result]  # the list, and then the baselines
+    rival: Result  # the baseline that caught most in its top 5%
+    lead: Estimate  # over the rival there, paired by date
+    failures: int  # each once, however many lists' horizons it fell in
+    missed: pl.DataFrame  # `host`, `start`, `category`, `best_rank` and `ranked`; newest first
+    deciles: pl.DataFrame
+    simulated: bool
+    notes: Sequence[str]
+
+    @property
+    def published(self) -> int:
+        return sum(outcome.published for outcome in self.outcomes)
+
+    def __getitem__(self, ranker: str) -> Result:
+        return {result.ranker: result for result in self.results}[ranker]
+
+    def subject(self) -> str:
+        """Which lists were judged."""
+        kinds = {"published list": self.published, "backdated list": len(self.outcomes) - self.published}
+        first, last = self.outcomes[0].as_of.date(), self.outcomes[-1].as_of.date()
+        counted = " and ".join(count_of(number, kind) for kind, number in kinds.items() if number)
+        return f"{counted}, {first}" + (f" to {last}" if last > first else "")
+
+    def verdict(self) -> str:
+        if self.lead.low is None:
+            return "These lists span too few weeks to tell them from a baseline."
+        verb = ("trails", "can't be told apart from", "beats")[self.lead.side_of(0) + 1]
+        return f"In the top {TOP}%, the list {verb} the best baseline ({self.rival.label.lower()})."
+
+    def by_list(self) -> pl.DataFrame:
+        """A row a list, with the failing hosts that each ranking caught, in columns such as `count@5%`."""
+        return pl.DataFrame(
+            {name: getattr(outcome, name) for name in ("as_of", "published", "model")}
+            | {"failed": outcome.failed.height}
+            | {f"{name}@{top}%": found[top] for top in HIT_PERCENTS for name, found in outcome.found.items()}
+            for outcome in self.outcomes
+        )
+
+
+def was_published(risks: RiskList) -> bool:
+    """Made in time for someone to act on it, and not backdated with `--as-of`."""
+    return risks.created - risks.as_of <= DAY
+
+
+def judge_list(risks: RiskList, fleet: Fleet, target: Sequence[str]) -> Outcome | None:
+    """None if today's record knows none of the list's hosts."""
+    labelled = add_labels(fleet, fleet.queries([risks.as_of]), risks.horizon_days, target)
+    # The list's own columns hold what was known then, so the counting baselines gain nothing from late evidence.
+    listed = risks.ranked.select("host", "rank", "probability", "incidents", "last_failure")
+    rows = add_features(fleet, labelled, FeatureSpec(HealthScore.groups)).join(listed, on="host")
+    if rows.is_empty():
+        return None
+    health = HealthScore.fit(rows, TrainingSettings())
+    scores = {
+        LIST: rows["probability"].to_numpy(),
+        "count": rows["incidents"].to_numpy(),
+        "recency": rows["last_failure"].dt.epoch("s").fill_null(0).to_numpy(),
+        "health": health.score(rows),
+    }
+    depths = np.array([share_of(rows.height, percent) for percent in range(101)], dtype=float)
+    failed = rows["failed"].to_numpy()
+    start = (NOW + (pl.col("days") * DAY.total_seconds()).round().cast(pl.Int64)) * 1_000_000
+    return Outcome(
+        as_of=risks.as_of,
+        published=was_published(risks),
+        model=risks.model,
+        horizon_days=risks.horizon_days,
+        unknown_hosts=listed.height - rows.height,
+        has_site_score=health.typical is not None,
+        found={name: CaptureCurve.of(score, failed).found_within(depths) for name, score in scores.items()},
+        failed=rows.filter("failed").select(
+            "host",
+            "rank",
+            start=start.cast(TIME),
+            ranked=listed.height,
+            caught=pl.col("rank") <= share_of(listed.height, TOP),
+        ),
+        risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed").agg(weight=pl.len().cast(pl.Float64)),
+    )
+
+
+def score_lists(outcomes: Sequence[Outcome], fleet: Fleet, *, simulated: bool, notes: Sequence[str]) -> Scorecard:
+    """Pool the outcomes, of which one at least must have a failure."""
+    eventful = [outcome for outcome in outcomes if outcome.failed.height]
+    step_days = max((eventful[-1].as_of - eventful[0].as_of) / DAY / max(len(eventful) - 1, 1), 1)
+    bootstrap = Bootstrap.over(len(eventful), step_days, max(outcome.horizon_days for outcome in eventful))
+    found = {name: np.array([outcome.found[name] for outcome in eventful]) for name in eventful[0].found}
+    totals = found[LIST][:, -1]
+
+    def share(caught: Floats, least: float = 0) -> Estimate:
+        drawn = caught[bootstrap.draws].sum(axis=1) / totals[bootstrap.draws].sum(axis=1)
+        return bootstrap.estimate(float(caught.sum() / totals.sum()), drawn, least)
+
+    scored = sum(outcome.has_site_score for outcome in outcomes)
+    labels = _LABELS | {"health": "Site's health score" if scored else "Typical health rules"}
+    results = [
+        Result(name, labels[name], {top: share(hits[:, top]) for top in HIT_PERCENTS}, hits.sum(axis=0) / totals.sum())
+        for name, hits in found.items()
+    ]
+    rival = max(results[1:], key=lambda result: result.hits[TOP].value)
+    failures = _distinct_failures(eventful, fleet)
+    caveats = []
+    if scored < len(outcomes):
+        which = f"{len(outcomes) - scored:,} of these lists" if scored else "these lists"
+        caveats.append(f"The site had no health score for {which}, so a typical site's rules stand in for it.")
+    if unknown := max(outcome.unknown_hosts for outcome in outcomes):
+        caveats.append(f"Up to {count_of(unknown, 'host')} a list were left out: renamed since, or not running then.")
+    return Scorecard(
+        outcomes=outcomes,
+        results=results,
+        rival=rival,
+        lead=share(found[LIST][:, TOP] - found[rival.ranker][:, TOP], least=-1),
+        failures=failures.height,
+        missed=failures.filter(~pl.col("caught")).drop("caught"),
+        deciles=calibration_by_decile(pl.concat(outcome.risks for outcome in outcomes)),
+        simulated=simulated,
+        notes=[*notes, *caveats],
+    )
+
+
+def _distinct_failures(outcomes: Sequence[Outcome], fleet: Fleet) -> pl.DataFrame:
+    """Each failure once, with its host's best place in the lists that covered it."""
+    categories = fleet.history.failures.group_by("host", pl.col("start").dt.truncate("1s")).agg(pl.first("category"))
+    return (
+        pl.concat(outcome.failed for outcome in outcomes)
+        .sort("rank", "ranked")
+        .group_by("host", "start")
+        .agg(best_rank=pl.first("rank"), ranked=pl.first("ranked"), caught=pl.any("caught"))
+        .join(categories, on=["host", "start"], how="left")
+        .select("host", "start", "category", "best_rank", "ranked", "caught")
+        .sort("start", "host", descending=[True, False])
+    )

@@ -1,0 +1,93 @@
+"""Posting a list's changes as JSON, with a `text` that Slack and Mattermost show as it is."""
+
+import html
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+import requests
+
+from hearank.core.errors import SettingsError, SourceError
+from hearank.core.risk_list import RiskList
+from hearank.core.text import count_of, printable
+from hearank.publish.changes import Changes
+from hearank.settings.report import WebhookSettings
+
+_HOSTS_IN_TEXT = 10
+_MAX_URL = 8192
+_HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes")
+
+
+def changes_message(risks: RiskList, changes: Changes | None, percent: float) -> dict[str, Any]:
+    header = risks.header()
+    return {
+        "text": "\n".join(_lines(risks, changes, percent)),
+        **{name: header[name] for name in _HEADER},
+        "percent": percent,
+        "changes": changes.document() if changes else None,
+    }
+
+
+def post(webhook: WebhookSettings, message: dict[str, Any]) -> None:
+    """The address is often the secret, so no error shows it, and no redirect is followed."""
+    url, timeout = _address(webhook), webhook.timeout.total_seconds()
+    try:
+        with requests.post(url, json=message, timeout=timeout, allow_redirects=False, stream=True) as reply:
+            problem = "" if 200 <= reply.status_code < 300 else f"answered with status {reply.status_code}"
+    except requests.Timeout:
+        problem = f"gave no answer within {timeout:g} s"
+    except (requests.RequestException, ValueError) as error:
+        problem = f"could not be reached ({type(error).__name__})"
+    if problem:
+        raise SourceError(f"The webhook {problem}, so the changes were not posted. Check [report.webhook].")
+
+
+def _address(webhook: WebhookSettings) -> str:
+    if webhook.url_file:
+        source = str(webhook.url_file)
+        try:
+            with webhook.url_file.open(encoding="utf-8-sig", errors="replace") as file:
+                url = file.read(_MAX_URL)
+        except OSError as error:
+            raise SettingsError(f"Cannot read {source}: {error.strerror}. Check report.webhook.url_file.") from error
+    elif webhook.url:
+        source, url = "report.webhook.url", webhook.url.get_secret_value()
+    else:
+        source, url = "The variable that report.webhook.url_env names", os.environ.get(webhook.url_env or "", "")
+    if not url.strip().lower().startswith(("http://", "https://")) or len(url.split()) > 1:
+        raise SettingsError(f"{source} must hold one address that starts with https:// or http://.")
+    return url.strip()
+
+
+def _lines(risks: RiskList, changes: Changes | None, percent: float) -> Iterator[str]:
+    top = risks.top(percent)
+    title = f"{'SIMULATED DATA. ' * risks.simulated}hearank, {risks.as_of.date()}"
+    if changes is None:
+        yield f"{title}: the first list has {count_of(top.height, 'host')} in its top {percent:g}%."
+        yield from _hosts("Riskiest", top)
+    else:
+        yield (
+            f"{title}: {count_of(changes.entered.height, 'host')} entered the top {percent:g}% "
+            f"and {changes.left.height:,} left it since {changes.since.date()}."
+            f"{' The model is new.' * changes.new_model}"
+        )
+        yield from _hosts("Entered", changes.entered)
+        yield from _hosts("Left", changes.left)
+    yield from (f"Note: {_inert(note)}" for note in risks.notes)
+
+
+def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
+    if hosts.height:
+        yield f"{heading}:"
+    for host in hosts.head(_HOSTS_IN_TEXT).iter_rows(named=True):
+        place = f" (rank {host['rank']:,}, {host['probability']:.1%})" if host["rank"] else ""
+        yield f"• {_inert(host['host'])}{place}: {_inert(host['reason'])}"
+    if hosts.height > _HOSTS_IN_TEXT:
+        yield f"… and {hosts.height - _HOSTS_IN_TEXT:,} more"
+
+
+def _inert(text: str) -> str:
+    """Keep users' text from becoming a link or a mention in a chat."""
+    escaped = html.escape(printable(text), quote=False)
+    return escaped.replace("@", "@\N{ZERO WIDTH SPACE}").replace("](", "]\N{ZERO WIDTH SPACE}(")
