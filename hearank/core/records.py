@@ -13,7 +13,7 @@ EVENTS = pl.Schema(
         "start": TIME,
         "end": TIME,  # null: instantaneous, unless `open`
         "open": pl.Boolean(),  # not repaired yet
-        "source": pl.String(),  # table, trace, log, slurm or prometheus
+        "source": pl.String(),  # such as table, log, slurm or prometheus
         "signal": pl.String(),  # `reported` for a row of a failures table, `xid`, or a key of the policy's [signals]
         "xid": pl.Int64(),
         "category": pl.String(),  # only where the source states one
