@@ -4,11 +4,13 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.records import EVENTS
+from hearank.core.records import EVENTS, TIME
 from hearank.core.times import LATEST
 
+# A literal datetime would start polars's threads on import, after which a process cannot safely fork.
+_NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
-OVER_AT = pl.when("open").then(pl.lit(LATEST)).otherwise(pl.coalesce("end", "start"))
+OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
 
 # Of failures at one instant, causes go before their effects: a memory error leads to a remap, and a lost GPU takes
 # its links down. A site's own categories come next, and `other` last.
