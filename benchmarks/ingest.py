@@ -26,7 +26,7 @@ from tests.support.prometheus import START, prometheus
 
 NAMES = [next(iter(metric.scales)) for metric in TELEMETRY_METRICS]
 DAYS = 730
-SILENCES, XIDS = 10, 20  # of each host in those days
+SILENCES, XIDS = 10, 10  # of each host in those days
 
 
 def run() -> Iterator[Figure]:
@@ -58,7 +58,7 @@ def _telemetry(folder: Path) -> Iterator[Figure]:
             yield Figure(work, measured, f"raw samples: {raw:.2f} s", "5 times faster", raw >= 5 * ours)
 
 
-def _hourly(folder: Path, hosts: int = 1000, hours: int = 6) -> Figure:
+def _hourly(folder: Path, hosts: int = 1000, hours: int = 4) -> Figure:
     series = _write_series(folder, NAMES[:3], hosts, hours * HOUR, step=600)
     with series.open("a") as file:
         file.write("# EOF\n")

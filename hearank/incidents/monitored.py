@@ -47,10 +47,11 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     A host that is silent altogether is unobserved, and a GPU whose place another has taken was replaced.
     """
     first, last = pl.col("first"), pl.col("last")
-    whole_hours = sightings.with_columns(
-        first=(first + HOUR - timedelta(microseconds=1)).dt.truncate(HOUR), last=last.dt.truncate(HOUR)
-    ).filter(first <= last)
-    runs = gpu_runs(whole_hours)
+    runs = (
+        gpu_runs(sightings)
+        .with_columns(first=(first + HOUR - timedelta(microseconds=1)).dt.truncate(HOUR), last=last.dt.truncate(HOUR))
+        .filter(first <= last)
+    )
     stays = merge_runs(runs, ["host", "gpu"]).with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
     heard = merge_runs(runs, ["host"]).select("host", heard_from="first", heard_until="last")
     swaps = gpu_swaps(runs).select("host", swapped="time").sort("swapped")

@@ -16,7 +16,8 @@ _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 
 def gpu_runs(sightings: pl.DataFrame) -> pl.DataFrame:
     """One row a sighting and GPU, with its `index`, for the few hosts whose GPUs were not always the same."""
-    varied = sightings.filter((pl.col("gpus") != pl.col("gpus").first()).any().over("host"))
+    sets = sightings.select("host", pl.col("gpus").hash()).unique()
+    varied = sightings.join(sets.filter(pl.col("host").is_duplicated()), on="host", how="semi")
     member = pl.col("gpus").str.splitn("=", 2).struct.rename_fields(["index", "gpu"]).struct.unnest()
     members = varied.with_columns(pl.col("gpus").str.split(" ")).explode("gpus", empty_as_null=False)
     return members.select("host", "first", "last", member)
@@ -43,15 +44,14 @@ def derive_spells(listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: t
 def _stays(unlisted: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
     """From a host's first sighting until it has been silent for `retire_after`, at a time when others were heard."""
     heard = merge_runs(sightings.select("first", "last").unique(), []).select(heard_from="first", heard_until="last")
-    runs = unlisted.select("host", "cluster", "first", "last").with_columns(due=pl.col("last") + retire_after)
+    due = unlisted.get_column("last") + retire_after
+    then_heard = heard[heard.get_column("heard_until").search_sorted(due).clip(upper_bound=heard.height - 1)]
     # After a hole in the whole record, hosts have an hour's grace to be seen again.
     noticed = pl.max_horizontal("due", pl.col("heard_from") + HOUR)
     runs = (
-        runs.sort("due")
-        .join_asof(heard, left_on="due", right_on="heard_until", strategy="forward")
-        .with_columns(retired=pl.when(noticed <= pl.col("heard_until")).then(noticed))
-        .sort("host", "first")
-        .with_columns(pl.col("retired").fill_null(LATEST))
+        unlisted.select("host", "cluster", "first", *then_heard, due=due)
+        .with_columns(retired=pl.when(noticed <= pl.col("heard_until")).then(noticed).otherwise(LATEST))
+        .sort(pl.col("host").hash(), "first")  # any order of hosts will do, and numbers sort faster than text
     )
     returns = (pl.col("first") > pl.col("retired").cum_max().shift().over("host")).fill_null(True)
     stays = runs.group_by(stay=returns.cum_sum()).agg(pl.first("host", "cluster", "first"), pl.max("retired"))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.files import PARTIAL_SUFFIX
+from hearank.core.files import remove_abandoned
 from hearank.core.monitoring import HOUR, STORED_TELEMETRY
 from hearank.core.times import DAY
 from hearank.store import parquet
@@ -55,8 +55,7 @@ def scan_telemetry(store: Store) -> pl.LazyFrame:
 def tidy_telemetry(store: Store, keep: timedelta) -> None:
     """Compact finished days, and delete those more than `keep` before the newest. Hold the ingest lock."""
     days = _by_day(store)
-    for scratch in _folder(store).glob(f".*{PARTIAL_SUFFIX}"):
-        scratch.unlink(missing_ok=True)
+    remove_abandoned(_folder(store))
     for day, paths in days.items():
         whole = _folder(store) / f"{day}.parquet"
         age = max(days) - day

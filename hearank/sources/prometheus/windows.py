@@ -29,7 +29,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WINDOW_HOURS = (96, 48, 24, 12, 6, 3, 2, 1)
 _GPU_HOURS_A_WINDOW = 250_000
 _GPUS_AN_ANSWER = 100_000
-_SIZE_PROBES = 4
 # VictoriaMetrics ignores the bounds of a longer look at its index.
 _LONGEST_LOOK = 30 * DAY
 
@@ -120,13 +119,15 @@ def _read_health_scores(scope: Scope, span: Span) -> pl.DataFrame:
 
 def _count_gpus(client: Client, span: Span) -> int:
     """The most GPU series at a few times across the span."""
+
+    def count(time: datetime, over: timedelta) -> int:
+        scope = Scope(client, (time - over, time))
+        queries = (f"count({ranged('last', name, over)})" for name in scope.heartbeats)
+        return int(max((scope.at(query, time).get_column("value").sum() for query in queries), default=0))
+
     start, end = span
-    times = {start + (end - start) * probe / _SIZE_PROBES for probe in range(1, _SIZE_PROBES + 1)}
-    counts = [0.0]
-    for time in times if end - start > DAY else [end]:
-        scope = Scope(client, (time - HOUR, time))
-        counts += [scope.at(f"count({ranged('last', name, HOUR)})", time)["value"].sum() for name in scope.heartbeats]
-    return int(max(counts))
+    times = [start + DAY, start + (end - start) / 2, end] if end - start > DAY else [end]
+    return max(count(time, HOUR) or count(time, DAY) for time in times)
 
 
 def _cut(span: Span, size: timedelta) -> Iterator[Span]:
