@@ -1,0 +1,101 @@
+import logging
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
+from hearank.cli.output import show, show_table
+from hearank.cli.views import SIMULATED
+
+if TYPE_CHECKING:
+    from hearank.evaluation.studies.result import Study
+
+log = logging.getLogger(__name__)
+NAMES = ("concentration", "predictability", "ablation", "horizon", "hybrid", "losses", "cold-start", "retraining")
+_DAYS = click.IntRange(1, 36_500)
+
+
+@click.command("study")
+@click.argument("name", type=click.Choice(NAMES), metavar="NAME")
+@click.option("--from", "start", type=TIME, help="The first time to study.")
+@click.option("--to", "end", type=TIME, help="The last.")
+@click.option("--step-days", type=_DAYS, help="Days between lists, or between rolling windows.")
+@click.option("--retrain-days", type=_DAYS, help="Days between trainings.")
+@click.option("--ranker", metavar="NAME", help="The ranker to study.  [default: training.ranker; for losses, mlp]")
+@click.option(
+    "--figure",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the figure in this .png, .svg or .pdf file.  [default: study-NAME.png]",
+)
+@dask_option
+@format_option()
+@common_options
+def command(
+    name: str,
+    start: datetime | None,
+    end: datetime | None,
+    step_days: int | None,
+    retrain_days: int | None,
+    ranker: str | None,
+    figure: Path | None,
+    dask: str | None,
+    output: str,
+) -> None:
+    """Repeat one of the paper's studies on this fleet.
+
+    \b
+    NAME is one of:
+      concentration   Do failures gather on a few hosts?
+      predictability  Does telemetry tell when a host will fail?
+      ablation        Which groups of features matter?
+      horizon         How far ahead should the list look?
+      hybrid          Does telemetry improve the list?
+      losses          Does a pairwise or listwise loss rank better?
+      cold-start      Where do new hosts rank, and where after a first failure?
+      retraining      How fast does a model go stale?
+
+    A study chooses its dates and steps so as to take minutes even on a large fleet, and says what it chose.
+
+    \b
+    Examples:
+      hearank study concentration
+      hearank study ablation --ranker mlp --from 2025-01-01 --figure ablation.svg
+    """
+    from hearank.core.executors import open_executor
+    from hearank.evaluation.studies.figure import check_figure_path
+    from hearank.jobs.studies import run_study
+
+    figure = figure or Path(f"study-{name}.png")
+    check_figure_path(figure)
+    store, settings = open_store(), read_settings()
+    with open_executor(dask) as executor:
+        study = run_study(
+            store,
+            settings,
+            name,
+            start=start,
+            end=end,
+            step_days=step_days,
+            retrain_days=retrain_days,
+            ranker=ranker,
+            executor=executor,
+        )
+    _show_study(name, study, output)
+    study.save_figure(figure)
+    log.info("The figure is in %s.", figure)
+
+
+def _show_study(name: str, study: "Study", output: str) -> None:
+    if output == "table":
+        show_table([], {}, title=SIMULATED * study.simulated + study.title, notes=[*study.notes, ""])
+        for table in study.tables:
+            show_table(table.rows, table.columns, title=table.title, notes=[""])
+        show_table([], {}, title=study.finding)
+        return
+    tables = {table.title: table.records() for table in study.tables}
+    header = {key: getattr(study, key) for key in ("title", "simulated", "finding", "notes")}
+    rows = [{"table": title, **row} for title, records in tables.items() for row in records]
+    blank = dict.fromkeys(key for row in rows for key in row)
+    show(output, [blank | row for row in rows], {}, document={"study": name, **header, "tables": tables})
