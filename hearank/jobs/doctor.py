@@ -42,6 +42,8 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
     if url or settings.prometheus.configured:
         for server in settings.prometheus.resolve(url):
             check("connection", partial(_server, store, settings, server.model_copy(update={"retries": 0}), at))
+    else:
+        findings.append(Finding("connection", "ok", "No Prometheus is configured, so none was checked."))
     if store is None:
         message = "There is no store yet. Name yours with --store, or start one with `hearank ingest` or `import`."
         return [*findings, Finding("store", "warning", message)]
@@ -53,8 +55,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
 
 def _settings(settings: Settings) -> Iterator[Finding]:
     load_policy(settings.incidents.policy)
-    unmonitored = "" if settings.prometheus.configured else " They name no Prometheus."
-    yield Finding("settings", "ok", f"The settings and the Xid policy are valid.{unmonitored}")
+    yield Finding("settings", "ok", "The settings and the Xid policy are valid.")
 
 
 def _server(store: Store | None, settings: Settings, server: ServerSettings, at: datetime) -> Iterator[Finding]:

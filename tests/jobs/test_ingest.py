@@ -19,7 +19,7 @@ from tests.support.daemons import wait_for
 from tests.support.gateway import gateway
 from tests.support.lists import make_list
 from tests.support.needs import free_port, shared_file
-from tests.support.prometheus import DAY, HOUR, START, TEMP, XID, Series, at, prometheus
+from tests.support.prometheus import DAY, HOUR, START, TEMP, XID, Series, at, module_server, prometheus
 
 END = 30 * DAY
 PLANTED = [("sticky", at(HOUR), "dbe"), ("boundary", at(16 * DAY), "gpu_lost")]
@@ -40,11 +40,7 @@ def month():
     return series
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prometheus")
-    with prometheus(folder, month().write(folder / "month.om")) as address:
-        yield address
+url = module_server(month)
 
 
 def configured(**settings):
@@ -183,6 +179,17 @@ def test_run_gets_the_planted_incidents_back_and_a_list_out(url, hearank):
     assert sorted((one["host"], one["category"]) for one in found) == [("boundary", "gpu_lost"), ("sticky", "dbe")]
     top = json.loads(hearank("top", "--percent", 100, "--as-of", at(END).isoformat(), "--format", "json").stdout)
     assert {one["host"] for one in top["hosts"]} == {"boundary", "sticky"}
+
+
+def test_an_exporter_without_temperatures_is_judged_by_what_it_has(store, tmp_path):
+    series = Series()
+    for host in ("quiet", "failing"):
+        series.add("DCGM_FI_DEV_POWER_USAGE", host, 300, 0, 3 * HOUR)
+    series.xids("failing", {100: 79}, 3 * HOUR)
+    with prometheus(tmp_path / "power", series.write(tmp_path / "power.om")) as address:
+        ingest(store, Settings(), url=address, end=at(3 * HOUR))
+    assert failures(store) == [("failing", at(100), "gpu_lost")]
+    assert load_history(store, Settings()).spells["host"].to_list() == ["failing", "quiet"]
 
 
 def test_a_live_exporter_whose_series_end_as_they_vanish(store, tmp_path):

@@ -4,6 +4,7 @@ import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import requests
 
 from tests.support.daemons import daemon, wait_for
@@ -60,6 +61,18 @@ def prometheus(folder, openmetrics=None, *flags, config="global: {}"):
     with daemon(folder / "server.log", *command):
         wait_for(lambda: requests.get(f"http://{address}/-/ready", timeout=5).ok, ignoring=requests.RequestException)
         yield f"http://{address}"
+
+
+def module_server(make_series):
+    """A fixture that gives the address of a Prometheus holding these series, for all of a module's tests."""
+
+    @pytest.fixture(scope="module")
+    def address(tmp_path_factory):
+        folder = tmp_path_factory.mktemp("prometheus")
+        with prometheus(folder, make_series().write(folder / "series.om")) as url:
+            yield url
+
+    return address
 
 
 @contextmanager

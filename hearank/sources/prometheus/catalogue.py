@@ -107,5 +107,5 @@ KNOWN_NAMES = (
     *(name for metric in TELEMETRY_METRICS for name in metric.scales),
     *(name for metric in ERROR_METRICS for name in metric.names),
 )
-# A GPU that has any of these is reporting. An exporter that has none of them is judged by whatever it does have.
-HEARTBEATS = (*TELEMETRY_METRICS[0].scales, *TELEMETRY_METRICS[1].scales, *XID_GAUGE.names)
+# Every GPU that reports has one of these. An exporter that has none of them is judged by whatever it does have.
+HEARTBEATS = (*TELEMETRY_METRICS[0].scales, *TELEMETRY_METRICS[1].scales)

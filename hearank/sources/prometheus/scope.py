@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core.monitoring import HOUR, Span
-from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES
+from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE
 from hearank.sources.prometheus.client import Client, Series, TooLargeError, label_frame, point_frame
 
 HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
@@ -45,7 +45,7 @@ class Scope:
         chosen = self.server.host_label
         spellings = HOST_LABELS[:2] if chosen in HOST_LABELS[:2] else [chosen] if chosen else HOST_LABELS
         self.host_labels = list(spellings)
-        self.heartbeats = self.having(HEARTBEATS) or self.having(KNOWN_NAMES)
+        self.heartbeats = self.having([*HEARTBEATS, *XID_GAUGE.names] if self.having(HEARTBEATS) else KNOWN_NAMES)
 
     def having(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self.metrics]

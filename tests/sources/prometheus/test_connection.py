@@ -18,7 +18,7 @@ from hearank.store import Store
 from hearank.store.monitoring import read_spans
 from tests.support.gateway import Exchange, gateway
 from tests.support.needs import ROOT, free_port, program
-from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, prometheus
+from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server, prometheus
 
 FAILURES = [("node-01", at(100), 48), ("node-02", at(DAY + 100), 79)]
 
@@ -32,11 +32,7 @@ def fleet():
     return series
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prometheus")
-    with prometheus(folder, fleet().write(folder / "fleet.om")) as address:
-        yield address
+url = module_server(fleet)
 
 
 def configured(**more):

@@ -17,18 +17,14 @@ from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.telemetry import scan_telemetry
-from tests.support.prometheus import DAY, HOUR, START, at, prometheus, victoria_metrics
+from tests.support.prometheus import DAY, HOUR, START, at, module_server, victoria_metrics
 from tests.support.reported_fleet import END, INCIDENTS, NOON, reported_fleet
 
 DEFAULTS = Settings()
 QUICK = Settings(prometheus={"telemetry": False})
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prometheus")
-    with prometheus(folder, reported_fleet().write(folder / "fleet.om")) as address:
-        yield address
+url = module_server(reported_fleet)
 
 
 @pytest.fixture(scope="module", params=["prometheus", "victoria-metrics"])
