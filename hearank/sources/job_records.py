@@ -58,6 +58,8 @@ def read_series(path: Path, quantity: Quantity, options: TableOptions) -> pl.Dat
     table = _read(path, Layout([quantity], ["time", "elapsed"], _SERIES_HEADINGS), options)
     values = parse_numbers(table, quantity)
     table.refuse(quantity, ~values.is_between(0, _LARGEST), f"is not from 0 to {_LARGEST:g}. Correct it.")
+    if quantity == "step":  # or 1.100, meant as eleven hundred, would be a fall from 900
+        table.refuse("step", values != values.round(), "is not a whole number. Write it without thousands marks.")
     if "time" in table.columns:
         clock, seconds = "time", _epoch_seconds(*parse_times(table, "time"))
     elif "elapsed" in table.columns:

@@ -72,6 +72,7 @@ def test_a_tensorboard_export_serves_for_steps_and_for_throughput(file_of):
     ("text", "message"),
     [
         ("step,loss\n1,2\n", "needs a `time`"),
+        ("elapsed;step\n0;900\n5;1.100\n", "row 3.*not a whole number"),
         ("elapsed,step\n0,1\n", "two or more times"),
         ("elapsed,step\n0,1\n,2\n", "row 3.*no time"),
         ("elapsed,step\n0,1\n5,-2\n", "row 3.*is not from 0"),

@@ -138,12 +138,12 @@ def _measure(
         end = given["end"] or now()
         series = query_series(settings.prometheus, given["url"], given[source], given["start"] or end - DAY, end)
     if quantity == "step":
-        spent, ideal = from_steps(*series, given["step_time"] and 1 / given["step_time"])
+        spent, ideal = from_steps(series["seconds"], series["value"], given["step_time"] and 1 / given["step_time"])
         guessed = ideal and not given["step_time"]
         return spent, [
             f"Full speed was taken to be {1 / ideal:.4g} s a step. Set it with --step-time."
         ] if guessed else []
-    spent, ideal = from_throughput(*series, given["ideal"])
+    spent, ideal = from_throughput(series["seconds"], series["value"], given["ideal"])
     notes = [] if given["ideal"] else [f"Full speed was taken to be {ideal:,.6g}. Set it with --ideal."]
     return spent, [*notes, "Throughput cannot show rolled-back work, so this is an upper bound. A step counter can."]
 
