@@ -38,7 +38,7 @@ def ranged(function: str, metric: str, length: timedelta, before: timedelta = ti
 
 class Scope:
     def __init__(self, client: Client, span: Span, halvings: int = 0) -> None:
-        """`halvings` splits each query that has a row for every GPU, to bound the size of one answer."""
+        """`halvings` splits each query that has several rows for every host, to bound the size of one answer."""
         self.client, self.server, self.halvings = client, client.server, halvings
         self.metrics = set(client.metric_names(span)).intersection(KNOWN_NAMES)
         self.labels = set(client.label_names(span)) if self.metrics else set()

@@ -64,17 +64,17 @@ def _aggregate(scope: Scope, span: Span, name: str, split: bool) -> pl.DataFrame
         # Weighing a GPU's series by their samples is right both for copies and for pods that follow one another.
         mean = f"sum by {gpu} ({ranged('sum', name, HOUR)}) / sum by {gpu} ({count})"
         square = f"sum by {gpu} ({square} * {count}) / sum by {gpu} ({count})"
-    hours = scope.hourly(f"avg by {host} ({mean})", span).drop_nulls("host").rename({"value": "mean"})
-    others = {"square": f"avg by {host} ({square})"}
-    others |= {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
-    keys = ["host", "time", *(f"label.{label}" for label in scope.host_labels)]
-    for statistic, query in others.items():
-        values = scope.hourly(query, span).select(*keys, _VALUE.alias(statistic))
-        hours = hours.join(values, on=keys, how="left", nulls_equal=True)
-    return hours
+    queries = {"mean": f"avg by {host} ({mean})", "square": f"avg by {host} ({square})"}
+    queries |= {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
+    tagged = (f'label_replace({query}, "statistic", "{statistic}", "", "")' for statistic, query in queries.items())
+    points = scope.hourly(" or ".join(tagged), span, ["statistic"], halvings=scope.halvings).drop_nulls("host")
+    hours = points.group_by("host", "cluster", "time", *(f"label.{label}" for label in scope.host_labels))
+    return hours.agg(_VALUE.filter(pl.col("label.statistic") == one).first().alias(one) for one in queries)
 
 
 def _without_garbage(scope: Scope, span: Span, name: str, spoiled: pl.DataFrame, highest: float) -> list[pl.DataFrame]:
+    if spoiled.is_empty():
+        return []
     # A field that a GPU does not support is garbage throughout, often on a whole fleet. Counting it is enough.
     hopeless = (pl.col("min").is_nan() | (pl.col("min") > highest)).fill_null(False).all().over("host", "time")
     blank, mixed = spoiled.filter(hopeless).select("host", "time").unique(), spoiled.filter(~hopeless)
