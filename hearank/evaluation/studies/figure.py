@@ -23,7 +23,7 @@ _FORMATS = (".png", ".svg", ".pdf")
 # Colours that colour-blind readers can tell apart, each with a marker of its own.
 _STYLES = (("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^"), ("#cc79a7", "D"), ("#e69f00", "v"), ("#555555", "x"))
 _PANELS_A_ROW = 3
-_PANEL_INCHES = 4.6, 3.6
+_PANEL_INCHES = 4.8, 4
 _LETTERS_AN_INCH = 12
 
 Value = Estimate | float | None
@@ -60,7 +60,8 @@ def draw(title: str, caption: str, panels: Sequence[Panel]) -> Figure:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9)
         if len(panel.series) > 1:
-            axes.legend(fontsize=8, framealpha=0.7, edgecolor="none")
+            below = 0.5, -0.18 if panel.axis else -0.1
+            axes.legend(loc="upper center", bbox_to_anchor=below, ncols=3, fontsize=8, frameon=False)
     return figure
 
 
@@ -97,7 +98,7 @@ def _lines(axes: Axes, panel: Panel) -> None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     else:
         axes.set_xticks(places)
-    axes.set_xlabel(panel.axis)
+    axes.set_xlabel(panel.axis, fontsize=9)
     axes.grid(axis="y", alpha=0.25)
     if panel.reference is not None:
         axes.axhline(panel.reference, color="grey", linestyle=":")

@@ -62,4 +62,8 @@ def _finding(board: Scoreboard, ranker: str) -> str:
             f"Telemetry holds a signal, since the {_PROBE} ranker gains {gains} from it, but what the {ranker} ranker "
             "gains can't yet be told from chance, so look again once there is more."
         )
-    return "What telemetry adds is negligible or can't be told from chance, so leave training.telemetry off."
+    most = max(board.difference(_hybrid(name), name, "hit@5%").high or 0 for name in (ranker, _PROBE))
+    return (
+        f"What telemetry adds, at most about {most:z.2f} in hit@5%, can't be told from chance, "
+        "so leave training.telemetry off for now."
+    )

@@ -88,5 +88,6 @@ def _kl_distances(values: Values, before: Flags) -> Floats | None:
     shifts[0] = 0
     moved = (bins[host, (hour + shift[host]) % values.shape[1]] for shift in shifts)
     counts = np.array([np.bincount(some, minlength=unseen)[:unseen] for some in moved])
-    # Half a count in each bin keeps the distance finite.
-    return np.asarray(entropy(counts + 0.5, everywhere - counts + 0.5, axis=1))
+    # A few readings' worth of the usual distribution keeps the distance finite where a bin is empty.
+    usual = _BINS * everywhere / everywhere.sum()
+    return np.asarray(entropy(counts + usual, everywhere - counts + usual, axis=1))
