@@ -44,10 +44,16 @@ def backtest_dates(
             f"A backtest needs over {count_of(settings.horizon_days, 'day')} of history after the first failure. "
             "Import or ingest more."
         )
-    last = record_end(history, present) - timedelta(days=settings.horizon_days)
+    horizon, stops = timedelta(days=settings.horizon_days), record_end(history, present)
+    last = stops - horizon
     if end and end > last:
-        log.warning("The record does not cover the horizon of dates after %s, so they are left out.", last.date())
-    end = min(end or last, last)
+        log.warning(
+            "The record seems to stop on %s. Dates after %s may lack failures, or be left out.",
+            stops.date(),
+            last.date(),
+        )
+    # The caller may know that the record runs on a little past its last failure, but not that it runs into the future.
+    end = min(end or last, stops, present - horizon)
     start = start or judged[0] + timedelta(days=(end - judged[0]).days // 2)
     if start > end:
         raise NotEnoughDataError(

@@ -27,7 +27,7 @@ class Estimate:
         """1 if surely above `reference`, -1 if surely below, and 0 if it can't be told."""
         if self.low is None or self.high is None:
             return 0
-        return (self.low > reference) - (self.high < reference)
+        return int(self.low > reference) - int(self.high < reference)
 
     def __format__(self, spec: str) -> str:
         interval = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"

@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from hearank.features.table import STANDARD_GROUPS, feature_names
 from hearank.rankers.protocol import Scores
 from hearank.rankers.storage import StoredAsJson
-from hearank.rankers.tuning import evidence_weights
+from hearank.rankers.tuning import evidence_weights, heavy_tailed
 from hearank.settings.ranking import TrainingSettings
 
 
@@ -44,7 +44,8 @@ _FADING = {
         "decay.unswapped_2d": 0.02,
         "decay.unswapped_16d": 0.01,
         "decay.count_8d": 0.03,
-        "decay.episodes_30d": 0.02,
+        "decay.alone_16d": 0.02,
+        "decay.episodes_16d": 0.02,
         "signs.count_4d": 0.01,
         "signs.count_30d": 0.003,
     }.items()
@@ -152,7 +153,8 @@ def _most_probable(
         gradient = np.r_[
             design.slow @ (slope * slow), sizes * (design.fading @ (slope * factor)), design.traits @ (slope * faded)
         ]
-        return float(loss + standardised @ standardised / 2), deviation * gradient + standardised
+        penalty, pull = heavy_tailed(standardised)
+        return float(loss + penalty), deviation * gradient + pull
 
     bounds = [(max(lowest, -_REACH), _REACH) for lowest in (least - mean) / deviation]
     result = minimize(loss_and_gradient, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds)

@@ -15,6 +15,7 @@ Choice = TypeVar("Choice")
 Fitted = TypeVar("Fitted", bound=Ranker)
 
 RECENCY_HALF_LIFE_DAYS = 180
+_FREEDOM = 4
 
 
 def split_at(rows: pl.DataFrame, first_later: int, horizon_days: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -63,3 +64,9 @@ def even_weights(rows: pl.DataFrame) -> Scores:
     """For learners that take no offset: healthy rows in their true proportions, yet not swamping the failures."""
     weights = pl.when("failed").then(1.0).otherwise(pl.col("weight") / pl.max("weight"))
     return rows.select(weights).to_series().to_numpy(writable=True)
+
+
+def heavy_tailed(deviations: Scores) -> tuple[float, Scores]:
+    """The penalty of a Student's t prior, and its gradient. It steadies a weak fit, yet yields to a fleet unlike it."""
+    spread = _FREEDOM + deviations**2
+    return (_FREEDOM + 1) / 2 * float(np.log(spread / _FREEDOM).sum()), (_FREEDOM + 1) * deviations / spread

@@ -1,0 +1,39 @@
+import numpy as np
+import polars as pl
+
+from hearank.evaluation.comparison import compare
+from hearank.evaluation.intervals import Bootstrap
+from tests.support.fleets import day
+
+
+def scores(skills, dates=30):
+    random = np.random.default_rng(0)
+    failed = random.random(dates * 200) < 0.05
+    rows = pl.DataFrame({"as_of": [day(7 * (row // 200)) for row in range(len(failed))], "failed": failed})
+    return pl.concat(
+        rows.with_columns(ranker=pl.lit(name), score=random.normal(failed * skill), probability=0.05)
+        for name, skill in skills.items()
+    )
+
+
+def test_intervals_cover_the_truth_although_weeks_overlap():
+    random, bootstrap = np.random.default_rng(0), Bootstrap.over(140, step_days=1, horizon_days=7)
+    covered = []
+    for _ in range(300):
+        weekly = np.convolve(random.normal(0.5, 0.2, 146), np.ones(7) / 7, "valid")
+        covered.append(bootstrap.estimate(weekly.mean(), weekly[bootstrap.draws].mean(axis=1)).side_of(0.5) == 0)
+    assert 0.9 <= np.mean(covered) <= 0.99
+
+
+def test_it_says_who_wins_and_who_cannot_be_told_apart():
+    comparison = compare(scores({"default": 2, "cox": 1, "mlp": 1, "count": 0}), 7)
+    assert comparison.results[0].ranker == "default"
+    assert "default: beats" in comparison["default"].verdict()
+    assert "can't be told apart from mlp on AUC" in comparison["cox"].verdict()
+    assert "no better than chance" in comparison["count"].verdict()
+
+
+def test_a_few_dates_get_no_interval():
+    result = compare(scores({"default": 2, "count": 0}, dates=4), 7)["default"]
+    assert result.metrics["auc"].low is None
+    assert "too few dates" in result.verdict()

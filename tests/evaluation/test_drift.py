@@ -1,0 +1,33 @@
+from hearank.evaluation.drift import calibration_drift, feature_drift, fleet_profile
+from hearank.features.fleet import Fleet
+from tests.support.fleets import day, failure, history_of, spell
+from tests.support.lists import make_list
+
+SPELLS = [spell(f"h{number}", model="A100") for number in range(100)]
+STEADY = [failure(f"h{number % 100}", number + 0.5) for number in range(120)]
+STORM = [failure(f"h{number}", 104 + number / 40) for number in range(40)]
+
+
+def drift(spells, failures):
+    fleet = Fleet.of(history_of(spells, failures))
+    return feature_drift(fleet_profile(Fleet.of(fleet.history.until(day(100))), day(100)), fleet, day(107))
+
+
+def test_a_steady_fleet_has_not_drifted():
+    assert drift(SPELLS, STEADY) == []
+
+
+def test_a_storm_is_drift():
+    assert drift(SPELLS, STEADY + STORM) == ["Incidents have drifted: 47 lately, against 7 at the rate in training."]
+
+
+def test_a_new_gpu_model_is_drift():
+    (finding,) = drift([*SPELLS, *(spell(f"n{number}", 103, model="B200") for number in range(25))], STEADY)
+    assert "20% of hosts have a model that the model has not seen, such as B200" in finding
+
+
+def test_a_list_that_expected_too_little_is_drift():
+    past = make_list({f"h{number}": 0.07 for number in range(100)}, as_of=day(100))
+    assert calibration_drift(past, Fleet.of(history_of(SPELLS, STEADY)), []) == []
+    (finding,) = calibration_drift(past, Fleet.of(history_of(SPELLS, STEADY + STORM)), [])
+    assert "expected 7 hosts to fail, and 40 did" in finding

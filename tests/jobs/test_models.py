@@ -1,0 +1,86 @@
+"""Safe retraining, and the `models` command."""
+
+import json
+
+import pytest
+
+from hearank.rankers.linear import Logistic
+from hearank.store.models import damaged_models
+from tests.support.fleets import day, fill_simulated
+
+
+@pytest.fixture
+def train(hearank, store):
+    fill_simulated(store, hosts=200, days=170, daily_rate=0.01, host_variance=2)
+    return lambda at, *more: json.loads(hearank("train", "--as-of", day(at).date(), *more, "--format", "json").stdout)
+
+
+@pytest.fixture
+def served(hearank):
+    return lambda: json.loads(hearank("rank", "--as-of", day(165).date(), "--format", "json").stdout)["model"]
+
+
+@pytest.fixture
+def backwards(monkeypatch):
+    solve = Logistic.solve
+    monkeypatch.setattr(Logistic, "solve", staticmethod(lambda *args: -solve(*args)))
+
+
+def test_a_version_records_what_it_was_made_from(hearank, train):
+    model = train(150)
+    assert (model["accepted"], model["data_until"]) == (True, "2024-05-23T00:00:00Z")
+    assert model["settings"]["horizon_days"] == 7
+    assert "cohorts.field.lot" in model["features"]
+    assert model["metrics"]["model"]["auc"] > 0.7
+    assert model["metrics"]["model"]["observed"] == model["metrics"]["count"]["observed"]
+    assert "cohorts.field.lot" in hearank("models", "show", model["id"]).stdout
+    assert train(150)["id"] == model["id"]
+    assert len(json.loads(hearank("models", "--format", "json").stdout)) == 1
+
+
+@pytest.mark.usefixtures("backwards")
+def test_a_worse_model_is_kept_but_not_served_unless_pinned(hearank, train, served):
+    good, bad = train(150), train(160, "--ranker", "logistic")
+    assert not bad["accepted"]
+    assert set(bad["metrics"]) == {"model", "count", "current"}
+    assert served() == good["id"]
+    hearank("models", "pin", bad["id"])
+    assert served() == bad["id"]
+
+
+@pytest.mark.usefixtures("backwards")
+def test_counting_stands_in_if_the_first_model_loses_to_it(train, served):
+    assert not train(150, "--ranker", "logistic")["accepted"]
+    assert "-count-" in served()
+
+
+def test_matching_the_count_is_not_enough_to_replace_a_better_recipe(hearank, store, served):
+    fill_simulated(store, hosts=400, days=170, daily_rate=0.005, host_variance=0, lot_variance=2)
+    good, counting = (
+        json.loads(hearank("train", "--as-of", day(at).date(), "--ranker", ranker, "--format", "json").stdout)
+        for at, ranker in ((150, "default"), (160, "count"))
+    )
+    assert counting["verdict"].startswith("Rejected")
+    assert counting["metrics"]["count"] == counting["metrics"]["model"]
+    assert served() == good["id"]
+
+
+def test_a_rollback_holds_until_unpinned(hearank, train, served):
+    old, new = train(140), train(150)
+    hearank("models", "rollback")
+    hearank("run", "--as-of", day(165).date())
+    assert served() == old["id"]
+    assert "No accepted model is older" in hearank("models", "rollback", status=1).stderr
+    hearank("models", "unpin")
+    assert served() == new["id"]
+    assert "There is no model" in hearank("models", "pin", "../x", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["network.safetensors", "manifest.json"])
+def test_the_last_good_model_serves_when_the_newest_is_damaged(store, train, served, name):
+    old, new = train(140), train(150)
+    path = store.path / "models" / new["id"] / name
+    path.write_bytes(path.read_bytes()[:-9])
+    assert served() == old["id"]
+    (problem,) = damaged_models(store)
+    assert str(path) in problem

@@ -1,0 +1,63 @@
+"""Small histories, written out or simulated, with no store behind them."""
+
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from hearank.core.records import METADATA_PREFIX, as_events, as_spells
+from hearank.incidents.history import History
+from hearank.incidents.merging import mark_incidents
+from hearank.simulation.fleet import Scenario, simulate
+from hearank.store.evidence import add_import
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def day(number):
+    return None if number is None else START + timedelta(days=number)
+
+
+def spell(host, since=0, until=None, **metadata):
+    fields = {METADATA_PREFIX + name: value for name, value in metadata.items()}
+    return {"host": host, "in_service_from": day(since), "in_service_until": day(until), **fields}
+
+
+def failure(host, start, end=None, category="dbe", open=False):
+    reported = {"source": "table", "signal": "reported"}
+    return {"host": host, "start": day(start), "end": day(end), "category": category, "open": open, **reported}
+
+
+def frames(spells, failures):
+    return as_spells(pl.DataFrame(spells, infer_schema_length=None)), as_events(
+        pl.DataFrame(failures, infer_schema_length=None)
+    )
+
+
+def history_of(spells, failures=(), warnings=()):
+    spells, events = frames(spells, [*failures])
+    return _history(spells, events, as_events(pl.DataFrame([*warnings])))
+
+
+def fill(store, spells, failures=()):
+    spells, events = frames(spells, [*failures])
+    add_import(store, "test", spells=spells, events=events)
+
+
+def simulated(**scenario):
+    """A simulated fleet that begins at START, with its true risks."""
+    scenario = Scenario(**scenario)
+    return simulate(scenario, day(scenario.days), keep_truth=True)
+
+
+def simulated_history(fleet):
+    return _history(fleet.spells, fleet.failures, fleet.events.filter(xid=63))
+
+
+def fill_simulated(store, **scenario):
+    fleet = simulated(**scenario)
+    add_import(store, "simulation", spells=fleet.spells, events=fleet.events)
+    return fleet
+
+
+def _history(spells, failures, warnings):
+    return History(spells.sort("host", "in_service_from"), mark_incidents(failures, timedelta(hours=1)), warnings)

@@ -1,0 +1,93 @@
+"""Deleting or changing anything after T leaves the features, the model and the list at T unchanged."""
+
+from datetime import timedelta
+from tempfile import TemporaryDirectory
+
+import polars as pl
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from hearank.core.records import as_events, as_spells
+from hearank.evaluation.backtest import walk_forward
+from hearank.features.fleet import Fleet
+from hearank.features.spec import choose_spec
+from hearank.features.table import GROUPS, add_features, feature_names
+from hearank.jobs.history import load_history
+from hearank.jobs.ranking import rank
+from hearank.jobs.training import train
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.evidence import add_import
+from tests.support.fleets import day, failure, history_of, simulated, spell
+
+hosts = st.sampled_from("abcd")
+# Coarse enough that things often happen at exactly T, and fine enough to fall inside one incident.
+days = st.integers(0, 30) | st.integers(-12, 12).map(lambda step: 20 + step / 288)
+lengths = st.none() | st.sampled_from([0.005, 0.02, 1, 3, 15])
+
+
+@st.composite
+def histories(draw):
+    spells = [
+        spell(host, since, length and since + length, lot=lot, rack=lot)
+        for host, since, length, lot in draw(
+            st.lists(st.tuples(hosts, days, lengths, st.sampled_from("xy")), max_size=8, unique_by=lambda row: row[:2])
+        )
+    ]
+    events = st.builds(
+        lambda host, start, length, category: failure(host, start, length and start + length, category),
+        hosts,
+        days,
+        lengths,
+        st.sampled_from(["dbe", "fan"]),
+    )
+    spells += [spell(host, -1, 25, lot="x", rack="x") for host in "ab"]
+    return history_of(spells, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
+
+
+@settings(max_examples=60)
+@given(histories())
+def test_features_at_t_need_nothing_after_it(history):
+    known = history.until(day(20))
+    spec = choose_spec(known, list(GROUPS))
+    rows = [add_features(fleet, fleet.queries([day(20)]), spec) for fleet in map(Fleet.of, (history, known))]
+    assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
+
+
+def with_another_future(fleet, other, at, keep):
+    """The fleet's past, followed by nothing or by another fleet's future."""
+    late_end, late_until = pl.col("end") > at, pl.col("in_service_until") > at
+    later = pl.lit(at + timedelta(days=9) if keep else None, pl.Datetime("us", "UTC"))
+    events = fleet.events.filter(pl.col("start") < at).with_columns(
+        open=pl.when(late_end).then(not keep).otherwise("open"), end=pl.when(late_end).then(later).otherwise("end")
+    )
+    spells = fleet.spells.filter(pl.col("in_service_from") <= at).with_columns(
+        in_service_until=pl.when(late_until).then(later).otherwise("in_service_until")
+    )
+    if keep:
+        new_events = other.events.filter(pl.col("start") >= at).with_columns(category=pl.lit("unheard of"))
+        new_spells = other.spells.filter(pl.col("in_service_from") > at).with_columns(pl.lit("new").alias("meta.lot"))
+        events, spells = pl.concat([events, new_events]), pl.concat([spells, new_spells])
+    return as_spells(spells), as_events(events)
+
+
+@settings(max_examples=3, phases=[Phase.generate])  # shrinking would take minutes
+@given(st.integers(0, 1000), st.integers(100, 130), st.sampled_from(["default", "lightgbm", "logistic"]))
+def test_model_list_and_backtest_at_t_need_nothing_after_it(seed, cut, ranker):
+    at, config = day(cut), Settings()
+    fleet = simulated(hosts=80, days=160, seed=seed, daily_rate=0.015)
+    other = simulated(hosts=100, days=160, seed=seed + 1, daily_rate=0.03, joining=0.5)
+    results = []
+    for spells, events in (
+        (fleet.spells, fleet.events),
+        *(with_another_future(fleet, other, at, keep) for keep in (0, 1)),
+    ):
+        with TemporaryDirectory() as folder:
+            store = Store.open(folder, create=True)
+            add_import(store, "test", spells=spells, events=events)
+            model, risks = train(store, config, at, ranker), rank(store, config, at)
+            scores = walk_forward(load_history(store, config), config.training, [at], [ranker], 1)
+        assert model.ranker == ranker
+        results.append((model.files, risks.hosts.to_dicts(), risks.impact, scores.select("host", "score").rows()))
+    assert results[0] == results[1] == results[2]
