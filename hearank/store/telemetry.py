@@ -72,15 +72,26 @@ def tidy_telemetry(store: Store, keep: timedelta) -> None:
 
 
 def damaged_telemetry(store: Store) -> list[str]:
-    messages, decoded = [], 0
+    return [_damaged(path) for path in _unsound_files(store)]
+
+
+def mark_damaged_telemetry(store: Store) -> None:
+    """Make damage within a file show at its end, so that scans pass it over and do not fail. Hold the ingest lock."""
+    for path in filter(parquet.looks_whole, _unsound_files(store)):
+        with path.open("ab") as file:
+            file.write(b"damaged")
+
+
+def _unsound_files(store: Store) -> list[Path]:
+    unsound, decoded = [], 0
     for path in reversed(_current_files(store)):
         sound = parquet.looks_whole(path)
         if sound and decoded < _DECODED_BYTES:
             decoded += path.stat().st_size
             sound = parquet.reads_whole(path, STORED_TELEMETRY)
         if not sound:
-            messages.append(_damaged(path))
-    return messages
+            unsound.append(path)
+    return unsound
 
 
 def _merge(target: Path, sources: list[Path], rows: pl.DataFrame) -> None:
