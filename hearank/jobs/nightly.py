@@ -1,27 +1,30 @@
 """The nightly job: ingest, train if due, rank, publish."""
 
 import logging
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from hearank.core.errors import HearankError, NotEnoughDataError
 from hearank.core.risk_list import RiskList
-from hearank.core.times import DAY, format_duration, now
+from hearank.core.times import DAY, format_duration, format_time, now
 from hearank.evaluation.drift import calibration_drift, feature_drift
 from hearank.features.fleet import Fleet
 from hearank.features.training import record_end
-from hearank.jobs.ranking import rank_fleet
-from hearank.jobs.runs import exclusive_job, fleet_at
+from hearank.jobs.ranking import published_directory, rank_fleet
+from hearank.jobs.runs import exclusive_job, fleet_for_job
 from hearank.jobs.sync import after_run
 from hearank.jobs.training import recipe_of, train_on
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
-from hearank.store import Store, lists, models
+from hearank.store import Store, housekeeping, lists, models, monitoring
 
 log = logging.getLogger(__name__)
 # Cron never starts at quite the same second, and that must not put training off by a day.
 _SLACK = timedelta(hours=2)
+# The hourly ingest may be running. A backfill is not waited out.
+_WAIT_FOR_INGEST = timedelta(minutes=15)
 
 
 def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | None = None) -> RiskList:
@@ -38,12 +41,10 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
 
 def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> RiskList:
     if url or settings.prometheus.configured:
-        from hearank.jobs.ingest import ingest
-
-        with _carry_on(failures, "Ingest failed, so the list comes from what the store already held: "):
-            ingest(store, settings, url=url, end=as_of)
-    fleet = fleet_at(store, settings, as_of)
-    drift = _drift(store, fleet, as_of)
+        _ingest(store, settings, as_of, url, failures)
+    fleet, drift = fleet_for_job(store, settings, as_of), []
+    with _carry_on(failures, "The check for drift failed: "):
+        drift = _drift(store, fleet, as_of)
     if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
         log.info("Training is due: %s.", reason)
         with _carry_on(failures, "Training failed: "), exclusive_job(store, "train"):
@@ -54,6 +55,8 @@ def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, f
     if lists.list_times(store)[-1] == as_of:
         with _carry_on(failures):
             after_run(store, settings, risks, now())
+        with _carry_on(failures, "Old lists were not deleted: "):
+            _expire(store, settings, as_of)
     return risks
 
 
@@ -61,8 +64,34 @@ def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, f
 def _carry_on(failures: list[str], prefix: str = "") -> Iterator[None]:
     try:
         yield
-    except HearankError as error:
+    except (HearankError, OSError) as error:
         failures.append(f"{prefix}{error}")
+    except Exception:  # a defect, or too little memory, in one step must not cost the night's list either
+        failures.append(f"{prefix}{traceback.format_exc()}")
+
+
+def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> None:
+    from hearank.jobs.ingest import ingest
+
+    problems: list[str] = []
+    with _carry_on(problems), store.lock("ingest", _WAIT_FOR_INGEST.total_seconds()):
+        ingest(store, settings, url=url, end=as_of)
+    if problems:
+        held = "Nothing has been read from monitoring yet."
+        if watermarks := [spans[-1][1] for spans in monitoring.read_spans(store).values()]:
+            until = min(max(watermarks), as_of)
+            held = f"The store's data ends at {format_time(until)}, and is {format_duration(as_of - until)} old."
+        failures.append(f"Ingest failed: {problems[0]} {held}")
+
+
+def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
+    if settings.retention.lists is None:
+        return
+    expired = housekeeping.expire(store, as_of - settings.retention.lists, models.pinned_model(store))
+    kept = {time.date() for time in lists.list_times(store)}
+    for day in {time.date() for time in expired} - kept:
+        for suffix in ("json", "csv"):
+            (published_directory(store, settings) / f"{day}.{suffix}").unlink(missing_ok=True)
 
 
 def _drift(store: Store, fleet: Fleet, as_of: datetime) -> list[str]:

@@ -4,29 +4,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
-from hearank.core.errors import HearankError, InputError, NotEnoughDataError
+from hearank.core.errors import BusyError, InputError, NotEnoughDataError
 from hearank.core.times import DAY, format_time, now
 from hearank.features.fleet import Fleet
 from hearank.jobs.history import load_history
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.journal import Run, read_fact, record_run, write_fact
+from hearank.store.housekeeping import sweep
+from hearank.store.journal import journalled, read_fact, write_fact
+from hearank.store.telemetry import mark_damaged_telemetry
 
 _SIMULATED = "simulated"
 
 
 @contextmanager
 def exclusive_job(store: Store, job: str) -> Iterator[None]:
-    """Hold the store's lock, and note how the job ended."""
+    """Hold the store's lock, clear what a killed job left, and note how the job ended."""
     with store.lock():
-        started = now()
-        try:
+        sweep(store)
+        with journalled(store, job):
             yield
-        except HearankError as error:
-            with suppress(HearankError):  # the first error is the one to report
-                record_run(store, Run(job, started, now(), ok=False, message=str(error)))
-            raise
-        record_run(store, Run(job, started, now(), ok=True))
 
 
 def fleet_at(store: Store, settings: Settings, as_of: datetime) -> Fleet:
@@ -40,6 +37,14 @@ def fleet_at(store: Store, settings: Settings, as_of: datetime) -> Fleet:
             "Add some with `hearank import hosts FILE` or `hearank ingest --url URL`, or give a later --as-of."
         )
     return Fleet.of(history)
+
+
+def fleet_for_job(store: Store, settings: Settings, as_of: datetime) -> Fleet:
+    """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
+    if settings.training.telemetry:
+        with suppress(BusyError), store.lock("ingest"):
+            mark_damaged_telemetry(store)
+    return fleet_at(store, settings, as_of)
 
 
 def mark_simulated(store: Store) -> None:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearank.core.errors import BusyError, StoreError
+from hearank.core.files import make_folder
 
 FORMAT_VERSION = 1
 DATABASE = "hearank.db"
+FOLDERS = ("published", "lists", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _WAIT_FOR_WRITER_SECONDS = 120
 
@@ -29,7 +31,7 @@ class Store:
                     "or start one with `hearank import` or `hearank ingest`."
                 )
             try:
-                store.path.mkdir(parents=True, exist_ok=True)
+                make_folder(store.path)
             except OSError as error:
                 raise StoreError(f"Cannot make a store at {path}: {error.strerror}. Choose another --store.") from error
         store._migrate()
@@ -56,7 +58,9 @@ class Store:
         try:
             lock.acquire(timeout=wait_seconds)
         except Timeout:
-            raise BusyError(f"Another hearank job is using {self.path}. Try again when it has finished.") from None
+            raise BusyError(
+                f"Another hearank job is using {self.path} (it holds {name}.lock). Try again when it has finished."
+            ) from None
         except OSError as error:
             raise StoreError(f"Cannot lock {self.path}: {error.strerror}. Check its permissions.") from error
         try:
@@ -71,6 +75,8 @@ class Store:
             # The rollback journal, not WAL: a reader then needs no write access, so `serve` can mount it read-only.
             with closing(sqlite3.connect(database, _WAIT_FOR_WRITER_SECONDS, isolation_level=None)) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
+                # Changes stay in memory until the commit, so that a long write shuts readers out only briefly.
+                connection.execute("PRAGMA cache_spill = OFF")
                 connection.execute(begin)
                 yield connection
                 connection.commit()
@@ -81,9 +87,14 @@ class Store:
             ) from error
 
     def _migrate(self) -> None:
-        with self.reading() as connection:
-            if self._version(connection) == FORMAT_VERSION:
-                return
+        version = self._stored_version()
+        if version == FORMAT_VERSION:
+            return
+        if version == 0 and any((self.path / name).exists() for name in FOLDERS):
+            raise StoreError(
+                f"{self.path / DATABASE} is empty, though this store has been used. "
+                "Restore a backup, or delete that file to import and ingest everything again."
+            )
         with self.writing() as connection:
             # Asked again under the write lock, since another process may have migrated meanwhile.
             for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
@@ -92,6 +103,18 @@ class Store:
                     for statement in script.read_text().split(";\n"):
                         connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {version}")
+
+    def _stored_version(self) -> int:
+        try:
+            with self.reading() as connection:
+                return self._version(connection)
+        except StoreError as error:
+            if getattr(error.__cause__, "sqlite_errorname", None) != "SQLITE_READONLY_ROLLBACK":
+                raise
+        # A writer was killed within a commit, which only a writer can take back. Lists can be read meanwhile.
+        with closing(sqlite3.connect(f"{(self.path / DATABASE).as_uri()}?immutable=1", uri=True)) as connection:
+            connection.execute("PRAGMA writable_schema = ON")  # or a header that is ahead of its pages is an error
+            return self._version(connection)
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -1,10 +1,14 @@
 """What the store remembers about itself: named facts, and how each job ended."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from hearank.core.errors import HearankError
+from hearank.core.times import now
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, to_micros
 
@@ -38,10 +42,24 @@ def record_run(store: Store, run: Run) -> None:
         )
 
 
+@contextmanager
+def journalled(store: Store, job: str) -> Iterator[None]:
+    """Note how the job in the block ends."""
+    started = now()
+    try:
+        yield
+    except Exception as error:
+        with suppress(HearankError):  # the first error is the one to report
+            record_run(store, Run(job, started, now(), ok=False, message=str(error) or repr(error)))
+        raise
+    record_run(store, Run(job, started, now(), ok=True))
+
+
 def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
+    """The last to be recorded, whatever its times say: the clock may have been set back since an earlier one."""
     with store.reading() as connection:
         row = connection.execute(
-            "SELECT started, finished, ok, message FROM runs WHERE job = ? AND ok >= ? ORDER BY finished DESC, id DESC",
+            "SELECT started, finished, ok, message FROM runs WHERE job = ? AND ok >= ? ORDER BY id DESC",
             [job, only_ok],
         ).fetchone()
     return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None

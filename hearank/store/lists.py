@@ -11,7 +11,7 @@ import polars as pl
 from hearank.core.errors import NotEnoughDataError, StoreError
 from hearank.core.files import write_atomically
 from hearank.core.risk_list import RiskList
-from hearank.core.times import format_time, parse_time
+from hearank.core.times import DAY, format_time, now, parse_time
 from hearank.store.directory import Store
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,13 @@ def save_list(store: Store, risks: RiskList) -> None:
 
 
 def list_times(store: Store) -> list[datetime]:
-    """The as-of times of the kept lists, oldest first."""
+    """The as-of times of the kept lists, oldest first.
+
+    One from the future was made while the clock was wrong. It is left out, or it would hide every later list.
+    """
     paths = (store.path / "lists").glob(f"{'[0-9]' * 8}T{'[0-9]' * 6}Z.parquet")
-    return sorted(datetime.fromisoformat(path.stem).astimezone(UTC) for path in paths)
+    times, tomorrow = (datetime.fromisoformat(path.stem).astimezone(UTC) for path in paths), now() + DAY
+    return sorted(time for time in times if time <= tomorrow)
 
 
 def read_list(store: Store, as_of: datetime) -> RiskList:

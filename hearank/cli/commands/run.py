@@ -29,4 +29,7 @@ def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     if not verbose and not sys.stderr.isatty():
         show_progress(False)
     settings = read_settings()
-    run_nightly(open_store(create=bool(url) or settings.prometheus.configured), settings, as_of or now(), url)
+    ingests = bool(url) or settings.prometheus.configured
+    if ingests:
+        settings.prometheus.resolve(url)  # a mistaken address should not leave an empty store behind
+    run_nightly(open_store(create=ingests), settings, as_of or now(), url)

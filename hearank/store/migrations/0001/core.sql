@@ -10,4 +10,4 @@ CREATE TABLE runs (
     ok INTEGER NOT NULL,
     message TEXT NOT NULL
 );
-CREATE INDEX runs_by_job ON runs (job, finished);
+CREATE INDEX runs_by_job ON runs (job, id);
