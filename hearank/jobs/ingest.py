@@ -16,7 +16,7 @@ from hearank.settings import Settings
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.windows import REPEATS_INVISIBLE, find_oldest, plan_windows, read_window
-from hearank.store import Store, health, monitoring, telemetry
+from hearank.store import Store, health, journal, monitoring, telemetry
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def ingest(
     if start and start >= request.end:
         raise InputError(f"--from {format_time(start)} is not before {format_time(request.end)}. Give an earlier time.")
     pulls, errors, clusters_read = [], [], set()
-    with store.lock("ingest"):
+    with store.lock("ingest"), journal.journalled(store, "ingest"):
         for server in servers:
             try:
                 pulls.append(_pull(store, settings, server, request))
@@ -73,8 +73,8 @@ def ingest(
             except SourceError as error:
                 errors.append((server.cluster, str(error)))
         telemetry.tidy_telemetry(store, settings.prometheus.keep_telemetry)
-    if any(cluster is None or cluster not in clusters_read for cluster, _ in errors):
-        raise SourceError(" ".join(message for _, message in errors))
+        if any(cluster is None or cluster not in clusters_read for cluster, _ in errors):
+            raise SourceError(" ".join(message for _, message in errors))
     for cluster, message in errors:
         log.warning("%s Another server of cluster %s was read.", message, cluster)
     return pulls

@@ -18,7 +18,7 @@ from hearank.features.training import record_end
 from hearank.incidents.history import History
 from hearank.incidents.merging import merge_incidents
 from hearank.jobs.impact import list_impact
-from hearank.jobs.runs import exclusive_job, fleet_at, is_simulated
+from hearank.jobs.runs import exclusive_job, fleet_for_job, is_simulated
 from hearank.publish.exports import export_list
 from hearank.rankers.attribution import attribute
 from hearank.rankers.model import Model
@@ -34,7 +34,7 @@ _MONITORING_LAG = timedelta(days=1)
 
 def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
     with exclusive_job(store, "rank"):
-        return rank_fleet(store, settings, fleet_at(store, settings, as_of), as_of)
+        return rank_fleet(store, settings, fleet_for_job(store, settings, as_of), as_of)
 
 
 def rank_fleet(store: Store, settings: Settings, fleet: Fleet, as_of: datetime, notes: Sequence[str] = ()) -> RiskList:

@@ -4,14 +4,13 @@ import getpass
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 import polars as pl
 
-from hearank.core import times
 from hearank.core.errors import HearankError, InputError, SourceError
 from hearank.core.risk_list import RiskList
 from hearank.core.text import count_of
@@ -54,7 +53,7 @@ def sync(
     store: Store, settings: Settings, scheduler: Scheduler, risks: RiskList, now: datetime, *, apply: bool = False
 ) -> SyncReport:
     """Work out how the cluster's marks should change. Without `apply`, nothing is written anywhere."""
-    with _journalled(store, scheduler, now) if apply else nullcontext():
+    with _journalled(store, scheduler) if apply else nullcontext():
         if apply and risks.is_stale(now):
             raise InputError(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
@@ -158,13 +157,6 @@ def _apply(store: Store, report: SyncReport, action: str, subject: str, now: dat
 
 
 @contextmanager
-def _journalled(store: Store, scheduler: Scheduler, started: datetime) -> Iterator[None]:
-    task = f"sync_{scheduler}"
-    with store.lock(f"sync-{scheduler}"):
-        try:
-            yield
-        except HearankError as error:
-            with suppress(HearankError):  # the first error is the one to report
-                journal.record_run(store, journal.Run(task, started, times.now(), ok=False, message=str(error)))
-            raise
-        journal.record_run(store, journal.Run(task, started, times.now(), ok=True))
+def _journalled(store: Store, scheduler: Scheduler) -> Iterator[None]:
+    with store.lock(f"sync-{scheduler}"), journal.journalled(store, f"sync_{scheduler}"):
+        yield

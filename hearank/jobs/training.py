@@ -12,7 +12,7 @@ from hearank.core.times import format_time
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import Lead, lead_over, quality
 from hearank.features.fleet import Fleet
-from hearank.jobs.runs import exclusive_job, fleet_at
+from hearank.jobs.runs import exclusive_job, fleet_for_job
 from hearank.rankers.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
@@ -28,7 +28,7 @@ def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None 
     wanted = settings.training.model_copy(update={"ranker": ranker or settings.training.ranker})
     check_ranker(wanted.ranker)
     with exclusive_job(store, "train"):
-        return train_on(store, fleet_at(store, settings, as_of), as_of, wanted)
+        return train_on(store, fleet_for_job(store, settings, as_of), as_of, wanted)
 
 
 def train_on(store: Store, fleet: Fleet, as_of: datetime, settings: TrainingSettings) -> ModelInfo:
