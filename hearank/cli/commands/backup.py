@@ -1,0 +1,27 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from hearank.cli.options import common_options, format_option, open_store
+from hearank.cli.output import show
+
+
+@click.command("backup")
+@click.argument("target", metavar="DIR", type=click.Path(path_type=Path))
+@format_option()
+@common_options
+def command(target: Path, output: str) -> None:
+    """Copy the store to a new directory, even while jobs run.
+
+    The copy is a store. To restore it, back it up to where the store was.
+
+    \b
+    Examples:
+      hearank backup /backups/hearank-$(date +%F)
+      hearank --store /backups/hearank-2025-03-01 backup /var/lib/hearank
+    """
+    from hearank.jobs.backup import back_up
+
+    summary = asdict(back_up(open_store(), target))
+    show(output, [summary], dict.fromkeys(summary, "") | {"bytes": ","}, document=summary)
