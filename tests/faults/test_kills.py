@@ -1,0 +1,53 @@
+"""kill -9: nothing acknowledged is lost, nothing half written is seen, and the next run needs no clean-up."""
+
+import itertools
+import random
+import time
+
+import pytest
+
+from tests.support.faults import KILLED, command, finish, killed_after, killed_at_step, start
+from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, RUN, TRAIN, Trial
+
+
+@pytest.mark.parametrize(
+    ("line", "new_store", "least_steps"),
+    [
+        ("import failures {folder}/failures.csv", True, 3),
+        (IMPORT_LOG, False, 1),
+        ("import undo 2", False, 1),
+        (IMPORT_HEALTH, False, 6),
+        (INGEST, False, 15),
+        (TRAIN, False, 10),
+        (RANK, False, 15),
+        pytest.param(RUN, False, 50, marks=pytest.mark.long),
+    ],
+)
+def test_a_kill_at_every_write(fleet, tmp_path, line, new_store, least_steps):
+    trial = Trial(fleet, line, tmp_path / "store", new_store=new_store)
+    for step in itertools.count():
+        status = finish(start(killed_at_step, step, trial.reset(), trial.args))
+        if status != KILLED:
+            break
+        trial.check_what_is_left()
+    assert status == 0
+    assert step >= least_steps
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(200, marks=pytest.mark.long)])
+def test_kills_at_random_moments(fleet, tmp_path, kills):
+    lines = [RUN] if kills < 10 else [RUN, RUN, INGEST, TRAIN, RANK, IMPORT_LOG, IMPORT_HEALTH]
+    trials = {line: Trial(fleet, line, tmp_path / "store") for line in lines}
+    seconds = {}
+    for line, trial in trials.items():
+        process, began = start(command, trial.reset(), trial.args), time.monotonic()
+        assert finish(process) == 0
+        seconds[line] = time.monotonic() - began
+    chance = random.Random(0)
+    while kills:
+        trial = trials[line := chance.choice(lines)]
+        status = finish(start(killed_after, chance.uniform(0, seconds[line]), trial.reset(), trial.args))
+        assert status in (0, KILLED)
+        if status == KILLED:
+            kills -= 1
+            trial.check_what_is_left()

@@ -1,0 +1,39 @@
+"""The commands that write, and what must hold after any of them is cut short."""
+
+from tests.support.faults import contents, fresh_copy, invoke
+
+INGEST, TRAIN, RANK, RUN = "ingest --to {today}", "train --as-of {today}", "rank --as-of {today}", "run --as-of {today}"
+IMPORT_LOG, IMPORT_HEALTH = "import log {folder}/kernel.log", "import health {folder}/health.csv --higher-is riskier"
+
+
+class Trial:
+    """One command on copies of one store, beside what it does when left alone."""
+
+    def __init__(self, fleet, line, path, *, new_store=False):
+        self.args, self.path, self.source = fleet.args(line), path, None if new_store else fleet.store
+        self.before = contents(self.reset())
+        self.after = self.repeat()
+        assert self.after != self.before
+
+    def reset(self):
+        return fresh_copy(self.source, self.path)
+
+    def repeat(self):
+        done = invoke(self.path, *self.args)
+        assert done.exit_code == 0, done.output
+        return contents(self.path)
+
+    def check_what_is_left(self):
+        left, before, after = contents(self.path), self.before, self.after
+        imported = ("imports", "failures", "spells") if "import" in self.args else ("imports",)
+        assert [left[part] for part in imported] in [[whole[part] for part in imported] for whole in (before, after)]
+        for part in ("failures", "health", "telemetry", "models"):
+            kept = set(before[part]) & set(after[part])
+            assert kept <= set(left[part]), f"{part} were lost"
+        assert len(set(left["telemetry"])) == len(left["telemetry"])
+        assert left["lists"] or not before["lists"]
+        for part in ("lists", "published"):
+            for name, whole in left[part].items():
+                assert whole in (before[part].get(name), after[part].get(name))
+        assert self.repeat() == after
+        assert all((folder / "manifest.json").exists() for folder in self.path.glob("models/*"))
