@@ -1,0 +1,28 @@
+import sys
+
+import click
+
+from hearank.cli.options import common_options, config_path, open_store, read_settings
+
+
+@click.command("schedule")
+@click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
+@common_options
+def command(url: str | None) -> None:
+    """Ingest hourly and do the nightly job daily, until stopped.
+
+    A night that was missed is made up at the start. Jobs never overlap, and SIGTERM stops it cleanly.
+    The times are set under [schedule].
+
+    \b
+    Examples:
+      hearank schedule --url http://localhost:9090
+      hearank schedule --config /etc/hearank/hearank.toml --store /var/lib/hearank
+    """
+    from hearank.jobs.schedule import run_schedule
+
+    settings, config = read_settings(), config_path()
+    store = open_store(create=settings.prometheus.configured or bool(url and settings.prometheus.resolve(url)))
+    # -P keeps the working directory off the module path, as the `hearank` script does.
+    hearank = [sys.executable, "-P", "-m", "hearank", "--quiet", f"--store={store.path}"]
+    run_schedule(store, settings, [*hearank, f"--config={config}"] if config else hearank, url)

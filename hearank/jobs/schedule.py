@@ -1,0 +1,110 @@
+"""Ingest and the nightly job on a timetable, for machines without cron.
+
+Each job is a process of its own. Its memory goes back when it ends, and if it is killed the timetable goes on.
+"""
+
+import logging
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from hearank.core.errors import StoreError
+from hearank.core.times import DAY, format_duration, format_time, now
+from hearank.settings import Settings
+from hearank.settings.operations import ScheduleSettings
+from hearank.store import Store, journal, lists
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.2
+
+
+def run_schedule(store: Store, settings: Settings, hearank: Sequence[str], url: str | None = None) -> None:
+    """Keep the timetable until SIGTERM or SIGINT. `hearank` is the command line that starts a job on this store."""
+    timetable, ingests = settings.schedule, bool(url) or settings.prometheus.configured
+    jobs = _Jobs(store, timetable, hearank, ["--url", url] if url else [], ingests)
+    # One thread, so that jobs never overlap. One that is late runs however late, but only once.
+    scheduler = BackgroundScheduler(
+        timezone=UTC,
+        executors={"default": ThreadPoolExecutor(1)},
+        job_defaults={"coalesce": True, "misfire_grace_time": None},
+    )
+    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)  # it would warn of each turn that a job outlasts
+    at, every = timetable.nightly_at, timetable.ingest_every
+    scheduler.add_job(jobs.do_what_is_due, "cron", hour=at.hour, minute=at.minute, second=at.second)
+    scheduler.add_job(jobs.do_what_is_due, "interval", seconds=every.total_seconds(), next_run_time=now())
+
+    with store.lock("schedule"):
+        stop_asked = _listen_for_stop()
+        ingest = f"Ingest runs every {format_duration(every)}" if ingests else "No Prometheus is configured"
+        log.info("The nightly job runs at %s UTC. %s.", at, ingest)
+        scheduler.start()
+        os.read(stop_asked, 1)
+        log.info("Stopping.")
+        jobs.stopping.set()
+        scheduler.shutdown()
+
+
+def _listen_for_stop() -> int:
+    """A pipe that a signal makes readable. A handler that set an event could deadlock on its lock."""
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
+def nightly_is_owed(store: Store, timetable: ScheduleSettings, present: datetime) -> bool:
+    """Whether its last turn was missed, cut short, or made no list. Only the store is asked, so restarts are free."""
+    turn = datetime.combine(present.date(), timetable.nightly_at, UTC)
+    if turn > present:
+        turn -= DAY
+    last = journal.last_run(store, "run")
+    listed = any(turn <= as_of <= present for as_of in lists.list_times(store))
+    return not (listed and last and last.started >= turn)
+
+
+@dataclass(frozen=True)
+class _Jobs:
+    store: Store
+    timetable: ScheduleSettings
+    hearank: Sequence[str]
+    options: Sequence[str]
+    ingests: bool
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    def do_what_is_due(self) -> None:
+        if self.stopping.is_set():
+            return
+        try:
+            if nightly_is_owed(self.store, self.timetable, now()):
+                self._run("run")  # which begins with an ingest
+            elif self.ingests:
+                self._run("ingest")
+        except (StoreError, OSError) as error:
+            log.error("No job could be started: %s", error)
+
+    def _run(self, job: str) -> None:
+        log.info("%s %s started.", format_time(now()), job)
+        command = [*self.hearank, job, *self.options]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None and not self.stopping.wait(_POLL_SECONDS):
+                pass
+            try:
+                status = process.wait(self.timetable.stop_within.total_seconds())
+            except subprocess.TimeoutExpired:
+                process.kill()  # which every job is built to survive
+                log.info("%s %s was stopped. The next start takes it up again.", format_time(now()), job)
+                return
+        if status == 0:
+            log.info("%s %s finished.", format_time(now()), job)
+        else:
+            ending = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
+            log.warning("%s %s %s.", format_time(now()), job, ending)

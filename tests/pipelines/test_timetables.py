@@ -1,0 +1,58 @@
+"""The shipped ways to run unattended. tests/publish gives the CronJob to a real API server."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.needs import ROOT, program
+
+SHIPPED = ROOT / "pipelines"
+INSTALLED = "/opt/hearank/bin"
+
+
+def test_systemd_accepts_the_units(tmp_path):
+    for unit in (SHIPPED / "systemd").iterdir():
+        (tmp_path / unit.name).write_text(unit.read_text().replace(INSTALLED, str(Path(sys.executable).parent)))
+    units = [*tmp_path.glob("*.timer"), tmp_path / "hearank@run.service"]
+    done = subprocess.run([program("systemd-analyze"), "verify", "--man=no", *units], capture_output=True, text=True)
+    # A misspelt key is only a warning, so any word about our units counts.
+    assert (done.returncode, "hearank" in done.stderr) == (0, False), done.stderr
+
+
+def shipped_commands():
+    for line in re.findall(r"^#?(?:[0-9*]+ ){5}hearank hearank (.*)$", (SHIPPED / "crontab").read_text(), re.M):
+        yield shlex.split(line.removesuffix(">/dev/null").replace(r"$(date +\%F)", "2025-03-01"))
+    for timer in sorted(SHIPPED.glob("systemd/*.timer")):
+        yield re.findall(r"^Unit=hearank@(\w+)\.service$", timer.read_text(), re.M)
+    yield json.loads(re.search(r"^CMD (.*)$", (SHIPPED / "Dockerfile").read_text(), re.M)[1])
+    yield pod("cronjob.yaml")["containers"][0]["args"]
+
+
+def pod(name):
+    spec = next(yaml.safe_load_all((SHIPPED / "kubernetes" / name).read_text()))["spec"]
+    return (spec["jobTemplate"]["spec"] if "jobTemplate" in spec else spec)["template"]["spec"]
+
+
+def test_hearank_knows_every_shipped_command_and_option(hearank):
+    commands = list(shipped_commands())
+    assert len(commands) == 7
+    for args in commands:
+        assert "Examples:" in hearank(*args, "--help").stdout
+
+
+@pytest.mark.parametrize("volume", ["store", "config"])
+def test_the_cronjob_and_the_server_share_a_volume_an_image_and_a_user(volume):
+    def view(spec):
+        (container,) = spec["containers"]
+        (source,) = (one for one in spec["volumes"] if one["name"] == volume)
+        (path,) = (one["mountPath"] for one in container["volumeMounts"] if one["name"] == volume)
+        return source, path, container["image"], spec["securityContext"]["runAsUser"]
+
+    assert view(pod("cronjob.yaml")) == view(pod("deployment.yaml"))
+    assert f"USER {view(pod('cronjob.yaml'))[-1]}\n" in (SHIPPED / "Dockerfile").read_text()
