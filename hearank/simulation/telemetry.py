@@ -73,7 +73,7 @@ def simulate_telemetry(
     key, hour = np.nonzero(up)
     places = pl.select(
         host=pl.Series(fleet.hosts).gather(key),
-        time=(pl.lit(start) + pl.duration(hours=pl.Series(hour + 1))).cast(TIME),
+        time=(pl.lit(start) + pl.duration(hours=pl.lit(hour + 1))).cast(TIME),
     )
     frames = []
     for name, metric in _METRICS.items():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hearank.core.capture import Floats
 from hearank.core.errors import NotEnoughDataError
@@ -93,20 +94,24 @@ def _period(spells: pl.DataFrame, incidents: pl.DataFrame, start: datetime, end:
 
 
 def _judge(period: _Period) -> dict[str, Any]:
-    """Most hosts expect far less than one failure, where chi-squared tables do not hold, so p is simulated."""
+    """Most hosts expect far less than one failure, where chi-squared tables do not hold, so p is simulated.
+
+    Days in service enter the simulated fleets, but not the statistic. A failure often ends its host's service, and
+    dividing by those few days would make one failure look like concentration.
+    """
     hosts, total = len(period.days), int(period.failures.sum())
     if not total:
         return {}
-    top, expected = share_of(hosts, _TOP_PERCENT), total * period.days / period.days.sum()
+    top = share_of(hosts, _TOP_PERCENT)
 
-    def statistics(struck: Any, counts: Any) -> tuple[float, float]:
-        """Only the hosts that failed are needed: the sum of (O - E)² / E is that of O² / E, less the total."""
-        return np.sort(counts)[-top:].sum() / total, round((counts**2 / expected[struck]).sum() - total, 6)
+    def statistics(counts: NDArray[Any]) -> tuple[float, float]:
+        """Hosts without a failure may be left out: the sum of (O - E)² / E is that of O² / E, less the total."""
+        return np.sort(counts)[-top:].sum() / total, (counts**2).sum() * hosts / total - total
 
-    random, edges = np.random.default_rng(0), expected.cumsum()[:-1]
-    fleets = (np.unique(edges.searchsorted(random.uniform(0, total, total)), return_counts=True) for _ in range(_DRAWS))
-    shares, squares = np.array([statistics(*fleet) for fleet in fleets]).T
-    share, chi_squared = statistics(slice(None), period.failures)
+    random, edges = np.random.default_rng(0), period.days.cumsum()
+    fleets = (edges.searchsorted(random.uniform(0, edges[-1], total)) for _ in range(_DRAWS))
+    shares, squares = np.array([statistics(np.unique_counts(struck).counts) for struck in fleets]).T
+    share, chi_squared = statistics(period.failures)
     return {
         "hosts": hosts,
         "failures": total,

@@ -42,6 +42,12 @@ def test_hosts_that_differ_only_in_their_time_in_service_are_alike():
     assert sum("can't be told from chance" in finding for finding in findings) >= 8
 
 
+def test_failures_that_end_their_hosts_service_are_not_concentration():
+    spells = [spell(f"h{host}", until=1 + host if host < 12 else None) for host in range(1000)]
+    found = study(history_of(spells, [failure(f"h{host}", 1 + host) for host in range(1, 12)] + [failure("h99", 80)]))
+    assert found.tables[0].rows[-1]["p"] == 1
+
+
 def test_a_quarter_without_failures_is_left_out():
     failures = [failure(f"h{host}", when + host) for host in range(10) for when in (1, 230)]
     found = study(history_of([spell(f"h{host}") for host in range(10)], failures))

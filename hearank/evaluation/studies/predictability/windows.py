@@ -85,7 +85,7 @@ def _windows(readings: Readings, scaled: Values, hours: int) -> Windows:
         return sliding_window_view(array[:, :-hours], hours, axis=1)[:, ::_STRIDE_HOURS]
 
     # An outage shows in telemetry and failures come in bursts, so a window with one in it would pass for a warning.
-    seen = ~np.isnan(readings.values).all(axis=2)
+    seen = np.asarray(~np.isnan(readings.values).all(axis=2))
     usable = ~slide(readings.down).any(axis=2) & (slide(seen).mean(axis=2) >= 0.75)
     host, position = np.nonzero(usable)
     last = position * _STRIDE_HOURS + hours - 1
