@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hearank.features.fleet import Fleet
 from hearank.features.shrinkage import Floats, joint_effects, totals
@@ -66,8 +67,10 @@ def cohorts(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
     record = _record(fleet, spec)
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
-    for (now,), day in queries.select("now", "spell").with_row_index().group_by("now"):
-        values[:, day["index"].to_numpy()] = _features_at(record, now / DAY)[:, day["spell"].to_numpy()]
+    with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
+        for (now,), day in queries.select("now", "spell").with_row_index().group_by("now"):
+            spells = day["spell"].to_numpy()
+            values[:, day["index"].to_numpy()] = np.log([ratio[spells] for ratio in _ratios_at(record, now / DAY)])
     return pl.DataFrame(dict(zip(names, values, strict=True)))
 
 
@@ -100,8 +103,8 @@ def _record(fleet: Fleet, spec: FeatureSpec) -> _Record:
     )
 
 
-def _features_at(record: _Record, now: float) -> Floats:
-    """One row a feature, and one column a spell."""
+def _ratios_at(record: _Record, now: float) -> list[Floats]:
+    """Each feature's value for every spell, before its logarithm is taken."""
     failures, exposure = record.seen_at(now, HALF_LIFE_DAYS)
     effects = joint_effects(list(record.levels.values()), failures, exposure)
     if failures.any():
@@ -116,7 +119,7 @@ def _features_at(record: _Record, now: float) -> Floats:
     host = (_total_by(record.host, ever) + _HOST_PRIOR) / (_total_by(record.host, ever_expected) + _HOST_PRIOR)
     hardware = (failures + _HOST_PRIOR) / (rate * exposure + _HOST_PRIOR)
     neighbours = _neighbours(record, now, rate * trend)
-    return np.log([rate, np.full(len(rate), trend), host, hardware, neighbours, *effects])
+    return [rate, np.full(len(rate), trend), host, hardware, neighbours, *effects]
 
 
 def _neighbours(record: _Record, now: float, rate: Floats) -> Floats:
