@@ -1,8 +1,9 @@
 """How kept lists did once their horizon had passed, beside rankings that need no model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import groupby, islice
 
 import numpy as np
 import polars as pl
@@ -26,8 +27,11 @@ LIST = "list"
 TOP = HIT_PERCENTS[0]
 BIAS = (
     "Hosts that were avoided ran less load and may have failed less for it, "
-    "so a list that people act on looks worse here than it is."
+    "so a list that people act on can look worse here than it is."
 )
+_ROWS_AT_ONCE = 1_000_000
+# A list's own columns hold what was known then, so the counting baselines gain nothing from late evidence.
+_LISTED = ("host", "rank", "probability", "incidents", "last_failure")
 _LABELS = {LIST: "This list", "count": "Failure count", "recency": "Most recent failure"}
 
 
@@ -82,7 +86,7 @@ class Scorecard:
 
     def verdict(self) -> str:
         if self.lead.low is None:
-            return "These lists span too few weeks to tell them from a baseline."
+            return "That is too short a record to tell the list from a baseline."
         verb = ("trails", "can't be told apart from", "beats")[self.lead.side_of(0) + 1]
         return f"In the top {TOP}%, the list {verb} the best baseline ({self.rival.label.lower()})."
 
@@ -101,14 +105,23 @@ def was_published(risks: RiskList) -> bool:
     return risks.created - risks.as_of <= DAY
 
 
-def judge_list(risks: RiskList, fleet: Fleet, target: Sequence[str]) -> Outcome | None:
-    """None if today's record knows none of the list's hosts."""
-    labelled = add_labels(fleet, fleet.queries([risks.as_of]), risks.horizon_days, target)
-    # The list's own columns hold what was known then, so the counting baselines gain nothing from late evidence.
-    listed = risks.ranked.select("host", "rank", "probability", "incidents", "last_failure")
-    rows = add_features(fleet, labelled, FeatureSpec(HealthScore.groups)).join(listed, on="host")
-    if rows.is_empty():
-        return None
+def judge_lists(
+    lists: Iterable[RiskList], fleet: Fleet, target_of: Callable[[RiskList], Sequence[str]]
+) -> Iterator[Outcome]:
+    """`target_of` gives the categories that a list was to predict. A list with no known host is left out."""
+    # Much of the work is done once for all the dates asked for together, so lists go in batches.
+    at_once = max(1, _ROWS_AT_ONCE // max(fleet.hosts.height, 1))
+    for (horizon_days, target), alike in groupby(lists, lambda risks: (risks.horizon_days, target_of(risks))):
+        slim = (replace(risks, hosts=risks.ranked.select(_LISTED)) for risks in alike)
+        while batch := list(islice(slim, at_once)):
+            labelled = add_labels(fleet, fleet.queries([risks.as_of for risks in batch]), horizon_days, target)
+            rows = add_features(fleet, labelled, FeatureSpec(HealthScore.groups))
+            for risks in batch:
+                if (known := rows.filter(as_of=risks.as_of).join(risks.hosts, on="host")).height:
+                    yield _outcome(risks, known)
+
+
+def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
     health = HealthScore.fit(rows, TrainingSettings())
     scores = {
         LIST: rows["probability"].to_numpy(),
@@ -124,15 +137,15 @@ def judge_list(risks: RiskList, fleet: Fleet, target: Sequence[str]) -> Outcome 
         published=was_published(risks),
         model=risks.model,
         horizon_days=risks.horizon_days,
-        unknown_hosts=listed.height - rows.height,
+        unknown_hosts=risks.hosts.height - rows.height,
         has_site_score=health.typical is not None,
         found={name: CaptureCurve.of(score, failed).found_within(depths) for name, score in scores.items()},
         failed=rows.filter("failed").select(
             "host",
             "rank",
             start=start.cast(TIME),
-            ranked=listed.height,
-            caught=pl.col("rank") <= share_of(listed.height, TOP),
+            ranked=risks.hosts.height,
+            caught=pl.col("rank") <= share_of(risks.hosts.height, TOP),
         ),
         risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed").agg(weight=pl.len().cast(pl.Float64)),
     )

@@ -11,7 +11,7 @@ from hearank.core.errors import NotEnoughDataError, StoreError
 from hearank.core.risk_list import RiskList
 from hearank.core.text import count_of
 from hearank.core.times import DAY
-from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_list, score_lists, was_published
+from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
 from hearank.features.fleet import Fleet
 from hearank.features.training import record_end
 from hearank.incidents.history import History
@@ -22,7 +22,7 @@ from hearank.store import Store, lists, models
 log = logging.getLogger(__name__)
 # `auto` is the published lists, or the backdated ones if no published list can be judged.
 Kind = Literal["auto", "published", "backdated", "all"]
-_BACKDATED = "Backdated lists were made afterwards with --as-of. No one acted on them, so they are only a backtest."
+_BACKDATED = "Backdated lists were made afterwards with `--as-of`. No one could act on them, so they are a backtest."
 
 
 def scorecard(
@@ -43,21 +43,15 @@ def score_fleet(
     max_lists: int | None = None,
 ) -> Scorecard:
     """With `max_lists`, days are skipped evenly to keep within it."""
-    end, horizon = _covered_until(fleet.history, as_of), settings.training.horizon_days
-    times = [time for time in lists.list_times(store) if time <= as_of]
-    if not times:
-        raise NotEnoughDataError("There is no list to judge. Make one with `hearank run`, or try `hearank backtest`.")
-    ripe = [time for time in times if time + horizon * DAY <= end] or times[:1]
-    recent = [time for time in times if (ripe[-1] - time).days < (days or settings.report.days) and time < end]
+    end, horizon = _covered_until(fleet.history, as_of), lists.latest_list(store, as_of).horizon_days
+    ripe = [time for time in lists.list_times(store) if time + horizon * DAY <= end]
+    recent = [time for time in ripe if (ripe[-1].date() - time.date()).days < (days or settings.report.days)]
     daily = [list(day) for _, day in groupby(recent, datetime.date)]
     step = max(math.ceil(len(daily) / max_lists), 1) if max_lists else 1
     targets = {info.id: info.settings["target"] for info in models.list_models(store)}
-    judged = [
-        outcome
-        for risks in _one_a_day(store, daily[::step], kind)
-        if risks.as_of + risks.horizon_days * DAY <= end
-        and (outcome := judge_list(risks, fleet, targets.get(risks.model, settings.training.target)))
-    ]
+    kept = _one_a_day(store, daily[(len(daily) - 1) % step :: step], kind)
+    passed = (risks for risks in kept if risks.as_of + risks.horizon_days * DAY <= end)
+    judged = list(judge_lists(passed, fleet, lambda risks: targets.get(risks.model, settings.training.target)))
     if not judged:
         raise NotEnoughDataError(
             f"No list can be judged yet: the record, which runs to {end.date()}, must cover the "

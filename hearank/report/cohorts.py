@@ -12,7 +12,7 @@ from hearank.incidents.history import History
 
 _MAX_FIELDS = 6
 _MAX_ROWS = 6
-_FIRST = ("rack", "lot", "model")
+_ORDER = {"rack": 0, "lot": 1, "model": 2}  # by a field's last word; other fields follow
 _ENOUGH_HOSTS = 5
 
 
@@ -25,7 +25,7 @@ class CohortTable:
 
 def cohort_tables(risks: RiskList, history: History, top: int) -> list[CohortTable]:
     fields = [name for name in choose_spec(history, ()).fields if METADATA_PREFIX + name in risks.hosts]
-    fields.sort(key=lambda name: not name.lower().endswith(_FIRST))
+    fields.sort(key=lambda name: _ORDER.get(name.lower().rpartition("_")[2], len(_ORDER)))
     tables = [_table(risks.ranked, name, top) for name in fields]
     return [table for table in tables if table.groups > 1][:_MAX_FIELDS]
 

@@ -15,8 +15,7 @@ from hearank.settings import Settings
 _INCIDENTS_OF_TOP_HOST, _INCIDENTS_OF_OTHER_HOST = 20, 5
 _MAX_DETAIL = 120
 _MAX_FIELDS = 24
-# Risks are whole millionths, to three significant digits.
-_RISK = (pl.col("probability") * 1e6).round_sig_figs(3).round().clip(lower_bound=1).cast(pl.Int64)
+_RISK = (pl.col("probability") * 1e6).round().clip(lower_bound=1).cast(pl.Int64)
 
 
 def host_data(
@@ -27,7 +26,7 @@ def host_data(
     changes: Changes | None,
     settings: Settings,
 ) -> dict[str, Any]:
-    """The riskiest hosts and those that are down, in the list's order. Times are in seconds."""
+    """The riskiest hosts and those that are down, in the list's order. Times are seconds, and risks millionths."""
     most, percent = settings.report.max_hosts, settings.lists.percent
     hosts = pl.concat([risks.ranked.head(most), risks.down.head(most)]).with_columns(pl.col(TIME).dt.epoch("s"))
     hosts = _attach(hosts, previous_ranks(previous or risks))
@@ -67,7 +66,7 @@ def _sparse(column: pl.Series) -> dict[int, Any]:
 
 
 def _coded(column: pl.Series) -> dict[str, Any]:
-    """Each distinct text once, and for each host its place among them."""
+    """Each distinct text once, and for each row its place among them."""
     values = column.fill_null("").unique().sort()
     return {"values": values.to_list(), "codes": values.search_sorted(column.fill_null("")).to_list()}
 
@@ -81,24 +80,21 @@ def _trend_point(hosts: pl.DataFrame, risks: RiskList, percent: float) -> dict[s
     }
 
 
-def _incidents(hosts: pl.DataFrame, history: History, top: int) -> dict[int, list[Any]]:
-    """For each row that has any, its newest incidents: start, seconds (null while open), category and detail."""
+def _incidents(hosts: pl.DataFrame, history: History, top: int) -> dict[str, Any]:
+    """Each host's newest incidents, newest first. `host` is the host's row, and `seconds` is null while one is open."""
     xids = pl.col("xids").list.eval(pl.format("Xid {}", pl.element())).list.join(", ").replace("", None)
     kept = pl.when(pl.col("rank") > top).then(_INCIDENTS_OF_OTHER_HOST).otherwise(_INCIDENTS_OF_TOP_HOST)
     incidents = (
-        merge_incidents(history.failures)
+        merge_incidents(history.failures.filter(pl.col("host").is_in(hosts["host"].implode())))
         .join(hosts.select("host", "rank").with_row_index("row"), on="host")
         .sort("row", "start", descending=[False, True])
         .filter(pl.int_range(pl.len()).over("row") < kept)
-        .select(
-            "row",
-            pl.col("start").dt.epoch("s"),
-            (pl.col("end") - pl.col("start")).dt.total_seconds(),
-            "category",
-            pl.concat_str(xids, "detail", separator=": ", ignore_nulls=True).str.head(_MAX_DETAIL).alias("detail"),
-        )
+        .with_columns(detail=pl.concat_str(xids, "detail", separator=": ", ignore_nulls=True).str.head(_MAX_DETAIL))
     )
-    by_row: dict[int, list[Any]] = {}
-    for row, *incident in incidents.iter_rows():
-        by_row.setdefault(row, []).append(incident)
-    return by_row
+    return {
+        "host": incidents["row"].to_list(),
+        "start": incidents["start"].dt.epoch("s").to_list(),
+        "seconds": (incidents["end"] - incidents["start"]).dt.total_seconds().to_list(),
+        "category": _coded(incidents["category"]),
+        "detail": _coded(incidents["detail"]),
+    }

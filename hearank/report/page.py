@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -24,6 +23,7 @@ from hearank.report.cohorts import cohort_tables
 from hearank.report.hosts import host_data
 from hearank.settings import Settings
 
+_SHORT_NAME = 14
 _TEMPLATES = Path(__file__).parent / "templates"
 _STYLE, _SCRIPT = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
 
@@ -55,7 +55,7 @@ def render(report: Report, settings: Settings) -> str:
     risks, previous, card, percent = report.risks, report.previous, report.scorecard, settings.lists.percent
     top = risks.top(percent)
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
-    evidence_until = _evidence_until(report.history, risks.as_of)
+    behind = risks.as_of - (report.history.monitored_until or record_end(report.history, risks.as_of))
     data = host_data(risks, previous, report.earlier, report.history, changes, settings)
     return _environment.get_template("report.html").render(
         report=report,
@@ -64,7 +64,8 @@ def render(report: Report, settings: Settings) -> str:
         top_name=f"top {percent:g}%",
         top=top,
         changes=changes,
-        behind=risks.as_of - evidence_until if risks.as_of - evidence_until > DAY else None,
+        behind=behind if behind > DAY else None,
+        long_names=(risks.hosts["host"].str.len_chars() > _SHORT_NAME).any(),
         silent=risks.hosts["unobserved_since"].count(),
         fleet_risk=risks.hosts.select(pl.mean("probability")).item(),
         cohorts=cohort_tables(risks, report.history, top.height),
@@ -77,13 +78,14 @@ def render(report: Report, settings: Settings) -> str:
     )
 
 
-def _evidence_until(history: History, as_of: datetime) -> datetime:
-    return history.monitored_until or record_end(history, as_of)
-
-
 def _risk(probability: float) -> str:
     """Small risks keep two significant digits, since 0.0% would read as safe."""
-    return f"{probability:.1%}" if probability >= 0.00995 else f"{max(probability * 100, 0.0001):.2g}%"
+    return f"{probability:.1%}" if probability >= 0.00995 else f"{max(probability * 100, 0.0001):#.2g}%"
+
+
+def _about(amount: float) -> str:
+    """An estimate, to three significant digits."""
+    return f"{float(f'{amount:.3g}'):,.0f}"
 
 
 def _prose(text: str) -> Markup:
@@ -101,6 +103,7 @@ _environment = Environment(
 _environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _environment.filters.update(
     risk=_risk,
+    about=_about,
     prose=_prose,
     count_of=count_of,
     duration=format_duration,

@@ -15,12 +15,12 @@ from fastapi.responses import JSONResponse
 from hearank.core.errors import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, health, kubernetes, scores, volcano
+from hearank.web import access, health, kubernetes, pages, scores, volcano
 from hearank.web.context import problems
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
-_ROUTERS = (scores.router, health.router)
+_ROUTERS = (scores.router, health.router, pages.router)
 _EXTENDERS = (kubernetes.router, volcano.router)
 
 

@@ -81,7 +81,8 @@ def _show_tables(card: "Scorecard") -> None:
         {"ranking": result.label} | {f"in_top_{top}%": share for top, share in result.hits.items()}
         for result in card.results
     ]
-    title = f"{SIMULATED * card.simulated}Failing hosts caught by {card.subject()}, with 95% intervals"
+    title = f"{SIMULATED * card.simulated}Failing hosts caught by {card.subject()}"
+    title += ", with 95% intervals" * (card.lead.low is not None)
     show_table(shares, dict.fromkeys(shares[0], ".0%"), title=title, notes=["", card.verdict(), ""])
 
     by_list = card.by_list().tail(_ROWS_SHOWN)

@@ -84,7 +84,7 @@ def command(
         else:
             _show_changes(risks, top.height, moved, output, notes)
     elif output == "table":
-        show_hosts(matching, top, matching.down, notes)
+        show_hosts(matching, top.select("rank", "host", "probability", "reason"), matching.down, notes)
     elif output == "json":
         show_json(list_document(matching, top, matching.down))
     elif output == "csv":
@@ -114,7 +114,7 @@ def _selectors(risks: "RiskList", conditions: dict[str, list[str]], pool: str | 
             raise InputError(f"No host has {field} '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
     if pool is None:
         return [conditions]
-    pools = read_settings().fleet.pools  # only now, since loading the settings would double the time to start
+    pools = read_settings().fleet.pools  # only now, since loading the settings takes as long as all the rest
     select_pool(risks.hosts, pools, pool)  # which explains an unknown pool
     return [conditions, pools[pool]]
 

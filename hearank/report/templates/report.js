@@ -28,7 +28,7 @@ const svg = (tag, attributes, ...children) =>
 
 const number = (value) => value.toLocaleString("en-US");
 const countOf = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-const percent = (millionths) => `${millionths >= 9950 ? (millionths / 1e4).toFixed(1) : +(millionths / 1e4).toPrecision(2)}%`;
+const percent = (millionths) => `${millionths >= 9950 ? (millionths / 1e4).toFixed(1) : (millionths / 1e4).toPrecision(2)}%`;
 const moment = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ");
 const day = (seconds) => new Date(seconds * 1000).toUTCString().slice(5, 11).replace(/^0/, "");
 
@@ -102,7 +102,7 @@ function tableRow(row, place, rows) {
     "tr",
     { class: inTop(row) ? "top" : belowEdge ? "edge" : "" },
     html("td", { class: "number" }, data.rank[row] === null ? "–" : number(data.rank[row])),
-    html("td", {}, html("a", { class: "host", href: `#host=${encodeURIComponent(name)}` }, name)),
+    html("td", {}, html("a", { class: "host", href: `#host=${encodeURIComponent(name)}`, title: name }, name)),
     html("td", {}, riskBar(row)),
     html("td", { class: "number" }, movement(row)),
     html("td", { class: "number" }, number(data.count[row])),
@@ -153,7 +153,7 @@ function openHost(name) {
 }
 
 function hostView(row) {
-  const incidents = data.incidents[row] ?? [];
+  const incidents = incidentsOf(row);
   const fields = data.metadata.filter((field) => valueOf(field, row));
   const shown = incidents.length < data.count[row] ? `the newest ${incidents.length} of ${number(data.count[row])}` : "";
   return [
@@ -167,6 +167,11 @@ function hostView(row) {
     html("h3", {}, "Incidents ", html("span", { class: "muted" }, shown)),
     incidents.length ? incidentTable(incidents) : html("p", { class: "muted" }, "None on record."),
   ];
+}
+
+function incidentsOf(row) {
+  const { host, start, seconds, category, detail } = data.incidents;
+  return host.flatMap((owner, i) => (owner === row ? [[start[i], seconds[i], valueOf(category, i), valueOf(detail, i)]] : []));
 }
 
 function standing(row) {
@@ -187,7 +192,7 @@ function incidentTable(incidents) {
       {},
       html("td", { class: "date" }, moment(start)),
       html("td", { class: "date" }, lasted(seconds)),
-      html("td", {}, category, " ", html("small", {}, detail)),
+      html("td", {}, category, html("small", {}, detail && ` · ${detail}`)),
     ),
   );
   return html("table", {}, html("thead", {}, html("tr", {}, ...headings)), html("tbody", {}, ...rows));

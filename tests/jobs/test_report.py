@@ -1,0 +1,168 @@
+import json
+import re
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import pytest
+
+from hearank.core.errors import HearankError
+from hearank.jobs import report
+from hearank.jobs.history import load_history
+from hearank.jobs.impact import list_impact
+from hearank.settings import Settings
+from hearank.store import lists
+from tests.support.needs import free_port
+from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, add_list, ago, first
+
+SECRET = "T000-secret"
+
+
+@pytest.fixture
+def chat():
+    """A webhook on loopback that keeps what it is sent."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.status, server.url = [], 200, f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def _fleet(store):
+    add_fleet(store, [("gpu-1", ago(9)), ("gpu-7", ago(3))])
+
+
+def announce(store, risks, **webhook):
+    settings = Settings(report={"webhook": webhook})
+    report.after_list(store, settings, risks, load_history(store, settings))
+
+
+def words(page):
+    return " ".join(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL).split())
+
+
+def data_of(page):
+    return json.loads(re.search('id="data">(.*?)</script>', page)[1])
+
+
+def test_the_first_list_gets_a_report_that_claims_nothing(store):
+    announce(store, add_list(store, TODAY, simulated=True))
+    text = words((store.path / "published/report.html").read_text())
+    assert all(part in text for part in ("Simulated data", "First list", "None yet", "No list can be judged yet"))
+
+
+def test_a_list_with_every_host_down_has_a_report(store):
+    add_list(store, ago(1))
+    assert "Every host is down" in words(report.report_page(store, Settings(), add_list(store, TODAY, [], down=HOSTS)))
+
+
+def test_it_shows_groups_and_what_is_at_stake(store):
+    risks = add_list(store, TODAY)
+    risks.impact.extend(list_impact(risks, load_history(store, Settings()), Settings()))
+    text = words(report.report_page(store, Settings(), risks))
+    assert "r0 11.7% 10 2" in text  # 0.4 times the mean of 1, 1/2, ... 1/10
+    assert f"(TOR) {risks.impact[0]['anywhere']['tor']:.2%} {risks.impact[0]['avoiding_top']['tor']:.2%}" in text
+
+
+def test_a_past_report_knows_nothing_later(store, hearank, tmp_path):
+    for days in (12, 4, 0):
+        add_list(store, ago(days))
+    hearank("report", "--as-of", ago(4), "--out", tmp_path / "past.html")
+    page = (tmp_path / "past.html").read_text()
+    data = data_of(page)
+    assert [data["host"][row] for row in data["incidents"]["host"]] == ["gpu-1"]
+    assert (len(data["trend"]), data["expires"]) == (2, None)
+    assert "Judged on 1 published list" in words(page)
+
+
+def test_a_stale_list_is_reported_as_stale(store, hearank, tmp_path):
+    add_list(store, ago(5))
+    hearank("report", "--out", tmp_path / "old.html", status=3)
+    assert '<html lang="en" class="stale">' in (tmp_path / "old.html").read_text()
+
+
+def test_its_cost_does_not_grow_with_the_lists_kept(store, monkeypatch):
+    for days in range(150, -1, -1):
+        risks = add_list(store, ago(days))
+    reads, read_list = [], lists.read_list
+    monkeypatch.setattr(lists, "read_list", lambda *args: reads.append(args) or read_list(*args))
+    monkeypatch.setattr(report, "_JUDGED_ROWS", 10 * len(HOSTS))
+    page = report.report_page(store, Settings(report={"max_hosts": 25}), risks)
+
+    assert len(reads) <= 10 + 16 + 2
+    assert f"to {ago(7).date()}" in words(page)
+    assert "one list in 9" in words(page)
+    assert (data_of(page)["host"], data_of(page)["leftOut"]) == (HOSTS[:25], 15)
+
+
+def test_the_days_changes_are_posted_once(store, chat, tmp_path):
+    (tmp_path / "url").write_text(f"{chat.url}\r\n", encoding="utf-8-sig")
+    add_list(store, ago(1))
+    risks = add_list(store, TODAY, [TAG, FORMULA, *HOSTS[2:]], down=["gpu-1"])
+    for _ in range(2):
+        announce(store, risks, url_file=tmp_path / "url")
+
+    (post,) = chat.posts
+    assert [host["host"] for host in post["changes"]["entered"]] == [TAG, FORMULA]
+    assert [host["host"] for host in post["changes"]["left"]] == ["gpu-1", "gpu-2"]
+    assert "2 hosts entered the top 5% and 2 left it" in post["text"]
+    assert "&lt;img" in post["text"]
+    assert not re.search("<|@channel", post["text"])
+
+    announce(store, add_list(store, ago(0, hours=1), first("gpu-9")), url=chat.url)
+    assert [host["host"] for host in chat.posts[1]["changes"]["entered"]] == ["gpu-9"]
+
+
+def test_a_backdated_list_is_no_news(store, chat):
+    add_list(store, TODAY)
+    announce(store, add_list(store, ago(3)), url=chat.url)
+    assert not chat.posts
+    assert not (store.path / "published").exists()
+
+
+@pytest.mark.parametrize("status", [500, 307])
+def test_a_refused_post_hides_the_address_and_is_sent_by_the_next_run(store, chat, monkeypatch, status):
+    monkeypatch.setenv("CHAT", chat.url)
+    risks, chat.status = add_list(store, TODAY), status
+    with pytest.raises(HearankError, match=f"status {status}") as raised:
+        announce(store, risks, url_env="CHAT")
+    assert SECRET not in str(raised.value)
+    assert (store.path / "published/report.html").exists()
+
+    chat.status = 204
+    announce(store, risks, url_env="CHAT")
+    assert [post["changes"] for post in chat.posts] == [None, None]
+
+
+def test_a_report_that_cannot_be_written_does_not_stop_the_post(store, chat):
+    (store.path / "published").write_text("in the way")
+    with pytest.raises(HearankError, match="The report was not written"):
+        announce(store, add_list(store, TODAY), url=chat.url)
+    assert len(chat.posts) == 1
+
+
+@pytest.mark.parametrize(
+    ("webhook", "message"),
+    [
+        ({"url": f"http://127.0.0.1:{free_port()}/{SECRET}"}, "could not be reached"),
+        ({"url": SECRET}, "must hold one address"),
+        ({"url_env": SECRET}, "must hold one address"),
+        ({"url_file": "no-such-file"}, "Cannot read no-such-file"),
+    ],
+    ids=["closed port", "no scheme", "unset variable", "no file"],
+)
+def test_a_bad_address_is_explained_without_being_shown(store, webhook, message):
+    with pytest.raises(HearankError, match=message) as raised:
+        announce(store, add_list(store, TODAY), **webhook)
+    assert SECRET not in str(raised.value)

@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+from hearank.jobs import report
+from tests.support.track_record import TODAY, add_fleet, add_list, ago, first
+
+
+def test_the_page_needs_the_token_as_the_api_does(store, client_for):
+    client = client_for(add_list(store, TODAY), token="sesame")
+    for path in ("/", "/report"):
+        assert client.get(path).status_code == 401
+        reply = client.get(path, headers={"Authorization": "Bearer sesame"})
+        assert reply.headers["content-type"] == "text/html; charset=utf-8"
+        assert reply.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_it_follows_the_list_and_is_built_once_for_each(store, client_for, monkeypatch):
+    built, report_page = [], report.report_page
+    monkeypatch.setattr(report, "report_page", lambda *args: built.append(args) or report_page(*args))
+    client = client_for()
+    assert client.get("/").status_code == 503
+
+    add_list(store, ago(1))
+    client.refresh()
+    assert "First list" in client.get("/").text
+    assert client.get("/", headers={"If-None-Match": client.get("/").headers["etag"]}).status_code == 304
+    add_list(store, TODAY, first("gpu-9"))
+    client.refresh()
+    assert "1 in, 1 out" in client.get("/").text
+    assert len(built) == 2
+
+
+def test_it_writes_nothing_and_imports_no_learner(store):
+    add_fleet(store, [("gpu-1", ago(8))])
+    for days in (10, 0):
+        add_list(store, ago(days))
+    before = {path: path.stat().st_mtime_ns for path in (store.path, *store.path.rglob("*"))}
+    script = """
+import pathlib, sys
+from fastapi.testclient import TestClient
+from hearank.settings import Settings
+from hearank.web.app import create_app
+with TestClient(create_app(pathlib.Path(sys.argv[1]), Settings())) as client:
+    assert "100% caught" in client.get("/").text
+assert not {"torch", "lightgbm"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, store.path], check=True)
+    assert {path: path.stat().st_mtime_ns for path in (store.path, *store.path.rglob("*"))} == before
