@@ -107,7 +107,7 @@ def _pull(store: Store, settings: Settings, server: ServerSettings, request: _Re
 
 
 def _wanted(client: Client, settings: Settings, read: list[Span], request: _Request) -> list[Span]:
-    end = request.end
+    end = _reached(client, request.end)
     start = request.start or (read[0][0] if read else max(EARLIEST, end - settings.prometheus.first_pull))
     if not read or start < read[0][0]:
         # Years that the server does not retain are passed over quickly.
@@ -119,10 +119,16 @@ def _wanted(client: Client, settings: Settings, read: list[Span], request: _Requ
             )
         start = max(start, oldest or end - HOUR)
     settled = [(first, last - _SETTLING if last == read[-1][1] else last) for first, last in read]
-    wanted = unread_spans((start, end), [] if request.again else settled)
-    if not wanted:
-        client.instant("vector(1)", end)  # a server that is down is news even with nothing to read
-    return wanted
+    return unread_spans((start, end), [] if request.again else settled)
+
+
+def _reached(client: Client, end: datetime) -> datetime:
+    """If our clock is ahead, time that has not come yet must not be marked as read, or it never would be."""
+    theirs = client.clock()
+    if end - theirs < _SETTLING:
+        return end
+    log.warning("The clock of %s says %s, which is behind ours. Check both.", client.server.url, format_time(theirs))
+    return theirs
 
 
 def _save(store: Store, server: ServerSettings, batch: Batch, pull: Pull) -> None:

@@ -4,7 +4,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 import orjson
@@ -57,6 +57,13 @@ class Client:
 
     def instant(self, query: str, at: datetime) -> Series:
         return self._series(lambda: self._api.custom_query(query, _STRICT | {"time": f"{at.timestamp():.3f}"}))
+
+    def clock(self) -> datetime:
+        """The time by the server's own clock."""
+        answer = self._series(lambda: self._api.custom_query("vector(time())", _STRICT))
+        if not answer:
+            raise SourceError(f"{self.server.url} answered, but not as Prometheus does. Check the address.")
+        return datetime.fromtimestamp(int(float(answer[0]["value"][1])), UTC)
 
     def steps(self, query: str, first: datetime, last: datetime, step: timedelta) -> Series:
         """The query's value at each step from `first` to `last`. A range that is too large is read in halves."""
