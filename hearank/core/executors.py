@@ -1,14 +1,16 @@
 """Where independent pieces of work run: in this process, or on a Dask cluster."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from hearank.core.errors import MissingExtraError, SourceError
+from hearank.core.errors import HearankError, MissingExtraError, SourceError
 
+log = logging.getLogger(__name__)
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -35,9 +37,24 @@ class DaskExecutor:
     client: Any
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        # Twice the cluster's threads keeps it busy while the oldest result is awaited.
-        ahead = 2 * max(1, sum(self.client.nthreads().values()))
-        return _in_order((self.client.submit(function, task, pure=False) for task in tasks), ahead)
+        """The scheduler gives a lost worker's tasks to another."""
+        from distributed import KilledWorker
+
+        address = self.client.scheduler.address
+        try:
+            if not (threads := sum(self.client.nthreads().values())):
+                log.warning("The Dask scheduler at %s has no workers. Waiting for one.", address)
+            # Twice the cluster's threads keeps it busy while the oldest result is awaited.
+            futures = (self.client.submit(function, task, pure=False) for task in tasks)
+            yield from _in_order(futures, 2 * max(1, threads))
+        except KilledWorker as error:
+            raise SourceError(f"Each Dask worker at {address} died of the same task. Give them more memory.") from error
+        except HearankError:
+            raise
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise SourceError(f"The Dask scheduler at {address} was lost. Run the command again.") from error
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from hearank.evaluation.drift import calibration_drift, feature_drift
 from hearank.features.fleet import Fleet
 from hearank.features.training import record_end
 from hearank.jobs.ranking import published_directory, rank_fleet
+from hearank.jobs.report import after_list
 from hearank.jobs.runs import exclusive_job, fleet_for_job
 from hearank.jobs.sync import after_run
 from hearank.jobs.training import recipe_of, train_on
@@ -55,6 +56,8 @@ def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, f
     if lists.list_times(store)[-1] == as_of:
         with _carry_on(failures):
             after_run(store, settings, risks, now())
+        with _carry_on(failures):
+            after_list(store, settings, risks, fleet.history)
         with _carry_on(failures, "Old lists were not deleted: "):
             _expire(store, settings, as_of)
     return risks

@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 
+from hearank.core.times import DAY, format_time, now, parse_time
 from hearank.jobs import nightly
-from hearank.store import journal
+from hearank.store import journal, monitoring
+from tests.support.clock import set_clock
 from tests.support.needs import free_port
 from tests.support.small_fleet import TODAY, YESTERDAY
 from tests.support.trials import RUN
@@ -51,3 +54,19 @@ def test_mistakes_have_their_own_statuses(hearank, tmp_path):
     assert "no store" in hearank("run", status=1).stderr
     assert "--url" in hearank("run", "--url", "prometheus", status=1).stderr
     assert not (tmp_path / "store").exists()
+
+
+def test_a_night_with_the_clock_far_ahead_spoils_no_later_one(fleet, used, store, hearank, monkeypatch, tmp_path):
+    config = tmp_path / "hearank.toml"
+    config.write_text('training.ranker = "count"\nreport.after_run = false')
+    with monkeypatch.context() as wrong:
+        set_clock(wrong, now() + 400 * DAY)
+        ingested = hearank("ingest", "--url", fleet.url, "--from", format_time(datetime.now(UTC) - DAY))
+        hearank("run", "--config", config)
+    assert "behind ours" in ingested.stderr
+    assert max(end for _, end in monitoring.read_spans(store)[fleet.url]) <= now()
+    hearank("run", "--config", config)
+    shown = json.loads(hearank("top", "--format", "json").stdout)
+    assert parse_time(shown["as_of"]) <= now()
+    assert json.loads((used / "published/latest.json").read_text()) == shown
+    assert journal.last_run(store, "run").finished <= now()

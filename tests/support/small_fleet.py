@@ -45,6 +45,7 @@ def small_fleet(folder):
         # These faults do not depend on the ranker, and this one needs no torch.
         small.config.write_text(f"""training = {{ranker = "decayed-count", retrain_after = "2d"}}
 retention.lists = "2d"
+report.after_run = false
 prometheus = {{url = "{url}", window = "2d", retries = 0, health_query = "max by (Hostname) ({TEMP})"}}
 """)
         for line in (
