@@ -46,12 +46,13 @@ _FADING = {
         "decay.count_8d": 0.03,
         "decay.alone_16d": 0.02,
         "decay.episodes_16d": 0.02,
+        "decay.episodes_120d": 0.001,
         "signs.count_4d": 0.01,
         "signs.count_30d": 0.003,
     }.items()
 }
 _TRAITS = {
-    "decay.last_was.": Prior(0, 0.3),
+    "decay.last_was.": Prior(0, 0.35),
     "decay.last_was_blip": Prior(0, 0.5),
     "decay.last_was_overhaul": Prior(0, 0.5),
 }
