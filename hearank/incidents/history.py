@@ -5,23 +5,10 @@ from datetime import datetime
 
 import polars as pl
 
+from hearank.core.monitoring import HEALTH_SCORES, TELEMETRY
 from hearank.core.records import TIME
 
-HEALTH_SCORES = pl.Schema({"host": pl.String(), "time": TIME, "score": pl.Float64()})
 LAST_SEEN = pl.Schema({"host": pl.String(), "last_seen": TIME})
-# One row a host, metric and hour. `time` is the hour's end, so a row is known from `time` on.
-TELEMETRY = pl.Schema(
-    {
-        "host": pl.String(),
-        "time": TIME,
-        "metric": pl.String(),
-        "mean": pl.Float64(),
-        "std": pl.Float64(),
-        "min": pl.Float64(),
-        "max": pl.Float64(),
-        "coverage": pl.Float64(),
-    }
-)
 
 
 @dataclass(frozen=True, eq=False)
