@@ -1,1 +1,1 @@
-"""Speed and memory, each beside a baseline from the same run. Each module but `measure` has a `run()`."""
+"""Speed and memory, each beside a baseline from the same run. A benchmark is a module with a `run()`."""
