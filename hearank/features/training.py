@@ -14,7 +14,10 @@ from hearank.settings.ranking import TrainingSettings
 
 _RECENT_DAYS = 21
 _ROWS_AT_ONCE = 2_000_000
+# A silence is doubted once this many failures were due in it, at the pace of the last ones.
 _IMPLAUSIBLE_FAILURES = 20
+_USUAL_GAPS = 100
+_ALWAYS_BELIEVABLE = timedelta(days=14)
 
 
 def record_end(history: History, as_of: datetime) -> datetime:
@@ -23,13 +26,13 @@ def record_end(history: History, as_of: datetime) -> datetime:
     A file does not say which period it covers. Taking the silence after it for health would teach that hosts
     have stopped failing.
     """
-    starts = history.failures.filter("opens_incident", pl.col("start") < as_of)["start"].sort()
+    starts = _incident_starts(history, as_of)
     if starts.is_empty():
         return as_of
-    latest = starts.tail(100)
+    latest = starts.tail(_USUAL_GAPS)
     usual_gap = (latest[-1] - latest[0]) / max(len(latest) - 1, 1)
     evidence: datetime = max(latest[-1], history.monitored_until or latest[-1])
-    believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, timedelta(days=14))
+    believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, _ALWAYS_BELIEVABLE)
     return as_of if as_of - evidence <= believable else evidence.replace(microsecond=0) + timedelta(seconds=1)
 
 
@@ -41,7 +44,26 @@ def training_dates(history: History, as_of: datetime, settings: TrainingSettings
     last = midnight - settings.horizon_days * ONE_DAY
     first = max(history.failures.select(pl.min("start")).item(), midnight - settings.history_days * ONE_DAY)
     step = settings.query_step_days * ONE_DAY
-    return [last - back * step for back in range((last - first) // step, -1, -1)]
+    dates = [last - back * step for back in range((last - first) // step, -1, -1)]
+    for since, until in _holes(history, as_of):
+        dates = [date for date in dates if date > until or date + settings.horizon_days * ONE_DAY <= since]
+    return dates
+
+
+def _holes(history: History, as_of: datetime) -> list[tuple[datetime, datetime]]:
+    """Silences inside the record that are too long to believe, as between old tickets and the first ingest."""
+    start = pl.col("start")
+    gap = start.diff().dt.total_seconds()
+    before = gap.shift().rolling_mean(_USUAL_GAPS, min_samples=_IMPLAUSIBLE_FAILURES)
+    silences = (
+        _incident_starts(history, as_of).to_frame().select(since=start.shift(), until=start, gap=gap, usual=before)
+    )
+    believable = (_IMPLAUSIBLE_FAILURES * pl.col("usual")).clip(lower_bound=_ALWAYS_BELIEVABLE.total_seconds())
+    return silences.filter(pl.col("gap") > believable).select("since", "until").rows()
+
+
+def _incident_starts(history: History, as_of: datetime) -> pl.Series:
+    return history.failures.filter("opens_incident", pl.col("start") < as_of)["start"].sort()
 
 
 def training_queries(fleet: Fleet, dates: list[datetime], settings: TrainingSettings) -> pl.DataFrame:

@@ -21,6 +21,12 @@ def test_a_record_that_stops_is_not_taken_for_health():
     assert training_dates(history, day(400), TrainingSettings())[-1] == day(92)
 
 
+def test_a_hole_in_the_record_is_not_taken_for_health():
+    history = history_of([spell("a")], [failure("a", number + 0.5) for number in (*range(50), *range(200, 230))])
+    dates = training_dates(history, day(230), TrainingSettings(query_step_days=1))
+    assert dates == [day(number) for number in (*range(1, 43), *range(201, 224))]
+
+
 def test_sampling_keeps_every_failure_and_its_weights_restore_the_fleet():
     history = simulated_history(simulated(hosts=1500, days=200))
     fleet, dates = Fleet.of(history), training_dates(history, day(200), TrainingSettings())
