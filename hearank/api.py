@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -18,6 +19,9 @@ from hearank.sources.tables import TableOptions
 from hearank.store import Store, lists
 from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
+
+if TYPE_CHECKING:
+    from hearank.evaluation.studies.result import Study
 
 __all__ = ["RiskList", "Workspace"]
 
@@ -96,6 +100,29 @@ class Workspace:
             step_days=step_days,
             retrain_days=retrain_days,
             rankers=rankers,
+        )
+
+    def study(
+        self,
+        name: str,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        step_days: int | None = None,
+        retrain_days: int | None = None,
+        ranker: str | None = None,
+    ) -> "Study":
+        from hearank.jobs.studies import run_study
+
+        return run_study(
+            self._store,
+            self._settings,
+            name,
+            start=start,
+            end=end,
+            step_days=step_days,
+            retrain_days=retrain_days,
+            ranker=ranker,
         )
 
 
