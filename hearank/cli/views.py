@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hearank.cli.options import Exit
 from hearank.cli.output import show, show_table
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import format_duration, format_time, now
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 SIMULATED = "SIMULATED DATA. "
-_DOWN_SHOWN = 10
 
 
 def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
@@ -30,8 +29,7 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", not
     )
     footer = [f"Probability of a failure within {count_of(risks.horizon_days, 'day')}, by model {risks.model}."]
     if down.height:
-        more = ", ..." if down.height > _DOWN_SHOWN else ""
-        footer.append(f"Down, and not ranked ({down.height:,}): {', '.join(down['host'].head(_DOWN_SHOWN))}{more}")
+        footer.append(f"Down, and not ranked ({down.height:,}): {some_of(down['host'].to_list())}")
     columns = {"rank": "d", "host": "", "probability": ".1%", "reason": ""}
     show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes, *risks.notes])
 

@@ -41,6 +41,11 @@ def count_of(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def some_of(names: Sequence[str], most: int = 10) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence suggesting the nearest choice, with a leading space, or nothing."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)

@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core.text import did_you_mean, some_of
 from hearank.core.tiers import Override, Tier
 from hearank.core.times import format_time
-from hearank.publish.cluster import some_of
 from hearank.publish.names import match_names
 from hearank.settings import Settings
 from hearank.store import Store, lists, overrides

@@ -8,11 +8,10 @@ from datetime import datetime
 from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.pools import select_pool
 from hearank.core.risk_list import RiskList
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, format_time
 from hearank.incidents.history import History
 from hearank.jobs.reliability import IS_AVAILABLE, measure_fleet, named_hosts, rated_hosts
-from hearank.publish.cluster import some_of
 from hearank.settings import Settings
 
 _THOUSAND_DAYS = 1000 * DAY.total_seconds()

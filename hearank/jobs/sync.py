@@ -13,9 +13,9 @@ import polars as pl
 
 from hearank.core.errors import HearankError, InputError, SourceError
 from hearank.core.risk_list import RiskList
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, format_time
-from hearank.publish.cluster import Cluster, Plan, some_of
+from hearank.publish.cluster import Cluster, Plan
 from hearank.publish.kubernetes import KubernetesCluster
 from hearank.publish.metrics import TaskHealth, health_metrics, list_metrics, read_health
 from hearank.publish.names import match_names

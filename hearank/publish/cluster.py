@@ -1,6 +1,6 @@
 """What a sync needs from a scheduler. To support another one, implement `Cluster`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -8,8 +8,6 @@ from hearank.core.risk_list import RiskList
 from hearank.core.tiers import Tier
 from hearank.publish.tiering import Mark
 from hearank.store.audit import NodeChange
-
-LISTED_NAMES = 10
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,3 @@ class Cluster(Protocol):
 
     def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
         """How to give nodes these marks and take them off all others. An undo has no marks and no list."""
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - LISTED_NAMES
-    return ", ".join(names[:LISTED_NAMES]) + (f" and {more:,} more" if more > 0 else "")

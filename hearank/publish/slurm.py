@@ -6,8 +6,9 @@ from functools import partial
 
 from hearank.core.errors import SettingsError
 from hearank.core.risk_list import RiskList
+from hearank.core.text import some_of
 from hearank.core.tiers import Tier
-from hearank.publish.cluster import Plan, some_of
+from hearank.publish.cluster import Plan
 from hearank.publish.shared_files import write_for_all
 from hearank.publish.slurm_cli import NodeState, SlurmCli
 from hearank.publish.slurm_include import HEADER, Addition, NodesFile

@@ -10,7 +10,7 @@ from hearank.cli.output import show, show_table
 from hearank.cli.views import SIMULATED, exit_if_stale
 from hearank.core.errors import InputError
 from hearank.core.hostlist import fold_hostlist
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import now
 
 if TYPE_CHECKING:
@@ -45,7 +45,6 @@ def command(
       hearank place --gpus 512 --candidates "$(sinfo -h -t idle -o %N)" --format hostlist
     """
     from hearank.jobs.placement import place_job
-    from hearank.publish.cluster import some_of
     from hearank.store.lists import latest_list
 
     if (gpus := gpus or job.gpus) is None:

@@ -20,7 +20,7 @@ from hearank.cli.options import (
 )
 from hearank.cli.output import show
 from hearank.core.hostlist import expand_hostlist
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.tiers import Override, Tier
 from hearank.core.times import format_time, now
 
@@ -112,7 +112,6 @@ def _sync(
 
 
 def _show_report(report: "SyncReport", output: str, applied: bool, about_list: dict[str, Any]) -> None:
-    from hearank.publish.cluster import some_of
 
     plan = report.plan
     notes = [*plan.notes, *filter(None, [plan.objection])]
