@@ -1,8 +1,10 @@
 import json
 import re
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
+import polars as pl
 import pytest
 
 from hearank.core.errors import HearankError
@@ -65,6 +67,17 @@ def test_the_first_list_gets_a_report_that_claims_nothing(store):
 def test_a_list_with_every_host_down_has_a_report(store):
     add_list(store, ago(1))
     assert "Every host is down" in words(report.report_page(store, Settings(), add_list(store, TODAY, [], down=HOSTS)))
+
+
+def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(store):
+    for days in (12, 8):
+        add_list(store, ago(days))
+    risks = add_list(store, TODAY)
+    silent = risks.hosts.with_columns(unobserved_since=pl.when(pl.col("host") == "gpu-3").then(ago(4)))
+    history = replace(load_history(store, Settings()), monitored_until=ago(2))
+    page = report.report_page(store, Settings(), replace(risks, hosts=silent), history)
+    assert all(part in words(page) for part in ("2 days behind", "1 host not reporting", "on 1 published list"))
+    assert data_of(page)["silentSince"] == {"2": ago(4).timestamp()}
 
 
 def test_it_shows_groups_and_what_is_at_stake(store):

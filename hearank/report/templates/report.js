@@ -41,7 +41,7 @@ function lasted(seconds) {
 
 // The table
 
-const view = { sort: "rank", descending: false, page: 0, rows: everyRow };
+const view = { sort: "rank", descending: false, order: everyRow, rows: everyRow, page: 0 };
 const FILTERS = {
   all: () => true,
   top: inTop,
@@ -73,13 +73,17 @@ function matcher(query) {
   return (row) => words.every((word) => searchText[row].includes(word));
 }
 
-function chooseRows() {
+// Hosts with no value, such as the risk of one that is down, come last in both directions.
+function sortedRows() {
   const key = SORT_KEYS[view.sort];
   const compare = view.sort === "host" ? naturally : (a, b) => a - b;
   const direction = view.descending ? -1 : 1;
-  const rows = everyRow.filter(FILTERS[byId("show").value]).filter(matcher(byId("search").value.trim().toLowerCase()));
-  const known = rows.filter((row) => key(row) !== null).sort((a, b) => direction * compare(key(a), key(b)));
-  view.rows = known.concat(rows.filter((row) => key(row) === null));
+  const known = everyRow.filter((row) => key(row) !== null).sort((a, b) => direction * compare(key(a), key(b)));
+  return known.concat(everyRow.filter((row) => key(row) === null));
+}
+
+function chooseRows() {
+  view.rows = view.order.filter(FILTERS[byId("show").value]).filter(matcher(byId("search").value.trim().toLowerCase()));
   showPage(0);
 }
 
@@ -127,6 +131,7 @@ function sortBy(header) {
   const sort = header.dataset.sort;
   view.descending = view.sort === sort ? !view.descending : LARGEST_FIRST.includes(sort);
   view.sort = sort;
+  view.order = sortedRows();
   document.querySelector("[aria-sort]").removeAttribute("aria-sort");
   header.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
   chooseRows();
