@@ -90,11 +90,12 @@ def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None, 
 def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
     if settings.retention.lists is None:
         return
-    expired = housekeeping.expire(store, as_of - settings.retention.lists, models.pinned_model(store))
-    kept = {time.date() for time in lists.list_times(store)}
-    for day in {time.date() for time in expired} - kept:
+    before, times = as_of - settings.retention.lists, lists.list_times(store)
+    # Published files go first, since only their lists tell that they are ours.
+    for day in {time.date() for time in times} - {time.date() for time in times if time >= before}:
         for suffix in ("json", "csv"):
             (published_directory(store, settings) / f"{day}.{suffix}").unlink(missing_ok=True)
+    housekeeping.expire(store, before, models.pinned_model(store))
 
 
 def _drift(store: Store, fleet: Fleet, as_of: datetime) -> list[str]:

@@ -24,8 +24,8 @@ def sweep(store: Store) -> None:
         remove_abandoned(folder)
 
 
-def expire(store: Store, before: datetime, spared_model: str | None) -> list[datetime]:
-    """Delete the lists from before a time, and such models as no other list used. Returns those lists' times."""
+def expire(store: Store, before: datetime, spared_model: str | None) -> None:
+    """Delete the lists from before a time, and such models as no other list used."""
     times = lists.list_times(store)
     expired = [time for time in times if time < before]
     unused = {info.id for info in models.list_models(store) if info.as_of < before} - {spared_model}
@@ -42,7 +42,6 @@ def expire(store: Store, before: datetime, spared_model: str | None) -> list[dat
                 shutil.rmtree(folder)
     except OSError as error:
         raise StoreError(f"Cannot delete {error.filename}: {error.strerror}. Check its permissions.") from error
-    return expired
 
 
 def model_folders(store: Store) -> list[Path]:

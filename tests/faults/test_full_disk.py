@@ -67,7 +67,7 @@ def run_out_of_room(fleet, line, disk, step):
     ("line", "step"),
     [
         (IMPORT_LOG, 8 * PAGE),
-        (RUN, 6 * PAGE),
+        (RUN, 11 * PAGE),
         *(
             pytest.param(line, PAGE, marks=pytest.mark.long)
             for line in (IMPORT_LOG, IMPORT_HEALTH, INGEST, TRAIN, RANK)

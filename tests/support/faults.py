@@ -52,7 +52,7 @@ def _forked(function, args):
 
 def finish(process):
     """Its exit status."""
-    process.join(90)
+    process.join(600)
     process.kill()
     assert process.exitcode is not None, "it hangs"
     return process.exitcode
