@@ -134,7 +134,7 @@ def test_a_store_is_restored_from_a_backup_and_carries_on(fleet, tmp_path, heara
     trial.reset()
     hearank("backup", tmp_path / "backup")
     shutil.rmtree(trial.path)
-    hearank("--store", tmp_path / "backup", "backup", trial.path)
+    shutil.copytree(tmp_path / "backup", trial.path)
     assert contents(trial.path) == trial.before
     assert trial.repeat() == trial.after
 

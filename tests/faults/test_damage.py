@@ -63,7 +63,7 @@ def test_the_list_before_a_damaged_one_is_shown_as_stale(damage, hearank, how):
 def test_damaged_telemetry_or_scores_cost_no_list(damage, fleet, tmp_path, pattern, how):
     path = damage(pattern, how)
     config = tmp_path / "hearank.toml"
-    config.write_text('training = {ranker = "logistic", telemetry = true}')
+    config.write_text('training = {ranker = "logistic", telemetry = true}\nreport.after_run = false')
     done = invoke(tmp_path / "store", "--config", config, "run", "--as-of", "2025-03-06T02:00")
     assert done.exit_code == 0, done.stderr
     assert str(path) in done.stderr

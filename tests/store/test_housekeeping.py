@@ -14,7 +14,8 @@ def run(store, hearank, tmp_path):
     evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
 
     def on_day(day, settings=""):
-        (tmp_path / "hearank.toml").write_text(f'training = {{ranker = "count", retrain_after = "2d"}}\n{settings}')
+        quick = 'training = {ranker = "count", retrain_after = "2d"}\nreport.after_run = false'
+        (tmp_path / "hearank.toml").write_text(f"{quick}\n{settings}")
         hearank("run", "--config", tmp_path / "hearank.toml", "--as-of", format_time(START + day * DAY))
 
     return on_day

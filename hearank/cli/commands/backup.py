@@ -14,12 +14,12 @@ from hearank.cli.output import show
 def command(target: Path, output: str) -> None:
     """Copy the store to a new directory, even while jobs run.
 
-    The copy is a store. To restore it, back it up to where the store was.
+    The copy is a store. To restore it, stop the jobs and copy it to where the store was.
 
     \b
     Examples:
       hearank backup /backups/hearank-$(date +%F)
-      hearank --store /backups/hearank-2025-03-01 backup /var/lib/hearank
+      hearank --store /backups/hearank-2025-03-01 top
     """
     from hearank.jobs.backup import back_up
 
