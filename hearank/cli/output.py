@@ -12,7 +12,7 @@ from hearank.core.text import csv_text, printable
 from hearank.core.times import format_time
 
 Row = Mapping[str, Any]
-_UNWRAPPED_WIDTH = 10_000  # in a pipe or a log, a row stays on one line
+_MAX_WRAPPED_ROWS = 100  # rich is slow to lay out more
 
 
 def show(
@@ -42,24 +42,50 @@ def show_json(document: Any) -> None:
 
 
 def show_table(rows: Sequence[Row], columns: Mapping[str, str], *, title: str = "", notes: Sequence[str] = ()) -> None:
+    headings = [printable(key.replace("_", " ")) for key in columns]
+    numeric = [any(isinstance(row.get(key), int | float) for row in rows) for key in columns]
+    cells = [[_cell(row.get(key), spec) for key, spec in columns.items()] for row in rows]
+    if title:
+        click.secho(printable(title), bold=True)
+    if rows:
+        # In a pipe or a log, a row stays on one line.
+        wrap = sys.stdout.isatty() and len(rows) <= _MAX_WRAPPED_ROWS
+        (_show_wrapped if wrap else _show_aligned)(headings, numeric, cells)
+    for note in notes:
+        click.echo(printable(note))
+
+
+def _show_wrapped(headings: list[str], numeric: list[bool], cells: list[list[str]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    width = None if sys.stdout.isatty() else _UNWRAPPED_WIDTH
-    console = Console(width=width, markup=False, highlight=False, emoji=False)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for key in columns:
-        numeric = any(isinstance(row.get(key), int | float) for row in rows)
-        table.add_column(printable(key.replace("_", " ")), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(_cell(row.get(key), spec) for key, spec in columns.items()))
-    if title:
-        console.print(printable(title), style="bold")
-    if rows:
-        console.print(table)
-    for note in notes:
-        console.print(printable(note))
+    for heading, right in zip(headings, numeric, strict=True):
+        table.add_column(heading, justify="right" if right else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False).print(table)
+
+
+def _show_aligned(headings: list[str], numeric: list[bool], cells: list[list[str]]) -> None:
+    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+
+    def line(row: list[str]) -> str:
+        pads = (" " * (width - _width(text)) for text, width in zip(row, widths, strict=True))
+        padded = (pad + text if right else text + pad for text, pad, right in zip(row, pads, numeric, strict=True))
+        return "   ".join(padded).rstrip()
+
+    rule = ("─" if "utf" in (sys.stdout.encoding or "").lower() else "-") * (sum(widths) + 3 * (len(widths) - 1))
+    click.echo("\n".join([line(headings), rule, *map(line, cells)]))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _cell(value: Any, spec: str) -> str:
