@@ -10,7 +10,9 @@ from hearank.core.risk_list import RiskList
 from hearank.core.times import DAY
 from hearank.jobs.backtest import Backtest, backtest
 from hearank.jobs.nightly import run_nightly
+from hearank.jobs.ranking import rank
 from hearank.jobs.runs import is_simulated, mark_simulated
+from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
 from hearank.simulation.fleet import Scenario, simulate
@@ -21,9 +23,9 @@ log = logging.getLogger(__name__)
 
 SCENARIO = Scenario(hosts=400, days=365)
 # Few sampled rows keep the paper's large network quick on a laptop.
-_SETTINGS = Settings(training=TrainingSettings(max_negatives=8000, retrain_after=91 * DAY))
+_SETTINGS = Settings(training=TrainingSettings(max_negatives=8000))
 _BACKTEST_DAYS = 126
-_EARLIER_LISTS = (35, 28, 21, 14, 7, 1)  # days ago, so that trends and the scorecard have something to show
+_EARLIER_LISTS = (56, 49, 42, 35, 28, 21, 14, 7, 1)  # days ago, so that trends and the scorecard have something to show
 
 
 def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
@@ -31,8 +33,10 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
     fleet = simulate(SCENARIO, today)
     evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
-    for days_ago in (*_EARLIER_LISTS, 0):
-        risks = run_nightly(store, _SETTINGS, today - days_ago * DAY)
+    train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
+    for days_ago in _EARLIER_LISTS:
+        rank(store, _SETTINGS, today - days_ago * DAY)
+    risks = run_nightly(store, _SETTINGS, today)
     return risks, backtest(store, _SETTINGS, start=today - _BACKTEST_DAYS * DAY, retrain_days=_BACKTEST_DAYS)
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core.errors import InputError
 from hearank.core.records import EVENTS, SPELLS
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, now
 from hearank.incidents.names import unify_names
 from hearank.incidents.policy import judge_events
@@ -26,7 +26,6 @@ from hearank.store.health import add_health_scores
 from hearank.store.monitoring import read_sightings
 
 log = logging.getLogger(__name__)
-_NAMES_SHOWN = 5
 
 
 def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
@@ -115,5 +114,5 @@ def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> 
         log.warning(
             "Failures name %s that the inventory lacks: %s. Add to the hosts table, or to fleet.aliases.",
             count_of(len(unlisted), "host"),
-            ", ".join(unlisted[:_NAMES_SHOWN]) + (", ..." if len(unlisted) > _NAMES_SHOWN else ""),
+            some_of(unlisted),
         )

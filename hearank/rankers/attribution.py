@@ -28,7 +28,7 @@ def attribute(model: Model, rows: pl.DataFrame, fleet_rows: pl.DataFrame) -> pl.
         **{cause: [name for name in model.features if name.startswith(starts)] for cause, starts in _CAUSES.items()},
         **{cause: [name for name in names if name in model.features] for cause, names in fields.items()},
     }
-    actual = model.ranker.score(rows)
+    actual = model.score(rows)
     parts = []
     for cause, names in causes.items():
         if names:
@@ -36,7 +36,7 @@ def attribute(model: Model, rows: pl.DataFrame, fleet_rows: pl.DataFrame) -> pl.
             ordinary = rows.with_columns(_ordinary(name, fleet_rows) for name in names)
             if effect:
                 ordinary = ordinary.with_columns(pl.col("cohorts.rate") - rows.get_column(effect))
-            gain = model.calibration.slope * (actual - model.ranker.score(ordinary))
+            gain = model.calibration.slope * (actual - model.score(ordinary))
             ratio = rows.get_column(effect).exp().cast(pl.Float64) if effect else pl.lit(None, pl.Float64)
             parts.append(
                 rows.select("host", cause=pl.lit(cause), factor=pl.Series(np.exp(gain.clip(-30, 30))), ratio=ratio)

@@ -17,7 +17,7 @@ from hearank.features.timeline import DAY
 from hearank.features.training import training_dates, training_queries
 from hearank.incidents.history import History
 from hearank.rankers.calibration import Calibration
-from hearank.rankers.protocol import Files, Ranker
+from hearank.rankers.protocol import Files, Ranker, Scores
 from hearank.rankers.registry import ranker_class
 from hearank.rankers.tuning import split_at
 from hearank.settings.ranking import TrainingSettings
@@ -37,11 +37,14 @@ class Model:
     features: Sequence[str]
     calibration: Calibration
 
-    def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Add `score` and `probability`."""
+    def score(self, rows: pl.DataFrame) -> Scores:
         if missing := [name for name in self.features if name not in rows]:
             raise StoreError(f"The model needs features that are not built: {', '.join(missing)}. Run `hearank train`.")
-        scores = self.ranker.score(rows.select(self.features))
+        return self.ranker.score(rows.select(self.features))
+
+    def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add `score` and `probability`."""
+        scores = self.score(rows)
         return rows.with_columns(score=scores, probability=self.calibration.probability(scores))
 
     def dump(self) -> Files:

@@ -35,7 +35,8 @@ def _phrase(host: Mapping[str, Any], as_of: datetime) -> str:
     rate = "" if host["ratio"] is None else f"at {host['ratio']:.2g}x the usual rate"
     if cause.startswith(FIELD):
         name = cause.removeprefix(FIELD)
-        cohort = f"{name} {host.get(METADATA_PREFIX + name) or 'unknown'}"
+        value = host.get(METADATA_PREFIX + name) or "unknown"
+        cohort = value if value.lower().startswith(name.lower()) else f"{name} {value}"  # not "lot lot-07"
         return f"{cohort} fails {rate}" if rate else cohort
     if cause == "incidents":
         return _incidents(host, as_of)
