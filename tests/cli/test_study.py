@@ -9,8 +9,6 @@ from hearank.core.errors import InputError
 from hearank.jobs.runs import mark_simulated
 from hearank.jobs.studies import STUDIES, run_study
 from hearank.settings import Settings
-from hearank.simulation.telemetry import simulate_telemetry
-from hearank.store.telemetry import add_telemetry
 from tests.support.fleets import fill_simulated
 
 
@@ -49,15 +47,14 @@ def test_json_and_csv_hold_the_same_figures(hearank, fleet, tmp_path):
     assert "(simulated data)" in (tmp_path / "out/horizon.svg").read_text()
 
 
-def test_dask_gives_the_local_result_from_stored_telemetry(hearank, store, fleet):
+def test_dask_gives_the_local_result(hearank, fleet):
     distributed = pytest.importorskip("distributed")
-    add_telemetry(store, simulate_telemetry(fleet, 55).filter(metric="power"))
-    command = "study", "hybrid", "--ranker", "logistic", "--step-days", 2, "--format", "json"
+    command = "study", "horizon", "--ranker", "count", "--step-days", 14, "--retrain-days", 99, "--format", "json"
     local = hearank(*command).stdout
     options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         assert hearank(*command, "--dask", cluster.scheduler_address).stdout == local
-        assert cluster.scheduler.n_tasks == 3
+        assert cluster.scheduler.n_tasks == 4
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -48,7 +48,7 @@ def study(question: Question) -> Study:
     def column(name: str) -> list[Any]:
         return [row[name] for row in stages.values()]
 
-    columns = {"stage": "", "rows": ",d", "place": ".1%", "counting_place": ".1%", "predicted": ".2%", "failed": ".2%"}
+    columns = {"stage": "", "rows": ",d", "place": ".2%", "counting_place": ".2%", "predicted": ".2%", "failed": ".2%"}
     places = {ranker: column("place"), "counting": column("counting_place")}
     risks = {"failed": column("failed"), "predicted": column("predicted")}
     return Study(
@@ -112,10 +112,12 @@ def _finding(stages: dict[str, dict[str, Any]]) -> str:
     def clause(stage: str, subject: str, absent: str) -> str:
         if stage not in stages:
             return absent
-        ratio = stages[stage]["against_fleet"]
+        place, ratio = stages[stage]["place"], stages[stage]["against_fleet"]
         doubt = "" if ratio.side_of(1) else ", a difference that can't be told from chance"
+        if ratio.low is None:
+            doubt = ", on too little evidence to rule out chance"
         return (
-            f"{subject} {stages[stage]['place']:.1%} of the way down the list, "
+            f"{subject} {place:.{2 if place < 0.1 else 0}%} of the way down the list, "
             f"and fails {ratio.value:.1f} times as often as the fleet{doubt}"
         )
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hearank.core.errors import NotEnoughDataError
 from hearank.core.times import DAY
 from hearank.evaluation.studies.chance import listed
 from hearank.evaluation.studies.question import Question
@@ -25,6 +26,10 @@ def study(question: Question) -> Study:
     generation = (pl.col("as_of") - pl.col("trained")).dt.total_days() // days
     is_model = pl.col("variant") != COUNTING.name
     judged = run_folds(question, folds).filter(is_model | (generation == 0))
+    if not judged.filter(is_model, generation == _GENERATIONS - 1)["learned"].any():
+        raise NotEnoughDataError(
+            f"The record is too short to have trained a model {ages[-1]}. Lower --retrain-days, or give a later --from."
+        )
     named = pl.when(is_model).then(pl.lit(pl.Series(ages)).gather(generation)).otherwise("variant")
     board = Scoreboard.of(judged.with_columns(variant=named), plan.settings.horizon_days)
     older = dict.fromkeys(ages[1:], ages[0])

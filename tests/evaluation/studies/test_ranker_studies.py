@@ -110,6 +110,8 @@ def test_too_few_failures_and_rankers_with_nothing_to_vary_are_refused():
     asked = question(ALIKE | {"hosts": 10, "daily_rate": 0.005})
     with pytest.raises(NotEnoughDataError, match="under 20 failures to learn from"):
         ablation.study(asked)
+    with pytest.raises(NotEnoughDataError, match="Lower --retrain-days"):
+        retraining.study(question(ALIKE | {"hosts": 50}, step_days=60))
     with pytest.raises(InputError, match="learns nothing"):
         retraining.study(replace(asked, ranker="count"))
     with pytest.raises(InputError, match="Only a network"):
