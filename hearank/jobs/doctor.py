@@ -9,12 +9,14 @@ import polars as pl
 from hearank.core.errors import HearankError, NotEnoughDataError
 from hearank.core.findings import Finding
 from hearank.core.monitoring import Span, unread_spans
-from hearank.core.text import count_of
+from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, LATEST, format_time
 from hearank.incidents.history import History
 from hearank.incidents.identity import identity_problems
 from hearank.incidents.policy import load_policy
+from hearank.jobs.caveats import record_caveats, target_caveats
 from hearank.jobs.history import Evidence, load_evidence, load_history
+from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
@@ -55,6 +57,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
 
 def _settings(settings: Settings) -> Iterator[Finding]:
     load_policy(settings.incidents.policy)
+    check_ranker(settings.training.ranker)
     yield Finding("settings", "ok", "The settings and the Xid policy are valid.")
 
 
@@ -118,6 +121,8 @@ def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
     if not missing.is_empty():
         message = f"Missing GPU: one went silent while its siblings reported, on {_some(missing)}."
         yield Finding("missing GPUs", "warning", f"{message} `hearank incidents --uncounted` says when.")
+    caveats = (*record_caveats(history, at), *target_caveats(history, settings.training.target))
+    yield from (Finding("record", "warning", text) for text in caveats)
     yield _enough_failures(history, settings)
 
 
@@ -132,7 +137,8 @@ def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[F
     problems = [
         (
             history.failures.join(history.spells, on="host", how="anti"),
-            "There are failures of {} that no inventory has. Add them to the hosts table, or to `fleet.aliases`.",
+            "There are failures of {} that no inventory has, so they get no rank. "
+            "Add them to the hosts table, or to `fleet.aliases`.",
         )
     ]
     if not known.listed.is_empty():
@@ -162,4 +168,4 @@ def _enough_failures(history: History, settings: Settings) -> Finding:
 
 def _some(rows: pl.DataFrame) -> str:
     hosts = rows.get_column("host").unique().sort()
-    return f"{count_of(hosts.len(), 'host')} ({', '.join(hosts.head(3))}{', ...' if hosts.len() > 3 else ''})"
+    return f"{count_of(hosts.len(), 'host')} ({some_of(hosts.to_list(), 3)})"

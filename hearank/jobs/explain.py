@@ -48,8 +48,8 @@ class Explanation:
 
 def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
     risks = lists.latest_list(store, as_of)
-    host = _listed_name(risks, host, settings)
     fleet = fleet_at(store, settings, risks.as_of)
+    host = _listed_name(risks, host, fleet, settings)
     (listed,) = host_records(risks.hosts.filter(host=host))
     return Explanation(
         **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
@@ -65,7 +65,7 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
     )
 
 
-def _listed_name(risks: RiskList, typed: str, settings: Settings) -> str:
+def _listed_name(risks: RiskList, typed: str, fleet: Fleet, settings: Settings) -> str:
     names: list[str] = risks.hosts["host"].to_list()
     wanted = settings.fleet.aliases.get(typed, typed)
     if wanted in names:
@@ -73,6 +73,11 @@ def _listed_name(risks: RiskList, typed: str, settings: Settings) -> str:
     alike = [name for name in names if wanted.lower() in (name.lower(), name.lower().partition(".")[0])]
     if len(alike) == 1:
         return alike[0]
+    if wanted in fleet.history.failures["host"] or wanted in fleet.hosts["host"]:
+        raise InputError(
+            f"'{typed}' has no rank, since the inventory did not have it in service on {risks.as_of.date()}. "
+            "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
+        )
     raise InputError(
         f"The list of {risks.as_of.date()} has no host '{typed}' in service.{did_you_mean(typed, alike or names)}"
     )

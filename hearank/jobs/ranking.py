@@ -14,9 +14,9 @@ from hearank.core.text import count_of
 from hearank.core.times import format_time, now
 from hearank.features.fleet import SPELL, Fleet
 from hearank.features.table import add_features
-from hearank.features.training import record_end
 from hearank.incidents.history import History
 from hearank.incidents.merging import merge_incidents
+from hearank.jobs.caveats import inventory_caveats, record_caveats
 from hearank.jobs.impact import list_impact
 from hearank.jobs.runs import exclusive_job, fleet_for_job, is_simulated
 from hearank.publish.exports import export_list
@@ -29,7 +29,7 @@ from hearank.store import Store, lists, models
 log = logging.getLogger(__name__)
 _MONTH = timedelta(days=30)
 _UNOBSERVED_AFTER = timedelta(hours=6)
-_MONITORING_LAG = timedelta(days=1)
+_HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 
 
 def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
@@ -102,13 +102,16 @@ def _listed_hosts(model: Model, fleet: Fleet, as_of: datetime, settings: Setting
         )
     rows = model.predict(add_features(fleet, fleet.queries([as_of]), model.spec))
     rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
-    # Reasons cost a scoring pass for each cause, and no one asks why a host in the safer half is there.
-    reasons = short_reasons(attribute(model, rows.head(share_of(rows.height, 50)), rows), facts, as_of)
+    reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)
     hosts = facts.join(rows.select("host", "rank", "probability"), on="host", how="left").join(
         reasons, on="host", how="left"
     )
     otherwise = (
-        pl.when(pl.col("rank").is_null()).then("down: " + pl.col("last_category")).otherwise(pl.lit(NOTHING_STANDS_OUT))
+        pl.when(pl.col("rank").is_null())
+        .then("down: " + pl.col("last_category"))
+        .when(pl.col("rank") > _HOSTS_WITH_REASONS)
+        .then(pl.lit("far down the list"))
+        .otherwise(pl.lit(NOTHING_STANDS_OUT))
     )
     hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise)).sort("rank", "host", nulls_last=True)
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts)).cast(LISTED_HOSTS)
@@ -120,15 +123,8 @@ def _data_until(history: History) -> datetime | None:
 
 
 def _caveats(history: History, hosts: pl.DataFrame, as_of: datetime, percent: float) -> Iterator[str]:
-    if not history.has_inventory:
-        yield "Only hosts that have failed are known, so the rest are not ranked. Run `hearank import hosts`."
-    if history.monitored_until and as_of - history.monitored_until > _MONITORING_LAG:
-        yield f"Monitoring was last read up to {format_time(history.monitored_until)}. Later failures are missing."
-    elif (end := record_end(history, as_of)) < as_of:
-        yield (
-            f"No failure is on record after {end.date()}, so the record seems to stop there and these risks are "
-            f"too low. Import newer failures, or pass --as-of {end.date()}."
-        )
+    yield from inventory_caveats(history, as_of)
+    yield from record_caveats(history, as_of)
     if silent := hosts["unobserved_since"].count():
         yield f"{count_of(silent, 'host')} stopped reporting, so the record may lack failures of theirs."
     risks = hosts["probability"].drop_nulls()

@@ -7,11 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.text import count_of, did_you_mean
+from hearank.core.errors import SettingsError
+from hearank.core.text import count_of
 from hearank.core.times import format_time
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import Lead, lead_over, quality
 from hearank.features.fleet import Fleet
+from hearank.jobs.caveats import target_caveats
 from hearank.jobs.runs import exclusive_job, fleet_for_job
 from hearank.rankers.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
@@ -112,7 +114,9 @@ def _notes(model: Model, predicted: pl.DataFrame, training: TrainingSet, setting
 
 
 def _check_target(fleet: Fleet, settings: TrainingSettings) -> None:
-    seen = fleet.history.failures["category"].unique().sort()
-    for category in settings.target:
-        if category not in seen:
-            log.warning("training.target names '%s', which no failure has.%s", category, did_you_mean(category, seen))
+    unseen = list(target_caveats(fleet.history, settings.target))
+    if unseen and len(unseen) == len(settings.target) and fleet.history.failures.height >= MIN_FAILURES:
+        # Likelier a slip than a fleet that is spared, and the priors must not displace a trained model for that.
+        raise SettingsError(f"{' '.join(unseen)} So there is nothing to learn: correct it, or leave it out.")
+    for caveat in unseen:
+        log.warning("%s", caveat)

@@ -148,8 +148,35 @@ def test_a_fleet_that_is_all_down_or_all_gone(hearank, store):
     assert "No host is in service" in hearank("rank", "--as-of", day(160).date(), status=1).stderr
 
 
+def test_unlisted_hosts_and_forgotten_tickets_are_named(hearank, store):
+    fill(store, [spell("a"), spell("b")], [failure("a", 10, open=True), failure("b", 140), failure("stray", 145)])
+    notes = " ".join(everyone(hearank, AT)["notes"])
+    assert "The inventory lacks 1 host (stray)" in notes
+    assert "open for over 60 days on 1 host (a)" in notes
+    assert "open for over 60 days" in hearank("doctor", "--as-of", AT).stdout
+    assert "has no rank" in hearank("explain", "stray", status=1).stderr
+
+
+def test_on_a_tiny_fleet_every_incident_is_a_reason(hearank, store):
+    fill(store, [spell(host) for host in "abcd"], [failure("a", 148), failure("b", 140), failure("c", 130)])
+    reasons = [host["reason"][:10] for host in everyone(hearank, AT)["hosts"]]
+    assert reasons == ["1 incident"] * 3 + ["nothing st"]
+
+
+def test_a_mistyped_setting_does_not_displace_a_trained_model(hearank, fleet, tmp_path):
+    model, config = everyone(hearank, AT)["model"], tmp_path / "c.toml"
+    config.write_text("[training]\ntarget = ['dbee']\n")
+    assert "Did you mean 'dbe'" in hearank("run", "--as-of", day(151).date(), "--config", config, status=1).stderr
+    assert read_json(hearank, "top", "--as-of", day(151).date())["model"] == model
+    config.write_text("[training]\nranker = 'defualt'\n")
+    assert "Did you mean 'default'" in hearank("doctor", "--config", config, status=1).stdout
+    assert "Cannot read" in hearank("top", "--config", tmp_path / "absent.toml", status=1).stderr
+
+
 def test_a_record_that_has_stopped_or_lacks_an_inventory_says_so(hearank, store):
     fill(store, [], [failure(f"h{number % 9}", number) for number in range(60)])
-    notes = " ".join(everyone(hearank, AT)["notes"])
+    listed = everyone(hearank, AT)
+    assert not any("hardware" in host["reason"] for host in listed["hosts"])
+    notes = " ".join(listed["notes"])
     assert "No failure is on record after 2024-02-29" in notes
     assert "Only hosts that have failed are known" in notes

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hearank.cli.completion import complete_condition, complete_pool
-from hearank.cli.options import TIME, common_options, format_option, open_store, read_settings
+from hearank.cli.options import TIME, common_options, config_path, format_option, open_store, read_settings
 from hearank.cli.output import show, show_json
 from hearank.cli.views import SIMULATED, exit_if_stale, show_hosts
 from hearank.core.errors import InputError
@@ -65,6 +65,8 @@ def command(
         raise click.UsageError("Give --percent or --count, not both.")
     if percent and math.isnan(percent):
         raise click.BadParameter("nan is not a percentage.", param_hint="--percent")
+    if config_path():  # a mistake in a named file must not go unnoticed; without one, the time to load them is saved
+        read_settings()
     conditions, store = _read_conditions(where), open_store()
     risks = latest_list(store, as_of)
     selection = Selection(percent or _USUAL_PERCENT, count, _selectors(risks, conditions, pool))
@@ -114,7 +116,7 @@ def _selectors(risks: "RiskList", conditions: dict[str, list[str]], pool: str | 
             raise InputError(f"No host has {field} '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
     if pool is None:
         return [conditions]
-    pools = read_settings().fleet.pools  # only now, since loading the settings takes as long as all the rest
+    pools = read_settings().fleet.pools
     select_pool(risks.hosts, pools, pool)  # which explains an unknown pool
     return [conditions, pools[pool]]
 
