@@ -32,6 +32,9 @@ class Fleet:
             time=seconds_up(pl.col("in_service_from")).fill_null(1),
             until=seconds_up(pl.col("in_service_until")).fill_null(NEVER),
         )
+        if not history.has_inventory:
+            # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
+            stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
         spells = Timeline.of(stays, hosts.height)
         failures = _keyed(history.failures, hosts).select(
             KEY,

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from hearank.features.recurrence import LONG_AGO_DAYS
 from hearank.rankers.model import Model
 
 FIELD = "field."  # begins the name of a cause that is one of the host's cohorts
@@ -45,8 +46,16 @@ def attribute(model: Model, rows: pl.DataFrame, fleet_rows: pl.DataFrame) -> pl.
 
 
 def _ordinary(name: str, fleet_rows: pl.DataFrame) -> pl.Expr:
-    """The feature's value for a host of which there is nothing to say."""
+    """The feature's value for a host with a clean record, in cohorts of the usual rate, and otherwise the median."""
     column = fleet_rows.get_column(name)
     if column.dtype == pl.Categorical:
         return pl.lit(None, column.dtype).alias(name)
-    return pl.lit(0 if name.startswith("cohorts.") else column.median(), column.dtype).alias(name)
+    if name.startswith("decay.last_"):
+        value = None
+    elif name.startswith("recurrence.") and "days" in name:
+        value = LONG_AGO_DAYS
+    elif name.startswith(("recurrence.", "composition.", "decay.", "signs.", "cohorts.")):
+        value = 0
+    else:
+        return pl.lit(column.median(), column.dtype).alias(name)
+    return pl.lit(value, column.dtype).alias(name)

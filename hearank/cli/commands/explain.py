@@ -59,7 +59,7 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             f"{past['rank'] or 'down'} ({past['as_of']:%b %d})" for past in found.trend
         )
     if found.reasons:
-        yield from ("", "What moves its odds, against the median host:")
+        yield from ("", "What moves its odds, against an ordinary host with a clean record:")
         yield from (f"  {reason['factor']:6.2f}x  {reason['reason']}" for reason in found.reasons)
     yield from ("", *_timeline(found))
     if found.notes:
