@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.records import METADATA_PREFIX, metadata_columns
+from hearank.core.records import METADATA_PREFIX, field_name, metadata_columns
 from hearank.core.text import did_you_mean
 
 Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have
@@ -27,6 +27,8 @@ def select_pool(hosts: pl.DataFrame, pools: Mapping[str, Selector], name: str) -
 def field_column(hosts: pl.DataFrame, name: str) -> str:
     """The column that holds a metadata field."""
     columns = {"host": "host"} | {column.removeprefix(METADATA_PREFIX): column for column in metadata_columns(hosts)}
+    if name not in columns:
+        name = field_name(name)
     if name not in columns:
         raise InputError(f"Hosts have no field '{name}'.{did_you_mean(name, columns)} They have: {', '.join(columns)}.")
     return columns[name]

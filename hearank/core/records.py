@@ -50,6 +50,11 @@ def as_spells(frame: pl.DataFrame) -> pl.DataFrame:
     return _conform(frame, {**SPELLS, **dict.fromkeys(metadata_columns(frame), pl.String())})
 
 
+def field_name(heading: str) -> str:
+    """The metadata field that a table's heading becomes: `GPU Model` is `gpu_model`."""
+    return "_".join(heading.lower().split())
+
+
 def metadata_columns(frame: pl.DataFrame) -> list[str]:
     return sorted(name for name in frame.columns if name.startswith(METADATA_PREFIX))
 

@@ -8,7 +8,8 @@ LARGEST = 1e15
 def require_between(low: float, high: float, **values: float) -> None:
     for name, value in values.items():
         if not low <= value <= high:
-            raise InputError(f"The {name.replace('_', ' ')} must be from {low:,.15g} to {high:,.15g}, not {value}.")
+            allowed = f"{low:,.15g}" if low == high else f"from {low:,.15g} to {high:,.15g}"
+            raise InputError(f"The {name.replace('_', ' ')} must be {allowed}, not {value}.")
 
 
 def require_zero_or_more(**values: float) -> None:

@@ -23,7 +23,7 @@ def _check_url(url: str) -> str:
     if "@" in url:
         raise ValueError("the address must not hold a password. Use `username` with `password_file` or `password_env`.")
     if not sound or parts.query or parts.fragment:
-        raise ValueError("give the server's base address, such as http://prometheus:9090, with no query after it.")
+        raise ValueError("give the server's base address, with http:// or https:// before it and no query after it.")
     return parts.geturl().rstrip("/").removesuffix("/api/v1")
 
 

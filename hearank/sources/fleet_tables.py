@@ -1,14 +1,13 @@
 """The tables that describe a fleet: its hosts, its failures, and its own health scores."""
 
 import logging
-import re
 from pathlib import Path
 
 import polars as pl
 
 from hearank.core.errors import InputError
 from hearank.core.hostlist import MAX_NAME
-from hearank.core.records import METADATA_PREFIX, as_events, as_spells
+from hearank.core.records import METADATA_PREFIX, as_events, as_spells, field_name
 from hearank.core.text import count_of
 from hearank.sources.tables import Layout, Table, TableOptions, parse_counts, parse_numbers, parse_times, read_table
 
@@ -104,7 +103,7 @@ def host_names(table: Table, column: str = "host") -> pl.Series:
 def _metadata(table: Table) -> list[pl.Series]:
     fields: dict[str, pl.Series] = {}
     for column in table.extra:
-        name = METADATA_PREFIX + re.sub(r"\s+", "_", column.name.lower())
+        name = METADATA_PREFIX + field_name(column.name)
         if name in fields:
             raise InputError(f"{table.name} has two columns headed {column.name!r}. Rename one.")
         fields[name] = column.alias(name)

@@ -56,6 +56,8 @@ def command(
             rankers=names,
             executor=executor,
         )
-    show_backtest(result, output)
-    if scores:
-        result.write_scores(scores)
+    try:
+        if scores:
+            result.write_scores(scores)  # first, since a closed pipe ends the printing and all that follows it
+    finally:
+        show_backtest(result, output)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from hearank.cli.options import TIME, common_options
+from hearank.core.text import count_of
 from hearank.core.times import now
 
 log = logging.getLogger(__name__)
@@ -41,9 +42,9 @@ def command(
         files.write_kernel_log(fleet, out / "kernel.log")
     files.write_tables(fleet, out)
     log.info(
-        "Simulated %d failures on %d hosts, %s to %s, in %s.",
-        fleet.failures.height,
-        hosts,
+        "Simulated %s on %s, %s to %s, in %s.",
+        count_of(fleet.failures.height, "failure"),
+        count_of(hosts, "host"),
         fleet.start.date(),
         fleet.end.date(),
         out,
