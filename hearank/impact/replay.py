@@ -86,7 +86,7 @@ class _Fleet:
 
     def advance(self, time: float, side: Literal["left", "right"]) -> bool:
         """Let the changes before `time` happen, and for "right" those at it. Says whether a failure struck the job."""
-        changes = slice(self._happened, np.searchsorted(self._record.time, time, side))
+        changes = slice(self._happened, int(np.searchsorted(self._record.time, time, side)))
         self._happened, hosts = changes.stop, self._record.host[changes]
         np.add.at(self._spells, hosts, self._record.spells[changes])
         np.add.at(self._outages, hosts, self._record.outages[changes])
@@ -95,7 +95,7 @@ class _Fleet:
         struck = bool(self.held[failed].any())
         self._priority[failed] = np.finfo(float).max  # a last resort, until a list has taken the failure in
         gone = np.union1d(failed, hosts[~self._usable[hosts]])
-        self._held_gpus -= self._record.gpus[gone] @ self.held[gone]
+        self._held_gpus -= int(self._record.gpus[gone] @ self.held[gone])
         self.held[gone] = False
         return struck
 

@@ -36,7 +36,7 @@ def ettr_report(
     at_best = Recovery(recovery.save, recovery.restart, recovery.queue)
     cluster = cluster_gpus or gpus
     lost = gpus * HOURS_A_MONTH * (1 - ettr)
-    report = {
+    report: dict[str, Any] = {
         "gpus": gpus,
         "model": model,
         "mttf_hours": finite(impact.mttf(rate) / HOUR),

@@ -31,7 +31,7 @@ def read_sparing(path: Path) -> tuple[Cluster, list[Strategy]]:
             **{name: getattr(job, name).total_seconds() for name in ("interval", "save", "detection", "restart")},
         )
         strategies = [
-            Strategy(**row.model_dump() | {"name": row.name or f"{row.block_gpus}/{row.spare_gpus}"})
+            Strategy(name=row.name or f"{row.block_gpus}/{row.spare_gpus}", **row.model_dump(exclude={"name"}))
             for row in file.strategies
         ]
         if len({strategy.name for strategy in strategies}) < len(strategies):

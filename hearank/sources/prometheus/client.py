@@ -186,7 +186,9 @@ def _bounds(span: Span) -> dict[str, str]:
 
 def label_frame(series: Series, labels: list[str]) -> pl.DataFrame:
     """One row a series, numbered in `series`, with a column `label.NAME` for each label asked for."""
-    columns = [pl.Series(f"label.{name}", [one["metric"].get(name) or None for one in series], str) for name in labels]
+    columns = [
+        pl.Series(f"label.{name}", [one["metric"].get(name) or None for one in series], pl.String) for name in labels
+    ]
     return pl.DataFrame([pl.Series("series", range(len(series)), pl.Int64), *columns])
 
 
@@ -210,6 +212,8 @@ def query_range(
     """Run PromQL on the first configured server: `series` (its labels, as JSON), `time` and `value`, in order."""
     with Client(settings.resolve(url)[0]) as client:
         series = client.steps(query, start, end, timedelta(seconds=max(1, round(step.total_seconds()))))
-    names = pl.Series([orjson.dumps(one["metric"], option=orjson.OPT_SORT_KEYS).decode() for one in series], dtype=str)
+    names = pl.Series(
+        [orjson.dumps(one["metric"], option=orjson.OPT_SORT_KEYS).decode() for one in series], dtype=pl.String
+    )
     points = point_frame(series)
     return points.with_columns(series=names.gather(points["series"])).sort("series", "time")
