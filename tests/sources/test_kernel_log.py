@@ -171,7 +171,7 @@ def test_new_year_passes_unseen_in_a_long_log(read):
         (f"1970-01-01T00:00:09Z a kernel: {XID}", {}, "clock was wrong"),
         (syslog("Mar  4"), {"year": 2026, "timezone": "Europe/Berlim"}, "Did you mean 'Europe/Berlin'"),
         (b"LPKSHHRH", {}, "binary journal"),
-        (gzip.compress(b"line\n" * 1000)[:-9], {}, "cut short"),
+        (gzip.compress(b"line\n" * 1000, mtime=0)[:-9], {}, "cut short"),
     ],
 )
 def test_what_is_missing_is_asked_for(read, content, options, message):
