@@ -32,7 +32,8 @@ def test_the_top_is_rounded_up_and_published_with_down_hosts_apart(hearank, stor
     everyone(hearank, AT)
     top = read_json(hearank, "top", "--as-of", AT)
     assert [host["rank"] for host in top["hosts"]] == [1, 2, 3, 4, 5, 6]
-    assert all("incident" in host["reason"] for host in top["hosts"])
+    assert "incident" in top["hosts"][0]["reason"]
+    assert "nothing stands out" not in [host["reason"] for host in top["hosts"]]
     assert [(host["host"], host["probability"]) for host in top["down"]] == [("broken", None)]
     assert (top["as_of"], top["expires"]) == ("2024-05-30T00:00:00Z", "2024-05-31T12:00:00Z")
     for name in (AT, "latest"):

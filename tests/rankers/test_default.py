@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.stats import t as student_t
 
 from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.comparison import compare
@@ -113,10 +114,8 @@ def test_the_fit_stops_where_the_posterior_is_flat():
 
     def loss(coefficients):
         survives = np.exp(-design.expected(coefficients))
-        return (
-            -np.log(np.where(failed, 1 - survives, survives)).sum()
-            + (((coefficients - mean) / deviation) ** 2).sum() / 2
-        )
+        prior = student_t.logpdf(coefficients, 4, mean, deviation)
+        return -np.log(np.where(failed, 1 - survives, survives)).sum() - prior.sum()
 
     found = rates._most_probable(design, failed, np.ones(4000), mean, deviation, np.full(6, -np.inf))
     assert np.abs(approx_fprime(mean, loss)).max() > 10
