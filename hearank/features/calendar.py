@@ -13,8 +13,8 @@ _CYCLE_DAYS = {"week": 7, "year": 365.2425}
 
 def calendar(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     angles = {name: NOW * (2 * math.pi / (days * DAY)) for name, days in _CYCLE_DAYS.items()}
-    dates = queries.select(NOW.unique()).with_columns(
+    dates = queries.select(NOW.unique().sort()).with_columns(
         **{f"{name}_sin": angle.sin() for name, angle in angles.items()},
         **{f"{name}_cos": angle.cos() for name, angle in angles.items()},
     )
-    return queries.select(NOW).join(dates, on="now", how="left", maintain_order="left").drop("now")
+    return dates.drop("now").cast(pl.Float32)[dates["now"].search_sorted(queries["now"])]

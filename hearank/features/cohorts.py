@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from hearank.features.fleet import Fleet
 from hearank.features.shrinkage import Floats, joint_effects, totals
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY
+from hearank.features.timeline import DAY, following, running_latest
 
 HALF_LIFE_DAYS = 120
 TREND_HALF_LIFE_DAYS = 21
@@ -82,12 +82,12 @@ def _record(fleet: Fleet, spec: FeatureSpec) -> _Record:
         "key",
         # Hosts may have served for years before anyone recorded failures, and those years prove nothing.
         since=pl.col("time").clip(lower_bound=incidents.select(pl.min("time")).item()),
-        until=pl.min_horizontal(pl.col("until").fill_null(0), pl.col("time").shift(-1).over("key")),
+        until=pl.min_horizontal(pl.col("until").fill_null(0), following(pl.col("time"))),
         **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()},
     )
     outages = fleet.failures.events.select(
         pl.col("spell").cast(pl.Int64),
-        since=pl.max_horizontal("time", pl.col("over").cum_max().shift().over("key")),  # so that none overlap
+        since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
         until=pl.min_horizontal("over", pl.lit(spells["until"]).gather("spell")),
     ).filter(pl.col("until") > pl.col("since") + 1)
     return _Record(

@@ -4,7 +4,7 @@ import polars as pl
 
 from hearank.features.fleet import KEY, LAST, NOW, SPELL, Fleet
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY, Timeline, fading
+from hearank.features.timeline import DAY, Timeline, fading, running_latest
 
 COUNT_HALF_LIVES = (2, 8, 30, 120)
 RETURN_HALF_LIVES = (0.25, 2)
@@ -20,9 +20,9 @@ _OVERHAUL_SECONDS = 10 * DAY  # one that lasts longer probably ended in new part
 
 def decay(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     failures, opens = fleet.failures, pl.col("opens")
-    started = pl.when(opens == 1).then("time").forward_fill().over("key")
+    started = running_latest(pl.when(opens == 1).then("time"))
     # A host cannot fail while it is in repair, so this clock starts when it comes back.
-    back = pl.col("over").cum_max().over("key")
+    back = running_latest(pl.col("over"))
     since_back = NOW - failures.value(back, LAST)
     unswapped = failures.value(pl.col("spell"), LAST) == SPELL
     evidence, row = _evidence(fleet), pl.col("evidence_row")
@@ -48,7 +48,7 @@ def _evidence(fleet: Fleet) -> Timeline:
     A fault that hits many hosts at once says little of each, so they share one unit as `alone`. A host that fails
     again straight after a repair is still in the same trouble, so `episodes` leaves that out as well.
     """
-    uptime = pl.col("time") - pl.col("over").cum_max().shift().over("key")
+    uptime = pl.col("time") - running_latest(pl.col("over")).shift()
     incidents = fleet.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )

@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core.records import METADATA_PREFIX, TIME
-from hearank.features.timeline import NEVER, Timeline, seconds, seconds_up
+from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
 from hearank.incidents.history import History
 from hearank.incidents.merging import OVER_AT
 
@@ -64,13 +64,13 @@ class Fleet:
             .join(moments, how="cross", maintain_order="left_right")
             .with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
             # Spells may overlap, and any that has begun can keep the host in service.
-            .filter(self.spells.value(pl.col("until").cum_max().over("key"), SPELL) > NOW)
-            .with_columns(down=(self.failures.value(pl.col("over").cum_max().over("key"), LAST) > NOW).fill_null(False))
+            .filter(self.spells.value(running_latest(pl.col("until")), SPELL) > NOW)
+            .with_columns(down=(self.failures.value(running_latest(pl.col("over")), LAST) > NOW).fill_null(False))
         )
 
     def queries(self, times: Sequence[datetime]) -> pl.DataFrame:
         """The queries that get a rank: hosts in service and not inside an open failure."""
-        return self.in_service(times).filter(~pl.col("down")).drop("down")
+        return self.in_service(times).filter(~pl.col("down")).drop("down").rechunk()
 
     def names(self) -> list[pl.Expr]:
         """A query's `as_of` and `host`."""

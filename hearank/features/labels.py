@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hearank.features.fleet import KEY, NOW, Fleet
-from hearank.features.timeline import DAY, Timeline
+from hearank.features.timeline import DAY, Timeline, following
 
 
 def add_labels(fleet: Fleet, queries: pl.DataFrame, horizon_days: int, target: Sequence[str] = ()) -> pl.DataFrame:
@@ -14,6 +14,6 @@ def add_labels(fleet: Fleet, queries: pl.DataFrame, horizon_days: int, target: S
     if target:
         failures = failures.filter(pl.col("category").is_in(list(target)))
     timeline = Timeline.of(failures.select("key", "time"), fleet.hosts.height)
-    next_start = timeline.value(pl.col("time").shift(-1).over("key"), timeline.row_before(KEY, NOW))
+    next_start = timeline.value(following(pl.col("time")), timeline.row_before(KEY, NOW))
     days = ((next_start - NOW) / DAY).fill_null(horizon_days).clip(upper_bound=horizon_days)
     return queries.with_columns(days=days).with_columns(failed=pl.col("days") < horizon_days)

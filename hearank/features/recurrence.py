@@ -4,7 +4,7 @@ import polars as pl
 
 from hearank.features.fleet import KEY, LAST, NOW, SPELL, Fleet
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY
+from hearank.features.timeline import DAY, running_latest, running_total
 
 WINDOW_DAYS = (7, 30, 90)
 LONG_AGO_DAYS = 1000  # stands for "never", and anything older is no different
@@ -12,25 +12,28 @@ LONG_AGO_DAYS = 1000  # stands for "never", and anything older is no different
 
 def recurrence(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     failures, opens = fleet.failures, pl.col("opens")
-    count = failures.total(opens, LAST)
+    count = pl.col("count")
     starts = pl.when(opens == 1).then("time")
-    latest = starts.forward_fill().over("key")
-    last_gap = (starts - latest.shift()).forward_fill().over("key")
-    mean_gap = (latest - starts.min().over("key")) / (opens.cum_sum().over("key") - 1)
+    latest = running_latest(starts)
+    previous = pl.when(opens == 1).then(latest.shift())
+    last_gap = latest - running_latest(previous)
+    mean_gap = running_total(starts - previous) / (running_total(opens) - 1)
+    # A key's beginning has no spell, so it starts a count afresh as new hardware does.
+    earlier = pl.when(pl.col("spell").ne_missing(pl.col("spell").shift())).then(opens.cum_sum() - opens).forward_fill()
     on_this_hardware = failures.value(pl.col("spell"), LAST) == SPELL
-    return queries.select(
-        count=count,
+    return queries.with_columns(count=failures.total(opens, LAST)).select(
+        count,
         **{
             f"count_{days}d": count - failures.total(opens, failures.row_before(KEY, NOW - days * DAY))
             for days in WINDOW_DAYS
         },
         days_since_failure=_days(NOW - failures.value(latest, LAST)),
         last_gap_days=failures.value(_days(last_gap), LAST),
-        mean_gap_days=failures.value(_days(mean_gap.fill_nan(None)), LAST),
+        mean_gap_days=failures.value(_days(pl.when(last_gap.is_not_null()).then(mean_gap)), LAST),
         # Failures that no change of hardware has resolved.
-        unresolved=pl.when(on_this_hardware).then(failures.value(opens.cum_sum().over("spell"), LAST)).otherwise(0),
+        unresolved=pl.when(on_this_hardware).then(failures.value(opens.cum_sum() - earlier, LAST)).otherwise(0),
     )
 
 
 def _days(elapsed: pl.Expr) -> pl.Expr:
-    return (elapsed / DAY).fill_null(LONG_AGO_DAYS).clip(upper_bound=LONG_AGO_DAYS)
+    return (elapsed / DAY).fill_null(LONG_AGO_DAYS).clip(upper_bound=LONG_AGO_DAYS).cast(pl.Float32)

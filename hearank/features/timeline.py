@@ -28,6 +28,27 @@ def fading(elapsed: pl.Expr, half_life_days: float) -> pl.Expr:
     return (elapsed * (-math.log(2) / (half_life_days * DAY))).exp()
 
 
+# Running figures within a key, for a timeline's events. `over` would do, but pays for each key, and keys are many.
+_BEGINS = pl.col("one") == 0
+_KEY_OFFSET = pl.col("key") * _KEY_SPAN
+
+
+def running_total(count: pl.Expr) -> pl.Expr:
+    total = count.fill_null(0).cast(pl.Int64).cum_sum()
+    return total - pl.when(_BEGINS).then(total).forward_fill()
+
+
+def running_latest(time: pl.Expr) -> pl.Expr:
+    """The latest of a key's times so far. Null until there is one."""
+    latest = (_KEY_OFFSET + time.fill_null(0)).cum_max() - _KEY_OFFSET
+    return pl.when(latest > 0).then(latest)
+
+
+def following(value: pl.Expr) -> pl.Expr:
+    """The value at the key's next event."""
+    return pl.when(~_BEGINS).then(value).shift(-1)
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Events in order of `key` and `time`. Each key begins with an empty event, so every search finds a row."""
@@ -53,8 +74,9 @@ class Timeline:
         return pl.lit(self.events.select(of_event).to_series()).gather(row)
 
     def total(self, amount: pl.Expr, row: pl.Expr) -> pl.Expr:
-        """The sum of `amount` over the key's events up to `row`."""
-        return self.value(amount.fill_null(0).cum_sum().over("key"), row)
+        """The sum of a whole `amount` over the key's events up to `row`."""
+        # Narrowed while there is one an event, since the queries are far more.
+        return self.value(running_total(amount).cast(pl.Float32), row)
 
     def faded_total(self, amount: pl.Expr, row: pl.Expr, now: pl.Expr, half_life_days: float) -> pl.Expr:
         """The same sum, with each event's share halving every `half_life_days` until `now`."""
