@@ -1,5 +1,6 @@
 """The `hearank` command."""
 
+import gc
 import importlib
 import keyword
 import pkgutil
@@ -50,3 +51,5 @@ def main() -> None:
 
     Exit status: 0 done, 1 failed, 2 wrong usage, 3 answered from a stale list.
     """
+    # Imports and database rows make millions of objects that are never garbage, and looking for some costs seconds.
+    gc.set_threshold(100_000)
