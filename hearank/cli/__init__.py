@@ -1,5 +1,6 @@
 """The `hearank` command."""
 
+import atexit
 import gc
 import importlib
 import keyword
@@ -53,3 +54,4 @@ def main() -> None:
     """
     # Imports and database rows make millions of objects that are never garbage, and looking for some costs seconds.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -16,6 +16,8 @@ def find_renames(sources: Sequence[Iterable[str]], aliases: Mapping[str, str]) -
     """Each name that is not the one to show, mapped to the one that is. Earlier sources' spellings are preferred."""
     listed = [set(names) for names in sources]
     seen: set[str] = set().union(*listed)
+    if not aliases and "." not in (together := "".join(seen)) and together == together.lower():
+        return {}  # the usual case, and on a large fleet a second's work saved
     identity = _identities(seen | set(aliases) | set(aliases.values()))
     exact = {_plain(alias): name for alias, name in aliases.items()}
     akin = {identity[alias]: name for alias, name in sorted(aliases.items())}
