@@ -18,7 +18,7 @@ def test_the_whole_job_from_python(hearank, tmp_path):
     fleet.import_hosts(tmp_path / "hosts.csv")
     assert fleet.import_failures(tmp_path / "failures.csv").new_events == fleet.incidents()["events"].sum()
     model, risks = fleet.train("2024-12-01"), fleet.rank("2024-12-01")
-    assert risks.model == model.id
+    assert (risks.model, risks.simulated) == (model.id, True)
     assert fleet.top(5).equals(risks.top(5))
     assert fleet.explain(risks.hosts["host"][0]).rank == 1
     assert fleet.run("2024-12-02").model == model.id

@@ -11,12 +11,12 @@ from hearank.core.times import DAY
 from hearank.jobs.backtest import Backtest, backtest
 from hearank.jobs.nightly import run_nightly
 from hearank.jobs.ranking import rank
-from hearank.jobs.runs import is_simulated, mark_simulated
+from hearank.jobs.runs import is_demo, mark_simulated
 from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
 from hearank.simulation.fleet import Scenario, simulate
-from hearank.store import Store, evidence
+from hearank.store import Store, evidence, monitoring
 from hearank.store.directory import DATABASE
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ SCENARIO = Scenario(hosts=400, days=365)
 # Few sampled rows keep the paper's large network quick on a laptop.
 _SETTINGS = Settings(training=TrainingSettings(max_negatives=8000))
 _BACKTEST_DAYS = 126
+_ORIGIN = "simulation"
 _EARLIER_LISTS = (56, 49, 42, 35, 28, 21, 14, 7, 1)  # days ago, so that trends and the scorecard have something to show
 
 
@@ -32,7 +33,7 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     store = _fresh_store(directory)
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
     fleet = simulate(SCENARIO, today)
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
+    evidence.add_import(store, _ORIGIN, events=fleet.events, spells=fleet.spells)
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)
@@ -43,7 +44,7 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
 def _fresh_store(directory: Path) -> Store:
     """Only an earlier demo's store is ever replaced."""
     if directory.exists() and any(directory.iterdir()):
-        if not ((directory / DATABASE).exists() and is_simulated(Store.open(directory))):
+        if not ((directory / DATABASE).exists() and _holds_only_a_demo(Store.open(directory))):
             raise InputError(
                 f"{directory} holds something other than a demo, and was left alone. Choose another --out."
             )
@@ -51,3 +52,8 @@ def _fresh_store(directory: Path) -> Store:
     store = Store.open(directory, create=True)
     mark_simulated(store)
     return store
+
+
+def _holds_only_a_demo(store: Store) -> bool:
+    added = set(evidence.list_imports(store)["origin"]) - {_ORIGIN} or monitoring.read_spans(store)
+    return is_demo(store) and not added

@@ -10,6 +10,7 @@ from hearank.features.fleet import Fleet
 from hearank.jobs.history import load_history
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.store.evidence import has_detail
 from hearank.store.housekeeping import sweep
 from hearank.store.journal import journalled, read_fact, write_fact
 from hearank.store.telemetry import mark_damaged_telemetry
@@ -51,5 +52,10 @@ def mark_simulated(store: Store) -> None:
     write_fact(store, _SIMULATED, True)
 
 
-def is_simulated(store: Store) -> bool:
+def is_demo(store: Store) -> bool:
     return bool(read_fact(store, _SIMULATED))
+
+
+def is_simulated(store: Store) -> bool:
+    """The simulator says so in each failure's `detail`, so the label also survives a trip through its files."""
+    return is_demo(store) or has_detail(store, _SIMULATED)

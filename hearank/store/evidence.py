@@ -64,6 +64,11 @@ def undo_import(store: Store, import_id: int) -> None:
             connection.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT row FROM imported_rows)")
 
 
+def has_detail(store: Store, detail: str) -> bool:
+    with store.reading() as connection:
+        return connection.execute("SELECT 1 FROM events WHERE detail = ?", [detail]).fetchone() is not None
+
+
 def read_events(store: Store) -> pl.DataFrame:
     """Every imported event, as the newest import that named it gave it."""
     rows = _read(store, "events", EVENTS)
