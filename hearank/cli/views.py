@@ -38,7 +38,7 @@ def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None
     at = asked_for or now()
     if at >= expires:
         log.warning(
-            "This list is stale: it is %s old, and expired at %s. Run `hearank run`, or pass --as-of.",
+            "This list is stale: it is %s old, and expired at %s. `hearank rank` makes a newer one.",
             format_duration(at - as_of),
             format_time(expires),
         )

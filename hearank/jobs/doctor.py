@@ -20,7 +20,7 @@ from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
-from hearank.store import Store, journal, lists, monitoring
+from hearank.store import Store, journal, lists, models, monitoring
 from hearank.store.integrity import find_damage
 
 _RECENT = 30 * DAY
@@ -99,6 +99,8 @@ def _jobs(store: Store, at: datetime) -> Iterator[Finding]:
             yield Finding(
                 "jobs", "warning", f"The last `{run.job}`, at {format_time(run.finished)}, failed: {run.message}"
             )
+    if pinned := models.pinned_model(store):
+        yield Finding("jobs", "warning", f"{pinned} is pinned, so nothing is retrained until `hearank models unpin`.")
     try:
         risks = lists.latest_list(store, at)
     except NotEnoughDataError as error:
@@ -129,7 +131,7 @@ def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
 def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[Finding]:
     if not history.has_inventory:
         yield Finding(
-            "inventory", "warning", "Only hosts that failed are known. Run `hearank import hosts` or `ingest`."
+            "inventory", "warning", "Only hosts that failed are known, if any. Run `hearank import hosts` or `ingest`."
         )
         return
     serving = history.spells.filter(pl.col("in_service_until").is_null())

@@ -86,6 +86,14 @@ def read_files(store: Store, info: ModelInfo) -> dict[str, bytes]:
     return files
 
 
+def is_sound(store: Store, info: ModelInfo) -> bool:
+    try:
+        read_files(store, info)
+    except StoreError:
+        return False
+    return True
+
+
 def serving_or_none(store: Store, as_of: datetime | None = None) -> ModelInfo | None:
     """The pinned model, or else the newest accepted one. One that is damaged, or from after `as_of`, is passed over."""
     pinned = pinned_model(store)

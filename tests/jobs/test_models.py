@@ -70,6 +70,7 @@ def test_a_rollback_holds_until_unpinned(hearank, train, served):
     hearank("models", "rollback")
     hearank("run", "--as-of", day(165).date())
     assert served() == old["id"]
+    assert "is pinned" in hearank("doctor").stdout
     assert "No accepted model is older" in hearank("models", "rollback", status=1).stderr
     hearank("models", "unpin")
     assert served() == new["id"]
@@ -77,10 +78,11 @@ def test_a_rollback_holds_until_unpinned(hearank, train, served):
 
 
 @pytest.mark.parametrize("name", ["network.safetensors", "manifest.json"])
-def test_the_last_good_model_serves_when_the_newest_is_damaged(store, train, served, name):
+def test_the_last_good_model_serves_when_the_newest_is_damaged(hearank, store, train, served, name):
     old, new = train(140), train(150)
     path = store.path / "models" / new["id"] / name
     path.write_bytes(path.read_bytes()[:-9])
     assert served() == old["id"]
+    assert ("damaged" in hearank("models").stdout) == (name != "manifest.json")  # without one, there is no row
     (problem,) = damaged_models(store)
     assert str(path) in problem

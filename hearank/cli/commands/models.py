@@ -42,6 +42,8 @@ def list_(output: str) -> None:
     store = open_store()
     serving = models.serving_or_none(store)
     status = {serving.id: "pinned" if serving.id == models.pinned_model(store) else "serving"} if serving else {}
+    versions = models.list_models(store)
+    status |= {info.id: "damaged" for info in versions if not models.is_sound(store, info)}
     rows = [
         {
             "id": info.id,
@@ -52,7 +54,7 @@ def list_(output: str) -> None:
             "auc": info.metrics.get("model", {}).get("auc"),
             "count_auc": info.metrics.get("count", {}).get("auc"),
         }
-        for info in models.list_models(store)
+        for info in versions
     ]
     columns = {"id": "", "status": "", "as_of": "", "failures": ",d", "auc": ".3f", "count_auc": ".3f"}
     show(output, rows, columns, notes=[] if rows else ["There is no model yet. Run `hearank train`."])
@@ -107,7 +109,7 @@ def _pin(model_id: str) -> None:
     from hearank.store.models import pin_model
 
     pin_model(open_store(), model_id)
-    log.info("Pinned %s until `hearank models unpin`. Run `hearank rank` for a list from it.", model_id)
+    log.info("Pinned %s: no retraining until `hearank models unpin`. Run `hearank rank` for a list from it.", model_id)
 
 
 def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:

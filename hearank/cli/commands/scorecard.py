@@ -88,7 +88,9 @@ def _show_tables(card: "Scorecard") -> None:
     by_list = card.by_list().tail(_ROWS_SHOWN)
     columns = {"as_of": "%Y-%m-%d", "failed": "d"} | {name: ".1f" for name in by_list.columns if "@" in name}
     more = [f"The last {_ROWS_SHOWN} lists; --format csv has all."] * (len(card.outcomes) > _ROWS_SHOWN)
-    show_table(by_list.to_dicts(), columns, title="List by list (tied hosts count in part)", notes=[*more, ""])
+    show_table(
+        by_list.to_dicts(), columns, title="Hosts caught, list by list (tied hosts count in part)", notes=[*more, ""]
+    )
     _show_missed(card, "table", _ROWS_SHOWN, notes=("", *card.notes))
 
 
