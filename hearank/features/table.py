@@ -16,9 +16,17 @@ from hearank.features.signs import signs
 from hearank.features.spec import FeatureSpec
 from hearank.features.telemetry import telemetry
 
+# Stored models find their features by these names, and by the names of the groups' columns. Neither may change.
 GROUPS: dict[str, Callable[[Fleet, pl.DataFrame, FeatureSpec], pl.DataFrame]] = {
-    group.__name__: group
-    for group in (recurrence, composition, calendar, metadata, decay, cohorts, signs, health, telemetry)
+    "recurrence": recurrence,
+    "composition": composition,
+    "calendar": calendar,
+    "metadata": metadata,
+    "decay": decay,
+    "cohorts": cohorts,
+    "signs": signs,
+    "health": health,
+    "telemetry": telemetry,
 }
 PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
 STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "signs")

@@ -17,6 +17,7 @@ from hearank.settings.ranking import TrainingSettings
 class Count(StoredAsJson):
     """Every incident on record counts as one."""
 
+    file_name = "Count.json"
     groups: ClassVar[tuple[str, ...]] = ("recurrence",)
     needs_failures: ClassVar[bool] = False
     gives_log_odds: ClassVar[bool] = False
@@ -33,6 +34,7 @@ class Count(StoredAsJson):
 class WeightedCount(StoredAsJson):
     """An incident counts for as much as its category has foretold further failures."""
 
+    file_name = "WeightedCount.json"
     groups: ClassVar[tuple[str, ...]] = ("composition",)
     needs_failures: ClassVar[bool] = True
     gives_log_odds: ClassVar[bool] = False
@@ -60,6 +62,7 @@ class WeightedCount(StoredAsJson):
 class DecayedCount(StoredAsJson):
     """Incidents fade, with the half-life that ranked the training dates best."""
 
+    file_name = "DecayedCount.json"
     groups: ClassVar[tuple[str, ...]] = ("decay",)
     needs_failures: ClassVar[bool] = False
     gives_log_odds: ClassVar[bool] = False

@@ -11,6 +11,7 @@ from hearank.rankers.tuning import even_weights
 
 
 class Cox(Linear):
+    file_name = "Cox.json"
     penalties = (100, 10, 1000)
 
     @staticmethod

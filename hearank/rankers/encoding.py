@@ -16,6 +16,7 @@ _MAX_DEVIATIONS = 8
 
 @dataclass(frozen=True)
 class Encoder(StoredAsJson):
+    file_name = "Encoder.json"
     scales: dict[str, tuple[float, float]]  # each number's mean and deviation, after `_tamed`
     vocabularies: dict[str, list[str]]
 

@@ -20,6 +20,7 @@ _STAND_IN = (
 
 @dataclass(frozen=True)
 class HealthScore(StoredAsJson):
+    file_name = "HealthScore.json"
     groups: ClassVar[tuple[str, ...]] = ("health", "recurrence", "signs")
     needs_failures: ClassVar[bool] = False
     gives_log_odds: ClassVar[bool] = False

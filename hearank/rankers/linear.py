@@ -49,6 +49,8 @@ class Linear(StoredAsJson, ABC):
 
 
 class Logistic(Linear):
+    file_name = "Logistic.json"
+
     @staticmethod
     def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
         from sklearn.linear_model import LogisticRegression
@@ -58,6 +60,7 @@ class Logistic(Linear):
 
 
 class SupportVectors(Linear):
+    file_name = "SupportVectors.json"
     penalties = (1e4, 1e2, 1e3, 1e5)
 
     @staticmethod

@@ -28,5 +28,7 @@ def listnet(logits: Tensor, failed: Tensor, weight: Tensor, date: Tensor) -> Ten
 
 
 LOSSES: dict[str, Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]] = {
-    loss.__name__: loss for loss in (pointwise, pairwise, listnet)
+    "pointwise": pointwise,
+    "pairwise": pairwise,
+    "listnet": listnet,
 }

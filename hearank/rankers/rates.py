@@ -79,6 +79,7 @@ class _Design(NamedTuple):
 
 @dataclass(frozen=True)
 class Rates(StoredAsJson):
+    file_name = "Rates.json"
     horizon_days: int
     slow: dict[str, float]
     fading: dict[str, float]
@@ -113,6 +114,7 @@ class Rates(StoredAsJson):
 class PriorRates(Rates):
     """The priors alone, for a fleet with too few failures to learn from. Its cohorts' rates are still its own."""
 
+    file_name = "PriorRates.json"
     groups: ClassVar[tuple[str, ...]] = STANDARD_GROUPS
     needs_failures: ClassVar[bool] = False
     gives_log_odds: ClassVar[bool] = True

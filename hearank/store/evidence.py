@@ -15,7 +15,25 @@ from hearank.store.sql import query_frame, to_micros, to_rows
 
 _HOST = pl.col("host").str.to_lowercase()
 # What makes two rows of one host the same event. A later import may give it another end, as when a ticket is closed.
-_EVENT_IDENTITY = [name for name in EVENTS if name not in ("host", "end", "open", "detail")]
+_EVENT_IDENTITY = ("start", "source", "signal", "xid", "category", "gpu", "fatal", "dated")
+# A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
+_DIGESTED = {
+    "events": (
+        "host",
+        "start",
+        "end",
+        "open",
+        "source",
+        "signal",
+        "xid",
+        "category",
+        "gpu",
+        "fatal",
+        "dated",
+        "detail",
+    ),
+    "spells": ("host", "in_service_from", "in_service_until", "gpus", "metadata"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +49,8 @@ class Receipt:
 def add_import(
     store: Store, origin: str, *, events: pl.DataFrame | None = None, spells: pl.DataFrame | None = None
 ) -> Receipt:
-    event_rows = _with_ids(EVENTS.to_frame() if events is None else as_events(events))
-    spell_rows = _with_ids(_pack_metadata(SPELLS.to_frame() if spells is None else as_spells(spells)))
+    event_rows = _with_ids(EVENTS.to_frame() if events is None else as_events(events), "events")
+    spell_rows = _with_ids(_pack_metadata(SPELLS.to_frame() if spells is None else as_spells(spells)), "spells")
     if not (ids := [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]):
         return Receipt(None, 0, 0, 0, 0)
     digest = hashlib.sha256(b"".join(ids)).hexdigest()
@@ -99,11 +117,13 @@ def _pack_metadata(spells: pl.DataFrame) -> pl.DataFrame:
     return spells.select(*SPELLS, metadata=pl.Series(packed, dtype=pl.String))
 
 
-def _with_ids(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_ids(rows: pl.DataFrame, table: str) -> pl.DataFrame:
     """Distinct rows in order of `id`, a digest of their values. Polars's own hashes change with its version."""
     cell = pl.all().cast(pl.String)
-    spelt = rows.with_columns(pl.col(TIME).dt.epoch("us")).select(
-        pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")).cast(pl.Binary)
+    spelt = (
+        rows.select(_DIGESTED[table])
+        .with_columns(pl.col(TIME).dt.epoch("us"))
+        .select(pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")).cast(pl.Binary))
     )
     ids = pl.Series("id", [hashlib.blake2b(row, digest_size=16).digest() for row in spelt.to_series()], pl.Binary)
     return rows.select(ids, pl.all()).unique("id").sort("id")

@@ -11,8 +11,9 @@ import polars as pl
 from hearank.core.errors import NotEnoughDataError, StoreError
 from hearank.core.files import write_atomically
 from hearank.core.risk_list import RiskList
-from hearank.core.times import DAY, format_time, now, parse_time
+from hearank.core.times import DAY, format_time, now
 from hearank.store.directory import Store
+from hearank.store.documents import known_fields
 
 log = logging.getLogger(__name__)
 _NAME = "%Y%m%dT%H%M%SZ.parquet"
@@ -43,8 +44,7 @@ def read_list(store: Store, as_of: datetime) -> RiskList:
     path = list_path(store, as_of)
     try:
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
-        header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
-        header |= {name: parse_time(header[name]) for name in _TIMES if header[name]}
+        header = known_fields(json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"]), RiskList, _TIMES)
         return RiskList(**header | {"notes": tuple(header["notes"])}, hosts=pl.read_parquet(content))
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise StoreError(

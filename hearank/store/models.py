@@ -14,6 +14,7 @@ from hearank.core.files import write_atomically
 from hearank.core.text import did_you_mean
 from hearank.core.times import format_time
 from hearank.store.directory import Store
+from hearank.store.documents import known_fields
 from hearank.store.journal import read_fact, write_fact
 
 log = logging.getLogger(__name__)
@@ -149,8 +150,7 @@ def _manifests(store: Store) -> list[Path]:
 
 def _read_manifest(path: Path) -> ModelInfo:
     try:
-        fields = json.loads(path.read_bytes())
-        return ModelInfo(**fields | {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]})
+        return ModelInfo(**known_fields(json.loads(path.read_bytes()), ModelInfo, _TIMES))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(path) from error
 
