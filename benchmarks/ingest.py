@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measure import Figure, time_call
-from hearank.core.monitoring import CHANGES, GAPS, HEALTH_SCORES, HOUR, SIGHTINGS, STORED_TELEMETRY, Batch
-from hearank.core.times import DAY
-from hearank.jobs.history import load_history
+from hearank.core.times import DAY, HOUR
+from hearank.domain.monitoring import CHANGES, GAPS, SIGHTINGS, SITE_SCORES, STORED_TELEMETRY, Batch
+from hearank.history.loading import load_history
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS
@@ -129,7 +129,7 @@ def _two_years(folder: Path, hosts: int) -> Store:
         detail=None,
     )
     parts = (rows.select(list(shape)).cast(shape) for rows, shape in ((changes, CHANGES), (sightings, SIGHTINGS)))
-    nothing = (shape.to_frame() for shape in (GAPS, STORED_TELEMETRY, HEALTH_SCORES))
+    nothing = (shape.to_frame() for shape in (GAPS, STORED_TELEMETRY, SITE_SCORES))
     monitoring.add_batch(store, "made up", Batch((began, START), *parts, *nothing))
     hours = pl.DataFrame({"time": pl.datetime_range(began + HOUR, START, HOUR, eager=True)})
     telemetry.add_telemetry(store, pl.concat([STORED_TELEMETRY.to_frame(), hours], how="diagonal").fill_null("node-0"))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.risk_list import RiskList
 from hearank.core.times import now, parse_time
+from hearank.domain.risk_list import RiskList
 from hearank.jobs import imports, nightly, ranking, training
 from hearank.jobs.backtest import USUAL_RANKERS, Backtest, backtest
 from hearank.jobs.explain import Explanation, explain
@@ -21,7 +21,7 @@ from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
 
 if TYPE_CHECKING:
-    from hearank.evaluation.studies.result import Study
+    from hearank.studies.result import Study
 
 __all__ = ["RiskList", "Workspace"]
 

@@ -8,12 +8,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from hearank.core.records import as_events, as_spells
+from hearank.domain.records import as_events, as_spells
 from hearank.evaluation.backtest import walk_forward
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, add_features, feature_names
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.jobs.ranking import rank
 from hearank.jobs.training import train
 from hearank.settings import Settings

@@ -34,8 +34,8 @@ def complete_pool(typed: str) -> Iterable[str]:
 @_completer
 def complete_condition(typed: str) -> Iterable[str]:
     """`FIELD=` while several fields fit, and then `FIELD=VALUE`."""
-    from hearank.core.pools import field_column
-    from hearank.core.records import METADATA_PREFIX, metadata_columns
+    from hearank.domain.pools import field_column
+    from hearank.domain.records import METADATA_PREFIX, metadata_columns
     from hearank.store.lists import latest_list
 
     hosts = latest_list(open_store()).hosts

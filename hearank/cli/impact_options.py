@@ -12,12 +12,12 @@ import click
 from hearank.cli.options import DURATION, Parsed, as_of_option, open_store, read_settings
 from hearank.cli.views import exit_if_stale
 from hearank.core.errors import InputError, StoreError
-from hearank.core.hostlist import expand_hostlist
 from hearank.core.times import format_duration, now, parse_duration
+from hearank.domain.hostlist import expand_hostlist
 
 if TYPE_CHECKING:
+    from hearank.advice.rates import HostRate
     from hearank.impact import Recovery
-    from hearank.jobs.rates import HostRate
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
 
@@ -101,8 +101,8 @@ class RateChoice:
 
     def read(self, settings: "Settings", pool: str | None = None, hosts: Sequence[str] | None = None) -> "HostRate":
         """The stated rate, or else the fleet's own."""
-        from hearank.jobs import rates
-        from hearank.jobs.history import load_history
+        from hearank.advice import rates
+        from hearank.history.loading import load_history
         from hearank.store.lists import latest_list
 
         if self.gpus_per_host:
@@ -143,8 +143,8 @@ def rate_options(command: Callback) -> Callback:
 
 def read_recovery(settings: "Settings", job: "JobProfile", as_of: datetime | None) -> "Recovery":
     """The store is opened only for a job that waits for repairs."""
-    from hearank.jobs.history import load_history
-    from hearank.jobs.impact import recovery_in, recovery_of
+    from hearank.advice.outlook import recovery_in, recovery_of
+    from hearank.history.loading import load_history
 
     if not job.wait_for_repair:
         return recovery_of(job)

@@ -15,7 +15,7 @@ from hearank.core.times import format_duration, format_time, now
 if TYPE_CHECKING:
     import polars as pl
 
-    from hearank.core.risk_list import RiskList
+    from hearank.domain.risk_list import RiskList
     from hearank.jobs.backtest import Backtest
 
 log = logging.getLogger(__name__)

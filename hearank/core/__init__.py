@@ -1,1 +1,1 @@
-"""What every layer shares: errors, times, record shapes and safe file writes."""
+"""What every layer shares, and nothing that knows what a host is: errors, times, safe writes, progress, executors."""

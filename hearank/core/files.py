@@ -70,3 +70,10 @@ def _discard(scratch: Path) -> None:
         shutil.rmtree(scratch)
     else:
         scratch.unlink(missing_ok=True)
+
+
+def write_for_all(path: Path, content: bytes) -> None:
+    """Write atomically, readable by everyone whatever cron's umask is."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content)
+        scratch.chmod(0o644)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from hearank.core.errors import InputError
 
+HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 LATEST = datetime(2100, 1, 1, tzinfo=UTC)
@@ -56,3 +57,7 @@ def format_duration(duration: timedelta) -> str:
             amount = seconds / size
             return f"{amount:,.0f} {unit}" if abs(amount) >= 10 else f"{amount:.2g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def floor_hour(time: datetime) -> datetime:
+    return time.replace(minute=0, second=0, microsecond=0)

@@ -1,1 +1,1 @@
-"""How good rankings are: metrics, the walk-forward backtest, the scorecard and studies."""
+"""How good rankings are: metrics, intervals, the walk-forward, the scorecard, the gate and drift."""

@@ -12,12 +12,13 @@ from hearank.core.executors import Executor, LocalExecutor
 from hearank.core.progress import track
 from hearank.core.text import count_of
 from hearank.core.times import now
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
-from hearank.features.training import record_end, training_dates
-from hearank.incidents.history import History
-from hearank.rankers.model import TrainingSet, fit_model, groups_for
+from hearank.features.training import training_dates
+from hearank.history.fleet import History
+from hearank.history.observation import record_end
+from hearank.modelling.model import TrainingSet, fit_model, groups_for
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)

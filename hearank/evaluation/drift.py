@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 from scipy.special import pdtr, pdtrc
 
-from hearank.core.records import METADATA_PREFIX, metadata_columns
-from hearank.core.risk_list import RiskList
-from hearank.features.fleet import Fleet
+from hearank.domain.records import METADATA_PREFIX, metadata_columns
+from hearank.domain.risk_list import RiskList
+from hearank.features.index import Fleet
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from hearank.core.capture import Floats
+from hearank.domain.capture import Floats
 
 _DRAWS = 2000
 _HORIZONS_A_BLOCK = 3

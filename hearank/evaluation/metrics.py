@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hearank.core.capture import CaptureCurve, Floats
+from hearank.domain.capture import CaptureCurve, Floats
 
 NDCG_DEPTHS = (5, 10, 20)
 HIT_PERCENTS = (5, 20)

@@ -8,19 +8,19 @@ from itertools import groupby, islice
 import numpy as np
 import polars as pl
 
-from hearank.core.capture import CaptureCurve, Floats
-from hearank.core.records import TIME
-from hearank.core.risk_list import RiskList, share_of
 from hearank.core.text import count_of
 from hearank.core.times import DAY
+from hearank.domain.capture import CaptureCurve, Floats
+from hearank.domain.records import TIME
+from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.calibration import calibration_by_decile
 from hearank.evaluation.intervals import Bootstrap, Estimate
 from hearank.evaluation.metrics import HIT_PERCENTS
-from hearank.features.fleet import NOW, Fleet
+from hearank.features.index import NOW, Fleet
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
-from hearank.rankers.health import HealthScore
+from hearank.rankers.site_score import SiteScore
 from hearank.settings.ranking import TrainingSettings
 
 LIST = "list"
@@ -115,19 +115,19 @@ def judge_lists(
         slim = (replace(risks, hosts=risks.ranked.select(_LISTED)) for risks in alike)
         while batch := list(islice(slim, at_once)):
             labelled = add_labels(fleet, fleet.queries([risks.as_of for risks in batch]), horizon_days, target)
-            rows = add_features(fleet, labelled, FeatureSpec(HealthScore.groups))
+            rows = add_features(fleet, labelled, FeatureSpec(SiteScore.groups))
             for risks in batch:
                 if (known := rows.filter(as_of=risks.as_of).join(risks.hosts, on="host")).height:
                     yield _outcome(risks, known)
 
 
 def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
-    health = HealthScore.fit(rows, TrainingSettings())
+    site = SiteScore.fit(rows, TrainingSettings())
     scores = {
         LIST: rows["probability"].to_numpy(),
         "count": rows["incidents"].to_numpy(),
         "recency": rows["last_failure"].dt.epoch("s").fill_null(0).to_numpy(),
-        "health": health.score(rows),
+        "health": site.score(rows),
     }
     depths = np.array([share_of(rows.height, percent) for percent in range(101)], dtype=float)
     failed = rows["failed"].to_numpy()
@@ -138,7 +138,7 @@ def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
         model=risks.model,
         horizon_days=risks.horizon_days,
         unknown_hosts=risks.hosts.height - rows.height,
-        has_site_score=health.typical is not None,
+        has_site_score=site.typical is not None,
         found={name: CaptureCurve.of(score, failed).found_within(depths) for name, score in scores.items()},
         failed=rows.filter("failed").select(
             "host",

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from hearank.features.fleet import NOW, Fleet
+from hearank.features.index import NOW, Fleet
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import DAY
 

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.shrinkage import Floats, joint_effects, totals
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import DAY, following, running_latest

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.features.fleet import LAST, Fleet
+from hearank.features.index import LAST, Fleet
 from hearank.features.spec import FeatureSpec
 
 

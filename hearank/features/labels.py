@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from hearank.features.fleet import KEY, NOW, Fleet
+from hearank.features.index import KEY, NOW, Fleet
 from hearank.features.timeline import DAY, Timeline, following
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.features.fleet import NOW, SPELL, Fleet
+from hearank.features.index import NOW, SPELL, Fleet
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import DAY
 

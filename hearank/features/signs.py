@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.features.fleet import KEY, NOW, Fleet
+from hearank.features.index import KEY, NOW, Fleet
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, seconds
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hearank.core.records import METADATA_PREFIX, metadata_columns
-from hearank.incidents.history import History
+from hearank.domain.records import METADATA_PREFIX, metadata_columns
+from hearank.history.fleet import History
 
 MAX_CATEGORIES = 12
 MAX_FIELDS = 16

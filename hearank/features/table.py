@@ -8,11 +8,11 @@ from hearank.features.calendar import calendar
 from hearank.features.cohorts import cohorts
 from hearank.features.composition import composition
 from hearank.features.decay import decay
-from hearank.features.fleet import Fleet
-from hearank.features.health import health
+from hearank.features.index import Fleet
 from hearank.features.metadata import metadata
 from hearank.features.recurrence import recurrence
 from hearank.features.signs import signs
+from hearank.features.site_score import site_score
 from hearank.features.spec import FeatureSpec
 from hearank.features.telemetry import telemetry
 
@@ -25,7 +25,7 @@ GROUPS: dict[str, Callable[[Fleet, pl.DataFrame, FeatureSpec], pl.DataFrame]] = 
     "decay": decay,
     "cohorts": cohorts,
     "signs": signs,
-    "health": health,
+    "health": site_score,
     "telemetry": telemetry,
 }
 PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.spec import FeatureSpec
 
 WINDOW = timedelta(days=3)

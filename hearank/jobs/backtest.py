@@ -12,7 +12,7 @@ from hearank.core.executors import Executor
 from hearank.core.files import write_atomically
 from hearank.evaluation.backtest import backtest_dates, walk_forward
 from hearank.evaluation.comparison import Comparison, compare
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.jobs.runs import is_simulated
 from hearank.settings import Settings
 from hearank.store import Store

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from hearank.core.errors import InputError
-from hearank.core.risk_list import RiskList
 from hearank.core.times import DAY
+from hearank.domain.risk_list import RiskList
 from hearank.jobs.backtest import Backtest, backtest
 from hearank.jobs.nightly import run_nightly
 from hearank.jobs.ranking import rank

@@ -8,14 +8,14 @@ import polars as pl
 
 from hearank.core.errors import HearankError, NotEnoughDataError
 from hearank.core.findings import Finding
-from hearank.core.monitoring import Span, unread_spans
+from hearank.core.spans import Span, unread_spans
 from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, LATEST, format_time
-from hearank.incidents.history import History
-from hearank.incidents.identity import identity_problems
-from hearank.incidents.policy import load_policy
-from hearank.jobs.caveats import record_caveats, target_caveats
-from hearank.jobs.history import Evidence, load_evidence, load_history
+from hearank.history.caveats import record_caveats, target_caveats
+from hearank.history.fleet import History
+from hearank.history.identity import identity_problems
+from hearank.history.loading import Evidence, load_evidence, load_history
+from hearank.history.policy import load_policy
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.prometheus import ServerSettings

@@ -7,17 +7,17 @@ from typing import Any
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.risk_list import RiskList, host_records
 from hearank.core.text import did_you_mean
 from hearank.core.times import DAY
-from hearank.features.fleet import Fleet
+from hearank.domain.risk_list import RiskList, host_records
+from hearank.features.index import Fleet
 from hearank.features.table import add_features
-from hearank.incidents.merging import merge_incidents
+from hearank.history.merging import merge_incidents
 from hearank.jobs.ranking import host_facts
 from hearank.jobs.runs import fleet_at
-from hearank.rankers.attribution import attribute
-from hearank.rankers.model import Model
-from hearank.rankers.reasons import NOTABLE_FACTOR, worded
+from hearank.modelling.attribution import attribute
+from hearank.modelling.model import Model
+from hearank.modelling.reasons import NOTABLE_FACTOR, worded
 from hearank.settings import Settings
 from hearank.store import Store, lists, models
 

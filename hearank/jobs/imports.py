@@ -7,33 +7,33 @@ from pathlib import Path
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.records import EVENTS, SPELLS
 from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, now
-from hearank.incidents.names import unify_names
-from hearank.incidents.policy import judge_events
-from hearank.jobs.history import load_events
+from hearank.domain.records import EVENTS, SPELLS
+from hearank.history.loading import load_events
+from hearank.history.names import unify_names
+from hearank.history.policy import judge_events
 from hearank.settings import Settings
-from hearank.sources import fleet_tables
 from hearank.sources.inputs import name_of
-from hearank.sources.kernel_log import LogOptions, read_logs
-from hearank.sources.slurm_events import read_slurm_events
+from hearank.sources.logs import LogOptions, read_logs
+from hearank.sources.slurm.events import read_slurm_events
 from hearank.sources.tables import TableOptions
-from hearank.sources.traces import TRACES
+from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
+from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
 from hearank.store.evidence import Receipt, add_import, read_spells
-from hearank.store.health import add_health_scores
 from hearank.store.monitoring import read_sightings
+from hearank.store.site_scores import add_site_scores
 
 log = logging.getLogger(__name__)
 
 
 def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    return _keep(store, settings, f"hosts {name_of(path)}", spells=fleet_tables.read_hosts(path, options))
+    return _keep(store, settings, f"hosts {name_of(path)}", spells=read_hosts(path, options))
 
 
 def import_failures(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    return _keep(store, settings, f"failures {name_of(path)}", events=fleet_tables.read_failures(path, options))
+    return _keep(store, settings, f"failures {name_of(path)}", events=read_failures(path, options))
 
 
 def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
@@ -54,13 +54,13 @@ def import_slurm(store: Store, settings: Settings, path: Path, timezone: str = "
     return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone))
 
 
-def import_health(
+def import_site_scores(
     store: Store, path: Path, options: TableOptions | None = None, *, higher_is_healthier: bool
 ) -> tuple[int, int]:
     """Import a site's own scores. Returns how many the table has, and how many of those are new or changed."""
-    scores = fleet_tables.read_health_scores(path, options)
+    scores = read_site_scores(path, options)
     risks = scores.with_columns(-pl.col("score")) if higher_is_healthier else scores
-    return scores.height, add_health_scores(store, risks)
+    return scores.height, add_site_scores(store, risks)
 
 
 def _keep(

@@ -7,9 +7,9 @@ import polars as pl
 from hearank.core.errors import InputError
 from hearank.core.text import did_you_mean
 from hearank.core.times import format_time
-from hearank.incidents.merging import OVER_AT, merge_incidents
-from hearank.incidents.names import find_renames
-from hearank.jobs.history import load_events, load_history
+from hearank.history.loading import load_events, load_history
+from hearank.history.merging import OVER_AT, merge_incidents
+from hearank.history.names import find_renames
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import add_correction

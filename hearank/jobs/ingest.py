@@ -8,15 +8,16 @@ import polars as pl
 
 from hearank.core.errors import InputError, SourceError
 from hearank.core.executors import open_executor
-from hearank.core.monitoring import HOUR, Batch, Span, unread_spans
 from hearank.core.progress import track
-from hearank.core.times import EARLIEST, format_time, now
-from hearank.incidents.identity import identity_problems
+from hearank.core.spans import Span, unread_spans
+from hearank.core.times import EARLIEST, HOUR, format_time, now
+from hearank.domain.monitoring import Batch
+from hearank.history.identity import identity_problems
 from hearank.settings import Settings
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.windows import REPEATS_INVISIBLE, find_oldest, plan_windows, read_window
-from hearank.store import Store, health, journal, monitoring, telemetry
+from hearank.store import Store, journal, monitoring, site_scores, telemetry
 
 log = logging.getLogger(__name__)
 
@@ -134,8 +135,8 @@ def _reached(client: Client, end: datetime) -> datetime:
 def _save(store: Store, server: ServerSettings, batch: Batch, pull: Pull) -> None:
     # The watermark goes last. Whatever was written before a kill is written again, to the same effect.
     telemetry.add_telemetry(store, batch.telemetry)
-    if not batch.health_scores.is_empty():
-        health.add_health_scores(store, batch.health_scores)
+    if not batch.site_scores.is_empty():
+        site_scores.add_site_scores(store, batch.site_scores)
     pull.changes += monitoring.add_batch(store, server.key, batch)
     pull.hosts = max(pull.hosts, batch.sightings.get_column("host").n_unique())
     pull.telemetry_rows += batch.telemetry.height

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from hearank.core.errors import HearankError, NotEnoughDataError
-from hearank.core.risk_list import RiskList
 from hearank.core.times import DAY, format_duration, format_time, now
+from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import calibration_drift, feature_drift
-from hearank.features.fleet import Fleet
-from hearank.features.training import record_end
+from hearank.features.index import Fleet
+from hearank.history.observation import record_end
 from hearank.jobs.ranking import published_directory, rank_fleet
 from hearank.jobs.report import after_list
 from hearank.jobs.runs import exclusive_job, fleet_for_job

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from hearank.core.errors import InputError
 from hearank.core.text import did_you_mean, some_of
-from hearank.core.tiers import Override, Tier
 from hearank.core.times import format_time
-from hearank.publish.names import match_names
+from hearank.domain.tiers import Override, Tier
+from hearank.history.names import match_names
 from hearank.settings import Settings
 from hearank.store import Store, lists, overrides
 from hearank.store.audit import Entry

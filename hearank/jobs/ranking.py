@@ -7,22 +7,22 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.advice.outlook import list_impact
 from hearank.core.errors import NotEnoughDataError
-from hearank.core.records import metadata_columns
-from hearank.core.risk_list import LISTED_HOSTS, RiskList, share_of
 from hearank.core.text import count_of
 from hearank.core.times import format_time, now
-from hearank.features.fleet import SPELL, Fleet
+from hearank.domain.records import metadata_columns
+from hearank.domain.risk_list import LISTED_HOSTS, RiskList, share_of
+from hearank.features.index import SPELL, Fleet
 from hearank.features.table import add_features
-from hearank.incidents.history import History
-from hearank.incidents.merging import merge_incidents
-from hearank.jobs.caveats import inventory_caveats, record_caveats
-from hearank.jobs.impact import list_impact
+from hearank.history.caveats import inventory_caveats, record_caveats
+from hearank.history.fleet import History
+from hearank.history.merging import merge_incidents
 from hearank.jobs.runs import exclusive_job, fleet_for_job, is_simulated
+from hearank.modelling.attribution import attribute
+from hearank.modelling.model import Model
+from hearank.modelling.reasons import NOTHING_STANDS_OUT, short_reasons
 from hearank.publish.exports import export_list
-from hearank.rankers.attribution import attribute
-from hearank.rankers.model import Model
-from hearank.rankers.reasons import NOTHING_STANDS_OUT, short_reasons
 from hearank.settings import Settings
 from hearank.store import Store, lists, models
 

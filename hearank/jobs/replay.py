@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from hearank.advice.placement import CAVEAT
+from hearank.advice.replay import compare_placements
 from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.core.records import TIME
 from hearank.core.text import did_you_mean
 from hearank.core.times import EARLIEST, LATEST
+from hearank.domain.records import TIME
 from hearank.evaluation.backtest import backtest_dates, walk_forward
-from hearank.jobs.history import load_history
-from hearank.jobs.placement import CAVEAT
-from hearank.jobs.replay_comparison import compare_placements
+from hearank.history.loading import load_history
 from hearank.jobs.runs import is_simulated
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from hearank.core.errors import HearankError, NotEnoughDataError, StoreError
 from hearank.core.files import write_atomically
-from hearank.core.risk_list import RiskList
 from hearank.core.times import DAY, now
-from hearank.features.fleet import Fleet
-from hearank.incidents.history import History
-from hearank.jobs.history import load_history
+from hearank.domain.changes import Selection, compare_lists
+from hearank.domain.risk_list import RiskList
+from hearank.features.index import Fleet
+from hearank.history.fleet import History
+from hearank.history.loading import load_history
 from hearank.jobs.ranking import published_directory
 from hearank.jobs.scorecard import score_fleet
 from hearank.publish import webhook
-from hearank.publish.changes import Selection, compare_lists, previous_list
 from hearank.report import Report, render
 from hearank.settings import Settings
 from hearank.store import Store, lists
 from hearank.store.journal import read_fact, write_fact
+from hearank.store.lists import previous_list
 
 log = logging.getLogger(__name__)
 REPORT_FILE = "report.html"

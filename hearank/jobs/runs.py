@@ -6,8 +6,8 @@ from datetime import datetime
 
 from hearank.core.errors import BusyError, InputError, NotEnoughDataError
 from hearank.core.times import DAY, format_time, now
-from hearank.features.fleet import Fleet
-from hearank.jobs.history import load_history
+from hearank.features.index import Fleet
+from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.evidence import has_detail

@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import Literal
 
 from hearank.core.errors import NotEnoughDataError, StoreError
-from hearank.core.risk_list import RiskList
 from hearank.core.text import count_of
 from hearank.core.times import DAY
+from hearank.domain.risk_list import RiskList
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
-from hearank.features.fleet import Fleet
-from hearank.features.training import record_end
-from hearank.incidents.history import History
+from hearank.features.index import Fleet
+from hearank.history.fleet import History
+from hearank.history.observation import record_end
 from hearank.jobs.runs import fleet_at, is_simulated
 from hearank.settings import Settings
 from hearank.store import Store, lists, models

@@ -8,12 +8,12 @@ from hearank.core.errors import InputError
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.core.text import did_you_mean
 from hearank.core.times import parse_time
-from hearank.evaluation.studies.question import Question
-from hearank.evaluation.studies.result import Study
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.jobs.runs import is_simulated
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.studies.question import Question
+from hearank.studies.result import Study
 
 _WALK_FORWARD = ("--step-days", "--retrain-days", "--ranker")
 # The options that each takes, beyond its dates. A study is imported on first use, since some need PyTorch.
@@ -49,5 +49,5 @@ def run_study(
         raise InputError(f"--from {first.date()} is after --to {last.date()}. Swap them.")
     history, executor = load_history(store, settings), executor or LocalExecutor()
     question = Question(history, settings.training, first, last, step_days, retrain_days, ranker, executor)
-    study: Study = importlib.import_module(f"hearank.evaluation.studies.{name.replace('-', '_')}").study(question)
+    study: Study = importlib.import_module(f"hearank.studies.{name.replace('-', '_')}").study(question)
     return replace(study, simulated=is_simulated(store))

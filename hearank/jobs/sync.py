@@ -11,19 +11,21 @@ from typing import Literal
 
 import polars as pl
 
+from hearank.advice.tiering import Past, assign_tiers
 from hearank.core.errors import HearankError, InputError, SourceError
-from hearank.core.risk_list import RiskList
+from hearank.core.files import write_for_all
 from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, format_time
-from hearank.publish.cluster import Cluster, Plan
-from hearank.publish.kubernetes import KubernetesCluster
-from hearank.publish.metrics import TaskHealth, health_metrics, list_metrics, read_health
-from hearank.publish.names import match_names
-from hearank.publish.shared_files import write_for_all
-from hearank.publish.slurm import SlurmCluster
-from hearank.publish.tiering import Past, assign_tiers
+from hearank.domain.jobs import JobStatus
+from hearank.domain.risk_list import RiskList
+from hearank.history.names import match_names
+from hearank.publish.metrics import job_metrics, list_metrics
+from hearank.schedulers.kubernetes.marks import KubernetesCluster
+from hearank.schedulers.protocol import Cluster, Plan
+from hearank.schedulers.slurm.marks import SlurmCluster
 from hearank.settings import Settings
 from hearank.store import Store, audit, journal
+from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
 
 log = logging.getLogger(__name__)
@@ -99,11 +101,11 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
                 log.warning("%s", warning)
     if settings.sync.textfile:
         # The run that called us is not in the journal yet.
-        health = read_health(store)
-        earlier = health["run"].last_success if "run" in health else None
-        health["run"] = TaskHealth(earlier if failures else now, bool(failures))
+        statuses = job_statuses(store)
+        earlier = statuses["run"].last_success if "run" in statuses else None
+        statuses["run"] = JobStatus(earlier if failures else now, bool(failures))
         try:
-            write_for_all(settings.sync.textfile, list_metrics(risks) + health_metrics(health))
+            write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
         except HearankError as error:
             failures.append(str(error))
     if failures:

@@ -12,10 +12,10 @@ from hearank.core.text import count_of
 from hearank.core.times import format_time
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import Lead, lead_over, quality
-from hearank.features.fleet import Fleet
-from hearank.jobs.caveats import target_caveats
+from hearank.features.index import Fleet
+from hearank.history.caveats import target_caveats
 from hearank.jobs.runs import exclusive_job, fleet_for_job
-from hearank.rankers.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
+from hearank.modelling.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings

@@ -1,1 +1,1 @@
-"""Where a list goes: files, metrics and marks on the nodes of a cluster."""
+"""Where a list goes: files, metrics and webhooks. Nothing here knows the store."""

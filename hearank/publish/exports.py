@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from hearank.core.files import write_atomically
-from hearank.core.risk_list import RiskList, host_records
 from hearank.core.text import csv_text
+from hearank.domain.risk_list import RiskList, host_records
 
 
 def export_list(risks: RiskList, directory: Path, percent: float, later: Sequence[datetime] = ()) -> None:

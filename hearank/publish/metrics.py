@@ -1,4 +1,4 @@
-"""A list and the jobs' health in Prometheus's text format, for `/metrics` and for node-exporter."""
+"""A list and the jobs' status in Prometheus's text format, for `/metrics` and for node-exporter."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,26 +8,8 @@ import polars as pl
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from hearank.core.risk_list import RiskList
-from hearank.store import Store, journal
-
-TASKS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
-
-
-@dataclass(frozen=True)
-class TaskHealth:
-    last_success: datetime | None
-    failing: bool  # its last attempt failed
-
-
-def read_health(store: Store) -> dict[str, TaskHealth]:
-    """The health of each task that has ever run."""
-    health = {}
-    for task in TASKS:
-        if last := journal.last_run(store, task):
-            success = journal.last_run(store, task, only_ok=True)
-            health[task] = TaskHealth(success.finished if success else None, not last.ok)
-    return health
+from hearank.domain.jobs import JobStatus
+from hearank.domain.risk_list import RiskList
 
 
 def list_metrics(risks: RiskList) -> bytes:
@@ -61,10 +43,10 @@ def list_metrics(risks: RiskList) -> bytes:
     )
 
 
-def health_metrics(health: Mapping[str, TaskHealth]) -> bytes:
+def job_metrics(statuses: Mapping[str, JobStatus]) -> bytes:
     # The label is `task`, since Prometheus keeps `job` for itself.
-    successes = [(task, one.last_success.timestamp()) for task, one in health.items() if one.last_success]
-    failing = [(task, one.failing) for task, one in health.items()]
+    successes = [(task, one.last_success.timestamp()) for task, one in statuses.items() if one.last_success]
+    failing = [(task, one.failing) for task, one in statuses.items()]
     return _text(
         _gauges("last_success_timestamp_seconds", "When the task last succeeded.", "task", successes),
         _gauges("task_failing", "1 if the task's last attempt failed.", "task", failing),

@@ -9,9 +9,9 @@ import polars as pl
 import requests
 
 from hearank.core.errors import SettingsError, SourceError
-from hearank.core.risk_list import RiskList
 from hearank.core.text import count_of, printable
-from hearank.publish.changes import Changes
+from hearank.domain.changes import Changes
+from hearank.domain.risk_list import RiskList
 from hearank.settings.report import WebhookSettings
 
 _HOSTS_IN_TEXT = 10

@@ -1,1 +1,1 @@
-"""Rankers: one protocol, one file a ranker, and the calibrated model that wraps one."""
+"""One protocol, and one file a ranker."""

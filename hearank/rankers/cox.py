@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import polars as pl
 
-from hearank.rankers.linear import Linear, Matrix
-from hearank.rankers.protocol import Scores
-from hearank.rankers.tuning import even_weights
+from hearank.learning.arrays import Scores
+from hearank.learning.linear import Linear, Matrix
+from hearank.learning.tuning import even_weights
 
 
 class Cox(Linear):

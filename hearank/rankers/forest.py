@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from hearank.core.errors import MissingExtraError
 from hearank.features.table import STANDARD_GROUPS
-from hearank.rankers.encoding import Encoder
-from hearank.rankers.protocol import Files, Scores
-from hearank.rankers.tuning import even_weights, tuned
+from hearank.learning.arrays import Files, Scores
+from hearank.learning.encoding import Encoder
+from hearank.learning.tuning import even_weights, tuned
 from hearank.settings.ranking import TrainingSettings
 
 _TREES = 50

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from hearank.features.table import STANDARD_GROUPS
-from hearank.rankers.encoding import Encoder
-from hearank.rankers.protocol import Files, Scores
-from hearank.rankers.tuning import mean_auc, validation_split
+from hearank.learning.arrays import Files, Scores
+from hearank.learning.encoding import Encoder
+from hearank.learning.tuning import mean_auc, validation_split
 from hearank.settings.ranking import TrainingSettings
 
 _MAX_QUERY_ROWS = 5000  # LightGBM refuses queries of over 10,000

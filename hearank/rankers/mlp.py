@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from hearank.features.table import PAPER_GROUPS
-from hearank.rankers.encoding import UNSEEN, Encoder
-from hearank.rankers.networks import Examples, Schedule, repeatable, run, train
-from hearank.rankers.protocol import Files, Scores
-from hearank.rankers.tuning import validation_split
+from hearank.learning.arrays import Files, Scores
+from hearank.learning.encoding import UNSEEN, Encoder
+from hearank.learning.networks import Examples, Schedule, repeatable, run, train
+from hearank.learning.tuning import validation_split
 from hearank.settings.ranking import TrainingSettings
 
 HIDDEN = (512, 512, 256)

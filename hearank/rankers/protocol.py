@@ -1,16 +1,11 @@
 """The contract that every ranker keeps."""
 
-from collections.abc import Mapping
 from typing import ClassVar, Protocol, Self
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from hearank.learning.arrays import Files, Scores
 from hearank.settings.ranking import TrainingSettings
-
-Scores = NDArray[np.float64]
-Files = Mapping[str, bytes]
 
 
 class Ranker(Protocol):

@@ -7,18 +7,18 @@ from hearank.core.text import did_you_mean
 from hearank.rankers.protocol import Ranker
 
 RANKERS = {
-    "default": "default.CorrectedRates",
+    "default": "corrected_rates.CorrectedRates",
     "mlp": "mlp.PaperNetwork",
     "lightgbm": "lambdarank.LambdaRank",
     "cox": "cox.Cox",
-    "logistic": "linear.Logistic",
-    "svm": "linear.SupportVectors",
+    "logistic": "logistic.Logistic",
+    "svm": "svm.SupportVectors",
     "forest": "forest.SurvivalForest",
-    "count": "counting.Count",
-    "weighted-count": "counting.WeightedCount",
-    "decayed-count": "counting.DecayedCount",
-    "health": "health.HealthScore",
-    "prior": "rates.PriorRates",
+    "count": "count.Count",
+    "weighted-count": "weighted_count.WeightedCount",
+    "decayed-count": "decayed_count.DecayedCount",
+    "health": "site_score.SiteScore",
+    "prior": "prior.PriorRates",
 }
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.records import METADATA_PREFIX
-from hearank.core.risk_list import RiskList
+from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.risk_list import RiskList
 from hearank.features.spec import choose_spec
-from hearank.incidents.history import History
+from hearank.history.fleet import History
 
 _MAX_FIELDS = 6
 _MAX_ROWS = 6

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.records import METADATA_PREFIX, TIME, metadata_columns
-from hearank.core.risk_list import RiskList
-from hearank.incidents.history import History
-from hearank.incidents.merging import merge_incidents
-from hearank.publish.changes import Changes, previous_ranks
+from hearank.domain.changes import Changes, previous_ranks
+from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
+from hearank.domain.risk_list import RiskList
+from hearank.history.fleet import History
+from hearank.history.merging import merge_incidents
 from hearank.settings import Settings
 
 _INCIDENTS_OF_TOP_HOST, _INCIDENTS_OF_OTHER_HOST = 20, 5

@@ -11,13 +11,13 @@ import polars as pl
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from hearank.core.risk_list import RiskList
 from hearank.core.text import count_of
 from hearank.core.times import DAY, format_duration
+from hearank.domain.changes import Selection, compare_lists
+from hearank.domain.risk_list import RiskList
 from hearank.evaluation.scorecard import Scorecard
-from hearank.features.training import record_end
-from hearank.incidents.history import History
-from hearank.publish.changes import Selection, compare_lists
+from hearank.history.fleet import History
+from hearank.history.observation import record_end
 from hearank.report import charts
 from hearank.report.cohorts import cohort_tables
 from hearank.report.hosts import host_data

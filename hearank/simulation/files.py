@@ -10,7 +10,7 @@ import polars as pl
 
 from hearank.core.errors import InputError
 from hearank.core.files import atomic_path, write_atomically
-from hearank.core.records import METADATA_PREFIX
+from hearank.domain.records import METADATA_PREFIX
 from hearank.simulation.fleet import GPUS, SimulatedFleet
 
 MAX_SAMPLES = 30_000_000

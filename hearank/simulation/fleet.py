@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hearank.core.errors import InputError
-from hearank.core.records import METADATA_PREFIX, TIME, as_events, as_spells
 from hearank.core.times import DAY, EARLIEST
+from hearank.domain.records import METADATA_PREFIX, TIME, as_events, as_spells
 
 MAX_HOST_DAYS = 400_000_000
 GPUS = 8

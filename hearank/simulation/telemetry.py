@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hearank.core.errors import InputError
-from hearank.core.monitoring import HOUR, STORED_TELEMETRY, floor_hour
-from hearank.core.records import TIME
-from hearank.core.times import DAY
+from hearank.core.times import DAY, HOUR, floor_hour
+from hearank.domain.monitoring import STORED_TELEMETRY
+from hearank.domain.records import TIME
 from hearank.simulation.fleet import Floats, SimulatedFleet
 
 MAX_HOST_HOURS = 5_000_000

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core.records import TIME
-from hearank.core.tiers import Tier
+from hearank.domain.records import TIME
+from hearank.domain.tiers import Tier
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros
 

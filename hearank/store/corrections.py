@@ -6,8 +6,8 @@ from typing import Literal
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.records import TIME
 from hearank.core.times import now
+from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
 from hearank.core.times import now
+from hearank.domain.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros, to_rows
 

@@ -1,7 +1,7 @@
 """Looking for damage in everything that the store keeps."""
 
 from hearank.core.errors import StoreError
-from hearank.store import health, lists, models, telemetry
+from hearank.store import lists, models, site_scores, telemetry
 from hearank.store.directory import DATABASE, Store
 
 
@@ -16,5 +16,8 @@ def find_damage(store: Store) -> list[str]:
         except StoreError as error:
             damage.append(str(error))
     return (
-        damage + models.damaged_models(store) + telemetry.damaged_telemetry(store) + health.damaged_health_scores(store)
+        damage
+        + models.damaged_models(store)
+        + telemetry.damaged_telemetry(store)
+        + site_scores.damaged_site_scores(store)
     )

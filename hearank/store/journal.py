@@ -9,6 +9,7 @@ from typing import Any
 
 from hearank.core.errors import HearankError
 from hearank.core.times import now
+from hearank.domain.jobs import JobStatus
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, to_micros
 
@@ -63,3 +64,16 @@ def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
             [job, only_ok],
         ).fetchone()
     return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None
+
+
+JOBS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
+
+
+def job_statuses(store: Store) -> dict[str, JobStatus]:
+    """The status of each job that has ever run."""
+    statuses = {}
+    for task in JOBS:
+        if last := last_run(store, task):
+            success = last_run(store, task, only_ok=True)
+            statuses[task] = JobStatus(success.finished if success else None, not last.ok)
+    return statuses

@@ -3,15 +3,16 @@
 import io
 import json
 import logging
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 
 from hearank.core.errors import NotEnoughDataError, StoreError
 from hearank.core.files import write_atomically
-from hearank.core.risk_list import RiskList
 from hearank.core.times import DAY, format_time, now
+from hearank.domain.risk_list import RiskList
 from hearank.store.directory import Store
 from hearank.store.documents import known_fields
 
@@ -45,7 +46,8 @@ def read_list(store: Store, as_of: datetime) -> RiskList:
     try:
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
         header = known_fields(json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"]), RiskList, _TIMES)
-        return RiskList(**header | {"notes": tuple(header["notes"])}, hosts=pl.read_parquet(content))
+        header["notes"] = tuple(header["notes"])
+        return RiskList(**header, hosts=pl.read_parquet(content))
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise StoreError(
             f"The list {path} is damaged or unreadable. Rebuild it with `hearank rank --as-of {format_time(as_of)}`."
@@ -67,3 +69,11 @@ def latest_list(store: Store, at: datetime | None = None) -> RiskList:
             f"Make one with `hearank rank --as-of {format_time(at)}`."
         )
     raise NotEnoughDataError("There is no list yet. Make one with `hearank run`.")
+
+
+def previous_list(store: Store, risks: RiskList) -> RiskList | None:
+    """The last list of an earlier day, so that a rerun hides none of the day's changes. Failing that, of this day."""
+    for before in (risks.as_of.replace(hour=0, minute=0, second=0), risks.as_of):
+        with suppress(NotEnoughDataError):
+            return latest_list(store, before - timedelta(seconds=1))
+    return None

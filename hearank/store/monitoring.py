@@ -7,8 +7,10 @@ from collections.abc import Collection
 
 import polars as pl
 
-from hearank.core.monitoring import CHANGES, GAPS, HOUR, LINEUP, SIGHTINGS, Batch, Span, merge_runs
-from hearank.core.records import TIME
+from hearank.core.spans import Span
+from hearank.core.times import HOUR
+from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
+from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, query_frame, to_micros, to_rows
 

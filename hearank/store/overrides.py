@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from hearank.core.tiers import Override, Tier
+from hearank.domain.tiers import Override, Tier
 from hearank.store.audit import Entry, NodeChange, insert_entry
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, to_micros

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.records import TIME
+from hearank.domain.records import TIME
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -12,8 +12,8 @@ from pathlib import Path
 import polars as pl
 
 from hearank.core.files import remove_abandoned
-from hearank.core.monitoring import HOUR, STORED_TELEMETRY
-from hearank.core.times import DAY
+from hearank.core.times import DAY, HOUR
+from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.store import parquet
 from hearank.store.directory import Store
 

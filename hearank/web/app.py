@@ -15,12 +15,12 @@ from fastapi.responses import JSONResponse
 from hearank.core.errors import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, health, kubernetes, pages, scores, volcano
+from hearank.web import access, kubernetes, pages, probes, scores, volcano
 from hearank.web.context import problems
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
-_ROUTERS = (scores.router, health.router, pages.router)
+_ROUTERS = (scores.router, probes.router, pages.router)
 _EXTENDERS = (kubernetes.router, volcano.router)
 
 
@@ -39,7 +39,7 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
     app.add_exception_handler(RequestValidationError, _report)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    for routers, needed in ((_EXTENDERS, extender_token), ([health.probes], None), (_ROUTERS, token)):
+    for routers, needed in ((_EXTENDERS, extender_token), ([probes.public], None), (_ROUTERS, token)):
         for router in routers:
             if needed:
                 app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))

@@ -7,10 +7,10 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from msgspec import Raw, Struct, json
 
+from hearank.schedulers.scoring import BEST, Levels
 from hearank.web.bodies import decode, documented, read_body
 from hearank.web.context import problems, watcher_of
 from hearank.web.pods import FEW_ENOUGH, REJECTION, Advice, NodeName, Pod
-from hearank.web.scoring import BEST, Levels
 
 router = APIRouter(prefix="/kubernetes", tags=["extender"], responses=problems(413, 422))
 _ENTRY_START = '{"Host":"'

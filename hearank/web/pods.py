@@ -9,9 +9,9 @@ import numpy as np
 from fastapi import Request, Response
 from msgspec import Meta, Struct, field, json
 
+from hearank.schedulers.scoring import NEUTRAL, Levels, Preference
 from hearank.settings.schedulers import ExtenderSettings
 from hearank.web.context import Served, watcher_of
-from hearank.web.scoring import NEUTRAL, Levels, Preference
 
 PREFER_ANNOTATION = "hearank/prefer"
 REJECTION = "hearank: the host is down or among the likeliest to fail"

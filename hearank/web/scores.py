@@ -10,10 +10,10 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 
-from hearank.core.pools import select_pool
-from hearank.core.risk_list import host_records, share_of
-from hearank.jobs.placement import place_job
-from hearank.publish.names import match_names
+from hearank.advice.placement import place_job
+from hearank.domain.pools import select_pool
+from hearank.domain.risk_list import host_records, share_of
+from hearank.history.names import match_names
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import Served, ServedList, problems, watcher_of
 

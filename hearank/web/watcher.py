@@ -10,14 +10,16 @@ from pathlib import Path
 from threading import Event, Thread
 
 from hearank.core.errors import HearankError
-from hearank.core.risk_list import RiskList
-from hearank.core.tiers import Override
 from hearank.core.times import format_time, now
-from hearank.publish.metrics import TaskHealth, list_metrics, read_health
+from hearank.domain.jobs import JobStatus
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Override
+from hearank.publish.metrics import list_metrics
+from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
 from hearank.store import Store, lists
+from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
-from hearank.web.scoring import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ class Watcher:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.store, self.settings = Store(path.absolute()), settings
         self.snapshot: Snapshot | None = None
-        self.health: dict[str, TaskHealth] = {}
+        self.statuses: dict[str, JobStatus] = {}
         self.load_failing = False
         self._overrides: Mapping[str, Override] = {}
         self._seen: object = None
@@ -69,7 +71,7 @@ class Watcher:
         """Pick up whatever has changed. On any failure, what is in service stays."""
         try:
             store = Store.open(self.store.path)
-            self._overrides, self.health = read_overrides(store, now()), read_health(store)
+            self._overrides, self.statuses = read_overrides(store, now()), job_statuses(store)
             self._complaint = ""
         except HearankError as error:
             self._complain(str(error))

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.settings import Settings
 from tests.support.needs import ROOT
 
@@ -100,7 +100,7 @@ def test_warnings_about_the_inventory(hearank):
 
 def test_health_scores_are_turned_so_that_higher_is_riskier(hearank, store):
     def riskiest():
-        return load_history(store, Settings()).health_scores.sort("score")["host"][-1]
+        return load_history(store, Settings()).site_scores.sort("score")["host"][-1]
 
     command = ["import", "health", EXAMPLES / "health.csv"]
     assert "--higher-is" in hearank(*command, status=2).stderr

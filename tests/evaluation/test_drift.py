@@ -1,5 +1,5 @@
 from hearank.evaluation.drift import calibration_drift, feature_drift, fleet_profile
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from tests.support.fleets import day, failure, history_of, spell
 from tests.support.lists import make_list
 

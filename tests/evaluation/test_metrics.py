@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, ndcg_score, roc_auc_score
 
-from hearank.core.capture import CaptureCurve
+from hearank.domain.capture import CaptureCurve
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
 from hearank.evaluation.gate import lead_over
 from hearank.evaluation.metrics import summarise

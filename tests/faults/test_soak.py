@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from hearank.core.times import format_time
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import evidence, lists, models, monitoring

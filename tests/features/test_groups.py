@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.labels import add_labels
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, add_features
@@ -118,5 +118,5 @@ def test_constants_and_serial_numbers_are_not_cohorts():
 def test_a_site_score_holds_until_it_is_too_old():
     history = history_of([spell("a"), spell("b")])
     scores = pl.DataFrame({"host": ["a", "a", "b"], "time": [day(99), day(101), day(50)], "score": [7.0, 9.0, 3.0]})
-    rows = features(type(history)(**vars(history) | {"health_scores": scores}), at=100)
+    rows = features(type(history)(**vars(history) | {"site_scores": scores}), at=100)
     assert [rows[host]["health.site_score"] for host in "ab"] == [7, None]

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
-from hearank.incidents.history import TELEMETRY
+from hearank.history.fleet import TELEMETRY
 from tests.support.fleets import day, history_of, spell
 
 

@@ -1,8 +1,9 @@
 import polars as pl
 import pytest
 
-from hearank.features.fleet import Fleet
-from hearank.features.training import record_end, training_dates, training_queries
+from hearank.features.index import Fleet
+from hearank.features.training import training_dates, training_queries
+from hearank.history.observation import record_end
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hearank.advice.sparing import read_sparing
 from hearank.core.errors import InputError
 from hearank.impact import Strategy, assess, best_strategy, simulate_cett, winner_map
-from hearank.jobs.sparing import read_sparing
 from tests.support.needs import ROOT
 
 HOUR = 3600

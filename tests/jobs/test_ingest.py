@@ -7,10 +7,10 @@ import pytest
 import requests
 
 from hearank.core.errors import SourceError
-from hearank.core.records import METADATA_PREFIX
 from hearank.core.times import now
+from hearank.domain.records import METADATA_PREFIX
+from hearank.history.loading import load_events, load_history
 from hearank.jobs.doctor import diagnose
-from hearank.jobs.history import load_events, load_history
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store import Store, evidence, lists
@@ -149,7 +149,7 @@ def test_the_hosts_table_and_the_labels_describe_a_host_together(url, store):
 
 def test_the_sites_health_score_is_kept_with_higher_as_riskier(url, store):
     ingest(store, configured(url=url, health_query="site_health", health_higher_is="healthier"), end=at(DAY))
-    assert load_history(store, Settings()).health_scores.rows() == [("sticky", at(0), -90), ("sticky", at(DAY), -80)]
+    assert load_history(store, Settings()).site_scores.rows() == [("sticky", at(0), -90), ("sticky", at(DAY), -80)]
     with pytest.raises(SourceError, match="no host label"):
         ingest(store, configured(url=url, health_query="sum(site_health)"), end=at(2 * DAY))
 

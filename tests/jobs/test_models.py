@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hearank.rankers.linear import Logistic
+from hearank.rankers.logistic import Logistic
 from hearank.store.models import damaged_models
 from tests.support.fleets import day, fill_simulated
 

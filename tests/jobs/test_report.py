@@ -7,10 +7,10 @@ from threading import Thread
 import polars as pl
 import pytest
 
+from hearank.advice.outlook import list_impact
 from hearank.core.errors import HearankError
+from hearank.history.loading import load_history
 from hearank.jobs import report
-from hearank.jobs.history import load_history
-from hearank.jobs.impact import list_impact
 from hearank.settings import Settings
 from hearank.store import lists
 from tests.support.needs import free_port

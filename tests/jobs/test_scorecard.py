@@ -11,7 +11,7 @@ from hearank.jobs.backtest import backtest
 from hearank.jobs.scorecard import scorecard
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
-from hearank.store import evidence, health, lists
+from hearank.store import evidence, lists, site_scores
 from tests.support.track_record import FORMULA, HOSTS, TODAY, add_fleet, add_list, ago, first
 
 
@@ -77,7 +77,7 @@ def test_the_silence_after_a_record_stops_is_not_judged(store):
 def test_the_sites_own_score_is_a_baseline(store):
     add_fleet(store, [("gpu-33", ago(8))])
     scores = {"host": HOSTS, "time": ago(11), "score": [float(host == "gpu-33") for host in HOSTS]}
-    health.add_health_scores(store, pl.DataFrame(scores))
+    site_scores.add_site_scores(store, pl.DataFrame(scores))
     add_list(store, ago(10))
     card = judge(store)
     assert (card.rival.label, card.rival.hits[5].value, card.lead.value) == ("Site's health score", 1, -1)
@@ -89,7 +89,7 @@ def test_a_long_record_gets_a_verdict(store, order, verb):
     for days in range(7, 200, 14):
         add_list(store, ago(days), order)
     if verb == "beats":  # or the health rules, which also see gpu-1's failures, would do as well
-        health.add_health_scores(
+        site_scores.add_site_scores(
             store, pl.DataFrame({"host": "gpu-2", "time": [ago(days) for days in range(7, 200, 7)], "score": 1.0})
         )
     assert f"the list {verb}" in judge(store).verdict()

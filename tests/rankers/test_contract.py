@@ -8,12 +8,12 @@ import pytest
 import safetensors.numpy
 
 from hearank.core.errors import StoreError
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
-from hearank.rankers.model import Model, TrainingSet, fit_model, groups_for
+from hearank.learning.tuning import mean_auc
+from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import RANKERS
-from hearank.rankers.tuning import mean_auc
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, simulated, simulated_history
 

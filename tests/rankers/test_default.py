@@ -9,12 +9,12 @@ from scipy.stats import t as student_t
 from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.comparison import compare
 from hearank.evaluation.metrics import summarise
-from hearank.features.fleet import Fleet
+from hearank.features.index import Fleet
 from hearank.features.table import STANDARD_GROUPS, add_features
-from hearank.rankers import rates
-from hearank.rankers.default import CorrectedRates
-from hearank.rankers.model import TrainingSet, fit_model
-from hearank.rankers.tuning import mean_auc
+from hearank.learning import rates
+from hearank.learning.tuning import mean_auc
+from hearank.modelling.model import TrainingSet, fit_model
+from hearank.rankers.corrected_rates import CorrectedRates
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
 

@@ -10,13 +10,13 @@ import torch
 
 from hearank.core.errors import InputError, MissingExtraError, SettingsError
 from hearank.features.table import GROUPS
+from hearank.learning.losses import LOSSES
+from hearank.learning.tuning import mean_auc, validation_split
+from hearank.modelling.model import TrainingSet, fit_model
 from hearank.rankers import forest
 from hearank.rankers.cox import Cox
-from hearank.rankers.health import HealthScore
-from hearank.rankers.losses import LOSSES
-from hearank.rankers.model import TrainingSet, fit_model
 from hearank.rankers.registry import check_ranker
-from hearank.rankers.tuning import mean_auc, validation_split
+from hearank.rankers.site_score import SiteScore
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, simulated, simulated_history
 
@@ -97,7 +97,7 @@ def test_the_forest_names_its_extra(training, monkeypatch):
 
 def test_the_sites_score_replaces_the_stand_in(training):
     rows = training.learn.head(3).with_columns(pl.Series("health.site_score", [1, None, 9], pl.Float32))
-    assert HealthScore.fit(rows, SETTINGS).score(rows).tolist() == [1, 5, 9]
+    assert SiteScore.fit(rows, SETTINGS).score(rows).tolist() == [1, 5, 9]
 
 
 def test_an_unknown_ranker_suggests_the_nearest():

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hearank.core.times import DAY, now, parse_time
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.jobs.report import write_report
 from hearank.settings import Settings
 from hearank.store import Store

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from hearank.core.errors import InputError
-from hearank.core.monitoring import HOUR
+from hearank.core.times import HOUR
 from hearank.simulation.telemetry import Precursor, simulate_telemetry
 from tests.support.fleets import simulated
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hearank.core.errors import InputError
-from hearank.sources.fleet_tables import read_failures, read_health_scores, read_hosts
+from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_other_columns_of_hosts_are_metadata_and_stay_text(save):
 
 
 def test_a_row_without_a_score_is_left_out(save):
-    scores = read_health_scores(save("node,date,health", "a,2025-01-01,0.5", "b,2025-01-01,"))
+    scores = read_site_scores(save("node,date,health", "a,2025-01-01,0.5", "b,2025-01-01,"))
     assert scores.select("host", "score").rows() == [("a", 0.5)]
 
 
@@ -44,7 +44,7 @@ def test_a_row_without_a_score_is_left_out(save):
         (read_hosts, ["host,rack", "a,1", "a,2"], "row 3.*one row for each spell"),
         (read_hosts, ["host,rack,Rack", "a,1,2"], "two columns headed 'Rack'"),
         (read_hosts, ["host,in_service_from,in_service_until", "a,2025-01-02,2025-01-01"], "before the spell's start"),
-        (read_health_scores, ["host,time,score", "a,,1"], "needs one"),
+        (read_site_scores, ["host,time,score", "a,,1"], "needs one"),
     ],
 )
 def test_refusals(save, read, lines, message):

@@ -2,8 +2,8 @@ import pytest
 
 from hearank.core.errors import InputError
 from hearank.impact import TimeSpent, from_phases
-from hearank.sources.job_records import read_phases, read_series
 from hearank.sources.tables import TableOptions
+from hearank.sources.tables.job_records import read_phases, read_series
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
 from hearank.sources import inputs
-from hearank.sources.kernel_log import LogOptions, read_logs, reading
+from hearank.sources.logs import LogOptions, read_logs, reading
 from tests.support.needs import program
 
 JOURNALS = sorted(Path(__file__).with_name("kernel_logs").glob("*.txt"))

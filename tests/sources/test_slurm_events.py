@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
-from hearank.sources.slurm_events import read_slurm_events
+from hearank.sources.slurm.events import read_slurm_events
 
 REASON = "Xid 79: GPU has fallen off the bus | ticket=42"
 START, END = datetime(2026, 3, 4, 5, 0, tzinfo=UTC), datetime(2026, 3, 4, 6, 0, tzinfo=UTC)

@@ -5,8 +5,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hearank.core.errors import InputError
-from hearank.sources.fleet_tables import read_failures, read_hosts
-from hearank.sources.traces import TRACES, read_infinitehbd, read_titan
+from hearank.sources.tables.fleet import read_failures, read_hosts
+from hearank.sources.tables.traces import TRACES, read_infinitehbd, read_titan
 from tests.support.needs import shared_file
 
 

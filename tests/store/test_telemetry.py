@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.monitoring import STORED_TELEMETRY
-from hearank.store.health import add_health_scores, damaged_health_scores, read_health_scores
+from hearank.domain.monitoring import STORED_TELEMETRY
+from hearank.store.site_scores import add_site_scores, damaged_site_scores, read_site_scores
 from hearank.store.telemetry import add_telemetry, damaged_telemetry, scan_telemetry, tidy_telemetry
 from tests.support.prometheus import DAY, HOUR, at
 
@@ -60,8 +60,8 @@ def test_a_file_that_is_cut_short_is_named_and_left_out(store, caplog):
 
 def test_health_scores_are_replaced_and_never_doubled(store):
     scores = pl.DataFrame({"host": ["a", "a"], "time": [at(0), at(40 * DAY)], "score": [1.0, 2.0]})
-    assert [add_health_scores(store, rows) for rows in (scores, scores, scores[:1].with_columns(score=5))] == [2, 0, 1]
-    assert read_health_scores(store)["score"].to_list() == [5, 2]
+    assert [add_site_scores(store, rows) for rows in (scores, scores, scores[:1].with_columns(score=5))] == [2, 0, 1]
+    assert read_site_scores(store)["score"].to_list() == [5, 2]
     (store.path / "health/2025-03.parquet").write_bytes(b"")
-    assert len(damaged_health_scores(store)) == 1
-    assert read_health_scores(store)["score"].to_list() == [2]
+    assert len(damaged_site_scores(store)) == 1
+    assert read_site_scores(store)["score"].to_list() == [2]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hearank.core.records import EVENTS
+from hearank.domain.records import EVENTS
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
 

@@ -20,8 +20,8 @@ import polars as pl
 from click.testing import CliRunner
 
 from hearank.cli import main
-from hearank.jobs.history import load_history
-from hearank.publish.kubernetes_api import NodeApi
+from hearank.history.loading import load_history
+from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.settings import Settings
 from hearank.store import Store, evidence, lists, models, monitoring
 from hearank.store.directory import DATABASE
@@ -124,7 +124,7 @@ def contents(store_path):
         "imports": evidence.list_imports(store).drop("imported"),
         "spells": history.spells,
         "failures": history.failures,
-        "health": history.health_scores,
+        "health": history.site_scores,
         "telemetry": history.telemetry.collect(),
     }
     kept = [lists.read_list(store, as_of) for as_of in lists.list_times(store)]

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hearank.core.records import METADATA_PREFIX, as_events, as_spells
-from hearank.incidents.history import History
-from hearank.incidents.merging import mark_incidents
+from hearank.domain.records import METADATA_PREFIX, as_events, as_spells
+from hearank.history.fleet import History
+from hearank.history.merging import mark_incidents
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store.evidence import add_import
 

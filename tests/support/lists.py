@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.records import METADATA_PREFIX
-from hearank.core.risk_list import LISTED_HOSTS, RiskList
 from hearank.core.times import now
+from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 
 
 def make_list(probabilities, *, as_of=None, down=(), metadata=None, **header):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hearank.core.records import TIME, as_events, as_spells
+from hearank.domain.records import TIME, as_events, as_spells
 from hearank.store import evidence
 
 START = datetime(2025, 1, 1, tzinfo=UTC)

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.records import as_spells
 from hearank.core.times import DAY, now
+from hearank.domain.records import as_spells
 from hearank.store import evidence, lists
 from tests.support.events import event, events
 from tests.support.lists import make_list

@@ -112,7 +112,7 @@ def log(
       hearank import log kern.log.2.gz kern.log.1 kern.log --year 2025 --timezone Europe/Berlin
     """
     from hearank.jobs.imports import import_logs
-    from hearank.sources.kernel_log import LogOptions
+    from hearank.sources.logs import LogOptions
 
     options = LogOptions(host, year, timezone, boot_time)
     _show_receipt(output, import_logs(open_store(create=True), read_settings(), files, options))
@@ -151,9 +151,11 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> 
     Example:
       hearank import health scores.csv --higher-is healthier
     """
-    from hearank.jobs.imports import import_health
+    from hearank.jobs.imports import import_site_scores
 
-    given, new = import_health(open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier")
+    given, new = import_site_scores(
+        open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier"
+    )
     if output == "table":
         click.echo(f"Imported {count_of(given, 'score')} ({new:,} new or changed).")
     else:

@@ -9,9 +9,9 @@ from hearank.cli.options import as_of_option, common_options, format_option, ope
 from hearank.cli.output import show, show_table
 from hearank.cli.views import SIMULATED, exit_if_stale
 from hearank.core.errors import InputError
-from hearank.core.hostlist import fold_hostlist
 from hearank.core.text import count_of, some_of
 from hearank.core.times import now
+from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:
     from hearank.settings import Settings
@@ -44,7 +44,7 @@ def command(
       hearank place --gpus 1024 --max-racks 8
       hearank place --gpus 512 --candidates "$(sinfo -h -t idle -o %N)" --format hostlist
     """
-    from hearank.jobs.placement import place_job
+    from hearank.advice.placement import place_job
     from hearank.store.lists import latest_list
 
     if (gpus := gpus or job.gpus) is None:

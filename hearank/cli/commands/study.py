@@ -10,7 +10,7 @@ from hearank.cli.output import show, show_table
 from hearank.cli.views import SIMULATED
 
 if TYPE_CHECKING:
-    from hearank.evaluation.studies.result import Study
+    from hearank.studies.result import Study
 
 log = logging.getLogger(__name__)
 NAMES = ("concentration", "predictability", "ablation", "horizon", "hybrid", "losses", "cold-start", "retraining")
@@ -64,8 +64,8 @@ def command(
       hearank study ablation --ranker mlp --from 2025-01-01 --figure ablation.svg
     """
     from hearank.core.executors import open_executor
-    from hearank.evaluation.studies.figure import check_figure_path
     from hearank.jobs.studies import run_study
+    from hearank.studies.figure import check_figure_path
 
     figure = figure or Path(f"study-{name}.png")
     check_figure_path(figure)

@@ -19,10 +19,10 @@ from hearank.cli.options import (
     read_settings,
 )
 from hearank.cli.output import show
-from hearank.core.hostlist import expand_hostlist
 from hearank.core.text import count_of, some_of
-from hearank.core.tiers import Override, Tier
 from hearank.core.times import format_time, now
+from hearank.domain.hostlist import expand_hostlist
+from hearank.domain.tiers import Override, Tier
 
 if TYPE_CHECKING:
     from hearank.jobs.sync import Scheduler, SyncReport

@@ -9,13 +9,13 @@ from hearank.cli.options import TIME, common_options, config_path, format_option
 from hearank.cli.output import show, show_json
 from hearank.cli.views import SIMULATED, exit_if_stale, show_hosts
 from hearank.core.errors import InputError
-from hearank.core.hostlist import fold_hostlist
 from hearank.core.text import count_of, did_you_mean
+from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:
-    from hearank.core.pools import Selector
-    from hearank.core.risk_list import RiskList
-    from hearank.publish.changes import Changes
+    from hearank.domain.changes import Changes
+    from hearank.domain.pools import Selector
+    from hearank.domain.risk_list import RiskList
 
 _USUAL_PERCENT = 5
 
@@ -57,9 +57,9 @@ def command(
       hearank top --pool training --changes
       sbatch --exclude="$(hearank top --format hostlist)" job.sh
     """
-    from hearank.publish.changes import Selection, compare_lists, previous_list
+    from hearank.domain.changes import Selection, compare_lists
     from hearank.publish.exports import list_csv, list_document
-    from hearank.store.lists import latest_list
+    from hearank.store.lists import latest_list, previous_list
 
     if percent and count:
         raise click.UsageError("Give --percent or --count, not both.")
@@ -108,7 +108,7 @@ def _read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
 
 def _selectors(risks: "RiskList", conditions: dict[str, list[str]], pool: str | None) -> list["Selector"]:
     """A value that no host has is an error, since a misspelt one would quietly exclude nothing from a job."""
-    from hearank.core.pools import field_column, select_pool
+    from hearank.domain.pools import field_column, select_pool
 
     for field, values in conditions.items():
         known = set(risks.hosts.get_column(field_column(risks.hosts, field)).drop_nulls())

@@ -9,7 +9,9 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.monitoring import CHANGES, HOUR, Span
+from hearank.core.spans import Span
+from hearank.core.times import HOUR
+from hearank.domain.monitoring import CHANGES
 from hearank.sources.prometheus import timelines
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, ErrorMetric, Kind
 from hearank.sources.prometheus.scope import Scope, ranged

@@ -14,10 +14,10 @@ from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
 from hearank.core.errors import SourceError
-from hearank.core.monitoring import Span
-from hearank.core.records import TIME
+from hearank.core.spans import Span
 from hearank.core.text import printable
 from hearank.core.times import format_duration
+from hearank.domain.records import TIME
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
 from hearank.sources.prometheus.credentials import open_session
 

@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.monitoring import GAPS, HOUR, LINEUP, SIGHTINGS, Span, floor_hour, merge_runs
-from hearank.core.records import TIME
+from hearank.core.spans import Span
+from hearank.core.times import HOUR, floor_hour
+from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
+from hearank.domain.records import TIME
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # Presence is counted in slots, not samples, so that it needs no scrape interval and counts no replica twice.

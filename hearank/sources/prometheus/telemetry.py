@@ -2,7 +2,9 @@
 
 import polars as pl
 
-from hearank.core.monitoring import HOUR, STORED_TELEMETRY, Span
+from hearank.core.spans import Span
+from hearank.core.times import HOUR
+from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, TelemetryMetric
 from hearank.sources.prometheus.scope import Scope, ranged
 

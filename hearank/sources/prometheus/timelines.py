@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.monitoring import CHANGES, HOUR, MAX_XID
+from hearank.core.times import HOUR
+from hearank.domain.monitoring import CHANGES, MAX_XID
 from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, HEALTH_FAIL, ErrorMetric, Kind
 
 LABELS = ("xid", "window_size_in_ms", "health_watch", "health_error_code")

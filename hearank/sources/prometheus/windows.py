@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from hearank.core.errors import SourceError
-from hearank.core.monitoring import HEALTH_SCORES, HOUR, STORED_TELEMETRY, Batch, Span, floor_hour
-from hearank.core.times import DAY
+from hearank.core.spans import Span
+from hearank.core.times import DAY, HOUR, floor_hour
+from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import KNOWN_NAMES, XID_COUNTS, XID_GAUGE
 from hearank.sources.prometheus.changes import read_changes
@@ -96,16 +97,16 @@ def read_window(window: Window) -> Batch:
             sightings=as_sightings(presence, server.metadata),
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,
-            health_scores=_read_health_scores(scope, window.span),
+            site_scores=_read_site_scores(scope, window.span),
             notes=tuple(notes),
         )
 
 
-def _read_health_scores(scope: Scope, span: Span) -> pl.DataFrame:
+def _read_site_scores(scope: Scope, span: Span) -> pl.DataFrame:
     server = scope.server
     first = span[0] + (_EPOCH - span[0]) % server.health_every
     if not server.health_query or first > span[1]:
-        return HEALTH_SCORES.to_frame()
+        return SITE_SCORES.to_frame()
     try:
         points = scope.frame(scope.client.steps(server.health_query, first, span[1], server.health_every))
     except SourceError as error:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from hearank.core.errors import InputError, SettingsError, SourceError
-from hearank.jobs.history import load_history
+from hearank.history.loading import load_history
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings, load_settings
 from hearank.sources.prometheus import query_range

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hearank.incidents.merging import merge_incidents
-from hearank.jobs.history import load_events, load_history
+from hearank.history.loading import load_events, load_history
+from hearank.history.merging import merge_incidents
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store import Store

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
 from hearank.sources import inputs
-from hearank.sources.fleet_tables import FAILURES, read_failures
 from hearank.sources.tables import Layout, TableOptions, read_table
+from hearank.sources.tables.fleet import FAILURES, read_failures
 
 ROWS = [
     {"host": "a", "start": datetime(2025, 1, 3, 4, 5, 6, tzinfo=UTC), "xid": 48, "detail": 'Café, "hot"'},

@@ -43,7 +43,7 @@ def command(
       hearank impact ettr --gpus 16000 --failures-per-1000-node-days 6.5 --interval 1h --save 0s --restart 5m
       hearank impact ettr --hosts 'gpu[001-128]' --work 30d
     """
-    from hearank.jobs.costs import ettr_report
+    from hearank.advice.costs import ettr_report
 
     if hosts is None:
         if (gpus := gpus or job.gpus) is None:

@@ -47,8 +47,8 @@ def command(
       hearank impact spare --groups 600 --redundancy 20
       hearank impact spare --groups 200 --group-gpus 512 --rates measured --simulate
     """
+    from hearank.advice.spare import compare_schemes
     from hearank.impact import Training
-    from hearank.jobs.spare import compare_schemes
 
     if not simulate:
         shared.refuse_options("without --simulate", _SIMULATION)

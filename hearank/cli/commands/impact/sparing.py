@@ -53,9 +53,9 @@ def command(
       hearank impact sparing configs/sparing.toml --map
       hearank impact sparing cluster.toml --rates measured --measured-mttr
     """
-    from hearank.jobs import sparing
-    from hearank.jobs.history import load_history
-    from hearank.jobs.reliability import measure_fleet
+    from hearank.advice import sparing
+    from hearank.advice.reliability import measure_fleet
+    from hearank.history.loading import load_history
 
     (cluster, strategies), settings = sparing.read_sparing(file), read_settings()
     if rate := choice.read(settings) if choice.is_made else None:

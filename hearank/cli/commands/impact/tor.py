@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from hearank.impact import TimeSpent
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
-    from hearank.sources.job_records import Quantity
     from hearank.sources.tables import TableOptions
+    from hearank.sources.tables.job_records import Quantity
 
 _CYCLE = ("saving", "rolled_back", "repair", "degraded", "degraded_speed", "stops", "slowdowns")
 _TABLE = ("columns", "timezone", "date_order", "encoding", "sheet")
@@ -72,9 +72,9 @@ def command(
       hearank impact tor --steps-query 'max(train_step{job="llm"})' --from 2025-03-01
     """
     from hearank import impact
-    from hearank.jobs.costs import tor_report
-    from hearank.jobs.impact import HOUR, HOURS_A_MONTH
-    from hearank.sources.job_records import read_phases
+    from hearank.advice.costs import tor_report
+    from hearank.advice.outlook import HOUR, HOURS_A_MONTH
+    from hearank.sources.tables.job_records import read_phases
 
     source, rate, notes = _chosen_source(given), None, []
     if source == "healthy":
@@ -129,7 +129,7 @@ def _measure(
     source: str, given: dict[str, Any], options: "TableOptions", settings: "Settings"
 ) -> tuple["TimeSpent", list[str]]:
     from hearank.impact import from_steps, from_throughput
-    from hearank.sources.job_records import query_series, read_series
+    from hearank.sources.tables.job_records import query_series, read_series
 
     quantity: Quantity = "step" if source.startswith("steps") else "throughput"
     if isinstance(given[source], Path):

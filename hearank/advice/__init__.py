@@ -1,0 +1,1 @@
+"""A risk list made into decisions: tiers, placement, costs, spares and replay."""

@@ -1,0 +1,94 @@
+"""The fleet's own failure rates: predicted by a list, or measured from its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.errors import NotEnoughDataError
+from hearank.core.times import DAY, format_duration, format_time
+from hearank.domain.pools import select_pool
+from hearank.domain.risk_list import RiskList
+from hearank.history.fleet import History
+from hearank.history.merging import merge_incidents
+from hearank.history.names import match_names
+from hearank.impact import failure_rates
+from hearank.settings import Settings
+
+# Silence is not safety: a host that has stopped reporting is as unavailable as one that is down.
+IS_AVAILABLE = pl.col("probability").is_not_null() & pl.col("unobserved_since").is_null() & (pl.col("gpus") > 0)
+
+
+@dataclass(frozen=True)
+class Measured:
+    failures: int
+    host_seconds: float  # in service and not under repair
+    gpus_per_host: float
+    repair_seconds: float | None  # the mean; None if the record has no finished repair
+
+    @property
+    def host_rate(self) -> float:
+        return self.failures / self.host_seconds
+
+    def mean_repair(self) -> float:
+        if self.repair_seconds is None:
+            raise NotEnoughDataError(
+                "The store's recent failures have no repair times. Import failures with an `end`, or state the time."
+            )
+        return self.repair_seconds
+
+
+def rated_hosts(risks: RiskList, settings: Settings, pool: str | None = None) -> pl.DataFrame:
+    """A list's hosts, safest first, each with its `gpus` and its `rate` of failures a second."""
+    hosts = risks.hosts if pool is None else select_pool(risks.hosts, settings.fleet.pools, pool)
+    rates = failure_rates(hosts["probability"].fill_null(1).to_numpy(), (risks.horizon_days * DAY).total_seconds())
+    return hosts.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host), rate=rates).reverse()
+
+
+def named_hosts(hosts: pl.DataFrame, names: Sequence[str], settings: Settings) -> tuple[pl.DataFrame, list[str]]:
+    """The hosts that have these names or aliases, and the names that match none."""
+    meant = match_names(names, hosts["host"].to_list(), settings.fleet.aliases)
+    return hosts.filter(pl.col("host").is_in(list(meant.values()))), [name for name in names if name not in meant]
+
+
+def measure_fleet(history: History, settings: Settings, as_of: datetime) -> Measured:
+    """Count incidents, running time and repairs over the `impact.measure_over` before `as_of`."""
+    history, window = history.until(as_of), settings.impact.measure_over
+    recorded = pl.concat([history.spells["in_service_from"], history.failures["start"]]).drop_nulls().sort()
+    since = as_of - min(window, as_of - next(iter(recorded), as_of))
+    incidents = merge_incidents(history.failures)
+    recent = incidents.filter(pl.col("start") >= since)
+    spells = history.spells.with_columns(
+        pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
+        seconds=_overlap(since, as_of, starts=["in_service_from"], ends=["in_service_until"]),
+    )
+    outages = incidents.join(spells, on="host").select(
+        _overlap(since, as_of, starts=["start", "in_service_from"], ends=["end", "in_service_until"]).sum()
+    )
+    in_service = float(spells["seconds"].sum())
+    running = in_service - outages.item()
+    if not history.has_inventory:
+        raise NotEnoughDataError(
+            "The store knows only hosts that failed, so their failure rate cannot be measured. "
+            "Add the rest with `hearank import hosts`, or state the rate."
+        )
+    if recent.is_empty() or running <= 0:
+        raise NotEnoughDataError(
+            f"The store has no failures in the {format_duration(window)} before {format_time(as_of)}. "
+            "Give an earlier --as-of, raise impact.measure_over, or state the rate."
+        )
+    repairs = (recent["end"] - recent["start"]).drop_nulls()
+    mean_repair = repairs.filter(repairs > timedelta(0)).mean()
+    return Measured(
+        failures=recent.height,
+        host_seconds=running,
+        gpus_per_host=float((spells["gpus"] * spells["seconds"]).sum()) / in_service,
+        repair_seconds=mean_repair.total_seconds() if isinstance(mean_repair, timedelta) else None,
+    )
+
+
+def _overlap(since: datetime, until: datetime, *, starts: list[str], ends: list[str]) -> pl.Expr:
+    """The seconds that all these periods share. A null start or end is open."""
+    shared = pl.min_horizontal(pl.lit(until), *ends) - pl.max_horizontal(pl.lit(since), *starts)
+    return shared.dt.total_seconds().clip(lower_bound=0).cast(pl.Float64)

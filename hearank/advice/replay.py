@@ -1,0 +1,209 @@
+"""Jobs run one after another through the recorded failures, each placed in three ways."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hearank.advice.outlook import HOURS_A_MONTH, job_size, recovery_in
+from hearank.advice.reliability import measure_fleet
+from hearank.core.errors import InputError, NotEnoughDataError
+from hearank.core.progress import track
+from hearank.core.text import count_of
+from hearank.core.times import DAY, now
+from hearank.domain.pools import select_pool
+from hearank.history.fleet import History
+from hearank.history.merging import merge_incidents
+from hearank.history.observation import record_end
+from hearank.impact import Record, Recovery, expected_time, failure_rates, replay_job
+from hearank.impact.replay import Floats
+from hearank.settings import Settings
+from hearank.settings.impact import JobProfile
+
+DRAWS = 20  # random placements, and ways to break ties, for each job
+_RESAMPLES = 2000
+_FEWEST_FOR_AN_INTERVAL = 5
+_BASELINES = ("count", "random")
+
+
+@dataclass(frozen=True)
+class _List:
+    time: float
+    rates: Floats  # NaN without calibrated probabilities
+    ranks: dict[str, Floats]  # by placement; whole numbers, equal for a tie, and last for an unlisted host
+
+
+def compare_placements(
+    history: History, settings: Settings, scores: pl.DataFrame, job: JobProfile, length: timedelta, seed: int = 0
+) -> dict[str, Any]:
+    """Compare placing by one ranker's `scores` with placing by failure counts and at random. Ready for JSON."""
+    spells = history.spells if job.pool is None else select_pool(history.spells, settings.fleet.pools, job.pool)
+    hosts = spells.group_by("host", maintain_order=True).agg(pl.last("gpus").fill_null(settings.fleet.gpus_per_host))
+    hosts = hosts.filter(pl.col("gpus") > 0).with_columns(key=pl.int_range(pl.len()))
+    record = _record(hosts, spells, merge_incidents(history.failures))
+    by_date = {
+        date: rows for (date,), rows in scores.join(hosts, on="host").partition_by("as_of", as_dict=True).items()
+    }
+    dates = sorted(by_date)
+    if not (starts := _job_starts(dates, length, record_end(history, now()))):
+        raise NotEnoughDataError(
+            f"No job of {count_of(length.days, 'day')} fits between the scores of this store's hosts and the end of "
+            "its record. Check the store and the dates, or shorten --job-days."
+        )
+    sizes = {start: job_size(job, by_date[start]["gpus"]) for start in starts}
+    if max(sizes.values()) > record.gpus.sum():
+        raise InputError(f"The job needs {job.gpus:,} GPUs, and the hosts have {record.gpus.sum():,}. Ask for fewer.")
+
+    chance, rows = np.random.default_rng(seed), []
+    horizon = (settings.training.horizon_days * DAY).total_seconds()
+    for start in track(starts, f"Replaying {count_of(len(starts), 'job')}"):
+        during = dates[bisect.bisect_left(dates, start) : bisect.bisect_left(dates, start + length)]
+        lists = [_list_of(record, date, by_date[date], horizon) for date in during]
+        recovery, interval = _recovery_at(history, settings, job, start, sizes[start], length)
+        rows += _run_placements(record, lists, length.total_seconds(), sizes[start], recovery, interval, chance)
+
+    price = HOURS_A_MONTH * settings.impact.gpu_hour_price
+    results = pl.DataFrame(rows).group_by("placement", "start").mean().sort("start")
+    results = results.with_columns(lost=pl.col("gpus") * (1 - pl.col("tor")) * price)
+    resamples = _block_resamples(len(starts), chance)
+    ranker = scores["ranker"][0]
+    names = {"ranker": ranker} | {name: name for name in _BASELINES if name != ranker}
+    return {
+        "ranker": ranker,
+        "from": starts[0],
+        "to": starts[-1] + length,
+        "jobs": len(starts),
+        "job_days": length / DAY,
+        "gpus": round(float(np.mean(list(sizes.values())))),
+        "currency": settings.impact.currency,
+        "placements": [{"placement": name, **_summary(results, key, resamples)} for key, name in names.items()],
+    }
+
+
+def _record(hosts: pl.DataFrame, spells: pl.DataFrame, incidents: pl.DataFrame) -> Record:
+    def changes(rows: pl.DataFrame, time: str, spell: int, outage: int, unless_null: float) -> pl.DataFrame:
+        seconds = (pl.col(time).dt.epoch("us") / 1e6).fill_null(unless_null)
+        return rows.select("host", time=seconds, spells=pl.lit(spell), outages=pl.lit(outage))
+
+    parts = [
+        changes(spells, "in_service_from", 1, 0, -math.inf),
+        changes(spells, "in_service_until", -1, 0, math.inf),
+        changes(incidents, "start", 0, 1, -math.inf),
+        changes(incidents, "end", 0, -1, math.inf),
+    ]
+    ordered = pl.concat(parts).join(hosts, on="host").sort("time")
+    return Record(
+        hosts["gpus"].to_numpy(), *(ordered[name].to_numpy() for name in ("time", "key", "spells", "outages"))
+    )
+
+
+def _job_starts(dates: Sequence[datetime], length: timedelta, record_ends: datetime) -> list[datetime]:
+    starts: list[datetime] = []
+    for date in dates:
+        if date + length <= record_ends and (not starts or date >= starts[-1] + length):
+            starts.append(date)
+    return starts
+
+
+def _list_of(record: Record, date: datetime, rows: pl.DataFrame, horizon: float) -> _List:
+    hosts, keys = len(record.gpus), rows["key"].to_numpy()
+
+    def spread(values: Any, unlisted: float) -> Floats:
+        full = np.full(hosts, unlisted, dtype=np.float64)
+        full[keys] = values
+        return full
+
+    failures = record.host[(record.time < date.timestamp()) & (record.outages > 0)]
+    ranks = {
+        "ranker": rows["score"].rank("dense").to_numpy(),
+        "count": np.bincount(failures, minlength=hosts)[keys],
+        "random": 0,
+    }
+    rates = math.nan if rows["probability"].has_nulls() else failure_rates(rows["probability"].to_numpy(), horizon)
+    last = hosts + len(failures) + 1
+    by_host = {name: spread(values, last) for name, values in ranks.items()}
+    return _List(date.timestamp(), spread(rates, float(np.mean(rates))), by_host)
+
+
+def _recovery_at(
+    history: History, settings: Settings, job: JobProfile, start: datetime, gpus: int, length: timedelta
+) -> tuple[Recovery, float]:
+    """Every placement checkpoints alike, as the fleet's recent past advised, so that only the hosts differ."""
+    try:
+        measured = measure_fleet(history, settings, start)
+        rate = measured.host_rate * gpus / measured.gpus_per_host
+    except NotEnoughDataError:
+        rate = 1 / length.total_seconds()
+    recovery = recovery_in(history, settings, job, start)
+    return recovery, recovery.interval_at(rate)
+
+
+def _run_placements(
+    record: Record,
+    lists: Sequence[_List],
+    seconds: float,
+    gpus: int,
+    recovery: Recovery,
+    interval: float,
+    chance: np.random.Generator,
+) -> list[dict[str, Any]]:
+    def formula(rate: float) -> float:
+        if math.isnan(rate):
+            return math.nan
+        started = max(1 - (recovery.queue + recovery.restart) / seconds, 0)
+        return started * expected_time(rate, replace(recovery, interval=interval or None)).tor
+
+    first, rows = lists[0], []
+    for _ in range(DRAWS):
+        tie_breaks = chance.random(len(record.gpus))
+        for placement in first.ranks:
+            priorities = [(each.time, each.ranks[placement] + tie_breaks) for each in lists]
+            run = replay_job(record, priorities, first.time + seconds, gpus, recovery, interval)
+            rate = float(first.rates[run.first_hosts].sum())
+            rows.append(
+                {
+                    "placement": placement,
+                    "start": first.time,
+                    "gpus": gpus,
+                    "stops": run.stops,
+                    "tor": run.spent.tor,
+                    "predicted_stops": rate * seconds,
+                    "predicted_tor": formula(rate),
+                    "tor_at_observed_rate": formula(run.stops / seconds),
+                }
+            )
+    return rows
+
+
+def _block_resamples(jobs: int, chance: np.random.Generator) -> Any:
+    """Rows of job numbers, drawn in circular blocks, since bad weeks come in runs."""
+    block = math.ceil(jobs ** (1 / 3))
+    firsts = chance.integers(jobs, size=(_RESAMPLES, math.ceil(jobs / block)))
+    return np.add.outer(firsts, np.arange(block)).reshape(_RESAMPLES, -1)[:, :jobs] % jobs
+
+
+def _summary(results: pl.DataFrame, placement: str, resamples: Any) -> dict[str, Any]:
+    own, count, random = (results.filter(placement=name) for name in (placement, *_BASELINES))
+
+    def estimate(name: str, gains: pl.Series, bases: pl.Series) -> dict[str, float | None]:
+        """A ratio of sums over the jobs, with its 95% interval."""
+        gain, base = gains.to_numpy(), bases.to_numpy()
+        totals = base[resamples].sum(axis=1)
+        ratios = gain[resamples].sum(axis=1)[totals > 0] / totals[totals > 0]
+        enough = len(gain) >= _FEWEST_FOR_AN_INTERVAL and len(ratios)
+        low, high = np.quantile(ratios, [0.025, 0.975]).tolist() if enough else (None, None)
+        return {name: float(gain.sum() / base.sum()) if base.any() else None, f"{name}_low": low, f"{name}_high": high}
+
+    ones = pl.ones(own.height, eager=True)
+    figures = own.select(pl.sum("stops", "predicted_stops"), pl.mean("tor", "predicted_tor", "tor_at_observed_rate"))
+    return {
+        **figures.fill_nan(None).row(0, named=True),
+        **estimate("fewer_stops", random["stops"] - own["stops"], random["stops"]),
+        **estimate("monthly_saving", random["lost"] - own["lost"], ones),
+        **estimate("monthly_saving_over_count", count["lost"] - own["lost"], ones),
+    }

@@ -1,0 +1,80 @@
+"""The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hearank.core.spans import Span
+from hearank.core.times import HOUR
+from hearank.domain.records import TIME
+
+MAX_XID = 999  # a larger value in a metric is garbage
+
+# A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
+CHANGES = pl.Schema(
+    {
+        "signal": pl.String(),
+        "xid": pl.Int64(),  # 0 for the other signals
+        "host": pl.String(),
+        "gpu": pl.String(),
+        "time": TIME,
+        "reading": pl.String(),  # which metric showed it, since several can show one error
+        "value": pl.Float64(),
+        "since": TIME,  # the look before this one; null if the server had none
+        "dated": pl.Boolean(),
+        "category": pl.String(),
+        "detail": pl.String(),
+    }
+)
+
+# A run of hours in which a host reported the same GPUs and labels. An hour is named by its end, when it is known.
+SIGHTINGS = pl.Schema(
+    {
+        "host": pl.String(),
+        "cluster": pl.String(),  # empty if there is none
+        "gpus": pl.String(),  # `index=UUID` for each, sorted, with spaces between
+        "labels": pl.String(),  # a JSON object of metadata
+        "first": TIME,
+        "last": TIME,
+    }
+)
+LINEUP = ("host", "cluster", "gpus", "labels")
+
+# Hours in part of which no host at all reported.
+GAPS = pl.Schema({"time": TIME, "minutes": pl.Int64()})
+
+# One row a host, metric and hour. `time` is the hour's end, so a row is known from `time` on.
+TELEMETRY = pl.Schema(
+    {"host": pl.String(), "time": TIME, "metric": pl.String()}
+    | dict.fromkeys(("mean", "std", "min", "max", "coverage"), pl.Float64())
+)
+# As it is stored. `rejected` counts impossible readings; an hour that had no others has no statistics.
+STORED_TELEMETRY = pl.Schema({**TELEMETRY, "rejected": pl.Int64()})
+
+SITE_SCORES = pl.Schema({"host": pl.String(), "time": TIME, "score": pl.Float64()})
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """All that one server said about one window of time."""
+
+    span: Span
+    changes: pl.DataFrame
+    sightings: pl.DataFrame
+    gaps: pl.DataFrame
+    telemetry: pl.DataFrame
+    site_scores: pl.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def merge_runs(runs: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Join runs of hours, from `first` to `last`, that have the same keys and touch or overlap."""
+    ordered = runs.select(*keys, "first", "last").sort(*keys, "first")
+    reach = pl.col("last").cum_max().shift()
+    begins = (pl.col("first") > (reach.over(keys) if keys else reach) + HOUR).fill_null(True)
+    return (
+        ordered.group_by(run=begins.cum_sum(), maintain_order=True)
+        .agg(pl.col(*keys, "first").first(), pl.max("last"))
+        .drop("run")
+    )

@@ -1,0 +1,34 @@
+"""Choosing hosts by their metadata."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.text import did_you_mean
+from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
+
+Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have
+
+
+def select_hosts(hosts: pl.DataFrame, selector: Selector) -> pl.DataFrame:
+    for name, values in selector.items():
+        hosts = hosts.filter(hosts.get_column(field_column(hosts, name)).is_in(list(values)))
+    return hosts
+
+
+def select_pool(hosts: pl.DataFrame, pools: Mapping[str, Selector], name: str) -> pl.DataFrame:
+    if name not in pools:
+        remedy = did_you_mean(name, pools) or " Define it under [fleet.pools] in the configuration."
+        raise InputError(f"There is no pool '{name}'.{remedy}")
+    return select_hosts(hosts, pools[name])
+
+
+def field_column(hosts: pl.DataFrame, name: str) -> str:
+    """The column that holds a metadata field."""
+    columns = {"host": "host"} | {column.removeprefix(METADATA_PREFIX): column for column in metadata_columns(hosts)}
+    if name not in columns:
+        name = field_name(name)
+    if name not in columns:
+        raise InputError(f"Hosts have no field '{name}'.{did_you_mean(name, columns)} They have: {', '.join(columns)}.")
+    return columns[name]

@@ -1,0 +1,77 @@
+"""The product: every host in service, ranked as of one time."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from hearank.core.times import format_time
+from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
+
+# The columns of `RiskList.hosts`. The host's metadata follows them.
+LISTED_HOSTS = pl.Schema(
+    {
+        "host": pl.String(),
+        "rank": pl.Int64(),  # 1 is the riskiest; null for a host that is down
+        "probability": pl.Float64(),  # of a failure within the horizon; null for a host that is down
+        "reason": pl.String(),
+        "gpus": pl.Int64(),
+        "incidents": pl.Int64(),  # all before the as-of time, which is also the counting baseline's score
+        "last_failure": TIME,
+        "down_since": TIME,  # set only for a host inside an open failure
+        "unobserved_since": TIME,  # set only for a monitored host that has stopped reporting
+    }
+)
+
+
+@dataclass(frozen=True)
+class RiskList:
+    as_of: datetime
+    expires: datetime
+    created: datetime
+    model: str
+    horizon_days: int
+    hosts: pl.DataFrame = field(repr=False)  # in order of rank, with the hosts that are down last
+    data_until: datetime | None = None  # the newest moment that the evidence covers
+    simulated: bool = False
+    notes: tuple[str, ...] = ()  # what a reader must know, such as too few failures to learn from
+    quality: dict[str, float] = field(default_factory=dict)  # the model's metrics on dates that it had not seen
+    impact: list[dict[str, Any]] = field(default_factory=list)  # one entry a job profile
+
+    @property
+    def ranked(self) -> pl.DataFrame:
+        return self.hosts.filter(pl.col("rank").is_not_null())
+
+    @property
+    def down(self) -> pl.DataFrame:
+        return self.hosts.filter(pl.col("rank").is_null())
+
+    def top(self, percent: float = 5) -> pl.DataFrame:
+        """The riskiest `percent` of the ranked hosts, rounded up."""
+        ranked = self.ranked
+        return ranked.head(share_of(ranked.height, percent))
+
+    def is_stale(self, at: datetime) -> bool:
+        return at >= self.expires
+
+    def header(self) -> dict[str, Any]:
+        """Everything but the hosts, ready for JSON."""
+        fields = {name: value for name, value in vars(self).items() if name != "hosts"}
+        return {name: format_time(value) if isinstance(value, datetime) else value for name, value in fields.items()}
+
+
+def share_of(hosts: int, percent: float) -> int:
+    """How many hosts make `percent` of a fleet, rounded up, without 7% of 100 becoming 8."""
+    return math.ceil(round(hosts * percent / 100, 9))
+
+
+def host_records(hosts: pl.DataFrame) -> list[dict[str, Any]]:
+    """Rows of a list ready for JSON: times as text, and metadata in an object of its own."""
+    metadata = metadata_columns(hosts)
+    records = hosts.with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%SZ")).to_dicts()
+    for record in records:
+        values = {name.removeprefix(METADATA_PREFIX): record.pop(name) for name in metadata}
+        record["metadata"] = {name: value for name, value in values.items() if value is not None}
+    return records

@@ -1,0 +1,81 @@
+"""A history, indexed for searching, and the queries put to it: one a host in service and as-of time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from hearank.domain.records import METADATA_PREFIX, TIME
+from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
+from hearank.history.fleet import History
+from hearank.history.merging import OVER_AT
+
+# The columns of a frame of queries.
+KEY = pl.col("key")  # the host's number
+NOW = pl.col("now")  # the as-of time, in seconds
+SPELL = pl.col("spell")  # the row of `Fleet.spells` that was the host's newest then
+LAST = pl.col("last")  # the row of `Fleet.failures` that was its newest then
+
+
+@dataclass(frozen=True)
+class Fleet:
+    history: History
+    hosts: pl.DataFrame  # `key` and `host`
+    spells: Timeline  # `time` is the start; also `until` and the metadata
+    failures: Timeline  # `time` is the start; also `over`, `opens`, `category` and `spell`
+
+    @classmethod
+    def of(cls, history: History) -> "Fleet":
+        hosts = history.spells.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
+        stays = _keyed(history.spells, hosts).with_columns(
+            time=seconds_up(pl.col("in_service_from")).fill_null(1),
+            until=seconds_up(pl.col("in_service_until")).fill_null(NEVER),
+        )
+        if not history.has_inventory:
+            # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
+            stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
+        spells = Timeline.of(stays, hosts.height)
+        failures = _keyed(history.failures, hosts).select(
+            KEY,
+            "category",
+            time=seconds(pl.col("start")),
+            over=seconds_up(OVER_AT),
+            opens=pl.col("opens_incident").cast(pl.Int64),
+        )
+        # A failure at the very moment of a swap is the old hardware's.
+        failures = failures.with_columns(spell=spells.row_before(KEY, pl.col("time")))
+        return cls(history, hosts, spells, Timeline.of(failures, hosts.height))
+
+    def keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The rows of `frame` whose host is known, with its `key`."""
+        return _keyed(frame, self.hosts)
+
+    def field(self, name: str) -> pl.Expr:
+        """A metadata field of `spells`. It is empty if the inventory has lost it since a model was trained."""
+        column = METADATA_PREFIX + name
+        return pl.col(column) if column in self.spells.events else pl.repeat(None, pl.len(), dtype=pl.String)
+
+    def in_service(self, times: Sequence[datetime]) -> pl.DataFrame:
+        """A query for each host in service at each time, with whether it is `down`."""
+        moments = pl.DataFrame({"as_of": times}, schema={"as_of": TIME}).select(now=seconds(pl.col("as_of")))
+        return (
+            self.hosts.select(KEY)
+            .join(moments, how="cross", maintain_order="left_right")
+            .with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
+            # Spells may overlap, and any that has begun can keep the host in service.
+            .filter(self.spells.value(running_latest(pl.col("until")), SPELL) > NOW)
+            .with_columns(down=(self.failures.value(running_latest(pl.col("over")), LAST) > NOW).fill_null(False))
+        )
+
+    def queries(self, times: Sequence[datetime]) -> pl.DataFrame:
+        """The queries that get a rank: hosts in service and not inside an open failure."""
+        return self.in_service(times).filter(~pl.col("down")).drop("down").rechunk()
+
+    def names(self) -> list[pl.Expr]:
+        """A query's `as_of` and `host`."""
+        return [(NOW * 1_000_000).cast(TIME).alias("as_of"), pl.lit(self.hosts["host"]).gather(KEY).alias("host")]
+
+
+def _keyed(frame: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    return frame.join(hosts, on="host", maintain_order="left")

@@ -1,0 +1,34 @@
+"""Applying operators' dismissals and repairs to judged events."""
+
+import polars as pl
+
+from hearank.history.merging import OVER_AT
+
+
+def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
+    """Give dismissed failures the verdict `dismissed`, and end at a repair those that were still open then.
+
+    Both frames must spell hosts alike. Like any other end, a repair is hidden from earlier times by `events_until`.
+    """
+    if corrections.is_empty():
+        return judged
+    numbered = judged.with_row_index()
+    start, since, until = pl.col("start"), pl.col("since"), pl.col("until")
+    corrected = (
+        numbered.filter(verdict="failure")
+        .join(corrections.select("host", "kind", since="start", until="end"), on="host")
+        .group_by("index")
+        .agg(
+            dismissed=((pl.col("kind") == "dismissal") & start.is_between(since, until)).any(),
+            repaired=since.filter(pl.col("kind") == "repair", start <= since, since < OVER_AT).min(),
+        )
+    )
+    return (
+        numbered.join(corrected, on="index", how="left", maintain_order="left")
+        .with_columns(
+            verdict=pl.when("dismissed").then(pl.lit("dismissed")).otherwise("verdict"),
+            end=pl.coalesce("repaired", "end"),
+            open=pl.col("open") & pl.col("repaired").is_null(),
+        )
+        .select(judged.columns)
+    )

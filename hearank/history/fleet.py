@@ -1,0 +1,53 @@
+"""A fleet's history: everything that features, labels and replays are made from."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import polars as pl
+
+from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
+from hearank.domain.records import TIME
+
+LAST_SEEN = pl.Schema({"host": pl.String(), "last_seen": TIME})
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    # `SPELLS` and metadata, sorted by host and start.
+    spells: pl.DataFrame
+    # `EVENTS` that the policy counts, sorted by host and start, each with its `category` and with `opens_incident`.
+    # They stay apart, not merged, because how an incident goes on is unknown while it lasts.
+    failures: pl.DataFrame
+    # `EVENTS` that the policy keeps as warning signs.
+    warnings: pl.DataFrame
+    # The site's own score, turned so that higher is riskier.
+    site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
+    telemetry: pl.LazyFrame = field(default_factory=lambda: TELEMETRY.to_frame().lazy())
+    # For monitored hosts only: when each last reported.
+    last_seen: pl.DataFrame = field(default_factory=LAST_SEEN.to_frame)
+    # How far monitoring has been read. None for a history that came only from files.
+    monitored_until: datetime | None = None
+    # False when the only hosts known are those that failed.
+    has_inventory: bool = True
+
+    def until(self, as_of: datetime) -> "History":
+        """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
+        start, until = pl.col("in_service_from"), pl.col("in_service_until")
+        spells = self.spells.filter(start.is_null() | (start <= as_of))
+        return replace(
+            self,
+            spells=spells.with_columns(pl.when(until <= as_of).then(until)),
+            failures=events_until(self.failures, as_of),
+            warnings=events_until(self.warnings, as_of),
+            site_scores=self.site_scores.filter(pl.col("time") <= as_of),
+            telemetry=self.telemetry.filter(pl.col("time") <= as_of),
+            last_seen=self.last_seen.with_columns(pl.col("last_seen").clip(upper_bound=as_of)),
+            monitored_until=self.monitored_until and min(self.monitored_until, as_of),
+        )
+
+
+def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    unfinished = (pl.col("end") > as_of).fill_null(False)
+    return events.filter(pl.col("start") < as_of).with_columns(
+        open=pl.col("open") | unfinished, end=pl.when(~unfinished).then("end")
+    )

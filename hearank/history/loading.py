@@ -1,0 +1,106 @@
+"""Deriving a fleet's history from the store's evidence, by today's policy."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core.times import EARLIEST, HOUR
+from hearank.domain.monitoring import MAX_XID, TELEMETRY
+from hearank.domain.records import as_events, as_spells
+from hearank.history.corrections import apply_corrections
+from hearank.history.fleet import History, events_until
+from hearank.history.merging import mark_incidents
+from hearank.history.monitored import change_events, missing_gpu_events
+from hearank.history.names import find_renames
+from hearank.history.policy import judge_events
+from hearank.history.spells import derive_spells
+from hearank.settings import Settings
+from hearank.store import Store, corrections, evidence, monitoring, site_scores, telemetry
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the store knew at some time, with one name for each host."""
+
+    events: pl.DataFrame  # each with the policy's `verdict`
+    listed: pl.DataFrame  # the spells of the hosts table
+    sightings: pl.DataFrame
+    site_scores: pl.DataFrame
+    renames: dict[str, str]
+
+
+def load_events(store: Store, settings: Settings, as_of: datetime | None = None) -> pl.DataFrame:
+    """The events of every source as they were known at `as_of`, each with the policy's `verdict`."""
+    return load_evidence(store, settings, as_of).events
+
+
+def load_history(store: Store, settings: Settings, as_of: datetime | None = None) -> History:
+    """The history as it was known at `as_of`, or all of it."""
+    # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
+    read = [span for spans in monitoring.read_spans(store).values() for span in spans]
+    monitored_until = max((end for start, end in read if as_of is None or start < as_of), default=None)
+    known = load_evidence(store, settings, as_of, xids=_counted_xids(settings))
+    failures = mark_incidents(known.events.filter(verdict="failure").drop("verdict"), settings.incidents.merge_gap)
+    spells = derive_spells(known.listed, known.sightings, settings.prometheus.retire_after)
+    has_inventory = not spells.is_empty()
+    if not has_inventory:
+        # A host is known only from its first failure on. Any earlier start would foretell that failure.
+        first_known = pl.min("start") + pl.duration(microseconds=1)
+        spells = as_spells(failures.group_by("host").agg(in_service_from=first_known))
+    history = History(
+        spells=spells.sort("host", "in_service_from", maintain_order=True),
+        failures=failures,
+        warnings=known.events.filter(verdict="warning").drop("verdict"),
+        site_scores=known.site_scores,
+        telemetry=telemetry.scan_telemetry(store)
+        .drop_nulls("mean")
+        .select(list(TELEMETRY))
+        .with_columns(_rename(known.renames)),
+        last_seen=known.sightings.group_by("host").agg(last_seen=pl.max("last")).sort("host"),
+        monitored_until=monitored_until,
+        has_inventory=has_inventory,
+    )
+    return history.until(as_of) if as_of else history
+
+
+def load_evidence(
+    store: Store, settings: Settings, as_of: datetime | None = None, *, xids: Collection[int] | None = None
+) -> Evidence:
+    """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
+    listed, sightings = evidence.read_spells(store), monitoring.read_sightings(store)
+    imported, changes = evidence.read_events(store), monitoring.read_changes(store, xids)
+    corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
+    if as_of:
+        listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
+        # Of a run that goes on, only the hours that had ended were known.
+        ended = pl.max_horizontal("first", pl.lit(as_of).dt.truncate(HOUR))
+        sightings = sightings.filter(pl.col("first") <= as_of).with_columns(
+            last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
+        )
+        imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
+        scores = scores.filter(pl.col("time") <= as_of)
+
+    frames = [listed, sightings, changes, imported, corrected, scores]
+    renames = find_renames([frame.get_column("host").unique().to_list() for frame in frames], settings.fleet.aliases)
+    listed, sightings, changes, imported, corrected, scores = (frame.with_columns(_rename(renames)) for frame in frames)
+
+    events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
+    if as_of:
+        events = events_until(events, as_of)
+    judged = apply_corrections(judge_events(events, settings.incidents), corrected)
+    # A repair may lie after `as_of`, too.
+    return Evidence(events_until(judged, as_of) if as_of else judged, listed, sightings, scores, renames)
+
+
+def _rename(renames: dict[str, str]) -> pl.Expr:
+    return pl.col("host").replace(renames) if renames else pl.col("host")
+
+
+def _counted_xids(settings: Settings) -> list[int]:
+    """The Xids that the policy takes for failures or warning signs."""
+    codes = pl.DataFrame({"xid": range(MAX_XID + 1)})
+    samples = as_events(codes.with_columns(start=EARLIEST, signal=pl.lit("xid"), source=pl.lit("prometheus")))
+    judged = judge_events(samples, settings.incidents)
+    return judged.filter(pl.col("verdict").is_in(["failure", "warning"])).get_column("xid").to_list()

@@ -1,0 +1,81 @@
+"""Events from what monitoring showed: changes of error metrics, and GPUs that went silent."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core.times import HOUR
+from hearank.domain.monitoring import merge_runs
+from hearank.domain.records import as_events
+from hearank.history.spells import gpu_runs, gpu_swaps
+
+# Two metrics, or two replicas, may show one error up to this far apart.
+_SKEW = timedelta(minutes=2)
+
+
+def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """One event for each error, however many metrics, replicas and pulls showed it."""
+    time, value, dated = pl.col("time"), pl.col("value"), pl.col("dated")
+    error = ["signal", "xid", "host", "gpu"]
+    changes = changes.sort(*error, "reading", "time").with_columns(
+        follows=pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in [*error, "reading"]).fill_null(False)
+    )
+    repeats = pl.col("follows") & (value == value.shift())
+    # An earlier record of this value explains it if that was made since this one's last look, or if there was none.
+    explained = repeats & (~dated | (time.shift() >= pl.coalesce("since", "time") - _SKEW))
+    # A server may have lost the sample before a change. The store still knows whether the GPU was reporting.
+    datable = pl.col("since").is_null() & ((pl.col("signal") == "xid") | (pl.col("follows") & (value > value.shift())))
+    changes = changes.with_columns(datable=datable & ~dated).filter(~explained).with_row_index()
+    watched = (
+        changes.filter("datable")
+        .join(sightings, on="host")
+        .filter(
+            time.is_between("first", pl.col("last") + HOUR), pl.col("gpus").str.contains(pl.col("gpu"), literal=True)
+        )
+    )
+    changes = changes.with_columns(dated=dated | pl.col("index").is_in(watched.get_column("index").implode()))
+
+    same_error = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in [*error, "dated"])
+    echo = same_error & (pl.col("reading") != pl.col("reading").shift()) & (time - time.shift() <= _SKEW)
+    events = changes.sort(*error, "time", "reading").filter(~echo.fill_null(False))
+    xid, gpu = pl.col("xid").replace(0, None), pl.col("gpu").replace("", None)
+    return as_events(events.with_columns(xid, gpu, start="time", source=pl.lit("prometheus")))
+
+
+def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
+    """An event at the end of the first whole hour in which a host reported without one of its GPUs.
+
+    A host that is silent altogether is unobserved, and a GPU whose place another has taken was replaced.
+    """
+    first, last = pl.col("first"), pl.col("last")
+    runs = (
+        gpu_runs(sightings)
+        .with_columns(first=(first + HOUR - timedelta(microseconds=1)).dt.truncate(HOUR), last=last.dt.truncate(HOUR))
+        .filter(first <= last)
+    )
+    stays = merge_runs(runs, ["host", "gpu"]).with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
+    heard = merge_runs(runs, ["host"]).select("host", heard_from="first", heard_until="last")
+    swaps = gpu_swaps(runs).select("host", swapped="time").sort("swapped")
+    silent = (
+        stays.sort("due")
+        .join_asof(
+            heard.sort("heard_until"),
+            left_on="due",
+            right_on="heard_until",
+            by="host",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .drop_nulls("heard_from")
+        .with_columns(start=pl.max_horizontal("due", "heard_from"))
+        .sort("last")
+        .join_asof(swaps, left_on="last", right_on="swapped", by="host", strategy="forward", check_sortedness=False)
+        .filter((pl.col("start") < pl.col(name)).fill_null(True) for name in ("back", "swapped"))
+    )
+    return as_events(
+        silent.with_columns(
+            source=pl.lit("prometheus"),
+            signal=pl.lit("gpu_missing"),
+            detail=last.dt.strftime("Silent since %Y-%m-%d %H:%M or up to an hour before, while its siblings report"),
+        )
+    )

@@ -1,0 +1,58 @@
+"""One name for each host, however its sources spell it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import polars as pl
+
+
+def unify_names(frames: Sequence[pl.DataFrame], aliases: Mapping[str, str]) -> list[pl.DataFrame]:
+    """Rename the `host` column of each frame. The first frame to name a host spells it, so put the inventory first."""
+    renames = find_renames([frame.get_column("host").unique().to_list() for frame in frames], aliases)
+    return [frame.with_columns(pl.col("host").replace(renames)) if renames else frame for frame in frames]
+
+
+def find_renames(sources: Sequence[Iterable[str]], aliases: Mapping[str, str]) -> dict[str, str]:
+    """Each name that is not the one to show, mapped to the one that is. Earlier sources' spellings are preferred."""
+    listed = [set(names) for names in sources]
+    seen: set[str] = set().union(*listed)
+    if not aliases and "." not in (together := "".join(seen)) and together == together.lower():
+        return {}  # the usual case, and on a large fleet a second's work saved
+    identity = _identities(seen | set(aliases) | set(aliases.values()))
+    exact = {_plain(alias): name for alias, name in aliases.items()}
+    akin = {identity[alias]: name for alias, name in sorted(aliases.items())}
+    meant = {name: exact.get(_plain(name)) or akin.get(identity[name], name) for name in seen}
+    shown: dict[str, str] = {}
+    for names in listed:
+        # Within one source: the short name before the full one, and lower case before capitals.
+        for name in sorted({meant[name] for name in names}, key=lambda name: (len(name), name.swapcase())):
+            shown.setdefault(identity[name], name)
+    return {name: new for name in seen if (new := shown[identity[meant[name]]]) != name}
+
+
+def _identities(names: set[str]) -> dict[str, str]:
+    """A key that is equal for the names of one host. A short name joins a full one only if no other could be meant."""
+    plain = {name: _plain(name) for name in names}
+    full_names = defaultdict(set)
+    for name in plain.values():
+        short, _, domain = name.partition(".")
+        # In 10.0.0.7 or gpu.7, what follows the dot is no domain.
+        if domain.rpartition(".")[2][:1].isalpha():
+            full_names[short].add(name)
+    only = {short: min(full) for short, full in full_names.items() if len(full) == 1}
+    return {name: only.get(key, key) for name, key in plain.items()}
+
+
+def _plain(name: str) -> str:
+    return name.lower().removesuffix(".")
+
+
+def match_names(names: Collection[str], hosts: Collection[str], aliases: Mapping[str, str]) -> dict[str, str]:
+    """The host that each name means, by the rules that join the names in evidence. Other names are left out."""
+    listed = set(hosts)
+    matched = {name: name for name in names if name in listed}
+    if others := [name for name in names if name not in listed]:
+        renames = find_renames([listed, others], aliases)
+        known_as = {renames.get(host, host): host for host in sorted(listed)}
+        matched |= {name: known_as[meant] for name in others if (meant := renames.get(name, name)) in known_as}
+    return matched

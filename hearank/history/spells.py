@@ -1,0 +1,105 @@
+"""Service spells from sightings, joined with those of the hosts table."""
+
+from datetime import timedelta
+
+import orjson
+import polars as pl
+
+from hearank.core.times import HOUR, LATEST
+from hearank.domain.monitoring import merge_runs
+from hearank.domain.records import METADATA_PREFIX, as_spells, metadata_columns
+
+# A table often gives only the day of a repair, so a spell that it starts this near a new GPU is the same change.
+_SAME_CHANGE = timedelta(days=2)
+_FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
+
+
+def gpu_runs(sightings: pl.DataFrame) -> pl.DataFrame:
+    """One row a sighting and GPU, with its `index`, for the few hosts whose GPUs were not always the same."""
+    sets = sightings.select("host", pl.col("gpus").hash()).unique()
+    varied = sightings.join(sets.filter(pl.col("host").is_duplicated()), on="host", how="semi")
+    member = pl.col("gpus").str.splitn("=", 2).struct.rename_fields(["index", "gpu"]).struct.unnest()
+    members = varied.with_columns(pl.col("gpus").str.split(" ")).explode("gpus", empty_as_null=False)
+    return members.select("host", "first", "last", member)
+
+
+def gpu_swaps(runs: pl.DataFrame) -> pl.DataFrame:
+    """When each host first showed a GPU that was new to it, in a place that another had held."""
+    arrived = pl.col("first").min()
+    arrivals = runs.filter(
+        pl.col("first") == arrived.over("host", "gpu"), pl.col("first") > arrived.over("host", "index")
+    )
+    return arrivals.select("host", time="first").unique()
+
+
+def derive_spells(listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
+    """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest."""
+    if sightings.is_empty():
+        return listed
+    stays = _stays(sightings.join(listed, on="host", how="anti"), sightings, retire_after)
+    spells = pl.concat([listed, stays], how="diagonal")
+    return as_spells(_describe(_split(spells, gpu_swaps(gpu_runs(sightings)), listed), sightings))
+
+
+def _stays(unlisted: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
+    """From a host's first sighting until it has been silent for `retire_after`, at a time when others were heard."""
+    heard = merge_runs(sightings.select("first", "last").unique(), []).select(heard_from="first", heard_until="last")
+    due = unlisted.get_column("last") + retire_after
+    then_heard = heard[heard.get_column("heard_until").search_sorted(due).clip(upper_bound=heard.height - 1)]
+    # After a hole in the whole record, hosts have an hour's grace to be seen again.
+    noticed = pl.max_horizontal("due", pl.col("heard_from") + HOUR)
+    runs = (
+        unlisted.select("host", "cluster", "first", *then_heard, due=due)
+        .with_columns(retired=pl.when(noticed <= pl.col("heard_until")).then(noticed).otherwise(LATEST))
+        .sort(pl.col("host").hash(), "first")  # any order of hosts will do, and numbers sort faster than text
+    )
+    returns = (pl.col("first") > pl.col("retired").cum_max().shift().over("host")).fill_null(True)
+    stays = runs.group_by(stay=returns.cum_sum()).agg(pl.first("host", "cluster", "first"), pl.max("retired"))
+    began = sightings.group_by("cluster").agg(began=pl.min("first"))
+    return stays.join(began, on="cluster").select(
+        "host",
+        in_service_from=pl.when(pl.col("first") > pl.col("began") + HOUR).then("first"),
+        in_service_until=pl.when(pl.col("retired") < LATEST).then("retired"),
+    )
+
+
+def _split(spells: pl.DataFrame, swaps: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+    time = pl.col("time")
+    told = swaps.join(listed, on="host").filter((time - _FROM).abs() <= _SAME_CHANGE)
+    spells = spells.with_row_index("spell")
+    later = (
+        spells.join(swaps.join(told, on=["host", "time"], how="anti"), on="host")
+        .filter((time > _FROM).fill_null(True), (time < _UNTIL).fill_null(True))
+        .with_columns(in_service_from=time)
+        .drop("time")
+    )
+    ends = pl.when(pl.col("spell") == pl.col("spell").shift(-1)).then(_FROM.shift(-1)).otherwise(_UNTIL)
+    return pl.concat([spells, later]).sort("spell", "in_service_from").with_columns(in_service_until=ends).drop("spell")
+
+
+def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """Fill in each spell's count of GPUs and its metadata, from the sightings that it overlaps."""
+    lineups = sightings.group_by("host", "cluster", "gpus", "labels").agg(pl.min("first"), pl.max("last"))
+    # Places are counted where they are numbered, since the hour of a swap shows both the old GPU and the new.
+    places = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
+    count = pl.when(places > 0).then(places).otherwise(pl.col("gpus").str.count_matches("=", literal=True))
+    texts = lineups.get_column("labels").unique()
+    fields = [{METADATA_PREFIX + name: value for name, value in orjson.loads(text).items()} for text in texts]
+    names = sorted(set().union(*fields))
+    labels = pl.DataFrame([texts, *(pl.Series(name, [row.get(name) for row in fields], pl.String) for name in names)])
+    seen = lineups.with_columns(gpus=count.cast(pl.Int64)).join(labels, on="labels")
+    if (seen.get_column("cluster") != "").any():
+        seen = seen.with_columns(pl.col("cluster").replace("", None).alias(f"{METADATA_PREFIX}cluster"))
+
+    spells = spells.with_row_index("spell")
+    described = (
+        spells.select("spell", "host", _FROM, _UNTIL)
+        .join(seen, on="host")
+        .filter((pl.col("last") >= _FROM).fill_null(True), (pl.col("first") < _UNTIL).fill_null(True))
+        .sort("last", "labels", "cluster")
+        .group_by("spell")
+        .agg(pl.max("gpus"), *(pl.col(name).drop_nulls().last() for name in metadata_columns(seen)))
+    )
+    shared = [name for name in described.columns if name in spells.columns and name != "spell"]
+    joined = spells.join(described.rename({name: f"seen.{name}" for name in shared}), on="spell", how="left")
+    return joined.with_columns(pl.coalesce(name, f"seen.{name}") for name in shared)

@@ -1,0 +1,20 @@
+"""Saving a small ranker, which is a dataclass of plain values, as JSON."""
+
+from typing import ClassVar, Self
+
+from pydantic import TypeAdapter
+
+from hearank.learning.arrays import Files
+
+
+class StoredAsJson:
+    """Stored models hold the file's name and the dataclass's field names, so neither may change once released."""
+
+    file_name: ClassVar[str]
+
+    def dump(self) -> Files:
+        return {self.file_name: TypeAdapter(type(self)).dump_json(self, indent=1)}
+
+    @classmethod
+    def load(cls, files: Files) -> Self:
+        return TypeAdapter(cls).validate_json(files[cls.file_name])

@@ -1,0 +1,1 @@
+"""A ranker made into a model and a list: training rows, calibration and reasons."""

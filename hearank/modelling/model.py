@@ -1,0 +1,118 @@
+"""A model: a ranker, the features that it reads, and its calibration."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Self
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from hearank.core.errors import StoreError
+from hearank.features.index import Fleet
+from hearank.features.spec import FeatureSpec, choose_spec
+from hearank.features.table import add_features, feature_names
+from hearank.features.timeline import DAY
+from hearank.features.training import training_dates, training_queries
+from hearank.history.fleet import History
+from hearank.learning.arrays import Files, Scores
+from hearank.learning.tuning import split_at
+from hearank.modelling.calibration import Calibration
+from hearank.rankers.protocol import Ranker
+from hearank.rankers.registry import ranker_class
+from hearank.settings.ranking import TrainingSettings
+
+MIN_FAILURES = 20  # to learn from; with fewer, the priors rank better
+_HELD_OUT_DAYS = 28
+_HELD_OUT_FAILURES = 20
+_HELD_OUT_MAX_SHARE = 0.25
+_BOOKKEEPING = ("as_of", "host", "now", "failed", "days", "weight", "odds_offset")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # of the ranker
+    ranker: Ranker
+    spec: FeatureSpec
+    features: Sequence[str]
+    calibration: Calibration
+
+    def score(self, rows: pl.DataFrame) -> Scores:
+        if missing := [name for name in self.features if name not in rows]:
+            raise StoreError(f"The model needs features that are not built: {', '.join(missing)}. Run `hearank train`.")
+        return self.ranker.score(rows.select(self.features))
+
+    def predict(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add `score` and `probability`."""
+        scores = self.score(rows)
+        return rows.with_columns(score=scores, probability=self.calibration.probability(scores))
+
+    def dump(self) -> Files:
+        described = {
+            "ranker": self.name,
+            "spec": asdict(self.spec),
+            "features": self.features,
+            "calibration": asdict(self.calibration),
+        }
+        return {"model.json": json.dumps(described, indent=1).encode(), **self.ranker.dump()}
+
+    @classmethod
+    def load(cls, files: Files) -> Self:
+        described = json.loads(files["model.json"])
+        name, spec = described["ranker"], FeatureSpec(**described["spec"])
+        ranker = ranker_class(name).load(files)
+        return cls(name, ranker, spec, described["features"], Calibration(**described["calibration"]))
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Labelled rows from before an as-of time, with the most recent dates held out from all weights."""
+
+    spec: FeatureSpec
+    learn: pl.DataFrame
+    held_out: pl.DataFrame
+    failures: int  # about how many distinct ones `learn` holds
+
+    @classmethod
+    def build(cls, history: History, as_of: datetime, settings: TrainingSettings, groups: Sequence[str]) -> Self:
+        known = history.until(as_of)
+        fleet, spec = Fleet.of(known), choose_spec(known, groups)
+        rows = add_features(fleet, training_queries(fleet, training_dates(known, as_of, settings), settings), spec)
+        learn, held_out = split_at(rows, _first_held_out(rows, settings), settings.horizon_days)
+        return cls(spec, learn, held_out, round(learn.filter("failed").height * settings.failures_per_row))
+
+
+def groups_for(names: Sequence[str], settings: TrainingSettings) -> list[str]:
+    """The feature groups that these rankers read, with those of the priors that they may fall back on."""
+    return list(dict.fromkeys(group for name in (*names, "prior") for group in _groups(name, settings)))
+
+
+def fit_model(name: str, training: TrainingSet, settings: TrainingSettings) -> Model:
+    """Fit a ranker and calibrate it on the held-out dates. With too few failures, the model is `prior` instead."""
+    healthy = training.learn.height - training.learn["failed"].sum()
+    if ranker_class(name).needs_failures and min(training.failures, healthy) < MIN_FAILURES:
+        name = "prior"
+    kind = ranker_class(name)
+    groups = [group for group in _groups(name, settings) if group in training.spec.groups]
+    features = feature_names(training.learn, groups)
+    learn, held_out = (rows.select(*_BOOKKEEPING, *features) for rows in (training.learn, training.held_out))
+    with threadpool_limits(1):  # so that sums come out alike on any number of cores
+        ranker = kind.fit(learn, settings)
+        are_log_odds = kind.gives_log_odds and (settings.loss == "pointwise" or name != "mlp")
+        calibration = Calibration.fit(ranker.score(held_out), held_out, settings, are_log_odds=are_log_odds)
+    return Model(name, ranker, FeatureSpec(**asdict(training.spec) | {"groups": groups}), features, calibration)
+
+
+def _groups(name: str, settings: TrainingSettings) -> tuple[str, ...]:
+    kind = ranker_class(name)
+    return (*kind.groups, "telemetry") if settings.telemetry and kind.needs_failures else kind.groups
+
+
+def _first_held_out(rows: pl.DataFrame, settings: TrainingSettings) -> int:
+    """Four weeks are held out, or more if they hold few failures, but never over a quarter of the dates."""
+    dates = rows.group_by("now").agg(pl.sum("failed")).sort("now", descending=True)
+    short = pl.max("now") - pl.col("now") < _HELD_OUT_DAYS * DAY
+    few = pl.col("failed").cum_sum().shift(fill_value=0) * settings.failures_per_row < _HELD_OUT_FAILURES
+    held_out = dates.filter(short | few).head(max(1, int(dates.height * _HELD_OUT_MAX_SHARE)))
+    return held_out["now"][-1] if held_out.height else 0

@@ -1,0 +1,70 @@
+"""Putting a model's attributions into words."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from hearank.core.text import count_of
+from hearank.core.times import format_duration
+from hearank.domain.records import METADATA_PREFIX
+from hearank.modelling.attribution import FIELD
+
+NOTHING_STANDS_OUT = "nothing stands out"
+NOTABLE_FACTOR = 1.1
+_SHORT_REASON_CAUSES = 2
+
+
+def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    """Add `reason` to each attribution, from the host's facts. The strongest causes come first."""
+    rows = attributions.join(facts, on="host").sort("factor", "host", "cause", descending=[True, False, False])
+    reasons = [_phrase(row, as_of) for row in rows.iter_rows(named=True)]
+    return rows.select("host", "cause", "factor", reason=pl.Series(reasons, dtype=pl.String))
+
+
+def short_reasons(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    """One line for each host that something raises."""
+    raising = attributions.filter(pl.col("factor") >= NOTABLE_FACTOR).sort("factor", "cause", descending=True)
+    strongest = raising.group_by("host").head(_SHORT_REASON_CAUSES)
+    return worded(strongest, facts, as_of).group_by("host").agg(pl.col("reason").str.join("; "))
+
+
+def _phrase(host: Mapping[str, Any], as_of: datetime) -> str:
+    cause: str = host["cause"]
+    rate = "" if host["ratio"] is None else f"at {host['ratio']:.2g}x the usual rate"
+    if cause.startswith(FIELD):
+        name = cause.removeprefix(FIELD)
+        value = host.get(METADATA_PREFIX + name) or "unknown"
+        cohort = value if value.lower().startswith(name.lower()) else f"{name} {value}"  # not "lot lot-07"
+        return f"{cohort} fails {rate}" if rate else cohort
+    if cause == "incidents":
+        return _incidents(host, as_of)
+    if cause == "age":
+        since = host["in_service_from"]
+        return (
+            f"hardware in service for {format_duration(as_of - since)}" if since else "hardware older than the record"
+        )
+    if cause == "signs":
+        return f"{count_of(host['signs_30d'], 'warning sign')} in 30 days"
+    others = {
+        "neighbours": "recent failures in its rack" if host["factor"] > 1 else "a quiet rack",
+        "health": "the site's health score",
+        "telemetry": "its last 3 days' telemetry",
+    }
+    return others[cause]
+
+
+def _incidents(host: Mapping[str, Any], as_of: datetime) -> str:
+    if not host["incidents"]:
+        return "no incident on record"
+    ago: timedelta = as_of - host["last_failure"]
+    last = f"{format_duration(ago)} ago ({host['last_category']})"
+    if host["incidents"] == 1:
+        return f"1 incident, {last}"
+    count = (
+        f"{host['incidents_30d']} incidents in 30 days"
+        if host["incidents_30d"] > 1
+        else f"{host['incidents']} incidents"
+    )
+    return f"{count}, last {last}"

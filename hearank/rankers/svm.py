@@ -1,0 +1,21 @@
+"""A linear support vector machine."""
+
+import numpy as np
+import polars as pl
+
+from hearank.learning.arrays import Scores
+from hearank.learning.linear import Linear, Matrix
+from hearank.learning.tuning import even_weights
+
+
+class SupportVectors(Linear):
+    file_name = "SupportVectors.json"
+    penalties = (1e4, 1e2, 1e3, 1e5)
+
+    @staticmethod
+    def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
+        from sklearn.svm import LinearSVC
+
+        # Without balance, the best margin calls every host healthy and ranks nothing.
+        model = LinearSVC(C=1 / penalty, class_weight="balanced", dual=False, tol=1e-3)
+        return np.ravel(model.fit(numbers, rows["failed"].to_numpy(), even_weights(rows)).coef_)

@@ -1,0 +1,1 @@
+"""Kubernetes: labels and taints on nodes, and kube-scheduler's extender."""

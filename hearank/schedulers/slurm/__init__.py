@@ -1,0 +1,1 @@
+"""Slurm: features and weights on nodes."""

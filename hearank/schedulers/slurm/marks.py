@@ -1,0 +1,157 @@
+"""Marks on Slurm nodes: a feature for each tier and, on request, a raised weight."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from hearank.advice.tiering import Mark
+from hearank.core.errors import SettingsError
+from hearank.core.files import write_for_all
+from hearank.core.text import some_of
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Tier
+from hearank.schedulers.protocol import Plan
+from hearank.schedulers.slurm.cli import NodeState, SlurmCli
+from hearank.schedulers.slurm.include import HEADER, Addition, NodesFile
+from hearank.schedulers.slurm.policy import FEATURES, RAISES, keep_for_jobs, weight_steps
+from hearank.settings.schedulers import SlurmSettings
+from hearank.store import Store
+from hearank.store.audit import NodeChange
+from hearank.store.slurm_weights import RaisedWeight, read_weights, replace_weights
+
+States = Mapping[str, NodeState]
+
+
+class SlurmCluster:
+    def __init__(self, settings: SlurmSettings, store: Store) -> None:
+        self._settings, self._store, self._cli = settings, store, SlurmCli(settings.conf)
+        self._config, self._nodes = self._cli.config(), self._cli.nodes()
+        self._states = {name: node.state for name, node in self._nodes.items()}
+        self.name = f"slurm {self._config.get('ClusterName')}"
+        self.tiers = {name: _tier(state) for name, state in self._states.items()}
+        self.gpu_nodes = {name for name, node in self._nodes.items() if node.has_gpus}
+        source, target = settings.nodes_file, settings.include_file
+        self._source = NodesFile(source) if source else None
+        self._included = NodesFile(target) if target and target.exists() else None
+        self._site_weights = self._find_site_weights()
+
+    def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
+        kept, stranded = keep_for_jobs(self._cli.waiting_jobs(), self._nodes, marks)
+        tiers = {node: mark.tier for node, mark in marks.items()} | kept
+        steps = weight_steps(tiers, self._site_weights, self._switches()) if self._settings.weights and tiers else {}
+        additions = {node: Addition(FEATURES[tier], steps.get(node, 0)) for node, tier in tiers.items()}
+        wanted = {node: self._state_with(node, additions.get(node, Addition())) for node in self._states}
+        changes = [
+            NodeChange(node, self.tiers[node], tiers.get(node), _weight_change(state, wanted[node]))
+            for node, state in self._states.items()
+            if state != wanted[node]
+        ]
+
+        notes = list(self._empty_tiers(tiers))
+        if kept:
+            notes.append(f"These nodes keep their old tier, since waiting jobs need it: {some_of(sorted(kept))}.")
+        include = self._include(additions, notes)
+        objection = f"These waiting jobs ask for a feature that too few nodes would have: {some_of(stranded)}."
+        if stranded and risks:  # only pins, exemptions and retired hosts get here, and those must take effect
+            notes.append(objection)
+        apply = partial(self._apply, wanted, include)
+        files = [str(self._settings.include_file)] if include else []
+        return Plan(changes, apply, files=files, notes=notes, objection=objection if stranded and not risks else None)
+
+    def _find_site_weights(self) -> dict[str, int]:
+        """A weight that hearank did not set is the site's, even if it replaced one of hearank's."""
+        remembered = read_weights(self._store, self.name)
+        stated, included = (file.weights if file else {} for file in (self._source, self._included))
+        weights = {}
+        for node, state in self._states.items():
+            if (raised := remembered.get(node)) and state.weight in (raised.old, raised.new):
+                weights[node] = raised.site
+            elif state.weight == included.get(node) and state.weight - stated.get(node, state.weight) in RAISES:
+                weights[node] = stated[node]  # a reconfigure has loaded it from the Include file
+            else:
+                weights[node] = state.weight
+        return weights
+
+    def _switches(self) -> list[list[str]]:
+        plugin = self._config.get("TopologyPlugin", "topology/none")
+        if plugin == "topology/tree":
+            return self._cli.leaf_switches()
+        if plugin in ("topology/none", "topology/default", "topology/flat"):
+            return []
+        raise SettingsError(f"Weights would override {plugin}. Turn off sync.slurm.weights, and use the features.")
+
+    def _state_with(self, node: str, addition: Addition) -> NodeState:
+        def merged(features: tuple[str, ...]) -> tuple[str, ...]:
+            kept = tuple(one for one in features if one == addition.feature or one not in FEATURES.values())
+            return (*kept, addition.feature) if addition.feature and addition.feature not in kept else kept
+
+        state = self._states[node]
+        return NodeState(merged(state.available), merged(state.active), self._site_weights[node] + addition.weight)
+
+    def _empty_tiers(self, tiers: Mapping[str, Tier]) -> Iterator[str]:
+        found = defaultdict(set)
+        for node, tier in tiers.items():
+            for partition in self._nodes[node].partitions:
+                found[partition].add(tier)
+        for tier in (Tier.SAFE, Tier.RISKY):
+            if lacking := sorted(partition for partition in found if tier not in found[partition]):
+                yield f"Slurm will refuse new jobs that ask for {FEATURES[tier]} in the partitions: {some_of(lacking)}."
+
+    def _include(self, additions: Mapping[str, Addition], notes: list[str]) -> bytes | None:
+        """The Include file's new content, if it needs any."""
+        source, included = self._source, self._included
+        if not source:
+            if additions:
+                notes.append("`scontrol reconfigure` will drop these marks. To keep them, set sync.slurm.include_file.")
+            return None
+        text = source.with_additions(additions)
+        if included and included.text not in ("", source.text) and not included.text.startswith(HEADER):
+            raise SettingsError(
+                f"{included.path} is neither hearank's nor a copy of {source.path}, so it was not overwritten. "
+                "If it holds nothing of value, copy the second over it."
+            )
+        if missing := sorted(set(additions) - set(source.weights)):
+            notes.append(f"A reconfigure will drop the marks of nodes that {source.path} lacks: {some_of(missing)}.")
+        return None if included and included.text == text else text.encode(errors="surrogateescape")
+
+    def _apply(self, wanted: States, include: bytes | None) -> None:
+        self._remember_weights(self._states, wanted)
+        if include and self._settings.include_file:
+            write_for_all(self._settings.include_file, include)
+        # New features go on before old ones come off, so that no waiting job's constraint fails in between.
+        both = {node: _with_both(state, wanted[node]) for node, state in self._states.items()}
+        self._update(self._states, both)
+        self._update(both, wanted)
+        self._remember_weights(wanted, wanted)
+
+    def _remember_weights(self, old: States, new: States) -> None:
+        sites = self._site_weights.items()
+        weights = {node: RaisedWeight(site, old[node].weight, new[node].weight) for node, site in sites}
+        replace_weights(self._store, self.name, weights)
+
+    def _update(self, old: States, new: States) -> None:
+        groups = defaultdict(list)
+        for node, state in new.items():
+            words = []
+            if (state.available, state.active) != (old[node].available, old[node].active):
+                words += [f"AvailableFeatures={','.join(state.available)}", f"ActiveFeatures={','.join(state.active)}"]
+            if state.weight != old[node].weight:
+                words.append(f"Weight={state.weight}")
+            if words:
+                groups[tuple(words)].append(node)
+        for settings, nodes in groups.items():
+            self._cli.update(nodes, settings)
+
+
+def _tier(state: NodeState) -> Tier | None:
+    """A killed sync can leave two tiers on a node. The less trusted one counts."""
+    return next((tier for tier in reversed(Tier) if FEATURES[tier] in state.available), None)
+
+
+def _with_both(old: NodeState, new: NodeState) -> NodeState:
+    available, active = dict.fromkeys(old.available + new.available), dict.fromkeys(old.active + new.active)
+    return NodeState(tuple(available), tuple(active), new.weight)
+
+
+def _weight_change(old: NodeState, new: NodeState) -> str:
+    return f"weight {old.weight} -> {new.weight}" if old.weight != new.weight else ""

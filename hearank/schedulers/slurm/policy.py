@@ -1,0 +1,70 @@
+"""Keeping Slurm's marks from doing harm: no stranded job, no split switch, no overturned order of weights."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from hearank.advice.tiering import Mark
+from hearank.domain.tiers import Tier
+from hearank.schedulers.slurm.cli import Node, WaitingJob
+
+FEATURES = {tier: f"hearank_{tier}" for tier in Tier}
+_WEIGHT_STEPS = {Tier.SAFE: 0, Tier.NORMAL: 1, Tier.UNKNOWN: 1, Tier.RISKY: 2}
+RAISES = set(_WEIGHT_STEPS.values()) - {0}
+_HEAVIEST = 0xFFFFFFF0
+
+
+def keep_for_jobs(
+    jobs: Iterable[WaitingJob], nodes: Mapping[str, Node], marks: Mapping[str, Mark]
+) -> tuple[dict[str, Tier], list[str]]:
+    """The nodes that must keep their old tier so that waiting jobs can still run, and the jobs that none can save.
+
+    Slurm holds a job for good once its constraint cannot be met, even if the feature comes back.
+    """
+    site_features = {feature for node in nodes.values() for feature in node.state.available} - set(FEATURES.values())
+    needs: dict[tuple[Tier, tuple[str, ...], frozenset[str]], list[WaitingJob]] = {}
+    for job in jobs:
+        for tier, feature in FEATURES.items():
+            if feature in job.features:
+                needs.setdefault((tier, job.partitions, job.features & site_features), []).append(job)
+
+    kept: dict[str, Tier] = {}
+    # Keeping a node for one job takes it from its new tier, which another job may need, so go on until all is still.
+    while True:
+        before, stranded = len(kept), list[str]()
+        for (tier, partitions, features), asking in needs.items():
+            fitting = [name for name, node in nodes.items() if _fits(node, partitions, features)]
+            had = [name for name in fitting if FEATURES[tier] in nodes[name].state.available]
+            will = {name for name in fitting if name in marks and kept.get(name, marks[name].tier) is tier}
+            possible = [job for job in asking if job.nodes <= len(had)]
+            missing = max((job.nodes for job in possible), default=0) - len(will)
+            leaving = [name for name in set(had).difference(will, kept) if name in marks and not marks[name].pinned]
+            leaving.sort(key=lambda name: (_misfit(marks[name], tier), name))
+            staying = leaving[: max(missing, 0)]
+            kept |= dict.fromkeys(staying, tier)
+            stranded += [job.id for job in possible if job.nodes > len(will) + len(staying)]
+        if len(kept) == before:
+            return kept, sorted(set(stranded))
+
+
+def _fits(node: Node, partitions: tuple[str, ...], features: frozenset[str]) -> bool:
+    return features.issubset(node.state.available) and not set(partitions).isdisjoint(node.partitions)
+
+
+def _misfit(mark: Mark, tier: Tier) -> float:
+    if mark.probability is None:
+        return 2
+    return -mark.probability if tier is Tier.RISKY else mark.probability
+
+
+def weight_steps(
+    tiers: Mapping[str, Tier], site_weights: Mapping[str, int], switches: Iterable[Sequence[str]]
+) -> dict[str, int]:
+    """How far to raise each node's weight. No node ever reaches the next weight that the site uses."""
+    room = {weight: above - weight - 1 for weight, above in pairwise([*sorted(set(site_weights.values())), _HEAVIEST])}
+    steps = {node: _WEIGHT_STEPS[tier] for node, tier in tiers.items()}
+    # Weight beats topology, so a switch's nodes move as one. A node that hearank leaves alone holds its switch still.
+    for switch in switches:
+        step = round(fmean(steps[node] for node in switch)) if all(node in tiers for node in switch) else 0
+        steps |= {node: step for node in switch if node in tiers}
+    return {node: max(0, min(step, room[site_weights[node]])) for node, step in steps.items()}

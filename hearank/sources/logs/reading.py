@@ -1,0 +1,132 @@
+"""From kernel logs to events."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.progress import track
+from hearank.core.text import count_of
+from hearank.core.times import EARLIEST, LATEST
+from hearank.domain.records import EVENTS, as_events
+from hearank.sources.inputs import name_of, read_blocks
+from hearank.sources.logs.messages import find_message
+from hearank.sources.logs.prefixes import Clock, match_prefix, sender_of
+from hearank.sources.logs.scanning import scan
+from hearank.sources.zones import to_utc, utc_offset
+
+log = logging.getLogger(__name__)
+MAX_EVENTS = 500_000
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """What some logs leave out. Each is used only for the lines that need it."""
+
+    host: str | None = None
+    year: int | None = None  # of the first line
+    timezone: str = "UTC"
+    boot_time: datetime | None = None
+
+
+class _Line(NamedTuple):
+    wall: datetime
+    detail: str
+    host: str
+    zone: str | None
+    signal: str
+    xid: int | None
+    gpu: str | None
+    fatal: bool | None
+
+
+_TYPES = pl.Schema({**EVENTS, "wall": pl.Datetime("us"), "zone": pl.String()})
+
+
+@dataclass
+class _Tally:
+    messages: int = 0
+    quoted: int = 0
+    undated: int = 0
+    example: str = ""  # of the undated
+    other_hosts: set[str] = field(default_factory=set)
+
+
+def read_logs(paths: Sequence[Path], options: LogOptions) -> pl.DataFrame:
+    """The driver's errors. Of those that a GPU repeats within one minute, the first stands for all."""
+    clock = Clock(options.year, options.boot_time)
+    firsts: dict[tuple[object, ...], _Line] = {}
+    for path in track(paths, f"Reading {count_of(len(paths), 'log')}"):
+        for line in _read_lines(path, options, clock):
+            key = (line.wall.replace(second=0, microsecond=0), *line[2:])
+            if key not in firsts or line[:2] < firsts[key][:2]:
+                firsts[key] = line
+            if len(firsts) > MAX_EVENTS:
+                raise InputError(f"The logs hold over {MAX_EVENTS:,} events, the limit. Import them in parts.")
+    schema = {name: _TYPES[name] for name in _Line._fields}
+    lines = pl.DataFrame([tuple(line) for line in firsts.values()], schema, orient="row")
+    return as_events(lines.with_columns(start=_starts(lines, options.timezone), source=pl.lit("log")))
+
+
+def _read_lines(path: Path, options: LogOptions, clock: Clock) -> Iterator[_Line]:
+    name, tally = name_of(path), _Tally()
+    clock.begin_file()
+    for text, has_needle in scan(read_blocks(path), name):
+        prefix, message = match_prefix(text), find_message(text) if has_needle else None
+        if message is None:
+            if prefix:
+                clock.follow(prefix)
+            continue
+        try:
+            if prefix is None:
+                raise ValueError(text)
+            from_kernel, host = sender_of(prefix, message.position)
+            if not from_kernel:
+                tally.quoted += 1
+                continue
+            wall, zone = clock.read(prefix, name)
+        except ValueError:
+            tally.undated, tally.example = tally.undated + 1, tally.example or text[:120]
+            continue
+        if host and options.host and host != options.host:
+            tally.other_hosts.add(host)
+        if not (host := host or options.host):
+            raise InputError(f"The lines of {name} do not name their host. Give it with --host.")
+        tally.messages += 1
+        yield _Line(wall, message.detail, host, zone, message.signal, message.xid, message.gpu, message.fatal)
+    _report(name, tally)
+
+
+def _report(name: str, tally: _Tally) -> None:
+    if tally.undated:
+        problem = f"{name} has {count_of(tally.undated, 'GPU error')} with no readable time, such as {tally.example!r}."
+        if not tally.messages:
+            raise InputError(f"{problem} Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C.")
+        log.warning("%s They were left out.", problem)
+    if tally.quoted:
+        log.warning("%s: left out %s that the kernel did not write.", name, count_of(tally.quoted, "line"))
+    if tally.other_hosts:
+        log.warning("%s: lines that name their host, such as %s, kept it over --host.", name, min(tally.other_hosts))
+    log.info("%s: %s.", name, count_of(tally.messages, "GPU error message"))
+
+
+def _starts(lines: pl.DataFrame, timezone: str) -> pl.Series:
+    stated = lines.select((pl.col("wall") - utc_offset(pl.col("zone"))).dt.replace_time_zone("UTC")).to_series()
+    unclear = lines["zone"].filter(stated.is_null()).drop_nulls()
+    if unclear.len() and timezone == "UTC":
+        raise InputError(f"The log's time zone {unclear[0]!r} is unclear. Give --timezone, such as America/Chicago.")
+    starts = stated.fill_null(to_utc(lines["wall"].set(stated.is_not_null(), None), timezone, "The log"))
+    if starts.has_nulls():
+        skipped = lines["wall"].filter(starts.is_null())[0]
+        raise InputError(f"The log has the time {skipped}, which {timezone} skipped. Check --timezone and --year.")
+    if (outside := starts.filter((starts < EARLIEST) | (starts >= LATEST))).len():
+        raise InputError(
+            f"The log has a GPU error in the year {outside.dt.year()[0]}, so its host's clock was wrong. "
+            "Correct or remove that line."
+        )
+    return starts

@@ -1,0 +1,94 @@
+"""Slurm's record of nodes that were down or drained, as `sacctmgr show event` prints it."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.text import count_of
+from hearank.domain.records import as_events
+from hearank.sources.inputs import name_of, read_whole, wide_encoding
+from hearank.sources.tables import Layout, Table, TableOptions, parse_times
+from hearank.sources.tables.delimited import split_lines
+from hearank.sources.tables.fleet import MAX_DETAIL, host_names
+from hearank.sources.tables.grids import to_columns
+from hearank.sources.tables.reading import MissingColumnError, parse_table, trimmed
+from hearank.sources.tables.table import MAX_COLUMNS
+
+log = logging.getLogger(__name__)
+
+EXPORT = (
+    "SLURM_TIME_FORMAT=%s sacctmgr -P show event Event=Node Start=2020-01-01 "
+    "format=NodeName,TimeStart,TimeEnd,State,User,Reason"
+)
+_LAYOUT = Layout(
+    ["NodeName", "TimeStart", "TimeEnd", "Reason"],
+    ["State"],
+    {"NodeName": ["Node"], "TimeStart": ["Start"], "TimeEnd": ["End"]},
+)
+_TIME = r"(?:[0-9]{9,10}|[0-9]{4}-[0-9-]{5}[T ][0-9:]{8}[^|]*|Unknown|None)"
+# Without a header (-n), the first line must show which columns were asked for.
+_HEADERLESS = {
+    rf"[^|]*\|[^|]*\|{_TIME}\|{_TIME}\|[^|]*\|.*\|": "Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User",
+    rf"[^|]*\|{_TIME}\|{_TIME}\|[^|]*\|.*\|[^|\s]+\([0-9]+\)\|?$": "NodeName|TimeStart|TimeEnd|State|Reason|User",
+    rf"[^|]*\|{_TIME}\|{_TIME}\|[^|]*\|[^|]*\|": "NodeName|TimeStart|TimeEnd|State|User|Reason",
+    rf"[^|]*\|{_TIME}\|{_TIME}\|[^|]*\|": "NodeName|TimeStart|TimeEnd|State|Reason",
+}
+
+
+def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
+    """An event for each row, with its reason as the detail. Which reasons are failures is the policy's to say."""
+    table = _read_table(path, TableOptions(timezone=timezone))
+    table = table.only(table.text("NodeName").is_not_null())  # the others are the cluster's own events
+    hosts, (start, end) = host_names(table, "NodeName"), parse_times(table, "TimeStart", "TimeEnd")
+    table.refuse("TimeStart", start.is_null(), "gives no time. Export the events again.")
+    table.refuse("TimeEnd", end < start, "is before the event's start. Export the events again.")
+    events = pl.DataFrame(
+        {"host": hosts, "start": start, "end": end, "detail": table.text("Reason"), "state": table.text("State")}
+    )
+    log.info("Read %s of %s.", count_of(events.height, "node event"), table.name)
+    planned = pl.col("state").str.contains("(?i)maint")
+    return as_events(
+        events.with_columns(
+            pl.col("detail").str.head(MAX_DETAIL),
+            open=pl.col("end").is_null(),
+            source=pl.lit("slurm"),
+            signal=pl.when(planned).then(pl.lit("slurm_maintenance")).otherwise(pl.lit("slurm_reason")),
+            xid=pl.col("detail").str.extract(r"(?i)\bxid(?: \(PCI[^)]*\))?[ :=_#-]*([0-9]{1,3})\b"),
+        )
+    )
+
+
+def _read_table(path: Path, options: TableOptions) -> Table:
+    name, content = name_of(path), read_whole(path)
+    text = content.decode(wide_encoding(content) or "utf-8-sig", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    first = next((line.strip() for line in split_lines(text, name) if line.strip()), "")
+    header = next((names for shape, names in _HEADERLESS.items() if re.match(shape, first[:2000])), first)
+    headings = (header or "|".join(_LAYOUT.required)).removesuffix("|").split("|")
+    found = _LAYOUT.candidates(headings[:MAX_COLUMNS], {})
+    if '"' in header or any(column not in found for column in _LAYOUT.required):
+        try:  # not as sacctmgr prints it, but it may have been through a spreadsheet
+            return parse_table(content, name, _LAYOUT, options)
+        except MissingColumnError:
+            raise InputError(f"{name} begins {first[:80]!r}, and lists no Slurm events. Use: {EXPORT}") from None
+    reason_at, closed = found["Reason"][0], first.endswith("|") and first.count("|") >= len(headings)
+
+    def rows() -> Iterator[list[str]]:
+        for number, line in enumerate(map(str.strip, split_lines(text, name)), 1):
+            if not line or line == header:
+                yield []
+                continue
+            # Slurm does not escape a pipe in a reason, so the columns on each side of it are counted off.
+            *before, rest = (line.removesuffix("|") if closed else line).split("|", reason_at)
+            cells = before + rest.rsplit("|", len(headings) - reason_at - 1)
+            if len(cells) < len(headings):
+                raise InputError(f"{name}, row {number} has too few columns: {line[:80]!r}. Export it again: {EXPORT}")
+            yield cells
+
+    columns = [trimmed(column) for column in to_columns(name, rows(), len(headings))]
+    named = {column: columns[positions[0]].alias(column) for column, positions in found.items()}
+    return Table(name, pl.int_range(1, columns[0].len() + 1, eager=True), named, [], options)

@@ -1,0 +1,128 @@
+"""Where hosts with no record of their own rank, and where their first failure takes them."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hearank.core.errors import NotEnoughDataError
+from hearank.domain.capture import Floats
+from hearank.evaluation.backtest import walk_forward
+from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.features.index import Fleet
+from hearank.features.spec import FeatureSpec
+from hearank.features.table import add_features
+from hearank.studies.figure import Panel
+from hearank.studies.question import Question
+from hearank.studies.result import Study, Table
+from hearank.studies.trials import Plan
+
+_NEW_DAYS, _JUST_DAYS = 30, 7
+_NEW, _CLEAN, _JUST_FAILED = "new, never failed", "older, never failed", "first failure this week"
+_FAILURES = pl.col("recurrence.count")
+# A host is at the first stage that fits it.
+_STAGES = {
+    _NEW: (_FAILURES == 0) & (pl.col("metadata.age_days") < _NEW_DAYS),
+    _CLEAN: _FAILURES == 0,
+    _JUST_FAILED: (_FAILURES == 1) & (pl.col("recurrence.days_since_failure") < _JUST_DAYS),
+    "one earlier failure": _FAILURES == 1,
+    "several failures": _FAILURES > 1,
+}
+_LEAST_FAILED = 5  # for an interval: resampling a handful of failures says little of their spread
+
+
+def study(question: Question) -> Study:
+    question.require_inventory()
+    ranker, plan = question.ranker or question.settings.ranker, Plan.of(question)
+    rows = _staged(question, plan, ranker)
+    if not rows["failed"].any():
+        raise NotEnoughDataError("No host failed after any of these dates. Choose others, or import more history.")
+    bootstrap = Bootstrap.over(len(plan.dates), plan.step_days, plan.settings.horizon_days)
+    dates = pl.DataFrame({"as_of": plan.dates})
+    stages = {
+        stage: {"stage": stage} | _figures(some, dates, bootstrap)
+        for stage in _STAGES
+        if (some := rows.filter(stage=stage)).height
+    }
+
+    def column(name: str) -> list[Any]:
+        return [row[name] for row in stages.values()]
+
+    columns = {"stage": "", "rows": ",d", "place": ".2%", "counting_place": ".2%", "predicted": ".2%", "failed": ".2%"}
+    places = {ranker: column("place"), "counting": column("counting_place")}
+    risks = {"failed": column("failed"), "predicted": column("predicted")}
+    return Study(
+        "New hosts and first failures",
+        _finding(stages),
+        [Table("Stages", list(stages.values()), columns | {"against_fleet": ".1f"})],
+        [
+            Panel("Median place, from the top of the list", list(stages), places, percent=True),
+            Panel(f"Failing within {plan.settings.horizon_days} days", list(stages), risks, percent=True),
+        ],
+        [
+            plan.describe(ranker),
+            f"New means hardware under {_NEW_DAYS} days in service. Place is the median, counted from the top.",
+        ],
+    )
+
+
+def _staged(question: Question, plan: Plan, ranker: str) -> pl.DataFrame:
+    scores = walk_forward(
+        question.history, plan.settings, plan.dates, [ranker], plan.retrain_days, executor=question.executor
+    )
+    fleet = Fleet.of(question.history)
+    records = add_features(fleet, fleet.queries(plan.dates), FeatureSpec(("recurrence", "metadata")))
+    return scores.join(records, on=["as_of", "host"], maintain_order="left").select(
+        "as_of",
+        "probability",
+        "failed",
+        stage=pl.coalesce(pl.when(fits).then(pl.lit(stage)) for stage, fits in _STAGES.items()),
+        place=_place(pl.col("score")),
+        counting_place=_place(_FAILURES),
+        usual=pl.mean("failed").over("as_of"),
+    )
+
+
+def _place(score: pl.Expr) -> pl.Expr:
+    return (score.rank("average", descending=True) / pl.len()).over("as_of")
+
+
+def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
+    totals = rows.group_by("as_of").agg(pl.sum("failed", "usual"), rows=pl.len())
+    by_date = dates.join(totals, on="as_of", how="left", maintain_order="left").fill_null(0)
+    failed = by_date["failed"].to_numpy()
+
+    def failures_per(amount: Floats, most: float) -> Estimate:
+        value = float(failed.sum() / amount.sum()) if failed.any() else 0.0
+        if failed.sum() < _LEAST_FAILED:
+            return Estimate(value)
+        found, among = (column[bootstrap.draws].sum(axis=1) for column in (failed, amount))
+        return bootstrap.estimate(value, found[among > 0] / among[among > 0], most=most)
+
+    summary = rows.select(pl.median("place", "counting_place"), predicted=pl.mean("probability")).row(0, named=True)
+    return {
+        "rows": rows.height,
+        **summary,
+        "failed": failures_per(by_date["rows"].to_numpy(), 1),
+        "against_fleet": failures_per(by_date["usual"].to_numpy(), np.inf),
+    }
+
+
+def _finding(stages: dict[str, dict[str, Any]]) -> str:
+    def clause(stage: str, subject: str, absent: str) -> str:
+        if stage not in stages:
+            return absent
+        place, ratio = stages[stage]["place"], stages[stage]["against_fleet"]
+        doubt = "" if ratio.side_of(1) else ", a difference that can't be told from chance"
+        if ratio.low is None:
+            doubt = ", on too little evidence to rule out chance"
+        return (
+            f"{subject} {place:.{2 if place < 0.1 else 0}%} of the way down the list, "
+            f"and fails {ratio.value:.1f} times as often as the fleet{doubt}"
+        )
+
+    new = clause(_NEW, "A new host starts", "No host was new on these dates")
+    first = clause(
+        _JUST_FAILED, "in the week after its first failure a host stands", "none had just had its first failure"
+    )
+    return f"{new}; {first}."

@@ -1,0 +1,43 @@
+"""Probes and metrics."""
+
+from datetime import datetime
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from hearank.core.times import now
+from hearank.publish.metrics import job_metrics, server_metrics
+from hearank.web.context import ServedList, problems, watcher_of
+
+public = APIRouter(tags=["health"])
+router = APIRouter(tags=["health"])
+
+
+class Readiness(BaseModel):
+    as_of: datetime
+    stale: bool
+
+
+class MetricsResponse(Response):
+    media_type = "text/plain; version=0.0.4"
+
+
+@public.get("/healthz")
+async def healthz() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "ok"}
+
+
+@public.get("/readyz", responses=problems(503))
+async def readyz(served: ServedList) -> Readiness:
+    """A list is in service. A stale one counts, so that callers can still learn that it is stale."""
+    return Readiness(as_of=served.snapshot.risks.as_of, stale=served.stale)
+
+
+@router.get("/metrics", response_class=MetricsResponse)
+async def metrics(request: Request) -> Response:
+    """Risk for each host, the list's age, the last successes and the model's quality."""
+    watcher = watcher_of(request)
+    snapshot = watcher.snapshot
+    changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
+    return MetricsResponse(changing + job_metrics(watcher.statuses) + (snapshot.metrics if snapshot else b""))
