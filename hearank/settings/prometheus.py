@@ -11,6 +11,7 @@ from hearank.settings.section import ConfigPath, Duration, Section
 
 LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+_SECRETS = ("bearer_token_file", "bearer_token_env", "password_file", "password_env")
 
 
 def _check_url(url: str) -> str:
@@ -88,9 +89,8 @@ class ServerSettings(Section):
     )
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
-        secrets = [self.bearer_token_file, self.bearer_token_env, self.password_file, self.password_env]
-        if sum(secret is not None for secret in secrets) > 1:
+    def _has_one_secret(self) -> Self:
+        if sum(getattr(self, name) is not None for name in _SECRETS) > 1:
             raise ValueError("set only one of bearer_token_file, bearer_token_env, password_file and password_env.")
         return self
 
@@ -131,13 +131,13 @@ class PrometheusSettings(ServerSettings):
     def resolve(self, url: str | None = None) -> list[ServerSettings]:
         """The servers to read, each with all its settings: the one at `url`, or else those configured."""
         shared = ServerSettings.model_construct(**{name: getattr(self, name) for name in ServerSettings.model_fields})
-        servers = [shared] * bool(self.url) + [_inherit(shared, server) for server in self.servers]
+        servers = ([shared] if self.url else []) + [_inherit(shared, server) for server in self.servers]
         if url is not None:
             try:
                 url = _check_url(url)
             except ValueError as error:
                 raise InputError(f"--url: {error}") from None
-            return [server for server in servers if server.url == url] or [shared.model_copy(update={"url": url})]
+            return [server for server in servers if server.url == url] or [shared.with_values(url=url)]
         if not servers:
             raise SettingsError("No Prometheus is named. Pass --url, or set `url` under [prometheus].")
         return servers
@@ -145,6 +145,6 @@ class PrometheusSettings(ServerSettings):
 
 def _inherit(shared: ServerSettings, server: ServerSettings) -> ServerSettings:
     own = {name: getattr(server, name) for name in server.model_fields_set}
-    secrets = dict.fromkeys(["bearer_token_file", "bearer_token_env", "password_file", "password_env"])
-    # A server with a secret of its own must not be sent the shared one as well.
-    return shared.model_copy(update=secrets | own if secrets.keys() & own.keys() else own)
+    if any(name in own for name in _SECRETS):  # a server with a secret of its own must not be sent the shared one too
+        shared = shared.with_values(**dict.fromkeys(_SECRETS))
+    return shared.with_values(**own)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
@@ -13,6 +13,13 @@ from hearank.core.times import parse_duration
 class Section(BaseModel):
     # Built on first use, which keeps the start of quick commands quick.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def with_values(self, **values: Any) -> Self:
+        """A copy with other values, unchecked. A dict changes part of an inner section: `serve={"port": 80}`."""
+        for name, value in values.items():
+            if isinstance(inner := getattr(self, name), Section) and isinstance(value, dict):
+                values[name] = inner.with_values(**value)
+        return self.model_copy(update=values)
 
 
 def _read_duration(value: object) -> timedelta:

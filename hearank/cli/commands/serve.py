@@ -27,6 +27,5 @@ def command(**chosen: Any) -> None:
     # An empty folder is a new volume, which the first run will fill. Anything else must be a sound store.
     if not path.is_dir() or any(entry.name != "lost+found" for entry in path.iterdir()):
         open_store()
-    options = settings.serve.model_copy(update={name: value for name, value in chosen.items() if value})
     with suppress(KeyboardInterrupt):
-        serve(path, settings.model_copy(update={"serve": options}))
+        serve(path, settings.with_values(serve={name: value for name, value in chosen.items() if value}))

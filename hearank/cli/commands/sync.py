@@ -98,8 +98,7 @@ def _sync(
 
     store, settings, time = open_store(), read_settings(), now()
     given = {name: value for name, value in chosen.items() if value is not None}
-    section = getattr(settings.sync, scheduler).model_copy(update=given)
-    settings = settings.model_copy(update={"sync": settings.sync.model_copy(update={scheduler: section})})
+    settings = settings.with_values(sync={scheduler: given})
     if undo:
         _show_report(job.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
         return
