@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from hearank.jobs.backtest import Backtest
 
 log = logging.getLogger(__name__)
-SIMULATED = "SIMULATED DATA. "
+
+
+def simulated_label(simulated: bool) -> str:
+    """What a title starts with, so that nobody takes a simulation's figures for real ones."""
+    return "SIMULATED DATA. " if simulated else ""
 
 
 def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
     title = (
-        f"{SIMULATED * risks.simulated}The {top.height:,} riskiest of {count_of(risks.ranked.height, 'host')} "
+        f"{simulated_label(risks.simulated)}The {top.height:,} riskiest of {count_of(risks.ranked.height, 'host')} "
         f"as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
     footer = [f"Probability of a failure within {count_of(risks.horizon_days, 'day')}, by model {risks.model}."]
@@ -64,7 +68,7 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         show(output, rows, {}, document=header | {"simulated": backtest.simulated, "rankers": rankers})
         return
     title = (
-        f"{SIMULATED * backtest.simulated}Backtest on {count_of(comparison.dates, 'date')}, "
+        f"{simulated_label(backtest.simulated)}Backtest on {count_of(comparison.dates, 'date')}, "
         f"{comparison.first.date()} to {comparison.last.date()}, with 95% intervals"
     )
     headline = [{"ranker": result.ranker, **result.metrics} for result in results]

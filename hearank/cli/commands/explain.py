@@ -7,7 +7,7 @@ import click
 
 from hearank.cli.options import TIME, common_options, format_option, open_store, read_settings
 from hearank.cli.output import show
-from hearank.cli.views import SIMULATED, exit_if_stale
+from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core.text import count_of, printable
 from hearank.core.times import format_duration
 
@@ -40,7 +40,7 @@ def command(host: str, as_of: datetime | None, output: str) -> None:
 
 
 def _ticket(found: "Explanation") -> Iterator[str]:
-    yield f"{SIMULATED * found.simulated}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
+    yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
     if found.metadata:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
     yield ""

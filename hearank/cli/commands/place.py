@@ -7,7 +7,7 @@ import click
 from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, read_recovery, say_hours, say_time
 from hearank.cli.options import as_of_option, common_options, format_option, open_store
 from hearank.cli.output import show, show_table
-from hearank.cli.views import SIMULATED, exit_if_stale
+from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core.errors import InputError
 from hearank.core.text import count_of, some_of
 from hearank.core.times import now
@@ -82,7 +82,7 @@ def _show_placement(placed: dict[str, Any]) -> None:
     except InputError:
         hosts = ", ".join(placed["hosts"])
     title = (
-        f"{SIMULATED * placed['simulated']}{len(placed['hosts']):,} of "
+        f"{simulated_label(placed['simulated'])}{len(placed['hosts']):,} of "
         f"{count_of(placed['available_hosts'], 'available host')} for {count_of(placed['gpus'], 'GPU')}, "
         f"as of {placed['as_of']}"
     )

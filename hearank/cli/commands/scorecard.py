@@ -6,7 +6,7 @@ import click
 
 from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
-from hearank.cli.views import SIMULATED
+from hearank.cli.views import simulated_label
 from hearank.core.text import count_of
 from hearank.core.times import now
 
@@ -81,7 +81,7 @@ def _show_tables(card: "Scorecard") -> None:
         {"ranking": result.label} | {f"in_top_{top}%": share for top, share in result.hits.items()}
         for result in card.results
     ]
-    title = f"{SIMULATED * card.simulated}Failing hosts caught by {card.subject()}"
+    title = f"{simulated_label(card.simulated)}Failing hosts caught by {card.subject()}"
     title += ", with 95% intervals" * (card.lead.low is not None)
     show_table(shares, dict.fromkeys(shares[0], ".0%"), title=title, notes=["", card.verdict(), ""])
 
@@ -96,7 +96,7 @@ def _show_tables(card: "Scorecard") -> None:
 
 def _show_missed(card: "Scorecard", output: str, most: int, notes: tuple[str, ...] = ()) -> None:
     title = (
-        f"{SIMULATED * card.simulated}Missed: {card.missed.height:,} of {count_of(card.failures, 'failure')} "
+        f"{simulated_label(card.simulated)}Missed: {card.missed.height:,} of {count_of(card.failures, 'failure')} "
         "came on hosts that no list had in its top 5%"
     )
     more = [f"The newest {most}; --missed has all."] * (card.missed.height > most)

@@ -7,7 +7,7 @@ import click
 
 from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
-from hearank.cli.views import SIMULATED
+from hearank.cli.views import simulated_label
 
 if TYPE_CHECKING:
     from hearank.studies.result import Study
@@ -89,7 +89,7 @@ def command(
 
 def _show_study(name: str, study: "Study", output: str) -> None:
     if output == "table":
-        show_table([], {}, title=SIMULATED * study.simulated + study.title, notes=[*study.notes, ""])
+        show_table([], {}, title=simulated_label(study.simulated) + study.title, notes=[*study.notes, ""])
         for table in study.tables:
             show_table(table.rows, table.columns, title=table.title, notes=[""])
         show_table([], {}, title=study.finding)

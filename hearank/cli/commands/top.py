@@ -7,7 +7,7 @@ import click
 from hearank.cli.completion import complete_condition, complete_pool
 from hearank.cli.options import TIME, common_options, config_path, format_option, open_store, read_settings
 from hearank.cli.output import show, show_json
-from hearank.cli.views import SIMULATED, exit_if_stale, show_hosts
+from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
 from hearank.core.errors import InputError
 from hearank.core.text import count_of, did_you_mean
 from hearank.domain.hostlist import fold_hostlist
@@ -135,4 +135,4 @@ def _show_changes(risks: "RiskList", size: int, changes: "Changes | None", outpu
         )
         notes = notes + ["The model is new, which also moves hosts."] * changes.new_model
     columns = {"change": "", "host": "", "rank": "d", "previous_rank": "d", "probability": ".1%", "reason": ""}
-    show(output, rows, columns, title=SIMULATED * risks.simulated + title, notes=notes)
+    show(output, rows, columns, title=simulated_label(risks.simulated) + title, notes=notes)

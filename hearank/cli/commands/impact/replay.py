@@ -8,7 +8,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, number
 from hearank.cli.options import TIME, common_options, format_option, open_store
 from hearank.cli.output import show, show_table
-from hearank.cli.views import SIMULATED
+from hearank.cli.views import simulated_label
 from hearank.core.text import count_of
 from hearank.core.times import DAY
 
@@ -93,8 +93,8 @@ def _show_report(report: dict[str, Any]) -> None:
 
     placements, money = report["placements"], f"{report['currency']} saved a month"
     title = (
-        f"{SIMULATED * report['simulated']}{count_of(report['jobs'], 'job')} of {count_of(report['gpus'], 'GPU')}, "
-        f"{report['from'].date()} to {report['to'].date()}"
+        f"{simulated_label(report['simulated'])}{count_of(report['jobs'], 'job')} "
+        f"of {count_of(report['gpus'], 'GPU')}, {report['from'].date()} to {report['to'].date()}"
     )
     columns = {"placement": "", "stops": ",.1f", "predicted_stops": ",.1f"}
     columns |= dict.fromkeys(["tor", "predicted_tor", "tor_at_observed_rate"], ".4f")
