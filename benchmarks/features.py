@@ -11,7 +11,7 @@ import polars as pl
 
 from benchmarks import _pandas_baseline
 from benchmarks.measure import Figure, time_call
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import PAPER_GROUPS, add_features, feature_names
 from hearank.features.training import training_dates
@@ -34,10 +34,10 @@ def run(hosts: int = 10_000) -> Iterator[Figure]:
         imports.import_hosts(store, settings, folder / "hosts.csv")
         imports.import_failures(store, settings, folder / "failures.csv")
         history, tables = load_history(store, settings), _pandas_baseline.read_fleet(folder)
-    dates = training_dates(history, TODAY, settings.training)
+    dates = training_dates(history.until(TODAY), settings.training)
 
     def ours() -> pl.DataFrame:
-        fleet = Fleet.of(history)
+        fleet = Index.of(history)
         return add_features(fleet, fleet.queries(dates), choose_spec(history, PAPER_GROUPS))
 
     def theirs() -> pd.DataFrame:

@@ -6,10 +6,10 @@ import tempfile
 
 from hearank import Workspace
 from hearank.core.times import now
-from hearank.jobs.runs import mark_simulated
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.simulation.telemetry import simulate_telemetry
 from hearank.store import Store, evidence, telemetry
+from hearank.store.evidence import mark_simulated
 
 
 def example_workspace(hosts: int, days: int, telemetry_days: int = 0) -> Workspace:

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from hearank.domain.records import as_events, as_spells
 from hearank.evaluation.backtest import walk_forward
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, add_features, feature_names
 from hearank.history.loading import load_history
@@ -51,7 +51,7 @@ def histories(draw):
 def test_features_at_t_need_nothing_after_it(history):
     known = history.until(day(20))
     spec = choose_spec(known, list(GROUPS))
-    rows = [add_features(fleet, fleet.queries([day(20)]), spec) for fleet in map(Fleet.of, (history, known))]
+    rows = [add_features(fleet, fleet.queries([day(20)]), spec) for fleet in map(Index.of, (history, known))]
     assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
 
 

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from hearank import impact
-from hearank.advice.outlook import HOUR, HOURS_A_MONTH, finite
+from hearank.advice.outlook import HOURS_A_MONTH, finite
 from hearank.core.errors import InputError
+from hearank.core.times import HOUR_SECONDS
 from hearank.impact import Recovery, TimeSpent
 
 _ROUGH = 0.01  # a first-order form this far from the exact one is worth a note
@@ -39,7 +40,7 @@ def ettr_report(
     report: dict[str, Any] = {
         "gpus": gpus,
         "model": model,
-        "mttf_hours": finite(impact.mttf(rate) / HOUR),
+        "mttf_hours": finite(impact.mttf(rate) / HOUR_SECONDS),
         "ettr": ettr,
         "interval_seconds": finite(recovery.interval or best),
         "best_interval_seconds": finite(best),
@@ -57,10 +58,10 @@ def ettr_report(
         notes.append(f"The exact ETTR of a long job is {exact:.4f}. The {model} model is first-order.")
     if work is not None:
         wall = impact.wall_time(rate, recovery, work) if model == "exact" else work / ettr if ettr else math.inf
-        lost = max(wall - work, 0) / HOUR * gpus
+        lost = max(wall - work, 0) / HOUR_SECONDS * gpus
         totals = {
-            "work_hours": work / HOUR,
-            "wall_hours": wall / HOUR,
+            "work_hours": work / HOUR_SECONDS,
+            "wall_hours": wall / HOUR_SECONDS,
             "lost_gpu_hours": lost,
             "lost_money": lost * price,
         }

@@ -1,20 +1,19 @@
 """What failures cost the configured jobs, and what acting on a list would save them."""
 
 import math
-from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from hearank.advice.reliability import IS_AVAILABLE, measure_fleet, rated_hosts
 from hearank.core.errors import InputError, NotEnoughDataError
+from hearank.core.times import HOUR_SECONDS
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.history.fleet import History
 from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
-HOUR = 3600
 HOURS_A_MONTH = 730
 
 
@@ -33,16 +32,16 @@ def list_impact(risks: RiskList, history: History, settings: Settings) -> list[d
             **dict.fromkeys(["avoided_hosts", "anywhere", "avoiding_top", "monthly_saving", "note"]),
         }
         try:
-            entry |= _avoiding_top(risks, job, recovery_in(history, settings, job, risks.as_of), settings)
+            entry |= _avoiding_top(risks, job, recovery_in(history, settings, job), settings)
         except (InputError, NotEnoughDataError) as error:
             entry["note"] = str(error)
         entries.append(entry)
     return entries
 
 
-def recovery_in(history: History, settings: Settings, job: JobProfile, as_of: datetime) -> Recovery:
+def recovery_in(history: History, settings: Settings, job: JobProfile) -> Recovery:
     """The job's recovery, with the fleet's measured repair time if it waits for repairs."""
-    return recovery_of(job, measure_fleet(history, settings, as_of).mean_repair() if job.wait_for_repair else 0)
+    return recovery_of(job, measure_fleet(history, settings).mean_repair() if job.wait_for_repair else 0)
 
 
 def recovery_of(job: JobProfile, repair_seconds: float = 0) -> Recovery:
@@ -70,7 +69,7 @@ def outlook(rate: float, gpus: int, recovery: Recovery, price: float) -> dict[st
     tor = expected_time(rate, recovery).tor
     lost = gpus * HOURS_A_MONTH * (1 - tor)
     return {
-        "mttf_hours": finite(mttf(rate) / HOUR),
+        "mttf_hours": finite(mttf(rate) / HOUR_SECONDS),
         "tor": tor,
         "ettr": exact_ettr(rate, recovery),
         "goodput_gpus": gpus * tor,

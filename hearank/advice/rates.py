@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from hearank.advice.reliability import IS_AVAILABLE, measure_fleet, named_hosts, rated_hosts
 from hearank.core.errors import InputError, NotEnoughDataError
@@ -60,10 +59,10 @@ def predicted_rate(
     return HostRate(float(hosts["rate"].sum()) / hosts.height, gpus / hosts.height, basis, risks, gpus)
 
 
-def measured_rate(history: History, settings: Settings, as_of: datetime, pool: str | None = None) -> HostRate:
+def measured_rate(history: History, settings: Settings, pool: str | None = None) -> HostRate:
     if pool is not None:
         spells = select_pool(history.spells, settings.fleet.pools, pool)
         history = replace(history, spells=spells, failures=history.failures.join(spells, on="host", how="semi"))
-    measured = measure_fleet(history, settings, as_of)
-    basis = f"measured from {count_of(measured.failures, 'failure')} before {format_time(as_of)}"
+    measured = measure_fleet(history, settings)
+    basis = f"measured from {count_of(measured.failures, 'failure')} before {format_time(history.as_of)}"
     return HostRate(measured.host_rate, measured.gpus_per_host, basis)

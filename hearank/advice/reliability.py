@@ -52,9 +52,9 @@ def named_hosts(hosts: pl.DataFrame, names: Sequence[str], settings: Settings) -
     return hosts.filter(pl.col("host").is_in(list(meant.values()))), [name for name in names if name not in meant]
 
 
-def measure_fleet(history: History, settings: Settings, as_of: datetime) -> Measured:
-    """Count incidents, running time and repairs over the `impact.measure_over` before `as_of`."""
-    history, window = history.until(as_of), settings.impact.measure_over
+def measure_fleet(history: History, settings: Settings) -> Measured:
+    """Count incidents, running time and repairs over the last `impact.measure_over`."""
+    as_of, window = history.as_of, settings.impact.measure_over
     recorded = pl.concat([history.spells["in_service_from"], history.failures["start"]]).drop_nulls().sort()
     since = as_of - min(window, as_of - next(iter(recorded), as_of))
     incidents = merge_incidents(history.failures)

@@ -15,7 +15,7 @@ from hearank.advice.reliability import measure_fleet
 from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.progress import track
 from hearank.core.text import count_of
-from hearank.core.times import DAY, now
+from hearank.core.times import DAY
 from hearank.domain.pools import select_pool
 from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
@@ -50,7 +50,7 @@ def compare_placements(
         date: rows for (date,), rows in scores.join(hosts, on="host").partition_by("as_of", as_dict=True).items()
     }
     dates = sorted(by_date)
-    if not (starts := _job_starts(dates, length, record_end(history, now()))):
+    if not (starts := _job_starts(dates, length, record_end(history))):
         raise NotEnoughDataError(
             f"No job of {count_of(length.days, 'day')} fits between the scores of this store's hosts and the end of "
             "its record. Check the store and the dates, or shorten --job-days."
@@ -64,7 +64,7 @@ def compare_placements(
     for start in track(starts, f"Replaying {count_of(len(starts), 'job')}"):
         during = dates[bisect.bisect_left(dates, start) : bisect.bisect_left(dates, start + length)]
         lists = [_list_of(record, date, by_date[date], horizon) for date in during]
-        recovery, interval = _recovery_at(history, settings, job, start, sizes[start], length)
+        recovery, interval = _shared_recovery(history.until(start), settings, job, sizes[start], length)
         rows += _run_placements(record, lists, length.total_seconds(), sizes[start], recovery, interval, chance)
 
     price = HOURS_A_MONTH * settings.impact.gpu_hour_price
@@ -130,16 +130,16 @@ def _list_of(record: Record, date: datetime, rows: pl.DataFrame, horizon: float)
     return _List(date.timestamp(), spread(rates, float(np.mean(rates))), by_host)
 
 
-def _recovery_at(
-    history: History, settings: Settings, job: JobProfile, start: datetime, gpus: int, length: timedelta
+def _shared_recovery(
+    history: History, settings: Settings, job: JobProfile, gpus: int, length: timedelta
 ) -> tuple[Recovery, float]:
     """Every placement checkpoints alike, as the fleet's recent past advised, so that only the hosts differ."""
     try:
-        measured = measure_fleet(history, settings, start)
+        measured = measure_fleet(history, settings)
         rate = measured.host_rate * gpus / measured.gpus_per_host
     except NotEnoughDataError:
         rate = 1 / length.total_seconds()
-    recovery = recovery_in(history, settings, job, start)
+    recovery = recovery_in(history, settings, job)
     return recovery, recovery.interval_at(rate)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hearank import impact
-from hearank.advice.outlook import HOUR
 from hearank.advice.rates import HostRate
 from hearank.core.errors import InputError
 from hearank.core.progress import track
+from hearank.core.times import HOUR_SECONDS
 from hearank.impact import Cluster, Strategy
 from hearank.settings.loading import load_toml
 from hearank.settings.sparing import SparingFile
@@ -54,14 +54,14 @@ def compare_strategies(cluster: Cluster, strategies: Sequence[Strategy], seed: i
     for strategy in strategies if seed is None else track(strategies, "Simulating faults and repairs"):
         result = impact.assess(cluster, strategy)
         row = asdict(result)
-        row["block_mtbf_hours"] = row.pop("block_mtbf") / HOUR
+        row["block_mtbf_hours"] = row.pop("block_mtbf") / HOUR_SECONDS
         if seed is not None:
             row["simulated_cett"] = impact.simulate_cett(cluster, strategy, result.spare_blocks, seed=seed)
         rows.append(row)
     return {
         "cluster_gpus": cluster.zones * cluster.zone_gpus,
-        "tray_mtbf_hours": cluster.tray_mtbf / HOUR,
-        "mttr_hours": cluster.mttr / HOUR,
+        "tray_mtbf_hours": cluster.tray_mtbf / HOUR_SECONDS,
+        "mttr_hours": cluster.mttr / HOUR_SECONDS,
         "best": impact.best_strategy(cluster, strategies).name,
         "strategies": rows,
     }
@@ -78,6 +78,11 @@ def map_winners(
         mttrs or [cluster.mttr * factor for factor in _MTTR_FACTORS],
     )
     return [
-        {"tray_mtbf_hours": mtbf / HOUR, "mttr_hours": mttr / HOUR, "best": best.name, "goodput": best.goodput}
+        {
+            "tray_mtbf_hours": mtbf / HOUR_SECONDS,
+            "mttr_hours": mttr / HOUR_SECONDS,
+            "best": best.name,
+            "goodput": best.goodput,
+        }
         for (mtbf, mttr), best in winners.items()
     ]

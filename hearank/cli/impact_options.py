@@ -115,7 +115,7 @@ class RateChoice:
         except StoreError as error:
             raise StoreError(f"{error} Or state the rate with --failures-per-1000-node-days.") from error
         if self.rates == "measured":
-            return rates.measured_rate(load_history(store, settings), settings, self.as_of or now(), pool)
+            return rates.measured_rate(load_history(store, settings, self.as_of or now()), settings, pool)
         return rates.predicted_rate(latest_list(store, self.as_of), settings, pool, hosts)
 
     def exit_if_stale(self, rate: "HostRate | None") -> None:
@@ -148,7 +148,7 @@ def read_recovery(settings: "Settings", job: "JobProfile", as_of: datetime | Non
 
     if not job.wait_for_repair:
         return recovery_of(job)
-    return recovery_in(load_history(open_store(), settings), settings, job, as_of or now())
+    return recovery_in(load_history(open_store(), settings, as_of or now()), settings, job)
 
 
 def given_options(names: Collection[str]) -> list[str]:

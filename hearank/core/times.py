@@ -7,6 +7,8 @@ from hearank.core.errors import InputError
 
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
+HOUR_SECONDS = 3600
+DAY_SECONDS = 86_400
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 LATEST = datetime(2100, 1, 1, tzinfo=UTC)
 LONGEST = timedelta(days=365_000)

@@ -11,8 +11,7 @@ from hearank.core.errors import NotEnoughDataError
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.core.progress import track
 from hearank.core.text import count_of
-from hearank.core.times import now
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
 from hearank.features.training import training_dates
@@ -38,14 +37,13 @@ def backtest_dates(
     history: History, settings: TrainingSettings, start: datetime | None, end: datetime | None, step_days: int
 ) -> list[datetime]:
     """As-of times from `start` to `end`. By default, the later half of those whose horizon is on record."""
-    present = now()
-    judged = training_dates(history, present, settings.model_copy(update={"query_step_days": 1}))
+    judged = training_dates(history, settings.model_copy(update={"query_step_days": 1}))
     if not judged:
         raise NotEnoughDataError(
             f"A backtest needs over {count_of(settings.horizon_days, 'day')} of history after the first failure. "
             "Import or ingest more."
         )
-    horizon, stops = timedelta(days=settings.horizon_days), record_end(history, present)
+    horizon, stops = timedelta(days=settings.horizon_days), record_end(history)
     last = stops - horizon
     if end and end > last:
         log.warning(
@@ -54,7 +52,7 @@ def backtest_dates(
             last.date(),
         )
     # The caller may know that the record runs on a little past its last failure, but not that it runs into the future.
-    end = min(end or last, stops, present - horizon)
+    end = min(end or last, stops, history.as_of - horizon)
     start = start or judged[0] + timedelta(days=(end - judged[0]).days // 2)
     if start > end:
         raise NotEnoughDataError(
@@ -93,16 +91,16 @@ def walk_forward(
 
 def _score_fold(fold: _Fold) -> pl.DataFrame:
     settings = fold.settings
-    training = TrainingSet.build(fold.history, fold.dates[0], settings, fold.groups)
+    training = TrainingSet.build(fold.history.until(fold.dates[0]), settings, fold.groups)
     models = {name: fit_model(name, training, settings) for name in fold.rankers}
     if unlearned := [name for name, model in models.items() if model.name != name]:
         log.warning("Too few failures before %s: priors stand in for %s.", fold.dates[0].date(), ", ".join(unlearned))
-    fleet = Fleet.of(fold.history)
-    at_once = max(1, _ROWS_AT_ONCE // max(fleet.hosts.height, 1))
+    index = Index.of(fold.history)
+    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     scored = []
     for first in range(0, len(fold.dates), at_once):
-        queries = fleet.queries(fold.dates[first : first + at_once])
-        rows = add_features(fleet, add_labels(fleet, queries, settings.horizon_days, settings.target), training.spec)
+        queries = index.queries(fold.dates[first : first + at_once])
+        rows = add_features(index, add_labels(index, queries, settings.horizon_days, settings.target), training.spec)
         scored += [
             model.predict(rows).select(pl.lit(name).alias("ranker"), "as_of", "host", "score", "probability", "failed")
             for name, model in models.items()

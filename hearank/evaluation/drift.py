@@ -1,7 +1,6 @@
 """Noticing that the fleet is no longer the one that a model was trained on."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -9,10 +8,11 @@ from scipy.special import pdtr, pdtrc
 
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
+from hearank.history.fleet import History
 
 _FIELD = "metadata.field."
 _MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows
@@ -27,9 +27,9 @@ _RATES = {
 }
 
 
-def fleet_profile(fleet: Fleet, as_of: datetime) -> dict[str, Any]:
+def fleet_profile(history: History) -> dict[str, Any]:
     """What `feature_drift` later compares with, ready for JSON."""
-    rows = _features(fleet, as_of)
+    rows = _features(history)
     values = {
         name: sorted(rows.get_column(name).drop_nulls().unique()) for name in rows.columns if name.startswith(_FIELD)
     }
@@ -39,8 +39,8 @@ def fleet_profile(fleet: Fleet, as_of: datetime) -> dict[str, Any]:
     }
 
 
-def feature_drift(profile: Mapping[str, Any], fleet: Fleet, as_of: datetime) -> list[str]:
-    rows, findings = _features(fleet, as_of), []
+def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
+    rows, findings = _features(history), []
     for what, (slow, fast, scale) in _RATES.items():
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
         if _differs(observed, expected, _RATE_FACTOR):
@@ -61,10 +61,11 @@ def feature_drift(profile: Mapping[str, Any], fleet: Fleet, as_of: datetime) -> 
     return findings
 
 
-def calibration_drift(past: RiskList, fleet: Fleet, target: Sequence[str]) -> list[str]:
+def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -> list[str]:
     """Check a list whose horizon has passed against what happened."""
-    outcomes = add_labels(fleet, fleet.queries([past.as_of]), past.horizon_days, target).select(
-        *fleet.names(), "failed"
+    index = Index.of(history)
+    outcomes = add_labels(index, index.queries([past.as_of]), past.horizon_days, target).select(
+        *index.names(), "failed"
     )
     expected, observed = past.ranked.join(outcomes, on="host").select(pl.sum("probability"), pl.sum("failed")).row(0)
     if not _differs(observed, expected, _CALIBRATION_FACTOR):
@@ -75,10 +76,11 @@ def calibration_drift(past: RiskList, fleet: Fleet, target: Sequence[str]) -> li
     ]
 
 
-def _features(fleet: Fleet, as_of: datetime) -> pl.DataFrame:
+def _features(history: History) -> pl.DataFrame:
     # Every field, since one that was constant in training, such as the GPU model, is the likeliest to matter.
-    fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(fleet.history.spells)]
-    return add_features(fleet, fleet.queries([as_of]), FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
+    fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(history.spells)]
+    index = Index.of(history)
+    return add_features(index, index.current_queries(), FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
 
 
 def _differs(observed: float, expected: float, factor: float) -> bool:

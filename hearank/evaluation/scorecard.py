@@ -16,10 +16,11 @@ from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.calibration import calibration_by_decile
 from hearank.evaluation.intervals import Bootstrap, Estimate
 from hearank.evaluation.metrics import HIT_PERCENTS
-from hearank.features.index import NOW, Fleet
+from hearank.features.index import NOW, Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
+from hearank.history.fleet import History
 from hearank.rankers.site_score import SiteScore
 from hearank.settings.ranking import TrainingSettings
 
@@ -106,16 +107,16 @@ def was_published(risks: RiskList) -> bool:
 
 
 def judge_lists(
-    lists: Iterable[RiskList], fleet: Fleet, target_of: Callable[[RiskList], Sequence[str]]
+    lists: Iterable[RiskList], index: Index, target_of: Callable[[RiskList], Sequence[str]]
 ) -> Iterator[Outcome]:
     """`target_of` gives the categories that a list was to predict. A list with no known host is left out."""
     # Much of the work is done once for all the dates asked for together, so lists go in batches.
-    at_once = max(1, _ROWS_AT_ONCE // max(fleet.hosts.height, 1))
+    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     for (horizon_days, target), alike in groupby(lists, lambda risks: (risks.horizon_days, target_of(risks))):
         slim = (replace(risks, hosts=risks.ranked.select(_LISTED)) for risks in alike)
         while batch := list(islice(slim, at_once)):
-            labelled = add_labels(fleet, fleet.queries([risks.as_of for risks in batch]), horizon_days, target)
-            rows = add_features(fleet, labelled, FeatureSpec(SiteScore.groups))
+            labelled = add_labels(index, index.queries([risks.as_of for risks in batch]), horizon_days, target)
+            rows = add_features(index, labelled, FeatureSpec(SiteScore.groups))
             for risks in batch:
                 if (known := rows.filter(as_of=risks.as_of).join(risks.hosts, on="host")).height:
                     yield _outcome(risks, known)
@@ -151,7 +152,7 @@ def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
     )
 
 
-def score_lists(outcomes: Sequence[Outcome], fleet: Fleet, *, simulated: bool, notes: Sequence[str]) -> Scorecard:
+def score_lists(outcomes: Sequence[Outcome], history: History, notes: Sequence[str]) -> Scorecard:
     """Pool the outcomes, of which one at least must have a failure."""
     eventful = [outcome for outcome in outcomes if outcome.failed.height]
     step_days = max((eventful[-1].as_of - eventful[0].as_of) / DAY / max(len(eventful) - 1, 1), 1)
@@ -170,7 +171,7 @@ def score_lists(outcomes: Sequence[Outcome], fleet: Fleet, *, simulated: bool, n
         for name, hits in found.items()
     ]
     rival = max(results[1:], key=lambda result: result.hits[TOP].value)
-    failures = _distinct_failures(eventful, fleet)
+    failures = _distinct_failures(eventful, history)
     caveats = []
     if scored < len(outcomes):
         which = f"{len(outcomes) - scored:,} of these lists" if scored else "these lists"
@@ -185,14 +186,14 @@ def score_lists(outcomes: Sequence[Outcome], fleet: Fleet, *, simulated: bool, n
         failures=failures.height,
         missed=failures.filter(~pl.col("caught")).drop("caught"),
         deciles=calibration_by_decile(pl.concat(outcome.risks for outcome in outcomes)),
-        simulated=simulated,
+        simulated=history.simulated,
         notes=[*notes, *caveats],
     )
 
 
-def _distinct_failures(outcomes: Sequence[Outcome], fleet: Fleet) -> pl.DataFrame:
+def _distinct_failures(outcomes: Sequence[Outcome], history: History) -> pl.DataFrame:
     """Each failure once, with its host's best place in the lists that covered it."""
-    categories = fleet.history.failures.group_by("host", pl.col("start").dt.truncate("1s")).agg(pl.first("category"))
+    categories = history.failures.group_by("host", pl.col("start").dt.truncate("1s")).agg(pl.first("category"))
     return (
         pl.concat(outcome.failed for outcome in outcomes)
         .sort("rank", "ranked")

@@ -4,15 +4,15 @@ import math
 
 import polars as pl
 
-from hearank.features.index import NOW, Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import NOW, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY
 
 _CYCLE_DAYS = {"week": 7, "year": 365.2425}
 
 
-def calendar(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    angles = {name: NOW * (2 * math.pi / (days * DAY)) for name, days in _CYCLE_DAYS.items()}
+def calendar(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    angles = {name: NOW * (2 * math.pi / (days * DAY_SECONDS)) for name, days in _CYCLE_DAYS.items()}
     dates = queries.select(NOW.unique().sort()).with_columns(
         **{f"{name}_sin": angle.sin() for name, angle in angles.items()},
         **{f"{name}_cos": angle.cos() for name, angle in angles.items()},

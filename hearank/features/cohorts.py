@@ -12,10 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from hearank.features.index import Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import Index
 from hearank.features.shrinkage import Floats, joint_effects, totals
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY, following, running_latest
+from hearank.features.timeline import following, running_latest
 
 HALF_LIFE_DAYS = 120
 TREND_HALF_LIFE_DAYS = 21
@@ -63,42 +64,44 @@ class _Record:
         return totals(self.incident_spell[past], faded, len(exposure)) * (exposure > 0), exposure
 
 
-def cohorts(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    record = _record(fleet, spec)
+def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    record = _record(index, spec)
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
     with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
         for (now,), day in queries.select("now", "spell").with_row_index().group_by("now"):
             spells = day["spell"].to_numpy()
-            values[:, day["index"].to_numpy()] = np.log([ratio[spells] for ratio in _ratios_at(record, now / DAY)])
+            values[:, day["index"].to_numpy()] = np.log(
+                [ratio[spells] for ratio in _ratios_at(record, now / DAY_SECONDS)]
+            )
     return pl.DataFrame(dict(zip(names, values, strict=True)))
 
 
-def _record(fleet: Fleet, spec: FeatureSpec) -> _Record:
-    incidents = fleet.failures.events.filter(opens=1)
-    fields = {f"field.{name}": fleet.field(name) for name in spec.fields}
+def _record(index: Index, spec: FeatureSpec) -> _Record:
+    incidents = index.failures.events.filter(opens=1)
+    fields = {f"field.{name}": index.field(name) for name in spec.fields}
     fields[INSTALLED] = pl.col("in_service_from").dt.truncate("1q")
-    spells = fleet.spells.events.select(
+    spells = index.spells.events.select(
         "key",
         # Hosts may have served for years before anyone recorded failures, and those years prove nothing.
         since=pl.col("time").clip(lower_bound=incidents.select(pl.min("time")).item()),
         until=pl.min_horizontal(pl.col("until").fill_null(0), following(pl.col("time"))),
         **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()},
     )
-    outages = fleet.failures.events.select(
+    outages = index.failures.events.select(
         pl.col("spell").cast(pl.Int64),
         since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
         until=pl.min_horizontal("over", pl.lit(spells["until"]).gather("spell")),
     ).filter(pl.col("until") > pl.col("since") + 1)
     return _Record(
-        since=spells["since"].to_numpy() / DAY,
-        until=spells["until"].to_numpy() / DAY * (not incidents.is_empty()),
+        since=spells["since"].to_numpy() / DAY_SECONDS,
+        until=spells["until"].to_numpy() / DAY_SECONDS * (not incidents.is_empty()),
         host=spells["key"].to_numpy(),
         levels={name: spells[name].to_numpy() for name in fields},
-        incident_time=incidents["time"].to_numpy() / DAY,
+        incident_time=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
-        outage_since=outages["since"].to_numpy() / DAY,
-        outage_until=outages["until"].to_numpy() / DAY,
+        outage_since=outages["since"].to_numpy() / DAY_SECONDS,
+        outage_until=outages["until"].to_numpy() / DAY_SECONDS,
         outage_spell=outages["spell"].to_numpy(),
     )
 

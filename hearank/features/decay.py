@@ -2,54 +2,57 @@
 
 import polars as pl
 
-from hearank.features.index import KEY, LAST, NOW, SPELL, Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY, Timeline, fading, running_latest
+from hearank.features.timeline import Timeline, fading, running_latest
 
 COUNT_HALF_LIVES = (2, 8, 30, 120)
 RETURN_HALF_LIVES = (0.25, 2)
 UNSWAPPED_HALF_LIVES = (2, 16)
 EVIDENCE_HALF_LIVES = (16, 120)
 
+# Each feature's name in stored models, and the weight of an incident that it sums.
+_EVIDENCE_FEATURES = {"alone": "own_share", "episodes": "episode_share"}
 _TOGETHER_SECONDS = 900
-_USUAL_SECONDS = 30 * DAY
-_NEW_EPISODE_SECONDS = 2 * DAY
+_USUAL_SECONDS = 30 * DAY_SECONDS
+_NEW_EPISODE_SECONDS = 2 * DAY_SECONDS
 _BLIP_SECONDS = 900  # an outage that clears sooner needed no repair
-_OVERHAUL_SECONDS = 10 * DAY  # one that lasts longer probably ended in new parts
+_OVERHAUL_SECONDS = 10 * DAY_SECONDS  # one that lasts longer probably ended in new parts
 
 
-def decay(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    failures, opens = fleet.failures, pl.col("opens")
+def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    failures, opens = index.failures, pl.col("opens")
     started = running_latest(pl.when(opens == 1).then("time"))
     # A host cannot fail while it is in repair, so this clock starts when it comes back.
     back = running_latest(pl.col("over"))
     since_back = NOW - failures.value(back, LAST)
     unswapped = failures.value(pl.col("spell"), LAST) == SPELL
-    evidence, row = _evidence(fleet), pl.col("evidence_row")
+    evidence, row = _evidence(index), pl.col("evidence_row")
     return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
         **{f"count_{days}d": failures.faded_total(opens, LAST, NOW, days) for days in COUNT_HALF_LIVES},
         **{f"returned_{days}d": fading(since_back, days).fill_null(0) for days in RETURN_HALF_LIVES},
         **{f"unswapped_{days}d": (fading(since_back, days) * unswapped).fill_null(0) for days in UNSWAPPED_HALF_LIVES},
         **{
-            f"{name}_{days}d": evidence.faded_total(pl.col(name), row, NOW, days)
-            for name in ("alone", "episodes")
+            f"{name}_{days}d": evidence.faded_total(pl.col(weight), row, NOW, days)
+            for name, weight in _EVIDENCE_FEATURES.items()
             for days in EVIDENCE_HALF_LIVES
         },
-        last_repair_hours=failures.value((back - started) * 24 / DAY, LAST),
+        last_repair_hours=failures.value((back - started) * 24 / DAY_SECONDS, LAST),
         last_was_blip=failures.value(_is_blip(back - started), LAST),
         last_was_overhaul=failures.value(back - started > _OVERHAUL_SECONDS, LAST),
         **{f"last_was.{name}": failures.value(pl.col("category") == name, LAST) for name in spec.categories},
     )
 
 
-def _evidence(fleet: Fleet) -> Timeline:
+def _evidence(index: Index) -> Timeline:
     """Incidents, weighted by how much each says about its host.
 
-    A fault that hits many hosts at once says little of each, so they share one unit as `alone`. A host that fails
-    again straight after a repair is still in the same trouble, so `episodes` leaves that out as well.
+    A fault that hits many hosts at once says little of each, so they share one unit as `own_share`. A host that fails
+    again straight after a repair is still in the same trouble, so `episode_share` leaves that out too.
     """
     uptime = pl.col("time") - running_latest(pl.col("over")).shift()
-    incidents = fleet.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
+    incidents = index.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )
     time = pl.col("time")
@@ -60,12 +63,15 @@ def _evidence(fleet: Fleet) -> Timeline:
 
     # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a crowd.
     by_chance = (within(_USUAL_SECONDS, 0) - within(_TOGETHER_SECONDS, 0)) * (2 * _TOGETHER_SECONDS / _USUAL_SECONDS)
-    company = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
-    # An incident's company is known only once the window has passed, so it counts from then.
+    failed_together = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
+    # How many failed together is known only once the window has passed, so it counts from then.
     weighted = incidents.select(
-        KEY, time=time + _TOGETHER_SECONDS, alone=1 / company, episodes=pl.col("fresh") / company
+        KEY,
+        time=time + _TOGETHER_SECONDS,
+        own_share=1 / failed_together,
+        episode_share=pl.col("fresh") / failed_together,
     )
-    return Timeline.of(weighted, fleet.hosts.height)
+    return Timeline.of(weighted, index.hosts.height)
 
 
 def _is_blip(outage: pl.Expr) -> pl.Expr:

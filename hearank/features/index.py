@@ -14,19 +14,19 @@ from hearank.history.merging import OVER_AT
 # The columns of a frame of queries.
 KEY = pl.col("key")  # the host's number
 NOW = pl.col("now")  # the as-of time, in seconds
-SPELL = pl.col("spell")  # the row of `Fleet.spells` that was the host's newest then
-LAST = pl.col("last")  # the row of `Fleet.failures` that was its newest then
+SPELL = pl.col("spell")  # the row of `Index.spells` that was the host's newest then
+LAST = pl.col("last")  # the row of `Index.failures` that was its newest then
 
 
 @dataclass(frozen=True)
-class Fleet:
+class Index:
     history: History
     hosts: pl.DataFrame  # `key` and `host`
     spells: Timeline  # `time` is the start; also `until` and the metadata
     failures: Timeline  # `time` is the start; also `over`, `opens`, `category` and `spell`
 
     @classmethod
-    def of(cls, history: History) -> "Fleet":
+    def of(cls, history: History) -> "Index":
         hosts = history.spells.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
         stays = _keyed(history.spells, hosts).with_columns(
             time=seconds_up(pl.col("in_service_from")).fill_null(1),
@@ -71,6 +71,9 @@ class Fleet:
     def queries(self, times: Sequence[datetime]) -> pl.DataFrame:
         """The queries that get a rank: hosts in service and not inside an open failure."""
         return self.in_service(times).filter(~pl.col("down")).drop("down").rechunk()
+
+    def current_queries(self) -> pl.DataFrame:
+        return self.queries([self.history.as_of])
 
     def names(self) -> list[pl.Expr]:
         """A query's `as_of` and `host`."""

@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from hearank.features.index import NOW, SPELL, Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY
 
 
-def metadata(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    spells = fleet.spells
+def metadata(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    spells = index.spells
     started = pl.when(pl.col("in_service_from").is_not_null()).then("time")
     return queries.select(
-        age_days=(NOW - spells.value(started, SPELL)) / DAY,
+        age_days=(NOW - spells.value(started, SPELL)) / DAY_SECONDS,
         hardware_changes=spells.total(pl.col("one"), SPELL) - 1,
         gpus=spells.value(pl.col("gpus"), SPELL),
-        **{f"field.{name}": spells.value(fleet.field(name).cast(pl.Categorical), SPELL) for name in spec.fields},
+        **{f"field.{name}": spells.value(index.field(name).cast(pl.Categorical), SPELL) for name in spec.fields},
     )

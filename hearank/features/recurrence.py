@@ -2,16 +2,17 @@
 
 import polars as pl
 
-from hearank.features.index import KEY, LAST, NOW, SPELL, Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY, running_latest, running_total
+from hearank.features.timeline import running_latest, running_total
 
 WINDOW_DAYS = (7, 30, 90)
 LONG_AGO_DAYS = 1000  # stands for "never", and anything older is no different
 
 
-def recurrence(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    failures, opens = fleet.failures, pl.col("opens")
+def recurrence(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    failures, opens = index.failures, pl.col("opens")
     count = pl.col("count")
     starts = pl.when(opens == 1).then("time")
     latest = running_latest(starts)
@@ -24,7 +25,7 @@ def recurrence(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.Dat
     return queries.with_columns(count=failures.total(opens, LAST)).select(
         count,
         **{
-            f"count_{days}d": count - failures.total(opens, failures.row_before(KEY, NOW - days * DAY))
+            f"count_{days}d": count - failures.total(opens, failures.row_before(KEY, NOW - days * DAY_SECONDS))
             for days in WINDOW_DAYS
         },
         days_since_failure=_days(NOW - failures.value(latest, LAST)),
@@ -36,4 +37,4 @@ def recurrence(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.Dat
 
 
 def _days(elapsed: pl.Expr) -> pl.Expr:
-    return (elapsed / DAY).fill_null(LONG_AGO_DAYS).clip(upper_bound=LONG_AGO_DAYS).cast(pl.Float32)
+    return (elapsed / DAY_SECONDS).fill_null(LONG_AGO_DAYS).clip(upper_bound=LONG_AGO_DAYS).cast(pl.Float32)

@@ -2,16 +2,17 @@
 
 import polars as pl
 
-from hearank.features.index import KEY, NOW, Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import KEY, NOW, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import DAY, Timeline, seconds_up
+from hearank.features.timeline import Timeline, seconds_up
 
 MAX_AGE_DAYS = 14
 
 
-def site_score(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    scores = fleet.keyed(fleet.history.site_scores).select(KEY, "score", time=seconds_up(pl.col("time")))
-    timeline = Timeline.of(scores.sort("score"), fleet.hosts.height)
+def site_score(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    scores = index.keyed(index.history.site_scores).select(KEY, "score", time=seconds_up(pl.col("time")))
+    timeline = Timeline.of(scores.sort("score"), index.hosts.height)
     row = timeline.row_before(KEY, NOW + 1)
-    fresh = NOW - timeline.value(pl.col("time"), row) <= MAX_AGE_DAYS * DAY
+    fresh = NOW - timeline.value(pl.col("time"), row) <= MAX_AGE_DAYS * DAY_SECONDS
     return queries.select(site_score=pl.when(fresh).then(timeline.value(pl.col("score"), row)))

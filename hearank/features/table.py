@@ -8,7 +8,7 @@ from hearank.features.calendar import calendar
 from hearank.features.cohorts import cohorts
 from hearank.features.composition import composition
 from hearank.features.decay import decay
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.metadata import metadata
 from hearank.features.recurrence import recurrence
 from hearank.features.signs import signs
@@ -17,7 +17,7 @@ from hearank.features.spec import FeatureSpec
 from hearank.features.telemetry import telemetry
 
 # Stored models find their features by these names, and by the names of the groups' columns. Neither may change.
-GROUPS: dict[str, Callable[[Fleet, pl.DataFrame, FeatureSpec], pl.DataFrame]] = {
+GROUPS: dict[str, Callable[[Index, pl.DataFrame, FeatureSpec], pl.DataFrame]] = {
     "recurrence": recurrence,
     "composition": composition,
     "calendar": calendar,
@@ -32,14 +32,14 @@ PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
 STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "signs")
 
 
-def add_features(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+def add_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32."""
     columns = [
         (column if column.dtype == pl.Categorical else column.cast(pl.Float32)).alias(f"{group}.{column.name}")
         for group in spec.groups
-        for column in GROUPS[group](fleet, queries, spec)
+        for column in GROUPS[group](index, queries, spec)
     ]
-    return queries.with_columns(*fleet.names(), *columns)
+    return queries.with_columns(*index.names(), *columns)
 
 
 def feature_names(rows: pl.DataFrame, groups: Iterable[str] = GROUPS) -> list[str]:

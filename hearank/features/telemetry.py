@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
 
 WINDOW = timedelta(days=3)
@@ -20,20 +20,20 @@ _STATISTICS = {
 }
 
 
-def telemetry(fleet: Fleet, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+def telemetry(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """A host with no readings gets nulls, not zeros."""
-    named = queries.select(fleet.names()).with_row_index()
+    named = queries.select(index.names()).with_row_index()
     columns = {f"{metric}.{statistic}": pl.Float64() for metric in spec.metrics for statistic in _STATISTICS}
     # A date at a time, so that only three days of a large fleet's telemetry are ever in memory.
-    days = [day.join(_window(fleet, day["as_of"][0]), on="host", how="left") for _, day in named.group_by("as_of")]
+    days = [day.join(_window(index, day["as_of"][0]), on="host", how="left") for _, day in named.group_by("as_of")]
     every = pl.concat([pl.DataFrame(schema={"index": named.schema["index"], **columns}), *days], how="diagonal")
     return every.sort("index").select(list(columns))
 
 
-def _window(fleet: Fleet, as_of: datetime) -> pl.DataFrame:
+def _window(index: Index, as_of: datetime) -> pl.DataFrame:
     recent = pl.col("time").is_between(as_of - WINDOW, as_of, "right")
     statistics = (
-        fleet.history.telemetry.filter(recent, pl.col("coverage") > 0, _HOURLY_MEAN.is_not_null())
+        index.history.telemetry.filter(recent, pl.col("coverage") > 0, _HOURLY_MEAN.is_not_null())
         .group_by("host", "metric")
         .agg(**_STATISTICS)
         .collect()

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-DAY = 86_400
+from hearank.core.times import DAY_SECONDS
+
 # Longer than any record by so much that nothing decays from one key into the next.
 _KEY_SPAN = 1 << 40
 NEVER = _KEY_SPAN - 1
@@ -25,7 +26,7 @@ def seconds_up(time: pl.Expr) -> pl.Expr:
 
 
 def fading(elapsed: pl.Expr, half_life_days: float) -> pl.Expr:
-    return (elapsed * (-math.log(2) / (half_life_days * DAY))).exp()
+    return (elapsed * (-math.log(2) / (half_life_days * DAY_SECONDS))).exp()
 
 
 # Running figures within a key, for a timeline's events. `over` would do, but pays for each key, and keys are many.
@@ -80,6 +81,6 @@ class Timeline:
 
     def faded_total(self, amount: pl.Expr, row: pl.Expr, now: pl.Expr, half_life_days: float) -> pl.Expr:
         """The same sum, with each event's share halving every `half_life_days` until `now`."""
-        half_life = f"{round(half_life_days * DAY)}i"
+        half_life = f"{round(half_life_days * DAY_SECONDS)}i"
         at_event = amount.fill_null(0).cast(pl.Float64).ewm_sum_by("stamp", half_life=half_life)
         return self.value(at_event, row) * fading(now - self.value(pl.col("time"), row), half_life_days)

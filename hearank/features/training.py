@@ -5,10 +5,9 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from hearank.core.times import DAY as ONE_DAY
-from hearank.features.index import LAST, NOW, Fleet
+from hearank.core.times import DAY, DAY_SECONDS
+from hearank.features.index import LAST, NOW, Index
 from hearank.features.labels import add_labels
-from hearank.features.timeline import DAY
 from hearank.history.fleet import History
 from hearank.history.observation import holes, record_end
 from hearank.settings.ranking import TrainingSettings
@@ -17,38 +16,38 @@ _RECENT_DAYS = 21
 _ROWS_AT_ONCE = 2_000_000
 
 
-def training_dates(history: History, as_of: datetime, settings: TrainingSettings) -> list[datetime]:
+def training_dates(history: History, settings: TrainingSettings) -> list[datetime]:
     """Midnights, a step apart, each after the first failure and with its whole horizon on record. Oldest first."""
     if history.failures.is_empty():
         return []
-    midnight = record_end(history, as_of).replace(hour=0, minute=0, second=0)
-    last = midnight - settings.horizon_days * ONE_DAY
-    first = max(history.failures.select(pl.min("start")).item(), midnight - settings.history_days * ONE_DAY)
-    step = settings.query_step_days * ONE_DAY
+    midnight = record_end(history).replace(hour=0, minute=0, second=0)
+    last = midnight - settings.horizon_days * DAY
+    first = max(history.failures.select(pl.min("start")).item(), midnight - settings.history_days * DAY)
+    step = settings.query_step_days * DAY
     dates = [last - back * step for back in range((last - first) // step, -1, -1)]
-    for since, until in holes(history, as_of):
-        dates = [date for date in dates if date > until or date + settings.horizon_days * ONE_DAY <= since]
+    for since, until in holes(history):
+        dates = [date for date in dates if date > until or date + settings.horizon_days * DAY <= since]
     return dates
 
 
-def training_queries(fleet: Fleet, dates: list[datetime], settings: TrainingSettings) -> pl.DataFrame:
+def training_queries(index: Index, dates: list[datetime], settings: TrainingSettings) -> pl.DataFrame:
     """Labelled queries. All that failed are kept, and the rest are sampled if there are too many.
 
     `odds_offset` is the log of how many healthy hosts such a row stands for, and `weight` restores the true counts.
     """
     # Hosts just back from a failure are few but decide the top of the list, so they are sampled apart.
-    recent = (NOW - fleet.failures.value(pl.col("over"), LAST) < _RECENT_DAYS * DAY).fill_null(False)
-    all_rows = fleet.hosts.height * len(dates)
-    recent_rows = fleet.failures.events["opens"].sum() * _RECENT_DAYS / settings.query_step_days
+    recent = (NOW - index.failures.value(pl.col("over"), LAST) < _RECENT_DAYS * DAY_SECONDS).fill_null(False)
+    all_rows = index.hosts.height * len(dates)
+    recent_rows = index.failures.events["opens"].sum() * _RECENT_DAYS / settings.query_step_days
     thinning = max(1.0, all_rows / settings.max_negatives)
     recent_thinning = min(thinning, max(1.0, 3 * float(recent_rows) / settings.max_negatives))
     stands_for = pl.when(recent).then(recent_thinning).otherwise(thinning)
 
     random = np.random.default_rng(settings.seed)
-    at_once = max(1, _ROWS_AT_ONCE // max(fleet.hosts.height, 1))
+    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     kept = []
     for first in range(0, max(len(dates), 1), at_once):
-        rows = add_labels(fleet, fleet.queries(dates[first : first + at_once]), settings.horizon_days, settings.target)
+        rows = add_labels(index, index.queries(dates[first : first + at_once]), settings.horizon_days, settings.target)
         kept.append(rows.filter(pl.col("failed") | (stands_for * pl.Series(random.random(rows.height)) < 1)))
     return pl.concat(kept, rechunk=True).with_columns(
         odds_offset=stands_for.log(), weight=pl.when("failed").then(1.0).otherwise(stands_for)

@@ -1,7 +1,7 @@
 """What is amiss with a history, in words. Lists carry these as notes, and `doctor` reports them too."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
 
@@ -15,16 +15,18 @@ _LATELY = timedelta(days=30)
 _LONGEST_REPAIR = timedelta(days=60)
 
 
-def record_caveats(history: History, as_of: datetime) -> Iterator[str]:
-    if history.monitored_until and as_of - history.monitored_until > _MONITORING_LAG:
+def record_caveats(history: History) -> Iterator[str]:
+    if history.monitored_until and history.as_of - history.monitored_until > _MONITORING_LAG:
         yield f"Monitoring was last read up to {format_time(history.monitored_until)}. Later failures are missing."
-    elif (end := record_end(history, as_of)) < as_of:
+    elif (end := record_end(history)) < history.as_of:
         yield (
             f"No failure is on record after {end.date()}, so the record seems to stop there and risks come out "
             f"too low. Import newer failures, or pass --as-of {end.date()}."
         )
     serving = history.spells.filter(pl.col("in_service_until").is_null())
-    stuck = history.failures.filter("open", pl.col("start") < as_of - _LONGEST_REPAIR).join(serving, "host", "semi")
+    stuck = history.failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
+        serving, "host", "semi"
+    )
     if stuck.height:
         yield (
             f"A failure has been open for over {_LONGEST_REPAIR.days} days on {_named(stuck)}. That keeps a host "
@@ -32,10 +34,10 @@ def record_caveats(history: History, as_of: datetime) -> Iterator[str]:
         )
 
 
-def inventory_caveats(history: History, as_of: datetime) -> Iterator[str]:
+def inventory_caveats(history: History) -> Iterator[str]:
     if not history.has_inventory:
         yield "Only hosts that have failed are known, so the rest are not ranked. Run `hearank import hosts`."
-    unlisted = history.failures.filter(pl.col("start") >= as_of - _LATELY).join(history.spells, "host", "anti")
+    unlisted = history.failures.filter(pl.col("start") >= history.as_of - _LATELY).join(history.spells, "host", "anti")
     if unlisted.height:
         yield (
             f"The inventory lacks {_named(unlisted)} that failed in the last {_LATELY.days} days. Such hosts are not "

@@ -1,4 +1,4 @@
-"""A fleet's history: everything that features, labels and replays are made from."""
+"""The fleet as of one time. Everything between the store and the outputs is a function of this value."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -13,6 +13,8 @@ LAST_SEEN = pl.Schema({"host": pl.String(), "last_seen": TIME})
 
 @dataclass(frozen=True, eq=False)
 class History:
+    # Nothing in it happened at this time or later.
+    as_of: datetime
     # `SPELLS` and metadata, sorted by host and start.
     spells: pl.DataFrame
     # `EVENTS` that the policy counts, sorted by host and start, each with its `category` and with `opens_incident`.
@@ -29,6 +31,7 @@ class History:
     monitored_until: datetime | None = None
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
+    simulated: bool = False
 
     def until(self, as_of: datetime) -> "History":
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
@@ -36,6 +39,7 @@ class History:
         spells = self.spells.filter(start.is_null() | (start <= as_of))
         return replace(
             self,
+            as_of=min(as_of, self.as_of),
             spells=spells.with_columns(pl.when(until <= as_of).then(until)),
             failures=events_until(self.failures, as_of),
             warnings=events_until(self.warnings, as_of),

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.times import EARLIEST, HOUR
+from hearank.core.times import EARLIEST, HOUR, LATEST
 from hearank.domain.monitoring import MAX_XID, TELEMETRY
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
@@ -31,16 +31,16 @@ class Evidence:
     renames: dict[str, str]
 
 
-def load_events(store: Store, settings: Settings, as_of: datetime | None = None) -> pl.DataFrame:
+def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> pl.DataFrame:
     """The events of every source as they were known at `as_of`, each with the policy's `verdict`."""
     return load_evidence(store, settings, as_of).events
 
 
-def load_history(store: Store, settings: Settings, as_of: datetime | None = None) -> History:
-    """The history as it was known at `as_of`, or all of it."""
+def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> History:
+    """The fleet as it was known at `as_of`. By default, with all the evidence, whatever its date."""
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
     read = [span for spans in monitoring.read_spans(store).values() for span in spans]
-    monitored_until = max((end for start, end in read if as_of is None or start < as_of), default=None)
+    monitored_until = max((end for start, end in read if start < as_of), default=None)
     known = load_evidence(store, settings, as_of, xids=_counted_xids(settings))
     failures = mark_incidents(known.events.filter(verdict="failure").drop("verdict"), settings.incidents.merge_gap)
     spells = derive_spells(known.listed, known.sightings, settings.prometheus.retire_after)
@@ -50,6 +50,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime | None = None
         first_known = pl.min("start") + pl.duration(microseconds=1)
         spells = as_spells(failures.group_by("host").agg(in_service_from=first_known))
     history = History(
+        as_of=as_of,
         spells=spells.sort("host", "in_service_from", maintain_order=True),
         failures=failures,
         warnings=known.events.filter(verdict="warning").drop("verdict"),
@@ -61,37 +62,36 @@ def load_history(store: Store, settings: Settings, as_of: datetime | None = None
         last_seen=known.sightings.group_by("host").agg(last_seen=pl.max("last")).sort("host"),
         monitored_until=monitored_until,
         has_inventory=has_inventory,
+        simulated=evidence.is_simulated(store),
     )
-    return history.until(as_of) if as_of else history
+    return history.until(as_of)
 
 
 def load_evidence(
-    store: Store, settings: Settings, as_of: datetime | None = None, *, xids: Collection[int] | None = None
+    store: Store, settings: Settings, as_of: datetime = LATEST, *, xids: Collection[int] | None = None
 ) -> Evidence:
     """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
     listed, sightings = evidence.read_spells(store), monitoring.read_sightings(store)
     imported, changes = evidence.read_events(store), monitoring.read_changes(store, xids)
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
-    if as_of:
-        listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
-        # Of a run that goes on, only the hours that had ended were known.
-        ended = pl.max_horizontal("first", pl.lit(as_of).dt.truncate(HOUR))
-        sightings = sightings.filter(pl.col("first") <= as_of).with_columns(
-            last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
-        )
-        imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
-        scores = scores.filter(pl.col("time") <= as_of)
+    listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
+    # Of a run that goes on, only the hours that had ended were known.
+    ended = pl.max_horizontal("first", pl.lit(as_of).dt.truncate(HOUR))
+    sightings = sightings.filter(pl.col("first") <= as_of).with_columns(
+        last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
+    )
+    imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
+    scores = scores.filter(pl.col("time") <= as_of)
 
     frames = [listed, sightings, changes, imported, corrected, scores]
     renames = find_renames([frame.get_column("host").unique().to_list() for frame in frames], settings.fleet.aliases)
     listed, sightings, changes, imported, corrected, scores = (frame.with_columns(_rename(renames)) for frame in frames)
 
     events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
-    if as_of:
-        events = events_until(events, as_of)
+    events = events_until(events, as_of)
     judged = apply_corrections(judge_events(events, settings.incidents), corrected)
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of) if as_of else judged, listed, sightings, scores, renames)
+    return Evidence(events_until(judged, as_of), listed, sightings, scores, renames)
 
 
 def _rename(renames: dict[str, str]) -> pl.Expr:

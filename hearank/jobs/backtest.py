@@ -10,10 +10,10 @@ import polars as pl
 
 from hearank.core.executors import Executor
 from hearank.core.files import write_atomically
+from hearank.core.times import now
 from hearank.evaluation.backtest import backtest_dates, walk_forward
 from hearank.evaluation.comparison import Comparison, compare
 from hearank.history.loading import load_history
-from hearank.jobs.runs import is_simulated
 from hearank.settings import Settings
 from hearank.store import Store
 
@@ -59,7 +59,7 @@ def backtest(
     rankers: Sequence[str] = USUAL_RANKERS,
     executor: Executor | None = None,
 ) -> Backtest:
-    history, training = load_history(store, settings), settings.training
+    history, training = load_history(store, settings, now()), settings.training
     dates = backtest_dates(history, training, start, end, step_days)
     # `default` means whatever `train` would use.
     actual = {name: training.ranker if name == "default" else name for name in (*rankers, "count")}
@@ -68,4 +68,4 @@ def backtest(
     )
     scores = pl.concat(scored.filter(ranker=used).with_columns(ranker=pl.lit(name)) for name, used in actual.items())
     asked_for = scores.filter(pl.col("ranker").is_in(list(rankers)))
-    return Backtest(compare(scores, training.horizon_days), asked_for, is_simulated(store))
+    return Backtest(compare(scores, training.horizon_days), asked_for, history.simulated)

@@ -11,13 +11,13 @@ from hearank.domain.risk_list import RiskList
 from hearank.jobs.backtest import Backtest, backtest
 from hearank.jobs.nightly import run_nightly
 from hearank.jobs.ranking import rank
-from hearank.jobs.runs import is_demo, mark_simulated
 from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence, monitoring
 from hearank.store.directory import DATABASE
+from hearank.store.evidence import is_demo, mark_simulated
 
 log = logging.getLogger(__name__)
 

@@ -123,7 +123,7 @@ def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
     if not missing.is_empty():
         message = f"Missing GPU: one went silent while its siblings reported, on {_some(missing)}."
         yield Finding("missing GPUs", "warning", f"{message} `hearank incidents --uncounted` says when.")
-    caveats = (*record_caveats(history, at), *target_caveats(history, settings.training.target))
+    caveats = (*record_caveats(history), *target_caveats(history, settings.training.target))
     yield from (Finding("record", "warning", text) for text in caveats)
     yield _enough_failures(history, settings)
 

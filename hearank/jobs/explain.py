@@ -10,12 +10,12 @@ from hearank.core.errors import InputError
 from hearank.core.text import did_you_mean
 from hearank.core.times import DAY
 from hearank.domain.risk_list import RiskList, host_records
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.table import add_features
 from hearank.history.merging import merge_incidents
-from hearank.jobs.ranking import host_facts
 from hearank.jobs.runs import fleet_at
 from hearank.modelling.attribution import attribute
+from hearank.modelling.listing import host_facts
 from hearank.modelling.model import Model
 from hearank.modelling.reasons import NOTABLE_FACTOR, worded
 from hearank.settings import Settings
@@ -48,8 +48,8 @@ class Explanation:
 
 def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
     risks = lists.latest_list(store, as_of)
-    fleet = fleet_at(store, settings, risks.as_of)
-    host = _listed_name(risks, host, fleet, settings)
+    index = Index.of(fleet_at(store, settings, risks.as_of))
+    host = _listed_name(risks, host, index, settings)
     (listed,) = host_records(risks.hosts.filter(host=host))
     return Explanation(
         **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
@@ -58,14 +58,14 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
         },
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
-        reasons=_reasons(store, settings, risks, fleet, host),
+        reasons=_reasons(store, settings, risks, index, host),
         trend=_trend(store, risks, host),
-        incidents=merge_incidents(fleet.history.failures.filter(host=host)).drop("host").to_dicts(),
-        hardware_changes=fleet.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
+        incidents=merge_incidents(index.history.failures.filter(host=host)).drop("host").to_dicts(),
+        hardware_changes=index.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
     )
 
 
-def _listed_name(risks: RiskList, typed: str, fleet: Fleet, settings: Settings) -> str:
+def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
     names: list[str] = risks.hosts["host"].to_list()
     wanted = settings.fleet.aliases.get(typed, typed)
     if wanted in names:
@@ -73,7 +73,7 @@ def _listed_name(risks: RiskList, typed: str, fleet: Fleet, settings: Settings) 
     alike = [name for name in names if wanted.lower() in (name.lower(), name.lower().partition(".")[0])]
     if len(alike) == 1:
         return alike[0]
-    if wanted in fleet.history.failures["host"] or wanted in fleet.hosts["host"]:
+    if wanted in index.history.failures["host"] or wanted in index.hosts["host"]:
         raise InputError(
             f"'{typed}' has no rank, since the inventory did not have it in service on {risks.as_of.date()}. "
             "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
@@ -83,12 +83,12 @@ def _listed_name(risks: RiskList, typed: str, fleet: Fleet, settings: Settings) 
     )
 
 
-def _reasons(store: Store, settings: Settings, risks: RiskList, fleet: Fleet, host: str) -> list[dict[str, Any]]:
+def _reasons(store: Store, settings: Settings, risks: RiskList, index: Index, host: str) -> list[dict[str, Any]]:
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
-    rows = add_features(fleet, fleet.queries([risks.as_of]), model.spec)
+    rows = add_features(index, index.current_queries(), model.spec)
     strength = pl.col("factor").log().abs()
     notable = attribute(model, rows.filter(host=host), rows).filter(strength >= pl.lit(NOTABLE_FACTOR).log())
-    reasons = worded(notable, host_facts(fleet, risks.as_of, settings), risks.as_of)
+    reasons = worded(notable, host_facts(index, settings), risks.as_of)
     return reasons.sort(strength, descending=True).drop("host").to_dicts()
 
 

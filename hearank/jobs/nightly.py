@@ -10,7 +10,7 @@ from hearank.core.errors import HearankError, NotEnoughDataError
 from hearank.core.times import DAY, format_duration, format_time, now
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import calibration_drift, feature_drift
-from hearank.features.index import Fleet
+from hearank.history.fleet import History
 from hearank.history.observation import record_end
 from hearank.jobs.ranking import published_directory, rank_fleet
 from hearank.jobs.report import after_list
@@ -43,21 +43,21 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
 def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> RiskList:
     if url or settings.prometheus.configured:
         _ingest(store, settings, as_of, url, failures)
-    fleet, drift = fleet_for_job(store, settings, as_of), []
+    history, drift = fleet_for_job(store, settings, as_of), []
     with _carry_on(failures, "The check for drift failed: "):
-        drift = _drift(store, fleet, as_of)
+        drift = _drift(store, history)
     if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
         log.info("Training is due: %s.", reason)
         with _carry_on(failures, "Training failed: "), exclusive_job(store, "train"):
-            train_on(store, fleet, as_of, settings.training)
+            train_on(store, history, settings.training)
     with exclusive_job(store, "rank"):
-        risks = rank_fleet(store, settings, fleet, as_of, drift)
+        risks = rank_fleet(store, settings, history, drift)
     # A backdated list must not move marks on today's cluster.
     if lists.list_times(store)[-1] == as_of:
         with _carry_on(failures):
             after_run(store, settings, risks, now())
         with _carry_on(failures):
-            after_list(store, settings, risks, fleet.history)
+            after_list(store, settings, risks, history)
         with _carry_on(failures, "Old lists were not deleted: "):
             _expire(store, settings, as_of)
     return risks
@@ -98,14 +98,14 @@ def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
     housekeeping.expire(store, before, models.pinned_model(store))
 
 
-def _drift(store: Store, fleet: Fleet, as_of: datetime) -> list[str]:
-    if (info := models.serving_or_none(store, as_of)) is None:
+def _drift(store: Store, history: History) -> list[str]:
+    if (info := models.serving_or_none(store, history.as_of)) is None:
         return []
-    findings = feature_drift(info.fleet, fleet, as_of)
+    findings = feature_drift(info.fleet, history)
     with suppress(NotEnoughDataError):
-        past = lists.latest_list(store, record_end(fleet.history, as_of) - info.settings["horizon_days"] * DAY)
+        past = lists.latest_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
-            findings += calibration_drift(past, fleet, info.settings["target"])
+            findings += calibration_drift(past, history, info.settings["target"])
     return findings
 
 

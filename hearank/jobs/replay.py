@@ -10,11 +10,10 @@ from hearank.advice.placement import CAVEAT
 from hearank.advice.replay import compare_placements
 from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.text import did_you_mean
-from hearank.core.times import EARLIEST, LATEST
+from hearank.core.times import EARLIEST, LATEST, now
 from hearank.domain.records import TIME
 from hearank.evaluation.backtest import backtest_dates, walk_forward
 from hearank.history.loading import load_history
-from hearank.jobs.runs import is_simulated
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
@@ -35,7 +34,7 @@ def replay_store(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Replay jobs that start from `start` to `end`, placed by a walk-forward backtest or by a file of its scores."""
-    history, training = load_history(store, settings), settings.training
+    history, training = load_history(store, settings, now()), settings.training
     if not history.has_inventory:
         raise NotEnoughDataError(
             "A replay needs the hosts that never failed too. Add them with `hearank import hosts`."
@@ -48,7 +47,7 @@ def replay_store(
         dates = backtest_dates(history, training, start, end, length.days)
         scores = walk_forward(history, training, dates, [name], retrain_days)
     report = compare_placements(history, settings, scores, job, length, seed)
-    return report | {"simulated": is_simulated(store), "notes": [CAVEAT]}
+    return report | {"simulated": history.simulated, "notes": [CAVEAT]}
 
 
 def read_scores(path: Path, ranker: str | None) -> pl.DataFrame:

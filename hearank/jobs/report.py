@@ -10,7 +10,6 @@ from hearank.core.files import write_atomically
 from hearank.core.times import DAY, now
 from hearank.domain.changes import Selection, compare_lists
 from hearank.domain.risk_list import RiskList
-from hearank.features.index import Fleet
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.jobs.ranking import published_directory
@@ -44,7 +43,7 @@ def report_page(
     history = history.until(risks.as_of) if history else load_history(store, settings, risks.as_of)
     max_lists = max(_JUDGED_ROWS // max(risks.hosts.height, 1), 1)
     try:
-        card, why_no_card = score_fleet(store, settings, Fleet.of(history), risks.as_of, max_lists=max_lists), ""
+        card, why_no_card = score_fleet(store, settings, history, max_lists=max_lists), ""
     except NotEnoughDataError as error:
         card, why_no_card = None, str(error)
     report = Report(

@@ -6,16 +6,13 @@ from datetime import datetime
 
 from hearank.core.errors import BusyError, InputError, NotEnoughDataError
 from hearank.core.times import DAY, format_time, now
-from hearank.features.index import Fleet
+from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.evidence import has_detail
 from hearank.store.housekeeping import sweep
-from hearank.store.journal import journalled, read_fact, write_fact
+from hearank.store.journal import journalled
 from hearank.store.telemetry import mark_damaged_telemetry
-
-_SIMULATED = "simulated"
 
 
 @contextmanager
@@ -27,7 +24,7 @@ def exclusive_job(store: Store, job: str) -> Iterator[None]:
             yield
 
 
-def fleet_at(store: Store, settings: Settings, as_of: datetime) -> Fleet:
+def fleet_at(store: Store, settings: Settings, as_of: datetime) -> History:
     if as_of > now() + DAY:
         # It would also outrank every real list until that day came.
         raise InputError(f"{format_time(as_of)} is in the future, of which nothing is known. Give an earlier --as-of.")
@@ -37,25 +34,12 @@ def fleet_at(store: Store, settings: Settings, as_of: datetime) -> Fleet:
             f"The store knows of no host as of {format_time(as_of)}. "
             "Add some with `hearank import hosts FILE` or `hearank ingest --url URL`, or give a later --as-of."
         )
-    return Fleet.of(history)
+    return history
 
 
-def fleet_for_job(store: Store, settings: Settings, as_of: datetime) -> Fleet:
+def fleet_for_job(store: Store, settings: Settings, as_of: datetime) -> History:
     """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
     if settings.training.telemetry:
         with suppress(BusyError), store.lock("ingest"):
             mark_damaged_telemetry(store)
     return fleet_at(store, settings, as_of)
-
-
-def mark_simulated(store: Store) -> None:
-    write_fact(store, _SIMULATED, True)
-
-
-def is_demo(store: Store) -> bool:
-    return bool(read_fact(store, _SIMULATED))
-
-
-def is_simulated(store: Store) -> bool:
-    """The simulator says so in each failure's `detail`, so the label also survives a trip through its files."""
-    return is_demo(store) or has_detail(store, _SIMULATED)

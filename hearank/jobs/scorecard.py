@@ -12,10 +12,10 @@ from hearank.core.text import count_of
 from hearank.core.times import DAY
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
-from hearank.jobs.runs import fleet_at, is_simulated
+from hearank.jobs.runs import fleet_at
 from hearank.settings import Settings
 from hearank.store import Store, lists, models
 
@@ -29,21 +29,20 @@ def scorecard(
     store: Store, settings: Settings, as_of: datetime, *, days: int | None = None, kind: Kind = "auto"
 ) -> Scorecard:
     """Judge the newest `days` of the lists whose horizon had passed at `as_of`."""
-    return score_fleet(store, settings, fleet_at(store, settings, as_of), as_of, days=days, kind=kind)
+    return score_fleet(store, settings, fleet_at(store, settings, as_of), days=days, kind=kind)
 
 
 def score_fleet(
     store: Store,
     settings: Settings,
-    fleet: Fleet,
-    as_of: datetime,
+    history: History,
     *,
     days: int | None = None,
     kind: Kind = "auto",
     max_lists: int | None = None,
 ) -> Scorecard:
     """With `max_lists`, days are skipped evenly to keep within it."""
-    end, horizon = _covered_until(fleet.history, as_of), lists.latest_list(store, as_of).horizon_days
+    end, horizon = _covered_until(history), lists.latest_list(store, history.as_of).horizon_days
     ripe = [time for time in lists.list_times(store) if time + horizon * DAY <= end]
     recent = [time for time in ripe if (ripe[-1].date() - time.date()).days < (days or settings.report.days)]
     daily = [list(day) for _, day in groupby(recent, datetime.date)]
@@ -51,7 +50,9 @@ def score_fleet(
     targets = {info.id: info.settings["target"] for info in models.list_models(store)}
     kept = _one_a_day(store, daily[(len(daily) - 1) % step :: step], kind)
     passed = (risks for risks in kept if risks.as_of + risks.horizon_days * DAY <= end)
-    judged = list(judge_lists(passed, fleet, lambda risks: targets.get(risks.model, settings.training.target)))
+    judged = list(
+        judge_lists(passed, Index.of(history), lambda risks: targets.get(risks.model, settings.training.target))
+    )
     if not judged:
         raise NotEnoughDataError(
             f"No list can be judged yet: the record, which runs to {end.date()}, must cover the "
@@ -65,12 +66,12 @@ def score_fleet(
         )
     if step > 1:
         notes.append(f"To stay quick, this judges one list in {step}. `hearank scorecard` judges them all.")
-    return score_lists(chosen, fleet, simulated=is_simulated(store), notes=notes)
+    return score_lists(chosen, history, notes)
 
 
-def _covered_until(history: History, as_of: datetime) -> datetime:
+def _covered_until(history: History) -> datetime:
     """Days that monitoring has not been read for would pass as days without a failure."""
-    end = record_end(history, as_of)
+    end = record_end(history)
     if history.monitored_until is None:
         return end
     return min(end, max([history.monitored_until, *history.failures["start"].top_k(1)]))

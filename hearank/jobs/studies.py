@@ -7,9 +7,8 @@ from datetime import datetime
 from hearank.core.errors import InputError
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.core.text import did_you_mean
-from hearank.core.times import parse_time
+from hearank.core.times import now, parse_time
 from hearank.history.loading import load_history
-from hearank.jobs.runs import is_simulated
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.studies.question import Question
@@ -47,7 +46,7 @@ def run_study(
     first, last = (None if time is None else parse_time(time) for time in (start, end))
     if first and last and first > last:
         raise InputError(f"--from {first.date()} is after --to {last.date()}. Swap them.")
-    history, executor = load_history(store, settings), executor or LocalExecutor()
+    history, executor = load_history(store, settings, now()), executor or LocalExecutor()
     question = Question(history, settings.training, first, last, step_days, retrain_days, ranker, executor)
     study: Study = importlib.import_module(f"hearank.studies.{name.replace('-', '_')}").study(question)
-    return replace(study, simulated=is_simulated(store))
+    return replace(study, simulated=history.simulated)

@@ -12,8 +12,8 @@ from hearank.core.text import count_of
 from hearank.core.times import format_time
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import Lead, lead_over, quality
-from hearank.features.index import Fleet
 from hearank.history.caveats import target_caveats
+from hearank.history.fleet import History
 from hearank.jobs.runs import exclusive_job, fleet_for_job
 from hearank.modelling.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
@@ -30,19 +30,19 @@ def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None 
     wanted = settings.training.model_copy(update={"ranker": ranker or settings.training.ranker})
     check_ranker(wanted.ranker)
     with exclusive_job(store, "train"):
-        return train_on(store, fleet_for_job(store, settings, as_of), as_of, wanted)
+        return train_on(store, fleet_for_job(store, settings, as_of), wanted)
 
 
-def train_on(store: Store, fleet: Fleet, as_of: datetime, settings: TrainingSettings) -> ModelInfo:
+def train_on(store: Store, history: History, settings: TrainingSettings) -> ModelInfo:
     """Fit and save a model. It is accepted unless a rival clearly outranks it on the held-out dates."""
-    current = models.serving_or_none(store, as_of)
+    current = models.serving_or_none(store, history.as_of)
     recipes = {"model": settings, "count": settings.model_copy(update={"ranker": "count"})}
     if current and (recipe := _rival_recipe(current, settings)):
         recipes["current"] = recipe
     groups = [group for recipe in recipes.values() for group in groups_for([recipe.ranker], recipe)]
-    log.info("Training %s as of %s.", settings.ranker, format_time(as_of))
-    _check_target(fleet, settings)
-    training = TrainingSet.build(fleet.history, as_of, settings, list(dict.fromkeys(groups)))
+    log.info("Training %s as of %s.", settings.ranker, format_time(history.as_of))
+    _check_target(history, settings)
+    training = TrainingSet.build(history, settings, list(dict.fromkeys(groups)))
     fitted = {role: fit_model(recipe.ranker, training, recipe) for role, recipe in recipes.items()}
     predicted = {role: model.predict(training.held_out) for role, model in fitted.items()}
     metrics = {role: figures for role, rows in predicted.items() if (figures := quality(rows))}
@@ -54,7 +54,7 @@ def train_on(store: Store, fleet: Fleet, as_of: datetime, settings: TrainingSett
     def save(role: str, *, accepted: bool, verdict: str, notes: list[str]) -> ModelInfo:
         info = ModelInfo(
             ranker=fitted[role].name,
-            as_of=as_of,
+            as_of=history.as_of,
             created=datetime.now(UTC),
             accepted=accepted,
             verdict=verdict,
@@ -64,7 +64,7 @@ def train_on(store: Store, fleet: Fleet, as_of: datetime, settings: TrainingSett
             features=list(fitted[role].features),
             settings=recipe_of(recipes[role]),
             metrics=metrics and metrics | {"model": metrics[role]},
-            fleet=fleet_profile(fleet, as_of),
+            fleet=fleet_profile(history),
             notes=notes,
         )
         return models.save_model(store, info, fitted[role].dump())
@@ -113,9 +113,9 @@ def _notes(model: Model, predicted: pl.DataFrame, training: TrainingSet, setting
         yield "On the most recent weeks before training, this model could not be told apart from chance."
 
 
-def _check_target(fleet: Fleet, settings: TrainingSettings) -> None:
-    unseen = list(target_caveats(fleet.history, settings.target))
-    if unseen and len(unseen) == len(settings.target) and fleet.history.failures.height >= MIN_FAILURES:
+def _check_target(history: History, settings: TrainingSettings) -> None:
+    unseen = list(target_caveats(history, settings.target))
+    if unseen and len(unseen) == len(settings.target) and history.failures.height >= MIN_FAILURES:
         # Likelier a slip than a fleet that is spared, and the priors must not displace a trained model for that.
         raise SettingsError(f"{' '.join(unseen)} So there is nothing to learn: correct it, or leave it out.")
     for caveat in unseen:

@@ -17,7 +17,7 @@ _MAX_DEVIATIONS = 8
 @dataclass(frozen=True)
 class Encoder(StoredAsJson):
     file_name = "Encoder.json"
-    scales: dict[str, tuple[float, float]]  # each number's mean and deviation, after `_tamed`
+    scales: dict[str, tuple[float, float]]  # each number's mean and deviation, after `_compress_tails`
     vocabularies: dict[str, list[str]]
 
     @classmethod
@@ -28,7 +28,7 @@ class Encoder(StoredAsJson):
             if column.dtype == pl.Categorical:
                 vocabularies[name] = sorted(column.unique())
             elif column.n_unique() > 1:
-                values = _tamed(column).astype(np.float64)
+                values = _compress_tails(column).astype(np.float64)
                 # The floor keeps a feature that barely moved in training from shouting when it does.
                 scales[name] = float(values.mean()), max(float(values.std()), 0.05)
         return cls(scales, vocabularies)
@@ -42,7 +42,7 @@ class Encoder(StoredAsJson):
         """Standardised, with a missing value at the mean."""
         matrix = np.zeros((rows.height, self.width), np.float32, order="F")
         for index, (name, (mean, deviation)) in enumerate(self.scales.items()):
-            matrix[:, index] = (_tamed(rows.get_column(name)) - mean) / deviation
+            matrix[:, index] = (_compress_tails(rows.get_column(name)) - mean) / deviation
         return np.ascontiguousarray(np.nan_to_num(matrix, copy=False).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS))
 
     def codes(self, rows: pl.DataFrame) -> NDArray[np.int64]:
@@ -54,7 +54,7 @@ class Encoder(StoredAsJson):
         return matrix
 
 
-def _tamed(column: pl.Series) -> NDArray[np.float32]:
+def _compress_tails(column: pl.Series) -> NDArray[np.float32]:
     """Counts and ages have long tails. This is like a logarithm, but at ease with 0 and negatives."""
-    tamed: NDArray[np.float32] = np.arcsinh(column.to_numpy())
-    return tamed
+    compressed: NDArray[np.float32] = np.arcsinh(column.to_numpy())
+    return compressed

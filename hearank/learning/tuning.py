@@ -6,8 +6,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 import polars as pl
 
+from hearank.core.times import DAY_SECONDS
 from hearank.domain.capture import CaptureCurve
-from hearank.features.timeline import DAY
 from hearank.learning.arrays import Scores
 from hearank.settings.ranking import TrainingSettings
 
@@ -26,7 +26,7 @@ _FREEDOM = 4
 def split_at(rows: pl.DataFrame, first_later: int, horizon_days: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Earlier and later rows. Those whose horizon reaches into the later dates are in neither."""
     now = pl.col("now")
-    return rows.filter(now + horizon_days * DAY <= first_later), rows.filter(now >= first_later)
+    return rows.filter(now + horizon_days * DAY_SECONDS <= first_later), rows.filter(now >= first_later)
 
 
 def validation_split(rows: pl.DataFrame, settings: TrainingSettings) -> tuple[pl.DataFrame, pl.DataFrame] | None:
@@ -60,7 +60,7 @@ def mean_auc(rows: pl.DataFrame, scores: Scores) -> float:
 
 def evidence_weights(rows: pl.DataFrame, settings: TrainingSettings) -> Scores:
     """How much each row tells: less if it is old, and less where horizons overlap and share their failures."""
-    age_days = rows.select((pl.max("now") - pl.col("now")) / DAY).to_series().to_numpy()
+    age_days = rows.select((pl.max("now") - pl.col("now")) / DAY_SECONDS).to_series().to_numpy()
     weights: Scores = 0.5 ** (age_days / RECENCY_HALF_LIFE_DAYS)
     return weights * settings.failures_per_row
 

@@ -37,10 +37,10 @@ class Calibration:
         centred = (scores - pivot) / scale
 
         def loss_and_gradient(line: Scores) -> tuple[float, Scores]:
-            log_odds, strain = line[0] * centred + line[1], (line - mean) / deviation
+            log_odds, from_prior = line[0] * centred + line[1], (line - mean) / deviation
             error = weight * (expit(log_odds) - failed)
-            loss = -weight @ log_expit(np.where(failed, log_odds, -log_odds)) + strain @ strain / 2
-            return loss, np.array([error @ centred, error.sum()]) + strain / deviation
+            loss = -weight @ log_expit(np.where(failed, log_odds, -log_odds)) + from_prior @ from_prior / 2
+            return loss, np.array([error @ centred, error.sum()]) + from_prior / deviation
 
         slope, level = minimize(loss_and_gradient, mean, jac=True, bounds=[(1e-3, None), (None, None)]).x.tolist()
         return cls(slope / scale, level - slope / scale * pivot)

@@ -3,17 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from typing import Self
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from hearank.core.errors import StoreError
-from hearank.features.index import Fleet
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
-from hearank.features.timeline import DAY
 from hearank.features.training import training_dates, training_queries
 from hearank.history.fleet import History
 from hearank.learning.arrays import Files, Scores
@@ -75,10 +74,9 @@ class TrainingSet:
     failures: int  # about how many distinct ones `learn` holds
 
     @classmethod
-    def build(cls, history: History, as_of: datetime, settings: TrainingSettings, groups: Sequence[str]) -> Self:
-        known = history.until(as_of)
-        fleet, spec = Fleet.of(known), choose_spec(known, groups)
-        rows = add_features(fleet, training_queries(fleet, training_dates(known, as_of, settings), settings), spec)
+    def build(cls, history: History, settings: TrainingSettings, groups: Sequence[str]) -> Self:
+        index, spec = Index.of(history), choose_spec(history, groups)
+        rows = add_features(index, training_queries(index, training_dates(history, settings), settings), spec)
         learn, held_out = split_at(rows, _first_held_out(rows, settings), settings.horizon_days)
         return cls(spec, learn, held_out, round(learn.filter("failed").height * settings.failures_per_row))
 
@@ -112,7 +110,7 @@ def _groups(name: str, settings: TrainingSettings) -> tuple[str, ...]:
 def _first_held_out(rows: pl.DataFrame, settings: TrainingSettings) -> int:
     """Four weeks are held out, or more if they hold few failures, but never over a quarter of the dates."""
     dates = rows.group_by("now").agg(pl.sum("failed")).sort("now", descending=True)
-    short = pl.max("now") - pl.col("now") < _HELD_OUT_DAYS * DAY
+    short = pl.max("now") - pl.col("now") < _HELD_OUT_DAYS * DAY_SECONDS
     few = pl.col("failed").cum_sum().shift(fill_value=0) * settings.failures_per_row < _HELD_OUT_FAILURES
     held_out = dates.filter(short | few).head(max(1, int(dates.height * _HELD_OUT_MAX_SHARE)))
     return held_out["now"][-1] if held_out.height else 0

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from hearank.core.times import DAY_SECONDS
 from hearank.features.table import STANDARD_GROUPS
-from hearank.features.timeline import DAY
 from hearank.learning.arrays import Files, Scores
 from hearank.learning.encoding import Encoder
 from hearank.learning.networks import Examples, Schedule, repeatable, run, train
@@ -92,7 +92,7 @@ def _fold(date: Tensor, fold: int, horizon_days: int) -> tuple[Tensor, Tensor]:
 
     So the members together learn from all dates. No learned row's horizon overlaps a checked row's.
     """
-    block, horizon = max(_BLOCK_DAYS, 4 * horizon_days) * DAY, horizon_days * DAY
+    block, horizon = max(_BLOCK_DAYS, 4 * horizon_days) * DAY_SECONDS, horizon_days * DAY_SECONDS
     age = date.max() - date
     before, check, after = ((age + shift) // block % MEMBERS == fold for shift in (horizon - 1, 0, 1 - horizon))
     return ~(before | check | after), check

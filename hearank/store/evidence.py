@@ -11,6 +11,7 @@ from hearank.core.errors import InputError
 from hearank.core.times import now
 from hearank.domain.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
 from hearank.store.directory import Store
+from hearank.store.journal import read_fact, write_fact
 from hearank.store.sql import query_frame, to_micros, to_rows
 
 _HOST = pl.col("host").str.to_lowercase()
@@ -146,3 +147,19 @@ def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
 
 def _is_newest(*identity: str) -> pl.Expr:
     return pl.col("import") == pl.col("import").max().over(_HOST, *identity)
+
+
+_SIMULATED = "simulated"
+
+
+def mark_simulated(store: Store) -> None:
+    write_fact(store, _SIMULATED, True)
+
+
+def is_demo(store: Store) -> bool:
+    return bool(read_fact(store, _SIMULATED))
+
+
+def is_simulated(store: Store) -> bool:
+    """The simulator says so in each failure's `detail`, so the label also survives a trip through its files."""
+    return is_demo(store) or has_detail(store, _SIMULATED)

@@ -9,7 +9,7 @@ from hearank.core.errors import NotEnoughDataError
 from hearank.domain.capture import Floats
 from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.intervals import Bootstrap, Estimate
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.studies.figure import Panel
@@ -70,8 +70,8 @@ def _staged(question: Question, plan: Plan, ranker: str) -> pl.DataFrame:
     scores = walk_forward(
         question.history, plan.settings, plan.dates, [ranker], plan.retrain_days, executor=question.executor
     )
-    fleet = Fleet.of(question.history)
-    records = add_features(fleet, fleet.queries(plan.dates), FeatureSpec(("recurrence", "metadata")))
+    index = Index.of(question.history)
+    records = add_features(index, index.queries(plan.dates), FeatureSpec(("recurrence", "metadata")))
     return scores.join(records, on=["as_of", "host"], maintain_order="left").select(
         "as_of",
         "probability",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hearank.core.errors import NotEnoughDataError
 from hearank.core.progress import track
 from hearank.core.text import count_of
-from hearank.core.times import DAY, now
+from hearank.core.times import DAY
 from hearank.domain.capture import Floats
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.intervals import Estimate
@@ -42,8 +42,9 @@ class _Period:
 def study(question: Question) -> Study:
     question.require_inventory()
     incidents = question.incidents()
-    first, last = incidents.select(pl.min("start")).item().replace(hour=0, minute=0, second=0, microsecond=0), now()
-    start, end = max(question.start or first, first), min(question.end or last, record_end(question.history, last))
+    first = incidents.select(pl.min("start")).item().replace(hour=0, minute=0, second=0, microsecond=0)
+    last = record_end(question.history)
+    start, end = max(question.start or first, first), min(question.end or last, last)
     whole = _period(question.history.spells, incidents, start, end)
     if whole.failures.sum() < _LEAST_FAILURES:
         raise NotEnoughDataError(

@@ -19,7 +19,7 @@ from hearank.core.times import DAY
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.backtest import backtest_dates
 from hearank.evaluation.metrics import metrics_by_date
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
 from hearank.history.fleet import History
@@ -127,19 +127,19 @@ def _run_fold(fold: Fold) -> pl.DataFrame:
     settings = {variant.name: fold.settings.model_copy(update=variant.changes) for variant in fold.variants}
     groups = {variant.name: groups_for([variant.ranker], settings[variant.name]) for variant in fold.variants}
     every_group = list(dict.fromkeys(group for some in groups.values() for group in some))
-    training = TrainingSet.build(fold.history, fold.trained, fold.settings, every_group)
+    training = TrainingSet.build(fold.history.until(fold.trained), fold.settings, every_group)
     models = []
     for variant in fold.variants:
         spec = replace(training.spec, groups=[group for group in every_group if group not in variant.without])
         models.append(fit_model(variant.ranker, replace(training, spec=spec), settings[variant.name]))
 
-    fleet, horizon_days = Fleet.of(fold.history), fold.settings.horizon_days
+    index, horizon_days = Index.of(fold.history), fold.settings.horizon_days
     used = replace(training.spec, groups=list(dict.fromkeys(group for model in models for group in model.spec.groups)))
-    at_once = max(1, _ROWS_AT_ONCE // max(fleet.hosts.height, 1))
+    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     judged = []
     for first in range(0, len(fold.dates), at_once):
-        queries = fleet.queries(fold.dates[first : first + at_once])
-        rows = add_features(fleet, add_labels(fleet, queries, horizon_days, fold.settings.target), used)
+        queries = index.queries(fold.dates[first : first + at_once])
+        rows = add_features(index, add_labels(index, queries, horizon_days, fold.settings.target), used)
         on_top = {date: share_of(hosts, 5) / hosts for date, hosts in rows["as_of"].value_counts().iter_rows()}
         for variant, model in zip(fold.variants, models, strict=True):
             by_date = metrics_by_date(model.predict(rows).select("as_of", "score", "failed"))

@@ -17,7 +17,9 @@ RISKS = {f"h{i:03}": 0.5 if i < 5 else 0.01 for i in range(100)}
 def impact_of(store):
     def entries(risks, settings=None, **job):
         settings = settings or Settings.model_validate({"impact": {"jobs": {"job": job}}} if job else {})
-        return json.loads(json.dumps(list_impact(risks, load_history(store, settings), settings), allow_nan=False))
+        return json.loads(
+            json.dumps(list_impact(risks, load_history(store, settings, risks.as_of), settings), allow_nan=False)
+        )
 
     return entries
 

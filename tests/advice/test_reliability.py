@@ -10,7 +10,7 @@ DAY = 86_400
 
 
 def measure(store, as_of):
-    return measure_fleet(load_history(store, Settings()), Settings(), day(as_of))
+    return measure_fleet(load_history(store, Settings(), day(as_of)), Settings())
 
 
 def test_time_under_repair_is_not_running_time_and_later_repairs_are_unknown(store):

@@ -1,5 +1,4 @@
 from hearank.evaluation.drift import calibration_drift, feature_drift, fleet_profile
-from hearank.features.index import Fleet
 from tests.support.fleets import day, failure, history_of, spell
 from tests.support.lists import make_list
 
@@ -9,8 +8,8 @@ STORM = [failure(f"h{number}", 104 + number / 40) for number in range(40)]
 
 
 def drift(spells, failures):
-    fleet = Fleet.of(history_of(spells, failures))
-    return feature_drift(fleet_profile(Fleet.of(fleet.history.until(day(100))), day(100)), fleet, day(107))
+    history = history_of(spells, failures)
+    return feature_drift(fleet_profile(history.until(day(100))), history.until(day(107)))
 
 
 def test_a_steady_fleet_has_not_drifted():
@@ -28,6 +27,6 @@ def test_a_new_gpu_model_is_drift():
 
 def test_a_list_that_expected_too_little_is_drift():
     past = make_list({f"h{number}": 0.07 for number in range(100)}, as_of=day(100))
-    assert calibration_drift(past, Fleet.of(history_of(SPELLS, STEADY)), []) == []
-    (finding,) = calibration_drift(past, Fleet.of(history_of(SPELLS, STEADY + STORM)), [])
+    assert calibration_drift(past, history_of(SPELLS, STEADY), []) == []
+    (finding,) = calibration_drift(past, history_of(SPELLS, STEADY + STORM), [])
     assert "expected 7 hosts to fail, and 40 did" in finding

@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, add_features
@@ -13,7 +13,7 @@ from tests.support.fleets import day, failure, history_of, spell
 
 
 def features(history, at):
-    fleet = Fleet.of(history)
+    fleet = Index.of(history)
     rows = add_features(fleet, fleet.queries([day(at)]), choose_spec(history, list(GROUPS)))
     return {row["host"]: row for row in rows.to_dicts()}
 
@@ -75,7 +75,7 @@ def test_only_hosts_in_service_and_up_are_queried():
 
 def test_labels_take_the_horizon_half_open_and_follow_the_target():
     failures = [failure("a", 10), failure("b", 17), failure("c", 9), failure("d", 12, category="fan")]
-    fleet = Fleet.of(history_of([spell(host) for host in "abcd"], failures))
+    fleet = Index.of(history_of([spell(host) for host in "abcd"], failures))
     queries = fleet.queries([day(10)])
     assert add_labels(fleet, queries, 7).select("failed", "days").rows() == [
         (True, 0),

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
 from hearank.history.fleet import TELEMETRY
@@ -18,7 +18,7 @@ def hour(host, ending, readings, metric="gpu_temp", coverage=1.0):
 
 def features(hours, dates, spec=None):
     history = replace(history_of([spell("a"), spell("b")]), telemetry=pl.LazyFrame(hours, schema=TELEMETRY))
-    fleet = Fleet.of(history)
+    fleet = Index.of(history)
     rows = add_features(
         fleet, fleet.queries([day(date) for date in dates]), spec or choose_spec(history, ["telemetry"])
     )

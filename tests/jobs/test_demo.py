@@ -1,7 +1,6 @@
 import pytest
 
-from hearank.jobs.runs import mark_simulated
-from hearank.store.evidence import read_spells
+from hearank.store.evidence import mark_simulated, read_spells
 from tests.support.fleets import fill, spell
 
 

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 from hearank.core.errors import StoreError
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
 from hearank.learning.tuning import mean_auc
@@ -24,8 +24,8 @@ SETTINGS = TrainingSettings(max_negatives=2000)
 def data():
     """Training rows, heavily sampled, and every row of some later dates."""
     history = simulated_history(simulated(hosts=300, days=280, daily_rate=0.005, host_variance=2))
-    training = TrainingSet.build(history, day(220), SETTINGS, groups_for(list(RANKERS), SETTINGS))
-    fleet = Fleet.of(history)
+    training = TrainingSet.build(history.until(day(220)), SETTINGS, groups_for(list(RANKERS), SETTINGS))
+    fleet = Index.of(history)
     queries = add_labels(fleet, fleet.queries([day(number) for number in range(220, 273, 7)]), 7)
     return training, add_features(fleet, queries, training.spec).with_columns(weight=1.0)
 

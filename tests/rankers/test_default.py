@@ -9,7 +9,7 @@ from scipy.stats import t as student_t
 from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.comparison import compare
 from hearank.evaluation.metrics import summarise
-from hearank.features.index import Fleet
+from hearank.features.index import Index
 from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.learning import rates
 from hearank.learning.tuning import mean_auc
@@ -69,7 +69,7 @@ def test_with_no_signal_it_claims_none():
 
 def test_the_network_learns_what_the_rates_cannot_and_otherwise_stays_out():
     history = simulated_history(simulated(hosts=500, days=400, host_variance=0, lot_variance=0, **PLAIN))
-    rows = TrainingSet.build(history, day(400), SETTINGS, STANDARD_GROUPS).learn
+    rows = TrainingSet.build(history.until(day(400)), SETTINGS, STANDARD_GROUPS).learn
     noise = CorrectedRates.fit(rows, SETTINGS)
     assert np.abs(noise.score(rows) - noise.rates.score(rows)).max() < 0.1
 
@@ -91,8 +91,8 @@ def test_a_new_host_starts_at_its_cohorts_risk_and_climbs_after_a_failure():
     failures = [failure(f"h{number}", random.uniform(0, 200)) for number in failing]
     history = history_of(spells, [*failures, failure("new-good", 200.5)])
     model, fleet = (
-        fit_model("default", TrainingSet.build(history, day(200), SETTINGS, STANDARD_GROUPS), SETTINGS),
-        Fleet.of(history),
+        fit_model("default", TrainingSet.build(history.until(day(200)), SETTINGS, STANDARD_GROUPS), SETTINGS),
+        Index.of(history),
     )
     before, after = (
         dict(

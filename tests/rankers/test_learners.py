@@ -26,7 +26,7 @@ SETTINGS = TrainingSettings(max_negatives=2000)
 @pytest.fixture(scope="module")
 def training():
     history = simulated_history(simulated(hosts=200, days=220, daily_rate=0.006, host_variance=2))
-    return TrainingSet.build(history, day(220), SETTINGS, list(GROUPS))
+    return TrainingSet.build(history.until(day(220)), SETTINGS, list(GROUPS))
 
 
 def test_weights_never_see_a_held_out_horizon(training):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from hearank.core.times import LATEST
 from hearank.domain.records import METADATA_PREFIX, as_events, as_spells
 from hearank.history.fleet import History
 from hearank.history.merging import mark_incidents
@@ -60,4 +61,6 @@ def fill_simulated(store, **scenario):
 
 
 def _history(spells, failures, warnings):
-    return History(spells.sort("host", "in_service_from"), mark_incidents(failures, timedelta(hours=1)), warnings)
+    return History(
+        LATEST, spells.sort("host", "in_service_from"), mark_incidents(failures, timedelta(hours=1)), warnings
+    )

@@ -61,7 +61,7 @@ def command(
     if rate := choice.read(settings) if choice.is_made else None:
         cluster = sparing.at_rate(cluster, rate)
     if measured_mttr:
-        measured = measure_fleet(load_history(open_store(), settings), settings, choice.as_of or now())
+        measured = measure_fleet(load_history(open_store(), settings, choice.as_of or now()), settings)
         cluster = replace(cluster, mttr=measured.mean_repair())
     report = sparing.compare_strategies(cluster, strategies, seed if simulate else None)
     report["notes"] = [rate.describe()] if rate else []

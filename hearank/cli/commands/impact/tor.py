@@ -73,7 +73,8 @@ def command(
     """
     from hearank import impact
     from hearank.advice.costs import tor_report
-    from hearank.advice.outlook import HOUR, HOURS_A_MONTH
+    from hearank.advice.outlook import HOURS_A_MONTH
+    from hearank.core.times import HOUR_SECONDS
     from hearank.sources.tables.job_records import read_phases
 
     source, rate, notes = _chosen_source(given), None, []
@@ -84,7 +85,7 @@ def command(
     elif source == "gpus":
         rate = choice.read(settings, job.pool)
         second = impact.expected_time(rate.of_job(given["gpus"]), shared.read_recovery(settings, job, choice.as_of))
-        spent, notes = impact.mixed([(HOURS_A_MONTH * HOUR, second)]), [rate.describe()]
+        spent, notes = impact.mixed([(HOURS_A_MONTH * HOUR_SECONDS, second)]), [rate.describe()]
     else:
         spent, notes = _measure(source, given, options, settings)
     _show_report(tor_report(spent) | {"notes": notes}, output)

@@ -1,0 +1,72 @@
+"""The rows of a list: each host in service, with its risk, its reasons and the facts beside them."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core.errors import NotEnoughDataError
+from hearank.core.times import format_time
+from hearank.domain.records import metadata_columns
+from hearank.domain.risk_list import LISTED_HOSTS
+from hearank.features.index import SPELL, Index
+from hearank.features.table import add_features
+from hearank.history.merging import merge_incidents
+from hearank.modelling.attribution import attribute
+from hearank.modelling.model import Model
+from hearank.modelling.reasons import NOTHING_STANDS_OUT, short_reasons
+from hearank.settings import Settings
+
+_MONTH = timedelta(days=30)
+_UNOBSERVED_AFTER = timedelta(hours=6)
+_HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
+
+
+def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
+    """A row for each host in service: what a reader would want to know beside its risk."""
+    history, as_of, start = index.history, index.history.as_of, pl.col("start")
+    spell_columns = ["in_service_from", "gpus", *metadata_columns(history.spells)]
+    hosts = index.in_service([as_of]).select(
+        *index.names(), *(index.spells.value(pl.col(name), SPELL).alias(name) for name in spell_columns)
+    )
+    incidents = (
+        merge_incidents(history.failures)
+        .group_by("host")
+        .agg(
+            incidents=pl.len(),
+            incidents_30d=(start >= as_of - _MONTH).sum(),
+            last_failure=start.last(),
+            last_category=pl.last("category"),
+            down_since=start.filter(pl.col("end").is_null()).first(),
+        )
+    )
+    signs = history.warnings.filter(start >= as_of - _MONTH).group_by("host").len("signs_30d")
+    silent = history.last_seen.filter(pl.col("last_seen") < (history.monitored_until or as_of) - _UNOBSERVED_AFTER)
+    for more in (incidents, signs, silent.rename({"last_seen": "unobserved_since"})):
+        hosts = hosts.join(more, on="host", how="left")
+    return hosts.with_columns(
+        pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0),
+        pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
+    )
+
+
+def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame:
+    as_of, facts = index.history.as_of, host_facts(index, settings)
+    if facts.is_empty():
+        raise NotEnoughDataError(
+            f"No host is in service as of {format_time(as_of)}. Check --as-of, and the dates in the hosts table."
+        )
+    rows = model.predict(add_features(index, index.current_queries(), model.spec))
+    rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
+    reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)
+    hosts = facts.join(rows.select("host", "rank", "probability"), on="host", how="left").join(
+        reasons, on="host", how="left"
+    )
+    otherwise = (
+        pl.when(pl.col("rank").is_null())
+        .then("down: " + pl.col("last_category"))
+        .when(pl.col("rank") > _HOSTS_WITH_REASONS)
+        .then(pl.lit("far down the list"))
+        .otherwise(pl.lit(NOTHING_STANDS_OUT))
+    )
+    hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise)).sort("rank", "host", nulls_last=True)
+    return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts)).cast(LISTED_HOSTS)
