@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-import orjson
+import msgspec
 import polars as pl
 
 from hearank.core.times import HOUR, LATEST
@@ -84,7 +84,7 @@ def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     places = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
     count = pl.when(places > 0).then(places).otherwise(pl.col("gpus").str.count_matches("=", literal=True))
     texts = lineups.get_column("labels").unique()
-    fields = [{METADATA_PREFIX + name: value for name, value in orjson.loads(text).items()} for text in texts]
+    fields = [{METADATA_PREFIX + name: value for name, value in msgspec.json.decode(text).items()} for text in texts]
     names = sorted(set().union(*fields))
     labels = pl.DataFrame([texts, *(pl.Series(name, [row.get(name) for row in fields], pl.String) for name in names)])
     seen = lineups.with_columns(gpus=count.cast(pl.Int64)).join(labels, on="labels")

@@ -15,13 +15,11 @@ from fastapi.responses import JSONResponse
 from hearank.core.errors import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, kubernetes, pages, probes, scores, volcano
+from hearank.web import access, extenders, pages, probes, scores
 from hearank.web.context import problems
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
-_ROUTERS = (scores.router, probes.router, pages.router)
-_EXTENDERS = (kubernetes.router, volcano.router)
 
 
 def create_app(store_path: Path, settings: Settings, token: str | None = None) -> FastAPI:
@@ -35,16 +33,16 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
     # No Swagger page: it would load its scripts from another site.
     app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.watcher = watcher
-    app.add_exception_handler(HearankError, _report)
-    app.add_exception_handler(RequestValidationError, _report)
+    app.add_exception_handler(HearankError, _error_reply)
+    app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    for routers, needed in ((_EXTENDERS, extender_token), ([probes.public], None), (_ROUTERS, token)):
-        for router in routers:
-            if needed:
-                app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
-            else:
-                app.include_router(router)
+    guarded = [(router, token) for router in (scores.router, probes.router, pages.router)]
+    for router, needed in ((extenders.router, extender_token), (probes.public, None), *guarded):
+        if needed:
+            app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
+        else:
+            app.include_router(router)
     return app
 
 
@@ -76,7 +74,7 @@ def run_app(app: FastAPI, options: ServeSettings) -> None:
         uvicorn.Server(config).run([listener])
 
 
-async def _report(_: Request, error: Exception) -> Response:
+async def _error_reply(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
         return JSONResponse({"detail": detail}, 422)

@@ -1,12 +1,12 @@
-"""JSON request bodies, read within a limit and parsed by msgspec, which skips the fields that no route needs."""
+"""JSON request bodies, read within a limit, and their place in the OpenAPI schema."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-Body = TypeVar("Body")
+from hearank.core.decoding import Body, decode
 
 
 async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
@@ -23,13 +23,6 @@ async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     return decode(content, kind)
-
-
-def decode(content: bytearray | msgspec.Raw, kind: type[Body]) -> Body:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise HTTPException(422, f"The body cannot be used: {error}.") from None
 
 
 def documented(body: Any, reply: Any) -> dict[str, Any]:

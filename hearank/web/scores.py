@@ -3,11 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-import orjson
 import polars as pl
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 from pydantic import BaseModel, Field
 
 from hearank.advice.placement import place_job
@@ -117,7 +116,7 @@ async def placement(served: ServedList, request: Request) -> Response:
     placed = await run_in_threadpool(
         place_job, risks, settings, job.gpus, candidates=job.candidates, pool=job.pool, max_racks=job.max_racks
     )
-    return served.reply(lambda: orjson.dumps(placed | {"stale": served.stale}))
+    return served.reply(lambda: json.encode(placed | {"stale": served.stale}))
 
 
 def _pool(served: Served, hosts: pl.DataFrame, pool: str | None) -> pl.DataFrame:
@@ -129,4 +128,4 @@ def _hosts_reply(served: Served, hosts: pl.DataFrame, total: int) -> Response:
 
 
 def _document(served: Served, fields: dict[str, Any]) -> bytes:
-    return orjson.dumps(served.snapshot.risks.header() | {"stale": served.stale} | fields, option=orjson.OPT_UTC_Z)
+    return json.encode(served.snapshot.risks.header() | {"stale": served.stale} | fields)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import orjson
-
-from hearank.core.errors import MissingExtraError, SettingsError, SourceError
+from hearank.core.decoding import decode
+from hearank.core.errors import InputError, MissingExtraError, SettingsError, SourceError
 from hearank.settings.schedulers import KubernetesSettings
 
 PARALLEL_PATCHES = 8
@@ -49,7 +48,7 @@ class NodeApi:
                     _request_timeout=_TIMEOUT_SECONDS,
                     **selector,
                 )
-                page = orjson.loads(reply.data)
+                page = decode(reply.data, dict)
                 items, cursor = page["items"], page["metadata"].get("continue")
             yield from items
             if not cursor:
@@ -77,7 +76,7 @@ class NodeApi:
         except HTTPError as error:
             cause = getattr(error, "reason", error)
             raise SourceError(f"{failure}: {cause}. Check the address and the certificate authority.") from error
-        except (orjson.JSONDecodeError, KeyError, TypeError) as error:
+        except (InputError, KeyError, TypeError) as error:
             raise SourceError(f"{failure}: the reply is not Kubernetes's. Check the address.") from error
 
 

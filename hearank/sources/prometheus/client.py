@@ -7,13 +7,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
-import orjson
+import msgspec
 import polars as pl
 import requests
 from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
-from hearank.core.errors import SourceError
+from hearank.core.decoding import decode
+from hearank.core.errors import InputError, SourceError
 from hearank.core.spans import Span
 from hearank.core.text import printable
 from hearank.core.times import format_duration
@@ -132,8 +133,8 @@ class Client:
         """See each answer before the library, which drops the signs that it is partial, and before any redirect."""
         url, status = self.server.url, response.status_code
         try:
-            document = orjson.loads(response.content)
-        except orjson.JSONDecodeError:
+            document = decode(response.content, object)
+        except InputError:
             document = None
         if status != requests.codes.ok:
             raise self._refusal(response, document.get("error") if isinstance(document, dict) else None)
@@ -212,8 +213,6 @@ def query_range(
     """Run PromQL on the first configured server: `series` (its labels, as JSON), `time` and `value`, in order."""
     with Client(settings.resolve(url)[0]) as client:
         series = client.steps(query, start, end, timedelta(seconds=max(1, round(step.total_seconds()))))
-    names = pl.Series(
-        [orjson.dumps(one["metric"], option=orjson.OPT_SORT_KEYS).decode() for one in series], dtype=pl.String
-    )
+    names = pl.Series([msgspec.json.encode(one["metric"], order="sorted").decode() for one in series], dtype=pl.String)
     points = point_frame(series)
     return points.with_columns(series=names.gather(points["series"])).sort("series", "time")

@@ -1,0 +1,63 @@
+"""What a pod wants from its host, and the advice that both extenders give it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from hearank.schedulers.scoring import NEUTRAL, Preference, Scorer
+from hearank.settings.schedulers import ExtenderSettings
+
+PREFER_ANNOTATION = "hearank/prefer"
+REJECTION = "hearank: the host is down or among the likeliest to fail"
+
+NodeName = Annotated[str, Meta(max_length=253)]  # as in Kubernetes
+NODE_LIMIT = Meta(max_length=100_000)
+
+
+class PodMetadata(Struct, rename="camel"):
+    annotations: dict[str, str] | None = None
+    creation_timestamp: datetime | None = None
+
+
+class PodSpec(Struct):
+    priority: int | None = None
+
+
+class Pod(Struct):
+    metadata: PodMetadata = field(default_factory=PodMetadata)
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+@dataclass(frozen=True)
+class Adviser:
+    """Has no opinion, and so never stops a pod, unless it has the scorer of a fresh list."""
+
+    scorer: Scorer | None
+    settings: ExtenderSettings
+    now: datetime
+
+    def preference(self, pod: Pod, priority: int | None = None, *, preemptible: bool = False) -> Preference:
+        """`priority` replaces the pod's own."""
+        asked = (pod.metadata.annotations or {}).get(PREFER_ANNOTATION, "").strip().lower()
+        if asked in list(Preference):
+            return Preference(asked)
+        if priority is None:
+            priority = pod.spec.priority or 0
+        if priority >= self.settings.important_priority:
+            return Preference.SAFE
+        if priority <= self.settings.preemptible_priority or preemptible:
+            return Preference.RISKY
+        return Preference.ANY
+
+    def scores(self, names: Sequence[str], preference: Preference) -> list[int]:
+        if self.scorer and preference is not Preference.ANY:
+            return self.scorer.scores(names, preference)
+        return [NEUTRAL] * len(names)
+
+    def rejects(self, names: Sequence[str], preference: Preference) -> set[str]:
+        if self.scorer and self.settings.filter and preference is Preference.SAFE:
+            return self.scorer.down_or_risky(names)
+        return set()

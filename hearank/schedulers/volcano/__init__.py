@@ -1,0 +1,1 @@
+"""Volcano: its extender. It reads the marks that Kubernetes's nodes have."""

@@ -1,0 +1,35 @@
+"""The routes that schedulers call."""
+
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from hearank.core.times import now
+from hearank.schedulers.kubernetes import extender as kubernetes
+from hearank.schedulers.pods import Adviser
+from hearank.schedulers.volcano import extender as volcano
+from hearank.web.bodies import documented, read_body
+from hearank.web.context import Served, problems, watcher_of
+
+router = APIRouter(tags=["extender"], responses=problems(413, 422))
+
+
+def _add_route(path: str, answer: Callable[[Any, Adviser], Any]) -> None:
+    """The types of the body and the reply, and the route's name and description, are those of `answer`."""
+    body, _, reply = get_type_hints(answer).values()
+
+    @router.post(path, name=answer.__name__, description=answer.__doc__, openapi_extra=documented(body, reply))
+    async def route(request: Request) -> Response:
+        settings = watcher_of(request).settings.serve
+        args, served = await read_body(request, body, settings.max_body_mib), Served.to(request)
+        scorer = served.snapshot.scorer if served and not served.stale else None
+        content = msgspec.json.encode(answer(args, Adviser(scorer, settings.extender, now())))
+        return Response(content, media_type="application/json", headers=served.headers() if served else None)
+
+
+_add_route("/kubernetes/prioritize", kubernetes.prioritize)
+_add_route("/kubernetes/filter", kubernetes.filter_nodes)
+_add_route("/volcano/prioritize", volcano.prioritize_for_volcano)
+_add_route("/volcano/predicate", volcano.predicate)
