@@ -1,21 +1,20 @@
 """Posting a list's changes as JSON, with a `text` that Slack and Mattermost show as it is."""
 
 import html
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 import requests
 
-from hearank.core.errors import SettingsError, SourceError
+from hearank.core.errors import SourceError
 from hearank.core.text import count_of, printable
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
 from hearank.settings.report import WebhookSettings
+from hearank.settings.secrets import read_secret
 
 _HOSTS_IN_TEXT = 10
-_MAX_URL = 8192
 _HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes")
 
 
@@ -44,25 +43,14 @@ def post(webhook: WebhookSettings, message: dict[str, Any]) -> None:
 
 
 def _address(webhook: WebhookSettings) -> str:
-    if webhook.url_file:
-        source = str(webhook.url_file)
-        try:
-            with webhook.url_file.open(encoding="utf-8-sig", errors="replace") as file:
-                url = file.read(_MAX_URL)
-        except OSError as error:
-            raise SettingsError(f"Cannot read {source}: {error.strerror}. Check report.webhook.url_file.") from error
-    elif webhook.url:
-        source, url = "report.webhook.url", webhook.url.get_secret_value()
-    else:
-        source, url = "The variable that report.webhook.url_env names", os.environ.get(webhook.url_env or "", "")
-    if not url.strip().lower().startswith(("http://", "https://")) or len(url.split()) > 1:
-        raise SettingsError(f"{source} must hold one address that starts with https:// or http://.")
-    return url.strip()
+    name = "url_file" if webhook.url_file else "url" if webhook.url else "url_env"
+    wanted = "one address that starts with https:// or http://"
+    return read_secret(f"report.webhook.{name}", getattr(webhook, name), r"(?i)https?://\S+", wanted)
 
 
 def _lines(risks: RiskList, changes: Changes | None, percent: float) -> Iterator[str]:
     top = risks.top(percent)
-    title = f"{'SIMULATED DATA. ' * risks.simulated}hearank, {risks.as_of.date()}"
+    title = f"{'SIMULATED DATA. ' if risks.simulated else ''}hearank, {risks.as_of.date()}"
     if changes is None:
         yield f"{title}: the first list has {count_of(top.height, 'host')} in its top {percent:g}%."
         yield from _hosts("Riskiest", top)
@@ -70,11 +58,11 @@ def _lines(risks: RiskList, changes: Changes | None, percent: float) -> Iterator
         yield (
             f"{title}: {count_of(changes.entered.height, 'host')} entered the top {percent:g}% "
             f"and {changes.left.height:,} left it since {changes.since.date()}."
-            f"{' The model is new.' * changes.new_model}"
+            f"{' The model is new.' if changes.new_model else ''}"
         )
         yield from _hosts("Entered", changes.entered)
         yield from _hosts("Left", changes.left)
-    yield from (f"Note: {_inert(note)}" for note in risks.notes)
+    yield from (f"Note: {_plain_text(note)}" for note in risks.notes)
 
 
 def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
@@ -82,12 +70,12 @@ def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
         yield f"{heading}:"
     for host in hosts.head(_HOSTS_IN_TEXT).iter_rows(named=True):
         place = f" (rank {host['rank']:,}, {host['probability']:.1%})" if host["rank"] else ""
-        yield f"• {_inert(host['host'])}{place}: {_inert(host['reason'])}"
+        yield f"• {_plain_text(host['host'])}{place}: {_plain_text(host['reason'])}"
     if hosts.height > _HOSTS_IN_TEXT:
         yield f"… and {hosts.height - _HOSTS_IN_TEXT:,} more"
 
 
-def _inert(text: str) -> str:
+def _plain_text(text: str) -> str:
     """Keep users' text from becoming a link or a mention in a chat."""
     escaped = html.escape(printable(text), quote=False)
     return escaped.replace("@", "@\N{ZERO WIDTH SPACE}").replace("](", "]\N{ZERO WIDTH SPACE}(")

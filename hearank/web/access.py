@@ -8,29 +8,22 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import SecretStr
 
 from hearank.core.errors import SettingsError
 from hearank.settings.schedulers import ServeSettings
+from hearank.settings.secrets import read_secret
 
 TOKEN_VARIABLE = "HEARANK_TOKEN"
-_MAX_TOKEN = 4096
+_TOKEN_FORM = ("[ -~]{1,4095}", "one line of ASCII, such as `openssl rand -hex 32` makes")
 
 
 def read_token(settings: ServeSettings) -> str | None:
     if settings.token_file:
-        source = str(settings.token_file)
-        try:
-            with settings.token_file.open(encoding="utf-8-sig", errors="replace") as file:
-                token = file.read(_MAX_TOKEN + 1).strip()
-        except OSError as error:
-            raise SettingsError(f"Cannot read {source}: {error.strerror}. Check serve.token_file.") from error
-    elif TOKEN_VARIABLE in os.environ:
-        source, token = TOKEN_VARIABLE, os.environ[TOKEN_VARIABLE].strip()
-    else:
-        return None
-    if not (0 < len(token) < _MAX_TOKEN and token.isascii() and token.isprintable()):
-        raise SettingsError(f"{source} must hold one line of ASCII. Make a token with `openssl rand -hex 32`.")
-    return token
+        return read_secret("serve.token_file", settings.token_file, *_TOKEN_FORM)
+    if TOKEN_VARIABLE in os.environ:
+        return read_secret(TOKEN_VARIABLE, SecretStr(os.environ[TOKEN_VARIABLE]), *_TOKEN_FORM)
+    return None
 
 
 def check_exposure(settings: ServeSettings, token: str | None) -> None:

@@ -2,25 +2,25 @@
 
 import base64
 import os
-from pathlib import Path
 
 import requests
 
 from hearank.core.errors import SourceError
 from hearank.settings.prometheus import ServerSettings
-
-_MAX_SECRET_BYTES = 2**16
+from hearank.settings.secrets import read_secret
 
 
 def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
     """The session, and the secrets that it will send, which must be kept out of every message."""
     headers = {name: value.get_secret_value() for name, value in server.headers.items()}
-    headers |= {name: _read_file(path) for name, path in server.header_files.items()}
+    headers |= {name: read_secret(f"`header_files.{name}`", path) for name, path in server.header_files.items()}
     secrets = list(headers.values())
-    if token := _secret(server.bearer_token_file, server.bearer_token_env):
+    if place := server.bearer_token_file or server.bearer_token_env:
+        token = read_secret("`bearer_token_file`" if server.bearer_token_file else "`bearer_token_env`", place)
         secrets.append(token)
         headers["Authorization"] = f"Bearer {token}"
-    elif password := _secret(server.password_file, server.password_env):
+    elif place := server.password_file or server.password_env:
+        password = read_secret("`password_file`" if server.password_file else "`password_env`", place)
         if not server.username:
             raise SourceError("Prometheus has a password but no `username`. Set it under [prometheus].")
         encoded = base64.b64encode(f"{server.username}:{password}".encode()).decode()
@@ -43,24 +43,3 @@ def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
     if server.cert_file:
         session.cert = (str(server.cert_file), str(server.key_file or server.cert_file))
     return session, [secret for secret in secrets if secret]
-
-
-def _secret(path: Path | None, variable: str | None) -> str | None:
-    if path:
-        return _read_file(path)
-    if variable and not os.environ.get(variable, "").strip():
-        # Unnamed, since people paste the secret itself there.
-        raise SourceError("The variable that `bearer_token_env` or `password_env` names is not set. Export it.")
-    return os.environ[variable].strip() if variable else None
-
-
-def _read_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MAX_SECRET_BYTES + 1)
-    except OSError as error:
-        raise SourceError(f"Cannot read the secret in {path}: {error.strerror}. Check the path.") from error
-    secret = raw.decode("utf-8-sig", errors="replace").strip()
-    if not secret or len(raw) > _MAX_SECRET_BYTES:
-        raise SourceError(f"{path} is empty or over {_MAX_SECRET_BYTES >> 10} KiB. It should hold just the secret.")
-    return secret
