@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from hearank.core.errors import InputError
 from hearank.core.times import format_time
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import metadata_columns
@@ -28,6 +29,11 @@ class Selection:
         for selector in self.selectors:
             risks = replace(risks, hosts=select_hosts(risks.hosts, selector))
         return risks
+
+    def check(self, risks: RiskList, scope: str) -> None:
+        """Refuse a selection that leaves no host. `scope` is the selection as its user put it."""
+        if self.narrow(risks).hosts.is_empty():
+            raise InputError(f"No host in the list of {risks.as_of.date()} matches all of: {scope}.")
 
     def top(self, risks: RiskList) -> pl.DataFrame:
         ranked = self.narrow(risks).ranked

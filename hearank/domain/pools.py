@@ -18,10 +18,22 @@ def select_hosts(hosts: pl.DataFrame, selector: Selector) -> pl.DataFrame:
 
 
 def select_pool(hosts: pl.DataFrame, pools: Mapping[str, Selector], name: str) -> pl.DataFrame:
+    return select_hosts(hosts, pool_named(pools, name))
+
+
+def pool_named(pools: Mapping[str, Selector], name: str) -> Selector:
     if name not in pools:
         remedy = did_you_mean(name, pools) or " Define it under [fleet.pools] in the configuration."
         raise InputError(f"There is no pool '{name}'.{remedy}")
-    return select_hosts(hosts, pools[name])
+    return pools[name]
+
+
+def check_values(hosts: pl.DataFrame, selector: Selector) -> None:
+    """A value that no host has is an error, since a misspelt one would quietly exclude nothing from a job."""
+    for name, values in selector.items():
+        known = set(hosts.get_column(field_column(hosts, name)).drop_nulls())
+        if unknown := [value for value in values if value not in known]:
+            raise InputError(f"No host has {name} '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
 
 
 def field_column(hosts: pl.DataFrame, name: str) -> str:

@@ -78,6 +78,16 @@ def test_entries_and_exits(top, store, hearank):
     assert "1 host entered the top 2 and 1 left it" in hearank("top", "--changes").stdout
 
 
+@pytest.mark.parametrize("changes", [[], ["--changes"]])
+@pytest.mark.parametrize("output", ["table", "json", "csv", "hostlist"])
+def test_the_lists_notes_are_shown_once_in_every_format(store, hearank, output, changes):
+    save_list(store, make_list({"a": 0.1}, notes=("Nothing was read since Monday.",)))
+    result = hearank("top", "--format", output, *changes)
+    has_room = output == "json" or (output == "table" and not changes)
+    assert ("since Monday" in result.stdout) == has_room
+    assert result.stderr == ("" if has_room else "Warning: Nothing was read since Monday.\n")
+
+
 def test_a_rerun_hides_none_of_the_days_changes(top, store):
     add_list(store, ago(1))
     add_list(store, ago(0, hours=1), first("gpu-25"))

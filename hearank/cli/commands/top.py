@@ -1,3 +1,4 @@
+import logging
 import math
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -9,14 +10,14 @@ from hearank.cli.options import TIME, common_options, config_path, format_option
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
 from hearank.core.errors import InputError
-from hearank.core.text import count_of, did_you_mean
+from hearank.core.text import count_of
 from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:
     from hearank.domain.changes import Changes
-    from hearank.domain.pools import Selector
     from hearank.domain.risk_list import RiskList
 
+log = logging.getLogger(__name__)
 _USUAL_PERCENT = 5
 
 
@@ -58,6 +59,7 @@ def command(
       sbatch --exclude="$(hearank top --format hostlist)" job.sh
     """
     from hearank.domain.changes import Selection, compare_lists
+    from hearank.domain.pools import check_values, pool_named
     from hearank.publish.exports import list_csv, list_document
     from hearank.store.lists import latest_list, previous_list
 
@@ -69,12 +71,13 @@ def command(
         read_settings()
     conditions, store = _read_conditions(where), open_store()
     risks = latest_list(store, as_of)
-    selection = Selection(percent or _USUAL_PERCENT, count, _selectors(risks, conditions, pool))
+    check_values(risks.hosts, conditions)
+    selectors = [conditions] if pool is None else [conditions, pool_named(read_settings().fleet.pools, pool)]
+    selection = Selection(percent or _USUAL_PERCENT, count, selectors)
+    scope = ", ".join([f"pool {pool}", *where] if pool else where)
+    selection.check(risks, scope)
     matching, top = selection.narrow(risks), selection.top(risks)
-    scope = ", ".join([f"pool {pool}"] * bool(pool) + list(where))
-    if matching.hosts.is_empty():
-        raise InputError(f"No host in the list of {risks.as_of.date()} matches all of: {scope}.")
-    notes = [f"Only hosts that match: {scope}. Ranks are in the whole fleet."] * bool(scope)
+    notes = [f"Only hosts that match: {scope}. Ranks are in the whole fleet."] if scope else []
 
     if changes or since:
         if since and since >= risks.as_of:
@@ -93,6 +96,9 @@ def command(
         click.echo(list_csv(risks, top, top.clear()), nl=False)
     else:
         click.echo(fold_hostlist(top["host"]))
+    if output in ("csv", "hostlist") or (output == "table" and (changes or since)):  # these have no room for notes
+        for note in risks.notes:
+            log.warning("%s", note)
     exit_if_stale(risks.as_of, risks.expires, as_of)
 
 
@@ -104,21 +110,6 @@ def _read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
             raise click.BadParameter(f"write {condition!r} as FIELD=VALUE, such as rack=r13.", param_hint="--where")
         conditions.setdefault(field.strip(), []).append(value.strip())
     return conditions
-
-
-def _selectors(risks: "RiskList", conditions: dict[str, list[str]], pool: str | None) -> list["Selector"]:
-    """A value that no host has is an error, since a misspelt one would quietly exclude nothing from a job."""
-    from hearank.domain.pools import field_column, select_pool
-
-    for field, values in conditions.items():
-        known = set(risks.hosts.get_column(field_column(risks.hosts, field)).drop_nulls())
-        if unknown := [value for value in values if value not in known]:
-            raise InputError(f"No host has {field} '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
-    if pool is None:
-        return [conditions]
-    pools = read_settings().fleet.pools
-    select_pool(risks.hosts, pools, pool)  # which explains an unknown pool
-    return [conditions, pools[pool]]
 
 
 def _show_changes(risks: "RiskList", size: int, changes: "Changes | None", output: str, notes: list[str]) -> None:
@@ -133,6 +124,7 @@ def _show_changes(risks: "RiskList", size: int, changes: "Changes | None", outpu
             f"{count_of(changes.entered.height, 'host')} entered the top {size:,} and {changes.left.height:,} left it, "
             f"from {changes.since:%Y-%m-%d %H:%M} to {risks.as_of:%Y-%m-%d %H:%M} UTC"
         )
-        notes = notes + ["The model is new, which also moves hosts."] * changes.new_model
+        if changes.new_model:
+            notes = [*notes, "The model is new, which also moves hosts."]
     columns = {"change": "", "host": "", "rank": "d", "previous_rank": "d", "probability": ".1%", "reason": ""}
     show(output, rows, columns, title=simulated_label(risks.simulated) + title, notes=notes)
