@@ -1,4 +1,4 @@
-"""Which tier each host belongs in: the list's verdict, steadied by hysteresis, overruled by people, and capped."""
+"""Which tier each host belongs in: by its risk, steadied by hysteresis, overruled by people, and capped."""
 
 import logging
 from bisect import bisect_left
@@ -32,7 +32,7 @@ class Tiering:
 
 
 @dataclass(frozen=True)
-class Past:
+class EarlierMarks:
     """What earlier syncs did to a cluster."""
 
     tiers: Mapping[str, Tier | None] = field(default_factory=dict)  # of each of its hosts
@@ -43,23 +43,25 @@ class Past:
 class _Cap:
     setting: str
     room: int
-    counts: Set[str]  # the hosts that use up its room
+    hosts: Set[str]  # those that use up its room
 
 
-def assign_tiers(hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str, Override], past: Past) -> Tiering:
+def assign_tiers(
+    hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str, Override], earlier: EarlierMarks
+) -> Tiering:
     """Tier some rows of a list. Shares are of these rows, so each cluster has safe and risky hosts of its own."""
     marks = {}
-    for host, mark in _judge(hosts, settings.sync, past):
+    for host, mark in _marks_by_risk(hosts, settings.sync, earlier):
         if host not in overrides:
             marks[host] = mark
         elif tier := overrides[host].tier:
             marks[host] = Mark(tier, mark.percentile, mark.probability, pinned=True)
 
-    caps, held_back = _caps(hosts, settings, overrides, past), {}
+    caps, held_back = _caps(hosts, settings, overrides, earlier), {}
     # Caps only ever keep a host out of the risky tier, so they cannot block a release.
     risky = [host for host, mark in marks.items() if mark.tier is Tier.RISKY]
     for host in sorted(risky, key=lambda host: not marks[host].pinned):
-        applying = [cap for cap in caps if host in cap.counts]
+        applying = [cap for cap in caps if host in cap.hosts]
         if full := next((cap for cap in applying if cap.room <= 0), None):
             held_back[host] = full.setting
             marks[host] = Mark(Tier.NORMAL, marks[host].percentile, marks[host].probability)
@@ -69,7 +71,7 @@ def assign_tiers(hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str
     return Tiering(marks, held_back)
 
 
-def _judge(hosts: pl.DataFrame, policy: SyncSettings, past: Past) -> Iterator[tuple[str, Mark]]:
+def _marks_by_risk(hosts: pl.DataFrame, policy: SyncSettings, earlier: EarlierMarks) -> Iterator[tuple[str, Mark]]:
     ascending = hosts["probability"].drop_nulls().sort().to_list()
     total = len(ascending)
     rows = hosts.select("host", "probability", pl.col("unobserved_since").is_not_null()).iter_rows()
@@ -79,29 +81,33 @@ def _judge(hosts: pl.DataFrame, policy: SyncSettings, past: Past) -> Iterator[tu
             continue
         # Hosts that tie have the same number below them, so the safe tier never splits them by name.
         safer = bisect_left(ascending, probability)
-        margin = {past.tiers.get(host): policy.hysteresis_percent}
+        was = earlier.tiers.get(host)
+        risky_percent = policy.risky_percent + (policy.hysteresis_percent if was is Tier.RISKY else 0)
+        safe_percent = policy.safe_percent + (policy.hysteresis_percent if was is Tier.SAFE else 0)
         among_safest = safer < share_of(total, policy.safe_percent)
-        if not among_safest and riskier < share_of(total, policy.risky_percent + margin.get(Tier.RISKY, 0)):
+        if not among_safest and riskier < share_of(total, risky_percent):
             tier = Tier.RISKY
         elif unobserved:
             yield host, Mark(Tier.UNKNOWN, None, probability)
             continue
-        elif safer < share_of(total, policy.safe_percent + margin.get(Tier.SAFE, 0)):
+        elif safer < share_of(total, safe_percent):
             tier = Tier.SAFE
         else:
             tier = Tier.NORMAL
         yield host, Mark(tier, 100 * safer // total, probability)
 
 
-def _caps(hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str, Override], past: Past) -> list[_Cap]:
+def _caps(
+    hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str, Override], earlier: EarlierMarks
+) -> list[_Cap]:
     policy, everyone = settings.sync, set(hosts["host"])
     # A host that was counted today is not counted again, so a killed sync can be finished.
-    newcomers = {host for host, tier in past.tiers.items() if tier is not Tier.RISKY}
-    daily_room = share_of(len(everyone), policy.max_daily_percent) - len(past.newly_risky)
+    newcomers = {host for host, tier in earlier.tiers.items() if tier is not Tier.RISKY}
+    daily_room = share_of(len(everyone), policy.max_daily_percent) - len(earlier.newly_risky)
     return [
         _Cap("sync.max_hosts", policy.max_hosts, everyone),
         _Cap("sync.max_percent", share_of(len(everyone), policy.max_percent), everyone),
-        _Cap("sync.max_daily_percent", daily_room, newcomers - set(past.newly_risky) - set(overrides)),
+        _Cap("sync.max_daily_percent", daily_room, newcomers - set(earlier.newly_risky) - set(overrides)),
         *(
             _Cap(f"sync.max_pool_percent of {name}", share_of(len(pool), policy.max_pool_percent), pool)
             for name, pool in _pools(hosts, settings)

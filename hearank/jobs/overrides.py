@@ -8,6 +8,7 @@ from hearank.core.text import did_you_mean, some_of
 from hearank.core.times import format_time
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names import match_names
+from hearank.jobs.sync import current_user
 from hearank.settings import Settings
 from hearank.store import Store, lists, overrides
 from hearank.store.audit import Entry
@@ -22,11 +23,12 @@ def override_hosts(
     tier: Tier | None,
     *,
     reason: str,
-    author: str,
+    author: str | None,
     expires: datetime,
     now: datetime,
 ) -> list[Override]:
     """Pin hosts to a tier, or with no tier exempt them. This replaces any earlier pin or exemption of theirs."""
+    author = author or current_user()
     for option, text in (("--reason", reason), ("--author", author)):
         if not text.strip() or len(text) > MAX_TEXT or not text.isprintable():
             raise InputError(f"{option} needs one line of text, of at most {MAX_TEXT:,} characters.")
@@ -39,12 +41,10 @@ def override_hosts(
     return made
 
 
-def clear_overrides(
-    store: Store, settings: Settings, names: Sequence[str], *, author: str, now: datetime
-) -> list[Override]:
+def clear_overrides(store: Store, settings: Settings, names: Sequence[str], now: datetime) -> list[Override]:
     current = overrides.read_overrides(store, now)
     cleared = [current[host] for host in _hosts_named(names, current, settings, "Neither pinned nor exempt")]
-    overrides.remove_overrides(store, cleared, Entry(now, author, "clear", "ended early"))
+    overrides.remove_overrides(store, cleared, Entry(now, current_user(), "clear", "ended early"))
     return cleared
 
 

@@ -5,50 +5,27 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-import polars as pl
-
-from hearank.advice.tiering import Past, assign_tiers
 from hearank.core.errors import HearankError, InputError, SourceError
 from hearank.core.files import write_for_all
-from hearank.core.text import count_of, some_of
+from hearank.core.text import count_of
 from hearank.core.times import DAY, format_time
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
-from hearank.history.names import match_names
 from hearank.publish.metrics import job_metrics, list_metrics
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
-from hearank.schedulers.protocol import Cluster, Plan
+from hearank.schedulers.planning import SyncReport, plan_sync
+from hearank.schedulers.protocol import Cluster
 from hearank.schedulers.slurm.marks import SlurmCluster
 from hearank.settings import Settings
 from hearank.store import Store, audit, journal
-from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
 
 log = logging.getLogger(__name__)
 Scheduler = Literal["kubernetes", "slurm"]
 SCHEDULERS: tuple[Scheduler, ...] = ("kubernetes", "slurm")
-
-
-@dataclass(frozen=True)
-class SyncReport:
-    cluster: str
-    plan: Plan
-    held_back: dict[str, str] = field(default_factory=dict)  # node, and the cap that kept it from the risky tier
-    hosts_without_node: list[str] = field(default_factory=list)
-    nodes_without_host: list[str] = field(default_factory=list)  # only nodes with GPUs
-
-    def warnings(self) -> Iterator[str]:
-        for cap in sorted(set(self.held_back.values())):
-            nodes = [node for node, reason in self.held_back.items() if reason == cap]
-            yield f"The cap {cap} keeps {count_of(len(nodes), 'node')} out of the risky tier: {some_of(nodes)}."
-        if names := self.hosts_without_node:
-            yield f"No node was found for {count_of(len(names), 'listed host')}: {some_of(names)}."
-        if names := self.nodes_without_host:
-            yield f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}. See fleet.aliases."
 
 
 def sync(
@@ -61,7 +38,9 @@ def sync(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
                 "Make a new one with `hearank run`, or take the marks off with --undo."
             )
-        report = _plan(store, settings, _connect(store, settings, scheduler), risks, now)
+        cluster = _connect(store, settings, scheduler)
+        newly_risky = audit.marked_risky_since(store, cluster.name, now - DAY)
+        report = plan_sync(cluster, risks, settings, read_overrides(store, now), newly_risky)
         if apply:
             if len(report.hosts_without_node) == risks.hosts.height:
                 raise InputError(
@@ -97,11 +76,11 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
                 failures.append(f"The sync to {scheduler} failed: {error}")
                 continue
             log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
-            for warning in (*report.warnings(), *report.plan.notes):
+            for warning in report.warnings():
                 log.warning("%s", warning)
     if settings.sync.textfile:
         # The run that called us is not in the journal yet.
-        statuses = job_statuses(store)
+        statuses = journal.job_statuses(store)
         earlier = statuses["run"].last_success if "run" in statuses else None
         statuses["run"] = JobStatus(earlier if failures else now, bool(failures))
         try:
@@ -123,27 +102,6 @@ def _connect(store: Store, settings: Settings, scheduler: Scheduler) -> Cluster:
     if scheduler == "kubernetes":
         return KubernetesCluster(settings.sync.kubernetes)
     return SlurmCluster(settings.sync.slurm, store)
-
-
-def _plan(store: Store, settings: Settings, cluster: Cluster, risks: RiskList, now: datetime) -> SyncReport:
-    listed = risks.hosts["host"].to_list()
-    matched = match_names(cluster.tiers, listed, settings.fleet.aliases)
-    # If two nodes mean one host, the first gets it, and exact names come first.
-    node_of = {host: node for node, host in reversed(matched.items())}
-    recent = audit.marked_risky_since(store, cluster.name, now - DAY)
-    past = Past(
-        tiers={host: cluster.tiers[node] for host, node in node_of.items()},
-        newly_risky={matched.get(node, node) for node in recent},
-    )
-    hosts = risks.hosts.filter(pl.col("host").is_in(list(node_of)))
-    tiering = assign_tiers(hosts, settings, read_overrides(store, now), past)
-    return SyncReport(
-        cluster.name,
-        cluster.plan({node_of[host]: mark for host, mark in tiering.marks.items()}, risks),
-        held_back={node_of[host]: cap for host, cap in tiering.held_back.items()},
-        hosts_without_node=sorted(host for host in listed if host not in node_of),
-        nodes_without_host=sorted(cluster.gpu_nodes - set(node_of.values())),
-    )
 
 
 def _apply(store: Store, report: SyncReport, action: str, subject: str, now: datetime) -> None:

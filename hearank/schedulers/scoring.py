@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from hearank.advice.tiering import Past, assign_tiers
+from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names import match_names
@@ -45,7 +45,7 @@ class Scorer:
         log_risks = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
         self._fixed_levels = np.full(len(log_risks), NEUTRAL)
         self._down_or_risky = np.full(len(log_risks), False)
-        for host, mark in assign_tiers(risks.hosts, settings, overrides, Past()).marks.items():
+        for host, mark in assign_tiers(risks.hosts, settings, overrides, EarlierMarks()).marks.items():
             row = self._rows[host]
             self._down_or_risky[row] = mark.tier is Tier.RISKY
             if mark.pinned:

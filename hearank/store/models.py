@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -127,6 +127,28 @@ def pin_model(store: Store, model_id: str | None) -> None:
     if model_id is not None:
         read_files(store, find_model(store, model_id))
     write_fact(store, _PINNED, model_id)
+
+
+def roll_back(store: Store) -> str:
+    """Pin the accepted model before the one in service, and give its id."""
+    serving, versions = serving_model(store), list_models(store)
+    earlier = [info.id for info in versions[versions.index(serving) + 1 :] if info.accepted]
+    if not earlier:
+        raise NotEnoughDataError(f"No accepted model is older than {serving.id}. `hearank models` lists them.")
+    pin_model(store, earlier[0])
+    return earlier[0]
+
+
+def model_statuses(store: Store) -> Iterator[tuple[ModelInfo, str]]:
+    """Each model, newest first, with one word for where it stands."""
+    serving = serving_or_none(store)
+    for info in list_models(store):
+        if not is_sound(store, info):
+            yield info, "damaged"
+        elif serving and info.id == serving.id:
+            yield info, "pinned" if info.id == pinned_model(store) else "serving"
+        else:
+            yield info, "accepted" if info.accepted else "rejected"
 
 
 def damaged_models(store: Store) -> list[str]:

@@ -50,7 +50,7 @@ class Watcher:
         self.load_failing = False
         self._overrides: Mapping[str, Override] = {}
         self._seen: object = None
-        self._complaint = ""
+        self._last_warning = ""
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -72,11 +72,11 @@ class Watcher:
         try:
             store = Store.open(self.store.path)
             self._overrides, self.statuses = read_overrides(store, now()), job_statuses(store)
-            self._complaint = ""
+            self._last_warning = ""
         except HearankError as error:
-            self._complain(str(error))
+            self._warn_once(str(error))
         times = self._list_times()
-        seen = (self._overrides, [(as_of, self._stamp(as_of)) for as_of in times[-2:]])
+        seen = (self._overrides, [(as_of, self._file_version(as_of)) for as_of in times[-2:]])
         # A failure is tried again, since its cause may have been a passing one.
         if seen != self._seen or self.load_failing:
             self._load(times, retrying=seen == self._seen)
@@ -107,16 +107,16 @@ class Watcher:
         try:
             return lists.list_times(self.store)
         except (OSError, ValueError) as error:
-            self._complain(f"Cannot look through the lists of {self.store.path}: {error}.")
+            self._warn_once(f"Cannot look through the lists of {self.store.path}: {error}.")
             return []
 
-    def _stamp(self, as_of: datetime) -> object:
+    def _file_version(self, as_of: datetime) -> object:
         with suppress(OSError):
             status = lists.list_path(self.store, as_of).stat()
             return status.st_ino, status.st_mtime_ns, status.st_size
         return None
 
-    def _complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            log.warning("%s", complaint)
-        self._complaint = complaint
+    def _warn_once(self, warning: str) -> None:
+        if warning != self._last_warning:
+            log.warning("%s", warning)
+        self._last_warning = warning

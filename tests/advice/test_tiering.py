@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearank.advice.tiering import Past, assign_tiers
+from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.core.times import now
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names import match_names
@@ -17,10 +17,10 @@ FLEET = {f"h{rank}": 1 / (rank + 1) for rank in range(1, 101)}  # h1 is the risk
 UNMARKED = dict.fromkeys(FLEET)
 
 
-def tiering(risks=None, past=None, pins=None, pools=None, **sync):
+def tiering(risks=None, earlier=None, pins=None, pools=None, **sync):
     settings = Settings.model_validate({"sync": sync, "fleet": {"pools": pools or {}}})
     overrides = {host: Override(host, tier, "why", "who", now()) for host, tier in (pins or {}).items()}
-    return assign_tiers((risks or make_list(FLEET)).hosts, settings, overrides, past or Past(UNMARKED))
+    return assign_tiers((risks or make_list(FLEET)).hosts, settings, overrides, earlier or EarlierMarks(UNMARKED))
 
 
 def within(result, tier=Tier.RISKY):
@@ -49,9 +49,9 @@ def test_down_and_silent_hosts_are_never_safe():
 
 
 def test_a_host_near_a_boundary_keeps_its_tier():
-    past = {"h8": Tier.RISKY, "h9": Tier.RISKY, "h48": Tier.SAFE, "h47": Tier.SAFE}
-    marks = tiering(past=Past(UNMARKED | past)).marks
-    assert [marks[host].tier for host in past] == ["risky", "normal", "safe", "normal"]
+    earlier = {"h8": Tier.RISKY, "h9": Tier.RISKY, "h48": Tier.SAFE, "h47": Tier.SAFE}
+    marks = tiering(earlier=EarlierMarks(UNMARKED | earlier)).marks
+    assert [marks[host].tier for host in earlier] == ["risky", "normal", "safe", "normal"]
 
 
 @pytest.mark.parametrize("cap", ["max_hosts", "max_percent", "max_daily_percent"])
@@ -66,7 +66,7 @@ def test_no_pool_loses_more_than_its_share():
 
 
 def test_hosts_counted_today_are_not_counted_twice():
-    assert within(tiering(past=Past(UNMARKED, {"h2", "h4", "h70", "h71"}))) == ["h1", "h2", "h4"]
+    assert within(tiering(earlier=EarlierMarks(UNMARKED, {"h2", "h4", "h70", "h71"}))) == ["h1", "h2", "h4"]
 
 
 def test_pins_come_first_but_cannot_break_the_size_caps():
@@ -79,8 +79,8 @@ def test_pins_come_first_but_cannot_break_the_size_caps():
 
 @given(st.sets(st.sampled_from(sorted(FLEET))), st.integers(0, 12), st.integers(0, 6))
 def test_caps_hold_and_never_block_a_release(marked, most, daily):
-    past = Past(UNMARKED | dict.fromkeys(marked, Tier.RISKY))
-    risky = set(within(tiering(past=past, max_hosts=most, max_daily_percent=daily)))
+    earlier = EarlierMarks(UNMARKED | dict.fromkeys(marked, Tier.RISKY))
+    risky = set(within(tiering(earlier=earlier, max_hosts=most, max_daily_percent=daily)))
     assert len(risky) <= most
     assert len(risky - marked) <= daily
     assert risky <= set(list(FLEET)[:8])

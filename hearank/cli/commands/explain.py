@@ -56,7 +56,7 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         yield f"It has not reported since {found.unobserved_since}, so later failures may be missing."
     if len(found.trend) > 1:
         yield "Rank over time: " + ", ".join(
-            f"{past['rank'] or 'down'} ({past['as_of']:%b %d})" for past in found.trend
+            f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend
         )
     if found.reasons:
         yield from ("", "What moves its odds, against an ordinary host with a clean record:")

@@ -6,13 +6,13 @@ import click
 
 from hearank.cli.options import common_options, format_option, open_store
 from hearank.cli.output import show
-from hearank.core.errors import NotEnoughDataError
 from hearank.core.text import count_of
 
 if TYPE_CHECKING:
     from hearank.store.models import ModelInfo
 
 log = logging.getLogger(__name__)
+_PINNED = "Pinned %s: no retraining until `hearank models unpin`. Run `hearank rank` for a list from it."
 
 
 @click.group("models", invoke_without_command=True)
@@ -37,24 +37,19 @@ def command(ctx: click.Context, output: str) -> None:
 @common_options
 def list_(output: str) -> None:
     """List the versions, newest first."""
-    from hearank.store import models
+    from hearank.store.models import model_statuses
 
-    store = open_store()
-    serving = models.serving_or_none(store)
-    status = {serving.id: "pinned" if serving.id == models.pinned_model(store) else "serving"} if serving else {}
-    versions = models.list_models(store)
-    status |= {info.id: "damaged" for info in versions if not models.is_sound(store, info)}
     rows = [
         {
             "id": info.id,
-            "status": status.get(info.id, "accepted" if info.accepted else "rejected"),
+            "status": status,
             "ranker": info.ranker,
             "as_of": info.as_of,
             "failures": info.failures,
             "auc": info.metrics.get("model", {}).get("auc"),
             "count_auc": info.metrics.get("count", {}).get("auc"),
         }
-        for info in versions
+        for info, status in model_statuses(open_store())
     ]
     columns = {"id": "", "status": "", "as_of": "", "failures": ",d", "auc": ".3f", "count_auc": ".3f"}
     show(output, rows, columns, notes=[] if rows else ["There is no model yet. Run `hearank train`."])
@@ -77,22 +72,19 @@ def show_(model_id: str | None, output: str) -> None:
 @common_options
 def pin(model_id: str) -> None:
     """Serve this version, and stop retraining, until `unpin`."""
-    _pin(model_id)
+    from hearank.store.models import pin_model
+
+    pin_model(open_store(), model_id)
+    log.info(_PINNED, model_id)
 
 
 @command.command()
 @common_options
 def rollback() -> None:
     """Pin the accepted version before the one in service."""
-    from hearank.store import models
+    from hearank.store.models import roll_back
 
-    store = open_store()
-    serving = models.serving_model(store)
-    versions = models.list_models(store)
-    earlier = [info for info in versions[versions.index(serving) + 1 :] if info.accepted]
-    if not earlier:
-        raise NotEnoughDataError(f"No accepted model is older than {serving.id}. `hearank models` lists them.")
-    _pin(earlier[0].id)
+    log.info(_PINNED, roll_back(open_store()))
 
 
 @command.command()
@@ -103,13 +95,6 @@ def unpin() -> None:
 
     pin_model(open_store(), None)
     log.info("No model is pinned. Run `hearank rank` for a list from the newest accepted one.")
-
-
-def _pin(model_id: str) -> None:
-    from hearank.store.models import pin_model
-
-    pin_model(open_store(), model_id)
-    log.info("Pinned %s: no retraining until `hearank models unpin`. Run `hearank rank` for a list from it.", model_id)
 
 
 def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:

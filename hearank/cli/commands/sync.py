@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import (
-    DURATION,
-    TIME,
-    Command,
-    Exit,
-    common_options,
-    format_option,
-    open_store,
-    read_settings,
-)
+from hearank.cli.options import DURATION, TIME, Command, Exit, common_options, format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.core.text import count_of, some_of
 from hearank.core.times import format_time, now
@@ -25,7 +16,8 @@ from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.tiers import Override, Tier
 
 if TYPE_CHECKING:
-    from hearank.jobs.sync import Scheduler, SyncReport
+    from hearank.jobs.sync import Scheduler
+    from hearank.schedulers.planning import SyncReport
 
 log = logging.getLogger(__name__)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -111,14 +103,13 @@ def _sync(
 
 
 def _show_report(report: "SyncReport", output: str, applied: bool, about_list: dict[str, Any]) -> None:
-
     plan = report.plan
-    notes = [*plan.notes, *filter(None, [plan.objection])]
-    for warning in (*report.warnings(), *notes):
+    for warning in report.warnings():
         log.warning("%s", warning)
     rows: list[dict[str, Any]] = [change._asdict() for change in plan.changes]
     document = {name: value for name, value in vars(report).items() if name != "plan"} | about_list
-    document |= {"applied": applied, "changes": rows, "refreshed": plan.refreshed, "files": plan.files, "notes": notes}
+    document |= {"applied": applied, "changes": rows, "refreshed": plan.refreshed, "files": plan.files}
+    document["notes"] = report.notes
     columns = ["node", "old_tier", "new_tier", "detail"]
     verb = "Changed" if applied else "Would change"
     figures = f", and the figures alone on {plan.refreshed:,} more" if plan.refreshed else ""
@@ -183,22 +174,13 @@ def _override(
     output: str,
 ) -> None:
     from hearank.jobs.overrides import override_hosts
-    from hearank.jobs.sync import current_user
 
     if (length is None) == (until is None):
         raise click.UsageError("Give either --for or --until: every pin and exemption expires.")
     time, names = now(), expand_hostlist(",".join(hosts))
     expires = until or time + (length or timedelta())
-    made = override_hosts(
-        open_store(),
-        read_settings(),
-        names,
-        tier,
-        reason=reason,
-        author=author or current_user(),
-        expires=expires,
-        now=time,
-    )
+    store, settings = open_store(), read_settings()
+    made = override_hosts(store, settings, names, tier, reason=reason, author=author, expires=expires, now=time)
     _show_overrides(made, output, "The next sync applies this. A running server follows within seconds.")
 
 
@@ -214,10 +196,9 @@ def clear(hosts: tuple[str, ...], output: str) -> None:
       hearank sync clear gpu017
     """
     from hearank.jobs.overrides import clear_overrides
-    from hearank.jobs.sync import current_user
 
     names = expand_hostlist(",".join(hosts))
-    cleared = clear_overrides(open_store(), read_settings(), names, author=current_user(), now=now())
+    cleared = clear_overrides(open_store(), read_settings(), names, now())
     _show_overrides(cleared, output, "These have ended.")
 
 

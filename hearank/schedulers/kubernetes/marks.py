@@ -119,5 +119,5 @@ def _patch_for(node: _Node, wanted: _Marks) -> Node:
     if wanted.tainted == node.marks.tainted:
         return {"metadata": metadata}
     # A patch replaces the whole list of taints. The version makes it fail if someone has changed them meanwhile.
-    taints = node.other_taints + [TAINT] * wanted.tainted
+    taints = [*node.other_taints, TAINT] if wanted.tainted else node.other_taints
     return {"metadata": {**metadata, "resourceVersion": node.version}, "spec": {"taints": taints or None}}

@@ -1,5 +1,6 @@
 """Keeping Slurm's marks from doing harm: no stranded job, no split switch, no overturned order of weights."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
@@ -11,7 +12,7 @@ from hearank.schedulers.slurm.cli import Node, WaitingJob
 FEATURES = {tier: f"hearank_{tier}" for tier in Tier}
 _WEIGHT_STEPS = {Tier.SAFE: 0, Tier.NORMAL: 1, Tier.UNKNOWN: 1, Tier.RISKY: 2}
 RAISES = set(_WEIGHT_STEPS.values()) - {0}
-_HEAVIEST = 0xFFFFFFF0
+_MAX_WEIGHT = 0xFFFFFFF0
 
 
 def keep_for_jobs(
@@ -29,20 +30,21 @@ def keep_for_jobs(
                 needs.setdefault((tier, job.partitions, job.features & site_features), []).append(job)
 
     kept: dict[str, Tier] = {}
-    # Keeping a node for one job takes it from its new tier, which another job may need, so go on until all is still.
+    # Keeping a node for one job takes it from its new tier, which another job may need, so repeat until no more stay.
     while True:
         before, stranded = len(kept), list[str]()
         for (tier, partitions, features), asking in needs.items():
             fitting = [name for name, node in nodes.items() if _fits(node, partitions, features)]
             had = [name for name in fitting if FEATURES[tier] in nodes[name].state.available]
-            will = {name for name in fitting if name in marks and kept.get(name, marks[name].tier) is tier}
+            will_have = {name for name in fitting if name in marks and kept.get(name, marks[name].tier) is tier}
             possible = [job for job in asking if job.nodes <= len(had)]
-            missing = max((job.nodes for job in possible), default=0) - len(will)
-            leaving = [name for name in set(had).difference(will, kept) if name in marks and not marks[name].pinned]
-            leaving.sort(key=lambda name: (_misfit(marks[name], tier), name))
+            missing = max((job.nodes for job in possible), default=0) - len(will_have)
+            losing = set(had).difference(will_have, kept)
+            leaving = [name for name in losing if name in marks and not marks[name].pinned]
+            leaving.sort(key=lambda name: (_keeping_order(marks[name], tier), name))
             staying = leaving[: max(missing, 0)]
             kept |= dict.fromkeys(staying, tier)
-            stranded += [job.id for job in possible if job.nodes > len(will) + len(staying)]
+            stranded += [job.id for job in possible if job.nodes > len(will_have) + len(staying)]
         if len(kept) == before:
             return kept, sorted(set(stranded))
 
@@ -51,9 +53,10 @@ def _fits(node: Node, partitions: tuple[str, ...], features: frozenset[str]) -> 
     return features.issubset(node.state.available) and not set(partitions).isdisjoint(node.partitions)
 
 
-def _misfit(mark: Mark, tier: Tier) -> float:
+def _keeping_order(mark: Mark, tier: Tier) -> float:
+    """The nodes whose risk best suits the tier come first, and those of unknown risk last."""
     if mark.probability is None:
-        return 2
+        return math.inf
     return -mark.probability if tier is Tier.RISKY else mark.probability
 
 
@@ -61,7 +64,8 @@ def weight_steps(
     tiers: Mapping[str, Tier], site_weights: Mapping[str, int], switches: Iterable[Sequence[str]]
 ) -> dict[str, int]:
     """How far to raise each node's weight. No node ever reaches the next weight that the site uses."""
-    room = {weight: above - weight - 1 for weight, above in pairwise([*sorted(set(site_weights.values())), _HEAVIEST])}
+    in_use = sorted(set(site_weights.values()))
+    room = {weight: above - weight - 1 for weight, above in pairwise([*in_use, _MAX_WEIGHT])}
     steps = {node: _WEIGHT_STEPS[tier] for node, tier in tiers.items()}
     # Weight beats topology, so a switch's nodes move as one. A node that hearank leaves alone holds its switch still.
     for switch in switches:

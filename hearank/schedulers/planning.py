@@ -1,0 +1,60 @@
+"""From a list and a cluster's nodes to the marks that each node should have."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from hearank.advice.tiering import EarlierMarks, assign_tiers
+from hearank.core.text import count_of, some_of
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Override
+from hearank.history.names import match_names
+from hearank.schedulers.protocol import Cluster, Plan
+from hearank.settings import Settings
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    cluster: str
+    plan: Plan
+    held_back: dict[str, str] = field(default_factory=dict)  # node, and the cap that kept it from the risky tier
+    hosts_without_node: list[str] = field(default_factory=list)
+    nodes_without_host: list[str] = field(default_factory=list)  # only nodes with GPUs
+
+    def warnings(self) -> Iterator[str]:
+        for cap in sorted(set(self.held_back.values())):
+            nodes = [node for node, reason in self.held_back.items() if reason == cap]
+            yield f"The cap {cap} keeps {count_of(len(nodes), 'node')} out of the risky tier: {some_of(nodes)}."
+        if names := self.hosts_without_node:
+            yield f"No node was found for {count_of(len(names), 'listed host')}: {some_of(names)}."
+        if names := self.nodes_without_host:
+            yield f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}. See fleet.aliases."
+        yield from self.notes
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.plan.notes, self.plan.objection] if self.plan.objection else self.plan.notes
+
+
+def plan_sync(
+    cluster: Cluster, risks: RiskList, settings: Settings, overrides: Mapping[str, Override], newly_risky: Set[str]
+) -> SyncReport:
+    """`newly_risky` has the nodes that were marked risky in the last 24 hours."""
+    listed = risks.hosts["host"].to_list()
+    matched = match_names(cluster.tiers, listed, settings.fleet.aliases)
+    # If two nodes mean one host, the first gets it, and exact names come first.
+    node_of = {host: node for node, host in reversed(matched.items())}
+    earlier = EarlierMarks(
+        tiers={host: cluster.tiers[node] for host, node in node_of.items()},
+        newly_risky={matched.get(node, node) for node in newly_risky},
+    )
+    hosts = risks.hosts.filter(pl.col("host").is_in(list(node_of)))
+    tiering = assign_tiers(hosts, settings, overrides, earlier)
+    return SyncReport(
+        cluster.name,
+        cluster.plan({node_of[host]: mark for host, mark in tiering.marks.items()}, risks),
+        held_back={node_of[host]: cap for host, cap in tiering.held_back.items()},
+        hosts_without_node=sorted(host for host in listed if host not in node_of),
+        nodes_without_host=sorted(cluster.gpu_nodes - set(node_of.values())),
+    )
