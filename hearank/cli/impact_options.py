@@ -2,24 +2,20 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import DURATION, Parsed, as_of_option, open_store, read_settings
+from hearank.cli.options import DURATION, Parsed, as_of_option, read_settings, store_path
 from hearank.cli.views import exit_if_stale
-from hearank.core.errors import InputError, StoreError
-from hearank.core.times import format_duration, now, parse_duration
+from hearank.core.errors import InputError
+from hearank.core.times import HOUR_SECONDS, format_duration, parse_duration
 from hearank.domain.hostlist import expand_hostlist
 
 if TYPE_CHECKING:
-    from hearank.advice.rates import HostRate
-    from hearank.impact import Recovery
-    from hearank.settings import Settings
-    from hearank.settings.impact import JobProfile
+    from hearank.advice.reliability import HostRate
 
 Callback = Callable[..., None]
 
@@ -77,8 +73,8 @@ def job_options(command: Callback) -> Callback:
         settings = read_settings()
         changes = {name: value for name in _JOB_OPTIONS if (value := given.pop(name)) is not None}
         if price is not None:
-            settings = _changed(settings, "impact", gpu_hour_price=price)
-        command(settings=settings, job=settings.impact.job(profile).model_copy(update=changes), **given)
+            settings = settings.with_values(impact={"gpu_hour_price": price})
+        command(settings=settings, job=settings.impact.job(profile).with_values(**changes), **given)
 
     return _with_options(
         gathered,
@@ -88,47 +84,16 @@ def job_options(command: Callback) -> Callback:
     )
 
 
-@dataclass(frozen=True)
-class RateChoice:
-    failures_per_1000_node_days: float | None
-    gpus_per_host: int | None
-    rates: str | None
-    as_of: datetime | None
-
-    @property
-    def is_made(self) -> bool:
-        return self.rates is not None or self.failures_per_1000_node_days is not None
-
-    def read(self, settings: "Settings", pool: str | None = None, hosts: Sequence[str] | None = None) -> "HostRate":
-        """The stated rate, or else the fleet's own."""
-        from hearank.advice import rates
-        from hearank.history.loading import load_history
-        from hearank.store.lists import latest_list
-
-        if self.gpus_per_host:
-            settings = _changed(settings, "fleet", gpus_per_host=self.gpus_per_host)
-        if self.failures_per_1000_node_days is not None:
-            refuse_options("with a stated rate", ["rates"])
-            return rates.stated_rate(self.failures_per_1000_node_days, settings)
-        try:
-            store = open_store()
-        except StoreError as error:
-            raise StoreError(f"{error} Or state the rate with --failures-per-1000-node-days.") from error
-        if self.rates == "measured":
-            return rates.measured_rate(load_history(store, settings, self.as_of or now()), settings, pool)
-        return rates.predicted_rate(latest_list(store, self.as_of), settings, pool, hosts)
-
-    def exit_if_stale(self, rate: "HostRate | None") -> None:
-        if rate and rate.risks:
-            exit_if_stale(rate.risks.as_of, rate.risks.expires, self.as_of)
-
-
 def rate_options(command: Callback) -> Callback:
-    """Add the options, and hand them to the command as one `choice: RateChoice`."""
+    """Add the options, and hand them to the command as one `source: RateSource`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        command(choice=RateChoice(**{name: given.pop(name) for name in RATE_OPTIONS}), **given)
+        from hearank.jobs.impact import RateSource
+
+        if given["failures_per_1000_node_days"] is not None:
+            refuse_options("with a stated rate", ["rates"])
+        command(source=RateSource(store_path(), **{name: given.pop(name) for name in RATE_OPTIONS}), **given)
 
     return _with_options(
         as_of_option(gathered),
@@ -141,14 +106,9 @@ def rate_options(command: Callback) -> Callback:
     )
 
 
-def read_recovery(settings: "Settings", job: "JobProfile", as_of: datetime | None) -> "Recovery":
-    """The store is opened only for a job that waits for repairs."""
-    from hearank.advice.outlook import recovery_in, recovery_of
-    from hearank.history.loading import load_history
-
-    if not job.wait_for_repair:
-        return recovery_of(job)
-    return recovery_in(load_history(open_store(), settings, as_of or now()), settings, job)
+def exit_if_rate_is_stale(rate: "HostRate | None", as_of: datetime | None) -> None:
+    if rate and rate.risks:
+        exit_if_stale(rate.risks.as_of, rate.risks.expires, as_of)
 
 
 def given_options(names: Collection[str]) -> list[str]:
@@ -167,21 +127,17 @@ def refuse_options(reason: str, names: Collection[str]) -> None:
         raise click.UsageError(f"{', '.join(flags)} cannot be used {reason}.")
 
 
-def say_time(seconds: float | None, never: str = "never") -> str:
-    if seconds is None:
-        return never
-    return format_duration(timedelta(seconds=seconds)) if seconds < 1e11 else "over 3,000 years"
+def say_time(seconds: float) -> str:
+    if seconds < 1e11:
+        return format_duration(timedelta(seconds=seconds))
+    return "over 3,000 years" if math.isfinite(seconds) else "never"
 
 
-def say_hours(hours: float | None) -> str:
-    return say_time(None if hours is None else hours * 3600)
+def say_hours(hours: float) -> str:
+    return say_time(hours * HOUR_SECONDS)
 
 
 def _with_options(command: Callback, **options: Any) -> Callback:
     for name, details in reversed(options.items()):
         command = click.option(f"--{name.replace('_', '-')}", default=None, **details)(command)
     return command
-
-
-def _changed(settings: "Settings", section: str, **values: Any) -> "Settings":
-    return settings.model_copy(update={section: getattr(settings, section).model_copy(update=values)})

@@ -15,10 +15,7 @@ from hearank.impact.ettr import (
 )
 from hearank.impact.measuring import from_phases, from_steps, from_throughput
 from hearank.impact.placement import random_rate, safest_hosts, safest_hosts_in_racks
-from hearank.impact.reordering import Controller, Decision
-from hearank.impact.replay import Record, Run, replay_job
-from hearank.impact.rulers import golomb_ruler, is_ruler
-from hearank.impact.spare import (
+from hearank.impact.redundancy import (
     Plan,
     Training,
     availability,
@@ -28,6 +25,9 @@ from hearank.impact.spare import (
     plan,
     simulate_training,
 )
+from hearank.impact.reordering import Controller, Decision
+from hearank.impact.replay import Record, Run, replay_job
+from hearank.impact.rulers import golomb_ruler, is_ruler
 from hearank.impact.sparing import Assessment, Cluster, Strategy, assess, best_strategy, winner_map
 from hearank.impact.sparing_simulation import simulate_cett
 from hearank.impact.tor import Improvement, TimeSpent, fail_slow, fail_stop, improvements, mixed

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.advice.outlook import list_impact
+from hearank.advice.documents import as_document
+from hearank.advice.placement import list_impact
 from hearank.core.text import count_of
 from hearank.core.times import format_time, now
 from hearank.domain.risk_list import RiskList, share_of
@@ -45,7 +46,7 @@ def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequen
         notes=(*info.notes, *notes, *_caveats(history, hosts, settings.lists.percent)),
         quality=info.metrics.get("model", {}),
     )
-    risks.impact.extend(list_impact(risks, history, settings))
+    risks.impact.extend(map(as_document, list_impact(risks, history, settings)))
     lists.save_list(store, risks)
     later = [time for time in lists.list_times(store) if time > as_of]
     export_list(risks, published_directory(store, settings), settings.lists.percent, later)

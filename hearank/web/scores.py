@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct, json
 from pydantic import BaseModel, Field
 
+from hearank.advice.documents import as_document
 from hearank.advice.placement import place_job
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import host_records, share_of
@@ -116,7 +117,7 @@ async def placement(served: ServedList, request: Request) -> Response:
     placed = await run_in_threadpool(
         place_job, risks, settings, job.gpus, candidates=job.candidates, pool=job.pool, max_racks=job.max_racks
     )
-    return served.reply(lambda: json.encode(placed | {"stale": served.stale}))
+    return served.reply(lambda: json.encode(as_document(placed) | {"stale": served.stale}))
 
 
 def _pool(served: Served, hosts: pl.DataFrame, pool: str | None) -> pl.DataFrame:

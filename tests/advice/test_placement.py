@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from hearank.advice.documents import as_document
 from hearank.advice.placement import CAVEAT, place_job
 from hearank.core.errors import InputError
 from hearank.settings import Settings
@@ -18,29 +19,29 @@ SETTINGS = Settings.model_validate({"fleet": {"pools": {"two": {"rack": ["r2"]}}
 
 def test_the_safest_whole_hosts_beat_a_random_placement():
     placed = place_job(RISKS, SETTINGS, 17)
-    assert placed["hosts"] == ["a", "b", "c"]
-    assert placed["tor"] > placed["random"]["tor"]
-    assert placed["interval_seconds"] > placed["random"]["interval_seconds"]
-    assert placed["monthly_saving"] == pytest.approx(17 * 730 * 2 * (placed["tor"] - placed["random"]["tor"]), abs=0.01)
-    assert CAVEAT in json.loads(json.dumps(placed, allow_nan=False))["notes"]
+    assert placed.hosts == ["a", "b", "c"]
+    assert placed.safest.tor > placed.random.tor
+    assert placed.safest.interval_seconds > placed.random.interval_seconds
+    assert placed.monthly_saving == pytest.approx(17 * 730 * 2 * (placed.safest.tor - placed.random.tor), abs=0.01)
+    assert CAVEAT in json.loads(json.dumps(as_document(placed), allow_nan=False))["notes"]
 
 
 def test_down_silent_and_unknown_hosts_are_not_safe():
     placed = place_job(silenced(RISKS, "a"), SETTINGS, 8, candidates=["a", "broken", "new", "e.example", "f"])
-    assert placed["hosts"] == ["e"]
-    assert placed["left_out"] == {"unknown": ["new"], "down": ["broken"], "unobserved": ["a"], "no_rack": []}
+    assert placed.hosts == ["e"]
+    assert placed.left_out == {"unknown": ["new"], "down": ["broken"], "unobserved": ["a"], "no_rack": []}
 
 
 def test_pools_and_racks():
-    assert place_job(RISKS, SETTINGS, 8, pool="two")["hosts"] == ["c"]
+    assert place_job(RISKS, SETTINGS, 8, pool="two").hosts == ["c"]
     placed = place_job(RISKS, SETTINGS, 16, max_racks=1)
-    assert (placed["hosts"], placed["racks"], placed["left_out"]["no_rack"]) == (["c", "d"], ["r2"], ["b"])
+    assert (placed.hosts, placed.racks, placed.left_out["no_rack"]) == (["c", "d"], ["r2"], ["b"])
 
 
 def test_a_job_that_fills_the_fleet_saves_nothing():
     placed = place_job(RISKS, SETTINGS, 48)
-    assert placed["monthly_saving"] == 0
-    assert any("no choice" in note for note in placed["notes"])
+    assert placed.monthly_saving == 0
+    assert any("no choice" in note for note in placed.notes)
 
 
 @pytest.mark.parametrize(

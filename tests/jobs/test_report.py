@@ -7,7 +7,8 @@ from threading import Thread
 import polars as pl
 import pytest
 
-from hearank.advice.outlook import list_impact
+from hearank.advice.documents import as_document
+from hearank.advice.placement import list_impact
 from hearank.core.errors import HearankError
 from hearank.history.loading import load_history
 from hearank.jobs import report
@@ -82,7 +83,7 @@ def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(s
 
 def test_it_shows_groups_and_what_is_at_stake(store):
     risks = add_list(store, TODAY)
-    risks.impact.extend(list_impact(risks, load_history(store, Settings(), risks.as_of), Settings()))
+    risks.impact.extend(map(as_document, list_impact(risks, load_history(store, Settings(), risks.as_of), Settings())))
     text = words(report.report_page(store, Settings(), risks))
     assert "r0 11.7% 10 2" in text  # 0.4 times the mean of 1, 1/2, ... 1/10
     assert f"(TOR) {risks.impact[0]['anywhere']['tor']:.2%} {risks.impact[0]['avoiding_top']['tor']:.2%}" in text

@@ -3,12 +3,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, RateChoice, say_hours, say_time
+from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, say_hours, say_time
 from hearank.cli.options import common_options, format_option
 from hearank.cli.output import show, show_table
 from hearank.core.text import count_of
 
 if TYPE_CHECKING:
+    from hearank.advice.ettr import EttrEstimate
+    from hearank.jobs.impact import RateSource
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
 
@@ -26,13 +28,11 @@ if TYPE_CHECKING:
 def command(
     gpus: int | None,
     hosts: list[str] | None,
-    choice: RateChoice,
+    source: "RateSource",
     settings: "Settings",
     job: "JobProfile",
-    work: float | None,
-    cluster_gpus: int | None,
-    model: str,
     output: str,
+    **question: Any,
 ) -> None:
     """A job's MTTF, effective training time, best checkpoint interval and cost.
 
@@ -43,48 +43,44 @@ def command(
       hearank impact ettr --gpus 16000 --failures-per-1000-node-days 6.5 --interval 1h --save 0s --restart 5m
       hearank impact ettr --hosts 'gpu[001-128]' --work 30d
     """
-    from hearank.advice.costs import ettr_report
+    from hearank.advice.documents import as_document
+    from hearank.advice.ettr import estimate_ettr
 
     if hosts is None:
         if (gpus := gpus or job.gpus) is None:
             raise click.UsageError("Give the job's size with --gpus, or its hosts with --hosts.")
-        rate = choice.read(settings, job.pool)
+        rate = source.host_rate(settings, job.pool)
     else:
-        shared.refuse_options("with --hosts", ["gpus", "pool", *(["rates"] if choice.rates == "measured" else [])])
+        shared.refuse_options("with --hosts", ["gpus", "pool", *(["rates"] if source.rates == "measured" else [])])
         if not hosts:
             raise click.UsageError("--hosts names no host.")
-        rate = choice.read(settings, hosts=hosts)
+        rate = source.host_rate(settings, hosts=hosts)
         gpus = rate.available_gpus or round(len(hosts) * rate.gpus_per_host)
-    recovery, price = shared.read_recovery(settings, job, choice.as_of), settings.impact.gpu_hour_price
-    report = ettr_report(rate.of_job(gpus), gpus, recovery, price, model=model, work=work, cluster_gpus=cluster_gpus)
-    report |= {"failures_per_1000_node_days": rate.per_1000_days, "currency": settings.impact.currency}
-    report["notes"].insert(0, rate.describe())
+    estimate = estimate_ettr(rate, gpus, source.recovery(settings, job), settings.impact, **question)
     if output == "table":
-        rows = [{"figure": name, "value": value} for name, value in _figures(report).items()]
-        title = f"A job of {count_of(gpus, 'GPU')}"
-        show_table(rows, {"figure": "", "value": ""}, title=title, notes=["", *report["notes"]])
+        _show_estimate(estimate)
     else:
-        show(output, [report], {}, document=report)
-    choice.exit_if_stale(rate)
+        show(output, [document := as_document(estimate)], {}, document=document)
+    shared.exit_if_rate_is_stale(rate, source.as_of)
 
 
-def _figures(report: dict[str, Any]) -> dict[str, str]:
+def _show_estimate(job: "EttrEstimate") -> None:
     def cost(gpu_hours: float | None, money: float | None) -> str:
-        if gpu_hours is None or money is None or gpu_hours > 1e15:
+        if gpu_hours is None or gpu_hours > 1e15:
             return "beyond counting"
-        return f"{gpu_hours:,.0f} GPU-hours, {money:,.0f} {report['currency']}"
+        return f"{gpu_hours:,.0f} GPU-hours, {money:,.0f} {job.currency}"
 
-    best = say_time(report["best_interval_seconds"])
     figures = {
-        "MTTF": say_hours(report["mttf_hours"]),
-        "ETTR": f"{report['ettr']:.4f}",
-        "Checkpoint interval": say_time(report["interval_seconds"]),
-        "Best interval": f"{best}, for an ETTR of {report['ettr_at_best_interval']:.4f}",
-        "Goodput": f"{report['goodput_gpus']:,.0f} GPUs",
-        "Cluster goodput": f"{report['cluster_goodput']:.1%} of {report['cluster_gpus']:,} GPUs",
-        "Lost a month": cost(report["monthly_lost_gpu_hours"], report["monthly_lost_money"]),
+        "MTTF": say_hours(job.mttf_hours),
+        "ETTR": f"{job.ettr:.4f}",
+        "Checkpoint interval": say_time(job.interval_seconds),
+        "Best interval": f"{say_time(job.best_interval_seconds)}, for an ETTR of {job.ettr_at_best_interval:.4f}",
+        "Goodput": f"{job.goodput_gpus:,.0f} GPUs",
+        "Cluster goodput": f"{job.cluster_goodput:.1%} of {job.cluster_gpus:,} GPUs",
+        "Lost a month": cost(job.monthly_lost_gpu_hours, job.monthly_lost_money),
     }
-    if report["work_hours"] is not None:
-        figures[f"Wall time for {say_hours(report['work_hours'])} of work"] = say_hours(report["wall_hours"])
-        figures["Lost in that time"] = cost(report["lost_gpu_hours"], report["lost_money"])
-    return figures
+    if job.work_hours is not None and job.wall_hours is not None:
+        figures[f"Wall time for {say_hours(job.work_hours)} of work"] = say_hours(job.wall_hours)
+        figures["Lost in that time"] = cost(job.lost_gpu_hours, job.lost_money)
+    rows = [{"figure": name, "value": value} for name, value in figures.items()]
+    show_table(rows, {"figure": "", "value": ""}, title=f"A job of {count_of(job.gpus, 'GPU')}", notes=["", *job.notes])

@@ -1,14 +1,17 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, RateChoice, number, say_time
+from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, number, say_time
 from hearank.cli.options import common_options, format_option, read_settings
 from hearank.cli.output import show
-from hearank.core.errors import InputError
+
+if TYPE_CHECKING:
+    from hearank.jobs.impact import RateSource
 
 _SIMULATION = ("runs", "steps", "stack", "all_reduce", "weibull_shape", "seed")
+_KEYS = {"period": "period_seconds"}  # the fields that go by another name in JSON and CSV
 
 
 @click.command("spare", context_settings={"show_default": True})
@@ -33,12 +36,12 @@ def command(
     redundancy: int | None,
     replicas: int | None,
     group_gpus: int | None,
-    choice: RateChoice,
+    source: "RateSource",
     simulate: bool,
     runs: int,
     seed: int,
     output: str,
-    **training: Any,
+    **described: Any,
 ) -> None:
     """Compare SPARe, which masks failures by reordering stacked shards, with replication and plain checkpointing.
 
@@ -47,35 +50,43 @@ def command(
       hearank impact spare --groups 600 --redundancy 20
       hearank impact spare --groups 200 --group-gpus 512 --rates measured --simulate
     """
-    from hearank.advice.spare import compare_schemes
+    from hearank.advice.documents import as_document
+    from hearank.advice.redundancy import compare_schemes, training_at_rate
     from hearank.impact import Training
 
     if not simulate:
         shared.refuse_options("without --simulate", _SIMULATION)
-    rate = None
     if group_gpus is None:
         shared.refuse_options("without --group-gpus", shared.RATE_OPTIONS)
+        training, rate = Training(**described), None
     else:
         shared.refuse_options("with --group-gpus", ["mtbf"])
-        rate = choice.read(read_settings())
-        if not rate.per_second:
-            raise InputError("Nothing fails at a rate of zero, so there is nothing to mask. State a rate above zero.")
-        training["mtbf"] = 1 / rate.of_job(group_gpus * Training(training["groups"]).groups)
-    report = compare_schemes(Training(**training), redundancy, replicas, runs if simulate else 0, seed)
+        rate = source.host_rate(read_settings())
+        training = training_at_rate(Training(**described), rate, group_gpus)
+    schemes = compare_schemes(training, redundancy, replicas, runs if simulate else 0, seed)
 
-    columns = {"scheme": "", "redundancy": "d", "endurable_failures": ",.1f", "overhead": ".3f", "period": ""}
-    columns |= {"availability": ".1%", "time_to_train": ".3g"} | (
-        {"simulated_time_to_train": ".3g"} if simulate else {}
-    )
+    trials = [{_KEYS.get(name, name): value for name, value in as_document(each).items()} for each in schemes.trials]
+    document = {
+        "groups": training.groups,
+        "mtbf_seconds": training.mtbf,
+        **{name: value for name, value in trials[0].items() if name not in ("scheme", "note")},
+        "ruler": schemes.ruler,
+        "best_redundancy": schemes.best.redundancy,
+        "best_time_to_train": as_document(schemes.best)["time_to_train"],
+        "schemes": trials,
+    }
     notes = [
         "",
         "Time to train is a multiple of the failure-free time.",
-        f"SPARe is quickest at a redundancy of {report['best_redundancy']}.",
-        f"Group g holds the shards g + ({', '.join(map(str, report['ruler']))}), modulo {report['groups']}.",
-        *(row["note"] for row in report["schemes"] if row["note"]),
+        f"SPARe is quickest at a redundancy of {schemes.best.redundancy}.",
+        f"Group g holds the shards g + ({', '.join(map(str, schemes.ruler))}), modulo {training.groups}.",
+        *(trial.note for trial in schemes.trials if trial.note),
         *([rate.describe()] if rate else []),
     ]
-    rows = [row | {"period": say_time(row["period_seconds"])} for row in report["schemes"]]
-    title = f"{report['groups']:,} groups, one of which fails every {say_time(report['mtbf_seconds'])}"
-    show(output, rows, columns, document=report, title=title, notes=notes)
-    choice.exit_if_stale(rate)
+    rows = [trial | {"period": say_time(trial["period_seconds"])} for trial in trials]
+    columns = {"scheme": "", "redundancy": "d", "endurable_failures": ",.1f", "overhead": ".3f", "period": ""}
+    columns |= {"availability": ".1%", "time_to_train": ".3g"}
+    columns |= {"simulated_time_to_train": ".3g"} if simulate else {}
+    title = f"{training.groups:,} groups, one of which fails every {say_time(training.mtbf)}"
+    show(output, rows, columns, document=document, title=title, notes=notes)
+    shared.exit_if_rate_is_stale(rate, source.as_of)

@@ -1,14 +1,17 @@
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import POSITIVE_SECONDS, RateChoice
-from hearank.cli.options import common_options, format_option, open_store, read_settings
+from hearank.cli.impact_options import POSITIVE_SECONDS
+from hearank.cli.options import common_options, format_option, read_settings
 from hearank.cli.output import show, show_table
-from hearank.core.times import now
+from hearank.core.times import HOUR_SECONDS
+
+if TYPE_CHECKING:
+    from hearank.jobs.impact import RateSource
 
 _COLUMNS = {
     "name": "",
@@ -35,7 +38,7 @@ _COLUMNS = {
 @common_options
 def command(
     file: Path,
-    choice: RateChoice,
+    source: "RateSource",
     measured_mttr: bool,
     mapped: bool,
     map_mtbf: list[float],
@@ -53,34 +56,35 @@ def command(
       hearank impact sparing configs/sparing.toml --map
       hearank impact sparing cluster.toml --rates measured --measured-mttr
     """
-    from hearank.advice import sparing
-    from hearank.advice.reliability import measure_fleet
-    from hearank.history.loading import load_history
+    from hearank.advice.sparing import compare_strategies, map_winners
+    from hearank.jobs.impact import read_cluster
 
-    (cluster, strategies), settings = sparing.read_sparing(file), read_settings()
-    if rate := choice.read(settings) if choice.is_made else None:
-        cluster = sparing.at_rate(cluster, rate)
-    if measured_mttr:
-        measured = measure_fleet(load_history(open_store(), settings, choice.as_of or now()), settings)
-        cluster = replace(cluster, mttr=measured.mean_repair())
-    report = sparing.compare_strategies(cluster, strategies, seed if simulate else None)
-    report["notes"] = [rate.describe()] if rate else []
-    if mapped or map_mtbf or map_mttr:
-        report["map"] = sparing.map_winners(cluster, strategies, map_mtbf, map_mttr)
+    cluster, strategies, rate = read_cluster(file, read_settings(), source, measured_mttr=measured_mttr)
+    compared = compare_strategies(cluster, strategies, seed if simulate else None)
+    rows = [asdict(result) for result in compared.assessments]
+    for row in rows:
+        row["block_mtbf_hours"] = row.pop("block_mtbf") / HOUR_SECONDS
+        row |= {"simulated_cett": compared.simulated_cett[row["name"]]} if simulate else {}
+    winners = map_winners(cluster, strategies, map_mtbf, map_mttr) if mapped or map_mtbf or map_mttr else {}
+    cells = [_hours(*hardware) | {"best": best.name, "goodput": best.goodput} for hardware, best in winners.items()]
+    gpus, notes = cluster.zones * cluster.zone_gpus, [rate.describe()] if rate else []
 
-    if output != "table":
-        show(output, report.get("map", report["strategies"]), {}, document=report)
-    else:
-        title = (
-            f"{report['cluster_gpus']:,} GPUs, with a tray MTBF of {report['tray_mtbf_hours']:,.6g} h "
-            f"and an MTTR of {report['mttr_hours']:,.4g} h"
-        )
+    if output == "table":
+        mtbf, mttr = _hours(cluster.tray_mtbf, cluster.mttr).values()
+        title = f"{gpus:,} GPUs, with a tray MTBF of {mtbf:,.6g} h and an MTTR of {mttr:,.4g} h"
         columns = _COLUMNS | ({"simulated_cett": ".2%"} if simulate else {}) | {"goodput": ",.0f"}
-        notes = ["", f"The best is {report['best']}.", *report["notes"]]
-        show_table(report["strategies"], columns, title=title, notes=notes)
-        if "map" in report:
-            _show_map(report["map"])
-    choice.exit_if_stale(rate)
+        show_table(rows, columns, title=title, notes=["", f"The best is {compared.best.name}.", *notes])
+        if cells:
+            _show_map(cells)
+    else:
+        document = {"cluster_gpus": gpus, **_hours(cluster.tray_mtbf, cluster.mttr), "best": compared.best.name}
+        document |= {"strategies": rows, "notes": notes} | ({"map": cells} if cells else {})
+        show(output, cells or rows, {}, document=document)
+    shared.exit_if_rate_is_stale(rate, source.as_of)
+
+
+def _hours(tray_mtbf: float, mttr: float) -> dict[str, Any]:
+    return {"tray_mtbf_hours": tray_mtbf / HOUR_SECONDS, "mttr_hours": mttr / HOUR_SECONDS}
 
 
 def _show_map(cells: list[dict[str, Any]]) -> None:

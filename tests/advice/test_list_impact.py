@@ -3,7 +3,8 @@ import math
 
 import pytest
 
-from hearank.advice.outlook import list_impact
+from hearank.advice.documents import as_document
+from hearank.advice.placement import list_impact
 from hearank.history.loading import load_history
 from hearank.settings import Settings, load_settings
 from tests.support.lists import make_list
@@ -17,9 +18,8 @@ RISKS = {f"h{i:03}": 0.5 if i < 5 else 0.01 for i in range(100)}
 def impact_of(store):
     def entries(risks, settings=None, **job):
         settings = settings or Settings.model_validate({"impact": {"jobs": {"job": job}}} if job else {})
-        return json.loads(
-            json.dumps(list_impact(risks, load_history(store, settings, risks.as_of), settings), allow_nan=False)
-        )
+        found = list_impact(risks, load_history(store, settings, risks.as_of), settings)
+        return json.loads(json.dumps([as_document(entry) for entry in found], allow_nan=False))
 
     return entries
 
