@@ -3,8 +3,7 @@
 import getpass
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal
 
@@ -32,22 +31,21 @@ def sync(
     store: Store, settings: Settings, scheduler: Scheduler, risks: RiskList, now: datetime, *, apply: bool = False
 ) -> SyncReport:
     """Work out how the cluster's marks should change. Without `apply`, nothing is written anywhere."""
-    with _journalled(store, scheduler) if apply else nullcontext():
-        if apply and risks.is_stale(now):
+    if not apply:
+        return _plan(store, settings, scheduler, risks, now)
+    with store.lock(f"sync-{scheduler}"), journal.journalled(store, f"sync_{scheduler}"):
+        if risks.is_stale(now):
             raise InputError(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
                 "Make a new one with `hearank run`, or take the marks off with --undo."
             )
-        cluster = _connect(store, settings, scheduler)
-        newly_risky = audit.marked_risky_since(store, cluster.name, now - DAY)
-        report = plan_sync(cluster, risks, settings, read_overrides(store, now), newly_risky)
-        if apply:
-            if len(report.hosts_without_node) == risks.hosts.height:
-                raise InputError(
-                    f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
-                    "Check that it is the right cluster, or map the names in fleet.aliases."
-                )
-            _apply(store, report, "sync", f"list as of {format_time(risks.as_of)}, model {risks.model}", now)
+        report = _plan(store, settings, scheduler, risks, now)
+        if len(report.hosts_without_node) == risks.hosts.height:
+            raise InputError(
+                f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
+                "Check that it is the right cluster, or map the names in fleet.aliases."
+            )
+        _apply(store, report, "sync", f"list as of {format_time(risks.as_of)}, model {risks.model}", now)
         return report
 
 
@@ -104,6 +102,12 @@ def _connect(store: Store, settings: Settings, scheduler: Scheduler) -> Cluster:
     return SlurmCluster(settings.sync.slurm, store)
 
 
+def _plan(store: Store, settings: Settings, scheduler: Scheduler, risks: RiskList, now: datetime) -> SyncReport:
+    cluster = _connect(store, settings, scheduler)
+    newly_risky = audit.marked_risky_since(store, cluster.name, now - DAY)
+    return plan_sync(cluster, risks, settings, read_overrides(store, now), newly_risky)
+
+
 def _apply(store: Store, report: SyncReport, action: str, subject: str, now: datetime) -> None:
     plan = report.plan
     detail = f"{subject}: {len(plan.changes)} changed, {plan.refreshed} refreshed, {len(report.held_back)} held back"
@@ -114,9 +118,3 @@ def _apply(store: Store, report: SyncReport, action: str, subject: str, now: dat
         audit.close_entry(store, entry, f"failed: {error}")
         raise
     audit.close_entry(store, entry, "done")
-
-
-@contextmanager
-def _journalled(store: Store, scheduler: Scheduler) -> Iterator[None]:
-    with store.lock(f"sync-{scheduler}"), journal.journalled(store, f"sync_{scheduler}"):
-        yield

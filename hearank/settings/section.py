@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
-from hearank.core.errors import InputError
+from hearank.core.errors import InputError, SettingsError
 from hearank.core.times import parse_duration
 
 
@@ -37,3 +37,15 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 Duration = Annotated[timedelta, BeforeValidator(_read_duration)]
 # Relative to the configuration file, since cron's working directory is anyone's guess.
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+def read_named_file(setting: str, path: Path, max_bytes: int) -> bytes:
+    """The content of a file that a setting names."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check {setting}.") from error
+    if len(content) > max_bytes:
+        raise SettingsError(f"{path} is over the limit of {max_bytes:,} bytes. Check {setting}.")
+    return content

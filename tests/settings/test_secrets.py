@@ -1,7 +1,7 @@
 import pytest
 from pydantic import SecretStr
 
-from hearank.core.errors import SettingsError, SourceError
+from hearank.core.errors import SettingsError
 from hearank.settings.secrets import read_secret
 
 
@@ -14,7 +14,7 @@ def test_a_secret_comes_from_a_file_a_variable_or_the_setting(tmp_path, monkeypa
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "Cannot read"), ("\n", "holds nothing"), ("hunter2", "must hold digits"), ("hunter2" * 10**4, "64 KiB")],
+    [(None, "Cannot read"), ("\n", "holds nothing"), ("hunter2", "must hold digits"), ("hunter2" * 10**4, "the limit")],
     ids=["missing", "empty", "wrong form", "huge"],
 )
 def test_a_bad_file_names_the_setting_and_not_the_secret(tmp_path, content, message):
@@ -26,7 +26,7 @@ def test_a_bad_file_names_the_setting_and_not_the_secret(tmp_path, content, mess
     assert "hunter2" not in str(raised.value)
 
 
-def test_a_secret_pasted_as_a_variables_name_is_not_repeated_and_fails_only_its_source():
-    with pytest.raises(SourceError, match=r"key_env names .* Export it") as raised:
+def test_a_secret_pasted_as_a_variables_name_is_not_repeated():
+    with pytest.raises(SettingsError, match=r"key_env names .* Export it") as raised:
         read_secret("key_env", "hunter2")
     assert "hunter2" not in str(raised.value)

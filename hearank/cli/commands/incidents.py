@@ -24,14 +24,14 @@ def command(host: str | None, uncounted: bool, output: str) -> None:
     from hearank.jobs.incidents import list_incidents, list_uncounted
 
     store, settings = open_store(), read_settings()
-    others = list_uncounted(store, settings, host) if uncounted or output == "table" else None
-    if uncounted and others is not None:
-        rows, columns = others, dict.fromkeys(others.columns, "")
+    if uncounted:
+        rows = list_uncounted(store, settings, host)
+        columns = dict.fromkeys(rows.columns, "")
         notes = ["Every event counts as a failure."] if rows.is_empty() else []
     else:
         rows, columns = list_incidents(store, settings, host), _COLUMNS
         notes = [f"{count_of(rows.height, 'incident')} on {count_of(rows['host'].n_unique(), 'host')}."]
-        if others is not None and others.height:
+        if output == "table" and (others := list_uncounted(store, settings, host)).height:
             unknown = others.filter(verdict="unknown")["xid"].drop_nulls().unique().sort()
             codes = f" Xids that the policy does not know: {', '.join(map(str, unknown))}." if unknown.len() else ""
             notes.append(f"Not counted: {count_of(int(others['events'].sum()), 'event')}; see --uncounted.{codes}")

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MOST_ROWS = 50
+_apply_option = click.option("--apply", is_flag=True, help="Make the changes, instead of only printing them.")
+_undo_option = click.option("--undo", is_flag=True, help="Take all of hearank's marks off. This too needs --apply.")
 
 
 @click.group("sync")
@@ -37,22 +39,14 @@ def command() -> None:
     """
 
 
-def _sync_options(function: Command) -> Command:
-    for add in (
-        common_options,
-        format_option(),
-        click.option("--undo", is_flag=True, help="Take all of hearank's marks off. This too needs --apply."),
-        click.option("--apply", is_flag=True, help="Make the changes, instead of only printing them."),
-    ):
-        function = add(function)
-    return function
-
-
 @command.command()
 @click.option("--kubeconfig", type=_FILE, help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config.")
 @click.option("--context", help="The kubeconfig's context.")
 @click.option("--taint/--no-taint", default=None, help="Give risky nodes a PreferNoSchedule taint.")
-@_sync_options
+@_apply_option
+@_undo_option
+@format_option()
+@common_options
 def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
     """Label Kubernetes nodes with their tier and percentile.
 
@@ -68,7 +62,10 @@ def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
 @click.option("--slurm-conf", "conf", type=_FILE, help="Default: Slurm's own choice, such as $SLURM_CONF.")
 @click.option("--weights/--no-weights", default=None, help="Raise the weights of riskier nodes.")
 @click.option("--force", is_flag=True, help="Undo even though waiting jobs ask for hearank's features.")
-@_sync_options
+@_apply_option
+@_undo_option
+@format_option()
+@common_options
 def slurm(apply: bool, undo: bool, force: bool, output: str, **chosen: Any) -> None:
     """Give Slurm nodes a feature for their tier.
 

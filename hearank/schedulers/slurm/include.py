@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hearank.core.errors import InputError, SettingsError
 from hearank.domain.hostlist import expand_hostlist, fold_hostlist
+from hearank.settings.section import read_named_file
 
 HEADER = "# Written by `hearank sync slurm`"
 MAX_BYTES = 64 * 2**20
@@ -40,7 +41,8 @@ class _Definition:
 
 class NodesFile:
     def __init__(self, path: Path) -> None:
-        self.path, self.text = path, _read(path)
+        content = read_named_file("the files under [sync.slurm]", path, MAX_BYTES)
+        self.path, self.text = path, content.decode("utf-8-sig", errors="surrogateescape")
         self._lines = list(_parse(path, self.text))
         definitions = [line for line in self._lines if isinstance(line, _Definition)]
         self.weights = {name: definition.weight for definition in definitions for name in definition.names}
@@ -53,17 +55,6 @@ class NodesFile:
         for line in self._lines:
             lines += [line] if isinstance(line, str) else _restate(line, additions)
         return "\n".join([*lines, ""]) if additions else self.text
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the files under [sync.slurm].") from error
-    if len(raw) > MAX_BYTES:
-        raise SettingsError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Check the files under [sync.slurm].")
-    return raw.decode("utf-8-sig", errors="surrogateescape")
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -14,7 +14,7 @@ from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
 from hearank.core.decoding import decode
-from hearank.core.errors import InputError, SourceError
+from hearank.core.errors import InputError, SettingsError, SourceError
 from hearank.core.spans import Span
 from hearank.core.text import printable
 from hearank.core.times import format_duration
@@ -43,7 +43,10 @@ class _TransientError(SourceError):
 class Client:
     def __init__(self, server: ServerSettings) -> None:
         self.server = server
-        session, self._secrets = open_session(server)
+        try:
+            session, self._secrets = open_session(server)
+        except SettingsError as error:  # one server's missing secret must not stop the others being read
+            raise SourceError(str(error)) from error
         session.hooks["response"].append(self._inspect)
         # Retries are ours: the library's miss a body that is cut short, and lose the server's message.
         self._api = PrometheusConnect(

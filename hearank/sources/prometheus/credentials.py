@@ -5,7 +5,7 @@ import os
 
 import requests
 
-from hearank.core.errors import SourceError
+from hearank.core.errors import SettingsError
 from hearank.settings.prometheus import ServerSettings
 from hearank.settings.secrets import read_secret
 
@@ -22,7 +22,7 @@ def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
     elif place := server.password_file or server.password_env:
         password = read_secret("`password_file`" if server.password_file else "`password_env`", place)
         if not server.username:
-            raise SourceError("Prometheus has a password but no `username`. Set it under [prometheus].")
+            raise SettingsError("Prometheus has a password but no `username`. Set it under [prometheus].")
         encoded = base64.b64encode(f"{server.username}:{password}".encode()).decode()
         secrets += [encoded, password]
         headers["Authorization"] = f"Basic {encoded}"
@@ -30,11 +30,11 @@ def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
         headers["X-Scope-OrgID"] = server.tenant
     for name, value in headers.items():
         if not (value.isascii() and value.isprintable()) or value != value.strip():
-            raise SourceError(f"The value for the {name} header is not one line of ASCII text. Check its source.")
+            raise SettingsError(f"The value for the {name} header is not one line of ASCII text. Check its source.")
 
     for path in (server.ca_file, server.cert_file, server.key_file):
         if path and not os.access(path, os.R_OK):
-            raise SourceError(f"Cannot read {path}. Check the path and its permissions.")
+            raise SettingsError(f"Cannot read {path}. Check the path and its permissions.")
     session = requests.Session()
     session.headers.update(headers)
     if "Authorization" in headers:

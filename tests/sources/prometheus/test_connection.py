@@ -14,6 +14,7 @@ from hearank.history.loading import load_history
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings, load_settings
 from hearank.sources.prometheus import query_range
+from hearank.sources.prometheus.client import Client
 from hearank.store import Store
 from hearank.store.monitoring import read_spans
 from tests.support.gateway import Exchange, gateway
@@ -133,6 +134,12 @@ def test_credentials_are_sent_and_never_printed(store, tmp_path, monkeypatch, op
     assert sent == [expected]
     assert "hunter2" not in str(raised.value)
     assert "bWU6" not in str(raised.value)
+
+
+def test_a_missing_secret_is_that_servers_failure(tmp_path):
+    (server,) = configured(url=f"http://127.0.0.1:{free_port()}", password_file=tmp_path / "none").prometheus.resolve()
+    with pytest.raises(SourceError, match="Check `password_file`"):
+        Client(server)
 
 
 def test_mutual_tls_with_a_private_authority(url, tmp_path):
