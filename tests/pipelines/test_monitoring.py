@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 import yaml
 
@@ -49,7 +49,7 @@ def scraped(store, tmp_path):
 
     with (
         serving(store.path, tmp_path, 'serve.reload_every = "100ms"') as port,
-        httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as client,
+        httpx2.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as client,
     ):
         scrape = {
             "job_name": "hearank",
@@ -60,7 +60,7 @@ def scraped(store, tmp_path):
         (tmp_path / "prometheus.yml").write_text(json.dumps(config))
         options = "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"
         with daemon(tmp_path / "prometheus.log", program("prometheus"), *options, cwd=tmp_path):
-            wait_for(lambda: query("hearank_list_loaded"), ignoring=httpx.HTTPError)
+            wait_for(lambda: query("hearank_list_loaded"), ignoring=httpx2.HTTPError)
             yield client.get(f"http://127.0.0.1:{port}/metrics").text, query
 
 

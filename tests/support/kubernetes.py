@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support.daemons import daemon, wait_for
 from tests.support.needs import free_port, program
@@ -19,7 +19,7 @@ PODS = "/api/v1/namespaces/default/pods"
 @dataclass
 class Kubernetes:
     folder: Path
-    api: httpx.Client
+    api: httpx2.Client
     admin_config: Path
 
     def kubectl(self, *args):
@@ -99,7 +99,7 @@ def control_plane(folder):
         for name, options in programs.items():
             stack.enter_context(daemon(folder / f"{name}.log", program(name), *options.split(), cwd=folder))
         wait_for((folder / "apiserver.key").exists)
-        api = httpx.Client(
+        api = httpx2.Client(
             base_url=f"https://127.0.0.1:{port}",
             headers={"Authorization": f"Bearer {token}"},
             verify=ssl.create_default_context(cafile=folder / "apiserver.crt"),
@@ -108,7 +108,7 @@ def control_plane(folder):
         )
         cluster = Kubernetes(folder, stack.enter_context(api), folder / "admin.kubeconfig")
         cluster.kubeconfig("admin", token)
-        wait_for(lambda: api.get("/readyz").is_success, ignoring=httpx.TransportError)
+        wait_for(lambda: api.get("/readyz").is_success, ignoring=httpx2.TransportError)
         accounts = "/api/v1/namespaces/default/serviceaccounts"
         wait_for(lambda: api.post(accounts, json={"metadata": {"name": "default"}}).is_success)
         yield cluster

@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from threading import Event
 
-import httpx
+import httpx2
 import pytest
 
 from hearank.core.errors import SettingsError
@@ -59,10 +59,10 @@ def test_a_client_certificate_is_required_and_is_enough_for_a_scheduler(store, t
     (tmp_path / "token").write_text("secret")
     with serving(store.path, tmp_path, make_certificates(tmp_path) + 'token_file = "token"') as port:
         url, tls = f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "ca.crt")
-        with pytest.raises(httpx.TransportError):
-            httpx.get(f"{url}/healthz", verify=tls, trust_env=False, timeout=60)
+        with pytest.raises(httpx2.TransportError):
+            httpx2.get(f"{url}/healthz", verify=tls, trust_env=False, timeout=60)
         tls.load_cert_chain(tmp_path / "client.crt", tmp_path / "client.key")
-        with httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=60) as client:
+        with httpx2.Client(base_url=url, verify=tls, trust_env=False, timeout=60) as client:
             assert client.post("/kubernetes/prioritize", json=ARGS).status_code == 200
             assert client.get("/metrics").status_code == 401
 
@@ -91,7 +91,7 @@ def test_lists_are_swapped_under_load_from_an_empty_volume_on(tmp_path):
 
     with (
         serving(volume, tmp_path, 'serve.reload_every = "10ms"') as port,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
         ThreadPoolExecutor() as pool,
     ):
         assert client.get("/readyz").status_code == 503
