@@ -15,7 +15,7 @@ from hearank.sources import inputs
 from hearank.sources.logs import LogOptions, read_logs, reading
 from tests.support.needs import program
 
-JOURNALS = sorted(Path(__file__).with_name("kernel_logs").glob("*.txt"))
+JOURNALS = sorted(Path(__file__).with_name("journals").glob("*.txt"))
 TIME = datetime(2026, 3, 4, 3, 2, 6, tzinfo=UTC)
 KNOWN = {"year": 2026, "timezone": "Europe/Berlin", "boot_time": TIME - timedelta(seconds=8124)}
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
