@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from hearank.core.errors import SettingsError
+from hearank.core.encodings import decode
+from hearank.core.errors import InputError, SettingsError
 from hearank.core.text import did_you_mean
 from hearank.settings.root import Settings
 
@@ -33,11 +34,11 @@ def read_toml(path: Path) -> dict[str, Any]:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise SettingsError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Check that it is the right file.")
-        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads(decode(raw, str(path)))
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise SettingsError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except InputError as error:
+        raise SettingsError(str(error)) from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from error
 

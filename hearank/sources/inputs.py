@@ -1,116 +1,106 @@
-"""Opening what a user names: a file or standard input, packed or not, in whatever encoding it was saved."""
+"""Opening what a user names: a file or standard input, packed or not."""
 
-import bz2
-import codecs
-import gzip
 import io
-import logging
-import lzma
+import itertools
 import sys
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hearank.core.errors import InputError
+from xopen import xopen
 
-log = logging.getLogger(__name__)
+from hearank.core.errors import InputError
 
 STANDARD_INPUT = Path("-")
 MAX_BYTES = 256 * 2**20  # of a file that is read whole, once unpacked
-_BLOCK = 2**18  # small enough to stay in the processor's cache
+ZIP_START = b"PK\x03\x04"
+_BLOCK = 2**17  # small enough to stay in the processor's cache
 # Text packs some tenfold, and a flood of one message a hundredfold. Only a bomb goes beyond.
 _MAX_RATIO, _RATIO_CHECKED_FROM = 500, 64 * 2**20
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path).encode(errors="replace").decode()
 
 
-def read_blocks(path: Path) -> Iterator[bytes]:
-    """The content, unpacked, a block at a time."""
-    with _opened(path) as file:
-        head = file.read(_BLOCK)
-        if head.startswith(b"\x28\xb5\x2f\xfd"):
-            raise InputError(f"{name_of(path)} is packed with zstd. Pipe it through zstdcat, and name the file as -.")
-        unpack = next((unpack for magic, unpack in _UNPACKERS.items() if head.startswith(magic)), None)
-        if unpack is None:
-            yield head
-            yield from iter(lambda: file.read(_BLOCK), b"")
+def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """The file's name and its content, unpacked a block at a time. A zip gives each of the files in it."""
+    name = name_of(path)
+    with _explaining(name), io.BufferedReader(_open(path)) as file:
+        meter = _Meter(file)
+        blocks = _unpack(meter, name, meter)
+        head = next(blocks, b"")
+        if not head.startswith(ZIP_START):
+            yield name, itertools.chain([head], blocks)
             return
-        packed, size = _Resumed(head, file), 0
-        with unpack(packed) as unpacked:
-            while block := unpacked.read(_BLOCK):
-                size += len(block)
-                if size > max(_RATIO_CHECKED_FROM, _MAX_RATIO * packed.given):
-                    raise InputError(
-                        f"{name_of(path)} unpacks to over {_MAX_RATIO} times its size, which is the limit. "
-                        "If it is sound, unpack it first."
-                    )
-                yield block
+        content = _join(itertools.chain([head], blocks), name)  # a zip is read from its end, and a pipe cannot seek
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if "[Content_Types].xml" in archive.namelist():  # a workbook
+            yield name, iter([content])
+            return
+        for member in archive.infolist():
+            # zipfile unpacks the other methods with no bound on memory.
+            if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise InputError(f"{name} has a password, or is packed in an unusual way. Unzip it first.")
+            if not member.is_dir() and not member.filename.startswith("__MACOSX/"):
+                inner_name = f"{name}/{member.filename}"
+                yield inner_name, _unpack(archive.open(member), inner_name, meter)
 
 
 def read_whole(path: Path) -> bytes:
+    contents = [_join(blocks, name) for name, blocks in itertools.islice(read_files(path), 2)]
+    if len(contents) != 1:
+        raise InputError(f"{name_of(path)} is a zip that holds no file, or several. Unzip it, and name one table.")
+    return contents[0]
+
+
+def _open(path: Path) -> Any:
+    return sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb")
+
+
+class _Meter(io.BufferedIOBase):
+    """Counts a file's bytes, packed and unpacked. It has no name, so xopen goes by content and not by extension."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.file, self.peek, self.readable = file, file.peek, file.readable  # type: ignore[method-assign]
+        self.packed = self.unpacked = 0
+
+    def read(self, size: int | None = _BLOCK) -> bytes:
+        data = self.file.read(min(size or 0, _BLOCK))  # an unpacker that read far ahead would hide a bomb's ratio
+        self.packed += len(data)
+        return data
+
+
+def _unpack(file: Any, name: str, meter: _Meter) -> Iterator[bytes]:
+    with _explaining(name), xopen(file, "rb", threads=0) as content:
+        while block := content.read(_BLOCK):
+            meter.unpacked += len(block)
+            if meter.unpacked > max(_RATIO_CHECKED_FROM, _MAX_RATIO * meter.packed):
+                problem = f"{name} unpacks to over {_MAX_RATIO} times its size, which is the limit."
+                raise InputError(f"{problem} If it is sound, unpack it first.")
+            yield block
+
+
+def _join(blocks: Iterable[bytes], name: str) -> bytes:
     content = io.BytesIO()
-    for block in read_blocks(path):
+    for block in blocks:
         if content.tell() + len(block) > MAX_BYTES:
-            raise InputError(f"{name_of(path)} is over the limit of {MAX_BYTES >> 20} MiB. Import it in parts.")
+            raise InputError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB. Import it in parts.")
         content.write(block)
     return content.getvalue()
 
 
-def decode(content: bytes, name: str, encoding: str | None = None) -> str:
-    """Text with plain line ends and no byte-order mark."""
-    try:
-        text = content.decode(encoding or wide_encoding(content) or "utf-8")
-    except LookupError:
-        raise InputError(f"'{encoding}' is not an encoding. Give one such as cp1251 or shift_jis.") from None
-    except ValueError as error:
-        if encoding or wide_encoding(content):
-            raise InputError(f"{name} cannot be read as text ({error}). Save it again as UTF-8.") from None
-        # The 8-bit encodings agree on ASCII, so a wrong guess spoils only free text.
-        log.warning("%s is not UTF-8, and was read as Windows-1252. If text looks wrong, give --encoding.", name)
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def wide_encoding(content: bytes) -> str | None:
-    """UTF-16 or UTF-32, as Excel and PowerShell write, if that is how the content begins."""
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    for text, zeros, encoding in ((0, 1, "utf-16-le"), (1, 0, "utf-16-be")):
-        if content[zeros:8:2] == bytes(4) and all(content[text:8:2]):
-            return encoding
-    return None
-
-
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _explaining(name: str) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            yield sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        yield
+    except InputError:
+        raise
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{name} is not a sound xlsx or zip file ({error}). Copy it again.") from error
+    except Exception as error:  # each unpacker has errors of its own, and which ones xopen uses depends on the machine
         if reason := getattr(error, "strerror", None):
-            raise InputError(f"Cannot read {name_of(path)}: {reason}. Check the path.") from error
-        raise InputError(f"{name_of(path)} is damaged or cut short ({error}). Copy it again.") from error
-
-
-class _Resumed:
-    """A stream whose first bytes were already taken, since a pipe cannot seek back."""
-
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self.head, self.rest, self.given = io.BytesIO(head), rest, 0
-
-    def read(self, size: int) -> bytes:
-        data: bytes = self.head.read(size) or self.rest.read(size)
-        self.given += len(data)
-        return data
+            raise InputError(f"Cannot read {name}: {reason}. Check the path.") from error
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from error

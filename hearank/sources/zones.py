@@ -2,6 +2,7 @@
 
 import logging
 from datetime import timedelta
+from zoneinfo import available_timezones
 
 import polars as pl
 
@@ -12,14 +13,9 @@ log = logging.getLogger(__name__)
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # Only the abbreviations that mean one thing to nearly everyone. CST, IST and BST do not.
-_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
-_HOURS |= {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
+ZONE_HOURS |= {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 _OFFSET = r"^(?:utc|gmt)?([+-](?:[01]?[0-9]))(?::?([0-5][0-9]))?$"
-
-
-def month_number(name: pl.Expr) -> pl.Expr:
-    numbers = {month: number for number, month in enumerate(MONTHS, 1)}
-    return name.str.to_lowercase().str.head(3).replace_strict(numbers, default=None, return_dtype=pl.Int64)
 
 
 def utc_offset(zone: pl.Expr) -> pl.Expr:
@@ -28,7 +24,7 @@ def utc_offset(zone: pl.Expr) -> pl.Expr:
     hours = zone.str.extract(_OFFSET, 1).cast(pl.Int64).abs()
     minutes = 60 * hours + zone.str.extract(_OFFSET, 2).cast(pl.Int64).fill_null(0)
     signed = pl.when(zone.str.contains("-")).then(-minutes).otherwise(minutes)
-    named = 60 * zone.replace_strict(_HOURS, default=None, return_dtype=pl.Int64)
+    named = 60 * zone.replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Int64)
     return pl.duration(minutes=pl.coalesce(signed, named))
 
 
@@ -51,8 +47,6 @@ def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
 
 
 def _check_zone(timezone: str) -> None:
-    from zoneinfo import available_timezones
-
     zones = available_timezones() - {"localtime", "Factory"}
     if timezone not in zones:
         raise InputError(

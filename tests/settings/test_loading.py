@@ -27,10 +27,10 @@ def test_a_mistake_names_the_file_the_key_and_the_remedy(tmp_path, text, message
     assert message in str(raised.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_it_reads_files_as_editors_save_them_and_paths_from_beside_them(tmp_path, encoding):
     path = tmp_path / "hearank.toml"
-    path.write_text("[lists]\r\nvalid_for = '1d12h'\r\ndirectory = 'out'\r\n", encoding, newline="")
+    path.write_text("# Zürich\r\n[lists]\r\nvalid_for = '1d12h'\r\ndirectory = 'out'\r\n", encoding, newline="")
     lists = load_settings(path).lists
     assert (lists.valid_for, lists.directory) == (timedelta(hours=36), tmp_path / "out")
 

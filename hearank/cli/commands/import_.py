@@ -28,7 +28,7 @@ def _host_name(text: str) -> str:
 def command() -> None:
     """Add hosts and failures from files.
 
-    An import is all or nothing, safe to repeat, and can be undone. A file may be gzipped, and - is standard input.
+    An import is all or nothing, safe to repeat, and can be undone. A file may be packed, and - is standard input.
 
     \b
     Examples:

@@ -14,7 +14,7 @@ from hearank.core.progress import track
 from hearank.core.text import count_of
 from hearank.core.times import EARLIEST, LATEST
 from hearank.domain.records import EVENTS, as_events
-from hearank.sources.inputs import name_of, read_blocks
+from hearank.sources.inputs import read_files
 from hearank.sources.logs.messages import find_message
 from hearank.sources.logs.prefixes import Clock, match_prefix, sender_of
 from hearank.sources.logs.scanning import scan
@@ -50,6 +50,8 @@ _TYPES = pl.Schema({**EVENTS, "wall": pl.Datetime("us"), "zone": pl.String()})
 
 @dataclass
 class _Tally:
+    has_text: bool = False
+    has_times: bool = False
     messages: int = 0
     quoted: int = 0
     undated: int = 0
@@ -61,10 +63,11 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> pl.DataFrame:
     """The driver's errors. Of those that a GPU repeats within one minute, the first stands for all."""
     clock = Clock(options.year, options.boot_time)
     firsts: dict[tuple[object, ...], _Line] = {}
-    for path in track(paths, f"Reading {count_of(len(paths), 'log')}"):
-        for line in _read_lines(path, options, clock):
-            key = (line.wall.replace(second=0, microsecond=0), *line[2:])
-            if key not in firsts or line[:2] < firsts[key][:2]:
+    files = (file for path in track(paths, f"Reading {count_of(len(paths), 'log')}") for file in read_files(path))
+    for name, blocks in files:
+        for line in _read_lines(name, blocks, options, clock):
+            key = (line.wall.replace(second=0, microsecond=0), *line[2:])  # all but the seconds and the detail
+            if key not in firsts or (line.wall, line.detail) < (firsts[key].wall, firsts[key].detail):
                 firsts[key] = line
             if len(firsts) > MAX_EVENTS:
                 raise InputError(f"The logs hold over {MAX_EVENTS:,} events, the limit. Import them in parts.")
@@ -73,11 +76,13 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> pl.DataFrame:
     return as_events(lines.with_columns(start=_starts(lines, options.timezone), source=pl.lit("log")))
 
 
-def _read_lines(path: Path, options: LogOptions, clock: Clock) -> Iterator[_Line]:
-    name, tally = name_of(path), _Tally()
+def _read_lines(name: str, blocks: Iterator[bytes], options: LogOptions, clock: Clock) -> Iterator[_Line]:
+    tally = _Tally()
     clock.begin_file()
-    for text, has_needle in scan(read_blocks(path), name):
+    for text, has_needle in scan(blocks, name):
         prefix, message = match_prefix(text), find_message(text) if has_needle else None
+        tally.has_text |= bool(text.strip())
+        tally.has_times |= prefix is not None
         if message is None:
             if prefix:
                 clock.follow(prefix)
@@ -108,6 +113,8 @@ def _report(name: str, tally: _Tally) -> None:
         if not tally.messages:
             raise InputError(f"{problem} Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C.")
         log.warning("%s They were left out.", problem)
+    if tally.has_text and not tally.has_times:
+        log.warning("%s has no line that begins with a time. Check that it is a kernel log, or unpack it.", name)
     if tally.quoted:
         log.warning("%s: left out %s that the kernel did not write.", name, count_of(tally.quoted, "line"))
     if tally.other_hosts:

@@ -7,10 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from stringzilla import find  # type: ignore[import-not-found]
-
+from hearank.core.encodings import detect_encoding
 from hearank.core.errors import InputError
-from hearank.sources.inputs import wide_encoding
 from hearank.sources.logs.messages import FIRST_OF_THREE, NEEDLES
 
 MAX_RECORD = 4 * 2**20
@@ -21,7 +19,7 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _MINUTE_OR_DELTA = re.compile(rb"^\[([A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})\]|^\[ *\+[0-9.]+\]", re.MULTILINE)
 _FIELD = re.compile(r"^ *(__REALTIME_TIMESTAMP|_HOSTNAME|_TRANSPORT|SYSLOG_IDENTIFIER)=(.*)", re.MULTILINE)
 _MESSAGE_FIELD = re.compile(r"^ *MESSAGE(?:=|\n.{1,8}?\x00+)(.*(?:\n(?! *[A-Z_0-9]+[=\n]).*)*)", re.MULTILINE)
-_DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False)  # unlike msgspec, it takes control characters, and text after the value
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,8 @@ def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
     blocks = itertools.chain([head], blocks)
     if head.startswith(b"LPKSHHRH"):
         raise InputError(f"{name} is a binary journal. Import the output of `journalctl -o json --file {name}`.")
-    if encoding := wide_encoding(head):
+    # Any other log is taken as UTF-8, since a stray byte in one line says nothing of the rest.
+    if (encoding := detect_encoding(head[:4096])).startswith(("utf_16", "utf_32")):
         blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, errors="replace"))
         head = next(blocks, b"")
         blocks = itertools.chain([head], blocks)
@@ -86,7 +85,7 @@ def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[b
 def _records_with(needle: bytes, block: bytes, form: Form) -> Iterator[tuple[int, int]]:
     """The start and end of each."""
     end = 0
-    while (position := find(block, needle, end)) >= 0:  # several times as fast as `bytes.find`
+    while (position := block.find(needle, end)) >= 0:
         if (end := block.find(form.opener, position)) < 0:
             end = len(block)
         yield form.start_of(block, position), end
@@ -128,7 +127,9 @@ def _from_json(record: str) -> str:
         fields, _ = _DECODER.raw_decode("{" + record if '"pri":' in record[:40] else record[record.index("{") :])
         if "msg" in fields and "MESSAGE" not in fields:
             # Reading from a file, dmesg 2.38 runs each message on to the end of the buffer.
-            return _whole(f"[{fields.get('time')}] " + re.split(r"\n<[0-9]+>\[", fields["msg"], maxsplit=1)[0])
+            return _without_surrogates(
+                f"[{fields.get('time')}] " + re.split(r"\n<[0-9]+>\[", fields["msg"], maxsplit=1)[0]
+            )
         message = fields["MESSAGE"]
         return _journal_line(fields, message if isinstance(message, str) else bytes(message).decode(errors="replace"))
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -145,10 +146,10 @@ def _journal_line(fields: dict[str, object], message: str, stamp: str | None = N
     micros = str(fields.get("__REALTIME_TIMESTAMP"))
     tag = fields.get("SYSLOG_IDENTIFIER") or fields.get("_TRANSPORT") or "kernel"
     stamp = stamp or f"{micros[:-6]}.{micros[-6:]}"
-    return _whole(f"{stamp} {fields.get('_HOSTNAME') or ''} {tag}: {message}")
+    return _without_surrogates(f"{stamp} {fields.get('_HOSTNAME') or ''} {tag}: {message}")
 
 
-def _whole(text: str) -> str:
+def _without_surrogates(text: str) -> str:
     return text.encode(errors="replace").decode()  # JSON can spell half a character
 
 

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.core.encodings import decode
 from hearank.core.errors import InputError
 from hearank.core.text import count_of
 from hearank.domain.records import as_events
-from hearank.sources.inputs import name_of, read_whole, wide_encoding
+from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_times
 from hearank.sources.tables.delimited import split_lines
 from hearank.sources.tables.fleet import MAX_DETAIL, host_names
 from hearank.sources.tables.grids import to_columns
-from hearank.sources.tables.reading import MissingColumnError, parse_table, trimmed
+from hearank.sources.tables.reading import PARQUET_START, MissingColumnError, parse_table, trimmed
 from hearank.sources.tables.table import MAX_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -64,17 +65,15 @@ def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
 
 def _read_table(path: Path, options: TableOptions) -> Table:
     name, content = name_of(path), read_whole(path)
-    text = content.decode(wide_encoding(content) or "utf-8-sig", errors="replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if content.startswith((ZIP_START, PARQUET_START)):
+        return _read_resaved(content, name, options)
+    text = decode(content, name)
     first = next((line.strip() for line in split_lines(text, name) if line.strip()), "")
     header = next((names for shape, names in _HEADERLESS.items() if re.match(shape, first[:2000])), first)
     headings = (header or "|".join(_LAYOUT.required)).removesuffix("|").split("|")
     found = _LAYOUT.candidates(headings[:MAX_COLUMNS], {})
     if '"' in header or any(column not in found for column in _LAYOUT.required):
-        try:  # not as sacctmgr prints it, but it may have been through a spreadsheet
-            return parse_table(content, name, _LAYOUT, options)
-        except MissingColumnError:
-            raise InputError(f"{name} begins {first[:80]!r}, and lists no Slurm events. Use: {EXPORT}") from None
+        return _read_resaved(text.encode(), name, options)
     reason_at, closed = found["Reason"][0], first.endswith("|") and first.count("|") >= len(headings)
 
     def rows() -> Iterator[list[str]]:
@@ -92,3 +91,12 @@ def _read_table(path: Path, options: TableOptions) -> Table:
     columns = [trimmed(column) for column in to_columns(name, rows(), len(headings))]
     named = {column: columns[positions[0]].alias(column) for column, positions in found.items()}
     return Table(name, pl.int_range(1, columns[0].len() + 1, eager=True), named, [], options)
+
+
+def _read_resaved(content: bytes, name: str, options: TableOptions) -> Table:
+    """Not as sacctmgr prints it, but it may have been through a spreadsheet."""
+    try:
+        return parse_table(content, name, _LAYOUT, options)
+    except MissingColumnError:
+        begins = content[:80].partition(b"\n")[0].decode(errors="replace")
+        raise InputError(f"{name} begins {begins!r}, and lists no Slurm events. Use: {EXPORT}") from None

@@ -47,7 +47,7 @@ def read_phases(path: Path, options: TableOptions) -> list[tuple[str, float, flo
     table.refuse("speed", ~speeds.is_between(0, 1), "is not a share of full speed. Give 0 to 1, or a percentage.")
     table.refuse("phase", slow & speeds.is_null(), "needs a `speed`, from 0 to 1.")
     # Work that was rolled back counts for nothing, however fast it ran.
-    speeds = (speeds.fill_null(1) * (slow | (kinds == "healthy"))).cast(pl.Float64)
+    speeds = speeds.fill_null(1).set(~slow & (kinds != "healthy"), 0)
 
     seconds, between = _durations(table)
     return [*zip(kinds, seconds, speeds, strict=True), ("stalled", between, 0)]

@@ -31,7 +31,8 @@ def _numbers(table: Table, column: str, text: pl.Series) -> pl.Series:
     if numbers.null_count() > text.null_count():
         text = text.str.normalize("NFKC").str.replace("\u2212", "-").str.strip_prefix("'")
         plain = _with_decimal_points(table, column, text.str.strip_suffix("%").str.strip_chars())
-        numbers = plain.cast(pl.Float64, strict=False) / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))
+        numbers = plain.cast(pl.Float64, strict=False)
+        numbers = (numbers / 100).zip_with(text.str.ends_with("%").fill_null(False), numbers)
     unread = text.is_not_null() & ~numbers.is_finite().fill_null(False)
     table.refuse(column, unread, "is not a number. Correct it, or leave it empty.")
     return numbers

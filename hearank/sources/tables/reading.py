@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.core.encodings import decode
 from hearank.core.errors import InputError
 from hearank.core.text import count_of
-from hearank.sources.inputs import decode, name_of, read_whole
+from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables.delimited import read_delimited
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
 from hearank.sources.tables.table import Grid, Layout, Table, TableOptions
@@ -15,6 +16,7 @@ from hearank.sources.tables.workbook import read_workbook
 
 log = logging.getLogger(__name__)
 
+PARQUET_START = b"PAR1"
 _INVISIBLE = r"\x1b\[[0-9;]*m|[\x00\x1a\u200b\u200e\u200f\u2060\ufeff]"
 _REMARK = r"^(```|#( |$))"
 _TOTAL = r"(?i)^((grand )?totals?|sum)\b ?:?$"
@@ -46,9 +48,9 @@ def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions
 
 
 def _read_grid(content: bytes, name: str, layout: Layout, options: TableOptions) -> Grid:
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET_START):
         return read_parquet(content, name)
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(ZIP_START):
         return read_workbook(content, name, layout, options)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")

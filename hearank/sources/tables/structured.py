@@ -16,7 +16,7 @@ from hearank.sources.tables.table import MAX_ROWS, Grid, check_size
 
 _NEXT_VALUE = re.compile(r"[^\s,]")
 _REMARK = re.compile(r"^[ \t]*(```|//).*", re.MULTILINE)
-# Numbers stay as they were written, like any other cell.
+# Numbers stay as they were written, like any other cell. msgspec would also refuse control characters and NaN.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 

@@ -1,8 +1,10 @@
 import bz2
 import contextlib
 import gzip
+import io
 import lzma
 import subprocess
+import zipfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -189,17 +191,39 @@ def test_one_torn_line_does_not_spoil_a_log(read, caplog):
     [
         gzip.compress,
         bz2.compress,
+        lambda log: bz2.compress(log, 1),
         lzma.compress,
         lambda log: gzip.compress(log[:50]) + gzip.compress(log[50:]),
         lambda log: log.replace(b"\n", b"\r\n"),
         lambda log: log.replace(b" ", "\N{NO-BREAK SPACE}".encode()),
         lambda log: log.decode().encode("utf-16"),
+        lambda log: log.decode().encode("utf-16-be"),
+        lambda log: b"\xff\x81\n" + log,
         lambda log: bytes(5 * 2**20) + log,
     ],
 )
 def test_however_it_was_saved(read, save):
     log = syslog("Mar  4", "Mar  5").encode()
     assert read(save(log), year=2026).equals(read(log, year=2026))
+
+
+def test_every_log_of_a_zip_is_read(read):
+    logs, packed = [syslog("Dec 31"), syslog("Jan  1")], io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("kern.log.1.gz", gzip.compress(logs[0].encode()))
+        archive.writestr("kern.log", logs[1])
+    assert read(packed.getvalue(), year=2025)["start"].dt.year().to_list() == [2025, 2026]
+
+
+def test_a_stray_byte_spoils_no_other_line(read):
+    assert read(b"\xe9\n" + syslog("Mar  4", message=XID + " é").encode(), year=2026)["detail"][0].endswith(" é")
+
+
+def test_what_is_no_log_gets_a_warning_and_a_quiet_log_none(read, caplog):
+    assert read("", syslog("Mar  4", message="quiet")).is_empty()
+    assert "no line that begins with a time" not in caplog.text
+    assert read(b"7z\xbc\xaf\x27\x1c" + bytes(range(256))).is_empty()
+    assert "no line that begins with a time" in caplog.text
 
 
 def test_a_flood_is_one_event_a_minute_in_any_order(read):

@@ -1,6 +1,7 @@
 import contextlib
 from datetime import UTC, datetime
 
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -50,6 +51,15 @@ def test_the_maintenance_state_is_kept_apart(read):
 def test_after_a_spreadsheet(read):
     saved = "Node events\n" + ADVISED.replace("|", ";").replace(" ; ", " | ")
     assert read(saved).equals(read(ADVISED))
+
+
+def test_saved_as_a_workbook(read, tmp_path, caplog):
+    book = openpyxl.Workbook()
+    for line in ADVISED.splitlines():
+        book.active.append(line.split("|", 5))
+    book.save(tmp_path / "events.xlsx")
+    assert read_slurm_events(tmp_path / "events.xlsx").equals(read(ADVISED))
+    assert "UTF-8" not in caplog.text
 
 
 def test_no_events(read):

@@ -1,21 +1,16 @@
 import contextlib
 from datetime import UTC, datetime
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
 from hearank.core.times import EARLIEST, LATEST
-from hearank.sources.tables import Table, TableOptions, parse_counts, parse_numbers, parse_times
+from hearank.sources.tables import parse_times
+from tests.support.tables import table
 
 TIME = datetime(2025, 1, 14, 16, 5, tzinfo=UTC)
-
-
-def table(*cells, **options):
-    column = pl.Series("Cell", cells, pl.String)
-    return Table("t.csv", pl.Series(range(2, len(cells) + 2)), {"cell": column}, [], TableOptions(**options))
 
 
 def times(*cells, **options):
@@ -31,6 +26,7 @@ WITH_ZONE = [
     *("2025-01-14T16:05:00Z", "2025-01-14T17:05:00+01:00", "2025-01-14 12:35:00-0330", "2025-01-14 18:05:00+02"),
     *("2025-01-14 16:05:00 +0000 UTC", "Tue, 14 Jan 2025 16:05:00 GMT", "Tue Jan 14 08:05:00 PST 2025"),
     *("20250114T160500Z", "1736870700", "1736870700.0", "1736870700000", "1736870700000000", "1.7368707e18"),
+    *("2025-01-14 18:05 UTC+2", "2025-01-14 11:05 gmt-05:00", "14 Jan 2025 17:05 +0100 (CET)", "14.1.2025 17:05 cet"),
 ]
 
 
@@ -58,6 +54,30 @@ def test_any_date_may_show_whether_the_day_comes_first():
     assert times("04/04/2025")[0].month == 4
 
 
+def test_the_order_of_day_and_month_leaves_other_dates_alone():
+    assert {time.month for time in times("2025/03/04", "20250304", "Mar 4 2025", date_order="day-first")} == {3}
+
+
+def test_nothing_depends_on_today_or_on_the_machine(monkeypatch):
+    assert [time.year for time in times("1/1/71", "1/1/69")] == [1971, 2069]
+    monkeypatch.setattr("time.tzname", ("CST", "CET"))
+    assert times("2025-01-14 17:05 CET") == [TIME]
+    with pytest.raises(InputError, match="unclear time zone"):
+        times("2025-01-14 10:05 CST")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("Jan 14", "Jan 2025", "2025-01", "14/01", "16:05", "Tuesday", "Jan 14 16:05:00", "3, 4, 2025"),
+        *("2025-01-14 16:75", "2025-01-14 16:05:61", "2025-01-14T17:05:00 01:00", "2025-01-14 16:05 +99:00"),
+    ],
+)
+def test_a_partial_or_unsound_time_is_not_made_whole(cell):
+    with pytest.raises(InputError, match="is not a date or time"):
+        times(cell)
+
+
 def test_the_repeated_hour_is_read_as_the_first_with_a_warning(caplog):
     assert times("2025-10-26 02:30", timezone="Europe/Berlin")[0].hour == 0
     assert "clocks go back" in caplog.text
@@ -71,6 +91,7 @@ def test_the_repeated_hour_is_read_as_the_first_with_a_warning(caplog):
         (["13/04/2025"], {"date_order": "month-first"}, "not a date"),
         (["2025-02-30", "25-01-14", "2025-01-14 25:00", "2025-01-14 13:00 am", "soon"], {}, r"2 \(and 4 more\).*not a"),
         (["2025-01-14 10:00 CST"], {}, "unclear time zone"),
+        (["2025-01-14 10:00 CET+1"], {}, "unclear time zone"),
         (["2025-03-30 02:30"], {"timezone": "Europe/Berlin"}, "clocks skipped it"),
         (["2025", "1970-01-01", "2205-01-01"], {}, r"\(and 2 more\).*from 1971 to 2099"),
     ],
@@ -93,31 +114,3 @@ def test_a_damaged_time_is_read_or_refused(cell, position, inserted):
     with contextlib.suppress(InputError):
         (time,) = times(cell[:position] + inserted + cell[position + 1 :], timezone="America/New_York")
         assert EARLIEST <= time < LATEST
-
-
-@pytest.mark.parametrize(
-    ("cells", "numbers"),
-    [
-        (["1.5", "-2e3", None, "N/A"], [1.5, -2000, None, None]),
-        (["1,5", "1.234,5", "1,234", "0,125"], [1.5, 1234.5, 1.234, 0.125]),
-        (["1,234.5", "1,234", "1,234,567"], [1234.5, 1234, 1_234_567]),
-        (["1 234", "50 %", "\u22123", "\uff14\uff18"], [1234, 0.5, -3, 48]),
-    ],
-)
-def test_spellings_of_a_number(cells, numbers):
-    assert parse_numbers(table(*cells), "cell").to_list() == numbers
-
-
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (["1,234"], "is ambiguous"),
-        (["1,5", "1.5"], "decimal comma"),
-        (["inf"], "not a number"),
-        (["48, 63"], "not a number"),
-        (["1.5", "-1", "1e30"], r"and 2 more.*not a whole number"),
-    ],
-)
-def test_counts_that_are_refused(cells, message):
-    with pytest.raises(InputError, match=message):
-        parse_counts(table(*cells), "cell")
