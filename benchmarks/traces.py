@@ -16,8 +16,8 @@ from typing import NamedTuple
 import polars as pl
 
 from hearank.core.times import parse_time
-from hearank.evaluation.comparison import HEADLINE, RankerResult, compare
-from hearank.evaluation.metrics import summarise
+from hearank.evaluation.comparison import RankerResult, compare
+from hearank.evaluation.metrics import HEADLINE, summarise
 from hearank.jobs.backtest import backtest
 from hearank.jobs.imports import import_trace
 from hearank.rankers.registry import RANKERS

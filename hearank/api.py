@@ -10,8 +10,9 @@ import polars as pl
 from hearank.core.errors import InputError
 from hearank.core.times import now, parse_time
 from hearank.domain.risk_list import RiskList
+from hearank.evaluation.backtest import Backtest
 from hearank.jobs import imports, nightly, ranking, training
-from hearank.jobs.backtest import USUAL_RANKERS, Backtest, backtest
+from hearank.jobs.backtest import USUAL_RANKERS, backtest
 from hearank.jobs.explain import Explanation, explain
 from hearank.jobs.incidents import list_incidents
 from hearank.settings import load_settings

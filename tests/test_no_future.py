@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from hearank.domain.records import as_events, as_spells
-from hearank.evaluation.backtest import walk_forward
+from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, add_features, feature_names

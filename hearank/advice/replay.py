@@ -11,12 +11,14 @@ import numpy as np
 import polars as pl
 
 from hearank.advice.outlook import HOURS_A_MONTH, job_size, recovery_in
+from hearank.advice.placement import CAVEAT
 from hearank.advice.reliability import measure_fleet
 from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.progress import track
 from hearank.core.text import count_of
 from hearank.core.times import DAY
 from hearank.domain.pools import select_pool
+from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
 from hearank.history.observation import record_end
@@ -26,9 +28,43 @@ from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
 DRAWS = 20  # random placements, and ways to break ties, for each job
-_RESAMPLES = 2000
-_FEWEST_FOR_AN_INTERVAL = 5
 _BASELINES = ("count", "random")
+
+
+@dataclass(frozen=True)
+class PlacementResult:
+    placement: str
+    stops: float
+    predicted_stops: float | None  # None without calibrated probabilities, as is `predicted_tor`
+    tor: float
+    predicted_tor: float | None
+    tor_at_observed_rate: float
+    fewer_stops: Estimate | None  # than at random; None if no job placed at random ever stopped
+    monthly_saving: Estimate  # against random placement
+    monthly_saving_over_count: Estimate
+
+    def record(self) -> dict[str, Any]:
+        # An unknown figure keeps its three columns, empty.
+        flat = flatten(vars(self) | {"fewer_stops": self.fewer_stops or Estimate(math.nan)})
+        return flat if self.fewer_stops else flat | {"fewer_stops": None}
+
+
+@dataclass(frozen=True)
+class Replay:
+    ranker: str
+    start: datetime
+    end: datetime
+    jobs: int
+    job_days: float
+    gpus: int  # of the mean job
+    currency: str
+    placements: list[PlacementResult]  # the ranker's first
+    simulated: bool
+    notes: list[str]
+
+    def document(self) -> dict[str, Any]:
+        fields = vars(self) | {"placements": [placement.record() for placement in self.placements]}
+        return {{"start": "from", "end": "to"}.get(name, name): value for name, value in fields.items()}
 
 
 @dataclass(frozen=True)
@@ -40,8 +76,8 @@ class _List:
 
 def compare_placements(
     history: History, settings: Settings, scores: pl.DataFrame, job: JobProfile, length: timedelta, seed: int = 0
-) -> dict[str, Any]:
-    """Compare placing by one ranker's `scores` with placing by failure counts and at random. Ready for JSON."""
+) -> Replay:
+    """Compare placing by one ranker's `scores` with placing by failure counts and at random."""
     spells = history.spells if job.pool is None else select_pool(history.spells, settings.fleet.pools, job.pool)
     hosts = spells.group_by("host", maintain_order=True).agg(pl.last("gpus").fill_null(settings.fleet.gpus_per_host))
     hosts = hosts.filter(pl.col("gpus") > 0).with_columns(key=pl.int_range(pl.len()))
@@ -70,19 +106,22 @@ def compare_placements(
     price = HOURS_A_MONTH * settings.impact.gpu_hour_price
     results = pl.DataFrame(rows).group_by("placement", "start").mean().sort("start")
     results = results.with_columns(lost=pl.col("gpus") * (1 - pl.col("tor")) * price)
-    resamples = _block_resamples(len(starts), chance)
+    # Bad weeks come in runs, so jobs are drawn in blocks.
+    bootstrap = Bootstrap.in_blocks(len(starts), math.ceil(len(starts) ** (1 / 3)))
     ranker = scores["ranker"][0]
     names = {"ranker": ranker} | {name: name for name in _BASELINES if name != ranker}
-    return {
-        "ranker": ranker,
-        "from": starts[0],
-        "to": starts[-1] + length,
-        "jobs": len(starts),
-        "job_days": length / DAY,
-        "gpus": round(float(np.mean(list(sizes.values())))),
-        "currency": settings.impact.currency,
-        "placements": [{"placement": name, **_summary(results, key, resamples)} for key, name in names.items()],
-    }
+    return Replay(
+        ranker=ranker,
+        start=starts[0],
+        end=starts[-1] + length,
+        jobs=len(starts),
+        job_days=length / DAY,
+        gpus=round(float(np.mean(list(sizes.values())))),
+        currency=settings.impact.currency,
+        placements=[_summary(name, results, placement, bootstrap) for placement, name in names.items()],
+        simulated=history.simulated,
+        notes=[CAVEAT],
+    )
 
 
 def _record(hosts: pl.DataFrame, spells: pl.DataFrame, incidents: pl.DataFrame) -> Record:
@@ -180,30 +219,18 @@ def _run_placements(
     return rows
 
 
-def _block_resamples(jobs: int, chance: np.random.Generator) -> Any:
-    """Rows of job numbers, drawn in circular blocks, since bad weeks come in runs."""
-    block = math.ceil(jobs ** (1 / 3))
-    firsts = chance.integers(jobs, size=(_RESAMPLES, math.ceil(jobs / block)))
-    return np.add.outer(firsts, np.arange(block)).reshape(_RESAMPLES, -1)[:, :jobs] % jobs
+def _summary(name: str, results: pl.DataFrame, placement: str, bootstrap: Bootstrap) -> PlacementResult:
+    own, count, random = (results.filter(placement=each) for each in (placement, *_BASELINES))
 
+    def saving_over(other: pl.DataFrame) -> Estimate:
+        return bootstrap.ratio((other["lost"] - own["lost"]).to_numpy(), np.ones(own.height))
 
-def _summary(results: pl.DataFrame, placement: str, resamples: Any) -> dict[str, Any]:
-    own, count, random = (results.filter(placement=name) for name in (placement, *_BASELINES))
-
-    def estimate(name: str, gains: pl.Series, bases: pl.Series) -> dict[str, float | None]:
-        """A ratio of sums over the jobs, with its 95% interval."""
-        gain, base = gains.to_numpy(), bases.to_numpy()
-        totals = base[resamples].sum(axis=1)
-        ratios = gain[resamples].sum(axis=1)[totals > 0] / totals[totals > 0]
-        enough = len(gain) >= _FEWEST_FOR_AN_INTERVAL and len(ratios)
-        low, high = np.quantile(ratios, [0.025, 0.975]).tolist() if enough else (None, None)
-        return {name: float(gain.sum() / base.sum()) if base.any() else None, f"{name}_low": low, f"{name}_high": high}
-
-    ones = pl.ones(own.height, eager=True)
+    stops, usual = own["stops"].to_numpy(), random["stops"].to_numpy()
     figures = own.select(pl.sum("stops", "predicted_stops"), pl.mean("tor", "predicted_tor", "tor_at_observed_rate"))
-    return {
+    return PlacementResult(
+        placement=name,
         **figures.fill_nan(None).row(0, named=True),
-        **estimate("fewer_stops", random["stops"] - own["stops"], random["stops"]),
-        **estimate("monthly_saving", random["lost"] - own["lost"], ones),
-        **estimate("monthly_saving_over_count", count["lost"] - own["lost"], ones),
-    }
+        fewer_stops=bootstrap.ratio(usual - stops, usual).within(-math.inf, 1) if usual.any() else None,
+        monthly_saving=saving_over(random),
+        monthly_saving_over_count=saving_over(count),
+    )

@@ -3,7 +3,6 @@
 import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from hearank.domain.risk_list import RiskList
-    from hearank.jobs.backtest import Backtest
+    from hearank.evaluation.backtest import Backtest
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +49,14 @@ def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None
 
 
 def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> None:
-    from hearank.evaluation.comparison import HEADLINE
+    from hearank.evaluation.comparison import CONFIGURED
+    from hearank.evaluation.metrics import HEADLINE
 
     comparison = backtest.comparison
     results = comparison.results
     rows = backtest.table.to_dicts()
     if output != "table":
-        rankers = [
-            row
-            | {
-                "verdict": result.verdict(),
-                **{name: asdict(result)[name] for name in ("versus", "differences", "deciles")},
-            }
-            for row, result in zip(rows, results, strict=True)
-        ]
-        header = {name: value for name, value in vars(comparison).items() if name != "results"}
-        show(output, rows, {}, document=header | {"simulated": backtest.simulated, "rankers": rankers})
+        show(output, rows, {}, document=backtest.document())
         return
     title = (
         f"{simulated_label(backtest.simulated)}Backtest on {count_of(comparison.dates, 'date')}, "
@@ -79,7 +70,7 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
     totals = dict.fromkeys(("expected", "observed", "expected_top", "observed_top"), ",.0f")
     columns = {"ranker": "", "ndcg@10": ".3f", "ndcg@20": ".3f", "hit@20%": ".3f", "brier": ".5f", **totals}
     show_table(rows, columns, title="Deeper in the list, and failures expected in the fleet and its top 5%", notes=[""])
-    chosen = next((result for result in results if result.ranker == "default"), results[0])
+    chosen = next((result for result in results if result.ranker == CONFIGURED), results[0])
     if chosen.differences:
         gaps = [
             {"metric": name, "baseline": chosen.versus[name], "difference": gap}

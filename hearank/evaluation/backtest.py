@@ -1,36 +1,85 @@
-"""The walk-forward backtest: train on the past, rank the days that follow, move on, and repeat."""
+"""The backtest: rankers compared on past dates, each knowing only what came before."""
 
+import io
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from hearank.core.errors import NotEnoughDataError
-from hearank.core.executors import Executor, LocalExecutor
-from hearank.core.progress import track
+from hearank.core.executors import Executor
+from hearank.core.files import write_atomically
 from hearank.core.text import count_of
-from hearank.features.index import Index
-from hearank.features.labels import add_labels
-from hearank.features.table import add_features
+from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
+from hearank.evaluation.intervals import flatten
+from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.training import training_dates
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
-from hearank.modelling.model import TrainingSet, fit_model, groups_for
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)
-_ROWS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
-class _Fold:
-    history: History
-    dates: list[datetime]  # the models are trained as of the first
-    rankers: Sequence[str]
-    settings: TrainingSettings
-    groups: Sequence[str]
+class Backtest:
+    comparison: Comparison  # always with `count` in it
+    scores: pl.DataFrame = field(repr=False)  # of the rankers asked for
+    simulated: bool
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row a ranker, best AUC first: each metric with its 95% interval, and its calibration."""
+        rows = [
+            {"ranker": result.ranker}
+            | {name: figure.value for name, figure in result.metrics.items()}
+            | result.calibration
+            | flatten(result.metrics)
+            for result in self.comparison.results
+        ]
+        return pl.DataFrame(rows)
+
+    def document(self) -> dict[str, Any]:
+        rankers = [
+            row
+            | {"verdict": result.verdict()}
+            | {name: asdict(result)[name] for name in ("versus", "differences", "deciles")}
+            for row, result in zip(self.table.to_dicts(), self.comparison.results, strict=True)
+        ]
+        header = {name: value for name, value in vars(self.comparison).items() if name != "results"}
+        return header | {"simulated": self.simulated, "rankers": rankers}
+
+    def write_scores(self, path: Path) -> None:
+        content = io.BytesIO()
+        self.scores.write_parquet(content)
+        write_atomically(path, content.getvalue())
+
+
+def compare_rankers(
+    history: History,
+    settings: TrainingSettings,
+    dates: Sequence[datetime],
+    rankers: Sequence[str],
+    retrain_days: int,
+    executor: Executor | None = None,
+) -> Backtest:
+    meant = {name: ranker_meant(name, settings) for name in (*rankers, "count")}
+    scored = walk_forward(history, settings, dates, list(dict.fromkeys(meant.values())), retrain_days, executor)
+    scores = pl.concat(scored.filter(ranker=ranker).with_columns(ranker=pl.lit(name)) for name, ranker in meant.items())
+    asked_for = scores.filter(pl.col("ranker").is_in(list(rankers)))
+    return Backtest(compare(scores, settings.horizon_days), asked_for, history.simulated)
+
+
+def ranker_meant(name: str, settings: TrainingSettings) -> str:
+    """The ranker that a name given to a backtest or a replay stands for."""
+    meant = settings.ranker if name == CONFIGURED else name
+    if meant != name:
+        log.info("Here `%s` stands for %s, which training.ranker names.", name, meant)
+    return meant
 
 
 def backtest_dates(
@@ -60,49 +109,3 @@ def backtest_dates(
             f"Choose --from and --to between {judged[0].date()} and {last.date()}."
         )
     return [start + timedelta(days=days) for days in range(0, (end - start).days + 1, step_days)]
-
-
-def walk_forward(
-    history: History,
-    settings: TrainingSettings,
-    dates: Sequence[datetime],
-    rankers: Sequence[str],
-    retrain_days: int,
-    *,
-    groups: Sequence[str] | None = None,
-    executor: Executor | None = None,
-) -> pl.DataFrame:
-    """Rows of `ranker`, `as_of`, `host`, `score`, `probability` and `failed`, each from what was known at `as_of`.
-
-    `groups` withholds all other groups of features from the rankers.
-    """
-    wanted = [group for group in groups_for(rankers, settings) if groups is None or group in groups]
-    periods: list[list[datetime]] = []
-    for date in dates:
-        if not periods or date - periods[-1][0] >= timedelta(days=retrain_days):
-            periods.append([])
-        periods[-1].append(date)
-    folds = [_Fold(history, period, rankers, settings, wanted) for period in periods]
-    description = (
-        f"Backtesting {', '.join(rankers)} on {count_of(len(dates), 'date')} in {count_of(len(folds), 'fold')}"
-    )
-    return pl.concat(list(track((executor or LocalExecutor()).map(_score_fold, folds), description, len(folds))))
-
-
-def _score_fold(fold: _Fold) -> pl.DataFrame:
-    settings = fold.settings
-    training = TrainingSet.build(fold.history.until(fold.dates[0]), settings, fold.groups)
-    models = {name: fit_model(name, training, settings) for name in fold.rankers}
-    if unlearned := [name for name, model in models.items() if model.name != name]:
-        log.warning("Too few failures before %s: priors stand in for %s.", fold.dates[0].date(), ", ".join(unlearned))
-    index = Index.of(fold.history)
-    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
-    scored = []
-    for first in range(0, len(fold.dates), at_once):
-        queries = index.queries(fold.dates[first : first + at_once])
-        rows = add_features(index, add_labels(index, queries, settings.horizon_days, settings.target), training.spec)
-        scored += [
-            model.predict(rows).select(pl.lit(name).alias("ranker"), "as_of", "host", "score", "probability", "failed")
-            for name, model in models.items()
-        ]
-    return pl.concat(scored)

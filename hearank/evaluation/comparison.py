@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import DAY
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
-from hearank.evaluation.intervals import Bootstrap, Estimate
-from hearank.evaluation.metrics import METRICS, metrics_by_date, pool_dates
+from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date
+from hearank.evaluation.paired import Paired, standing
 
-HEADLINE = {"auc": "AUC", "ndcg@5": "NDCG@5", "hit@5%": "hit@5%"}
+# In a backtest or a replay this name stands for the ranker that `training.ranker` names, which may be another.
+CONFIGURED = "default"
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ class RankerResult:
         findings: dict[str, list[str]] = {}
         for metric, label in HEADLINE.items():
             if metric in self.differences:
-                verb = ("trails", "can't be told apart from", "beats")[self.differences[metric].side_of(0) + 1]
-                findings.setdefault(f"{verb} {self.versus[metric]}", []).append(label)
+                findings.setdefault(f"{standing(self.differences[metric])} {self.versus[metric]}", []).append(label)
         clauses = [f"{finding} on {', '.join(labels)}" for finding, labels in findings.items()]
         return f"{self.ranker}: {'; '.join(clauses) or 'better than chance'}."
 
@@ -51,36 +50,21 @@ class Comparison:
 
 
 def compare(scores: pl.DataFrame, horizon_days: int) -> Comparison:
-    """Judge the rows of `walk_forward`. Every ranker but `default` counts as a baseline."""
+    """Judge the rows of `walk_forward`. Every ranker but the configured one counts as a baseline."""
     rows = {str(name): part for (name,), part in scores.group_by("ranker", maintain_order=True)}
-    by_date = {name: metrics_by_date(part) for name, part in rows.items()}
-    dates = next((judged["as_of"].to_list() for judged in by_date.values()), [])
-    if not dates:
-        raise NotEnoughDataError(
-            "On none of these dates did some hosts fail and others not, so there is nothing to judge. "
-            "Choose other dates, or import more history."
-        )
-    step_days = (dates[-1] - dates[0]) / DAY / (len(dates) - 1) if len(dates) > 1 else 1
-    bootstrap = Bootstrap.over(len(dates), step_days, horizon_days)
-    values = {name: {k: float(v) for k, v in pool_dates(judged).items()} for name, judged in by_date.items()}
-    drawn = {name: pool_dates(judged, bootstrap.draws) for name, judged in by_date.items()}
+    paired = Paired.of({name: metrics_by_date(part) for name, part in rows.items()}, horizon_days)
 
     def result(name: str) -> RankerResult:
-        rivals = [other for other in rows if other not in (name, "default")]
-        versus = {metric: max((values[other][metric], other) for other in rivals)[1] for metric in METRICS if rivals}
+        rivals = sorted(rows.keys() - {name, CONFIGURED}, reverse=True)
+        leads = {metric: paired.against_best(name, rivals, metric) for metric in METRICS if rivals}
         return RankerResult(
             ranker=name,
-            metrics={metric: bootstrap.estimate(values[name][metric], drawn[name][metric]) for metric in METRICS},
-            versus=versus,
-            differences={
-                metric: bootstrap.estimate(
-                    values[name][metric] - values[rival][metric], drawn[name][metric] - drawn[rival][metric], least=-1
-                )
-                for metric, rival in versus.items()
-            },
+            metrics={metric: paired.figure(name, metric) for metric in METRICS},
+            versus={metric: rival for metric, (rival, _) in leads.items()},
+            differences={metric: lead for metric, (_, lead) in leads.items()},
             calibration=calibration_summary(rows[name]),
             deciles=calibration_by_decile(rows[name]).to_dicts(),
         )
 
     results = sorted(map(result, rows), key=lambda result: -result.metrics["auc"].value)
-    return Comparison(dates[0], dates[-1], len(dates), horizon_days, results)
+    return Comparison(paired.dates[0], paired.dates[-1], len(paired.dates), horizon_days, results)

@@ -4,8 +4,9 @@ Neighbouring dates share failures, since their horizons overlap, so dates are dr
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,12 @@ class Estimate:
             return 0
         return int(self.low > reference) - int(self.high < reference)
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """With the interval cut short at what is possible."""
+        if self.low is None or self.high is None:
+            return self
+        return Estimate(self.value, max(least, self.low), min(most, self.high))
+
     def __format__(self, spec: str) -> str:
         interval = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"
         return f"{self.value:{spec}}{interval}"
@@ -41,13 +48,34 @@ class Bootstrap:
 
     @classmethod
     def over(cls, dates: int, step_days: float, horizon_days: int) -> Self:
-        length = math.ceil(_HORIZONS_A_BLOCK * horizon_days / step_days)
+        return cls.in_blocks(dates, math.ceil(_HORIZONS_A_BLOCK * horizon_days / step_days))
+
+    @classmethod
+    def in_blocks(cls, dates: int, length: int) -> Self:
         starts = np.random.default_rng(0).integers(dates, size=(_DRAWS, math.ceil(dates / length), 1))
         return cls((starts + np.arange(length)).reshape(_DRAWS, -1)[:, :dates] % dates, dates / length)
 
-    def estimate(self, value: float, drawn: Floats, least: float = 0, most: float = 1) -> Estimate:
+    def estimate(self, value: float, drawn: Floats) -> Estimate:
         if self.blocks < 2:
             return Estimate(value)
         # Percentiles of the draws are too narrow with few blocks, so their spread is widened by Student's t.
         margin = float(stdtrit(self.blocks - 1, 0.975) * drawn.std() * math.sqrt(self.blocks / (self.blocks - 1)))
-        return Estimate(value, max(least, value - margin), min(most, value + margin))
+        return Estimate(value, value - margin, value + margin)
+
+    def ratio(self, parts: Floats, wholes: Floats) -> Estimate:
+        """The sum of the dates' `parts` over that of their `wholes`, which must not all be 0."""
+        return self.estimate(float(parts.sum() / wholes.sum()), self.drawn_ratios(parts, wholes))
+
+    def drawn_ratios(self, parts: Floats, wholes: Floats) -> Floats:
+        part, whole = parts[self.draws].sum(axis=1), wholes[self.draws].sum(axis=1)
+        return np.asarray(part[whole > 0] / whole[whole > 0])
+
+
+def flatten(row: Mapping[str, Any]) -> dict[str, Any]:
+    """For JSON and CSV: an estimate `x` becomes `x`, `x_low` and `x_high`."""
+    flat = {}
+    for name, value in row.items():
+        flat[name] = value
+        if isinstance(value, Estimate):
+            flat |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
+    return flat

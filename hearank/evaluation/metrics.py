@@ -2,12 +2,13 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hearank.domain.capture import CaptureCurve, Floats
+from hearank.domain.risk_list import share_of
 
 NDCG_DEPTHS = (5, 10, 20)
 HIT_PERCENTS = (5, 20)
+HEADLINE = {"auc": "AUC", "ndcg@5": "NDCG@5", "hit@5%": "hit@5%"}
 METRICS = ("auc", *(f"ndcg@{k}" for k in NDCG_DEPTHS), *(f"hit@{percent}%" for percent in HIT_PERCENTS))
 
 
@@ -23,22 +24,29 @@ def metrics_by_date(rows: pl.DataFrame) -> pl.DataFrame:
             weight = day["weight"].to_numpy() if "weight" in day else None
             curve = CaptureCurve.of(day["score"].to_numpy(), failed, weight)
             figures = curve.auc(), *map(curve.ndcg, NDCG_DEPTHS), *map(curve.hits, HIT_PERCENTS)
-            judged.append((as_of, *figures, float(curve.failures[-1])))
-    schema = {"as_of": rows.schema["as_of"], **dict.fromkeys([*METRICS, "failures"], pl.Float64())}
+            hosts, failures = round(curve.hosts[-1]), float(curve.failures[-1])
+            judged.append((as_of, *figures, failures, failures * (share_of(hosts, 5) / hosts)))
+    schema = {"as_of": rows.schema["as_of"], **dict.fromkeys([*METRICS, "failures", "by_chance"], pl.Float64())}
     return pl.DataFrame(judged, schema=schema, orient="row").sort("as_of")
 
 
-def pool_dates(by_date: pl.DataFrame, draws: NDArray[np.int64] | None = None) -> dict[str, Floats]:
-    """AUC and NDCG are means over dates, and a hit rate is a share of all failures.
+def ratio_terms(by_date: pl.DataFrame, metric: str) -> tuple[Floats, Floats]:
+    """Over many dates a metric is one sum over another: AUC and NDCG are means, and a hit rate a share of all failures.
 
-    With `draws`, a matrix of row numbers, there is one result for each of its rows.
+    `lift` is the failures in the top 5% over `by_chance`, those that as many random hosts would hold.
     """
-    chosen = np.arange(by_date.height) if draws is None else draws
-    means = {name: by_date[name].to_numpy()[chosen].mean(axis=-1) for name in (*METRICS, "failures")}
-    return {name: means[name] / means["failures"] if name.startswith("hit") else means[name] for name in METRICS}
+    if metric == "lift":
+        return by_date["hit@5%"].to_numpy(), by_date["by_chance"].to_numpy()
+    wholes = by_date["failures"].to_numpy() if metric.startswith("hit") else np.ones(by_date.height)
+    return by_date[metric].to_numpy(), wholes
+
+
+def pooled(by_date: pl.DataFrame, metric: str) -> float:
+    parts, wholes = ratio_terms(by_date, metric)
+    return float(parts.sum() / wholes.sum())
 
 
 def summarise(rows: pl.DataFrame) -> dict[str, float]:
     """Every metric over all the dates of `rows`, or none if no date can be judged."""
     by_date = metrics_by_date(rows)
-    return {} if by_date.is_empty() else {name: float(value) for name, value in pool_dates(by_date).items()}
+    return {} if by_date.is_empty() else {metric: pooled(by_date, metric) for metric in METRICS}

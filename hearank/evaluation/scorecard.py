@@ -1,9 +1,10 @@
 """How kept lists did once their horizon had passed, beside rankings that need no model."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import groupby, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,9 @@ from hearank.domain.capture import CaptureCurve, Floats
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.calibration import calibration_by_decile
-from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.evaluation.intervals import Estimate
 from hearank.evaluation.metrics import HIT_PERCENTS
+from hearank.evaluation.paired import Paired, standing
 from hearank.features.index import NOW, Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
@@ -32,7 +34,7 @@ BIAS = (
 )
 _ROWS_AT_ONCE = 1_000_000
 # A list's own columns hold what was known then, so the counting baselines gain nothing from late evidence.
-_LISTED = ("host", "rank", "probability", "incidents", "last_failure")
+_LIST_COLUMNS = ("host", "rank", "probability", "incidents", "last_failure")
 _LABELS = {LIST: "This list", "count": "Failure count", "recency": "Most recent failure"}
 
 
@@ -88,8 +90,7 @@ class Scorecard:
     def verdict(self) -> str:
         if self.lead.low is None:
             return "That is too short a record to tell the list from a baseline."
-        verb = ("trails", "can't be told apart from", "beats")[self.lead.side_of(0) + 1]
-        return f"In the top {TOP}%, the list {verb} the best baseline ({self.rival.label.lower()})."
+        return f"In the top {TOP}%, the list {standing(self.lead)} the best baseline ({self.rival.label.lower()})."
 
     def by_list(self) -> pl.DataFrame:
         """A row a list, with the failing hosts that each ranking caught, in columns such as `count@5%`."""
@@ -99,6 +100,27 @@ class Scorecard:
             | {f"{name}@{top}%": found[top] for top in HIT_PERCENTS for name, found in outcome.found.items()}
             for outcome in self.outcomes
         )
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "simulated": self.simulated,
+            "first": self.outcomes[0].as_of,
+            "last": self.outcomes[-1].as_of,
+            "published": self.published,
+            "backdated": len(self.outcomes) - self.published,
+            "failures": self.failures,
+            "rankers": [
+                {"ranker": result.ranker, "label": result.label}
+                | {f"hit@{top}%": asdict(share) for top, share in result.hits.items()}
+                for result in self.results
+            ],
+            "lead": {"over": self.rival.ranker, **asdict(self.lead)},
+            "verdict": self.verdict(),
+            "lists": self.by_list().to_dicts(),
+            "missed": self.missed.to_dicts(),
+            "calibration": self.deciles.to_dicts(),
+            "notes": self.notes,
+        }
 
 
 def was_published(risks: RiskList) -> bool:
@@ -113,7 +135,7 @@ def judge_lists(
     # Much of the work is done once for all the dates asked for together, so lists go in batches.
     at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     for (horizon_days, target), alike in groupby(lists, lambda risks: (risks.horizon_days, target_of(risks))):
-        slim = (replace(risks, hosts=risks.ranked.select(_LISTED)) for risks in alike)
+        slim = (replace(risks, hosts=risks.ranked.select(_LIST_COLUMNS)) for risks in alike)
         while batch := list(islice(slim, at_once)):
             labelled = add_labels(index, index.queries([risks.as_of for risks in batch]), horizon_days, target)
             rows = add_features(index, labelled, FeatureSpec(SiteScore.groups))
@@ -155,22 +177,21 @@ def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
 def score_lists(outcomes: Sequence[Outcome], history: History, notes: Sequence[str]) -> Scorecard:
     """Pool the outcomes, of which one at least must have a failure."""
     eventful = [outcome for outcome in outcomes if outcome.failed.height]
-    step_days = max((eventful[-1].as_of - eventful[0].as_of) / DAY / max(len(eventful) - 1, 1), 1)
-    bootstrap = Bootstrap.over(len(eventful), step_days, max(outcome.horizon_days for outcome in eventful))
     found = {name: np.array([outcome.found[name] for outcome in eventful]) for name in eventful[0].found}
     totals = found[LIST][:, -1]
-
-    def share(caught: Floats, least: float = 0) -> Estimate:
-        drawn = caught[bootstrap.draws].sum(axis=1) / totals[bootstrap.draws].sum(axis=1)
-        return bootstrap.estimate(float(caught.sum() / totals.sum()), drawn, least)
-
+    dates = pl.DataFrame({"as_of": [outcome.as_of for outcome in eventful], "failures": totals})
+    by_date = {
+        name: dates.with_columns(**{f"hit@{top}%": hits[:, top] for top in HIT_PERCENTS})
+        for name, hits in found.items()
+    }
+    paired = Paired.of(by_date, max(outcome.horizon_days for outcome in eventful))
     scored = sum(outcome.has_site_score for outcome in outcomes)
     labels = _LABELS | {"health": "Site's health score" if scored else "Typical health rules"}
-    results = [
-        Result(name, labels[name], {top: share(hits[:, top]) for top in HIT_PERCENTS}, hits.sum(axis=0) / totals.sum())
-        for name, hits in found.items()
-    ]
-    rival = max(results[1:], key=lambda result: result.hits[TOP].value)
+    results = {}
+    for name, hits in found.items():
+        shares = {top: paired.figure(name, f"hit@{top}%") for top in HIT_PERCENTS}
+        results[name] = Result(name, labels[name], shares, hits.sum(axis=0) / totals.sum())
+    rival, lead = paired.against_best(LIST, [name for name in found if name != LIST], f"hit@{TOP}%")
     failures = _distinct_failures(eventful, history)
     caveats = []
     if scored < len(outcomes):
@@ -180,9 +201,9 @@ def score_lists(outcomes: Sequence[Outcome], history: History, notes: Sequence[s
         caveats.append(f"Up to {count_of(unknown, 'host')} a list were left out: renamed since, or not running then.")
     return Scorecard(
         outcomes=outcomes,
-        results=results,
-        rival=rival,
-        lead=share(found[LIST][:, TOP] - found[rival.ranker][:, TOP], least=-1),
+        results=list(results.values()),
+        rival=results[rival],
+        lead=lead,
         failures=failures.height,
         missed=failures.filter(~pl.col("caught")).drop("caught"),
         deciles=calibration_by_decile(pl.concat(outcome.risks for outcome in outcomes)),

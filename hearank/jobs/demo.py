@@ -8,7 +8,8 @@ from pathlib import Path
 from hearank.core.errors import InputError
 from hearank.core.times import DAY
 from hearank.domain.risk_list import RiskList
-from hearank.jobs.backtest import Backtest, backtest
+from hearank.evaluation.backtest import Backtest
+from hearank.jobs.backtest import backtest
 from hearank.jobs.nightly import run_nightly
 from hearank.jobs.ranking import rank
 from hearank.jobs.training import train

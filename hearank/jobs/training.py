@@ -1,21 +1,19 @@
 """Training a model, and deciding whether it may be served."""
 
 import logging
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from hearank.core.errors import SettingsError
-from hearank.core.text import count_of
 from hearank.core.times import format_time
 from hearank.evaluation.drift import fleet_profile
-from hearank.evaluation.gate import Lead, lead_over, quality
+from hearank.evaluation.gate import caveats, judge, quality
 from hearank.history.caveats import target_caveats
 from hearank.history.fleet import History
 from hearank.jobs.runs import exclusive_job, fleet_for_job
-from hearank.modelling.model import MIN_FAILURES, Model, TrainingSet, fit_model, groups_for
+from hearank.modelling.model import MIN_FAILURES, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
@@ -23,7 +21,6 @@ from hearank.store import Store, models
 from hearank.store.models import ModelInfo
 
 log = logging.getLogger(__name__)
-_RIVALS = {"count": "the failure count", "current": "the recipe in service"}
 
 
 def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None = None) -> ModelInfo:
@@ -46,9 +43,8 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
     fitted = {role: fit_model(recipe.ranker, training, recipe) for role, recipe in recipes.items()}
     predicted = {role: model.predict(training.held_out) for role, model in fitted.items()}
     metrics = {role: figures for role, rows in predicted.items() if (figures := quality(rows))}
-    leads = {role: lead_over(predicted["model"], rows) for role, rows in predicted.items() if role != "model"}
     # The priors stand in where there is nothing to learn from, and so nothing to judge by either.
-    accepted, verdict = _judge({} if fitted["model"].name != settings.ranker else leads)
+    accepted, verdict = judge(predicted if fitted["model"].name == settings.ranker else {})
     dates = pl.concat([training.learn["as_of"], training.held_out["as_of"]]).sort().to_frame()
 
     def save(role: str, *, accepted: bool, verdict: str, notes: list[str]) -> ModelInfo:
@@ -72,7 +68,7 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
     if not accepted and current is None:
         note = f"Hosts are ranked by their failure count, which beat {settings.ranker} on recent dates."
         current = save("count", accepted=True, verdict="It stands in for a rejected model.", notes=[note])
-    notes = list(_notes(fitted["model"], predicted["model"], training, settings))
+    notes = caveats(fitted["model"], predicted["model"], training, settings.ranker)
     info = save("model", accepted=accepted, verdict=verdict, notes=notes)
     if current and not accepted:
         log.warning("%s %s is served instead; `hearank models pin %s` overrules that.", verdict, current.id, info.id)
@@ -91,26 +87,6 @@ def _rival_recipe(current: ModelInfo, settings: TrainingSettings) -> TrainingSet
     theirs = {"ranker": current.ranker, "loss": current.settings["loss"], "telemetry": current.settings["telemetry"]}
     recipe = settings.model_copy(update=theirs)
     return None if recipe == settings or recipe.ranker == "count" else recipe
-
-
-def _judge(leads: dict[str, Lead | None]) -> tuple[bool, str]:
-    known = {_RIVALS[role]: lead for role, lead in leads.items() if lead}
-    if not known:
-        return True, "Accepted untested: too few recent failures to judge by."
-    accepted = not any(lead.is_loss for lead in known.values())
-    margins = [f"{lead.auc:+.3f} (standard error {lead.error:.3f}) against {rival}" for rival, lead in known.items()]
-    return accepted, f"{'Accepted' if accepted else 'Rejected'}: on held-out dates its AUC is {', and '.join(margins)}."
-
-
-def _notes(model: Model, predicted: pl.DataFrame, training: TrainingSet, settings: TrainingSettings) -> Iterator[str]:
-    if model.name != settings.ranker:
-        yield (
-            f"Too little history to learn from: about {count_of(training.failures, 'usable failure')}, and "
-            f"{settings.ranker} needs {MIN_FAILURES} among healthy hosts. This list rests on priors, recent incidents "
-            "and cohorts' rates, so take its probabilities as rough."
-        )
-    elif (lead := lead_over(predicted, predicted.with_columns(score=0.0))) and not lead.is_win:
-        yield "On the most recent weeks before training, this model could not be told apart from chance."
 
 
 def _check_target(history: History, settings: TrainingSettings) -> None:

@@ -1,12 +1,13 @@
 """Which groups of features matter: the ranker is trained again without each."""
 
 from hearank.core.errors import InputError
+from hearank.evaluation.walk_forward import Variant
 from hearank.rankers.registry import ranker_class
-from hearank.studies.chance import listed
+from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question
 from hearank.studies.result import Study
-from hearank.studies.scoreboard import TOO_FEW_DATES, Pairs, Scoreboard
-from hearank.studies.trials import COUNTING, Plan, Variant, learning_ranker, try_variants
+from hearank.studies.scoreboard import Pairs, Scoreboard, try_variants
+from hearank.studies.trials import Plan, learning_ranker
 
 _ALL = "all features"
 # Either can stand in for the other, so only leaving both out shows what recent failures are worth.
@@ -18,28 +19,24 @@ def study(question: Question) -> Study:
     groups = ranker_class(ranker).groups
     if len(groups) < 2:
         raise InputError(f"The ranker '{ranker}' reads only one group of features. Try --ranker default.")
-    omissions: list[tuple[str, ...]] = [(group,) for group in (*groups, *["telemetry"] * question.settings.telemetry)]
+    omissions: list[tuple[str, ...]] = [(group,) for group in groups]
+    if question.settings.telemetry:
+        omissions.append(("telemetry",))
     if set(_ALIKE) < set(groups):
         omissions.append(_ALIKE)
     variants = [Variant(f"without {' or '.join(omitted)}", ranker, without=omitted) for omitted in omissions]
     plan = Plan.of(question)
-    judged = try_variants(question, plan, [Variant(_ALL, ranker), *variants, COUNTING])
-    board, pairs = Scoreboard.of(judged, plan.settings.horizon_days), {variant.name: _ALL for variant in variants}
-    return Study(
-        "What each group of features is worth",
-        _finding(board, pairs),
-        board.tables("features", pairs, _ALL),
-        board.panels(pairs, _ALL),
-        [plan.describe(ranker), "Groups overlap, so one that can be left out may still be useful on its own."],
-    )
+    board = try_variants(question, plan, [Variant(_ALL, ranker), *variants])
+    pairs = {variant.name: _ALL for variant in variants}
+    notes = [plan.describe(ranker), "Groups overlap, so one that can be left out may still be useful on its own."]
+    title = "What each group of features is worth"
+    return board.study(title, "features", pairs, _ALL, lambda: _finding(board, pairs), notes)
 
 
 def _finding(board: Scoreboard, pairs: Pairs) -> str:
-    if not board.has_intervals:
-        return TOO_FEW_DATES
     gains, losses = board.changes(pairs)
     clauses = [
-        f"{name} the list {verb} {listed([change for change in changes if change.variant == name])}"
+        f"{name} the list {verb} {join_with_and([change for change in changes if change.variant == name])}"
         for verb, changes in (("loses", losses), ("gains", gains))
         for name in dict.fromkeys(change.variant for change in changes)
     ]

@@ -20,6 +20,6 @@ def sure_side(estimate: Estimate, reference: float, among: int = 1, negligible: 
     return (gap > widened) - (gap < -widened)
 
 
-def listed(things: Sequence[object]) -> str:
+def join_with_and(things: Sequence[object]) -> str:
     phrases = list(map(str, things))
     return " and ".join(filter(None, (", ".join(phrases[:-1]), *phrases[-1:])))

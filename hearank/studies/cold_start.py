@@ -7,8 +7,8 @@ import polars as pl
 
 from hearank.core.errors import NotEnoughDataError
 from hearank.domain.capture import Floats
-from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
@@ -67,9 +67,7 @@ def study(question: Question) -> Study:
 
 
 def _staged(question: Question, plan: Plan, ranker: str) -> pl.DataFrame:
-    scores = walk_forward(
-        question.history, plan.settings, plan.dates, [ranker], plan.retrain_days, executor=question.executor
-    )
+    scores = walk_forward(question.history, plan.settings, plan.dates, [ranker], plan.retrain_days, question.executor)
     index = Index.of(question.history)
     records = add_features(index, index.queries(plan.dates), FeatureSpec(("recurrence", "metadata")))
     return scores.join(records, on=["as_of", "host"], maintain_order="left").select(
@@ -93,11 +91,10 @@ def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> d
     failed = by_date["failed"].to_numpy()
 
     def failures_per(amount: Floats, most: float) -> Estimate:
-        value = float(failed.sum() / amount.sum()) if failed.any() else 0.0
-        if failed.sum() < _LEAST_FAILED:
-            return Estimate(value)
-        found, among = (column[bootstrap.draws].sum(axis=1) for column in (failed, amount))
-        return bootstrap.estimate(value, found[among > 0] / among[among > 0], most=most)
+        if not failed.any():
+            return Estimate(0.0)
+        rate = bootstrap.ratio(failed, amount).within(0, most)
+        return rate if failed.sum() >= _LEAST_FAILED else Estimate(rate.value)
 
     summary = rows.select(pl.median("place", "counting_place"), predicted=pl.mean("probability")).row(0, named=True)
     return {

@@ -5,12 +5,13 @@ from dataclasses import replace
 import polars as pl
 
 from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.walk_forward import Fold, Variant
 from hearank.studies.chance import sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question
 from hearank.studies.result import Study, Table
 from hearank.studies.scoreboard import TOO_FEW_DATES, Scoreboard
-from hearank.studies.trials import COUNTING, Fold, Plan, Variant, lighter, run_folds
+from hearank.studies.trials import COUNTING, Plan, judge_folds, quick_settings
 
 _HORIZONS = (3, 7, 14, 30)
 _MODEL = "model"
@@ -24,12 +25,12 @@ def study(question: Question) -> Study:
     ]
     plan = Plan.of(questions[-1], trainings=2)
     folds = [
-        Fold(question.history, lighter(one), trained, dates, [Variant(_MODEL, ranker), COUNTING])
+        Fold(question.history, quick_settings(one), trained, dates, [Variant(_MODEL, ranker), COUNTING])
         for one in questions
         for trained, dates in plan.periods().items()
     ]
-    judged = run_folds(question, folds)
-    boards = {days: Scoreboard.of(judged.filter(horizon=days), days) for days in horizons}
+    judged = judge_folds(question, folds)
+    boards = {days: Scoreboard.of_trials(judged.filter(horizon=days), days) for days in horizons}
     rows = [
         {"horizon_days": days}
         | {metric: board.figure(_MODEL, metric) for metric in ("auc", "lift")}
@@ -65,7 +66,7 @@ def _finding(judged: pl.DataFrame, lifts: dict[int, Estimate], current: int) -> 
     best, second, *_ = sorted(lifts, key=lambda days: -lifts[days].value)
     rival = second if best == current else current
     pair = judged.filter(pl.col("horizon").is_in([best, rival]), variant=_MODEL)
-    board = Scoreboard.of(pair.with_columns(variant=pl.col("horizon").cast(pl.String)), max(best, rival))
+    board = Scoreboard.of_trials(pair.with_columns(variant=pl.col("horizon").cast(pl.String)), max(best, rival))
     sure = sure_side(board.difference(str(best), str(rival), "lift"), 0, len(lifts) - 1) > 0
     figures = f"Lift is highest at {best} days, {lifts[best].value:.1f} against {lifts[rival].value:.1f} at {rival}"
     if not sure:

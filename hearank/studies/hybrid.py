@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from hearank.core.errors import NotEnoughDataError
 from hearank.core.times import DAY, format_duration
-from hearank.studies.chance import listed
+from hearank.evaluation.walk_forward import Variant
+from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question
 from hearank.studies.result import Study
-from hearank.studies.scoreboard import TOO_FEW_DATES, Scoreboard
-from hearank.studies.trials import COUNTING, Plan, Variant, learning_ranker, try_variants
+from hearank.studies.scoreboard import Scoreboard, try_variants
+from hearank.studies.trials import Plan, learning_ranker
 
 # A network needs many failures to pick up a signal. This one needs few, so it shows whether there is any to pick up.
 _PROBE = "logistic"
@@ -33,14 +34,9 @@ def study(question: Question) -> Study:
         for hybrid, plain in pairs.items()
         for name in (plain, hybrid)
     ]
-    board = Scoreboard.of(try_variants(question, plan, [*variants, COUNTING]), plan.settings.horizon_days)
-    return Study(
-        "Telemetry as features of the ranker",
-        _finding(board, ranker),
-        board.tables("ranker", pairs, "history alone"),
-        board.panels(pairs, "history alone"),
-        [plan.describe(ranker)],
-    )
+    board = try_variants(question, plan, variants)
+    title, notes = "Telemetry as features of the ranker", [plan.describe(ranker)]
+    return board.study(title, "ranker", pairs, "history alone", lambda: _finding(board, ranker), notes)
 
 
 def _hybrid(ranker: str) -> str:
@@ -48,15 +44,13 @@ def _hybrid(ranker: str) -> str:
 
 
 def _finding(board: Scoreboard, ranker: str) -> str:
-    if not board.has_intervals:
-        return TOO_FEW_DATES
-    gains, losses = (listed(side) for side in board.changes({_hybrid(ranker): ranker}))
+    gains, losses = (join_with_and(side) for side in board.changes({_hybrid(ranker): ranker}))
     if losses:
         mixed = f"gains {gains} but " if gains else ""
         return f"With telemetry the list {mixed}loses {losses}, so leave training.telemetry off."
     if gains:
         return f"With telemetry the list gains {gains}, so set training.telemetry = true."
-    gains, losses = (listed(side) for side in board.changes({_hybrid(_PROBE): _PROBE}))
+    gains, losses = (join_with_and(side) for side in board.changes({_hybrid(_PROBE): _PROBE}))
     if gains and not losses:
         return (
             f"Telemetry holds a signal, since the {_PROBE} ranker gains {gains} from it, but what the {ranker} ranker "

@@ -1,11 +1,12 @@
 """Whether a loss that compares hosts ranks them better than pointwise cross-entropy."""
 
 from hearank.core.errors import InputError
-from hearank.studies.chance import listed
+from hearank.evaluation.walk_forward import Variant
+from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question
 from hearank.studies.result import Study
-from hearank.studies.scoreboard import TOO_FEW_DATES, Change, Scoreboard
-from hearank.studies.trials import COUNTING, Plan, Variant, try_variants
+from hearank.studies.scoreboard import Change, Scoreboard, try_variants
+from hearank.studies.trials import Plan
 
 # `mlp` is first, since the default ranker's network stays at zero, under any loss, where it finds nothing to add.
 _NETWORKS = ("mlp", "default")
@@ -19,23 +20,17 @@ def study(question: Question) -> Study:
         raise InputError(f"Only a network has a choice of loss. Give --ranker {' or '.join(_NETWORKS)}.")
     plan = Plan.of(question, trainings=2)
     variants = [Variant(loss, ranker, {"loss": loss}) for loss in (_POINTWISE, *_RIVALS)]
-    board = Scoreboard.of(try_variants(question, plan, [*variants, COUNTING]), plan.settings.horizon_days)
-    return Study(
-        "Pointwise, pairwise and listwise losses",
-        _finding(board),
-        board.tables("loss", _RIVALS, _POINTWISE),
-        board.panels(_RIVALS, _POINTWISE),
-        [plan.describe(ranker), "The intervals cover the choice of dates, but not of training.seed."],
-    )
+    board = try_variants(question, plan, variants)
+    notes = [plan.describe(ranker), "The intervals cover the choice of dates, but not of training.seed."]
+    title = "Pointwise, pairwise and listwise losses"
+    return board.study(title, "loss", _RIVALS, _POINTWISE, lambda: _finding(board), notes)
 
 
 def _finding(board: Scoreboard) -> str:
-    if not board.has_intervals:
-        return TOO_FEW_DATES
     gains, losses = board.changes(_RIVALS)
     if not gains and not losses:
         return "The differences between the three losses can't be told from chance, so keep the pointwise one."
-    clauses = listed(_clauses(gains, "gains") + _clauses(losses, "loses"))
+    clauses = join_with_and(_clauses(gains, "gains") + _clauses(losses, "loses"))
     losers = {change.variant for change in losses}
     winner = next((change.variant for change in gains if change.variant not in losers), None)
     advice = f'training.loss = "{winner}" is worth a try' if winner else "keep the pointwise loss"

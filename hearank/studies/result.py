@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.intervals import flatten
 from hearank.studies.figure import Panel, draw, save
 
 
@@ -19,8 +19,7 @@ class Table:
     columns: Mapping[str, str]  # those to show, with their format specs
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows as plain values: an estimate `x` becomes `x`, `x_low` and `x_high`."""
-        return [{key: part for name, value in row.items() for key, part in _parts(name, value)} for row in self.rows]
+        return [flatten(row) for row in self.rows]
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame(self.records(), infer_schema_length=None)
@@ -35,14 +34,12 @@ class Study:
     notes: Sequence[str] = field(default=(), repr=False)
     simulated: bool = False
 
+    def document(self) -> dict[str, Any]:
+        tables = {table.title: table.records() for table in self.tables}
+        return {key: getattr(self, key) for key in ("title", "simulated", "finding", "notes")} | {"tables": tables}
+
     def figure(self) -> Figure:
-        return draw(self.title + " (simulated data)" * self.simulated, self.finding, self.panels)
+        return draw(f"{self.title} (simulated data)" if self.simulated else self.title, self.finding, self.panels)
 
     def save_figure(self, path: Path) -> None:
         save(self.figure(), path)
-
-
-def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, Estimate):
-        return [(name, value.value), (f"{name}_low", value.low), (f"{name}_high", value.high)]
-    return [(name, value)]

@@ -40,6 +40,7 @@ def test_it_scores_as_train_and_rank_would_have(hearank, store, tmp_path):
     result = hearank("backtest", *dates, "--rankers", "default", "--scores", tmp_path / "s.parquet")
     assert "count" in result.stdout
     assert "left out" in result.stderr
+    assert "stands for" not in result.stderr
     scores = pl.read_parquet(tmp_path / "s.parquet")
     assert scores["ranker"].unique().to_list() == ["default"]
     assert scores["as_of"].max() == day(192)
@@ -57,6 +58,9 @@ def test_default_is_the_configured_ranker(hearank, store, tmp_path):
     result = hearank("backtest", "--rankers", "default", "--config", tmp_path / "c.toml", "--format", "json")
     one, other = json.loads(result.stdout)["rankers"]
     assert one["auc"] == other["auc"]
+    assert "`default` stands for count" in result.stderr
+    replayed = hearank("impact", "replay", "--job-days", 30, "--config", tmp_path / "c.toml")
+    assert "`default` stands for count" in replayed.stderr
 
 
 def test_dates_that_cannot_be_judged_are_refused_with_those_that_can(hearank, store):

@@ -6,9 +6,9 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.stats import t as student_t
 
-from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.comparison import compare
 from hearank.evaluation.metrics import summarise
+from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.learning import rates

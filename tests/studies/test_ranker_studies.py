@@ -7,15 +7,16 @@ import polars as pl
 import pytest
 
 from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.evaluation.backtest import walk_forward
 from hearank.evaluation.intervals import Estimate
 from hearank.evaluation.metrics import summarise
+from hearank.evaluation.walk_forward import Variant, walk_forward
+from hearank.rankers.logistic import Logistic
 from hearank.settings.ranking import TrainingSettings
 from hearank.studies import ablation, cold_start, horizon, losses, retraining
 from hearank.studies.chance import sure_side
 from hearank.studies.question import Question
-from hearank.studies.scoreboard import TOO_FEW_DATES, Scoreboard
-from hearank.studies.trials import Plan, Variant, try_variants
+from hearank.studies.scoreboard import TOO_FEW_DATES, try_variants
+from hearank.studies.trials import Plan
 from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
 
 ALIKE = {"host_variance": 0, "lot_variance": 0, "rack_variance": 0, "burst": 0}
@@ -30,12 +31,13 @@ def question(scenario, ranker="logistic", **options):
     return Question(simulated_history(fleet), SETTINGS, **defaults | options)
 
 
-def test_a_variant_scores_as_in_a_backtest_of_its_own():
+def test_a_variant_scores_as_in_a_backtest_of_its_own(monkeypatch):
     asked = question(LOTS, step_days=20, retrain_days=100)
-    plan, kept = Plan.of(asked), ["recurrence", "composition", "calendar", "decay", "signs"]
-    variants = [Variant("all", "default"), Variant("some", "logistic", without=["metadata", "cohorts"])]
-    board = Scoreboard.of(try_variants(asked, plan, variants), 7)
-    alone = summarise(walk_forward(asked.history, plan.settings, plan.dates, ["logistic"], 100, groups=kept))
+    plan, omitted = Plan.of(asked), ["metadata", "cohorts"]
+    variants = [Variant("all", "default"), Variant("some", "logistic", without=omitted)]
+    board = try_variants(asked, plan, variants)
+    monkeypatch.setattr(Logistic, "groups", tuple(group for group in Logistic.groups if group not in omitted))
+    alone = summarise(walk_forward(asked.history, plan.settings, plan.dates, ["logistic"], 100))
     assert {metric: board.figure("some", metric).value for metric in alone} == pytest.approx(alone)
 
 

@@ -1,5 +1,5 @@
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,16 +23,7 @@ _DAYS = click.IntRange(1, 36_500)
 @dask_option
 @format_option()
 @common_options
-def command(
-    start: datetime | None,
-    end: datetime | None,
-    step_days: int,
-    retrain_days: int,
-    rankers: str | None,
-    scores: Path | None,
-    dask: str | None,
-    output: str,
-) -> None:
+def command(rankers: str | None, scores: Path | None, dask: str | None, output: str, **dates: Any) -> None:
     """Compare rankers on the past, each knowing only what came before.
 
     \b
@@ -46,16 +37,7 @@ def command(
     store, settings = open_store(), read_settings()
     names = [name.strip() for name in (rankers or "").split(",") if name.strip()] or USUAL_RANKERS
     with open_executor(dask) as executor:
-        result = backtest(
-            store,
-            settings,
-            start=start,
-            end=end,
-            step_days=step_days,
-            retrain_days=retrain_days,
-            rankers=names,
-            executor=executor,
-        )
+        result = backtest(store, settings, rankers=names, executor=executor, **dates)
     try:
         if scores:
             result.write_scores(scores)  # first, since a closed pipe ends the printing and all that follows it

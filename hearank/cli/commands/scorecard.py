@@ -1,6 +1,5 @@
-from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,8 +10,8 @@ from hearank.core.text import count_of
 from hearank.core.times import now
 
 if TYPE_CHECKING:
+    from hearank.evaluation.kept_lists import Kind
     from hearank.evaluation.scorecard import Scorecard
-    from hearank.jobs.scorecard import Kind
 
 _ROWS_SHOWN = 15
 
@@ -51,29 +50,7 @@ def command(days: int | None, kind: "Kind", missed: bool, as_of: datetime | None
     elif output == "table":
         _show_tables(card)
     else:
-        show(output, card.by_list().to_dicts(), {}, document=_document(card))
-
-
-def _document(card: "Scorecard") -> dict[str, Any]:
-    return {
-        "simulated": card.simulated,
-        "first": card.outcomes[0].as_of,
-        "last": card.outcomes[-1].as_of,
-        "published": card.published,
-        "backdated": len(card.outcomes) - card.published,
-        "failures": card.failures,
-        "rankers": [
-            {"ranker": result.ranker, "label": result.label}
-            | {f"hit@{top}%": asdict(share) for top, share in result.hits.items()}
-            for result in card.results
-        ],
-        "lead": {"over": card.rival.ranker, **asdict(card.lead)},
-        "verdict": card.verdict(),
-        "lists": card.by_list().to_dicts(),
-        "missed": card.missed.to_dicts(),
-        "calibration": card.deciles.to_dicts(),
-        "notes": card.notes,
-    }
+        show(output, card.by_list().to_dicts(), {}, document=card.document())
 
 
 def _show_tables(card: "Scorecard") -> None:
@@ -82,12 +59,13 @@ def _show_tables(card: "Scorecard") -> None:
         for result in card.results
     ]
     title = f"{simulated_label(card.simulated)}Failing hosts caught by {card.subject()}"
-    title += ", with 95% intervals" * (card.lead.low is not None)
+    if card.lead.low is not None:
+        title += ", with 95% intervals"
     show_table(shares, dict.fromkeys(shares[0], ".0%"), title=title, notes=["", card.verdict(), ""])
 
     by_list = card.by_list().tail(_ROWS_SHOWN)
     columns = {"as_of": "%Y-%m-%d", "failed": "d"} | {name: ".1f" for name in by_list.columns if "@" in name}
-    more = [f"The last {_ROWS_SHOWN} lists; --format csv has all."] * (len(card.outcomes) > _ROWS_SHOWN)
+    more = [f"The last {_ROWS_SHOWN} lists; --format csv has all."] if len(card.outcomes) > _ROWS_SHOWN else []
     show_table(
         by_list.to_dicts(), columns, title="Hosts caught, list by list (tied hosts count in part)", notes=[*more, ""]
     )
@@ -99,6 +77,6 @@ def _show_missed(card: "Scorecard", output: str, most: int, notes: tuple[str, ..
         f"{simulated_label(card.simulated)}Missed: {card.missed.height:,} of {count_of(card.failures, 'failure')} "
         "came on hosts that no list had in its top 5%"
     )
-    more = [f"The newest {most}; --missed has all."] * (card.missed.height > most)
+    more = [f"The newest {most}; --missed has all."] if card.missed.height > most else []
     columns = {"host": "", "start": "", "category": "", "best_rank": ",d", "ranked": ",d"}
     show(output, card.missed.head(most).to_dicts(), columns, title=title, notes=[*more, *notes])

@@ -1,7 +1,6 @@
 import logging
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,17 +31,7 @@ _DAYS = click.IntRange(1, 36_500)
 @dask_option
 @format_option()
 @common_options
-def command(
-    name: str,
-    start: datetime | None,
-    end: datetime | None,
-    step_days: int | None,
-    retrain_days: int | None,
-    ranker: str | None,
-    figure: Path | None,
-    dask: str | None,
-    output: str,
-) -> None:
+def command(name: str, figure: Path | None, dask: str | None, output: str, **options: Any) -> None:
     """Repeat one of the paper's studies on this fleet.
 
     \b
@@ -71,17 +60,7 @@ def command(
     check_figure_path(figure)
     store, settings = open_store(), read_settings()
     with open_executor(dask) as executor:
-        study = run_study(
-            store,
-            settings,
-            name,
-            start=start,
-            end=end,
-            step_days=step_days,
-            retrain_days=retrain_days,
-            ranker=ranker,
-            executor=executor,
-        )
+        study = run_study(store, settings, name, executor=executor, **options)
     _show_study(name, study, output)
     study.save_figure(figure)
     log.info("The figure is in %s.", figure)
@@ -94,8 +73,6 @@ def _show_study(name: str, study: "Study", output: str) -> None:
             show_table(table.rows, table.columns, title=table.title, notes=[""])
         show_table([], {}, title=study.finding)
         return
-    tables = {table.title: table.records() for table in study.tables}
-    header = {key: getattr(study, key) for key in ("title", "simulated", "finding", "notes")}
-    rows = [{"table": title, **row} for title, records in tables.items() for row in records]
+    rows = [{"table": table.title, **row} for table in study.tables for row in table.records()]
     blank = dict.fromkeys(key for row in rows for key in row)
-    show(output, [blank | row for row in rows], {}, document={"study": name, **header, "tables": tables})
+    show(output, [blank | row for row in rows], {}, document={"study": name} | study.document())

@@ -109,4 +109,4 @@ def _timing_auc(test: Windows, scores: Floats) -> Estimate:
     own = (test.host == host for host in _mixed_hosts(test))
     aucs = np.array([CaptureCurve.of(scores[rows], test.failed[rows]).auc() for rows in own])
     mean, margin = float(aucs.mean()), float(stdtrit(len(aucs) - 1, 0.975) * aucs.std(ddof=1) / math.sqrt(len(aucs)))
-    return Estimate(mean, max(mean - margin, 0), min(mean + margin, 1))
+    return Estimate(mean, mean - margin, mean + margin).within(0, 1)

@@ -1,4 +1,3 @@
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from hearank.core.text import count_of
 from hearank.core.times import DAY
 
 if TYPE_CHECKING:
+    from hearank.advice.replay import Replay
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
 
@@ -37,16 +37,12 @@ _DAYS = click.IntRange(1, 3650)
 def command(
     gpus: int | None,
     share: float | None,
-    start: datetime | None,
-    end: datetime | None,
     job_days: int,
-    retrain_days: int,
-    ranker: str | None,
     scores: Path | None,
     settings: "Settings",
     job: "JobProfile",
-    seed: int,
     output: str,
+    **options: Any,
 ) -> None:
     """Run jobs through the recorded failures, to see what placing them by the rankings would have saved.
 
@@ -66,54 +62,25 @@ def command(
         job = job.model_copy(update={"gpus": None, "share": share})
     if scores:
         shared.refuse_options("with --scores", ["retrain_days"])
-    report = replay_store(
-        open_store(),
-        settings,
-        job,
-        job_days * DAY,
-        start=start,
-        end=end,
-        ranker=ranker,
-        retrain_days=retrain_days,
-        scores_file=scores,
-        seed=seed,
-    )
+    replay = replay_store(open_store(), settings, job, job_days * DAY, scores_file=scores, **options)
     if output == "table":
-        _show_report(report)
+        _show_tables(replay)
     else:
-        show(output, report["placements"], {}, document=report)
+        document = replay.document()
+        show(output, document["placements"], {}, document=document)
 
 
-def _show_report(report: dict[str, Any]) -> None:
-    def with_interval(row: dict[str, Any], name: str, spec: str) -> str:
-        if row[name] is None:
-            return ""
-        low, high = row[f"{name}_low"], row[f"{name}_high"]
-        return f"{row[name]:{spec}}" + ("" if low is None else f" ({low:{spec}} to {high:{spec}})")
-
-    placements, money = report["placements"], f"{report['currency']} saved a month"
+def _show_tables(replay: "Replay") -> None:
     title = (
-        f"{simulated_label(report['simulated'])}{count_of(report['jobs'], 'job')} "
-        f"of {count_of(report['gpus'], 'GPU')}, {report['from'].date()} to {report['to'].date()}"
+        f"{simulated_label(replay.simulated)}{count_of(replay.jobs, 'job')} "
+        f"of {count_of(replay.gpus, 'GPU')}, {replay.start.date()} to {replay.end.date()}"
     )
     columns = {"placement": "", "stops": ",.1f", "predicted_stops": ",.1f"}
     columns |= dict.fromkeys(["tor", "predicted_tor", "tor_at_observed_rate"], ".4f")
-    show_table(placements, columns, title=title, notes=[""])
-    savings = [
-        {
-            "placement": row["placement"],
-            "fewer_stops": with_interval(row, "fewer_stops", ".0%"),
-            money: with_interval(row, "monthly_saving", ",.0f"),
-        }
-        for row in placements
-        if row["placement"] != "random"
-    ]
-    over_count = with_interval(placements[0], "monthly_saving_over_count", ",.0f")
-    notes = [
-        "",
-        f"Against count, {report['ranker']} saved {over_count} {report['currency']} a month.",
-        *report["notes"],
-    ]
-    show_table(
-        savings, dict.fromkeys(savings[0], ""), title="Against random placement, with 95% intervals", notes=notes
-    )
+    show_table([vars(row) for row in replay.placements], columns, title=title, notes=[""])
+    money = f"{replay.currency} saved a month"
+    savings = [vars(row) | {money: row.monthly_saving} for row in replay.placements if row.placement != "random"]
+    over_count = replay.placements[0].monthly_saving_over_count
+    notes = ["", f"Against count, {replay.ranker} saved {over_count:,.0f} {replay.currency} a month.", *replay.notes]
+    columns = {"placement": "", "fewer_stops": ".0%", money: ",.0f"}
+    show_table(savings, columns, title="Against random placement, with 95% intervals", notes=notes)

@@ -1,0 +1,53 @@
+"""Rankings judged on the same dates, and on the same draws of them, so that a difference is not lost in their noise."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import polars as pl
+
+from hearank.core.errors import NotEnoughDataError
+from hearank.core.times import DAY
+from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.evaluation.metrics import pooled, ratio_terms
+
+
+@dataclass(frozen=True)
+class Paired:
+    dates: list[datetime]
+    by_date: dict[str, pl.DataFrame]  # for each variant
+    bootstrap: Bootstrap
+
+    @classmethod
+    def of(cls, by_date: Mapping[str, pl.DataFrame], horizon_days: int) -> Self:
+        """From each variant's `metrics_by_date`. Only dates on which every variant could be judged count."""
+        judged = [set(part["as_of"]) for part in by_date.values()]
+        if not (dates := sorted(set.intersection(*judged)) if judged else []):
+            raise NotEnoughDataError(
+                "On none of these dates did some hosts fail and others not, so there is nothing to judge. "
+                "Choose other dates, or import more history."
+            )
+        step_days = max((dates[-1] - dates[0]) / DAY / max(len(dates) - 1, 1), 1)
+        shared = {name: part.filter(pl.col("as_of").is_in(dates)).sort("as_of") for name, part in by_date.items()}
+        return cls(dates, shared, Bootstrap.over(len(dates), step_days, horizon_days))
+
+    def figure(self, variant: str, metric: str) -> Estimate:
+        most = math.inf if metric == "lift" else 1
+        return self.bootstrap.ratio(*ratio_terms(self.by_date[variant], metric)).within(0, most)
+
+    def difference(self, variant: str, reference: str, metric: str) -> Estimate:
+        ours, theirs = self.by_date[variant], self.by_date[reference]
+        drawn = [self.bootstrap.drawn_ratios(*ratio_terms(side, metric)) for side in (ours, theirs)]
+        return self.bootstrap.estimate(pooled(ours, metric) - pooled(theirs, metric), drawn[0] - drawn[1])
+
+    def against_best(self, variant: str, rivals: Iterable[str], metric: str) -> tuple[str, Estimate]:
+        """The best of the rivals, or the first of equals, and the variant's lead over it."""
+        best = max(rivals, key=lambda rival: pooled(self.by_date[rival], metric))
+        return best, self.difference(variant, best, metric).within(-1, 1)
+
+
+def standing(lead: Estimate) -> str:
+    """What a ranking does to a rival over which it has this lead."""
+    return {1: "beats", 0: "can't be told apart from", -1: "trails"}[lead.side_of(0)]
