@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks.measure import Figure, time_call
 from hearank.core.times import DAY, HOUR
-from hearank.domain.monitoring import CHANGES, GAPS, SIGHTINGS, SITE_SCORES, STORED_TELEMETRY, Batch
+from hearank.domain.monitoring import CHANGES, SIGHTINGS, STORED_TELEMETRY, Batch
 from hearank.history.loading import load_history
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
@@ -128,9 +128,8 @@ def _two_years(folder: Path, hosts: int) -> Store:
         category=None,
         detail=None,
     )
-    parts = (rows.select(list(shape)).cast(shape) for rows, shape in ((changes, CHANGES), (sightings, SIGHTINGS)))
-    nothing = (shape.to_frame() for shape in (GAPS, STORED_TELEMETRY, SITE_SCORES))
-    monitoring.add_batch(store, "made up", Batch((began, START), *parts, *nothing))
+    parts = (rows.select(list(shape)).cast(shape) for rows, shape in ((sightings, SIGHTINGS), (changes, CHANGES)))
+    monitoring.add_batch(store, "made up", Batch((began, START), *parts))
     hours = pl.DataFrame({"time": pl.datetime_range(began + HOUR, START, HOUR, eager=True)})
     telemetry.add_telemetry(store, pl.concat([STORED_TELEMETRY.to_frame(), hours], how="diagonal").fill_null("node-0"))
     return store

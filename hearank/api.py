@@ -46,9 +46,19 @@ class Workspace:
         return imports.import_hosts(self._store, self._settings, Path(path), TableOptions(columns or {}, timezone))
 
     def import_failures(
-        self, path: str | Path, *, columns: Mapping[str, str] | None = None, timezone: str = "UTC"
+        self,
+        path: str | Path,
+        *,
+        columns: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        covers_from: Time | None = None,
+        covers_until: Time | None = None,
+        simulated: bool = False,
     ) -> Receipt:
-        return imports.import_failures(self._store, self._settings, Path(path), TableOptions(columns or {}, timezone))
+        """`covers_from` and `covers_until` state the span of which the table holds every failure."""
+        options = TableOptions(columns or {}, timezone)
+        stated = imports.Stated(_time(covers_from), _time(covers_until), simulated)
+        return imports.import_failures(self._store, self._settings, Path(path), options, stated)
 
     def import_trace(self, name: str, path: str | Path) -> Receipt:
         return imports.import_trace(self._store, self._settings, Path(path), name)

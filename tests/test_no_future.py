@@ -46,7 +46,7 @@ def histories(draw):
     return history_of(spells, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
 
 
-@settings(max_examples=60)
+@settings(max_examples=60, phases=[Phase.generate])
 @given(histories())
 def test_features_at_t_need_nothing_after_it(history):
     known = history.until(day(20))

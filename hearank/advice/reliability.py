@@ -96,7 +96,7 @@ def measured_rate(history: History, settings: Settings, pool: str | None = None)
 
 def rated_hosts(risks: RiskList, settings: Settings, pool: str | None = None) -> pl.DataFrame:
     """A list's hosts, safest first, each with its `gpus` and its `rate` of failures a second."""
-    hosts = risks.hosts if pool is None else select_pool(risks.hosts, settings.fleet.pools, pool)
+    hosts = risks.comparable_hosts if pool is None else select_pool(risks.comparable_hosts, settings.fleet.pools, pool)
     rates = failure_rates(hosts["probability"].fill_null(1).to_numpy(), (risks.horizon_days * DAY).total_seconds())
     return hosts.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host), rate=rates).reverse()
 

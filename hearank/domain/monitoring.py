@@ -1,7 +1,7 @@
 """The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -57,14 +57,15 @@ SITE_SCORES = pl.Schema({"host": pl.String(), "time": TIME, "score": pl.Float64(
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """All that one server said about one window of time."""
+    """All that one source said about one window of time. It leaves out the kinds of thing that it does not know."""
 
     span: Span
-    changes: pl.DataFrame
-    sightings: pl.DataFrame
-    gaps: pl.DataFrame
-    telemetry: pl.DataFrame
-    site_scores: pl.DataFrame
+    sightings: pl.DataFrame  # the hosts that it was looking at
+    changes: pl.DataFrame = field(default_factory=CHANGES.to_frame)
+    gaps: pl.DataFrame = field(default_factory=GAPS.to_frame)
+    telemetry: pl.DataFrame = field(default_factory=STORED_TELEMETRY.to_frame)
+    site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
+    hints: tuple[str, ...] = ()  # true of most fleets, so not worth a warning each hour
     notes: tuple[str, ...] = ()
 
 

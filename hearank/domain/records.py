@@ -24,6 +24,9 @@ EVENTS = pl.Schema(
     }
 )
 
+# The values of `source` that mark an event as pulled. All others came from a file.
+PULLED = ("prometheus",)
+
 # One stay of one set of hardware in one host.
 SPELLS = pl.Schema(
     {

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core.times import format_time
+from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 
 # The columns of `RiskList.hosts`. The host's metadata follows them.
@@ -21,7 +22,8 @@ LISTED_HOSTS = pl.Schema(
         "incidents": pl.Int64(),  # all before the as-of time, which is also the counting baseline's score
         "last_failure": TIME,
         "down_since": TIME,  # set only for a host inside an open failure
-        "unobserved_since": TIME,  # set only for a monitored host that has stopped reporting
+        "unobserved_since": TIME,  # set only for a host that no source has observed lately
+        "unobserved_source": pl.String(),  # the one that observed it last, if any ever did
     }
 )
 
@@ -47,6 +49,18 @@ class RiskList:
     @property
     def down(self) -> pl.DataFrame:
         return self.hosts.filter(pl.col("rank").is_null())
+
+    @property
+    def comparable_hosts(self) -> pl.DataFrame:
+        """The hosts for choosing among. A gap that all of them share tells none apart, so it is left out.
+
+        Otherwise one unreadable server would leave no host fit for any job. The list's notes still tell of the gap.
+        """
+        since = pl.col("unobserved_since")
+        shared = since.is_not_null().filter(pl.col("rank").is_not_null()).all() & (
+            since >= since.max() - UNOBSERVED_AFTER
+        )
+        return self.hosts.with_columns(pl.when(~shared).then(since))
 
     def top(self, percent: float = 5) -> pl.DataFrame:
         """The riskiest `percent` of the ranked hosts, rounded up."""

@@ -3,9 +3,10 @@
 import polars as pl
 
 from hearank.core.times import DAY_SECONDS
+from hearank.features.exposure import expected_unseen
 from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import Timeline, fading, running_latest
+from hearank.features.timeline import Timeline, fading, running_latest, seconds
 
 COUNT_HALF_LIVES = (2, 8, 30, 120)
 RETURN_HALF_LIVES = (0.25, 2)
@@ -29,15 +30,19 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
     since_back = NOW - failures.value(back, LAST)
     unswapped = failures.value(pl.col("spell"), LAST) == SPELL
     evidence, row = _evidence(index), pl.col("evidence_row")
-    return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
-        **{f"count_{days}d": failures.faded_total(opens, LAST, NOW, days) for days in COUNT_HALF_LIVES},
-        **{f"returned_{days}d": fading(since_back, days).fill_null(0) for days in RETURN_HALF_LIVES},
-        **{f"unswapped_{days}d": (fading(since_back, days) * unswapped).fill_null(0) for days in UNSWAPPED_HALF_LIVES},
+    faded: dict[tuple[str, float], pl.Expr] = {
+        **{("count", days): failures.faded_total(opens, LAST, NOW, days) for days in COUNT_HALF_LIVES},
+        **{("returned", days): fading(since_back, days).fill_null(0) for days in RETURN_HALF_LIVES},
+        **{("unswapped", days): (fading(since_back, days) * unswapped).fill_null(0) for days in UNSWAPPED_HALF_LIVES},
         **{
-            f"{name}_{days}d": evidence.faded_total(pl.col(weight), row, NOW, days)
+            (name, days): evidence.faded_total(pl.col(weight), row, NOW, days)
             for name, weight in _EVIDENCE_FEATURES.items()
             for days in EVIDENCE_HALF_LIVES
         },
+    }
+    unseen = expected_unseen(index, queries, failures.events.filter(opens=1), {days for _, days in faded})
+    return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
+        **{f"{name}_{days}d": seen + unseen[days] for (name, days), seen in faded.items()},
         last_repair_hours=failures.value((back - started) * 24 / DAY_SECONDS, LAST),
         last_was_blip=failures.value(_is_blip(back - started), LAST),
         last_was_overhaul=failures.value(back - started > _OVERHAUL_SECONDS, LAST),
@@ -56,7 +61,8 @@ def _evidence(index: Index) -> Timeline:
         opens=1
     )
     time = pl.col("time")
-    starts = time.sort()
+    # Also of hosts that the inventory lacks, or one that joins it later would change the past.
+    starts = pl.lit(index.history.failures.filter("opens_incident").select(seconds(pl.col("start")).sort()).to_series())
 
     def within(before: int, after: int) -> pl.Expr:
         return starts.search_sorted(time + after, "right") - starts.search_sorted(time - before, "left")

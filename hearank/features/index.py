@@ -1,8 +1,9 @@
 """A history, indexed for searching, and the queries put to it: one a host in service and as-of time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
 from hearank.history.fleet import History
 from hearank.history.merging import OVER_AT
+from hearank.history.observation import Gaps
 
 # The columns of a frame of queries.
 KEY = pl.col("key")  # the host's number
@@ -46,6 +48,12 @@ class Index:
         # A failure at the very moment of a swap is the old hardware's.
         failures = failures.with_columns(spell=spells.row_before(KEY, pl.col("time")))
         return cls(history, hosts, spells, Timeline.of(failures, hosts.height))
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        """Its silences have their host's `key`."""
+        gaps = Gaps.of(self.history)
+        return replace(gaps, silences=self.keyed(gaps.silences))
 
     def keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The rows of `frame` whose host is known, with its `key`."""

@@ -8,8 +8,9 @@ import polars as pl
 from hearank.core.times import DAY, DAY_SECONDS
 from hearank.features.index import LAST, NOW, Index
 from hearank.features.labels import add_labels
+from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
-from hearank.history.observation import holes, record_end
+from hearank.history.observation import record_end, record_start
 from hearank.settings.ranking import TrainingSettings
 
 _RECENT_DAYS = 21
@@ -17,15 +18,17 @@ _ROWS_AT_ONCE = 2_000_000
 
 
 def training_dates(history: History, settings: TrainingSettings) -> list[datetime]:
-    """Midnights, a step apart, each after the first failure and with its whole horizon on record. Oldest first."""
-    if history.failures.is_empty():
+    """Midnights, a step apart, each after the record's start and with its whole horizon on record. Oldest first."""
+    if history.failures.is_empty() or (start := record_start(history)) is None:
         return []
     midnight = record_end(history).replace(hour=0, minute=0, second=0)
     last = midnight - settings.horizon_days * DAY
-    first = max(history.failures.select(pl.min("start")).item(), midnight - settings.history_days * DAY)
+    first = max(start, midnight - settings.history_days * DAY)
     step = settings.query_step_days * DAY
     dates = [last - back * step for back in range((last - first) // step, -1, -1)]
-    for since, until in holes(history):
+    # A hole between files is bounded by failures, so even the dates that only touch it would mislead.
+    holes = FileRecord.of(history.failures, history.observed).holes if history.observed.is_empty() else []
+    for since, until in holes:
         dates = [date for date in dates if date > until or date + settings.horizon_days * DAY <= since]
     return dates
 
@@ -33,7 +36,9 @@ def training_dates(history: History, settings: TrainingSettings) -> list[datetim
 def training_queries(index: Index, dates: list[datetime], settings: TrainingSettings) -> pl.DataFrame:
     """Labelled queries. All that failed are kept, and the rest are sampled if there are too many.
 
-    `odds_offset` is the log of how many healthy hosts such a row stands for, and `weight` restores the true counts.
+    A row whose horizon was only partly observed is kept with a chance in proportion, so every ranker, its
+    calibration and the gate see observed time alone. `odds_offset` is the log of how many healthy hosts a
+    sampled row stands for, and `weight` restores the true counts.
     """
     # Hosts just back from a failure are few but decide the top of the list, so they are sampled apart.
     recent = (NOW - index.failures.value(pl.col("over"), LAST) < _RECENT_DAYS * DAY_SECONDS).fill_null(False)
@@ -48,7 +53,9 @@ def training_queries(index: Index, dates: list[datetime], settings: TrainingSett
     kept = []
     for first in range(0, max(len(dates), 1), at_once):
         rows = add_labels(index, index.queries(dates[first : first + at_once]), settings.horizon_days, settings.target)
-        kept.append(rows.filter(pl.col("failed") | (stands_for * pl.Series(random.random(rows.height)) < 1)))
+        kept.append(
+            rows.filter(pl.col("failed") | (stands_for * pl.Series(random.random(rows.height)) < pl.col("observed")))
+        )
     return pl.concat(kept, rechunk=True).with_columns(
         odds_offset=stands_for.log(), weight=pl.when("failed").then(1.0).otherwise(stands_for)
     )

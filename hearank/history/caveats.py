@@ -7,30 +7,58 @@ import polars as pl
 
 from hearank.core.text import count_of, did_you_mean, some_of
 from hearank.core.times import format_time
+from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
-from hearank.history.observation import record_end
+from hearank.history.observation import FILES, record_end, unobserved_hosts
 
-_MONITORING_LAG = timedelta(days=1)
 _LATELY = timedelta(days=30)
 _LONGEST_REPAIR = timedelta(days=60)
 
 
-def record_caveats(history: History) -> Iterator[str]:
-    if history.monitored_until and history.as_of - history.monitored_until > _MONITORING_LAG:
-        yield f"Monitoring was last read up to {format_time(history.monitored_until)}. Later failures are missing."
-    elif (end := record_end(history)) < history.as_of:
+def observation_caveats(history: History) -> Iterator[str]:
+    """Which hosts are unobserved, by which source, and since when."""
+    unobserved = unobserved_hosts(history).sort("source", maintain_order=True)
+    for (source, monitored), hosts in unobserved.group_by("source", "monitored", maintain_order=True):
+        since = format_time(hosts["until"].sort()[0])
+        read_until = history.read_until.get(source) or history.monitored_until or history.as_of
+        if source is None:
+            yield (
+                f"No source has ever observed {named_hosts(hosts)}, so no failure of theirs would be seen. "
+                "Check their exporters, and fleet.aliases."
+            )
+        elif monitored and history.as_of - read_until > UNOBSERVED_AFTER:
+            yield (
+                f"Monitoring was last read up to {format_time(read_until)} from {source}. That leaves "
+                f"{named_hosts(hosts)} unobserved, and later failures are missing. Run `hearank ingest`."
+            )
+        elif monitored:
+            yield (
+                f"{named_hosts(hosts)} stopped reporting to {source}, the first at {since}, so the record may lack "
+                "failures of theirs. Check their exporters."
+            )
+        elif source != FILES:
+            yield (
+                f"{named_hosts(hosts)} went unobserved at {since}, where the span stated for {source} ends. "
+                "Import newer failures."
+            )
+    if FILES in unobserved["source"] or (history.observed.is_empty() and record_end(history) < history.as_of):
+        end = FileRecord.of(history.failures, history.observed).starts[-1].date()
         yield (
-            f"No failure is on record after {end.date()}, so the record seems to stop there and risks come out "
-            f"too low. Import newer failures, or pass --as-of {end.date()}."
+            f"No failure is on record after {end} in the imported files, so their record seems to stop there. "
+            f"Import newer failures, say how far they reach with --covers-until, or pass --as-of {end}."
         )
-    serving = history.spells.filter(pl.col("in_service_until").is_null())
+
+
+def record_caveats(history: History) -> Iterator[str]:
+    yield from observation_caveats(history)
     stuck = history.failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
-        serving, "host", "semi"
+        history.serving, "host", "semi"
     )
     if stuck.height:
         yield (
-            f"A failure has been open for over {_LONGEST_REPAIR.days} days on {_named(stuck)}. That keeps a host "
-            "unranked, and hides its later incidents. If it was repaired, run `hearank correct repair`."
+            f"A failure has been open for over {_LONGEST_REPAIR.days} days on {named_hosts(stuck)}. That keeps a "
+            "host unranked, and hides its later incidents. If it was repaired, run `hearank correct repair`."
         )
 
 
@@ -40,8 +68,8 @@ def inventory_caveats(history: History) -> Iterator[str]:
     unlisted = history.failures.filter(pl.col("start") >= history.as_of - _LATELY).join(history.spells, "host", "anti")
     if unlisted.height:
         yield (
-            f"The inventory lacks {_named(unlisted)} that failed in the last {_LATELY.days} days. Such hosts are not "
-            "ranked: add them to the hosts table, or to fleet.aliases."
+            f"The inventory lacks {named_hosts(unlisted)} that failed in the last {_LATELY.days} days. Such hosts are "
+            "not ranked: add them to the hosts table, or to fleet.aliases."
         )
 
 
@@ -52,6 +80,6 @@ def target_caveats(history: History, target: list[str]) -> Iterator[str]:
             yield f"training.target names '{category}', which no failure has.{did_you_mean(category, seen)}"
 
 
-def _named(rows: pl.DataFrame) -> str:
+def named_hosts(rows: pl.DataFrame) -> str:
     hosts = rows["host"].unique().sort().to_list()
     return f"{count_of(len(hosts), 'host')} ({some_of(hosts, 5)})"

@@ -1,14 +1,13 @@
 """The fleet as of one time. Everything between the store and the outputs is a function of this value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import polars as pl
 
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
-from hearank.domain.records import TIME
-
-LAST_SEEN = pl.Schema({"host": pl.String(), "last_seen": TIME})
+from hearank.domain.observation import OBSERVED
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +24,27 @@ class History:
     # The site's own score, turned so that higher is riskier.
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     telemetry: pl.LazyFrame = field(default_factory=lambda: TELEMETRY.to_frame().lazy())
-    # For monitored hosts only: when each last reported.
-    last_seen: pl.DataFrame = field(default_factory=LAST_SEEN.to_frame)
-    # How far monitoring has been read. None for a history that came only from files.
-    monitored_until: datetime | None = None
+    # What monitoring saw, and what users said that files cover. `observation.py` adds the files that state no span.
+    observed: pl.DataFrame = field(default_factory=OBSERVED.to_frame)
+    # How far each source that is pulled has been read.
+    read_until: Mapping[str, datetime] = field(default_factory=dict)
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
+
+    @property
+    def monitored_until(self) -> datetime | None:
+        return max(self.read_until.values(), default=None)
+
+    @property
+    def looked_until(self) -> list[datetime]:
+        """How far each source that is pulled was read, and the end of the last stated span."""
+        return [*self.read_until.values(), *self.observed.filter(~pl.col("monitored"))["until"].top_k(1)]
+
+    @property
+    def serving(self) -> pl.DataFrame:
+        """The spells that have not ended."""
+        return self.spells.filter(pl.col("in_service_until").is_null())
 
     def until(self, as_of: datetime) -> "History":
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
@@ -45,8 +58,10 @@ class History:
             warnings=events_until(self.warnings, as_of),
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
-            last_seen=self.last_seen.with_columns(pl.col("last_seen").clip(upper_bound=as_of)),
-            monitored_until=self.monitored_until and min(self.monitored_until, as_of),
+            observed=self.observed.filter(pl.col("since") < as_of).with_columns(
+                pl.col("until").clip(upper_bound=as_of)
+            ),
+            read_until={source: min(time, as_of) for source, time in self.read_until.items()},
         )
 
 

@@ -1,6 +1,6 @@
 """Deriving a fleet's history from the store's evidence, by today's policy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core.times import EARLIEST, HOUR, LATEST
 from hearank.domain.monitoring import MAX_XID, TELEMETRY
+from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
@@ -17,7 +18,7 @@ from hearank.history.names import find_renames
 from hearank.history.policy import judge_events
 from hearank.history.spells import derive_spells
 from hearank.settings import Settings
-from hearank.store import Store, corrections, evidence, monitoring, site_scores, telemetry
+from hearank.store import Store, corrections, evidence, journal, monitoring, site_scores, telemetry
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Evidence:
     listed: pl.DataFrame  # the spells of the hosts table
     sightings: pl.DataFrame
     site_scores: pl.DataFrame
+    imports: pl.DataFrame  # with the `host`, if any, that each says it covers
     renames: dict[str, str]
 
 
@@ -39,11 +41,13 @@ def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> p
 def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> History:
     """The fleet as it was known at `as_of`. By default, with all the evidence, whatever its date."""
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
-    read = [span for spans in monitoring.read_spans(store).values() for span in spans]
-    monitored_until = max((end for start, end in read if start < as_of), default=None)
+    read = monitoring.read_spans(store).items()
+    read_until = {source: end for source, spans in read for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids=_counted_xids(settings))
     failures = mark_incidents(known.events.filter(verdict="failure").drop("verdict"), settings.incidents.merge_gap)
-    spells = derive_spells(known.listed, known.sightings, settings.prometheus.retire_after)
+    spells = derive_spells(
+        known.listed, known.sightings, settings.prometheus.retire_after, _given_up(read_until, settings)
+    )
     has_inventory = not spells.is_empty()
     if not has_inventory:
         # A host is known only from its first failure on. Any earlier start would foretell that failure.
@@ -59,10 +63,10 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         .drop_nulls("mean")
         .select(list(TELEMETRY))
         .with_columns(_rename(known.renames)),
-        last_seen=known.sightings.group_by("host").agg(last_seen=pl.max("last")).sort("host"),
-        monitored_until=monitored_until,
+        observed=_observed(known),
+        read_until=read_until,
         has_inventory=has_inventory,
-        simulated=evidence.is_simulated(store),
+        simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
 
@@ -83,15 +87,38 @@ def load_evidence(
     imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
     scores = scores.filter(pl.col("time") <= as_of)
 
-    frames = [listed, sightings, changes, imported, corrected, scores]
-    renames = find_renames([frame.get_column("host").unique().to_list() for frame in frames], settings.fleet.aliases)
-    listed, sightings, changes, imported, corrected, scores = (frame.with_columns(_rename(renames)) for frame in frames)
+    imports = evidence.list_imports(store).rename({"covers_host": "host"})
+    frames = [listed, sightings, changes, imported, corrected, scores, imports]
+    renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], settings.fleet.aliases)
+    listed, sightings, changes, imported, corrected, scores, imports = (
+        frame.with_columns(_rename(renames)) for frame in frames
+    )
 
     events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
     events = events_until(events, as_of)
     judged = apply_corrections(judge_events(events, settings.incidents), corrected)
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of), listed, sightings, scores, renames)
+    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames)
+
+
+def _observed(known: Evidence) -> pl.DataFrame:
+    seen = known.sightings.select("source", "host", since=pl.col("first") - HOUR, until="last", monitored=True)
+    stated = known.imports.drop_nulls("covers_since").select(
+        source=pl.format("import {} ({})", "id", "origin"),
+        host="host",
+        since="covers_since",
+        until="covers_until",
+        monitored=False,
+    )
+    return pl.concat([seen, stated])
+
+
+def _given_up(sources: Iterable[str], settings: Settings) -> set[str]:
+    """The sources that will not be read again, as far as the configuration tells."""
+    wanted = (
+        {server.key for server in settings.prometheus.resolve()} if settings.prometheus.configured else set(sources)
+    )
+    return {UNNAMED_SOURCE, *sources} - wanted
 
 
 def _rename(renames: dict[str, str]) -> pl.Expr:

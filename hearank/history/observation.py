@@ -1,42 +1,128 @@
-"""When each host was observed."""
+"""When each host went unobserved. Taking that time for health would teach that hosts have stopped failing.
 
-from datetime import datetime, timedelta
+A host is observed while monitoring sees it, while a file covers it, and while it is known to be down.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
 
 import polars as pl
 
+from hearank.core.times import DAY, EARLIEST, LATEST
+from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.domain.records import TIME
+from hearank.history.file_record import FileRecord, believed_until
 from hearank.history.fleet import History
+from hearank.history.merging import OVER_AT
 
-# A silence is doubted once this many failures were due in it, at the pace of the last ones.
-_IMPLAUSIBLE_FAILURES = 20
-_USUAL_GAPS = 100
-_ALWAYS_BELIEVABLE = timedelta(days=14)
+FILES = "imported files"  # the source, where none of them states its span
+# A shorter silence hides little: error metrics keep their value, so the next reading shows what happened.
+_SHORTEST_GAP = DAY
+_SINCE, _UNTIL = pl.col("since"), pl.col("until")
+_SPANS = pl.Schema({"monitored": pl.Boolean(), "from": TIME, "to": TIME})
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The unobserved time of a history, as it seemed at any moment of it."""
+
+    # `host`, `since` and `until` for the time that neither monitoring nor a stated span covers, and whether the
+    # host had been `monitored` by then. A caller may join further columns on.
+    silences: pl.DataFrame
+    files: FileRecord
+    start: datetime  # of the record
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        files = FileRecord.of(history.failures, history.observed)
+        return cls(_silences(history), files, record_start(history) or LATEST)
+
+    def known_at(self, now: datetime) -> pl.DataFrame:
+        """The parts of the silences before `now` that files did not cover either."""
+        uncovered = [
+            (monitored, max(since, self.start), until)
+            for monitored in self.silences["monitored"].unique()
+            for since, until in self.files.uncovered(now, monitored=monitored)
+            if until > self.start
+        ]
+        if not uncovered:
+            return self.silences.clear()
+        return (
+            self.silences.filter(_UNTIL.clip(upper_bound=now) - _SINCE >= _SHORTEST_GAP)
+            .join(pl.DataFrame(uncovered, _SPANS, orient="row"), on="monitored", maintain_order="left_right")
+            .with_columns(since=pl.max_horizontal(_SINCE, "from"), until=pl.min_horizontal(_UNTIL, "to"))
+            .filter(_SINCE < _UNTIL)
+            .select(self.silences.columns)
+        )
+
+
+def unobserved_spans(history: History) -> pl.DataFrame:
+    """`host`, `since` and `until` for all unobserved time since the record began. A host's spans do not overlap."""
+    return Gaps.of(history).known_at(history.as_of).drop("monitored")
+
+
+def record_start(history: History) -> datetime | None:
+    """Hosts may have served for years before anyone recorded failures, and those years prove nothing."""
+    stated = history.observed.filter(~pl.col("monitored"))["since"]
+    return min([*stated, *history.failures["start"].bottom_k(1)], default=None)
 
 
 def record_end(history: History) -> datetime:
-    """When the evidence stops: `as_of`, unless failures have been absent for too long to believe.
-
-    A file does not say which period it covers. Taking the silence after it for health would teach that hosts
-    have stopped failing.
-    """
-    as_of, starts = history.as_of, _incident_starts(history)
+    """When the evidence stops: at the as-of time, unless all sources have been silent for too long to believe."""
+    starts = history.failures.filter("opens_incident")["start"].sort()
     if starts.is_empty():
-        return as_of
-    latest = starts.tail(_USUAL_GAPS)
-    usual_gap = (latest[-1] - latest[0]) / max(len(latest) - 1, 1)
-    evidence: datetime = max(latest[-1], history.monitored_until or latest[-1])
-    believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, _ALWAYS_BELIEVABLE)
-    return as_of if as_of - evidence <= believable else evidence.replace(microsecond=0) + timedelta(seconds=1)
+        return history.as_of
+    return believed_until(starts, max([starts[-1], *history.looked_until]), history.as_of)
 
 
-def holes(history: History) -> list[tuple[datetime, datetime]]:
-    """Silences inside the record that are too long to believe, as between old tickets and the first ingest."""
-    start = pl.col("start")
-    gap = start.diff().dt.total_seconds()
-    before = gap.shift().rolling_mean(_USUAL_GAPS, min_samples=_IMPLAUSIBLE_FAILURES)
-    silences = _incident_starts(history).to_frame().select(since=start.shift(), until=start, gap=gap, usual=before)
-    believable = (_IMPLAUSIBLE_FAILURES * pl.col("usual")).clip(lower_bound=_ALWAYS_BELIEVABLE.total_seconds())
-    return silences.filter(pl.col("gap") > believable).select("since", "until").rows()
+def last_observed(history: History) -> pl.DataFrame:
+    """For each host in service: `until` when it was observed, by which `source`, and whether that `monitored` it.
+
+    Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
+    """
+    hosts, start = history.serving.select("host").unique(), record_start(history)
+    observed = history.observed
+    files = FileRecord.of(history.failures, observed)
+    if not files.starts.is_empty():
+        since, until = files.uncovered(history.as_of, monitored=False)[-1]
+        believed = (FILES, None, start, since if until == history.as_of else history.as_of, False)
+        observed = pl.concat([observed, pl.DataFrame([believed], observed.schema, orient="row")])
+    # Of replicas that lost a host together, the one that is still read tells best what became of it.
+    read_until = pl.col("source").replace_strict(history.read_until, default=None, return_dtype=TIME)
+    newest = (
+        _for_each_host(observed.sort("until").unique(["source", "host"], keep="last"), hosts)
+        .sort("monitored", "until", read_until, "source")
+        .unique("host", keep="last")
+    )
+    return hosts.join(newest.drop("since"), on="host", how="left").with_columns(pl.col("monitored").fill_null(False))
 
 
-def _incident_starts(history: History) -> pl.Series:
-    return history.failures.filter("opens_incident")["start"].sort()
+def unobserved_hosts(history: History) -> pl.DataFrame:
+    """The rows of `last_observed` that are too old. For a host with no source, `until` is when the first one began."""
+    began = min([*history.observed["since"].bottom_k(1)], default=history.as_of)
+    hosts = last_observed(history).with_columns(_UNTIL.fill_null(began))
+    return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
+
+
+def _silences(history: History) -> pl.DataFrame:
+    hosts = history.spells.select("host").unique().sort("host")
+    down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
+    # Marks at both ends of time give every host a first silence and a last.
+    ends = pl.DataFrame({"host": None, "since": [EARLIEST, LATEST], "until": [EARLIEST, LATEST], "monitored": False})
+    known = pl.concat([history.observed.drop("source"), down, ends.cast(down.schema)])
+    # Hosts are numbered, since numbers sort and group faster than text.
+    ordered = _for_each_host(known, hosts.with_row_index("number")).sort("number", "since")
+    silences = ordered.select(
+        "host",
+        since=_UNTIL.cum_max().shift().over("number"),
+        until=_SINCE,
+        monitored=pl.col("monitored").cum_max().shift().over("number"),
+    )
+    return silences.filter(_UNTIL - _SINCE >= _SHORTEST_GAP)
+
+
+def _for_each_host(spans: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    """The spans of these hosts. One that has no host is repeated for each."""
+    shared = spans.filter(pl.col("host").is_null()).drop("host").join(hosts, how="cross")
+    return pl.concat([spans.join(hosts, on="host"), shared], how="diagonal")

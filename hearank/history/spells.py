@@ -1,5 +1,6 @@
 """Service spells from sightings, joined with those of the hosts table."""
 
+from collections.abc import Set
 from datetime import timedelta
 
 import msgspec
@@ -32,29 +33,58 @@ def gpu_swaps(runs: pl.DataFrame) -> pl.DataFrame:
     return arrivals.select("host", time="first").unique()
 
 
-def derive_spells(listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
+def derive_spells(
+    listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta, given_up: Set[str] = frozenset()
+) -> pl.DataFrame:
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest."""
     if sightings.is_empty():
         return listed
-    stays = _stays(sightings.join(listed, on="host", how="anti"), sightings, retire_after)
-    spells = pl.concat([listed, stays], how="diagonal")
+    runs = [
+        _with_retirement(own.join(listed, on="host", how="anti"), _witnesses(own, sightings, given_up), retire_after)
+        for own in sightings.partition_by("source")
+    ]
+    spells = pl.concat([listed, _stays(pl.concat(runs), sightings)], how="diagonal")
     return as_spells(_describe(_split(spells, gpu_swaps(gpu_runs(sightings)), listed), sightings))
 
 
-def _stays(unlisted: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
-    """From a host's first sighting until it has been silent for `retire_after`, at a time when others were heard."""
-    heard = merge_runs(sightings.select("first", "last").unique(), []).select(heard_from="first", heard_until="last")
-    due = unlisted.get_column("last") + retire_after
+def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -> pl.DataFrame:
+    """The sightings that show whether anyone was listening for one source's hosts.
+
+    They are its own, and those of a replica or a successor, which sees much the same hosts. Another cluster's
+    server says nothing of them, so hosts whose server cannot be read stay in service.
+    """
+    if own.height == sightings.height or own.item(0, "source") in given_up:
+        return sightings
+    hosts = own["host"].unique()
+    shared = pl.col("host").is_in(hosts.implode()).sum()
+    alike = (
+        sightings.select("source", "host")
+        .unique()
+        .group_by("source")
+        .agg(alike=2 * shared >= pl.len().clip(upper_bound=hosts.len()))
+    )
+    return sightings.join(alike.filter("alike"), on="source", how="semi")
+
+
+def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
+    """When each run's host would leave service: once silent for `retire_after`, at a time when others were heard."""
+    heard = merge_runs(witnesses.select("first", "last").unique(), []).select(heard_from="first", heard_until="last")
+    due = runs.get_column("last") + retire_after
     then_heard = heard[heard.get_column("heard_until").search_sorted(due).clip(upper_bound=heard.height - 1)]
     # After a hole in the whole record, hosts have an hour's grace to be seen again.
     noticed = pl.max_horizontal("due", pl.col("heard_from") + HOUR)
-    runs = (
-        unlisted.select("host", "cluster", "first", *then_heard, due=due)
-        .with_columns(retired=pl.when(noticed <= pl.col("heard_until")).then(noticed).otherwise(LATEST))
-        .sort(pl.col("host").hash(), "first")  # any order of hosts will do, and numbers sort faster than text
+    return runs.select("host", "cluster", "first", "last", *then_heard, due=due).with_columns(
+        retired=pl.when(noticed <= pl.col("heard_until")).then(noticed).otherwise(LATEST)
     )
+
+
+def _stays(runs: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """From a host's first sighting until it retires."""
+    runs = runs.sort(pl.col("host").hash(), "first")  # any order of hosts will do, and numbers sort faster than text
     returns = (pl.col("first") > pl.col("retired").cum_max().shift().over("host")).fill_null(True)
-    stays = runs.group_by(stay=returns.cum_sum()).agg(pl.first("host", "cluster", "first"), pl.max("retired"))
+    stays = runs.group_by(stay=returns.cum_sum()).agg(
+        pl.first("host", "cluster", "first"), pl.col("retired").get(pl.col("last").arg_max())
+    )
     began = sightings.group_by("cluster").agg(began=pl.min("first"))
     return stays.join(began, on="cluster").select(
         "host",

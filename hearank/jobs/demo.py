@@ -18,7 +18,7 @@ from hearank.settings.ranking import TrainingSettings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence, monitoring
 from hearank.store.directory import DATABASE
-from hearank.store.evidence import is_demo, mark_simulated
+from hearank.store.journal import is_marked_simulated, mark_simulated
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     store = _fresh_store(directory)
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
     fleet = simulate(SCENARIO, today)
-    evidence.add_import(store, _ORIGIN, events=fleet.events, spells=fleet.spells)
+    evidence.add_import(store, _ORIGIN, events=fleet.events, spells=fleet.spells, simulated=True)
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)
@@ -57,4 +57,4 @@ def _fresh_store(directory: Path) -> Store:
 
 def _holds_only_a_demo(store: Store) -> bool:
     added = set(evidence.list_imports(store)["origin"]) - {_ORIGIN} or monitoring.read_spans(store)
-    return is_demo(store) and not added
+    return is_marked_simulated(store) and not added

@@ -44,6 +44,7 @@ class Explanation:
     incidents: list[dict[str, Any]]
     hardware_changes: list[datetime]
     notes: tuple[str, ...]
+    unobserved_source: str | None = None
 
 
 def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
@@ -54,7 +55,16 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
     return Explanation(
         **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
         **{
-            name: listed[name] for name in ("host", "rank", "probability", "down_since", "unobserved_since", "metadata")
+            name: listed[name]
+            for name in (
+                "host",
+                "rank",
+                "probability",
+                "down_since",
+                "unobserved_since",
+                "unobserved_source",
+                "metadata",
+            )
         },
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +11,7 @@ import polars as pl
 from hearank.core.errors import InputError
 from hearank.core.text import count_of, some_of
 from hearank.core.times import DAY, now
+from hearank.domain.observation import stated_coverage
 from hearank.domain.records import EVENTS, SPELLS
 from hearank.history.loading import load_events
 from hearank.history.names import unify_names
@@ -28,12 +31,28 @@ from hearank.store.site_scores import add_site_scores
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Stated:
+    """What a user says of a file of failures. An end of its span that is left out is that of its rows."""
+
+    covers_from: datetime | None = None
+    covers_until: datetime | None = None
+    simulated: bool = False
+
+
+_NOTHING_STATED = Stated()
+
+
 def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
     return _keep(store, settings, f"hosts {name_of(path)}", spells=read_hosts(path, options))
 
 
-def import_failures(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    return _keep(store, settings, f"failures {name_of(path)}", events=read_failures(path, options))
+def import_failures(
+    store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
+) -> Receipt:
+    events, simulated = read_failures(path, options)
+    stated = replace(stated, simulated=stated.simulated or simulated)
+    return _keep(store, settings, f"failures {name_of(path)}", events=events, stated=stated)
 
 
 def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
@@ -45,13 +64,23 @@ def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Rec
     return _keep(store, settings, f"trace {name} {name_of(path)}", events=trace.events, spells=trace.spells)
 
 
-def import_logs(store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions | None = None) -> Receipt:
+def import_logs(
+    store: Store,
+    settings: Settings,
+    paths: Sequence[Path],
+    options: LogOptions | None = None,
+    stated: Stated = _NOTHING_STATED,
+) -> Receipt:
     more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    return _keep(store, settings, f"log {name_of(paths[0])}{more}", events=read_logs(paths, options or LogOptions()))
+    options = options or LogOptions()
+    origin, events = f"log {name_of(paths[0])}{more}", read_logs(paths, options)
+    return _keep(store, settings, origin, events=events, stated=stated, only_host=options.host)
 
 
-def import_slurm(store: Store, settings: Settings, path: Path, timezone: str = "UTC") -> Receipt:
-    return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone))
+def import_slurm(
+    store: Store, settings: Settings, path: Path, timezone: str = "UTC", stated: Stated = _NOTHING_STATED
+) -> Receipt:
+    return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone), stated=stated)
 
 
 def import_site_scores(
@@ -70,12 +99,15 @@ def _keep(
     *,
     events: pl.DataFrame | None = None,
     spells: pl.DataFrame | None = None,
+    stated: Stated = _NOTHING_STATED,
+    only_host: str | None = None,
 ) -> Receipt:
     events = EVENTS.to_frame() if events is None else events
     spells = SPELLS.to_frame() if spells is None else spells
     judged = judge_events(events.unique(), settings.incidents)  # first, so that a broken policy stores nothing
     _describe(judged)
-    receipt = add_import(store, origin, events=events, spells=spells)
+    covers = stated_coverage(events, stated.covers_from, stated.covers_until, only_host, now())
+    receipt = add_import(store, origin, events=events, spells=spells, covers=covers, simulated=stated.simulated)
     if receipt.import_id is not None:
         _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     return receipt

@@ -1,35 +1,32 @@
-"""Pulling from Prometheus into the store, one window at a time, so that whatever stops it loses nothing."""
+"""Pulling from sources into the store, one window at a time, so that whatever stops it loses nothing."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from operator import methodcaller
 
 import polars as pl
 
 from hearank.core.errors import InputError, SourceError
 from hearank.core.executors import open_executor
 from hearank.core.progress import track
-from hearank.core.spans import Span, unread_spans
-from hearank.core.times import EARLIEST, HOUR, format_time, now
+from hearank.core.times import HOUR, format_time, now
 from hearank.domain.monitoring import Batch
 from hearank.history.identity import identity_problems
 from hearank.settings import Settings
-from hearank.settings.prometheus import ServerSettings
-from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.windows import REPEATS_INVISIBLE, find_oldest, plan_windows, read_window
+from hearank.sources.protocol import Request, Source
+from hearank.sources.registry import configured_sources
 from hearank.store import Store, journal, monitoring, site_scores, telemetry
 
 log = logging.getLogger(__name__)
 
-# Samples may reach a server this late, so the end of what was read is read again.
-_SETTLING = timedelta(minutes=5)
-
 
 @dataclass
 class Pull:
-    """What one server gave."""
+    """What one source gave."""
 
-    server: str
+    server: str  # the source's name
     start: datetime | None = None  # None if there was nothing to read
     end: datetime | None = None
     hosts: int = 0  # the most in one window
@@ -37,14 +34,6 @@ class Pull:
     telemetry_rows: int = 0
     rejected_readings: int = 0
     notes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Request:
-    start: datetime | None
-    end: datetime
-    again: bool
-    dask: str | None
 
 
 def ingest(
@@ -57,22 +46,25 @@ def ingest(
     again: bool = False,
     dask: str | None = None,
 ) -> list[Pull]:
-    """Read what the store lacks up to `end`, or with `again` all that is asked for.
-
-    One server's failure does not stop the others. It is raised at the end, unless a replica of it was read.
-    """
-    servers = settings.prometheus.resolve(url)
-    request = _Request(start, min(end or now(), now()), again, dask)
+    """Read what the store lacks up to `end`, or with `again` all that is asked for."""
+    sources, request = configured_sources(settings, url), Request(start, min(end or now(), now()), again)
     if start and start >= request.end:
         raise InputError(f"--from {format_time(start)} is not before {format_time(request.end)}. Give an earlier time.")
+    return pull_sources(store, settings, sources, request, dask)
+
+
+def pull_sources(
+    store: Store, settings: Settings, sources: Sequence[Source], request: Request, dask: str | None = None
+) -> list[Pull]:
+    """One source's failure does not stop the others. It is raised at the end, unless a replica of it was read."""
     pulls, errors, clusters_read = [], [], set()
     with store.lock("ingest"), journal.journalled(store, "ingest"):
-        for server in servers:
+        for source in sources:
             try:
-                pulls.append(_pull(store, settings, server, request))
-                clusters_read.add(server.cluster)
+                pulls.append(_pull(store, settings, source, request, dask))
+                clusters_read.add(source.cluster)
             except SourceError as error:
-                errors.append((server.cluster, str(error)))
+                errors.append((source.cluster, str(error)))
         telemetry.tidy_telemetry(store, settings.prometheus.keep_telemetry)
         if any(cluster is None or cluster not in clusters_read for cluster, _ in errors):
             raise SourceError(" ".join(message for _, message in errors))
@@ -81,63 +73,37 @@ def ingest(
     return pulls
 
 
-def _pull(store: Store, settings: Settings, server: ServerSettings, request: _Request) -> Pull:
-    read = monitoring.read_spans(store).get(server.key, [])
-    with Client(server) as client:
-        windows = plan_windows(client, _wanted(client, settings, read, request), read)
-    pull = Pull(server.key)
+def _pull(store: Store, settings: Settings, source: Source, request: Request, dask: str | None) -> Pull:
+    read = monitoring.read_spans(store).get(source.name, [])
+    windows, pull, hints = source.plan(request, read), Pull(source.name), set[str]()
     if not windows:
         return pull
     pull.start, pull.end = windows[0].span[0], windows[-1].span[1]
-    description = f"Reading {server.url} from {format_time(pull.start)} to {format_time(pull.end)}"
-    with open_executor(request.dask, server.concurrency) as executor:
-        for batch in track(executor.map(read_window, windows), description, len(windows)):
+    span = f"from {format_time(pull.start)} to {format_time(pull.end)}"
+    with open_executor(dask, source.concurrency) as executor:
+        for batch in track(executor.map(methodcaller("read"), windows), f"Reading {source.name} {span}", len(windows)):
+            hints.update(batch.hints)
             # A record begins with its first metrics, so that a wrong address or tenant marks nothing as read.
             if read or pull.hosts:
-                _save(store, server, batch, pull)
+                _save(store, batch, pull)
             elif not (batch.sightings.is_empty() and batch.changes.is_empty()):
                 began = batch.sightings.get_column("first").min() or batch.span[1]
-                _save(store, server, replace(batch, gaps=batch.gaps.filter(pl.col("time") > began)), pull)
+                _save(store, replace(batch, gaps=batch.gaps.filter(pl.col("time") > began)), pull)
     if not pull.hosts and pull.end - pull.start >= HOUR:
-        pull.notes.append(f"{server.url} has no GPU metrics from {format_time(pull.start)} to {format_time(pull.end)}.")
+        pull.notes.append(f"{source.name} has no GPU metrics {span}.")
     pull.notes += identity_problems(monitoring.read_sightings(store, (pull.start, pull.end)), settings.fleet.aliases)
+    pull.notes += sorted(hints)
     for note in pull.notes:
-        # Most fleets always have this one, and cron should not mail it every hour.
-        log.log(logging.INFO if note == REPEATS_INVISIBLE else logging.WARNING, "%s", note)
+        log.log(logging.INFO if note in hints else logging.WARNING, "%s", note)
     return pull
 
 
-def _wanted(client: Client, settings: Settings, read: list[Span], request: _Request) -> list[Span]:
-    end = _reached(client, request.end)
-    start = request.start or (read[0][0] if read else max(EARLIEST, end - settings.prometheus.first_pull))
-    if not read or start < read[0][0]:
-        # Years that the server does not retain are passed over quickly.
-        oldest = find_oldest(client, (start, end))
-        if oldest is None and not request.start:
-            raise SourceError(
-                f"{client.server.url} has no dcgm-exporter metrics before {format_time(end)}. "
-                "Check the address, the tenant and the time, and that it scrapes the exporter."
-            )
-        start = max(start, oldest or end - HOUR)
-    settled = [(first, last - _SETTLING if last == read[-1][1] else last) for first, last in read]
-    return unread_spans((start, end), [] if request.again else settled)
-
-
-def _reached(client: Client, end: datetime) -> datetime:
-    """If our clock is ahead, time that has not come yet must not be marked as read, or it never would be."""
-    theirs = client.clock()
-    if end - theirs < _SETTLING:
-        return end
-    log.warning("The clock of %s says %s, which is behind ours. Check both.", client.server.url, format_time(theirs))
-    return theirs
-
-
-def _save(store: Store, server: ServerSettings, batch: Batch, pull: Pull) -> None:
+def _save(store: Store, batch: Batch, pull: Pull) -> None:
     # The watermark goes last. Whatever was written before a kill is written again, to the same effect.
     telemetry.add_telemetry(store, batch.telemetry)
     if not batch.site_scores.is_empty():
         site_scores.add_site_scores(store, batch.site_scores)
-    pull.changes += monitoring.add_batch(store, server.key, batch)
+    pull.changes += monitoring.add_batch(store, pull.server, batch)
     pull.hosts = max(pull.hosts, batch.sightings.get_column("host").n_unique())
     pull.telemetry_rows += batch.telemetry.height
     pull.rejected_readings += batch.telemetry.select(pl.sum("rejected")).item()

@@ -61,15 +61,12 @@ def published_directory(store: Store, settings: Settings) -> Path:
 
 
 def _data_until(history: History) -> datetime | None:
-    last_failure = history.failures.select(pl.max("start")).item()
-    return max(filter(None, (last_failure, history.monitored_until)), default=None)
+    return max([*history.failures["start"].top_k(1), *history.looked_until], default=None)
 
 
 def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[str]:
     yield from inventory_caveats(history)
     yield from record_caveats(history)
-    if silent := hosts["unobserved_since"].count():
-        yield f"{count_of(silent, 'host')} stopped reporting, so the record may lack failures of theirs."
     risks = hosts["probability"].drop_nulls()
     cut = share_of(len(risks), percent)
     if cut < len(risks) and risks[cut - 1] == risks[cut]:

@@ -11,13 +11,13 @@ from hearank.domain.risk_list import LISTED_HOSTS
 from hearank.features.index import SPELL, Index
 from hearank.features.table import add_features
 from hearank.history.merging import merge_incidents
+from hearank.history.observation import unobserved_hosts
 from hearank.modelling.attribution import attribute
 from hearank.modelling.model import Model
 from hearank.modelling.reasons import NOTHING_STANDS_OUT, short_reasons
 from hearank.settings import Settings
 
 _MONTH = timedelta(days=30)
-_UNOBSERVED_AFTER = timedelta(hours=6)
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 
 
@@ -40,8 +40,9 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
         )
     )
     signs = history.warnings.filter(start >= as_of - _MONTH).group_by("host").len("signs_30d")
-    silent = history.last_seen.filter(pl.col("last_seen") < (history.monitored_until or as_of) - _UNOBSERVED_AFTER)
-    for more in (incidents, signs, silent.rename({"last_seen": "unobserved_since"})):
+    unobserved = unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
+    gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
+    for more in (incidents, signs, unobserved, gaps):
         hosts = hosts.join(more, on="host", how="left")
     return hosts.with_columns(
         pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0),

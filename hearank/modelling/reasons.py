@@ -57,7 +57,11 @@ def _phrase(host: Mapping[str, Any], as_of: datetime) -> str:
 
 def _incidents(host: Mapping[str, Any], as_of: datetime) -> str:
     if not host["incidents"]:
-        return "no incident on record"
+        return (
+            "unobserved lately, so it may have failed unseen"
+            if host["gaps_30d"] and host["factor"] > 1
+            else "no incident on record"
+        )
     ago: timedelta = as_of - host["last_failure"]
     last = f"{format_duration(ago)} ago ({host['last_category']})"
     if host["incidents"] == 1:

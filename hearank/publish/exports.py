@@ -41,4 +41,5 @@ def list_csv(risks: RiskList, top: pl.DataFrame, down: pl.DataFrame) -> str:
         if name in ("as_of", "expires", "model", "simulated")
     }
     rows = pl.concat([top, down]).with_columns(status=status, **header)
-    return csv_text(rows.iter_rows(named=True), rows.columns)
+    # A column that is newer than the others goes last, so that none of them moves.
+    return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name == "unobserved_source"))

@@ -20,6 +20,12 @@ def list_metrics(risks: RiskList) -> bytes:
     info = GaugeMetricFamily("hearank_list_info", "The model behind the list.", labels=list(about))
     info.add_metric(list(about.values()), 1)
     times = {"as_of": risks.as_of, "expiry": risks.expires, "data_until": risks.data_until}
+    # A host that no source ever observed has an empty label.
+    sources = (
+        unobserved.group_by(pl.col("unobserved_source").fill_null(""))
+        .agg(hosts=pl.len(), since=pl.min("unobserved_since").dt.epoch("s"))
+        .sort("unobserved_source")
+    )
     return _text(
         info,
         *(
@@ -39,7 +45,24 @@ def list_metrics(risks: RiskList) -> bytes:
         _gauges(
             "host_down", "The host is inside an open failure.", "host", dict.fromkeys(risks.down["host"], 1).items()
         ),
-        _gauges("host_unobserved", "The host has stopped reporting.", "host", ((one, 1) for one in unobserved["host"])),
+        _gauges(
+            "host_unobserved",
+            "No source has observed the host lately.",
+            "host",
+            ((one, 1) for one in unobserved["host"]),
+        ),
+        _gauges(
+            "source_unobserved_hosts",
+            "Unobserved hosts that this source observed last.",
+            "source",
+            sources.drop("since").rows(),
+        ),
+        _gauges(
+            "source_unobserved_since_timestamp_seconds",
+            "When the first of them was last observed.",
+            "source",
+            sources.drop("hosts").rows(),
+        ),
     )
 
 

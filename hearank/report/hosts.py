@@ -44,6 +44,7 @@ def host_data(
         "count": hosts["incidents"].to_list(),
         "downSince": _sparse(hosts["down_since"]),
         "silentSince": _sparse(hosts["unobserved_since"]),
+        "silentSource": _coded(hosts["unobserved_source"]),
         "reason": _coded(hosts["reason"]),
         "metadata": [
             {"name": name.removeprefix(METADATA_PREFIX), **_coded(hosts.get_column(name))}

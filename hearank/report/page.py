@@ -55,7 +55,7 @@ def render(report: Report, settings: Settings) -> str:
     risks, previous, card, percent = report.risks, report.previous, report.scorecard, settings.lists.percent
     top = risks.top(percent)
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
-    behind = risks.as_of - (report.history.monitored_until or record_end(report.history))
+    behind = risks.as_of - max(report.history.looked_until, default=record_end(report.history))
     data = host_data(risks, previous, report.earlier, report.history, changes, settings)
     return _environment.get_template("report.html").render(
         report=report,

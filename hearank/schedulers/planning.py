@@ -49,7 +49,7 @@ def plan_sync(
         tiers={host: cluster.tiers[node] for host, node in node_of.items()},
         newly_risky={matched.get(node, node) for node in newly_risky},
     )
-    hosts = risks.hosts.filter(pl.col("host").is_in(list(node_of)))
+    hosts = risks.comparable_hosts.filter(pl.col("host").is_in(list(node_of)))
     tiering = assign_tiers(hosts, settings, overrides, earlier)
     return SyncReport(
         cluster.name,

@@ -45,7 +45,7 @@ class Scorer:
         log_risks = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
         self._fixed_levels = np.full(len(log_risks), NEUTRAL)
         self._down_or_risky = np.full(len(log_risks), False)
-        for host, mark in assign_tiers(risks.hosts, settings, overrides, EarlierMarks()).marks.items():
+        for host, mark in assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks()).marks.items():
             row = self._rows[host]
             self._down_or_risky[row] = mark.tier is Tier.RISKY
             if mark.pinned:

@@ -23,7 +23,7 @@ _READINGS = {"DCGM_FI_DEV_GPU_TEMP": (62, 5), "DCGM_FI_DEV_POWER_USAGE": (380, 4
 
 def write_tables(fleet: SimulatedFleet, directory: Path) -> None:
     hosts = fleet.spells.rename(lambda name: name.removeprefix(METADATA_PREFIX))
-    failures = fleet.failures.select("host", "start", "end", "category", "xid", "gpu", "detail")
+    failures = fleet.failures.select("host", "start", "end", "category", "xid", "gpu", "detail", simulated=True)
     for name, table in (("hosts.csv", hosts), ("failures.csv", failures)):
         write_atomically(directory / name, table.write_csv(datetime_format=_TIME_FORMAT))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from hearank.core.errors import BusyError, StoreError
 from hearank.core.files import make_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATABASE = "hearank.db"
 FOLDERS = ("published", "lists", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"
@@ -38,10 +38,17 @@ class Store:
         return store
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """A connection that sees one consistent state."""
+    def reading(self, needs_format: int = 0) -> Iterator[sqlite3.Connection]:
+        """A connection that sees one consistent state. A query of what a later format added names that format."""
         with self._transaction("BEGIN") as connection:
-            yield connection
+            if not needs_format or self._version(connection) >= needs_format:
+                yield connection
+                return
+            # We may not write to this store, so a copy is migrated in its place.
+            with closing(sqlite3.connect(":memory:")) as copy:
+                connection.backup(copy)
+                self._upgrade(copy)
+                yield copy
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -95,21 +102,29 @@ class Store:
                 f"{self.path / DATABASE} is empty, though this store has been used. "
                 "Restore a backup, or delete that file to import and ingest everything again."
             )
-        with self.writing() as connection:
-            # Asked again under the write lock, since another process may have migrated meanwhile.
-            for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
-                for script in sorted((_MIGRATIONS / f"{version:04}").glob("*.sql")):
-                    # `executescript` would commit, and a migration must be all or nothing.
-                    for statement in script.read_text().split(";\n"):
-                        connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {version}")
+        try:
+            with self.writing() as connection:
+                self._upgrade(connection)
+        except StoreError as error:
+            # An older store on a read-only mount can still be read. Its next writer migrates it.
+            if not (version and _sqlite_error(error).startswith("SQLITE_READONLY")):
+                raise
+
+    def _upgrade(self, connection: sqlite3.Connection) -> None:
+        # The version is asked again under the write lock, since another process may have migrated meanwhile.
+        for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
+            for script in sorted((_MIGRATIONS / f"{version:04}").glob("*.sql")):
+                # `executescript` would commit, and a migration must be all or nothing.
+                for statement in script.read_text().split(";\n"):
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {version}")
 
     def _stored_version(self) -> int:
         try:
             with self.reading() as connection:
                 return self._version(connection)
         except StoreError as error:
-            if getattr(error.__cause__, "sqlite_errorname", None) != "SQLITE_READONLY_ROLLBACK":
+            if _sqlite_error(error) != "SQLITE_READONLY_ROLLBACK":
                 raise
         # A writer was killed within a commit, which only a writer can take back. Lists can be read meanwhile.
         with closing(sqlite3.connect(f"{(self.path / DATABASE).as_uri()}?immutable=1", uri=True)) as connection:
@@ -124,3 +139,7 @@ class Store:
                 f"{FORMAT_VERSION}. It was left untouched. Upgrade hearank."
             )
         return version
+
+
+def _sqlite_error(error: StoreError) -> str:
+    return getattr(error.__cause__, "sqlite_errorname", "")

@@ -9,9 +9,9 @@ import polars as pl
 
 from hearank.core.errors import InputError
 from hearank.core.times import now
+from hearank.domain.observation import Coverage
 from hearank.domain.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
 from hearank.store.directory import Store
-from hearank.store.journal import read_fact, write_fact
 from hearank.store.sql import query_frame, to_micros, to_rows
 
 _HOST = pl.col("host").str.to_lowercase()
@@ -35,6 +35,10 @@ _DIGESTED = {
     ),
     "spells": ("host", "in_service_from", "in_service_until", "gpus", "metadata"),
 }
+_IMPORTS = pl.Schema(
+    {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
+    | {"covers_since": TIME, "covers_until": TIME, "covers_host": pl.String(), "simulated": pl.Boolean()}
+)
 
 
 @dataclass(frozen=True)
@@ -48,20 +52,31 @@ class Receipt:
 
 
 def add_import(
-    store: Store, origin: str, *, events: pl.DataFrame | None = None, spells: pl.DataFrame | None = None
+    store: Store,
+    origin: str,
+    *,
+    events: pl.DataFrame | None = None,
+    spells: pl.DataFrame | None = None,
+    covers: Coverage | None = None,
+    simulated: bool = False,
 ) -> Receipt:
+    """A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then."""
     event_rows = _with_ids(EVENTS.to_frame() if events is None else as_events(events), "events")
     spell_rows = _with_ids(_pack_metadata(SPELLS.to_frame() if spells is None else as_spells(spells)), "spells")
-    if not (ids := [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]):
+    ids = [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]
+    if not (ids or covers):
         return Receipt(None, 0, 0, 0, 0)
-    digest = hashlib.sha256(b"".join(ids)).hexdigest()
+    span = [covers.host, to_micros(covers.since), to_micros(covers.until)] if covers else [None, None, None]
+    digest = hashlib.sha256(b"".join(ids) + (json.dumps(span).encode() if covers else b"")).hexdigest()
     sizes = event_rows.height, spell_rows.height
     with store.writing() as connection:
-        if earlier := connection.execute("SELECT id FROM imports WHERE digest = ?", [digest]).fetchone():
+        repeat = "UPDATE imports SET simulated = max(simulated, ?) WHERE digest = ? RETURNING id"
+        if earlier := connection.execute(repeat, [simulated, digest]).fetchone():
             return Receipt(earlier[0], *sizes, 0, 0, repeated=True)
         (import_id,) = connection.execute(
-            "INSERT INTO imports (origin, imported, digest, events, spells) VALUES (?, ?, ?, ?, ?) RETURNING id",
-            [origin, to_micros(now()), digest, *sizes],
+            "INSERT INTO imports (origin, imported, digest, events, spells, simulated, "
+            "covers_host, covers_since, covers_until) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            [origin, to_micros(now()), digest, *sizes, simulated, *span],
         ).fetchone()
         connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
         new = _insert(connection, "events", event_rows), _insert(connection, "spells", spell_rows)
@@ -69,9 +84,8 @@ def add_import(
 
 
 def list_imports(store: Store) -> pl.DataFrame:
-    schema = {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
-    with store.reading() as connection:
-        return query_frame(connection, "SELECT id, origin, imported, events, spells FROM imports ORDER BY id", schema)
+    with store.reading(needs_format=2) as connection:
+        return query_frame(connection, f"SELECT {', '.join(_IMPORTS)} FROM imports ORDER BY id", _IMPORTS)
 
 
 def undo_import(store: Store, import_id: int) -> None:
@@ -81,11 +95,6 @@ def undo_import(store: Store, import_id: int) -> None:
             raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
         for table in ("events", "spells"):
             connection.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT row FROM imported_rows)")
-
-
-def has_detail(store: Store, detail: str) -> bool:
-    with store.reading() as connection:
-        return connection.execute("SELECT 1 FROM events WHERE detail = ?", [detail]).fetchone() is not None
 
 
 def read_events(store: Store) -> pl.DataFrame:
@@ -147,19 +156,3 @@ def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
 
 def _is_newest(*identity: str) -> pl.Expr:
     return pl.col("import") == pl.col("import").max().over(_HOST, *identity)
-
-
-_SIMULATED = "simulated"
-
-
-def mark_simulated(store: Store) -> None:
-    write_fact(store, _SIMULATED, True)
-
-
-def is_demo(store: Store) -> bool:
-    return bool(read_fact(store, _SIMULATED))
-
-
-def is_simulated(store: Store) -> bool:
-    """The simulator says so in each failure's `detail`, so the label also survives a trip through its files."""
-    return is_demo(store) or has_detail(store, _SIMULATED)

@@ -13,6 +13,9 @@ from hearank.domain.jobs import JobStatus
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, to_micros
 
+JOBS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
+_SIMULATED = "simulated"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -66,9 +69,6 @@ def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
     return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None
 
 
-JOBS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
-
-
 def job_statuses(store: Store) -> dict[str, JobStatus]:
     """The status of each job that has ever run."""
     statuses = {}
@@ -77,3 +77,12 @@ def job_statuses(store: Store) -> dict[str, JobStatus]:
             success = last_run(store, task, only_ok=True)
             statuses[task] = JobStatus(success.finished if success else None, not last.ok)
     return statuses
+
+
+def mark_simulated(store: Store) -> None:
+    """Label all that the store will ever hold. An import can also be labelled by itself."""
+    write_fact(store, _SIMULATED, True)
+
+
+def is_marked_simulated(store: Store) -> bool:
+    return bool(read_fact(store, _SIMULATED))

@@ -47,7 +47,10 @@ def read_list(store: Store, as_of: datetime) -> RiskList:
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
         header = known_fields(json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"]), RiskList, _TIMES)
         header["notes"] = tuple(header["notes"])
-        return RiskList(**header, hosts=pl.read_parquet(content))
+        hosts = pl.read_parquet(content)
+        if "unobserved_source" not in hosts:  # format 1 had none
+            hosts = hosts.with_columns(unobserved_source=pl.lit(None, pl.String))
+        return RiskList(**header, hosts=hosts)
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise StoreError(
             f"The list {path} is damaged or unreadable. Rebuild it with `hearank rank --as-of {format_time(as_of)}`."

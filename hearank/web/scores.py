@@ -33,6 +33,7 @@ class Host(BaseModel):
     last_failure: datetime | None
     down_since: datetime | None
     unobserved_since: datetime | None
+    unobserved_source: str | None = Field(description="The source that last observed a host that is unobserved.")
     metadata: dict[str, str]
 
 

@@ -44,7 +44,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 5% of hosts have stopped reporting.
-          description: Their failures go unseen. Check their exporters.
+          description: Their failures go unseen. hearank_source_unobserved_hosts and `hearank doctor` name the source.
       - alert: HearankModelWeak
         expr: hearank_model_quality{metric="auc"} < 0.55
         for: 1h

@@ -1,6 +1,7 @@
 import pytest
 
-from hearank.store.evidence import mark_simulated, read_spells
+from hearank.store.evidence import read_spells
+from hearank.store.journal import mark_simulated
 from tests.support.fleets import fill, spell
 
 

@@ -144,7 +144,7 @@ def test_the_hosts_table_and_the_labels_describe_a_host_together(url, store):
     ]
     report = findings(store, settings, DAY)
     assert "1 host (boundary) that monitoring sees" in report
-    assert "not heard for a day from 1 host (spare)" in report
+    assert "never heard from 1 host (spare)" in report
 
 
 def test_the_sites_health_score_is_kept_with_higher_as_riskier(url, store):

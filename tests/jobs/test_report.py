@@ -75,9 +75,9 @@ def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(s
         add_list(store, ago(days))
     risks = add_list(store, TODAY)
     silent = risks.hosts.with_columns(unobserved_since=pl.when(pl.col("host") == "gpu-3").then(ago(4)))
-    history = replace(load_history(store, Settings()), monitored_until=ago(2))
+    history = replace(load_history(store, Settings()), read_until={"server": ago(2)})
     page = report.report_page(store, Settings(), replace(risks, hosts=silent), history)
-    assert all(part in words(page) for part in ("2 days behind", "1 host not reporting", "on 1 published list"))
+    assert all(part in words(page) for part in ("2 days behind", "1 host unobserved", "on 1 published list"))
     assert data_of(page)["silentSince"] == {"2": ago(4).timestamp()}
 
 

@@ -56,7 +56,7 @@ def simulated_history(fleet):
 
 def fill_simulated(store, **scenario):
     fleet = simulated(**scenario)
-    add_import(store, "simulation", spells=fleet.spells, events=fleet.events)
+    add_import(store, "simulation", spells=fleet.spells, events=fleet.events, simulated=True)
     return fleet
 
 

@@ -53,7 +53,8 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             f"{found.probability / found.fleet_probability:.1f}x the fleet's {found.fleet_probability:.2%}."
         )
     if found.unobserved_since:
-        yield f"It has not reported since {found.unobserved_since}, so later failures may be missing."
+        by = f" by {found.unobserved_source}" if found.unobserved_source else ""
+        yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
     if len(found.trend) > 1:
         yield "Rank over time: " + ", ".join(
             f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend

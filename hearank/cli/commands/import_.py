@@ -1,11 +1,11 @@
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, Parsed, common_options, format_option, open_store, read_settings
+from hearank.cli.options import TIME, Command, Parsed, common_options, format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.cli.table_options import FILE, table_options, timezone_option
 from hearank.core.errors import InputError
@@ -21,6 +21,17 @@ def _host_name(text: str) -> str:
     if not text.strip() or not text.isprintable():
         raise InputError(f"{text!r} is not a host's name.")
     return text.strip()
+
+
+def _stated_options(function: Command) -> Command:
+    """What a user may say of a file of failures. The command gets them as keywords, for `Stated`."""
+    for add in (
+        click.option("--simulated", is_flag=True, help="Label all that is made from this store as simulated."),
+        click.option("--covers-until", type=TIME, help="And up to this one, such as the time of the export."),
+        click.option("--covers-from", type=TIME, help="The file holds every failure from this UTC time on."),
+    ):
+        function = add(function)
+    return function
 
 
 @click.group("import")
@@ -59,9 +70,10 @@ def hosts(file: Path, options: "TableOptions", output: str) -> None:
 @command.command()
 @click.argument("file", type=FILE)
 @table_options
+@_stated_options
 @format_option()
 @common_options
-def failures(file: Path, options: "TableOptions", output: str) -> None:
+def failures(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import a table of failures.
 
     It needs `host` and `start`, and may have `end` (empty while open), `category`, `xid`, `gpu` and `detail`.
@@ -70,9 +82,9 @@ def failures(file: Path, options: "TableOptions", output: str) -> None:
     Example:
       hearank import failures tickets.xlsx --column category=Component --timezone Europe/Berlin
     """
-    from hearank.jobs.imports import import_failures
+    from hearank.jobs.imports import Stated, import_failures
 
-    _show_receipt(output, import_failures(open_store(create=True), read_settings(), file, options))
+    _show_receipt(output, import_failures(open_store(create=True), read_settings(), file, options, Stated(**stated)))
 
 
 @command.command()
@@ -99,10 +111,17 @@ def trace(name: str, file: Path, output: str) -> None:
 @click.option("--year", type=click.IntRange(EARLIEST.year, LATEST.year - 1), help="Of the first line, if it has none.")
 @timezone_option
 @click.option("--boot-time", type=TIME, help="For times in seconds since boot. UTC, unless it has an offset.")
+@_stated_options
 @format_option()
 @common_options
 def log(
-    files: tuple[Path, ...], host: str | None, year: int | None, timezone: str, boot_time: datetime | None, output: str
+    files: tuple[Path, ...],
+    host: str | None,
+    year: int | None,
+    timezone: str,
+    boot_time: datetime | None,
+    output: str,
+    **stated: Any,
 ) -> None:
     """Import GPU errors from the output of dmesg, journalctl or rsyslog.
 
@@ -111,19 +130,20 @@ def log(
       journalctl _TRANSPORT=kernel -o json | hearank import log -
       hearank import log kern.log.2.gz kern.log.1 kern.log --year 2025 --timezone Europe/Berlin
     """
-    from hearank.jobs.imports import import_logs
+    from hearank.jobs.imports import Stated, import_logs
     from hearank.sources.logs import LogOptions
 
     options = LogOptions(host, year, timezone, boot_time)
-    _show_receipt(output, import_logs(open_store(create=True), read_settings(), files, options))
+    _show_receipt(output, import_logs(open_store(create=True), read_settings(), files, options, Stated(**stated)))
 
 
 @command.command()
 @click.argument("file", type=FILE)
 @timezone_option
+@_stated_options
 @format_option()
 @common_options
-def slurm(file: Path, timezone: str, output: str) -> None:
+def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
 
     \b
@@ -131,9 +151,9 @@ def slurm(file: Path, timezone: str, output: str) -> None:
       SLURM_TIME_FORMAT=%s sacctmgr -P show event Event=Node Start=2020-01-01 \\
         format=NodeName,TimeStart,TimeEnd,State,User,Reason | hearank import slurm -
     """
-    from hearank.jobs.imports import import_slurm
+    from hearank.jobs.imports import Stated, import_slurm
 
-    _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone))
+    _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone, Stated(**stated)))
 
 
 @command.command()
@@ -201,4 +221,6 @@ def _show_receipt(output: str, receipt: "Receipt") -> None:
     else:
         kinds = ("service spell", receipt.spells, receipt.new_spells), ("event", receipt.events, receipt.new_events)
         counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
-        click.echo(f"Imported {counts}. To take this back: hearank import undo {receipt.import_id}")
+        click.echo(
+            f"Imported {counts or 'a span with no event'}. To take this back: hearank import undo {receipt.import_id}"
+        )

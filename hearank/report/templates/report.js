@@ -110,7 +110,7 @@ function tableRow(row, place, rows) {
     html("td", {}, riskBar(row)),
     html("td", { class: "number" }, movement(row)),
     html("td", { class: "number" }, number(data.count[row])),
-    html("td", {}, row in data.silentSince && html("span", { class: "tag silent" }, "not reporting"), " ", valueOf(data.reason, row)),
+    html("td", {}, row in data.silentSince && html("span", { class: "tag silent" }, "unobserved"), " ", valueOf(data.reason, row)),
   );
 }
 
@@ -163,7 +163,7 @@ function hostView(row) {
   const shown = incidents.length < data.count[row] ? `the newest ${incidents.length} of ${number(data.count[row])}` : "";
   return [
     row in data.silentSince &&
-      html("p", { class: "notice" }, `Not reporting since ${moment(data.silentSince[row])} UTC, so failures may be missing.`),
+      html("p", { class: "notice" }, `Not observed by ${valueOf(data.silentSource, row) || "any source"} since ${moment(data.silentSince[row])} UTC, so failures may be missing.`),
     html("p", {}, ...standing(row)),
     html("p", { class: "muted" }, valueOf(data.reason, row)),
     html("dl", {}, ...fields.map((field) => html("div", {}, html("dt", {}, field.name), html("dd", {}, valueOf(field, row))))),

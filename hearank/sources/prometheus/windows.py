@@ -20,7 +20,7 @@ from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.telemetry import read_telemetry
 from hearank.sources.prometheus.timelines import CONTEXT
 
-REPEATS_INVISIBLE = (
+_REPEATS_INVISIBLE = (
     "Only the last-code gauge shows Xids here, so a repeat of a GPU's last code is invisible. "
     "`hearank doctor` says what to switch on."
 )
@@ -40,6 +40,9 @@ class Window:
     span: Span  # it starts on the hour
     begins_record: bool  # the time just before it has not been read
     halvings: int
+
+    def read(self) -> Batch:
+        return _read_window(self)
 
 
 def find_oldest(client: Client, span: Span) -> datetime | None:
@@ -73,7 +76,7 @@ def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) ->
     return windows
 
 
-def read_window(window: Window) -> Batch:
+def _read_window(window: Window) -> Batch:
     server, (start, end) = window.server, window.span
     whole_hours = (start, floor_hour(end))
     with Client(server) as client:
@@ -86,8 +89,7 @@ def read_window(window: Window) -> Batch:
             if presence.is_empty():
                 raise SourceError(f"The {problem}. Set `host_label`; `hearank doctor` lists the labels that they have.")
             notes.append(f"Some {problem}, and were left out. Check `host_label`.")
-        if scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS):
-            notes.append(REPEATS_INVISIBLE)
+        only_gauge = scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS)
         telemetry = STORED_TELEMETRY.to_frame()
         if server.telemetry and whole_hours[1] > start and not presence.is_empty():
             telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
@@ -98,6 +100,7 @@ def read_window(window: Window) -> Batch:
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,
             site_scores=_read_site_scores(scope, window.span),
+            hints=(_REPEATS_INVISIBLE,) if only_gauge else (),
             notes=tuple(notes),
         )
 

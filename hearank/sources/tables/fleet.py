@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,7 +23,7 @@ HOSTS = Layout(
 )
 FAILURES = Layout(
     ["host", "start"],
-    ["end", "category", "xid", "gpu", "detail"],
+    ["end", "category", "xid", "gpu", "detail", "simulated"],
     _HOST
     | {
         "start": ["start time", "start date", "started", "started at", "opened", "opened at", "created", *_TIME],
@@ -34,6 +35,11 @@ SCORES = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"
 
 _OWN_CATEGORY = r"(?i)^(dbe|gpu[ _-]lost|nvlink|gsp|row[ _-]remap|other)$"
 MAX_DETAIL = 1000
+
+
+class Failures(NamedTuple):
+    events: pl.DataFrame
+    simulated: bool  # its column of that name says so
 
 
 def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
@@ -51,7 +57,7 @@ def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     return as_spells(spells)
 
 
-def read_failures(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
+def read_failures(path: Path, options: TableOptions | None = None) -> Failures:
     table = read_table(path, FAILURES, options)
     hosts, (start, end) = host_names(table), parse_times(table, "start", "end")
     table.refuse("start", start.is_null(), "gives no time. Every failure needs its start.")
@@ -74,7 +80,7 @@ def read_failures(path: Path, options: TableOptions | None = None) -> pl.DataFra
         .otherwise(category)
     )
     _report(table, "Not used")
-    return as_reported(failures)
+    return Failures(as_reported(failures), table.text("simulated").str.contains("(?i)^(true|yes|1)$").any())
 
 
 def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from hearank.history.loading import load_events, load_history
 from hearank.history.merging import merge_incidents
+from hearank.history.observation import unobserved_hosts
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store import Store
@@ -91,7 +92,7 @@ def test_spells_follow_the_hardware(ingested):
 def test_a_silent_host_is_unobserved_and_then_retires(ingested):
     impatient = Settings(prometheus={"retire_after": "1d"})
     before = load_history(ingested, impatient, at(DAY))
-    assert before.last_seen.filter(host="gone")["last_seen"].item() == at(NOON)
+    assert unobserved_hosts(before).filter(host="gone")["until"].item() == at(NOON)
     assert before.spells["in_service_until"].is_null().all()
     assert load_history(ingested, impatient).spells.filter(host="gone")["in_service_until"].item() == at(NOON + DAY)
 
@@ -116,8 +117,9 @@ def test_impossible_readings_are_dropped_and_counted(ingested):
 def test_the_future_does_not_show_in_the_past(ingested, url, store):
     ingest(store, QUICK, url=url, end=at(DAY))
     then, looking_back = load_history(store, DEFAULTS, at(DAY)), load_history(ingested, DEFAULTS, at(DAY))
-    for name in ("spells", "failures", "warnings", "last_seen"):
+    for name in ("spells", "failures", "warnings"):
         assert getattr(then, name).rows() == getattr(looking_back, name).rows()
+    assert then.observed.sort(pl.all()).rows() == looking_back.observed.sort(pl.all()).rows()
 
 
 def test_a_kernel_log_gives_the_cause_and_the_time(url, hearank, tmp_path):

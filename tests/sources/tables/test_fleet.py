@@ -14,12 +14,14 @@ def save(tmp_path):
 
 
 def test_an_empty_end_is_open_and_no_end_is_instantaneous(save):
-    assert read_failures(save("host,start,end", "a,2025-01-01,"))["open"].to_list() == [True]
-    assert read_failures(save("host,start", "a,2025-01-01"))["open"].to_list() == [False]
+    assert read_failures(save("host,start,end", "a,2025-01-01,")).events["open"].to_list() == [True]
+    assert read_failures(save("host,start", "a,2025-01-01")).events["open"].to_list() == [False]
 
 
 def test_only_the_built_in_categories_are_respelt(save):
-    failures = read_failures(save("host,start,category,gpu", "a,2025-01-01,GPU Lost,3.0", "a,2025-01-01,Power Supply,"))
+    failures = read_failures(
+        save("host,start,category,gpu", "a,2025-01-01,GPU Lost,3.0", "a,2025-01-01,Power Supply,")
+    ).events
     assert failures.select("category", "gpu").rows() == [("gpu_lost", "3"), ("Power Supply", None)]
 
 

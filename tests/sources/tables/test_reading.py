@@ -87,13 +87,13 @@ def save(tmp_path):
 
 @pytest.mark.parametrize("way", SAVED)
 def test_however_it_was_saved(save, way):
-    assert read_failures(save(SAVED[way])).sort("host").select(*ROWS[0]).to_dicts() == ROWS
+    assert read_failures(save(SAVED[way])).events.sort("host").select(*ROWS[0]).to_dicts() == ROWS
 
 
 @pytest.mark.parametrize(("separator", "cell"), [(",", '5" fan'), ("\t", '"Dead" says the vendor')])
 def test_a_stray_quote_swallows_no_rows(save, separator, cell):
     text = f"host,start,detail\na,2025-01-01,{cell}\nb,2025-01-01,{cell}\n".replace(",", separator)
-    assert read_failures(save(text))["detail"].to_list() == [cell, cell]
+    assert read_failures(save(text)).events["detail"].to_list() == [cell, cell]
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(save):
@@ -105,8 +105,8 @@ def test_rows_are_numbered_as_in_a_spreadsheet(save):
 def test_options_settle_what_the_file_cannot(save):
     text = "Узел;Host;Opened;Created\nу1;x;2025-01-01;2025-01-02\n".encode("cp1251")  # noqa: RUF001
     options = TableOptions({"host": "узел", "start": "created"}, encoding="cp1251")
-    assert read_failures(save(text), options).select("host", pl.col("start").dt.day()).row(0) == ("у1", 2)  # noqa: RUF001
-    assert read_failures(save(workbook("March", "April")), TableOptions(sheet="april")).height == 2
+    assert read_failures(save(text), options).events.select("host", pl.col("start").dt.day()).row(0) == ("у1", 2)  # noqa: RUF001
+    assert read_failures(save(workbook("March", "April")), TableOptions(sheet="april")).events.height == 2
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_a_damaged_table_gives_rows_or_a_clear_error(save, way, edits):
         position %= len(content)
         content[position : position + length] = replacement
     with contextlib.suppress(InputError):
-        assert read_failures(save(bytes(content))).select("host", "start").null_count().row(0) == (0, 0)
+        assert read_failures(save(bytes(content))).events.select("host", "start").null_count().row(0) == (0, 0)
 
 
 @settings(suppress_health_check=REUSING_FIXTURES)

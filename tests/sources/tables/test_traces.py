@@ -15,7 +15,7 @@ def test_a_published_trace_equals_its_tables(name, published):
     folder = shared_file(f"data/{name}")
     trace = TRACES[name](folder / published)
     assert_frame_equal(trace.spells, read_hosts(folder / "hosts.csv"), check_row_order=False)
-    assert_frame_equal(trace.events, read_failures(folder / "failures.csv"), check_row_order=False)
+    assert_frame_equal(trace.events, read_failures(folder / "failures.csv").events, check_row_order=False)
 
 
 def test_an_end_closes_the_oldest_fault_of_its_kind(tmp_path):

@@ -1,0 +1,61 @@
+"""When a source was looking at a host. A failure can be on record only then, so any other time says nothing."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from hearank.core.errors import InputError
+from hearank.core.times import DAY, format_time
+from hearank.domain.records import TIME
+
+# One stretch in which a source would have seen a failure of a host.
+OBSERVED = pl.Schema(
+    {
+        "source": pl.String(),
+        "host": pl.String(),  # null: every host
+        "since": TIME,
+        "until": TIME,
+        "monitored": pl.Boolean(),  # seen by a source that is pulled, and not stated for a file
+    }
+)
+
+# The source of a sighting from before sightings named theirs, where the store cannot tell which it was.
+UNNAMED_SOURCE = "monitoring"
+
+# A list shows a host as unobserved once nothing has been heard of it for this long.
+UNOBSERVED_AFTER = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What a user says of a file: that it holds every failure from `since` up to `until`."""
+
+    since: datetime
+    until: datetime
+    host: str | None = None  # None: of every host
+
+
+def stated_coverage(
+    events: pl.DataFrame, since: datetime | None, until: datetime | None, host: str | None, now: datetime
+) -> Coverage | None:
+    """Check a stated span against its file's events, which also give an end that was left out."""
+    if not (since or until):
+        return None
+    first, last = events.select(first=pl.min("start"), last=pl.max("start")).row(0)
+    if until and last and last > until:
+        raise InputError(
+            f"The file has an event at {format_time(last)}, after --covers-until {format_time(until)}. "
+            "Give a later time: a bare date means its 00:00 UTC."
+        )
+    if until and until > now + DAY:
+        raise InputError(f"--covers-until {format_time(until)} is in the future. Give the time of the export.")
+    since, until = since or first, until or last
+    if since is None or until is None:
+        raise InputError("The file has no event to tell what it covers. Give both --covers-from and --covers-until.")
+    if since >= until:
+        raise InputError(
+            f"There is no time from {format_time(since)} to {format_time(until)}. "
+            "Give a --covers-from before --covers-until."
+        )
+    return Coverage(since, until, host)

@@ -1,0 +1,127 @@
+"""Exposure: the days in which a spell's hardware was up and observed, and so could have been seen to fail."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hearank.core.times import DAY_SECONDS
+from hearank.features.index import KEY, Index
+from hearank.features.shrinkage import Floats, totals
+from hearank.features.timeline import NEVER, following, running_latest, seconds
+from hearank.history.observation import Gaps, record_start
+
+Integers = NDArray[np.int64]
+
+_LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
+_PACE_HALF_LIFE_DAYS = 120
+_LEAST_HOST_DAYS = 250  # added to the exposure behind a pace, which is otherwise wild in a record's first days
+
+
+class _Periods(NamedTuple):
+    """Stretches of time, in days, each within one spell."""
+
+    spell: Integers
+    since: Floats
+    until: Floats
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "_Periods":
+        since, until = (rows[name].to_numpy() / DAY_SECONDS for name in ("since", "until"))
+        return cls(rows["spell"].cast(pl.Int64).to_numpy(), since, until)
+
+    def faded_days(self, now: float, half_life: float, spells: int) -> Floats:
+        speed = math.log(2) / half_life
+        length = (np.minimum(self.until, now) - self.since).clip(0)
+        days = np.exp(-speed * (now - self.until).clip(0)) * -np.expm1(-speed * length) / speed
+        return totals(self.spell, days, spells)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Each array that it gives has an entry for each row of `Index.spells`. Older days count for less."""
+
+    now: float  # in days
+    served: _Periods
+    down: _Periods
+    unobserved: _Periods
+
+    def observed_days(self, half_life: float) -> Floats:
+        served, down = (
+            periods.faded_days(self.now, half_life, len(self.served.spell)) for periods in (self.served, self.down)
+        )
+        up = np.maximum(served - down, _LEAST_UPTIME * served)
+        observed = up - self.unobserved_days(half_life)
+        return np.where(observed > 1e-9 * up, observed, 0)  # rounding must not leave a sliver of a spell never seen
+
+    def unobserved_days(self, half_life: float) -> Floats:
+        return self.unobserved.faded_days(self.now, half_life, len(self.served.spell))
+
+    def faded(self, days: Floats, half_life: float) -> Floats:
+        """What events at these times still count for. One that has not happened yet counts for nothing."""
+        return np.where(days < self.now, np.exp(-math.log(2) / half_life * (self.now - days).clip(0)), 0)
+
+
+@dataclass(frozen=True)
+class Service:
+    """When each spell was in service, down and unobserved."""
+
+    served: _Periods
+    down: _Periods
+    gaps: Gaps  # a row for each silence and `spell` of its host, with that spell's `begins` and `ends`
+
+    @classmethod
+    def of(cls, index: Index) -> Self:
+        start = record_start(index.history)
+        spells = index.spells.events.with_row_index("spell").select(
+            "spell",
+            "key",
+            "one",
+            since=pl.col("time").clip(lower_bound=int(start.timestamp()) if start else NEVER),
+            until=pl.min_horizontal(pl.col("until").fill_null(0), following(pl.col("time"))),
+        )
+        outages = index.failures.events.select(
+            "spell",
+            since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
+            until=pl.min_horizontal("over", pl.lit(spells["until"]).gather("spell")),
+        ).filter(pl.col("until") > pl.col("since") + 1)
+        real = spells.filter(one=1).select("key", "spell", begins="since", ends="until")
+        silences = index.gaps.silences.drop("host").join(real, on="key", maintain_order="left_right")
+        return cls(_Periods.of(spells), _Periods.of(outages), replace(index.gaps, silences=silences))
+
+    def exposure_at(self, now: int) -> Exposure:
+        """`now` is in seconds."""
+        unobserved = self.gaps.known_at(datetime.fromtimestamp(now, UTC)).select(
+            "spell",
+            since=pl.max_horizontal(seconds(pl.col("since")), "begins"),
+            until=pl.min_horizontal(seconds(pl.col("until")), "ends"),
+        )
+        within = unobserved.filter(pl.col("since") < pl.col("until"))
+        return Exposure(now / DAY_SECONDS, self.served, self.down, _Periods.of(within))
+
+
+def expected_unseen(
+    index: Index, queries: pl.DataFrame, seen: pl.DataFrame, half_lives: Iterable[float]
+) -> dict[float, pl.Series]:
+    """For each half-life, the faded count of events that each query's host probably had while it went unobserved.
+
+    `seen` has the `key` and `time` of those on record, which give the fleet's pace. Without this, a fleet that was
+    not read last week would seem to have had a quiet one.
+    """
+    had_joined = index.spells.value(pl.col("one"), index.spells.row_before(KEY, pl.col("time"))) == 1
+    service, days = Service.of(index), seen.filter(had_joined)["time"].to_numpy() / DAY_SECONDS
+    unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
+    for (now,), day in queries.select("now", "spell").with_row_index("row").group_by("now"):
+        exposure = service.exposure_at(now)
+        if len(exposure.unobserved.spell):
+            host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
+            pace = exposure.faded(days, _PACE_HALF_LIFE_DAYS).sum() / host_days
+            for half_life, counts in unseen.items():
+                counts[day["row"].to_numpy()] = pace * exposure.unobserved_days(half_life)[day["spell"].to_numpy()]
+    # Rounded, or the last trace of an old gap would order hosts that otherwise tie.
+    return {half_life: pl.Series(counts.round(3)) for half_life, counts in unseen.items()}

@@ -1,0 +1,94 @@
+"""What `doctor` says of a history: its gaps, its inventory, and whether there is enough to learn from."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core.findings import Finding
+from hearank.core.spans import Span, unread_spans
+from hearank.core.text import count_of
+from hearank.core.times import DAY, LATEST, format_time
+from hearank.history.caveats import named_hosts, record_caveats, target_caveats
+from hearank.history.fleet import History
+from hearank.history.identity import identity_problems
+from hearank.history.loading import Evidence
+from hearank.settings import Settings
+
+_RECENT = 30 * DAY
+# With fewer incidents than this, a learned ranker seldom does better than counting them.
+_ENOUGH_INCIDENTS = 50
+
+
+def check_gaps(source: str, read: Sequence[Span], gaps: pl.DataFrame, at: datetime) -> Iterator[Finding]:
+    """The time that a source was not read for, and that in which it heard no host."""
+    watermark = read[-1][1]
+    if holes := unread_spans((read[0][0], watermark), read):
+        first = " to ".join(map(format_time, holes[0]))
+        message = f"{source} has {count_of(len(holes), 'unread span')}, the first {first}. Run `hearank ingest`."
+        yield Finding("gaps", "warning", message)
+    until = min(at, watermark)
+    gaps = gaps.filter(pl.col("time").is_between(until - _RECENT, until))
+    if not gaps.is_empty():
+        message = (
+            f"Monitoring gap: no host reported to {source} for about {gaps['minutes'].sum():,} minutes of the last "
+            f"{_RECENT.days} days read, most lately in the hour before {format_time(gaps.item(-1, 'time'))}. A gap of "
+            "a day or more counts as unobserved. To fill one, import kernel logs with --covers-from and --covers-until."
+        )
+        yield Finding("gaps", "warning", message)
+    elif not holes:
+        yield Finding("gaps", "ok", f"{source} has been read up to {format_time(watermark)}, with no recent gap.")
+
+
+def check_history(known: Evidence, history: History, settings: Settings) -> Iterator[Finding]:
+    until = history.monitored_until or history.as_of
+    recent = known.sightings.filter(pl.col("last") >= until - _RECENT)
+    yield from (Finding("host label", "warning", text) for text in identity_problems(recent, settings.fleet.aliases))
+    yield from _inventory(known, history, until)
+    missing = known.events.filter(pl.col("signal") == "gpu_missing", pl.col("start") >= until - _RECENT)
+    if not missing.is_empty():
+        message = f"Missing GPU: one went silent while its siblings reported, on {named_hosts(missing)}."
+        yield Finding("missing GPUs", "warning", f"{message} `hearank incidents --uncounted` says when.")
+    caveats = (*record_caveats(history), *target_caveats(history, settings.training.target))
+    yield from (Finding("record", "warning", text) for text in caveats)
+    yield _enough_failures(history, settings)
+
+
+def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[Finding]:
+    if not history.has_inventory:
+        message = "Only hosts that failed are known, if any. Run `hearank import hosts` or `ingest`."
+        yield Finding("inventory", "warning", message)
+        return
+    problems = [
+        (
+            history.failures.join(history.spells, on="host", how="anti"),
+            "There are failures of {} that no inventory has, so they get no rank. "
+            "Add them to the hosts table, or to `fleet.aliases`.",
+        )
+    ]
+    if not known.listed.is_empty():
+        heard = known.sightings.filter(pl.col("last") >= until - DAY)
+        unlisted = heard.join(known.listed.filter(pl.col("in_service_until").fill_null(LATEST) > until), "host", "anti")
+        problems.append((unlisted, "The hosts table lacks, or has retired, {} that monitoring sees. Update it."))
+    if history.monitored_until:
+        # Those that it saw once and lost are among the record's caveats, with their source.
+        unheard = history.serving.join(known.sightings, on="host", how="anti")
+        problems.append((unheard, "Monitoring has never heard from {}. Check the exporter, and `fleet.aliases`."))
+    found = [
+        Finding("inventory", "warning", text.format(named_hosts(hosts))) for hosts, text in problems if hosts.height
+    ]
+    in_service = count_of(history.serving["host"].n_unique(), "host")
+    yield from found or [Finding("inventory", "ok", f"{in_service} in service.")]
+
+
+def _enough_failures(history: History, settings: Settings) -> Finding:
+    incidents = history.failures.filter("opens_incident")
+    if settings.training.target:
+        incidents = incidents.filter(pl.col("category").is_in(settings.training.target))
+    days = (incidents.select(pl.max("start") - pl.min("start")).item() or 0 * DAY).days
+    summary = f"{count_of(incidents.height, 'incident')} over {count_of(days, 'day')} to learn from."
+    needed_days = 4 * settings.training.horizon_days
+    if incidents.height >= _ENOUGH_INCIDENTS and days >= needed_days:
+        return Finding("failures", "ok", summary)
+    remedy = f"Learning needs about {_ENOUGH_INCIDENTS} over {needed_days} days. Import older tickets or kernel logs."
+    return Finding("failures", "warning", f"Only {summary} {remedy}")

@@ -1,0 +1,59 @@
+"""The time that files cover when no one has said. They are believed for as long as their failures keep coming."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+import polars as pl
+
+from hearank.core.spans import Span
+from hearank.core.times import EARLIEST
+from hearank.domain.records import PULLED
+
+# A silence is doubted once this many failures were due in it, at the pace of the last ones.
+_IMPLAUSIBLE_FAILURES = 20
+_USUAL_GAPS = 100
+_ALWAYS_BELIEVABLE = timedelta(days=14)
+_SECOND = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    starts: pl.Series  # of incidents, in order
+    holes: list[Span]  # silences between them that are too long to believe, as between two exports
+
+    @classmethod
+    def of(cls, failures: pl.DataFrame, observed: pl.DataFrame) -> Self:
+        """From the imported failures that no stated span accounts for."""
+        imported = failures.filter("opens_incident", ~pl.col("source").is_in(PULLED))
+        for host, since, until in observed.filter(~pl.col("monitored")).select("host", "since", "until").iter_rows():
+            covered = pl.col("start").is_between(since, until)
+            imported = imported.filter(~(covered & (pl.col("host") == host) if host else covered))
+        start = pl.col("start").sort()
+        gap = start.diff().dt.total_seconds()
+        usual = gap.shift().rolling_mean(_USUAL_GAPS, min_samples=_IMPLAUSIBLE_FAILURES)
+        believable = (_IMPLAUSIBLE_FAILURES * usual).clip(lower_bound=_ALWAYS_BELIEVABLE.total_seconds())
+        holes = imported.select(since=start.shift(), until=start, doubted=gap > believable).filter("doubted")
+        return cls(imported["start"].sort(), holes.drop("doubted").rows())
+
+    def uncovered(self, now: datetime, *, monitored: bool) -> list[Span]:
+        """The spans before `now` that the files did not cover, as it seemed then.
+
+        Files get the benefit of the doubt while they are a host's only source. To fill in for monitoring they must
+        have enough failures to show their pace, and they count only up to their last.
+        """
+        starts = self.starts.head(self.starts.search_sorted(now, "left"))
+        has_pace = len(starts) > _IMPLAUSIBLE_FAILURES
+        if starts.is_empty() or (monitored and not has_pace):
+            return [(EARLIEST, now)]
+        spans = [(EARLIEST, starts[0]), *(hole for hole in self.holes if hole[1] < now)]
+        has_stopped = monitored or (has_pace and believed_until(starts, starts[-1], now) < now)
+        return [*spans, (starts[-1], now)] if has_stopped else spans
+
+
+def believed_until(starts: pl.Series, newest_evidence: datetime, now: datetime) -> datetime:
+    """`now`, unless the silence since the newest evidence is too long for a fleet whose incidents had these starts."""
+    latest = starts.tail(_USUAL_GAPS)
+    usual_gap = (latest[-1] - latest[0]) / max(len(latest) - 1, 1)
+    believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, _ALWAYS_BELIEVABLE)
+    return now if now - newest_evidence <= believable else newest_evidence.replace(microsecond=0) + _SECOND

@@ -1,0 +1,47 @@
+"""The contract that every source keeps if it is pulled. To support another, implement it and name it in `registry`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from hearank.core.findings import Finding
+from hearank.core.spans import Span
+from hearank.domain.monitoring import Batch
+
+
+@dataclass(frozen=True)
+class Request:
+    start: datetime | None  # None: from where the record began, or from the oldest that the source has
+    end: datetime
+    again: bool = False  # also read what has been read before
+
+
+class Window(Protocol):
+    """A piece of time to read. It may be read twice, out of order or on another machine, so it needs no store."""
+
+    @property
+    def span(self) -> Span: ...
+
+    def read(self) -> Batch:
+        """All of the span or nothing: a partial answer raises `SourceError`, and the span stays unread."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """Its watermark and its sightings are kept under this, and users see it. It holds no secret."""
+
+    @property
+    def cluster(self) -> str | None:
+        """Sources of one cluster are replicas, so it is enough that one of them can be read."""
+
+    @property
+    def concurrency(self) -> int:
+        """How many windows may be read at once."""
+
+    def plan(self, request: Request, read: Sequence[Span]) -> Sequence[Window]:
+        """The windows that are wanted, oldest first, given the spans that have been read."""
+
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
+        """What `doctor` says of it. This changes nothing."""
