@@ -76,11 +76,7 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
             {"metric": name, "baseline": chosen.versus[name], "difference": gap}
             for name, gap in chosen.differences.items()
         ]
-        show_table(
-            gaps,
-            {"metric": "", "baseline": "", "difference": "+.3f"},
-            title=f"{chosen.ranker} against the best baseline",
-            notes=[""],
-        )
+        columns = {"metric": "", "baseline": "", "difference": "+.3f"}
+        show_table(gaps, columns, title=f"{chosen.ranker} against the best baseline", notes=[""])
     columns = {"decile": "d", "rows": ",.0f", "predicted": ".2%", "failed": ".2%"}
     show_table(chosen.deciles, columns, title=f"Calibration of {chosen.ranker}, by decile of risk")

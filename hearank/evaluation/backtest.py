@@ -3,7 +3,7 @@
 import io
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from hearank.core.executors import Executor
 from hearank.core.files import write_atomically
 from hearank.core.text import count_of
 from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
-from hearank.evaluation.intervals import flatten
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.training import training_dates
 from hearank.history.fleet import History
@@ -34,22 +33,10 @@ class Backtest:
     @property
     def table(self) -> pl.DataFrame:
         """A row a ranker, best AUC first: each metric with its 95% interval, and its calibration."""
-        rows = [
-            {"ranker": result.ranker}
-            | {name: figure.value for name, figure in result.metrics.items()}
-            | result.calibration
-            | flatten(result.metrics)
-            for result in self.comparison.results
-        ]
-        return pl.DataFrame(rows)
+        return pl.DataFrame(result.record() for result in self.comparison.results)
 
     def document(self) -> dict[str, Any]:
-        rankers = [
-            row
-            | {"verdict": result.verdict()}
-            | {name: asdict(result)[name] for name in ("versus", "differences", "deciles")}
-            for row, result in zip(self.table.to_dicts(), self.comparison.results, strict=True)
-        ]
+        rankers = [result.document() for result in self.comparison.results]
         header = {name: value for name, value in vars(self.comparison).items() if name != "results"}
         return header | {"simulated": self.simulated, "rankers": rankers}
 

@@ -1,13 +1,13 @@
 """What a backtest's scores amount to: each ranker's figures with intervals, and how it stands against the baselines."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
-from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date
 from hearank.evaluation.paired import Paired, standing
 
@@ -23,6 +23,15 @@ class RankerResult:
     differences: dict[str, Estimate]  # from that baseline, paired by date
     calibration: dict[str, float]
     deciles: list[dict[str, Any]]
+
+    def record(self) -> dict[str, Any]:
+        """The values come first, and their intervals last."""
+        values = {name: figure.value for name, figure in self.metrics.items()}
+        return {"ranker": self.ranker} | values | self.calibration | flatten(self.metrics)
+
+    def document(self) -> dict[str, Any]:
+        details = {name: asdict(self)[name] for name in ("versus", "differences", "deciles")}
+        return self.record() | {"verdict": self.verdict()} | details
 
     def verdict(self) -> str:
         if self.metrics["auc"].low is None:

@@ -39,31 +39,18 @@ def study(question: Question) -> Study:
         raise NotEnoughDataError("No host failed after any of these dates. Choose others, or import more history.")
     bootstrap = Bootstrap.over(len(plan.dates), plan.step_days, plan.settings.horizon_days)
     dates = pl.DataFrame({"as_of": plan.dates})
-    stages = {
-        stage: {"stage": stage} | _figures(some, dates, bootstrap)
-        for stage in _STAGES
-        if (some := rows.filter(stage=stage)).height
-    }
-
-    def column(name: str) -> list[Any]:
-        return [row[name] for row in stages.values()]
-
+    parts = {stage: rows.filter(stage=stage) for stage in _STAGES}
+    stages = [{"stage": stage} | _figures(part, dates, bootstrap) for stage, part in parts.items() if part.height]
     columns = {"stage": "", "rows": ",d", "place": ".2%", "counting_place": ".2%", "predicted": ".2%", "failed": ".2%"}
-    places = {ranker: column("place"), "counting": column("counting_place")}
-    risks = {"failed": column("failed"), "predicted": column("predicted")}
-    return Study(
-        "New hosts and first failures",
-        _finding(stages),
-        [Table("Stages", list(stages.values()), columns | {"against_fleet": ".1f"})],
-        [
-            Panel("Median place, from the top of the list", list(stages), places, percent=True),
-            Panel(f"Failing within {plan.settings.horizon_days} days", list(stages), risks, percent=True),
-        ],
-        [
-            plan.describe(ranker),
-            f"New means hardware under {_NEW_DAYS} days in service. Place is the median, counted from the top.",
-        ],
-    )
+    places, risks = {ranker: "place", "counting": "counting_place"}, {"failed": "failed", "predicted": "predicted"}
+    panels = [
+        Panel.of("Median place, from the top of the list", stages, "stage", places, percent=True),
+        Panel.of(f"Failing within {plan.settings.horizon_days} days", stages, "stage", risks, percent=True),
+    ]
+    tables = [Table("Stages", stages, columns | {"against_fleet": ".1f"})]
+    terms = f"New means hardware under {_NEW_DAYS} days in service. Place is the median, counted from the top."
+    finding = _finding({row["stage"]: row for row in stages})
+    return Study("New hosts and first failures", finding, tables, panels, [plan.describe(ranker), terms])
 
 
 def _staged(question: Question, plan: Plan, ranker: str) -> pl.DataFrame:

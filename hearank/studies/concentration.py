@@ -28,6 +28,7 @@ _STEP_DAYS = 30
 _LEAST_OF_A_QUARTER = 45 * DAY
 _LEAST_FAILURES = 10
 _DRAWS = 499
+_SERIES = {"this fleet": "top_share", "if alike": "if_alike"}
 _FIGURES = {"hosts": ",d", "failures": ",d", "top_share": ".1%", "if_alike": ".1%", "chi_squared": ",.0f", "p": ".3f"}
 
 
@@ -62,10 +63,10 @@ def study(question: Question) -> Study:
 
     by_period = [*by_quarter, {"period": "all"} | overall]
     tables = [Table("By quarter", by_period, {"period": ""} | _FIGURES)]
-    panels = [_panel("By quarter", by_period, "period")]
+    panels = [Panel.of("By quarter", by_period, "period", _SERIES, percent=True)]
     if rolling:
         tables.append(Table("Rolling 90 days", rolling, {"until": "%Y-%m-%d"} | _FIGURES))
-        panels.append(_panel("Rolling 90 days", rolling, "until"))
+        panels.append(Panel.of("Rolling 90 days", rolling, "until", _SERIES, percent=True))
     notes = [
         f"From {start.date()} to {end.date()}. `if alike` is the top share in {_DRAWS} uniform Poisson fleets with "
         "the same failures and days in service, with the range that holds 95% of them; p comes from the same fleets.",
@@ -121,11 +122,6 @@ def _judge(period: _Period) -> dict[str, Any]:
         "chi_squared": float(chi_squared),
         "p": (1 + int((squares >= chi_squared).sum())) / (1 + _DRAWS),
     }
-
-
-def _panel(title: str, rows: list[dict[str, Any]], place: str) -> Panel:
-    series = {"this fleet": [row["top_share"] for row in rows], "if alike": [row["if_alike"] for row in rows]}
-    return Panel(title, [row[place] for row in rows], series, percent=True)
 
 
 def _finding(overall: dict[str, Any], quarters: list[dict[str, Any]]) -> str:

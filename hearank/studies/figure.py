@@ -1,12 +1,13 @@
 """Drawing a study. It needs no display, and leaves pyplot's global state alone."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,6 +28,7 @@ _PANEL_INCHES = 4.8, 4
 _LETTERS_AN_INCH = 12
 
 Value = Estimate | float | None
+Rows = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class Panel:
     reference: float | None = None  # the value that means no effect
     percent: bool = False
 
+    @classmethod
+    def of(cls, title: str, rows: Rows, place: str, columns: Mapping[str, str], **look: Any) -> Self:
+        """From a table's rows. `columns` maps each series' name to its column."""
+        series = {name: [row[column] for row in rows] for name, column in columns.items()}
+        return cls(title, [row[place] for row in rows], series, **look)
+
 
 def check_figure_path(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
@@ -48,7 +56,7 @@ def check_figure_path(path: Path) -> None:
 
 def draw(title: str, caption: str, panels: Sequence[Panel]) -> Figure:
     across = len(panels) if len(panels) <= _PANELS_A_ROW else 2
-    down = -(-len(panels) // across)
+    down = math.ceil(len(panels) / across)
     width = max(across, 2) * _PANEL_INCHES[0]
     figure = Figure((width, down * _PANEL_INCHES[1] + 1), layout="constrained")
     figure.suptitle(title, fontweight="bold")

@@ -39,23 +39,13 @@ def study(question: Question) -> Study:
     ]
     lifts = {days: board.figure(_MODEL, "lift") for days, board in boards.items()}
     columns = {"horizon_days": "d", "auc": ".3f", "lift": ".1f", "counting_auc": ".3f", "counting_lift": ".1f"}
-    panels = [
-        Panel(
-            title,
-            horizons,
-            {ranker: [row[metric] for row in rows], COUNTING.name: [row[f"counting_{metric}"] for row in rows]},
-            "Horizon in days",
-            chance,
-        )
-        for title, metric, chance in (("AUC", "auc", 0.5), ("Lift in the top 5%", "lift", 1))
-    ]
-    return Study(
-        "Quality at each horizon",
-        _finding(judged, lifts, current),
-        [Table("Quality", rows, columns)],
-        panels,
-        [plan.describe(ranker), "Lift is how many times as often the top 5% fail as the fleet does."],
-    )
+    panels = []
+    for title, metric, chance in (("AUC", "auc", 0.5), ("Lift in the top 5%", "lift", 1)):
+        series = {ranker: metric, COUNTING.name: f"counting_{metric}"}
+        panels.append(Panel.of(title, rows, "horizon_days", series, axis="Horizon in days", reference=chance))
+    notes = [plan.describe(ranker), "Lift is how many times as often the top 5% fail as the fleet does."]
+    tables = [Table("Quality", rows, columns)]
+    return Study("Quality at each horizon", _finding(judged, lifts, current), tables, panels, notes)
 
 
 def _finding(judged: pl.DataFrame, lifts: dict[int, Estimate], current: int) -> str:

@@ -9,13 +9,13 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from hearank.evaluation.intervals import flatten
-from hearank.studies.figure import Panel, draw, save
+from hearank.studies.figure import Panel, Rows, draw, save
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: Sequence[Mapping[str, Any]]
+    rows: Rows
     columns: Mapping[str, str]  # those to show, with their format specs
 
     def records(self) -> list[dict[str, Any]]:

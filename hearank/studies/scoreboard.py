@@ -52,15 +52,17 @@ class Scoreboard(Paired):
         """Each variant's quality, and its difference from its pair. `finding` is asked only if there are intervals."""
         names = dict.fromkeys([*(name for pair in pairs.items() for name in reversed(pair)), COUNTING.name])
         figures = [{heading: name} | {metric: self.figure(name, metric) for metric in HEADLINE} for name in names]
-        gaps = {pair[0]: {metric: self.difference(*pair, metric) for metric in HEADLINE} for pair in pairs.items()}
-        differences = [{heading: name} | gap for name, gap in gaps.items()]
+        differences = [
+            {heading: name} | {metric: self.difference(name, reference, metric) for metric in HEADLINE}
+            for name, reference in pairs.items()
+        ]
         tables = [
             Table("Quality", figures, {heading: ""} | dict.fromkeys(HEADLINE, ".3f")),
             Table(f"Against {against}", differences, {heading: ""} | dict.fromkeys(HEADLINE, "+z.3f")),
         ]
         panels = [
-            Panel(f"{label}, against {against}", list(gaps), {label: [gaps[name][key] for name in gaps]}, reference=0)
-            for key, label in HEADLINE.items()
+            Panel.of(f"{label}, against {against}", differences, heading, {label: metric}, reference=0)
+            for metric, label in HEADLINE.items()
         ]
         has_intervals = self.figure(COUNTING.name, "auc").low is not None
         return Study(title, finding() if has_intervals else TOO_FEW_DATES, tables, panels, notes)

@@ -26,16 +26,13 @@ def study(question: Question) -> Study:
     def by_classifier(figure: str) -> dict[str, list[Any]]:
         return {name: [row[figure] for row in results if row["classifier"] == name] for name in CLASSIFIERS}
 
-    def column(name: str) -> list[Any]:
-        return [row[name] for row in signals]
-
     chance = {"by chance": by_classifier("f1_by_chance").popitem()[1]}
-    taus = {"within a workload": column("tau_within"), "across workloads": column("tau_across")}
+    taus = {"within a workload": "tau_within", "across workloads": "tau_across"}
     panels = [
         Panel("F1", WINDOW_HOURS, by_classifier("f1") | chance, "Window in hours"),
         Panel("Timing AUC", WINDOW_HOURS, by_classifier("timing_auc"), "Window in hours", reference=0.5),
-        Panel("Kendall's tau", readings.metrics, taus, reference=0),
-        Panel("KL distance before a failure", readings.metrics, {"KL": column("kl")}, reference=kl_by_chance),
+        Panel.of("Kendall's tau", signals, "metric", taus, reference=0),
+        Panel.of("KL distance before a failure", signals, "metric", {"KL": "kl"}, reference=kl_by_chance),
     ]
     notes = [
         f"{count_of(len(readings.values), 'host')} with {count_of(int(readings.fails.sum()), 'failure')}, "
