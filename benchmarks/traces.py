@@ -18,6 +18,7 @@ import polars as pl
 from hearank.core.times import parse_time
 from hearank.evaluation.comparison import RankerResult, compare
 from hearank.evaluation.metrics import HEADLINE, summarise
+from hearank.evaluation.outcomes import weigh_observed
 from hearank.jobs.backtest import backtest
 from hearank.jobs.imports import import_trace
 from hearank.rankers.registry import RANKERS
@@ -97,7 +98,7 @@ def _table(results: list[RankerResult]) -> Iterator[str]:
 
 def _about_default(results: list[RankerResult], seeded: list[tuple[pl.DataFrame, float]]) -> Iterator[str]:
     default = next(result for result in results if result.ranker == "default")
-    by_seed = pl.DataFrame([summarise(scores) for scores, _ in seeded])
+    by_seed = pl.DataFrame([summarise(weigh_observed(scores)) for scores, _ in seeded])
     yield f"| `default` | Mean of {len(SEEDS)} seeds | Lowest to highest | Best baseline | Lead over it, seed 0 |"
     yield "|---" * 5 + "|"
     for name, label in HEADLINE.items():

@@ -19,6 +19,7 @@ from hearank.core.text import count_of
 from hearank.core.times import DAY
 from hearank.domain.pools import select_pool
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
+from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates
 from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
 from hearank.history.observation import record_end
@@ -86,11 +87,16 @@ def compare_placements(
         date: rows for (date,), rows in scores.join(hosts, on="host").partition_by("as_of", as_dict=True).items()
     }
     dates = sorted(by_date)
-    if not (starts := _job_starts(dates, length, record_end(history))):
+    if not (fitting := _job_starts(dates, length, record_end(history))):
         raise NotEnoughDataError(
             f"No job of {count_of(length.days, 'day')} fits between the scores of this store's hosts and the end of "
             "its record. Check the store and the dates, or shorten --job-days."
         )
+    starts, notes = observed_dates(replace(history, spells=spells), fitting, length.days), [CAVEAT]
+    if not starts:
+        raise NotEnoughDataError(f"During each of these jobs {WHY_LEFT_OUT}. Choose other dates with --from and --to.")
+    if unobserved := len(fitting) - len(starts):
+        notes.append(f"Left out: {count_of(unobserved, 'job')} during which {WHY_LEFT_OUT}.")
     sizes = {start: job_size(job, by_date[start]["gpus"]) for start in starts}
     if max(sizes.values()) > record.gpus.sum():
         raise InputError(f"The job needs {job.gpus:,} GPUs, and the hosts have {record.gpus.sum():,}. Ask for fewer.")
@@ -120,7 +126,7 @@ def compare_placements(
         currency=settings.impact.currency,
         placements=[_summary(name, results, placement, bootstrap) for placement, name in names.items()],
         simulated=history.simulated,
-        notes=[CAVEAT],
+        notes=notes,
     )
 
 

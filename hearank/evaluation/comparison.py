@@ -1,16 +1,20 @@
 """What a backtest's scores amount to: each ranker's figures with intervals, and how it stands against the baselines."""
 
+import logging
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 import polars as pl
 
+from hearank.core.text import count_of
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
 from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date
+from hearank.evaluation.outcomes import WHY_LEFT_OUT, weigh_observed
 from hearank.evaluation.paired import Paired, standing
 
+log = logging.getLogger(__name__)
 # In a backtest or a replay this name stands for the ranker that `training.ranker` names, which may be another.
 CONFIGURED = "default"
 
@@ -53,6 +57,7 @@ class Comparison:
     dates: int  # that could be judged: some hosts failed, and not all
     horizon_days: int
     results: list[RankerResult]  # best AUC first
+    unobserved_dates: int  # left out
 
     def __getitem__(self, ranker: str) -> RankerResult:
         return {result.ranker: result for result in self.results}[ranker]
@@ -60,7 +65,10 @@ class Comparison:
 
 def compare(scores: pl.DataFrame, horizon_days: int) -> Comparison:
     """Judge the rows of `walk_forward`. Every ranker but the configured one counts as a baseline."""
-    rows = {str(name): part for (name,), part in scores.group_by("ranker", maintain_order=True)}
+    rows = {str(name): weigh_observed(part) for (name,), part in scores.group_by("ranker", maintain_order=True)}
+    unobserved = scores["as_of"].n_unique() - max((part["as_of"].n_unique() for part in rows.values()), default=0)
+    if unobserved:
+        log.warning("Left out: %s after which %s.", count_of(unobserved, "date"), WHY_LEFT_OUT)
     paired = Paired.of({name: metrics_by_date(part) for name, part in rows.items()}, horizon_days)
 
     def result(name: str) -> RankerResult:
@@ -76,4 +84,4 @@ def compare(scores: pl.DataFrame, horizon_days: int) -> Comparison:
         )
 
     results = sorted(map(result, rows), key=lambda result: -result.metrics["auc"].value)
-    return Comparison(paired.dates[0], paired.dates[-1], len(paired.dates), horizon_days, results)
+    return Comparison(paired.dates[0], paired.dates[-1], len(paired.dates), horizon_days, results, unobserved)

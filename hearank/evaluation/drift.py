@@ -8,6 +8,7 @@ from scipy.special import pdtr, pdtrc
 
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
+from hearank.evaluation.outcomes import weigh_observed
 from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
@@ -64,10 +65,9 @@ def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
 def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -> list[str]:
     """Check a list whose horizon has passed against what happened."""
     index = Index.of(history)
-    outcomes = add_labels(index, index.queries([past.as_of]), past.horizon_days, target).select(
-        *index.names(), "failed"
-    )
-    expected, observed = past.ranked.join(outcomes, on="host").select(pl.sum("probability"), pl.sum("failed")).row(0)
+    labelled = add_labels(index, index.queries([past.as_of]), past.horizon_days, target)
+    rows = past.ranked.join(labelled.select(*index.names(), "failed", "observed"), on="host")
+    expected, observed = weigh_observed(rows).select(pl.col("probability").dot("weight"), pl.sum("failed")).row(0)
     if not _differs(observed, expected, _CALIBRATION_FACTOR):
         return []
     return [

@@ -12,6 +12,7 @@ from hearank.core.errors import NotEnoughDataError, StoreError
 from hearank.core.text import count_of
 from hearank.core.times import DAY
 from hearank.domain.risk_list import RiskList
+from hearank.evaluation.outcomes import WHY_LEFT_OUT
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
 from hearank.features.index import Index
 from hearank.history.fleet import History
@@ -40,7 +41,10 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lis
     step = max(math.ceil(len(daily) / max_lists), 1) if max_lists else 1
     firsts = _one_a_day(kept, daily[(len(daily) - 1) % step :: step], kind)
     passed = (risks for risks in firsts if risks.as_of + risks.horizon_days * DAY <= end)
-    judged = list(judge_lists(passed, Index.of(history), kept.target_of))
+    judged, unobserved = judge_lists(passed, Index.of(history), kept.target_of)
+    left_out = f"Left out: {count_of(unobserved, 'list')} after which {WHY_LEFT_OUT}."
+    if unobserved and not judged:
+        raise NotEnoughDataError(f"No list can be judged. {left_out} Import or ingest the missing days.")
     if not judged:
         raise NotEnoughDataError(
             f"No list can be judged yet: the record, which runs to {end.date()}, must cover the "
@@ -53,6 +57,8 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lis
             f"No listed host failed within the horizon of the {count_of(len(chosen), 'list')} that can be judged, "
             "so there was nothing to catch."
         )
+    if unobserved:
+        notes.append(left_out)
     if step > 1:
         notes.append(f"To stay quick, this judges one list in {step}. `hearank scorecard` judges them all.")
     return score_lists(chosen, history, notes)

@@ -1,6 +1,6 @@
 """How kept lists did once their horizon had passed, beside rankings that need no model."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import groupby, islice
@@ -17,6 +17,7 @@ from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.calibration import calibration_by_decile
 from hearank.evaluation.intervals import Estimate
 from hearank.evaluation.metrics import HIT_PERCENTS
+from hearank.evaluation.outcomes import dates_at_once, weigh_observed
 from hearank.evaluation.paired import Paired, standing
 from hearank.features.index import NOW, Index
 from hearank.features.labels import add_labels
@@ -32,7 +33,6 @@ BIAS = (
     "Hosts that were avoided ran less load and may have failed less for it, "
     "so a list that people act on can look worse here than it is."
 )
-_ROWS_AT_ONCE = 1_000_000
 # A list's own columns hold what was known then, so the counting baselines gain nothing from late evidence.
 _LIST_COLUMNS = ("host", "rank", "probability", "incidents", "last_failure")
 _LABELS = {LIST: "This list", "count": "Failure count", "recency": "Most recent failure"}
@@ -130,21 +130,27 @@ def was_published(risks: RiskList) -> bool:
 
 def judge_lists(
     lists: Iterable[RiskList], index: Index, target_of: Callable[[RiskList], Sequence[str]]
-) -> Iterator[Outcome]:
-    """`target_of` gives the categories that a list was to predict. A list with no known host is left out."""
-    # Much of the work is done once for all the dates asked for together, so lists go in batches.
-    at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
+) -> tuple[list[Outcome], int]:
+    """The outcomes, and how many lists were too little observed to have one. A list with no known host is left out.
+
+    `target_of` gives the categories that a list was to predict.
+    """
+    outcomes, unobserved = [], 0
     for (horizon_days, target), alike in groupby(lists, lambda risks: (risks.horizon_days, target_of(risks))):
         slim = (replace(risks, hosts=risks.ranked.select(_LIST_COLUMNS)) for risks in alike)
-        while batch := list(islice(slim, at_once)):
+        while batch := list(islice(slim, dates_at_once(index))):
             labelled = add_labels(index, index.queries([risks.as_of for risks in batch]), horizon_days, target)
             rows = add_features(index, labelled, FeatureSpec(SiteScore.groups))
             for risks in batch:
-                if (known := rows.filter(as_of=risks.as_of).join(risks.hosts, on="host")).height:
-                    yield _outcome(risks, known)
+                known = rows.filter(as_of=risks.as_of).join(risks.hosts, on="host")
+                if (judged := weigh_observed(known)).height:
+                    outcomes.append(_outcome(risks, judged, unknown_hosts=risks.hosts.height - known.height))
+                elif known.height:
+                    unobserved += 1
+    return outcomes, unobserved
 
 
-def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
+def _outcome(risks: RiskList, rows: pl.DataFrame, unknown_hosts: int) -> Outcome:
     site = SiteScore.fit(rows, TrainingSettings())
     scores = {
         LIST: rows["probability"].to_numpy(),
@@ -152,17 +158,18 @@ def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
         "recency": rows["last_failure"].dt.epoch("s").fill_null(0).to_numpy(),
         "health": site.score(rows),
     }
-    depths = np.array([share_of(rows.height, percent) for percent in range(101)], dtype=float)
-    failed = rows["failed"].to_numpy()
+    failed, weight = rows["failed"].to_numpy(), rows["weight"].to_numpy()
+    depths = np.array([share_of(round(weight.sum()), percent) for percent in range(101)], dtype=float)
+    depths[-1] = weight.sum()  # the whole list, also where that is not a whole number of hosts
     start = (NOW + (pl.col("days") * DAY.total_seconds()).round().cast(pl.Int64)) * 1_000_000
     return Outcome(
         as_of=risks.as_of,
         published=was_published(risks),
         model=risks.model,
         horizon_days=risks.horizon_days,
-        unknown_hosts=risks.hosts.height - rows.height,
+        unknown_hosts=unknown_hosts,
         has_site_score=site.typical is not None,
-        found={name: CaptureCurve.of(score, failed).found_within(depths) for name, score in scores.items()},
+        found={name: CaptureCurve.of(score, failed, weight).found_within(depths) for name, score in scores.items()},
         failed=rows.filter("failed").select(
             "host",
             "rank",
@@ -170,7 +177,7 @@ def _outcome(risks: RiskList, rows: pl.DataFrame) -> Outcome:
             ranked=risks.hosts.height,
             caught=pl.col("rank") <= share_of(risks.hosts.height, TOP),
         ),
-        risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed").agg(weight=pl.len().cast(pl.Float64)),
+        risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed").agg(pl.sum("weight")),
     )
 
 

@@ -16,15 +16,15 @@ from hearank.core.executors import Executor, LocalExecutor
 from hearank.core.progress import track
 from hearank.core.text import count_of
 from hearank.core.times import DAY
+from hearank.evaluation.outcomes import labelled_batches
 from hearank.features.index import Index
-from hearank.features.labels import add_labels
 from hearank.features.table import add_features
 from hearank.history.fleet import History
 from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)
-_ROWS_AT_ONCE = 500_000
+_SCORES = ("as_of", "host", "score", "probability", "failed", "observed")
 
 Reducer = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -54,7 +54,7 @@ def walk_forward(
     retrain_days: int,
     executor: Executor | None = None,
 ) -> pl.DataFrame:
-    """Rows of `ranker`, `as_of`, `host`, `score`, `probability` and `failed`, each from what was known at `as_of`."""
+    """Rows of `ranker` and `_SCORES`, each scored by what was known at its `as_of`."""
     variants = [Variant(name, name) for name in rankers]
     folds = [Fold(history, settings, *period, variants) for period in periods(dates, retrain_days).items()]
     return run_folds(folds, _scores, executor or LocalExecutor())
@@ -87,18 +87,16 @@ def run_folds(folds: Sequence[Fold], reduce: Reducer, executor: Executor) -> pl.
 
 
 def _scores(batch: pl.DataFrame) -> pl.DataFrame:
-    return batch.select(pl.col("variant").alias("ranker"), "as_of", "host", "score", "probability", "failed")
+    return batch.select(pl.col("variant").alias("ranker"), *_SCORES)
 
 
 def _run_fold(reduce: Reducer, fold: Fold) -> tuple[pl.DataFrame, str]:
     """What `reduce` kept, and the rankers that had too few failures to learn from."""
     models, index, horizon_days = _fit(fold), Index.of(fold.history), fold.settings.horizon_days
     spec = replace(models[0].spec, groups=list(dict.fromkeys(name for model in models for name in model.spec.groups)))
-    at_once, kept = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1)), []
-    for first in range(0, len(fold.dates), at_once):
-        queries = index.queries(fold.dates[first : first + at_once])
-        rows = add_features(index, add_labels(index, queries, horizon_days, fold.settings.target), spec)
-        rows = rows.with_columns(horizon=horizon_days, trained=fold.trained)
+    kept = []
+    for labelled in labelled_batches(index, fold.dates, horizon_days, fold.settings.target):
+        rows = add_features(index, labelled, spec).with_columns(horizon=horizon_days, trained=fold.trained)
         for variant, model in zip(fold.variants, models, strict=True):
             batch = model.predict(rows).with_columns(variant=pl.lit(variant.name), learned=model.name == variant.ranker)
             kept.append(reduce(batch))

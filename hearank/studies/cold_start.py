@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core.errors import NotEnoughDataError
 from hearank.domain.capture import Floats
 from hearank.evaluation.intervals import Bootstrap, Estimate
+from hearank.evaluation.outcomes import weigh_observed
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
@@ -57,15 +58,17 @@ def _staged(question: Question, plan: Plan, ranker: str) -> pl.DataFrame:
     scores = walk_forward(question.history, plan.settings, plan.dates, [ranker], plan.retrain_days, question.executor)
     index = Index.of(question.history)
     records = add_features(index, index.queries(plan.dates), FeatureSpec(("recurrence", "metadata")))
-    return scores.join(records, on=["as_of", "host"], maintain_order="left").select(
+    staged = scores.join(records, on=["as_of", "host"], maintain_order="left").select(
         "as_of",
         "probability",
         "failed",
+        "observed",
         stage=pl.coalesce(pl.when(fits).then(pl.lit(stage)) for stage, fits in _STAGES.items()),
         place=_place(pl.col("score")),
         counting_place=_place(_FAILURES),
-        usual=pl.mean("failed").over("as_of"),
     )
+    fleet_rate = (pl.sum("failed") / pl.sum("weight")).over("as_of")
+    return weigh_observed(staged).with_columns(usual=fleet_rate * pl.col("weight"))
 
 
 def _place(score: pl.Expr) -> pl.Expr:
@@ -73,7 +76,7 @@ def _place(score: pl.Expr) -> pl.Expr:
 
 
 def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
-    totals = rows.group_by("as_of").agg(pl.sum("failed", "usual"), rows=pl.len())
+    totals = rows.group_by("as_of").agg(pl.sum("failed", "usual", "weight"))
     by_date = dates.join(totals, on="as_of", how="left", maintain_order="left").fill_null(0)
     failed = by_date["failed"].to_numpy()
 
@@ -83,11 +86,12 @@ def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> d
         rate = bootstrap.ratio(failed, amount).within(0, most)
         return rate if failed.sum() >= _LEAST_FAILED else Estimate(rate.value)
 
-    summary = rows.select(pl.median("place", "counting_place"), predicted=pl.mean("probability")).row(0, named=True)
+    predicted = pl.col("probability").dot("weight") / pl.sum("weight")
+    summary = rows.select(pl.median("place", "counting_place"), predicted=predicted).row(0, named=True)
     return {
         "rows": rows.height,
         **summary,
-        "failed": failures_per(by_date["rows"].to_numpy(), 1),
+        "failed": failures_per(by_date["weight"].to_numpy(), 1),
         "against_fleet": failures_per(by_date["usual"].to_numpy(), np.inf),
     }
 

@@ -16,7 +16,8 @@ from hearank.core.times import DAY
 from hearank.domain.capture import Floats
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.intervals import Estimate
-from hearank.history.observation import record_end
+from hearank.history.fleet import History
+from hearank.history.observation import record_end, unobserved_spans
 from hearank.studies.chance import ALPHA
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question
@@ -34,7 +35,7 @@ _FIGURES = {"hosts": ",d", "failures": ",d", "top_share": ".1%", "if_alike": ".1
 
 @dataclass(frozen=True)
 class _Period:
-    """For each host in service in it: its failures, and its days in service."""
+    """For each host in service in it: its failures, and its observed days in service."""
 
     failures: Floats
     days: Floats
@@ -46,7 +47,8 @@ def study(question: Question) -> Study:
     first = incidents.select(pl.min("start")).item().replace(hour=0, minute=0, second=0, microsecond=0)
     last = record_end(question.history)
     start, end = max(question.start or first, first), min(question.end or last, last)
-    whole = _period(question.history.spells, incidents, start, end)
+    service = _observed_service(question.history)
+    whole = _period(service, incidents, start, end)
     if whole.failures.sum() < _LEAST_FAILURES:
         raise NotEnoughDataError(
             f"From {start.date()} to {end.date()} there are under {_LEAST_FAILURES} failures on hosts in service, "
@@ -56,7 +58,7 @@ def study(question: Question) -> Study:
     ends = [end - back * step for back in range((end - start - _WINDOW) // step, -1, -1)]
     quarters = _quarters(start, end)
     spans = [(start, end), *quarters.values(), *((time - _WINDOW, time) for time in ends)]
-    periods = (_period(question.history.spells, incidents, *span) for span in spans)
+    periods = (_period(service, incidents, *span) for span in spans)
     overall, *rest = track(question.executor.map(_judge, periods), "Drawing fleets whose hosts are alike", len(spans))
     by_quarter = [{"period": name} | row for name, row in zip(quarters, rest, strict=False) if row]
     rolling = [{"until": time} | row for time, row in zip(ends, rest[len(quarters) :], strict=True) if row]
@@ -85,12 +87,22 @@ def _quarters(start: datetime, end: datetime) -> dict[str, tuple[datetime, datet
     }
 
 
-def _period(spells: pl.DataFrame, incidents: pl.DataFrame, start: datetime, end: datetime) -> _Period:
-    served = pl.min_horizontal("in_service_until", pl.lit(end)) - pl.max_horizontal("in_service_from", pl.lit(start))
+def _observed_service(history: History) -> pl.DataFrame:
+    """Spans of `host`, `since` and `until` that add up to it: spells with `sign` 1, their unobserved parts with -1."""
+    spells = history.spells.select("host", since="in_service_from", until="in_service_until", sign=1)
+    unobserved = spells.join(unobserved_spans(history), on="host", suffix="_gap").select(
+        "host", since=pl.max_horizontal("since", "since_gap"), until=pl.min_horizontal("until", "until_gap"), sign=-1
+    )
+    return pl.concat([spells, unobserved])
+
+
+def _period(service: pl.DataFrame, incidents: pl.DataFrame, start: datetime, end: datetime) -> _Period:
+    overlap = pl.min_horizontal("until", pl.lit(end)) - pl.max_horizontal("since", pl.lit(start))
+    served = (overlap.dt.total_seconds().clip(0) * pl.col("sign")).sum() / DAY.total_seconds()
     # Spells may overlap, but no host serves for longer than the period lasts.
-    days = (served.dt.total_seconds() / DAY.total_seconds()).clip(0).sum().clip(upper_bound=(end - start) / DAY)
+    days = served.clip(upper_bound=(end - start) / DAY)
     counts = incidents.filter(pl.col("start").is_between(start, end, "left")).group_by("host").len()
-    hosts = spells.group_by("host").agg(days=days).filter(pl.col("days") > 0).join(counts, on="host", how="left")
+    hosts = service.group_by("host").agg(days=days).filter(pl.col("days") > 0).join(counts, on="host", how="left")
     hosts = hosts.fill_null(0).sort("days", "len")
     return _Period(hosts["len"].cast(pl.Float64).to_numpy(), hosts["days"].to_numpy())
 

@@ -12,6 +12,7 @@ from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.text import count_of
 from hearank.evaluation.backtest import backtest_dates
 from hearank.evaluation.metrics import metrics_by_date
+from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates, weigh_observed
 from hearank.evaluation.walk_forward import Fold, Variant, periods, run_folds
 from hearank.modelling.model import MIN_FAILURES
 from hearank.rankers.registry import ranker_class
@@ -31,6 +32,7 @@ class Plan:
     dates: list[datetime]
     step_days: int
     retrain_days: int
+    unobserved_dates: int  # left out of `dates`
 
     @classmethod
     def of(cls, question: Question, trainings: int = 3) -> Self:
@@ -40,16 +42,20 @@ class Plan:
         hosts = question.history.spells["host"].n_unique()
         step_days = question.step_days or math.ceil(hosts * len(days) / _SCORED_ROWS)
         retrain_days = question.retrain_days or math.ceil(len(days) / trainings)
-        return cls(quick_settings(question), days[::step_days], step_days, retrain_days)
+        spaced = days[::step_days]
+        if not (dates := observed_dates(question.history, spaced, question.settings.horizon_days)):
+            raise NotEnoughDataError(f"After each of these dates {WHY_LEFT_OUT}. Choose others with --from and --to.")
+        return cls(quick_settings(question), dates, step_days, retrain_days, len(spaced) - len(dates))
 
     def periods(self) -> dict[datetime, list[datetime]]:
         return periods(self.dates, self.retrain_days, on_time=True)
 
     def describe(self, ranker: str) -> str:
+        left_out = f" Left out: {count_of(self.unobserved_dates, 'date')} after which {WHY_LEFT_OUT}."
         return (
             f"Ranker {ranker}, {count_of(len(self.dates), 'list')} from {self.dates[0].date()} to "
             f"{self.dates[-1].date()}, trained every {count_of(self.retrain_days, 'day')}. Intervals are 95%."
-        )
+        ) + (left_out if self.unobserved_dates else "")
 
 
 def quick_settings(question: Question) -> TrainingSettings:
@@ -82,4 +88,5 @@ def judge_folds(question: Question, folds: Sequence[Fold]) -> pl.DataFrame:
 
 def _judge_batch(batch: pl.DataFrame) -> pl.DataFrame:
     about = batch.select("variant", "horizon", "trained", "learned").head(1)
-    return metrics_by_date(batch.select("as_of", "score", "failed")).join(about, how="cross")
+    rows = weigh_observed(batch.select("as_of", "score", "failed", "observed"))
+    return metrics_by_date(rows).join(about, how="cross")

@@ -11,7 +11,7 @@ def scores(skills, dates=30):
     failed = random.random(dates * 200) < 0.05
     rows = pl.DataFrame({"as_of": [day(7 * (row // 200)) for row in range(len(failed))], "failed": failed})
     return pl.concat(
-        rows.with_columns(ranker=pl.lit(name), score=random.normal(failed * skill), probability=0.05)
+        rows.with_columns(ranker=pl.lit(name), score=random.normal(failed * skill), probability=0.05, observed=1.0)
         for name, skill in skills.items()
     )
 
