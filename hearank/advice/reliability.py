@@ -15,6 +15,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
 from hearank.history.names import match_names
+from hearank.history.observation import unobserved_spans
 from hearank.impact import failure_rates
 from hearank.settings import Settings
 
@@ -45,7 +46,7 @@ class HostRate:
 @dataclass(frozen=True)
 class Measured:
     failures: int
-    host_seconds: float  # in service and not under repair
+    host_seconds: float  # in service, observed, and not under repair
     gpus_per_host: float
     repair_seconds: float | None  # the mean; None if the record has no finished repair
 
@@ -121,8 +122,13 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
     outages = incidents.join(spells, on="host").select(
         _overlap(since, as_of, starts=["start", "in_service_from"], ends=["end", "in_service_until"]).sum()
     )
+    unobserved = (
+        unobserved_spans(history)
+        .join(spells, on="host")
+        .select(_overlap(since, as_of, starts=["since", "in_service_from"], ends=["until", "in_service_until"]).sum())
+    )
     in_service = float(spells["seconds"].sum())
-    running = in_service - outages.item()
+    running = in_service - outages.item() - unobserved.item()
     if not history.has_inventory:
         raise NotEnoughDataError(
             "The store knows only hosts that failed, so their failure rate cannot be measured. "

@@ -13,6 +13,7 @@ import polars as pl
 from hearank.advice.outlook import HOURS_A_MONTH, job_size, recovery_in
 from hearank.advice.placement import CAVEAT
 from hearank.advice.reliability import measure_fleet
+from hearank.core.arrays import Floats
 from hearank.core.errors import InputError, NotEnoughDataError
 from hearank.core.progress import track
 from hearank.core.text import count_of
@@ -24,7 +25,6 @@ from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
 from hearank.history.observation import record_end
 from hearank.impact import Record, Recovery, expected_time, failure_rates, replay_job
-from hearank.impact.replay import Floats
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 

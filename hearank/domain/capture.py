@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Flags, Floats
 from hearank.domain.risk_list import share_of
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,7 @@ class CaptureCurve:
     failures: Floats
 
     @classmethod
-    def of(cls, score: Floats, failed: NDArray[np.bool_], weight: Floats | None = None) -> "CaptureCurve":
+    def of(cls, score: Floats, failed: Flags, weight: Floats | None = None) -> "CaptureCurve":
         """`weight` says how many hosts a row stands for, where they were sampled."""
         weight = np.ones(len(score)) if weight is None else weight
         _, tie = np.unique(-score, return_inverse=True)

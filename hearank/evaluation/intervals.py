@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from hearank.domain.capture import Floats
+from hearank.core.arrays import Floats, Integers
 
 _DRAWS = 2000
 _HORIZONS_A_BLOCK = 3
@@ -43,7 +42,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Bootstrap:
-    draws: NDArray[np.int64]  # a row of dates' positions for each draw
+    draws: Integers  # a row of dates' positions for each draw
     blocks: float
 
     @classmethod

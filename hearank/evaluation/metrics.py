@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from hearank.domain.capture import CaptureCurve, Floats
+from hearank.core.arrays import Floats
+from hearank.domain.capture import CaptureCurve
 from hearank.domain.risk_list import share_of
 
 NDCG_DEPTHS = (5, 10, 20)

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.times import DAY_SECONDS
-from hearank.features.exposure import Exposure, Integers, Service
+from hearank.features.exposure import Exposure, Service
 from hearank.features.index import Index
-from hearank.features.shrinkage import Floats, joint_effects, totals
+from hearank.features.shrinkage import joint_effects, totals
 from hearank.features.spec import FeatureSpec
 
 HALF_LIFE_DAYS = 120

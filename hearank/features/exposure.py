@@ -8,15 +8,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.times import DAY_SECONDS
 from hearank.features.index import KEY, Index
-from hearank.features.shrinkage import Floats, totals
+from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest, seconds
 from hearank.history.observation import Gaps, record_start
-
-Integers = NDArray[np.int64]
 
 _LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
 _PACE_HALF_LIFE_DAYS = 120

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import gammaln, softmax
 
-Floats = NDArray[np.float64]
+from hearank.core.arrays import Floats, Integers
 
 # Shapes of the gamma distribution that a field's effects may come from: 0.5 for cohorts that differ wildly, and
 # 256 for ones that are all alike. A shape is also how many failures a cohort needs before it is half believed.
@@ -15,7 +14,7 @@ _LOG_PRIOR = -0.5 * ((np.log(_SHAPES[:, 0]) - 3) / 2) ** 2
 _SWEEPS = 3
 
 
-def joint_effects(levels: Sequence[NDArray[np.int64]], failures: Floats, exposure: Floats) -> list[Floats]:
+def joint_effects(levels: Sequence[Integers], failures: Floats, exposure: Floats) -> list[Floats]:
     """For each field, the factor by which each row's cohort multiplies its failure rate.
 
     The fields are fitted in turn, each given the others, so a lot that happens to sit in hot racks is not blamed.
@@ -32,7 +31,7 @@ def joint_effects(levels: Sequence[NDArray[np.int64]], failures: Floats, exposur
     return effects
 
 
-def totals(group: NDArray[np.int64], amount: Floats, groups: int = 0) -> Floats:
+def totals(group: Integers, amount: Floats, groups: int = 0) -> Floats:
     return np.bincount(group, amount, groups).astype(np.float64, copy=False)
 
 

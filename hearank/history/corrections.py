@@ -1,8 +1,13 @@
 """Applying operators' dismissals and repairs to judged events."""
 
+from datetime import datetime, timedelta
+
 import polars as pl
 
+from hearank.core.spans import Span
 from hearank.history.merging import OVER_AT
+
+_SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
 
 
 def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
@@ -32,3 +37,12 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame) -> pl.Dat
         )
         .select(judged.columns)
     )
+
+
+def incident_at(failures: pl.DataFrame, at: datetime) -> Span | None:
+    """The starts of the first and last failure of one host's incident that began, or was going on, at a time."""
+    spans = failures.group_by(pl.col("opens_incident").cum_sum()).agg(
+        first=pl.min("start"), last=pl.max("start"), over=OVER_AT.max()
+    )
+    found = spans.filter(pl.col("first") < at + _SHOWN_TO, pl.col("over") >= at).sort("first")
+    return next(found.select("first", "last").iter_rows(), None)

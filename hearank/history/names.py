@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
+from hearank.core.errors import InputError
+from hearank.core.text import did_you_mean
+
 
 def unify_names(frames: Sequence[pl.DataFrame], aliases: Mapping[str, str]) -> list[pl.DataFrame]:
     """Rename the `host` column of each frame. The first frame to name a host spells it, so put the inventory first."""
@@ -56,3 +59,10 @@ def match_names(names: Collection[str], hosts: Collection[str], aliases: Mapping
         known_as = {renames.get(host, host): host for host in sorted(listed)}
         matched |= {name: known_as[meant] for name in others if (meant := renames.get(name, name)) in known_as}
     return matched
+
+
+def find_host(typed: str, hosts: Collection[str], aliases: Mapping[str, str], complaint: str) -> str:
+    """The host that a user meant. Otherwise an error that begins with `complaint`."""
+    if (host := match_names([typed], hosts, aliases).get(typed)) is None:
+        raise InputError(f"{complaint}{did_you_mean(typed, sorted(hosts))}")
+    return host

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from hearank.core.arrays import Floats
 from hearank.core.errors import InputError
 from hearank.impact._checks import require_between, require_positive, require_zero_or_more
 from hearank.impact.tor import TimeSpent
@@ -42,7 +43,7 @@ class Recovery:
         return self.interval or min(best_interval(rate, self.save), _NEVER)
 
 
-def failure_rates(risks: ArrayLike, horizon: float) -> NDArray[np.float64]:
+def failure_rates(risks: ArrayLike, horizon: float) -> Floats:
     """The constant rates that give these chances of failing within the horizon. A job's rate is its hosts' sum."""
     require_positive(horizon=horizon)
     chances = np.asarray(risks, dtype=np.float64)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from hearank.core.arrays import Floats
 from hearank.core.errors import InputError
 from hearank.impact._checks import LARGEST, require_between, require_positive, require_zero_or_more
 from hearank.impact.tor import LOSSES, TimeSpent
 
-Floats = NDArray[np.float64]
 _PAUSE = 2.5  # a wait this many times the usual one between readings is a pause
 _FULL_SPEED = 0.9  # the quantile of a job's speeds that stands for its ideal, unless that is given
 _JITTER = 0.03  # speeds this close are the same speed, read at unlucky times

@@ -1,15 +1,15 @@
 """Choosing the hosts that give a job the lowest failure rate."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.errors import InputError
 from hearank.core.text import count_of
 from hearank.impact._checks import require_between
 
 MAX_GPUS = 1_000_000_000
-Rates = NDArray[np.float64]
-Counts = NDArray[np.int64]
+Rates = Floats
+Counts = Integers
 
 
 def safest_hosts(rates: Rates, gpus: Counts, needed: int) -> Counts:

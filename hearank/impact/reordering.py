@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Integers
 from hearank.core.errors import InputError
 from hearank.impact._checks import require_between
 from hearank.impact.rulers import MAX_GROUPS, is_ruler
 
-Indices = NDArray[np.int64]
+Indices = Integers
 
 
 @dataclass(frozen=True)

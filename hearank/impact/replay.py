@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.impact.ettr import Recovery
 from hearank.impact.tor import TimeSpent, mixed
 
-Floats = NDArray[np.float64]
-Counts = NDArray[np.int64]
+Counts = Integers
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.errors import InputError
 from hearank.impact._checks import require_between, require_positive, require_zero_or_more
 
@@ -169,7 +169,7 @@ def winner_map(
     }
 
 
-def _share_kept(cluster: Cluster, shape: Shape, working_blocks: NDArray[np.int64]) -> NDArray[np.float64]:
+def _share_kept(cluster: Cluster, shape: Shape, working_blocks: Integers) -> Floats:
     # Any fault in working hardware stops the job, even one that a spare tray then covers.
     rate = cluster.zones * working_blocks * (shape.working_trays / cluster.tray_mtbf + 1 / cluster.rack_mtbf)
     with np.errstate(over="ignore"):  # an interval that takes forever keeps nothing

@@ -7,17 +7,14 @@ from typing import Any
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
 from hearank.core.times import DAY
 from hearank.domain.risk_list import RiskList, host_records
 from hearank.features.index import Index
-from hearank.features.table import add_features
 from hearank.history.merging import merge_incidents
+from hearank.history.names import find_host, match_names
 from hearank.jobs.runs import fleet_at
-from hearank.modelling.attribution import attribute
-from hearank.modelling.listing import host_facts
+from hearank.modelling.listing import host_reasons
 from hearank.modelling.model import Model
-from hearank.modelling.reasons import NOTABLE_FACTOR, worded
 from hearank.settings import Settings
 from hearank.store import Store, lists, models
 
@@ -51,6 +48,7 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
     risks = lists.latest_list(store, as_of)
     index = Index.of(fleet_at(store, settings, risks.as_of))
     host = _listed_name(risks, host, index, settings)
+    model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
     (listed,) = host_records(risks.hosts.filter(host=host))
     return Explanation(
         **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
@@ -68,7 +66,7 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
         },
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
-        reasons=_reasons(store, settings, risks, index, host),
+        reasons=host_reasons(model, index, settings, host).to_dicts(),
         trend=_trend(store, risks, host),
         incidents=merge_incidents(index.history.failures.filter(host=host)).drop("host").to_dicts(),
         hardware_changes=index.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
@@ -76,30 +74,15 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
 
 
 def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
-    names: list[str] = risks.hosts["host"].to_list()
-    wanted = settings.fleet.aliases.get(typed, typed)
-    if wanted in names:
-        return wanted
-    alike = [name for name in names if wanted.lower() in (name.lower(), name.lower().partition(".")[0])]
-    if len(alike) == 1:
-        return alike[0]
-    if wanted in index.history.failures["host"] or wanted in index.hosts["host"]:
-        raise InputError(
-            f"'{typed}' has no rank, since the inventory did not have it in service on {risks.as_of.date()}. "
-            "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
-        )
+    listed, aliases, day = set(risks.hosts["host"]), settings.fleet.aliases, risks.as_of.date()
+    if host := match_names([typed], listed, aliases).get(typed):
+        return host
+    known = {*listed, *index.hosts["host"], *index.history.failures["host"]}
+    find_host(typed, known, aliases, f"The list of {day} has no host '{typed}' in service.")
     raise InputError(
-        f"The list of {risks.as_of.date()} has no host '{typed}' in service.{did_you_mean(typed, alike or names)}"
+        f"'{typed}' has no rank, since the inventory did not have it in service on {day}. "
+        "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
     )
-
-
-def _reasons(store: Store, settings: Settings, risks: RiskList, index: Index, host: str) -> list[dict[str, Any]]:
-    model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
-    rows = add_features(index, index.current_queries(), model.spec)
-    strength = pl.col("factor").log().abs()
-    notable = attribute(model, rows.filter(host=host), rows).filter(strength >= pl.lit(NOTABLE_FACTOR).log())
-    reasons = worded(notable, host_facts(index, settings), risks.as_of)
-    return reasons.sort(strength, descending=True).drop("host").to_dicts()
 
 
 def _trend(store: Store, risks: RiskList, host: str) -> list[dict[str, Any]]:

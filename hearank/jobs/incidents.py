@@ -1,20 +1,18 @@
 """Looking at incidents, and putting them right."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
 from hearank.core.times import format_time
+from hearank.history.corrections import incident_at
 from hearank.history.loading import load_events, load_history
 from hearank.history.merging import OVER_AT, merge_incidents
-from hearank.history.names import find_renames
+from hearank.history.names import find_host
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import add_correction
-
-_SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
 
 
 def list_incidents(store: Store, settings: Settings, host: str | None = None) -> pl.DataFrame:
@@ -38,13 +36,9 @@ def list_uncounted(store: Store, settings: Settings, host: str | None = None) ->
 def dismiss_incident(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
     """Stop counting the incident that began, or was going on, at a time. Returns the correction's number."""
     host, failures = _failures_of(store, settings, host)
-    spans = failures.group_by(pl.col("opens_incident").cum_sum()).agg(
-        first=pl.min("start"), last=pl.max("start"), over=OVER_AT.max()
-    )
-    found = spans.filter(pl.col("first") < at + _SHOWN_TO, pl.col("over") >= at).sort("first")
-    if found.is_empty():
+    if (span := incident_at(failures, at)) is None:
         raise InputError(f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {host}`.")
-    return add_correction(store, "dismissal", host, found["first"][0], found["last"][0], reason)
+    return add_correction(store, "dismissal", host, *span, reason)
 
 
 def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
@@ -61,10 +55,8 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
 def _failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.DataFrame]:
     """The name that hearank uses for a host, however it was typed, and the host's failures."""
     history = load_history(store, settings)
-    known = set(history.spells["host"].unique()) | set(history.failures["host"].unique())
+    known = {*history.spells["host"], *history.failures["host"]}
     if typed not in known:
-        known |= set(load_events(store, settings)["host"].unique())
-    host = typed if typed in known else find_renames([known, [typed]], settings.fleet.aliases).get(typed, typed)
-    if host not in known:
-        raise InputError(f"No source names the host {typed!r}.{did_you_mean(typed, sorted(known))}")
+        known.update(load_events(store, settings)["host"])
+    host = find_host(typed, known, settings.fleet.aliases, f"No source names the host {typed!r}.")
     return host, history.failures.filter(host=host)

@@ -1,9 +1,7 @@
 """The nightly job: ingest, train if due, rank, publish."""
 
 import logging
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from hearank.core.errors import HearankError, NotEnoughDataError
@@ -14,7 +12,7 @@ from hearank.history.fleet import History
 from hearank.history.observation import record_end
 from hearank.jobs.ranking import published_directory, rank_fleet
 from hearank.jobs.report import after_list
-from hearank.jobs.runs import exclusive_job, fleet_for_job
+from hearank.jobs.runs import Steps, exclusive_job, fleet_for_job
 from hearank.jobs.sync import after_run
 from hearank.jobs.training import recipe_of, train_on
 from hearank.rankers.registry import check_ranker
@@ -31,60 +29,42 @@ _WAIT_FOR_INGEST = timedelta(minutes=15)
 def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | None = None) -> RiskList:
     """An old model on old data beats no list, so a step that fails stops no later one. It is raised at the end."""
     check_ranker(settings.training.ranker)
-    failures: list[str] = []
-    with exclusive_job(store, "run"):
-        with _carry_on(failures):
-            risks = _steps(store, settings, as_of, url, failures)
-        if failures:
-            raise HearankError("\n".join(failures))
+    with exclusive_job(store, "run"), Steps() as steps, steps.attempt():
+        if url or settings.prometheus.configured:
+            with steps.attempt("Ingest failed: "):
+                _ingest(store, settings, as_of, url)
+        history, drift = fleet_for_job(store, settings, as_of), []
+        with steps.attempt("The check for drift failed: "):
+            drift = _drift(store, history)
+        if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
+            log.info("Training is due: %s.", reason)
+            with steps.attempt("Training failed: "), exclusive_job(store, "train"):
+                train_on(store, history, settings.training)
+        with exclusive_job(store, "rank"):
+            risks = rank_fleet(store, settings, history, drift)
+        # A backdated list must not move marks on today's cluster.
+        if lists.list_times(store)[-1] == as_of:
+            with steps.attempt():
+                after_run(store, settings, risks, now())
+            with steps.attempt():
+                after_list(store, settings, risks, history)
+            with steps.attempt("Old lists were not deleted: "):
+                _expire(store, settings, as_of)
     return risks
 
 
-def _steps(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> RiskList:
-    if url or settings.prometheus.configured:
-        _ingest(store, settings, as_of, url, failures)
-    history, drift = fleet_for_job(store, settings, as_of), []
-    with _carry_on(failures, "The check for drift failed: "):
-        drift = _drift(store, history)
-    if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
-        log.info("Training is due: %s.", reason)
-        with _carry_on(failures, "Training failed: "), exclusive_job(store, "train"):
-            train_on(store, history, settings.training)
-    with exclusive_job(store, "rank"):
-        risks = rank_fleet(store, settings, history, drift)
-    # A backdated list must not move marks on today's cluster.
-    if lists.list_times(store)[-1] == as_of:
-        with _carry_on(failures):
-            after_run(store, settings, risks, now())
-        with _carry_on(failures):
-            after_list(store, settings, risks, history)
-        with _carry_on(failures, "Old lists were not deleted: "):
-            _expire(store, settings, as_of)
-    return risks
-
-
-@contextmanager
-def _carry_on(failures: list[str], prefix: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (HearankError, OSError) as error:
-        failures.append(f"{prefix}{error}")
-    except Exception:  # a defect, or too little memory, in one step must not cost the night's list either
-        failures.append(f"{prefix}{traceback.format_exc()}")
-
-
-def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None, failures: list[str]) -> None:
+def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None) -> None:
     from hearank.jobs.ingest import ingest
 
-    problems: list[str] = []
-    with _carry_on(problems), store.lock("ingest", _WAIT_FOR_INGEST.total_seconds()):
-        ingest(store, settings, url=url, end=as_of)
-    if problems:
+    try:
+        with store.lock("ingest", _WAIT_FOR_INGEST.total_seconds()):
+            ingest(store, settings, url=url, end=as_of)
+    except HearankError as error:
         held = "Nothing has been read from monitoring yet."
         if watermarks := [spans[-1][1] for spans in monitoring.read_spans(store).values()]:
             until = min(max(watermarks), as_of)
             held = f"The store's data ends at {format_time(until)}, and is {format_duration(as_of - until)} old."
-        failures.append(f"Ingest failed: {problems[0]} {held}")
+        raise HearankError(f"{error} {held}") from error
 
 
 def _expire(store: Store, settings: Settings, as_of: datetime) -> None:

@@ -1,11 +1,10 @@
 """Gathering what the report shows, and telling people of a new list."""
 
-import logging
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core.errors import HearankError, NotEnoughDataError, StoreError
+from hearank.core.errors import NotEnoughDataError
 from hearank.core.files import write_atomically
 from hearank.core.times import DAY, now
 from hearank.domain.changes import Selection, compare_lists
@@ -13,6 +12,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.jobs.ranking import published_directory
+from hearank.jobs.runs import Steps
 from hearank.jobs.scorecard import score_fleet
 from hearank.publish import webhook
 from hearank.report import Report, render
@@ -21,7 +21,6 @@ from hearank.store import Store, lists
 from hearank.store.journal import read_fact, write_fact
 from hearank.store.lists import previous_list
 
-log = logging.getLogger(__name__)
 REPORT_FILE = "report.html"
 # These bound the report's cost, however many lists are kept and however large they are.
 _JUDGED_ROWS = 2_000_000
@@ -66,20 +65,14 @@ def after_list(store: Store, settings: Settings, risks: RiskList, history: Histo
     """
     if any(time > risks.as_of for time in lists.list_times(store)):
         return
-    failures = []
-    if settings.report.after_run:
-        try:
-            page = report_page(store, settings, risks, history)
-            write_atomically(published_directory(store, settings) / REPORT_FILE, page)
-        except HearankError as error:
-            failures.append(f"The report was not written: {error}")
-    if settings.report.webhook.configured:
-        try:
-            _post_changes(store, settings, risks)
-        except HearankError as error:
-            failures.append(str(error))
-    if failures:
-        raise HearankError("\n".join(failures))
+    with Steps() as steps:
+        if settings.report.after_run:
+            with steps.attempt("The report was not written: "):
+                page = report_page(store, settings, risks, history)
+                write_atomically(published_directory(store, settings) / REPORT_FILE, page)
+        if settings.report.webhook.configured:
+            with steps.attempt():
+                _post_changes(store, settings, risks)
 
 
 def _post_changes(store: Store, settings: Settings, risks: RiskList) -> None:
@@ -98,8 +91,4 @@ def _earlier_lists(store: Store, risks: RiskList, days: int) -> Iterator[RiskLis
     """Lists spread evenly over the last `days`, oldest first, read one at a time."""
     recent = [time for time in lists.list_times(store) if risks.as_of - days * DAY <= time < risks.as_of]
     spread = {recent[step * (len(recent) - 1) // (_TREND_LISTS - 1)] for step in range(_TREND_LISTS) if recent}
-    for time in sorted(spread):
-        try:
-            yield lists.read_list(store, time)
-        except StoreError as error:
-            log.warning("%s", error)
+    return lists.sound_lists(store, sorted(spread))

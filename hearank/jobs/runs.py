@@ -1,10 +1,13 @@
-"""What training, ranking and the nightly job share: the lock, the journal, and the fleet as of a time."""
+"""What training, ranking and the nightly job share: the lock, the journal, steps that may fail, and the fleet."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
-from hearank.core.errors import BusyError, InputError, NotEnoughDataError
+from hearank.core.errors import BusyError, HearankError, InputError, NotEnoughDataError
 from hearank.core.times import DAY, format_time, now
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
@@ -13,6 +16,29 @@ from hearank.store import Store
 from hearank.store.housekeeping import sweep
 from hearank.store.journal import journalled
 from hearank.store.telemetry import mark_damaged_telemetry
+
+
+@dataclass
+class Steps:
+    """Steps of which one's failure stops no other. Leaving the block raises all their failures as one error."""
+
+    failures: list[str] = field(default_factory=list)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self.failures and not kind:
+            raise HearankError("\n".join(self.failures))
+
+    @contextmanager
+    def attempt(self, prefix: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (HearankError, OSError) as error:
+            self.failures.append(f"{prefix}{error}")
+        except Exception:  # a defect, or too little memory, in one step must not cost the night's list either
+            self.failures.append(f"{prefix}{traceback.format_exc()}")
 
 
 @contextmanager

@@ -7,12 +7,13 @@ from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal
 
-from hearank.core.errors import HearankError, InputError, SourceError
+from hearank.core.errors import HearankError, InputError
 from hearank.core.files import write_for_all
 from hearank.core.text import count_of
 from hearank.core.times import DAY, format_time
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
+from hearank.jobs.runs import Steps
 from hearank.publish.metrics import job_metrics, list_metrics
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
 from hearank.schedulers.planning import SyncReport, plan_sync
@@ -65,28 +66,20 @@ def undo(
 
 def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) -> None:
     """The nightly job's last step: each sync that is configured, then the textfile. One's failure stops no other."""
-    failures = []
-    for scheduler in SCHEDULERS:
-        if getattr(settings.sync, scheduler).after_run:
-            try:
+    with Steps() as steps:
+        for scheduler in (name for name in SCHEDULERS if getattr(settings.sync, name).after_run):
+            with steps.attempt(f"The sync to {scheduler} failed: "):
                 report = sync(store, settings, scheduler, risks, now, apply=True)
-            except HearankError as error:
-                failures.append(f"The sync to {scheduler} failed: {error}")
-                continue
-            log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
-            for warning in report.warnings():
-                log.warning("%s", warning)
-    if settings.sync.textfile:
-        # The run that called us is not in the journal yet.
-        statuses = journal.job_statuses(store)
-        earlier = statuses["run"].last_success if "run" in statuses else None
-        statuses["run"] = JobStatus(earlier if failures else now, bool(failures))
-        try:
-            write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
-        except HearankError as error:
-            failures.append(str(error))
-    if failures:
-        raise SourceError(" ".join(failures))
+                log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
+                for warning in report.warnings():
+                    log.warning("%s", warning)
+        if settings.sync.textfile:
+            # The run that called us is not in the journal yet.
+            statuses = journal.job_statuses(store)
+            earlier = statuses["run"].last_success if "run" in statuses else None
+            statuses["run"] = JobStatus(earlier if steps.failures else now, bool(steps.failures))
+            with steps.attempt():
+                write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
 
 
 def current_user() -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core.arrays import Integers
 from hearank.features.table import feature_names
 from hearank.learning.storage import StoredAsJson
 
@@ -45,7 +46,7 @@ class Encoder(StoredAsJson):
             matrix[:, index] = (_compress_tails(rows.get_column(name)) - mean) / deviation
         return np.ascontiguousarray(np.nan_to_num(matrix, copy=False).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS))
 
-    def codes(self, rows: pl.DataFrame) -> NDArray[np.int64]:
+    def codes(self, rows: pl.DataFrame) -> Integers:
         matrix = np.zeros((rows.height, len(self.vocabularies)), np.int64)
         for index, (name, values) in enumerate(self.vocabularies.items()):
             codes = {value: code for code, value in enumerate(values, start=UNSEEN + 1)}

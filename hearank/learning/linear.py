@@ -6,16 +6,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.arrays import Scores
 from hearank.learning.encoding import Encoder
 from hearank.learning.storage import StoredAsJson
 from hearank.learning.tuning import tuned
 from hearank.settings.ranking import TrainingSettings
-
-Matrix = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Linear(StoredAsJson, ABC):
 
     @staticmethod
     @abstractmethod
-    def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
+    def solve(numbers: Floats, rows: pl.DataFrame, penalty: float) -> Floats:
         """The coefficients, under a ridge penalty on the summed loss."""
 
     @classmethod
@@ -42,7 +39,7 @@ class Linear(StoredAsJson, ABC):
         encoder = Encoder.fit(rows)
         return cls(encoder, cls.solve(encoder.numbers(rows).astype(np.float64), rows, penalty).tolist())
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         # Not a matrix product, whose rounding varies with the row's position and would break ties.
-        scores: Scores = (self.encoder.numbers(rows) * np.array(self.coefficients)).sum(axis=1)
+        scores: Floats = (self.encoder.numbers(rows) * np.array(self.coefficients)).sum(axis=1)
         return scores

@@ -12,8 +12,8 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
+from hearank.core.arrays import Floats
 from hearank.core.errors import SettingsError
-from hearank.learning.arrays import Scores
 from hearank.learning.encoding import Encoder
 from hearank.learning.losses import LOSSES
 from hearank.settings.ranking import TrainingSettings
@@ -31,7 +31,7 @@ class Examples(NamedTuple):
     date: Tensor
 
     @classmethod
-    def of(cls, encoder: Encoder, rows: pl.DataFrame, offset: Scores, weight: Scores) -> "Examples":
+    def of(cls, encoder: Encoder, rows: pl.DataFrame, offset: Floats, weight: Floats) -> "Examples":
         floats = (torch.tensor(array, dtype=torch.float32) for array in (offset, rows["failed"].to_numpy(), weight))
         inputs = map(torch.from_numpy, (encoder.numbers(rows), encoder.codes(rows)))
         return cls._make((*inputs, *floats, torch.tensor(rows["now"].to_numpy())))
@@ -108,7 +108,7 @@ def train(
 
 
 @torch.no_grad()
-def run(network: nn.Module, encoder: Encoder, rows: pl.DataFrame) -> Scores:
+def run(network: nn.Module, encoder: Encoder, rows: pl.DataFrame) -> Floats:
     """The network's outputs. Rounding them keeps equal hosts tied, wherever in a batch they sit."""
     exact = copy.deepcopy(network).double().eval()
     numbers, codes = torch.from_numpy(encoder.numbers(rows)), torch.from_numpy(encoder.codes(rows))

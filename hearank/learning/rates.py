@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from scipy.optimize import minimize
 
+from hearank.core.arrays import Floats
 from hearank.features.table import feature_names
-from hearank.learning.arrays import Scores
 from hearank.learning.storage import StoredAsJson
 from hearank.learning.tuning import evidence_weights, heavy_tailed
 from hearank.settings.ranking import TrainingSettings
@@ -62,17 +62,17 @@ _FALLBACK_DAILY_RATE = 0.004  # for a model fitted without the cohort features, 
 
 
 class _Design(NamedTuple):
-    base: Scores
-    slow: Scores
-    fading: Scores
-    traits: Scores
+    base: Floats
+    slow: Floats
+    fading: Floats
+    traits: Floats
 
-    def parts(self, coefficients: Scores) -> tuple[Scores, Scores, Scores]:
+    def parts(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """The slow rate, each fading term's size, and the factor on their sum."""
         slow, fading, traits = np.split(coefficients, np.cumsum([len(self.slow), len(self.fading)]))
         return np.exp(self.base + _dot(slow, self.slow)), np.exp(fading), np.exp(_dot(traits, self.traits))
 
-    def expected(self, coefficients: Scores) -> Scores:
+    def expected(self, coefficients: Floats) -> Floats:
         slow, sizes, factor = self.parts(coefficients)
         return slow + _dot(sizes, self.fading) * factor
 
@@ -102,12 +102,12 @@ class Rates(StoredAsJson):
         values = iter(found.tolist())
         return cls(settings.horizon_days, *({name: next(values) for name in part} for part in priors))
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         """The log-odds of at least one failure."""
         parts = self.slow, self.fading, self.traits
         coefficients = np.array([value for part in parts for value in part.values()])
         expected = _design(rows, self.horizon_days, *map(list, parts)).expected(coefficients)
-        log_odds: Scores = expected + np.log(-np.expm1(-expected))
+        log_odds: Floats = expected + np.log(-np.expm1(-expected))
         return log_odds
 
 
@@ -121,7 +121,7 @@ def _matching(priors: dict[str, Prior], names: list[str]) -> dict[str, Prior]:
 
 
 def _design(rows: pl.DataFrame, horizon_days: int, slow: list[str], fading: list[str], traits: list[str]) -> _Design:
-    def matrix(names: list[str]) -> Scores:
+    def matrix(names: list[str]) -> Floats:
         columns = [np.ones(rows.height) if name == "level" else rows.get_column(name).fill_null(0) for name in names]
         return np.array(columns, np.float64).reshape(len(names), rows.height)
 
@@ -132,9 +132,9 @@ def _design(rows: pl.DataFrame, horizon_days: int, slow: list[str], fading: list
 
 
 def _most_probable(
-    design: _Design, failed: Scores, weight: Scores, mean: Scores, deviation: Scores, least: Scores
-) -> Scores:
-    def loss_and_gradient(standardised: Scores) -> tuple[float, Scores]:
+    design: _Design, failed: Floats, weight: Floats, mean: Floats, deviation: Floats, least: Floats
+) -> Floats:
+    def loss_and_gradient(standardised: Floats) -> tuple[float, Floats]:
         slow, sizes, factor = design.parts(mean + deviation * standardised)
         faded = sizes @ design.fading * factor
         expected = (slow + faded).clip(1e-12, 500)
@@ -148,11 +148,11 @@ def _most_probable(
 
     bounds = [(max(lowest, -_REACH), _REACH) for lowest in (least - mean) / deviation]
     result = minimize(loss_and_gradient, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds)
-    found: Scores = mean + deviation * result.x
+    found: Floats = mean + deviation * result.x
     return found
 
 
-def _dot(coefficients: Scores, features: Scores) -> Scores:
+def _dot(coefficients: Floats, features: Floats) -> Floats:
     """Not a matrix product, whose rounding varies with the row's position and would break ties."""
-    total: Scores = (coefficients[:, None] * features).sum(axis=0)
+    total: Floats = (coefficients[:, None] * features).sum(axis=0)
     return total

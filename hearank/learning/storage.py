@@ -1,10 +1,11 @@
 """Saving a small ranker, which is a dataclass of plain values, as JSON."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Self
 
 from pydantic import TypeAdapter
 
-from hearank.learning.arrays import Files
+Files = Mapping[str, bytes]  # a model's, by name
 
 
 class StoredAsJson:

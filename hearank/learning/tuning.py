@@ -6,14 +6,14 @@ from typing import Protocol, TypeVar
 import numpy as np
 import polars as pl
 
+from hearank.core.arrays import Floats
 from hearank.core.times import DAY_SECONDS
 from hearank.domain.capture import CaptureCurve
-from hearank.learning.arrays import Scores
 from hearank.settings.ranking import TrainingSettings
 
 
 class _Scoring(Protocol):
-    def score(self, rows: pl.DataFrame) -> Scores: ...
+    def score(self, rows: pl.DataFrame) -> Floats: ...
 
 
 Choice = TypeVar("Choice")
@@ -49,7 +49,7 @@ def tuned(
     return fit(rows, max(choices, key=lambda choice: mean_auc(later, fit(earlier, choice).score(later))))
 
 
-def mean_auc(rows: pl.DataFrame, scores: Scores) -> float:
+def mean_auc(rows: pl.DataFrame, scores: Floats) -> float:
     aucs = [
         CaptureCurve.of(day["score"].to_numpy(), day["failed"].to_numpy(), day["weight"].to_numpy()).auc()
         for day in rows.select("now", "failed", "weight", score=pl.Series(scores)).sort("now").partition_by("now")
@@ -58,20 +58,20 @@ def mean_auc(rows: pl.DataFrame, scores: Scores) -> float:
     return float(np.mean(aucs)) if aucs else 0.5
 
 
-def evidence_weights(rows: pl.DataFrame, settings: TrainingSettings) -> Scores:
+def evidence_weights(rows: pl.DataFrame, settings: TrainingSettings) -> Floats:
     """How much each row tells: less if it is old, and less where horizons overlap and share their failures."""
     age_days = rows.select((pl.max("now") - pl.col("now")) / DAY_SECONDS).to_series().to_numpy()
-    weights: Scores = 0.5 ** (age_days / RECENCY_HALF_LIFE_DAYS)
+    weights: Floats = 0.5 ** (age_days / RECENCY_HALF_LIFE_DAYS)
     return weights * settings.failures_per_row
 
 
-def even_weights(rows: pl.DataFrame) -> Scores:
+def even_weights(rows: pl.DataFrame) -> Floats:
     """For learners that take no offset: healthy rows in their true proportions, yet not swamping the failures."""
     weights = pl.when("failed").then(1.0).otherwise(pl.col("weight") / pl.max("weight"))
     return rows.select(weights).to_series().to_numpy(writable=True)
 
 
-def heavy_tailed(deviations: Scores) -> tuple[float, Scores]:
+def heavy_tailed(deviations: Floats) -> tuple[float, Floats]:
     """The penalty of a Student's t prior, and its gradient. It steadies a weak fit, yet yields to a fleet unlike it."""
     spread = _FREEDOM + deviations**2
     return (_FREEDOM + 1) / 2 * float(np.log(spread / _FREEDOM).sum()), (_FREEDOM + 1) * deviations / spread

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from hearank.learning.arrays import Scores
+from hearank.core.arrays import Floats
 from hearank.learning.tuning import evidence_weights
 from hearank.settings.ranking import TrainingSettings
 
@@ -22,7 +22,7 @@ class Calibration:
     intercept: float
 
     @classmethod
-    def fit(cls, scores: Scores, rows: pl.DataFrame, settings: TrainingSettings, *, are_log_odds: bool) -> Self:
+    def fit(cls, scores: Floats, rows: pl.DataFrame, settings: TrainingSettings, *, are_log_odds: bool) -> Self:
         """Scores that are log-odds already are moved only as far as the evidence demands."""
         failed = rows["failed"].to_numpy()
         weight = rows["weight"].to_numpy() * evidence_weights(rows, settings)
@@ -36,7 +36,7 @@ class Calibration:
             mean, deviation = np.array([0.3, usual]), np.array([1, 3])
         centred = (scores - pivot) / scale
 
-        def loss_and_gradient(line: Scores) -> tuple[float, Scores]:
+        def loss_and_gradient(line: Floats) -> tuple[float, Floats]:
             log_odds, from_prior = line[0] * centred + line[1], (line - mean) / deviation
             error = weight * (expit(log_odds) - failed)
             loss = -weight @ log_expit(np.where(failed, log_odds, -log_odds)) + from_prior @ from_prior / 2
@@ -45,6 +45,6 @@ class Calibration:
         slope, level = minimize(loss_and_gradient, mean, jac=True, bounds=[(1e-3, None), (None, None)]).x.tolist()
         return cls(slope / scale, level - slope / scale * pivot)
 
-    def probability(self, scores: Scores) -> Scores:
-        probability: Scores = expit(self.slope * scores + self.intercept)
+    def probability(self, scores: Floats) -> Floats:
+        probability: Floats = expit(self.slope * scores + self.intercept)
         return probability.clip(_LIMIT, 1 - _LIMIT)

@@ -14,7 +14,7 @@ from hearank.history.merging import merge_incidents
 from hearank.history.observation import unobserved_hosts
 from hearank.modelling.attribution import attribute
 from hearank.modelling.model import Model
-from hearank.modelling.reasons import NOTHING_STANDS_OUT, short_reasons
+from hearank.modelling.reasons import NOTABLE_FACTOR, NOTHING_STANDS_OUT, short_reasons, worded
 from hearank.settings import Settings
 
 _MONTH = timedelta(days=30)
@@ -71,3 +71,13 @@ def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame
     )
     hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise)).sort("rank", "host", nulls_last=True)
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts)).cast(LISTED_HOSTS)
+
+
+def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> pl.DataFrame:
+    """Each `cause` that notably moves one host's odds, with its `factor` and `reason`. The strongest is first."""
+    rows = add_features(index, index.current_queries(), model.spec)
+    strength = pl.col("factor").log().abs()
+    notable = attribute(model, rows.filter(host=host), rows).filter(strength >= pl.lit(NOTABLE_FACTOR).log())
+    return (
+        worded(notable, host_facts(index, settings), index.history.as_of).sort(strength, descending=True).drop("host")
+    )

@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from hearank.core.arrays import Floats
 from hearank.core.errors import StoreError
 from hearank.core.times import DAY_SECONDS
 from hearank.features.index import Index
@@ -15,7 +16,7 @@ from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
 from hearank.features.training import training_dates, training_queries
 from hearank.history.fleet import History
-from hearank.learning.arrays import Files, Scores
+from hearank.learning.storage import Files
 from hearank.learning.tuning import split_at
 from hearank.modelling.calibration import Calibration
 from hearank.rankers.protocol import Ranker
@@ -37,7 +38,7 @@ class Model:
     features: Sequence[str]
     calibration: Calibration
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         if missing := [name for name in self.features if name not in rows]:
             raise StoreError(f"The model needs features that are not built: {', '.join(missing)}. Run `hearank train`.")
         return self.ranker.score(rows.select(self.features))

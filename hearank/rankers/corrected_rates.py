@@ -12,12 +12,13 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from hearank.core.arrays import Floats
 from hearank.core.times import DAY_SECONDS
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.arrays import Files, Scores
 from hearank.learning.encoding import Encoder
 from hearank.learning.networks import Examples, Schedule, repeatable, run, train
 from hearank.learning.rates import Rates
+from hearank.learning.storage import Files
 from hearank.learning.tuning import evidence_weights
 from hearank.settings.ranking import TrainingSettings
 
@@ -72,7 +73,7 @@ class CorrectedRates:
                     train(member, examples.take(learn), examples.take(check), _SCHEDULE, settings)
         return cls(rates, encoder, ensemble)
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         return self.rates.score(rows) + run(self.ensemble, self.encoder, rows)
 
     def dump(self) -> Files:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
-from hearank.learning.arrays import Scores
+from hearank.core.arrays import Floats
 from hearank.learning.storage import StoredAsJson
 from hearank.settings.ranking import TrainingSettings
 
@@ -24,10 +24,10 @@ class Count(StoredAsJson):
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
         return cls()
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         return log_count(rows["recurrence.count"].to_numpy())
 
 
-def log_count(count: Scores) -> Scores:
+def log_count(count: Floats) -> Floats:
     """The same order as the count, on a scale that calibrates better."""
     return np.log1p(count, dtype=np.float64)

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 import polars as pl
 
-from hearank.learning.arrays import Scores
-from hearank.learning.linear import Linear, Matrix
+from hearank.core.arrays import Floats
+from hearank.learning.linear import Linear
 from hearank.learning.tuning import even_weights
 
 
@@ -15,7 +15,7 @@ class Cox(Linear):
     penalties = (100, 10, 1000)
 
     @staticmethod
-    def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
+    def solve(numbers: Floats, rows: pl.DataFrame, penalty: float) -> Floats:
         import pandas as pd
         from lifelines import CoxPHFitter
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import polars as pl
 
-from hearank.learning.arrays import Scores
+from hearank.core.arrays import Floats
 from hearank.learning.storage import StoredAsJson
 from hearank.learning.tuning import mean_auc
 from hearank.rankers.count import log_count
@@ -27,5 +27,5 @@ class DecayedCount(StoredAsJson):
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
         return max(map(cls, (30, 8, 120)), key=lambda ranker: mean_auc(rows, ranker.score(rows)))
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         return log_count(rows[f"decay.count_{self.half_life_days}d"].to_numpy())

@@ -8,10 +8,11 @@ import polars as pl
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.errors import MissingExtraError
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.arrays import Files, Scores
 from hearank.learning.encoding import Encoder
+from hearank.learning.storage import Files
 from hearank.learning.tuning import even_weights, tuned
 from hearank.settings.ranking import TrainingSettings
 
@@ -39,7 +40,7 @@ class SurvivalForest:
         encoder = Encoder.fit(rows)
         return cls(encoder, list(map(_as_arrays, grow(encoder, rows, leaf_size, seed).estimators_)))
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         """The log of the mean cumulative hazard at the horizon."""
         numbers = self.encoder.numbers(rows)
         total = sum((tree["hazard"][_leaves(tree, numbers)] for tree in self.trees), np.zeros(rows.height))
@@ -83,7 +84,7 @@ def _as_arrays(estimator: Any) -> dict[str, NDArray[Any]]:
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _leaves(tree: dict[str, NDArray[Any]], numbers: NDArray[np.float32]) -> NDArray[np.int64]:
+def _leaves(tree: dict[str, NDArray[Any]], numbers: NDArray[np.float32]) -> Integers:
     node = np.zeros(len(numbers), np.int64)
     while len(moving := np.flatnonzero(tree["left"][node] != _LEAF)):
         at = node[moving]

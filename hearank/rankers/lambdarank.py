@@ -7,9 +7,10 @@ import lightgbm
 import numpy as np
 import polars as pl
 
+from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.arrays import Files, Scores
 from hearank.learning.encoding import Encoder
+from hearank.learning.storage import Files
 from hearank.learning.tuning import mean_auc, validation_split
 from hearank.settings.ranking import TrainingSettings
 
@@ -41,7 +42,7 @@ class LambdaRank:
             leaves, rounds = max(aucs, key=aucs.__getitem__)
         return cls(encoder, _boost(encoder, rows, leaves, rounds, settings.seed))
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         return _predict(self.booster, self.encoder.numbers(rows)) if rows.height else np.zeros(0)
 
     def dump(self) -> Files:
@@ -80,5 +81,5 @@ def _boost(encoder: Encoder, rows: pl.DataFrame, leaves: int, rounds: int, seed:
     return lightgbm.train(parameters, data, rounds)
 
 
-def _predict(booster: lightgbm.Booster, numbers: Any, rounds: int | None = None) -> Scores:
+def _predict(booster: lightgbm.Booster, numbers: Any, rounds: int | None = None) -> Floats:
     return np.asarray(booster.predict(numbers, num_iteration=rounds, num_threads=1), np.float64)

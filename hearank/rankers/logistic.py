@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from hearank.learning.arrays import Scores
-from hearank.learning.linear import Linear, Matrix
+from hearank.core.arrays import Floats
+from hearank.learning.linear import Linear
 from hearank.learning.tuning import even_weights
 
 
@@ -12,7 +12,7 @@ class Logistic(Linear):
     file_name = "Logistic.json"
 
     @staticmethod
-    def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
+    def solve(numbers: Floats, rows: pl.DataFrame, penalty: float) -> Floats:
         from sklearn.linear_model import LogisticRegression
 
         model = LogisticRegression(C=1 / penalty, solver="newton-cholesky")

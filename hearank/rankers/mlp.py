@@ -10,10 +10,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from hearank.core.arrays import Floats
 from hearank.features.table import PAPER_GROUPS
-from hearank.learning.arrays import Files, Scores
 from hearank.learning.encoding import UNSEEN, Encoder
 from hearank.learning.networks import Examples, Schedule, repeatable, run, train
+from hearank.learning.storage import Files
 from hearank.learning.tuning import validation_split
 from hearank.settings.ranking import TrainingSettings
 
@@ -73,7 +74,7 @@ class PaperNetwork:
             train(network, examples(earlier), None if later is None else examples(later), _SCHEDULE, settings)
         return cls(encoder, network)
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         return run(self.network, self.encoder, rows)
 
     def dump(self) -> Files:

@@ -4,7 +4,8 @@ from typing import ClassVar, Protocol, Self
 
 import polars as pl
 
-from hearank.learning.arrays import Files, Scores
+from hearank.core.arrays import Floats
+from hearank.learning.storage import Files
 from hearank.settings.ranking import TrainingSettings
 
 
@@ -19,7 +20,7 @@ class Ranker(Protocol):
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
         """Learn from features and the columns `now`, `failed`, `days`, `weight` and `odds_offset`."""
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         """One score a row, from that row alone. Higher is riskier."""
 
     def dump(self) -> Files:

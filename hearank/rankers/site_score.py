@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import polars as pl
 
-from hearank.learning.arrays import Scores
+from hearank.core.arrays import Floats
 from hearank.learning.storage import StoredAsJson
 from hearank.settings.ranking import TrainingSettings
 
@@ -31,6 +31,6 @@ class SiteScore(StoredAsJson):
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
         return cls(rows.select(_SITE_SCORE.median()).item())
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         score = _STAND_IN if self.typical is None else _SITE_SCORE.fill_null(self.typical)
         return rows.select(score.cast(pl.Float64)).to_series().to_numpy()

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from hearank.learning.arrays import Scores
-from hearank.learning.linear import Linear, Matrix
+from hearank.core.arrays import Floats
+from hearank.learning.linear import Linear
 from hearank.learning.tuning import even_weights
 
 
@@ -13,7 +13,7 @@ class SupportVectors(Linear):
     penalties = (1e4, 1e2, 1e3, 1e5)
 
     @staticmethod
-    def solve(numbers: Matrix, rows: pl.DataFrame, penalty: float) -> Scores:
+    def solve(numbers: Floats, rows: pl.DataFrame, penalty: float) -> Floats:
         from sklearn.svm import LinearSVC
 
         # Without balance, the best margin calls every host healthy and ranks nothing.

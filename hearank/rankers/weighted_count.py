@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
+from hearank.core.arrays import Floats
 from hearank.features.table import feature_names
-from hearank.learning.arrays import Scores
 from hearank.learning.storage import StoredAsJson
 from hearank.rankers.count import log_count
 from hearank.settings.ranking import TrainingSettings
@@ -36,6 +36,6 @@ class WeightedCount(StoredAsJson):
                 weights[name] = float((failed[had].sum() + 5) / (usual * weight[had].sum() + 5))
         return cls(weights)
 
-    def score(self, rows: pl.DataFrame) -> Scores:
+    def score(self, rows: pl.DataFrame) -> Floats:
         counts = (weight * rows.get_column(name).to_numpy() for name, weight in self.weights.items())
         return log_count(sum(counts, np.zeros(rows.height)))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.errors import InputError
 from hearank.core.times import DAY, EARLIEST
 from hearank.domain.records import METADATA_PREFIX, TIME, as_events, as_spells
@@ -21,8 +22,6 @@ MODELS = ("NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3")
 # Each failure's Xid, its category, and its share of failures.
 _FAULTS = ((48, "dbe", 0.3), (79, "gpu_lost", 0.25), (74, "nvlink", 0.2), (119, "gsp", 0.15), (64, "row_remap", 0.1))
 _WARNING_XID, _APPLICATION_XID = 63, 31
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
     lot, slow, burst = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
     spells, events, risks = [], [], []
 
-    def install(hosts: NDArray[np.int64], day: Floats) -> None:
+    def install(hosts: Integers, day: Floats) -> None:
         lot[hosts] = random.integers(LOTS, size=len(hosts))
         frailty = _factors(random, scenario.host_variance, len(hosts))
         slow[hosts] = scenario.daily_rate * lot_factor[lot[hosts]] * rack_factor[hosts] * frailty

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from hearank.core.arrays import Floats, Integers
 from hearank.core.errors import InputError
 from hearank.core.times import DAY, HOUR, floor_hour
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.domain.records import TIME
-from hearank.simulation.fleet import Floats, SimulatedFleet
+from hearank.simulation.fleet import SimulatedFleet
 
 MAX_HOST_HOURS = 5_000_000
 _WORKLOAD_HOURS = 30  # on average
@@ -90,7 +90,7 @@ def simulate_telemetry(
 
 def _workloads(random: np.random.Generator, shape: tuple[int, int]) -> tuple[Floats, Floats]:
     """Each hour's load and share of memory, which hold for as long as a workload lasts."""
-    number: NDArray[np.int64] = (random.random(shape) < 1 / _WORKLOAD_HOURS).cumsum(axis=1)
+    number: Integers = (random.random(shape) < 1 / _WORKLOAD_HOURS).cumsum(axis=1)
     size = shape[0], number.max(initial=0) + 1
     busy = random.random(size) >= _IDLE_SHARE
     load, memory = (np.take_along_axis(busy * random.uniform(least, 1, size), number, axis=1) for least in (0.4, 0.1))

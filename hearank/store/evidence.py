@@ -19,21 +19,8 @@ _HOST = pl.col("host").str.to_lowercase()
 _EVENT_IDENTITY = ("start", "source", "signal", "xid", "category", "gpu", "fatal", "dated")
 # A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
 _DIGESTED = {
-    "events": (
-        "host",
-        "start",
-        "end",
-        "open",
-        "source",
-        "signal",
-        "xid",
-        "category",
-        "gpu",
-        "fatal",
-        "dated",
-        "detail",
-    ),
-    "spells": ("host", "in_service_from", "in_service_until", "gpus", "metadata"),
+    "events": "host start end open source signal xid category gpu fatal dated detail",
+    "spells": "host in_service_from in_service_until gpus metadata",
 }
 _IMPORTS = pl.Schema(
     {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
@@ -131,7 +118,7 @@ def _with_ids(rows: pl.DataFrame, table: str) -> pl.DataFrame:
     """Distinct rows in order of `id`, a digest of their values. Polars's own hashes change with its version."""
     cell = pl.all().cast(pl.String)
     spelt = (
-        rows.select(_DIGESTED[table])
+        rows.select(_DIGESTED[table].split())
         .with_columns(pl.col(TIME).dt.epoch("us"))
         .select(pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")).cast(pl.Binary))
     )

@@ -3,10 +3,12 @@
 import io
 import json
 import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
 from hearank.core.errors import NotEnoughDataError, StoreError
@@ -14,11 +16,9 @@ from hearank.core.files import write_atomically
 from hearank.core.times import DAY, format_time, now
 from hearank.domain.risk_list import RiskList
 from hearank.store.directory import Store
-from hearank.store.documents import known_fields
 
 log = logging.getLogger(__name__)
 _NAME = "%Y%m%dT%H%M%SZ.parquet"
-_TIMES = ("as_of", "expires", "created", "data_until")
 
 
 def list_path(store: Store, as_of: datetime) -> Path:
@@ -45,27 +45,31 @@ def read_list(store: Store, as_of: datetime) -> RiskList:
     path = list_path(store, as_of)
     try:
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
-        header = known_fields(json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"]), RiskList, _TIMES)
-        header["notes"] = tuple(header["notes"])
+        header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
         hosts = pl.read_parquet(content)
         if "unobserved_source" not in hosts:  # format 1 had none
             hosts = hosts.with_columns(unobserved_source=pl.lit(None, pl.String))
-        return RiskList(**header, hosts=hosts)
+        return msgspec.convert(header | {"hosts": hosts}, RiskList)  # which passes over keys that it does not know
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise StoreError(
             f"The list {path} is damaged or unreadable. Rebuild it with `hearank rank --as-of {format_time(as_of)}`."
         ) from error
 
 
+def sound_lists(store: Store, times: Iterable[datetime]) -> Iterator[RiskList]:
+    """The lists of these times, read one at a time. One that is damaged is passed over, with a warning."""
+    for as_of in times:
+        try:
+            yield read_list(store, as_of)
+        except StoreError as error:
+            log.warning("%s", error)
+
+
 def latest_list(store: Store, at: datetime | None = None) -> RiskList:
     """The newest sound list as of `at` or earlier."""
     times = list_times(store)
-    for as_of in reversed(times):
-        if at is None or as_of <= at:
-            try:
-                return read_list(store, as_of)
-            except StoreError as error:
-                log.warning("%s", error)
+    for risks in sound_lists(store, (time for time in reversed(times) if at is None or time <= at)):
+        return risks
     if at is not None and times:
         raise NotEnoughDataError(
             f"There is no list as of {format_time(at)} or earlier. "

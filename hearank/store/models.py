@@ -9,18 +9,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from hearank.core.errors import InputError, NotEnoughDataError, StoreError
 from hearank.core.files import write_atomically
 from hearank.core.text import did_you_mean
 from hearank.core.times import format_time
 from hearank.store.directory import Store
-from hearank.store.documents import known_fields
 from hearank.store.journal import read_fact, write_fact
 
 log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
 _PINNED = "pinned_model"
-_TIMES = ("as_of", "created", "data_from", "data_until")
 
 
 @dataclass(frozen=True)
@@ -172,8 +172,8 @@ def _manifests(store: Store) -> list[Path]:
 
 def _read_manifest(path: Path) -> ModelInfo:
     try:
-        return ModelInfo(**known_fields(json.loads(path.read_bytes()), ModelInfo, _TIMES))
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        return msgspec.convert(json.loads(path.read_bytes()), ModelInfo)  # which passes over keys that it does not know
+    except (OSError, ValueError) as error:
         raise _damaged(path) from error
 
 

@@ -74,6 +74,7 @@ def test_explain_gives_the_odds_the_trend_the_incidents_and_the_reasons(hearank,
     assert "Rank 1 of 101" in text
     assert f"GPU {found['incidents'][0]['gpus'][0]}" in text
     assert "Down since 2024-05-20" in hearank("explain", "broken", "--as-of", AT).stdout
+    assert "Down since 2024-05-20" in hearank("explain", "Broken.example.com", "--as-of", AT).stdout
     assert "Did you mean 'broken'" in hearank("explain", "borken", status=1).stderr
 
 

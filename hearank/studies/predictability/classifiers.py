@@ -11,9 +11,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from hearank.domain.capture import Floats
+from hearank.core.arrays import Flags, Floats
 from hearank.learning.networks import repeatable
-from hearank.studies.predictability.readings import Flags, Values
+from hearank.studies.predictability.readings import Values
 
 _HIDDEN = 32
 _EXPERTS = 4

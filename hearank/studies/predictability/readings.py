@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core.arrays import Flags
 from hearank.core.errors import NotEnoughDataError
 from hearank.core.times import DAY, HOUR, floor_hour, format_duration
 from hearank.history.merging import OVER_AT
@@ -18,7 +19,6 @@ _LEAST_HOSTS_FAILED = 15
 _MAX_HOST_HOURS = 800_000
 
 Values = NDArray[np.float32]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

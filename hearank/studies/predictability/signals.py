@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import entropy, kendalltau
 
-from hearank.domain.capture import Floats
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.studies.chance import ALPHA
-from hearank.studies.predictability.readings import Flags, Readings, Values
+from hearank.studies.predictability.readings import Readings, Values
 
 # A job holds its memory while it runs, so that marks workloads best. Each has the jump, as a share of the metric's
 # range, that is taken for a new workload.
@@ -44,14 +43,14 @@ def describe_signals(readings: Readings) -> tuple[list[dict[str, Any]], float]:
     return rows, float(np.quantile(np.max(by_chance, axis=0), 1 - ALPHA))
 
 
-def infer_workloads(readings: Readings) -> NDArray[np.int64] | None:
+def infer_workloads(readings: Readings) -> Integers | None:
     """A number for each host and hour, which changes wherever a marker jumps or the readings break off."""
     marker = next((name for name in _MARKERS if name in readings.metrics), None)
     if marker is None:
         return None
     level = readings.values[..., readings.metrics.index(marker)]
     steady = np.abs(np.diff(level, axis=1, prepend=np.nan)) <= _MARKERS[marker] * np.nanquantile(level, 0.99)
-    numbers: NDArray[np.int64] = (~steady).cumsum(axis=1)
+    numbers: Integers = (~steady).cumsum(axis=1)
     return numbers
 
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.core.errors import NotEnoughDataError
-from hearank.domain.capture import CaptureCurve, Floats
+from hearank.domain.capture import CaptureCurve
 from hearank.evaluation.intervals import Estimate
 from hearank.studies.predictability.classifiers import CLASSIFIERS
-from hearank.studies.predictability.readings import Flags, Readings, Values
+from hearank.studies.predictability.readings import Readings, Values
 
 WINDOW_HOURS = (8, 16, 24, 48)
 _STRIDE_HOURS = 4
@@ -26,8 +27,8 @@ _MAX_DEVIATIONS = 8
 
 @dataclass(frozen=True)
 class Windows:
-    host: NDArray[np.int64]
-    hour: NDArray[np.int64]  # the last one in the window
+    host: Integers
+    hour: Integers  # the last one in the window
     features: Values
     failed: Flags
 
@@ -100,7 +101,7 @@ def _summarise(windows: Values) -> Values:
     return np.hstack([windows.mean(2), windows.std(2), windows.min(2), windows.max(2), windows[..., -1], rise])
 
 
-def _mixed_hosts(windows: Windows) -> NDArray[np.int64]:
+def _mixed_hosts(windows: Windows) -> Integers:
     return np.intersect1d(windows.host[windows.failed], windows.host[~windows.failed])
 
 
