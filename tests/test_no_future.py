@@ -8,18 +8,25 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from hearank.domain.observation import Coverage
 from hearank.domain.records import as_events, as_spells
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
+from hearank.features.labels import add_labels
 from hearank.features.spec import choose_spec
-from hearank.features.table import GROUPS, add_features, feature_names
+from hearank.features.table import GROUPS, STANDARD_GROUPS, add_features, feature_names
+from hearank.history.caveats import record_caveats
 from hearank.history.loading import load_history
+from hearank.history.observation import unobserved_spans
 from hearank.jobs.ranking import rank
 from hearank.jobs.training import train
+from hearank.modelling.listing import host_facts
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.store.corrections import add_correction
 from hearank.store.evidence import add_import
-from tests.support.fleets import day, failure, history_of, simulated, spell
+from tests.support.fleets import day, failure, fill, history_of, simulated, spell
+from tests.support.sources import made_up_source, pull, sighting
 
 hosts = st.sampled_from("abcd")
 # Coarse enough that things often happen at exactly T, and fine enough to fall inside one incident.
@@ -91,3 +98,60 @@ def test_model_list_and_backtest_at_t_need_nothing_after_it(seed, cut, ranker):
         assert model.ranker == ranker
         results.append((model.files, risks.hosts.to_dicts(), risks.impact, scores.select("host", "score").rows()))
     assert results[0] == results[1] == results[2]
+
+
+hours = st.integers(0, 40 * 24).map(lambda hour: hour / 24) | st.integers(-3, 3).map(lambda hour: 20 + hour / 24)
+
+
+@st.composite
+def evidence(draw):
+    """Two servers that lose hosts, see new GPUs and go unread; tickets, hardware changes and corrections."""
+    runs = st.lists(st.tuples(hosts, hours, st.sampled_from([1 / 24, 0.5, 3, 30]), st.sampled_from("xy")), max_size=6)
+    return {
+        "sightings": {"east": [("a", 0, 15, "x"), *draw(runs)], "west": draw(runs)},
+        "xids": draw(st.lists(st.tuples(hosts, days, st.sampled_from([48, 63, 79])), max_size=8)),
+        "unread": draw(st.tuples(st.integers(1, 25), st.integers(0, 10))),
+        "tickets": draw(st.lists(st.tuples(hosts, days, lengths), max_size=6, unique_by=lambda row: row[:2])),
+        "covered": draw(st.none() | st.tuples(st.integers(0, 25), st.integers(1, 15))),
+        "spells": draw(st.lists(st.tuples(st.sampled_from("ab"), days), max_size=3, unique=True)),
+        "corrections": draw(st.lists(st.tuples(st.sampled_from(["dismissal", "repair"]), hosts, days), max_size=4)),
+    }
+
+
+def keep_until(store, known, cut):
+    """Store what had happened by a day, as it would have arrived."""
+    (lost, for_days), at = known["unread"], day(cut)
+    for name, runs in known["sightings"].items():
+        sightings = [sighting(host, since, since + length, gpu) for host, since, length, gpu in runs]
+        source = made_up_source(name, sightings, [(host, day(time), xid) for host, time, xid in known["xids"]])
+        for since, until in ((0, min(lost, cut)), (lost + for_days, cut)) if name == "east" else [(0, cut)]:
+            pull(store, [source], since, until)
+    tickets = [
+        failure(host, start, start + length if closed else None, open=not closed)
+        for host, start, length in known["tickets"]
+        if start < cut
+        for closed in [length and start + length <= cut]
+    ]
+    fill(store, [spell(host, since, lot=str(since)) for host, since in known["spells"] if since <= cut], tickets)
+    if known["covered"] and (since := known["covered"][0]) < cut:
+        add_import(store, "none", covers=Coverage(day(since), min(day(sum(known["covered"])), at)))
+    for kind, host, time in known["corrections"]:
+        if time <= cut:
+            add_correction(store, kind, host, day(time), day(time), "test")
+
+
+@settings(max_examples=20, phases=[Phase.generate])
+@given(evidence())
+def test_monitoring_corrections_and_hardware_changes_after_t_leave_the_list_at_t_alone(known):
+    config, results = Settings(prometheus={"retire_after": "6d"}), []
+    for cut in (20, 45):
+        with TemporaryDirectory() as folder:
+            store = Store.open(folder, create=True)
+            keep_until(store, known, cut)
+            history = load_history(store, config, day(20))
+        index, spec = Index.of(history), choose_spec(history, STANDARD_GROUPS)
+        rows = add_features(index, add_labels(index, index.queries([day(12), day(20)]), 7), spec)
+        parts = history.spells, history.failures, unobserved_spans(history), host_facts(index, config), rows
+        results.append([list(record_caveats(history)), *(frame.sort(pl.all()).rows() for frame in parts)])
+    for past, looking_back in zip(*results, strict=True):
+        assert past == looking_back

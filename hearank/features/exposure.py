@@ -18,6 +18,9 @@ from hearank.history.observation import Gaps, record_start
 
 _LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
 _PACE_HALF_LIFE_DAYS = 120
+# Rankers read counts through log(1 + count). One whole event adds log 2 to that, but spread thinly over many hosts
+# it would add 1, so events that are only expected are discounted.
+_THINLY_SPREAD = math.log(2)
 _LEAST_HOST_DAYS = 250  # added to the exposure behind a pace, which is otherwise wild in a record's first days
 
 
@@ -118,7 +121,7 @@ def expected_unseen(
         exposure = service.exposure_at(now)
         if len(exposure.unobserved.spell):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
-            pace = exposure.faded(days, _PACE_HALF_LIFE_DAYS).sum() / host_days
+            pace = _THINLY_SPREAD * exposure.faded(days, _PACE_HALF_LIFE_DAYS).sum() / host_days
             for half_life, counts in unseen.items():
                 counts[day["row"].to_numpy()] = pace * exposure.unobserved_days(half_life)[day["spell"].to_numpy()]
     # Rounded, or the last trace of an old gap would order hosts that otherwise tie.

@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
+from hearank.domain.records import metadata_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class History:
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
         start, until = pl.col("in_service_from"), pl.col("in_service_until")
         spells = self.spells.filter(start.is_null() | (start <= as_of))
+        spells = spells.drop(name for name in metadata_columns(spells) if not spells[name].count())
         return replace(
             self,
             as_of=min(as_of, self.as_of),
