@@ -6,12 +6,13 @@ import importlib
 import keyword
 import pkgutil
 import sys
+from functools import cache
 from typing import Any
 
 import click
 
 from hearank.cli import commands
-from hearank.cli.options import Exit, common_options
+from hearank.cli.options import COMMON_OPTIONS, Exit, stacked
 from hearank.core.errors import HearankError
 
 
@@ -26,7 +27,7 @@ class _Commands(click.Group):
             return None
         module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
         command: click.Command = importlib.import_module(f"{commands.__name__}.{module}").command
-        return command
+        return _with_common_options(command)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -38,9 +39,18 @@ class _Commands(click.Group):
             sys.exit(Exit.FAILED)
 
 
+@cache
+def _with_common_options(command: click.Command) -> click.Command:
+    for inner in getattr(command, "commands", {}).values():
+        _with_common_options(inner)
+    for add in COMMON_OPTIONS:
+        add(command)
+    return command
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="hearank")
-@common_options
+@stacked(*COMMON_OPTIONS)
 def main() -> None:
     """Rank the hosts of a GPU fleet by their risk of failing in the next week.
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,9 +22,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Exit(IntEnum):
-    DONE = 0
+    """Beside 0 for done, and click's 2 for wrong usage."""
+
     FAILED = 1
-    USAGE = 2
     STALE = 3
 
 
@@ -48,22 +48,14 @@ as_of_option = click.option("--as-of", type=TIME, help="Act as of this UTC time.
 dask_option = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler (needs the dask extra).")
 
 
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator for several options, which `--help` shows in this order."""
+    return lambda command: reduce(lambda wrapped, add: add(wrapped), reversed(options), command)
+
+
 def format_option(*more: str) -> Callable[[Command], Command]:
     choices = click.Choice(["table", "json", "csv", *more])
     return click.option("--format", "output", type=choices, default="table", show_default=True)
-
-
-def common_options(command: Command) -> Command:
-    """Accept --store, --config and --quiet, so that they work before or after the command's name."""
-    option = partial(click.option, expose_value=False, callback=_remember, show_envvar=True)
-    path = click.Path(path_type=Path)
-    for add in (
-        option("-q", "--quiet", is_flag=True, help="Show warnings and errors, but no progress."),
-        option("--config", type=path, envvar="HEARANK_CONFIG", metavar="FILE", help="The TOML settings."),
-        option("--store", type=path, envvar="HEARANK_STORE", metavar="DIR", help="Default: ./hearank-store"),
-    ):
-        command = add(command)
-    return command
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
@@ -73,6 +65,16 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
         ctx.meta[key] = value
     if option.name == "quiet":
         show_progress(not ctx.meta[key])
+
+
+_PATH = click.Path(path_type=Path)
+_common = partial(click.option, expose_value=False, callback=_remember, show_envvar=True)
+# Every command takes these, so that they work before or after its name.
+COMMON_OPTIONS = (
+    _common("--store", type=_PATH, envvar="HEARANK_STORE", metavar="DIR", help="Default: ./hearank-store"),
+    _common("--config", type=_PATH, envvar="HEARANK_CONFIG", metavar="FILE", help="The TOML settings."),
+    _common("-q", "--quiet", is_flag=True, help="Show warnings and errors, but no progress."),
+)
 
 
 def store_path() -> Path:

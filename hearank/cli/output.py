@@ -4,12 +4,15 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hearank.core.text import csv_text, printable
 from hearank.core.times import format_time
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Row = Mapping[str, Any]
 _MAX_WRAPPED_ROWS = 100  # rich is slow to lay out more
@@ -35,6 +38,10 @@ def show(
         click.echo(csv_text(rows, list(rows[0] if rows else columns)), nl=False)
     else:
         show_table(rows, columns, title=title, notes=notes)
+
+
+def show_frame(output: str, frame: "pl.DataFrame", if_empty: str) -> None:
+    show(output, frame.to_dicts(), dict.fromkeys(frame.columns, ""), notes=[] if frame.height else [if_empty])
 
 
 def show_json(document: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hearank.cli.options import Parsed
+from hearank.cli.options import Parsed, stacked
 from hearank.core.errors import InputError
 
 # Not checked here: the reader says why a file cannot be read, and `-` is standard input.
@@ -50,4 +50,4 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
         chosen = {name: given.pop(name) for name in ("timezone", "date_order", "encoding", "sheet")}
         command(options=TableOptions(dict(columns), **chosen), **given)
 
-    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_OPTIONS), gathered)
+    return stacked(*_OPTIONS)(gathered)

@@ -1,6 +1,6 @@
 """What is amiss with a history, in words. Lists carry these as notes, and `doctor` reports them too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 import polars as pl
@@ -10,6 +10,7 @@ from hearank.core.times import format_time
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
+from hearank.history.names import unify_names
 from hearank.history.observation import FILES, record_end, unobserved_hosts
 
 _LATELY = timedelta(days=30)
@@ -65,11 +66,25 @@ def record_caveats(history: History) -> Iterator[str]:
 def inventory_caveats(history: History) -> Iterator[str]:
     if not history.has_inventory:
         yield "Only hosts that have failed are known, so the rest are not ranked. Run `hearank import hosts`."
-    unlisted = history.failures.filter(pl.col("start") >= history.as_of - _LATELY).join(history.spells, "host", "anti")
-    if unlisted.height:
+    yield from unlisted_caveats(history.failures.filter(pl.col("start") >= history.as_of - _LATELY), history.spells)
+
+
+def import_caveats(inventory: pl.DataFrame, failures: pl.DataFrame, aliases: Mapping[str, str]) -> Iterator[str]:
+    listed, failed = unify_names([rows.select("host").unique() for rows in (inventory, failures)], aliases)
+    if failed.height and listed.join(failed, "host", "anti").is_empty():
         yield (
-            f"The inventory lacks {named_hosts(unlisted)} that failed in the last {_LATELY.days} days. Such hosts are "
-            "not ranked: add them to the hosts table, or to fleet.aliases."
+            "This history names only hosts that failed. Unless that is the whole fleet, risks will come out too high "
+            "and healthy hosts will be missing from the list. Add them with `hearank import hosts` or `hearank ingest`."
+        )
+    if listed.height:
+        yield from unlisted_caveats(failed, listed)
+
+
+def unlisted_caveats(failures: pl.DataFrame, inventory: pl.DataFrame) -> Iterator[str]:
+    if (unlisted := failures.join(inventory, "host", "anti")).height:
+        yield (
+            f"The inventory lacks {named_hosts(unlisted)} that failed. Such hosts are not ranked: "
+            "add them to the hosts table, or to fleet.aliases."
         )
 
 

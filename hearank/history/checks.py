@@ -9,7 +9,7 @@ from hearank.core.findings import Finding
 from hearank.core.spans import Span, unread_spans
 from hearank.core.text import count_of
 from hearank.core.times import DAY, LATEST, format_time
-from hearank.history.caveats import named_hosts, record_caveats, target_caveats
+from hearank.history.caveats import named_hosts, record_caveats, target_caveats, unlisted_caveats
 from hearank.history.fleet import History
 from hearank.history.identity import identity_problems
 from hearank.history.loading import Evidence
@@ -59,24 +59,19 @@ def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[F
         message = "Only hosts that failed are known, if any. Run `hearank import hosts` or `ingest`."
         yield Finding("inventory", "warning", message)
         return
-    problems = [
-        (
-            history.failures.join(history.spells, on="host", how="anti"),
-            "There are failures of {} that no inventory has, so they get no rank. "
-            "Add them to the hosts table, or to `fleet.aliases`.",
+    problems = list(unlisted_caveats(history.failures, history.spells))
+    heard = known.sightings.filter(pl.col("last") >= until - DAY)
+    unlisted = heard.join(known.listed.filter(pl.col("in_service_until").fill_null(LATEST) > until), "host", "anti")
+    if known.listed.height and unlisted.height:
+        problems.append(
+            f"The hosts table lacks, or has retired, {named_hosts(unlisted)} that monitoring sees. Update it."
         )
-    ]
-    if not known.listed.is_empty():
-        heard = known.sightings.filter(pl.col("last") >= until - DAY)
-        unlisted = heard.join(known.listed.filter(pl.col("in_service_until").fill_null(LATEST) > until), "host", "anti")
-        problems.append((unlisted, "The hosts table lacks, or has retired, {} that monitoring sees. Update it."))
-    if history.monitored_until:
-        # Those that it saw once and lost are among the record's caveats, with their source.
-        unheard = history.serving.join(known.sightings, on="host", how="anti")
-        problems.append((unheard, "Monitoring has never heard from {}. Check the exporter, and `fleet.aliases`."))
-    found = [
-        Finding("inventory", "warning", text.format(named_hosts(hosts))) for hosts, text in problems if hosts.height
-    ]
+    # Those that it saw once and lost are among the record's caveats, with their source.
+    if history.monitored_until and (unheard := history.serving.join(known.sightings, "host", "anti")).height:
+        problems.append(
+            f"Monitoring has never heard from {named_hosts(unheard)}. Check the exporter, and fleet.aliases."
+        )
+    found = [Finding("inventory", "warning", text) for text in problems]
     in_service = count_of(history.serving["host"].n_unique(), "host")
     yield from found or [Finding("inventory", "ok", f"{in_service} in service.")]
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from hearank.core.errors import InputError
-from hearank.core.text import count_of, some_of
+from hearank.core.text import count_of
 from hearank.core.times import DAY, now
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import EVENTS, SPELLS
+from hearank.history.caveats import import_caveats
 from hearank.history.loading import load_events
-from hearank.history.names import unify_names
 from hearank.history.policy import judge_events
 from hearank.settings import Settings
 from hearank.sources.inputs import name_of
@@ -131,20 +131,6 @@ def _describe(judged: pl.DataFrame) -> None:
 
 
 def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
-    sources = [read_spells(store), read_sightings(store), judged.filter(verdict="failure")]
-    named = unify_names([source.select("host").unique() for source in sources], settings.fleet.aliases)
-    in_table, monitored, failed = (set(source["host"]) for source in named)
-    listed = in_table | monitored
-    if not failed:
-        return
-    if listed <= failed:
-        log.warning(
-            "This history names only hosts that failed. Unless that is the whole fleet, risks will come out too high "
-            "and healthy hosts will be missing from the list. Add them with `hearank import hosts` or `hearank ingest`."
-        )
-    if listed and (unlisted := sorted(failed - listed)):
-        log.warning(
-            "Failures name %s that the inventory lacks: %s. Add to the hosts table, or to fleet.aliases.",
-            count_of(len(unlisted), "host"),
-            some_of(unlisted),
-        )
+    listed = pl.concat([read_spells(store).select("host"), read_sightings(store).select("host")])
+    for caveat in import_caveats(listed, judged.filter(verdict="failure"), settings.fleet.aliases):
+        log.warning("%s", caveat)

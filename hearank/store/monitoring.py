@@ -104,7 +104,7 @@ def _read_runs(connection: sqlite3.Connection, span: Span | None) -> pl.DataFram
     """The runs that reach into a span or touch it. Years of them are read as text, which skips Python's objects."""
     sql = "SELECT group_concat(last || ',' || lineup || ',' || first, char(10)) FROM sightings"
     bounds = [to_micros(span[0] - HOUR), to_micros(span[1] + HOUR)] if span else []
-    (text,) = connection.execute(sql + " WHERE last >= ? AND first <= ?" * bool(span), bounds).fetchone()
+    (text,) = connection.execute(f"{sql} WHERE last >= ? AND first <= ?" if span else sql, bounds).fetchone()
     if text is None:
         return _RUNS.to_frame()
     return pl.read_csv(text.encode(), has_header=False, schema=dict.fromkeys(_RUNS, pl.Int64())).cast(_RUNS)

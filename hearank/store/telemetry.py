@@ -39,7 +39,7 @@ def add_telemetry(store: Store, rows: pl.DataFrame) -> None:
         else:
             for (hour,), of_hour in of_day.group_by(begins.dt.hour()):
                 path = whole.with_stem(f"{day}T{hour:02}")
-                _merge(path, [path] * path.exists(), of_hour)
+                _merge(path, [path] if path.exists() else [], of_hour)
 
 
 def scan_telemetry(store: Store) -> pl.LazyFrame:

@@ -91,7 +91,7 @@ def test_an_import_is_all_or_nothing_and_can_be_undone(hearank, incidents):
 
 
 def test_warnings_about_the_inventory(hearank):
-    only_failed, unlisted = "only hosts that failed", "1 host that the inventory lacks: z."
+    only_failed, unlisted = "only hosts that failed", "The inventory lacks 1 host (z) that failed"
     assert only_failed in hearank("import", "failures", "-", stdin="host,start\na,2025-01-01").stderr
     assert only_failed in hearank("import", "hosts", "-", stdin="host\nA").stderr
     assert "Warning" not in hearank("import", "hosts", "-", stdin="host\nb").stderr

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
+from hearank.cli.options import TIME, dask_option, format_option, open_store, read_settings
 from hearank.cli.views import show_backtest
 
 _DAYS = click.IntRange(1, 36_500)
@@ -22,7 +22,6 @@ _DAYS = click.IntRange(1, 36_500)
 )
 @dask_option
 @format_option()
-@common_options
 def command(rankers: str | None, scores: Path | None, dask: str | None, output: str, **dates: Any) -> None:
     """Compare rankers on the past, each knowing only what came before.
 

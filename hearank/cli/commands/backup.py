@@ -3,14 +3,13 @@ from pathlib import Path
 
 import click
 
-from hearank.cli.options import common_options, format_option, open_store
+from hearank.cli.options import format_option, open_store
 from hearank.cli.output import show
 
 
 @click.command("backup")
 @click.argument("target", metavar="DIR", type=click.Path(path_type=Path))
 @format_option()
-@common_options
 def command(target: Path, output: str) -> None:
     """Copy the store to a new directory, even while jobs run.
 

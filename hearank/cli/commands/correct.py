@@ -2,8 +2,8 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import TIME, Parsed, common_options, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings
+from hearank.cli.output import show_frame
 from hearank.core.errors import InputError
 from hearank.core.text import printable
 from hearank.core.times import format_time, now
@@ -19,7 +19,6 @@ reason_option = click.option("--reason", type=Parsed("text", _parse_reason), req
 
 
 @click.group("correct")
-@common_options
 def command() -> None:
     """Dismiss a false incident, or record a repair. The evidence stays, so either can be undone.
 
@@ -34,7 +33,6 @@ def command() -> None:
 @click.argument("host")
 @click.option("--at", type=TIME, required=True, help="The incident's start as `incidents` shows it, or a time in it.")
 @reason_option
-@common_options
 def dismiss(host: str, at: datetime, reason: str) -> None:
     """Stop counting an incident.
 
@@ -52,7 +50,6 @@ def dismiss(host: str, at: datetime, reason: str) -> None:
 @click.argument("host")
 @click.option("--at", type=TIME, help="When the host was fit for work again.  [default: now]")
 @reason_option
-@common_options
 def repair(host: str, at: datetime | None, reason: str) -> None:
     """End a host's open failures, so that it is ranked again. They still count.
 
@@ -69,19 +66,15 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
 
 @command.command("list")
 @format_option()
-@common_options
 def list_(output: str) -> None:
     """List the corrections, with the numbers that `undo` takes."""
     from hearank.store.corrections import read_corrections
 
-    corrections = read_corrections(open_store())
-    notes = ["There are no corrections."] if corrections.is_empty() else []
-    show(output, corrections.to_dicts(), dict.fromkeys(corrections.columns, ""), notes=notes)
+    show_frame(output, read_corrections(open_store()), "There are no corrections.")
 
 
 @command.command()
 @click.argument("number", type=click.IntRange(1, 2**62))
-@common_options
 def undo(number: int) -> None:
     """Take a correction back.
 

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import click
 
-from hearank.cli.options import common_options
 from hearank.cli.views import show_backtest, show_hosts
 from hearank.core.times import now
 
@@ -16,7 +15,6 @@ from hearank.core.times import now
     show_default=True,
     help="The demo's own store.",
 )
-@common_options
 def command(out: Path) -> None:
     """Run the whole job on a simulated fleet.
 

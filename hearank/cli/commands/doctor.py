@@ -3,7 +3,7 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import Exit, as_of_option, common_options, format_option, open_store, read_settings, store_path
+from hearank.cli.options import Exit, as_of_option, format_option, open_store, read_settings, store_path
 from hearank.cli.output import show
 from hearank.core.times import now
 
@@ -12,7 +12,6 @@ from hearank.core.times import now
 @click.option("--url", help="The Prometheus to check.  [default: those configured]")
 @as_of_option
 @format_option()
-@common_options
 def command(url: str | None, as_of: datetime | None, output: str) -> None:
     """Say what is wrong with the sources, the store and the set-up, and how to mend it.
 

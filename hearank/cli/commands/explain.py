@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import TIME, common_options, format_option, open_store, read_settings
+from hearank.cli.options import TIME, format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core.text import count_of, printable
@@ -21,7 +21,6 @@ _INCIDENTS_SHOWN = 20
 @click.argument("host")
 @click.option("--as-of", type=TIME, help="Explain the list that stood at this UTC time.  [default: the newest]")
 @format_option()
-@common_options
 def command(host: str, as_of: datetime | None, output: str) -> None:
     """Say why a host ranks where it does, fit to paste in a ticket.
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, Command, Parsed, common_options, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked
+from hearank.cli.output import show, show_frame
 from hearank.cli.table_options import FILE, table_options, timezone_option
 from hearank.core.errors import InputError
 from hearank.core.text import count_of
@@ -23,19 +23,15 @@ def _host_name(text: str) -> str:
     return text.strip()
 
 
-def _stated_options(function: Command) -> Command:
-    """What a user may say of a file of failures. The command gets them as keywords, for `Stated`."""
-    for add in (
-        click.option("--simulated", is_flag=True, help="Label all that is made from this store as simulated."),
-        click.option("--covers-until", type=TIME, help="And up to this one, such as the time of the export."),
-        click.option("--covers-from", type=TIME, help="The file holds every failure from this UTC time on."),
-    ):
-        function = add(function)
-    return function
+# What a user may say of a file of failures. The command gets them as keywords, for `Stated`.
+_stated_options = stacked(
+    click.option("--covers-from", type=TIME, help="The file holds every failure from this UTC time on."),
+    click.option("--covers-until", type=TIME, help="And up to this one, such as the time of the export."),
+    click.option("--simulated", is_flag=True, help="Label all that is made from this store as simulated."),
+)
 
 
 @click.group("import")
-@common_options
 def command() -> None:
     """Add hosts and failures from files.
 
@@ -52,7 +48,6 @@ def command() -> None:
 @click.argument("file", type=FILE)
 @table_options
 @format_option()
-@common_options
 def hosts(file: Path, options: "TableOptions", output: str) -> None:
     """Import a table of hosts, a row for each service spell.
 
@@ -72,7 +67,6 @@ def hosts(file: Path, options: "TableOptions", output: str) -> None:
 @table_options
 @_stated_options
 @format_option()
-@common_options
 def failures(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import a table of failures.
 
@@ -91,7 +85,6 @@ def failures(file: Path, options: "TableOptions", output: str, **stated: Any) ->
 @click.argument("name", type=click.Choice(["infinitehbd", "titan"]))
 @click.argument("file", type=FILE)
 @format_option()
-@common_options
 def trace(name: str, file: Path, output: str) -> None:
     """Import a public failure history, as it was published.
 
@@ -113,7 +106,6 @@ def trace(name: str, file: Path, output: str) -> None:
 @click.option("--boot-time", type=TIME, help="For times in seconds since boot. UTC, unless it has an offset.")
 @_stated_options
 @format_option()
-@common_options
 def log(
     files: tuple[Path, ...],
     host: str | None,
@@ -142,7 +134,6 @@ def log(
 @timezone_option
 @_stated_options
 @format_option()
-@common_options
 def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
 
@@ -161,7 +152,6 @@ def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
 @click.option("--higher-is", type=click.Choice(["healthier", "riskier"]), required=True, help="Which way it runs.")
 @table_options
 @format_option()
-@common_options
 def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> None:
     """Import a site's own health score, to compare with the rankers.
 
@@ -185,19 +175,15 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> 
 
 @command.command("list")
 @format_option()
-@common_options
 def list_(output: str) -> None:
     """List the imports, with the numbers that `undo` takes."""
     from hearank.store.evidence import list_imports
 
-    imports = list_imports(open_store())
-    notes = ["Nothing has been imported."] if imports.is_empty() else []
-    show(output, imports.to_dicts(), dict.fromkeys(imports.columns, ""), notes=notes)
+    show_frame(output, list_imports(open_store()), "Nothing has been imported.")
 
 
 @command.command()
 @click.argument("number", type=click.IntRange(1, 2**62))
-@common_options
 def undo(number: int) -> None:
     """Take an import back. Rows that another import also gave stay.
 

@@ -1,6 +1,6 @@
 import click
 
-from hearank.cli.options import common_options, format_option, open_store, read_settings
+from hearank.cli.options import format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.core.text import count_of
 
@@ -12,7 +12,6 @@ _TABLE_ROWS = 2000  # more are slow to lay out, and nobody reads them
 @click.option("--host", help="Only this host, by any of its names.")
 @click.option("--uncounted", is_flag=True, help="Show instead the events that are not failures, and why.")
 @format_option()
-@common_options
 def command(host: str | None, uncounted: bool, output: str) -> None:
     """List failures, merged into incidents, oldest first. One with no end is still open.
 

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
+from hearank.cli.options import TIME, dask_option, format_option, open_store, read_settings
 from hearank.cli.output import show
 
 
@@ -14,7 +14,6 @@ from hearank.cli.output import show
 @click.option("--again", is_flag=True, help="Also read what has been read before, as after a change of settings.")
 @dask_option
 @format_option()
-@common_options
 def command(
     url: str | None, start: datetime | None, end: datetime | None, again: bool, dask: str | None, output: str
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import common_options, format_option, open_store
+from hearank.cli.options import format_option, open_store
 from hearank.cli.output import show
 from hearank.core.text import count_of
 
@@ -17,7 +17,6 @@ _PINNED = "Pinned %s: no retraining until `hearank models unpin`. Run `hearank r
 
 @click.group("models", invoke_without_command=True)
 @format_option()
-@common_options
 @click.pass_context
 def command(ctx: click.Context, output: str) -> None:
     """List, show, pin and roll back model versions.
@@ -34,7 +33,6 @@ def command(ctx: click.Context, output: str) -> None:
 
 @command.command("list")
 @format_option()
-@common_options
 def list_(output: str) -> None:
     """List the versions, newest first."""
     from hearank.store.models import model_statuses
@@ -58,7 +56,6 @@ def list_(output: str) -> None:
 @command.command("show")
 @click.argument("model_id", required=False)
 @format_option()
-@common_options
 def show_(model_id: str | None, output: str) -> None:
     """Show a version's data, metrics, settings and features. By default, the one in service."""
     from hearank.store import models
@@ -69,7 +66,6 @@ def show_(model_id: str | None, output: str) -> None:
 
 @command.command()
 @click.argument("model_id")
-@common_options
 def pin(model_id: str) -> None:
     """Serve this version, and stop retraining, until `unpin`."""
     from hearank.store.models import pin_model
@@ -79,7 +75,6 @@ def pin(model_id: str) -> None:
 
 
 @command.command()
-@common_options
 def rollback() -> None:
     """Pin the accepted version before the one in service."""
     from hearank.store.models import roll_back
@@ -88,7 +83,6 @@ def rollback() -> None:
 
 
 @command.command()
-@common_options
 def unpin() -> None:
     """Go back to serving the newest accepted version."""
     from hearank.store.models import pin_model

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, say_hours, say_time
-from hearank.cli.options import as_of_option, common_options, format_option, open_store, store_path
+from hearank.cli.options import as_of_option, format_option, open_store, store_path
 from hearank.cli.output import show, show_table
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core.errors import InputError
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 @job_options
 @as_of_option
 @format_option("hostlist")
-@common_options
 def command(
     gpus: int | None,
     candidates: list[str] | None,

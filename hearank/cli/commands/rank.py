@@ -2,7 +2,7 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.core.times import now
 
@@ -10,7 +10,6 @@ from hearank.core.times import now
 @click.command("rank")
 @as_of_option
 @format_option()
-@common_options
 def command(as_of: datetime | None, output: str) -> None:
     """Score every host in service, and save the list.
 

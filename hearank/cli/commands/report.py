@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from hearank.cli.options import TIME, common_options, open_store, read_settings
+from hearank.cli.options import TIME, open_store, read_settings
 from hearank.cli.views import exit_if_stale
 
 
@@ -16,7 +16,6 @@ from hearank.cli.views import exit_if_stale
     help="The file to write.",
 )
 @click.option("--as-of", type=TIME, help="Report on the list that stood at this UTC time.  [default: the newest]")
-@common_options
 def command(out: Path, as_of: datetime | None) -> None:
     """Write the list and its track record as one HTML file that works offline.
 

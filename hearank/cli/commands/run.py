@@ -2,7 +2,7 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import as_of_option, common_options, open_store, read_settings, show_progress
+from hearank.cli.options import as_of_option, open_store, read_settings, show_progress
 from hearank.core.times import now
 
 
@@ -10,7 +10,6 @@ from hearank.core.times import now
 @as_of_option
 @click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
 @click.option("-v", "--verbose", is_flag=True, help="Show progress even when not on a terminal.")
-@common_options
 def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     """Do the nightly job once: ingest, train if due, rank, publish.
 

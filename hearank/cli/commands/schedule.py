@@ -2,12 +2,11 @@ import sys
 
 import click
 
-from hearank.cli.options import common_options, config_path, open_store, read_settings
+from hearank.cli.options import config_path, open_store, read_settings
 
 
 @click.command("schedule")
 @click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
-@common_options
 def command(url: str | None) -> None:
     """Ingest hourly and do the nightly job daily, until stopped.
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
 from hearank.core.text import count_of
@@ -29,7 +29,6 @@ _ROWS_SHOWN = 15
 @click.option("--missed", is_flag=True, help="Show only the failures that no list had in its top 5%, all of them.")
 @as_of_option
 @format_option()
-@common_options
 def command(days: int | None, kind: "Kind", missed: bool, as_of: datetime | None, output: str) -> None:
     """Show how past lists did, against the baselines.
 

@@ -3,14 +3,13 @@ from typing import Any
 
 import click
 
-from hearank.cli.options import common_options, open_store, read_settings, store_path
+from hearank.cli.options import open_store, read_settings, store_path
 
 
 @click.command("serve")
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(1, 65_535), help="The port to listen on.  [default: 8080]")
 @click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback with no token or certificates.")
-@common_options
 def command(**chosen: Any) -> None:
     """Serve the newest list: an API, scheduler extenders and metrics.
 

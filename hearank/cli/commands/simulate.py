@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hearank.cli.options import TIME, common_options
+from hearank.cli.options import TIME
 from hearank.core.text import count_of
 from hearank.core.times import now
 
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
     "--series-days", type=click.IntRange(1, 36_500), default=2, show_default=True, help="How many of the last days."
 )
 @click.option("--logs", is_flag=True, help="Also write kernel.log.")
-@common_options
 def command(
     hosts: int, days: int, seed: int, end: datetime | None, out: Path, series: bool, series_days: int, logs: bool
 ) -> None:

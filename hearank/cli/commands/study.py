@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, common_options, dask_option, format_option, open_store, read_settings
+from hearank.cli.options import TIME, dask_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
 
@@ -30,7 +30,6 @@ _DAYS = click.IntRange(1, 36_500)
 )
 @dask_option
 @format_option()
-@common_options
 def command(name: str, figure: Path | None, dask: str | None, output: str, **options: Any) -> None:
     """Repeat one of the paper's studies on this fleet.
 

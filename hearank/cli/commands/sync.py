@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import DURATION, TIME, Command, Exit, common_options, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.options import (
+    DURATION,
+    TIME,
+    Exit,
+    format_option,
+    open_store,
+    read_settings,
+    stacked,
+)
+from hearank.cli.output import show, show_frame
 from hearank.core.text import count_of, some_of
 from hearank.core.times import format_time, now
 from hearank.domain.hostlist import expand_hostlist
@@ -27,7 +35,6 @@ _undo_option = click.option("--undo", is_flag=True, help="Take all of hearank's 
 
 
 @click.group("sync")
-@common_options
 def command() -> None:
     """Mark a cluster's nodes with their risk. Nothing changes without --apply.
 
@@ -46,7 +53,6 @@ def command() -> None:
 @_apply_option
 @_undo_option
 @format_option()
-@common_options
 def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
     """Label Kubernetes nodes with their tier and percentile.
 
@@ -65,7 +71,6 @@ def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
 @_apply_option
 @_undo_option
 @format_option()
-@common_options
 def slurm(apply: bool, undo: bool, force: bool, output: str, **chosen: Any) -> None:
     """Give Slurm nodes a feature for their tier.
 
@@ -122,18 +127,14 @@ def _show_report(report: "SyncReport", output: str, applied: bool, about_list: d
     show(output, rows, dict.fromkeys(columns, ""), document=document, title=report.cluster, notes=summary)
 
 
-def _override_options(function: Command) -> Command:
-    for add in (
-        common_options,
-        format_option(),
-        click.option("--author", help="Who decided.  [default: this user]"),
-        click.option("--until", type=TIME, help="When it expires, in UTC."),
-        click.option("--for", "length", type=DURATION, help="How long it lasts, such as 14d."),
-        click.option("--reason", required=True, help="Why, for the audit record."),
-        click.argument("hosts", nargs=-1, required=True),
-    ):
-        function = add(function)
-    return function
+_override_options = stacked(
+    click.argument("hosts", nargs=-1, required=True),
+    click.option("--reason", required=True, help="Why, for the audit record."),
+    click.option("--for", "length", type=DURATION, help="How long it lasts, such as 14d."),
+    click.option("--until", type=TIME, help="When it expires, in UTC."),
+    click.option("--author", help="Who decided.  [default: this user]"),
+    format_option(),
+)
 
 
 @command.command()
@@ -184,7 +185,6 @@ def _override(
 @command.command()
 @click.argument("hosts", nargs=-1, required=True)
 @format_option()
-@common_options
 def clear(hosts: tuple[str, ...], output: str) -> None:
     """End the pins or exemptions of hosts early.
 
@@ -201,7 +201,6 @@ def clear(hosts: tuple[str, ...], output: str) -> None:
 
 @command.command()
 @format_option()
-@common_options
 def pins(output: str) -> None:
     """List the pins and exemptions in force."""
     from hearank.store.overrides import read_overrides
@@ -220,7 +219,6 @@ def _show_overrides(overrides: Iterable[Override], output: str, note: str) -> No
 @click.option("--node", help="Only the changes to this node.")
 @click.option("--nodes", "each_node", is_flag=True, help="A row for each node changed, instead of each action.")
 @format_option()
-@common_options
 def audit(last: timedelta, node: str | None, each_node: bool, output: str) -> None:
     """Show who changed marks, pins and exemptions.
 
@@ -232,4 +230,4 @@ def audit(last: timedelta, node: str | None, each_node: bool, output: str) -> No
 
     store, since = open_store(), now() - last
     rows = read_changes(store, since, node) if node or each_node else read_entries(store, since)
-    show(output, rows.to_dicts(), dict.fromkeys(rows.columns, ""), notes=[] if rows.height else ["Nothing on record."])
+    show_frame(output, rows, "Nothing on record.")

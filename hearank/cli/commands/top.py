@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hearank.cli.completion import complete_condition, complete_pool
-from hearank.cli.options import TIME, common_options, config_path, format_option, open_store, read_settings
+from hearank.cli.options import TIME, config_path, format_option, open_store, read_settings
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
 from hearank.core.errors import InputError
@@ -36,7 +36,6 @@ _USUAL_PERCENT = 5
 @click.option("--since", type=TIME, help="Show the changes since the list that stood at this UTC time.")
 @click.option("--as-of", type=TIME, help="Show the list that stood at this UTC time.  [default: the newest]")
 @format_option("hostlist")
-@common_options
 def command(
     percent: float | None,
     count: int | None,

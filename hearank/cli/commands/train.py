@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from hearank.cli.commands.models import show_model
-from hearank.cli.options import as_of_option, common_options, format_option, open_store, read_settings
+from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.core.times import now
 
 
@@ -13,7 +13,6 @@ from hearank.core.times import now
     "--ranker", metavar="NAME", help="Such as default, mlp, lightgbm, cox or count.  [default: training.ranker]"
 )
 @format_option()
-@common_options
 def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
     """Fit a model, and serve it unless a rival beats it.
 

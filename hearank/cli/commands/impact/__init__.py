@@ -1,11 +1,9 @@
 import click
 
 from hearank.cli.commands.impact import ettr, replay, spare, sparing, tor
-from hearank.cli.options import common_options
 
 
 @click.group("impact", commands=[module.command for module in (tor, ettr, replay, sparing, spare)])
-@common_options
 def command() -> None:
     """Work out what failures cost in training time and money.
 

@@ -4,7 +4,7 @@ import click
 
 from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, say_hours, say_time
-from hearank.cli.options import common_options, format_option
+from hearank.cli.options import format_option
 from hearank.cli.output import show, show_table
 from hearank.core.text import count_of
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 @click.option("--cluster-gpus", type=GPUS, help="For the goodput of a cluster that is filled with such jobs.")
 @click.option("--model", type=click.Choice(["exact", "simple", "full"]), default="exact", show_default=True)
 @format_option()
-@common_options
 def command(
     gpus: int | None,
     hosts: list[str] | None,

@@ -5,7 +5,7 @@ import click
 
 from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, number
-from hearank.cli.options import TIME, common_options, format_option, open_store
+from hearank.cli.options import TIME, format_option, open_store
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
 from hearank.core.text import count_of
@@ -33,7 +33,6 @@ _DAYS = click.IntRange(1, 3650)
 @shared.job_options
 @shared.seed_option
 @format_option()
-@common_options
 def command(
     gpus: int | None,
     share: float | None,

@@ -4,7 +4,7 @@ import click
 
 from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, number, say_time
-from hearank.cli.options import common_options, format_option, read_settings
+from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ _KEYS = {"period": "period_seconds"}  # the fields that go by another name in JS
 @click.option("--weibull-shape", type=number(0.2, 10), default=0.78, help="Of times between failures; 1 is memoryless.")
 @shared.seed_option
 @format_option()
-@common_options
 def command(
     redundancy: int | None,
     replicas: int | None,

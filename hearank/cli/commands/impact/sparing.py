@@ -6,7 +6,7 @@ import click
 
 from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import POSITIVE_SECONDS
-from hearank.cli.options import common_options, format_option, read_settings
+from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show, show_table
 from hearank.core.times import HOUR_SECONDS
 
@@ -35,7 +35,6 @@ _COLUMNS = {
 @click.option("--simulate", is_flag=True, help="Check each CETT by a simulation of faults and repairs.")
 @shared.seed_option
 @format_option()
-@common_options
 def command(
     file: Path,
     source: "RateSource",

@@ -4,7 +4,7 @@ import click
 
 from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, SHARE, number, say_time
-from hearank.cli.options import TIME, common_options, format_option
+from hearank.cli.options import TIME, format_option
 from hearank.cli.output import show, show_table
 from hearank.cli.table_options import FILE, table_options
 
@@ -54,7 +54,6 @@ _INPUTS = {
 @shared.rate_options
 @shared.job_options
 @format_option()
-@common_options
 def command(
     settings: "Settings", job: "JobProfile", source: "RateSource", options: "TableOptions", output: str, **given: Any
 ) -> None:
