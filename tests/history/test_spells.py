@@ -12,7 +12,7 @@ from tests.support.prometheus import DAY, HOUR, at
 def seen(*runs):
     """Each run is a host, its GPUs, and its first and last day."""
     rows = [(host, "", gpus, "{}", at(first * DAY), at(last * DAY)) for host, gpus, first, last in runs]
-    return pl.DataFrame(rows, schema=SIGHTINGS, orient="row")
+    return pl.DataFrame(rows, schema=SIGHTINGS, orient="row").with_columns(source=pl.lit("server"))
 
 
 def spells(sightings, *listed_from):
