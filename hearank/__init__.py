@@ -6,7 +6,7 @@ The names in `__all__` here and in `hearank.impact` are the public interface. Ev
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hearank.core.errors import (
+from hearank.core import (
     BusyError,
     HearankError,
     InputError,

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import now, parse_time
+from hearank.core import InputError, now, parse_time
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
 from hearank.jobs import imports, nightly, ranking, training

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from hearank import impact
 from hearank.advice.outlook import monthly_lost_gpu_hours
 from hearank.advice.reliability import HostRate
-from hearank.core.errors import InputError
-from hearank.core.times import HOUR_SECONDS
+from hearank.core import HOUR_SECONDS, InputError
 from hearank.impact import Recovery
 from hearank.settings.impact import ImpactSettings
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from hearank.advice.reliability import measure_fleet
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import HOUR_SECONDS
+from hearank.core import HOUR_SECONDS, NotEnoughDataError
 from hearank.domain.risk_list import share_of
 from hearank.history.fleet import History
 from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf

@@ -8,9 +8,7 @@ import polars as pl
 from hearank.advice.documents import INLINE
 from hearank.advice.outlook import Outlook, job_size, outlook, recovery_in, recovery_of
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
-from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.core.text import count_of
-from hearank.core.times import format_time
+from hearank.core import InputError, NotEnoughDataError, count_of, format_time
 from hearank.domain.pools import field_column
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History

@@ -5,8 +5,7 @@ from statistics import fmean, stdev
 
 from hearank.advice.documents import INLINE
 from hearank.advice.reliability import HostRate
-from hearank.core.errors import InputError
-from hearank.core.progress import track
+from hearank.core import InputError, track
 from hearank.impact import Plan, Training, best_plan, golomb_ruler, plan, simulate_training
 
 

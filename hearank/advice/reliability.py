@@ -7,9 +7,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.core.text import count_of, some_of
-from hearank.core.times import DAY, format_duration, format_time
+from hearank.core import DAY, InputError, NotEnoughDataError, count_of, format_duration, format_time, some_of
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History

@@ -13,11 +13,8 @@ import polars as pl
 from hearank.advice.outlook import HOURS_A_MONTH, job_size, recovery_in
 from hearank.advice.placement import CAVEAT
 from hearank.advice.reliability import measure_fleet
+from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
 from hearank.core.arrays import Floats
-from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.core.progress import track
-from hearank.core.text import count_of
-from hearank.core.times import DAY
 from hearank.domain.pools import select_pool
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hearank.advice.reliability import HostRate
-from hearank.core.errors import InputError
-from hearank.core.progress import track
+from hearank.core import InputError, track
 from hearank.impact import Assessment, Cluster, Strategy, assess, best_strategy, simulate_cett, winner_map
 from hearank.settings.loading import load_toml
 from hearank.settings.sparing import SparingFile

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.domain.pools import select_hosts
 from hearank.domain.risk_list import share_of
 from hearank.domain.tiers import Override, Tier

@@ -8,7 +8,7 @@ import polars as pl
 from hearank import impact
 from hearank.advice.outlook import HOURS_A_MONTH
 from hearank.advice.reliability import HostRate
-from hearank.core.times import HOUR_SECONDS
+from hearank.core import HOUR_SECONDS
 
 
 @dataclass(frozen=True)

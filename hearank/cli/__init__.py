@@ -13,7 +13,7 @@ import click
 
 from hearank.cli import commands
 from hearank.cli.options import COMMON_OPTIONS, Exit, stacked
-from hearank.core.errors import HearankError
+from hearank.core import HearankError
 
 
 class _Commands(click.Group):

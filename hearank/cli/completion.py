@@ -7,7 +7,7 @@ from functools import wraps
 import click
 
 from hearank.cli.options import open_store, read_settings
-from hearank.core.errors import HearankError
+from hearank.core import HearankError
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 

@@ -10,8 +10,7 @@ import click
 
 from hearank.cli.options import DURATION, Parsed, as_of_option, read_settings, store_path
 from hearank.cli.views import exit_if_stale
-from hearank.core.errors import InputError
-from hearank.core.times import HOUR_SECONDS, format_duration, parse_duration
+from hearank.core import HOUR_SECONDS, InputError, format_duration, parse_duration
 from hearank.domain.hostlist import expand_hostlist
 
 if TYPE_CHECKING:

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from hearank.core.errors import InputError
-from hearank.core.text import printable
-from hearank.core.times import parse_duration, parse_time
+from hearank.core import InputError, parse_duration, parse_time, printable
 
 if TYPE_CHECKING:
     from hearank.settings import Settings

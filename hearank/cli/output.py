@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.core.text import csv_text, printable
-from hearank.core.times import format_time
+from hearank.core import csv_text, format_time, printable
 
 if TYPE_CHECKING:
     import polars as pl

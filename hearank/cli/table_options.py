@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hearank.cli.options import Parsed, stacked
-from hearank.core.errors import InputError
+from hearank.core import InputError
 
 # Not checked here: the reader says why a file cannot be read, and `-` is standard input.
 FILE = click.Path(path_type=Path, readable=False)

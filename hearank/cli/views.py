@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from hearank.cli.options import Exit
 from hearank.cli.output import show, show_table
-from hearank.core.text import count_of, some_of
-from hearank.core.times import format_duration, format_time, now
+from hearank.core import count_of, format_duration, format_time, now, some_of
 
 if TYPE_CHECKING:
     import polars as pl

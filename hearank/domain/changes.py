@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import format_time
+from hearank.core import InputError, format_time
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import RiskList, share_of

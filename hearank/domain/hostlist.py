@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 
 MAX_HOSTS = 1_000_000
 MAX_NAME = 255

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR
+from hearank.core import HOUR, Span
 from hearank.domain.records import TIME
 
 MAX_XID = 999  # a larger value in a metric is garbage

@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import DAY, format_time
+from hearank.core import DAY, InputError, format_time
 from hearank.domain.records import TIME
 
 # One stretch in which a source would have seen a failure of a host.

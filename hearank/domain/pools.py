@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
 
 Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have

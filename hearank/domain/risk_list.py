@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.times import format_time
+from hearank.core import format_time
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 

@@ -10,10 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
+from hearank.core import NotEnoughDataError, count_of, write_atomically
 from hearank.core.executors import Executor
-from hearank.core.files import write_atomically
-from hearank.core.text import count_of
 from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.training import training_dates

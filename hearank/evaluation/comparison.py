@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.text import count_of
+from hearank.core import count_of
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
 from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hearank.core.text import count_of
+from hearank.core import count_of
 from hearank.evaluation.calibration import calibration_summary
 from hearank.evaluation.metrics import summarise
 from hearank.modelling.model import MIN_FAILURES, Model, TrainingSet

@@ -8,9 +8,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Literal
 
-from hearank.core.errors import NotEnoughDataError, StoreError
-from hearank.core.text import count_of
-from hearank.core.times import DAY
+from hearank.core import DAY, NotEnoughDataError, StoreError, count_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.outcomes import WHY_LEFT_OUT
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published

@@ -8,8 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import DAY
+from hearank.core import DAY, NotEnoughDataError
 from hearank.evaluation.intervals import Bootstrap, Estimate
 from hearank.evaluation.metrics import pooled, ratio_terms
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hearank.core import DAY, count_of
 from hearank.core.arrays import Floats
-from hearank.core.text import count_of
-from hearank.core.times import DAY
 from hearank.domain.capture import CaptureCurve
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList, share_of

@@ -12,10 +12,8 @@ from typing import Any
 
 import polars as pl
 
+from hearank.core import DAY, count_of, track
 from hearank.core.executors import Executor, LocalExecutor
-from hearank.core.progress import track
-from hearank.core.text import count_of
-from hearank.core.times import DAY
 from hearank.evaluation.outcomes import labelled_batches
 from hearank.features.index import Index
 from hearank.features.table import add_features

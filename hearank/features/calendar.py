@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 from hearank.features.index import NOW, Index
 from hearank.features.spec import FeatureSpec
 

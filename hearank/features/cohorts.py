@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
-from hearank.core.times import DAY_SECONDS
 from hearank.features.exposure import Exposure, Service
 from hearank.features.index import Index
 from hearank.features.shrinkage import joint_effects, totals

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 from hearank.features.exposure import expected_unseen
 from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec

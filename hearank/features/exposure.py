@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
-from hearank.core.times import DAY_SECONDS
 from hearank.features.index import KEY, Index
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest, seconds

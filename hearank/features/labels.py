@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 from hearank.features.index import KEY, NOW, Index
 from hearank.features.timeline import Timeline, following, running_total, seconds
 

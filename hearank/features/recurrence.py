@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import running_latest, running_total

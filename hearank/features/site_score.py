@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 from hearank.features.index import KEY, NOW, Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, seconds_up

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hearank.core.times import DAY_SECONDS
+from hearank.core import DAY_SECONDS
 
 # Longer than any record by so much that nothing decays from one key into the next.
 _KEY_SPAN = 1 << 40

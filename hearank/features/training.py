@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from hearank.core.times import DAY, DAY_SECONDS
+from hearank.core import DAY, DAY_SECONDS
 from hearank.features.index import LAST, NOW, Index
 from hearank.features.labels import add_labels
 from hearank.history.file_record import FileRecord

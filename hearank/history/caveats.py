@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.text import count_of, did_you_mean, some_of
-from hearank.core.times import format_time
+from hearank.core import count_of, did_you_mean, format_time, some_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History

@@ -5,10 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.findings import Finding
-from hearank.core.spans import Span, unread_spans
-from hearank.core.text import count_of
-from hearank.core.times import DAY, LATEST, format_time
+from hearank.core import DAY, LATEST, Finding, Span, count_of, format_time, unread_spans
 from hearank.history.caveats import named_hosts, record_caveats, target_caveats, unlisted_caveats
 from hearank.history.fleet import History
 from hearank.history.identity import identity_problems

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.spans import Span
+from hearank.core import Span
 from hearank.history.merging import OVER_AT
 
 _SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early

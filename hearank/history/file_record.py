@@ -6,8 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import EARLIEST
+from hearank.core import EARLIEST, Span
 from hearank.domain.records import PULLED
 
 # A silence is doubted once this many failures were due in it, at the pace of the last ones.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from hearank.core.text import count_of
+from hearank.core import count_of
 from hearank.history.names import unify_names
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.times import EARLIEST, HOUR, LATEST
+from hearank.core import EARLIEST, HOUR, LATEST
 from hearank.domain.monitoring import MAX_XID, TELEMETRY
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells

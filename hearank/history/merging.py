@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.times import LATEST
+from hearank.core import LATEST
 from hearank.domain.records import EVENTS, TIME
 
 # A literal datetime would start polars's threads on import, after which a process cannot safely fork.

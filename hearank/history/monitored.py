@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.times import HOUR
+from hearank.core import HOUR
 from hearank.domain.monitoring import merge_runs
 from hearank.domain.records import as_events
 from hearank.history.spells import gpu_runs, gpu_swaps

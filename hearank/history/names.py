@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 
 
 def unify_names(frames: Sequence[pl.DataFrame], aliases: Mapping[str, str]) -> list[pl.DataFrame]:

@@ -9,7 +9,7 @@ from typing import Self
 
 import polars as pl
 
-from hearank.core.times import DAY, EARLIEST, LATEST
+from hearank.core import DAY, EARLIEST, LATEST
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
 from hearank.history.file_record import FileRecord, believed_until

@@ -6,8 +6,7 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field, field_validator
 
-from hearank.core.errors import SettingsError
-from hearank.core.text import did_you_mean
+from hearank.core import SettingsError, did_you_mean
 from hearank.settings.history import IncidentSettings
 from hearank.settings.loading import load_toml
 from hearank.settings.section import Section

@@ -6,7 +6,7 @@ from datetime import timedelta
 import msgspec
 import polars as pl
 
-from hearank.core.times import HOUR, LATEST
+from hearank.core import HOUR, LATEST
 from hearank.domain.monitoring import merge_runs
 from hearank.domain.records import METADATA_PREFIX, as_spells, metadata_columns
 

@@ -1,6 +1,6 @@
 """Bounds on the models' inputs. Within them no product overflows, and NaN fails every one."""
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 
 LARGEST = 1e15
 

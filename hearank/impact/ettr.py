@@ -10,8 +10,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from hearank.core import InputError
 from hearank.core.arrays import Floats
-from hearank.core.errors import InputError
 from hearank.impact._checks import require_between, require_positive, require_zero_or_more
 from hearank.impact.tor import TimeSpent
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hearank.core import InputError
 from hearank.core.arrays import Floats
-from hearank.core.errors import InputError
 from hearank.impact._checks import LARGEST, require_between, require_positive, require_zero_or_more
 from hearank.impact.tor import LOSSES, TimeSpent
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from hearank.core import InputError, count_of
 from hearank.core.arrays import Floats, Integers
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
 from hearank.impact._checks import require_between
 
 MAX_GPUS = 1_000_000_000

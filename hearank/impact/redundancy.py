@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.impact._checks import require_between, require_positive, require_zero_or_more
 from hearank.impact.ettr import Recovery, best_interval, exact_ettr
 from hearank.impact.reordering import Controller

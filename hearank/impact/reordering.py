@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from hearank.core import InputError
 from hearank.core.arrays import Integers
-from hearank.core.errors import InputError
 from hearank.impact._checks import require_between
 from hearank.impact.rulers import MAX_GROUPS, is_ruler
 

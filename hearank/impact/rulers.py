@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.impact._checks import require_between
 
 MAX_GROUPS = 100_000

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
+from hearank.core import InputError
 from hearank.core.arrays import Floats, Integers
-from hearank.core.errors import InputError
 from hearank.impact._checks import require_between, require_positive, require_zero_or_more
 
 MAX_ZONES = 1000

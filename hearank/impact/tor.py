@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.impact._checks import require_between, require_zero_or_more
 
 # Each loss of `TimeSpent`, and the change that would halve it.

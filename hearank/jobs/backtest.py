@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from hearank.core import now
 from hearank.core.executors import Executor
-from hearank.core.times import now
 from hearank.evaluation.backtest import Backtest, backtest_dates, compare_rankers
 from hearank.evaluation.comparison import CONFIGURED
 from hearank.history.loading import load_history

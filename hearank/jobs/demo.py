@@ -5,8 +5,7 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core.errors import InputError
-from hearank.core.times import DAY
+from hearank.core import DAY, InputError
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
 from hearank.jobs.backtest import backtest

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
-from hearank.core.errors import HearankError, NotEnoughDataError
-from hearank.core.findings import Finding
-from hearank.core.times import format_time
+from hearank.core import Finding, HearankError, NotEnoughDataError, format_time
 from hearank.history.checks import check_gaps, check_history
 from hearank.history.loading import load_evidence, load_history
 from hearank.history.policy import load_policy

@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import DAY
+from hearank.core import DAY, InputError
 from hearank.domain.risk_list import RiskList, host_records
 from hearank.features.index import Index
 from hearank.history.merging import merge_incidents

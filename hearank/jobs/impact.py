@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from hearank.advice import reliability, sparing, tor
 from hearank.advice.outlook import recovery_of
 from hearank.advice.reliability import HostRate
-from hearank.core.errors import StoreError
-from hearank.core.times import DAY, now
+from hearank.core import DAY, StoreError, now
 from hearank.history.loading import load_history
 from hearank.impact import Cluster, Recovery, Strategy, from_phases
 from hearank.settings import Settings

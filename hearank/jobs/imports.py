@@ -8,9 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
-from hearank.core.times import DAY, now
+from hearank.core import DAY, InputError, count_of, now
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import EVENTS, SPELLS
 from hearank.history.caveats import import_caveats

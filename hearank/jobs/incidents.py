@@ -4,8 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import format_time
+from hearank.core import InputError, format_time
 from hearank.history.corrections import incident_at
 from hearank.history.loading import load_events, load_history
 from hearank.history.merging import OVER_AT, merge_incidents

@@ -8,10 +8,8 @@ from operator import methodcaller
 
 import polars as pl
 
-from hearank.core.errors import InputError, SourceError
+from hearank.core import HOUR, InputError, SourceError, format_time, now, track
 from hearank.core.executors import open_executor
-from hearank.core.progress import track
-from hearank.core.times import HOUR, format_time, now
 from hearank.domain.monitoring import Batch
 from hearank.history.identity import identity_problems
 from hearank.settings import Settings

@@ -4,8 +4,7 @@ import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from hearank.core.errors import HearankError, NotEnoughDataError
-from hearank.core.times import DAY, format_duration, format_time, now
+from hearank.core import DAY, HearankError, NotEnoughDataError, format_duration, format_time, now
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import calibration_drift, feature_drift
 from hearank.history.fleet import History

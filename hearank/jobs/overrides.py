@@ -3,9 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean, some_of
-from hearank.core.times import format_time
+from hearank.core import InputError, did_you_mean, format_time, some_of
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names import match_names
 from hearank.jobs.sync import current_user

@@ -9,8 +9,7 @@ import polars as pl
 
 from hearank.advice.documents import as_document
 from hearank.advice.placement import list_impact
-from hearank.core.text import count_of
-from hearank.core.times import format_time, now
+from hearank.core import count_of, format_time, now
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
 from hearank.history.caveats import inventory_caveats, record_caveats

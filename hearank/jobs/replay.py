@@ -6,8 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from hearank.advice.replay import Replay, compare_placements
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import EARLIEST, LATEST, now
+from hearank.core import EARLIEST, LATEST, NotEnoughDataError, now
 from hearank.evaluation.backtest import backtest_dates, ranker_meant
 from hearank.evaluation.comparison import CONFIGURED
 from hearank.evaluation.walk_forward import walk_forward

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.files import write_atomically
-from hearank.core.times import DAY, now
+from hearank.core import DAY, NotEnoughDataError, now, write_atomically
 from hearank.domain.changes import Selection, compare_lists
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History

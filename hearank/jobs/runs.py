@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from hearank.core.errors import BusyError, HearankError, InputError, NotEnoughDataError
-from hearank.core.times import DAY, format_time, now
+from hearank.core import DAY, BusyError, HearankError, InputError, NotEnoughDataError, format_time, now
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.settings import Settings

@@ -15,8 +15,7 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from hearank.core.errors import StoreError
-from hearank.core.times import DAY, format_duration, format_time, now
+from hearank.core import DAY, StoreError, format_duration, format_time, now
 from hearank.settings import Settings
 from hearank.settings.operations import ScheduleSettings
 from hearank.store import Store, journal, lists

@@ -4,10 +4,8 @@ import importlib
 from dataclasses import replace
 from datetime import datetime
 
-from hearank.core.errors import InputError
+from hearank.core import InputError, did_you_mean, now, parse_time
 from hearank.core.executors import Executor, LocalExecutor
-from hearank.core.text import did_you_mean
-from hearank.core.times import now, parse_time
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import Store

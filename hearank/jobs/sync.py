@@ -7,10 +7,7 @@ from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal
 
-from hearank.core.errors import HearankError, InputError
-from hearank.core.files import write_for_all
-from hearank.core.text import count_of
-from hearank.core.times import DAY, format_time
+from hearank.core import DAY, HearankError, InputError, count_of, format_time, write_for_all
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.jobs.runs import Steps

@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import SettingsError
-from hearank.core.times import format_time
+from hearank.core import SettingsError, format_time
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import caveats, judge, quality
 from hearank.history.caveats import target_caveats

@@ -12,8 +12,8 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
+from hearank.core import SettingsError
 from hearank.core.arrays import Floats
-from hearank.core.errors import SettingsError
 from hearank.learning.encoding import Encoder
 from hearank.learning.losses import LOSSES
 from hearank.settings.ranking import TrainingSettings

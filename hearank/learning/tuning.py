@@ -6,8 +6,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 import polars as pl
 
+from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats
-from hearank.core.times import DAY_SECONDS
 from hearank.domain.capture import CaptureCurve
 from hearank.settings.ranking import TrainingSettings
 

@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import format_time
+from hearank.core import NotEnoughDataError, format_time
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
 from hearank.features.index import SPELL, Index

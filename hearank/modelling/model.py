@@ -8,9 +8,8 @@ from typing import Self
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from hearank.core import DAY_SECONDS, StoreError
 from hearank.core.arrays import Floats
-from hearank.core.errors import StoreError
-from hearank.core.times import DAY_SECONDS
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names

@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.text import count_of
-from hearank.core.times import format_duration
+from hearank.core import count_of, format_duration
 from hearank.domain.records import METADATA_PREFIX
 from hearank.modelling.attribution import FIELD
 

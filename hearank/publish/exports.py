@@ -8,8 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.files import write_atomically
-from hearank.core.text import csv_text
+from hearank.core import csv_text, write_atomically
 from hearank.domain.risk_list import RiskList, host_records
 
 

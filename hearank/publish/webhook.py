@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 import requests
 
-from hearank.core.errors import SourceError
-from hearank.core.text import count_of, printable
+from hearank.core import SourceError, count_of, printable
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
 from hearank.settings.report import WebhookSettings

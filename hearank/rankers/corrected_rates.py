@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats
-from hearank.core.times import DAY_SECONDS
 from hearank.features.table import STANDARD_GROUPS
 from hearank.learning.encoding import Encoder
 from hearank.learning.networks import Examples, Schedule, repeatable, run, train

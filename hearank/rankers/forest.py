@@ -8,8 +8,8 @@ import polars as pl
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from hearank.core import MissingExtraError
 from hearank.core.arrays import Floats, Integers
-from hearank.core.errors import MissingExtraError
 from hearank.features.table import STANDARD_GROUPS
 from hearank.learning.encoding import Encoder
 from hearank.learning.storage import Files

@@ -2,8 +2,7 @@
 
 import importlib
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 from hearank.rankers.protocol import Ranker
 
 RANKERS = {

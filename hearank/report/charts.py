@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from hearank.core.times import DAY
+from hearank.core import DAY
 from hearank.evaluation.scorecard import LIST, TOP, Scorecard
 
 _POOLED_DAYS = 28

@@ -11,8 +11,7 @@ import polars as pl
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from hearank.core.text import count_of
-from hearank.core.times import DAY, format_duration
+from hearank.core import DAY, count_of, format_duration
 from hearank.domain.changes import Selection, compare_lists
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.scorecard import Scorecard

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from hearank.advice.tiering import EarlierMarks, assign_tiers
-from hearank.core.text import count_of, some_of
+from hearank.core import count_of, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
 from hearank.history.names import match_names

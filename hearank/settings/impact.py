@@ -4,8 +4,7 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 from hearank.settings.section import Duration, Section
 
 

@@ -7,9 +7,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from hearank.core import InputError, SettingsError, did_you_mean
 from hearank.core.encodings import decode
-from hearank.core.errors import InputError, SettingsError
-from hearank.core.text import did_you_mean
 from hearank.settings.root import Settings
 
 MAX_BYTES = 16 * 2**20

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
 
-from hearank.core.errors import InputError, SettingsError
+from hearank.core import InputError, SettingsError
 from hearank.settings.section import ConfigPath, Duration, Section
 
 LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]

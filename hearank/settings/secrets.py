@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from hearank.core.errors import SettingsError
+from hearank.core import SettingsError
 from hearank.settings.section import read_named_file
 
 _MAX_BYTES = 2**16

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
-from hearank.core.errors import InputError, SettingsError
-from hearank.core.times import parse_duration
+from hearank.core import InputError, SettingsError, parse_duration
 
 
 class Section(BaseModel):

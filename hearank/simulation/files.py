@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.files import atomic_path, write_atomically
+from hearank.core import InputError, atomic_path, write_atomically
 from hearank.domain.records import METADATA_PREFIX
 from hearank.simulation.fleet import GPUS, SimulatedFleet
 

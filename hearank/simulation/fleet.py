@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core import DAY, EARLIEST, InputError
 from hearank.core.arrays import Floats, Integers
-from hearank.core.errors import InputError
-from hearank.core.times import DAY, EARLIEST
 from hearank.domain.records import METADATA_PREFIX, TIME, as_events, as_spells
 
 MAX_HOST_DAYS = 400_000_000

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from hearank.core import DAY, HOUR, InputError, floor_hour
 from hearank.core.arrays import Floats, Integers
-from hearank.core.errors import InputError
-from hearank.core.times import DAY, HOUR, floor_hour
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.domain.records import TIME
 from hearank.simulation.fleet import SimulatedFleet

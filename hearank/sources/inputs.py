@@ -11,7 +11,7 @@ from typing import Any
 
 from xopen import xopen
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 
 STANDARD_INPUT = Path("-")
 MAX_BYTES = 256 * 2**20  # of a file that is read whole, once unpacked

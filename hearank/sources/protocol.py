@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from hearank.core.findings import Finding
-from hearank.core.spans import Span
+from hearank.core import Finding, Span
 from hearank.domain.monitoring import Batch
 
 

@@ -6,8 +6,7 @@ from zoneinfo import available_timezones
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import count_of, did_you_mean
+from hearank.core import InputError, count_of, did_you_mean
 
 log = logging.getLogger(__name__)
 

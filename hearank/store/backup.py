@@ -10,8 +10,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from hearank.core.errors import InputError, StoreError
-from hearank.core.files import atomic_path, make_folder, sync_to_disk
+from hearank.core import InputError, StoreError, atomic_path, make_folder, sync_to_disk
 from hearank.store import models
 from hearank.store.directory import DATABASE, FOLDERS, Store
 from hearank.store.housekeeping import model_folders

@@ -5,8 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import now
+from hearank.core import InputError, now
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros

@@ -6,8 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from hearank.core.errors import BusyError, StoreError
-from hearank.core.files import make_folder
+from hearank.core import BusyError, StoreError, make_folder
 
 FORMAT_VERSION = 2
 DATABASE = "hearank.db"

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.times import now
+from hearank.core import InputError, now
 from hearank.domain.observation import Coverage
 from hearank.domain.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
 from hearank.store.directory import Store

@@ -5,8 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core.errors import StoreError
-from hearank.core.files import remove_abandoned
+from hearank.core import StoreError, remove_abandoned
 from hearank.store import lists, models
 from hearank.store.directory import Store
 

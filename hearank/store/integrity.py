@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.core.errors import StoreError
+from hearank.core import StoreError
 from hearank.store import lists, models, site_scores, telemetry
 from hearank.store.directory import DATABASE, Store
 

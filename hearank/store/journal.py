@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from hearank.core.errors import HearankError
-from hearank.core.times import now
+from hearank.core import HearankError, now
 from hearank.domain.jobs import JobStatus
 from hearank.store.directory import Store
 from hearank.store.sql import from_micros, to_micros

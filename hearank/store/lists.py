@@ -11,9 +11,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError, StoreError
-from hearank.core.files import write_atomically
-from hearank.core.times import DAY, format_time, now
+from hearank.core import DAY, NotEnoughDataError, StoreError, format_time, now, write_atomically
 from hearank.domain.risk_list import RiskList
 from hearank.store.directory import Store
 

@@ -11,10 +11,7 @@ from typing import Any
 
 import msgspec
 
-from hearank.core.errors import InputError, NotEnoughDataError, StoreError
-from hearank.core.files import write_atomically
-from hearank.core.text import did_you_mean
-from hearank.core.times import format_time
+from hearank.core import InputError, NotEnoughDataError, StoreError, did_you_mean, format_time, write_atomically
 from hearank.store.directory import Store
 from hearank.store.journal import read_fact, write_fact
 

@@ -7,8 +7,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR
+from hearank.core import HOUR, Span
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.errors import StoreError
-from hearank.core.files import atomic_path
+from hearank.core import StoreError, atomic_path
 
 READ_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _MAGIC = b"PAR1"

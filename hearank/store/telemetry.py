@@ -11,8 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.files import remove_abandoned
-from hearank.core.times import DAY, HOUR
+from hearank.core import DAY, HOUR, remove_abandoned
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.store import parquet
 from hearank.store.directory import Store

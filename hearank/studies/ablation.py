@@ -1,6 +1,6 @@
 """Which groups of features matter: the ranker is trained again without each."""
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.evaluation.walk_forward import Variant
 from hearank.rankers.registry import ranker_class
 from hearank.studies.chance import join_with_and

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hearank.core import NotEnoughDataError
 from hearank.core.arrays import Floats
-from hearank.core.errors import NotEnoughDataError
 from hearank.evaluation.intervals import Bootstrap, Estimate
 from hearank.evaluation.outcomes import weigh_observed
 from hearank.evaluation.walk_forward import walk_forward

@@ -9,11 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core import DAY, NotEnoughDataError, count_of, track
 from hearank.core.arrays import Floats
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.progress import track
-from hearank.core.text import count_of
-from hearank.core.times import DAY
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.intervals import Estimate
 from hearank.history.fleet import History

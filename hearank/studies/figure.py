@@ -15,9 +15,8 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from hearank.core import InputError, atomic_path
 from hearank.core.arrays import Floats
-from hearank.core.errors import InputError
-from hearank.core.files import atomic_path
 from hearank.evaluation.intervals import Estimate
 
 _FORMATS = (".png", ".svg", ".pdf")

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import DAY, format_duration
+from hearank.core import DAY, NotEnoughDataError, format_duration
 from hearank.evaluation.walk_forward import Variant
 from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question

@@ -1,6 +1,6 @@
 """Whether a loss that compares hosts ranks them better than pointwise cross-entropy."""
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.evaluation.walk_forward import Variant
 from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question

@@ -5,9 +5,8 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
+from hearank.core import HOUR, NotEnoughDataError
 from hearank.core.executors import Executor, LocalExecutor
-from hearank.core.times import HOUR
 from hearank.history.fleet import History
 from hearank.settings.ranking import TrainingSettings
 

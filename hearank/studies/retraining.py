@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import DAY
+from hearank.core import DAY, NotEnoughDataError
 from hearank.evaluation.walk_forward import Fold, Variant
 from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question

@@ -8,8 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from hearank.core.errors import InputError, NotEnoughDataError
-from hearank.core.text import count_of
+from hearank.core import InputError, NotEnoughDataError, count_of
 from hearank.evaluation.backtest import backtest_dates
 from hearank.evaluation.metrics import metrics_by_date
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates, weigh_observed

@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 
-from hearank.core.errors import SettingsError
+from hearank.core import SettingsError
 from hearank.settings.schedulers import ServeSettings
 from hearank.settings.secrets import read_secret
 

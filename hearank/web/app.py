@@ -12,7 +12,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from hearank.core.errors import HearankError, SettingsError, StoreError
+from hearank.core import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, extenders, pages, probes, scores

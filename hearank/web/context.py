@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request, Response
 from pydantic import BaseModel
 
-from hearank.core.times import format_time, now
+from hearank.core import format_time, now
 from hearank.web.watcher import Snapshot, Watcher
 
 

@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from hearank.core.times import now
+from hearank.core import now
 from hearank.schedulers.kubernetes import extender as kubernetes
 from hearank.schedulers.pods import Adviser
 from hearank.schedulers.volcano import extender as volcano

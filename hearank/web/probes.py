@@ -5,7 +5,7 @@ from datetime import datetime
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from hearank.core.times import now
+from hearank.core import now
 from hearank.publish.metrics import job_metrics, server_metrics
 from hearank.web.context import ServedList, problems, watcher_of
 

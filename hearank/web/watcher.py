@@ -9,8 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from threading import Event, Thread
 
-from hearank.core.errors import HearankError
-from hearank.core.times import format_time, now
+from hearank.core import HearankError, format_time, now
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override

@@ -4,9 +4,7 @@ import click
 
 from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings
 from hearank.cli.output import show_frame
-from hearank.core.errors import InputError
-from hearank.core.text import printable
-from hearank.core.times import format_time, now
+from hearank.core import InputError, format_time, now, printable
 
 
 def _parse_reason(text: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from hearank.cli.views import show_backtest, show_hosts
-from hearank.core.times import now
+from hearank.core import now
 
 
 @click.command("demo")

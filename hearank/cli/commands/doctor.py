@@ -5,7 +5,7 @@ import click
 
 from hearank.cli.options import Exit, as_of_option, format_option, open_store, read_settings, store_path
 from hearank.cli.output import show
-from hearank.core.times import now
+from hearank.core import now
 
 
 @click.command("doctor")

@@ -8,8 +8,7 @@ import click
 from hearank.cli.options import TIME, format_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core.text import count_of, printable
-from hearank.core.times import format_duration
+from hearank.core import count_of, format_duration, printable
 
 if TYPE_CHECKING:
     from hearank.jobs.explain import Explanation

@@ -8,9 +8,7 @@ import click
 from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked
 from hearank.cli.output import show, show_frame
 from hearank.cli.table_options import FILE, table_options, timezone_option
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
-from hearank.core.times import EARLIEST, LATEST
+from hearank.core import EARLIEST, LATEST, InputError, count_of
 
 if TYPE_CHECKING:
     from hearank.sources.tables import TableOptions

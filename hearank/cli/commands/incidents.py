@@ -2,7 +2,7 @@ import click
 
 from hearank.cli.options import format_option, open_store, read_settings
 from hearank.cli.output import show
-from hearank.core.text import count_of
+from hearank.core import count_of
 
 _COLUMNS = dict.fromkeys(["host", "start", "end", "category", "xids", "gpus", "sources"], "")
 _TABLE_ROWS = 2000  # more are slow to lay out, and nobody reads them

@@ -6,7 +6,7 @@ import click
 
 from hearank.cli.options import format_option, open_store
 from hearank.cli.output import show
-from hearank.core.text import count_of
+from hearank.core import count_of
 
 if TYPE_CHECKING:
     from hearank.store.models import ModelInfo

@@ -8,9 +8,7 @@ from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, say_hours, s
 from hearank.cli.options import as_of_option, format_option, open_store, store_path
 from hearank.cli.output import show, show_table
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core.errors import InputError
-from hearank.core.text import count_of, some_of
-from hearank.core.times import now
+from hearank.core import InputError, count_of, now, some_of
 from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import click
 
 from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show
-from hearank.core.times import now
+from hearank.core import now
 
 
 @click.command("rank")

@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from hearank.cli.options import as_of_option, open_store, read_settings, show_progress
-from hearank.core.times import now
+from hearank.core import now
 
 
 @click.command("run")

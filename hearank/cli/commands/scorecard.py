@@ -6,8 +6,7 @@ import click
 from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
-from hearank.core.text import count_of
-from hearank.core.times import now
+from hearank.core import count_of, now
 
 if TYPE_CHECKING:
     from hearank.evaluation.kept_lists import Kind

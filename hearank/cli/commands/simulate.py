@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from hearank.cli.options import TIME
-from hearank.core.text import count_of
-from hearank.core.times import now
+from hearank.core import count_of, now
 
 log = logging.getLogger(__name__)
 

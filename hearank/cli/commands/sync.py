@@ -18,8 +18,7 @@ from hearank.cli.options import (
     stacked,
 )
 from hearank.cli.output import show, show_frame
-from hearank.core.text import count_of, some_of
-from hearank.core.times import format_time, now
+from hearank.core import count_of, format_time, now, some_of
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.tiers import Override, Tier
 

@@ -9,8 +9,7 @@ from hearank.cli.completion import complete_condition, complete_pool
 from hearank.cli.options import TIME, config_path, format_option, open_store, read_settings
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
+from hearank.core import InputError, count_of
 from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hearank.core import InputError, MissingExtraError, SettingsError, SourceError
 from hearank.core.decoding import decode
-from hearank.core.errors import InputError, MissingExtraError, SettingsError, SourceError
 from hearank.settings.schedulers import KubernetesSettings
 
 PARALLEL_PATCHES = 8

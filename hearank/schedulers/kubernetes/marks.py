@@ -8,10 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from hearank.advice.tiering import Mark
-from hearank.core.errors import SourceError
-from hearank.core.progress import track
-from hearank.core.text import count_of
-from hearank.core.times import format_time
+from hearank.core import SourceError, count_of, format_time, track
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
 from hearank.schedulers.kubernetes.api import PARALLEL_PATCHES, Node, NodeApi, NodeChangedError

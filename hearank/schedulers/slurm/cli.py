@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from hearank.core.errors import SettingsError, SourceError
+from hearank.core import SettingsError, SourceError
 from hearank.domain.hostlist import expand_hostlist, fold_hostlist
 
 _TIMEOUT_SECONDS = 120

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hearank.core.errors import InputError, SettingsError
+from hearank.core import InputError, SettingsError
 from hearank.domain.hostlist import expand_hostlist, fold_hostlist
 from hearank.settings.section import read_named_file
 

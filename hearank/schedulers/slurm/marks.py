@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from hearank.advice.tiering import Mark
-from hearank.core.errors import SettingsError
-from hearank.core.files import write_for_all
-from hearank.core.text import some_of
+from hearank.core import SettingsError, some_of, write_for_all
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
 from hearank.schedulers.protocol import Plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.sources.zones import MONTHS
 
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (times here are as a clock on the wall shows them)

@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.progress import track
-from hearank.core.text import count_of
-from hearank.core.times import EARLIEST, LATEST
+from hearank.core import EARLIEST, LATEST, InputError, count_of, track
 from hearank.domain.records import EVENTS, as_events
 from hearank.sources.inputs import read_files
 from hearank.sources.logs.messages import find_message

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from hearank.core import InputError
 from hearank.core.encodings import detect_encoding
-from hearank.core.errors import InputError
 from hearank.sources.logs.messages import FIRST_OF_THREE, NEEDLES
 
 MAX_RECORD = 4 * 2**20

@@ -9,8 +9,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR
+from hearank.core import HOUR, Span
 from hearank.domain.monitoring import CHANGES
 from hearank.sources.prometheus import timelines
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, ErrorMetric, Kind

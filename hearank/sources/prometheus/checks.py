@@ -5,9 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.findings import Finding
-from hearank.core.text import count_of
-from hearank.core.times import DAY, EARLIEST, HOUR, format_duration, format_time
+from hearank.core import DAY, EARLIEST, HOUR, Finding, count_of, format_duration, format_time
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
 from hearank.sources.prometheus.client import Client

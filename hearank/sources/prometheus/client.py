@@ -13,11 +13,8 @@ import requests
 from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
+from hearank.core import InputError, SettingsError, SourceError, Span, format_duration, printable
 from hearank.core.decoding import decode
-from hearank.core.errors import InputError, SettingsError, SourceError
-from hearank.core.spans import Span
-from hearank.core.text import printable
-from hearank.core.times import format_duration
 from hearank.domain.records import TIME
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
 from hearank.sources.prometheus.credentials import open_session

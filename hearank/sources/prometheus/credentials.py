@@ -5,7 +5,7 @@ import os
 
 import requests
 
-from hearank.core.errors import SettingsError
+from hearank.core import SettingsError
 from hearank.settings.prometheus import ServerSettings
 from hearank.settings.secrets import read_secret
 

@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR, floor_hour
+from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
 from hearank.domain.records import TIME
 from hearank.sources.prometheus.scope import Scope, ranged

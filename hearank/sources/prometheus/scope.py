@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR
+from hearank.core import HOUR, Span
 from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE
 from hearank.sources.prometheus.client import Client, Series, TooLargeError, label_frame, point_frame
 

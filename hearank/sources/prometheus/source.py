@@ -5,10 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from hearank.core.errors import SourceError
-from hearank.core.findings import Finding
-from hearank.core.spans import Span, unread_spans
-from hearank.core.times import EARLIEST, HOUR, format_time
+from hearank.core import EARLIEST, HOUR, Finding, SourceError, Span, format_time, unread_spans
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client

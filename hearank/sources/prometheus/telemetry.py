@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from hearank.core.spans import Span
-from hearank.core.times import HOUR
+from hearank.core import HOUR, Span
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, TelemetryMetric
 from hearank.sources.prometheus.scope import Scope, ranged

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core.times import HOUR
+from hearank.core import HOUR
 from hearank.domain.monitoring import CHANGES, MAX_XID
 from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, HEALTH_FAIL, ErrorMetric, Kind
 

@@ -7,9 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hearank.core.errors import SourceError
-from hearank.core.spans import Span
-from hearank.core.times import DAY, HOUR, floor_hour
+from hearank.core import DAY, HOUR, SourceError, Span, floor_hour
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import KNOWN_NAMES, XID_COUNTS, XID_GAUGE

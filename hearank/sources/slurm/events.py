@@ -7,9 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
 from hearank.domain.records import as_events
 from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_times

@@ -5,7 +5,7 @@ import csv
 import re
 from collections.abc import Iterator, Mapping
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.sources.tables.grids import Row, find_header, to_grid
 from hearank.sources.tables.table import Grid, Layout, check_size
 

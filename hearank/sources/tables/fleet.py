@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
+from hearank.core import InputError, count_of
 from hearank.domain.hostlist import MAX_NAME
 from hearank.domain.records import METADATA_PREFIX, as_events, as_spells, field_name
 from hearank.sources.tables import Layout, Table, TableOptions, parse_counts, parse_numbers, parse_times, read_table

@@ -6,8 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from hearank.core.errors import InputError, SourceError
-from hearank.core.times import format_time, parse_duration
+from hearank.core import InputError, SourceError, format_time, parse_duration
 from hearank.settings.prometheus import PrometheusSettings
 from hearank.sources.tables import Layout, Table, TableOptions, parse_numbers, parse_times, read_table
 

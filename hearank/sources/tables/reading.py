@@ -5,9 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
-from hearank.core.errors import InputError
-from hearank.core.text import count_of
 from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables.delimited import read_delimited
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 from hearank.domain.records import TIME
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.sources.inputs import MAX_BYTES
 from hearank.sources.tables.grids import Row, to_columns
 from hearank.sources.tables.table import MAX_ROWS, Grid, check_size

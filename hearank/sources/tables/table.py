@@ -8,8 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from hearank.core.errors import InputError
-from hearank.core.text import did_you_mean
+from hearank.core import InputError, did_you_mean
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1000

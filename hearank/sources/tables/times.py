@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from dateutil import parser
 
-from hearank.core.times import EARLIEST, LATEST
+from hearank.core import EARLIEST, LATEST
 from hearank.sources.tables.table import Table
 from hearank.sources.zones import MONTHS, ZONE_HOURS, to_utc
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.domain.records import METADATA_PREFIX, as_spells
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table

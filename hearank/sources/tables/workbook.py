@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from hearank.core.errors import InputError
+from hearank.core import InputError
 from hearank.sources.tables.grids import Row, find_header, to_grid
 from hearank.sources.tables.table import Grid, Layout, TableOptions
 

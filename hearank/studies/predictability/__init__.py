@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from hearank.core.progress import track
-from hearank.core.text import count_of
+from hearank.core import count_of, track
 from hearank.studies.chance import sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.predictability.classifiers import CLASSIFIERS

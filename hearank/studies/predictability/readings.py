@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hearank.core import DAY, HOUR, NotEnoughDataError, floor_hour, format_duration
 from hearank.core.arrays import Flags
-from hearank.core.errors import NotEnoughDataError
-from hearank.core.times import DAY, HOUR, floor_hour, format_duration
 from hearank.history.merging import OVER_AT
 from hearank.studies.question import Question
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
+from hearank.core import NotEnoughDataError
 from hearank.core.arrays import Flags, Floats, Integers
-from hearank.core.errors import NotEnoughDataError
 from hearank.domain.capture import CaptureCurve
 from hearank.evaluation.intervals import Estimate
 from hearank.studies.predictability.classifiers import CLASSIFIERS

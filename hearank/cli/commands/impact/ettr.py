@@ -6,7 +6,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, say_hours, say_time
 from hearank.cli.options import format_option
 from hearank.cli.output import show, show_table
-from hearank.core.text import count_of
+from hearank.core import count_of
 
 if TYPE_CHECKING:
     from hearank.advice.ettr import EttrEstimate

@@ -8,8 +8,7 @@ from hearank.cli.impact_options import GPUS, number
 from hearank.cli.options import TIME, format_option, open_store
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
-from hearank.core.text import count_of
-from hearank.core.times import DAY
+from hearank.core import DAY, count_of
 
 if TYPE_CHECKING:
     from hearank.advice.replay import Replay

@@ -8,7 +8,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import POSITIVE_SECONDS
 from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show, show_table
-from hearank.core.times import HOUR_SECONDS
+from hearank.core import HOUR_SECONDS
 
 if TYPE_CHECKING:
     from hearank.jobs.impact import RateSource
