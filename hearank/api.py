@@ -124,16 +124,8 @@ class Workspace:
     ) -> "Study":
         from hearank.jobs.studies import run_study
 
-        return run_study(
-            self._store,
-            self._settings,
-            name,
-            start=start,
-            end=end,
-            step_days=step_days,
-            retrain_days=retrain_days,
-            ranker=ranker,
-        )
+        options = {"start": _time(start), "end": _time(end), "step_days": step_days, "retrain_days": retrain_days}
+        return run_study(self._store, self._settings, name, ranker=ranker, **options)
 
 
 def _time(time: Time | None) -> datetime | None:

@@ -1,6 +1,7 @@
 """The shapes of the frames that sources produce and the store keeps."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -41,6 +42,15 @@ SPELLS = pl.Schema(
 METADATA_PREFIX = "meta."
 
 _DEFAULTS = {"open": False, "dated": True}
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """What a file gave."""
+
+    events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    spells: pl.DataFrame = field(default_factory=SPELLS.to_frame)
+    simulated: bool = False  # the file itself says so
 
 
 def as_events(frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from scipy.special import pdtr, pdtrc
 
+from hearank.core import DAY
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.outcomes import weigh_observed
@@ -14,10 +15,12 @@ from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
+from hearank.history.observation import unobserved_spans
 
 _FIELD = "metadata.field."
 _MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows
 _NEW_SHARE = 0.05
+_UNOBSERVED_SHARE = 0.2
 _RATE_FACTOR = 2.0
 _CALIBRATION_FACTOR = 1.5
 _CHANCE = 0.001
@@ -42,7 +45,9 @@ def fleet_profile(history: History) -> dict[str, Any]:
 
 def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
     rows, findings = _features(history), []
-    for what, (slow, fast, scale) in _RATES.items():
+    # Counts from a week that many hosts went unobserved in would pass for a fall.
+    gaps = unobserved_spans(history).filter(pl.col("until") > history.as_of - 7 * DAY)
+    for what, (slow, fast, scale) in _RATES.items() if gaps.height <= _UNOBSERVED_SHARE * rows.height else ():
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
         if _differs(observed, expected, _RATE_FACTOR):
             findings.append(

@@ -1,14 +1,13 @@
 """Choosing the kept lists that can be judged, and judging them."""
 
-import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 from typing import Literal
 
-from hearank.core import DAY, NotEnoughDataError, StoreError, count_of
+from hearank.core import DAY, NotEnoughDataError, count_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.outcomes import WHY_LEFT_OUT
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
@@ -16,7 +15,6 @@ from hearank.features.index import Index
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
 
-log = logging.getLogger(__name__)
 # `auto` is the published lists, or the backdated ones if no published list can be judged.
 Kind = Literal["auto", "published", "backdated", "all"]
 _BACKDATED = "Backdated lists were made afterwards with `--as-of`. No one could act on them, so they are a backtest."
@@ -26,7 +24,7 @@ _BACKDATED = "Backdated lists were made afterwards with `--as-of`. No one could 
 class KeptLists:
     times: Sequence[datetime]  # oldest first
     horizon_days: int  # of the newest
-    read: Callable[[datetime], RiskList]
+    read: Callable[[Iterable[datetime]], Iterator[RiskList]]  # those that are sound
     target_of: Callable[[RiskList], Sequence[str]]  # the categories that a list was to predict
 
 
@@ -63,23 +61,16 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lis
 
 
 def _covered_until(history: History) -> datetime:
-    """Days that monitoring has not been read for would pass as days without a failure."""
-    end = record_end(history)
-    if history.monitored_until is None:
-        return end
-    return min(end, max([history.monitored_until, *history.failures["start"].top_k(1)]))
+    """Days that no source has looked at yet would pass as days without a failure."""
+    evidence = [*history.looked_until, *history.failures["start"].top_k(1)]
+    return min(record_end(history), max(evidence)) if history.looked_until else record_end(history)
 
 
 def _one_a_day(kept: KeptLists, days: Sequence[Sequence[datetime]], kind: Kind) -> Iterator[RiskList]:
     """Each day's first list of the kind that is wanted most, or else its first."""
     for times in days:
         chosen = None
-        for time in times:
-            try:
-                risks = kept.read(time)
-            except StoreError as error:
-                log.warning("%s", error)
-                continue
+        for risks in kept.read(times):
             if was_published(risks) == (kind != "backdated"):
                 chosen = risks
                 break

@@ -7,17 +7,15 @@ from hearank.core.arrays import Floats, Integers
 from hearank.impact._checks import require_between
 
 MAX_GPUS = 1_000_000_000
-Rates = Floats
-Counts = Integers
 
 
-def safest_hosts(rates: Rates, gpus: Counts, needed: int) -> Counts:
+def safest_hosts(rates: Floats, gpus: Integers, needed: int) -> Integers:
     """The indices of whole hosts with `needed` GPUs between them, safest first. Ties go to the earlier host."""
     _require_room(gpus, needed)
     return _fill(np.argsort(rates / gpus, kind="stable"), rates, gpus, needed)
 
 
-def safest_hosts_in_racks(rates: Rates, gpus: Counts, racks: Counts, needed: int, max_racks: int) -> Counts:
+def safest_hosts_in_racks(rates: Floats, gpus: Integers, racks: Integers, needed: int, max_racks: int) -> Integers:
     """Like `safest_hosts`, from at most `max_racks` racks, which are numbered from 0.
 
     The exact problem is a knapsack. This sets a price on a GPU, takes the racks whose hosts undercut it most, and
@@ -46,13 +44,13 @@ def safest_hosts_in_racks(rates: Rates, gpus: Counts, racks: Counts, needed: int
     return min(placements, key=lambda hosts: rates[hosts].sum())
 
 
-def random_rate(rates: Rates, gpus: Counts, needed: int) -> float:
+def random_rate(rates: Floats, gpus: Integers, needed: int) -> float:
     """The mean failure rate of a job on whole hosts drawn at random. Exact when the hosts are of one size."""
     _require_room(gpus, needed)
     return float(rates.mean() * min(np.ceil(needed / gpus.mean()), len(rates)))
 
 
-def _require_room(gpus: Counts, needed: int) -> None:
+def _require_room(gpus: Integers, needed: int) -> None:
     require_between(1, MAX_GPUS, number_of_GPUs=needed)
     if gpus.sum() < needed:
         raise InputError(
@@ -61,8 +59,8 @@ def _require_room(gpus: Counts, needed: int) -> None:
         )
 
 
-def _fill(order: Counts, rates: Rates, gpus: Counts, needed: int) -> Counts:
-    hosts: Counts = order[: np.searchsorted(gpus[order].cumsum(), needed) + 1]
+def _fill(order: Integers, rates: Floats, gpus: Integers, needed: int) -> Integers:
+    hosts: Integers = order[: np.searchsorted(gpus[order].cumsum(), needed) + 1]
     # A large last host may make smaller ones before it needless.
     surplus, needless = gpus[hosts].sum() - needed, []
     for host in sorted(hosts[gpus[hosts] <= surplus], key=lambda host: -rates[host]):

@@ -10,25 +10,23 @@ from hearank.core.arrays import Floats, Integers
 from hearank.impact.ettr import Recovery
 from hearank.impact.tor import TimeSpent, mixed
 
-Counts = Integers
-
 
 @dataclass(frozen=True)
 class Record:
     """Each change in a host's state, in order of time. Hosts are numbered from 0."""
 
-    gpus: Counts  # by host; the rest are by change
+    gpus: Integers  # by host; the rest are by change
     time: Floats
-    host: Counts
-    spells: Counts  # 1 as a service spell begins, and -1 as it ends
-    outages: Counts  # 1 as the host fails, and -1 as it is repaired
+    host: Integers
+    spells: Integers  # 1 as a service spell begins, and -1 as it ends
+    outages: Integers  # 1 as the host fails, and -1 as it is repaired
 
 
 @dataclass(frozen=True)
 class Run:
     spent: TimeSpent
     stops: int
-    first_hosts: Counts
+    first_hosts: Integers
 
 
 def replay_job(

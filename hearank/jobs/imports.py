@@ -10,7 +10,7 @@ import polars as pl
 
 from hearank.core import DAY, InputError, count_of, now
 from hearank.domain.observation import stated_coverage
-from hearank.domain.records import EVENTS, SPELLS
+from hearank.domain.records import Records
 from hearank.history.caveats import import_caveats
 from hearank.history.loading import load_events
 from hearank.history.policy import judge_events
@@ -36,49 +36,39 @@ class Stated:
     covers_from: datetime | None = None
     covers_until: datetime | None = None
     simulated: bool = False
+    only_host: str | None = None
 
 
 _NOTHING_STATED = Stated()
 
 
 def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    return _keep(store, settings, f"hosts {name_of(path)}", spells=read_hosts(path, options))
+    return _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)))
 
 
 def import_failures(
     store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
-    events, simulated = read_failures(path, options)
-    stated = replace(stated, simulated=stated.simulated or simulated)
-    return _keep(store, settings, f"failures {name_of(path)}", events=events, stated=stated)
+    return _keep(store, settings, f"failures {name_of(path)}", read_failures(path, options), stated)
 
 
 def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
     """Import the hosts and failures of a public trace: `infinitehbd` or `titan`."""
     if name not in TRACES:
         raise InputError(f"There is no trace '{name}'. Choose from: {', '.join(TRACES)}.")
-    trace = TRACES[name](path)
-    log.info("%s", trace.note)
-    return _keep(store, settings, f"trace {name} {name_of(path)}", events=trace.events, spells=trace.spells)
+    return _keep(store, settings, f"trace {name} {name_of(path)}", TRACES[name](path))
 
 
 def import_logs(
-    store: Store,
-    settings: Settings,
-    paths: Sequence[Path],
-    options: LogOptions | None = None,
-    stated: Stated = _NOTHING_STATED,
+    store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions, stated: Stated
 ) -> Receipt:
     more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    options = options or LogOptions()
-    origin, events = f"log {name_of(paths[0])}{more}", read_logs(paths, options)
-    return _keep(store, settings, origin, events=events, stated=stated, only_host=options.host)
+    records = Records(read_logs(paths, options))
+    return _keep(store, settings, f"log {name_of(paths[0])}{more}", records, replace(stated, only_host=options.host))
 
 
-def import_slurm(
-    store: Store, settings: Settings, path: Path, timezone: str = "UTC", stated: Stated = _NOTHING_STATED
-) -> Receipt:
-    return _keep(store, settings, f"slurm {name_of(path)}", events=read_slurm_events(path, timezone), stated=stated)
+def import_slurm(store: Store, settings: Settings, path: Path, timezone: str, stated: Stated) -> Receipt:
+    return _keep(store, settings, f"slurm {name_of(path)}", Records(read_slurm_events(path, timezone)), stated)
 
 
 def import_site_scores(
@@ -90,22 +80,12 @@ def import_site_scores(
     return scores.height, add_site_scores(store, risks)
 
 
-def _keep(
-    store: Store,
-    settings: Settings,
-    origin: str,
-    *,
-    events: pl.DataFrame | None = None,
-    spells: pl.DataFrame | None = None,
-    stated: Stated = _NOTHING_STATED,
-    only_host: str | None = None,
-) -> Receipt:
-    events = EVENTS.to_frame() if events is None else events
-    spells = SPELLS.to_frame() if spells is None else spells
+def _keep(store: Store, settings: Settings, origin: str, records: Records, stated: Stated = _NOTHING_STATED) -> Receipt:
+    events, simulated = records.events, records.simulated or stated.simulated
     judged = judge_events(events.unique(), settings.incidents)  # first, so that a broken policy stores nothing
     _describe(judged)
-    covers = stated_coverage(events, stated.covers_from, stated.covers_until, only_host, now())
-    receipt = add_import(store, origin, events=events, spells=spells, covers=covers, simulated=stated.simulated)
+    covers = stated_coverage(events, stated.covers_from, stated.covers_until, stated.only_host, now())
+    receipt = add_import(store, origin, events=events, spells=records.spells, covers=covers, simulated=simulated)
     if receipt.import_id is not None:
         _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     return receipt

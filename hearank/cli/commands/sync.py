@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import (
-    DURATION,
-    TIME,
-    Exit,
-    format_option,
-    open_store,
-    read_settings,
-    stacked,
-)
+from hearank.cli.options import DURATION, TIME, Exit, format_option, open_store, read_settings, stacked
 from hearank.cli.output import show, show_frame
 from hearank.core import count_of, format_time, now, some_of
 from hearank.domain.hostlist import expand_hostlist

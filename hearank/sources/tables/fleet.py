@@ -2,13 +2,12 @@
 
 import logging
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from hearank.core import InputError, count_of
 from hearank.domain.hostlist import MAX_NAME
-from hearank.domain.records import METADATA_PREFIX, as_events, as_spells, field_name
+from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_spells, field_name
 from hearank.sources.tables import Layout, Table, TableOptions, parse_counts, parse_numbers, parse_times, read_table
 
 log = logging.getLogger(__name__)
@@ -36,11 +35,6 @@ _OWN_CATEGORY = r"(?i)^(dbe|gpu[ _-]lost|nvlink|gsp|row[ _-]remap|other)$"
 MAX_DETAIL = 1000
 
 
-class Failures(NamedTuple):
-    events: pl.DataFrame
-    simulated: bool  # its column of that name says so
-
-
 def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     table = read_table(path, HOSTS, options)
     hosts, (since, until) = host_names(table), parse_times(table, "in_service_from", "in_service_until")
@@ -56,7 +50,7 @@ def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     return as_spells(spells)
 
 
-def read_failures(path: Path, options: TableOptions | None = None) -> Failures:
+def read_failures(path: Path, options: TableOptions | None = None) -> Records:
     table = read_table(path, FAILURES, options)
     hosts, (start, end) = host_names(table), parse_times(table, "start", "end")
     table.refuse("start", start.is_null(), "gives no time. Every failure needs its start.")
@@ -79,7 +73,7 @@ def read_failures(path: Path, options: TableOptions | None = None) -> Failures:
         .otherwise(category)
     )
     _report(table, "Not used")
-    return Failures(as_reported(failures), table.text("simulated").str.contains("(?i)^(true|yes|1)$").any())
+    return Records(as_reported(failures), simulated=table.text("simulated").str.contains("(?i)^(true|yes|1)$").any())
 
 
 def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:

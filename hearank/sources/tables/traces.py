@@ -1,17 +1,17 @@
 """Two public failure histories, read as they were published."""
 
+import logging
 import random
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 
 from hearank.core import InputError
-from hearank.domain.records import METADATA_PREFIX, as_spells
+from hearank.domain.records import METADATA_PREFIX, Records, as_spells
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
 from hearank.sources.tables.fleet import as_reported, host_names
@@ -23,14 +23,10 @@ _TITAN_CUT = datetime(2018, 1, 1, tzinfo=UTC)
 _TITAN_LOCATION = r"^c(?<column>[0-9]+)-(?<row>[0-9]+)c(?<cage>[0-9]+)s(?<slot>[0-9]+)n(?<node>[0-9]+)$"
 
 
-@dataclass(frozen=True)
-class Trace:
-    spells: pl.DataFrame
-    events: pl.DataFrame
-    note: str = ""
+log = logging.getLogger(__name__)
 
 
-def read_infinitehbd(path: Path) -> Trace:
+def read_infinitehbd(path: Path) -> Records:
     """StepFun's `fault_trace.json`: the starts and ends of faults on 400 servers, in days since the trace began."""
     fault = {"level": "fault_type.Level", "class": "fault_type.Class", "text": "fault_type.Desc"}
     table = _read(path, "fault_trace.json", ["node_id", "event_time", "event_type", *fault.values()])
@@ -59,8 +55,8 @@ def read_infinitehbd(path: Path) -> Trace:
     bits = random.Random(0)
     made_up = [str(uuid.UUID(int=bits.getrandbits(128), version=4)) for _ in range(_INFINITEHBD_HOSTS - len(named))]
     spells = pl.DataFrame({"host": named + made_up}).with_columns(in_service_from=_INFINITEHBD_BEGINS)
-    note = f"The trace names {len(named)} of its {_INFINITEHBD_HOSTS} servers. The {len(made_up)} that never failed"
-    return Trace(as_spells(spells), as_reported(failures), f"{note} were given made-up ids.")
+    log.info("The trace names %d servers. The %d that never failed were given made-up ids.", len(named), len(made_up))
+    return Records(as_reported(failures), as_spells(spells))
 
 
 def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
@@ -76,7 +72,7 @@ def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
     return marks.with_columns(start="time", end=end).filter(~pl.col("ends"))
 
 
-def read_titan(path: Path) -> Trace:
+def read_titan(path: Path) -> Records:
     """Oak Ridge's `gc_full.csv`: a row for each stay of a GPU at a location, and for each event that ended none."""
     table = _read(path, "gc_full.csv", ["SN", "location", "insert", "remove", "event"])
     hosts, (inserted, removed) = host_names(table, "location"), parse_times(table, "insert", "remove")
@@ -99,8 +95,8 @@ def read_titan(path: Path) -> Trace:
     )
     category = pl.col("event").replace({"DBE": "dbe", "OTB": "gpu_lost"})
     failures = rows.drop_nulls("event").select("host", start="remove", category=category)
-    note = "A Titan node has one GPU: set fleet.gpus_per_host = 1 for figures of impact."
-    return Trace(as_spells(spells), as_reported(failures), note)
+    log.info("A Titan node has one GPU: set fleet.gpus_per_host = 1 for figures of impact.")
+    return Records(as_reported(failures), as_spells(spells))
 
 
 def _read(path: Path, published_as: str, columns: list[str]) -> Table:
@@ -113,4 +109,4 @@ def _read(path: Path, published_as: str, columns: list[str]) -> Table:
         ) from None
 
 
-TRACES: dict[str, Callable[[Path], Trace]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}
+TRACES: dict[str, Callable[[Path], Records]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}
