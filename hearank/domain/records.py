@@ -22,6 +22,7 @@ EVENTS = pl.Schema(
         "fatal": pl.Boolean(),  # only where the source says, as NVLink messages do
         "dated": pl.Boolean(),  # false: already set when the record began, and `start` is when it was first seen
         "detail": pl.String(),
+        "ticket": pl.String(),  # the `id` that a failures table gave it
     }
 )
 

@@ -119,9 +119,12 @@ def _with_ids(rows: pl.DataFrame, table: str) -> pl.DataFrame:
     spelt = (
         rows.select(_DIGESTED[table].split())
         .with_columns(pl.col(TIME).dt.epoch("us"))
-        .select(pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")).cast(pl.Binary))
+        .select(pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")))
+        .to_series()
     )
-    ids = pl.Series("id", [hashlib.blake2b(row, digest_size=16).digest() for row in spelt.to_series()], pl.Binary)
+    if "ticket" in rows:
+        spelt += ("#" + rows["ticket"]).fill_null("")  # a row without one keeps the id that format 1 gave it
+    ids = pl.Series("id", [hashlib.blake2b(row, digest_size=16).digest() for row in spelt.cast(pl.Binary)], pl.Binary)
     return rows.select(ids, pl.all()).unique("id").sort("id")
 
 
@@ -136,7 +139,7 @@ def _insert(connection: sqlite3.Connection, table: str, rows: pl.DataFrame) -> i
 def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
     columns = ", ".join(f'"{name}"' for name in schema)
     sql = f"SELECT {columns}, (SELECT max(import) FROM imported_rows WHERE row = id) FROM {table}"
-    with store.reading() as connection:
+    with store.reading(needs_format=2) as connection:
         return query_frame(connection, sql, {**schema, "import": pl.Int64()})
 
 

@@ -21,13 +21,15 @@ HOSTS = Layout(
 )
 FAILURES = Layout(
     ["host", "start"],
-    ["end", "category", "xid", "gpu", "detail", "simulated"],
+    ["end", "category", "xid", "gpu", "detail", "simulated", "id"],
     _HOST
     | {
         "start": ["start time", "start date", "started", "started at", "opened", "opened at", "created", *_TIME],
         "end": ["end time", "end date", "ended", "ended at", "closed", "closed at", "resolved", "resolved at"],
         "detail": ["details"],
+        "id": ["issue key", "ticket", "ticket id", "ticket number", "key", "number"],
     },
+    ranked=["id"],
 )
 SCORES = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"], "score": ["health", "health score"]})
 
@@ -66,6 +68,7 @@ def read_failures(path: Path, options: TableOptions | None = None) -> Records:
             "category": table.text("category"),
             "gpu": table.text("gpu").str.replace(r"^([0-9]+)\.0+$", "$1"),  # a column with gaps is saved as 3.0
             "detail": table.text("detail").str.head(MAX_DETAIL),
+            "ticket": table.text("id").str.replace(r"^([0-9]+)\.0+$", "$1").str.head(MAX_DETAIL),
         }
     ).with_columns(
         pl.when(category.str.contains(_OWN_CATEGORY))

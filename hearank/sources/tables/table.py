@@ -36,6 +36,7 @@ class Layout:
     required: Sequence[str]
     optional: Sequence[str] = ()
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # tried where no heading is the name itself
+    ranked: Sequence[str] = ()  # columns that a file may well offer twice: the earliest synonym is taken
 
     @property
     def names(self) -> list[str]:
@@ -59,6 +60,9 @@ class Layout:
             others = {_key(other) for other in self.synonyms.get(name, ())} - mapped
             for wanted in [{_key(mapping[name])}] if name in mapping else [own, others]:
                 if positions := [position for position, key in enumerate(keys) if key in wanted]:
+                    if name in self.ranked and len(positions) > 1:
+                        order = [_key(other) for other in (mapping.get(name, name), *self.synonyms[name])]
+                        positions = [min(positions, key=lambda position: order.index(keys[position]))]
                     found[name] = positions
                     break
         return found

@@ -25,6 +25,12 @@ def test_only_the_built_in_categories_are_respelt(save):
     assert failures.select("category", "gpu").rows() == [("gpu_lost", "3"), ("Power Supply", None)]
 
 
+@pytest.mark.parametrize("headings", ["id,Key", "Issue key,Issue id", "Ticket,Number", "Number,Summary", "Key,key"])
+def test_a_tickets_id_is_found_under_its_usual_headings(save, headings):
+    failures = read_failures(save(f"host,start,{headings}", "a,2025-01-01,HW-1,7", "a,2025-01-02,,8")).events
+    assert failures["ticket"].to_list() == ["HW-1", None]
+
+
 def test_other_columns_of_hosts_are_metadata_and_stay_text(save):
     hosts = read_hosts(save("host,node,GPU Model,region", "007,01,H100,NA", "007,01,H100,NA"))
     assert hosts.select("host", "meta.node", "meta.gpu_model", "meta.region").row(0) == ("007", "01", "H100", "NA")
