@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,6 +23,13 @@ IS_AVAILABLE = pl.col("probability").is_not_null() & pl.col("unobserved_since").
 _THOUSAND_DAYS = 1000 * DAY.total_seconds()
 
 
+class Outage(NamedTuple):
+    """One that was measured. It stops a job once, however many of the job's hosts it takes."""
+
+    per_second: float  # one in the time that was measured
+    share: float  # of the hosts
+
+
 @dataclass(frozen=True)
 class HostRate:
     per_second: float
@@ -29,16 +37,19 @@ class HostRate:
     basis: str  # where it came from, to finish the sentence "The rate is ..."
     risks: RiskList | None = None  # the list that gave it
     available_gpus: int | None = None  # of the hosts that it was taken from
+    outages: Sequence[Outage] = ()
 
     @property
     def per_1000_days(self) -> float:
         return self.per_second * _THOUSAND_DAYS
 
     def of_job(self, gpus: int) -> float:
-        return self.per_second * math.ceil(round(gpus / self.gpus_per_host, 6))
+        hosts = math.ceil(round(gpus / self.gpus_per_host, 6))
+        return self.per_second * hosts + sum(rate * (1 - (1 - share) ** hosts) for rate, share in self.outages)
 
     def describe(self) -> str:
-        return f"The rate, {self.per_1000_days:,.3g} failures per 1000 host-days, is {self.basis}."
+        outages = f" Beside those, {count_of(len(self.outages), 'outage')} stopped jobs too." if self.outages else ""
+        return f"The rate, {self.per_1000_days:,.3g} failures per 1000 host-days, is {self.basis}.{outages}"
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Measured:
     host_seconds: float  # in service, observed, and not under repair
     gpus_per_host: float
     repair_seconds: float | None  # the mean; None if the record has no finished repair
+    outages: Sequence[Outage]
 
     @property
     def host_rate(self) -> float:
@@ -87,10 +99,11 @@ def predicted_rate(
 def measured_rate(history: History, settings: Settings, pool: str | None = None) -> HostRate:
     if pool is not None:
         spells = select_pool(history.spells, settings.fleet.pools, pool)
-        history = replace(history, spells=spells, failures=history.failures.join(spells, on="host", how="semi"))
+        failures, outages = (rows.join(spells, on="host", how="semi") for rows in (history.failures, history.outages))
+        history = replace(history, spells=spells, failures=failures, outages=outages)
     measured = measure_fleet(history, settings)
     basis = f"measured from {count_of(measured.failures, 'failure')} before {format_time(history.as_of)}"
-    return HostRate(measured.host_rate, measured.gpus_per_host, basis)
+    return HostRate(measured.host_rate, measured.gpus_per_host, basis, outages=measured.outages)
 
 
 def rated_hosts(risks: RiskList, settings: Settings, pool: str | None = None) -> pl.DataFrame:
@@ -111,13 +124,14 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
     as_of, window = history.as_of, settings.impact.measure_over
     recorded = pl.concat([history.spells["in_service_from"], history.failures["start"]]).drop_nulls().sort()
     since = as_of - min(window, as_of - next(iter(recorded), as_of))
-    incidents = merge_incidents(history.failures)
-    recent = incidents.filter(pl.col("start") >= since)
+    incidents = merge_incidents(history.all_failures)
+    lately = incidents.filter(pl.col("start") >= since)
+    recent = lately.filter(pl.col("outage").is_null())
     spells = history.spells.with_columns(
         pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
         seconds=_overlap(since, as_of, starts=["in_service_from"], ends=["in_service_until"]),
     )
-    outages = incidents.join(spells, on="host").select(
+    down = incidents.join(spells, on="host").select(
         _overlap(since, as_of, starts=["start", "in_service_from"], ends=["end", "in_service_until"]).sum()
     )
     unobserved = (
@@ -126,7 +140,7 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
         .select(_overlap(since, as_of, starts=["since", "in_service_from"], ends=["until", "in_service_until"]).sum())
     )
     in_service = float(spells["seconds"].sum())
-    running = in_service - outages.item() - unobserved.item()
+    running = in_service - down.item() - unobserved.item()
     if not history.has_inventory:
         raise NotEnoughDataError(
             "The store knows only hosts that failed, so their failure rate cannot be measured. "
@@ -139,11 +153,14 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
         )
     repairs = (recent["end"] - recent["start"]).drop_nulls()
     mean_repair = repairs.filter(repairs > timedelta(0)).mean()
+    seconds = (as_of - since).total_seconds()
+    struck = lately.drop_nulls("outage").group_by("outage").agg(pl.n_unique("host")).sort("outage")["host"]
     return Measured(
         failures=recent.height,
         host_seconds=running,
         gpus_per_host=float((spells["gpus"] * spells["seconds"]).sum()) / in_service,
         repair_seconds=mean_repair.total_seconds() if isinstance(mean_repair, timedelta) else None,
+        outages=[Outage(1 / seconds, min(hosts * seconds / in_service, 1)) for hosts in struck],
     )
 
 

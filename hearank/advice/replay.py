@@ -79,7 +79,7 @@ def compare_placements(
     spells = history.spells if job.pool is None else select_pool(history.spells, settings.fleet.pools, job.pool)
     hosts = spells.group_by("host", maintain_order=True).agg(pl.last("gpus").fill_null(settings.fleet.gpus_per_host))
     hosts = hosts.filter(pl.col("gpus") > 0).with_columns(key=pl.int_range(pl.len()))
-    record = _record(hosts, spells, merge_incidents(history.failures))
+    record = _record(hosts, spells, merge_incidents(history.all_failures))
     by_date = {
         date: rows for (date,), rows in scores.join(hosts, on="host").partition_by("as_of", as_dict=True).items()
     }

@@ -109,3 +109,13 @@ def show_progress(shown: bool) -> None:
     logger = logging.getLogger("hearank")
     logger.addHandler(_HANDLER)
     logger.setLevel(logging.INFO if shown else logging.WARNING)
+
+
+def read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for condition in where:
+        field, equals, value = condition.partition("=")
+        if not (field and equals and value):
+            raise click.BadParameter(f"write {condition!r} as FIELD=VALUE, such as rack=r13.", param_hint="--where")
+        conditions.setdefault(field.strip(), []).append(value.strip())
+    return conditions

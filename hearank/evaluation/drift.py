@@ -85,7 +85,9 @@ def _features(history: History) -> pl.DataFrame:
     # Every field, since one that was constant in training, such as the GPU model, is the likeliest to matter.
     fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(history.spells)]
     index = Index.of(history)
-    return add_features(index, index.current_queries(), FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
+    flapping = index.keyed(history.failures.filter("flapping"))
+    queries = index.current_queries().join(flapping, on="key", how="anti", maintain_order="left")
+    return add_features(index, queries, FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
 
 
 def _differs(observed: float, expected: float, factor: float) -> bool:

@@ -16,6 +16,7 @@ from hearank.core import DAY, count_of, track
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.evaluation.outcomes import labelled_batches
 from hearank.features.index import Index
+from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
 from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
@@ -94,12 +95,23 @@ def _run_fold(reduce: Reducer, fold: Fold) -> tuple[pl.DataFrame, str]:
     spec = replace(models[0].spec, groups=list(dict.fromkeys(name for model in models for name in model.spec.groups)))
     kept = []
     for labelled in labelled_batches(index, fold.dates, horizon_days, fold.settings.target):
-        rows = add_features(index, labelled, spec).with_columns(horizon=horizon_days, trained=fold.trained)
+        rows = _with_known_features(index, labelled, spec).with_columns(horizon=horizon_days, trained=fold.trained)
         for variant, model in zip(fold.variants, models, strict=True):
             batch = model.predict(rows).with_columns(variant=pl.lit(variant.name), learned=model.name == variant.ranker)
             kept.append(reduce(batch))
     unlearned = {variant.ranker for variant in fold.variants} - {model.name for model in models}
     return pl.concat(kept), ", ".join(sorted(unlearned))
+
+
+def _with_known_features(index: Index, labelled: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    """A date on which an outage or a flap had begun, but could not yet be told for one, needs a history of its own."""
+    rows = add_features(index, labelled, spec)
+    for date in filter(index.history.is_unsettled, rows["as_of"].unique().sort()):
+        then = Index.of(index.history.until(date))
+        labels = rows.filter(as_of=date).select("host", "days", "failed", "observed")
+        known = add_features(then, then.current_queries(), spec).join(labels, on="host", maintain_order="left")
+        rows = pl.concat([rows.filter(pl.col("as_of") != date), known.select(rows.columns)])
+    return rows
 
 
 def _fit(fold: Fold) -> list[Model]:

@@ -11,7 +11,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS
-from hearank.core.arrays import Floats, Integers
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.features.exposure import Exposure, Service
 from hearank.features.index import Index
 from hearank.features.shrinkage import joint_effects, totals
@@ -36,11 +36,18 @@ class _Record:
     levels: dict[str, Integers]
     incident_day: Floats
     incident_spell: Integers
+    typical: Flags
+    most: int  # incidents that one spell can add to its cohorts
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
-        """Each spell's incidents and observed days, with both fading alike."""
+        """The incidents that each spell adds to its cohorts, and its observed days, with both fading alike."""
         days = exposure.observed_days(half_life)
-        return totals(self.incident_spell, exposure.faded(self.incident_day, half_life), len(days)) * (days > 0), days
+        faded = exposure.faded(self.incident_day, half_life) * self.typical
+        return totals(self.incident_spell, faded, len(days)).clip(max=self.most) * (days > 0), days
+
+    def own(self, exposure: Exposure, half_life: float, days: Floats) -> Floats:
+        """All of each spell's incidents, which count against it alone."""
+        return totals(self.incident_spell, exposure.faded(self.incident_day, half_life), len(days)) * (days > 0)
 
 
 def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
@@ -66,6 +73,8 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
         levels={name: spells[name].to_numpy() for name in fields},
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
+        typical=incidents["typical"].to_numpy(),
+        most=index.history.rules.flapping_at,
     )
 
 
@@ -82,8 +91,9 @@ def _ratios_at(record: _Record, exposure: Exposure) -> list[Floats]:
     trend = (lately.sum() + _TREND_PRIOR) / (rate @ lately_days + _TREND_PRIOR)
     ever, ever_days = record.seen(exposure, 10 * HALF_LIFE_DAYS)
     ever_expected = rate * ever_days * (ever.sum() + 1) / (rate @ ever_days + 1)
-    host = (_total_by(record.host, ever) + _HOST_PRIOR) / (_total_by(record.host, ever_expected) + _HOST_PRIOR)
-    hardware = (failures + _HOST_PRIOR) / (rate * days + _HOST_PRIOR)
+    own_ever, own = record.own(exposure, 10 * HALF_LIFE_DAYS, ever_days), record.own(exposure, HALF_LIFE_DAYS, days)
+    host = (_total_by(record.host, own_ever) + _HOST_PRIOR) / (_total_by(record.host, ever_expected) + _HOST_PRIOR)
+    hardware = (own + _HOST_PRIOR) / (rate * days + _HOST_PRIOR)
     neighbours = _neighbours(record, exposure, rate * trend)
     return [rate, np.full(len(rate), trend), host, hardware, neighbours, *effects]
 

@@ -40,7 +40,7 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             for days in EVIDENCE_HALF_LIVES
         },
     }
-    unseen = expected_unseen(index, queries, failures.events.filter(opens=1), {days for _, days in faded})
+    unseen = expected_unseen(index, queries, failures.events.filter("typical"), {days for _, days in faded})
     return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
         **{f"{name}_{days}d": seen + unseen[days] for (name, days), seen in faded.items()},
         last_repair_hours=failures.value((back - started) * 24 / DAY_SECONDS, LAST),
@@ -62,7 +62,11 @@ def _evidence(index: Index) -> Timeline:
     )
     time = pl.col("time")
     # Also of hosts that the inventory lacks, or one that joins it later would change the past.
-    starts = pl.lit(index.history.failures.filter("opens_incident").select(seconds(pl.col("start")).sort()).to_series())
+    starts = pl.lit(
+        index.history.failures.filter("opens_incident", flapping=False)
+        .select(seconds(pl.col("start")).sort())
+        .to_series()
+    )
 
     def within(before: int, after: int) -> pl.Expr:
         return starts.search_sorted(time + after, "right") - starts.search_sorted(time - before, "left")

@@ -25,7 +25,9 @@ class Index:
     history: History
     hosts: pl.DataFrame  # `key` and `host`
     spells: Timeline  # `time` is the start; also `until` and the metadata
-    failures: Timeline  # `time` is the start; also `over`, `opens`, `category` and `spell`
+    # `time` is the start; also `over`, `opens`, `category`, `spell` and `follows_up`. `typical` marks an incident that
+    # says something of other hosts too, as those of a flapping host do not.
+    failures: Timeline
 
     @classmethod
     def of(cls, history: History) -> "Index":
@@ -41,9 +43,11 @@ class Index:
         failures = _keyed(history.failures, hosts).select(
             KEY,
             "category",
+            "follows_up",
             time=seconds(pl.col("start")),
             over=seconds_up(OVER_AT),
             opens=pl.col("opens_incident").cast(pl.Int64),
+            typical=pl.col("opens_incident") & ~pl.col("flapping"),
         )
         # A failure at the very moment of a swap is the old hardware's.
         failures = failures.with_columns(spell=spells.row_before(KEY, pl.col("time")))

@@ -15,7 +15,7 @@ def add_labels(index: Index, queries: pl.DataFrame, horizon_days: int, target: S
     Also add `observed`, the share of the horizon in which a failure would have been seen. A row without a failure is
     only that share of a healthy host. One with a failure is whole, however long its host was silent afterwards.
     """
-    failures = index.failures.events.filter(pl.col("one") == 1)
+    failures = index.failures.events.filter(~pl.col("follows_up"))
     if target:
         failures = failures.filter(pl.col("category").is_in(list(target)))
     timeline = Timeline.of(failures.select("key", "time"), index.hosts.height)

@@ -21,7 +21,12 @@ class FeatureSpec:
 
 
 def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
-    frequent = history.failures.group_by("category").len().sort("len", "category", descending=[True, False])
+    frequent = (
+        history.failures.filter(flapping=False)
+        .group_by("category")
+        .len()
+        .sort("len", "category", descending=[True, False])
+    )
     metrics = history.telemetry.select(pl.col("metric").unique().sort()) if "telemetry" in groups else None
     return FeatureSpec(
         groups=tuple(groups),

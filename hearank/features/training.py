@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hearank.core import DAY, DAY_SECONDS
-from hearank.features.index import LAST, NOW, Index
+from hearank.features.index import KEY, LAST, NOW, Index
 from hearank.features.labels import add_labels
 from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
@@ -43,7 +43,7 @@ def training_queries(index: Index, dates: list[datetime], settings: TrainingSett
     # Hosts just back from a failure are few but decide the top of the list, so they are sampled apart.
     recent = (NOW - index.failures.value(pl.col("over"), LAST) < _RECENT_DAYS * DAY_SECONDS).fill_null(False)
     all_rows = index.hosts.height * len(dates)
-    recent_rows = index.failures.events["opens"].sum() * _RECENT_DAYS / settings.query_step_days
+    recent_rows = index.failures.events["typical"].sum() * _RECENT_DAYS / settings.query_step_days
     thinning = max(1.0, all_rows / settings.max_negatives)
     recent_thinning = min(thinning, max(1.0, 3 * float(recent_rows) / settings.max_negatives))
     stands_for = pl.when(recent).then(recent_thinning).otherwise(thinning)
@@ -56,6 +56,11 @@ def training_queries(index: Index, dates: list[datetime], settings: TrainingSett
         kept.append(
             rows.filter(pl.col("failed") | (stands_for * pl.Series(random.random(rows.height)) < pl.col("observed")))
         )
-    return pl.concat(kept, rechunk=True).with_columns(
-        odds_offset=stands_for.log(), weight=pl.when("failed").then(1.0).otherwise(stands_for)
+    # A host that has flapped would be most of what a model learns about repeated failures.
+    flapped = index.keyed(index.history.failures.filter("flapping"))
+    return (
+        pl.concat(kept)
+        .filter(~KEY.is_in(flapped["key"].implode()))
+        .rechunk()
+        .with_columns(odds_offset=stands_for.log(), weight=pl.when("failed").then(1.0).otherwise(stands_for))
     )

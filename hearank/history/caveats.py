@@ -7,12 +7,16 @@ import polars as pl
 
 from hearank.core import count_of, did_you_mean, format_time, some_of
 from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.history.file_record import FileRecord
+from hearank.domain.records import PULLED
+from hearank.history.flapping import FLAPPING_WINDOW
 from hearank.history.fleet import History
 from hearank.history.names import unify_names
 from hearank.history.observation import FILES, record_end, unobserved_hosts
+from hearank.history.outages import DECLARED, FLEET, group_of
 
 _LATELY = timedelta(days=30)
+_NEWS = timedelta(days=7)
+_REPEATED_OUTAGES, _OUTAGES_WITHIN = 3, timedelta(days=90)
 _LONGEST_REPAIR = timedelta(days=60)
 
 
@@ -43,7 +47,7 @@ def observation_caveats(history: History) -> Iterator[str]:
                 "Import newer failures."
             )
     if FILES in unobserved["source"] or (history.observed.is_empty() and record_end(history) < history.as_of):
-        end = FileRecord.of(history.failures, history.observed).starts[-1].date()
+        end = history.failures.filter(~pl.col("source").is_in(PULLED))["start"].sort()[-1].date()
         yield (
             f"No failure is on record after {end} in the imported files, so their record seems to stop there. "
             f"Import newer failures, say how far they reach with --covers-until, or pass --as-of {end}."
@@ -52,13 +56,48 @@ def observation_caveats(history: History) -> Iterator[str]:
 
 def record_caveats(history: History) -> Iterator[str]:
     yield from observation_caveats(history)
-    stuck = history.failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
+    yield from _outage_caveats(history)
+    if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
+        yield (
+            f"{named_hosts(flapping)} flapped, with {history.rules.flapping_at} or more incidents in "
+            f"{FLAPPING_WINDOW.days} days. Those count against no other host. "
+            "If they are false, see `hearank correct dismiss --help`."
+        )
+    stuck = history.all_failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
         history.serving, "host", "semi"
     )
     if stuck.height:
         yield (
             f"A failure has been open for over {_LONGEST_REPAIR.days} days on {named_hosts(stuck)}. That keeps a "
             "host unranked, and hides its later incidents. If it was repaired, run `hearank correct repair`."
+        )
+
+
+def _outage_caveats(history: History) -> Iterator[str]:
+    outages = (
+        history.outages.group_by("outage")
+        .agg(pl.n_unique("host"), pl.min("start"), pl.any("open"))
+        .sort("start", "outage")
+    )
+    recent = outages.filter(pl.col("open") | (pl.col("start") >= history.as_of - _NEWS))
+    if recent.height:
+        names = some_of(
+            [f"{name}, {count_of(hosts, 'host')}" for name, hosts in recent.select("outage", "host").rows()], 3, "; "
+        )
+        yield (
+            f"Hosts failed together ({names}). That is taken for an outage, and counts against none of them. "
+            "To overrule it, see `hearank correct not-outage --help`."
+        )
+    repeated = (
+        outages.filter(pl.col("start") >= history.as_of - _OUTAGES_WITHIN)
+        .group_by(group=group_of(pl.col("outage")))
+        .len()
+        .filter(pl.col("len") >= _REPEATED_OUTAGES, ~pl.col("group").is_in([FLEET, DECLARED]))
+    )
+    for group, times in repeated.sort("group").iter_rows():
+        yield (
+            f"The {group} has failed as a whole {times} times in {_OUTAGES_WITHIN.days} days, which no host's risk "
+            "includes. Check what its hosts share, such as power, cooling and switches."
         )
 
 

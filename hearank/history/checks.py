@@ -12,6 +12,7 @@ from hearank.history.identity import identity_problems
 from hearank.history.loading import Evidence
 from hearank.settings import Settings
 
+_TICKETS_NAMED = 10
 _RECENT = 30 * DAY
 # With fewer incidents than this, a learned ranker seldom does better than counting them.
 _ENOUGH_INCIDENTS = 50
@@ -48,6 +49,7 @@ def check_history(known: Evidence, history: History, settings: Settings) -> Iter
         yield Finding("missing GPUs", "warning", f"{message} `hearank incidents --uncounted` says when.")
     caveats = (*record_caveats(history), *target_caveats(history, settings.training.target))
     yield from (Finding("record", "warning", text) for text in caveats)
+    yield from _forgotten(history)
     yield _enough_failures(history, settings)
 
 
@@ -71,6 +73,21 @@ def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[F
     found = [Finding("inventory", "warning", text) for text in problems]
     in_service = count_of(history.serving["host"].n_unique(), "host")
     yield from found or [Finding("inventory", "ok", f"{in_service} in service.")]
+
+
+def _forgotten(history: History) -> Iterator[Finding]:
+    """The failures that no one closed, though their hosts are back."""
+    ended = history.all_failures.drop_nulls("back_because").sort("start", "host", descending=True)
+    for row in ended.head(_TICKETS_NAMED).iter_rows(named=True):
+        ticket = row.get("ticket") or row["detail"] or row["category"]
+        message = (
+            f"The failure '{ticket[:80]}' of {row['host']}, opened {format_time(row['start'])}, was never closed. "
+            f"It counts as over at {format_time(row['end'])}, since {row['back_because']}. "
+            "Close it at its source, or run `hearank correct repair`."
+        )
+        yield Finding("tickets", "warning", message)
+    if (more := ended.height - _TICKETS_NAMED) > 0:
+        yield Finding("tickets", "warning", f"So it is with {count_of(more, 'older failure')}.")
 
 
 def _enough_failures(history: History, settings: Settings) -> Finding:

@@ -24,7 +24,7 @@ class FileRecord:
     @classmethod
     def of(cls, failures: pl.DataFrame, observed: pl.DataFrame) -> Self:
         """From the imported failures that no stated span accounts for."""
-        imported = failures.filter("opens_incident", ~pl.col("source").is_in(PULLED))
+        imported = failures.filter("opens_incident", ~pl.col("source").is_in(PULLED), flapping=False)
         for host, since, until in observed.filter(~pl.col("monitored")).select("host", "since", "until").iter_rows():
             covered = pl.col("start").is_between(since, until)
             imported = imported.filter(~(covered & (pl.col("host") == host) if host else covered))

@@ -9,6 +9,8 @@ import polars as pl
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import metadata_columns
+from hearank.history.incidents import derive_incidents
+from hearank.settings.history import IncidentSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +19,16 @@ class History:
     as_of: datetime
     # `SPELLS` and metadata, sorted by host and start.
     spells: pl.DataFrame
-    # `EVENTS` that the policy counts, sorted by host and start, each with its `category` and with `opens_incident`.
+    # The `EVENTS` that count against their host, sorted by host and start, each with its `category` and its marks.
     # They stay apart, not merged, because how an incident goes on is unknown while it lasts.
     failures: pl.DataFrame
     # `EVENTS` that the policy keeps as warning signs.
     warnings: pl.DataFrame
+    # Failures like those, but with a common cause, which `outage` names. They cost time, and are no host's fault.
+    outages: pl.DataFrame
+    # Stretches, from `start` until `confirmed`, in which a failure did not yet look like what it turned out to be.
+    unsettled: pl.DataFrame
+    rules: IncidentSettings
     # The site's own score, turned so that higher is riskier.
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     telemetry: pl.LazyFrame = field(default_factory=lambda: TELEMETRY.to_frame().lazy())
@@ -47,16 +54,32 @@ class History:
         """The spells that have not ended."""
         return self.spells.filter(pl.col("in_service_until").is_null())
 
+    @property
+    def all_failures(self) -> pl.DataFrame:
+        return pl.concat([self.failures, self.outages])
+
+    def is_unsettled(self, at: datetime) -> bool:
+        return not self.unsettled.filter(pl.col("start") < at, pl.col("confirmed") >= at).is_empty()
+
     def until(self, as_of: datetime) -> "History":
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
         start, until = pl.col("in_service_from"), pl.col("in_service_until")
         spells = self.spells.filter(start.is_null() | (start <= as_of))
         spells = spells.drop(name for name in metadata_columns(spells) if not spells[name].count())
+        spells = spells.with_columns(pl.when(until <= as_of).then(until))
+        failures, outages = events_until(self.failures, as_of), events_until(self.outages, as_of)
+        unsettled = self.unsettled.filter(pl.col("confirmed") < as_of)
+        if self.is_unsettled(as_of):
+            inventory = spells if self.has_inventory else spells.clear()
+            known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
+            failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
         return replace(
             self,
             as_of=min(as_of, self.as_of),
-            spells=spells.with_columns(pl.when(until <= as_of).then(until)),
-            failures=events_until(self.failures, as_of),
+            spells=spells,
+            failures=failures,
+            outages=outages,
+            unsettled=unsettled,
             warnings=events_until(self.warnings, as_of),
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),

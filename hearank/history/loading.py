@@ -6,16 +6,17 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import EARLIEST, HOUR, LATEST
+from hearank.core import EARLIEST, HOUR, LATEST, now
 from hearank.domain.monitoring import MAX_XID, TELEMETRY
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
-from hearank.history.merging import mark_incidents
+from hearank.history.incidents import derive_incidents
 from hearank.history.monitored import change_events, missing_gpu_events
 from hearank.history.names import find_renames
 from hearank.history.policy import judge_events
+from hearank.history.returns import end_forgotten
 from hearank.history.spells import derive_spells
 from hearank.settings import Settings
 from hearank.store import Store, corrections, evidence, journal, monitoring, site_scores, telemetry
@@ -44,10 +45,14 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     read = monitoring.read_spans(store).items()
     read_until = {source: end for source, spans in read for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids=_counted_xids(settings))
-    failures = mark_incidents(known.events.filter(verdict="failure").drop("verdict"), settings.incidents.merge_gap)
     spells = derive_spells(
         known.listed, known.sightings, settings.prometheus.retire_after, _given_up(read_until, settings)
     )
+    readings = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
+    readings = readings.with_columns(_rename(known.renames))
+    events = end_forgotten(known.events, spells, known.sightings, readings, min(as_of, now()))
+    failures = events.filter(verdict="failure").drop("verdict")
+    incidents = derive_incidents(failures, spells, settings.incidents)
     has_inventory = not spells.is_empty()
     if not has_inventory:
         # A host is known only from its first failure on. Any earlier start would foretell that failure.
@@ -56,13 +61,11 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     history = History(
         as_of=as_of,
         spells=spells.sort("host", "in_service_from", maintain_order=True),
-        failures=failures,
+        **incidents._asdict(),
+        rules=settings.incidents,
         warnings=known.events.filter(verdict="warning").drop("verdict"),
         site_scores=known.site_scores,
-        telemetry=telemetry.scan_telemetry(store)
-        .drop_nulls("mean")
-        .select(list(TELEMETRY))
-        .with_columns(_rename(known.renames)),
+        telemetry=readings,
         observed=_observed(known),
         read_until=read_until,
         has_inventory=has_inventory,
@@ -96,7 +99,7 @@ def load_evidence(
 
     events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
     events = events_until(events, as_of)
-    judged = apply_corrections(judge_events(events, settings.incidents), corrected)
+    judged = apply_corrections(judge_events(events, settings.incidents), corrected, renames)
     # A repair may lie after `as_of`, too.
     return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames)
 

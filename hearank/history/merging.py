@@ -12,6 +12,8 @@ _NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
 OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
 
+# A row of a failures table, which a person may have written some time after the fault.
+IS_TICKET = pl.col("signal") == "reported"
 # Of failures at one instant, causes go before their effects: a memory error leads to a remap, and a lost GPU takes
 # its links down. A site's own categories come next, and `other` last.
 _CAUSES_FIRST = {"dbe": 0, "gpu_lost": 1, "gsp": 2, "nvlink": 3, "row_remap": 4, "other": 6}
@@ -21,12 +23,15 @@ _SKEW = timedelta(minutes=5)
 
 
 def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
-    """Sort failures and add `opens_incident`, which depends only on the host's earlier failures."""
+    """Sort failures and add `opens_incident`, which depends only on the host's earlier failures.
+
+    The marks `follows_up` and `flapping` are added as false, for `tickets.py` and `flapping.py` to set.
+    """
     precedence = pl.col("category").replace_strict(_CAUSES_FIRST, default=5, return_dtype=pl.Int8)
     rest = [name for name in EVENTS if name not in ("host", "start", *_UNKNOWN_AT_START)]
     quiet_since = OVER_AT.cum_max().shift().over("host")
     return failures.sort("host", "start", precedence, *rest, *_UNKNOWN_AT_START).with_columns(
-        opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True)
+        opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
     )
 
 
@@ -38,12 +43,18 @@ def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
     echo = (pl.col("source") == "prometheus") & logged.any().over("incident") & (pl.col("start") - first_seen <= _SKEW)
     # A drain or a ticket that names no cause yields to whatever does.
     vague = (pl.col("category") == "other") & pl.col("xid").is_null()
+    # A ticket from another time than the machine's evidence adds its words, and never dates the incident.
+    seen_by_machine = pl.col("start").filter(~IS_TICKET).min().over("incident")
+    is_late = (pl.col("start") - seen_by_machine > _SKEW) & (seen_by_machine == first_seen)
+    is_early = (pl.col("start") < seen_by_machine) & pl.col("follows_up").any().over("incident")
+    apart = IS_TICKET & (is_late | is_early).fill_null(False)
+    details = (pl.col("detail").filter(which).drop_nulls().first() for which in (~pl.col("apart"), pl.col("apart")))
     return (
         failures.with_columns(incident=pl.col("opens_incident").cum_sum())
-        .with_columns(echo=echo, vague=vague, over_at=OVER_AT)
-        .sort("incident", "echo", "vague", maintain_order=True)
+        .with_columns(echo=echo, vague=vague, apart=apart, over_at=OVER_AT)
+        .sort("incident", "echo", "vague", "apart", maintain_order=True)
         .with_columns(
-            began=pl.when(~pl.col("echo")).then("start"),
+            began=pl.when(~pl.col("echo"), ~pl.col("apart")).then("start"),
             xid=pl.when(pl.col("signal") != "sxid").then("xid"),
             over_at=pl.when(~pl.col("echo") | pl.col("end").is_not_null()).then("over_at"),
         )
@@ -58,7 +69,8 @@ def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
             gpus=pl.col("gpu").drop_nulls().unique().sort(),
             sources=pl.col("source").unique().sort(),
             events=pl.len(),
-            detail=pl.col("detail").drop_nulls().first(),
+            detail=pl.concat_str(details, separator="; ", ignore_nulls=True).replace("", None),
+            outage=pl.first("outage") if "outage" in failures else pl.lit(None, pl.String),
         )
         .with_columns(pl.when(~pl.col("open")).then("end"))
         .drop("incident", "open")

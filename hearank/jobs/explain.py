@@ -67,7 +67,7 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
         reasons=host_reasons(model, index, settings, host).to_dicts(),
         trend=_trend(store, risks, host),
-        incidents=merge_incidents(index.history.failures.filter(host=host)).drop("host").to_dicts(),
+        incidents=merge_incidents(index.history.all_failures.filter(host=host)).drop("host").to_dicts(),
         hardware_changes=index.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
     )
 

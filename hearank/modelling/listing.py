@@ -43,7 +43,11 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
     for more in (incidents, signs, unobserved, gaps):
         hosts = hosts.join(more, on="host", how="left")
+    # An outage that takes most hosts down is no reason to lose the list.
+    cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))
+    hosts = hosts.join(cut_off if 2 * cut_off.height < hosts.height else cut_off.clear(), on="host", how="left")
     return hosts.with_columns(
+        pl.coalesce("down_since", "outage_since"),
         pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0),
         pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
     )
@@ -56,6 +60,7 @@ def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame
             f"No host is in service as of {format_time(as_of)}. Check --as-of, and the dates in the hosts table."
         )
     rows = model.predict(add_features(index, index.current_queries(), model.spec))
+    rows = rows.join(facts.drop_nulls("outage"), on="host", how="anti")
     rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
     reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)
     hosts = facts.join(rows.select("host", "rank", "probability"), on="host", how="left").join(
@@ -63,7 +68,7 @@ def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame
     )
     otherwise = (
         pl.when(pl.col("rank").is_null())
-        .then("down: " + pl.col("last_category"))
+        .then("down: " + pl.coalesce("outage of " + pl.col("outage"), "last_category"))
         .when(pl.col("rank") > _HOSTS_WITH_REASONS)
         .then(pl.lit("far down the list"))
         .otherwise(pl.lit(NOTHING_STANDS_OUT))

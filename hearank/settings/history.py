@@ -21,4 +21,14 @@ class IncidentSettings(Section):
     merge_gap: Duration = Field(
         timedelta(hours=1), description="A host's failures no further apart than this are one incident."
     )
+    ticket_delay: Duration = Field(
+        timedelta(days=5),
+        description="A ticket may follow the Xid that it is about by this long, and join its incident.",
+    )
+    outage_window: Duration = Field(
+        timedelta(hours=1),
+        le=timedelta(days=1),
+        description="Failures of much of a group that start within this time are one outage. `0s` finds none.",
+    )
+    flapping_at: int = Field(12, ge=2, description="A host with this many incidents in 30 days is flapping.")
     policy: ConfigPath | None = Field(None, description="A TOML file whose entries override the built-in Xid policy.")

@@ -1,14 +1,18 @@
 """What operators have said about incidents. It is kept beside the evidence, which it never changes."""
 
+import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 import polars as pl
 
-from hearank.core import InputError, now
+from hearank.core import InputError, Span, now
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros
+
+RangeKind = Literal["dismissal", "outage", "not-outage"]
 
 # A dismissal covers the host's failures that began from `start` to `end`. A repair happened at `start`, which is `end`.
 CORRECTIONS = pl.Schema(
@@ -20,6 +24,10 @@ CORRECTIONS = pl.Schema(
         "end": TIME,
         "reason": pl.String(),
         "recorded": TIME,
+        # One with no host covers every failure from `start` up to `end` that has this category and one of these hosts.
+        "category": pl.String(),  # null for all
+        "selection": pl.String(),  # the hosts, as the operator chose them
+        "members": pl.String(),  # as a JSON list; null for all
     }
 )
 
@@ -37,9 +45,23 @@ def add_correction(
     return int(correction_id)
 
 
+def add_range_correction(
+    store: Store, kind: RangeKind, span: Span, category: str, selection: str, members: Sequence[str] | None, reason: str
+) -> int:
+    """Saying the same again replaces it, under a new number, since the newest ruling on a failure stands."""
+    hosts = None if members is None else json.dumps(members)
+    with store.writing() as connection:
+        (correction_id,) = connection.execute(
+            "INSERT OR REPLACE INTO corrections VALUES (NULL, ?, '', ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            [kind, *map(to_micros, span), reason, to_micros(now()), category, selection, hosts],
+        ).fetchone()
+    return int(correction_id)
+
+
 def read_corrections(store: Store) -> pl.DataFrame:
-    with store.reading() as connection:
-        return query_frame(connection, "SELECT * FROM corrections ORDER BY id", CORRECTIONS)
+    with store.reading(needs_format=2) as connection:
+        rows = query_frame(connection, "SELECT * FROM corrections ORDER BY id", CORRECTIONS)
+    return rows.with_columns(pl.col("host", "category", "selection").replace("", None))
 
 
 def remove_correction(store: Store, correction_id: int) -> None:

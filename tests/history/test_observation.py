@@ -19,7 +19,7 @@ from hearank.store.evidence import add_import
 from tests.support.fleets import START, day, failure, fill, frames, spell
 from tests.support.sources import made_up_source, pull, sighting
 
-DAILY = [failure("a", number) for number in range(1, 31)]
+DAILY = [failure(f"other-{number}", number) for number in range(1, 31)]
 
 
 def history_at(store, number, settings=None):

@@ -7,7 +7,8 @@ import polars as pl
 from hearank.core.times import LATEST
 from hearank.domain.records import METADATA_PREFIX, as_events, as_spells
 from hearank.history.fleet import History
-from hearank.history.merging import mark_incidents
+from hearank.history.incidents import derive_incidents
+from hearank.settings.history import IncidentSettings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store.evidence import add_import
 
@@ -61,6 +62,8 @@ def fill_simulated(store, **scenario):
 
 
 def _history(spells, failures, warnings):
-    return History(
-        LATEST, spells.sort("host", "in_service_from"), mark_incidents(failures, timedelta(hours=1)), warnings
-    )
+    """Every failure is its host's own, however many come together or follow each other."""
+    rules = IncidentSettings(outage_window="0s", flapping_at=10**6)
+    marks = dict.fromkeys(["ruling", "back_because"], pl.lit(None, pl.String))
+    incidents = derive_incidents(failures.with_columns(**marks), spells, rules)._asdict()
+    return History(LATEST, spells.sort("host", "in_service_from"), warnings=warnings, rules=rules, **incidents)

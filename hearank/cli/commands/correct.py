@@ -1,10 +1,14 @@
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings
+from hearank.cli.options import TIME, Parsed, format_option, open_store, read_conditions, read_settings, stacked
 from hearank.cli.output import show_frame
-from hearank.core import InputError, format_time, now, printable
+from hearank.core import InputError, count_of, format_time, now, printable
+
+if TYPE_CHECKING:
+    from hearank.store.corrections import RangeKind
 
 
 def _parse_reason(text: str) -> str:
@@ -14,11 +18,18 @@ def _parse_reason(text: str) -> str:
 
 
 reason_option = click.option("--reason", type=Parsed("text", _parse_reason), required=True, help="Why, for the record.")
+_range_options = stacked(
+    click.option("--from", "start", type=TIME, help="The failures that started at this UTC time or later."),
+    click.option("--to", "end", type=TIME, help="And before this one."),
+    click.option("--where", metavar="FIELD=VALUE", multiple=True, help="Only on hosts with this metadata. Repeatable."),
+    click.option("--category", help="Only those of this category."),
+    reason_option,
+)
 
 
 @click.group("correct")
 def command() -> None:
-    """Dismiss a false incident, or record a repair. The evidence stays, so either can be undone.
+    """Dismiss false incidents, record a repair, or overrule an outage. The evidence stays, so each can be undone.
 
     \b
     Examples:
@@ -28,20 +39,63 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("host")
-@click.option("--at", type=TIME, required=True, help="The incident's start as `incidents` shows it, or a time in it.")
-@reason_option
-def dismiss(host: str, at: datetime, reason: str) -> None:
-    """Stop counting an incident.
+@click.argument("host", required=False)
+@click.option("--at", type=TIME, help="The start of HOST's incident as `incidents` shows it, or a time in it.")
+@_range_options
+def dismiss(host: str | None, at: datetime | None, reason: str, **chosen: Any) -> None:
+    """Stop counting one incident, or all the failures of a time, a group or a category.
 
     \b
-    Example:
+    Examples:
       hearank correct dismiss gpu-07 --at '2025-03-04 04:02' --reason 'Fault injection test'
+      hearank correct dismiss --from 2025-03-04 --to 2025-03-06 --where rack=r13 --reason 'Burn-in'
+      hearank correct dismiss --category fan --reason 'A faulty sensor'
     """
     from hearank.jobs.incidents import dismiss_incident
 
-    number = dismiss_incident(open_store(), read_settings(), host, at, reason)
-    click.echo(f"Dismissed. To take this back: hearank correct undo {number}")
+    if host and at and not any(chosen.values()):
+        number = dismiss_incident(open_store(), read_settings(), host, at, reason)
+        click.echo(f"Dismissed. To take this back: hearank correct undo {number}")
+    elif at or not any(chosen.values()):
+        raise click.UsageError("Give either HOST with --at, or some of --from, --to, --where and --category.")
+    else:
+        _correct_range("dismissal", "Dismissed {}.", reason, host=host, **chosen)
+
+
+@command.command()
+@_range_options
+def outage(**chosen: Any) -> None:
+    """Say that failures had one cause. They still cost time, but count against no host.
+
+    \b
+    Example:
+      hearank correct outage --from '2025-03-04 02:00' --to '2025-03-04 09:00' --reason 'Rolling update'
+    """
+    _correct_range("outage", "Took {} for an outage.", **chosen)
+
+
+@command.command("not-outage")
+@_range_options
+def not_outage(**chosen: Any) -> None:
+    """Say that failures were the hosts' own, though they came together.
+
+    \b
+    Example:
+      hearank correct not-outage --from 2025-03-04 --to 2025-03-05 --where lot=2447 --reason 'Bad memory'
+    """
+    _correct_range("not-outage", "Counted {} as their own.", **chosen)
+
+
+def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, ...], **chosen: Any) -> None:
+    from hearank.jobs.incidents import Range, correct_range
+
+    if kind != "dismissal" and not (chosen["start"] and chosen["end"]):
+        raise click.UsageError("Give the time with --from and --to.")
+    number, covered = correct_range(
+        open_store(), read_settings(), kind, Range(where=read_conditions(where), **chosen), reason
+    )
+    what = f"{count_of(covered.height, 'failure')} of {count_of(covered['host'].n_unique(), 'host')}"
+    click.echo(f"{done.format(what)} To take this back: hearank correct undo {number}")
 
 
 @command.command()
@@ -68,7 +122,7 @@ def list_(output: str) -> None:
     """List the corrections, with the numbers that `undo` takes."""
     from hearank.store.corrections import read_corrections
 
-    show_frame(output, read_corrections(open_store()), "There are no corrections.")
+    show_frame(output, read_corrections(open_store()).drop("members"), "There are no corrections.")
 
 
 @command.command()

@@ -74,6 +74,7 @@ def _timeline(found: "Explanation") -> Iterator[str]:
             *(f"Xid {xid}" for xid in incident["xids"]),
             *(f"GPU {gpu}" for gpu in incident["gpus"]),
             "still open" if end is None else f"lasted {format_duration(end - start)}" if end > start else None,
+            incident["outage"] and f"part of an outage ({incident['outage']}), so not counted",
             incident["detail"],
         ]
         entries.append((start, ", ".join(filter(None, parts))))

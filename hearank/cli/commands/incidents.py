@@ -30,6 +30,10 @@ def command(host: str | None, uncounted: bool, output: str) -> None:
     else:
         rows, columns = list_incidents(store, settings, host), _COLUMNS
         notes = [f"{count_of(rows.height, 'incident')} on {count_of(rows['host'].n_unique(), 'host')}."]
+        if shared := rows["outage"].count():
+            columns = columns | {"outage": ""}
+            outages = count_of(rows["outage"].drop_nulls().n_unique(), "outage")
+            notes.append(f"Of these, {shared:,} belong to {outages}, and count against no host.")
         if output == "table" and (others := list_uncounted(store, settings, host)).height:
             unknown = others.filter(verdict="unknown")["xid"].drop_nulls().unique().sort()
             codes = f" Xids that the policy does not know: {', '.join(map(str, unknown))}." if unknown.len() else ""

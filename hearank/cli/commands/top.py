@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hearank.cli.completion import complete_condition, complete_pool
-from hearank.cli.options import TIME, config_path, format_option, open_store, read_settings
+from hearank.cli.options import TIME, config_path, format_option, open_store, read_conditions, read_settings
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
 from hearank.core import InputError, count_of
@@ -67,7 +67,7 @@ def command(
         raise click.BadParameter("nan is not a percentage.", param_hint="--percent")
     if config_path():  # a mistake in a named file must not go unnoticed; without one, the time to load them is saved
         read_settings()
-    conditions, store = _read_conditions(where), open_store()
+    conditions, store = read_conditions(where), open_store()
     risks = latest_list(store, as_of)
     check_values(risks.hosts, conditions)
     selectors = [conditions] if pool is None else [conditions, pool_named(read_settings().fleet.pools, pool)]
@@ -98,16 +98,6 @@ def command(
         for note in risks.notes:
             log.warning("%s", note)
     exit_if_stale(risks.as_of, risks.expires, as_of)
-
-
-def _read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for condition in where:
-        field, equals, value = condition.partition("=")
-        if not (field and equals and value):
-            raise click.BadParameter(f"write {condition!r} as FIELD=VALUE, such as rack=r13.", param_hint="--where")
-        conditions.setdefault(field.strip(), []).append(value.strip())
-    return conditions
 
 
 def _show_changes(risks: "RiskList", size: int, changes: "Changes | None", output: str, notes: list[str]) -> None:

@@ -1,0 +1,73 @@
+"""No one day and no one host may move the list. All fleets here are simulated."""
+
+from functools import cache
+from tempfile import TemporaryDirectory
+
+import polars as pl
+import pytest
+
+from hearank.jobs.ranking import rank
+from hearank.jobs.training import train
+from hearank.settings import Settings
+from hearank.store import Store
+from tests.support.fleets import day, failure, fill, fill_simulated
+
+DAYS = 365
+HOSTS = [f"gpu-{number:04}" for number in range(400)]
+
+
+def ranked(failures, ranker, seed):
+    with TemporaryDirectory() as folder:
+        store = Store.open(folder, create=True)
+        fill_simulated(store, hosts=len(HOSTS), days=DAYS, seed=seed)
+        fill(store, [], failures)
+        train(store, Settings(), day(DAYS), ranker)
+        return rank(store, Settings(), day(DAYS)).ranked
+
+
+@cache
+def calm(ranker, seed):
+    return ranked([], ranker, seed)
+
+
+def check_top(risks, before):
+    top, after = before.head(20), risks.filter(pl.col("host").is_in(before["host"].implode()))
+    kept = len(set(top["host"]) & set(after["host"].head(20)))
+    both = top.join(after, on="host")
+    moved = (both["probability_right"] / both["probability"] - 1).abs().max()
+    print(f"kept {kept}, moved {moved:.1%}")
+    assert kept >= 18
+    assert both.height == 20
+    assert moved <= 0.15
+
+
+def outage_at(at):
+    return [failure(host, at + place / 86_400, at + 2 / 24, "power") for place, host in enumerate(HOSTS)]
+
+
+def check_flapping(since, until, ranker, seed):
+    before = calm(ranker, seed)
+    host, step = before["host"][100 + seed], (until - since) / 500
+    risks = ranked([failure(host, since + flap * step, category="link") for flap in range(500)], ranker, seed)
+    check_top(risks, before.filter(pl.col("host") != host))
+    return risks.filter(host=host)["rank"].item()
+
+
+@pytest.mark.parametrize("at", [200.5, DAYS - 0.05])
+def test_an_outage_of_the_whole_fleet_leaves_the_top_alone(at):
+    check_top(ranked(outage_at(at), "default", 0), calm("default", 0))
+
+
+def test_a_host_that_flaps_ranks_first_and_leaves_the_others_alone():
+    assert check_flapping(DAYS - 40, DAYS, "default", 0) == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ranker", ["default", "logistic", "decayed-count"])
+def test_at_any_date_and_for_other_rankers(ranker, seed):
+    for at in (0.2, 90.9, 300, 340.3, 357.99, 363):
+        check_top(ranked(outage_at(at), ranker, seed), calm(ranker, seed))
+    for since, until in ((DAYS - 30, DAYS), (0, DAYS), (250, 330)):
+        place = check_flapping(since, until, ranker, seed)
+        assert place <= 20 or until < DAYS
