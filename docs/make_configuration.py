@@ -38,7 +38,7 @@ def _sections(model: type[BaseModel], path: str, listed: dict[str, str]) -> Iter
         if section := next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None):
             default = field.get_default(call_default_factory=True)
             inner.append((section, f"{path}.{name}{'.NAME' * isinstance(default, dict)}".lstrip(".")))
-            if isinstance(default, BaseModel):
+            if isinstance(default, BaseModel) or not path:
                 continue
         if not field.description:
             raise ValueError(f"{path}.{name} has no description")

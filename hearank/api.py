@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from hearank.jobs.backtest import USUAL_RANKERS, backtest
 from hearank.jobs.explain import Explanation, explain
 from hearank.jobs.incidents import list_incidents
 from hearank.settings import load_settings
+from hearank.settings.imports import apply_mapping
 from hearank.sources.tables import TableOptions
 from hearank.store import Store, lists
 from hearank.store.evidence import Receipt
@@ -39,10 +40,20 @@ class Workspace:
         return f"Workspace({str(self._store.path)!r})"
 
     def import_hosts(
-        self, path: str | Path, *, columns: Mapping[str, str] | None = None, timezone: str = "UTC"
+        self,
+        path: str | Path,
+        *,
+        columns: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        mapping: str | None = None,
+        where: Sequence[str] = (),
+        host_from: str | None = None,
+        alias_from: Sequence[str] = (),
     ) -> Receipt:
-        """`columns` maps hearank's column names to the file's headings."""
-        return imports.import_hosts(self._store, self._settings, Path(path), TableOptions(columns or {}, timezone))
+        """`columns` maps hearank's column names to the file's headings. `mapping` names one in the configuration."""
+        options = TableOptions(columns or {}, timezone, where=where, host_from=host_from, alias_from=alias_from)
+        (options,) = self._mapped(mapping, options)
+        return imports.import_hosts(self._store, self._settings, Path(path), options)
 
     def import_failures(
         self,
@@ -53,11 +64,28 @@ class Workspace:
         covers_from: Time | None = None,
         covers_until: Time | None = None,
         simulated: bool = False,
+        mapping: str | None = None,
+        where: Sequence[str] = (),
+        host_from: str | None = None,
+        text_from: Sequence[str] = (),
+        host_pattern: str | None = None,
     ) -> Receipt:
         """`covers_from` and `covers_until` state the span of which the table holds every failure."""
-        options = TableOptions(columns or {}, timezone)
+        options = TableOptions(
+            columns or {}, timezone, where=where, host_from=host_from, text_from=text_from, host_pattern=host_pattern
+        )
         stated = imports.Stated(_time(covers_from), _time(covers_until), simulated)
+        options, stated = self._mapped(mapping, options, stated)
         return imports.import_failures(self._store, self._settings, Path(path), options, stated)
+
+    def _mapped(self, mapping: str | None, *arguments: Any) -> Sequence[Any]:
+        """Dataclasses of arguments, in which a named mapping fills the fields that have their defaults."""
+        if mapping is None:
+            return arguments
+        defaults = {name: value for group in arguments for name, value in vars(type(group)()).items()}
+        given = {name: value for group in arguments for name, value in vars(group).items() if value != defaults[name]}
+        values = apply_mapping(self._settings.imports, mapping, defaults, given)
+        return [type(group)(**{name: values[name] for name in vars(group)}) for group in arguments]
 
     def import_trace(self, name: str, path: str | Path) -> Receipt:
         return imports.import_trace(self._store, self._settings, Path(path), name)

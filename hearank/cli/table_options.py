@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from hearank.cli.options import Parsed, stacked
+from hearank.cli.options import Parsed, read_settings, stacked
 from hearank.core import InputError
 
 # Not checked here: the reader says why a file cannot be read, and `-` is standard input.
@@ -18,7 +20,7 @@ timezone_option = click.option(
 )
 
 
-def _parse_mapping(text: str) -> tuple[str, str]:
+def _parse_column(text: str) -> tuple[str, str]:
     name, _, heading = (part.strip() for part in text.partition("="))
     if not name or not heading:
         raise InputError(f"{text!r} is not NAME=HEADING, such as host='Asset name'.")
@@ -29,7 +31,7 @@ _OPTIONS = [
     click.option(
         "--column",
         "columns",
-        type=Parsed("name=heading", _parse_mapping),
+        type=Parsed("name=heading", _parse_column),
         multiple=True,
         help="Take a column from under another heading. May be repeated.",
     ),
@@ -47,7 +49,37 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
     def gathered(columns: list[tuple[str, str]], **given: Any) -> None:
         from hearank.sources.tables import TableOptions
 
-        chosen = {name: given.pop(name) for name in ("timezone", "date_order", "encoding", "sheet")}
+        chosen = {field.name: given.pop(field.name) for field in fields(TableOptions) if field.name in given}
         command(options=TableOptions(dict(columns), **chosen), **given)
 
     return stacked(*_OPTIONS)(gathered)
+
+
+_EXPORT_OPTIONS = [
+    click.option("--mapping", metavar="NAME", help="Take these options from [imports.NAME] in the configuration."),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="Keep only the rows with COLUMN=VALUE, COLUMN!=VALUE, COLUMN~REGEX or COLUMN!~REGEX. May be repeated.",
+    ),
+    click.option("--host-from", metavar="TEMPLATE", help="Build the host's name from columns, as '{rack}-{slot}'."),
+    click.option("--dry-run", is_flag=True, help="Show what would be read, and store nothing."),
+]
+
+
+def export_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`table_options` and those for a site's exports. A named mapping fills in every option that was not typed."""
+    inner = table_options(command)
+
+    @functools.wraps(inner)
+    def mapped(mapping: str | None, **values: Any) -> None:
+        if mapping is not None:
+            from hearank.settings.imports import apply_mapping
+
+            source_of = click.get_current_context().get_parameter_source
+            typed = {name: value for name, value in values.items() if source_of(name) is ParameterSource.COMMANDLINE}
+            values = apply_mapping(read_settings().imports, mapping, values, typed)
+        inner(**values)
+
+    return stacked(*_EXPORT_OPTIONS)(mapped)

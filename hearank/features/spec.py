@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.history.fleet import History
 
@@ -39,5 +40,7 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
 def _cohort_fields(spells: pl.DataFrame) -> tuple[str, ...]:
     """The fields that group hosts, coarsest first. A constant groups nothing, and neither does a serial number."""
     most = max(spells["host"].n_unique() // 2, 2)
-    levels = sorted((spells.get_column(name).n_unique(), name) for name in metadata_columns(spells))
+    levels = sorted(
+        (spells.get_column(name).n_unique(), name) for name in metadata_columns(spells) if not holds_aliases(name)
+    )
     return tuple(name.removeprefix(METADATA_PREFIX) for count, name in levels if 1 < count <= most)[:MAX_FIELDS]

@@ -10,6 +10,7 @@ from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import PULLED
 from hearank.history.flapping import FLAPPING_WINDOW
 from hearank.history.fleet import History
+from hearank.history.identity import unjoined_caveats
 from hearank.history.names import unify_names
 from hearank.history.observation import FILES, record_end, unobserved_hosts
 from hearank.history.outages import DECLARED, FLEET, group_of
@@ -55,6 +56,8 @@ def observation_caveats(history: History) -> Iterator[str]:
 
 
 def record_caveats(history: History) -> Iterator[str]:
+    serving, monitored = set(history.serving["host"]), set(history.observed.filter("monitored")["host"].unique())
+    yield from unjoined_caveats(serving & history.listed, serving & monitored)
     yield from observation_caveats(history)
     yield from _outage_caveats(history)
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:

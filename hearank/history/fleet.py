@@ -39,6 +39,8 @@ class History:
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
+    # The hosts that a hosts table names. The others in `spells` are known from monitoring alone.
+    listed: frozenset[str] = frozenset()
 
     @property
     def monitored_until(self) -> datetime | None:

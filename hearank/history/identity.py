@@ -1,11 +1,14 @@
-"""Signs that the host label does not name hosts."""
+"""Signs that sources do not agree on what a host is called."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 
 import polars as pl
 
-from hearank.core import count_of
-from hearank.history.names import unify_names
+from hearank.core import count_of, some_of
+from hearank.history.names import all_aliases, listed_aliases, unify_names
+
+# Two sources that each lack this share of the other's hosts more likely name them differently.
+_MANY = 0.1
 
 
 def identity_problems(sightings: pl.DataFrame, aliases: Mapping[str, str]) -> list[str]:
@@ -28,3 +31,32 @@ def identity_problems(sightings: pl.DataFrame, aliases: Mapping[str, str]) -> li
             "so their histories are mixed. Set `qualify_hosts = true`, and ingest into a new store."
         )
     return problems
+
+
+def unjoined_caveats(listed: Set[str], monitored: Set[str]) -> Iterator[str]:
+    """Whether the hosts table and monitoring seem to hold the same hosts under different names."""
+    unlisted, unseen = sorted(monitored - listed), sorted(listed - monitored)
+    if min(len(unlisted), len(unseen)) >= max(2, _MANY * min(len(listed), len(monitored))):
+        yield (
+            f"Hosts are probably counted twice: monitoring sees {len(unlisted):,} that the hosts table lacks "
+            f"({some_of(unlisted, 3)}), and never saw {len(unseen):,} that it has ({some_of(unseen, 3)}). Join them "
+            "with `hearank import hosts FILE --alias-from COLUMN`, or in fleet.aliases."
+        )
+
+
+def naming_caveats(listed: pl.DataFrame, sightings: pl.DataFrame, configured: Mapping[str, str]) -> Iterator[str]:
+    """The same, for names as they are stored."""
+    serving = listed.filter(pl.col("in_service_until").is_null()).select("host")
+    joined = unify_names([serving, sightings.select("host").unique()], all_aliases(configured, listed))
+    return unjoined_caveats(*(set(hosts["host"]) for hosts in joined))
+
+
+def shared_alias_caveats(listed: pl.DataFrame, configured: Mapping[str, str]) -> Iterator[str]:
+    settled = list(all_aliases(configured, listed))
+    shared = listed_aliases(listed).filter(pl.col("hosts").list.len() > 1, ~pl.col("alias").is_in(settled))
+    if shared.height:
+        alias, hosts = shared.row(0)
+        yield (
+            f"Several hosts claim {count_of(shared.height, 'alias', 'aliases')}, such as {alias} "
+            f"({some_of(hosts, 3)}), so none of them gets it. Correct the table, or choose in fleet.aliases."
+        )

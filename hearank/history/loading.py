@@ -14,7 +14,7 @@ from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
 from hearank.history.incidents import derive_incidents
 from hearank.history.monitored import change_events, missing_gpu_events
-from hearank.history.names import find_renames
+from hearank.history.names import all_aliases, find_renames
 from hearank.history.policy import judge_events
 from hearank.history.returns import end_forgotten
 from hearank.history.spells import derive_spells
@@ -69,6 +69,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         observed=_observed(known),
         read_until=read_until,
         has_inventory=has_inventory,
+        listed=frozenset(known.listed["host"]),
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
@@ -92,7 +93,8 @@ def load_evidence(
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
     frames = [listed, sightings, changes, imported, corrected, scores, imports]
-    renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], settings.fleet.aliases)
+    aliases = all_aliases(settings.fleet.aliases, listed)
+    renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], aliases)
     listed, sightings, changes, imported, corrected, scores, imports = (
         frame.with_columns(_rename(renames)) for frame in frames
     )

@@ -1,11 +1,15 @@
 """One name for each host, however its sources spell it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
 from hearank.core import InputError, did_you_mean
+from hearank.domain.aliases import holds_aliases
+
+_WITH_PORT = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
 
 
 def unify_names(frames: Sequence[pl.DataFrame], aliases: Mapping[str, str]) -> list[pl.DataFrame]:
@@ -20,16 +24,64 @@ def find_renames(sources: Sequence[Iterable[str]], aliases: Mapping[str, str]) -
     seen: set[str] = set().union(*listed)
     if not aliases and "." not in (together := "".join(seen)) and together == together.lower():
         return {}  # the usual case, and on a large fleet a second's work saved
+    # Two ports of one address may be two hosts, so a name's port is dropped only for an alias that has none.
+    by_address = {_plain(alias): name for alias, name in aliases.items()}
+    aliases = _without_ports(aliases) | dict(aliases)
     identity = _identities(seen | set(aliases) | set(aliases.values()))
     exact = {_plain(alias): name for alias, name in aliases.items()}
     akin = {identity[alias]: name for alias, name in sorted(aliases.items())}
-    meant = {name: exact.get(_plain(name)) or akin.get(identity[name], name) for name in seen}
+    meant = {
+        name: exact.get(_plain(name)) or akin.get(identity[name]) or by_address.get(_plain(_address(name)), name)
+        for name in seen
+    }
     shown: dict[str, str] = {}
     for names in listed:
         # Within one source: the short name before the full one, and lower case before capitals.
         for name in sorted({meant[name] for name in names}, key=lambda name: (len(name), name.swapcase())):
             shown.setdefault(identity[name], name)
     return {name: new for name in seen if (new := shown[identity[meant[name]]]) != name}
+
+
+def listed_aliases(spells: pl.DataFrame) -> pl.DataFrame:
+    """Each `alias` in the hosts table's metadata, with the `hosts` that claim it."""
+    columns = [name for name in spells.columns if holds_aliases(name)]
+    cells = pl.concat_str(*columns, pl.lit(""), separator=" ", ignore_nulls=True)
+    names = spells.select("host", alias=cells.str.to_lowercase().str.extract_all(r"[^\s,;]+"))
+    alias = pl.col("alias")
+    return (
+        names.explode("alias", empty_as_null=False)
+        .with_columns(alias.str.replace(r"^([0-9.]+|.*:.*)/[0-9]+$", "$1"))  # the length of a network's prefix
+        .filter(alias.str.contains(r"\w"), ~alias.is_in(["n/a", "na", "none", "null"]))
+        .group_by("alias")
+        .agg(hosts=pl.col("host").unique().sort())
+        .sort("alias")
+    )
+
+
+def all_aliases(configured: Mapping[str, str], spells: pl.DataFrame) -> dict[str, str]:
+    """The configuration's aliases over the hosts table's. A name that several hosts claim is no host's alias."""
+    if (listed := listed_aliases(spells)).is_empty():
+        return dict(configured)
+    hosts = spells["host"].unique().to_list()
+    renames = find_renames([hosts], configured)
+    taken = {_plain(name) for name in (*hosts, *configured, *_without_ports(configured), *configured.values())}
+    claims = {alias: {renames.get(host, host) for host in claimants} for alias, claimants in listed.iter_rows()}
+    own = {alias: min(meant) for alias, meant in claims.items() if len(meant) == 1 and alias not in taken}
+    return own | dict(configured)
+
+
+def _without_ports(aliases: Mapping[str, str]) -> dict[str, str]:
+    """Prometheus shows `10.0.3.7:9400`, which is what people copy, but a host's name is stored without the port."""
+    meant = defaultdict(set)
+    for alias, name in aliases.items():
+        if (address := _address(alias)) != alias:
+            meant[f"[{address}]" if ":" in address else address].add(name)
+    return {address: min(names) for address, names in meant.items() if len(names) == 1}
+
+
+def _address(name: str) -> str:
+    found = _WITH_PORT.fullmatch(name)
+    return found[1] or found[2] if found else name
 
 
 def _identities(names: set[str]) -> dict[str, str]:

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import polars as pl
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from hearank.core import SettingsError, did_you_mean
+from hearank.history.wording import apply_wording
 from hearank.settings.history import IncidentSettings
 from hearank.settings.loading import load_toml
-from hearank.settings.section import Section
+from hearank.settings.section import Pattern, Section
 
 BUILT_IN = Path(__file__).with_name("policy.toml")
 NOT_FAILURES = ("warning", "application", "ignored")
@@ -18,17 +19,8 @@ Code = Annotated[int, Field(ge=0, lt=10**9)]
 
 
 class ReasonRule(Section):
-    pattern: str
+    pattern: Pattern
     outcome: str
-
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        try:
-            pl.Series([""]).str.contains(pattern)
-        except pl.exceptions.ComputeError:
-            raise ValueError(f"{pattern!r} is not a regular expression, or looks around or back.") from None
-        return pattern
 
 
 class Policy(Section):
@@ -60,7 +52,7 @@ def load_policy(override: Path | None = None) -> Policy:
 def judge_events(events: pl.DataFrame, settings: IncidentSettings) -> pl.DataFrame:
     """Add a `verdict` (failure, warning, application, ignored, undated or unknown), and each failure's `category`."""
     outcome = pl.col("outcome")
-    judged = events.with_columns(outcome=_outcome(load_policy(settings.policy)))
+    judged = apply_wording(events.with_columns(outcome=_outcome(load_policy(settings.policy))), settings.ticket_rules)
     verdict = (
         pl.when(~pl.col("dated"))
         .then(pl.lit("undated"))

@@ -10,7 +10,7 @@ from hearank.core import DAY, InputError
 from hearank.domain.risk_list import RiskList, host_records
 from hearank.features.index import Index
 from hearank.history.merging import merge_incidents
-from hearank.history.names import find_host, match_names
+from hearank.history.names import all_aliases, find_host, match_names
 from hearank.jobs.runs import fleet_at
 from hearank.modelling.listing import host_reasons
 from hearank.modelling.model import Model
@@ -73,7 +73,8 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
 
 
 def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
-    listed, aliases, day = set(risks.hosts["host"]), settings.fleet.aliases, risks.as_of.date()
+    listed, day = set(risks.hosts["host"]), risks.as_of.date()
+    aliases = all_aliases(settings.fleet.aliases, index.history.spells)
     if host := match_names([typed], listed, aliases).get(typed):
         return host
     known = {*listed, *index.hosts["host"], *index.history.failures["host"]}

@@ -1,9 +1,10 @@
 """Importing files. Each import reads all of its input before it stores any, so a bad file changes nothing."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +13,9 @@ from hearank.core import DAY, InputError, count_of, now
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
 from hearank.history.caveats import import_caveats
+from hearank.history.identity import naming_caveats, shared_alias_caveats
 from hearank.history.loading import load_events
+from hearank.history.names import all_aliases, match_names, unify_names
 from hearank.history.policy import judge_events
 from hearank.settings import Settings
 from hearank.sources.inputs import name_of
@@ -20,6 +23,7 @@ from hearank.sources.logs import LogOptions, read_logs
 from hearank.sources.slurm.events import read_slurm_events
 from hearank.sources.tables import TableOptions
 from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
+from hearank.sources.tables.hosts import Inventory
 from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
 from hearank.store.evidence import Receipt, add_import, read_spells
@@ -43,13 +47,32 @@ _NOTHING_STATED = Stated()
 
 
 def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    return _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)))
+    receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)))
+    listed, aliases = read_spells(store), settings.fleet.aliases
+    for caveat in (*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases)):
+        log.warning("%s", caveat)
+    return receipt
 
 
 def import_failures(
     store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
-    return _keep(store, settings, f"failures {name_of(path)}", read_failures(path, options), stated)
+    records = read_failures(path, options, _inventory(store, settings))
+    return _keep(store, settings, f"failures {name_of(path)}", records, stated)
+
+
+def preview_hosts(path: Path, options: TableOptions) -> pl.DataFrame:
+    """The spells that `import_hosts` would store."""
+    return read_hosts(path, options)
+
+
+def preview_failures(store: Store | None, settings: Settings, path: Path, options: TableOptions) -> pl.DataFrame:
+    """The events that `import_failures` would store, with the policy's category and verdict. There may be no store."""
+    judged = judge_events(read_failures(path, options, _inventory(store, settings)).events, settings.incidents)
+    _describe(judged)
+    if store:
+        _check_inventory(store, settings, judged)
+    return judged.drop("source", "signal", "fatal", "dated")
 
 
 def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
@@ -109,6 +132,27 @@ def _describe(judged: pl.DataFrame) -> None:
 
 
 def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
-    listed = pl.concat([read_spells(store).select("host"), read_sightings(store).select("host")])
-    for caveat in import_caveats(listed, judged.filter(verdict="failure"), settings.fleet.aliases):
+    hosts, aliases = _known_hosts(store, settings)
+    for caveat in import_caveats(hosts, judged.filter(verdict="failure"), aliases):
         log.warning("%s", caveat)
+
+
+def _inventory(store: Store | None, settings: Settings) -> Inventory:
+    """The store is read only if a name needs it, as few files do."""
+    known = cache(partial(_known_hosts, settings=settings))
+
+    def match(names: Collection[str]) -> dict[str, str]:
+        if store is None:
+            return {}
+        hosts, aliases = known(store)
+        return match_names(names, hosts["host"].to_list(), aliases)
+
+    return match
+
+
+def _known_hosts(store: Store, settings: Settings) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The hosts that a table lists or monitoring saw, each by its one name, and their aliases."""
+    listed = read_spells(store)
+    aliases = all_aliases(settings.fleet.aliases, listed)
+    sources = [rows.select("host").unique() for rows in (listed, read_sightings(store))]
+    return pl.concat(unify_names(sources, aliases)), aliases

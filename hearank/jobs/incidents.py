@@ -10,7 +10,7 @@ from hearank.domain.pools import Selector
 from hearank.history.corrections import hosts_during, in_range, incident_at
 from hearank.history.loading import load_events, load_history
 from hearank.history.merging import OVER_AT, merge_incidents
-from hearank.history.names import find_host
+from hearank.history.names import all_aliases, find_host
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import RangeKind, add_correction, add_range_correction
@@ -88,5 +88,6 @@ def _failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.
     known = {*history.spells["host"], *history.all_failures["host"]}
     if typed not in known:
         known.update(load_events(store, settings)["host"])
-    host = find_host(typed, known, settings.fleet.aliases, f"No source names the host {typed!r}.")
+    aliases = all_aliases(settings.fleet.aliases, history.spells)
+    host = find_host(typed, known, aliases, f"No source names the host {typed!r}.")
     return host, history.all_failures.filter(host=host)

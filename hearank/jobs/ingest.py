@@ -11,11 +11,12 @@ import polars as pl
 from hearank.core import HOUR, InputError, SourceError, format_time, now, track
 from hearank.core.executors import open_executor
 from hearank.domain.monitoring import Batch
-from hearank.history.identity import identity_problems
+from hearank.history.identity import identity_problems, naming_caveats
+from hearank.history.names import all_aliases
 from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
 from hearank.sources.registry import configured_sources
-from hearank.store import Store, journal, monitoring, site_scores, telemetry
+from hearank.store import Store, evidence, journal, monitoring, site_scores, telemetry
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,9 @@ def _pull(store: Store, settings: Settings, source: Source, request: Request, da
                 _save(store, replace(batch, gaps=batch.gaps.filter(pl.col("time") > began)), pull)
     if not pull.hosts and pull.end - pull.start >= HOUR:
         pull.notes.append(f"{source.name} has no GPU metrics {span}.")
-    pull.notes += identity_problems(monitoring.read_sightings(store, (pull.start, pull.end)), settings.fleet.aliases)
+    listed, sightings = evidence.read_spells(store), monitoring.read_sightings(store, (pull.start, pull.end))
+    pull.notes += identity_problems(sightings, all_aliases(settings.fleet.aliases, listed))
+    pull.notes += naming_caveats(listed, sightings, settings.fleet.aliases)
     pull.notes += sorted(hints)
     for note in pull.notes:
         log.log(logging.INFO if note in hints else logging.WARNING, "%s", note)

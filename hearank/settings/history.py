@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from hearank.settings.section import ConfigPath, Duration, Section
+from hearank.settings.section import ConfigPath, Duration, Pattern, Section
 
 
 class FleetSettings(Section):
@@ -32,3 +32,6 @@ class IncidentSettings(Section):
     )
     flapping_at: int = Field(12, ge=2, description="A host with this many incidents in 30 days is flapping.")
     policy: ConfigPath | None = Field(None, description="A TOML file whose entries override the built-in Xid policy.")
+    ticket_rules: dict[str, Pattern] = Field(
+        {}, description="Categories, or `ignored`, each with a regular expression for a ticket's text. The first wins."
+    )

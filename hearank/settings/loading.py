@@ -1,5 +1,6 @@
 """Reading a TOML file into a validated section, with errors that name the key and the remedy."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -57,6 +58,7 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
 
 def _suggest(key: str, model: type[BaseModel]) -> str:
     known = list(_keys(model))
+    key = re.sub(r"^imports\.[^.]+\.", "imports.", key)  # the mapping's name is the user's own
     section, _, name = key.rpartition(".")
     misplaced = [other for other in known if other.rpartition(".")[2] == name]
     if misplaced:

@@ -33,6 +33,18 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
+def check_pattern(pattern: str) -> str:
+    """Polars runs users' regular expressions, and in linear time."""
+    import polars as pl
+
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError:
+        raise ValueError(f"{pattern!r} is not a regular expression, or looks around or back.") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(check_pattern)]
 Duration = Annotated[timedelta, BeforeValidator(_read_duration)]
 # Relative to the configuration file, since cron's working directory is anyone's guess.
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]

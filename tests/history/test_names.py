@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearank.history.names import unify_names
+from hearank.history.names import all_aliases, unify_names
 
 
 def unified(*sources, aliases=None):
@@ -40,3 +40,15 @@ def test_order_is_irrelevant_and_full_names_never_merge(names):
     assert result == dict(zip(sorted(names), unified(sorted(names))[0], strict=True))
     full = [name for name in names if "." in name]
     assert len({result[name] for name in full}) == len({name.lower() for name in full})
+
+
+def test_ports_are_dropped_unless_they_tell_hosts_apart():
+    aliases = {"10.0.0.1:9400": "a", "10.0.0.1:9401": "b", "10.0.0.2": "c", "fd00::7": "d", "[fd00::8]:9400": "e"}
+    names = ["10.0.0.1", "10.0.0.1:9401", "10.0.0.2:9400", "[fd00::7]", "[fd00::8]"]
+    assert unified(names, aliases=aliases) == [["10.0.0.1", "b", "c", "d", "e"]]
+
+
+def test_the_configuration_beats_the_tables_aliases_and_renames_their_hosts():
+    spells = pl.DataFrame({"host": ["old", "b"], "meta.aliases": ["10.0.0.1, b", "10.0.0.2"]})
+    configured = {"old": "new", "10.0.0.2": "c"}
+    assert all_aliases(configured, spells) == configured | {"10.0.0.1": "new"}

@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked
+from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked, store_path
 from hearank.cli.output import show, show_frame
-from hearank.cli.table_options import FILE, table_options, timezone_option
+from hearank.cli.table_options import FILE, export_options, table_options, timezone_option
 from hearank.core import EARLIEST, LATEST, InputError, count_of
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from hearank.sources.tables import TableOptions
+    from hearank.store import Store
     from hearank.store.evidence import Receipt
+
+_PREVIEW_ROWS = 10
 
 
 def _host_name(text: str) -> str:
@@ -44,39 +49,51 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", type=FILE)
-@table_options
+@export_options
+@click.option("--alias-from", multiple=True, metavar="COLUMN", help="Hosts' addresses or other names. May be repeated.")
 @format_option()
-def hosts(file: Path, options: "TableOptions", output: str) -> None:
+def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str) -> None:
     """Import a table of hosts, a row for each service spell.
 
     It needs `host`, and may have `in_service_from`, `in_service_until` and `gpus`. Other columns are metadata.
 
     \b
-    Example:
+    Examples:
       hearank import hosts inventory.csv --column host='Asset name'
+      hearank import hosts netbox_devices.csv --where 'Role=GPU Server' --dry-run
     """
-    from hearank.jobs.imports import import_hosts
+    from hearank.jobs.imports import import_hosts, preview_hosts
 
-    _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options))
+    if dry_run:
+        _show_preview(output, preview_hosts(file, options), "service spell")
+    else:
+        _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options))
 
 
 @command.command()
 @click.argument("file", type=FILE)
-@table_options
+@export_options
+@click.option("--text-from", multiple=True, metavar="COLUMN", help="Find hosts and Xids in its text. May be repeated.")
+@click.option("--host-pattern", metavar="REGEX", help="A host's name in that text.  [default: the inventory's names]")
 @_stated_options
 @format_option()
-def failures(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
+def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
     """Import a table of failures.
 
     It needs `host` and `start`, and may have `end` (empty while open), `category`, `xid`, `gpu` and `detail`.
 
     \b
-    Example:
+    Examples:
       hearank import failures tickets.xlsx --column category=Component --timezone Europe/Berlin
+      hearank import failures jira.csv --where 'Issue Type=Hardware fault' --text-from Summary --dry-run
     """
-    from hearank.jobs.imports import Stated, import_failures
+    from hearank.jobs.imports import Stated, import_failures, preview_failures
 
-    _show_receipt(output, import_failures(open_store(create=True), read_settings(), file, options, Stated(**stated)))
+    settings = read_settings()
+    if dry_run:
+        _show_preview(output, preview_failures(_untouched_store(), settings, file, options), "event")
+    else:
+        _show_receipt(output, import_failures(open_store(create=True), settings, file, options, Stated(**stated)))
 
 
 @command.command()
@@ -193,6 +210,21 @@ def undo(number: int) -> None:
 
     undo_import(open_store(), number)
     click.echo(f"Import {number} is undone. The next `hearank train` and `hearank rank` will do without it.")
+
+
+def _untouched_store() -> "Store | None":
+    """The store, if there is one. Opening it would migrate an older one."""
+    from hearank.store.directory import DATABASE, Store
+
+    return Store(store_path().absolute()) if (store_path() / DATABASE).exists() else None
+
+
+def _show_preview(output: str, rows: "pl.DataFrame", noun: str) -> None:
+    """A table has the first rows and the columns in use. JSON and CSV have all."""
+    first = rows.head(_PREVIEW_ROWS) if output == "table" else rows
+    columns = {cells.name: "" for cells in first if output != "table" or cells.count()}
+    note = f"Dry run: nothing was stored. The file gives {count_of(rows.height, noun)}."
+    show(output, first.to_dicts(), columns, notes=[note])
 
 
 def _show_receipt(output: str, receipt: "Receipt") -> None:

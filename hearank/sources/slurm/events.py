@@ -13,8 +13,9 @@ from hearank.domain.records import as_events
 from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_times
 from hearank.sources.tables.delimited import split_lines
-from hearank.sources.tables.fleet import MAX_DETAIL, host_names
+from hearank.sources.tables.fleet import MAX_DETAIL, XID_IN_TEXT
 from hearank.sources.tables.grids import to_columns
+from hearank.sources.tables.hosts import host_names
 from hearank.sources.tables.reading import PARQUET_START, MissingColumnError, parse_table, trimmed
 from hearank.sources.tables.table import MAX_COLUMNS
 
@@ -57,7 +58,7 @@ def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
             open=pl.col("end").is_null(),
             source=pl.lit("slurm"),
             signal=pl.when(planned).then(pl.lit("slurm_maintenance")).otherwise(pl.lit("slurm_reason")),
-            xid=pl.col("detail").str.extract(r"(?i)\bxid(?: \(PCI[^)]*\))?[ :=_#-]*([0-9]{1,3})\b"),
+            xid=pl.col("detail").str.extract(XID_IN_TEXT),
         )
     )
 

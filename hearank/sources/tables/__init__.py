@@ -3,6 +3,15 @@
 from hearank.sources.tables.numbers import parse_counts, parse_numbers
 from hearank.sources.tables.reading import read_table
 from hearank.sources.tables.table import Layout, Table, TableOptions
-from hearank.sources.tables.times import parse_times
+from hearank.sources.tables.times import parse_span, parse_times
 
-__all__ = ["Layout", "Table", "TableOptions", "parse_counts", "parse_numbers", "parse_times", "read_table"]
+__all__ = [
+    "Layout",
+    "Table",
+    "TableOptions",
+    "parse_counts",
+    "parse_numbers",
+    "parse_span",
+    "parse_times",
+    "read_table",
+]

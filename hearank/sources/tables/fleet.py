@@ -1,23 +1,47 @@
 """The tables that describe a fleet: its hosts, its failures, and its own health scores."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from hearank.core import InputError, count_of
-from hearank.domain.hostlist import MAX_NAME
+from hearank.core import InputError, count_of, some_of
+from hearank.domain.aliases import ALIASES
 from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_spells, field_name
-from hearank.sources.tables import Layout, Table, TableOptions, parse_counts, parse_numbers, parse_times, read_table
+from hearank.sources.tables import (
+    Layout,
+    Table,
+    TableOptions,
+    parse_counts,
+    parse_numbers,
+    parse_span,
+    parse_times,
+    read_table,
+)
+from hearank.sources.tables.hosts import (
+    Inventory,
+    build_hosts,
+    host_names,
+    hosts_in_cells,
+    hosts_in_text,
+    one_host_a_row,
+    skip_hostless,
+    template_headings,
+)
+from hearank.sources.tables.table import find_heading, join_cells
 
 log = logging.getLogger(__name__)
 
 _HOST = {"host": ["hostname", "node", "node name", "server", "machine"]}
 _TIME = ["time", "timestamp", "date", "datetime"]
+_TICKET_HOST = ["cmdb ci", "configuration item", *(f"custom field ({name})" for name in ("host", "hostname", "node"))]
+_SUMMARY = ["summary", "short description", "title", "subject"]
 HOSTS = Layout(
     ["host"],
     ["in_service_from", "in_service_until", "gpus"],
     _HOST | {"in_service_from": ["in service since"], "in_service_until": ["in service to"], "gpus": ["gpu count"]},
+    last_resorts={"host": [["name"]]},
 )
 FAILURES = Layout(
     ["host", "start"],
@@ -30,17 +54,21 @@ FAILURES = Layout(
         "id": ["issue key", "ticket", "ticket id", "ticket number", "key", "number"],
     },
     ranked=["id"],
+    last_resorts={"host": [_TICKET_HOST, *([heading] for heading in _SUMMARY)]},
+    repeatable=["host", "category", "gpu", "detail"],
 )
 SCORES = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"], "score": ["health", "health score"]})
 
 _OWN_CATEGORY = r"(?i)^(dbe|gpu[ _-]lost|nvlink|gsp|row[ _-]remap|other)$"
 MAX_DETAIL = 1000
+XID_IN_TEXT = r"(?i)\bxid(?: \(PCI[^)]*\))?[ :=_#-]*([0-9]{1,3})\b"
 
 
 def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
-    table = read_table(path, HOSTS, options)
-    hosts, (since, until) = host_names(table), parse_times(table, "in_service_from", "in_service_until")
+    table = skip_hostless(_read_export(path, HOSTS, options or TableOptions()))
+    hosts, (since, until) = host_names(table), parse_span(table, "in_service_from", "in_service_until")
     table.refuse("in_service_until", until < since, "is before the spell's start. Correct one of them.")
+    table = _with_aliases(table)
     spells = pl.DataFrame([hosts, since, until, parse_counts(table, "gpus").alias("gpus"), *_metadata(table)])
     key = pl.struct("host", "in_service_from")
     table.refuse(
@@ -52,9 +80,10 @@ def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     return as_spells(spells)
 
 
-def read_failures(path: Path, options: TableOptions | None = None) -> Records:
-    table = read_table(path, FAILURES, options)
-    hosts, (start, end) = host_names(table), parse_times(table, "start", "end")
+def read_failures(path: Path, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:
+    table, texts = _with_texts(_read_export(path, FAILURES, options or TableOptions()))
+    table = _find_hosts(table, texts, inventory)
+    hosts, (start, end) = host_names(table), parse_span(table, "start", "end")
     table.refuse("start", start.is_null(), "gives no time. Every failure needs its start.")
     table.refuse("end", end < start, "is before the failure's start. Correct one of them.")
     category = pl.col("category")
@@ -75,17 +104,21 @@ def read_failures(path: Path, options: TableOptions | None = None) -> Records:
         .then(category.str.to_lowercase().str.replace("[ -]", "_"))
         .otherwise(category)
     )
-    _report(table, "Not used")
+    if texts:
+        failures = _with_named_xids(failures, table.text("detail"))
+    _report(table, "Not kept")
+    if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
+        log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
     return Records(as_reported(failures), simulated=table.text("simulated").str.contains("(?i)^(true|yes|1)$").any())
 
 
 def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     """`host`, `time` and `score`, as the table gives them. A row without a score is left out."""
-    table = read_table(path, SCORES, options)
+    table = skip_hostless(read_table(path, SCORES, options))
     hosts, (time,) = host_names(table), parse_times(table, "time")
     table.refuse("time", time.is_null(), "gives no time. Every score needs one.")
     scores = pl.DataFrame({"host": hosts, "time": time, "score": parse_numbers(table, "score")})
-    _report(table, "Not used")
+    _report(table, "Not kept")
     return scores.drop_nulls()
 
 
@@ -94,12 +127,71 @@ def as_reported(failures: pl.DataFrame) -> pl.DataFrame:
     return as_events(failures.with_columns(source=pl.lit("table"), signal=pl.lit("reported")))
 
 
-def host_names(table: Table, column: str = "host") -> pl.Series:
-    hosts = table.text(column).alias("host")
-    table.refuse(column, hosts.is_null(), "names no host. Fill it in, or remove the row.")
-    table.refuse(column, hosts.str.len_chars() > MAX_NAME, f"is over the limit of {MAX_NAME} characters for a host.")
-    table.refuse(column, hosts.str.contains(r"\p{Cc}|^#.*[!?]$"), "is not a host's name. Give one host a row.")
-    return hosts
+def _read_export(path: Path, layout: Layout, options: TableOptions) -> Table:
+    """A table that needs no column of hosts if the options say where else they are."""
+    template = options.host_from
+    if template and "host" in options.columns:
+        raise InputError("--host-from and --column host=HEADING both say where the host is. Give one of them.")
+    if headings := [*(template_headings(template) if template else []), *options.text_from]:
+        required = [name for name in layout.required if name != "host"]
+        layout = replace(layout, required=required, optional=["host", *layout.optional], headings=headings)
+    if not template:
+        return read_table(path, layout, options)
+    # In `{rack}-{node}`, the node is a part of the name and stays a column of its own.
+    table = read_table(path, replace(layout, synonyms={**layout.synonyms, "host": []}, last_resorts={}), options)
+    return table.with_column("host", build_hosts(table, template))
+
+
+def _with_aliases(table: Table) -> Table:
+    if not (headings := table.options.alias_from):
+        return table
+    taken = {cells.name for heading in headings for cells in table.headed(heading)}
+    extra = [cells for cells in table.extra if cells.name not in taken]
+    return replace(table, extra=[*extra, table.joined(headings).alias(ALIASES)])
+
+
+def _with_texts(table: Table) -> tuple[Table, list[pl.Series]]:
+    """The columns in which to find hosts and Xids, and the table with them as its detail.
+
+    Unasked, only a summary that stands in for a column of hosts is read. Were any read beside such a column, a file
+    that release 0.1 imported would now give other events, and both sets would count.
+    """
+    headings, columns = table.options.text_from, dict(table.columns)
+    if "host" in columns and _summary_among([columns["host"].name]):
+        headings = headings or [columns["host"].name]
+        table = replace(table, extra=[columns.pop("host"), *table.extra], columns=columns)
+    if not headings:
+        if table.options.host_pattern:
+            raise InputError("--host-pattern needs the text to look in. Name its column with --text-from.")
+        return table, []
+    texts = [table.joined([heading]) for heading in headings]
+    details = {cells.name: cells for cells in (*texts, columns.get("detail", texts[0]))}
+    table = replace(table, extra=[cells for cells in table.extra if cells.name not in details])
+    return table.with_column("detail", join_cells(list(details.values()), "; ").alias(" + ".join(details))), texts
+
+
+def _summary_among(headings: list[str]) -> str | None:
+    return next((headings[at] for summary in _SUMMARY for at in find_heading(summary, headings)), None)
+
+
+def _find_hosts(table: Table, texts: list[pl.Series], inventory: Inventory) -> Table:
+    if table.options.host_from:
+        return skip_hostless(table, "Check the columns in --host-from.")
+    if "host" not in table.columns:
+        table = table.with_column("host", table.text("host").alias(texts[0].name))
+    in_text = [hosts_in_text(text, table.options.host_pattern, inventory) for text in texts]
+    remedy = "Name their column with --column host=HEADING."
+    if texts:
+        remedy += f" To find them in {texts[0].name!r}, import the hosts first, or give a --host-pattern that fits."
+    return skip_hostless(one_host_a_row(table, [hosts_in_cells(table, inventory), *in_text]), remedy)
+
+
+def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
+    """A row with no Xid of its own gets an event for each that its text names. The policy says which matter."""
+    codes = pl.element().str.extract(XID_IN_TEXT).cast(pl.Int64)
+    named = text.str.extract_all(XID_IN_TEXT).list.eval(codes).list.unique(maintain_order=True)
+    xids = pl.when(pl.col("xid").is_null()).then(named).otherwise(pl.concat_list("xid"))
+    return failures.with_columns(xid=xids).explode("xid", empty_as_null=True)
 
 
 def _metadata(table: Table) -> list[pl.Series]:
@@ -116,5 +208,6 @@ def _report(table: Table, fate_of_others: str) -> None:
     used = [
         name if name == cells.name.lower() else f"{name} from {cells.name!r}" for name, cells in table.columns.items()
     ]
-    others = f" {fate_of_others}: {', '.join(cells.name for cells in table.extra)}." if table.extra else ""
-    log.info("Read %s of %s: %s.%s", count_of(table.rows.len(), "row"), table.name, ", ".join(used), others)
+    unused = list(dict.fromkeys(cells.name for cells in table.extra))
+    others = f" {fate_of_others}: {some_of(unused, 30)}." if unused else ""
+    log.info("Read %s of %s: %s.%s", count_of(table.rows.n_unique(), "row"), table.name, ", ".join(used), others)

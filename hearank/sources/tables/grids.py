@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hearank.sources.tables.table import MAX_COLUMNS, Grid, Layout, check_size
+from hearank.sources.tables.table import MAX_COLUMNS, Grid, Layout, check_size, find_heading
 
 HEADER_WITHIN = 50  # rows
 _BATCH = 2000
@@ -29,7 +29,8 @@ def find_header(rows: Iterable[Row], layout: Layout, mapping: Mapping[str, str])
     for position, row in enumerate(itertools.islice(rows, HEADER_WITHIN)):
         cells = [cell for cell in row[:MAX_COLUMNS] if cell and cell.strip()]
         known = layout.candidates(cells, mapping)
-        fit = Fit(all(name in known for name in layout.required), len(known), len(cells))
+        named = [bool(find_heading(heading, cells)) for heading in layout.headings]
+        fit = Fit(all(name in known for name in layout.required) and all(named), len(known) + sum(named), len(cells))
         if fit > best[0]:
             best = fit, position
     return best

@@ -1,6 +1,7 @@
 """From a file of any format to a `Table`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -8,9 +9,10 @@ import polars as pl
 from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
 from hearank.sources.inputs import ZIP_START, name_of, read_whole
+from hearank.sources.tables.conditions import parse_condition, rows_meeting
 from hearank.sources.tables.delimited import read_delimited
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
-from hearank.sources.tables.table import Grid, Layout, Table, TableOptions
+from hearank.sources.tables.table import Grid, Layout, Table, TableOptions, join_cells
 from hearank.sources.tables.workbook import read_workbook
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ def read_table(path: Path, layout: Layout, options: TableOptions | None = None) 
 
 def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions) -> Table:
     layout.check(options.columns)
+    conditions = [parse_condition(text) for text in options.where]
     grid = _read_grid(content, name, layout, options)
     headings = trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
     if not any(headings):
@@ -42,8 +45,11 @@ def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions
     rows, columns = kept + grid.first_row, cells[kept].get_columns()
     _refuse_overflow(name, rows, headings, columns)
     named = [column.alias(heading) for heading, column in zip(headings, columns, strict=True)]
-    extra = [column for at, column in enumerate(named) if column.name and at not in positions.values()]
-    return Table(name, rows, {column: named[at] for column, at in positions.items()}, extra, options)
+    table = rows_meeting(Table(name, rows, {}, named, options), conditions)
+    known = {column: join_cells([table.extra[at] for at in found]) for column, found in positions.items()}
+    used = {at for found in positions.values() for at in found}
+    extra = [column for at, column in enumerate(table.extra) if column.name and at not in used]
+    return replace(table, columns=known, extra=extra)
 
 
 def _read_grid(content: bytes, name: str, layout: Layout, options: TableOptions) -> Grid:
@@ -63,7 +69,7 @@ def trimmed(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().replace("", None)
 
 
-def _find_columns(name: str, headings: list[str], layout: Layout, options: TableOptions) -> dict[str, int]:
+def _find_columns(name: str, headings: list[str], layout: Layout, options: TableOptions) -> dict[str, list[int]]:
     found = layout.candidates(headings, options.columns)
     for column in [*layout.required, *options.columns]:
         if column not in found:
@@ -73,13 +79,14 @@ def _find_columns(name: str, headings: list[str], layout: Layout, options: Table
                 f"Say which to use with --column {column}=HEADING."
             )
     for column, positions in found.items():
-        if len(positions) > 1:
+        repeated = column in layout.repeatable and len({headings[at] for at in positions}) == 1
+        if len(positions) > 1 and not repeated:
             raise InputError(
                 f"{name} has several columns that could be '{column}': "
                 f"{', '.join(repr(headings[at]) for at in positions)}. "
                 f"Rename one, or choose with --column {column}=HEADING."
             )
-    return {column: positions[0] for column, positions in found.items()}
+    return found
 
 
 def _data_rows(name: str, cells: pl.DataFrame, headings: list[str]) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from hearank.core import InputError, did_you_mean
+from hearank.core import InputError, did_you_mean, some_of
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1000
@@ -16,6 +16,10 @@ MAX_CELLS = 40_000_000
 
 # How databases, spreadsheets and people write "no value".
 _BLANK = r"(?i)^(n/?a|#n/a|<na>|nan|nat|null|none|\\N|\p{Pd}+)$"
+_ZONE = re.compile(
+    r"(?i)[\W_](?P<zone>(?:utc|gmt)(?: ?[+-][0-9]{1,2}(?::?[0-9]{2})?)?"
+    r"|(?:africa|america|asia|australia|europe|pacific)/[\w/-]+)\W*$"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class TableOptions:
     date_order: Literal["day-first", "month-first"] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    where: Sequence[str] = ()  # conditions that a row must meet
+    host_from: str | None = None  # a template with headings in braces
+    text_from: Sequence[str] = ()  # headings of the text that names hosts and Xids
+    host_pattern: str | None = None  # of a host's name in that text
+    alias_from: Sequence[str] = ()  # headings of a host's other names
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,9 @@ class Layout:
     optional: Sequence[str] = ()
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # tried where no heading is the name itself
     ranked: Sequence[str] = ()  # columns that a file may well offer twice: the earliest synonym is taken
+    last_resorts: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # tried in turn, after those
+    repeatable: Sequence[str] = ()  # columns whose values may be spread under one repeated heading
+    headings: Sequence[str] = ()  # that the file must have besides, since options name them
 
     @property
     def names(self) -> list[str]:
@@ -56,9 +68,9 @@ class Layout:
         mapped = {_key(heading) for heading in mapping.values()}
         found = {}
         for name in self.names:
-            own = {_key(name)} - mapped
-            others = {_key(other) for other in self.synonyms.get(name, ())} - mapped
-            for wanted in [{_key(mapping[name])}] if name in mapping else [own, others]:
+            choices = [name], self.synonyms.get(name, ()), *self.last_resorts.get(name, ())
+            unmapped = ({_key(other) for other in others} - mapped for others in choices)
+            for wanted in [{_key(mapping[name])}] if name in mapping else unmapped:
                 if positions := [position for position, key in enumerate(keys) if key in wanted]:
                     if name in self.ranked and len(positions) > 1:
                         order = [_key(other) for other in (mapping.get(name, name), *self.synonyms[name])]
@@ -82,13 +94,32 @@ class Table:
         """A column in which `n/a` and its like are null too. One that the file lacks is all null."""
         if column not in self.columns:
             return pl.Series(column, dtype=pl.String).extend_constant(None, self.rows.len())
-        cells = self.columns[column]
-        return cells.set(cells.str.contains(_BLANK).fill_null(False), None)
+        return without_blanks(self.columns[column])
+
+    def headed(self, heading: str) -> list[pl.Series]:
+        """The columns under one of the file's own headings."""
+        columns = [*self.columns.values(), *self.extra]
+        headings = [cells.name for cells in columns]
+        if not (positions := find_heading(heading, headings)):
+            raise InputError(
+                f"{self.name} has no column {heading!r}.{did_you_mean(heading, headings)} "
+                f"Its headings are: {some_of([repr(name[:40]) for name in dict.fromkeys(headings)], 30)}."
+            )
+        return [columns[at] for at in positions]
+
+    def joined(self, headings: Sequence[str]) -> pl.Series:
+        return join_cells([cells for heading in headings for cells in self.headed(heading)])
+
+    def with_column(self, column: str, cells: pl.Series) -> "Table":
+        return replace(self, columns=self.columns | {column: cells})
 
     def only(self, wanted: pl.Series) -> "Table":
-        columns = {name: cells.filter(wanted) for name, cells in self.columns.items()}
-        extra = [cells.filter(wanted) for cells in self.extra]
-        return replace(self, rows=self.rows.filter(wanted), columns=columns, extra=extra)
+        return self.take(wanted.arg_true())
+
+    def take(self, positions: pl.Series) -> "Table":
+        columns = {name: cells.gather(positions) for name, cells in self.columns.items()}
+        extra = [cells.gather(positions) for cells in self.extra]
+        return replace(self, rows=self.rows.gather(positions), columns=columns, extra=extra)
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> None:
         """If any row is `wrong`, raise an error that shows the first, and goes on with `problem`."""
@@ -116,7 +147,31 @@ def check_size(name: str, rows: int, columns: int) -> None:
             raise InputError(f"{name} is over the limit of {limit:,} {unit}. Import it in parts.")
 
 
+def without_blanks(cells: pl.Series) -> pl.Series:
+    return cells.set(cells.str.contains(_BLANK).fill_null(False), None)
+
+
+def join_cells(columns: Sequence[pl.Series], separator: str = ", ") -> pl.Series:
+    """Each row's distinct values as one cell, under the first column's heading."""
+    if len(columns) == 1:
+        return columns[0]
+    values = pl.concat_list(map(without_blanks, columns)).list.drop_nulls().list.unique(maintain_order=True)
+    return pl.select(values.list.join(separator).replace("", None)).to_series().alias(columns[0].name)
+
+
+def find_heading(wanted: str, headings: Sequence[str]) -> list[int]:
+    """The positions of the very heading, or else of those that differ only in case and punctuation."""
+    exact = [at for at, heading in enumerate(headings) if heading == wanted]
+    return exact or [at for at, heading in enumerate(headings) if _key(heading) == _key(wanted)]
+
+
+def heading_zone(heading: str) -> str | None:
+    """The time zone that a heading states, as in `Start (UTC)`, `start_utc` or `Opened [UTC+2]`."""
+    found = _ZONE.search(unicodedata.normalize("NFKC", heading[:200]))
+    return found and found["zone"].replace(" ", "")
+
+
 def _key(heading: str) -> str:
     """Equal for `in_service_from`, `In Service From`, `inServiceFrom` and `in service from (UTC)`."""
     plain = unicodedata.normalize("NFKC", heading[:200]).casefold()
-    return re.sub(r"[\W_]+", "", re.sub(r"[\W_]utc\W*$", "", plain)) or plain.strip() or "?"
+    return re.sub(r"[\W_]+", "", _ZONE.sub("", plain)) or plain.strip() or "?"

@@ -1,14 +1,18 @@
 """Times in tables. Polars reads those that programs write, and dateutil those that people type."""
 
+import logging
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import polars as pl
 from dateutil import parser
 
-from hearank.core import EARLIEST, LATEST
-from hearank.sources.tables.table import Table
+from hearank.core import DAY, EARLIEST, LATEST
+from hearank.sources.tables.table import Table, heading_zone
 from hearank.sources.zones import MONTHS, ZONE_HOURS, to_utc
+
+log = logging.getLogger(__name__)
 
 _WALL = pl.Datetime("us")
 _NOT_YET = r"(?i)^(open|ongoing|unknown|9999-12-31.*|0000-00-00.*)$"
@@ -33,9 +37,28 @@ _ORDER_IS_CLEAR = rf"{_MONTH}|(^|[ '])([0-9]{{4}}[ ./-]+[0-9]+[ ./-]+[0-9]|(19|2
 
 def parse_times(table: Table, *columns: str) -> list[pl.Series]:
     """A series of UTC times for each column. They are read together, as any may show whether days come first."""
+    return [_in_utc(table, column, times) for column, times in _read_times(table, columns).items()]
+
+
+def parse_span(table: Table, start_column: str, end_column: str) -> tuple[pl.Series, pl.Series]:
+    """As `parse_times`. An end that gives only the day on which its span began is taken to be the start."""
+    times = _read_times(table, [start_column, end_column])
+    start, end = (_in_utc(table, column, times[column]) for column in times)
+    wall = pl.col("wall")
+    # Spreadsheets keep a bare date as its midnight, so the text cannot tell.
+    day_after = times[end_column].select(pl.when(end < start, wall == wall.dt.truncate("1d")).then(wall + DAY))
+    same_day = start < to_utc(day_after.to_series(), _zone(table, end_column), table.name)
+    return start, start.zip_with(same_day.fill_null(False), end).alias(end_column)
+
+
+def _read_times(table: Table, columns: Sequence[str]) -> dict[str, pl.DataFrame]:
     cells = {column: _read_machine_times(table.text(column)) for column in columns}
     day_first = _is_day_first(table, cells)
-    return [_in_utc(table, column, _read_typed_times(cells[column], day_first)) for column in columns]
+    return {column: _read_typed_times(cells[column], day_first) for column in columns}
+
+
+def _zone(table: Table, column: str) -> str:
+    return heading_zone(table.text(column).name) or table.options.timezone
 
 
 def _read_machine_times(text: pl.Series) -> pl.DataFrame:
@@ -144,7 +167,9 @@ def _offset_seconds(zone: str | None, offset: int | None) -> int | None:
 
 def _in_utc(table: Table, column: str, times: pl.DataFrame) -> pl.Series:
     table.refuse(column, times["unclear_zone"], "has an unclear time zone. Write an offset, such as -06:00.")
-    given, timezone = times["cell"].is_not_null(), table.options.timezone
+    given, timezone = times["cell"].is_not_null(), _zone(table, column)
+    if table.options.timezone not in ("UTC", timezone):
+        log.info("%s: %r is read in %s, as its heading says.", table.name, table.text(column).name, timezone)
     unread = given & times["instant"].is_null() & times["wall"].is_null()
     table.refuse(column, unread, "is not a date or time. Write it as 2025-01-15 or 2025-01-15 06:30:00.")
     utc = times["instant"].fill_null(to_utc(times["wall"], timezone, table.name))

@@ -14,7 +14,8 @@ from hearank.core import InputError
 from hearank.domain.records import METADATA_PREFIX, Records, as_spells
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
-from hearank.sources.tables.fleet import as_reported, host_names
+from hearank.sources.tables.fleet import as_reported
+from hearank.sources.tables.hosts import host_names
 from hearank.sources.tables.reading import MissingColumnError
 
 _INFINITEHBD_BEGINS = datetime(2024, 3, 30, tzinfo=UTC)

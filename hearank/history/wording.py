@@ -1,0 +1,33 @@
+"""A ticket's category from its words. It is derived on every read, so a changed rule applies to all history."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+# Only what can hardly mean anything else: a bare "ECC error" may be correctable, or in the host's own memory.
+_GPU_WORDINGS = {
+    "dbe": r"\bdbe\b|double[ -]bit|\b(gpu|hbm)[^.;]*\buncorrectable (ecc|memory)"
+    r"|\buncorrectable (ecc|memory)[^.;]*\bgpu",
+    "gpu_lost": r"\boff (of )?the (pcie? )?bus\b|\b(lost|missing) (a |one )?gpu"
+    r"|\bgpus?[ #_-]*[0-9]* ?(is |are |went )?(lost|missing|not (found|detected))",
+    "gsp": r"\bgsp\b",
+    "nvlink": r"nv ?link|nvswitch|\bsxid",
+    "row_remap": r"\brow[ _-]?remap|\bremapped rows?\b",
+}
+
+
+def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.DataFrame:
+    """Revise the `outcome` of tables' rows. A site's rules beat all else, and ours fill in where nothing says more."""
+    reported, category, outcome = pl.col("signal") == "reported", pl.col("category"), pl.col("outcome")
+    words = pl.when(reported).then(pl.concat_str(category, "detail", separator=": ", ignore_nulls=True))
+    by_site = _first_match(words, site_rules)
+    undescribed = reported & category.is_null() & pl.col("xid").is_null()
+    built_in = _first_match(pl.when(undescribed).then("detail"), _GPU_WORDINGS)
+    return events.with_columns(
+        outcome=pl.coalesce(by_site, built_in, outcome), category=pl.when(by_site.is_null()).then(category)
+    )
+
+
+def _first_match(text: pl.Expr, rules: Mapping[str, str]) -> pl.Expr:
+    matches = [pl.when(text.str.contains(f"(?i){pattern}")).then(pl.lit(name)) for name, pattern in rules.items()]
+    return pl.coalesce(*matches, pl.lit(None, pl.String))

@@ -1,0 +1,58 @@
+"""Choosing rows by conditions such as `Issue Type=Fault`."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from hearank.core import InputError, count_of, some_of
+from hearank.settings.section import check_pattern
+from hearank.sources.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+_CONDITION = re.compile(r"(?P<heading>.+?)\s*(?P<negation>!?)(?P<operator>==?|~)\s*(?P<value>.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    heading: str
+    pattern: str
+    negated: bool
+
+    def holds(self, columns: list[pl.Series]) -> pl.Series:
+        """Under a heading that is repeated, as Jira's labels are, one match is enough."""
+        matches = [cells.fill_null("").str.contains(f"(?i){self.pattern}") for cells in columns]
+        if self.pattern == "^$":  # but a field is empty only if all its cells are
+            return pl.select(pl.all_horizontal(matches) != self.negated).to_series()
+        return pl.select(pl.any_horizontal(matches) != self.negated).to_series()
+
+
+def parse_condition(text: str) -> Condition:
+    if not (found := _CONDITION.fullmatch(text.strip())):
+        raise InputError(f"--where {text!r} is not COLUMN=VALUE, COLUMN!=VALUE, COLUMN~REGEX or COLUMN!~REGEX.")
+    pattern = found["value"] if found["operator"] == "~" else f"^{pl.escape_regex(found['value'])}$"
+    try:
+        return Condition(text, found["heading"], check_pattern(pattern), bool(found["negation"]))
+    except ValueError as error:
+        raise InputError(f"--where {text!r}: {error}") from None
+
+
+def rows_meeting(table: Table, conditions: list[Condition]) -> Table:
+    given = table.rows.len()
+    for condition in conditions:
+        columns = table.headed(condition.heading)
+        table = table.only(condition.holds(columns))
+        if given and table.rows.is_empty():
+            counts = pl.concat(columns).alias("value").value_counts().sort("count", "value", descending=[True, False])
+            values = [f"{repr(value[:40]) if value else 'empty'} ({count:,})" for value, count in counts.iter_rows()]
+            among = "" if columns[0].len() == given else " among the rows that meet the earlier conditions"
+            raise InputError(
+                f"{table.name}: no row meets --where {condition.text!r}. "
+                f"The values of {columns[0].name!r}{among} are: {some_of(values, 15)}."
+            )
+    if conditions:
+        log.info("%s: --where left out %s of %s.", table.name, f"{given - table.rows.len():,}", count_of(given, "row"))
+    return table

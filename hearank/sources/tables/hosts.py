@@ -1,0 +1,141 @@
+"""Which hosts a row is about: those in its own cell, one built from other columns, or those that its text names."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import polars as pl
+
+from hearank.core import InputError, count_of, some_of
+from hearank.domain.hostlist import MAX_NAME, expand_hostlist
+from hearank.settings.section import check_pattern
+from hearank.sources.tables.table import Table, check_size, without_blanks
+
+log = logging.getLogger(__name__)
+
+# The inventory's host for each of the names that means one.
+Inventory = Callable[[Collection[str]], Mapping[str, str]]
+
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_MAY_BE_SEVERAL = r"[\s,;\[/&]"
+_SEPARATOR = re.compile(r"[,;\n](?![0-9, -]*\])|\s(?:and|&)\s")
+_BLANKS = re.compile(r"\s+(?![0-9, -]*\])")
+_WORD = r"\w(?:[\w.-]*(?:\w|\[[0-9][0-9, -]*\]))*"
+_NUMBERED_NAME = re.compile(r"([^\W\d_]+)[\w.-]*[0-9\[][\w.,\[\] -]*|[0-9]+(?:\.[0-9]+){3}")
+
+
+def template_headings(template: str) -> list[str]:
+    headings: list[str] = _PLACEHOLDER.findall(template)
+    if not headings or re.search("[{}]", _PLACEHOLDER.sub("", template)):
+        raise InputError(f"--host-from {template!r} needs headings in braces, such as '{{rack}}-{{slot}}'.")
+    return headings
+
+
+def build_hosts(table: Table, template: str) -> pl.Series:
+    """A row that lacks any of the parts has no host."""
+    pieces = _PLACEHOLDER.split(template)
+    parts = [without_blanks(table.joined([piece])) if at % 2 else pl.lit(piece) for at, piece in enumerate(pieces)]
+    return pl.select(pl.concat_str(parts)).to_series().alias(template)
+
+
+def hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
+    """A list for each row. A name that the inventory has is never taken apart."""
+    cells = table.text("host")
+    several = cells.filter(cells.str.contains(_MAY_BE_SEVERAL)).unique(maintain_order=True)
+    parts = {cell: [part.strip() for part in _SEPARATOR.split(cell) if part.strip()] for cell in several}
+    words = {word for cell in several for part in parts[cell] for word in (cell, part, *re.findall(_WORD, part))}
+    known = _known(words, inventory)
+    hosts: dict[str, list[str]] = {}
+    total = 0
+    for cell in several:
+        try:
+            hosts[cell] = [cell] if cell in known else [host for part in parts[cell] for host in _split(part, known)]
+        except InputError as error:
+            table.refuse("host", cells == cell, f"cannot be read as hosts. {error}")
+        check_size(table.name, total := total + len(hosts[cell]), 1)
+    listed = pl.DataFrame({"cell": list(hosts), "hosts": hosts.values()}, {"cell": str, "hosts": pl.List(pl.String)})
+    rows = cells.to_frame("cell").join(listed, "cell", "left", maintain_order="left")
+    return rows.select(pl.coalesce("hosts", pl.concat_list("cell").list.drop_nulls())).to_series()
+
+
+def _split(part: str, known: Mapping[str, str]) -> list[str]:
+    """Blanks may part hosts (`gpu-01 gpu-02`), be part of a name (`Rack 3 Node 7`), or lead to a remark."""
+    if part in known:
+        return [part]
+    words = _BLANKS.split(part)
+    numbered = [_NUMBERED_NAME.fullmatch(word) for word in words]
+    if all(numbered) and (len({name[1] for name in numbered if name}) == 1 or any(word in known for word in words)):
+        return [host for word in words for host in expand_hostlist(word)]
+    return [word for word in re.findall(_WORD, part) if word in known and not word.isdigit()] or [part]
+
+
+def hosts_in_text(text: pl.Series, pattern: str | None, inventory: Inventory) -> pl.Series:
+    """A list for each row: what fits the pattern (its first group, if it has one), or else the inventory's hosts."""
+    if pattern:
+        try:
+            pattern = f"(?i){check_pattern(pattern)}"
+        except ValueError as error:
+            raise InputError(f"--host-pattern: {error}") from None
+    words = (
+        text.str.extract_all(pattern or _WORD).to_frame("word").with_row_index().explode("word", empty_as_null=False)
+    )
+    word = pl.col("word")
+    # A bare number in a sentence is an Xid or a slot far more often than a host.
+    words = words.with_columns(word.str.extract(pattern).fill_null(word)) if pattern else words
+    words = words.filter(word != "" if pattern else word.str.contains("[^0-9]"))
+    names = _expanded(words["word"].unique())
+    if not pattern:
+        known = _known(set(names["host"]), inventory)
+        names = names.with_columns(pl.col("host").replace_strict(known, default=None, return_dtype=pl.String))
+    found = words.join(names.drop_nulls(), "word", maintain_order="left_right")
+    hosts = found.group_by("index").agg(pl.col("host").unique(maintain_order=True))
+    return text.to_frame("text").with_row_index().join(hosts, "index", "left", maintain_order="left")["host"]
+
+
+def _expanded(words: pl.Series) -> pl.DataFrame:
+    pairs: list[tuple[str, str]] = []
+    for word in words:
+        with contextlib.suppress(InputError):  # prose is full of brackets that are no host list
+            pairs += [(word, host) for host in (expand_hostlist(word) if "[" in word else [word])]
+        check_size("The text", len(pairs), 1)
+    return pl.DataFrame(pairs, {"word": str, "host": str}, orient="row")
+
+
+def _known(words: set[str], inventory: Inventory) -> dict[str, str]:
+    """Asked for apart, since `gpu-01.log` beside `gpu-01.example.com` would make the short name ambiguous."""
+    dotted = {word for word in words if "." in word}
+    return {word: host for some in (dotted, words - dotted) if some for word, host in inventory(some).items()}
+
+
+def one_host_a_row(table: Table, choices: Sequence[pl.Series]) -> Table:
+    """Repeat each row for every host in the first of its lists that has any."""
+    filled = [pl.when(hosts.list.len() > 0).then(hosts) for hosts in choices]
+    hosts = pl.select(host=pl.coalesce(filled).list.unique(maintain_order=True))
+    if (several := table.rows.filter(hosts["host"].list.len() > 1)).len():
+        log.info("%s: a failure on each host of %s.", table.name, _some_rows(several, "with several"))
+    check_size(table.name, hosts.select(pl.col("host").list.len().sum()).item(), 1)
+    rows = hosts.with_row_index().explode("host", empty_as_null=True)
+    return table.take(rows["index"]).with_column("host", rows["host"].alias(table.text("host").name))
+
+
+def skip_hostless(table: Table, remedy: str = "Check --column host=HEADING.") -> Table:
+    named = table.text("host").is_not_null()
+    if named.all():
+        return table
+    if not named.any():
+        raise InputError(f"{table.name}: no row names a host. {remedy}")
+    log.warning("%s: skipped %s.", table.name, _some_rows(table.rows.filter(~named), "with no host"))
+    return table.only(named)
+
+
+def host_names(table: Table, column: str = "host") -> pl.Series:
+    hosts = table.text(column).alias("host")
+    table.refuse(column, hosts.is_null(), "names no host. Fill it in, or remove the row.")
+    table.refuse(column, hosts.str.len_chars() > MAX_NAME, f"is over the limit of {MAX_NAME} characters for a host.")
+    table.refuse(column, hosts.str.contains(r"\p{Cc}|^#.*[!?]$"), "is not a host's name. Give one host a row.")
+    return hosts
+
+
+def _some_rows(rows: pl.Series, kind: str) -> str:
+    return f"{count_of(rows.len(), 'row')} {kind} (row {some_of(rows.cast(pl.String).to_list(), 5)})"
