@@ -49,11 +49,13 @@ class Workspace:
         where: Sequence[str] = (),
         host_from: str | None = None,
         alias_from: Sequence[str] = (),
+        source: str | None = None,
+        replace: bool = False,
     ) -> Receipt:
         """`columns` maps hearank's column names to the file's headings. `mapping` names one in the configuration."""
         options = TableOptions(columns or {}, timezone, where=where, host_from=host_from, alias_from=alias_from)
-        (options,) = self._mapped(mapping, options)
-        return imports.import_hosts(self._store, self._settings, Path(path), options)
+        options, stated = self._mapped(mapping, options, imports.Stated(source=source, replace=replace))
+        return imports.import_hosts(self._store, self._settings, Path(path), options, stated)
 
     def import_failures(
         self,
@@ -69,12 +71,14 @@ class Workspace:
         host_from: str | None = None,
         text_from: Sequence[str] = (),
         host_pattern: str | None = None,
+        source: str | None = None,
+        replace: bool = False,
     ) -> Receipt:
         """`covers_from` and `covers_until` state the span of which the table holds every failure."""
         options = TableOptions(
             columns or {}, timezone, where=where, host_from=host_from, text_from=text_from, host_pattern=host_pattern
         )
-        stated = imports.Stated(_time(covers_from), _time(covers_until), simulated)
+        stated = imports.Stated(_time(covers_from), _time(covers_until), simulated, source=source, replace=replace)
         options, stated = self._mapped(mapping, options, stated)
         return imports.import_failures(self._store, self._settings, Path(path), options, stated)
 

@@ -42,6 +42,19 @@ SPELLS = pl.Schema(
 # A spells frame carries each metadata field as a text column with this prefix, so that no user's name can clash.
 METADATA_PREFIX = "meta."
 
+# What decides how an import's rows bear on those of earlier ones.
+IMPORT_TERMS = pl.Schema(
+    {
+        "import": pl.Int64(),  # its number, which rises with time
+        "scope": pl.Int64(),  # equal for imports of one kind of file from one named source
+        "imported": TIME,
+        "replaces_since": TIME,  # the span in which it is the whole truth for its scope. Null if it only adds
+        "replaces_until": TIME,
+        "has_ends": pl.Boolean(),  # a null `in_service_until` means "still in service", and not "left out"
+        "redates": pl.Boolean(),  # a hosts table whose starts correct earlier ones
+    }
+)
+
 _DEFAULTS = {"open": False, "dated": True}
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core import InputError, did_you_mean
 from hearank.domain.aliases import holds_aliases
+from hearank.domain.spelling import identities, plain_name
 
 _WITH_PORT = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
 
@@ -25,13 +26,15 @@ def find_renames(sources: Sequence[Iterable[str]], aliases: Mapping[str, str]) -
     if not aliases and "." not in (together := "".join(seen)) and together == together.lower():
         return {}  # the usual case, and on a large fleet a second's work saved
     # Two ports of one address may be two hosts, so a name's port is dropped only for an alias that has none.
-    by_address = {_plain(alias): name for alias, name in aliases.items()}
+    by_address = {plain_name(alias): name for alias, name in aliases.items()}
     aliases = _without_ports(aliases) | dict(aliases)
-    identity = _identities(seen | set(aliases) | set(aliases.values()))
-    exact = {_plain(alias): name for alias, name in aliases.items()}
+    identity = identities(seen | set(aliases) | set(aliases.values()))
+    exact = {plain_name(alias): name for alias, name in aliases.items()}
     akin = {identity[alias]: name for alias, name in sorted(aliases.items())}
     meant = {
-        name: exact.get(_plain(name)) or akin.get(identity[name]) or by_address.get(_plain(_address(name)), name)
+        name: exact.get(plain_name(name))
+        or akin.get(identity[name])
+        or by_address.get(plain_name(_address(name)), name)
         for name in seen
     }
     shown: dict[str, str] = {}
@@ -64,7 +67,7 @@ def all_aliases(configured: Mapping[str, str], spells: pl.DataFrame) -> dict[str
         return dict(configured)
     hosts = spells["host"].unique().to_list()
     renames = find_renames([hosts], configured)
-    taken = {_plain(name) for name in (*hosts, *configured, *_without_ports(configured), *configured.values())}
+    taken = {plain_name(name) for name in (*hosts, *configured, *_without_ports(configured), *configured.values())}
     claims = {alias: {renames.get(host, host) for host in claimants} for alias, claimants in listed.iter_rows()}
     own = {alias: min(meant) for alias, meant in claims.items() if len(meant) == 1 and alias not in taken}
     return own | dict(configured)
@@ -82,23 +85,6 @@ def _without_ports(aliases: Mapping[str, str]) -> dict[str, str]:
 def _address(name: str) -> str:
     found = _WITH_PORT.fullmatch(name)
     return found[1] or found[2] if found else name
-
-
-def _identities(names: set[str]) -> dict[str, str]:
-    """A key that is equal for the names of one host. A short name joins a full one only if no other could be meant."""
-    plain = {name: _plain(name) for name in names}
-    full_names = defaultdict(set)
-    for name in plain.values():
-        short, _, domain = name.partition(".")
-        # In 10.0.0.7 or gpu.7, what follows the dot is no domain.
-        if domain.rpartition(".")[2][:1].isalpha():
-            full_names[short].add(name)
-    only = {short: min(full) for short, full in full_names.items() if len(full) == 1}
-    return {name: only.get(key, key) for name, key in plain.items()}
-
-
-def _plain(name: str) -> str:
-    return name.lower().removesuffix(".")
 
 
 def match_names(names: Collection[str], hosts: Collection[str], aliases: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import DAY, InputError, count_of, now
+from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, now
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
 from hearank.history.caveats import import_caveats
@@ -17,6 +17,7 @@ from hearank.history.identity import naming_caveats, shared_alias_caveats
 from hearank.history.loading import load_events
 from hearank.history.names import all_aliases, match_names, unify_names
 from hearank.history.policy import judge_events
+from hearank.jobs.revisions import warn_of_revisions
 from hearank.settings import Settings
 from hearank.sources.inputs import name_of
 from hearank.sources.logs import LogOptions, read_logs
@@ -28,26 +29,30 @@ from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
 from hearank.store.evidence import Receipt, add_import, read_spells
 from hearank.store.monitoring import read_sightings
-from hearank.store.site_scores import add_site_scores
+from hearank.store.site_scores import ScoresReceipt, add_scores_import
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Stated:
-    """What a user says of a file of failures. An end of its span that is left out is that of its rows."""
+    """What a user says of a file. An end of the span that it covers, if left out, is that of its rows."""
 
     covers_from: datetime | None = None
     covers_until: datetime | None = None
     simulated: bool = False
     only_host: str | None = None
+    source: str | None = None  # the name of where it comes from
+    replace: bool = False  # it is the whole truth for that source, within the ends that are stated
 
 
 _NOTHING_STATED = Stated()
 
 
-def import_hosts(store: Store, settings: Settings, path: Path, options: TableOptions | None = None) -> Receipt:
-    receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)))
+def import_hosts(
+    store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
+) -> Receipt:
+    receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)), stated)
     listed, aliases = read_spells(store), settings.fleet.aliases
     for caveat in (*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases)):
         log.warning("%s", caveat)
@@ -96,11 +101,10 @@ def import_slurm(store: Store, settings: Settings, path: Path, timezone: str, st
 
 def import_site_scores(
     store: Store, path: Path, options: TableOptions | None = None, *, higher_is_healthier: bool
-) -> tuple[int, int]:
-    """Import a site's own scores. Returns how many the table has, and how many of those are new or changed."""
+) -> ScoresReceipt:
     scores = read_site_scores(path, options)
     risks = scores.with_columns(-pl.col("score")) if higher_is_healthier else scores
-    return scores.height, add_site_scores(store, risks)
+    return add_scores_import(store, f"health {name_of(path)}", risks)
 
 
 def _keep(store: Store, settings: Settings, origin: str, records: Records, stated: Stated = _NOTHING_STATED) -> Receipt:
@@ -108,7 +112,18 @@ def _keep(store: Store, settings: Settings, origin: str, records: Records, state
     judged = judge_events(events.unique(), settings.incidents)  # first, so that a broken policy stores nothing
     _describe(judged)
     covers = stated_coverage(events, stated.covers_from, stated.covers_until, stated.only_host, now())
-    receipt = add_import(store, origin, events=events, spells=records.spells, covers=covers, simulated=simulated)
+    replaces = (stated.covers_from or EARLIEST, stated.covers_until or LATEST) if stated.replace else None
+    receipt = add_import(
+        store,
+        origin,
+        events=events,
+        spells=records.spells,
+        covers=covers,
+        simulated=simulated,
+        source=stated.source,
+        replaces=replaces,
+    )
+    warn_of_revisions(store, receipt, events, replacing=stated.replace)
     if receipt.import_id is not None:
         _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     return receipt

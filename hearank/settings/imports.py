@@ -26,6 +26,8 @@ class ImportMapping(Section):
     date_order: Literal["day-first", "month-first"] | None = Field(None, description="For dates like 03/04/2025.")
     encoding: str | None = Field(None, description="Of the file, if it is not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
+    source: str | None = Field(None, description="Names where the file comes from. Ids and `replace` hold within it.")
+    replace: bool = Field(False, description="The file is the whole truth, and supersedes its source's earlier rows.")
 
 
 def apply_mapping(

@@ -1,21 +1,34 @@
-"""Imported events and service spells. An import is all or nothing, safe to repeat, and can be undone."""
+"""Imported events and service spells. An import is all or nothing, safe to repeat, and can be undone.
+
+Every row is kept as it was given. Which of them still stand is worked out on each read.
+"""
 
 import hashlib
 import json
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from hearank.core import InputError, now
+from hearank.core import EARLIEST, LATEST, InputError, Span, now
+from hearank.domain.inventory import dates_the_fleet, standing_spells
 from hearank.domain.observation import Coverage
-from hearank.domain.records import EVENTS, METADATA_PREFIX, SPELLS, TIME, as_events, as_spells, metadata_columns
+from hearank.domain.records import (
+    EVENTS,
+    IMPORT_TERMS,
+    METADATA_PREFIX,
+    SPELLS,
+    TIME,
+    as_events,
+    as_spells,
+    metadata_columns,
+)
+from hearank.domain.revisions import standing_events
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_micros, to_rows
 
-_HOST = pl.col("host").str.to_lowercase()
-# What makes two rows of one host the same event. A later import may give it another end, as when a ticket is closed.
-_EVENT_IDENTITY = ("start", "source", "signal", "xid", "category", "gpu", "fatal", "dated")
 # A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
 _DIGESTED = {
     "events": "host start end open source signal xid category gpu fatal dated detail",
@@ -24,6 +37,7 @@ _DIGESTED = {
 _IMPORTS = pl.Schema(
     {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
     | {"covers_since": TIME, "covers_until": TIME, "covers_host": pl.String(), "simulated": pl.Boolean()}
+    | {"scores": pl.Int64(), "source": pl.String(), "replace": pl.Boolean()}
 )
 
 
@@ -34,7 +48,10 @@ class Receipt:
     spells: int
     new_events: int  # of those, how many the store lacked
     new_spells: int
-    repeated: bool = False  # the very same rows had been imported before, so nothing changed
+    repeated: bool = False  # the very same rows had been imported before, and nothing changed
+    replaced_events: int = 0  # earlier events that no longer stand
+    changed_spells: int = 0  # earlier spells that were corrected or ended
+    removed_hosts: int = 0  # hosts that were in service, and now have an end
 
 
 def add_import(
@@ -45,37 +62,101 @@ def add_import(
     spells: pl.DataFrame | None = None,
     covers: Coverage | None = None,
     simulated: bool = False,
+    source: str | None = None,
+    replaces: Span | None = None,
 ) -> Receipt:
-    """A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then."""
-    event_rows = _with_ids(EVENTS.to_frame() if events is None else as_events(events), "events")
-    spell_rows = _with_ids(_pack_metadata(SPELLS.to_frame() if spells is None else as_spells(spells)), "spells")
+    """`origin` begins with the kind of import. `replaces` is the span in which it is all that its `source` has to say.
+
+    A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. `spells` without
+    a column `in_service_until` leave the ends as they were.
+    """
+    events = EVENTS.to_frame() if events is None else as_events(events)
+    has_ends = spells is None or "in_service_until" in spells or replaces is not None
+    spells = SPELLS.to_frame() if spells is None else as_spells(spells)
+    event_rows, spell_rows = _with_ids(events, "events"), _with_ids(_pack_metadata(spells), "spells")
     ids = [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]
     if not (ids or covers):
+        if replaces:
+            raise InputError(
+                "The file has no rows, so --replace would leave nothing of its source. Check the export. "
+                "If nothing failed in some span, state it with --covers-from and --covers-until."
+            )
         return Receipt(None, 0, 0, 0, 0)
     span = [covers.host, to_micros(covers.since), to_micros(covers.until)] if covers else [None, None, None]
     digest = hashlib.sha256(b"".join(ids) + (json.dumps(span).encode() if covers else b"")).hexdigest()
     sizes = event_rows.height, spell_rows.height
+    terms = import_terms(origin, source, replaces)
+
+    facts: dict[str, Any] = {"events": sizes[0], "spells": sizes[1], "simulated": simulated, "has_ends": has_ends}
+    facts |= zip(("covers_host", "covers_since", "covers_until"), span, strict=True)
     with store.writing() as connection:
-        repeat = "UPDATE imports SET simulated = max(simulated, ?) WHERE digest = ? RETURNING id"
-        if earlier := connection.execute(repeat, [simulated, digest]).fetchone():
-            return Receipt(earlier[0], *sizes, 0, 0, repeated=True)
-        (import_id,) = connection.execute(
-            "INSERT INTO imports (origin, imported, digest, events, spells, simulated, "
-            "covers_host, covers_since, covers_until) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            [origin, to_micros(now()), digest, *sizes, simulated, *span],
-        ).fetchone()
+        earlier = find_same_import(connection, digest, terms)
+        spells_before = _spells(connection) if spells.height else spells
+        redates = replaces is not None or dates_the_fleet(spells, spells_before)
+        import_id = number_import(connection, origin, digest, terms | facts | {"redates": redates})
         connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
         new = _insert(connection, "events", event_rows), _insert(connection, "spells", spell_rows)
-    return Receipt(import_id, *sizes, *new)
+        spells_after = _spells(connection) if spells_before.height else spells_before
+        can_revise = events.height or (replaces and spells.is_empty())
+        before, after = _revised_events(connection, import_id) if can_revise else (events, events)
+        # The same rows are no repeat if another import has revised them since.
+        if earlier is not None and before.equals(after) and spells_before.equals(spells_after):
+            connection.rollback()
+            connection.execute("UPDATE imports SET simulated = 1 WHERE id = ? AND ?", [earlier, simulated])
+            return Receipt(earlier, *sizes, 0, 0, repeated=True)
+    changed, removed = _count_changed(spells_before, spells_after)
+    return Receipt(
+        import_id,
+        *sizes,
+        *new,
+        replaced_events=_count_replaced(before, after),
+        changed_spells=changed,
+        removed_hosts=removed,
+    )
+
+
+def import_terms(origin: str, source: str | None = None, replaces: Span | None = None) -> dict[str, Any]:
+    """What must be equal, besides their rows, for one import to repeat another."""
+    kind = origin.partition(" ")[0]
+    since, until = map(to_micros, replaces) if replaces else (None, None)
+    return {
+        "kind": kind,
+        "source": (source or "").strip().lower() or kind,
+        "replaces_since": since,
+        "replaces_until": until,
+    }
+
+
+def find_same_import(connection: sqlite3.Connection, digest: str, terms: Mapping[str, Any]) -> int | None:
+    same = "".join(f" AND {name} IS ?" for name in terms)
+    sql = f"SELECT max(id) FROM imports WHERE digest GLOB ?{same}"
+    found: int | None = connection.execute(sql, [f"{digest}*", *terms.values()]).fetchone()[0]
+    return found
+
+
+def number_import(connection: sqlite3.Connection, origin: str, digest: str, facts: Mapping[str, Any]) -> int:
+    # Format 1 made digests unique, so one that is taken gets the number of its newest holder appended.
+    if holder := find_same_import(connection, digest, {}):
+        digest = f"{digest} after {holder}"
+    row = {"origin": origin, "imported": to_micros(now()), "digest": digest, "events": 0, "spells": 0, **facts}
+    sql = f"INSERT INTO imports ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) RETURNING id"
+    number: int = connection.execute(sql, list(row.values())).fetchone()[0]
+    return number
 
 
 def list_imports(store: Store) -> pl.DataFrame:
+    """An import that a later one replaced whole no longer covers its span."""
+    columns = [*list(_IMPORTS)[:-1], "replaces_since NOT NULL", "kind", "replaces_since = ? AND replaces_until = ?"]
+    schema = {**_IMPORTS, "kind": pl.String(), "replaces_all": pl.Boolean()}
     with store.reading(needs_format=2) as connection:
-        return query_frame(connection, f"SELECT {', '.join(_IMPORTS)} FROM imports ORDER BY id", _IMPORTS)
+        sql = f"SELECT {', '.join(columns)} FROM imports ORDER BY id"
+        imports = query_frame(connection, sql, schema, [to_micros(EARLIEST), to_micros(LATEST)])
+    holds = pl.col("id") >= pl.when("replaces_all").then("id").otherwise(0).max().over("kind", "source")
+    return imports.with_columns(pl.when(holds).then(pl.col("covers_since", "covers_until"))).select(list(_IMPORTS))
 
 
 def undo_import(store: Store, import_id: int) -> None:
-    """Remove the rows that only this import gave."""
+    """Remove the rows that only this import gave. What it had replaced then stands again."""
     with store.writing() as connection:
         if not connection.execute("DELETE FROM imports WHERE id = ?", [import_id]).rowcount:
             raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
@@ -84,24 +165,86 @@ def undo_import(store: Store, import_id: int) -> None:
 
 
 def read_events(store: Store) -> pl.DataFrame:
-    """Every imported event, as the newest import that named it gave it."""
-    rows = _read(store, "events", EVENTS)
-    # Whoever closes a ticket often fills in its cause too. The open row must go even so, or the host stays down.
-    outdated = pl.col("open") & ~_is_newest("start", "source")
-    return rows.filter(_is_newest(*_EVENT_IDENTITY), ~outdated).drop("import").sort(pl.all())
+    """Every imported event that no later import has revised."""
+    with store.reading(needs_format=2) as connection:
+        rows, terms = _read(connection, "events", EVENTS), _terms(connection)
+    return standing_events(rows, terms)
 
 
 def read_spells(store: Store) -> pl.DataFrame:
-    """Every imported spell, as the newest import that named its host and start gave it."""
-    rows = _read(store, "spells", pl.Schema({**SPELLS, "metadata": pl.String()}))
-    rows = rows.filter(_is_newest("in_service_from")).sort(_HOST, pl.exclude("host"), "host")
-    # A later import that adds a spell to a host also ends the one that was open.
-    replaced_at = pl.when(pl.col("import").shift(-1) > pl.col("import")).then(pl.col("in_service_from").shift(-1))
-    rows = rows.with_columns(pl.col("in_service_until").fill_null(replaced_at.over(_HOST)))
+    """The imported spells, with every later fix applied."""
+    with store.reading(needs_format=2) as connection:
+        return _spells(connection)
+
+
+def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
+    """The open events that still stand from earlier imports of one import's source, and that it did not give."""
+    with store.reading(needs_format=2) as connection:
+        rows, terms = _read(connection, "events", EVENTS, _with_rivals("open")), _terms(connection)
+    own_scope = terms.filter(pl.col("import") == import_id)["scope"].implode()
+    own = terms.filter(pl.col("scope").is_in(own_scope))["import"].implode()
+    given_by = pl.col("import").list
+    earlier = rows.filter("open", given_by.eval(pl.element().is_in(own)).list.any(), ~given_by.contains(import_id))
+    if earlier.is_empty():
+        return EVENTS.to_frame()
+    return standing_events(rows, terms).join(earlier, on=list(EVENTS), how="semi", nulls_equal=True)
+
+
+def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Of the events that the newest import can bear on, those that stand without it, and with it."""
+    terms = _terms(connection)
+    if connection.execute("SELECT count(*) FROM imports WHERE events AND id < ?", [import_id]).fetchone() == (0,):
+        return EVENTS.to_frame(), EVENTS.to_frame()
+    own = f"id IN (SELECT row FROM imported_rows WHERE import = {import_id:d})"
+    rows = _read(connection, "events", EVENTS, "true" if terms.item(-1, "replaces_since") else _with_rivals(own))
+    return standing_events(rows, terms.head(-1)), standing_events(rows, terms)
+
+
+def _with_rivals(where: str) -> str:
+    """Widen a condition to every event that could revise those that meet it, or be revised by them."""
+    return f"start IN (SELECT start FROM events WHERE ticket NOT NULL OR {where})"
+
+
+def _spells(connection: sqlite3.Connection) -> pl.DataFrame:
+    rows = _read(connection, "spells", pl.Schema({**SPELLS, "metadata": pl.String()}))
+    if rows.is_empty():
+        return SPELLS.to_frame()
     fields = json.loads(f"[{','.join(rows['metadata'])}]")
     names = sorted(set().union(*fields))
     columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
-    return as_spells(rows.with_columns(columns))
+    return standing_spells(rows.drop("metadata").with_columns(columns), _terms(connection))
+
+
+def _read(connection: sqlite3.Connection, table: str, schema: pl.Schema, where: str = "true") -> pl.DataFrame:
+    """The rows, each with a list of every `import` that gave it."""
+    columns = ", ".join(f'"{name}"' for name in schema)
+    sql = (
+        f"SELECT {columns}, (SELECT group_concat(import) FROM imported_rows WHERE row = id) FROM {table} WHERE {where}"
+    )
+    rows = query_frame(connection, sql, {**schema, "import": pl.String()})
+    return rows.with_columns(pl.col("import").str.split(",").cast(pl.List(pl.Int64)))
+
+
+def _terms(connection: sqlite3.Connection) -> pl.DataFrame:
+    columns = ["id", "min(id) OVER (PARTITION BY kind, source)", *list(IMPORT_TERMS)[2:]]
+    return query_frame(connection, f"SELECT {', '.join(columns)} FROM imports ORDER BY id", IMPORT_TERMS)
+
+
+def _count_replaced(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    """A row that has only gained or lost its id is the same event."""
+    return before.join(after, on=[name for name in EVENTS if name != "ticket"], how="anti", nulls_equal=True).height
+
+
+def _count_changed(before: pl.DataFrame, after: pl.DataFrame) -> tuple[int, int]:
+    """How many spells changed, and how many hosts left service."""
+    if before.is_empty():
+        return 0, 0
+    before, after = (
+        pl.concat([rows, other.clear()], how="diagonal") for rows, other in [(before, after), (after, before)]
+    )
+    serving, still_serving = (rows.filter(pl.col("in_service_until").is_null()) for rows in (before, after))
+    changed = before.join(after, on=before.columns, how="anti", nulls_equal=True)
+    return changed.height, serving.join(still_serving, on="host", how="anti").height
 
 
 def _pack_metadata(spells: pl.DataFrame) -> pl.DataFrame:
@@ -134,14 +277,3 @@ def _insert(connection: sqlite3.Connection, table: str, rows: pl.DataFrame) -> i
     rows = rows.select(column.name for column in rows if column.count())  # sqlite3 is slow to bind a null
     columns, slots = ", ".join(f'"{name}"' for name in rows.columns), ", ".join("?" * rows.width)
     return connection.executemany(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({slots})", to_rows(rows)).rowcount
-
-
-def _read(store: Store, table: str, schema: pl.Schema) -> pl.DataFrame:
-    columns = ", ".join(f'"{name}"' for name in schema)
-    sql = f"SELECT {columns}, (SELECT max(import) FROM imported_rows WHERE row = id) FROM {table}"
-    with store.reading(needs_format=2) as connection:
-        return query_frame(connection, sql, {**schema, "import": pl.Int64()})
-
-
-def _is_newest(*identity: str) -> pl.Expr:
-    return pl.col("import") == pl.col("import").max().over(_HOST, *identity)

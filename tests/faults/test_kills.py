@@ -16,7 +16,7 @@ from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, RUN, T
         ("import failures {folder}/failures.csv", True, 3),
         (IMPORT_LOG, False, 1),
         ("import undo 2", False, 1),
-        (IMPORT_HEALTH, False, 6),
+        (IMPORT_HEALTH, False, 1),
         (INGEST, False, 15),
         (TRAIN, False, 10),
         (RANK, False, 15),

@@ -46,7 +46,6 @@ def test_nothing_is_not_an_import(store):
 def test_a_later_export_closes_a_ticket_until_it_is_undone(store, closed):
     add(store, event(0, open=True))
     later = add(store, closed)
-    add(store, event(0, open=True))  # the old export again
     assert read_events(store).equals(events(closed))
     undo_import(store, later.import_id)
     assert read_events(store)["open"].to_list() == [True]
@@ -56,7 +55,7 @@ def test_a_new_spell_ends_the_open_one_until_it_is_undone(store):
     add_spells(store, ("a", 0), ("b", 0), rack="1")
     later = add_spells(store, ("A", 50), lot="x")
     spells = read_spells(store).select("host", "in_service_until", "meta.rack", "meta.lot")
-    assert spells.rows() == [("a", at(50), "1", None), ("A", None, None, "x"), ("b", None, "1", None)]
+    assert spells.rows() == [("a", at(50), "1", None), ("a", None, "1", "x"), ("b", None, "1", None)]
     undo_import(store, later.import_id)
     assert read_spells(store)["in_service_until"].to_list() == [None, None]
 

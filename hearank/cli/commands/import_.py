@@ -33,6 +33,13 @@ _stated_options = stacked(
     click.option("--simulated", is_flag=True, help="Label all that is made from this store as simulated."),
 )
 
+_source_options = stacked(
+    click.option("--source", metavar="NAME", help="Where the file comes from.  [default: the kind of file]"),
+    click.option(
+        "--replace", is_flag=True, help="The file is the whole truth, and supersedes its source's earlier rows."
+    ),
+)
+
 
 @click.group("import")
 def command() -> None:
@@ -51,8 +58,9 @@ def command() -> None:
 @click.argument("file", type=FILE)
 @export_options
 @click.option("--alias-from", multiple=True, metavar="COLUMN", help="Hosts' addresses or other names. May be repeated.")
+@_source_options
 @format_option()
-def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str) -> None:
+def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
     """Import a table of hosts, a row for each service spell.
 
     It needs `host`, and may have `in_service_from`, `in_service_until` and `gpus`. Other columns are metadata.
@@ -62,12 +70,12 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str) -> No
       hearank import hosts inventory.csv --column host='Asset name'
       hearank import hosts netbox_devices.csv --where 'Role=GPU Server' --dry-run
     """
-    from hearank.jobs.imports import import_hosts, preview_hosts
+    from hearank.jobs.imports import Stated, import_hosts, preview_hosts
 
     if dry_run:
         _show_preview(output, preview_hosts(file, options), "service spell")
     else:
-        _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options))
+        _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options, Stated(**stated)))
 
 
 @command.command()
@@ -76,11 +84,12 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str) -> No
 @click.option("--text-from", multiple=True, metavar="COLUMN", help="Find hosts and Xids in its text. May be repeated.")
 @click.option("--host-pattern", metavar="REGEX", help="A host's name in that text.  [default: the inventory's names]")
 @_stated_options
+@_source_options
 @format_option()
 def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
     """Import a table of failures.
 
-    It needs `host` and `start`, and may have `end` (empty while open), `category`, `xid`, `gpu` and `detail`.
+    It needs `host` and `start`, and may have `id`, `end` (empty while open), `category`, `xid`, `gpu` and `detail`.
 
     \b
     Examples:
@@ -148,6 +157,7 @@ def log(
 @click.argument("file", type=FILE)
 @timezone_option
 @_stated_options
+@_source_options
 @format_option()
 def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
@@ -178,14 +188,13 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> 
     """
     from hearank.jobs.imports import import_site_scores
 
-    given, new = import_site_scores(
-        open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier"
-    )
+    receipt = import_site_scores(open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier")
     if output == "table":
-        click.echo(f"Imported {count_of(given, 'score')} ({new:,} new or changed).")
+        is_new = receipt.import_id is not None and not receipt.repeated
+        undo = f" To take this back: hearank import undo {receipt.import_id}" if is_new else ""
+        click.echo(f"Imported {count_of(receipt.scores, 'score')} ({receipt.new_scores:,} new or changed).{undo}")
     else:
-        counts = {"scores": given, "new_scores": new}
-        show(output, [counts], {}, document=counts)
+        show(output, [asdict(receipt)], {}, document=asdict(receipt))
 
 
 @command.command("list")
@@ -200,7 +209,7 @@ def list_(output: str) -> None:
 @command.command()
 @click.argument("number", type=click.IntRange(1, 2**62))
 def undo(number: int) -> None:
-    """Take an import back. Rows that another import also gave stay.
+    """Take an import back. What it had replaced returns, and rows that another import also gave stay.
 
     \b
     Example:
@@ -237,6 +246,11 @@ def _show_receipt(output: str, receipt: "Receipt") -> None:
     else:
         kinds = ("service spell", receipt.spells, receipt.new_spells), ("event", receipt.events, receipt.new_events)
         counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
-        click.echo(
-            f"Imported {counts or 'a span with no event'}. To take this back: hearank import undo {receipt.import_id}"
+        effects = (
+            ("Replaced {}. ", receipt.replaced_events, "earlier event"),
+            ("Changed {}. ", receipt.changed_spells, "earlier spell"),
+            ("{} left service. ", receipt.removed_hosts, "host"),
         )
+        revised = "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
+        undo = f"To take this back: hearank import undo {receipt.import_id}"
+        click.echo(f"Imported {counts or 'a span with no event'}. {revised}{undo}")

@@ -77,12 +77,13 @@ def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
         "is in an earlier row with the same in_service_from and other values. Keep one row for each spell.",
     )
     _report(table, "Kept as metadata")
-    return as_spells(spells)
+    # An empty end means "still in service", but a table with no such column says nothing of ends.
+    return as_spells(spells).drop([] if "in_service_until" in table.columns else ["in_service_until"])
 
 
 def read_failures(path: Path, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:
     table, texts = _with_texts(_read_export(path, FAILURES, options or TableOptions()))
-    table = _find_hosts(table, texts, inventory)
+    table = _last_of_each_ticket(_find_hosts(table, texts, inventory))
     hosts, (start, end) = host_names(table), parse_span(table, "start", "end")
     table.refuse("start", start.is_null(), "gives no time. Every failure needs its start.")
     table.refuse("end", end < start, "is before the failure's start. Correct one of them.")
@@ -192,6 +193,24 @@ def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
     named = text.str.extract_all(XID_IN_TEXT).list.eval(codes).list.unique(maintain_order=True)
     xids = pl.when(pl.col("xid").is_null()).then(named).otherwise(pl.concat_list("xid"))
     return failures.with_columns(xid=xids).explode("xid", empty_as_null=True)
+
+
+def _last_of_each_ticket(table: Table) -> Table:
+    """An export of tickets' histories has a row for each change, and the last says how things stand on a host."""
+    if "id" not in table.columns:
+        return table
+    names = pl.DataFrame({"id": table.text("id"), "host": table.text("host").str.to_lowercase()})
+    is_last = names["id"].is_null() | names.to_struct().is_last_distinct()
+    rows = pl.DataFrame(table.columns)
+    if skipped := rows.n_unique() - rows.filter(is_last).n_unique():
+        log.warning(
+            "%s: skipped %s that a later row with the same id and host replaces. "
+            "If %r does not hold the ids of failures, rename that column.",
+            table.name,
+            count_of(skipped, "row"),
+            table.columns["id"].name,
+        )
+    return table.only(is_last)
 
 
 def _metadata(table: Table) -> list[pl.Series]:

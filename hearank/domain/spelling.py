@@ -1,0 +1,29 @@
+"""Which spellings are one host's name: capitals and a domain make no difference."""
+
+from collections import defaultdict
+
+import polars as pl
+
+
+def host_keys(hosts: pl.Series) -> pl.Series:
+    """The identity of each name, among these names."""
+    if not hosts.str.contains(".", literal=True).any():
+        return hosts.str.to_lowercase()
+    return hosts.replace_strict(identities(set(hosts.unique())))
+
+
+def identities(names: set[str]) -> dict[str, str]:
+    """A key that is equal for the names of one host. A short name joins a full one only if no other could be meant."""
+    plain = {name: plain_name(name) for name in names}
+    full_names = defaultdict(set)
+    for name in plain.values():
+        short, _, domain = name.partition(".")
+        # In 10.0.0.7 or gpu.7, what follows the dot is no domain.
+        if domain.rpartition(".")[2][:1].isalpha():
+            full_names[short].add(name)
+    only = {short: min(full) for short, full in full_names.items() if len(full) == 1}
+    return {name: only.get(key, key) for name, key in plain.items()}
+
+
+def plain_name(name: str) -> str:
+    return name.lower().removesuffix(".")
