@@ -212,6 +212,12 @@ def test_hosts_and_xids_in_a_summary(hearank, read):
     ]
 
 
+def test_text_without_blanks_and_a_title_that_is_the_host(hearank, read):
+    hearank("import", "hosts", "-", stdin=HOSTS)
+    assert read("Title,Created\n节点gpu-01出现Xid 79错误,2025-01-01", fields="host xid") == [("gpu-01", 79)]
+    assert read("Title,Created\nnew-1,2025-01-01", "--column", "host=Title", fields="host detail") == [("new-1", None)]
+
+
 def test_a_rows_own_cells_beat_its_text(hearank, read):
     hearank("import", "hosts", "-", stdin=HOSTS)
     text = "host,start,xid,Notes\ngpu-01,2025-01-01,48,Xid 79 as on gpu-02\n,2025-01-02,,Xid 79 on gpu-03\n"
@@ -274,3 +280,7 @@ def test_a_dry_run_reports_and_makes_no_store(hearank, tmp_path):
     assert "r12-n01   2025-04-14 14:05" in result.stdout
     assert "gpu-01" in hearank("import", "hosts", "-", "--dry-run", stdin=HOSTS).stdout
     assert not (tmp_path / "store").exists()
+
+
+def test_a_heading_that_looks_like_a_pattern_is_just_a_heading(read):
+    assert read("host,start,^x$\na,2025-01-01,1\nb,2025-01-01,2", "--where", "^x$=2") == ["b"]

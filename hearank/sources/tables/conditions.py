@@ -1,8 +1,10 @@
 """Choosing rows by conditions such as `Issue Type=Fault`."""
 
 import logging
+import operator
 import re
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
@@ -24,10 +26,10 @@ class Condition:
 
     def holds(self, columns: list[pl.Series]) -> pl.Series:
         """Under a heading that is repeated, as Jira's labels are, one match is enough."""
-        matches = [cells.fill_null("").str.contains(f"(?i){self.pattern}") for cells in columns]
-        if self.pattern == "^$":  # but a field is empty only if all its cells are
-            return pl.select(pl.all_horizontal(matches) != self.negated).to_series()
-        return pl.select(pl.any_horizontal(matches) != self.negated).to_series()
+        matches = (cells.fill_null("").str.contains(f"(?i){self.pattern}") for cells in columns)
+        asks_for_empty = self.pattern == "^$"  # which a field is only if all its cells are
+        matched = reduce(operator.and_ if asks_for_empty else operator.or_, matches)
+        return ~matched if self.negated else matched
 
 
 def parse_condition(text: str) -> Condition:

@@ -158,7 +158,7 @@ def _with_texts(table: Table) -> tuple[Table, list[pl.Series]]:
     that release 0.1 imported would now give other events, and both sets would count.
     """
     headings, columns = table.options.text_from, dict(table.columns)
-    if "host" in columns and _summary_among([columns["host"].name]):
+    if "host" in columns and "host" not in table.options.columns and _summary_among([columns["host"].name]):
         headings = headings or [columns["host"].name]
         table = replace(table, extra=[columns.pop("host"), *table.extra], columns=columns)
     if not headings:
@@ -190,6 +190,7 @@ def _find_hosts(table: Table, texts: list[pl.Series], inventory: Inventory) -> T
 def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
     """A row with no Xid of its own gets an event for each that its text names. The policy says which matter."""
     codes = pl.element().str.extract(XID_IN_TEXT).cast(pl.Int64)
+    text = text.str.replace_all(r"[^ -~]", " ")  # Chinese and Japanese put no blank around it
     named = text.str.extract_all(XID_IN_TEXT).list.eval(codes).list.unique(maintain_order=True)
     xids = pl.when(pl.col("xid").is_null()).then(named).otherwise(pl.concat_list("xid"))
     return failures.with_columns(xid=xids).explode("xid", empty_as_null=True)

@@ -21,7 +21,9 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MAY_BE_SEVERAL = r"[\s,;\[/&]"
 _SEPARATOR = re.compile(r"[,;\n](?![0-9, -]*\])|\s(?:and|&)\s")
 _BLANKS = re.compile(r"\s+(?![0-9, -]*\])")
-_WORD = r"\w(?:[\w.-]*(?:\w|\[[0-9][0-9, -]*\]))*"
+# In ASCII, as some scripts put no blank around a name.
+_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*(?:[A-Za-z0-9]|\[[0-9][0-9, -]*\]))*"
+_LONGEST_LIST_IN_TEXT = 10_000  # a longer range is one of steps or samples
 _NUMBERED_NAME = re.compile(r"([^\W\d_]+)[\w.-]*[0-9\[][\w.,\[\] -]*|[0-9]+(?:\.[0-9]+){3}")
 
 
@@ -97,7 +99,8 @@ def _expanded(words: pl.Series) -> pl.DataFrame:
     pairs: list[tuple[str, str]] = []
     for word in words:
         with contextlib.suppress(InputError):  # prose is full of brackets that are no host list
-            pairs += [(word, host) for host in (expand_hostlist(word) if "[" in word else [word])]
+            hosts = expand_hostlist(word) if "[" in word else [word]
+            pairs += [(word, host) for host in hosts] if len(hosts) <= _LONGEST_LIST_IN_TEXT else []
         check_size("The text", len(pairs), 1)
     return pl.DataFrame(pairs, {"word": str, "host": str}, orient="row")
 

@@ -105,7 +105,7 @@ class Table:
                 f"{self.name} has no column {heading!r}.{did_you_mean(heading, headings)} "
                 f"Its headings are: {some_of([repr(name[:40]) for name in dict.fromkeys(headings)], 30)}."
             )
-        return [columns[at] for at in positions]
+        return [columns[at].alias(headings[at].lstrip("^")) for at in positions]  # Polars takes ^x$ for a pattern
 
     def joined(self, headings: Sequence[str]) -> pl.Series:
         return join_cells([cells for heading in headings for cells in self.headed(heading)])
@@ -117,9 +117,9 @@ class Table:
         return self.take(wanted.arg_true())
 
     def take(self, positions: pl.Series) -> "Table":
-        columns = {name: cells.gather(positions) for name, cells in self.columns.items()}
-        extra = [cells.gather(positions) for cells in self.extra]
-        return replace(self, rows=self.rows.gather(positions), columns=columns, extra=extra)
+        columns = {name: cells[positions] for name, cells in self.columns.items()}
+        extra = [cells[positions] for cells in self.extra]
+        return replace(self, rows=self.rows[positions], columns=columns, extra=extra)
 
     def refuse(self, column: str, wrong: pl.Series, problem: str) -> None:
         """If any row is `wrong`, raise an error that shows the first, and goes on with `problem`."""
@@ -155,8 +155,9 @@ def join_cells(columns: Sequence[pl.Series], separator: str = ", ") -> pl.Series
     """Each row's distinct values as one cell, under the first column's heading."""
     if len(columns) == 1:
         return columns[0]
-    values = pl.concat_list(map(without_blanks, columns)).list.drop_nulls().list.unique(maintain_order=True)
-    return pl.select(values.list.join(separator).replace("", None)).to_series().alias(columns[0].name)
+    frame = pl.DataFrame({str(at): without_blanks(cells) for at, cells in enumerate(columns)})
+    values = pl.concat_list(pl.all()).list.drop_nulls().list.unique(maintain_order=True)
+    return frame.select(values.list.join(separator).replace("", None)).to_series().alias(columns[0].name)
 
 
 def find_heading(wanted: str, headings: Sequence[str]) -> list[int]:
