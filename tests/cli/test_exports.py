@@ -284,3 +284,10 @@ def test_a_dry_run_reports_and_makes_no_store(hearank, tmp_path):
 
 def test_a_heading_that_looks_like_a_pattern_is_just_a_heading(read):
     assert read("host,start,^x$\na,2025-01-01,1\nb,2025-01-01,2", "--where", "^x$=2") == ["b"]
+
+
+def test_a_mapping_can_declare_its_export_the_whole_truth(hearank, incidents, config):
+    mapped = ["--mapping", "jira", *config("[imports.jira]\nsource = 'jira'\nreplace = true")]
+    for hosts in ("a1 a2", "a2"):
+        hearank("import", "failures", "-", *mapped, stdin=f"host,start\n{hosts},2025-01-01")
+    assert incidents("host") == [("a2",)]
