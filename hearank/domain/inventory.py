@@ -146,9 +146,10 @@ def _end_at_next(spells: pl.DataFrame) -> pl.DataFrame:
     stated_in = pl.col("end_import")
     end, end_stated_in = _carried_on(_UNTIL), _carried_on(pl.when(_UNTIL.is_not_null()).then(stated_in))
     inherited = pl.when(end > _FROM, end_stated_in > stated_in.fill_null(0)).then(end)
-    # Where one table gave two stays and an end for either, they may overlap, as those of a host's cards do.
-    has_an_end = _UNTIL.is_not_null() | (_UNTIL.shift(-1).is_not_null() & stated_in.shift(-1).eq_missing(stated_in))
-    is_cut = (_KEY.shift(-1) == _KEY) & ~((_FIRST.shift(-1) == _FIRST) & has_an_end)
+    # One table's stays may overlap, as those of a host's cards do: one that has an end, or that outlasts the latest.
+    latest_ended_in = pl.when(_UNTIL.is_not_null()).then(stated_in).last().over("key")
+    may_overlap = _UNTIL.is_not_null() | (latest_ended_in == stated_in).fill_null(False)
+    is_cut = (_KEY.shift(-1) == _KEY) & ~((_FIRST.shift(-1) == _FIRST) & may_overlap)
     return spells.with_columns(
         in_service_until=pl.min_horizontal(_UNTIL.fill_null(inherited), pl.when(is_cut).then(_FROM.shift(-1)))
     )

@@ -10,7 +10,8 @@ from hearank import Workspace
 from hearank.core import HOUR, now
 from hearank.history.loading import load_history
 from hearank.settings import Settings
-from hearank.store.evidence import read_events, read_spells
+from hearank.sources.tables.fleet import read_hosts
+from hearank.store.evidence import add_import, read_events, read_spells
 from hearank.store.integrity import find_damage
 from hearank.store.site_scores import add_site_scores, read_site_scores
 
@@ -171,7 +172,6 @@ def test_two_logs_may_each_hold_an_xid_of_one_second(hearank, failures):
         ("failures", "host,start,end a,2025-01-01,", "host,start,end a,2025-01-01,2025-01-02", []),
         ("failures", "id,host,start 1,a,2025-01-01", "id,host,start 1,b,2025-01-02", []),
         ("failures", "host,start a,2025-01-01", "host,start b,2025-01-02", ["--replace"]),
-        ("hosts", "host,rack a,1", "host,rack a,2", []),
         ("hosts", "host,in_service_from,rack a,2024-05-01,1", "host,in_service_from,rack a,2024-06-01,1", []),
         ("hosts", "host a b", "host a", ["--replace"]),
     ],
@@ -194,6 +194,10 @@ UNDATED, DATED = "host,rack a,1 b,1 c,1", f"{FROM},rack a,2024-06-01,1 b,2024-06
 SWAP = f"{FROM} a,2024-09-01"
 
 
+def spells_of_a(spells):
+    return " ".join(spell for spell in spells.split() if spell[0] not in "bc")
+
+
 @pytest.mark.parametrize(
     ("tables", "expected"),
     [
@@ -207,6 +211,17 @@ SWAP = f"{FROM} a,2024-09-01"
         pytest.param([DATED, f"{UNTIL} a,2024-12-01", f"{UNTIL} a,"], "a,06-01,,1", id="a removal taken back"),
         pytest.param([DATED, SWAP], "a,06-01,09-01,1 a,09-01,,1", id="a swap"),
         pytest.param([UNDATED, f"{FROM} A.example.com,2024-09-01"], "a,,09-01,1 a,09-01,,1", id="a swap, respelt"),
+    ],
+)
+def test_a_hosts_table_imported_again_is_applied(send, spells, tables, expected):
+    for table in tables:
+        send("hosts", table)
+    assert spells_of_a(spells()) == expected
+
+
+@pytest.mark.parametrize(
+    ("tables", "expected"),
+    [
         pytest.param([DATED, f"{SPAN},rack a,2024-09-01,,"], "a,06-01,09-01,1 a,09-01,,1", id="a swap with blanks"),
         pytest.param([f"{DATED} a,2024-09-01,"], "a,06-01,09-01,1 a,09-01,,1", id="a swap in the same table"),
         pytest.param(
@@ -222,6 +237,11 @@ SWAP = f"{FROM} a,2024-09-01"
         pytest.param([DATED, SWAP, f"{UNTIL} a,2024-12-01"], "a,06-01,09-01,1 a,09-01,12-01,1", id="swap, removal"),
         pytest.param([DATED, f"{UNTIL} a,2024-12-01", SWAP], "a,06-01,09-01,1 a,09-01,12-01,1", id="removal, swap"),
         pytest.param([DATED, f"{UNTIL} a,2024-08-01", SWAP], "a,06-01,08-01,1 a,09-01,,1", id="a return"),
+        pytest.param(
+            [f"{SPAN} a,2024-06-01, a,2024-08-01,2024-09-01 a,2024-10-01,"],
+            "a,06-01,08-01 a,08-01,09-01 a,10-01,",
+            id="one open spell at most",
+        ),
         pytest.param([UNDATED, SWAP, DATED], "a,06-01,09-01,1 a,09-01,,1", id="dates after a swap"),
         pytest.param(
             [DATED, SWAP, f"{FROM} a,2024-08-01"], "a,06-01,08-01,1 a,08-01,09-01,1 a,09-01,,1", id="a forgotten swap"
@@ -233,10 +253,11 @@ SWAP = f"{FROM} a,2024-09-01"
         ),
     ],
 )
-def test_a_later_hosts_table_reaches_the_spell_that_it_means(send, spells, tables, expected):
+def test_a_later_hosts_table_reaches_the_spell_that_it_means(store, tmp_path, spells, tables, expected):
     for table in tables:
-        send("hosts", table)
-    assert " ".join(spell for spell in spells().split() if spell[0] not in "bc") == expected
+        (tmp_path / "hosts.csv").write_text(lines(table))
+        add_import(store, "hosts", spells=read_hosts(tmp_path / "hosts.csv"))
+    assert spells_of_a(spells()) == expected
 
 
 def test_a_start_after_the_last_import_is_a_swap_even_in_the_whole_table(store, send):
