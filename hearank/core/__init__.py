@@ -1,6 +1,6 @@
 """What every layer shares, and nothing that knows what a host is.
 
-The names here need only the standard library. `arrays`, `decoding`, `encodings` and `executors` are imported by name.
+The names here need only the standard library. The other modules, such as `arrays`, are imported by name.
 """
 
 from hearank.core.errors import (

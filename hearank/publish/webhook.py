@@ -8,6 +8,7 @@ import polars as pl
 import requests
 
 from hearank.core import SourceError, count_of, printable
+from hearank.core.deadline import within
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
 from hearank.settings.report import WebhookSettings
@@ -30,10 +31,15 @@ def changes_message(risks: RiskList, changes: Changes | None, percent: float) ->
 def post(webhook: WebhookSettings, message: dict[str, Any]) -> None:
     """The address is often the secret, so no error shows it, and no redirect is followed."""
     url, timeout = _address(webhook), webhook.timeout.total_seconds()
-    try:
+
+    def send() -> int:
         with requests.post(url, json=message, timeout=timeout, allow_redirects=False, stream=True) as reply:
-            problem = "" if 200 <= reply.status_code < 300 else f"answered with status {reply.status_code}"
-    except requests.Timeout:
+            return reply.status_code
+
+    try:
+        status = within(timeout, send)
+        problem = "" if 200 <= status < 300 else f"answered with status {status}"
+    except (requests.Timeout, TimeoutError):
         problem = f"gave no answer within {timeout:g} s"
     except (requests.RequestException, ValueError) as error:
         problem = f"could not be reached ({type(error).__name__})"

@@ -52,7 +52,7 @@ def stand_ins(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        environment = {"KUBECONFIG": str(_kubeconfig(folder, url)), "PATH": _path_with_slurm(folder)}
+        environment = {"KUBECONFIG": str(write_kubeconfig(folder, url)), "PATH": _path_with_slurm(folder)}
         try:
             with mock.patch.dict(os.environ, environment):
                 yield url
@@ -60,7 +60,7 @@ def stand_ins(folder):
             server.shutdown()
 
 
-def _kubeconfig(folder, url):
+def write_kubeconfig(folder, url):
     config = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],

@@ -1,11 +1,12 @@
 """Listing and patching nodes, which is all that the shipped role allows."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from hearank.core import InputError, MissingExtraError, SettingsError, SourceError
+from hearank.core.deadline import within
 from hearank.core.decoding import decode
 from hearank.settings.schedulers import KubernetesSettings
 
@@ -40,15 +41,7 @@ class NodeApi:
         cursor = None
         while True:
             with self._reporting("list nodes"):
-                # Raw JSON, since building the client's objects for thousands of nodes takes far longer.
-                reply = self._core.list_node(
-                    limit=self._page_size,
-                    _continue=cursor,
-                    _preload_content=False,
-                    _request_timeout=_TIMEOUT_SECONDS,
-                    **selector,
-                )
-                page = decode(reply.data, dict)
+                page = decode(_ask(self._core.list_node, limit=self._page_size, _continue=cursor, **selector), dict)
                 items, cursor = page["items"], page["metadata"].get("continue")
             yield from items
             if not cursor:
@@ -56,10 +49,7 @@ class NodeApi:
 
     def patch(self, name: str, patch: Node) -> None:
         with self._reporting(f"patch the node {name}", conflicts=(404, 409)):
-            reply = self._core.patch_node(
-                name, patch, field_manager="hearank", _preload_content=False, _request_timeout=_TIMEOUT_SECONDS
-            )
-            reply.drain_conn()
+            _ask(self._core.patch_node, name, patch, field_manager="hearank")
 
     @contextmanager
     def _reporting(self, action: str, conflicts: tuple[int, ...] = ()) -> Iterator[None]:
@@ -73,11 +63,21 @@ class NodeApi:
             kind = NodeChangedError if error.status in conflicts else SourceError
             remedy = _REMEDIES.get(error.status, "Run the sync again once that is mended.")
             raise kind(f"{failure}: {error.status} {error.reason}. {remedy}") from error
+        except TimeoutError as error:
+            raise SourceError(f"{failure}: no whole reply came within {_TIMEOUT_SECONDS} s. Check it.") from error
         except HTTPError as error:
             cause = getattr(error, "reason", error)
             raise SourceError(f"{failure}: {cause}. Check the address and the certificate authority.") from error
         except (InputError, KeyError, TypeError) as error:
             raise SourceError(f"{failure}: the reply is not Kubernetes's. Check the address.") from error
+
+
+def _ask(method: Callable[..., Any], *args: object, **options: object) -> bytes:
+    """The raw reply, since building the client's objects for thousands of nodes takes far longer."""
+    return within(
+        _TIMEOUT_SECONDS,
+        lambda: bytes(method(*args, _preload_content=False, _request_timeout=_TIMEOUT_SECONDS, **options).data),
+    )
 
 
 def _load_credentials(configuration: Any, settings: KubernetesSettings) -> None:

@@ -14,6 +14,7 @@ from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
 from hearank.core import InputError, SettingsError, SourceError, Span, format_duration, printable
+from hearank.core.deadline import within
 from hearank.core.decoding import decode
 from hearank.domain.records import TIME
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
@@ -115,14 +116,14 @@ class Client:
     def _ask_once(self, request: Callable[[], list[Any]]) -> list[Any]:
         url = self.server.url
         try:
-            return request() or []
+            return within(self.server.timeout.total_seconds(), request) or []
         except requests.exceptions.SSLError as error:
             raise SourceError(
                 f"TLS with {url} failed: {self._cause(error)}. Check `ca_file`, `cert_file` and `key_file`."
             ) from None
-        except requests.RequestException as error:
+        except (requests.RequestException, TimeoutError) as error:
             cause = self._cause(error)
-            if "timed out" in cause:
+            if isinstance(error, TimeoutError) or "timed out" in cause:
                 waited = format_duration(self.server.timeout)
                 raise _TransientError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
             raise _TransientError(f"Cannot reach {url}: {cause}. Check the address, and that it is up.") from None
