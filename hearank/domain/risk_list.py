@@ -1,9 +1,10 @@
 """The product: every host in service, ranked as of one time."""
 
+import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, Self
 
 import polars as pl
 
@@ -27,6 +28,9 @@ LISTED_HOSTS = pl.Schema(
     }
 )
 
+# How the check before publishing ended. Release 0.1 made none.
+Check = Literal["none", "passed", "held", "confirmed"]
+
 
 @dataclass(frozen=True)
 class RiskList:
@@ -41,6 +45,13 @@ class RiskList:
     notes: tuple[str, ...] = ()  # what a reader must know, such as too few failures to learn from
     quality: dict[str, float] = field(default_factory=dict)  # the model's metrics on dates that it had not seen
     impact: list[dict[str, Any]] = field(default_factory=list)  # one entry a job profile
+    check: Check = "none"
+    warning: str | None = None  # what the check has to say, which is also the first of the notes
+
+    @property
+    def held(self) -> bool:
+        """Whether schedulers must not act on it."""
+        return self.check == "held"
 
     @property
     def ranked(self) -> pl.DataFrame:
@@ -69,6 +80,15 @@ class RiskList:
 
     def is_stale(self, at: datetime) -> bool:
         return at >= self.expires
+
+    def checked(self, check: Check, warning: str | None) -> Self:
+        others = [note for note in self.notes if note != self.warning]
+        return replace(self, check=check, warning=warning, notes=tuple([warning, *others] if warning else others))
+
+    def says_the_same_as(self, other: "RiskList") -> bool:
+        """Whether they differ in nothing but when they were made and how they were checked."""
+        ours, theirs = (json.dumps(risks.checked("none", None).header() | {"created": None}) for risks in (self, other))
+        return ours == theirs and self.hosts.equals(other.hosts)
 
     def header(self) -> dict[str, Any]:
         """Everything but the hosts, ready for JSON."""

@@ -12,7 +12,7 @@ from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.sources.protocol import Source
 from hearank.sources.registry import configured_sources
-from hearank.store import Store, journal, lists, models, monitoring
+from hearank.store import Store, clock, journal, lists, models, monitoring
 from hearank.store.integrity import find_damage
 
 
@@ -36,7 +36,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
     if store is None:
         message = "There is no store yet. Name yours with --store, or start one with `hearank ingest` or `import`."
         return [*findings, Finding("store", "warning", message)]
-    for name, look in (("store", _files), ("gaps", _gaps), ("jobs", _jobs)):
+    for name, look in (("store", _files), ("clock", _clock), ("gaps", _gaps), ("jobs", _jobs)):
         check(name, partial(look, store, at))
     check("history", partial(_fleet, store, settings, at))
     return findings
@@ -60,6 +60,11 @@ def _files(store: Store, _: datetime) -> Iterator[Finding]:
         yield Finding("store", "ok", f"Nothing in {store.path} is damaged.")
 
 
+def _clock(store: Store, _: datetime) -> Iterator[Finding]:
+    if (found := clock.compare_clock(store)).latest:
+        yield Finding("clock", "error" if found.behind else "warning", found.complaint())
+
+
 def _gaps(store: Store, at: datetime) -> Iterator[Finding]:
     for source, spans in monitoring.read_spans(store).items():
         yield from check_gaps(source, spans, monitoring.read_gaps(store, source), at)
@@ -81,9 +86,11 @@ def _jobs(store: Store, at: datetime) -> Iterator[Finding]:
         yield Finding("list", "warning", str(error))
         return
     newest = f"The newest list is as of {format_time(risks.as_of)}"
+    if risks.held:
+        yield Finding("list", "warning", f"{newest}. {risks.warning}")
     if risks.is_stale(at):
         yield Finding("list", "warning", f"{newest}, and is stale. Check that `hearank run` runs nightly.")
-    else:
+    elif not risks.held:
         yield Finding("list", "ok", f"{newest}.")
 
 

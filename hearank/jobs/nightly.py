@@ -11,12 +11,12 @@ from hearank.history.fleet import History
 from hearank.history.observation import record_end
 from hearank.jobs.ranking import published_directory, rank_fleet
 from hearank.jobs.report import after_list
-from hearank.jobs.runs import Steps, exclusive_job, fleet_for_job
-from hearank.jobs.sync import after_run
+from hearank.jobs.runs import Steps, check_clock, exclusive_job, fleet_for_job
+from hearank.jobs.sync import after_run, due_syncs
 from hearank.jobs.training import recipe_of, train_on
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
-from hearank.store import Store, housekeeping, lists, models, monitoring
+from hearank.store import Store, clock, housekeeping, lists, models, monitoring
 
 log = logging.getLogger(__name__)
 # Cron never starts at quite the same second, and that must not put training off by a day.
@@ -29,6 +29,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
     """An old model on old data beats no list, so a step that fails stops no later one. It is raised at the end."""
     check_ranker(settings.training.ranker)
     with exclusive_job(store, "run"), Steps() as steps, steps.attempt():
+        check_clock(store, as_of)
         if url or settings.prometheus.configured:
             with steps.attempt("Ingest failed: "):
                 _ingest(store, settings, as_of, url)
@@ -42,7 +43,14 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
         with exclusive_job(store, "rank"):
             risks = rank_fleet(store, settings, history, drift)
         # A backdated list must not move marks on today's cluster.
-        if lists.list_times(store)[-1] == as_of:
+        if (newest := lists.list_times(store)[-1]) != as_of:
+            log.warning(
+                "The list as of %s is newer, so latest.json, the report and the cluster's marks stay as they are.",
+                format_time(newest),
+            )
+            if newest > now() and due_syncs(settings):
+                raise HearankError("No sync was made, since this machine's clock is behind the newest list.")
+        else:
             with steps.attempt():
                 after_run(store, settings, risks, now())
             with steps.attempt():
@@ -69,7 +77,10 @@ def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None) 
 def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
     if settings.retention.lists is None:
         return
-    before, times = as_of - settings.retention.lists, lists.list_times(store)
+    before = min(as_of - settings.retention.lists, clock.time_in_use_ago(store, settings.retention.lists))
+    if trusted := lists.last_trusted(store, as_of):  # which the next list is compared with
+        before = min(before, trusted.as_of)
+    times = lists.list_times(store)
     # Published files go first, since only their lists tell that they are ours.
     for day in {time.date() for time in times} - {time.date() for time in times if time >= before}:
         for suffix in ("json", "csv"):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import polars as pl
 
 from hearank.advice.documents import as_document
 from hearank.advice.placement import list_impact
-from hearank.core import count_of, format_time, now
+from hearank.core import StoreError, count_of, format_time, now
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
 from hearank.history.caveats import inventory_caveats, record_caveats
 from hearank.history.fleet import History
-from hearank.jobs.runs import exclusive_job, fleet_for_job
+from hearank.jobs.checking import check_list
+from hearank.jobs.runs import check_clock, exclusive_job, fleet_for_job
 from hearank.modelling.listing import listed_hosts
 from hearank.modelling.model import Model
 from hearank.publish.exports import export_list
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
     with exclusive_job(store, "rank"):
+        check_clock(store, as_of)
         return rank_fleet(store, settings, fleet_for_job(store, settings, as_of))
 
 
@@ -36,7 +39,7 @@ def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequen
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,
-        created=now(),
+        created=max([now(), *lists.list_times(store)]),  # so that a clock that is behind makes a backdated list
         model=info.id,
         horizon_days=info.settings["horizon_days"],
         hosts=hosts,
@@ -46,17 +49,36 @@ def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequen
         quality=info.metrics.get("model", {}),
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))
-    lists.save_list(store, risks)
-    later = [time for time in lists.list_times(store) if time > as_of]
-    export_list(risks, published_directory(store, settings), settings.lists.percent, later)
+    risks = _keep(store, risks, history)
+    publish(store, settings, risks)
     log.info("Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(as_of), info.id)
     for note in risks.notes:
         log.warning("%s", note)
     return risks
 
 
+def publish(store: Store, settings: Settings, risks: RiskList) -> None:
+    later = [time for time in lists.list_times(store) if time > risks.as_of]
+    export_list(risks, published_directory(store, settings), settings.lists.percent, later)
+
+
 def published_directory(store: Store, settings: Settings) -> Path:
     return settings.lists.directory or store.path / "published"
+
+
+def _keep(store: Store, risks: RiskList, history: History) -> RiskList:
+    """Check and save the list, unless the store has it already."""
+    with suppress(StoreError):  # there is none of this time, or it is damaged
+        if (kept := lists.read_list(store, risks.as_of)).says_the_same_as(risks):
+            return kept
+    risks = check_list(store, risks, history)
+    if (revision := lists.save_list(store, risks)) > 1:
+        log.warning(
+            "This is revision %d of the list as of %s. The first is kept, and the scorecard goes on judging it.",
+            revision,
+            format_time(risks.as_of),
+        )
+    return risks
 
 
 def _data_until(history: History) -> datetime | None:

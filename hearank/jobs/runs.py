@@ -1,20 +1,24 @@
 """What training, ranking and the nightly job share: the lock, the journal, steps that may fail, and the fleet."""
 
+import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
-from hearank.core import DAY, BusyError, HearankError, InputError, NotEnoughDataError, format_time, now
+from hearank.core import DAY, BusyError, HearankError, InputError, NotEnoughDataError, format_duration, format_time, now
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.settings import Settings
-from hearank.store import Store
+from hearank.store import Store, clock
+from hearank.store.directory import UnreadableError
 from hearank.store.housekeeping import sweep
 from hearank.store.journal import journalled
 from hearank.store.telemetry import mark_damaged_telemetry
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,10 +53,26 @@ def exclusive_job(store: Store, job: str) -> Iterator[None]:
             yield
 
 
+def check_clock(store: Store, as_of: datetime) -> None:
+    """Before a job that writes: refuse a time that has not come, and say if the clock seems wrong."""
+    found = clock.compare_clock(store)
+    if found.latest:
+        log.warning("%s", found.complaint())
+    elif (idle := clock.idle_for(store)) > clock.LEAP:
+        log.warning(
+            "No job has run for %s by this machine's clock, which says %s. If that is wrong, set it right and run "
+            "again. Retention counts the pause as one day.",
+            format_duration(idle),
+            format_time(now()),
+        )
+    # What it made would outrank everything real until that time came.
+    _refuse_future(as_of, clock.SKEW)
+    if found.was_ahead:
+        clock.accept_clock(store)
+
+
 def fleet_at(store: Store, settings: Settings, as_of: datetime) -> History:
-    if as_of > now() + DAY:
-        # It would also outrank every real list until that day came.
-        raise InputError(f"{format_time(as_of)} is in the future, of which nothing is known. Give an earlier --as-of.")
+    _refuse_future(as_of, DAY)  # a reader may ask for the end of today
     history = load_history(store, settings, as_of)
     if history.spells.is_empty():
         raise NotEnoughDataError(
@@ -65,6 +85,14 @@ def fleet_at(store: Store, settings: Settings, as_of: datetime) -> History:
 def fleet_for_job(store: Store, settings: Settings, as_of: datetime) -> History:
     """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
     if settings.training.telemetry:
-        with suppress(BusyError), store.lock("ingest"):
+        with suppress(BusyError, UnreadableError), store.lock("ingest"):
             mark_damaged_telemetry(store)
     return fleet_at(store, settings, as_of)
+
+
+def _refuse_future(as_of: datetime, leeway: timedelta) -> None:
+    if as_of > now() + leeway:
+        raise InputError(
+            f"{format_time(as_of)} is in the future, of which nothing is known: it is now {format_time(now())}. "
+            "Give an earlier --as-of, or none."
+        )

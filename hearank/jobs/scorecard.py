@@ -30,7 +30,7 @@ def score_fleet(
     kept = KeptLists(
         times=lists.list_times(store),
         horizon_days=lists.latest_list(store, history.as_of).horizon_days,
-        read=lambda times: lists.sound_lists(store, times),
+        read=lambda times: lists.first_revisions(store, times),
         target_of=lambda risks: targets.get(risks.model, settings.training.target),
     )
     return score_kept(kept, history, days or settings.report.days, kind, max_lists)

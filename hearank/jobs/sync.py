@@ -3,6 +3,7 @@
 import getpass
 import logging
 import os
+from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal
@@ -37,6 +38,8 @@ def sync(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
                 "Make a new one with `hearank run`, or take the marks off with --undo."
             )
+        if risks.held:
+            raise InputError(f"The list as of {format_time(risks.as_of)} was not applied. {risks.warning}")
         report = _plan(store, settings, scheduler, risks, now)
         if len(report.hosts_without_node) == risks.hosts.height:
             raise InputError(
@@ -64,7 +67,7 @@ def undo(
 def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) -> None:
     """The nightly job's last step: each sync that is configured, then the textfile. One's failure stops no other."""
     with Steps() as steps:
-        for scheduler in (name for name in SCHEDULERS if getattr(settings.sync, name).after_run):
+        for scheduler in due_syncs(settings):
             with steps.attempt(f"The sync to {scheduler} failed: "):
                 report = sync(store, settings, scheduler, risks, now, apply=True)
                 log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
@@ -76,7 +79,16 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
             earlier = statuses["run"].last_success if "run" in statuses else None
             statuses["run"] = JobStatus(earlier if steps.failures else now, bool(steps.failures))
             with steps.attempt():
-                write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
+                write_textfile(settings, risks, statuses)
+
+
+def due_syncs(settings: Settings) -> list[Scheduler]:
+    return [name for name in SCHEDULERS if getattr(settings.sync, name).after_run]
+
+
+def write_textfile(settings: Settings, risks: RiskList, statuses: Mapping[str, JobStatus]) -> None:
+    if settings.sync.textfile:
+        write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
 
 
 def current_user() -> str:

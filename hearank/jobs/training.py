@@ -11,7 +11,7 @@ from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import caveats, judge, quality
 from hearank.history.caveats import target_caveats
 from hearank.history.fleet import History
-from hearank.jobs.runs import exclusive_job, fleet_for_job
+from hearank.jobs.runs import check_clock, exclusive_job, fleet_for_job
 from hearank.modelling.model import MIN_FAILURES, TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
@@ -26,6 +26,7 @@ def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None 
     wanted = settings.training.model_copy(update={"ranker": ranker or settings.training.ranker})
     check_ranker(wanted.ranker)
     with exclusive_job(store, "train"):
+        check_clock(store, as_of)
         return train_on(store, fleet_for_job(store, settings, as_of), wanted)
 
 

@@ -33,6 +33,7 @@ def list_metrics(risks: RiskList) -> bytes:
             for name, time in times.items()
             if time
         ),
+        _gauge("list_held", "1 if no sync applies the list until someone confirms it.", risks.held),
         _gauges("list_hosts", "Hosts in the list.", "state", counts.items()),
         _gauges("model_quality", "The model's metrics on dates that it had not seen.", "metric", risks.quality.items()),
         _gauges(

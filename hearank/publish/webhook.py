@@ -15,7 +15,7 @@ from hearank.settings.report import WebhookSettings
 from hearank.settings.secrets import read_secret
 
 _HOSTS_IN_TEXT = 10
-_HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes")
+_HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes", "check")
 
 
 def changes_message(risks: RiskList, changes: Changes | None, percent: float) -> dict[str, Any]:

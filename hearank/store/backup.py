@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hearank.core import InputError, StoreError, atomic_path, make_folder, sync_to_disk
 from hearank.store import models
-from hearank.store.directory import DATABASE, FOLDERS, Store
+from hearank.store.directory import DATABASE, FOLDERS, Store, files_in
 from hearank.store.housekeeping import model_folders
 
 
@@ -62,7 +62,7 @@ def _copy_files(source: Path, target: Path) -> None:
     missed = True
     while missed:
         missed = False
-        for path in [path for path in source.glob("[!.]*") if path.exists() and not (target / path.name).exists()]:
+        for path in [path for path in files_in(source, "[!.]*") if path.exists() and not (target / path.name).exists()]:
             make_folder(target)
             try:
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, target / path.name)

@@ -1,5 +1,7 @@
 """The store's directory: its database, format version and lock."""
 
+import fnmatch
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +17,25 @@ _MIGRATIONS = Path(__file__).parent / "migrations"
 _WAIT_FOR_WRITER_SECONDS = 120
 
 
+class UnreadableError(StoreError):
+    """A file or folder is there, but we may not look into it. That is neither damage nor absence."""
+
+    @classmethod
+    def of(cls, path: Path, error: OSError) -> "UnreadableError":
+        return cls(f"Cannot read {path}: {error.strerror}. Check its owner and permissions.")
+
+
+def files_in(folder: Path, pattern: str = "*") -> list[Path]:
+    """In order of name. `Path.glob` would take a folder that cannot be read for an empty one."""
+    try:
+        names = os.listdir(f"{folder}/.")  # the dot also needs the right to enter it  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise UnreadableError.of(folder, error) from error
+    return [folder / name for name in sorted(fnmatch.filter(names, pattern))]
+
+
 @dataclass(frozen=True)
 class Store:
     path: Path
@@ -23,7 +44,7 @@ class Store:
     def open(cls, path: str | Path, *, create: bool = False) -> "Store":
         """Open a store, migrating it if it is older. Only commands that add data pass `create`."""
         store = cls(Path(path).absolute())
-        if not (store.path / DATABASE).exists():
+        if not store.exists():
             if not create:
                 raise StoreError(
                     f"There is no store at {path}. Name yours with --store or HEARANK_STORE, "
@@ -35,6 +56,9 @@ class Store:
                 raise StoreError(f"Cannot make a store at {path}: {error.strerror}. Choose another --store.") from error
         store._migrate()
         return store
+
+    def exists(self) -> bool:
+        return bool(files_in(self.path, DATABASE))
 
     @contextmanager
     def reading(self, needs_format: int = 0) -> Iterator[sqlite3.Connection]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hearank.core import StoreError, remove_abandoned
 from hearank.store import lists, models
-from hearank.store.directory import Store
+from hearank.store.directory import Store, files_in
 
 _MODEL_FOLDER = f"{'[0-9]' * 8}-*-{'[0-9a-f]' * 8}"
 
@@ -15,7 +15,7 @@ _MODEL_FOLDER = f"{'[0-9]' * 8}-*-{'[0-9a-f]' * 8}"
 def sweep(store: Store) -> None:
     """Remove the half-written models and scratch files of killed jobs. No reader sees them, but they take space."""
     for folder in model_folders(store):
-        if (folder / models.MANIFEST).exists():
+        if models.is_finished(folder):
             remove_abandoned(folder)
         else:
             shutil.rmtree(folder, ignore_errors=True)
@@ -24,17 +24,17 @@ def sweep(store: Store) -> None:
 
 
 def expire(store: Store, before: datetime, spared_model: str | None) -> None:
-    """Delete the lists from before a time, and such models as no other list used."""
-    times = lists.list_times(store)
-    expired = [time for time in times if time < before]
+    """Delete the lists from before a time, with all their revisions, and such models as no other list used."""
+    files = [(time, path) for time, revisions in lists.list_files(store).items() for path in revisions]
+    expired = [path for time, path in files if time < before]
     unused = {info.id for info in models.list_models(store) if info.as_of < before} - {spared_model}
-    for time in times[len(expired) :]:
+    for _, path in files[len(expired) :]:
         with suppress(StoreError):  # a damaged list needs no model
             if unused:
-                unused.discard(lists.read_list(store, time).model)
+                unused.discard(lists.read_file(path).model)
     try:
-        for time in expired:
-            lists.list_path(store, time).unlink()
+        for path in reversed(expired):  # so that a kill leaves no revision to pass for the first
+            path.unlink()
         for folder in model_folders(store):
             if folder.name in unused:
                 (folder / models.MANIFEST).unlink()  # first, so that it is gone at once and whole
@@ -44,4 +44,4 @@ def expire(store: Store, before: datetime, spared_model: str | None) -> None:
 
 
 def model_folders(store: Store) -> list[Path]:
-    return sorted((store.path / "models").glob(_MODEL_FOLDER))
+    return files_in(store.path / "models", _MODEL_FOLDER)

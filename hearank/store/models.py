@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hearank.core import InputError, NotEnoughDataError, StoreError, did_you_mean, format_time, write_atomically
-from hearank.store.directory import Store
+from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def read_files(store: Store, info: ModelInfo) -> dict[str, bytes]:
         try:
             files[name] = path.read_bytes()
         except OSError as error:
-            raise _damaged(path) from error
+            raise _unusable(path, error) from error
         if hashlib.sha256(files[name]).hexdigest() != digest:
             raise _damaged(path)
     return files
@@ -109,6 +109,8 @@ def serving_or_none(store: Store, as_of: datetime | None = None) -> ModelInfo | 
 def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
     if info := serving_or_none(store, as_of):
         return info
+    for path in _manifests(store):
+        files_in(path.parent)  # which raises if permissions are the cause
     if as_of and list_models(store):
         time = format_time(as_of)
         raise NotEnoughDataError(f"No usable model dates from {time} or earlier. Run `hearank train --as-of {time}`.")
@@ -159,19 +161,31 @@ def damaged_models(store: Store) -> list[str]:
     return problems
 
 
+def is_finished(folder: Path) -> bool:
+    """One that we may not look into counts, so that it is reported and not taken for a killed job's leavings."""
+    try:
+        return bool(files_in(folder, MANIFEST))
+    except UnreadableError:
+        return True
+
+
 def _folder(store: Store, model_id: str) -> Path:
     return store.path / "models" / model_id
 
 
 def _manifests(store: Store) -> list[Path]:
-    return sorted((store.path / "models").glob(f"*/{MANIFEST}"))
+    return [folder / MANIFEST for folder in files_in(store.path / "models") if is_finished(folder)]
 
 
 def _read_manifest(path: Path) -> ModelInfo:
     try:
         return msgspec.convert(json.loads(path.read_bytes()), ModelInfo)  # which passes over keys that it does not know
     except (OSError, ValueError) as error:
-        raise _damaged(path) from error
+        raise _unusable(path, error) from error
+
+
+def _unusable(path: Path, error: Exception) -> StoreError:
+    return UnreadableError.of(path, error) if isinstance(error, PermissionError) else _damaged(path)
 
 
 def _damaged(path: Path) -> StoreError:

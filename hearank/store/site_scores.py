@@ -15,7 +15,7 @@ import polars as pl
 
 from hearank.domain.monitoring import SITE_SCORES
 from hearank.store import parquet
-from hearank.store.directory import DATABASE, Store
+from hearank.store.directory import DATABASE, Store, UnreadableError, files_in
 from hearank.store.evidence import find_same_import, import_terms, number_import
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ def _distinct(scores: pl.DataFrame) -> pl.DataFrame:
 
 
 def _standing(store: Store, connection: sqlite3.Connection) -> pl.DataFrame:
-    monthly = pl.concat([SITE_SCORES.to_frame(), *map(_read, _files(store))], rechunk=False)
+    monthly = pl.concat([SITE_SCORES.to_frame(), *map(_read, _files_or_none(store))], rechunk=False)
     if (imported := _imported(connection)) is None:
         log.warning("%s", _damaged_imports(store))
     elif imported.height:
@@ -95,7 +95,15 @@ def _imported(connection: sqlite3.Connection) -> pl.DataFrame | None:
 
 
 def _files(store: Store) -> list[Path]:
-    return sorted((store.path / "health").glob("[0-9]*.parquet"))
+    return files_in(store.path / "health", "[0-9]*.parquet")
+
+
+def _files_or_none(store: Store) -> list[Path]:
+    try:
+        return _files(store)
+    except UnreadableError as error:
+        log.warning("%s Health scores are left out meanwhile.", error)
+        return []
 
 
 def _read(path: Path) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import polars as pl
 from hearank.core import DAY, HOUR, remove_abandoned
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.store import parquet
-from hearank.store.directory import Store
+from hearank.store.directory import Store, UnreadableError, files_in
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +43,14 @@ def add_telemetry(store: Store, rows: pl.DataFrame) -> None:
 
 def scan_telemetry(store: Store) -> pl.LazyFrame:
     paths = []
-    for path in _current_files(store):
-        if parquet.looks_whole(path):
-            paths.append(path)
-        else:
-            log.warning("%s", _damaged(path))
+    try:
+        for path in _current_files(store):
+            if parquet.looks_whole(path):
+                paths.append(path)
+            else:
+                log.warning("%s", _damaged(path))
+    except UnreadableError as error:
+        log.warning("%s Telemetry is left out meanwhile.", error)
     return parquet.scan(paths, STORED_TELEMETRY)
 
 
@@ -112,7 +115,7 @@ def _folder(store: Store) -> Path:
 def _by_day(store: Store) -> dict[date, list[Path]]:
     """Each day's files, oldest day first. A day's own file sorts before its hours'."""
     days = defaultdict(list)
-    for path in sorted(_folder(store).glob(f"{_DAY_NAME}*.parquet")):
+    for path in files_in(_folder(store), f"{_DAY_NAME}*.parquet"):
         days[date.fromisoformat(path.name[:10])].append(path)
     return days
 

@@ -58,7 +58,8 @@ class Served:
 async def _require_list(request: Request) -> Served:
     if served := Served.to(request):
         return served
-    raise HTTPException(503, "There is no list yet. Make one with `hearank run`.", {"Retry-After": "60"})
+    problem = watcher_of(request).problem or "There is no list yet. Make one with `hearank run`."
+    raise HTTPException(503, problem, {"Retry-After": "60"})
 
 
 ServedList = Annotated[Served, Depends(_require_list)]

@@ -24,7 +24,7 @@ def _add_route(path: str, answer: Callable[[Any, Adviser], Any]) -> None:
     async def route(request: Request) -> Response:
         settings = watcher_of(request).settings.serve
         args, served = await read_body(request, body, settings.max_body_mib), Served.to(request)
-        scorer = served.snapshot.scorer if served and not served.stale else None
+        scorer = served.snapshot.scorer_at(now()) if served else None
         content = msgspec.json.encode(answer(args, Adviser(scorer, settings.extender, now())))
         return Response(content, media_type="application/json", headers=served.headers() if served else None)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from hearank.advice.documents import as_document
 from hearank.advice.placement import place_job
 from hearank.domain.pools import select_pool
-from hearank.domain.risk_list import host_records, share_of
+from hearank.domain.risk_list import Check, host_records, share_of
 from hearank.history.names import match_names
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import Served, ServedList, problems, watcher_of
@@ -45,6 +45,8 @@ class ListHeader(BaseModel):
     horizon_days: int
     simulated: bool
     notes: list[str]
+    check: Check = Field(description="`held` if the list is doubtful, and schedulers should not act on it.")
+    warning: str | None
     quality: dict[str, float | None]
 
 

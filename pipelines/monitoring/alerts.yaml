@@ -22,7 +22,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The newest risk list cannot be read.
-          description: An older list stays in service, if there is one. Rebuild the newest with `hearank rank`.
+          description: An older list stays in service, if there is one. `hearank doctor` names the file or folder.
+      - alert: HearankListHeld
+        expr: hearank_list_held == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest risk list is doubtful, and no sync applies it.
+          description: Read why in `hearank doctor`. Mend the cause and rank again, or run `hearank confirm`.
       - alert: HearankTaskFailing
         expr: hearank_task_failing == 1
         for: 10m

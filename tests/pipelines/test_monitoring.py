@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+from datetime import timedelta
 
 import httpx2
 import pytest
 import yaml
 
-from hearank.core.times import DAY, now
+from hearank.core.times import now
 from hearank.jobs.sync import after_run
 from hearank.settings import Settings
 from hearank.store import journal
@@ -77,10 +78,10 @@ def test_prometheus_scrapes_and_the_dashboard_and_alerts_work(scraped, store):
         return {rule["alert"] for rule in RULES if query(rule["expr"])}
 
     wait_for(lambda: not firing())
-    bad = make_list({"a": 0.1}, expires=now(), quality={"auc": 0.5})
+    bad = make_list({"a": 0.1}, expires=now(), quality={"auc": 0.5}, check="held")
     bad.hosts[0, "unobserved_since"] = now()
     save_list(store, bad)
-    list_path(store, now() + DAY).write_text("damaged")
+    list_path(store, now() + timedelta(minutes=1)).write_text("damaged")
     for ok in (True, False):
         journal.record_run(store, journal.Run("rank", now(), now(), ok=ok))
     with store.writing() as connection:

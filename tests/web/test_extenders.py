@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from hearank.core.times import DAY, format_time, now
+from hearank.store.lists import save_list
 from tests.support.lists import make_list
 
 RISKS = {"safe": 0.01, "fair": 0.05, "poor": 0.2, "risky": 0.6}
@@ -25,6 +26,14 @@ def scores(client, names=NODES, **about_pod):
 
 def passed(client, names=NODES, **about_pod):
     return client.post("/kubernetes/filter", json={"Pod": pod(**about_pod), "NodeNames": names}).json()["NodeNames"]
+
+
+@pytest.mark.parametrize(("age", "ends"), [(DAY, [10, 0]), (2 * DAY, [5, 5])])
+def test_while_a_list_is_held_the_last_trusted_one_steers_until_it_expires(client_for, store, age, ends):
+    save_list(store, make_list(RISKS, as_of=now() - age))
+    client = client_for(make_list({"safe": 0.6, "risky": 0.01}, check="held"))
+    assert scores(client, ["safe", "risky"]) == ends
+    assert client.get("/v1/top").json()["check"] == "held"
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,9 @@ def command(url: str | None, as_of: datetime | None, output: str) -> None:
       hearank doctor --url http://prometheus:9090
     """
     from hearank.jobs.doctor import diagnose
-    from hearank.store.directory import DATABASE
+    from hearank.store import Store
 
-    store = open_store() if (store_path() / DATABASE).exists() else None
+    store = open_store() if Store(store_path()).exists() else None
     findings = diagnose(store, read_settings(), as_of or now(), url)
     lines = list(dict.fromkeys(line for finding in findings for line in finding.lines))
     columns = dict.fromkeys(["check", "status", "message"], "")

@@ -13,6 +13,8 @@ from hearank.core import now
 def command(as_of: datetime | None, output: str) -> None:
     """Score every host in service, and save the list.
 
+    Another list of the same time is kept as a revision beside the first. A doubtful one is held: see `confirm`.
+
     \b
     Examples:
       hearank rank
@@ -29,5 +31,6 @@ def command(as_of: datetime | None, output: str) -> None:
         "ranked": risks.ranked.height,
         "down": risks.down.height,
         "published": str(published_directory(store, settings)),
+        "check": risks.check,
     }
     show(output, [summary], dict.fromkeys(summary, ""), document=summary)

@@ -14,7 +14,7 @@ def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     """Do the nightly job once: ingest, train if due, rank, publish.
 
     Away from a terminal it prints only warnings and errors, as cron wants. If a step fails, as when Prometheus is
-    down, it still ranks from the store, and exits with 1.
+    down, it still ranks from the store, and exits with 1. So it does if a sync was due and the list is held.
 
     \b
     Examples:

@@ -20,11 +20,12 @@ def command(**chosen: Any) -> None:
       hearank serve --port 8080
       curl 'http://127.0.0.1:8080/v1/top?percent=5'
     """
+    from hearank.store.directory import files_in
     from hearank.web.app import serve
 
     settings, path = read_settings(), store_path()
     # An empty folder is a new volume, which the first run will fill. Anything else must be a sound store.
-    if not path.is_dir() or any(entry.name != "lost+found" for entry in path.iterdir()):
+    if not path.is_dir() or any(entry.name != "lost+found" for entry in files_in(path)):
         open_store()
     with suppress(KeyboardInterrupt):
         serve(path, settings.with_values(serve={name: value for name, value in chosen.items() if value}))

@@ -89,7 +89,9 @@ def _sync(
         return
     risks = latest_list(store)
     report = job.sync(store, settings, scheduler, risks, time, apply=apply)
-    _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time)})
+    _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time), "held": risks.held})
+    if risks.held:
+        log.warning("--apply would refuse this. %s", risks.warning)
     if risks.is_stale(time):
         log.warning("The list as of %s is stale, so --apply would refuse it.", format_time(risks.as_of))
         sys.exit(Exit.STALE)
@@ -211,7 +213,7 @@ def _show_overrides(overrides: Iterable[Override], output: str, note: str) -> No
 @click.option("--nodes", "each_node", is_flag=True, help="A row for each node changed, instead of each action.")
 @format_option()
 def audit(last: timedelta, node: str | None, each_node: bool, output: str) -> None:
-    """Show who changed marks, pins and exemptions.
+    """Show who changed marks, pins and exemptions, and who confirmed a list.
 
     \b
     Example:

@@ -1,0 +1,101 @@
+"""The check before publishing: whether a list differs from the last trusted one more than a fleet does by itself.
+
+The constants were chosen on simulated fleets. `python -m benchmarks.list_check` measures how often they hold a list.
+"""
+
+import math
+from collections.abc import Iterator
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core import DAY, count_of, some_of
+from hearank.domain.risk_list import RiskList, share_of
+
+_TOP_PERCENT = 5
+# In a smaller top, one or two failures are most of it.
+_SMALLEST_TOP = 10
+# How fast the share of the top that must stay fades.
+_FADING = timedelta(days=12)
+# A list is flat if its top is less than this many times as risky as the rest.
+_FLAT = 1.1
+_MUCH_OF_THE_FLEET = 0.2
+_FEW_HOSTS = 2
+
+
+def find_doubts(risks: RiskList, trusted: RiskList, elapsed: timedelta) -> Iterator[str]:
+    """Each is a clause about the new list. `elapsed` is the time that the top had in which to change."""
+    # A list that was flat already is no news, and its top was chance.
+    if not is_flat(trusted) and is_flat(risks):
+        top, rest = _top_and_rest(risks)
+        yield f"it is flat, with a risk of {top:.2%} at the top and {rest:.2%} below"
+    if (lost := trusted.ranked.join(risks.ranked, on="host", how="anti").height) > _much_of(trusted):
+        yield f"it no longer ranks {lost:,} of {count_of(trusted.ranked.height, 'host')}"
+    if (gained := _gained(risks, trusted).height) > _much_of(trusted):
+        yield f"it adds {gained:,} hosts to a fleet of {trusted.hosts.height:,}"
+    left, size = turnover(risks, trusted)
+    if not is_flat(trusted) and left > usual_turnover(size, elapsed):
+        yield f"{left:,} of the top {size:,} have left it"
+
+
+def is_flat(risks: RiskList) -> bool:
+    top, rest = _top_and_rest(risks)
+    return top < _FLAT * rest
+
+
+def turnover(risks: RiskList, trusted: RiskList) -> tuple[int, int]:
+    """How many hosts left the top, and its size, among those that both lists rank. No tie makes a host leave."""
+    both = risks.ranked.join(trusted.ranked, on="host").select(new="probability", old="probability_right")
+    size = min(max(share_of(both.height, _TOP_PERCENT), _SMALLEST_TOP), both.height)
+    was_in = pl.col("old").rank("max", descending=True) <= size
+    is_out = pl.col("new").rank("min", descending=True) > size
+    return both.filter(was_in & is_out).height, size
+
+
+def usual_turnover(size: int, elapsed: timedelta) -> int:
+    """The most hosts that may leave a top: half of it in a day, and in the end all of it."""
+    must_stay = 0.5 * math.exp(-max(elapsed - DAY, timedelta()) / _FADING)
+    return round(size * (1 - must_stay))
+
+
+def likely_causes(risks: RiskList, trusted: RiskList) -> Iterator[str]:
+    """Those that the two lists themselves show, likeliest first."""
+    much, gained = _much_of(trusted), _gained(risks, trusted)
+    gone = trusted.hosts.join(risks.hosts, on="host", how="anti")
+    if min(gone.height, gained.height) > much:
+        yield f"hosts were renamed or replaced, since {_named(gone)} left and {_named(gained)} came"
+    elif gone.height > much:
+        yield f"{_named(gone)} left the inventory or monitoring"
+    elif gained.height > much:
+        yield f"{_named(gained)} joined, or are known by a second name"
+    both = risks.hosts.join(trusted.hosts, on="host", suffix="_before")
+    if (down := both.filter(pl.col("rank").is_null(), pl.col("rank_before").is_not_null())).height > much:
+        yield f"{_named(down)} went down, or their tickets were left open"
+    elif (failed := both.filter(pl.col("last_failure") >= trusted.as_of)).height > much:
+        yield f"{_named(failed)} failed meanwhile"
+    silent = both.filter(pl.col("unobserved_since").is_not_null(), pl.col("unobserved_since_before").is_null())
+    if silent.height > much:
+        sources = some_of(silent["unobserved_source"].drop_nulls().unique().sort().to_list(), 3)
+        yield f"{sources or 'a source'} went unread for {_named(silent)}"
+    if (fewer := both.filter(pl.col("incidents") < pl.col("incidents_before"))).height > _FEW_HOSTS:
+        yield f"an undone import, a correction or a new policy took incidents from {_named(fewer)}"
+
+
+def _top_and_rest(risks: RiskList) -> tuple[float, float]:
+    """The mean risk of each, or zeros if there is no rest."""
+    chances = risks.ranked["probability"].to_numpy()
+    size = share_of(len(chances), _TOP_PERCENT)
+    return (float(chances[:size].mean()), float(chances[size:].mean())) if size < len(chances) else (0, 0)
+
+
+def _much_of(fleet: RiskList) -> float:
+    return max(_MUCH_OF_THE_FLEET * fleet.hosts.height, _FEW_HOSTS)
+
+
+def _gained(risks: RiskList, trusted: RiskList) -> pl.DataFrame:
+    """Hosts that come back from repair are no gain, or the end of an outage would be held like its start."""
+    return risks.hosts.join(trusted.hosts, on="host", how="anti")
+
+
+def _named(hosts: pl.DataFrame) -> str:
+    return f"{count_of(hosts.height, 'host')} ({some_of(hosts['host'].sort().to_list(), 3)})"

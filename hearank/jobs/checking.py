@@ -1,0 +1,57 @@
+"""Holding a doubtful list back from the schedulers."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core import format_time, some_of
+from hearank.domain.risk_list import RiskList
+from hearank.evaluation.list_check import find_doubts, is_flat, likely_causes
+from hearank.history.fleet import History
+from hearank.store import Store, corrections, evidence, lists
+
+_REMEDY = "No sync applies it. Mend the cause and rank again, or accept it with `hearank confirm`."
+
+
+def check_list(store: Store, risks: RiskList, history: History) -> RiskList:
+    """The list with its verdict. It is compared with the last trusted one, so ranking again releases nothing."""
+    trusted, first_held = _since_trusted(store, risks.as_of)
+    if trusted is None:
+        if first_held:
+            return risks.checked(
+                "held", f"This list is held, since no trusted one is left to compare it with. {_REMEDY}"
+            )
+        return risks.checked("passed", "This list is flat: it tells no hosts apart." if is_flat(risks) else None)
+    # Nor does waiting release it: the top is given no more time than the first held list had.
+    doubts = " and ".join(find_doubts(risks, trusted, (first_held or risks.as_of) - trusted.as_of))
+    if not doubts:
+        return risks.checked("passed", None)
+    causes = "; ".join([*likely_causes(risks, trusted), *_changes_since(store, risks, trusted, history)])
+    found = f"Against the list of {format_time(trusted.as_of)}, {doubts}. Likely cause: {causes or 'new failures'}."
+    if trusted.check == "none":  # an upgrade may itself move the list, and must not stop the syncs
+        return risks.checked("passed", found)
+    return risks.checked("held", f"This list is held. {found} {_REMEDY}")
+
+
+def _since_trusted(store: Store, at: datetime) -> tuple[RiskList | None, datetime | None]:
+    """The last trusted list, and the time of the first that was held after it."""
+    first_held = None
+    for earlier in lists.revisions_until(store, at):
+        if not earlier.held:
+            return earlier, first_held
+        first_held = earlier.as_of
+    return None, first_held
+
+
+def _changes_since(store: Store, risks: RiskList, trusted: RiskList, history: History) -> Iterator[str]:
+    if (outages := history.outages.filter(pl.col("start") >= trusted.as_of)).height:
+        yield f"an outage of {some_of(outages['outage'].unique().sort().to_list(), 3)}"
+    imports = evidence.list_imports(store).filter(pl.col("imported") >= trusted.created)
+    if named := [f"{number} ({origin})" for number, origin in imports.select("id", "origin").reverse().rows()]:
+        yield f"import {some_of(named, 3)}"
+    corrected = corrections.read_corrections(store).filter(pl.col("recorded") >= trusted.created)
+    if corrected.height:
+        yield f"correction {some_of([str(number) for number in corrected['id'].reverse()], 3)}"
+    if risks.model != trusted.model:
+        yield f"another model, {risks.model}"

@@ -1,0 +1,39 @@
+"""An operator's word that a held list, or the clock, is right. Each enters the audit record first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hearank.core import format_time, now
+from hearank.domain.risk_list import RiskList
+from hearank.jobs.ranking import publish
+from hearank.jobs.sync import current_user, write_textfile
+from hearank.settings import Settings
+from hearank.store import Store, audit, clock, journal, lists
+
+
+def confirm_list(store: Store, settings: Settings, reason: str, author: str | None) -> tuple[RiskList, bool]:
+    """The newest list, and whether it was held. If so, it is published again as a revision that is trusted."""
+    author = author or current_user()
+    with store.lock():
+        risks = lists.latest_list(store)
+        was_held = risks.held
+        if was_held:
+            with _audited(store, author, f"list as of {format_time(risks.as_of)}", reason or risks.warning or ""):
+                risks = risks.checked("confirmed", f"This list was held, and {author} confirmed it.")
+                lists.save_list(store, risks)
+        # Even if it was not, so that doing it again finishes what a kill cut short.
+        publish(store, settings, risks)
+        write_textfile(settings, risks, journal.job_statuses(store))
+    return risks, was_held
+
+
+def confirm_clock(store: Store, reason: str, author: str | None) -> None:
+    with store.lock(), _audited(store, author or current_user(), "the clock", reason or "it is right"):
+        clock.accept_clock(store)
+
+
+@contextmanager
+def _audited(store: Store, author: str, subject: str, reason: str) -> Iterator[None]:
+    entry = audit.open_entry(store, audit.Entry(now(), author, "confirm", f"{subject}: {reason}"), [])
+    yield
+    audit.close_entry(store, entry, "done")
