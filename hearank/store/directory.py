@@ -58,7 +58,14 @@ class Store:
         return store
 
     def exists(self) -> bool:
-        return bool(files_in(self.path, DATABASE))
+        """It asks for no listing, since a reader may be allowed only to pass through the folder."""
+        try:
+            (self.path / DATABASE).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise UnreadableError.of(self.path, error) from error
+        return True
 
     @contextmanager
     def reading(self, needs_format: int = 0) -> Iterator[sqlite3.Connection]:

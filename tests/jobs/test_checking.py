@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import polars as pl
+import pytest
 
 from hearank.core import format_time
 from hearank.evaluation.list_check import likely_causes
@@ -102,6 +103,7 @@ def test_a_list_that_went_flat_is_asked_about_once(site):
     assert "flat" not in site.night(102)
 
 
+@pytest.mark.long
 def test_a_first_list_is_never_held_and_nor_is_the_first_after_an_upgrade(site):
     site.configure(SYNCING)
     site("import", "undo", 1)

@@ -49,6 +49,7 @@ def test_a_store_that_was_idle_for_a_year_goes_on_and_sheds_its_lists_day_by_day
     assert lists.list_times(site.store) == [day(466), day(467), day(468)]
 
 
+@pytest.mark.long
 def test_where_the_store_cannot_tell_which_clock_was_wrong_the_operator_says(site):
     for night in (100, 105):
         site.night(night)

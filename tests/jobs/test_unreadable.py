@@ -18,17 +18,18 @@ from tests.support.lists import make_list
 
 @contextmanager
 def forbidden(*paths):
-    def refusing(function):
-        def call(path):
-            if any(map(Path(path).is_relative_to, paths)):
+    def refusing(function, needs=Path):
+        def call(path, **options):
+            if any(map(needs(path).is_relative_to, paths)):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-            return function(path)
+            return function(path, **options)
 
         return call
 
     with (
         mock.patch.object(os, "listdir", refusing(os.listdir)),
         mock.patch.object(Path, "read_bytes", refusing(Path.read_bytes)),
+        mock.patch.object(Path, "stat", refusing(Path.stat, needs=lambda path: path.parent)),
     ):
         yield
 
