@@ -6,7 +6,7 @@ from hearank.core import DAY_SECONDS
 from hearank.features.exposure import expected_unseen
 from hearank.features.index import KEY, LAST, NOW, SPELL, Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import Timeline, fading, running_latest, seconds
+from hearank.features.timeline import Timeline, fading, following, running_latest, seconds
 
 COUNT_HALF_LIVES = (2, 8, 30, 120)
 RETURN_HALF_LIVES = (0.25, 2)
@@ -18,6 +18,7 @@ _EVIDENCE_FEATURES = {"alone": "own_share", "episodes": "episode_share"}
 _TOGETHER_SECONDS = 900
 _USUAL_SECONDS = 30 * DAY_SECONDS
 _NEW_EPISODE_SECONDS = 2 * DAY_SECONDS
+_SWAP_SECONDS = 2 * DAY_SECONDS  # new hardware this soon after a failure was its repair
 _BLIP_SECONDS = 900  # an outage that clears sooner needed no repair
 _OVERHAUL_SECONDS = 10 * DAY_SECONDS  # one that lasts longer probably ended in new parts
 
@@ -40,9 +41,16 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             for days in EVIDENCE_HALF_LIVES
         },
     }
-    unseen = expected_unseen(index, queries, failures.events.filter("typical"), {days for _, days in faded})
+    incidents = failures.events.filter("typical")
+    unseen = expected_unseen(index, queries, incidents, {days for _, days in faded})
+    swapped = index.spells.value(following(pl.col("time")), pl.col("spell"))
+    incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))
+    unseen_unswapped = expected_unseen(index, queries, incidents, UNSWAPPED_HALF_LIVES)
     return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
-        **{f"{name}_{days}d": seen + unseen[days] for (name, days), seen in faded.items()},
+        **{
+            f"{name}_{days}d": seen + (unseen_unswapped if name == "unswapped" else unseen)[days]
+            for (name, days), seen in faded.items()
+        },
         last_repair_hours=failures.value((back - started) * 24 / DAY_SECONDS, LAST),
         last_was_blip=failures.value(_is_blip(back - started), LAST),
         last_was_overhaul=failures.value(back - started > _OVERHAUL_SECONDS, LAST),

@@ -111,17 +111,19 @@ def expected_unseen(
 ) -> dict[float, pl.Series]:
     """For each half-life, the faded count of events that each query's host probably had while it went unobserved.
 
-    `seen` has the `key` and `time` of those on record, which give the fleet's pace. Without this, a fleet that was
-    not read last week would seem to have had a quiet one.
+    `seen` has the `key` and `time` of those on record, which give the fleet's pace, and may say when one ceased
+    to count, in `void_from`. Without this, a fleet that was not read last week would seem to have had a quiet one.
     """
     had_joined = index.spells.value(pl.col("one"), index.spells.row_before(KEY, pl.col("time"))) == 1
-    service, days = Service.of(index), seen.filter(had_joined)["time"].to_numpy() / DAY_SECONDS
+    seen, service = seen.filter(had_joined), Service.of(index)
+    days = seen["time"].to_numpy() / DAY_SECONDS
+    void_from = seen["void_from"].fill_null(NEVER).to_numpy() if "void_from" in seen else np.full(len(days), NEVER)
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
     for (now,), day in queries.select("now", "spell").with_row_index("row").group_by("now"):
         exposure = service.exposure_at(now)
         if len(exposure.unobserved.spell):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
-            pace = _THINLY_SPREAD * exposure.faded(days, _PACE_HALF_LIFE_DAYS).sum() / host_days
+            pace = _THINLY_SPREAD * exposure.faded(days[void_from > now], _PACE_HALF_LIFE_DAYS).sum() / host_days
             for half_life, counts in unseen.items():
                 counts[day["row"].to_numpy()] = pace * exposure.unobserved_days(half_life)[day["spell"].to_numpy()]
     # Rounded, or the last trace of an old gap would order hosts that otherwise tie.
