@@ -52,12 +52,13 @@ def write_series(story, hosts, path):
     spells = [(host, 0, end, {}) for host in hosts[1:]]
     spells += [(hosts[0], 0, swapped_at, {}), (hosts[0], swapped_at + 20, end, {"UUID": "GPU-spare"})]
     spells += [(f"new-{i}", story.new_model * DAY + 14 * HOUR, end, {"modelName": NEW_MODEL}) for i in range(4)]
-    for host, first, last, labels in spells:
+    for place, (host, first, last, labels) in enumerate(spells):
+        hour = 1 + place % 7  # hosts that failed at the same hour would be one outage
         codes, rate = {first: 0}, chance.choice([0.1, 0.5, 2]) * 8 / story.nights / 2
         for day in range(first // DAY + 1, min(last // DAY, story.nights)):
             if chance.random() < rate:
-                codes |= {day * DAY + 12 * HOUR: chance.choice([48, 79]), day * DAY + 13 * HOUR: 0}
-                planted.append((host, at(day * DAY + 12 * HOUR)))
+                codes |= {day * DAY + hour * HOUR: chance.choice([48, 79]), day * DAY + (hour + 1) * HOUR: 0}
+                planted.append((host, at(day * DAY + hour * HOUR)))
         series.add(TEMP, host, [55, 60, 58], first, last, STEP, **labels)
         series.xids(host, codes, last, STEP, **labels)
     for samples in series.samples.values():
@@ -108,7 +109,7 @@ def test_night_after_night(story, store, hearank, tmp_path, monkeypatch):
             ranked = lists.read_list(store, newest).hosts
             assert ranked.height == story.hosts + 4 * (newest > cron_time(story.new_model))
             assert ranked["probability"].is_between(0, 1, closed="none").all()
-            assert ranked["unobserved_since"].count() == 0
+            assert (ranked["unobserved_since"].count() > 0) == down
         hearank("doctor", "--config", config)
 
     history = load_history(store, Settings())
