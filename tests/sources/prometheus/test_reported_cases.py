@@ -119,7 +119,9 @@ def test_the_future_does_not_show_in_the_past(ingested, url, store):
     then, looking_back = load_history(store, DEFAULTS, at(DAY)), load_history(ingested, DEFAULTS, at(DAY))
     for name in ("spells", "failures", "warnings"):
         assert getattr(then, name).rows() == getattr(looking_back, name).rows()
-    assert then.observed.sort(pl.all()).rows() == looking_back.observed.sort(pl.all()).rows()
+    # The source is the server's address, and the two stores need not have read the same server.
+    spans = [history.observed.drop("source").sort(pl.all()).rows() for history in (then, looking_back)]
+    assert spans[0] == spans[1]
 
 
 def test_a_kernel_log_gives_the_cause_and_the_time(url, hearank, tmp_path):
