@@ -14,7 +14,7 @@ TRACES = {
 }
 
 
-@pytest.mark.parametrize("trace", TRACES)
+@pytest.mark.parametrize("trace", ["infinitehbd", pytest.param("titan", marks=pytest.mark.long)])
 def test_an_independent_judge_agrees_on_the_real_traces(hearank, tmp_path, trace):
     name, dates, least_auc = TRACES[trace]
     published, referee, scores = (

@@ -5,6 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hearank.core.errors import InputError
+from hearank.domain.records import as_spells
 from hearank.sources.tables.fleet import read_failures, read_hosts
 from hearank.sources.tables.traces import TRACES, read_infinitehbd, read_titan
 from tests.support.needs import shared_file
@@ -14,7 +15,7 @@ from tests.support.needs import shared_file
 def test_a_published_trace_equals_its_tables(name, published):
     folder = shared_file(f"data/{name}")
     trace = TRACES[name](folder / published)
-    assert_frame_equal(trace.spells, read_hosts(folder / "hosts.csv"), check_row_order=False)
+    assert_frame_equal(trace.spells, as_spells(read_hosts(folder / "hosts.csv")), check_row_order=False)
     assert_frame_equal(trace.events, read_failures(folder / "failures.csv").events, check_row_order=False)
 
 
