@@ -79,7 +79,7 @@ def _forgotten(history: History) -> Iterator[Finding]:
     """The failures that no one closed, though their hosts are back."""
     ended = history.all_failures.drop_nulls("back_because").sort("start", "host", descending=True)
     for row in ended.head(_TICKETS_NAMED).iter_rows(named=True):
-        ticket = row.get("ticket") or row["detail"] or row["category"]
+        ticket = row["ticket"] or row["detail"] or row["category"]
         message = (
             f"The failure '{ticket[:80]}' of {row['host']}, opened {format_time(row['start'])}, was never closed. "
             f"It counts as over at {format_time(row['end'])}, since {row['back_because']}. "
