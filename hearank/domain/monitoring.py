@@ -9,6 +9,8 @@ from hearank.core import HOUR, Span
 from hearank.domain.records import TIME
 
 MAX_XID = 999  # a larger value in a metric is garbage
+# DCGM's health checks. The `detail` of each is `Health watch WATCH CODE`, from which the policy reads the code.
+HEALTH_SIGNALS = ("health_warn", "health_fail")
 
 # A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
 CHANGES = pl.Schema(

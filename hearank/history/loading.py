@@ -12,6 +12,7 @@ from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
+from hearank.history.health import HEALTH_XIDS
 from hearank.history.incidents import derive_incidents
 from hearank.history.monitored import change_events, missing_gpu_events
 from hearank.history.names import all_aliases, find_renames
@@ -44,7 +45,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
     read = monitoring.read_spans(store).items()
     read_until = {source: end for source, spans in read for start, end in spans if start < as_of}
-    known = load_evidence(store, settings, as_of, xids=_counted_xids(settings))
+    known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
     spells = derive_spells(
         known.listed, known.sightings, settings.prometheus.retire_after, _given_up(read_until, settings)
     )

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.monitoring import merge_runs
+from hearank.domain.monitoring import HEALTH_SIGNALS, merge_runs
 from hearank.domain.records import as_events
 from hearank.history.spells import gpu_runs, gpu_swaps
 
@@ -16,7 +16,10 @@ _SKEW = timedelta(minutes=2)
 def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """One event for each error, however many metrics, replicas and pulls showed it."""
     time, value, dated = pl.col("time"), pl.col("value"), pl.col("dated")
-    error = ["signal", "xid", "host", "gpu"]
+    error = ["signal", "xid", "check", "host", "gpu"]
+    # Each watch and code is an error of its own. Its `detail` names both, whichever version stored its `reading`.
+    check = pl.when(pl.col("signal").is_in(HEALTH_SIGNALS)).then("detail")
+    changes = changes.with_columns(check=check.fill_null(""), reading=pl.coalesce(check, "reading"))
     changes = changes.sort(*error, "reading", "time").with_columns(
         follows=pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in [*error, "reading"]).fill_null(False)
     )

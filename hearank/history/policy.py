@@ -1,5 +1,6 @@
 """Which events are failures. The rules are data: `policy.toml`, and a site's own file over it."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from hearank.core import SettingsError, did_you_mean
+from hearank.history.health import BY_XID, apply_health_codes, plain_code
 from hearank.history.wording import apply_wording
 from hearank.settings.history import IncidentSettings
 from hearank.settings.loading import load_toml
@@ -14,7 +16,6 @@ from hearank.settings.section import Pattern, Section
 
 BUILT_IN = Path(__file__).with_name("policy.toml")
 NOT_FAILURES = ("warning", "application", "ignored")
-_BY_XID = "xid"
 Code = Annotated[int, Field(ge=0, lt=10**9)]
 
 
@@ -29,6 +30,7 @@ class Policy(Section):
     always_fatal_sxids: tuple[Code, ...] = ()
     xids: dict[Code, str] = Field({})
     signals: dict[str, str] = Field({})
+    health_codes: dict[str, str] = Field({})
     slurm_reasons: tuple[ReasonRule, ...] = ()
 
 
@@ -44,15 +46,25 @@ def load_policy(override: Path | None = None) -> Policy:
             "categories": base.categories + site.categories,
             "xids": base.xids | site.xids,
             "signals": base.signals | site.signals,
+            "health_codes": base.health_codes | {plain_code(code): to for code, to in site.health_codes.items()},
             "slurm_reasons": site.slurm_reasons + base.slurm_reasons,
         }
     )
 
 
-def judge_events(events: pl.DataFrame, settings: IncidentSettings) -> pl.DataFrame:
-    """Add a `verdict` (failure, warning, application, ignored, undated or unknown), and each failure's `category`."""
-    outcome = pl.col("outcome")
-    judged = apply_wording(events.with_columns(outcome=_outcome(load_policy(settings.policy))), settings.ticket_rules)
+def judge_events(
+    events: pl.DataFrame, settings: IncidentSettings, site_signals: Mapping[str, str] | None = None
+) -> pl.DataFrame:
+    """Add a `verdict` (failure, warning, application, ignored, undated or unknown), and each failure's `category`.
+
+    `site_signals` gives the outcome of each series that the site has named.
+    """
+    outcome, policy = pl.col("outcome"), load_policy(settings.policy)
+    if site_signals:
+        check_outcomes(site_signals.values(), policy.categories, "[[prometheus.series]]")
+        policy = policy.with_values(signals=policy.signals | dict(site_signals))
+    judged = apply_health_codes(events.with_columns(outcome=_outcome(policy)), policy.health_codes)
+    judged = apply_wording(judged, settings.ticket_rules)
     verdict = (
         pl.when(~pl.col("dated"))
         .then(pl.lit("undated"))
@@ -94,7 +106,7 @@ def _by_reason(policy: Policy, by_xid: pl.Expr) -> pl.Expr:
     reason = pl.when(signal="slurm_reason").then(pl.col("detail").fill_null(""))
     return pl.coalesce(
         pl.when(reason.str.contains(f"(?i){rule.pattern}")).then(
-            by_xid if rule.outcome == _BY_XID else pl.lit(rule.outcome)
+            by_xid if rule.outcome == BY_XID else pl.lit(rule.outcome)
         )
         for rule in policy.slurm_reasons
     )
@@ -116,15 +128,20 @@ def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check(site: Policy, base: Policy, path: Path) -> None:
-    """Refuse misspellings, since "warnings" would otherwise become a new category of failure."""
     for signal in site.signals:
         if signal not in base.signals:
             raise SettingsError(f"{path}: unknown signal '{signal}'. The signals are: {', '.join(base.signals)}.")
-    allowed = [*base.categories, *site.categories, *NOT_FAILURES]
-    by_rules = [rule.outcome for rule in site.slurm_reasons if rule.outcome != _BY_XID]
-    for outcome in (*site.xids.values(), *site.signals.values(), *by_rules):
+    may_defer = [*(rule.outcome for rule in site.slurm_reasons), *site.health_codes.values()]
+    outcomes = [*site.xids.values(), *site.signals.values(), *(one for one in may_defer if one != BY_XID)]
+    check_outcomes(outcomes, base.categories + site.categories, path)
+
+
+def check_outcomes(outcomes: Iterable[str], categories: Iterable[str], where: Path | str) -> None:
+    """Refuse misspellings, since "warnings" would otherwise become a new category of failure."""
+    allowed = [*categories, *NOT_FAILURES]
+    for outcome in outcomes:
         if outcome not in allowed:
             raise SettingsError(
-                f"{path}: '{outcome}' is not an outcome.{did_you_mean(outcome, allowed)} "
-                f"Use one of {', '.join(allowed)}, or add it to `categories`."
+                f"{where}: '{outcome}' is not an outcome.{did_you_mean(outcome, allowed)} "
+                f"Use one of {', '.join(allowed)}, or add it to the policy's `categories`."
             )

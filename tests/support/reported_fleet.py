@@ -23,6 +23,10 @@ INCIDENTS = {
     "volatile": [(100, "dbe"), (900, "dbe")],
     "remap": [(700, "row_remap")],
     "health": [(600, "gpu_lost")],
+    "next-code": [(DAY + 10, "nvlink")],
+    "two-codes": [(400, "nvlink")],
+    "two-watches": [(400, "gpu_lost")],
+    "xid-unseen": [(400, "other")],
 }
 
 
@@ -86,7 +90,28 @@ def reported_fleet():
     for metric, minute in (("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", 200), ("DCGM_FI_DEV_ROW_REMAP_FAILURE", 700)):
         add(metric, "remap", 0, 0, minute, 5)
         add(metric, "remap", 1, minute, END, 5)
-    status = "DCGM_EXP_GPU_HEALTH_STATUS"
-    add(status, "health", 0, 0, 600, 5, health_watch="PCIE")
-    add(status, "health", 20, 600, END, 5, health_watch="PCIE", health_error_code="DCGM_FR_FALLEN_OFF_BUS")
+    _add_health_checks(series)
     return series
+
+
+def _add_health_checks(series):
+    def check(host, watch, code, level, start, end=END):
+        labels = {"health_watch": watch, "health_error_code": code and f"DCGM_FR_{code}"}
+        series.add("DCGM_EXP_GPU_HEALTH_STATUS", host, level, start, end, 5, **labels)
+
+    check("health", "PCIE", None, 0, 0, 600)
+    check("health", "PCIE", "FALLEN_OFF_BUS", 20, 600)
+    check("next-code", "NVLINK", "FABRIC_PROBE_STATE", 20, 0, DAY + 10)
+    check("next-code", "NVLINK", "NVLINK_ERROR_CRITICAL", 20, DAY + 10)
+    for host, watch, code in (
+        ("no-imex", "NVLINK", "IMEX_UNHEALTHY"),
+        ("two-codes", "NVLINK", "IMEX_UNHEALTHY"),
+        ("two-codes", "NVLINK", "NVLINK_DOWN"),
+        ("two-watches", "NVLINK", "FIELD_VIOLATION"),
+        ("two-watches", "PCIE", "FALLEN_OFF_BUS"),
+        ("contained", "ALL", "XID_ERROR"),
+        ("xid-unseen", "ALL", "XID_ERROR"),
+    ):
+        check(host, watch, "OK", 0, 0, 400)
+        check(host, watch, code, 20, 400)
+    series.xids("contained", {0: 0, 400: 94}, END, 5)

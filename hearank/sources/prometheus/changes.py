@@ -60,6 +60,9 @@ def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -
         f"{is_set} unless max by {by} ({ranged('count', name, timelines.CONTEXT, before=length)})",
         f"max by {by} ({ranged('max', name, whole)} > 0) != min by {by} ({ranged('min', name, whole)})",
     ]
+    if metric.kind is Kind.STATUS:
+        codes = f"count by {scope.by_gpu(*timelines.HEALTH_LABELS)} ({ranged('count', name, whole)})"
+        clauses.append(f"count by {by} ({codes}) > 1 and {is_set}")
     if metric.signal == "xid":
         # The series may have vanished and come back with the same value, as it does around a reboot.
         gpu, own = scope.by_gpu(), f"sum by {by} ({ranged('count', name, whole)}) and {is_set}"

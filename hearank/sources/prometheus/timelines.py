@@ -8,7 +8,8 @@ from hearank.core import HOUR
 from hearank.domain.monitoring import CHANGES, MAX_XID
 from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, HEALTH_FAIL, ErrorMetric, Kind
 
-LABELS = ("xid", "window_size_in_ms", "health_watch", "health_error_code")
+HEALTH_LABELS = ("health_watch", "health_error_code")
+LABELS = ("xid", "window_size_in_ms", *HEALTH_LABELS)
 # How much is always read before a window. It must exceed the two spans below.
 CONTEXT = HOUR
 # A series has been cleared, and not merely missed, once it is absent this long from a GPU that reports.
@@ -21,16 +22,19 @@ _TIME, _VALUE = pl.col("time"), pl.col("value")
 
 
 def plausible(metric: ErrorMetric, samples: pl.DataFrame) -> pl.DataFrame:
-    """Samples that are readings, each with the `track` that it belongs to within its GPU: an Xid or a health watch."""
+    """Samples that are readings, each with the `track` that it belongs to within its GPU: an Xid or a health watch.
+
+    A watch also has an error `code`, which can change while its level stays the same.
+    """
     highest = MAX_XID if metric.kind in (Kind.LAST_CODE, Kind.STATUS) else BLANK - 1
     usable = pl.col("host").is_not_null() & _VALUE.is_between(0, highest)
-    track = pl.lit("")
+    track = code = pl.lit("")
     if metric.kind is Kind.STATUS:
-        track = pl.col("label.health_watch").fill_null("")
+        track, code = (pl.col(f"label.{label}").fill_null("").str.to_uppercase() for label in HEALTH_LABELS)
     elif metric.kind in (Kind.WINDOWED, Kind.BORN_COUNTING):
         track = pl.col("label.xid")
         usable &= track.cast(pl.Int64, strict=False).is_between(1, MAX_XID)
-    return samples.filter(usable).with_columns(track=track)
+    return samples.filter(usable).with_columns(track=track, code=code)
 
 
 def find_rises(
@@ -69,7 +73,7 @@ def find_rises(
 def _with_past(
     metric: ErrorMetric, samples: pl.DataFrame, heartbeats: pl.DataFrame, lookback: timedelta
 ) -> pl.DataFrame:
-    """One row a GPU, track and time (and a level, where the value is a level), with what came before it.
+    """One row a GPU, track and time (and a level and code, where the value is a level), with what came before it.
 
     `seen` and `previous` are the track's last sample, `same` its last with this value, and `beat` the GPU's last sign
     of life. `cleared` says that the GPU reported for long without the track.
@@ -86,8 +90,8 @@ def _with_past(
     points = (
         plausible(metric, samples)
         .with_columns(unit=unit)
-        .sort("time", "value", "host", "label.health_error_code")
-        .unique([*keys, "time", "value"] if is_level else [*keys, "time"], keep="last", maintain_order=True)
+        .sort("time", "value", "host")
+        .unique([*keys, "time", "value", "code"] if is_level else [*keys, "time"], keep="last", maintain_order=True)
     )
 
     def join(frame: pl.DataFrame, other: pl.DataFrame, on: str, by: list[str]) -> pl.DataFrame:
@@ -115,7 +119,7 @@ def _with_past(
     points = join(points, beats.rename({"time": "beat"}), "beat", ["unit"])
     first_beats = beats.group_by("unit").agg(first_beat=pl.min("time"))
     without_since = pl.when(pl.col("seen").is_null()).then("first_beat").otherwise("resumed")
-    same = _TIME.shift().over(*keys, "value")
+    same = _TIME.shift().over(*keys, "value", "code")
     return points.join(first_beats, on="unit", maintain_order="left").with_columns(
         same=pl.when(_TIME - same <= lookback).then(same),
         cleared=(pl.col("beat") - without_since >= _CLEARED_AFTER).fill_null(False) & (metric.signal == "xid"),
@@ -132,12 +136,11 @@ def as_changes(metric: ErrorMetric, rises: pl.DataFrame) -> pl.DataFrame:
         xid = pl.col("track")
     elif metric.kind is Kind.STATUS:
         signal = pl.when(_VALUE >= HEALTH_FAIL).then(pl.lit("health_fail")).otherwise(signal)
-        reading = pl.concat_str(reading, "track", separator=" ")
-        code = pl.col("label.health_error_code").fill_null("")
-        detail = pl.format("Health watch {} {}", "track", code).str.strip_chars()
+        reading = pl.concat_str(reading, "track", "code", separator=" ").str.strip_chars()
+        detail = pl.format("Health watch {} {}", "track", "code").str.strip_chars()
         category = pl.coalesce(
             pl.when(_VALUE >= HEALTH_FAIL, text.str.contains(pattern)).then(pl.lit(name))
-            for text in (code, pl.col("track"))
+            for text in (pl.col("code"), pl.col("track"))
             for pattern, name in HEALTH_CATEGORIES.items()
         )
     changes = rises.with_columns(signal=signal, xid=xid, reading=reading, category=category, detail=detail)

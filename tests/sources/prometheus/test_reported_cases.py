@@ -61,6 +61,8 @@ def test_evidence_that_is_no_failure_is_kept(ingested):
     assert events.filter(host="already").select("xid", "verdict").rows() == [(48, "undated")]
     assert events.filter(host="remap", verdict="warning")["signal"].to_list() == ["row_remap_correctable"]
     assert events.filter(host="blank").is_empty()
+    assert events.filter(host="no-imex")["verdict"].to_list() == ["ignored"]
+    assert sorted(events.filter(host="contained")["verdict"]) == ["ignored", "warning"]
 
 
 def test_slices_replicas_and_second_metrics_do_not_double_an_event(ingested):
@@ -151,4 +153,4 @@ def test_any_overlapping_pulls_in_any_order_equal_one_pull(url, cuts, data):
             ingest(store, QUICK, url=url, start=at(start), end=at(end), again=True)
         assert incidents(store) == INCIDENTS
         undated = load_events(store, DEFAULTS).filter(pl.col("verdict") == "undated")
-        assert sorted(undated["host"]) == ["already", "ecc"]
+        assert sorted(undated["host"]) == ["already", "ecc", "next-code"]
