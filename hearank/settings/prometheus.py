@@ -1,37 +1,18 @@
 """Settings for reading Prometheus, or a server that speaks its query API."""
 
 from datetime import timedelta
-from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from typing import ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
 from hearank.core import InputError, SettingsError
-from hearank.settings.section import ConfigPath, Duration, Section
-
-LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
-HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-_SECRETS = ("bearer_token_file", "bearer_token_env", "password_file", "password_env")
+from hearank.settings.connection import SECRETS, ConnectionSettings, LabelName, Url, check_url
+from hearank.settings.section import Duration
 
 
-def _check_url(url: str) -> str:
-    """The messages leave the address out, since a mistaken one may hold a secret."""
-    try:
-        parts = urlsplit(url.strip())
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if "@" in url:
-        raise ValueError("the address must not hold a password. Use `username` with `password_file` or `password_env`.")
-    if not sound or parts.query or parts.fragment:
-        raise ValueError("give the server's base address, with http:// or https:// before it and no query after it.")
-    return parts.geturl().rstrip("/").removesuffix("/api/v1")
+class ServerSettings(ConnectionSettings):
+    product: ClassVar[str] = "Prometheus"
 
-
-Url = Annotated[str, AfterValidator(_check_url)]
-
-
-class ServerSettings(Section):
     url: Url | None = Field(None, description="The server's base address, such as http://prometheus:9090.")
     cluster: str | None = Field(
         None, description="The `cluster` metadata of this server's hosts. Give replicas of one server the same."
@@ -50,24 +31,6 @@ class ServerSettings(Section):
     )
     match: dict[LabelName, str] = Field({}, description="Read only the series whose labels have these values.")
 
-    bearer_token_file: ConfigPath | None = Field(None, description="A file that holds a bearer token.")
-    bearer_token_env: str | None = Field(None, description="An environment variable that holds a bearer token.")
-    username: str | None = Field(None, description="The user for basic authentication.")
-    password_file: ConfigPath | None = Field(None, description="A file that holds that user's password.")
-    password_env: str | None = Field(None, description="An environment variable that holds that user's password.")
-    ca_file: ConfigPath | None = Field(None, description="The CA certificates to trust, in place of the usual ones.")
-    cert_file: ConfigPath | None = Field(None, description="A client certificate, for mutual TLS.")
-    key_file: ConfigPath | None = Field(None, description="That certificate's key, unless `cert_file` holds it too.")
-    tenant: str | None = Field(None, description="Sent as X-Scope-OrgID, for Mimir and Cortex.")
-    headers: dict[HeaderName, SecretStr] = Field({}, description="More HTTP headers, such as THANOS-TENANT.")
-    header_files: dict[HeaderName, ConfigPath] = Field(
-        {}, description="Headers that are secret, each mapped to the file that holds its value."
-    )
-
-    timeout: Duration = Field(timedelta(minutes=2), gt=timedelta(0), description="How long to wait for an answer.")
-    retries: int = Field(3, ge=0, le=20, description="How often a query that may work later is tried again.")
-    backoff: Duration = Field(timedelta(seconds=1), description="The wait before the first retry. It then doubles.")
-    concurrency: int = Field(2, ge=1, le=64, description="Queries in flight at once.")
     window: Duration | None = Field(
         None,
         ge=timedelta(hours=1),
@@ -88,18 +51,9 @@ class ServerSettings(Section):
         timedelta(days=1), ge=timedelta(minutes=1), description="How often that score is sampled, from 00:00 UTC."
     )
 
-    @model_validator(mode="after")
-    def _has_one_secret(self) -> Self:
-        if sum(getattr(self, name) is not None for name in _SECRETS) > 1:
-            raise ValueError("set only one of bearer_token_file, bearer_token_env, password_file and password_env.")
-        return self
-
     @property
     def key(self) -> str:
-        """What a watermark belongs to: another address, tenant or selection is another record."""
-        headers = {name: value.get_secret_value() for name, value in self.headers.items() if "tenant" in name.lower()}
-        scope = ({"tenant": self.tenant} if self.tenant else {}) | headers | self.match
-        return " ".join([str(self.url), *(f"{name}={value}" for name, value in sorted(scope.items()))])
+        return self.key_with(self.match)
 
 
 class PrometheusSettings(ServerSettings):
@@ -134,7 +88,7 @@ class PrometheusSettings(ServerSettings):
         servers = ([shared] if self.url else []) + [_inherit(shared, server) for server in self.servers]
         if url is not None:
             try:
-                url = _check_url(url)
+                url = check_url(url)
             except ValueError as error:
                 raise InputError(f"--url: {error}") from None
             return [server for server in servers if server.url == url] or [shared.with_values(url=url)]
@@ -145,6 +99,6 @@ class PrometheusSettings(ServerSettings):
 
 def _inherit(shared: ServerSettings, server: ServerSettings) -> ServerSettings:
     own = {name: getattr(server, name) for name in server.model_fields_set}
-    if any(name in own for name in _SECRETS):  # a server with a secret of its own must not be sent the shared one too
-        shared = shared.with_values(**dict.fromkeys(_SECRETS))
+    if any(name in own for name in SECRETS):  # a server with a secret of its own must not be sent the shared one too
+        shared = shared.with_values(**dict.fromkeys(SECRETS))
     return shared.with_values(**own)

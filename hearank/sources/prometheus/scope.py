@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR, Span
+from hearank.sources.connection import TooLargeError
 from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE
-from hearank.sources.prometheus.client import Client, Series, TooLargeError, label_frame, point_frame
+from hearank.sources.prometheus.client import Client, Series, label_frame, point_frame
 
 HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
 UUID_LABELS = ("UUID", "uuid", "gpu_uuid")

@@ -93,6 +93,12 @@ def test_a_passing_fault_is_retried(url):
     assert points["value"].to_list() == [7]
 
 
+def test_an_answer_over_the_size_limit_is_refused(url, monkeypatch):
+    monkeypatch.setattr(Client, "max_bytes", 20)
+    with pytest.raises(SourceError, match="over the limit"):
+        query_range(configured(url=url).prometheus, "vector(1)", at(0), at(0), timedelta(1))
+
+
 def test_a_range_over_the_point_limit_is_split_with_no_point_lost_or_doubled(url):
     points = query_range(configured(url=url).prometheus, "vector(1)", at(0), at(30 * DAY), timedelta(minutes=1))
     assert points["time"].to_list() == [at(minute) for minute in range(30 * DAY + 1)]

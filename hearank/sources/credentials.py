@@ -6,11 +6,11 @@ import os
 import requests
 
 from hearank.core import SettingsError
-from hearank.settings.prometheus import ServerSettings
+from hearank.settings.connection import ConnectionSettings
 from hearank.settings.secrets import read_secret
 
 
-def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
+def open_session(server: ConnectionSettings) -> tuple[requests.Session, list[str]]:
     """The session, and the secrets that it will send, which must be kept out of every message."""
     headers = {name: value.get_secret_value() for name, value in server.headers.items()}
     headers |= {name: read_secret(f"`header_files.{name}`", path) for name, path in server.header_files.items()}
@@ -22,7 +22,9 @@ def open_session(server: ServerSettings) -> tuple[requests.Session, list[str]]:
     elif place := server.password_file or server.password_env:
         password = read_secret("`password_file`" if server.password_file else "`password_env`", place)
         if not server.username:
-            raise SettingsError("Prometheus has a password but no `username`. Set it under [prometheus].")
+            raise SettingsError(
+                f"{server.product} has a password but no `username`. Set it under [{server.product.lower()}]."
+            )
         encoded = base64.b64encode(f"{server.username}:{password}".encode()).decode()
         secrets += [encoded, password]
         headers["Authorization"] = f"Basic {encoded}"

@@ -1,0 +1,147 @@
+"""Asking a server for JSON, in a way that is safe to leave alone: it times out, retries, and takes no half answer."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar
+
+import requests
+
+from hearank.core import InputError, SettingsError, SourceError, format_duration, printable
+from hearank.core.deadline import within
+from hearank.core.decoding import decode
+from hearank.settings.connection import ConnectionSettings
+from hearank.sources.credentials import open_session
+
+Answer = TypeVar("Answer")
+
+_LONGEST_WAIT_SECONDS = 60
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_OVER_A_LIMIT = re.compile(r"too many|exceed|limit|-search\.max", re.IGNORECASE)
+
+
+class TooLargeError(SourceError):
+    """A query or its answer is over a limit. Trying again cannot help, but asking for less can."""
+
+
+class TransientError(SourceError):
+    wait_seconds = 0
+
+
+class Connection:
+    """To an API that answers `{"status": "success", ...}`. Requests go through `session`, inside `ask`."""
+
+    narrow_with: ClassVar[str]  # the setting that makes a query select less
+    max_bytes: ClassVar[int] = 2**30  # of one answer
+
+    def __init__(self, server: ConnectionSettings) -> None:
+        self.server = server
+        try:
+            self.session, self._secrets = open_session(server)
+        except SettingsError as error:  # one server's missing secret must not stop the others being read
+            raise SourceError(str(error)) from error
+        self.session.hooks["response"].append(self._inspect)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.session.close()
+
+    def ask(self, request: Callable[[], Answer]) -> Answer:
+        for attempt in range(self.server.retries):
+            try:
+                return self._ask_once(request)
+            except TransientError as error:
+                wait = max(error.wait_seconds, self.server.backoff.total_seconds() * 2**attempt)
+                time.sleep(min(wait, _LONGEST_WAIT_SECONDS))
+        return self._ask_once(request)
+
+    def accept(self, document: dict[str, Any]) -> None:
+        """Raise if an answer that calls itself a success is not whole."""
+        if warnings := document.get("warnings"):
+            raise self.partial("; ".join(map(str, warnings)))
+
+    def partial(self, reason: str) -> SourceError:
+        url = self.server.url
+        return TransientError(f"{url} gave a partial answer ({self.quote(reason)}). Check that all its storage is up.")
+
+    def refusal(self, response: requests.Response, stated: object) -> SourceError:
+        """The error for any status but 200. `stated` is the `error` of its body, if that is JSON."""
+        status = response.status_code
+        said = str(stated or ("" if response.text.lstrip().startswith("<") else response.text))
+        message = f"{self.server.url} answered HTTP {status}" + (f": {self.quote(said)}." if said.strip() else ".")
+        if status in _TRANSIENT_STATUSES:
+            error = TransientError(f"{message} If it is overloaded, lower `concurrency` or `window`.")
+            wait = response.headers.get("Retry-After", "")
+            error.wait_seconds = int(wait[:6]) if wait.isdecimal() else 0
+            return error
+        if status in (400, 413, 422) and _OVER_A_LIMIT.search(said):
+            return TooLargeError(f"{message} Raise that limit, or narrow the query with `{self.narrow_with}`.")
+        if response.is_redirect:
+            return SourceError(f"{message} It redirects, to a login page perhaps. Check the address and credentials.")
+        remedies = dict.fromkeys((401, 403), " Check the credentials and `tenant`.") | {404: " Check the address."}
+        return SourceError(message + remedies.get(status, ""))
+
+    def quote(self, text: str) -> str:
+        """A server's words, fit for a message."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        text = printable(text).strip().rstrip(".")
+        # VictoriaMetrics repeats the query first and gives the reason last.
+        return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
+
+    def _ask_once(self, request: Callable[[], Answer]) -> Answer:
+        url = self.server.url
+        try:
+            return within(self.server.timeout.total_seconds(), request)
+        except requests.exceptions.SSLError as error:
+            raise SourceError(
+                f"TLS with {url} failed: {self._cause(error)}. Check `ca_file`, `cert_file` and `key_file`."
+            ) from None
+        except (requests.RequestException, TimeoutError) as error:
+            cause = self._cause(error)
+            if isinstance(error, TimeoutError) or "timed out" in cause:
+                waited = format_duration(self.server.timeout)
+                raise TransientError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
+            raise TransientError(f"Cannot reach {url}: {cause}. Check the address, and that it is up.") from None
+        except (KeyError, TypeError):
+            raise SourceError(f"{url} answered, but not as {self.server.product} does. Check the address.") from None
+
+    def _inspect(self, response: requests.Response, **_: object) -> None:
+        """See each answer before its caller does, and before any redirect."""
+        url = self.server.url
+        response._content = self._body(response)
+        try:
+            document = decode(response.content, object)
+        except InputError:
+            document = None
+        if response.status_code != requests.codes.ok:
+            raise self.refusal(response, document.get("error") if isinstance(document, dict) else None)
+        if document is None and response.content[:1] in (b"{", b""):
+            raise TransientError(f"The answer from {url} was cut short. Check the server and any proxy before it.")
+        if not isinstance(document, dict) or document.get("status") != "success":
+            raise SourceError(
+                f"{url} answered, but not as {self.server.product} does: a login page, perhaps. "
+                "Check the address and credentials."
+            )
+        self.accept(document)
+        response.json = lambda **_: document  # type: ignore[method-assign]  # spares a second, slower parse
+
+    def _body(self, response: requests.Response) -> bytes:
+        pieces, size = [], 0
+        for piece in response.iter_content(2**16):
+            pieces.append(piece)
+            if (size := size + len(piece)) > self.max_bytes:
+                response.close()
+                raise TooLargeError(
+                    f"An answer from {self.server.url} is over the limit of {self.max_bytes >> 20} MiB. "
+                    f"Narrow the query with `{self.narrow_with}`."
+                )
+        return b"".join(pieces)
+
+    def _cause(self, error: BaseException) -> str:
+        """The innermost error's words. The outer ones repeat the whole query."""
+        while inner := error.__cause__ or error.__context__:
+            error = inner
+        return self.quote(getattr(error, "strerror", None) or str(error) or type(error).__name__)
