@@ -1,5 +1,16 @@
-"""Kernel logs, in the forms that dmesg, journalctl and rsyslog write. They are streamed, whatever their size."""
+"""Kernel logs, in the forms that dmesg, journalctl, rsyslog and Loki write. They are streamed, whatever their size.
 
-from hearank.sources.logs.reading import LogOptions, read_logs
+There are three ways in, and the same lines give the same events by each:
 
-__all__ = ["LogOptions", "read_logs"]
+- `read_logs`, for files;
+- `read_block`, for some bytes of a file, such as those that were added since it was last read;
+- `read_dated`, for lines whose time and host a log server gives.
+
+Each is handed a `Lookout`, which says what to look for. It comes from the policy, so a job gets it with
+`history.messages.load_lookout(settings.incidents)`. A server may leave out every line that has none of its `needles`.
+"""
+
+from hearank.sources.logs.lookout import Lookout
+from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, Tally, read_block, read_dated, read_logs
+
+__all__ = ["DATED_LINES", "LogOptions", "Lookout", "Reading", "Tally", "read_block", "read_dated", "read_logs"]
