@@ -30,5 +30,5 @@ bench: .venv/tooled
 	touch $@
 
 .venv/tooled: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev,dask,kubernetes$(EXTRAS)]'
+	$(BIN)/pip install --quiet --editable '.[dev,aws,dask,kubernetes$(EXTRAS)]'
 	touch $@

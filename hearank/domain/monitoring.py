@@ -11,6 +11,10 @@ from hearank.domain.records import TIME
 MAX_XID = 999  # a larger value in a metric is garbage
 # DCGM's health checks. The `detail` of each is `Health watch WATCH CODE`, from which the policy reads the code.
 HEALTH_SIGNALS = ("health_warn", "health_fail")
+SITE_SIGNAL = "series:"  # begins the signal of a series that the site has named
+# What an exporter calls its host where it knows only its own container or pod.
+CONTAINER_ID = r"(?i:^[0-9a-f]{12}(?:[0-9a-f]{52})?$)"
+POD_NAME = r"(?i:dcgm.*-[a-z0-9]{5}$)"
 
 # A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
 CHANGES = pl.Schema(

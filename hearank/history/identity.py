@@ -5,17 +5,32 @@ from collections.abc import Iterator, Mapping, Set
 import polars as pl
 
 from hearank.core import count_of, some_of
+from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.history.names import all_aliases, listed_aliases, unify_names
 
 # Two sources that each lack this share of the other's hosts more likely name them differently.
 _MANY = 0.1
+_HAS_UUIDS = pl.col("gpus").str.contains("=[^ ]{4}")
+
+
+def with_stand_ins(aliases: Mapping[str, str], sightings: pl.DataFrame) -> dict[str, str]:
+    """Add an alias for each exporter's container or pod whose GPUs were also seen under one machine's name.
+
+    So what was read before a better label was chosen stays with its host, and is not doubled by reading it again.
+    """
+    stands_in = pl.col("host").str.contains(f"{CONTAINER_ID}|{POD_NAME}")
+    if not sightings.select(stands_in.any()).item():
+        return dict(aliases)
+    (lineups,) = unify_names([sightings.select("host", "gpus").unique().filter(_HAS_UUIDS)], aliases)
+    pairs = lineups.filter(stands_in).join(lineups.filter(~stands_in), on="gpus").select("host", "host_right").unique()
+    return dict(pairs.filter(pl.col("host").is_unique()).rows()) | dict(aliases)
 
 
 def identity_problems(sightings: pl.DataFrame, aliases: Mapping[str, str]) -> list[str]:
-    (sightings,) = unify_names([sightings], aliases)
+    (sightings,) = unify_names([sightings], with_stand_ins(aliases, sightings))
     problems = []
     # One GPU that moves is a repair. All of a host's GPUs moving together is a host that changed its name.
-    with_uuids = sightings.filter(pl.col("gpus").str.contains("=[^ ]{4}"))
+    with_uuids = sightings.filter(_HAS_UUIDS)
     moved = with_uuids.group_by("gpus").agg(pl.col("host").unique().sort()).filter(pl.col("host").list.len() > 1)
     if not moved.is_empty():
         one, other, *_ = moved.sort("gpus").item(0, "host")

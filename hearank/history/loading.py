@@ -7,12 +7,13 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, now
-from hearank.domain.monitoring import MAX_XID, TELEMETRY
+from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL, TELEMETRY
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
 from hearank.history.health import HEALTH_XIDS
+from hearank.history.identity import with_stand_ins
 from hearank.history.incidents import derive_incidents
 from hearank.history.monitored import change_events, missing_gpu_events
 from hearank.history.names import all_aliases, find_renames
@@ -94,7 +95,7 @@ def load_evidence(
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
     frames = [listed, sightings, changes, imported, corrected, scores, imports]
-    aliases = all_aliases(settings.fleet.aliases, listed)
+    aliases = with_stand_ins(all_aliases(settings.fleet.aliases, listed), sightings)
     renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], aliases)
     listed, sightings, changes, imported, corrected, scores, imports = (
         frame.with_columns(_rename(renames)) for frame in frames
@@ -102,7 +103,8 @@ def load_evidence(
 
     events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
     events = events_until(events, as_of)
-    judged = apply_corrections(judge_events(events, settings.incidents), corrected, renames)
+    own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
+    judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
     # A repair may lie after `as_of`, too.
     return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames)
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.monitoring import HEALTH_SIGNALS, merge_runs
+from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
 from hearank.history.spells import gpu_runs, gpu_swaps
 
@@ -25,9 +25,12 @@ def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFram
     )
     repeats = pl.col("follows") & (value == value.shift())
     # An earlier record of this value explains it if that was made since this one's last look, or if there was none.
-    explained = repeats & (~dated | (time.shift() >= pl.coalesce("since", "time") - _SKEW))
+    # But a site's series that appears had been absent for hours, so its value says nothing of an earlier one.
+    own = pl.col("signal").str.starts_with(SITE_SIGNAL)
+    explained = repeats & ((~dated & ~own) | (time.shift() >= pl.coalesce("since", "time") - _SKEW))
     # A server may have lost the sample before a change. The store still knows whether the GPU was reporting.
-    datable = pl.col("since").is_null() & ((pl.col("signal") == "xid") | (pl.col("follows") & (value > value.shift())))
+    is_news = (pl.col("signal") == "xid") | own | (pl.col("follows") & (value > value.shift()))
+    datable = pl.col("since").is_null() & is_news
     changes = changes.with_columns(datable=datable & ~dated).filter(~explained).with_row_index()
     watched = (
         changes.filter("datable")

@@ -61,7 +61,7 @@ def judge_events(
     """
     outcome, policy = pl.col("outcome"), load_policy(settings.policy)
     if site_signals:
-        check_outcomes(site_signals.values(), policy.categories, "[[prometheus.series]]")
+        check_outcomes(site_signals.values(), policy.categories, "[prometheus.series]")
         policy = policy.with_values(signals=policy.signals | dict(site_signals))
     judged = apply_health_codes(events.with_columns(outcome=_outcome(policy)), policy.health_codes)
     judged = apply_wording(judged, settings.ticket_rules)

@@ -1,13 +1,22 @@
 """Settings for reading Prometheus, or a server that speaks its query API."""
 
 from datetime import timedelta
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from hearank.core import InputError, SettingsError
 from hearank.settings.connection import SECRETS, ConnectionSettings, LabelName, Url, check_url
-from hearank.settings.section import Duration
+from hearank.settings.section import Duration, Section
+
+_CREDENTIALS = (*SECRETS, "aws_region")
+SeriesName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+
+
+class SeriesSettings(Section):
+    query: str = Field(min_length=1, description="PromQL for a flag or a counter, by host. Each rise is an event.")
+    outcome: str = Field("warning", description="A category of failure, or `warning`, `application` or `ignored`.")
+    host_label: LabelName | None = Field(None, description="The label that names its host, if not the server's.")
 
 
 class ServerSettings(ConnectionSettings):
@@ -30,6 +39,16 @@ class ServerSettings(ConnectionSettings):
         {"gpu_model": "modelName"}, description="Host metadata fields, each mapped to the label that holds it."
     )
     match: dict[LabelName, str] = Field({}, description="Read only the series whose labels have these values.")
+    aws_region: str | None = Field(
+        None,
+        pattern=r"^[a-z0-9-]+$",
+        description="Sign requests for Amazon's managed Prometheus in this region (needs the aws extra).",
+    )
+    strict_parameters: bool = Field(
+        True,
+        description="Send the parameters that ask Thanos and VictoriaMetrics for whole, raw answers. "
+        "They are dropped for a server that refuses them as Google's does.",
+    )
 
     window: Duration | None = Field(
         None,
@@ -50,6 +69,15 @@ class ServerSettings(ConnectionSettings):
     health_every: Duration = Field(
         timedelta(days=1), ge=timedelta(minutes=1), description="How often that score is sampled, from 00:00 UTC."
     )
+    series: dict[SeriesName, SeriesSettings] = Field(
+        {}, description="The site's own series, each named, that show failures or warning signs."
+    )
+
+    @model_validator(mode="after")
+    def _signs_or_sends_a_secret(self) -> Self:
+        if self.aws_region and any(getattr(self, name) for name in SECRETS):
+            raise ValueError("`aws_region` signs each request, so set no token or password beside it.")
+        return self
 
     @property
     def key(self) -> str:
@@ -78,6 +106,21 @@ class PrometheusSettings(ServerSettings):
             raise ValueError("every [[prometheus.servers]] needs a `url`.")
         return self
 
+    @model_validator(mode="after")
+    def _series_have_one_outcome(self) -> Self:
+        outcomes = self.series_outcomes
+        for name, series in self._all_series():
+            if series.outcome != outcomes[name]:
+                raise ValueError(f"the series '{name}' has different outcomes on two servers. Rename one.")
+        return self
+
+    @property
+    def series_outcomes(self) -> dict[str, str]:
+        return {name: series.outcome for name, series in self._all_series()}
+
+    def _all_series(self) -> list[tuple[str, SeriesSettings]]:
+        return [*self.series.items(), *(named for server in self.servers for named in server.series.items())]
+
     @property
     def configured(self) -> bool:
         return bool(self.url or self.servers)
@@ -99,6 +142,7 @@ class PrometheusSettings(ServerSettings):
 
 def _inherit(shared: ServerSettings, server: ServerSettings) -> ServerSettings:
     own = {name: getattr(server, name) for name in server.model_fields_set}
-    if any(name in own for name in SECRETS):  # a server with a secret of its own must not be sent the shared one too
-        shared = shared.with_values(**dict.fromkeys(SECRETS))
+    # A server with a secret of its own must not be sent the shared one too.
+    if any(name in own for name in _CREDENTIALS):
+        shared = shared.with_values(**dict.fromkeys(_CREDENTIALS))
     return shared.with_values(**own)

@@ -27,6 +27,10 @@ INCIDENTS = {
     "two-codes": [(400, "nvlink")],
     "two-watches": [(400, "gpu_lost")],
     "xid-unseen": [(400, "other")],
+    "docker": [(NOON + 5, "dbe")],
+    "docker-named": [(300, "gpu_lost")],
+    "0123456789ab": [(300, "gsp")],
+    "recased": [(NOON, "dbe")],
 }
 
 
@@ -91,7 +95,22 @@ def reported_fleet():
         add(metric, "remap", 0, 0, minute, 5)
         add(metric, "remap", 1, minute, END, 5)
     _add_health_checks(series)
+    _add_other_names(series)
     return series
+
+
+def _add_other_names(series):
+    for container, errors, start, end in (("9d0c44e1f2ab", 0, 0, NOON + 5), ("7" * 64, 1, NOON + 5, END)):
+        for metric, value in ((TEMP, 50), (LIFETIME_DBE, errors)):
+            series.add(metric, "docker", value, start, end, 5, Hostname=container, instance="docker:9400")
+    series.xids("docker-named", {0: 0, 300: 79}, END, 5, Hostname="c0ffee00c0de", nodename="docker-named", instance="a")
+    series.xids("0123456789ab", {0: 0, 300: 119}, END, 5, instance="dcgm-exporter:9400")
+
+    lower = {"Hostname": None, "hostname": "RECASED", "UUID": None, "uuid": "gpu-recased-0"}
+    lower |= {"modelName": None, "modelname": "NVIDIA H100"}
+    for metric, before, after in ((TEMP, 50, 60), (LIFETIME_DBE, 0, 1)):
+        series.add(metric, "recased", before, 0, NOON, 5)
+        series.add(metric.lower(), "recased", after, NOON, END, 5, **lower)
 
 
 def _add_health_checks(series):

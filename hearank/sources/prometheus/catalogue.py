@@ -109,3 +109,9 @@ KNOWN_NAMES = (
 )
 # Every GPU that reports has one of these. An exporter that has none of them is judged by whatever it does have.
 HEARTBEATS = (*TELEMETRY_METRICS[0].scales, *TELEMETRY_METRICS[1].scales)
+_BY_LOWER_CASE = {name.lower(): name for name in KNOWN_NAMES}
+
+
+def known_name(name: str) -> str | None:
+    """The metric that a name means, in any letter case."""
+    return _BY_LOWER_CASE.get(name.lower())

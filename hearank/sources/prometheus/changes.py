@@ -34,7 +34,7 @@ def _changes(scope: Scope, metric: ErrorMetric, span: Span) -> Iterator[pl.DataF
     start, end = span
     queries = [_suspects(scope, metric, name, end - start) for name in scope.having(metric.names)]
     suspects = pl.concat(scope.at(query, end) for query in queries)
-    heartbeats = [name for name in scope.heartbeats if name not in metric.names] if metric.signal == "xid" else []
+    heartbeats = _other_heartbeats(scope, metric) if metric.signal == "xid" else []
     for among in scope.matchers(suspects, (end - start + HOUR) / HOUR):
         samples, beats = [], []
         reach, read_from = timelines.CONTEXT, end
@@ -66,10 +66,14 @@ def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -
     if metric.signal == "xid":
         # The series may have vanished and come back with the same value, as it does around a reboot.
         gpu, own = scope.by_gpu(), f"sum by {by} ({ranged('count', name, whole)}) and {is_set}"
-        if others := [other for other in scope.heartbeats if other not in metric.names]:
+        if others := _other_heartbeats(scope, metric):
             beats = " or ".join(f"sum by {gpu} ({ranged('count', other, whole)})" for other in others)
             clauses.append(f"({own}) < on {gpu} group_left() ({beats})")
     return " or ".join(f"({clause})" for clause in clauses)
+
+
+def _other_heartbeats(scope: Scope, metric: ErrorMetric) -> list[str]:
+    return [name for name in scope.heartbeats if scope.metrics[name] not in metric.names]
 
 
 def _already_set(scope: Scope, metric: ErrorMetric, start: datetime) -> pl.DataFrame:

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, HOUR, Finding, count_of, format_duration, format_time
+from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.scope import Scope, ranged
+from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest
-
-_POD_NAME = r"dcgm.*-[a-z0-9]{5}$"
 
 
 def check_server(
@@ -31,6 +31,7 @@ def check_server(
         yield _host_label(scope, at)
         yield _error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
         yield _retention(server, oldest, watermark, at)
+        yield from (_site_series(scope, name, at) for name in server.series)
 
 
 def _host_label(scope: Scope, at: datetime) -> Finding:
@@ -41,7 +42,7 @@ def _host_label(scope: Scope, at: datetime) -> Finding:
     if hosts.is_empty():
         message = f"No GPU reported to {url} in the hour before {format_time(at)}. Check its targets, and `match`."
         return Finding("host label", "warning", message)
-    pods = hosts.filter(hosts.str.contains(_POD_NAME))
+    pods = hosts.filter(hosts.str.contains(f"{POD_NAME}|{CONTAINER_ID}"))
     if not hosts.has_nulls() and pods.is_empty():
         return Finding("host label", "ok", f"{url} has {count_of(hosts.len(), 'host')}, such as {hosts[0]}.")
     examples = scope.client.instant(scope.filtered(" or ".join(f"topk(1, {series})" for series in reporting)), at)
@@ -50,7 +51,9 @@ def _host_label(scope: Scope, at: datetime) -> Finding:
     if hosts.has_nulls():
         message = f"GPU series on {url} have no {' or '.join(scope.host_labels)} label. {remedy}"
         return Finding("host label", "error" if hosts.len() == 1 else "warning", message)
-    return Finding("host label", "warning", f"Hosts on {url} are named like pods, such as {pods[0]}. {remedy}")
+    return Finding(
+        "host label", "warning", f"Hosts on {url} are named like pods or containers, such as {pods[0]}. {remedy}"
+    )
 
 
 def _error_metrics(scope: Scope) -> Finding:
@@ -60,7 +63,7 @@ def _error_metrics(scope: Scope) -> Finding:
     missing = [metric for metric in ERROR_METRICS if metric not in optional and not scope.having(metric.names)]
     if not missing:
         return Finding("error metrics", "ok", f"{scope.server.url} has every error metric that hearank reads.")
-    renamed = "DCGM_FI_DEV_GPU_TEMP_CELSIUS" in scope.metrics
+    renamed = scope.having(["DCGM_FI_DEV_GPU_TEMP_CELSIUS"])
     lines = []
     for metric in missing:
         kind = "gauge" if metric.kind in (Kind.WINDOWED, Kind.STATUS) or "failure" in metric.signal else "counter"
@@ -71,6 +74,14 @@ def _error_metrics(scope: Scope) -> Finding:
         f"Add these lines to their counters file.{repeats}"
     )
     return Finding("error metrics", "warning", message, tuple(lines))
+
+
+def _site_series(scope: Scope, name: str, at: datetime) -> Finding:
+    hosts = find_points(scope, name, scope.server.series[name].query, (at, at)).get_column("host").unique().sort()
+    if hosts.is_empty():
+        message = f"The query of {name} gives nothing on {scope.server.url}. Check it, unless it is absent while well."
+        return Finding("series", "warning", message)
+    return Finding("series", "ok", f"{name} covers {count_of(hosts.len(), 'host')}, such as {hosts[0]}.")
 
 
 def _retention(server: ServerSettings, oldest: datetime, watermark: datetime | None, at: datetime) -> Finding:

@@ -7,19 +7,26 @@ from typing import Any
 
 import msgspec
 import polars as pl
+import requests
 from prometheus_api_client import PrometheusConnect
 from urllib3.util import Retry
 
 from hearank.core import SourceError, Span
 from hearank.domain.records import TIME
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
-from hearank.sources.connection import Connection, TooLargeError
+from hearank.sources.connection import Answer, Connection, TooLargeError
+from hearank.sources.prometheus.aws import aws_signer
 
 Series = list[dict[str, Any]]  # as the API gives them: `metric`, and `value` or `values`
 
 MAX_POINTS = 10_000  # in one series of one answer; Prometheus refuses more than 11,000
-# Whole, raw and uncached answers from Thanos and VictoriaMetrics. Other servers ignore these.
+# Whole, raw and uncached answers from Thanos and VictoriaMetrics. Google refuses these, and others ignore them.
 _STRICT = {"partial_response": "false", "max_source_resolution": "0s", "deny_partial_response": "1", "nocache": "1"}
+_REFUSE_STRICT: set[str | None] = set()  # the addresses that have done so
+
+
+class _ParametersError(SourceError):
+    """The server takes no parameter that it does not know."""
 
 
 class Client(Connection):
@@ -28,17 +35,21 @@ class Client(Connection):
 
     def __init__(self, server: ServerSettings) -> None:
         super().__init__(server)
+        if server.aws_region:
+            self.session.auth, secrets = aws_signer(server.aws_region)
+            self._secrets += secrets
+        self._strict = _STRICT if server.strict_parameters and server.url not in _REFUSE_STRICT else {}
         # Retries are ours: the library's miss a body that is cut short, and lose the server's message.
         self._api = PrometheusConnect(
             server.url, session=self.session, retry=Retry(0, read=False), timeout=server.timeout.total_seconds()
         )
 
     def instant(self, query: str, at: datetime) -> Series:
-        return self._series(lambda: self._api.custom_query(query, _STRICT | {"time": f"{at.timestamp():.3f}"}))
+        return self._series(lambda: self._api.custom_query(query, self._strict | {"time": f"{at.timestamp():.3f}"}))
 
     def clock(self) -> datetime:
         """The time by the server's own clock."""
-        answer = self._series(lambda: self._api.custom_query("vector(time())", _STRICT))
+        answer = self._series(lambda: self._api.custom_query("vector(time())", self._strict))
         if not answer:
             raise SourceError(f"{self.server.url} answered, but not as Prometheus does. Check the address.")
         return datetime.fromtimestamp(int(float(answer[0]["value"][1])), UTC)
@@ -49,7 +60,7 @@ class Client(Connection):
         if count < MAX_POINTS:
             try:
                 seconds = f"{step.total_seconds():.0f}"
-                return self._series(lambda: self._api.custom_query_range(query, first, last, seconds, _STRICT))
+                return self._series(lambda: self._api.custom_query_range(query, first, last, seconds, self._strict))
             except TooLargeError:
                 if count == 0:
                     raise
@@ -69,10 +80,24 @@ class Client(Connection):
 
     def metric_names(self, span: Span) -> list[str]:
         """From the index, which is quick but coarse: a name may belong to a time near the span."""
-        return self.ask(lambda: self._api.get_label_values("__name__", _bounds(span))) or []
+        return self.ask(lambda: self._api.get_label_values("__name__", self._strict | _bounds(span))) or []
 
     def label_names(self, span: Span) -> list[str]:
-        return self.ask(lambda: self._api.get_label_names(_bounds(span))) or []
+        return self.ask(lambda: self._api.get_label_names(self._strict | _bounds(span))) or []
+
+    def ask(self, request: Callable[[], Answer]) -> Answer:
+        try:
+            return super().ask(request)
+        except _ParametersError:
+            _REFUSE_STRICT.add(self.server.url)
+            self._strict = {}
+        return super().ask(request)
+
+    def refusal(self, response: requests.Response, stated: object) -> SourceError:
+        said = stated.get("message", stated) if isinstance(stated, dict) else stated  # Google's error is an object
+        if response.status_code == 400 and any(f'Unknown name "{name}"' in str(said) for name in self._strict):
+            return _ParametersError()
+        return super().refusal(response, said)
 
     def _series(self, request: Callable[[], list[Any]]) -> Series:
         series = self.ask(request) or []
@@ -89,7 +114,7 @@ class Client(Connection):
 
 
 def _bounds(span: Span) -> dict[str, str]:
-    return _STRICT | {"start": f"{span[0].timestamp():.0f}", "end": f"{span[1].timestamp():.0f}"}
+    return {"start": f"{span[0].timestamp():.0f}", "end": f"{span[1].timestamp():.0f}"}
 
 
 def label_frame(series: Series, labels: list[str]) -> pl.DataFrame:

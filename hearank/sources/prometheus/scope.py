@@ -9,11 +9,10 @@ import polars as pl
 
 from hearank.core import HOUR, Span
 from hearank.sources.connection import TooLargeError
-from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE
-from hearank.sources.prometheus.client import Client, Series, label_frame, point_frame
+from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE, known_name
+from hearank.sources.prometheus.client import Client, Series, point_frame
+from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
 
-HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
-UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
 # Stands in a query for the matchers of `match` and of the shard.
 FILTER = "{$filter}"
 
@@ -41,23 +40,17 @@ class Scope:
     def __init__(self, client: Client, span: Span, halvings: int = 0) -> None:
         """`halvings` splits each query that has several rows for every host, to bound the size of one answer."""
         self.client, self.server, self.halvings = client, client.server, halvings
-        self.metrics = set(client.metric_names(span)).intersection(KNOWN_NAMES)
+        # Each metric as the server spells it, and as the catalogue does.
+        self.metrics = {name: known for name in sorted(client.metric_names(span)) if (known := known_name(name))}
+        self._changes_case = any(spelt != known for spelt, known in self.metrics.items())
         self.labels = set(client.label_names(span)) if self.metrics else set()
-        chosen = self.server.host_label
-        spellings = HOST_LABELS[:2] if chosen in HOST_LABELS[:2] else [chosen] if chosen else HOST_LABELS
-        self.host_labels = list(spellings)
+        self.naming = Naming(self.server, self.labels, self.server.host_label)
+        self.host_labels, self.by_host, self.by_gpu = self.naming.host_labels, self.naming.by_host, self.naming.by_gpu
         self.heartbeats = self.having([*HEARTBEATS, *XID_GAUGE.names] if self.having(HEARTBEATS) else KNOWN_NAMES)
 
     def having(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name in self.metrics]
-
-    def by_host(self, *more: str) -> str:
-        cluster = [self.server.cluster_label] if self.server.cluster_label else []
-        return f"({','.join(dict.fromkeys([*self.host_labels, *cluster, *more]))})"
-
-    def by_gpu(self, *more: str) -> str:
-        """Grouping that leaves out the labels of pods, jobs, MIG slices and replicas."""
-        return self.by_host(*UUID_LABELS, "gpu", *more)
+        """Those of the catalogue's names that the server has, as it spells them."""
+        return [spelt for name in names for spelt, known in self.metrics.items() if known == name]
 
     def at(self, query: str, time: datetime, labels: Sequence[str] = (), *, halvings: int = 0) -> pl.DataFrame:
         return self._sharded(lambda text: self.client.instant(text, time), query, labels, halvings)
@@ -68,44 +61,41 @@ class Scope:
             lambda text: self.client.steps(text, span[0] + HOUR, span[1], HOUR), query, labels, halvings
         )
 
-    def samples(self, metrics: Iterable[str], among: str, span: Span, labels: Sequence[str] = ()) -> pl.DataFrame:
-        """The raw samples of the series that the matcher `among` selects."""
-        selectors = [self.filtered(metric + FILTER, [among]) for metric in metrics]
+    def samples(self, metrics: Iterable[str], among: list[str], span: Span, labels: Sequence[str] = ()) -> pl.DataFrame:
+        """The raw samples of the series that any of the matchers `among` selects."""
+        selectors = [self.filtered(metric + FILTER, [matcher]) for metric in metrics for matcher in among]
         return self.frame([one for selector in selectors for one in self.client.samples(selector, *span)], labels)
 
-    def matchers(self, found: pl.DataFrame, hours: float, *, whole_hosts: bool = False) -> Iterator[str]:
-        """Matchers that between them select the GPUs or hosts in `found`, few enough in each for `hours` of samples."""
+    def matchers(self, found: pl.DataFrame, hours: float, *, whole_hosts: bool = False) -> Iterator[list[str]]:
+        """Select the GPUs or hosts in `found`, few enough at a time for `hours` of samples: a matcher a spelling."""
         size = max(1, min(_NAMES_A_BATCH, int(_HOURS_A_BATCH / hours / (8 if whole_hosts else 1))))
-        for label in [*([] if whole_hosts else UUID_LABELS), *self.host_labels]:
-            column = pl.col(f"label.{label}")
-            usable = (column if label in UUID_LABELS else _host_name(label)).is_not_null()
-            values = found.filter(usable).select(column.unique().sort()).to_series().to_list()
+        uuids = {label: pl.col(f"label.{label}") for label in self.naming.uuid_labels if not whole_hosts}
+        # Ignoring case makes a server try every value of the label, so that is asked only of one that changes case.
+        respelt = self._changes_case or any(
+            found.select((usual_uuid(uuid) != uuid).any()).item() for uuid in uuids.values()
+        )
+        selects = {label: uuid.is_not_null() for label, uuid in uuids.items()}
+        selects |= {
+            label: (host_by(label) == self.naming.host()).fill_null(False) for label in self.naming.naming_labels
+        }
+        for label, usable in selects.items():
+            values = found.filter(usable).get_column(f"label.{label}").unique().sort().to_list()
             found = found.filter(~usable)
+            spellings = [other for other in selects if other.lower() == label.lower()] if respelt else [label]
             for at in range(0, len(values), size):
-                yield _matcher(label, "=~", "|".join(map(_literal, values[at : at + size])))
+                pattern = "(?i)" * respelt + "|".join(map(_literal, values[at : at + size]))
+                yield [_matcher(spelt, "=~", pattern) for spelt in spellings]
 
-    def frame(self, series: Series, labels: Sequence[str] = ()) -> pl.DataFrame:
+    def frame(self, series: Series, labels: Sequence[str] = (), naming: Naming | None = None) -> pl.DataFrame:
         """Points with `host`, `cluster`, `gpu` and `index`, and each label that was read as `label.NAME`."""
-        cluster_label = self.server.cluster_label
-        names = list(dict.fromkeys([*self.host_labels, *UUID_LABELS, "gpu", *filter(None, [cluster_label]), *labels]))
-        named = label_frame(series, names)
-        host = pl.coalesce(map(_host_name, self.host_labels))
-        cluster = pl.lit(self.server.cluster or "")
-        if cluster_label:
-            cluster = pl.coalesce(f"label.{cluster_label}", cluster)
-        if self.server.qualify_hosts:
-            host = pl.when(cluster != "").then(pl.concat_str(cluster, pl.lit("/"), host)).otherwise(host)
-        index = pl.col("label.gpu").fill_null("")
-        gpu = pl.coalesce(*(f"label.{label}" for label in UUID_LABELS), index)
-        named = named.with_columns(host=host, cluster=cluster, gpu=gpu, index=index)
+        named = (naming or self.naming).describe(series, labels)
         return point_frame(series).join(named, on="series", maintain_order="left").drop("series")
 
     def _sharded(self, ask: Callable[[str], Series], query: str, labels: Sequence[str], halvings: int) -> pl.DataFrame:
         """Ask for all hosts at once, or for halves of halves of them until the server's limits allow it."""
-        present = [label for label in self.host_labels if label in self.labels][:2]
-        # With both spellings of the host label in use, the series that lack one must be halved by the other.
-        if present != list(HOST_LABELS[:2]):
-            present = present[:1]
+        present = [label for label in self.host_labels if label in self.labels]
+        # With several spellings of the host label in use, the series that lack one must be halved by another.
+        present = [label for label in present if label.lower() == present[0].lower()]
         splits = [(label, pattern) for pattern in _HALVINGS for label in present]
 
         def read(shard: list[str]) -> pl.DataFrame:
@@ -122,16 +112,11 @@ class Scope:
         return read([])
 
     def filtered(self, query: str, matchers: Sequence[str] = ()) -> str:
-        always = [_matcher(label, "=", value) for label, value in self.server.match.items()]
+        match = self.server.match
+        if self._changes_case:
+            match = {(self.naming.indexed(label) or [label])[0]: value for label, value in match.items()}
+        always = [_matcher(label, "=", value) for label, value in match.items()]
         return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
-
-
-def _host_name(label: str) -> pl.Expr:
-    name = pl.col(f"label.{label}")
-    if label == "instance":
-        return name.str.replace(r":[0-9]+$", "")
-    # An exporter that reads a separate DCGM process calls every host this.
-    return pl.when(~name.str.contains(r"^(localhost|127\.0\.0\.1)(:[0-9]+)?$")).then(name)
 
 
 def _matcher(label: str, operator: str, value: str) -> str:

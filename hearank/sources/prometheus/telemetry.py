@@ -44,9 +44,9 @@ def _has_split_gpus(scope: Scope, span: Span, names: list[str]) -> bool:
 
 def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, split: bool) -> pl.DataFrame:
     hours = _aggregate(scope, span, name, split)
-    scale = metric.scales[name]
+    scale = metric.scales[scope.metrics[name]]
     busy = hours.filter(pl.col("max").is_between(0, 100, closed="right")).get_column("max")
-    if name.endswith("_RATIO") and scale > 1 and 2 * (busy > 1).sum() > busy.len():
+    if scope.metrics[name].endswith("_RATIO") and scale > 1 and 2 * (busy > 1).sum() > busy.len():
         scale = 1  # DCGM 4.6 fills its new name for utilisation with a percentage
     highest = metric.highest / scale
     # One NaN makes the mean NaN, though it leaves the minimum and maximum alone.
@@ -69,8 +69,9 @@ def _aggregate(scope: Scope, span: Span, name: str, split: bool) -> pl.DataFrame
     queries |= {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
     tagged = (f'label_replace({query}, "statistic", "{statistic}", "", "")' for statistic, query in queries.items())
     points = scope.hourly(" or ".join(tagged), span, ["statistic"], halvings=scope.halvings).drop_nulls("host")
-    hours = points.group_by("host", "cluster", "time", *(f"label.{label}" for label in scope.host_labels))
-    return hours.agg(_VALUE.filter(pl.col("label.statistic") == one).first().alias(one) for one in queries)
+    points = points.with_columns(statistic=pl.col("label.statistic").str.to_lowercase())
+    hours = points.group_by("host", "cluster", "time", *(f"label.{label}" for label in scope.naming.naming_labels))
+    return hours.agg(_VALUE.filter(pl.col("statistic") == one).first().alias(one) for one in queries)
 
 
 def _without_garbage(scope: Scope, span: Span, name: str, spoiled: pl.DataFrame, highest: float) -> list[pl.DataFrame]:

@@ -10,11 +10,13 @@ import polars as pl
 from hearank.core import DAY, HOUR, SourceError, Span, floor_hour
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
-from hearank.sources.prometheus.catalogue import KNOWN_NAMES, XID_COUNTS, XID_GAUGE
+from hearank.sources.connection import TooLargeError
+from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE, known_name
 from hearank.sources.prometheus.changes import read_changes
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.presence import as_coverage, as_gaps, as_sightings, read_presence
 from hearank.sources.prometheus.scope import Scope, ranged
+from hearank.sources.prometheus.site_series import read_site_series
 from hearank.sources.prometheus.telemetry import read_telemetry
 from hearank.sources.prometheus.timelines import CONTEXT
 
@@ -30,6 +32,7 @@ _GPU_HOURS_A_WINDOW = 250_000
 _GPUS_AN_ANSWER = 100_000
 # VictoriaMetrics ignores the bounds of a longer look at its index.
 _LONGEST_LOOK = 30 * DAY
+_BEFORE_DCGM = datetime(2001, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,18 @@ class Window:
 
 def find_oldest(client: Client, span: Span) -> datetime | None:
     """About when the server's GPU metrics begin within the span, never later. None if it has none."""
+    # Azure's index lists all that it has, whatever time it is asked about. There, only samples can tell.
+    undated = Scope(client, (_BEFORE_DCGM, _BEFORE_DCGM + HOUR))
 
     def has_metrics(start: datetime, end: datetime) -> bool:
-        return not set(client.metric_names((start, end))).isdisjoint(KNOWN_NAMES)
+        if not undated.metrics:
+            return any(map(known_name, client.metric_names((start, end))))
+        length = max(end - start, timedelta(seconds=1))
+        query = " or ".join(f"count({ranged('count', name, length)})" for name in undated.heartbeats)
+        try:
+            return bool(client.instant(undated.filtered(query), end))
+        except TooLargeError:
+            return True
 
     for start, end in _cut(span, _LONGEST_LOOK):
         if has_metrics(start, end):
@@ -91,9 +103,10 @@ def _read_window(window: Window) -> Batch:
         telemetry = STORED_TELEMETRY.to_frame()
         if server.telemetry and whole_hours[1] > start and not presence.is_empty():
             telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
+        changes = read_changes(scope, window.span, begins_record=window.begins_record)
         return Batch(
             span=window.span,
-            changes=read_changes(scope, window.span, begins_record=window.begins_record),
+            changes=pl.concat([changes, read_site_series(scope, window.span)]),
             sightings=as_sightings(presence, server.metadata),
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,

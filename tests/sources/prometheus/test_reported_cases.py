@@ -88,6 +88,7 @@ def test_spells_follow_the_hardware(ingested):
     assert of("late") == [(at(DAY + HOUR), None, 1)]
     assert of("dropped") == [(None, None, 8)]
     assert of("renamed") == of("pods") == of("mig") == of("healthy") == [(None, None, 1)]
+    assert of("docker") == of("recased") == [(None, None, 1)]
     assert spells["meta.gpu_model"].unique().to_list() == ["NVIDIA H100"]
 
 

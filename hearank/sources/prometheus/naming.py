@@ -1,0 +1,108 @@
+"""Which host and GPU a series is about. Letter case is ignored, since Azure returns names and values in any."""
+
+from collections.abc import Iterable, Sequence, Set
+
+import polars as pl
+
+from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
+from hearank.settings.prometheus import ServerSettings
+from hearank.sources.prometheus.client import Series, label_frame
+
+HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
+# Sites' own names for the machine. Unless `host_label` names one, they only take the place of a container's id.
+SITE_LABELS = ("nodename", "node_name", "kubernetes_io_hostname", "host", "host_name", "machine")
+UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
+
+_LOOPBACK = r"(?i)^(localhost|127\.0\.0\.1)(:[0-9]+)?$"
+# Besides containers and pods, the addresses that Docker gives the exporter on every machine alike.
+NO_MACHINE = rf"{CONTAINER_ID}|{POD_NAME}|{_LOOPBACK}|(?i)exporter$|^dcgm$|\.docker\.internal$|^172\.1[7-9]\.0\."
+
+
+class Naming:
+    def __init__(self, server: ServerSettings, indexed: Set[str], host_label: str | None) -> None:
+        """`indexed` are the names of the labels that the server says it has."""
+        self._server, self._indexed = server, indexed
+        self.host_labels = self.spelt([host_label] if host_label else HOST_LABELS)
+        self.uuid_labels = self.spelt(UUID_LABELS)
+        own = [one for label in SITE_LABELS for one in self.indexed(label)]
+        self._machine_labels = [] if host_label else sorted([*self.host_labels, *own], key=_is_address)
+        self.naming_labels = list(dict.fromkeys([*self.host_labels, *self._machine_labels]))
+        self._first_spellings: dict[str, str] = {}
+
+    def spelt(self, labels: Iterable[str]) -> list[str]:
+        """Each label, and after it its other spellings. VictoriaMetrics's index omits names such as Hostname."""
+        return list(dict.fromkeys(one for label in labels for one in (label, *self.indexed(label))))
+
+    def indexed(self, label: str) -> list[str]:
+        """The spellings of a label that the server says it has, its own first."""
+        alike = (other for other in self._indexed if other.lower() == label.lower())
+        return sorted(alike, key=lambda other: (other != label, other))
+
+    def by_host(self, *more: str) -> str:
+        cluster = [self._server.cluster_label] if self._server.cluster_label else []
+        return f"({','.join(dict.fromkeys([*self.naming_labels, *self.spelt([*cluster, *more])]))})"
+
+    def by_gpu(self, *more: str) -> str:
+        """Grouping that leaves out the labels of pods, jobs, MIG slices and replicas."""
+        return self.by_host(*UUID_LABELS, "gpu", *more)
+
+    def host(self) -> pl.Expr:
+        """The host's name, without its cluster."""
+        first = pl.coalesce(map(host_by, self.host_labels))
+        if not self._machine_labels:
+            return first
+        machines = (pl.when(~name.str.contains(NO_MACHINE)).then(name) for name in map(host_by, self._machine_labels))
+        return pl.when(first.str.contains(CONTAINER_ID)).then(pl.coalesce(*machines, first)).otherwise(first)
+
+    def describe(self, series: Series, labels: Sequence[str]) -> pl.DataFrame:
+        """One row a `series`, with `host`, `cluster`, `gpu` and `index`, and each label read as `label.NAME`."""
+        cluster_label = self._server.cluster_label
+        wanted = [*self.naming_labels, *self.uuid_labels, "gpu", *filter(None, [cluster_label]), *labels]
+        named = _read_labels(series, list(dict.fromkeys(wanted)))
+        host, cluster = self.host(), pl.lit(self._server.cluster or "")
+        if cluster_label:
+            cluster = pl.coalesce(f"label.{cluster_label}", cluster)
+        if self._server.qualify_hosts:
+            host = pl.when(cluster != "").then(pl.concat_str(cluster, pl.lit("/"), host)).otherwise(host)
+        index = pl.col("label.gpu").fill_null("")
+        uuid = usual_uuid(pl.coalesce(f"label.{label}" for label in self.uuid_labels))
+        named = named.with_columns(host=host, cluster=cluster, gpu=pl.coalesce(uuid, index), index=index)
+        return named.with_columns(self._as_first_spelt(named[column]) for column in ("host", "cluster"))
+
+    def _as_first_spelt(self, names: pl.Series) -> pl.Series:
+        """Answers are joined by these names, so all must spell them alike."""
+        seen = names.drop_nulls().unique().sort(descending=True)  # lower case first
+        others = {
+            name: first for name in seen if (first := self._first_spellings.setdefault(name.lower(), name)) != name
+        }
+        return names.replace(others) if others else names
+
+
+def host_by(label: str) -> pl.Expr:
+    name = pl.col(f"label.{label}")
+    if _is_address(label):
+        return name.str.replace(r":[0-9]+$", "")
+    # An exporter that reads a separate DCGM process calls every host this.
+    return pl.when(~name.str.contains(_LOOPBACK)).then(name)
+
+
+def usual_uuid(uuid: pl.Expr) -> pl.Expr:
+    """As the driver writes it: `GPU-`, and then lower case."""
+    lower = uuid.str.to_lowercase()
+    return pl.when(lower.str.starts_with("gpu-")).then(lower.str.replace("gpu-", "GPU-", literal=True)).otherwise(uuid)
+
+
+def _is_address(label: str) -> bool:
+    return label.lower() == "instance"
+
+
+def _read_labels(series: Series, wanted: list[str]) -> pl.DataFrame:
+    """A label that a series lacks is filled from another spelling of it, unless that is wanted for itself."""
+    folded = {label.lower() for label in wanted}
+    given = set[str]().union(*(one["metric"] for one in series))
+    others = sorted(label for label in given.difference(wanted) if label.lower() in folded)
+    named = label_frame(series, [*wanted, *others])
+    if not others:
+        return named
+    spellings = ([label, *(other for other in others if other.lower() == label.lower())] for label in wanted)
+    return named.select("series", *(pl.coalesce(f"label.{one}" for one in alike) for alike in spellings))

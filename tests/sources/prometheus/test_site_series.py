@@ -1,0 +1,72 @@
+"""The shipped example for node-problem-detector, against a real Prometheus."""
+
+import polars as pl
+import pytest
+from pydantic import ValidationError
+
+from hearank.core import SourceError
+from hearank.history.loading import load_events
+from hearank.jobs.doctor import diagnose
+from hearank.jobs.ingest import ingest
+from hearank.settings import Settings, load_settings
+from hearank.store.monitoring import read_spans
+from tests.support.needs import ROOT
+from tests.support.prometheus import at
+from tests.support.site import END, site_url
+
+url = site_url
+PLAIN = {"match": {"site": "plain"}, "telemetry": False}
+
+
+def with_series(url, **series):
+    return Settings(prometheus={"url": url, "series": series, **PLAIN})
+
+
+def own_events(store, settings):
+    events = load_events(store, settings).filter(pl.col("xid").is_null()).sort("host", "start")
+    return events.select("host", "start", "verdict").rows()
+
+
+@pytest.mark.parametrize("ends", [[END], [70, 125, END]])
+def test_each_rise_is_one_event_however_the_time_is_cut(url, store, ends):
+    settings = load_settings(ROOT / "configs/node-problem-detector.toml").with_values(prometheus={"url": url, **PLAIN})
+    for end in ends:
+        ingest(store, settings, end=at(end))
+    assert own_events(store, settings) == [
+        ("gpu-2", at(70), "failure"),  # and not again after a gap in its scrapes
+        ("gpu-3", at(0), "undated"),  # and not again under its next pod
+        ("gpu-3", at(30), "warning"),
+        ("gpu-3", at(120), "warning"),
+        ("gpu-4", at(65), "failure"),  # a series that exists only while it is set
+        ("gpu-4", at(220), "failure"),
+    ]
+    (deadlock,) = (
+        load_events(store, settings).filter(host="gpu-2", verdict="failure").select("category", "detail").rows()
+    )
+    assert deadlock == ("other", "node_condition: reason=DockerHung type=KernelDeadlock")
+
+    milder = with_series(url, node_condition={"query": "problem_gauge", "outcome": "ignored"})
+    assert {verdict for *_, verdict in own_events(store, milder)} == {"ignored", "undated", "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [("problem_gauge{", "query of .prometheus.series.mine. failed"), ("sum(problem_gauge) # all", "no host label")],
+)
+def test_a_query_that_cannot_serve_is_named_and_marks_nothing_as_read(url, store, query, message):
+    with pytest.raises(SourceError, match=message):
+        ingest(store, with_series(url, mine={"query": query}), end=at(END))
+    assert not read_spans(store)
+
+
+def test_doctor_says_which_series_give_nothing(url):
+    settings = with_series(url, found={"query": "problem_counter"}, misspelt={"query": "problem_count"})
+    findings = [finding for finding in diagnose(None, settings, at(END)) if finding.check == "series"]
+    assert [finding.status for finding in findings] == ["ok", "warning"]
+    assert "found covers 2 hosts" in findings[0].message
+
+
+def test_one_name_cannot_have_two_outcomes():
+    server = {"url": "http://127.0.0.1:1", "series": {"disk": {"query": "a", "outcome": "other"}}}
+    with pytest.raises(ValidationError, match="different outcomes"):
+        Settings(prometheus={"series": {"disk": {"query": "a"}}, "servers": [server]})
