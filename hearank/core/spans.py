@@ -1,9 +1,10 @@
 """Stretches of time."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
 Span = tuple[datetime, datetime]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def unread_spans(wanted: Span, read: Iterable[Span]) -> list[Span]:
@@ -14,3 +15,12 @@ def unread_spans(wanted: Span, read: Iterable[Span]) -> list[Span]:
         holes.append((position, min(first, end)))
         position = max(position, last)
     return [(first, last) for first, last in [*holes, (position, end)] if first < last]
+
+
+def cut_span(span: Span, size: timedelta) -> Iterator[Span]:
+    """Pieces that end on multiples of `size`."""
+    start, end = span
+    while start < end:
+        stop = min(end, start + size - (start - _EPOCH) % size)
+        yield start, stop
+        start = stop

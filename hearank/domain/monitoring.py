@@ -1,12 +1,13 @@
 """The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 import polars as pl
 
-from hearank.core import HOUR, Span
-from hearank.domain.records import TIME
+from hearank.core import HOUR, Span, floor_hour
+from hearank.domain.records import EVENTS, TIME
 
 MAX_XID = 999  # a larger value in a metric is garbage
 # DCGM's health checks. The `detail` of each is `Health watch WATCH CODE`, from which the policy reads the code.
@@ -15,6 +16,9 @@ SITE_SIGNAL = "series:"  # begins the signal of a series that the site has named
 # What an exporter calls its host where it knows only its own container or pod.
 CONTAINER_ID = r"(?i:^[0-9a-f]{12}(?:[0-9a-f]{52})?$)"
 POD_NAME = r"(?i:dcgm.*-[a-z0-9]{5}$)"
+
+# A log source gives events, and no sightings. Its name begins with one of these words, and stored names depend on that.
+LOG_SOURCES = ("loki", "syslog", "sacctmgr")
 
 # A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
 CHANGES = pl.Schema(
@@ -65,13 +69,36 @@ class Batch:
     """All that one source said about one window of time. It leaves out the kinds of thing that it does not know."""
 
     span: Span
-    sightings: pl.DataFrame  # the hosts that it was looking at
+    sightings: pl.DataFrame = field(default_factory=SIGHTINGS.to_frame)  # the hosts that it was looking at
     changes: pl.DataFrame = field(default_factory=CHANGES.to_frame)
     gaps: pl.DataFrame = field(default_factory=GAPS.to_frame)
     telemetry: pl.DataFrame = field(default_factory=STORED_TELEMETRY.to_frame)
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     hints: tuple[str, ...] = ()  # true of most fleets, so not worth a warning each hour
     notes: tuple[str, ...] = ()
+    counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
+
+    events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
+    bookmark: str | None = None  # comes back with the source's next request
+    failure: str | None = None  # why some of the span could not be read. The rest is kept, and the span stays unread
+    rest: Callable[[], "Batch"] | None = None  # reads on, where a window held too much for one batch
+
+    @property
+    def is_empty(self) -> bool:
+        return self.sightings.is_empty() and not self.heard
+
+
+def kind_of(source: str) -> str:
+    """`prometheus` or one of `LOG_SOURCES`, by a source's name."""
+    word = source.partition(" ")[0]
+    return word if word in LOG_SOURCES else "prometheus"
+
+
+def empty_hours(span: Span) -> pl.DataFrame:
+    """`GAPS` for the whole hours of a span of which a source had nothing."""
+    first, last = floor_hour(span[0] + 2 * HOUR - timedelta.resolution), floor_hour(span[1])
+    return pl.DataFrame({"time": pl.datetime_range(first, last, HOUR, eager=True)}).with_columns(minutes=60).cast(GAPS)
 
 
 def merge_runs(runs: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

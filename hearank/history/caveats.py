@@ -6,6 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import count_of, did_you_mean, format_time, some_of
+from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import PULLED
 from hearank.history.flapping import FLAPPING_WINDOW
@@ -41,6 +42,11 @@ def observation_caveats(history: History) -> Iterator[str]:
             yield (
                 f"{named_hosts(hosts)} stopped reporting to {source}, the first at {since}, so the record may lack "
                 "failures of theirs. Check their exporters."
+            )
+        elif kind_of(source) in LOG_SOURCES:
+            yield (
+                f"{named_hosts(hosts)} went unobserved at {since}, since {source} has not been read or has nothing "
+                "new. Run `hearank ingest`."
             )
         elif source != FILES:
             yield (

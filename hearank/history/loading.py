@@ -1,14 +1,14 @@
 """Deriving a fleet's history from the store's evidence, by today's policy."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
-from hearank.core import EARLIEST, HOUR, LATEST, now
-from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL, TELEMETRY
-from hearank.domain.observation import UNNAMED_SOURCE
+from hearank.core import EARLIEST, HOUR, LATEST, Span, now
+from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
+from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
@@ -18,10 +18,13 @@ from hearank.history.incidents import derive_incidents
 from hearank.history.monitored import change_events, missing_gpu_events
 from hearank.history.names import all_aliases, find_renames
 from hearank.history.policy import judge_events
+from hearank.history.pulled import observed_spans, with_pulled
 from hearank.history.returns import end_forgotten
 from hearank.history.spells import derive_spells
 from hearank.settings import Settings
+from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, corrections, evidence, journal, monitoring, site_scores, telemetry
+from hearank.store.pulled import read_pulled
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +47,10 @@ def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> p
 def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> History:
     """The fleet as it was known at `as_of`. By default, with all the evidence, whatever its date."""
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
-    read = monitoring.read_spans(store).items()
-    read_until = {source: end for source, spans in read for start, end in spans if start < as_of}
+    read = monitoring.read_spans(store)
+    # Log sources see no host come or go, and how far they were read says nothing of Prometheus.
+    logs = {source: read.pop(source) for source in list(read) if kind_of(source) in LOG_SOURCES}
+    read_until = {source: end for source, spans in read.items() for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
     spells = derive_spells(
         known.listed, known.sightings, settings.prometheus.retire_after, _given_up(read_until, settings)
@@ -68,7 +73,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         warnings=known.events.filter(verdict="warning").drop("verdict"),
         site_scores=known.site_scores,
         telemetry=readings,
-        observed=_observed(known),
+        observed=pl.concat([_observed(known), _logged(logs, monitoring.read_heard(store), settings)]),
         read_until=read_until,
         has_inventory=has_inventory,
         listed=frozenset(known.listed["host"]),
@@ -91,17 +96,18 @@ def load_evidence(
         last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
     )
     imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
-    scores = scores.filter(pl.col("time") <= as_of)
+    scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
-    frames = [listed, sightings, changes, imported, corrected, scores, imports]
+    frames = [listed, sightings, changes, imported, pulled, corrected, scores, imports]
     aliases = with_stand_ins(all_aliases(settings.fleet.aliases, listed), sightings)
     renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], aliases)
-    listed, sightings, changes, imported, corrected, scores, imports = (
+    listed, sightings, changes, imported, pulled, corrected, scores, imports = (
         frame.with_columns(_rename(renames)) for frame in frames
     )
 
-    events = pl.concat([imported, change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())])
+    monitored = change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())
+    events = pl.concat([with_pulled(imported, pulled), *monitored])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
@@ -119,6 +125,16 @@ def _observed(known: Evidence) -> pl.DataFrame:
         monitored=False,
     )
     return pl.concat([seen, stated])
+
+
+def _logged(read: Mapping[str, list[Span]], heard: Mapping[str, list[Span]], settings: Settings) -> pl.DataFrame:
+    """A log source observes as a file with a stated span does, so it does not vouch for a host that monitoring lost."""
+    rows = [
+        (source, None, *span, False)
+        for source, spans in read.items()
+        for span in observed_spans(spans, heard.get(source, []), settings.log_sources.get(source, LogSourceSettings()))
+    ]
+    return pl.DataFrame(rows, OBSERVED, orient="row")
 
 
 def _given_up(sources: Iterable[str], settings: Settings) -> set[str]:

@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
-from hearank.core import Finding, HearankError, NotEnoughDataError, format_time
+from hearank.core import DAY, Finding, HearankError, NotEnoughDataError, format_time
+from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
+from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.checks import check_gaps, check_history
 from hearank.history.loading import load_evidence, load_history
+from hearank.history.messages import load_lookout
 from hearank.history.policy import load_policy
+from hearank.history.pulled import silence_caveat
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.sources.protocol import Source
@@ -28,16 +32,17 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
                 findings.append(Finding(name, "error", str(error)))
 
     check("settings", partial(_settings, settings))
-    if url or settings.prometheus.configured:
-        for source in configured_sources(settings, url):
+    if url or settings.has_sources:
+        for source in configured_sources(settings, url, partial(load_lookout, settings.incidents)):
             check("connection", partial(_source, store, source, at))
-    else:
+    if not (url or settings.prometheus.configured):
         findings.append(Finding("connection", "ok", "No Prometheus is configured, so none was checked."))
     if store is None:
         message = "There is no store yet. Name yours with --store, or start one with `hearank ingest` or `import`."
         return [*findings, Finding("store", "warning", message)]
     for name, look in (("store", _files), ("clock", _clock), ("gaps", _gaps), ("jobs", _jobs)):
         check(name, partial(look, store, at))
+    check("gaps", partial(_logs, store, settings, at))
     check("history", partial(_fleet, store, settings, at))
     return findings
 
@@ -67,7 +72,22 @@ def _clock(store: Store, _: datetime) -> Iterator[Finding]:
 
 def _gaps(store: Store, at: datetime) -> Iterator[Finding]:
     for source, spans in monitoring.read_spans(store).items():
-        yield from check_gaps(source, spans, monitoring.read_gaps(store, source), at)
+        if kind_of(source) not in LOG_SOURCES:
+            yield from check_gaps(source, spans, monitoring.read_gaps(store, source), at)
+
+
+def _logs(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
+    spans, heard = monitoring.read_spans(store), monitoring.read_heard(store)
+    for source, own in settings.log_sources.items():
+        if not (read := spans.get(source)):
+            yield Finding("gaps", "warning", f"{source} has not been read. Run `hearank ingest`.")
+        elif at - read[-1][1] > DAY + UNOBSERVED_AFTER:
+            message = f"{source} was last read up to {format_time(read[-1][1])}. Run `hearank ingest`, and hourly."
+            yield Finding("gaps", "warning", message)
+        elif silence := silence_caveat(source, read, heard.get(source, []), own):
+            yield Finding("gaps", "warning", silence)
+        else:
+            yield from check_gaps(source, read, GAPS.to_frame(), at)  # an hour without a line is no gap
 
 
 def _jobs(store: Store, at: datetime) -> Iterator[Finding]:

@@ -4,7 +4,8 @@ import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from hearank.core import DAY, HearankError, NotEnoughDataError, format_duration, format_time, now
+from hearank.core import DAY, EARLIEST, HearankError, NotEnoughDataError, format_duration, format_time, now
+from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import calibration_drift, feature_drift
 from hearank.history.fleet import History
@@ -30,7 +31,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
     check_ranker(settings.training.ranker)
     with exclusive_job(store, "run"), Steps() as steps, steps.attempt():
         check_clock(store, as_of)
-        if url or settings.prometheus.configured:
+        if url or settings.has_sources:
             with steps.attempt("Ingest failed: "):
                 _ingest(store, settings, as_of, url)
         history, drift = fleet_for_job(store, settings, as_of), []
@@ -67,11 +68,21 @@ def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None) 
         with store.lock("ingest", _WAIT_FOR_INGEST.total_seconds()):
             ingest(store, settings, url=url, end=as_of)
     except HearankError as error:
-        held = "Nothing has been read from monitoring yet."
-        if watermarks := [spans[-1][1] for spans in monitoring.read_spans(store).values()]:
-            until = min(max(watermarks), as_of)
-            held = f"The store's data ends at {format_time(until)}, and is {format_duration(as_of - until)} old."
-        raise HearankError(f"{error} {held}") from error
+        raise HearankError(f"{error} {_data_held(store, settings, as_of)}") from error
+
+
+def _data_held(store: Store, settings: Settings, as_of: datetime) -> str:
+    """Prometheus and each log source are dated apart, so that a fresh one does not hide a stale one."""
+    watermarks: dict[str, datetime] = {}
+    for source, spans in monitoring.read_spans(store).items():
+        if (kind := kind_of(source)) not in LOG_SOURCES or source in settings.log_sources:
+            name = source if kind in LOG_SOURCES else "Prometheus"
+            watermarks[name] = min(as_of, max(spans[-1][1], watermarks.get(name, EARLIEST)))
+    if not watermarks:
+        return "Nothing has been read from monitoring yet."
+    until, stalest = min((until, name) for name, until in watermarks.items())
+    data = f"data from {stalest}" if settings.log_sources else "data"
+    return f"The store's {data} ends at {format_time(until)}, and is {format_duration(as_of - until)} old."
 
 
 def _expire(store: Store, settings: Settings, as_of: datetime) -> None:

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.2
 
 def run_schedule(store: Store, settings: Settings, hearank: Sequence[str], url: str | None = None) -> None:
     """Keep the timetable until SIGTERM or SIGINT. `hearank` is the command line that starts a job on this store."""
-    timetable, ingests = settings.schedule, bool(url) or settings.prometheus.configured
+    timetable, ingests = settings.schedule, bool(url) or settings.has_sources
     jobs = _Jobs(store, timetable, hearank, ["--url", url] if url else [], ingests)
     # One thread, so that jobs never overlap. One that is late runs however late, but only once.
     scheduler = BackgroundScheduler(
@@ -41,7 +41,7 @@ def run_schedule(store: Store, settings: Settings, hearank: Sequence[str], url: 
 
     with store.lock("schedule"):
         stop_asked = _listen_for_stop()
-        ingest = f"Ingest runs every {format_duration(every)}" if ingests else "No Prometheus is configured"
+        ingest = f"Ingest runs every {format_duration(every)}" if ingests else "No source is configured"
         log.info("The nightly job runs at %s UTC. %s.", at, ingest)
         scheduler.start()
         os.read(stop_asked, 1)

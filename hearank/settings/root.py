@@ -5,8 +5,9 @@ from pydantic import Field
 from hearank.settings.history import FleetSettings, IncidentSettings
 from hearank.settings.impact import ImpactSettings
 from hearank.settings.imports import ImportMapping
+from hearank.settings.logs import LogSourceSettings, LokiSettings, SacctmgrSettings, SyslogSettings
 from hearank.settings.operations import RetentionSettings, ScheduleSettings
-from hearank.settings.prometheus import PrometheusSettings
+from hearank.settings.prometheus import PrometheusSettings, ServerSettings
 from hearank.settings.ranking import ListSettings, TrainingSettings
 from hearank.settings.report import ReportSettings
 from hearank.settings.schedulers import ServeSettings, SyncSettings
@@ -18,6 +19,9 @@ class Settings(Section):
     incidents: IncidentSettings = Field(default_factory=IncidentSettings)
     imports: dict[str, ImportMapping] = Field({}, description="Named ways to read an export, for `--mapping`.")
     prometheus: PrometheusSettings = Field(default_factory=PrometheusSettings)
+    loki: LokiSettings = Field(default_factory=LokiSettings)
+    syslog: SyslogSettings = Field(default_factory=SyslogSettings)
+    sacctmgr: SacctmgrSettings = Field(default_factory=SacctmgrSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     lists: ListSettings = Field(default_factory=ListSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
@@ -26,3 +30,22 @@ class Settings(Section):
     sync: SyncSettings = Field(default_factory=SyncSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
+
+    @property
+    def log_sources(self) -> dict[str, LogSourceSettings]:
+        """Those that are configured, by name."""
+        return {
+            **({self.loki.key: self.loki} if self.loki.url else {}),
+            **({self.syslog.key: self.syslog} if self.syslog.folder else {}),
+            **{self.sacctmgr.key_of(cluster): self.sacctmgr for cluster in self.sacctmgr.clusters},
+        }
+
+    @property
+    def has_sources(self) -> bool:
+        """Whether there is anything to pull."""
+        return self.prometheus.configured or bool(self.log_sources)
+
+    def servers(self, url: str | None = None) -> list[ServerSettings]:
+        """The Prometheus servers to pull. Having none is an error, unless there is a log source."""
+        logs_alone = url is None and self.log_sources and not self.prometheus.configured
+        return [] if logs_alone else self.prometheus.resolve(url)

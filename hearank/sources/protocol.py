@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Protocol
 
-from hearank.core import Finding, Span
+from hearank.core import EARLIEST, Finding, Span, floor_hour, unread_spans
 from hearank.domain.monitoring import Batch
 
 
@@ -14,6 +14,7 @@ class Request:
     start: datetime | None  # None: from where the record began, or from the oldest that the source has
     end: datetime
     again: bool = False  # also read what has been read before
+    bookmark: str | None = None  # of this source's last batch that had one
 
 
 class Window(Protocol):
@@ -40,7 +41,17 @@ class Source(Protocol):
         """How many windows may be read at once."""
 
     def plan(self, request: Request, read: Sequence[Span]) -> Sequence[Window]:
-        """The windows that are wanted, oldest first, given the spans that have been read."""
+        """The windows that are wanted, oldest first, given the spans that have been read.
+
+        Hours that were lately found empty are left out of `read`, so that they are asked for again.
+        """
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         """What `doctor` says of it. This changes nothing."""
+
+
+def wanted_spans(request: Request, read: Sequence[Span], late: timedelta) -> list[Span]:
+    """What a request lacks, and the end of what was read, since evidence may arrive this `late`."""
+    settled = floor_hour(min(read[-1][1], request.end) - late) if read and not request.again else EARLIEST
+    final = [(first, min(last, settled)) for first, last in read if first < settled]
+    return unread_spans((request.start or EARLIEST, request.end), final)

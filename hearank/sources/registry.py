@@ -1,10 +1,23 @@
 """The sources that a configuration names."""
 
+from collections.abc import Callable
+
 from hearank.settings import Settings
+from hearank.sources.logs import Lookout
+from hearank.sources.loki.source import Loki
 from hearank.sources.prometheus.source import Prometheus
 from hearank.sources.protocol import Source
+from hearank.sources.slurm.sacctmgr import Sacctmgr
 
 
-def configured_sources(settings: Settings, url: str | None = None) -> list[Source]:
-    """With `url`, only the server at that address. Raises `SettingsError` if there is none at all."""
-    return [Prometheus(server, settings.prometheus.first_pull) for server in settings.prometheus.resolve(url)]
+def configured_sources(
+    settings: Settings, url: str | None = None, lookout: Callable[[], Lookout] = Lookout
+) -> list[Source]:
+    """`url` takes the place of the configured Prometheus servers. Raises `SettingsError` if there is no source at all.
+
+    `lookout` is called only by the sources that need it, so that a broken policy stops no other.
+    """
+    sources: list[Source] = [Prometheus(server, settings.prometheus.first_pull) for server in settings.servers(url)]
+    if settings.loki.url:
+        sources.append(Loki(settings.loki, lookout))
+    return sources + [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE = "hearank.db"
 FOLDERS = ("published", "lists", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"

@@ -4,14 +4,16 @@ import hashlib
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
 
 import polars as pl
 
-from hearank.core import HOUR, Span
+from hearank.core import HOUR, Span, now
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
+from hearank.store.pulled import add_pulled
 from hearank.store.sql import from_micros, query_frame, to_micros, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
@@ -19,41 +21,48 @@ _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in
 
 
 def add_batch(store: Store, source: str, batch: Batch) -> int:
-    """Keep a window's changes, sightings and gaps and mark it as read, all or nothing. Returns the new changes."""
-    start, end = map(to_micros, batch.span)
+    """Keep what a window gave and mark it as read, all or nothing. Returns how many changes and events are new."""
     with store.writing() as connection:
         new = connection.executemany(
             f"INSERT INTO changes VALUES ({', '.join('?' * len(CHANGES))}) ON CONFLICT DO UPDATE "
             "SET since = excluded.since, dated = excluded.dated WHERE excluded.dated > dated",
             to_rows(batch.changes),
         ).rowcount
+        new += add_pulled(connection, source, batch)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
-            connection.execute(
-                "DELETE FROM monitoring_gaps WHERE server = ? AND time > ? AND time <= ?", [source, start, end]
-            )
-        # An empty answer about a span that was read before means that it has expired, not that it was a gap.
-        connection.executemany(
-            "INSERT OR IGNORE INTO monitoring_gaps SELECT ?1, ?2, ?3 WHERE ?4 OR NOT EXISTS "
-            '(SELECT 1 FROM read_spans WHERE server = ?1 AND start < ?2 AND "end" >= ?2)',
-            ((source, *gap, not batch.sightings.is_empty()) for gap in to_rows(batch.gaps)),
-        )
-        touching = connection.execute(
-            'DELETE FROM read_spans WHERE server = ? AND start <= ? AND "end" >= ? RETURNING start, "end"',
-            [source, end, start],
-        ).fetchall()
-        starts, ends = zip((start, end), *touching, strict=True)
-        connection.execute("INSERT INTO read_spans VALUES (?, ?, ?)", [source, min(starts), max(ends)])
+        _add_gaps(connection, source, batch)
+        for span in batch.heard:
+            _add_span(connection, "heard_spans", source, span)
+        if batch.span[0] < batch.span[1] and not batch.failure:
+            _add_span(connection, "read_spans", source, batch.span)
     return new
+
+
+def forget_log_source(store: Store, source: str) -> None:
+    with store.writing() as connection:
+        for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps"):
+            connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
 
 
 def read_spans(store: Store) -> dict[str, list[Span]]:
     """The spans read from each source, in order. The end of the last is that source's watermark."""
-    spans = defaultdict(list)
     with store.reading() as connection:
-        for source, start, end in connection.execute("SELECT * FROM read_spans ORDER BY server, start"):
-            spans[source].append((from_micros(start), from_micros(end)))
-    return dict(spans)
+        return _read_spans(connection, "read_spans")
+
+
+def read_heard(store: Store) -> dict[str, list[Span]]:
+    """The spans in which each log source had anything to say, in order."""
+    with store.reading(needs_format=3) as connection:
+        return _read_spans(connection, "heard_spans")
+
+
+def read_empty_hours(store: Store, source: str, found_since: datetime) -> list[Span]:
+    """The hours of which a source had nothing at all, if that was first found since some time."""
+    sql = "SELECT time FROM monitoring_gaps WHERE server = ? AND minutes = 60 AND coalesce(found, time) >= ?"
+    with store.reading(needs_format=3) as connection:
+        ends = [from_micros(end) for (end,) in connection.execute(sql, [source, to_micros(found_since)])]
+    return [(end - HOUR, end) for end in ends]
 
 
 def read_gaps(store: Store, source: str) -> pl.DataFrame:
@@ -80,6 +89,38 @@ def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
         since = [to_micros(span[0] - HOUR)] if span else []
         lineups = query_frame(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
     return runs.join(lineups, on="lineup").select(*SIGHTINGS, pl.col("source").fill_null(UNNAMED_SOURCE))
+
+
+def _add_gaps(connection: sqlite3.Connection, source: str, batch: Batch) -> None:
+    found = {}
+    if not batch.is_empty:
+        outdated = connection.execute(
+            "DELETE FROM monitoring_gaps WHERE server = ? AND time > ? AND time <= ? "
+            "RETURNING time, coalesce(found, time)",
+            [source, *map(to_micros, batch.span)],
+        )
+        found = dict(outdated.fetchall())
+    # An empty answer about a span that was read before means that it has expired, not that it was a gap.
+    present = to_micros(now())
+    connection.executemany(
+        "INSERT OR IGNORE INTO monitoring_gaps SELECT ?1, ?2, ?3, ?4 WHERE NOT ?5 OR NOT EXISTS "
+        '(SELECT 1 FROM read_spans WHERE server = ?1 AND start < ?2 AND "end" >= ?2)',
+        ((source, time, minutes, found.get(time, present), batch.is_empty) for time, minutes in to_rows(batch.gaps)),
+    )
+
+
+def _add_span(connection: sqlite3.Connection, table: str, source: str, span: Span) -> None:
+    start, end = map(to_micros, span)
+    sql = f'DELETE FROM {table} WHERE server = ? AND start <= ? AND "end" >= ? RETURNING start, "end"'
+    starts, ends = zip((start, end), *connection.execute(sql, [source, end, start]).fetchall(), strict=True)
+    connection.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", [source, min(starts), max(ends)])
+
+
+def _read_spans(connection: sqlite3.Connection, table: str) -> dict[str, list[Span]]:
+    spans = defaultdict(list)
+    for source, start, end in connection.execute(f"SELECT * FROM {table} ORDER BY server, start"):
+        spans[source].append((from_micros(start), from_micros(end)))
+    return dict(spans)
 
 
 def _add_sightings(connection: sqlite3.Connection, sightings: pl.DataFrame, span: Span) -> None:

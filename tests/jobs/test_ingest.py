@@ -1,6 +1,8 @@
 """Ingest and doctor from end to end, against real Prometheus servers."""
 
 import json
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
 
 import polars as pl
 import pytest
@@ -14,9 +16,9 @@ from hearank.jobs.doctor import diagnose
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store import Store, evidence, lists
-from hearank.store.monitoring import read_spans
+from hearank.store.monitoring import read_gaps, read_spans
 from tests.support.daemons import wait_for
-from tests.support.gateway import gateway
+from tests.support.gateway import Exchange, gateway
 from tests.support.lists import make_list
 from tests.support.needs import free_port, shared_file
 from tests.support.prometheus import DAY, HOUR, START, TEMP, XID, Series, at, module_server, prometheus
@@ -89,6 +91,42 @@ def test_the_store_remembers_what_the_server_has_lost(url, store, tmp_path):
     with prometheus(tmp_path / "later", later.write(tmp_path / "later.om")) as address:
         ingest(store, configured(), url=address, end=at(2 * DAY))
     assert failures(store) == [PLANTED[0], ("boundary", at(DAY), "nvlink")]
+
+
+def hiding(since, until):
+    """Thanos with the store that holds some minutes down: each query of them succeeds, and has nothing."""
+
+    def respond(exchange):
+        query = parse_qs(urlsplit(exchange.path).query)
+        (time,) = query.get("end") or query.get("time") or [0]
+        document = exchange.upstream().json()
+        if at(since).timestamp() < float(time) <= at(until).timestamp() + 1:
+            document["data"] = [] if "/label" in exchange.path else document["data"] | {"result": []}
+        exchange.reply(200, json.dumps(document).encode())
+
+    return respond
+
+
+def test_an_empty_success_is_read_again_for_some_days(url, store, monkeypatch):
+    with gateway(url, hiding(15 * DAY, 16 * DAY)) as thanos:
+        settings = configured(url=thanos.url, window="1d", telemetry=False)
+
+        def pull(days_later):
+            for module in ("jobs.ingest", "store.monitoring"):
+                monkeypatch.setattr(f"hearank.{module}.now", lambda: now() + timedelta(days=days_later))
+            return ingest(store, settings, start=at(15 * DAY - HOUR), end=at(16 * DAY + 2 * HOUR))[0]
+
+        ingest(store, settings, start=at(15 * DAY - HOUR), end=at(15 * DAY))
+        pull(0)
+        assert read_gaps(store, settings.prometheus.key).height == 24
+        assert pull(6).start == at(15 * DAY)
+        assert pull(8).start == at(16 * DAY + HOUR)
+
+        thanos.respond = Exchange.forward
+        mended = pull(1)
+    assert (mended.read, mended.used, mended.skipped, mended.unit) == (50, 50, 0, "GPU hour")
+    assert read_gaps(store, settings.prometheus.key).is_empty()
+    assert failures(store) == PLANTED[1:]
 
 
 def test_pod_names_are_noticed_and_the_node_label_mends_them(url, store, tmp_path):

@@ -13,7 +13,7 @@ SHARED = Path(os.environ.get("HEARANK_SHARED", ROOT.parent / "shared"))
 
 
 def program(name):
-    folders = [os.environ["PATH"], "/usr/sbin", str(ROOT / ".tools/kubernetes/bin")]
+    folders = [os.environ["PATH"], "/usr/sbin", *map(str, ROOT.glob(".tools/*/bin"))]
     return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"{name} is not installed")
 
 

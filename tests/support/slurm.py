@@ -54,7 +54,8 @@ class Slurm:
 
 
 @contextmanager
-def slurm_cluster():
+def slurm_cluster(accounting=False):
+    """With `accounting` it has slurmdbd and MariaDB too."""
     # munged refuses a socket with a long path, which pytest's folders can have.
     with TemporaryDirectory(prefix="slurm") as name, ExitStack() as stack:
         slurm = Slurm(folder := Path(name))
@@ -67,12 +68,45 @@ def slurm_cluster():
         files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
         start("munged", "-F", "-f", *(f"--{option}={folder}/munge.{suffix}" for option, suffix in files.items()))
         wait_for((folder / "munge.sock").exists)
+        if accounting:
+            _start_accounting(slurm, start)
         start("slurmctld", "-D", "-c")
         wait_for(lambda: "Running as primary" in (folder / "slurmctld.log").read_text())
         for node in NODES:
             start("slurmd", "-D", "-N", node)
         wait_for(slurm.is_idle)
         yield slurm
+
+
+def _start_accounting(slurm, start):
+    folder, database_port, port = slurm.folder, free_port(), free_port()
+    user = subprocess.check_output(["id", "-un"], text=True).strip()
+    database = ["--no-defaults", f"--datadir={folder}/database", f"--user={user}"]
+    subprocess.run([program("mariadb-install-db"), *database], check=True, capture_output=True)
+    listening = ["--bind-address=127.0.0.1", f"--port={database_port}", f"--socket={folder}/database.sock"]
+    start("mariadbd", *database, *listening, f"--pid-file={folder}/database.pid", "--skip-grant-tables")
+    wait_for((folder / "database.sock").exists)
+    (folder / "slurmdbd.conf").touch(0o600)
+    (folder / "slurmdbd.conf").write_text(f"""DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={port}
+CommunicationParameters=NoInAddrAny
+AuthInfo=socket={folder}/munge.sock
+SlurmUser={user}
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort={database_port}
+StorageUser={user}
+""")
+    with slurm.conf.open("a") as conf:
+        conf.write(f"""AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={port}
+AccountingStoragePass={folder}/munge.sock
+""")
+    start("slurmdbd", "-D")
+    wait_for(lambda: slurm.run("sacctmgr", "-i", "add", "cluster", "test"), ignoring=subprocess.CalledProcessError)
 
 
 def _configure(folder):

@@ -12,24 +12,46 @@ from hearank.cli.output import show
 @click.option("--from", "start", type=TIME, help="Read from this UTC time.  [default: where the last ingest stopped]")
 @click.option("--to", "end", type=TIME, help="Read up to this UTC time.  [default: now]")
 @click.option("--again", is_flag=True, help="Also read what has been read before, as after a change of settings.")
+@click.option(
+    "--only",
+    type=click.Choice(["prometheus", "loki", "syslog", "sacctmgr"]),
+    multiple=True,
+    help="Read only this kind of source. Repeat it for more.",
+)
+@click.option("--forget", metavar="SOURCE", help="Read nothing, and remove all that this log source has given.")
 @dask_option
 @format_option()
 def command(
-    url: str | None, start: datetime | None, end: datetime | None, again: bool, dask: str | None, output: str
+    url: str | None,
+    start: datetime | None,
+    end: datetime | None,
+    again: bool,
+    only: tuple[str, ...],
+    forget: str | None,
+    dask: str | None,
+    output: str,
 ) -> None:
-    """Pull failures, hosts and telemetry from Prometheus.
+    """Pull failures, hosts and telemetry from Prometheus, and kernel logs and drains from the log sources.
 
-    The first ingest takes all that the server retains. One that is stopped resumes where it was.
+    Those are set under [loki], [syslog] and [sacctmgr]. The first ingest takes all that a source retains.
+    One that is stopped resumes where it was.
 
     \b
     Examples:
       hearank ingest --url http://prometheus:9090
       hearank ingest --from 2025-01-01 --to 2025-02-01
+      hearank ingest --only syslog --again
     """
-    from hearank.jobs.ingest import ingest
+    from hearank.jobs import ingest as job
 
+    if forget is not None:
+        job.forget(open_store(), forget)
+        return
     settings = read_settings()
-    settings.prometheus.resolve(url)  # a mistaken address should not leave an empty store behind
-    pulls = ingest(open_store(create=True), settings, url=url, start=start, end=end, again=again, dask=dask)
-    counts = dict.fromkeys(["hosts", "changes", "telemetry_rows", "rejected_readings"], ",")
-    show(output, [asdict(pull) for pull in pulls], dict.fromkeys(["server", "start", "end"], "") | counts)
+    settings.servers(url)  # a mistaken address should not leave an empty store behind
+    store = open_store(create=True)
+    pulls = job.ingest(store, settings, url=url, start=start, end=end, again=again, dask=dask, only=only)
+    counts = ["hosts", "changes", "telemetry_rows", "rejected_readings"] if settings.servers(url) else []
+    counts += ["events"] * bool(settings.log_sources) + ["read", "used", "skipped"]
+    columns = dict.fromkeys(["server", "start", "end"], "") | dict.fromkeys(counts, ",") | {"unit": ""}
+    show(output, [asdict(pull) for pull in pulls], columns)

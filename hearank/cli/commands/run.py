@@ -28,7 +28,7 @@ def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     if not verbose and not sys.stderr.isatty():
         show_progress(False)
     settings = read_settings()
-    ingests = bool(url) or settings.prometheus.configured
+    ingests = bool(url) or settings.has_sources
     if ingests:
-        settings.prometheus.resolve(url)  # a mistaken address should not leave an empty store behind
+        settings.servers(url)  # a mistaken address should not leave an empty store behind
     run_nightly(open_store(create=ingests), settings, as_of or now(), url)

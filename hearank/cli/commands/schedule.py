@@ -21,7 +21,7 @@ def command(url: str | None) -> None:
     from hearank.jobs.schedule import run_schedule
 
     settings, config = read_settings(), config_path()
-    store = open_store(create=settings.prometheus.configured or bool(url and settings.prometheus.resolve(url)))
+    store = open_store(create=settings.has_sources or bool(url and settings.prometheus.resolve(url)))
     # -P keeps the working directory off the module path, as the `hearank` script does.
     hearank = [sys.executable, "-P", "-m", "hearank", "--quiet", f"--store={store.path}"]
     run_schedule(store, settings, [*hearank, f"--config={config}"] if config else hearank, url)

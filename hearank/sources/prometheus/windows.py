@@ -1,13 +1,14 @@
 """Cutting time into windows, and reading one. A window needs only its server, so it can be read anywhere."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from hearank.core import DAY, HOUR, SourceError, Span, floor_hour
+from hearank.core.spans import cut_span
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.connection import TooLargeError
@@ -61,7 +62,7 @@ def find_oldest(client: Client, span: Span) -> datetime | None:
         except TooLargeError:
             return True
 
-    for start, end in _cut(span, _LONGEST_LOOK):
+    for start, end in cut_span(span, _LONGEST_LOOK):
         if has_metrics(start, end):
             while end - start > HOUR:
                 middle = start + (end - start) / 2
@@ -81,7 +82,7 @@ def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) ->
     windows = []
     for start, end in spans:
         follows = any(first < start <= last for first, last in read)
-        for piece in _cut((floor_hour(start), end), hours * HOUR):
+        for piece in cut_span((floor_hour(start), end), hours * HOUR):
             windows.append(Window(client.server, piece, piece[0] <= start and not follows, halvings))
     return windows
 
@@ -113,6 +114,7 @@ def _read_window(window: Window) -> Batch:
             site_scores=_read_site_scores(scope, window.span),
             hints=(_REPEATS_INVISIBLE,) if only_gauge else (),
             notes=tuple(notes),
+            counts=(everything.height, presence.height, everything.height - presence.height),
         )
 
 
@@ -143,12 +145,3 @@ def _count_gpus(client: Client, span: Span) -> int:
     start, end = span
     times = [start + DAY, start + (end - start) / 2, end] if end - start > DAY else [end]
     return max(count(time, HOUR) or count(time, DAY) for time in times)
-
-
-def _cut(span: Span, size: timedelta) -> Iterator[Span]:
-    """Pieces that end on multiples of `size`."""
-    start, end = span
-    while start < end:
-        stop = min(end, start + size - (start - _EPOCH) % size)
-        yield start, stop
-        start = stop

@@ -1,0 +1,1 @@
+"""Kernel logs from Grafana Loki."""

@@ -1,0 +1,112 @@
+"""One Slurm cluster's down and drained nodes, as a source that is pulled."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import polars as pl
+
+from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of, format_duration, printable
+from hearank.domain.monitoring import Batch, empty_hours
+from hearank.settings.logs import SacctmgrSettings
+from hearank.sources.protocol import Request, wanted_spans
+from hearank.sources.slurm.events import read_slurm_events
+
+# While slurmdbd is down, slurmctld keeps its events and hands them over later, under their own times.
+_LATE = timedelta(days=7)
+_FORMAT = "format=NodeName,TimeStart,TimeEnd,State,User,Reason"
+
+
+@dataclass(frozen=True)
+class Sacctmgr:
+    slurm_cluster: str
+    settings: SacctmgrSettings
+    cluster = None
+    concurrency = 1
+
+    @property
+    def name(self) -> str:
+        return self.settings.key_of(self.slurm_cluster)
+
+    def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
+        """An event is given for every span that it overlaps, so an open drain comes again until it has its end."""
+        spans = wanted_spans(replace(request, start=request.start or (read[0][0] if read else EARLIEST)), read, _LATE)
+        return [Window(self, span, begins_record=not read or span[0] < read[0][0]) for span in spans]
+
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
+        events, rows = self.events((at - DAY, at))
+        yield Finding(
+            "connection", "ok", f"{self.name} answers, with {count_of(events.height, 'node event')} in a day."
+        )
+        if not rows:
+            yield Finding("log lines", "error", self.unknown)
+
+    @property
+    def unknown(self) -> str:
+        return (
+            f"sacctmgr has no event at all of the cluster '{self.slurm_cluster}'. Check `clusters` under [sacctmgr] "
+            "against `sacctmgr show cluster`, and that `PrivateData` does not hide events from this user."
+        )
+
+    def events(self, span: Span) -> tuple[pl.DataFrame, int]:
+        """The nodes' events, and the number of rows, which is never 0 while the cluster is registered."""
+        start, end = (f"{time:%Y-%m-%dT%H:%M:%S}" for time in span)
+        query = ["-P", "show", "event", f"Clusters={self.slurm_cluster}", f"Start={start}", f"End={end}", _FORMAT]
+        output = self._run(query)
+        with NamedTemporaryFile() as file:
+            file.write(output)
+            file.flush()
+            try:
+                events = read_slurm_events(Path(file.name))
+            except InputError as error:
+                raise SourceError(str(error).replace(file.name, f"The output of {self.name}")) from error
+        return events, max(events.height, len(output.strip().splitlines()) - 1)
+
+    def _run(self, arguments: list[str]) -> bytes:
+        settings = self.settings
+        if settings.conf and not settings.conf.is_file():  # sacctmgr would wait a minute for it
+            raise SourceError(f"There is no file {settings.conf}. Check `conf` under [sacctmgr].")
+        environment = os.environ | {"TZ": "UTC", "SLURM_TIME_FORMAT": "%s"}
+        try:
+            done = subprocess.run(
+                [*settings.command, *arguments],
+                env=environment | ({"SLURM_CONF": str(settings.conf)} if settings.conf else {}),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=settings.timeout.total_seconds(),
+                check=False,
+            )
+        except OSError as error:
+            raise SourceError(
+                f"Cannot run {settings.command[0]}: {error.strerror}. "
+                "Put it on the PATH, or set `command` under [sacctmgr]."
+            ) from error
+        except subprocess.TimeoutExpired as error:
+            waited = format_duration(settings.timeout)
+            raise SourceError(f"{self.name} gave no answer in {waited}. Check slurmdbd, or raise `timeout`.") from error
+        if done.returncode or not done.stdout:
+            said = printable(" ".join(done.stderr.decode(errors="replace").split()))[-300:] or "it printed nothing"
+            raise SourceError(f"{self.name} failed: {said.rstrip('.')}. Check that slurmdbd is up, and `conf`.")
+        return done.stdout
+
+
+@dataclass(frozen=True)
+class Window:
+    source: Sacctmgr
+    span: Span
+    begins_record: bool
+
+    def read(self) -> Batch:
+        (start, end), (events, rows) = self.span, self.source.events(self.span)
+        if not rows:
+            if self.begins_record:
+                raise SourceError(self.source.unknown)
+            return Batch(self.span, gaps=empty_hours(self.span))
+        if self.begins_record:
+            # Older events may have been purged, so the cluster's own age proves nothing.
+            start = max(start, min([*events["start"].bottom_k(1), end - timedelta(seconds=1)]))
+        return Batch((start, end), events=events, heard=((start, end),), counts=(rows, events.height, 0))

@@ -1,0 +1,97 @@
+"""A mock of Loki's `query_range`, written from its API reference, since no package source has the server.
+
+It knows stream selectors, line filters and label filters. As Loki does, it gives no sign that a page was cut short,
+keeps order only within a stream, and sends its errors as plain text.
+"""
+
+import json
+import re
+from contextlib import contextmanager
+from urllib.parse import parse_qsl, urlsplit
+
+import polars as pl
+
+from tests.support.gateway import gateway
+
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_MATCHER = rf"\s*(\w+)\s*(=~|!~|!=|=)\s*({_TEXT})\s*"
+_STAGE = re.compile(rf"\s*(?:(\|=|\|~|!=|!~)\s*({_TEXT})|\|{_MATCHER})\s*")
+_LONGEST_RANGE = 721 * 3600 * 10**9
+
+
+class MockLoki:
+    """`lines` has `time` in nanoseconds, `line` and a column for each label, in order of time."""
+
+    def __init__(self, tenant=None, max_entries=5000):
+        self.tenant, self.max_entries = tenant, max_entries
+        self.lines = pl.DataFrame(schema={"time": pl.Int64, "line": pl.String})
+        self.queries = []
+
+    def push(self, time, line, nanoseconds=0, **labels):
+        self.push_all(pl.DataFrame([{"time": int(time.timestamp()) * 10**9 + nanoseconds, "line": line} | labels]))
+
+    def push_all(self, lines):
+        self.lines = pl.concat([self.lines, lines], how="diagonal").sort("time", maintain_order=True)
+
+    def respond(self, exchange):
+        address = urlsplit(exchange.path)
+        if address.path != "/loki/api/v1/query_range":
+            return exchange.reply(404, b"404 page not found\n")
+        if self.tenant and not exchange.headers["X-Scope-OrgID"]:
+            return exchange.reply(401, b"no org id\n")
+        self.queries.append(parameters := dict(parse_qsl(address.query)))
+        try:
+            page = self._page(**parameters)
+        except (ValueError, pl.exceptions.ComputeError) as error:
+            return exchange.reply(400, f"{error}\n".encode())
+        if self.tenant and self.tenant not in exchange.headers["X-Scope-OrgID"].split("|"):
+            page = page.clear()
+        streams = {}
+        for row in page.iter_rows(named=True):
+            value = [str(row.pop("time")), row.pop("line")]
+            streams.setdefault(tuple(label for label in row.items() if label[1]), []).append(value)
+        result = [{"stream": dict(labels), "values": values} for labels, values in sorted(streams.items())]
+        document = {"status": "success", "data": {"resultType": "streams", "result": result, "stats": {}}}
+        return exchange.reply(200, json.dumps(document).encode(), Content_Type="application/json")
+
+    def _page(self, query, start, end, limit="100", direction="backward", **_):
+        start, end = (int(time) * (10**9 if len(time) <= 10 else 1) for time in (start, end))
+        if (limit := int(limit)) > self.max_entries:
+            raise ValueError(
+                f"max entries limit per query exceeded, limit > max_entries_limit ({limit} > {self.max_entries})"
+            )
+        if end - start > _LONGEST_RANGE:
+            raise ValueError("the query time range exceeds the limit")
+        first, last = self.lines["time"].search_sorted([start, end])
+        found = self.lines[first:last].lazy().filter(*self._conditions(query))
+        return (found.head(limit) if direction.lower() == "forward" else found.tail(limit).reverse()).collect()
+
+    def _conditions(self, query):
+        if not (selector := re.match(rf"\{{(?:{_MATCHER},?)+\}}", query)):
+            raise ValueError("parse error at line 1, col 1: syntax error")
+        yield from (self._label(*matcher) for matcher in re.findall(_MATCHER, selector[0]))
+        position = selector.end()
+        while position < len(query):
+            if not (stage := _STAGE.match(query, position)):
+                raise ValueError(f"parse error at line 1, col {position + 1}: syntax error")
+            operator, text, *matcher = stage.groups()
+            if operator:
+                contains = pl.col("line").str.contains(json.loads(text), literal="=" in operator)
+                yield ~contains if "!" in operator else contains
+            else:
+                yield self._label(*matcher)
+            position = stage.end()
+
+    def _label(self, name, operator, text):
+        value, wanted = pl.col(name).fill_null("") if name in self.lines else pl.lit(""), json.loads(text)
+        matches = value.str.contains(f"^(?:{wanted})$") if "~" in operator else value == wanted
+        return ~matches if "!" in operator else matches
+
+
+@contextmanager
+def mock_loki(**options):
+    """Yield a running mock, with its `url` and its `server`, whose `respond` a test may replace."""
+    loki = MockLoki(**options)
+    with gateway(respond=loki.respond) as loki.server:
+        loki.url = loki.server.url
+        yield loki
