@@ -20,6 +20,7 @@ from hearank.jobs import imports
 from hearank.settings import Settings
 from hearank.simulation.files import write_tables
 from hearank.simulation.fleet import Scenario, simulate
+from hearank.simulation.paperwork import Paperwork
 from hearank.store import Store
 
 TODAY = datetime(2026, 1, 1, tzinfo=UTC)
@@ -29,7 +30,7 @@ def run(hosts: int = 10_000) -> Iterator[Figure]:
     settings = Settings()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_tables(simulate(Scenario(hosts, 730), TODAY), folder)
+        write_tables(Paperwork.of(simulate(Scenario(hosts, 730), TODAY)), folder)
         store = Store.open(folder / "store", create=True)
         imports.import_hosts(store, settings, folder / "hosts.csv")
         imports.import_failures(store, settings, folder / "failures.csv")

@@ -10,7 +10,8 @@ import polars as pl
 
 from hearank.core import InputError, atomic_path, write_atomically
 from hearank.domain.records import METADATA_PREFIX
-from hearank.simulation.fleet import GPUS, SimulatedFleet
+from hearank.simulation.fleet import GPUS
+from hearank.simulation.paperwork import Paperwork
 
 MAX_SAMPLES = 30_000_000
 SCRAPE_INTERVAL = timedelta(minutes=5)
@@ -20,25 +21,25 @@ _XID = "DCGM_FI_DEV_XID_ERRORS"
 _READINGS = {"DCGM_FI_DEV_GPU_TEMP": (62, 5), "DCGM_FI_DEV_POWER_USAGE": (380, 40)}
 
 
-def write_tables(fleet: SimulatedFleet, directory: Path) -> None:
-    hosts = fleet.spells.rename(lambda name: name.removeprefix(METADATA_PREFIX))
-    failures = fleet.failures.select("host", "start", "end", "category", "xid", "gpu", "detail", simulated=True)
-    for name, table in (("hosts.csv", hosts), ("failures.csv", failures)):
+def write_tables(papers: Paperwork, directory: Path) -> None:
+    for name, table in papers.tables().items():
         write_atomically(directory / name, table.write_csv(datetime_format=_TIME_FORMAT))
 
 
-def write_kernel_log(fleet: SimulatedFleet, path: Path) -> None:
+def write_kernel_log(papers: Paperwork, path: Path) -> None:
     """Every Xid of the fleet, as a central rsyslog would file them."""
+    xids = papers.xids.select(pl.col("host").replace(papers.addresses), "start", "gpu", "xid")
     lines = (
         f"{start.isoformat(timespec='microseconds')} {host} kernel: NVRM: Xid (PCI:0000:{_bus(int(gpu))}:00): "
         f"{xid}, pid=4410, name=train, simulated\n"
-        for host, start, gpu, xid in fleet.events.select("host", "start", "gpu", "xid").iter_rows()
+        for host, start, gpu, xid in xids.iter_rows()
     )
     write_atomically(path, "".join(lines))
 
 
-def write_series(fleet: SimulatedFleet, path: Path, days: int) -> None:
+def write_series(papers: Paperwork, path: Path, days: int) -> None:
     """The last `days` as OpenMetrics, for `promtool tsdb create-blocks-from openmetrics`."""
+    fleet = papers.fleet
     first = max(fleet.start, fleet.end - timedelta(days=days))
     times = np.arange(int(first.timestamp()), int(fleet.end.timestamp()), SCRAPE_INTERVAL.seconds)
     if (samples := len(times) * len(fleet.hosts) * GPUS * (len(_READINGS) + 1)) > MAX_SAMPLES:
@@ -46,23 +47,24 @@ def write_series(fleet: SimulatedFleet, path: Path, days: int) -> None:
             f"That is {samples:,} samples, over the limit of {MAX_SAMPLES:,}. Lower --hosts or --series-days."
         )
     with atomic_path(path) as scratch, scratch.open("wb") as file:
-        for lines in _series(fleet, pl.DataFrame({"time": times})):
+        for lines in _series(papers, pl.DataFrame({"time": times})):
             lines.write_csv(file, include_header=False, quote_style="never")
         file.write(b"# EOF\n")
 
 
-def _series(fleet: SimulatedFleet, scrapes: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    random, time = np.random.default_rng(0), pl.col("time")
-    events = fleet.events.partition_by("host", as_dict=True)
+def _series(papers: Paperwork, scrapes: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    fleet, random, time = papers.fleet, np.random.default_rng(0), pl.col("time")
+    events = papers.xids.partition_by("host", as_dict=True)
     for spell in fleet.spells.iter_rows(named=True):
         host, since, until = spell["host"], spell["in_service_from"], spell["in_service_until"] or fleet.end
         served = scrapes.filter(time.is_between(since.timestamp(), until.timestamp(), "left"))
         own = events.get((host,), fleet.events.clear()).filter(pl.col("start") >= since)
+        named = f'instance="{papers.addresses[host]}:9400"' if papers.addresses else f'Hostname="{host}"'
         for gpu in range(GPUS if served.height else 0):
             labels = (
                 f'gpu="{gpu}",UUID="GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f"{host} {since} {gpu}")}",'
                 f'pci_bus_id="00000000:{_bus(gpu).upper()}:00.0",modelName="{spell[METADATA_PREFIX + "gpu_model"]}",'
-                f'Hostname="{host}"'
+                f"{named}"
             )
             values = {
                 name: pl.Series(random.normal(*shape, served.height).round()) for name, shape in _READINGS.items()

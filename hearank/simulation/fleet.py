@@ -20,7 +20,7 @@ MODELS = ("NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3")
 
 # Each failure's Xid, its category, and its share of failures.
 _FAULTS = ((48, "dbe", 0.3), (79, "gpu_lost", 0.25), (74, "nvlink", 0.2), (119, "gsp", 0.15), (64, "row_remap", 0.1))
-_WARNING_XID, _APPLICATION_XID = 63, 31
+_WARNING_XID, APPLICATION_XID = 63, 31
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
             risks.append(-np.expm1(-slow * RISK_DAYS - burst * (1 - fade**RISK_DAYS) / (1 - fade)).astype(np.float32))
         moment = day + random.random(size)
         up = moment >= up_from
-        for xid, rate in ((_WARNING_XID, scenario.signs * slow), (_APPLICATION_XID, scenario.daily_rate)):
+        for xid, rate in ((_WARNING_XID, scenario.signs * slow), (APPLICATION_XID, scenario.daily_rate)):
             hosts = np.flatnonzero(up & (random.random(size) < rate))
             events.append(pl.DataFrame({"number": hosts, "day": moment[hosts], "xid": np.full(len(hosts), xid)}))
         failed = np.flatnonzero(up & (random.random(size) < -np.expm1(-slow - burst)))

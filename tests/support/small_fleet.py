@@ -7,6 +7,7 @@ from pathlib import Path
 from hearank.core.times import format_time
 from hearank.simulation.files import write_kernel_log, write_tables
 from hearank.simulation.fleet import Scenario, simulate
+from hearank.simulation.paperwork import Paperwork
 from tests.support.faults import invoke
 from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, prometheus
 
@@ -33,8 +34,8 @@ class SmallFleet:
 @contextmanager
 def small_fleet(folder):
     fleet = simulate(SCENARIO, START)
-    write_tables(fleet, folder)
-    write_kernel_log(fleet, folder / "kernel.log")
+    write_tables(Paperwork.of(fleet), folder)
+    write_kernel_log(Paperwork.of(fleet), folder / "kernel.log")
     (folder / "health.csv").write_text("host,time,score\ngpu-0001,2025-01-20,3\ngpu-0002,2025-02-20,7\n")
     series = Series()
     for host in fleet.hosts[:3]:

@@ -21,24 +21,43 @@ log = logging.getLogger(__name__)
     "--series-days", type=click.IntRange(1, 36_500), default=2, show_default=True, help="How many of the last days."
 )
 @click.option("--logs", is_flag=True, help="Also write kernel.log.")
+@click.option(
+    "--accidents",
+    default="",
+    metavar="NAMES",
+    help="Spoil the files as real operations do: `all`, or some names with commas, such as flapping,late-tickets.",
+)
 def command(
-    hosts: int, days: int, seed: int, end: datetime | None, out: Path, series: bool, series_days: int, logs: bool
+    hosts: int,
+    days: int,
+    seed: int,
+    end: datetime | None,
+    out: Path,
+    series: bool,
+    series_days: int,
+    logs: bool,
+    accidents: str,
 ) -> None:
     """Write a simulated fleet's hosts.csv and failures.csv.
 
     \b
-    Example:
+    Examples:
       hearank simulate --hosts 1000 --days 730 --seed 1 --out fleet
+      hearank simulate --accidents all --logs --out messy
     """
     from hearank.simulation import files
+    from hearank.simulation.accidents import named_accidents, with_accidents
     from hearank.simulation.fleet import Scenario, simulate
+    from hearank.simulation.paperwork import Paperwork
 
+    names = named_accidents(accidents)
     fleet = simulate(Scenario(hosts, days, seed), end or now().replace(hour=0, minute=0, second=0))
+    papers = with_accidents(Paperwork.of(fleet), names, seed)
     if series:
-        files.write_series(fleet, out / "dcgm.om", series_days)
+        files.write_series(papers, out / "dcgm.om", series_days)
     if logs:
-        files.write_kernel_log(fleet, out / "kernel.log")
-    files.write_tables(fleet, out)
+        files.write_kernel_log(papers, out / "kernel.log")
+    files.write_tables(papers, out)
     log.info(
         "Simulated %s on %s, %s to %s, in %s.",
         count_of(fleet.failures.height, "failure"),
@@ -47,3 +66,5 @@ def command(
         fleet.end.date(),
         out,
     )
+    if papers.mistakes:
+        log.info("Import the tables in this order: %s.", ", ".join(papers.tables()))

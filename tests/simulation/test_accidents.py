@@ -1,0 +1,82 @@
+"""The accidents of real operations, against the same simulated fleet without them."""
+
+import json
+
+import polars as pl
+import pytest
+
+from hearank.evaluation.metrics import summarise
+from hearank.evaluation.walk_forward import walk_forward
+from hearank.history.loading import load_history
+from hearank.settings import Settings
+from hearank.simulation.accidents import ACCIDENTS
+from hearank.store import Store
+from tests.support.fleets import day
+
+DAYS = 365
+DATES = [day(number) for number in range(182, DAYS - 7, 7)]
+
+
+def imported(hearank, folder, *options):
+    """A store with all that `simulate` wrote, each wrong table before the right one."""
+    hearank("simulate", "--end", f"{day(DAYS):%F}", "--logs", "--out", folder, *options)
+    for file in (*sorted(folder.glob("hosts*")), *sorted(folder.glob("failures*"))):
+        hearank("--store", folder / "store", "import", file.stem.removesuffix("-wrong"), file)
+    hearank("--store", folder / "store", "import", "log", folder / "kernel.log")
+    return folder / "store"
+
+
+def scores(store, ranker):
+    history = load_history(Store.open(store), Settings(), day(DAYS))
+    return walk_forward(history, Settings().training, DATES, [ranker], retrain_days=182)
+
+
+def check_auc(hearank, tmp_path, ranker, seed):
+    clean = scores(imported(hearank, tmp_path / "clean", "--seed", seed), ranker)
+    messy = scores(imported(hearank, tmp_path / "messy", "--seed", seed, "--accidents", "all"), ranker)
+    # Both are judged by what really happened, and a host that the messy record does not rank comes last.
+    judged = clean.drop("score").join(messy.select("as_of", "host", "score"), on=["as_of", "host"], how="left")
+    without, with_them = (summarise(rows)["auc"] for rows in (clean, judged.fill_null(-1e9)))
+    print(f"{ranker}, seed {seed}: AUC {without:.4f} without, {with_them - without:+.4f} with accidents")
+    assert without > 0.6
+    assert with_them == pytest.approx(without, abs=0.01)
+
+
+def test_a_fleet_with_every_accident_ranks_as_well_as_without(hearank, tmp_path):
+    check_auc(hearank, tmp_path, "default", seed=0)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(1, 9))
+@pytest.mark.parametrize("ranker", ["default", "count"])
+def test_whatever_the_seed_and_the_ranker(hearank, tmp_path, ranker, seed):
+    check_auc(hearank, tmp_path, ranker, seed)
+
+
+@pytest.mark.parametrize("accident", ACCIDENTS)
+def test_each_accident_shows_in_the_files_and_the_seed_decides_how(hearank, tmp_path, accident):
+    def files(name, *options):
+        hearank("simulate", "--days", 100, "--logs", "--out", tmp_path / name, *options)
+        return {file.name: file.read_text() for file in (tmp_path / name).iterdir()}
+
+    assert files("clean") != files("one", "--accidents", accident) == files("again", "--accidents", accident)
+
+
+def test_mistakes_that_were_corrected_leave_no_trace(hearank, tmp_path):
+    found = []
+    for name, accidents in (("clean", ""), ("messy", "wrong-export,wrong-inventory,addresses")):
+        store = imported(hearank, tmp_path / name, "--hosts", 60, "--accidents", accidents)
+        spells = load_history(Store.open(store), Settings()).spells.filter(~pl.col("host").str.starts_with("old-"))
+        incidents = json.loads(hearank("--store", store, "incidents", "--format", "json").stdout)
+        found.append((spells.select(pl.exclude("^.*ip_address$")).rows(), incidents))
+    assert len(found[0][1]) > 20
+    assert found[0] == found[1]
+
+
+def test_a_fleet_too_small_for_its_accidents_still_gets_its_files(hearank, tmp_path):
+    store = imported(hearank, tmp_path, "--hosts", 1, "--days", 1, "--accidents", "all")
+    assert load_history(Store.open(store), Settings()).simulated
+
+
+def test_an_unknown_accident_is_refused(hearank, tmp_path):
+    assert "flapping" in hearank("simulate", "--accidents", "flood", "--out", tmp_path, status=1).stderr
