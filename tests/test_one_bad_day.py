@@ -10,7 +10,8 @@ from hearank.jobs.ranking import rank
 from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.store import Store
-from tests.support.fleets import day, failure, fill, fill_simulated
+from hearank.store.evidence import add_import
+from tests.support.fleets import day, failure, fill, fill_simulated, simulated
 
 DAYS = 365
 HOSTS = [f"gpu-{number:04}" for number in range(400)]
@@ -60,6 +61,19 @@ def test_an_outage_of_the_whole_fleet_leaves_the_top_alone(at):
 
 def test_a_host_that_flaps_ranks_first_and_leaves_the_others_alone():
     assert check_flapping(DAYS - 40, DAYS, "default", 0) == 1
+
+
+def test_a_row_from_a_wrong_year_adds_no_healthy_year(tmp_path):
+    fleet, lists = simulated(hosts=len(HOSTS), days=120), []
+    undated = fleet.spells.with_columns(pl.when(pl.col("in_service_from") > day(0)).then("in_service_from"))
+    for strays in ([], [failure(HOSTS[1], -300)]):
+        store = Store.open(tmp_path / str(len(strays)), create=True)
+        add_import(store, "simulation", spells=undated, events=fleet.events)
+        fill(store, [], strays)
+        train(store, Settings(), day(120), "prior")
+        lists.append(rank(store, Settings(), day(120)).ranked.filter(pl.col("host") != HOSTS[1]))
+    check_top(lists[1], lists[0])
+    assert lists[1]["probability"].sum() == pytest.approx(lists[0]["probability"].sum(), rel=0.03)
 
 
 @pytest.mark.long

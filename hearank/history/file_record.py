@@ -13,6 +13,7 @@ from hearank.domain.records import PULLED
 _IMPLAUSIBLE_FAILURES = 20
 _USUAL_GAPS = 100
 _ALWAYS_BELIEVABLE = timedelta(days=14)
+_MOST_STRAYS = 5
 _SECOND = timedelta(seconds=1)
 
 
@@ -56,3 +57,15 @@ def believed_until(starts: pl.Series, newest_evidence: datetime, now: datetime) 
     usual_gap = (latest[-1] - latest[0]) / max(len(latest) - 1, 1)
     believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, _ALWAYS_BELIEVABLE)
     return now if now - newest_evidence <= believable else newest_evidence.replace(microsecond=0) + _SECOND
+
+
+def find_strays(failures: pl.DataFrame) -> pl.DataFrame:
+    """The few incidents, if any, that lie too long before all others to begin the record, as a wrong year puts them.
+
+    That is one row: the first one's `start`, when the record `resumes`, and when its pace `confirmed` the doubt.
+    """
+    starts = failures.filter("opens_incident")["start"].bottom_k(_MOST_STRAYS + _IMPLAUSIBLE_FAILURES + 1).sort()
+    start, confirmed = pl.col("start"), pl.col("start").shift(-_IMPLAUSIBLE_FAILURES)
+    doubted = start.diff() > (confirmed - start).clip(lower_bound=_ALWAYS_BELIEVABLE)
+    found = starts.to_frame().select(start.first(), resumes=start, confirmed=confirmed, doubted=doubted)
+    return found.filter("doubted").drop("doubted").tail(1)

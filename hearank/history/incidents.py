@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hearank.history.file_record import find_strays
 from hearank.history.flapping import mark_flapping
 from hearank.history.merging import mark_incidents
 from hearank.history.outages import mark_outages
@@ -28,5 +29,6 @@ def derive_incidents(failures: pl.DataFrame, spells: pl.DataFrame, rules: Incide
     )
     own, tickets = join_tickets(own, rules.ticket_delay)
     own, flaps = mark_flapping(own, rules.flapping_at)
-    unsettled = pl.concat([in_outages, tickets, flaps]).filter(pl.col("start") < pl.col("confirmed"))
+    strays = find_strays(own).drop("resumes")
+    unsettled = pl.concat([in_outages, tickets, flaps, strays]).filter(pl.col("start") < pl.col("confirmed"))
     return Incidents(own, shared, unsettled)

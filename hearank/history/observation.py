@@ -12,7 +12,7 @@ import polars as pl
 from hearank.core import DAY, EARLIEST, LATEST
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
-from hearank.history.file_record import FileRecord, believed_until
+from hearank.history.file_record import FileRecord, believed_until, find_strays
 from hearank.history.fleet import History
 from hearank.history.merging import OVER_AT
 
@@ -65,7 +65,8 @@ def unobserved_spans(history: History) -> pl.DataFrame:
 def record_start(history: History) -> datetime | None:
     """Hosts may have served for years before anyone recorded failures, and those years prove nothing."""
     stated = history.observed.filter(~pl.col("monitored"))["since"]
-    return min([*stated, *history.failures["start"].bottom_k(1)], default=None)
+    first = max([*history.failures["start"].bottom_k(1), *find_strays(history.failures)["resumes"]], default=None)
+    return min([*stated, first] if first else stated, default=None)
 
 
 def record_end(history: History) -> datetime:

@@ -11,12 +11,12 @@ from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.history.caveats import observation_caveats
 from hearank.history.loading import load_history
-from hearank.history.observation import unobserved_hosts, unobserved_spans
+from hearank.history.observation import record_start, unobserved_hosts, unobserved_spans
 from hearank.publish.metrics import list_metrics
 from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
-from tests.support.fleets import START, day, failure, fill, frames, spell
+from tests.support.fleets import START, day, failure, fill, frames, history_of, spell
 from tests.support.sources import made_up_source, pull, sighting
 
 DAILY = [failure(f"other-{number}", number) for number in range(1, 31)]
@@ -203,3 +203,20 @@ def test_simulated_is_a_fact_of_an_import(store, hearank, table, options, simula
     assert history_at(store, 99).simulated is simulated
     hearank("import", "undo", 1)
     assert not history_at(store, 99).simulated
+
+
+@pytest.mark.parametrize(
+    ("early", "at", "start"),
+    [
+        ([-300], 60, 10),
+        ([-900, -300, -299], 60, 10),
+        ([-5], 60, -5),
+        ([-300], 29.5, -300),
+        (range(-300, -294), 60, -300),
+    ],
+)
+def test_a_few_strays_do_not_begin_the_record_once_its_pace_is_known(early, at, start):
+    history = history_of([], [failure(f"host-{time}", time) for time in (*early, *range(10, 50))])
+    assert record_start(history.until(day(at))) == day(start)
+    # A backtest must not know that on the dates before.
+    assert history.is_unsettled(day(20)) == (record_start(history) == day(10))
