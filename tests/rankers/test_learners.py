@@ -15,6 +15,7 @@ from hearank.learning.tuning import mean_auc, validation_split
 from hearank.modelling.model import TrainingSet, fit_model
 from hearank.rankers import forest
 from hearank.rankers.cox import Cox
+from hearank.rankers.decayed_count import DecayedCount
 from hearank.rankers.registry import check_ranker
 from hearank.rankers.site_score import SiteScore
 from hearank.settings.ranking import TrainingSettings
@@ -93,6 +94,14 @@ def test_the_forest_names_its_extra(training, monkeypatch):
     monkeypatch.setitem(sys.modules, "sksurv.ensemble", None)
     with pytest.raises(MissingExtraError, match=r"pip install '\.\[survival-gpl\]'"):
         fit_model("forest", training, SETTINGS)
+
+
+@pytest.mark.parametrize(("misplaced", "half_life"), [(4, 30), (6, 8)])
+def test_the_decayed_count_leaves_its_usual_half_life_only_for_a_clear_lead(misplaced, half_life):
+    perfect = np.arange(1001.0)
+    counts = {f"decay.count_{days}d": np.r_[perfect[:-1], 999.5 - misplaced] for days in (30, 120)}
+    rows = pl.DataFrame({**counts, "decay.count_8d": perfect, "failed": perfect == 1000, "now": 0, "weight": 1.0})
+    assert DecayedCount.fit(rows, TrainingSettings()).half_life_days == half_life
 
 
 def test_the_sites_score_replaces_the_stand_in(training):
