@@ -1,7 +1,6 @@
 """An operator's word that a held list, or the clock, is right. Each enters the audit record first."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from hearank.core import format_time, now
 from hearank.domain.risk_list import RiskList
@@ -32,8 +31,5 @@ def confirm_clock(store: Store, reason: str, author: str | None) -> None:
         clock.accept_clock(store)
 
 
-@contextmanager
-def _audited(store: Store, author: str, subject: str, reason: str) -> Iterator[None]:
-    entry = audit.open_entry(store, audit.Entry(now(), author, "confirm", f"{subject}: {reason}"), [])
-    yield
-    audit.close_entry(store, entry, "done")
+def _audited(store: Store, author: str, subject: str, reason: str) -> AbstractContextManager[None]:
+    return audit.audited(store, audit.Entry(now(), author, "confirm", f"{subject}: {reason}"))

@@ -18,6 +18,8 @@ from hearank.settings import Settings
 from hearank.store import Store, lists, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
+_OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days", "notes"
+_OF_THE_HOST = "host", "rank", "probability", "down_since", "unobserved_since", "unobserved_source", "metadata"
 
 
 @dataclass(frozen=True)
@@ -50,19 +52,8 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
     (listed,) = host_records(risks.hosts.filter(host=host))
     return Explanation(
-        **{name: getattr(risks, name) for name in ("as_of", "expires", "model", "simulated", "horizon_days", "notes")},
-        **{
-            name: listed[name]
-            for name in (
-                "host",
-                "rank",
-                "probability",
-                "down_since",
-                "unobserved_since",
-                "unobserved_source",
-                "metadata",
-            )
-        },
+        **{name: getattr(risks, name) for name in _OF_THE_LIST},
+        **{name: listed[name] for name in _OF_THE_HOST},
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
         reasons=host_reasons(model, index, settings, host).to_dicts(),

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal
 
-from hearank.core import DAY, HearankError, InputError, count_of, format_time, write_for_all
+from hearank.core import DAY, InputError, count_of, format_time, write_for_all
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.jobs.runs import Steps
@@ -113,10 +113,5 @@ def _plan(store: Store, settings: Settings, scheduler: Scheduler, risks: RiskLis
 def _apply(store: Store, report: SyncReport, action: str, subject: str, now: datetime) -> None:
     plan = report.plan
     detail = f"{subject}: {len(plan.changes)} changed, {plan.refreshed} refreshed, {len(report.held_back)} held back"
-    entry = audit.open_entry(store, audit.Entry(now, current_user(), action, detail, report.cluster), plan.changes)
-    try:
+    with audit.audited(store, audit.Entry(now, current_user(), action, detail, report.cluster), plan.changes):
         plan.apply()
-    except HearankError as error:
-        audit.close_entry(store, entry, f"failed: {error}")
-        raise
-    audit.close_entry(store, entry, "done")

@@ -1,13 +1,15 @@
 """The audit record: who changed which marks, pins and exemptions, and how it ended."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
 
+from hearank.core import HearankError
 from hearank.domain.records import TIME
 from hearank.domain.tiers import Tier
 from hearank.store.directory import Store
@@ -41,13 +43,20 @@ def insert_entry(connection: sqlite3.Connection, entry: Entry, changes: Iterable
     return entry_id
 
 
-def open_entry(store: Store, entry: Entry, changes: Iterable[NodeChange]) -> int:
-    """Record changes that are about to be made."""
+@contextmanager
+def audited(store: Store, entry: Entry, changes: Iterable[NodeChange] = ()) -> Iterator[None]:
+    """Record changes before the block makes them, and then how it ended."""
     with store.writing() as connection:
-        return insert_entry(connection, entry, changes, UNCONFIRMED)
+        entry_id = insert_entry(connection, entry, changes, UNCONFIRMED)
+    try:
+        yield
+    except HearankError as error:
+        _close(store, entry_id, f"failed: {error}")
+        raise
+    _close(store, entry_id, "done")
 
 
-def close_entry(store: Store, entry_id: int, outcome: str) -> None:
+def _close(store: Store, entry_id: int, outcome: str) -> None:
     with store.writing() as connection:
         connection.execute("UPDATE audit SET outcome = ? WHERE id = ?", [outcome, entry_id])
 

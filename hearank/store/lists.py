@@ -5,12 +5,12 @@ A sound file is never written again. Another list of the same time is its next r
 
 import io
 import json
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,9 +19,9 @@ import polars as pl
 from hearank.core import NotEnoughDataError, StoreError, format_time, now, write_atomically
 from hearank.domain.risk_list import RiskList
 from hearank.store import clock, parquet
+from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 
-log = logging.getLogger(__name__)
 _NAME = re.compile(r"([0-9]{8}T[0-9]{6}Z)(?:\.r([0-9]+))?\.parquet")
 
 
@@ -92,12 +92,12 @@ def read_file(path: Path) -> RiskList:
 
 def sound_lists(store: Store, times: Iterable[datetime]) -> Iterator[RiskList]:
     """The lists of these times, read one at a time. One that is damaged is passed over, with a warning."""
-    return _sound(list_path(store, as_of) for as_of in times)
+    return read_sound(partial(read_list, store), times)
 
 
 def first_revisions(store: Store, times: Iterable[datetime]) -> Iterator[RiskList]:
     """The lists of these times as they were first published, which hindsight has not touched."""
-    return _sound(_revisions(store, as_of)[0] for as_of in times)
+    return read_sound(read_file, (_revisions(store, as_of)[0] for as_of in times))
 
 
 def revisions_until(store: Store, at: datetime) -> Iterator[RiskList]:
@@ -136,6 +136,10 @@ def previous_list(store: Store, risks: RiskList) -> RiskList | None:
     return None
 
 
+def damaged_lists(store: Store) -> list[str]:
+    return damage_in(read_file, (path for revisions in list_files(store).values() for path in revisions))
+
+
 def _path(store: Store, as_of: datetime, revision: int) -> Path:
     suffix = f".r{revision}" if revision > 1 else ""
     return store.path / "lists" / f"{as_of:%Y%m%dT%H%M%SZ}{suffix}.parquet"
@@ -157,11 +161,3 @@ def _is_sound(path: Path) -> bool:
     except StoreError:
         return False
     return True
-
-
-def _sound(paths: Iterable[Path]) -> Iterator[RiskList]:
-    for path in paths:
-        try:
-            yield read_file(path)
-        except StoreError as error:
-            log.warning("%s", error)

@@ -2,20 +2,20 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from hearank.core import InputError, NotEnoughDataError, StoreError, did_you_mean, format_time, write_atomically
+from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
 
-log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
 _PINNED = "pinned_model"
 
@@ -52,13 +52,7 @@ def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> Mod
 
 def list_models(store: Store, as_of: datetime | None = None) -> list[ModelInfo]:
     """The models trained as of `as_of` or earlier, newest first."""
-    found = []
-    for path in _manifests(store):
-        try:
-            found.append(_read_manifest(path))
-        except StoreError as error:
-            log.warning("%s", error)
-    known = [info for info in found if as_of is None or info.as_of <= as_of]
+    known = [info for info in read_sound(_read_manifest, _manifests(store)) if as_of is None or info.as_of <= as_of]
     return sorted(known, key=lambda info: (info.as_of, info.created), reverse=True)
 
 
@@ -84,26 +78,12 @@ def read_files(store: Store, info: ModelInfo) -> dict[str, bytes]:
     return files
 
 
-def is_sound(store: Store, info: ModelInfo) -> bool:
-    try:
-        read_files(store, info)
-    except StoreError:
-        return False
-    return True
-
-
 def serving_or_none(store: Store, as_of: datetime | None = None) -> ModelInfo | None:
     """The pinned model, or else the newest accepted one. One that is damaged, or from after `as_of`, is passed over."""
     pinned = pinned_model(store)
     eligible = [info for info in list_models(store, as_of) if info.accepted or info.id == pinned]
-    for info in sorted(eligible, key=lambda info: info.id != pinned):
-        try:
-            read_files(store, info)
-        except StoreError as error:
-            log.warning("%s", error)
-        else:
-            return info
-    return None
+    eligible.sort(key=lambda info: info.id != pinned)
+    return next((info for info, _ in read_sound(lambda info: (info, read_files(store, info)), eligible)), None)
 
 
 def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
@@ -142,7 +122,7 @@ def model_statuses(store: Store) -> Iterator[tuple[ModelInfo, str]]:
     """Each model, newest first, with one word for where it stands."""
     serving = serving_or_none(store)
     for info in list_models(store):
-        if not is_sound(store, info):
+        if damage_in(partial(read_files, store), [info]):
             yield info, "damaged"
         elif serving and info.id == serving.id:
             yield info, "pinned" if info.id == pinned_model(store) else "serving"
@@ -152,13 +132,7 @@ def model_statuses(store: Store) -> Iterator[tuple[ModelInfo, str]]:
 
 def damaged_models(store: Store) -> list[str]:
     """A message for each model that cannot be loaded."""
-    problems = []
-    for path in _manifests(store):
-        try:
-            read_files(store, _read_manifest(path))
-        except StoreError as error:
-            problems.append(str(error))
-    return problems
+    return damage_in(lambda path: read_files(store, _read_manifest(path)), _manifests(store))
 
 
 def is_finished(folder: Path) -> bool:
