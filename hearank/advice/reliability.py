@@ -13,7 +13,7 @@ from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.history.merging import merge_incidents
-from hearank.history.names import match_names
+from hearank.history.names import match_listed
 from hearank.history.observation import unobserved_spans
 from hearank.impact import failure_rates
 from hearank.settings import Settings
@@ -115,7 +115,7 @@ def rated_hosts(risks: RiskList, settings: Settings, pool: str | None = None) ->
 
 def named_hosts(hosts: pl.DataFrame, names: Sequence[str], settings: Settings) -> tuple[pl.DataFrame, list[str]]:
     """The hosts that have these names or aliases, and the names that match none."""
-    meant = match_names(names, hosts["host"].to_list(), settings.fleet.aliases)
+    meant = match_listed(names, hosts, settings.fleet.aliases)
     return hosts.filter(pl.col("host").is_in(list(meant.values()))), [name for name in names if name not in meant]
 
 

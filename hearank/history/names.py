@@ -98,6 +98,12 @@ def match_names(names: Collection[str], hosts: Collection[str], aliases: Mapping
     return matched
 
 
+def match_listed(names: Collection[str], hosts: pl.DataFrame, configured: Mapping[str, str]) -> dict[str, str]:
+    """`match_names` among the rows of a list, whose metadata may hold further aliases."""
+    listed = set(hosts["host"])
+    return match_names(names, listed, configured if listed.issuperset(names) else all_aliases(configured, hosts))
+
+
 def find_host(typed: str, hosts: Collection[str], aliases: Mapping[str, str], complaint: str) -> str:
     """The host that a user meant. Otherwise an error that begins with `complaint`."""
     if (host := match_names([typed], hosts, aliases).get(typed)) is None:

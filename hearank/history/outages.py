@@ -8,6 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import EARLIEST
+from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.crowds import count_within, in_crowds
 
@@ -66,8 +67,8 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
     )
     # A host counts once however often it fails.
     placed = placed.with_columns(counts=(pl.col("start").diff().over("host") > window).fill_null(True))
-    groups = [pl.lit(FLEET)]
-    groups += [pl.lit(f"{name.removeprefix(METADATA_PREFIX)} ") + pl.col(name) for name in metadata_columns(spells)]
+    fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
+    groups = [pl.lit(FLEET), *(pl.lit(f"{name.removeprefix(METADATA_PREFIX)} ") + pl.col(name) for name in fields)]
     found = [_FOUND.to_frame()]
     for group in groups:
         own = placed.with_columns(group=group).select("row", "start", "counts", "group").drop_nulls("group")

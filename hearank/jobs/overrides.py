@@ -1,11 +1,14 @@
 """Pinning and exempting hosts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
-from hearank.core import InputError, did_you_mean, format_time, some_of
+import polars as pl
+
+from hearank.core import HearankError, InputError, did_you_mean, format_time, some_of
 from hearank.domain.tiers import Override, Tier
-from hearank.history.names import match_names
+from hearank.history.names import match_listed
 from hearank.jobs.sync import current_user
 from hearank.settings import Settings
 from hearank.store import Store, lists, overrides
@@ -32,7 +35,7 @@ def override_hosts(
             raise InputError(f"{option} needs one line of text, of at most {MAX_TEXT:,} characters.")
     if expires <= now:
         raise InputError(f"The expiry {format_time(expires)} has passed. Give a later one.")
-    hosts = _hosts_named(names, lists.latest_list(store).hosts["host"].to_list(), settings, "Not in the newest list")
+    hosts = _hosts_named(names, lists.latest_list(store).hosts, settings, "Not in the newest list")
     made = [Override(host, tier, reason, author, expires) for host in hosts]
     entry = Entry(now, author, "pin" if tier else "exempt", f"until {format_time(expires)}: {reason}")
     overrides.add_overrides(store, made, entry)
@@ -41,15 +44,19 @@ def override_hosts(
 
 def clear_overrides(store: Store, settings: Settings, names: Sequence[str], now: datetime) -> list[Override]:
     current = overrides.read_overrides(store, now)
-    cleared = [current[host] for host in _hosts_named(names, current, settings, "Neither pinned nor exempt")]
+    hosts = pl.DataFrame({"host": list(current)}, {"host": pl.String})
+    with suppress(HearankError):  # a pin outlives its list, which has only the addresses to add
+        hosts = hosts.join(lists.latest_list(store).hosts, on="host", how="left")
+    cleared = [current[host] for host in _hosts_named(names, hosts, settings, "Neither pinned nor exempt")]
     overrides.remove_overrides(store, cleared, Entry(now, current_user(), "clear", "ended early"))
     return cleared
 
 
-def _hosts_named(names: Sequence[str], hosts: Collection[str], settings: Settings, complaint: str) -> list[str]:
+def _hosts_named(names: Sequence[str], hosts: pl.DataFrame, settings: Settings, complaint: str) -> list[str]:
     if not names:
         raise InputError("No host was named. Give a name or a hostlist, such as gpu[01-03].")
-    matched = match_names(names, hosts, settings.fleet.aliases)
+    matched = match_listed(names, hosts, settings.fleet.aliases)
     if unknown := [name for name in names if name not in matched]:
-        raise InputError(f"{complaint}: {some_of(unknown)}.{did_you_mean(unknown[0], hosts)} Nothing was changed.")
+        guess = did_you_mean(unknown[0], hosts["host"])
+        raise InputError(f"{complaint}: {some_of(unknown)}.{guess} Nothing was changed.")
     return sorted(set(matched.values()))

@@ -9,7 +9,7 @@ from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.core import count_of, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
-from hearank.history.names import match_names
+from hearank.history.names import match_listed
 from hearank.schedulers.protocol import Cluster, Plan
 from hearank.settings import Settings
 
@@ -42,7 +42,7 @@ def plan_sync(
 ) -> SyncReport:
     """`newly_risky` has the nodes that were marked risky in the last 24 hours."""
     listed = risks.hosts["host"].to_list()
-    matched = match_names(cluster.tiers, listed, settings.fleet.aliases)
+    matched = match_listed(cluster.tiers, risks.hosts, settings.fleet.aliases)
     # If two nodes mean one host, the first gets it, and exact names come first.
     node_of = {host: node for node, host in reversed(matched.items())}
     earlier = EarlierMarks(

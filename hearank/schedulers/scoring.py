@@ -11,7 +11,7 @@ import numpy as np
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override, Tier
-from hearank.history.names import match_names
+from hearank.history.names import all_aliases, match_names
 from hearank.settings import Settings
 
 BEST, NEUTRAL, WORST = 10, 5, 0
@@ -31,7 +31,7 @@ class Scorer:
 
     def __init__(self, risks: RiskList, settings: Settings, overrides: Mapping[str, Override]) -> None:
         self._hosts: list[str] = risks.hosts["host"].to_list()
-        self._aliases = settings.fleet.aliases
+        self._aliases = all_aliases(settings.fleet.aliases, risks.hosts)
         self._rows = {host: row for row, host in enumerate(self._hosts)}
         self._rows_as_asked = self._rows  # it grows by the other spellings that requests use
         known = risks.ranked["probability"].to_numpy() if risks.ranked.height else np.zeros(1)

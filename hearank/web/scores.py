@@ -13,7 +13,7 @@ from hearank.advice.documents import as_document
 from hearank.advice.placement import place_job
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import Check, host_records, share_of
-from hearank.history.names import match_names
+from hearank.history.names import match_listed
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import Served, ServedList, problems, watcher_of
 
@@ -105,7 +105,7 @@ def scores(
 def one_host(served: ServedList, host: str) -> Response:
     """One host, by its name or an alias."""
     hosts, aliases = served.snapshot.risks.hosts, watcher_of(served.request).settings.fleet.aliases
-    name = match_names([host], hosts["host"].to_list(), aliases).get(host)
+    name = match_listed([host], hosts, aliases).get(host)
     if name is None:
         raise HTTPException(404, f"The list has no host {host[:255]!r}, so its risk is unknown.", served.headers())
     (record,) = host_records(hosts.filter(pl.col("host") == name))

@@ -107,3 +107,15 @@ def test_a_damaged_database_does_not_stop_new_lists(client, store):
 @pytest.mark.parametrize("down", [[], ["only"]])
 def test_a_list_with_nothing_ranked_is_served(client_for, down):
     assert names(client_for(make_list({}, down=down)).get("/v1/scores")) == down
+
+
+def test_an_inventorys_address_names_its_host_wherever_a_list_is_read(client_for, hearank):
+    client = client_for(make_list(RISKS, metadata={"ip_address": {"gpu30": "10.0.0.30/24", "gpu01": "10.0.0.1/24"}}))
+    addresses = ["10.0.0.30", "10.0.0.1"]
+    assert client.get("/v1/hosts/10.0.0.30:9400").json()["host"] == "gpu30"
+    assert client.post("/v1/placement", json={"gpus": 8, "candidates": addresses}).json()["hosts"] == ["gpu01"]
+    request = {"Pod": {"spec": {"priority": 10**6}}, "NodeNames": addresses}
+    risky, safe = client.post("/kubernetes/prioritize", json=request).json()
+    assert risky["Score"] < safe["Score"]
+    assert "gpu30" in hearank("sync", "pin", "10.0.0.30", "--reason", "fan", "--for", "1d").stdout
+    assert "gpu30" in hearank("sync", "clear", "10.0.0.30").stdout
