@@ -7,7 +7,7 @@ import polars as pl
 
 from hearank.core import DAY, DAY_SECONDS
 from hearank.features.index import KEY, LAST, NOW, Index
-from hearank.features.labels import add_labels
+from hearank.features.labels import add_labels, share_to_learn_from
 from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
 from hearank.history.observation import record_end, record_start
@@ -47,20 +47,20 @@ def training_queries(index: Index, dates: list[datetime], settings: TrainingSett
     thinning = max(1.0, all_rows / settings.max_negatives)
     recent_thinning = min(thinning, max(1.0, 3 * float(recent_rows) / settings.max_negatives))
     stands_for = pl.when(recent).then(recent_thinning).otherwise(thinning)
+    weight = pl.when("failed").then(1.0).otherwise(stands_for)
+    share = share_to_learn_from(index, settings.horizon_days, settings.target)
 
     random = np.random.default_rng(settings.seed)
     at_once = max(1, _ROWS_AT_ONCE // max(index.hosts.height, 1))
     kept = []
     for first in range(0, max(len(dates), 1), at_once):
         rows = add_labels(index, index.queries(dates[first : first + at_once]), settings.horizon_days, settings.target)
-        kept.append(
-            rows.filter(pl.col("failed") | (stands_for * pl.Series(random.random(rows.height)) < pl.col("observed")))
-        )
+        kept.append(rows.filter(weight * pl.Series(random.random(rows.height)) < share))
     # A host that has flapped would be most of what a model learns about repeated failures.
     flapped = index.keyed(index.history.failures.filter("flapping"))
     return (
         pl.concat(kept)
         .filter(~KEY.is_in(flapped["key"].implode()))
         .rechunk()
-        .with_columns(odds_offset=stands_for.log(), weight=pl.when("failed").then(1.0).otherwise(stands_for))
+        .with_columns(odds_offset=stands_for.log(), weight=weight)
     )

@@ -8,7 +8,7 @@ import pytest
 from hearank.core.errors import SourceError
 from hearank.domain.observation import Coverage
 from hearank.features.index import Index
-from hearank.features.labels import add_labels
+from hearank.features.labels import add_labels, share_to_learn_from
 from hearank.history.caveats import observation_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation import record_start, unobserved_hosts, unobserved_spans
@@ -58,6 +58,14 @@ def test_a_row_counts_for_the_share_of_its_horizon_that_was_observed(store):
     index = Index.of(history_at(store, 18))
     rows = add_labels(index, index.queries([day(10)]), 8).select(index.names()[1], "failed", "observed")
     assert rows.rows() == [("dies", True, 1), ("gone", False, 0), ("heard", False, 1), ("silent", False, 0.25)]
+
+
+def test_a_burst_that_no_gap_could_have_hidden_is_learned_from_in_part(store):
+    xids = [("once", day(11), 79), ("twice", day(11), 79), ("twice", day(11.5), 79)]
+    pull(store, [made_up_source("east", [sighting(host, 0, 12) for host in ("never", "once", "twice")], xids)], 0, 18)
+    index = Index.of(history_at(store, 18))
+    rows = add_labels(index, index.queries([day(10)]), 8)
+    assert rows.select(share_to_learn_from(index, 8, ())).to_series().to_list() == [0.25, 1, 0.25]
 
 
 def test_a_host_that_is_known_to_be_down_is_not_unobserved(store):
