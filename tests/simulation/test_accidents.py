@@ -34,12 +34,15 @@ def scores(store, ranker):
 def check_auc(hearank, tmp_path, ranker, seed):
     clean = scores(imported(hearank, tmp_path / "clean", "--seed", seed), ranker)
     messy = scores(imported(hearank, tmp_path / "messy", "--seed", seed, "--accidents", "all"), ranker)
-    # Both are judged by what really happened, and a host that the messy record does not rank comes last.
-    judged = clean.drop("score").join(messy.select("as_of", "host", "score"), on=["as_of", "host"], how="left")
-    without, with_them = (summarise(rows)["auc"] for rows in (clean, judged.fill_null(-1e9)))
-    print(f"{ranker}, seed {seed}: AUC {without:.4f} without, {with_them - without:+.4f} with accidents")
+    # Both are judged by what really happened. A host whose ticket is still open is shown as down, and has no rank.
+    judged = clean.join(messy.select("as_of", "host", messy="score"), on=["as_of", "host"], how="left")
+    both, unranked = judged.drop_nulls("messy"), judged["messy"].null_count() / judged.height
+    without, with_them = (summarise(both.with_columns(score=scores))["auc"] for scores in ("score", "messy"))
+    if_last = summarise(judged.with_columns(score=pl.col("messy").fill_null(-1e9)))["auc"] - summarise(clean)["auc"]
+    print(f"{ranker} {seed}: {without:.4f}, {with_them - without:+.4f}; {unranked:.2%} down, if last {if_last:+.4f}")
     assert without > 0.6
     assert with_them == pytest.approx(without, abs=0.01)
+    assert unranked < 0.005
 
 
 def test_a_fleet_with_every_accident_ranks_as_well_as_without(hearank, tmp_path):
