@@ -39,7 +39,7 @@ def with_accidents(papers: Paperwork, names: Collection[str], seed: int) -> Pape
 def _late_tickets(papers: Paperwork, random: Generator) -> Paperwork:
     """A third of the tickets are opened 3 hours to 5 days after their Xid, and none is closed before it is opened."""
     hours = np.exp(random.uniform(np.log(3), np.log(_LONGEST_DELAY_HOURS), papers.tickets.height))
-    opened = _START + pl.duration(minutes=pl.Series((60 * hours).astype(int)))
+    opened = _START + pl.duration(minutes=pl.lit((60 * hours).astype(int)))
     late = _some(papers.tickets, 1 / 3, random) & (opened < papers.fleet.end)
     tickets = papers.tickets.with_columns(start=pl.when(late).then(opened).otherwise(_START))
     return replace(papers, tickets=tickets.with_columns(_END.clip(lower_bound=_START)))
@@ -79,7 +79,7 @@ def _rack_outage(papers: Paperwork, random: Generator) -> Paperwork:
 def _outage(papers: Paperwork, spells: pl.DataFrame, random: Generator) -> Paperwork:
     began = _some_time(papers, _OUTAGE, random)
     hosts = spells.filter(pl.col("in_service_from") < began).select("host").unique(maintain_order=True)
-    noticed = began + pl.duration(seconds=pl.Series(random.integers(300, size=hosts.height)))
+    noticed = began + pl.duration(seconds=pl.lit(random.integers(300, size=hosts.height)))
     return _add_tickets(papers, hosts.with_columns(start=noticed, end=began + _OUTAGE, category=pl.lit("power")))
 
 
