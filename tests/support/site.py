@@ -19,6 +19,9 @@ def sites():
         other = {"Hostname": f"gpu-metrics-{number}", "instance": f"10.42.0.{number}:9400", "site": "relabelled"}
         series.add(f"{TEMP}_CELSIUS", f"box-{number}", 50, 0, END, 5, server_name=f"box-{number}", **other)
 
+    for cluster, code in (("east", 0), ("west", 119)):
+        series.xids("n1", {0: 0, 100: code}, END, 5, UUID=f"GPU-{cluster}", cluster=cluster, site="twins")
+
     lower = _NO_GPU | {"hostname": "aks-1", "uuid": "gpu-aks-1-0", "modelname": "nvidia h100", "site": "azure"}
     series.add(TEMP.lower(), "", 50, 0, END, 5, **lower)
     series.add(XID.lower(), "", 0, 0, 100, 5, **lower)

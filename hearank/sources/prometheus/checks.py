@@ -28,13 +28,13 @@ def check_server(
             yield Finding("metrics", "error", message)
             return
         scope = Scope(client, (at - DAY, at))
-        yield _host_label(scope, at)
-        yield _error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
+        yield check_host_label(scope, at)
+        yield check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)
 
 
-def _host_label(scope: Scope, at: datetime) -> Finding:
+def check_host_label(scope: Scope, at: datetime) -> Finding:
     url = scope.server.url
     reporting = [ranged("last", name, HOUR) for name in scope.heartbeats]
     query = " or ".join(f"count by {scope.by_host()} ({series})" for series in reporting)
@@ -56,7 +56,7 @@ def _host_label(scope: Scope, at: datetime) -> Finding:
     )
 
 
-def _error_metrics(scope: Scope) -> Finding:
+def check_error_metrics(scope: Scope) -> Finding:
     counts_xids = any(scope.having(metric.names) for metric in XID_COUNTS)
     # New exporters publish the gauge only after an Xid, and old ones refuse a file that names the total.
     optional = [XID_GAUGE, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]

@@ -33,6 +33,7 @@ _GPU_HOURS_A_WINDOW = 250_000
 _GPUS_AN_ANSWER = 100_000
 # VictoriaMetrics ignores the bounds of a longer look at its index.
 _LONGEST_LOOK = 30 * DAY
+_MINUTE = timedelta(minutes=1)
 _BEFORE_DCGM = datetime(2001, 1, 1, tzinfo=UTC)
 
 
@@ -53,14 +54,9 @@ def find_oldest(client: Client, span: Span) -> datetime | None:
     undated = Scope(client, (_BEFORE_DCGM, _BEFORE_DCGM + HOUR))
 
     def has_metrics(start: datetime, end: datetime) -> bool:
-        if not undated.metrics:
-            return any(map(known_name, client.metric_names((start, end))))
-        length = max(end - start, timedelta(seconds=1))
-        query = " or ".join(f"count({ranged('count', name, length)})" for name in undated.heartbeats)
-        try:
-            return bool(client.instant(undated.filtered(query), end))
-        except TooLargeError:
-            return True
+        if undated.metrics:
+            return has_samples(undated, start, end)
+        return any(map(known_name, client.metric_names((start, end))))
 
     for start, end in cut_span(span, _LONGEST_LOOK):
         if has_metrics(start, end):
@@ -69,6 +65,32 @@ def find_oldest(client: Client, span: Span) -> datetime | None:
                 start, end = (start, middle) if has_metrics(start, middle) else (middle, end)
             return floor_hour(start)
     return None
+
+
+def find_newest(client: Client, span: Span) -> datetime | None:
+    """When the server's GPU metrics end within the span: its end, if they reach its last hour. None if none."""
+    last_hour = (span[1] - HOUR, span[1])
+    if has_samples(Scope(client, last_hour), *last_hour):
+        return span[1]
+    for start, end in reversed(list(cut_span(span, _LONGEST_LOOK))):
+        if has_samples(scope := Scope(client, (start, end)), start, end):
+            while end - start > _MINUTE:
+                middle = start + max(1, (end - start) // 2 // _MINUTE) * _MINUTE
+                start, end = (middle, end) if has_samples(scope, middle, end) else (start, middle)
+            return end
+    return None
+
+
+def has_samples(scope: Scope, start: datetime, end: datetime, names: Sequence[str] | None = None) -> bool:
+    """Of any of these metrics, or else of any GPU. Unlike the index, this is exact and obeys `match`."""
+    length = max(end - start, timedelta(seconds=1))
+    query = " or ".join(
+        f"count({ranged('count', name, length)})" for name in (scope.heartbeats if names is None else names)
+    )
+    try:
+        return bool(query and scope.client.instant(scope.filtered(query), end))
+    except TooLargeError:
+        return True
 
 
 def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) -> list[Window]:

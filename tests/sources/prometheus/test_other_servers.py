@@ -26,7 +26,7 @@ FAILURES = [("gpu-1", at(100), 79, "GPU-gpu-1-0")]
 
 
 def pull(store, url, **settings):
-    ingest(store, Settings(prometheus={"url": url, "retries": 0, **settings}), end=at(END))
+    ingest(store, Settings(prometheus={"url": url, "retries": 0, "first_pull": "1d", **settings}), end=at(END))
     return load_history(store, Settings())
 
 
@@ -75,7 +75,7 @@ def test_googles_refusal_of_unknown_parameters_is_met_once(url, store):
     with gateway(url, google) as proxy:
         assert ask(proxy.url, strict_parameters=False).height == 1
         assert not refused
-        assert failures(pull(store, proxy.url, match=PLAIN)) == FAILURES
+        assert failures(pull(store, proxy.url, match=PLAIN, telemetry=False)) == FAILURES
         assert len(refused) == 1
 
         denied = {"error": {"code": 403, "message": "Permission denied.", "status": "PERMISSION_DENIED"}}
@@ -144,7 +144,7 @@ def test_requests_to_amazon_are_signed_as_botocore_would_sign_them(url, store, a
         return exchange.reply(403, f"Wrong signature for {exchange.headers['x-amz-security-token']}".encode())
 
     with gateway(url, amazon) as proxy:
-        assert failures(pull(store, proxy.url, match=PLAIN, aws_region="eu-north-1")) == FAILURES
+        assert failures(pull(store, proxy.url, match=PLAIN, aws_region="eu-north-1", telemetry=False)) == FAILURES
         with pytest.raises(SourceError, match=r"Wrong signature for \*\*\*"):
             ask(proxy.url, aws_region="us-east-2")
 
