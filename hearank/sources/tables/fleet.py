@@ -119,7 +119,11 @@ def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.Data
     hosts, (time,) = host_names(table), parse_times(table, "time")
     table.refuse("time", time.is_null(), "gives no time. Every score needs one.")
     scores = pl.DataFrame({"host": hosts, "time": time, "score": parse_numbers(table, "score")})
-    _report(table, "Not kept")
+    if scores.height and not scores["score"].count():
+        table.refuse(
+            "score", scores["score"].is_null(), "is no score, and no row has one. Check --column score=HEADING."
+        )
+    _report(table.only(scores["score"].is_not_null()), "Not kept")
     return scores.drop_nulls()
 
 
@@ -230,4 +234,5 @@ def _report(table: Table, fate_of_others: str) -> None:
     ]
     unused = list(dict.fromkeys(cells.name for cells in table.extra))
     others = f" {fate_of_others}: {some_of(unused, 30)}." if unused else ""
-    log.info("Read %s of %s: %s.%s", count_of(table.rows.n_unique(), "row"), table.name, ", ".join(used), others)
+    rows = count_of(table.rows.n_unique(), "row")
+    log.info("Read %s of %s: %s.%s %s", rows, table.name, ", ".join(used), others, table.tally())

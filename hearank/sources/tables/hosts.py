@@ -127,7 +127,8 @@ def skip_hostless(table: Table, remedy: str = "Check --column host=HEADING.") ->
     if named.all():
         return table
     if not named.any():
-        raise InputError(f"{table.name}: no row names a host. {remedy}")
+        cells = some_of([repr(cells[0][:40]) for cells in (*table.columns.values(), *table.extra) if cells[0]], 5)
+        raise InputError(f"{table.name}: no row names a host. Row {table.rows[0]} has {cells}. {remedy}")
     log.warning("%s: skipped %s.", table.name, _some_rows(table.rows.filter(~named), "with no host"))
     return table.only(named)
 

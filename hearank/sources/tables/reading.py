@@ -45,7 +45,7 @@ def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions
     rows, columns = kept + grid.first_row, cells[kept].get_columns()
     _refuse_overflow(name, rows, headings, columns)
     named = [column.alias(heading) for heading, column in zip(headings, columns, strict=True)]
-    table = rows_meeting(Table(name, rows, {}, named, options), conditions)
+    table = rows_meeting(Table(name, rows, {}, named, options, rows.len()), conditions)
     known = {column: join_cells([table.extra[at] for at in found]) for column, found in positions.items()}
     used = {at for found in positions.values() for at in found}
     extra = [column for at, column in enumerate(table.extra) if column.name and at not in used]

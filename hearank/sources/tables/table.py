@@ -89,6 +89,7 @@ class Table:
     columns: dict[str, pl.Series]  # those of the layout that the file has, each named as the file heads it
     extra: list[pl.Series]  # all the others
     options: TableOptions
+    read: int = 0  # rows of data, however many have been left out since
 
     def text(self, column: str) -> pl.Series:
         """A column in which `n/a` and its like are null too. One that the file lacks is all null."""
@@ -109,6 +110,10 @@ class Table:
 
     def joined(self, headings: Sequence[str]) -> pl.Series:
         return join_cells([cells for heading in headings for cells in self.headed(heading)])
+
+    def tally(self) -> str:
+        used = self.rows.n_unique()
+        return f"Of {self.read:,} in all, used {used:,} and skipped {self.read - used:,}."
 
     def with_column(self, column: str, cells: pl.Series) -> "Table":
         return replace(self, columns=self.columns | {column: cells})

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import InputError
+from hearank.core import InputError, count_of
 from hearank.domain.records import METADATA_PREFIX, Records, as_spells
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
@@ -102,12 +102,14 @@ def read_titan(path: Path) -> Records:
 
 def _read(path: Path, published_as: str, columns: list[str]) -> Table:
     try:
-        return read_table(path, Layout(columns))
+        table = read_table(path, Layout(columns))
     except MissingColumnError:
         raise InputError(
             f"{name_of(path)} lacks some of {', '.join(columns)}. Give the trace's own {published_as}, "
             "or import a table with `hearank import failures`."
         ) from None
+    log.info("Read %s of %s, and skipped none.", count_of(table.read, "row"), table.name)
+    return table
 
 
 TRACES: dict[str, Callable[[Path], Records]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}
