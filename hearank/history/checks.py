@@ -6,13 +6,16 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import DAY, LATEST, Finding, Span, count_of, format_time, unread_spans
+from hearank.domain.lookout import shape_of
 from hearank.history.caveats import named_hosts, record_caveats, target_caveats, unlisted_caveats
 from hearank.history.fleet import History
 from hearank.history.identity import identity_problems
 from hearank.history.loading import Evidence
+from hearank.history.policy import has_unknown_reason, load_policy
 from hearank.settings import Settings
 
 _TICKETS_NAMED = 10
+_UNKNOWN_NAMED = 5
 _RECENT = 30 * DAY
 # With fewer incidents than this, a learned ranker seldom does better than counting them.
 _ENOUGH_INCIDENTS = 50
@@ -50,6 +53,7 @@ def check_history(known: Evidence, history: History, settings: Settings) -> Iter
     caveats = (*record_caveats(history), *target_caveats(history, settings.training.target))
     yield from (Finding("record", "warning", text) for text in caveats)
     yield from _forgotten(history)
+    yield from _unknown(known.events, settings)
     yield _enough_failures(history, settings)
 
 
@@ -88,6 +92,28 @@ def _forgotten(history: History) -> Iterator[Finding]:
         yield Finding("tickets", "warning", message)
     if (more := ended.height - _TICKETS_NAMED) > 0:
         yield Finding("tickets", "warning", f"So it is with {count_of(more, 'older failure')}.")
+
+
+def _unknown(events: pl.DataFrame, settings: Settings) -> Iterator[Finding]:
+    """The commonest messages and drain reasons that no rule knows."""
+    messages = events.filter(pl.col("signal").is_in(["message", "xid"]), source="log", verdict="unknown")
+    drains = events.filter(has_unknown_reason(load_policy(settings.incidents.policy)), verdict="failure")
+    for check, rows, fate in (
+        ("messages", messages, "It is not counted. Judge it under [[messages]] or [xids] in your policy."),
+        ("drain reasons", drains, "It counts as a failure. If it is routine, say so under [[slurm_reasons]]."),
+    ):
+        detail = pl.col("detail").fill_null("")
+        shape = pl.when(signal="xid").then(pl.col("xid").cast(pl.String)).otherwise(shape_of(detail))
+        kinds = (
+            rows.group_by(shape.alias("shape"))
+            .agg(events=pl.len(), hosts=pl.n_unique("host"), example=detail.min())
+            .sort("events", "hosts", "example", descending=[True, True, False])
+        )
+        for _, count, hosts, example in kinds.head(_UNKNOWN_NAMED).rows():
+            seen = f"{count_of(count, 'event')} on {count_of(hosts, 'host')}"
+            yield Finding(check, "warning", f"No rule knows {example[:160]!r} ({seen}). {fate}")
+        if (more := kinds.height - _UNKNOWN_NAMED) > 0:
+            yield Finding(check, "warning", f"So it is with {count_of(more, 'rarer kind')}.")
 
 
 def _enough_failures(history: History, settings: Settings) -> Finding:

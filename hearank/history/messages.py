@@ -1,9 +1,10 @@
-"""What the kernel's messages mean."""
+"""The policy's rules for the kernel's messages, as the readers of logs need them."""
 
+from hearank.domain.lookout import Lookout
+from hearank.history.policy import load_policy
 from hearank.settings.history import IncidentSettings
-from hearank.sources.logs import Lookout
 
 
 def load_lookout(settings: IncidentSettings) -> Lookout:
     """What the readers of logs must keep, for the policy to judge."""
-    return Lookout()
+    return load_policy(settings.policy).lookout

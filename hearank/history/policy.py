@@ -1,13 +1,15 @@
-"""Which events are failures. The rules are data: `policy.toml`, and a site's own file over it."""
+"""Which events are failures. The rules are data: `policy.toml`, `messages.toml`, and a site's file over them."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import polars as pl
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hearank.core import SettingsError, did_you_mean
+from hearank.domain.lookout import ERRORS_PACE, OTHERS_PACE, SIGNS_PACE, Lookout, Sought
 from hearank.history.health import BY_XID, apply_health_codes, plain_code
 from hearank.history.wording import apply_wording
 from hearank.settings.history import IncidentSettings
@@ -16,12 +18,28 @@ from hearank.settings.section import Pattern, Section
 
 BUILT_IN = Path(__file__).with_name("policy.toml")
 NOT_FAILURES = ("warning", "application", "ignored")
+_UNKNOWN, _RESERVED = "unknown", "slurm_reserved"
+_DRAINS = ("slurm_reason", _RESERVED)  # the signals that are judged by their reason
+_PACES = {"warning": SIGNS_PACE} | dict.fromkeys(["application", "ignored", _UNKNOWN], OTHERS_PACE)
 Code = Annotated[int, Field(ge=0, lt=10**9)]
 
 
 class ReasonRule(Section):
     pattern: Pattern
     outcome: str
+    vague: bool = False  # it names no hardware, so it does not count during a maintenance reservation
+
+
+class MessageRule(Section):
+    contains: Annotated[
+        tuple[Annotated[str, Field(min_length=3, max_length=200)], ...],
+        BeforeValidator(lambda texts: [texts] if isinstance(texts, str) else texts),
+        Field(min_length=1),
+    ]
+    pattern: Pattern = ""
+    of_xid: Code | None = None
+    outcome: str
+    keep: bool = True
 
 
 class Policy(Section):
@@ -32,10 +50,24 @@ class Policy(Section):
     signals: dict[str, str] = Field({})
     health_codes: dict[str, str] = Field({})
     slurm_reasons: tuple[ReasonRule, ...] = ()
+    messages: tuple[MessageRule, ...] = ()
+
+    @property
+    def lookout(self) -> Lookout:
+        """The graver a kind of line, the more finely its times are kept."""
+        paces = (_PACES.get(rule.outcome, ERRORS_PACE) if rule.keep else None for rule in self.messages)
+        rules = zip(self.messages, paces, strict=True)
+        return Lookout(tuple(Sought(rule.contains, rule.pattern, rule.of_xid, pace) for rule, pace in rules))
+
+
+@cache
+def _built_in() -> Policy:
+    messages = load_toml(BUILT_IN.with_name("messages.toml"), Policy).messages
+    return load_toml(BUILT_IN, Policy).with_values(messages=messages)
 
 
 def load_policy(override: Path | None = None) -> Policy:
-    base = load_toml(BUILT_IN, Policy)
+    base = _built_in()
     if override is None:
         return base
     site = load_toml(override, Policy)
@@ -48,6 +80,7 @@ def load_policy(override: Path | None = None) -> Policy:
             "signals": base.signals | site.signals,
             "health_codes": base.health_codes | {plain_code(code): to for code, to in site.health_codes.items()},
             "slurm_reasons": site.slurm_reasons + base.slurm_reasons,
+            "messages": site.messages + tuple(rule for rule in base.messages if rule.of_xid not in site.xids),
         }
     )
 
@@ -63,7 +96,10 @@ def judge_events(
     if site_signals:
         check_outcomes(site_signals.values(), policy.categories, "[prometheus.series]")
         policy = policy.with_values(signals=policy.signals | dict(site_signals))
-    judged = apply_health_codes(events.with_columns(outcome=_outcome(policy)), policy.health_codes)
+    by_rule = pl.coalesce(_by_message(events, policy), _by_reason(events, policy))
+    judged = apply_health_codes(
+        events.with_columns(outcome=pl.coalesce(by_rule, _outcome(policy))), policy.health_codes
+    )
     judged = apply_wording(judged, settings.ticket_rules)
     verdict = (
         pl.when(~pl.col("dated"))
@@ -78,10 +114,18 @@ def judge_events(
     return _continue_outages(judged).with_columns(verdict=verdict, category=category).drop("outcome")
 
 
+def has_unknown_reason(policy: Policy) -> pl.Expr:
+    """Whether an event is a drain that only a rule for any reason at all fits."""
+    reason = pl.when(signal="slurm_reason").then(pl.col("detail").fill_null(""))
+    return ~pl.any_horizontal(
+        reason.str.contains(f"(?i){rule.pattern}") for rule in policy.slurm_reasons if rule.pattern
+    )
+
+
 def _outcome(policy: Policy) -> pl.Expr:
     """A category, one of `NOT_FAILURES`, or null where the policy is silent."""
     xid, fatal = pl.col("xid"), pl.col("fatal").fill_null(False)
-    by_xid = xid.replace_strict(policy.xids, default=None, return_dtype=pl.String)
+    by_xid = _by_xid(policy)
     by_signal = pl.col("signal").replace_strict(policy.signals, default=None, return_dtype=pl.String)
     not_fatal = ~fatal & (
         pl.when(signal="sxid")
@@ -96,17 +140,26 @@ def _outcome(policy: Policy) -> pl.Expr:
         .then(by_xid.fill_null("other"))
         .when(signal="xid")
         .then(by_xid)
-        .when(signal="slurm_reason")
-        .then(_by_reason(policy, by_xid))
         .otherwise(by_signal)
     )
 
 
-def _by_reason(policy: Policy, by_xid: pl.Expr) -> pl.Expr:
-    reason = pl.when(signal="slurm_reason").then(pl.col("detail").fill_null(""))
+def _by_xid(policy: Policy) -> pl.Expr:
+    return pl.col("xid").replace_strict(policy.xids, default=None, return_dtype=pl.String)
+
+
+def _by_message(events: pl.DataFrame, policy: Policy) -> pl.Series:
+    outcomes = [None if rule.outcome == _UNKNOWN else rule.outcome for rule in policy.messages]
+    return pl.Series(outcomes, dtype=pl.String).gather(policy.lookout.match(events))
+
+
+def _by_reason(events: pl.DataFrame, policy: Policy) -> pl.Expr:
+    if not events["signal"].is_in(_DRAINS).any():  # which saves compiling the patterns
+        return pl.lit(None, pl.String)
+    reason = pl.when(pl.col("signal").is_in(_DRAINS)).then(pl.col("detail").fill_null(""))
     return pl.coalesce(
-        pl.when(reason.str.contains(f"(?i){rule.pattern}")).then(
-            by_xid if rule.outcome == BY_XID else pl.lit(rule.outcome)
+        pl.when(reason.str.contains(f"(?i){rule.pattern}"), ~pl.lit(rule.vague) | (pl.col("signal") != _RESERVED)).then(
+            _by_xid(policy) if rule.outcome == BY_XID else pl.lit(rule.outcome)
         )
         for rule in policy.slurm_reasons
     )
@@ -116,6 +169,7 @@ def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:
     """Slurm starts a new row whenever a reason is edited. Once an outage is a failure, it stays one to its end."""
     outcome = pl.col("outcome")
     begins = (pl.col("start") != pl.col("end").shift()) | (pl.col("host") != pl.col("host").shift())
+    begins |= pl.col("signal") == "slurm_idle"  # the node is back, or out of the cluster
     cause = pl.when(~outcome.is_in(NOT_FAILURES)).then(outcome).forward_fill().over("outage")
     rows = (
         events.with_row_index()
@@ -133,6 +187,7 @@ def _check(site: Policy, base: Policy, path: Path) -> None:
             raise SettingsError(f"{path}: unknown signal '{signal}'. The signals are: {', '.join(base.signals)}.")
     may_defer = [*(rule.outcome for rule in site.slurm_reasons), *site.health_codes.values()]
     outcomes = [*site.xids.values(), *site.signals.values(), *(one for one in may_defer if one != BY_XID)]
+    outcomes += [rule.outcome for rule in site.messages if rule.outcome != _UNKNOWN]
     check_outcomes(outcomes, base.categories + site.categories, path)
 
 

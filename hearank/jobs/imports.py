@@ -15,6 +15,7 @@ from hearank.domain.records import Records
 from hearank.history.caveats import import_caveats
 from hearank.history.identity import naming_caveats, shared_alias_caveats
 from hearank.history.loading import load_events
+from hearank.history.messages import load_lookout
 from hearank.history.names import all_aliases, match_names, unify_names
 from hearank.history.policy import judge_events
 from hearank.jobs.revisions import warn_of_revisions
@@ -91,7 +92,7 @@ def import_logs(
     store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions, stated: Stated
 ) -> Receipt:
     more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    records = Records(read_logs(paths, options))
+    records = Records(read_logs(paths, options, load_lookout(settings.incidents)))
     return _keep(store, settings, f"log {name_of(paths[0])}{more}", records, replace(stated, only_host=options.host))
 
 

@@ -30,12 +30,11 @@ def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
     name = name_of(path)
     with _explaining(name), io.BufferedReader(_open(path)) as file:
         meter = _Meter(file)
-        blocks = _unpack(meter, name, meter)
-        head = next(blocks, b"")
+        head, blocks = peek(_unpack(meter, name, meter))
         if not head.startswith(ZIP_START):
-            yield name, itertools.chain([head], blocks)
+            yield name, blocks
             return
-        content = _join(itertools.chain([head], blocks), name)  # a zip is read from its end, and a pipe cannot seek
+        content = join_blocks(blocks, name)  # a zip is read from its end, and a pipe cannot seek
         archive = zipfile.ZipFile(io.BytesIO(content))
         if "[Content_Types].xml" in archive.namelist():  # a workbook
             yield name, iter([content])
@@ -50,10 +49,16 @@ def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
 
 
 def read_whole(path: Path) -> bytes:
-    contents = [_join(blocks, name) for name, blocks in itertools.islice(read_files(path), 2)]
+    contents = [join_blocks(blocks, name) for name, blocks in itertools.islice(read_files(path), 2)]
     if len(contents) != 1:
         raise InputError(f"{name_of(path)} is a zip that holds no file, or several. Unzip it, and name one table.")
     return contents[0]
+
+
+def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first block, and all of them."""
+    head = next(blocks, b"")
+    return head, itertools.chain([head], blocks)
 
 
 def _open(path: Path) -> Any:
@@ -83,7 +88,7 @@ def _unpack(file: Any, name: str, meter: _Meter) -> Iterator[bytes]:
             yield block
 
 
-def _join(blocks: Iterable[bytes], name: str) -> bytes:
+def join_blocks(blocks: Iterable[bytes], name: str) -> bytes:
     content = io.BytesIO()
     for block in blocks:
         if content.tell() + len(block) > MAX_BYTES:

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import timedelta
+from functools import cache
 from zoneinfo import available_timezones
 
 import polars as pl
@@ -45,6 +46,7 @@ def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
     return earlier.dt.convert_time_zone("UTC")
 
 
+@cache  # listing the zones is slow
 def _check_zone(timezone: str) -> None:
     zones = available_timezones() - {"localtime", "Factory"}
     if timezone not in zones:

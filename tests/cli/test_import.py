@@ -185,3 +185,19 @@ def test_a_repair_ends_what_was_open_and_nothing_later(hearank, incidents):
     assert "no open failure" in refused.stderr
     hearank("correct", "undo", 1)
     assert incidents("end") == [(None,)]
+
+
+@pytest.mark.parametrize(
+    ("command", "header", "used", "useless", "shown"),
+    [
+        (["hosts"], "host,rack\n", "a,r1\n", ",r2\n", "Row 2 has 'r2'"),
+        (["failures"], "host,start\n", "a,2025-01-01\n", ",2025-01-02\n", "Row 2 has '2025-01-02'"),
+        (["health", "--higher-is=riskier"], "host,time,score\n", "a,2025-01-01,1\n", "b,2025-01-01,n/a\n", "'n/a'"),
+        (["slurm"], SLURM_HEADER, "a|1772600400|Unknown|DOWN|u(1)|ECC\n", "|1772600400|Unknown|DOWN||ECC\n", "'ECC'"),
+    ],
+    ids=["hosts", "failures", "health", "slurm"],
+)
+def test_skipped_rows_are_counted_and_a_file_of_them_is_refused(hearank, command, header, used, useless, shown):
+    told = hearank("import", *command, "-", stdin=header + used + useless).stderr
+    assert "Of 2 in all, used 1 and skipped 1." in told
+    assert shown in hearank("import", *command, "-", stdin=header + useless, status=1).stderr

@@ -28,12 +28,12 @@ def policy(tmp_path):
     ("outcome", "xids"),
     {
         "dbe": [48, 95, 140],
-        "gpu_lost": [79, 143],
+        "gpu_lost": [79, 143, 167],
         "gsp": [119, 120],
         "row_remap": [64],
         "nvlink": [74, 136],
-        "other": [46, 62, 158],
-        "warning": [63, 92, 94, 144, 150],
+        "other": [46, 62, 158, 169, 173, 175],
+        "warning": [63, 92, 94, 144, 150, 176],
         "application": [13, 31, 43, 45, 68],
         "ignored": [154],
         "unknown": [1, 999, None],
@@ -47,6 +47,10 @@ def test_link_errors_count_only_when_fatal():
     xids = [event(xid=149, fatal=fatal) for fatal in (True, False)]
     sxids = [event(signal="sxid", xid=code, fatal=fatal) for code, fatal in [(20034, True), (48, False), (23001, None)]]
     assert outcomes(*xids, *sxids) == ["nvlink", "warning", "nvlink", "warning", "nvlink"]
+
+
+def test_a_switch_that_shuts_down_or_halts_need_not_say_fatal():
+    assert outcomes(*(event(signal="sxid", xid=code) for code in (10006, 26006))) == ["nvlink"] * 2
 
 
 def test_a_table_row_counts_unless_its_xid_is_excluded():
@@ -112,6 +116,9 @@ def test_a_site_overrides_only_what_it_names(policy):
         ('[xid]\n94 = "dbe"', "Did you mean 'xids'"),
         ('[signals]\necc = "dbe"', "unknown signal 'ecc'"),
         ('[[slurm_reasons]]\npattern = "("\noutcome = "dbe"', "not a regular expression"),
+        ('[[messages]]\ncontains = "nvme"\noutcome = "warnings"', "Did you mean 'warning'"),
+        ('[[messages]]\npattern = "nvme"\noutcome = "warning"', "'messages.0.contains' is required"),
+        ('[[messages]]\ncontains = ""\noutcome = "warning"', "at least 3 characters"),
     ],
 )
 def test_mistakes_in_a_policy_are_named(policy, text, message):

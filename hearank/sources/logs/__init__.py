@@ -10,7 +10,8 @@ Each is handed a `Lookout`, which says what to look for. It comes from the polic
 `history.messages.load_lookout(settings.incidents)`. A server may leave out every line that has none of its `needles`.
 """
 
-from hearank.sources.logs.lookout import Lookout
-from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, Tally, read_block, read_dated, read_logs
+from hearank.domain.lookout import Lookout
+from hearank.sources.logs.problems import Tally
+from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, read_block, read_dated, read_logs
 
 __all__ = ["DATED_LINES", "LogOptions", "Lookout", "Reading", "Tally", "read_block", "read_dated", "read_logs"]

@@ -1,53 +1,79 @@
-"""What the NVIDIA driver says when something breaks."""
+"""What the kernel said: an Xid, an SXid, a GPU off the bus, or another message that the lookout wants."""
 
-import re
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import partial
 
-# Every message of interest holds one of these, and almost no other line does.
-NEEDLES = (b"Xid (", b"fallen off the bus")
-# The first of the three lines about a GPU that is missing when the driver loads. The needle is in the last.
-FIRST_OF_THREE = b"NVRM: The NVIDIA GPU "
+import polars as pl
+
+from hearank.domain.lookout import ERRORS_PACE, Lookout, shape_of
+from hearank.sources.logs.distinct import with_each_distinct
 
 _MAX_DETAIL = 300
-_ADDRESS = r"(?P<address>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
+_ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
 # "Xid" alone would also match SXids, and "caused by previous Xid 149".
-_CODED = re.compile(
-    rf"(?:NVRM: Xid|(?:nvidia-nvswitch[0-9]*: )?(?P<switch>SXid)) \((?:PCI:)?{_ADDRESS}[^)]{{0,40}}\): "
-    r"(?P<code>[0-9]{1,6})\b,? *(?P<text>.*)"
+_CODED = (
+    r"(?P<whole>(?:NVRM: Xid|(?:nvidia-nvswitch[0-9]*: )?(?P<switch>SXid)) "
+    rf"\((?:PCI:)?(?P<address>{_ADDRESS})[^)]{{0,40}}\): (?P<code>[0-9]{{1,6}})(?-u:\b),? *(?P<words>.*))"
 )
-_LOST = re.compile(rf"NVRM: (?:(?:The NVIDIA )?GPU (?:at )?(?:PCI:)?{_ADDRESS}(?s:.{{0,500}}?))?fallen off the bus")
-_FATALITY = re.compile(r"(?<![\w=-])(Non-?)?[Ff]atal\b")
+_LOST = rf"NVRM: (?:(?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({_ADDRESS})(?s:.*?)|GPU has )?fallen off the bus"
+_FATALITY = r"(?:^|[^\w=-])((?:Non-?)?[Ff]atal)\b"
+_OF_A_GPU = rf"^(?:NVRM: .*?|amdgpu |nvidia )({_ADDRESS})"
+# A GPU that is missing when the driver loads takes three lines. Only the first names it, and often only it has a time.
+_FIRST_OF_THREE, _LAST_OF_THREE = "NVRM: The NVIDIA GPU ", "NVRM: fallen"
 
 
-class Message(NamedTuple):
-    position: int  # where it starts in the line
-    signal: str
-    xid: int | None
-    gpu: str | None
-    fatal: bool | None
-    detail: str
+def join_lost_gpus(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put the first of three lines in front of the `text` of the last."""
+    first = ""
+    for lines in batches:
+        texts, joined = lines["text"], {}
+        parts = texts.str.contains(f"{_FIRST_OF_THREE}|{_LAST_OF_THREE}").arg_true()
+        for position, line in zip(parts, texts[parts], strict=True):
+            prefix, _, ending = line.rpartition("NVRM")
+            if _FIRST_OF_THREE in line:
+                first = line
+            elif first and (not prefix.strip() or prefix == first.partition(_FIRST_OF_THREE)[0]):
+                joined[position] = f"{first} NVRM{ending}"
+        yield lines.with_columns(texts.scatter(list(joined), list(joined.values()))) if joined else lines
 
 
-def find_message(line: str) -> Message | None:
-    if found := _CODED.search(line):
-        text, switch = found["text"], found["switch"]
-        if switch and text.startswith(("Severity", "Data")):  # further lines of an SXid already seen
-            return None
-        fatality = _FATALITY.search(text) if "atal" in text else None
-        return Message(
-            found.start(),
-            "sxid" if switch else "xid",
-            int(found["code"]),
-            None if switch else _plain(found["address"]),
-            not fatality[1] if fatality else None,
-            found[0][:_MAX_DETAIL].strip(),
+def find_messages(lines: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
+    """The lines whose `body` is of interest, with the columns of an event, and a `rule`, `shape` and `pace`."""
+    return with_each_distinct(lines, "body", partial(_describe, lookout=lookout)).drop_nulls("pace")
+
+
+def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
+    body, words, is_message = pl.col("body"), pl.col("words"), pl.col("signal") == "message"
+    parts = bodies.with_columns(body.str.extract_groups(_CODED).struct.unnest())
+    is_switch, is_coded, is_lost = pl.col("switch").is_not_null(), words.is_not_null(), pl.col("is_lost")
+    uncoded = pl.when(~is_coded).then(body)
+    address = pl.when(is_lost).then(uncoded.str.extract(_LOST)).otherwise(uncoded.str.extract(_OF_A_GPU))
+    messages = (
+        parts.filter(~(is_switch & words.str.contains("^(Severity|Data)")))  # further lines of an SXid already seen
+        .with_columns(is_lost=uncoded.str.contains(_LOST))
+        .select(
+            "body",
+            signal=pl.coalesce(
+                pl.when(is_switch).then(pl.lit("sxid")),
+                pl.when(is_coded).then(pl.lit("xid")),
+                pl.when(is_lost).then(pl.lit("off_the_bus")),
+                pl.lit("message"),
+            ),
+            xid=pl.col("code").cast(pl.Int64),
+            gpu=_plain(pl.when(~is_switch).then(pl.coalesce("address", address))),
+            fatal=~words.str.extract(_FATALITY).str.starts_with("Non"),
+            detail=pl.when(is_lost)
+            .then(pl.lit("NVRM: GPU has fallen off the bus."))
+            .otherwise(pl.coalesce("whole", body.str.replace(r"(?s)\n.*", "")).str.head(_MAX_DETAIL).str.strip_chars()),
         )
-    if found := _LOST.search(line):
-        gpu = found["address"] and _plain(found["address"])
-        return Message(found.start(), "off_the_bus", None, gpu, None, "NVRM: GPU has fallen off the bus.")
-    return None
+    )
+    paces = dict(enumerate(rule.pace for rule in lookout.rules))
+    by_rule = pl.col("rule").replace_strict(paces, default=None, return_dtype=pl.Duration("us"))
+    return messages.with_columns(lookout.match(messages)).with_columns(
+        shape=shape_of(pl.when(is_message).then("detail")),
+        pace=pl.when(is_message).then(by_rule).otherwise(ERRORS_PACE),
+    )
 
 
-def _plain(address: str) -> str:
-    domain, _, rest = address.lower().partition(":")
-    return f"{int(domain, 16):04x}:{rest}"
+def _plain(address: pl.Expr) -> pl.Expr:
+    return address.str.to_lowercase().str.replace(r"^0+([0-9a-f]{4,}:)", "$1")

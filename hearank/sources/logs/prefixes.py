@@ -1,104 +1,101 @@
 """What stands before a message: a time in one of a dozen forms, and perhaps a host and a program."""
 
-import re
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import NamedTuple
+import polars as pl
 
-from hearank.core import InputError
+from hearank.domain.hostlist import MAX_NAME
+from hearank.sources.logs.distinct import with_each_distinct
+from hearank.sources.logs.loki import LABELS, host_in_labels, unwrap_record
 from hearank.sources.zones import MONTHS
 
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (times here are as a clock on the wall shows them)
-_NAME = r"[\w][\w.:-]{0,254}"
+_NAME = r"\w[\w.:-]*"
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) "
 _DELTA = r"(?: *< *[0-9.]+ *>)?"
-_PREFIX = re.compile(
-    r"\W*?"  # stray bytes
-    r"(?:(?P<relay>[\w.-]{1,255}): )??"  # pdsh and clush put the host first
-    r"(?:<[0-9]{1,3}>(?:1 )?|[a-z]+ *:[a-z]+ *: )?"  # facility and level
+_STAMP = (
+    r"^[^0-9A-Za-z_]*?"  # stray bytes
+    r"(?:(?P<relay>[0-9A-Za-z_.:-]+): )??"  # pdsh, clush and talosctl put the host first
+    r"(?:<[0-9]{1,3}>(?:1 )?|(?P<facility>[a-z][a-z0-9]*) *: *[a-z]+ *: )?"
     r"(?:"
-    rf"(?P<iso>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_CLOCK})(?P<offset>Z|[+-][0-9]{{2}}:?[0-9]{{2}})?"
-    rf"|{_WEEKDAY}(?P<full>[0-9-]{{10}} {_CLOCK}) (?P<zone>[A-Za-z]+|[+-][0-9]+)"
-    rf"|\[?(?:{_WEEKDAY})?(?P<month>(?i:{'|'.join(MONTHS)})) {{0,2}}(?P<day>[0-9]{{1,2}}) "
-    rf"(?P<clock>{_CLOCK}|[0-9]{{2}}:[0-9]{{2}}(?=\]))(?: (?P<year>[0-9]{{4}})(?={_DELTA}\]))?{_DELTA}\]?"
+    rf"\[?(?P<iso>{_DATE}[T ]{_CLOCK})(?P<offset>Z|[+-][0-9]{{2}}:?[0-9]{{2}})?(?P<talos>\]:)?\]?"
+    rf"|{_WEEKDAY}(?P<full>{_DATE} {_CLOCK}) (?P<zone>[A-Za-z]+|[+-][0-9]+)"
+    rf"|\[?(?:{_WEEKDAY})?(?P<month>(?i-u:{'|'.join(MONTHS)})) {{0,2}}(?P<day>[0-9]{{1,2}}) "
+    rf"(?:(?P<clock>{_CLOCK})(?:(?: (?P<year>[0-9]{{4}}))?{_DELTA}\])?|(?P<minute>[0-9]{{2}}:[0-9]{{2}})\])"
     r"|(?P<epoch>[0-9]{9,10}\.[0-9]{1,9})"
     rf"|\[ *(?P<uptime>[0-9]{{1,9}}(?:\.[0-9]{{1,9}})?){_DELTA} *\]"
     r"|[0-9]+,[0-9]+,(?P<micros>[0-9]{1,15}),[^;]*;"  # /dev/kmsg
     r")"
 )
-_KERNEL = re.compile(
-    rf"(?: +(?P<host>{_NAME}))??(?: kern\.[a-z]+)? +kernel(?:\[[0-9]*\])?(?::| - )|(?:\s|\[[^\]]*\])*$"
-)
+# How the stamps of dmesg and its kin end. They print only the kernel's lines, so no tag follows.
+_OF_DMESG = r"(?:\]:?|;|,[0-9]+[+-][0-9:]+)$"
+_KERNEL = rf"^(?: +({_NAME}))??(?: kern\.[a-z]+)? +kernel(?:\[[0-9]*\])?(?::| - )"
+_BRACKETS = r"(?:\s|\[[^\]]*\])*"
+# A line with no tag is still known by how a driver begins it.
+_DRIVER = r"NVRM: |nvidia-nvswitch[0-9]*: |SXid \(|EDAC |mce: |[a-z0-9_]+ [0-9a-f]{4,8}:[0-9a-f:.]{7}[: ]"
+_UNTAGGED = rf"^((?: +\w[\w.-]*)??)(\s{_BRACKETS}(?:{_DRIVER}))"
+_PROGRAM = rf"^(?: +{_NAME})?(?: [a-z0-9]+\.[a-z]+)? +[^\s:]+:(?:\s|$)|^ {_NAME} \S+ (?:-|[0-9]+) \S+ [-\[]"
+_PROGRAM_IN_DMESG = rf"^ *(?:{_NAME} +)?[^\s:]+\[[0-9]+\]: "
+# Between the tag and the message: RFC 5424's empty fields and data, the uptime, the thread, and rsyslog's count.
+_PADDING = r'^(?:\s|- |\[ *[TC]?[0-9.]+\]|\[[^\s\]]+ [^\s\]]+="[^\]]*\]|message repeated [0-9]+ times: \[)*'
 _NO_HOST = ("localhost", "localhost.localdomain")
-# Days are counted roughly, with 31 to each month, since only the year is wanted of them.
-_YEAR = 12 * 31
-_OUT_OF_ORDER = 45  # days by which a line may be older than the one before it. Any older, and it is of the next year.
-_STRAGGLING = 7  # the same across New Year, where December after January is mostly just a quiet year
 
 
-class Stamp(NamedTuple):
-    wall: datetime
-    zone: str | None
+def split_prefixes(lines: pl.DataFrame) -> pl.DataFrame:
+    """Add to each line's `text` its `stamp` and the parts of that, its `host`, its `sender` and its message's `body`.
+
+    The sender is `kernel`, `program`, or null where the line's form is not known.
+    """
+    split = _split(lines, is_relayed=False)
+    if not (relayed := split["rest"].str.contains(LABELS) & split["stamp"].is_not_null()).any():
+        return split
+    # What a log server relays may have a prefix of its own, whose host is nearer to the truth.
+    entries = split.filter(relayed).select(
+        labels=pl.col("rest").str.extract(LABELS, 0), text=pl.col("rest").str.replace(LABELS, "")
+    )
+    entries = unwrap_record(with_each_distinct(entries, "labels", host_in_labels))
+    inner = _split(entries.select("text"), is_relayed=True).select(
+        "body",
+        host=pl.coalesce("host", entries["host"]),
+        sender=pl.when(entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
+    )
+    return split.with_columns(split[column.name].scatter(relayed.arg_true(), column) for column in inner)
 
 
-@dataclass
-class Clock:
-    """Gives lines their times. Many say no year, so it follows the months through a log, and from file to file."""
-
-    year: int | None
-    boot_time: datetime | None
-    _day: int | None = None  # of the latest line, counted from the year 0
-    _first_day: int | None = None  # of the latest file's first line
-
-    def begin_file(self) -> None:
-        self._day = None
-
-    def follow(self, prefix: re.Match[str]) -> int | None:
-        """Note a line's date, and return its year if that has to be worked out and can be."""
-        if not prefix["month"] or prefix["year"] or self.year is None:
-            return None
-        day = 31 * MONTHS.index(prefix["month"].lower()) + min(max(int(prefix["day"]), 1), 31) - 1
-        if self._day is not None:
-            back = _OUT_OF_ORDER if day <= self._day % _YEAR else _STRAGGLING
-            self._day += (day - self._day + back) % _YEAR - back
-        else:
-            # Rotated files, and those of several hosts, may begin on either side of New Year.
-            earlier = _YEAR * self.year + day if self._first_day is None else self._first_day
-            step = (day - earlier + _YEAR // 2) % _YEAR - _YEAR // 2
-            near = abs(step) <= _OUT_OF_ORDER
-            self._day = self._first_day = earlier + step if near else earlier - earlier % _YEAR + day
-        return self._day // _YEAR
-
-    def read(self, prefix: re.Match[str], name: str) -> Stamp:
-        """Raises `ValueError` for a date that no calendar has."""
-        year = self.follow(prefix)
-        if text := prefix["iso"] or prefix["full"]:
-            return Stamp(datetime.fromisoformat(text), prefix["offset"] or prefix["zone"])
-        if prefix["epoch"]:
-            return Stamp(_EPOCH + timedelta(seconds=float(prefix["epoch"])), "Z")
-        if prefix["month"]:
-            if not (year := int(prefix["year"] or 0) or year):
-                raise InputError(f"The times in {name} have no year. Give the year of its first line with --year.")
-            month, day = MONTHS.index(prefix["month"].lower()) + 1, int(prefix["day"])
-            if (month, day) == (2, 29) and year % 4:
-                raise InputError(f"{name} has a line of 29 February, which {year} lacks. Check --year.")
-            return Stamp(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{prefix['clock']}"), None)
-        if self.boot_time is None:
-            raise InputError(
-                f"The times in {name} are seconds since boot. Give --boot-time (`TZ=UTC uptime -s` prints it), "
-                "or import the output of `dmesg --time-format iso`."
-            )
-        seconds = float(prefix["uptime"] or int(prefix["micros"]) / 1e6)
-        return Stamp(self.boot_time.replace(tzinfo=None) + timedelta(seconds=seconds), "Z")
+def _split(lines: pl.DataFrame, *, is_relayed: bool) -> pl.DataFrame:
+    """Patterns are far quicker to cut off than to take apart, so only distinct stamps and tags are taken apart."""
+    text, rest, stamp, body = pl.col("text"), pl.col("rest"), pl.col("stamp"), pl.col("body")
+    lines = lines.with_columns(rest=text.str.replace(_STAMP, "")).with_columns(stamp=_cut_off(text, rest))
+    lines = with_each_distinct(lines, "stamp", _parts_of_stamps).with_columns(
+        pl.col("of_dmesg").fill_null(is_relayed), rest=pl.when(stamp.is_null()).then(" " + rest).otherwise(rest)
+    )
+    of_dmesg, tagged = pl.col("of_dmesg"), pl.col("tag").is_not_null()
+    untagged = pl.when(~of_dmesg, ~rest.str.contains(_KERNEL)).then(rest)
+    lines = (
+        lines.with_columns(rest=pl.coalesce(untagged.str.replace(_UNTAGGED, "$1 kernel:$2"), rest))
+        .with_columns(body=rest.str.replace(_KERNEL, ""))
+        .with_columns(tag=_cut_off(rest, body), body=body.str.replace(_PADDING, ""))
+    )
+    lines = with_each_distinct(lines, "tag", lambda tags: tags.with_columns(host=pl.col("tag").str.extract(_KERNEL)))
+    bare = pl.when(~tagged).then(rest)
+    quotes = bare.str.contains(r"NVRM: |SXid \(") & ~bare.str.contains(rf"^{_BRACKETS}(?:{_DRIVER})")
+    is_talos_itself = pl.col("talos").is_not_null() & (pl.col("facility").fill_null("kern") != "kern")
+    in_dmesg = quotes | is_talos_itself | bare.str.contains(_PROGRAM_IN_DMESG)
+    host = pl.col("host").replace(_NO_HOST, None)
+    host = host if is_relayed else host.fill_null(pl.col("relay"))  # a server's line may begin `kernel: [ 1.5]`
+    return lines.with_columns(
+        host=pl.when(host.str.len_chars() <= MAX_NAME).then(host),
+        sender=pl.when(~tagged, pl.when(of_dmesg).then(in_dmesg).otherwise(bare.str.contains(_PROGRAM)))
+        .then(pl.lit("program"))
+        .when(tagged | of_dmesg)
+        .then(pl.lit("kernel")),
+    )
 
 
-def match_prefix(line: str) -> re.Match[str] | None:
-    return _PREFIX.match(line[:1000])
+def _parts_of_stamps(stamps: pl.DataFrame) -> pl.DataFrame:
+    stamp = pl.col("stamp")
+    return stamps.with_columns(stamp.str.extract_groups(_STAMP).struct.unnest(), of_dmesg=stamp.str.contains(_OF_DMESG))
 
 
-def sender_of(prefix: re.Match[str], message_at: int) -> tuple[bool, str | None]:
-    """Whether the kernel wrote the line, and not a program that quotes it; and the host, if the line names one."""
-    if not (found := _KERNEL.match(prefix.string, prefix.end(), message_at)):
-        return False, None
-    return True, prefix["relay"] if found["host"] in (None, *_NO_HOST) else found["host"]
+def _cut_off(text: pl.Expr, rest: pl.Expr) -> pl.Expr:
+    """What stood before the rest, or null."""
+    return pl.when(rest.str.len_bytes() < text.str.len_bytes()).then(text.str.strip_suffix(rest))

@@ -2,25 +2,31 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core import EARLIEST, LATEST, InputError, count_of, track
+from hearank.core import InputError, count_of, track
+from hearank.domain.lookout import Lookout
 from hearank.domain.records import EVENTS, TIME, as_events
-from hearank.sources.inputs import read_files
-from hearank.sources.logs.lookout import Lookout
-from hearank.sources.logs.messages import find_message
-from hearank.sources.logs.prefixes import Clock, match_prefix, sender_of
-from hearank.sources.logs.scanning import scan
-from hearank.sources.zones import to_utc, utc_offset
+from hearank.sources.inputs import join_blocks, peek, read_files
+from hearank.sources.logs import bug_reports
+from hearank.sources.logs.clock import Calendar, day_number, with_starts
+from hearank.sources.logs.loki import dated_lines
+from hearank.sources.logs.messages import find_messages, join_lost_gpus
+from hearank.sources.logs.prefixes import split_prefixes
+from hearank.sources.logs.problems import PROBLEMS, Account, Tally, note_lines, note_messages
+from hearank.sources.logs.scanning import Found, as_utf8, scan
+from hearank.sources.logs.thinning import merge_repeats, thin
 
 log = logging.getLogger(__name__)
 MAX_EVENTS = 500_000
 DATED_LINES = pl.Schema({"time": TIME, "host": pl.String(), "text": pl.String()})
+_BATCH = 20_000  # lines that are taken apart at once
+_KEPT = ("host", "start", "signal", "xid", "gpu", "fatal", "detail", "rule", "shape", "pace")
 
 
 @dataclass(frozen=True)
@@ -34,52 +40,22 @@ class LogOptions:
     written_by: datetime | None = None  # no line is later, as with a file's time of change. It stands in for `year`
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Numbers of lines. Those that are neither used nor skipped say nothing of the hardware."""
-
-    read: int = 0
-    used: int = 0  # an event stands for each, though one may stand for many
-    skipped: int = 0  # of interest, but with no time or host, or not the kernel's
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.read + other.read, self.used + other.used, self.skipped + other.skipped)
-
-
 class Reading(NamedTuple):
     events: pl.DataFrame  # `EVENTS`, with the source `log`
     tally: Tally
 
 
-class _Line(NamedTuple):
-    wall: datetime
-    detail: str
-    host: str
-    zone: str | None
-    signal: str
-    xid: int | None
-    gpu: str | None
-    fatal: bool | None
-
-
-_TYPES = pl.Schema({**EVENTS, "wall": pl.Datetime("us"), "zone": pl.String()})
-
-
-@dataclass
-class _Tally:
-    has_text: bool = False
-    has_times: bool = False
-    messages: int = 0
-    quoted: int = 0
-    undated: int = 0
-    example: str = ""  # of the undated
-    other_hosts: set[str] = field(default_factory=set)
-
-
-def read_logs(paths: Sequence[Path], options: LogOptions) -> pl.DataFrame:
-    """The driver's errors. Of those that a GPU repeats within one minute, the first stands for all."""
-    files = (file for path in track(paths, f"Reading {count_of(len(paths), 'log')}") for file in read_files(path))
-    return _read(files, options).events
+def read_logs(paths: Sequence[Path], options: LogOptions, lookout: Lookout | None = None) -> pl.DataFrame:
+    """The lines of interest, as events. Of those that a host repeats, the first in a while stands for all."""
+    reader = _Reader(lookout or Lookout())
+    tracked = track(paths, f"Reading {count_of(len(paths), 'log')}")
+    reader.read_files((file for path in tracked for file in read_files(path)), options)
+    for account in reader.accounts:
+        read, used, skipped = astuple(account.tally)
+        counts = f"Used {used:,} and skipped {skipped:,}."
+        rest = " The others tell of no fault." if read > used + skipped else ""
+        log.info("Read %s of %s. %s%s", count_of(read, "line"), account.name, counts, rest)
+    return reader.events()
 
 
 def read_block(content: bytes, name: str, options: LogOptions, lookout: Lookout) -> Reading:
@@ -87,10 +63,9 @@ def read_block(content: bytes, name: str, options: LogOptions, lookout: Lookout)
 
     It raises `InputError` where `read_logs` would, as when an error's line has no host or no line is understood.
     """
-    if options.written_by:
-        options = replace(options, year=options.written_by.year)
-    reading = _read([(name, iter([content]))], options)
-    return Reading(reading.events, replace(reading.tally, read=len(content.splitlines())))
+    reader = _Reader(lookout)
+    reader.read_files([(name, iter([content]))], options)
+    return Reading(reader.events(), reader.accounts[0].tally)
 
 
 def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
@@ -99,88 +74,105 @@ def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
     A `text` is the bare message, or has a prefix of syslog or dmesg, or is a journal's record in JSON. The time is
     always the one given. A host that the text names beats the one given, which may be a relay's, or null.
     """
-    named = lines.drop_nulls()
-    text = named.select(pl.format("{} {} kernel: {}", pl.col("time").dt.to_string("%FT%T%.6fZ"), "host", "text"))
-    events, tally = read_block("\n".join(text.to_series()).encode(), name, LogOptions(), lookout)
-    return Reading(events, Tally(lines.height, tally.used, tally.skipped + lines.height - named.height))
+    reader, account = _Reader(lookout), Account(name, bearable=tuple(PROBLEMS))
+    reader.accounts.append(account)
+    reader.read(((0, Found(dated_lines(part), part.height)) for part in lines.iter_slices(_BATCH)), LogOptions())
+    account.warn()
+    return Reading(reader.events(), account.tally)
 
 
-def _read(files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> Reading:
-    clock, total = Clock(options.year, options.boot_time), Tally()
-    firsts: dict[tuple[object, ...], _Line] = {}
-    for name, blocks in files:
-        tally = _Tally()
-        for line in _read_lines(name, blocks, options, clock, tally):
-            key = (line.wall.replace(second=0, microsecond=0), *line[2:])  # all but the seconds and the detail
-            if key not in firsts or (line.wall, line.detail) < (firsts[key].wall, firsts[key].detail):
-                firsts[key] = line
-            if len(firsts) > MAX_EVENTS:
-                raise InputError(f"The logs hold over {MAX_EVENTS:,} events, the limit. Import them in parts.")
-        total += Tally(0, tally.messages, tally.quoted + tally.undated)
-    schema = {name: _TYPES[name] for name in _Line._fields}
-    lines = pl.DataFrame([tuple(line) for line in firsts.values()], schema, orient="row")
-    return Reading(as_events(lines.with_columns(start=_starts(lines, options.timezone), source=pl.lit("log"))), total)
+class _Reader:
+    """Gathers the events of one import. Small files share a batch, since each batch takes some time."""
 
+    def __init__(self, lookout: Lookout) -> None:
+        self.accounts: list[Account] = []
+        self._lookout, self._needles = lookout, lookout.needles
+        self._kept: list[pl.DataFrame] = []
 
-def _read_lines(
-    name: str, blocks: Iterator[bytes], options: LogOptions, clock: Clock, tally: _Tally
-) -> Iterator[_Line]:
-    clock.begin_file()
-    for text, has_needle in scan(blocks, name):
-        prefix, message = match_prefix(text), find_message(text) if has_needle else None
-        tally.has_text |= bool(text.strip())
-        tally.has_times |= prefix is not None
-        if message is None:
-            if prefix:
-                clock.follow(prefix)
-            continue
-        try:
-            if prefix is None:
-                raise ValueError(text)
-            from_kernel, host = sender_of(prefix, message.position)
-            if not from_kernel:
-                tally.quoted += 1
-                continue
-            wall, zone = clock.read(prefix, name)
-        except ValueError:
-            tally.undated, tally.example = tally.undated + 1, tally.example or text[:120]
-            continue
-        if host and options.host and host != options.host:
-            tally.other_hosts.add(host)
-        if not (host := host or options.host):
-            raise InputError(f"The lines of {name} do not name their host. Give it with --host.")
-        tally.messages += 1
-        yield _Line(wall, message.detail, host, zone, message.signal, message.xid, message.gpu, message.fatal)
-    _report(name, tally)
+    def read_files(self, files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> None:
+        self.read(self._scan(files, options), options, day_number(options.written_by) if options.written_by else None)
+        for account in self.accounts:
+            account.insist_on_something()
+            account.warn()
+        if options.host and (others := self.events().filter(pl.col("host") != options.host)["host"].min()):
+            log.warning("Lines that name their host, such as %s, kept it over --host.", others)
 
-
-def _report(name: str, tally: _Tally) -> None:
-    if tally.undated:
-        problem = f"{name} has {count_of(tally.undated, 'GPU error')} with no readable time, such as {tally.example!r}."
-        if not tally.messages:
-            raise InputError(f"{problem} Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C.")
-        log.warning("%s They were left out.", problem)
-    if tally.has_text and not tally.has_times:
-        log.warning("%s has no line that begins with a time. Check that it is a kernel log, or unpack it.", name)
-    if tally.quoted:
-        log.warning("%s: left out %s that the kernel did not write.", name, count_of(tally.quoted, "line"))
-    if tally.other_hosts:
-        log.warning("%s: lines that name their host, such as %s, kept it over --host.", name, min(tally.other_hosts))
-    log.info("%s: %s.", name, count_of(tally.messages, "GPU error message"))
-
-
-def _starts(lines: pl.DataFrame, timezone: str) -> pl.Series:
-    stated = lines.select((pl.col("wall") - utc_offset(pl.col("zone"))).dt.replace_time_zone("UTC")).to_series()
-    unclear = lines["zone"].filter(stated.is_null()).drop_nulls()
-    if unclear.len() and timezone == "UTC":
-        raise InputError(f"The log's time zone {unclear[0]!r} is unclear. Give --timezone, such as America/Chicago.")
-    starts = stated.fill_null(to_utc(lines["wall"].set(stated.is_not_null(), None), timezone, "The log"))
-    if starts.has_nulls():
-        skipped = lines["wall"].filter(starts.is_null())[0]
-        raise InputError(f"The log has the time {skipped}, which {timezone} skipped. Check --timezone and --year.")
-    if (outside := starts.filter((starts < EARLIEST) | (starts >= LATEST))).len():
-        raise InputError(
-            f"The log has a GPU error in the year {outside.dt.year()[0]}, so its host's clock was wrong. "
-            "Correct or remove that line."
+    def read(self, found: Iterable[tuple[int, Found]], options: LogOptions, last_day: int | None = None) -> int | None:
+        """Each `Found` comes with its account's position. Returns the first line's day, if it had no year."""
+        batches: Iterable[pl.DataFrame] = (
+            split_prefixes(merge_repeats(lines)) for lines in join_lost_gpus(self._in_batches(found))
         )
-    return starts
+        calendar = Calendar(options.year)
+        if last_day is not None:
+            batches = list(batches)
+            calendar = Calendar.ending_by(last_day, batches)
+        for lines in batches:
+            note_lines(lines, self.accounts)
+            messages = find_messages(calendar.with_years(lines), self._lookout)
+            messages = messages.with_columns(pl.col("host").fill_null(pl.lit(options.host, pl.String)))
+            messages = _with_problems(with_starts(messages, options.timezone, options.boot_time))
+            note_messages(messages, self.accounts)
+            self._kept.append(thin(messages.filter(pl.col("problem").is_null()).select(_KEPT)))
+            if sum(part.height for part in self._kept[1:]) > MAX_EVENTS // 4:
+                self._merge()
+        return calendar.first_day
+
+    def events(self) -> pl.DataFrame:
+        self._merge()
+        return as_events(self._kept[0].with_columns(source=pl.lit("log"))) if self._kept else EVENTS.to_frame()
+
+    def _scan(self, files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> Iterator[tuple[int, Found]]:
+        for file, (name, content) in enumerate(files):
+            self.accounts.append(Account(name))
+            head, blocks = peek(as_utf8(content, name))
+            if bug_reports.SIGN in head[:1000]:
+                self._read_bug_report(file, join_blocks(blocks, name), options)
+            else:
+                yield from ((file, found) for found in scan(blocks, name, self._needles))
+
+    def _read_bug_report(self, file: int, content: bytes, options: LogOptions) -> None:
+        report, account = bug_reports.parse_bug_report(content), self.accounts[file]
+        if report.zone not in (None, "UTC", "GMT") and options.timezone == "UTC":
+            log.warning("%s was made in %s, and is read as UTC. Give --timezone.", account.name, report.zone)
+        made = report.made or options.written_by or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
+        last_day = next_boot = day_number(made) if made else None
+        options = replace(options, host=options.host or report.host)
+        account.bearable += ("boot",)  # dmesg only repeats the journal's last boot, if there is a journal
+        for section in report.sections:
+            if any(needle.encode() in section.content for needle in self._needles):
+                parts = ((file, found) for found in scan(iter([section.content]), account.name, self._needles))
+                began = self.read(parts, options, next_boot if section.is_boot else last_day)
+                next_boot = began if section.is_boot and began else next_boot
+        account.tally = replace(account.tally, read=len(content.splitlines()))
+
+    def _in_batches(self, found: Iterable[tuple[int, Found]]) -> Iterator[pl.DataFrame]:
+        texts: list[pl.Series] = []
+        files: list[int] = []
+        for file, (lines, read) in found:
+            self.accounts[file].tally += Tally(read=read)
+            texts.append(lines)
+            files += [file] * lines.len()
+            if len(files) >= _BATCH:
+                yield pl.DataFrame({"file": files, "text": pl.concat(texts, rechunk=True)})
+                texts, files = [], []
+        if files:
+            yield pl.DataFrame({"file": files, "text": pl.concat(texts, rechunk=True)})
+
+    def _merge(self) -> None:
+        if len(self._kept) > 1:
+            self._kept = [thin(pl.concat(self._kept))]
+        if self._kept and self._kept[0].height > MAX_EVENTS:
+            raise InputError(f"The logs hold over {MAX_EVENTS:,} events, the limit. Import them in parts.")
+
+
+def _with_problems(messages: pl.DataFrame) -> pl.DataFrame:
+    """Add those of the sender and the host to the `problem` of the time."""
+    sender = pl.col("sender")
+    return messages.with_columns(
+        problem=pl.coalesce(
+            pl.when(pl.col("stamp").is_null()).then(pl.lit("undated")),
+            pl.when(sender.is_null()).then(pl.lit("form")).when(sender == "program").then(pl.lit("quoted")),
+            "problem",
+            pl.when(pl.col("host").is_null()).then(pl.lit("host")),
+        )
+    )

@@ -4,21 +4,29 @@ import codecs
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
 
 from hearank.core import InputError
 from hearank.core.encodings import detect_encoding
-from hearank.sources.logs.messages import FIRST_OF_THREE, NEEDLES
+from hearank.sources.inputs import join_blocks, peek
+from hearank.sources.logs import loki
 
 MAX_RECORD = 4 * 2**20
-_LOOK_BACK = 1024  # bytes, from the last line of a message to its first
+_GROUP = 32  # blocks that are searched at once, since each search has to be prepared anew
 _SAMPLES = 500  # the gap between sampled lines is this fraction of the log so far
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _MINUTE_OR_DELTA = re.compile(rb"^\[([A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})\]|^\[ *\+[0-9.]+\]", re.MULTILINE)
 _FIELD = re.compile(r"^ *(__REALTIME_TIMESTAMP|_HOSTNAME|_TRANSPORT|SYSLOG_IDENTIFIER)=(.*)", re.MULTILINE)
 _MESSAGE_FIELD = re.compile(r"^ *MESSAGE(?:=|\n.{1,8}?\x00+)(.*(?:\n(?! *[A-Z_0-9]+[=\n]).*)*)", re.MULTILINE)
+# journalctl writes a message with stray bytes as a list of their values.
+_AS_BYTES = ('"MESSAGE":[', '"MESSAGE": [', '"MESSAGE" : [')
 _DECODER = json.JSONDecoder(strict=False)  # unlike msgspec, it takes control characters, and text after the value
 
 
@@ -28,45 +36,54 @@ class Form:
 
     opener: bytes  # stands on the first line of each record, or ends the line before it
     to_line: Callable[[str], str]
-    needles: tuple[bytes, ...] = NEEDLES
+
+    def spelt(self, needles: Sequence[str]) -> list[str]:
+        """The needles as they stand in a record."""
+        if self.to_line is not _from_json:
+            return list(needles)
+        escaped = (json.dumps(needle)[1:-1] for needle in needles)
+        return list(dict.fromkeys([*needles, *escaped, *_AS_BYTES]))
 
     def start_of(self, block: bytes, position: int) -> int:
         return block.rfind(b"\n", 0, block.rfind(self.opener, 0, position) + 1) + 1
 
+    def end_of(self, block: bytes, position: int) -> int:
+        return end if (end := block.find(self.opener, position)) >= 0 else len(block)
 
-def scan(blocks: Iterator[bytes], name: str) -> Iterator[tuple[str, bool]]:
-    """Lines in order, each with whether it holds a needle. The others are a sample, which shows the months go by."""
-    head = next(blocks, b"")
-    blocks = itertools.chain([head], blocks)
+
+class Found(NamedTuple):
+    lines: pl.Series  # in order: those with a needle, and a sample of the others, which shows the months go by
+    read: int  # how many there were in all
+
+
+def as_utf8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """With plain line ends. A log that is not UTF-16 or UTF-32 is taken as UTF-8, whatever stray bytes it has."""
+    head, blocks = peek(blocks)
     if head.startswith(b"LPKSHHRH"):
         raise InputError(f"{name} is a binary journal. Import the output of `journalctl -o json --file {name}`.")
-    # Any other log is taken as UTF-8, since a stray byte in one line says nothing of the rest.
     if (encoding := detect_encoding(head[:4096])).startswith(("utf_16", "utf_32")):
-        blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, errors="replace"))
-        head = next(blocks, b"")
-        blocks = itertools.chain([head], blocks)
-    if b"\r" in head:
-        blocks = (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
-    form = _form_of(head[:8192].removeprefix(codecs.BOM_UTF8).replace(b"\r", b""))
-    before, minute, size = b"", [b""], 0
-    for block in _whole_records(blocks, form, name):
-        if b"\x1b" in block:
-            block = _COLOUR.sub(b"", block)
-        if b"\xa0" in block:  # pasted from a web page
-            block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-        if minute[0] or (size == 0 and _MINUTE_OR_DELTA.search(block[:8192])):
-            block = _spell_out_minutes(block, minute)
-        hits = dict(span for needle in form.needles for span in _records_with(needle, block, form))
-        sampled = _sample(block, size) if form is _LINES else []
-        for start in sorted({*hits, *sampled}):
-            if start not in hits:
-                yield block[start : start + 80].partition(b"\n")[0].decode(errors="replace"), False
-                continue
-            record = block[start : hits[start]]
-            if form is _LINES and b"NVRM: fallen" in record:
-                record = _with_first_line(record, (before + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:])
-            yield form.to_line(record.decode(errors="replace")), True
-        before, size = (before + block[-_LOOK_BACK:])[-_LOOK_BACK:], size + len(block)
+        head, blocks = peek(text.encode() for text in codecs.iterdecode(blocks, encoding, errors="replace"))
+    return (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks) if b"\r" in head else blocks
+
+
+def scan(blocks: Iterator[bytes], name: str, needles: Sequence[str]) -> Iterator[Found]:
+    head, blocks = peek(blocks)
+    head = head[:8192].removeprefix(codecs.BOM_UTF8)
+    if loki.DOCUMENT.search(head):
+        lines = loki.document_lines(join_blocks(blocks, name), name)
+        yield Found(lines, lines.len())
+        return
+    form, size = _form_of(head), 0
+    blocks = map(_cleaned, _whole_records(blocks, form, name))
+    if _MINUTE_OR_DELTA.search(_COLOUR.sub(b"", head)):
+        blocks = map(partial(_spell_out_minutes, minute=[b""]), blocks)
+    for group in _searched(blocks, form.spelt(needles)):
+        records, read = [], 0
+        for block, positions in group:
+            spans = dict(_sample(block, size, form)) | dict(_records_at(positions, block, form))
+            records += [block[start : spans[start]].decode(errors="replace") for start in sorted(spans)]
+            size, read = size + len(block), read + _count_lines(block)
+        yield Found(pl.Series(records if form is _LINES else list(map(form.to_line, records)), dtype=pl.String), read)
 
 
 def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[bytes]:
@@ -78,37 +95,59 @@ def _whole_records(blocks: Iterator[bytes], form: Form, name: str) -> Iterator[b
             yield block[:cut]
         rest = block[cut:].lstrip(b"\x00")  # a crash, or rotation by truncating, leaves any amount of these
         if len(rest) > MAX_RECORD:
-            raise InputError(f"{name} has a line over the limit of {MAX_RECORD >> 20} MiB. Check that it is a log.")
-    yield rest
+            raise InputError(
+                f"{name} has a line over the limit of {MAX_RECORD >> 20} MiB: {rest[:40]!r}. Check that it is a log."
+            )
+    if rest:
+        yield rest
 
 
-def _records_with(needle: bytes, block: bytes, form: Form) -> Iterator[tuple[int, int]]:
+def _cleaned(block: bytes) -> bytes:
+    if b"\x1b" in block:
+        block = _COLOUR.sub(b"", block)
+    if not block.isascii():  # a web page turns blanks into no-break ones
+        block = block.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").encode()
+    return block
+
+
+def _searched(blocks: Iterator[bytes], needles: list[str]) -> Iterator[Iterator[tuple[bytes, list[int]]]]:
+    """Groups of blocks, each block with the places of its needles. A thread searches one while the next is read."""
+
+    def search(group: list[bytes]) -> Iterator[tuple[bytes, list[int]]]:
+        places = pl.Series(group).cast(pl.String).str.find_many(needles, leftmost=True)
+        return zip(group, places.to_list(), strict=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        earlier = None
+        while group := list(itertools.islice(blocks, _GROUP)):
+            later = pool.submit(search, group)
+            if earlier:
+                yield earlier.result()
+            earlier = later
+        if earlier:
+            yield earlier.result()
+
+
+def _records_at(positions: list[int], block: bytes, form: Form) -> Iterator[tuple[int, int]]:
     """The start and end of each."""
     end = 0
-    while (position := block.find(needle, end)) >= 0:
-        if (end := block.find(form.opener, position)) < 0:
-            end = len(block)
-        yield form.start_of(block, position), end
+    for position in positions:
+        if position >= end:
+            end = form.end_of(block, position)
+            yield form.start_of(block, position), end
 
 
-def _sample(block: bytes, size_before: int) -> Iterator[int]:
-    """Every line at first, since a quiet log may span years in a few. Later, ever fewer."""
-    start = 0
-    while True:
-        yield start
-        if not (start := block.find(b"\n", start + (size_before + start) // _SAMPLES) + 1):
-            return
+def _sample(block: bytes, size_before: int, form: Form) -> Iterator[tuple[int, int]]:
+    """Every record at first, since a quiet log may span years in a few. Later, ever fewer."""
+    position = 0
+    while position < len(block):
+        end = form.end_of(block, position + 1)
+        yield form.start_of(block, position + 1), end
+        position = end + len(form.opener) + (size_before + end) // _SAMPLES
 
 
-def _with_first_line(last: bytes, before: bytes) -> bytes:
-    """Only the first line names the GPU, and often only it has a time."""
-    if (position := before.rfind(FIRST_OF_THREE)) < 0:
-        return last
-    start = before.rfind(b"\n", 0, position) + 1
-    prefix, _, ending = last.rpartition(b"NVRM")
-    if prefix.strip() and prefix != before[start:position]:  # another host's, or another time's
-        return last
-    return before[start:].partition(b"\n")[0] + b" NVRM" + ending
+def _count_lines(block: bytes) -> int:
+    return len(block) - len(block.replace(b"\n", b"")) + (not block.endswith(b"\n"))  # quicker than `count`
 
 
 def _spell_out_minutes(block: bytes, minute: list[bytes]) -> bytes:
@@ -125,6 +164,8 @@ def _from_json(record: str) -> str:
     try:
         # A record of `dmesg -J` is cut below its opening brace.
         fields, _ = _DECODER.raw_decode("{" + record if '"pri":' in record[:40] else record[record.index("{") :])
+        if "line" in fields:
+            return loki.entry_line(fields["timestamp"], fields.get("labels") or {}, fields["line"])
         if "msg" in fields and "MESSAGE" not in fields:
             # Reading from a file, dmesg 2.38 runs each message on to the end of the buffer.
             return _without_surrogates(
@@ -132,7 +173,7 @@ def _from_json(record: str) -> str:
             )
         message = fields["MESSAGE"]
         return _journal_line(fields, message if isinstance(message, str) else bytes(message).decode(errors="replace"))
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return record
 
 
@@ -154,12 +195,10 @@ def _without_surrogates(text: str) -> str:
 
 
 _LINES = Form(b"\n", str)
-# journalctl writes a message with stray bytes as a list of their values.
-_JSON_NEEDLES = (*NEEDLES, b'"MESSAGE":[', b'"MESSAGE": [', b'"MESSAGE" : [')
 _FORMS = {
     rb'\A\s*\{\s*"dmesg"': Form(b'"pri":', _from_json),
-    rb"^\{\n\s+\"": Form(b"\n{", _from_json, _JSON_NEEDLES),
-    rb'^(data: |\x1e)? *\{ ?"': Form(b"\n", _from_json, _JSON_NEEDLES),
+    rb"^\{\n\s+\"": Form(b"\n{", _from_json),
+    rb'^(data: |\x1e)? *\{ ?"': Form(b"\n", _from_json),
     rb"^__CURSOR=": Form(b"__CURSOR=", _from_fields),
     rb"^\S.* \[s=[0-9a-f]+;": Form(b" [s=", _from_fields),
 }

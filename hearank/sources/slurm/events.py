@@ -30,6 +30,7 @@ _LAYOUT = Layout(
     ["State"],
     {"NodeName": ["Node"], "TimeStart": ["Start"], "TimeEnd": ["End"]},
 )
+_IN_ORDER = r"(?i)^(idle|futr|future|cloud|pow)"
 _TIME = r"(?:[0-9]{9,10}|[0-9]{4}-[0-9-]{5}[T ][0-9:]{8}[^|]*|Unknown|None)"
 # Without a header (-n), the first line must show which columns were asked for.
 _HEADERLESS = {
@@ -43,23 +44,39 @@ _HEADERLESS = {
 def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
     """An event for each row, with its reason as the detail. Which reasons are failures is the policy's to say."""
     table = _read_table(path, TableOptions(timezone=timezone))
-    table = table.only(table.text("NodeName").is_not_null())  # the others are the cluster's own events
+    is_of_node, reason = table.text("NodeName").is_not_null(), table.text("Reason")
+    if not is_of_node.any():  # the others are the cluster's own events, and a healthy one has only those
+        is_foreign = reason.is_not_null() & ~reason.str.starts_with("Cluster ")
+        table.refuse("Reason", is_foreign, f"is of no node, and no row names one. Use: {EXPORT}")
+    table = table.only(is_of_node)
     hosts, (start, end) = host_names(table, "NodeName"), parse_times(table, "TimeStart", "TimeEnd")
     table.refuse("TimeStart", start.is_null(), "gives no time. Export the events again.")
     table.refuse("TimeEnd", end < start, "is before the event's start. Export the events again.")
     events = pl.DataFrame(
         {"host": hosts, "start": start, "end": end, "detail": table.text("Reason"), "state": table.text("State")}
     )
-    log.info("Read %s of %s.", count_of(events.height, "node event"), table.name)
-    planned = pl.col("state").str.contains("(?i)maint")
+    log.info("Read %s of %s. %s", count_of(events.height, "node event"), table.name, table.tally())
     return as_events(
         events.with_columns(
             pl.col("detail").str.head(MAX_DETAIL),
             open=pl.col("end").is_null(),
             source=pl.lit("slurm"),
-            signal=pl.when(planned).then(pl.lit("slurm_maintenance")).otherwise(pl.lit("slurm_reason")),
+            signal=_signal(pl.col("state")),
             xid=pl.col("detail").str.extract(XID_IN_TEXT),
         )
+    )
+
+
+def _signal(state: pl.Expr) -> pl.Expr:
+    """A state's suffix `$` is a maintenance reservation. Those of power saving and reboots change nothing."""
+    return (
+        pl.when(state.str.contains("(?i)maint"))
+        .then(pl.lit("slurm_maintenance"))
+        .when(state.str.contains(_IN_ORDER) & ~state.str.contains(r"(?i)\+(down|drain|fail)"))
+        .then(pl.lit("slurm_idle"))
+        .when(state.str.contains("$", literal=True))
+        .then(pl.lit("slurm_reserved"))
+        .otherwise(pl.lit("slurm_reason"))
     )
 
 
@@ -90,7 +107,8 @@ def _read_table(path: Path, options: TableOptions) -> Table:
 
     columns = [trimmed(column) for column in to_columns(name, rows(), len(headings))]
     named = {column: columns[positions[0]].alias(column) for column, positions in found.items()}
-    return Table(name, pl.int_range(1, columns[0].len() + 1, eager=True), named, [], options)
+    filled = pl.select(pl.any_horizontal(cells.is_not_null() for cells in columns)).to_series()
+    return Table(name, pl.int_range(1, filled.len() + 1, eager=True), named, [], options, int(filled.sum()))
 
 
 def _read_resaved(content: bytes, name: str, options: TableOptions) -> Table:

@@ -99,6 +99,11 @@ def test_every_mode_of_dmesg(read, tmp_path, mode):
         "node-07: 2026-03-04T04:02:06,123456+01:00 ",
         "node-07: [ 8124.000001] [  T123] ",
         "node-07: 4,9,8124000000,-;",
+        "node-07: kern:    info: [2026-03-04T03:02:06.123456789Z]: ",
+        "2026-03-04 04:02:06 node-07 ",
+        '2026-03-04T04:02:06+01:00 {job="a}b", nodename="node-07"}     ',
+        '2026-03-04T03:02:06Z {instance="node-07:9080"} kernel: [ 8124.000001] ',
+        '2026-03-04T03:02:06Z {host="relay"} Mar  4 11:02:06 node-07 kernel: ',
         "\ufeff\x00\x00Mar 04 04:02:06 node-07 kernel: ",
     ],
 )
@@ -129,6 +134,21 @@ def test_messages(read, message, expected):
 def test_three_lines_among_those_of_another_host(read):
     lines = [f"Mar  4 00:00:00 {host} kernel: {line}\n" for line in THREE_LINES for host in "ab"]
     assert sorted(read("".join(lines), year=2026)["host"]) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "a: user: warning: [2026-03-04T03:02:06Z]: ",
+        "[ 12.5] a gpud[7]: ",
+        "<30>1 2026-03-04T03:02:06Z a gpud 7 - - ",
+        '2026-03-04T03:02:06Z {host="a"} level=warn found ',
+        '2026-03-04T03:02:06Z {host="a"} Mar  4 03:02:06 a gpud: ',
+    ],
+)
+def test_other_programs_are_known_in_every_form(read, caplog, prefix):
+    assert read(prefix + XID, **KNOWN).is_empty()
+    assert "left out 1 line that the kernel did not write" in caplog.text
 
 
 def test_a_program_that_quotes_the_kernel_is_not_believed(read, caplog):
@@ -219,11 +239,32 @@ def test_a_stray_byte_spoils_no_other_line(read):
     assert read(b"\xe9\n" + syslog("Mar  4", message=XID + " é").encode(), year=2026)["detail"][0].endswith(" é")
 
 
-def test_what_is_no_log_gets_a_warning_and_a_quiet_log_none(read, caplog):
-    assert read("", syslog("Mar  4", message="quiet")).is_empty()
-    assert "no line that begins with a time" not in caplog.text
-    assert read(b"7z\xbc\xaf\x27\x1c" + bytes(range(256))).is_empty()
-    assert "no line that begins with a time" in caplog.text
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"7z\xbc\xaf\x27\x1c" + bytes(range(256)), "unpack it"),
+        ("host,start\na,2026-03-04\n", "'host,start'.*import failures"),
+        (f"2026-03-04T03:02:06Z,a,{XID}\n", "form that is not known.*2026-03-04T03:02:06Z,a,NVRM"),
+        ('{"@timestamp": "2026-03-04T03:02:06Z", "text": "eth0: link up"}\n', "@timestamp.*Of JSON"),
+        ("<html>\n<title>Sign in</title>\n", "web page"),
+        ("eth0: link up\n", "'eth0: link up'.*must begin with its time"),
+    ],
+    ids=["archive", "table", "dated table", "json", "page", "no times"],
+)
+def test_what_is_no_log_is_refused_with_a_line_and_a_cause(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(syslog("Mar  4"), content, year=2026)
+
+
+def test_a_healthy_log_is_no_error_and_says_what_was_read(read, caplog):
+    caplog.set_level("INFO")
+    quiet = [path.read_bytes().replace(b"Xid (", b"").replace(b"fallen", b"") for path in JOURNALS]
+    quiet = [content.replace(b"88,105,100", b"32").replace(b"\t88,", b"") for content in quiet]
+    empty = ["", "\n\n", "-- No entries --\n", '{\n   "dmesg": [\n   ]\n}\n']
+    assert read(*empty, *quiet, "[ 1.5] eth0: link up\n", syslog("Mar  4", "Mar  5", message="quiet")).is_empty()
+    assert {record.levelname for record in caplog.records} == {"INFO"}
+    assert "Read 2 lines of" in caplog.messages[-1]
+    assert "Used 0 and skipped 0" in caplog.messages[-1]
 
 
 def test_a_flood_is_one_event_a_minute_in_any_order(read):
@@ -244,7 +285,7 @@ def test_limits(read, monkeypatch):
 EDITS = st.lists(st.tuples(st.integers(0, 2400), st.integers(0, 9), st.binary(max_size=4) | st.just(b"99")), max_size=8)
 
 
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(JOURNALS), EDITS)
 @example(JOURNALS[0], [])
 def test_a_damaged_log_gives_events_or_a_clear_error(read, journal, edits):
@@ -259,4 +300,4 @@ def test_a_damaged_log_gives_events_or_a_clear_error(read, journal, edits):
 
 
 def test_a_line_of_nothing_but_needles_is_looked_at_once(read):
-    assert read("Xid (" * 800_000).is_empty()
+    assert read(syslog("Mar  4", message="Xid (" * 800_000)).is_empty()

@@ -1,0 +1,126 @@
+"""What became of a log's lines, and what to tell of those that could not be used."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core import InputError, count_of
+from hearank.domain.lookout import ERRORS_PACE, SIGNS_PACE
+
+log = logging.getLogger(__name__)
+
+_EXPORT = "Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C."
+# What is wrong with a line, and the remedy.
+PROBLEMS = {
+    "quoted": ("that the kernel did not write", ""),
+    "undated": ("with no readable time", _EXPORT),
+    "form": ("in a form that is not known", _EXPORT),
+    "boot": (
+        "whose time is in seconds since boot",
+        "Give --boot-time (`TZ=UTC uptime -s` prints it), or import the output of `dmesg --time-format iso`.",
+    ),
+    "year": ("whose time has no year", "Give the year of the first line with --year."),
+    "leap": ("of 29 February, in a year that lacks it", "Check --year."),
+    "zone": ("whose time zone is unclear", "Give --timezone, such as America/Chicago."),
+    "skipped": ("at a time that the clocks skipped", "Check --timezone and --year."),
+    "clock": ("from when the host's clock was wrong", "Correct or remove such lines."),
+    "host": ("that names no host", "Give it with --host. Loki's logcli needs --include-common-labels."),
+}
+# Any log may have a few torn lines, and a bug report repeats its errors under dmesg. The user can mend the rest.
+_BEARABLE = ("quoted", "undated", "form")
+# journalctl's own remarks, and an empty list of dmesg's.
+_NO_CONTENT = r'^(?:-- .*|[\s\x00\u{feff}\[\]{},:]|"dmesg")*$'
+_SHOWN = 160  # characters of a line
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Numbers of lines. Those that are neither used nor skipped say nothing of the hardware."""
+
+    read: int = 0
+    used: int = 0  # an event stands for each, though one may stand for many
+    skipped: int = 0  # of interest, but with no time or host, or not the kernel's
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.read + other.read, self.used + other.used, self.skipped + other.skipped)
+
+
+@dataclass
+class Account:
+    """Of one log, as it is read."""
+
+    name: str
+    bearable: tuple[str, ...] = _BEARABLE  # the problems of an error's line that do not stop the reading
+    tally: Tally = field(default_factory=Tally)
+    senders: set[str] = field(default_factory=set)  # of the lines that were understood
+    first_line: str | None = None
+    _has_errors: bool = False  # that were used
+    _lost_error: str | None = None  # the problem of one that was not
+    _left_out: Counter[str] = field(default_factory=Counter)  # errors and warning signs, by problem
+    _examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # a noun for them, and one
+
+    def note(self, problem: str | None, pace: timedelta, count: int, line: str, of_gpu: bool) -> None:
+        """Of some lines of interest that are alike."""
+        is_error = pace <= ERRORS_PACE
+        self.tally += Tally(skipped=count) if problem else Tally(used=count)
+        self._has_errors |= is_error and not problem
+        if not problem or pace > SIGNS_PACE:
+            return
+        self._left_out[problem] += count
+        example = "GPU error" if of_gpu and problem != "quoted" else "line", line
+        self._examples.setdefault(problem, example)
+        if is_error and problem != "quoted":
+            self._examples[problem], self._lost_error = example, problem
+            if problem not in self.bearable:
+                raise self._error(problem)
+
+    def insist_on_something(self) -> None:
+        """A log that is healthy gives nothing, but so must not one that was misread."""
+        if self._lost_error and not self._has_errors:
+            raise self._error(self._lost_error)
+        if self.first_line and not self.senders:
+            line = self.first_line
+            raise InputError(f"No line of {self.name} was understood. It has {line[:_SHOWN]!r}. {_likely_cause(line)}")
+        if self.senders == {"program"} and not self._left_out:
+            log.warning("%s seems to hold only programs' lines. Check that the kernel's go there too.", self.name)
+
+    def warn(self) -> None:
+        for problem, count in self._left_out.items():
+            (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]
+            text = f"{self.name}: left out {count_of(count, noun)} {what}, such as {line[:_SHOWN]!r}. {remedy}"
+            log.warning("%s", text.rstrip())
+
+    def _error(self, problem: str) -> InputError:
+        (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]
+        return InputError(f"{self.name} has a {noun} {what}: {line[:_SHOWN]!r}. {remedy}")
+
+
+def note_lines(lines: pl.DataFrame, accounts: Sequence[Account]) -> None:
+    """Each line's `file` is the position of its account."""
+    for file, sender in lines.drop_nulls(["stamp", "sender"]).select("file", "sender").unique().rows():
+        accounts[file].senders.add(sender)
+    content = lines.select("file", "text").filter(~pl.col("text").str.contains(_NO_CONTENT))
+    for file, text in content.unique("file", keep="first").rows():
+        accounts[file].first_line = accounts[file].first_line or text
+
+
+def note_messages(messages: pl.DataFrame, accounts: Sequence[Account]) -> None:
+    alike = messages.group_by("file", "problem", "pace", maintain_order=True)
+    for file, *facts in alike.agg(pl.sum("count"), pl.first("text"), (pl.col("signal") != "message").all()).rows():
+        accounts[file].note(*facts)
+
+
+def _likely_cause(line: str) -> str:
+    if "\x00" in line or "\N{REPLACEMENT CHARACTER}" in line:
+        return "That is not text. If it is a tar or another archive, unpack it first."
+    if line.lstrip("\ufeff \n").startswith(("{", "[{", '["')):
+        return "Of JSON, only that of journalctl, dmesg and Loki is read."
+    if line.lstrip().startswith("<") and ">" in line[5:]:
+        return "That looks like a web page. Check the address that it came from."
+    if max(map(line.count, ",;\t|")) >= (1 if " " not in line else 3):
+        return "That looks like a table, which `hearank import failures` or `import slurm` reads."
+    return f"A line must begin with its time, and then its host if it has one. {_EXPORT}"

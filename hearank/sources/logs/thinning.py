@@ -1,0 +1,41 @@
+"""Keeping a storm of messages from swelling the store."""
+
+import polars as pl
+
+from hearank.domain.lookout import OTHERS_PACE
+
+SHAPES_A_DAY = 20  # for each host and rule
+# A clock's seconds, a fraction, an uptime after the tag, and a long address.
+_FLEETING = r":[0-9]{2}(?:[.,][0-9]+)?[ Z+-]|\.[0-9]{6,}|(?:kernel:|\}) \[ *[0-9.]+\]|0x[0-9a-f]{4,}"
+
+
+def merge_repeats(lines: pl.DataFrame) -> pl.DataFrame:
+    """Of a minute's like lines the earliest stays, with their `count`. So most of a storm is never taken apart."""
+    text = pl.col("text")
+    alike = pl.when(~text.str.contains(r"Xid \(|fallen off")).then(text).str.replace_all(_FLEETING, "").fill_null(text)
+    return lines.group_by("file", alike=alike, maintain_order=True).agg(text.min(), count=pl.len()).drop("alike")
+
+
+def thin(messages: pl.DataFrame) -> pl.DataFrame:
+    """The first of each kind in its `pace`, and each day the first of each `shape`, for rules that are yet to come.
+
+    Neither the lines' order nor thinning some of them beforehand changes the result.
+    """
+    start = pl.col("start").dt.epoch("us")
+    kind = ["host", "signal", "xid", "gpu", "fatal", "rule", "period"]
+    has_shape, new_shape = pl.col("shape").is_not_null(), pl.col("new_shape")
+    return (
+        messages.with_columns(
+            period=start // pl.col("pace").dt.total_microseconds(), day=pl.col("start").dt.truncate(OTHERS_PACE)
+        )
+        .sort("start", "detail")
+        .unique([*kind, "shape"], keep="first", maintain_order=True)
+        .with_columns(
+            stands_for_kind=pl.struct(kind).is_first_distinct(),
+            new_shape=has_shape & pl.struct("host", "rule", "day", "shape").is_first_distinct(),
+        )
+        .filter(
+            pl.col("stands_for_kind") | new_shape & (new_shape.cum_sum().over("host", "rule", "day") <= SHAPES_A_DAY)
+        )
+        .select(messages.columns)
+    )
