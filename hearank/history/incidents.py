@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.history.file_record import find_strays
 from hearank.history.flapping import mark_flapping
-from hearank.history.merging import mark_incidents
+from hearank.history.merging import IS_TICKET, mark_incidents
 from hearank.history.outages import mark_outages
 from hearank.history.tickets import join_tickets
 from hearank.settings.history import IncidentSettings
@@ -22,13 +22,33 @@ class Incidents(NamedTuple):
 
 def derive_incidents(failures: pl.DataFrame, spells: pl.DataFrame, rules: IncidentSettings) -> Incidents:
     """`spells` are the inventory's, and tell the groups and their sizes."""
-    marked, in_outages = mark_outages(failures, spells, rules.outage_window)
-    own, shared = (
-        mark_incidents(marked.filter(part), rules.merge_gap)
-        for part in (pl.col("outage").is_null(), pl.col("outage").is_not_null())
+    marked, in_outages = _find_outages(failures, spells, rules)
+    (own, tickets), (shared, _) = (
+        _merge(marked.filter(part), rules) for part in (pl.col("outage").is_null(), pl.col("outage").is_not_null())
     )
-    own, tickets = join_tickets(own, rules.ticket_delay)
     own, flaps = mark_flapping(own, rules.flapping_at)
     strays = find_strays(own).drop("resumes")
     unsettled = pl.concat([in_outages, tickets, flaps, strays]).filter(pl.col("start") < pl.col("confirmed"))
     return Incidents(own, shared, unsettled)
+
+
+def _merge(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFrame, pl.DataFrame]:
+    return join_tickets(mark_incidents(failures, rules.merge_gap), rules.ticket_delay)
+
+
+def _find_outages(
+    failures: pl.DataFrame, spells: pl.DataFrame, rules: IncidentSettings
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Tickets are written in batches, or have only a date. So one about a failure that a machine saw is no sign of an
+    outage, and is part of one if that failure is."""
+    if failures.select(IS_TICKET.n_unique()).item() < 2:
+        return mark_outages(failures, spells, rules.outage_window)
+    merged, joins = _merge(failures, rules)
+    merged = merged.with_columns(incident=pl.col("opens_incident").cum_sum())
+    joined = IS_TICKET & pl.col("follows_up").any().over("incident")
+    marked, members = mark_outages(merged, spells, rules.outage_window, hearsay=joined)
+    of_machine = pl.col("outage").filter(~IS_TICKET).first().over("incident")
+    marked = marked.with_columns(
+        pl.coalesce("outage", pl.when(joined, pl.col("ruling").ne_missing("not-outage")).then(of_machine))
+    )
+    return marked.select(*failures.columns, "outage"), pl.concat([members, joins])

@@ -25,13 +25,15 @@ _FOUND = pl.Schema(
 )
 
 
-def mark_outages(failures: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
+def mark_outages(
+    failures: pl.DataFrame, spells: pl.DataFrame, window: timedelta, hearsay: pl.Expr | bool = False
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Add `outage`, such as "rack r13, 2025-03-04 04:02". Also gives each member's `start` and `confirmed` time.
 
-    An operator's `ruling` on a failure stands, either way.
+    Rows that are `hearsay` can be part of an outage, but make none. An operator's `ruling` stands, either way.
     """
     numbered = failures.with_row_index("row")
-    rows = numbered.filter(pl.col("ruling").ne_missing("not-outage")).select("row", "host", "start")
+    rows = numbered.select("row", "host", "start", hearsay=hearsay).filter(failures["ruling"].ne_missing("not-outage"))
     found = _members(rows, spells, window) if window else _FOUND.to_frame()
     # A rack's outage may also be a tenth of the fleet, and the fleet's takes every rack down. The group to name is the
     # smallest that holds nearly all who failed.
@@ -42,7 +44,9 @@ def mark_outages(failures: pl.DataFrame, spells: pl.DataFrame, window: timedelta
         .select("row", outage=_name(pl.col("group"), pl.col("began")))
     )
     declared = pl.when(ruling="outage").then(_name(pl.lit(DECLARED), pl.col("start").dt.truncate("1d")).str.head(-6))
-    marked = numbered.join(named, on="row", how="left").with_columns(pl.coalesce("outage", declared))
+    marked = numbered.join(named, on="row", how="left", maintain_order="left").with_columns(
+        pl.coalesce("outage", declared)
+    )
     return marked.drop("row"), found.select("start", "confirmed")
 
 
@@ -66,7 +70,8 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
         check_sortedness=False,
     )
     # A host counts once however often it fails.
-    placed = placed.with_columns(counts=(pl.col("start").diff().over("host") > window).fill_null(True))
+    is_fresh = (pl.col("start").diff().over("host", "hearsay") > window).fill_null(True)
+    placed = placed.with_columns(counts=is_fresh & ~pl.col("hearsay"))
     fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
     groups = [pl.lit(FLEET), *(pl.lit(f"{name.removeprefix(METADATA_PREFIX)} ") + pl.col(name) for name in fields)]
     found = [_FOUND.to_frame()]

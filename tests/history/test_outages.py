@@ -49,6 +49,28 @@ def test_what_is_an_outage(store, failures, expected):
     assert outages(store) == expected
 
 
+def xids(hosts, at, apart):
+    logged = {"source": "log", "signal": "xid", "xid": 79, "category": None, "end": None}
+    return [row | logged for row in together(hosts, at, apart)]
+
+
+@pytest.mark.parametrize("written", [10, 12], ids=["dated that day", "in a later batch"])
+def test_tickets_of_one_time_about_separate_xids_are_no_outage(store, written):
+    fill(store, SPELLS, xids(HOSTS[:5], 10.2, 0.1) + together(HOSTS[:5], written, 0, end=None, category=None))
+    assert list_incidents(store, Settings()).select("outage", "events").rows() == [(None, 2)] * 5
+
+
+def test_late_tickets_about_an_outage_are_part_of_it(store):
+    fill(store, SPELLS, xids(HOSTS[:5], 10, MINUTE) + together(HOSTS[:5], 10.2, 0.3, end=None, category=None))
+    assert outages(store) == {"rack r0, 2024-01-11 00:00": 5}
+    assert history_at(store, 20).failures.is_empty()
+
+
+def test_an_outages_ticket_does_not_prolong_an_earlier_failure(store):
+    fill(store, SPELLS, xids(HOSTS[:1], 9.5, 0) + together(HOSTS, 10))
+    assert outages(store) == {"fleet, 2024-01-11 00:00": 96}
+
+
 def test_an_outage_is_listed_and_costs_time_but_is_no_evidence(store, hearank):
     fill(store, SPELLS, LONE)
     calm = measured_rate(history_at(store, 12), Settings())

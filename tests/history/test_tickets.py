@@ -10,7 +10,6 @@ from hearank.jobs.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.store.telemetry import add_telemetry
 from tests.support.fleets import day, failure, fill, spell
-from tests.support.needs import shared_file
 from tests.support.sources import made_up_source, pull, sighting
 
 HOUR = 1 / 24
@@ -72,19 +71,6 @@ def test_a_late_ticket_is_no_new_failure_to_predict(store):
         load_history(store, Settings(), day(22)), Settings().training, [day(9), day(12)], ["count"], 7
     )
     assert scores["failed"].to_list() == [True, False]
-
-
-def test_each_of_gwdgs_tickets_joins_the_episode_that_it_is_about(store, hearank):
-    episodes = pl.read_csv(shared_file("data/gwdg/xid_episodes.csv"), try_parse_dates=True).filter(xid=79)
-    fill(
-        store,
-        [],
-        [xid(0) | {"host": host, "start": start} for host, start in episodes.select("host", "first_seen").rows()],
-    )
-    hearank("import", "failures", shared_file("data/gwdg/failures.csv"))
-    found = episodes.join(list_incidents(store, Settings()), left_on=["host", "first_seen"], right_on=["host", "start"])
-    assert found.height == 14
-    assert found.drop_nulls("ticket_date")["sources"].to_list() == [["log", "table"]] * 11
 
 
 def report(store, until, load=None):

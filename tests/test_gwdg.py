@@ -1,0 +1,48 @@
+"""Real dcgm-exporter series around real GPU losses, with the operators' tickets, through a real Prometheus.
+
+The data is GWDG's: Bidollahkhani, Nordsiek and Kunkel, doi:10.5281/zenodo.19052367, CC BY 4.0.
+"""
+
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from hearank.jobs.incidents import list_incidents
+from hearank.jobs.ingest import ingest
+from hearank.settings import Settings
+from tests.support.needs import shared_file
+from tests.support.prometheus import prometheus
+
+# The publishers renamed two of the exporter's labels.
+LABELS = {"Hostname": "node", "UUID": "uuid"} | {name: name for name in ("gpu", "job", "instance", "driverVersion")}
+
+
+def write_series(path, metrics):
+    samples = pl.read_parquet(shared_file("data/gwdg/telemetry.parquet")).filter(pl.col("metric").str.contains(metrics))
+    pairs = [pl.format(f'{name}="{{}}"', column) for name, column in LABELS.items()]
+    series = pl.concat_str("metric", pl.lit("{"), pl.concat_str(pairs, separator=",", ignore_nulls=True), pl.lit("}"))
+    rows = samples.select(series=series, value="value", time=pl.col("time").dt.epoch("s")).sort("series", "time")
+    path.write_text(rows.write_csv(include_header=False, separator=" ", quote_style="never") + "# EOF\n")
+    return path
+
+
+@pytest.mark.parametrize("metrics", ["XID", pytest.param("DCGM", marks=pytest.mark.long)])
+def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, tmp_path, metrics):
+    episodes = pl.read_csv(shared_file("data/gwdg/xid_episodes.csv"), try_parse_dates=True).filter(xid=79)
+    expected = sorted((host, start, "gpu_lost") for host, start in episodes.select("host", "first_seen").rows())
+    settings = Settings(prometheus={"telemetry": metrics == "DCGM"})
+    with prometheus(tmp_path, write_series(tmp_path / "series.om", metrics)) as url:
+        ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
+    assert len(expected) == 14
+    assert sorted(list_incidents(store, settings).select("host", "start", "category").rows()) == expected
+
+    for table in ("failures", "hosts"):
+        hearank("import", table, shared_file(f"data/gwdg/{table}.csv"))
+        incidents = list_incidents(store, settings)
+        seen = incidents.filter(pl.col("sources").list.contains("prometheus"))
+        assert sorted(seen.select("host", "start", "category").rows()) == expected
+        # The series' hosts have 12 tickets. Each is about an episode, and none is an incident of its own.
+        assert seen["sources"].list.contains("table").sum() == 12
+        assert incidents.join(episodes, on="host", how="semi").height == 14
+        assert incidents["outage"].count() == 0
