@@ -63,6 +63,8 @@ STORED_TELEMETRY = pl.Schema({**TELEMETRY, "rejected": pl.Int64()})
 
 SITE_SCORES = pl.Schema({"host": pl.String(), "time": TIME, "score": pl.Float64()})
 
+PULLED_EVENTS = pl.Schema({**EVENTS, "identity": pl.String()})  # from `pulled.with_identity`
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -78,7 +80,7 @@ class Batch:
     notes: tuple[str, ...] = ()
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
 
-    events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    events: pl.DataFrame = field(default_factory=PULLED_EVENTS.to_frame)
     heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
     bookmark: str | None = None  # comes back with the source's next request
     failure: str | None = None  # why some of the span could not be read. The rest is kept, and the span stays unread

@@ -6,11 +6,11 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import Span, format_duration, format_time, unread_spans
+from hearank.domain.pulled import line_kind
 from hearank.settings.logs import LogSourceSettings
 
 # A file and a log server date one line by different clocks, and each keeps only a message's first in its minute.
 _SAME_LINE = timedelta(minutes=1)
-_MESSAGE = pl.concat_str(pl.col("host", "signal", "xid", "gpu", "fatal").cast(pl.String).fill_null(""), separator=" ")
 _DRAIN = ["host", "start", "source"]
 
 
@@ -44,11 +44,11 @@ def silence_caveat(source: str, read: Sequence[Span], heard: Sequence[Span], set
 
 
 def _unheard(lines: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-    known = events.filter(source="log").select("start", message=_MESSAGE, twin=True).sort("start")
+    known = events.filter(source="log").select("start", message=line_kind(), twin=True).sort("start")
     if known.is_empty():
         return lines
     matched = (
-        lines.with_columns(message=_MESSAGE)
+        lines.with_columns(message=line_kind())
         .sort("start")
         .join_asof(known, on="start", by="message", strategy="nearest", tolerance=_SAME_LINE, check_sortedness=False)
     )

@@ -39,7 +39,7 @@ class LokiSettings(LogSourceSettings, ConnectionSettings):
     host_label: LabelName | None = Field(
         None,
         description="The label that names the host, for lines that do not. By default, the first that is set of "
-        "host, hostname, nodename, node_name, node and instance.",
+        "host, hostname, host_name, nodename, node_name, node, k8s_node_name and instance.",
     )
     first_pull: Duration = Field(timedelta(days=365), description="The most that the first ingest of Loki goes back.")
     overlap: Duration = Field(
@@ -66,6 +66,9 @@ class SyslogSettings(LogSourceSettings):
         ("kern*", "messages*", "syslog*"),
         min_length=1,
         description="Shell patterns for the names of the files to read.",
+    )
+    skip: tuple[str, ...] = Field(
+        ("lost+found",), description="Shell patterns for the names of files and folders to leave out."
     )
     timezone: str = Field("UTC", description="Of the lines that name none: a name or an offset.")
 

@@ -28,7 +28,7 @@ def name_of(path: Path) -> str:
 def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
     """The file's name and its content, unpacked a block at a time. A zip gives each of the files in it."""
     name = name_of(path)
-    with _explaining(name), io.BufferedReader(_open(path)) as file:
+    with explaining(name), io.BufferedReader(_open(path)) as file:
         meter = _Meter(file)
         head, blocks = peek(_unpack(meter, name, meter))
         if not head.startswith(ZIP_START):
@@ -79,7 +79,7 @@ class _Meter(io.BufferedIOBase):
 
 
 def _unpack(file: Any, name: str, meter: _Meter) -> Iterator[bytes]:
-    with _explaining(name), xopen(file, "rb", threads=0) as content:
+    with explaining(name), xopen(file, "rb", threads=0) as content:
         while block := content.read(_BLOCK):
             meter.unpacked += len(block)
             if meter.unpacked > max(_RATIO_CHECKED_FROM, _MAX_RATIO * meter.packed):
@@ -98,7 +98,7 @@ def join_blocks(blocks: Iterable[bytes], name: str) -> bytes:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def explaining(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:

@@ -8,6 +8,7 @@ from hearank.sources.loki.source import Loki
 from hearank.sources.prometheus.source import Prometheus
 from hearank.sources.protocol import Source
 from hearank.sources.slurm.sacctmgr import Sacctmgr
+from hearank.sources.syslog.source import SyslogFolder
 
 
 def configured_sources(
@@ -20,4 +21,6 @@ def configured_sources(
     sources: list[Source] = [Prometheus(server, settings.prometheus.first_pull) for server in settings.servers(url)]
     if settings.loki.url:
         sources.append(Loki(settings.loki, lookout))
+    if settings.syslog.folder:
+        sources.append(SyslogFolder(settings.syslog.folder, settings.syslog, lookout))
     return sources + [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]

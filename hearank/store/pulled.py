@@ -14,10 +14,10 @@ _REVISED = ("start", "end", "open", "signal", "xid", "detail")
 
 
 def add_pulled(connection: sqlite3.Connection, source: str, batch: Batch) -> int:
-    """Returns how many events are new or revised. A drain's last state stands, and a message's first in its minute."""
+    """Returns how many events are new or revised. A drain's last state stands, and a message's first in its period."""
     if batch.bookmark is not None:
         connection.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [source, batch.bookmark])
-    rows = batch.events.select(pl.lit(source).alias("server"), _identity().alias("identity"), *_COLUMNS)
+    rows = batch.events.select(pl.lit(source).alias("server"), "identity", *_COLUMNS)
     old, new = (f"({_names(_REVISED, table)})" for table in ("", "excluded."))
     return connection.executemany(
         f"INSERT INTO pulled_events VALUES ({', '.join('?' * rows.width)}) ON CONFLICT DO UPDATE SET {old} = {new} "
@@ -38,15 +38,6 @@ def read_bookmark(store: Store, source: str) -> str | None:
     with store.reading(needs_format=3) as connection:
         row = connection.execute("SELECT bookmark FROM bookmarks WHERE server = ?", [source]).fetchone()
     return row[0] if row else None
-
-
-def _identity() -> pl.Expr:
-    """Stored rows are found by this, so with any change to it a pull would double them."""
-    start = pl.col("start")
-    kind = pl.col("signal", "xid", "gpu", "fatal").cast(pl.String).fill_null("")
-    message = pl.concat_str(start.dt.truncate("1m").dt.epoch("s"), "host", kind, separator=" ")
-    drain = pl.concat_str(start.dt.epoch("s"), "host", separator=" ")
-    return pl.when(source="slurm").then(drain).otherwise(message)
 
 
 def _names(columns: tuple[str, ...], table: str = "") -> str:

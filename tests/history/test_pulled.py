@@ -4,7 +4,9 @@ import polars as pl
 import pytest
 
 from hearank.core import HOUR, HearankError
+from hearank.domain.lookout import Lookout
 from hearank.domain.monitoring import Batch
+from hearank.domain.pulled import with_identity
 from hearank.domain.records import as_events
 from hearank.history.caveats import observation_caveats
 from hearank.history.loading import load_events, load_history
@@ -26,7 +28,7 @@ def lines(*rows):
 
 def read(store, since, until, *rows, source=LOGS):
     span = day(since), day(until)
-    monitoring.add_batch(store, source, Batch(span, events=lines(*rows), heard=(span,)))
+    monitoring.add_batch(store, source, Batch(span, events=with_identity(lines(*rows), Lookout()), heard=(span,)))
 
 
 def test_a_line_from_a_file_and_two_sources_is_one_event_and_no_import(store):

@@ -10,16 +10,19 @@ import polars as pl
 from hearank.core import DAY, EARLIEST, Finding, SourceError, Span, count_of, floor_hour, format_time, some_of
 from hearank.core.spans import cut_span
 from hearank.domain.monitoring import Batch, empty_hours
+from hearank.domain.pulled import with_identity
 from hearank.domain.records import TIME
 from hearank.settings.logs import LokiSettings
 from hearank.sources.logs import Lookout, Tally, read_dated
+from hearank.sources.logs.loki import HOST_LABELS
 from hearank.sources.loki.client import Client, Entry, from_nanoseconds, line_filter
 from hearank.sources.protocol import Request, wanted_spans
 
-HOST_LABELS = ("host", "hostname", "nodename", "node_name", "node", "instance")
 # A batch ends with the page that brings it to either of these, so that a flood needs no more memory than a trickle.
 _BATCH_LINES, _BATCH_CHARACTERS = 20_000, 8 * 2**20
 _LINES_CHECKED = 100
+_PORT = r"^([^:]+):[0-9]+$"
+_NO_HOST = "no.host.invalid"
 
 
 @dataclass(frozen=True)
@@ -118,21 +121,21 @@ class Window:
 
 def _read(server: LokiSettings, entries: list[Entry], lookout: Lookout) -> tuple[pl.DataFrame, Tally, str | None]:
     """The events, their tally, and what to say if some lines are of no use only for want of a host."""
-    lines = _dated_lines(server, entries)
-    events, tally = read_dated(lines, server.key, lookout)
-    if tally.skipped and lines["host"].has_nulls():
-        named = lines.with_columns(pl.col("host").fill_null("unknown"))
-        if read_dated(named, server.key, lookout).tally.used > tally.used:
-            example = entries[lines["host"].is_null().arg_max() or 0]
-            return events, tally, f"{server.url} has errors of no known host. {_ask_for_label(example)}"
-    return events, tally, None
+    lines, nameless = _dated_lines(server, entries), None
+    # Many lines with no label name their own host, so only reading them tells whether any lacks one.
+    events, tally = read_dated(lines.with_columns(pl.col("host").fill_null(_NO_HOST)), server.key, lookout)
+    if _NO_HOST in events["host"]:
+        example = entries[lines["host"].is_null().arg_max() or 0]
+        nameless = f"{server.url} has errors of no known host. {_ask_for_label(example)}"
+        events, tally = read_dated(lines, server.key, lookout)
+    return with_identity(events, lookout), tally, nameless
 
 
 def _dated_lines(server: LokiSettings, entries: list[Entry]) -> pl.DataFrame:
     return pl.DataFrame(
         [
             pl.Series("time", [entry.nanoseconds // 1000 for entry in entries], pl.Int64).cast(TIME),
-            pl.Series("host", [_host(server, entry) for entry in entries], pl.String),
+            pl.Series("host", [_host(server, entry) for entry in entries], pl.String).str.replace(_PORT, "$1"),
             pl.Series("text", [entry.text for entry in entries], pl.String),
         ]
     )

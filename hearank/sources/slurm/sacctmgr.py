@@ -11,7 +11,9 @@ from tempfile import NamedTemporaryFile
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of, format_duration, printable
+from hearank.domain.lookout import Lookout
 from hearank.domain.monitoring import Batch, empty_hours
+from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings
 from hearank.sources.protocol import Request, wanted_spans
 from hearank.sources.slurm.events import read_slurm_events
@@ -35,7 +37,7 @@ class Sacctmgr:
     def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
         """An event is given for every span that it overlaps, so an open drain comes again until it has its end."""
         spans = wanted_spans(replace(request, start=request.start or (read[0][0] if read else EARLIEST)), read, _LATE)
-        return [Window(self, span, begins_record=not read or span[0] < read[0][0]) for span in spans]
+        return [Window(self, span, read[0][0] if read else None) for span in spans]
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         events, rows = self.events((at - DAY, at))
@@ -98,15 +100,16 @@ class Sacctmgr:
 class Window:
     source: Sacctmgr
     span: Span
-    begins_record: bool
+    began: datetime | None  # where the record begins, if there is one
 
     def read(self) -> Batch:
         (start, end), (events, rows) = self.span, self.source.events(self.span)
         if not rows:
-            if self.begins_record:
+            if self.began is None:
                 raise SourceError(self.source.unknown)
             return Batch(self.span, gaps=empty_hours(self.span))
-        if self.begins_record:
+        if self.began is None or start < self.began:
             # Older events may have been purged, so the cluster's own age proves nothing.
-            start = max(start, min([*events["start"].bottom_k(1), end - timedelta(seconds=1)]))
+            start = max(start, min([*events["start"].bottom_k(1), self.began or end - timedelta(seconds=1), end]))
+        events = with_identity(events, Lookout())
         return Batch((start, end), events=events, heard=((start, end),), counts=(rows, events.height, 0))

@@ -49,7 +49,7 @@ def findings(store, settings, at):
 def test_the_record_begins_at_the_first_line_and_a_second_pull_adds_nothing(loki, store):
     loki.push(day(1), xid(79), job="syslog", host="a")
     loki.push(day(1) + HOUR / 120, xid(79), job="syslog", host="a")
-    loki.push(day(2), xid(48), job="syslog", hostname="b")
+    loki.push(day(2), xid(48), job="syslog", instance="b:9080")
     loki.push(day(2), xid(74), job="web", host="c")
     (pull,) = ingest(store, configured(loki), end=day(3))
     assert errors(store) == [("a", day(1), 79), ("b", day(2), 48)]
@@ -60,6 +60,15 @@ def test_the_record_begins_at_the_first_line_and_a_second_pull_adds_nothing(loki
     assert "warning" not in "".join(
         line for line in findings(store, configured(loki), day(3)).split("\n") if "loki" in line
     )
+
+
+def test_a_line_may_name_its_own_host(loki, store):
+    loki.push(day(0.25), json.dumps({"_HOSTNAME": "b", "MESSAGE": xid(48)}), job="syslog")
+    loki.push(day(0.75), f"Mar  3 04:05:06 c kernel: [ 1.000000] {xid(79)}", job="syslog", host="relay")
+    loki.push(day(1.25), f"Mar  4 04:05:06 c sudo: COMMAND=grep {xid(79)}", job="syslog")
+    (pull,) = ingest(store, configured(loki), end=day(2))
+    assert errors(store) == [("b", day(0.25), 48), ("c", day(0.75), 79)]
+    assert (pull.read, pull.used, pull.skipped) == (3, 2, 1)
 
 
 def test_late_lines_are_found_within_hours_or_by_the_next_days_sweep(loki, store):

@@ -1,0 +1,1 @@
+"""Kernel logs from a folder that a syslog daemon writes and logrotate tidies."""

@@ -1,0 +1,89 @@
+"""Making events of pieces of many files. They are taken apart together, since each call of the reader takes time."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from hearank.core import DAY, HOUR, Span
+from hearank.domain.monitoring import merge_runs
+from hearank.domain.records import EVENTS, TIME
+from hearank.sources.logs import Lookout, Tally, read_dated
+from hearank.sources.logs.clock import with_starts
+from hearank.sources.logs.prefixes import split_prefixes
+from hearank.sources.logs.scanning import scan
+
+_BATCH = 20_000  # lines
+_ORIGINS = pl.Schema({"file": pl.String(), "folder": pl.String(), "written": TIME})
+
+
+class Origin(NamedTuple):
+    file: str
+    folder: str | None  # the host of the lines that name none
+    written: datetime  # no line is later
+
+
+@dataclass
+class Gatherer:
+    name: str
+    timezone: str
+    lookout: Lookout
+    tally: Tally = field(default_factory=Tally)
+    events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    undated: dict[str, str] = field(default_factory=dict)  # the files of which no line had a date, each with a line
+    _dated: set[str] = field(default_factory=set)
+    _hours: set[datetime] = field(default_factory=set)
+    _origins: list[Origin] = field(default_factory=list)
+    _lines: list[pl.Series] = field(default_factory=list)
+    _waiting: int = 0
+
+    def add(self, block: bytes, origin: Origin) -> None:
+        """Of a block's lines, those of interest are kept, and a sample of the others, which shows the time go by."""
+        for lines, read in scan(iter([block]), origin.file, self.lookout.needles):
+            self._origins.append(origin)
+            self._lines.append(lines)
+            self._waiting += lines.len()
+            self.tally += Tally(read=read)
+        if self._waiting >= _BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        origins = pl.DataFrame(self._origins, _ORIGINS, orient="row")
+        origins = origins[[position for position, lines in enumerate(self._lines) for _ in range(lines.len())]]
+        lines = _with_times(origins.with_columns(text=pl.concat(self._lines)), self.timezone)
+        self._origins, self._lines, self._waiting = [], [], 0
+
+        dated = lines.drop_nulls("time")
+        self._hours.update(dated["time"].dt.truncate(HOUR).unique())
+        self._dated.update(dated["file"].unique())
+        examples = dict(
+            lines.filter(pl.col("text").str.strip_chars() != "").unique("file").select("file", "text").rows()
+        )
+        self.undated = {file: text for file, text in (examples | self.undated).items() if file not in self._dated}
+
+        wanted = lines.filter(pl.col("text").str.contains_any(list(self.lookout.needles)))
+        events, tally = read_dated(wanted.select("time", "text", host="folder"), self.name, self.lookout)
+        self.events = pl.concat([self.events, events])
+        self.tally += Tally(0, tally.used, tally.skipped)
+
+    def heard(self) -> list[Span]:
+        hours = pl.Series(list(self._hours), dtype=TIME)
+        runs = merge_runs(pl.DataFrame({"first": hours, "last": hours}), [])
+        return [(first, last + HOUR) for first, last in runs.iter_rows()]
+
+
+def _with_times(lines: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    """A line with no year is of the last 12 months, so one host with a wrong clock cannot misdate the others' lines."""
+    latest, split = pl.col("written") + DAY, split_prefixes(lines)
+
+    def starts(years_back: int) -> pl.Series:
+        year = pl.col("year").cast(pl.Int64).fill_null(latest.dt.year() - years_back)
+        dated = with_starts(split.with_columns(year), timezone, None)
+        is_possible = pl.col("month").is_null() | (pl.col("start") <= latest)
+        return dated.select(pl.when(pl.col("problem").is_null(), is_possible).then("start")).to_series()
+
+    times = starts(0)
+    return lines.with_columns(time=times.fill_null(starts(1)) if times.has_nulls() else times)
