@@ -15,7 +15,7 @@ EVENTS = pl.Schema(
         "end": TIME,  # null: instantaneous, unless `open`
         "open": pl.Boolean(),  # not repaired yet
         "source": pl.String(),  # such as table, log, slurm or prometheus
-        "signal": pl.String(),  # `reported` for a row of a failures table, `xid`, or a key of the policy's [signals]
+        "signal": pl.String(),  # `reported` for a row of a failures table, `xid`, `message`, or a key of [signals]
         "xid": pl.Int64(),
         "category": pl.String(),  # only where the source states one
         "gpu": pl.String(),

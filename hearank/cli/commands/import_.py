@@ -139,7 +139,7 @@ def log(
     output: str,
     **stated: Any,
 ) -> None:
-    """Import GPU errors from the output of dmesg, journalctl or rsyslog.
+    """Import hardware errors from dmesg, journalctl, rsyslog, Loki's exports or NVIDIA's bug reports.
 
     \b
     Examples:

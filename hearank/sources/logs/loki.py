@@ -13,7 +13,9 @@ from hearank.core import InputError
 HOST_LABELS = ("host", "hostname", "host_name", "nodename", "node_name", "node", "k8s_node_name", "instance")
 LABELS = r'^ +\{(?:[^\s{}"=]+="(?:[^"\\]|\\.)*",? ?)*\} *'
 # A reply of query_range, or a part of it, or Grafana's download. Each is one document, often on one line.
-DOCUMENT = re.compile(rb'\A\s*[\[{](?s:.*?)"(?:resultType"\s*:\s*"streams"|stream"\s*:\s*\{)|\A\s*\[\s*\{\s*"line"')
+DOCUMENT = re.compile(
+    rb'\A\s*[\[{](?s:.*?)"(?:resultType"\s*:\s*"streams"|stream"\s*:\s*\{)|\A\s*\[\s*\{\s*"(?:line|labels)"'
+)
 
 
 def entry_line(time: object, labels: Mapping[str, object], line: object) -> str:

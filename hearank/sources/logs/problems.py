@@ -88,11 +88,11 @@ class Account:
         if self.senders == {"program"} and not self._left_out:
             log.warning("%s seems to hold only programs' lines. Check that the kernel's go there too.", self.name)
 
-    def warn(self) -> None:
+    def warn(self, *, with_remedies: bool = True) -> None:
         for problem, count in self._left_out.items():
             (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]
-            text = f"{self.name}: left out {count_of(count, noun)} {what}, such as {line[:_SHOWN]!r}. {remedy}"
-            log.warning("%s", text.rstrip())
+            text = f"{self.name}: left out {count_of(count, noun)} {what}, such as {line[:_SHOWN]!r}."
+            log.warning("%s", f"{text} {remedy}" if remedy and with_remedies else text)
 
     def _error(self, problem: str) -> InputError:
         (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]

@@ -77,7 +77,7 @@ def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
     reader, account = _Reader(lookout), Account(name, bearable=tuple(PROBLEMS))
     reader.accounts.append(account)
     reader.read(((0, Found(dated_lines(part), part.height)) for part in lines.iter_slices(_BATCH)), LogOptions())
-    account.warn()
+    account.warn(with_remedies=False)  # those are options of an import
     return Reading(reader.events(), account.tally)
 
 

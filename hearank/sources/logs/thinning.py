@@ -13,7 +13,9 @@ def merge_repeats(lines: pl.DataFrame) -> pl.DataFrame:
     """Of a minute's like lines the earliest stays, with their `count`. So most of a storm is never taken apart."""
     text = pl.col("text")
     alike = pl.when(~text.str.contains(r"Xid \(|fallen off")).then(text).str.replace_all(_FLEETING, "").fill_null(text)
-    return lines.group_by("file", alike=alike, maintain_order=True).agg(text.min(), count=pl.len()).drop("alike")
+    day = text.str.head(len("Jan 01")).rle_id()  # a line with no year may come again a year later
+    groups = lines.group_by("file", day=day, alike=alike, maintain_order=True)
+    return groups.agg(text.min(), count=pl.len()).drop("day", "alike")
 
 
 def thin(messages: pl.DataFrame) -> pl.DataFrame:

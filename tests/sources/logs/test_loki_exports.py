@@ -35,10 +35,11 @@ def read(text, **options):
         reply(STREAMS[:1]) + "\n" + reply(STREAMS[1:]),
         json.dumps(STREAMS),
         "\n".join(map(json.dumps, ENTRIES)).replace("<", "\\u003c"),
+        json.dumps(ENTRIES, indent=2),
         json.dumps([{"line": XID, "timestamp": NANOSECONDS, "fields": {"host": host}} for host in "ab"]),
         "".join(f'\x1b[34m2026-03-04T03:02:06.123456Z\x1b[0m {{host="{host}"}} {XID}\n' for host in "ba"),
     ],
-    ids=["reply", "indented", "pages", "result", "jsonl", "grafana", "logcli"],
+    ids=["reply", "indented", "pages", "result", "jsonl", "list", "grafana", "logcli"],
 )
 def test_the_time_is_the_entrys_and_the_host_is_in_its_labels(text):
     assert sorted(read(text).select("host", "start", "detail").rows()) == [("a", TIME, XID), ("b", TIME, XID)]

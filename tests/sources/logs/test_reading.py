@@ -164,6 +164,7 @@ def test_a_program_that_quotes_the_kernel_is_not_believed(read, caplog):
         ([syslog("Jan  5", "Dec 10")], [2025, 2025]),
         ([syslog("Dec 31", message="quiet") + syslog("Jan  1")], [2026]),
         ([syslog("Mar  1", "Sep  1", "Jan  1", message="quiet") + syslog("Mar  2")], [2026]),
+        ([syslog("Jan  1", "Jul  1", "Jan  1", "Jul  1", message="quiet") + syslog("Aug  1")], [2026]),
         ([syslog("Dec 20", "Jan  9"), syslog("Dec 21"), syslog("Jan 10")], [2025, 2025, 2026, 2026]),
         ([syslog("Jan  3"), syslog("Dec 27")], [2024, 2025]),
         ([syslog("Feb  3"), syslog("Sep 27")], [2025, 2025]),
