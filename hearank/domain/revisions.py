@@ -8,7 +8,8 @@ from hearank.domain.spelling import host_keys
 _IMPORT, _TICKET = pl.col("import"), pl.col("ticket")
 _INSTANT = ("host", "start", "source")
 # What makes two rows of one instant the same event, whatever their ends and details.
-_KIND = ("signal", "xid", "category", "gpu", "fatal", "dated")
+_KIND = ("signal", "xid", "category", "gpu", "fatal", "dated", "words")
+_WORDS = pl.when(pl.col("signal") == "message").then("detail")  # which alone tell such lines apart
 
 
 def standing_events(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
@@ -53,7 +54,7 @@ def _without_replaced(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFram
 
 def _corrected(given: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """The `row` and `import` of what a later import gave anew, with the same host and start."""
-    shared = rows.with_columns(host_keys(rows["host"])).filter(pl.struct(_INSTANT).is_duplicated())
+    shared = rows.with_columns(host_keys(rows["host"]), words=_WORDS).filter(pl.struct(_INSTANT).is_duplicated())
     if shared.is_empty():
         return given.clear()
     rivals = given.join(shared.select("row", "host", "source", "open", *_KIND), on="row")

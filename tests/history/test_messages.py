@@ -192,3 +192,10 @@ def test_a_repeated_message_and_what_follows_it_are_one_incident(hearank):
         ("b", "12:05", "dbe", ["0000:1b:00"]),
         ("c", "12:07", "gpu_lost", ["0000:81:00"]),
     ]
+
+
+def test_a_later_log_that_is_cut_within_a_second_takes_no_message_away(hearank):
+    lines = [f"2026-03-04T12:00:00Z a kernel: EDAC MC0: 1 {kind} on DIMM 1\n" for kind in ("UE", "CE")]
+    for log in lines, lines[1:]:
+        hearank("import", "log", "-", stdin="".join(log))
+    assert "1 incident on 1 host" in hearank("incidents").stdout
