@@ -26,6 +26,7 @@ def sites():
     series.add(TEMP.lower(), "", 50, 0, END, 5, **lower)
     series.add(XID.lower(), "", 0, 0, 100, 5, **lower)
     series.add(XID.lower(), "", 79, 100, END, 5, **lower)
+    series.add("dcgm_fi_dev_ecc_sbe_agg_total", "", 3, 0, END, 5, **lower)  # sends a reader far back for its past
     _add_problems(series)
     return series
 

@@ -20,6 +20,7 @@ from hearank.sources.prometheus.aws import aws_signer
 Series = list[dict[str, Any]]  # as the API gives them: `metric`, and `value` or `values`
 
 MAX_POINTS = 10_000  # in one series of one answer; Prometheus refuses more than 11,000
+_LONGEST_RANGE = timedelta(days=32)  # that Azure allows
 # Whole, raw and uncached answers from Thanos and VictoriaMetrics. Google refuses these, and others ignore them.
 _STRICT = {"partial_response": "false", "max_source_resolution": "0s", "deny_partial_response": "1", "nocache": "1"}
 _REFUSE_STRICT: set[str | None] = set()  # the addresses that have done so
@@ -70,11 +71,12 @@ class Client(Connection):
     def samples(self, selector: str, start: datetime, end: datetime) -> Series:
         """The raw samples from `start` up to, but not at, `end`."""
         seconds = round((end - start).total_seconds())
-        try:
-            return self.instant(f"{selector}[{seconds}s] offset 1ms", end)
-        except TooLargeError:
-            if seconds < 2:
-                raise
+        if end - start <= _LONGEST_RANGE:
+            try:
+                return self.instant(f"{selector}[{seconds}s] offset 1ms", end)
+            except TooLargeError:
+                if seconds < 2:
+                    raise
         middle = start + timedelta(seconds=seconds // 2)
         return self.samples(selector, start, middle) + self.samples(selector, middle, end)
 

@@ -1,6 +1,7 @@
 """Which host and GPU a series is about. Letter case is ignored, since Azure returns names and values in any."""
 
 from collections.abc import Iterable, Sequence, Set
+from functools import cached_property
 
 import polars as pl
 
@@ -46,6 +47,7 @@ class Naming:
         """Grouping that leaves out the labels of pods, jobs, MIG slices and replicas."""
         return self.by_host(*UUID_LABELS, "gpu", *more)
 
+    @cached_property
     def host(self) -> pl.Expr:
         """The host's name, without its cluster."""
         first = pl.coalesce(map(host_by, self.host_labels))
@@ -59,7 +61,7 @@ class Naming:
         cluster_label = self._server.cluster_label
         wanted = [*self.naming_labels, *self.uuid_labels, "gpu", *filter(None, [cluster_label]), *labels]
         named = _read_labels(series, list(dict.fromkeys(wanted)))
-        host, cluster = self.host(), pl.lit(self._server.cluster or "")
+        host, cluster = self.host, pl.lit(self._server.cluster or "")
         if cluster_label:
             cluster = pl.coalesce(f"label.{cluster_label}", cluster)
         if self._server.qualify_hosts:

@@ -75,9 +75,7 @@ class Scope:
             found.select((usual_uuid(uuid) != uuid).any()).item() for uuid in uuids.values()
         )
         selects = {label: uuid.is_not_null() for label, uuid in uuids.items()}
-        selects |= {
-            label: (host_by(label) == self.naming.host()).fill_null(False) for label in self.naming.naming_labels
-        }
+        selects |= {label: (host_by(label) == self.naming.host).fill_null(False) for label in self.naming.naming_labels}
         for label, usable in selects.items():
             values = found.filter(usable).get_column(f"label.{label}").unique().sort().to_list()
             found = found.filter(~usable)

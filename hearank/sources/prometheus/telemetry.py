@@ -58,20 +58,30 @@ def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, split: b
 
 
 def _aggregate(scope: Scope, span: Span, name: str, split: bool) -> pl.DataFrame:
+    """Each range function in the query makes the server decode every sample again, and that is nearly all its work."""
     host, gpu = scope.by_host(), scope.by_gpu()
     mean, count = ranged("avg", name, HOUR), ranged("count", name, HOUR)
     square = f"({ranged('stdvar', name, HOUR)} + {mean} ^ 2)"
     if split:
         # Weighing a GPU's series by their samples is right both for copies and for pods that follow one another.
-        mean = f"sum by {gpu} ({ranged('sum', name, HOUR)}) / sum by {gpu} ({count})"
-        square = f"sum by {gpu} ({square} * {count}) / sum by {gpu} ({count})"
-    queries = {"mean": f"avg by {host} ({mean})", "square": f"avg by {host} ({square})"}
-    queries |= {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
-    tagged = (f'label_replace({query}, "statistic", "{statistic}", "", "")' for statistic, query in queries.items())
-    points = scope.hourly(" or ".join(tagged), span, ["statistic"], halvings=scope.halvings).drop_nulls("host")
+        totals = _tagged(
+            mean=f"sum by {gpu} ({ranged('sum', name, HOUR)})", square=f"sum by {gpu} ({square} * {count})"
+        )
+        of_gpus = f"({totals}) / ignoring (statistic) group_left() sum by {gpu} ({count})"
+        moments = f"avg by {scope.by_host('statistic')} ({of_gpus})"
+    else:
+        moments = _tagged(mean=f"avg by {host} ({mean})", square=f"avg by {host} ({square})")
+    extremes = {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
+    query = f"{moments} or {_tagged(**extremes)}"
+    points = scope.hourly(query, span, ["statistic"], halvings=scope.halvings).drop_nulls("host")
     points = points.with_columns(statistic=pl.col("label.statistic").str.to_lowercase())
     hours = points.group_by("host", "cluster", "time", *(f"label.{label}" for label in scope.naming.naming_labels))
-    return hours.agg(_VALUE.filter(pl.col("statistic") == one).first().alias(one) for one in queries)
+    return hours.agg(_VALUE.filter(statistic=one).first().alias(one) for one in ("mean", "square", *extremes))
+
+
+def _tagged(**queries: str) -> str:
+    """One query for several, whose answers differ in the label `statistic`."""
+    return " or ".join(f'label_replace({query}, "statistic", "{name}", "", "")' for name, query in queries.items())
 
 
 def _without_garbage(scope: Scope, span: Span, name: str, spoiled: pl.DataFrame, highest: float) -> list[pl.DataFrame]:

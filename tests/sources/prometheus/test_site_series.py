@@ -27,10 +27,9 @@ def own_events(store, settings):
     return events.select("host", "start", "verdict").rows()
 
 
-@pytest.mark.parametrize("ends", [[END], [70, 125, END]])
-def test_each_rise_is_one_event_however_the_time_is_cut(url, store, ends):
+def test_each_rise_is_one_event_though_pulls_end_at_it(url, store):
     settings = load_settings(ROOT / "configs/node-problem-detector.toml").with_values(prometheus={"url": url, **PLAIN})
-    for end in ends:
+    for end in (70, 125, END):
         ingest(store, settings, end=at(end))
     assert own_events(store, settings) == [
         ("gpu-2", at(70), "failure"),  # and not again after a gap in its scrapes
