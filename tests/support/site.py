@@ -17,6 +17,7 @@ def sites():
         pod = {"Hostname": f"nvidia-dcgm-exporter-w{number}aaa", "hostname": f"worker-{number}", "site": "k8s"}
         series.xids(f"worker-{number}", {0: 0, 100: 48 if number == 1 else 31}, END, 5, **pod)
         other = {"Hostname": f"gpu-metrics-{number}", "instance": f"10.42.0.{number}:9400", "site": "relabelled"}
+        other["node_pool"] = "box-3"  # an inventory's name, but of no one machine
         series.add(f"{TEMP}_CELSIUS", f"box-{number}", 50, 0, END, 5, server_name=f"box-{number}", **other)
 
     for cluster, code in (("east", 0), ("west", 119)):

@@ -18,6 +18,7 @@ from hearank.sources.prometheus.windows import find_newest, find_oldest, has_sam
 
 _GENERATIONS = ("before 4.9.0", "4.9.0 or later", "1.x")  # in the order in which the catalogue gives a metric's names
 _SERIES_LOOKED_AT = 5000
+_MOST_REPAIRED = 0.1  # of the GPUs, within one hour
 _CLUSTER = "cluster"
 _MAY_NAME_A_HOST = re.compile(r"(?i)\w*(host|node|machine|server)\w*", re.ASCII)
 _ADDRESS = r"^[0-9.]+$|:"
@@ -103,13 +104,14 @@ def _candidates(labels: list[str]) -> list[str]:
 def _merit(named: pl.DataFrame, listed: Listed) -> tuple[int, ...]:
     """Greater for the better label. It begins with 0 for one that names no host."""
     host = pl.col("host")
-    # A pool's name puts many cards in one slot. Two may be a repair.
-    one_machine = pl.col("gpu").n_unique().over("cluster", "host", "index") <= 2
-    named = named.filter(host.is_not_null(), one_machine | (pl.col("index") == ""))
+    named = named.drop_nulls("host")
+    # A pool's name puts several cards in most slots, and a repair in only a few.
+    crowded = (pl.col("gpu").n_unique().over("cluster", "host", "index") > 1) & (pl.col("index") != "")
     is_listed = host.is_in(list(listed(named.get_column("host").unique().to_list())))
     is_machine = ~host.str.contains(NO_MACHINE) & host.ne_missing(pl.col("label.pod"))
     counts = named.select(
         any=(pl.len() > 0).cast(pl.Int64),
+        tells_apart=(crowded.sum() <= _MOST_REPAIRED * pl.len()).cast(pl.Int64),
         listed=is_listed.sum(),
         machines=(is_machine & ~host.str.contains(_ADDRESS)).sum(),
         named=pl.len(),
