@@ -82,6 +82,6 @@ def test_a_row_from_a_wrong_year_adds_no_healthy_year(tmp_path):
 def test_at_any_date_and_for_other_rankers(ranker, seed):
     for at in (0.2, 90.9, 300, 340.3, 357.99, 363):
         check_top(ranked(outage_at(at), ranker, seed), calm(ranker, seed))
-    for since, until in ((DAYS - 30, DAYS), (0, DAYS), (250, 330)):
+    for since, until in ((DAYS - 30, DAYS), (0, DAYS), (250, 330), (DAYS - 10, DAYS)):
         place = check_flapping(since, until, ranker, seed)
         assert place <= 20 or until < DAYS

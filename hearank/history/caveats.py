@@ -5,16 +5,16 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core import count_of, did_you_mean, format_time, some_of
+from hearank.core import HOUR, count_of, did_you_mean, format_time, some_of
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.domain.records import PULLED
+from hearank.domain.records import PULLED, as_spells
 from hearank.history.flapping import FLAPPING_WINDOW
 from hearank.history.fleet import History
 from hearank.history.identity import unjoined_caveats
 from hearank.history.names import unify_names
-from hearank.history.observation import FILES, record_end, unobserved_hosts
-from hearank.history.outages import DECLARED, FLEET, group_of
+from hearank.history.observation import FILES, record_end, unobserved_hosts, unobserved_spans
+from hearank.history.outages import DECLARED, FLEET, group_of, mark_outages
 
 _LATELY = timedelta(days=30)
 _NEWS = timedelta(days=7)
@@ -65,6 +65,7 @@ def record_caveats(history: History) -> Iterator[str]:
     serving, monitored = set(history.serving["host"]), set(history.observed.filter("monitored")["host"].unique())
     yield from unjoined_caveats(serving & history.listed, serving & monitored)
     yield from observation_caveats(history)
+    yield from _hole_caveats(history)
     yield from _outage_caveats(history)
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
         yield (
@@ -79,6 +80,19 @@ def record_caveats(history: History) -> Iterator[str]:
         yield (
             f"A failure has been open for over {_LONGEST_REPAIR.days} days on {named_hosts(stuck)}. That keeps a "
             "host unranked, and hides its later incidents. If it was repaired, run `hearank correct repair`."
+        )
+
+
+def _hole_caveats(history: History) -> Iterator[str]:
+    """Recent time that lies between stated spans, and that no other source saw either."""
+    resumed = history.observed.filter(~pl.col("monitored"), pl.col("since") > history.as_of - _LATELY)["since"]
+    if resumed.is_empty():
+        return
+    holes = unobserved_spans(history).filter(pl.col("until").is_in(resumed.implode()))
+    for (until,), hosts in holes.sort("until").group_by("until", maintain_order=True):
+        yield (
+            f"No source covers {named_hosts(hosts)} from {format_time(hosts['since'].sort()[0])} to "
+            f"{format_time(until)}, so that time is not learned from. Import its failures, and state their span."
         )
 
 
@@ -118,13 +132,20 @@ def inventory_caveats(history: History) -> Iterator[str]:
 
 def import_caveats(inventory: pl.DataFrame, failures: pl.DataFrame, aliases: Mapping[str, str]) -> Iterator[str]:
     listed, failed = unify_names([rows.select("host").unique() for rows in (inventory, failures)], aliases)
-    if failed.height and listed.join(failed, "host", "anti").is_empty():
+    if failed.height and listed.join(failed, "host", "anti").is_empty() and not _has_fleet_outage(failures):
         yield (
             "This history names only hosts that failed. Unless that is the whole fleet, risks will come out too high "
             "and healthy hosts will be missing from the list. Add them with `hearank import hosts` or `hearank ingest`."
         )
     if listed.height:
         yield from unlisted_caveats(failed, listed)
+
+
+def _has_fleet_outage(failures: pl.DataFrame) -> bool:
+    """Such a file names every host, however whole the inventory is."""
+    fleet = as_spells(failures.select("host").unique())
+    marked, _ = mark_outages(failures.with_columns(ruling=pl.lit(None, pl.String)), fleet, HOUR)
+    return marked.drop_nulls("outage")["host"].n_unique() > fleet.height / 2
 
 
 def unlisted_caveats(failures: pl.DataFrame, inventory: pl.DataFrame) -> Iterator[str]:

@@ -74,6 +74,7 @@ class History:
         if self.is_unsettled(as_of):
             inventory = spells if self.has_inventory else spells.clear()
             known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
+            known = known.with_columns(pl.when(~pl.col("open")).then("back_because"))
             failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
         return replace(
             self,

@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.history.file_record import find_strays
 from hearank.history.flapping import mark_flapping
-from hearank.history.merging import IS_TICKET, mark_incidents
+from hearank.history.merging import DOWN_UNTIL, IS_TICKET, mark_incidents
 from hearank.history.outages import mark_outages
 from hearank.history.tickets import join_tickets
 from hearank.settings.history import IncidentSettings
@@ -28,7 +28,9 @@ def derive_incidents(failures: pl.DataFrame, spells: pl.DataFrame, rules: Incide
     )
     own, flaps = mark_flapping(own, rules.flapping_at)
     strays = find_strays(own).drop("resumes")
-    unsettled = pl.concat([in_outages, tickets, flaps, strays]).filter(pl.col("start") < pl.col("confirmed"))
+    # Until its host was known to be back, a forgotten ticket seemed to take these in.
+    freed = own.select("start", confirmed=pl.when("opens_incident").then(DOWN_UNTIL))
+    unsettled = pl.concat([in_outages, tickets, flaps, strays, freed]).filter(pl.col("start") < pl.col("confirmed"))
     return Incidents(own, shared, unsettled)
 
 

@@ -4,16 +4,20 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core import LATEST
+from hearank.core import DAY, LATEST
 from hearank.domain.records import EVENTS, TIME
 
 # A literal datetime would start polars's threads on import, after which a process cannot safely fork.
 _NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
 OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
+# For failures in order: until when the host's earlier ones kept it down.
+DOWN_UNTIL = OVER_AT.cum_max().shift().over("host")
 
 # A row of a failures table, which a person may have written some time after the fault.
 IS_TICKET = pl.col("signal") == "reported"
+# A bare date is its midnight, in some zone.
+IS_ON_THE_HOUR = pl.col("start") == pl.col("start").dt.truncate("1h")
 # Of failures at one instant, causes go before their effects: a memory error leads to a remap, and a lost GPU takes
 # its links down. A site's own categories come next, and `other` last.
 _CAUSES_FIRST = {"dbe": 0, "gpu_lost": 1, "gsp": 2, "nvlink": 3, "row_remap": 4, "other": 6}
@@ -29,7 +33,9 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
     """
     precedence = pl.col("category").replace_strict(_CAUSES_FIRST, default=5, return_dtype=pl.Int8)
     rest = [name for name in EVENTS if name not in ("host", "start", *_UNKNOWN_AT_START)]
-    quiet_since = OVER_AT.cum_max().shift().over("host")
+    # No one knows when a forgotten ticket's repair really ended, so it takes in only the failures of its first day.
+    reach = pl.when(pl.col("back_because").is_null()).then(OVER_AT).otherwise(OVER_AT.clip(None, pl.col("start") + DAY))
+    quiet_since = reach.cum_max().shift().over("host")
     return failures.sort("host", "start", precedence, *rest, *_UNKNOWN_AT_START).with_columns(
         opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
     )

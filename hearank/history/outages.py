@@ -11,6 +11,7 @@ from hearank.core import EARLIEST
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.crowds import count_within, in_crowds
+from hearank.history.merging import IS_ON_THE_HOUR, IS_TICKET
 
 FLEET = "fleet"
 DECLARED = "declared"  # in place of the group, where only an operator says that it was an outage
@@ -33,7 +34,12 @@ def mark_outages(
     Rows that are `hearsay` can be part of an outage, but make none. An operator's `ruling` stands, either way.
     """
     numbered = failures.with_row_index("row")
-    rows = numbered.select("row", "host", "start", hearsay=hearsay).filter(failures["ruling"].ne_missing("not-outage"))
+    # Tickets with only a date seem to start together. That is no sign unless their causes agree.
+    same_day = IS_TICKET & IS_ON_THE_HOUR & pl.col("start").is_duplicated()
+    merely_same_day = same_day & pl.struct("start", "category").is_unique()
+    rows = numbered.select("row", "host", "start", hearsay=merely_same_day | hearsay).filter(
+        failures["ruling"].ne_missing("not-outage")
+    )
     found = _members(rows, spells, window) if window else _FOUND.to_frame()
     # A rack's outage may also be a tenth of the fleet, and the fleet's takes every rack down. The group to name is the
     # smallest that holds nearly all who failed.

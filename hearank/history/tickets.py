@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import DAY
-from hearank.history.merging import IS_TICKET
+from hearank.history.merging import IS_ON_THE_HOUR, IS_TICKET
 
 _ABOUT_A_GPU = r"(?i)gpu|xid|ecc|nvidia|cuda"
 _EXACT_CAUSES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
@@ -34,8 +34,8 @@ def join_tickets(failures: pl.DataFrame, delay: timedelta) -> tuple[pl.DataFrame
     fits = (category == neighbour("category", -1)) | (category == "other")
     fits |= ~category.is_in(_EXACT_CAUSES) & pl.col("words").str.contains(_ABOUT_A_GPU)
     may_follow = (~neighbour("has_ticket", -1) & (behind <= delay) & ((behind <= DAY) | fits)).fill_null(False)
-    # A bare date is its midnight, in some zone, and so seems to come before that day's Xid.
-    may_lead = (start == start.dt.truncate("1h")) & (ahead < min(DAY, delay)) & (ahead == neighbour("start", 1) - start)
+    # A bare date seems to come before that day's Xid.
+    may_lead = IS_ON_THE_HOUR & (ahead < min(DAY, delay)) & (ahead == neighbour("start", 1) - start)
     leads = (ticket_only & may_lead & ~(may_follow & (behind <= ahead))).fill_null(False)
     follows = ticket_only & may_follow & ~leads & ~leads.shift(2, fill_value=False)
     incidents = incidents.with_columns(

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, InputError, format_time, now
-from hearank.domain.pools import Selector
+from hearank.domain.pools import Selector, check_values
 from hearank.history.corrections import hosts_during, in_range, incident_at
 from hearank.history.loading import load_events, load_history
 from hearank.history.merging import OVER_AT, merge_incidents
@@ -61,6 +61,7 @@ def correct_range(
     """Returns the correction's number, and the failures that it covers."""
     history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
     selector = dict(chosen.where) | ({"host": [_failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
+    check_values(history.spells, chosen.where)
     members = hosts_during(history.spells, span, selector) if selector else None
     covered = history.all_failures.filter(in_range(span, chosen.category, members))
     if covered.is_empty():

@@ -1,17 +1,27 @@
 from datetime import timedelta
 
+import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hearank.history.fleet import events_until
+from hearank.history.loading import load_history
 from hearank.history.merging import mark_incidents, merge_incidents
+from hearank.settings import Settings
 from tests.support.events import at, event, events
+from tests.support.fleets import day, fill, spell
+from tests.support.fleets import failure as ticket
 
 HOUR = timedelta(hours=1)
 
 
+def marked(failures):
+    return mark_incidents(failures.with_columns(back_because=pl.lit(None, pl.String)), HOUR)
+
+
 def incidents(*rows):
-    merged = merge_incidents(mark_incidents(events(*rows), HOUR))
+    merged = merge_incidents(marked(events(*rows)))
     return merged.select("start", "end", "category").rows()
 
 
@@ -51,6 +61,15 @@ HOURS = st.integers(0, 5).map(lambda hours: hours * 3600)
 @given(st.lists(st.tuples(HOURS, HOURS, st.sampled_from(["dbe", "fan", "nic"]))), HOURS)
 def test_what_opens_an_incident_is_known_at_its_start(rows, now):
     failures = events(*(failure(start, start + length, category) for start, length, category in rows))
-    known_then = mark_incidents(events_until(failures.reverse(), at(now)), HOUR)
-    in_hindsight = events_until(mark_incidents(failures, HOUR), at(now))
+    known_then = marked(events_until(failures.reverse(), at(now)))
+    in_hindsight = events_until(marked(failures), at(now))
     assert known_then.drop("end", "open").equals(in_hindsight.drop("end", "open"))
+
+
+@pytest.mark.parametrize(("minutes", "times", "incidents"), [(30, 40, 40), (30, 12, 12), (30, 11, 1), (1, 40, 1)])
+def test_flaps_within_the_merge_gap_are_incidents_but_a_repeated_message_is_one(store, minutes, times, incidents):
+    fill(store, [spell("a")], [ticket("a", 10 + flap * minutes / 1440) for flap in range(times)])
+    history = load_history(store, Settings())
+    assert history.failures["opens_incident"].sum() == incidents
+    assert history.failures["flapping"].all() == (incidents > 1)
+    assert history.until(day(10.2)).failures["opens_incident"].sum() == 1

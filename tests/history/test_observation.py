@@ -9,7 +9,7 @@ from hearank.core.errors import SourceError
 from hearank.domain.observation import Coverage
 from hearank.features.index import Index
 from hearank.features.labels import add_labels, share_to_learn_from
-from hearank.history.caveats import observation_caveats
+from hearank.history.caveats import observation_caveats, record_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation import record_start, unobserved_hosts, unobserved_spans
 from hearank.publish.metrics import list_metrics
@@ -228,3 +228,12 @@ def test_a_few_strays_do_not_begin_the_record_once_its_pace_is_known(early, at, 
     assert record_start(history.until(day(at))) == day(start)
     # A backtest must not know that on the dates before.
     assert history.is_unsettled(day(20)) == (record_start(history) == day(10))
+
+
+def test_a_recent_hole_between_stated_spans_is_named(store):
+    fill(store, [spell("a")], [failure("a", 1)])
+    for since, until in ((0, 10), (20, 60)):
+        add_import(store, "none", covers=Coverage(day(since), day(until)))
+    (caveat,) = record_caveats(history_at(store, 30))
+    assert "covers 1 host (a) from 2024-01-11T00:00:00Z to 2024-01-21T00:00:00Z" in caveat
+    assert not list(record_caveats(history_at(store, 55)))

@@ -7,7 +7,7 @@ import pytest
 
 from hearank.advice.reliability import measured_rate
 from hearank.evaluation.walk_forward import walk_forward
-from hearank.history.caveats import record_caveats
+from hearank.history.caveats import import_caveats, record_caveats
 from hearank.history.loading import load_history
 from hearank.jobs.incidents import list_incidents
 from hearank.settings import Settings
@@ -40,6 +40,13 @@ def outages(store):
         (together(HOSTS[8:14], 10) + together(["n90"], 10), {"rack r1, 2024-01-11 00:00": 6}),
         (together(HOSTS[:4] + HOSTS[8:12], 10, 0), {f"rack {rack}, 2024-01-11 00:00": 4 for rack in ("r0", "r1")}),
         (together(HOSTS[8:11], 10), {}),
+        (
+            [
+                failure(host, 10, category=cause)
+                for host, cause in zip(HOSTS, ["dbe", "fan", "psu", "os"], strict=False)
+            ],
+            {},
+        ),
         (together(HOSTS[::6], 10, 0.25, end=None), {}),  # a whole lot, but over four days
         (together(["n00"] * 30, 10, end=None), {}),
     ],
@@ -77,6 +84,7 @@ def test_an_outage_is_listed_and_costs_time_but_is_no_evidence(store, hearank):
     fill(store, [], together(HOSTS, 10))
     history = history_at(store, 12)
     assert history.failures["host"].to_list() == ["n50", "n51"]
+    assert not list(import_caveats(history.spells, history.outages.drop("outage"), {}))
     assert "96 belong to 1 outage" in hearank("incidents").stdout
     assert "Hosts failed together (fleet, 2024-01-11 00:00, 96 hosts)" in " ".join(record_caveats(history))
     rate = measured_rate(history, Settings())

@@ -108,3 +108,14 @@ def test_a_host_that_reports_but_idles_stays_down(store):
     fill(store, [spell("a")], [ticket(10, open=True), ticket(12, 12.5), xid(10.5, 31)])
     report(store, 40, lambda time: 90 * (time < 10 or 11 < time < 11.2))
     assert incidents(store)[0][:2] == (day(10), None)
+
+
+def test_a_forgotten_ticket_gives_up_the_later_failures_once_its_host_is_known_to_be_back(store):
+    later = [ticket(at, at + HOUR, "dbe") for at in (10.5, 14, 19, 29)]
+    fill(store, [spell("a")], [ticket(10, category="fan", open=True), *later])
+    assert [(start, category) for start, _, category, _ in incidents(store)] == [
+        (day(10), "fan"),
+        *((day(at), "dbe") for at in (14, 19, 29)),
+    ]
+    for history in (load_history(store, Settings(), day(20)), load_history(store, Settings()).until(day(20))):
+        assert history.failures["opens_incident"].sum() == 1

@@ -95,7 +95,10 @@ def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, 
         open_store(), read_settings(), kind, Range(where=read_conditions(where), **chosen), reason
     )
     what = f"{count_of(covered.height, 'failure')} of {count_of(covered['host'].n_unique(), 'host')}"
-    click.echo(f"{done.format(what)} To take this back: hearank correct undo {number}")
+    first, last = (f"{time:%Y-%m-%d %H:%M}" for time in covered["start"].sort().gather([0, -1]))
+    click.echo(
+        f"{done.format(what)} They date from {first} to {last}. To take this back: hearank correct undo {number}"
+    )
 
 
 @command.command()

@@ -67,4 +67,4 @@ def command(
         out,
     )
     if papers.mistakes:
-        log.info("Import the tables in this order: %s.", ", ".join(papers.tables()))
+        log.info("Import them in this order: %s.", ", ".join([*papers.tables(), *(["kernel.log"] if logs else [])]))
