@@ -58,11 +58,12 @@ def read_heard(store: Store) -> dict[str, list[Span]]:
 
 
 def read_empty_hours(store: Store, source: str, found_since: datetime) -> list[Span]:
-    """The hours of which a source had nothing at all, if that was first found since some time."""
-    sql = "SELECT time FROM monitoring_gaps WHERE server = ? AND minutes = 60 AND coalesce(found, time) >= ?"
+    """The hours of which a source had nothing, if first found since some time, and the gaps at their edges."""
+    sql = "SELECT time, minutes FROM monitoring_gaps WHERE server = ? AND coalesce(found, time) >= ?"
     with store.reading(needs_format=3) as connection:
-        ends = [from_micros(end) for (end,) in connection.execute(sql, [source, to_micros(found_since)])]
-    return [(end - HOUR, end) for end in ends]
+        gaps = {from_micros(end): minutes for end, minutes in connection.execute(sql, [source, to_micros(found_since)])}
+    # Other hours that are partly silent do not count, since a slow scrape makes every hour so.
+    return [(end - HOUR, end) for end in gaps if 60 in map(gaps.get, (end - HOUR, end, end + HOUR))]
 
 
 def read_gaps(store: Store, source: str) -> pl.DataFrame:

@@ -25,6 +25,7 @@ from hearank.sources.syslog.gathering import Gatherer, Origin
 from hearank.sources.syslog.tailing import Place, head_of, new_lines
 from hearank.sources.zones import to_utc
 
+_BYTES_CHECKED = 2**16
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
 _PACKING_PAUSE = timedelta(minutes=1)  # a packed file that changed this lately may not be whole yet
 
@@ -75,9 +76,17 @@ class SyslogFolder:
         ]
         if problems:
             yield Finding("connection", "error", _first_of(problems))
-        else:
-            changed = format_time(max(file.changed for file in files))
-            yield Finding("connection", "ok", f"{self.name} has {count_of(len(files), 'log')}, last written {changed}.")
+            return
+        newest = max(files, key=lambda file: file.changed)
+        held = f"{self.name} has {count_of(len(files), 'log')}, last written {format_time(newest.changed)}."
+        yield Finding("connection", "ok", held)
+        gatherer = Gatherer(self.name, self.settings.timezone, self.lookout())
+        with explaining(name := name_of(newest.path)), xopen(newest.path, "rb", threads=0) as content:
+            gatherer.add(
+                content.read(_BYTES_CHECKED) + content.readline(_BYTES_CHECKED), Origin(name, "any", newest.changed)
+            )
+        gatherer.flush()
+        yield from (Finding("log lines", "error", message) for message in _not_understood(gatherer))
 
     def _check_timezone(self) -> None:
         try:
@@ -139,10 +148,7 @@ class Window:
         since, until = self.bookmark.began or EARLIEST, now()
         heard = tuple((max(first, since), last) for first, last in gatherer.heard() if since < last and first <= until)
         began = self.bookmark.began or (heard[0][0] if heard else None)
-        notes = [
-            f"No new line of {file} was understood, such as {text[:160]!r}. A line must begin with its date."
-            for file, text in sorted(gatherer.undated.items())
-        ]
+        notes = _not_understood(gatherer)
         if not began:
             empty = f"The files of {name} hold no whole line yet. Check `folder` and `files`."
             raise SourceError(_first_of(problems + notes) if problems or notes else empty)
@@ -166,6 +172,13 @@ class Window:
                 gatherer.add(block, origin)
                 reached = place
         return file.state, reached
+
+
+def _not_understood(gatherer: Gatherer) -> list[str]:
+    return [
+        f"No new line of {file} was understood, such as {text[:160]!r}. A line must begin with its date."
+        for file, text in sorted(gatherer.undated.items())
+    ]
 
 
 def _first_of(problems: list[str]) -> str:

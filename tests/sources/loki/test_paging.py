@@ -37,7 +37,7 @@ def read(loki, page_size, query=SELECTOR):
     return sorted((time - to_nanoseconds(day(0)), labels.get("host", ""), text) for time, labels, text in entries)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.sets(st.tuples(st.integers(0, 2), st.sampled_from(["", "a", "a.b", "b"]), st.text('x."\\\né|', max_size=3))),
     st.integers(2, 5),

@@ -6,12 +6,13 @@ from datetime import timedelta
 import pytest
 
 from hearank.core import HOUR, SettingsError, SourceError
-from hearank.history.loading import load_events, load_history
+from hearank.history.loading import load_history
 from hearank.jobs.doctor import diagnose
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings, load_settings
 from hearank.sources.loki import source
 from hearank.store.monitoring import read_spans
+from hearank.store.pulled import read_pulled
 from tests.support.fleets import day
 from tests.support.loki import mock_loki
 from tests.support.needs import ROOT
@@ -35,7 +36,7 @@ def configured(loki, **more):
 
 
 def errors(store):
-    return load_events(store, Settings()).sort("start").select("host", "start", "xid").rows()
+    return read_pulled(store).sort("start").select("host", "start", "xid").rows()
 
 
 def observed(store, settings):
@@ -99,7 +100,7 @@ def test_a_mistake_is_an_error_that_marks_nothing_as_read(loki, store, mistake, 
     with pytest.raises(SourceError, match=message):
         ingest(store, settings, end=day(1))
     assert not read_spans(store)
-    assert "error: " in findings(store, settings, day(1))
+    assert "error: " in findings(None, settings, day(1))
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_a_fault_keeps_what_was_read_and_the_next_pull_goes_on(loki, store, stat
     loki.server.respond, settings = on_the_second_day, configured(loki, sweep="0s", overlap="0s")
     with pytest.raises(SourceError, match=message):
         ingest(store, settings, end=day(2))
-    assert observed(store, settings) == [(day(0), day(1))]
+    assert list(read_spans(store).values()) == [[(day(0), day(1))]]
     loki.server.respond = loki.respond
     ingest(store, settings, end=day(2))
     assert errors(store) == [("a", day(1.25), 79)]

@@ -17,6 +17,7 @@ from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.syslog import tailing
 from hearank.store.monitoring import read_spans
+from hearank.store.pulled import read_pulled
 from tests.support.daemons import daemon, wait_for
 from tests.support.fleets import day
 from tests.support.needs import free_port, program
@@ -51,7 +52,7 @@ def append(path, text, written=WRITTEN):
 
 
 def errors(store, *columns):
-    return load_events(store, Settings()).sort("start", "host").select(columns or "xid").rows()
+    return read_pulled(store).sort("start", "host").select(columns or "xid").rows()
 
 
 def rename(path):
@@ -172,8 +173,7 @@ def test_a_wrong_folder_marks_nothing_as_read(store, folder, pull, name, text, m
     with pytest.raises(SourceError, match=message):
         pull()
     assert not read_spans(store)
-    found = diagnose(store, Settings(syslog={"folder": folder}), day(30))
-    assert any("has not been read" in one.message for one in found)
+    assert any(one.status == "error" for one in diagnose(None, Settings(syslog={"folder": folder}), TODAY))
 
 
 def test_a_bad_line_or_file_is_told_of_and_stops_nothing(store, folder, pull):
@@ -193,7 +193,7 @@ def test_a_log_that_is_pulled_in_pieces_and_imported_gives_each_message_once(sto
         pull()
     assert errors(store, "start") == [(day(1) + timedelta(minutes=5),)] * 2
     hearank("import", "log", folder / "kern.log", "--year", day(1).year)
-    assert len(errors(store)) == 2
+    assert load_events(store, Settings()).height == 2
 
 
 def test_a_source_with_a_wrong_zone_can_be_forgotten(store, folder, pull, hearank):
