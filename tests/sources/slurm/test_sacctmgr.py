@@ -92,6 +92,6 @@ def test_a_real_cluster(store, monkeypatch):
         ((host, start),) = load_history(store, settings).failures.filter(xid=79).select("host", "start").rows()
         assert host == "gpu03"
         assert abs(now() - start).total_seconds() < 600
-        with pytest.raises(SourceError, match=r"sacctmgr.* other"):
+        with pytest.raises(SourceError, match="no event at all of the cluster 'other'"):
             ingest(store, settings.with_values(sacctmgr={"clusters": ["other"]}))
         assert list(read_spans(store)) == ["sacctmgr test"]
