@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import DAY, InputError, format_time
+from hearank.core import DAY, EARLIEST, InputError, format_time
 from hearank.domain.records import TIME
 
 # One stretch in which a source would have seen a failure of a host.
@@ -42,7 +42,7 @@ def stated_coverage(
     if not (since or until):
         return None
     first, last = events.select(first=pl.min("start"), last=pl.max("start")).row(0)
-    if until and last and last > until:
+    if until and last and last > until > (since or EARLIEST):
         raise InputError(
             f"The file has an event at {format_time(last)}, after --covers-until {format_time(until)}. "
             "Give a later time: a bare date means its 00:00 UTC."

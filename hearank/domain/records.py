@@ -1,6 +1,6 @@
 """The shapes of the frames that sources produce and the store keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -65,6 +65,7 @@ class Records:
     events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     spells: pl.DataFrame = field(default_factory=SPELLS.to_frame)
     simulated: bool = False  # the file itself says so
+    unwanted_ids: Sequence[str] = ()  # of the rows that the user's conditions left out
 
 
 def as_events(frame: pl.DataFrame) -> pl.DataFrame:

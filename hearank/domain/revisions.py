@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.domain.records import EVENTS
+from hearank.domain.records import EVENTS, Records
 from hearank.domain.spelling import host_keys
 
 _IMPORT, _TICKET = pl.col("import"), pl.col("ticket")
@@ -28,15 +28,16 @@ def each_giving(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
     return rows.explode("import", empty_as_null=False).join(imports.select("import", "scope"), on="import")
 
 
-def absent_open_events(earlier: pl.DataFrame, file: pl.DataFrame) -> pl.DataFrame:
+def absent_open_events(earlier: pl.DataFrame, records: Records) -> pl.DataFrame:
     """The open ones of a source's earlier events, which its new file leaves standing though it should know of them."""
-    left_open = earlier.filter("open")
+    left_open, file = earlier.filter("open"), records.events
     if not file["ticket"].count():
         return left_open
     # An export with ids may hold only what has changed, so its silence on another host's older ticket means nothing.
     keys = host_keys(pl.concat([left_open["host"], file["host"]]))
     named = keys.head(left_open.height).is_in(keys.tail(file.height).implode())
-    return left_open.filter(named | (left_open["start"] >= file["start"].min()))
+    unwanted = left_open["ticket"].is_in(list(records.unwanted_ids))  # as when it turned out to be a duplicate
+    return left_open.filter(named | unwanted | (left_open["start"] >= file["start"].min()))
 
 
 def _without_replaced(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:

@@ -65,7 +65,7 @@ def likely_causes(risks: RiskList, trusted: RiskList) -> Iterator[str]:
     if min(gone.height, gained.height) > much:
         yield f"hosts were renamed or replaced, since {_named(gone)} left and {_named(gained)} came"
     elif gone.height > much:
-        yield f"{_named(gone)} left the inventory or monitoring"
+        yield f"{_named(gone)} left the inventory or monitoring, or were joined to others by an alias"
     elif gained.height > much:
         yield f"{_named(gained)} joined, or are known by a second name"
     both = risks.hosts.join(trusted.hosts, on="host", suffix="_before")

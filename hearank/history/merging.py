@@ -21,6 +21,7 @@ IS_ON_THE_HOUR = pl.col("start") == pl.col("start").dt.truncate("1h")
 # Of failures at one instant, causes go before their effects: a memory error leads to a remap, and a lost GPU takes
 # its links down. A site's own categories come next, and `other` last.
 _CAUSES_FIRST = {"dbe": 0, "gpu_lost": 1, "gsp": 2, "nvlink": 3, "row_remap": 4, "other": 6}
+_ACTION_DUE = 154  # the Xid that says a reset is needed, and not why
 _UNKNOWN_AT_START = ("end", "open")
 # How far a metric's time may be from the log's for the same failure: a scrape interval, and clocks that differ.
 _SKEW = timedelta(minutes=5)
@@ -48,7 +49,7 @@ def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
     logged = (pl.col("source") == "log") & (pl.col("start") - first_seen <= _SKEW)
     echo = (pl.col("source") == "prometheus") & logged.any().over("incident") & (pl.col("start") - first_seen <= _SKEW)
     # A drain or a ticket that names no cause yields to whatever does.
-    vague = (pl.col("category") == "other") & pl.col("xid").is_null()
+    vague = (pl.col("category") == "other") & (pl.col("xid").fill_null(_ACTION_DUE) == _ACTION_DUE)
     # A ticket from another time than the machine's evidence adds its words, and never dates the incident.
     seen_by_machine = pl.col("start").filter(~IS_TICKET).min().over("incident")
     is_late = (pl.col("start") - seen_by_machine > _SKEW) & (seen_by_machine == first_seen)

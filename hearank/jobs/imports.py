@@ -18,7 +18,7 @@ from hearank.history.loading import load_events
 from hearank.history.messages import load_lookout
 from hearank.history.names import all_aliases, match_names, unify_names
 from hearank.history.policy import judge_events
-from hearank.jobs.revisions import warn_of_revisions
+from hearank.jobs.revisions import warn_of_revisions, warn_of_spells
 from hearank.settings import Settings
 from hearank.sources.inputs import name_of
 from hearank.sources.logs import LogOptions, read_logs
@@ -53,8 +53,10 @@ _NOTHING_STATED = Stated()
 def import_hosts(
     store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
+    before = read_spells(store)
     receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)), stated)
     listed, aliases = read_spells(store), settings.fleet.aliases
+    warn_of_spells(store, settings, before, listed)
     for caveat in (*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases)):
         log.warning("%s", caveat)
     return receipt
@@ -124,7 +126,7 @@ def _keep(store: Store, settings: Settings, origin: str, records: Records, state
         source=stated.source,
         replaces=replaces,
     )
-    warn_of_revisions(store, receipt, events, replacing=stated.replace)
+    warn_of_revisions(store, receipt, records, replacing=stated.replace)
     if receipt.import_id is not None:
         _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     return receipt

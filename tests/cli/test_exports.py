@@ -2,7 +2,9 @@
 
 import json
 import shlex
+from datetime import date, time
 
+import openpyxl
 import pytest
 
 from hearank import Workspace
@@ -291,3 +293,39 @@ def test_a_mapping_can_declare_its_export_the_whole_truth(hearank, incidents, co
     for hosts in ("a1 a2", "a2"):
         hearank("import", "failures", "-", *mapped, stdin=f"host,start\n{hosts},2025-01-01")
     assert incidents("host") == [("a2",)]
+
+
+def test_a_date_and_a_time_in_columns_of_their_own(read):
+    text = "Node,Date,Time,End date,End time\na,14.01.2025,4:05 PM,15.01.2025,09:00\nb,2025-01-16T00:00:00,7:30,,\n"
+    assert read(text, fields="start end") == [
+        ("2025-01-14T16:05:00Z", "2025-01-15T09:00:00Z"),
+        ("2025-01-16T07:30:00Z", None),
+    ]
+
+
+def test_a_workbooks_slot_keeps_the_zeros_that_it_shows(hearank, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Rack", "Slot", "Date", "Time"], ["R1", 1, date(2025, 1, 14), time(16, 5)]):
+        book.active.append(row)
+    book.active["B2"].number_format = "00"
+    book.save(path := tmp_path / "log.xlsx")
+    shown = hearank("import", "failures", path, "--host-from", "{Rack}-{Slot}", "--dry-run").stdout
+    assert "R1-01   2025-01-14 16:05" in shown
+
+
+@pytest.mark.parametrize(
+    ("words", "xids"),
+    [("Xid 63/64", [63, 64]), ("Xids 13, 48 and 79", [13, 48, 79]), ("Xid 13, 2 times", [13]), ("no Xids", [None])],
+)
+def test_several_xids_in_one_mention(read, words, xids):
+    assert read(f'host,start,Summary\na,2025-01-01,"{words}"\n', "--text-from", "Summary", fields="xid") == xids
+
+
+@pytest.mark.parametrize("cell", ["gpu01,02", "gpu01|gpu02"])
+def test_short_ways_to_name_two_hosts(read, cell):
+    assert read(f'host,start\n"{cell}",2025-01-01\n') == ["gpu01", "gpu02"]
+
+
+def test_a_closed_ticket_with_no_end_is_pointed_out(hearank):
+    text = "Host,Created,Resolved,Status\na,2025-01-01,,Closed\nb,2025-01-02,,Open\nc,2025-01-03,2025-01-04,Done\n"
+    assert "1 row whose 'Status' says closed (row 2)" in hearank("import", "failures", "-", stdin=text).stderr

@@ -325,3 +325,31 @@ def test_damaged_imported_scores_are_named_and_cost_no_history(store, send):
         database.execute("UPDATE imported_scores SET parquet = zeroblob(100)")
     assert "Undo their imports" in find_damage(store)[0]
     assert load_history(store, Settings()).site_scores.is_empty()
+
+
+def test_an_open_ticket_that_is_now_left_out_is_pointed_out(send):
+    header, where = "id,host,start,end,resolution ", ["--where", "resolution!=Duplicate"]
+    send("failures", header + "1,a,2025-01-01,, 2,b,2025-01-02,,", *where)
+    rows = "1,a,2025-01-01,2025-01-05,Duplicate 3,c,2025-01-09,,"
+    assert "1 earlier open row of its source, on 1 host (a)" in send("failures", header + rows, *where).stderr
+
+
+def test_the_same_file_in_another_zone_is_pointed_out(send):
+    table = "host,start a,2025-01-01T10:00 b,2025-01-02T10:00"
+    assert "import undo 1`" not in send("failures", table).stderr
+    assert "run `hearank import undo 1`" in send("failures", table, "--timezone", "Asia/Tokyo").stderr
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ("host,in_service_until z,2025-03-01", "removes 1 host (z) that the inventory never had"),
+        ("host,in_service_from a,2025-03-01 b,2025-03-01", "1 host (a) was corrected to after failures"),
+        ("host,in_service_until a,2025-03-01", None),
+    ],
+)
+def test_likely_slips_in_a_hosts_table_are_pointed_out(send, table, warning):
+    send("hosts", "host,in_service_from a,2025-01-01 b,2025-01-01")
+    send("failures", "host,start a,2025-02-01")
+    said = send("hosts", table).stderr
+    assert warning in said if warning else "undo this import" not in said

@@ -73,7 +73,7 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
     from hearank.jobs.imports import Stated, import_hosts, preview_hosts
 
     if dry_run:
-        _show_preview(output, preview_hosts(file, options), "service spell")
+        _show_preview(output, preview_hosts(file, options), "service spell", stated["replace"])
     else:
         _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options, Stated(**stated)))
 
@@ -100,7 +100,7 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
 
     settings = read_settings()
     if dry_run:
-        _show_preview(output, preview_failures(_untouched_store(), settings, file, options), "event")
+        _show_preview(output, preview_failures(_untouched_store(), settings, file, options), "event", stated["replace"])
     else:
         _show_receipt(output, import_failures(open_store(create=True), settings, file, options, Stated(**stated)))
 
@@ -228,12 +228,13 @@ def _untouched_store() -> "Store | None":
     return Store(store_path().absolute()) if (store_path() / DATABASE).exists() else None
 
 
-def _show_preview(output: str, rows: "pl.DataFrame", noun: str) -> None:
+def _show_preview(output: str, rows: "pl.DataFrame", noun: str, replacing: bool) -> None:
     """A table has the first rows and the columns in use. JSON and CSV have all."""
     first = rows.head(_PREVIEW_ROWS) if output == "table" else rows
     columns = {cells.name: "" for cells in first if output != "table" or cells.count()}
     note = f"Dry run: nothing was stored. The file gives {count_of(rows.height, noun)}."
-    show(output, first.to_dicts(), columns, notes=[note])
+    unseen = "It does not show what --replace would take away. The import says that, and `import undo` restores it."
+    show(output, first.to_dicts(), columns, notes=[note, unseen] if replacing else [note])
 
 
 def _show_receipt(output: str, receipt: "Receipt") -> None:

@@ -27,6 +27,7 @@ from hearank.sources.tables.hosts import (
     hosts_in_text,
     one_host_a_row,
     skip_hostless,
+    some_rows,
     template_headings,
 )
 from hearank.sources.tables.table import find_heading, join_cells
@@ -60,8 +61,11 @@ FAILURES = Layout(
 SCORES = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"], "score": ["health", "health score"]})
 
 _OWN_CATEGORY = r"(?i)^(dbe|gpu[ _-]lost|nvlink|gsp|row[ _-]remap|other)$"
+_CLOSED = r"(?i)^(closed|done|resolved|complete|cancel|reject)"
 MAX_DETAIL = 1000
 XID_IN_TEXT = r"(?i)\bxid(?: \(PCI[^)]*\))?[ :=_#-]*([0-9]{1,3})\b"
+# A comma parts codes only after the plural, since "Xid 13, 2 times" names one.
+_XIDS_IN_TEXT = rf"{XID_IN_TEXT}(?:/[0-9]{{1,3}}\b)*|(?i)\bxids[ :]+[0-9]{{1,3}}\b(?:(?:[/,&+ ]|and)+[0-9]{{1,3}}\b)*"
 
 
 def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
@@ -110,7 +114,9 @@ def read_failures(path: Path, options: TableOptions | None = None, inventory: In
     _report(table, "Not kept")
     if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
         log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
-    return Records(as_reported(failures), simulated=table.text("simulated").str.contains("(?i)^(true|yes|1)$").any())
+    _warn_of_closed_without_end(table, end.is_null() & ("end" in table.columns))
+    simulated = table.text("simulated").str.contains("(?i)^(true|yes|1)$").any()
+    return Records(as_reported(failures), simulated=simulated, unwanted_ids=table.unwanted_ids)
 
 
 def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
@@ -193,11 +199,23 @@ def _find_hosts(table: Table, texts: list[pl.Series], inventory: Inventory) -> T
 
 def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
     """A row with no Xid of its own gets an event for each that its text names. The policy says which matter."""
-    codes = pl.element().str.extract(XID_IN_TEXT).cast(pl.Int64)
     text = text.str.replace_all(r"[^ -~]", " ")  # Chinese and Japanese put no blank around it
-    named = text.str.extract_all(XID_IN_TEXT).list.eval(codes).list.unique(maintain_order=True)
+    mentions = text.str.extract_all(_XIDS_IN_TEXT).list.join(" ").str.replace_all(r"\([^)]*\)", "")
+    named = mentions.str.extract_all("[0-9]+").cast(pl.List(pl.Int64)).list.unique(maintain_order=True)
     xids = pl.when(pl.col("xid").is_null()).then(named).otherwise(pl.concat_list("xid"))
     return failures.with_columns(xid=xids).explode("xid", empty_as_null=True)
+
+
+def _warn_of_closed_without_end(table: Table, is_open: pl.Series) -> None:
+    for status in (cells for cells in table.extra if field_name(cells.name) in ("status", "state")):
+        if (rows := table.rows.filter(is_open & status.str.contains(_CLOSED)).unique(maintain_order=True)).len():
+            log.warning(
+                "%s has %s with an empty %r. That keeps a host down. Choose another --column end=HEADING, "
+                "or leave such rows out with --where.",
+                table.name,
+                some_rows(rows, f"whose {status.name!r} says closed"),
+                table.columns["end"].name,
+            )
 
 
 def _last_of_each_ticket(table: Table) -> Table:

@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import string
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -18,8 +19,8 @@ log = logging.getLogger(__name__)
 Inventory = Callable[[Collection[str]], Mapping[str, str]]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_MAY_BE_SEVERAL = r"[\s,;\[/&]"
-_SEPARATOR = re.compile(r"[,;\n](?![0-9, -]*\])|\s(?:and|&)\s")
+_MAY_BE_SEVERAL = r"[\s,;|\[/&]"
+_SEPARATOR = re.compile(r"[,;|\n](?![0-9, -]*\])|\s(?:and|&)\s")
 _BLANKS = re.compile(r"\s+(?![0-9, -]*\])")
 # In ASCII, as some scripts put no blank around a name.
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*(?:[A-Za-z0-9]|\[[0-9][0-9, -]*\]))*"
@@ -45,7 +46,7 @@ def hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
     """A list for each row. A name that the inventory has is never taken apart."""
     cells = table.text("host")
     several = cells.filter(cells.str.contains(_MAY_BE_SEVERAL)).unique(maintain_order=True)
-    parts = {cell: [part.strip() for part in _SEPARATOR.split(cell) if part.strip()] for cell in several}
+    parts = {cell: list(_parts(cell)) for cell in several}
     words = {word for cell in several for part in parts[cell] for word in (cell, part, *re.findall(_WORD, part))}
     known = _known(words, inventory)
     hosts: dict[str, list[str]] = {}
@@ -59,6 +60,15 @@ def hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
     listed = pl.DataFrame({"cell": list(hosts), "hosts": hosts.values()}, {"cell": str, "hosts": pl.List(pl.String)})
     rows = cells.to_frame("cell").join(listed, "cell", "left", maintain_order="left")
     return rows.select(pl.coalesce("hosts", pl.concat_list("cell").list.drop_nulls())).to_series()
+
+
+def _parts(cell: str) -> Iterator[str]:
+    """In `gpu01,02`, the bare number takes the place of the last name's."""
+    last = ""
+    for part in filter(None, map(str.strip, _SEPARATOR.split(cell))):
+        stem = last.rstrip(string.digits)
+        last = stem + part if part.isdecimal() and len(stem + part) == len(last) else part
+        yield last
 
 
 def _split(part: str, known: Mapping[str, str]) -> list[str]:
@@ -116,7 +126,7 @@ def one_host_a_row(table: Table, choices: Sequence[pl.Series]) -> Table:
     filled = [pl.when(hosts.list.len() > 0).then(hosts) for hosts in choices]
     hosts = pl.select(host=pl.coalesce(filled).list.unique(maintain_order=True))
     if (several := table.rows.filter(hosts["host"].list.len() > 1)).len():
-        log.info("%s: a failure on each host of %s.", table.name, _some_rows(several, "with several"))
+        log.info("%s: a failure on each host of %s.", table.name, some_rows(several, "with several"))
     check_size(table.name, hosts.select(pl.col("host").list.len().sum()).item(), 1)
     rows = hosts.with_row_index().explode("host", empty_as_null=True)
     return table.take(rows["index"]).with_column("host", rows["host"].alias(table.text("host").name))
@@ -129,7 +139,7 @@ def skip_hostless(table: Table, remedy: str = "Check --column host=HEADING.") ->
     if not named.any():
         cells = some_of([repr(cells[0][:40]) for cells in (*table.columns.values(), *table.extra) if cells[0]], 5)
         raise InputError(f"{table.name}: no row names a host. Row {table.rows[0]} has {cells}. {remedy}")
-    log.warning("%s: skipped %s.", table.name, _some_rows(table.rows.filter(~named), "with no host"))
+    log.warning("%s: skipped %s.", table.name, some_rows(table.rows.filter(~named), "with no host"))
     return table.only(named)
 
 
@@ -141,5 +151,5 @@ def host_names(table: Table, column: str = "host") -> pl.Series:
     return hosts
 
 
-def _some_rows(rows: pl.Series, kind: str) -> str:
+def some_rows(rows: pl.Series, kind: str) -> str:
     return f"{count_of(rows.len(), 'row')} {kind} (row {some_of(rows.cast(pl.String).to_list(), 5)})"

@@ -12,7 +12,7 @@ from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.tables.conditions import parse_condition, rows_meeting
 from hearank.sources.tables.delimited import read_delimited
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
-from hearank.sources.tables.table import Grid, Layout, Table, TableOptions, join_cells
+from hearank.sources.tables.table import Grid, Layout, Table, TableOptions, join_cells, without_blanks
 from hearank.sources.tables.workbook import read_workbook
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 PARQUET_START = b"PAR1"
 _INVISIBLE = r"\x1b\[[0-9;]*m|[\x00\x1a\u200b\u200e\u200f\u2060\ufeff]"
 _REMARK = r"^(```|#( |$))"
+_TIME_OF_DAY = r"(?i)^[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?( ?[ap]m)?$"
 _TOTAL = r"(?i)^((grand )?totals?|sum)\b ?:?$"
 
 
@@ -39,14 +40,16 @@ def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions
     headings = trimmed(pl.Series(grid.headings, dtype=pl.String)).fill_null("").to_list()
     if not any(headings):
         raise InputError(f"{name} is empty. It needs a header with the columns {', '.join(layout.required)}.")
-    positions = _find_columns(name, headings, layout, options)
     cells = pl.DataFrame([trimmed(column).alias(str(at)) for at, column in enumerate(grid.columns)])
     kept = _data_rows(name, cells, headings)
     rows, columns = kept + grid.first_row, cells[kept].get_columns()
-    _refuse_overflow(name, rows, headings, columns)
     named = [column.alias(heading) for heading, column in zip(headings, columns, strict=True)]
+    positions = _find_columns(name, named, layout, options)
+    _refuse_overflow(name, rows, headings, columns)
     table = rows_meeting(Table(name, rows, {}, named, options, rows.len()), conditions)
-    known = {column: join_cells([table.extra[at] for at in found]) for column, found in positions.items()}
+    known = {column: _as_one([table.extra[at] for at in found]) for column, found in positions.items()}
+    if conditions and "id" in known:
+        table = replace(table, unwanted_ids=list(set(named[positions["id"][0]].drop_nulls()) - set(known["id"])))
     used = {at for found in positions.values() for at in found}
     extra = [column for at, column in enumerate(table.extra) if column.name and at not in used]
     return replace(table, columns=known, extra=extra)
@@ -69,7 +72,8 @@ def trimmed(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().replace("", None)
 
 
-def _find_columns(name: str, headings: list[str], layout: Layout, options: TableOptions) -> dict[str, list[int]]:
+def _find_columns(name: str, columns: list[pl.Series], layout: Layout, options: TableOptions) -> dict[str, list[int]]:
+    headings = [cells.name for cells in columns]
     found = layout.candidates(headings, options.columns)
     for column in [*layout.required, *options.columns]:
         if column not in found:
@@ -80,13 +84,27 @@ def _find_columns(name: str, headings: list[str], layout: Layout, options: Table
             )
     for column, positions in found.items():
         repeated = column in layout.repeatable and len({headings[at] for at in positions}) == 1
-        if len(positions) > 1 and not repeated:
+        if len(positions) > 1 and not repeated and not _date_and_time([columns[at] for at in positions]):
             raise InputError(
                 f"{name} has several columns that could be '{column}': "
                 f"{', '.join(repr(headings[at]) for at in positions)}. "
                 f"Rename one, or choose with --column {column}=HEADING."
             )
     return found
+
+
+def _date_and_time(columns: list[pl.Series]) -> tuple[pl.Series, pl.Series] | None:
+    """The two, if one of them holds only times of day, as in a spreadsheet with `Date` and `Time`."""
+    clocks = [bool(cells.count()) and without_blanks(cells).str.contains(_TIME_OF_DAY).all() for cells in columns]
+    return (columns[clocks.index(False)], columns[clocks.index(True)]) if sorted(clocks) == [False, True] else None
+
+
+def _as_one(columns: list[pl.Series]) -> pl.Series:
+    if not (pair := len({cells.name for cells in columns}) > 1 and _date_and_time(columns)):
+        return join_cells(columns)
+    date, time = map(without_blanks, pair)
+    joined = (date.str.replace(r"[T ]0?0:00(:00)?$", "") + " " + time).fill_null(date)
+    return joined.alias(f"{date.name} + {time.name}")
 
 
 def _data_rows(name: str, cells: pl.DataFrame, headings: list[str]) -> pl.Series:

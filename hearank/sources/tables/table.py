@@ -90,6 +90,7 @@ class Table:
     extra: list[pl.Series]  # all the others
     options: TableOptions
     read: int = 0  # rows of data, however many have been left out since
+    unwanted_ids: Sequence[str] = ()  # of the rows that `options.where` left out
 
     def text(self, column: str) -> pl.Series:
         """A column in which `n/a` and its like are null too. One that the file lacks is all null."""

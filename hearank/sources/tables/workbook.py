@@ -57,14 +57,17 @@ def _titles(sheets: list[Any]) -> str:
 
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs declare too few cells, and others billions
-    for values in sheet.iter_rows(values_only=True):
-        row = [_text(value) for value in values]
+    for cells in sheet.iter_rows():
+        row = [_text(cell) for cell in cells]
         while row and row[-1] is None:  # formatting alone makes cells
             row.pop()
         yield row
 
 
-def _text(value: Any) -> str | None:
+def _text(cell: Any) -> str | None:
+    value = cell.value
+    if type(value) is int and not cell.number_format.strip("0"):  # a slot shown as 01 is part of a name
+        return str(value).zfill(len(cell.number_format))
     if isinstance(value, datetime):  # kept as a fraction of a day, so a whole second may come back a little short
         return (value + timedelta(seconds=0.5)).isoformat(timespec="seconds")
     if isinstance(value, timedelta):
