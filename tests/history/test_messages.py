@@ -11,9 +11,10 @@ from hearank.core import InputError
 from hearank.history.messages import load_lookout
 from hearank.history.policy import judge_events
 from hearank.settings.history import IncidentSettings
-from hearank.sources.logs import DATED_LINES, LogOptions, read_block, read_dated
+from hearank.sources.logs import DATED_LINES, read_dated
 from hearank.sources.logs.thinning import SHAPES_A_DAY
 from tests.support.events import NOON
+from tests.support.logs import read_log
 
 DEFAULTS = IncidentSettings()
 AMD, PORT, NIC = "amdgpu 0000:1b:00.0: amdgpu: ", "pcieport 0000:80:03.1: ", "mlx5_core 0000:9c:00.0"
@@ -92,7 +93,7 @@ HEALTHY = [
 
 
 def read(text, settings=DEFAULTS, **options):
-    return read_block(text.encode(), "log", LogOptions(**options), load_lookout(settings))
+    return read_log(text, load_lookout(settings), **options)
 
 
 def outcomes(events, settings=DEFAULTS):
@@ -112,7 +113,7 @@ def outcomes(events, settings=DEFAULTS):
 def test_what_each_message_means(prefix):
     messages = [(text, outcome) for outcome, texts in MEANINGS.items() for text in texts]
     messages += [(text, None) for text in HEALTHY]
-    events = read("".join(prefix.format(f"n{at}") + text + "\n" for at, (text, _) in enumerate(messages))).events
+    events = read("".join(prefix.format(f"n{at}") + text + "\n" for at, (text, _) in enumerate(messages)))
     found, details = outcomes(events), dict(events.select("host", "detail").rows())
     assert [(details.get(f"n{at}", text), found.get(f"n{at}")) for at, (text, _) in enumerate(messages)] == messages
 
@@ -125,20 +126,23 @@ def test_a_server_may_filter_on_the_needles():
     assert read_dated(sent, "the server", lookout).events.height == len(texts)
 
 
-def test_a_storm_is_one_event_an_hour_in_any_order():
+def test_a_storm_is_one_event_an_hour_in_any_order(caplog):
+    caplog.set_level("INFO")
     times = [f"{NOON + timedelta(seconds=7 * step):%FT%TZ}" for step in range(1500)]
     lines = [f"{time} a kernel: {CORRECTED}\n" for time in times]
     words = ("".join(random.Random(time).choices("ghijklmnop", k=9)) for time in times)
     lines += [f"{time} b kernel: NVRM: {word}\n" for time, word in zip(times, words, strict=True)]
-    events, tally = read("".join(lines))
+    events = read("".join(lines))
     assert events.filter(host="a")["start"].dt.hour().to_list() == [12, 13, 14]
     assert events.filter(host="b").height == SHAPES_A_DAY
-    assert tally.used == len(lines)
-    assert read("".join(reversed(lines))).events.equals(events)
+    assert f"Used {len(lines):,} and skipped 0." in caplog.text
+    assert read("".join(reversed(lines))).equals(events)
 
 
 def test_only_an_error_insists_on_its_time_and_host(caplog):
-    assert read(f"[ 1.5] NVRM: something new\n[ 2.5] {CORRECTED}\n").tally.skipped == 2
+    caplog.set_level("INFO")
+    read(f"[ 1.5] NVRM: something new\n[ 2.5] {CORRECTED}\n")
+    assert "Used 0 and skipped 2." in caplog.text
     assert "left out 1 line whose time is in seconds since boot" in caplog.text
     with pytest.raises(InputError, match="--boot-time"):
         read(f"[ 2.5] {MEANINGS['dbe'][0]}")
@@ -146,7 +150,7 @@ def test_only_an_error_insists_on_its_time_and_host(caplog):
 
 def test_a_site_can_leave_xid_154_alone(tmp_path):
     (tmp_path / "policy.toml").write_text('[xids]\n154 = "ignored"')
-    events = read(f"2026-03-04T12:00:00Z a kernel: {ACTION}0x0 (None) to 0x1 (GPU Reset Required)").events
+    events = read(f"2026-03-04T12:00:00Z a kernel: {ACTION}0x0 (None) to 0x1 (GPU Reset Required)")
     assert outcomes(events, IncidentSettings(policy=tmp_path / "policy.toml")) == {"a": "ignored"}
 
 

@@ -1,10 +1,7 @@
 """Kernel logs, in the forms that dmesg, journalctl, rsyslog and Loki write. They are streamed, whatever their size.
 
-There are three ways in, and the same lines give the same events by each:
-
-- `read_logs`, for files;
-- `read_block`, for some bytes of a file, such as those that were added since it was last read;
-- `read_dated`, for lines whose time and host a log server gives.
+The same lines give the same events by `read_logs`, for files, and by `read_dated`, for lines whose time and host a log
+server gives.
 
 Each is handed a `Lookout`, which says what to look for. It comes from the policy, so a job gets it with
 `history.messages.load_lookout(settings.incidents)`. A server may leave out every line that has none of its `needles`.
@@ -12,6 +9,6 @@ Each is handed a `Lookout`, which says what to look for. It comes from the polic
 
 from hearank.domain.lookout import Lookout
 from hearank.sources.logs.problems import Tally
-from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, read_block, read_dated, read_logs
+from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, read_dated, read_logs
 
-__all__ = ["DATED_LINES", "LogOptions", "Lookout", "Reading", "Tally", "read_block", "read_dated", "read_logs"]
+__all__ = ["DATED_LINES", "LogOptions", "Lookout", "Reading", "Tally", "read_dated", "read_logs"]

@@ -37,7 +37,6 @@ class LogOptions:
     year: int | None = None  # of the first line
     timezone: str = "UTC"
     boot_time: datetime | None = None
-    written_by: datetime | None = None  # no line is later, as with a file's time of change. It stands in for `year`
 
 
 class Reading(NamedTuple):
@@ -56,16 +55,6 @@ def read_logs(paths: Sequence[Path], options: LogOptions, lookout: Lookout | Non
         rest = " The others tell of no fault." if read > used + skipped else ""
         log.info("Read %s of %s. %s%s", count_of(read, "line"), account.name, counts, rest)
     return reader.events()
-
-
-def read_block(content: bytes, name: str, options: LogOptions, lookout: Lookout) -> Reading:
-    """Whole lines of a file, already unpacked, in any form that `read_logs` takes. `name` is for messages.
-
-    It raises `InputError` where `read_logs` would, as when an error's line has no host or no line is understood.
-    """
-    reader = _Reader(lookout)
-    reader.read_files([(name, iter([content]))], options)
-    return Reading(reader.events(), reader.accounts[0].tally)
 
 
 def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
@@ -90,7 +79,7 @@ class _Reader:
         self._kept: list[pl.DataFrame] = []
 
     def read_files(self, files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> None:
-        self.read(self._scan(files, options), options, day_number(options.written_by) if options.written_by else None)
+        self.read(self._scan(files, options), options)
         for account in self.accounts:
             account.insist_on_something()
             account.warn()
@@ -134,7 +123,7 @@ class _Reader:
         report, account = bug_reports.parse_bug_report(content), self.accounts[file]
         if report.zone not in (None, "UTC", "GMT") and options.timezone == "UTC":
             log.warning("%s was made in %s, and is read as UTC. Give --timezone.", account.name, report.zone)
-        made = report.made or options.written_by or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
+        made = report.made or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
         last_day = next_boot = day_number(made) if made else None
         options = replace(options, host=options.host or report.host)
         account.bearable += ("boot",)  # dmesg only repeats the journal's last boot, if there is a journal

@@ -1,7 +1,7 @@
 import pytest
 
 from hearank.core import InputError
-from hearank.sources.logs import LogOptions, Lookout, read_block
+from tests.support.logs import read_log
 
 RULE = "_" * 44
 XID = "NVRM: Xid (PCI:0000:5e:00): 48, pid=1"
@@ -10,7 +10,7 @@ XID = "NVRM: Xid (PCI:0000:5e:00): 48, pid=1"
 def read(date, sections, **options):
     head = f"{RULE}\n\nStart of NVIDIA bug report log file.\n\nDate: {date}\nuname: Linux a 6.8.0 #1 SMP\n\n{RULE}\n"
     text = head + "".join(f"\n{heading}:\n" + "".join(lines) for heading, lines in sections.items())
-    events = read_block(text.encode(), "report", LogOptions(**options), Lookout()).events
+    events = read_log(text, **options)
     return sorted(events["start"].dt.to_string("%F"))
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from hearank.core import InputError
-from hearank.sources.logs import LogOptions, Lookout, read_block
+from tests.support.logs import read_log as read
 
 TIME, NANOSECONDS = datetime(2026, 3, 4, 3, 2, 6, 123456, tzinfo=UTC), "1772593326123456789"
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, name=<unknown>"
@@ -21,10 +21,6 @@ ENTRIES = [
 
 def reply(streams, **layout):
     return json.dumps({"status": "success", "data": {"resultType": "streams", "result": streams}}, **layout)
-
-
-def read(text, **options):
-    return read_block(text.encode(), "export", LogOptions(**options), Lookout()).events
 
 
 @pytest.mark.parametrize(
