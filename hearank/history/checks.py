@@ -11,6 +11,7 @@ from hearank.history.caveats import named_hosts, record_caveats, target_caveats,
 from hearank.history.fleet import History
 from hearank.history.identity import identity_problems
 from hearank.history.loading import Evidence
+from hearank.history.observation import record_start
 from hearank.history.policy import has_unknown_reason, load_policy
 from hearank.settings import Settings
 
@@ -120,7 +121,8 @@ def _enough_failures(history: History, settings: Settings) -> Finding:
     incidents = history.failures.filter("opens_incident")
     if settings.training.target:
         incidents = incidents.filter(pl.col("category").is_in(settings.training.target))
-    days = (incidents.select(pl.max("start") - pl.min("start")).item() or 0 * DAY).days
+    since = pl.min("start").clip(lower_bound=record_start(history))
+    days = (incidents.select(pl.max("start") - since).item() or 0 * DAY).days
     summary = f"{count_of(incidents.height, 'incident')} over {count_of(days, 'day')} to learn from."
     needed_days = 4 * settings.training.horizon_days
     if incidents.height >= _ENOUGH_INCIDENTS and days >= needed_days:

@@ -106,12 +106,10 @@ def _jobs(store: Store, at: datetime) -> Iterator[Finding]:
         yield Finding("list", "warning", str(error))
         return
     newest = f"The newest list is as of {format_time(risks.as_of)}"
-    if risks.held:
-        yield Finding("list", "warning", f"{newest}. {risks.warning}")
+    problems = [f"{newest}. {risks.warning}"] if risks.warning and risks.check != "confirmed" else []
     if risks.is_stale(at):
-        yield Finding("list", "warning", f"{newest}, and is stale. Check that `hearank run` runs nightly.")
-    elif not risks.held:
-        yield Finding("list", "ok", f"{newest}.")
+        problems.append(f"{newest}, and is stale. Check that `hearank run` runs nightly.")
+    yield from [Finding("list", "warning", text) for text in problems] or [Finding("list", "ok", f"{newest}.")]
 
 
 def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
