@@ -38,9 +38,9 @@ def run() -> Iterator[Figure]:
 
 def _telemetry(folder: Path) -> Iterator[Figure]:
     day = (START, START + DAY)
-    series = _write_series(folder, NAMES, hosts=8, length=DAY, step=30)
+    series = _write_series(folder, NAMES, hosts=8, length=DAY, step=30, sliced=True)
     with series.open("a") as file:
-        file.write(f'{NAMES[0]}{{{_labels(0, 0)},pod="train"}} 1 {START.timestamp():.0f}\n# EOF\n')
+        file.write(f'{NAMES[0]}{{{_labels(0, 0)},pod="next"}} 1 {START.timestamp():.0f}\n# EOF\n')
     with prometheus(folder, series) as url:
 
         def pull(match: dict[str, str]) -> None:
@@ -50,11 +50,14 @@ def _telemetry(folder: Path) -> Iterator[Figure]:
                 assert rows.height == 8 * 24 * len(NAMES)
 
         with Client(Settings().prometheus.resolve(url)[0]) as client:
-            raw = time_call(lambda: [len(client.samples(name, *day)) for name in NAMES], repeats=1)
-        for work, match in (("", {"pod": ""}), (", with pod or MIG labels", {})):
+            raw = time_call(lambda: [len(client.samples(name, *day)) for name in NAMES])
+            counts = [f"sum(count_over_time({name}[1h]))" for name in NAMES]
+            one_pass = time_call(lambda: [client.steps(count, START + HOUR, START + DAY, HOUR) for count in counts])
+        # The passes are the range functions in a metric's query. The server decodes every sample for each.
+        for work, match, passes in (("pod and MIG labels", {"pod": "train"}, 5), ("a pod that changes", {}, 7)):
             ours = time_call(partial(pull, match))
-            work = f"A day's telemetry, 64 GPUs, {len(NAMES)} metrics every 30 s{work}"
-            measured = f"{ours:.2f} s, {raw / ours:.1f} times faster"
+            work = f"A day's telemetry, 64 series of {len(NAMES)} metrics every 30 s, with {work}"
+            measured = f"{ours:.2f} s, {raw / ours:.1f} times faster; {passes} bare passes: {passes * one_pass:.2f} s"
             yield Figure(work, measured, f"raw samples: {raw:.2f} s", "5 times faster", raw >= 5 * ours)
 
 
@@ -86,10 +89,19 @@ def _labels(host: int, gpu: int) -> str:
     return f'Hostname="node-{host}",gpu="{gpu}",UUID="GPU-{host}-{gpu}"'
 
 
-def _write_series(folder: Path, names: list[str], hosts: int, length: timedelta, step: int) -> Path:
+def _in_pod(host: int, place: int) -> str:
+    """Every second host has four GPUs of two MIG slices each."""
+    gpu = f'{_labels(host, place // 2)},GPU_I_ID="{place % 2}"' if host % 2 else _labels(host, place)
+    return f'{gpu},pod="train"'
+
+
+def _write_series(
+    folder: Path, names: list[str], hosts: int, length: timedelta, step: int, *, sliced: bool = False
+) -> Path:
     """OpenMetrics text that still lacks its last line."""
+    labels = _in_pod if sliced else _labels
     folder.mkdir()
-    gpus = pl.DataFrame({"labels": [_labels(host, gpu) for host in range(hosts) for gpu in range(8)]})
+    gpus = pl.DataFrame({"labels": [labels(host, gpu) for host in range(hosts) for gpu in range(8)]})
     times = pl.DataFrame({"time": range(int(START.timestamp()), int((START + length).timestamp()), step)})
     samples, random = gpus.join(times, how="cross", maintain_order="left_right"), np.random.default_rng(0)
     with (folder / "series.om").open("wb") as file:

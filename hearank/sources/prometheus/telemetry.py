@@ -19,9 +19,9 @@ def read_telemetry(scope: Scope, span: Span, coverage: pl.DataFrame) -> pl.DataF
     """Statistics for the whole hours of a span. Every GPU of a host weighs the same, however many series it has."""
     found = [STORED_TELEMETRY.to_frame()]
     metrics = [metric for metric in TELEMETRY_METRICS if scope.having(metric.scales)]
-    split = bool(metrics) and _has_split_gpus(scope, span, [scope.having(one.scales)[0] for one in metrics[:2]])
+    uneven = bool(metrics) and _has_uneven_series(scope, span, [scope.having(one.scales)[0] for one in metrics[:2]])
     for metric in metrics:
-        moments = pl.concat(_read(scope, span, metric, name, split) for name in scope.having(metric.scales))
+        moments = pl.concat(_read(scope, span, metric, name, uneven) for name in scope.having(metric.scales))
         # A host has two rows in the hour in which an upgrade renames a label or the metric.
         hours = moments.group_by("host", "time").agg(
             pl.mean("mean", "square", "kept"), pl.min("min"), pl.max("max"), pl.sum("rejected")
@@ -36,14 +36,14 @@ def read_telemetry(scope: Scope, span: Span, coverage: pl.DataFrame) -> pl.DataF
     return pl.concat(found)
 
 
-def _has_split_gpus(scope: Scope, span: Span, names: list[str]) -> bool:
-    """Whether pod, job, MIG or replica labels give any GPU several series. They apply to all metrics alike."""
-    series = (f"count by {scope.by_gpu()} ({ranged('count', name, span[1] - span[0])})" for name in names)
-    return not scope.at(" or ".join(f"count({count} > 1)" for count in series), span[1]).is_empty()
+def _has_uneven_series(scope: Scope, span: Span, names: list[str]) -> bool:
+    """Whether a GPU's series differ in their samples of any hour, as when its pod changes. Metrics are alike."""
+    spreads = (f"stddev by {scope.by_gpu()} ({ranged('count', name, HOUR)})" for name in names)
+    return not scope.hourly(" or ".join(f"count({spread} > 0)" for spread in spreads), span).is_empty()
 
 
-def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, split: bool) -> pl.DataFrame:
-    hours = _aggregate(scope, span, name, split)
+def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, uneven: bool) -> pl.DataFrame:
+    hours = _aggregate(scope, span, name, uneven)
     scale = metric.scales[scope.metrics[name]]
     busy = hours.filter(pl.col("max").is_between(0, 100, closed="right")).get_column("max")
     if scope.metrics[name].endswith("_RATIO") and scale > 1 and 2 * (busy > 1).sum() > busy.len():
@@ -57,22 +57,21 @@ def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, split: b
     return moments.with_columns(pl.col("mean", "min", "max") * scale, pl.col("square") * scale**2)
 
 
-def _aggregate(scope: Scope, span: Span, name: str, split: bool) -> pl.DataFrame:
+def _aggregate(scope: Scope, span: Span, name: str, uneven: bool) -> pl.DataFrame:
     """Each range function in the query makes the server decode every sample again, and that is nearly all its work."""
     host, gpu = scope.by_host(), scope.by_gpu()
     mean, count = ranged("avg", name, HOUR), ranged("count", name, HOUR)
     square = f"({ranged('stdvar', name, HOUR)} + {mean} ^ 2)"
-    if split:
-        # Weighing a GPU's series by their samples is right both for copies and for pods that follow one another.
+    if uneven:
+        # Pods that follow one another weigh as much as their samples.
         totals = _tagged(
             mean=f"sum by {gpu} ({ranged('sum', name, HOUR)})", square=f"sum by {gpu} ({square} * {count})"
         )
         of_gpus = f"({totals}) / ignoring (statistic) group_left() sum by {gpu} ({count})"
-        moments = f"avg by {scope.by_host('statistic')} ({of_gpus})"
     else:
-        moments = _tagged(mean=f"avg by {host} ({mean})", square=f"avg by {host} ({square})")
+        of_gpus = _tagged(mean=f"avg by {gpu} ({mean})", square=f"avg by {gpu} ({square})")
     extremes = {extreme: f"{extreme} by {host} ({ranged(extreme, name, HOUR)})" for extreme in ("min", "max")}
-    query = f"{moments} or {_tagged(**extremes)}"
+    query = f"avg by {scope.by_host('statistic')} ({of_gpus}) or {_tagged(**extremes)}"
     points = scope.hourly(query, span, ["statistic"], halvings=scope.halvings).drop_nulls("host")
     points = points.with_columns(statistic=pl.col("label.statistic").str.to_lowercase())
     hours = points.group_by("host", "cluster", "time", *(f"label.{label}" for label in scope.naming.naming_labels))
