@@ -6,7 +6,7 @@ RUN python -m venv /opt/hearank \
     && /opt/hearank/bin/pip install --no-cache-dir --index-url "$TORCH_INDEX" "torch>=2.4,<3"
 COPY pyproject.toml README.md LICENSE /source/
 COPY hearank /source/hearank
-RUN /opt/hearank/bin/pip install --no-cache-dir "/source[kubernetes]"
+RUN /opt/hearank/bin/pip install --no-cache-dir "/source[kubernetes,aws]"
 
 FROM python:3.11-slim-bookworm
 # LightGBM needs OpenMP.
