@@ -159,10 +159,19 @@ def _by_reason(events: pl.DataFrame, policy: Policy) -> pl.Expr:
     reason = pl.when(pl.col("signal").is_in(_DRAINS)).then(pl.col("detail").fill_null(""))
     return pl.coalesce(
         pl.when(reason.str.contains(f"(?i){rule.pattern}"), ~pl.lit(rule.vague) | (pl.col("signal") != _RESERVED)).then(
-            _by_xid(policy) if rule.outcome == BY_XID else pl.lit(rule.outcome)
+            _by_gravest_xid(reason, policy) if rule.outcome == BY_XID else pl.lit(rule.outcome)
         )
         for rule in policy.slurm_reasons
     )
+
+
+def _by_gravest_xid(reason: pl.Expr, policy: Policy) -> pl.Expr:
+    """An event has one `xid`, but a reason may name a job's fault first and the hardware's after it."""
+    code = pl.element().str.extract("([0-9]+)$").cast(pl.Int64)
+    outcomes = reason.str.extract_all(r"(?i)\bxid\W{0,3}[0-9]{1,3}\b").list.eval(
+        code.replace_strict(policy.xids, default=None, return_dtype=pl.String)
+    )
+    return pl.coalesce(outcomes.list.filter(~pl.element().is_in(NOT_FAILURES)).list.first(), _by_xid(policy))
 
 
 def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:

@@ -37,6 +37,17 @@ MEANINGS = [
     ("DRAIN", "k8s: pod evicted", "ignored"),
     ("DRAIN", "autoscaler: scaling down", "ignored"),
     ("DOWN", "Scheduler health check failed", "other"),
+    ("DOWN", "Static node maintenance: unhealthy node is being replaced", "other"),
+    ("DRAIN", "Xid 79 after driver update", "gpu_lost"),
+    ("DRAIN", "Xid 13, then Xid 48", "dbe"),
+    ("DRAIN", "Xid 13 and Xid 31", "application"),
+    ("DRAIN", "GPU missing after driver upgrade", "gpu_lost"),
+    ("DRAIN", "bad GPU, reboot requested", "other"),
+    ("DRAIN", "DIMM failed during firmware upgrade", "other"),
+    ("DRAIN", "NVSwitch firmware upgrade", "ignored"),
+    ("DRAIN", "enable ECC mode", "ignored"),
+    ("DRAIN", "rolling reboot", "ignored"),
+    ("DRAIN", "Duplicate jobid", "warning"),
 ]
 
 

@@ -26,6 +26,7 @@ MEANINGS = {
         "NVRM: rm_init_adapter failed for device bearing minor number 0",
         "NVRM: GPU3 nvCheckOkFailedNoLog: Check failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST] (0x0000000F)",
         AMD + "Fatal error during GPU init",
+        "amdgpu 0000:1b:00.0: probe with driver amdgpu failed with error -22",
     ],
     "nvlink": [
         "NVRM: GPU2 knvlinkUpdatePostRxDetectLinkMask_IMPL: Failed to update Rx Detect Link mask!",
@@ -42,6 +43,8 @@ MEANINGS = {
         ACTION + "0x0 (None) to 0x1 (GPU Reset Required)",
         ACTION + "0x1 (GPU Reset Required) to 0x2 (Node Reboot Required)",
         AMD + "GPU reset(7) failed",
+        AMD + "RAS records:260 exceed threshold:256",
+        AMD + "ERROR: System is going to shutdown due to GPU SW CTF!",
         AMD + "GPU reset end with ret = -110",
         "[drm:amdgpu_job_timedout [amdgpu]] *ERROR* GPU Recovery Failed: -62",
         PORT + "AER: Uncorrectable (Fatal) error message received from 0000:81:00.0",
@@ -57,6 +60,8 @@ MEANINGS = {
         "NVRM: knvlinkCoreShutdownDeviceLinks_IMPL: Failed to shut down links",
         AMD + "12 correctable hardware errors detected in umc block",
         AMD + "GPU reset begin!",
+        AMD + "RAS records:235 exceeds 90% of threshold:256",
+        "nvidia 0000:1b:00.0: probe with driver nvidia failed with error -1",
         CORRECTED,
         PORT + "AER: Uncorrected (Non-Fatal) error received: 0000:81:00.0",
         PORT + "AER: device recovery failed",
@@ -81,6 +86,7 @@ HEALTHY = [
     "NVRM: GPU Board Serial Number: 1650000000001",
     "nvidia-nvlink: Nvlink Core is being initialized, major device number 234",
     AMD + "SRAM ECC is active.",
+    AMD + "RAS records:0 threshold:256",
     AMD + "0 correctable hardware errors detected in umc block",
     AMD + "socket: 0, die: 1, 0 new uncorrectable hardware errors detected in umc block",
     AMD + "GPU reset(3) succeeded!",
@@ -105,6 +111,7 @@ def outcomes(events, settings=DEFAULTS):
     "prefix",
     [
         "2026-03-04T12:00:00Z {} kernel: [ 12.500000] ",
+        "/var/log/kern.log:12:2026-03-04T12:00:00Z {} kernel: ",
         "{}: 2026-03-04T12:00:00,000000+00:00 ",
         "{}: kern:     err: [2026-03-04T12:00:00Z]: ",
         '2026-03-04T12:00:00Z {{host="{}"}} ',
@@ -186,8 +193,14 @@ def test_doctor_shows_what_is_unknown_and_a_new_rule_covers_stored_lines(hearank
 
 def test_a_repeated_message_and_what_follows_it_are_one_incident(hearank):
     lines = [(minute, "a", MEANINGS["gpu_lost"][0]) for minute in (1, 2, 40)]
-    lines += [(5, "b", "NVRM: Xid (PCI:0000:1b:00): 95, pid=1"), (5, "b", MEANINGS["other"][2])]
-    lines += [(7, "c", MEANINGS["other"][7]), (8, "c", "NVRM: Xid (PCI:0000:81:00): 79, pid=1")]
+    lines += [
+        (5, "b", "NVRM: Xid (PCI:0000:1b:00): 95, pid=1"),
+        (5, "b", ACTION + "0x0 (None) to 0x1 (GPU Reset Required)"),
+    ]
+    lines += [
+        (7, "c", PORT + "AER: Uncorrectable (Fatal) error received: 0000:81:00.0"),
+        (8, "c", "NVRM: Xid (PCI:0000:81:00): 79, pid=1"),
+    ]
     log = "".join(f"2026-03-04T12:{minute:02}:00Z {host} kernel: {text}\n" for minute, host, text in lines)
     hearank("import", "log", "-", stdin=log)
     incidents = json.loads(hearank("incidents", "--format", "json").stdout)
