@@ -24,6 +24,7 @@ from hearank.sources.loki.survey import find_selector
 from hearank.sources.prometheus.survey import Listed, Survey, survey_server
 from hearank.sources.tables.fleet import read_hosts
 from hearank.store import Store, evidence, monitoring
+from hearank.store.pulled import read_pulled
 
 Values = Mapping[str, Mapping[str, Any]]  # settings, by section
 
@@ -60,8 +61,10 @@ def set_up(
         evidence.add_import(store, "hosts", spells=inventory)
         pulls = ingest(store, settings.with_values(prometheus={"telemetry": False}), start=start, end=newest)
         findings += (_loki(pull) for pull in pulls[1:])
+        seen = monitoring.read_sightings(store)["host"].unique().sort().to_list()
+        findings += _strangers(read_pulled(store)["host"].unique().sort().to_list(), [*seen, *names], aliases)
         if hosts:
-            findings.append(_joined(monitoring.read_sightings(store)["host"].unique().sort().to_list(), listed))
+            findings.append(_joined(seen, listed))
         findings.append(_verdicts(load_events(store, settings)))
         incidents = list_incidents(store, settings)
     _keep_existing(out, force=force)
@@ -111,6 +114,15 @@ def _loki(pull: Pull) -> Finding:
     return Finding(
         "log lines", "warning" if pull.notes else "ok", " ".join([f"{pull.server} answers. {used}", *pull.notes])
     )
+
+
+def _strangers(logged: list[str], known: list[str], aliases: Mapping[str, str]) -> Iterator[Finding]:
+    if logged and not match_names(logged, known, aliases):
+        message = (
+            f"Loki's errors are of {some_of(logged, 3)}, and no such host has GPU metrics. "
+            "If that is a log shipper's name, give the label that names the host with --loki-host-label."
+        )
+        yield Finding("host label", "warning", message)
 
 
 def _joined(seen: list[str], listed: Listed) -> Finding:

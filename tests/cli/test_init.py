@@ -67,6 +67,13 @@ def test_lokis_streams_are_found_and_its_failures_shown(url, hearank):
     assert [(one["host"], one["xids"]) for one in found["incidents"]] == [("gpu-3", [95]), ("gpu-1", [79])]
 
 
+def test_a_log_shippers_name_is_not_taken_for_a_host_in_silence(url, hearank):
+    with mock_loki() as loki:
+        loki.push(at(30), "NVRM: Xid (PCI:0000:1a:00): 95, Uncontained", transport="kernel", instance="alloy-x7k2p")
+        said = hearank("init", "--url", url, "--loki", loki.url, "--match", 'site="plain"', *THEN).stdout
+    assert "Loki's errors are of alloy-x7k2p, and no such host has GPU metrics" in said
+
+
 def test_credentials_are_used_and_only_their_place_is_written(url, hearank, tmp_path):
     (tmp_path / "token").write_text("hunter2")
     tenant = 'a"b\\c'

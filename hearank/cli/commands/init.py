@@ -105,7 +105,11 @@ def _as_settings(flags: dict[str, Any]) -> dict[str, dict[str, Any]]:
     if not all(equals for _, equals, _ in pairs):
         raise click.BadParameter("write it as LABEL=VALUE, such as job=dcgm-exporter.", param_hint="--match")
     # The addresses go first, in the file too.
-    flags = {"url": None, "loki_url": None} | flags | {"match": {label: value for label, _, value in pairs} or None}
+    flags = (
+        {"url": None, "loki_url": None}
+        | flags
+        | {"match": {label: value.strip('"') for label, _, value in pairs} or None}
+    )
     sections: dict[str, dict[str, Any]] = {}
     for flag, value in flags.items():
         if value is not None:

@@ -1,7 +1,7 @@
 """From a line's stamp to its time. Many say no year, so the months are followed through a log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
@@ -14,6 +14,7 @@ from hearank.sources.zones import MONTHS, to_utc, utc_offset
 _YEAR = 12 * 31
 _OUT_OF_ORDER = 45  # days by which a line may be older than the one before it. Any older, and it is of the next year.
 _STRAGGLING = 7  # the same across New Year, where December after January is mostly just a quiet year
+_QUIET_NEW_YEAR = 62  # days between a log's last line of one year and its first of the next, at most as a rule
 _ZONE_SLACK = 1  # days by which a clock on the wall may be ahead of UTC
 
 
@@ -27,6 +28,7 @@ class Calendar:
 
     year: int | None  # of the first line
     first_day: int | None = None  # of the latest file's first line
+    doubted: set[int] = field(default_factory=set)  # files whose new year may just be lines out of order
     _day: int | None = None  # of the latest line
     _file: int | None = None
 
@@ -47,7 +49,10 @@ class Calendar:
     def _follow(self, file: int, day: int) -> int:
         if self._day is not None and file == self._file:
             back = _OUT_OF_ORDER if day <= self._day % _YEAR else _STRAGGLING
-            self._day += (day - self._day + back) % _YEAR - back
+            step = (day - self._day + back) % _YEAR - back
+            if step > _QUIET_NEW_YEAR and day < self._day % _YEAR:
+                self.doubted.add(file)
+            self._day += step
         else:
             # Rotated files, and those of several hosts, may begin on either side of New Year.
             earlier = _YEAR * (self.year or 0) + day if self.first_day is None else self.first_day

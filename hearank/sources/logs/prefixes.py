@@ -13,11 +13,13 @@ _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) "
 _DELTA = r"(?: *< *[0-9.]+ *>)?"
 _STAMP = (
-    r"^[^0-9A-Za-z_]*?"  # stray bytes
+    r"^(?:[^\s:]+:(?:[0-9]+:)?|\[pod/\S+\] |[0-9]{13}\t)??"  # what grep, kubectl and Grafana put in front
+    r"[^0-9A-Za-z_]*?"  # stray bytes
     r"(?:(?P<relay>[0-9A-Za-z_.:-]+): )??"  # pdsh, clush and talosctl put the host first
     r"(?:<[0-9]{1,3}>(?:1 )?|(?P<facility>[a-z][a-z0-9]*) *: *[a-z]+ *: )?"
     r"(?:"
     rf"\[?(?P<iso>{_DATE}[T ]{_CLOCK})(?P<offset>Z|[+-][0-9]{{2}}:?[0-9]{{2}})?(?P<talos>\]:)?\]?"
+    r"(?: std(?:out|err) [FP])?"  # a container's log file
     rf"|{_WEEKDAY}(?P<full>{_DATE} {_CLOCK}) (?P<zone>[A-Za-z]+|[+-][0-9]+)"
     rf"|\[?(?:{_WEEKDAY})?(?P<month>(?i-u:{'|'.join(MONTHS)})) {{0,2}}(?P<day>[0-9]{{1,2}}) "
     rf"(?:(?P<clock>{_CLOCK})(?:(?: (?P<year>[0-9]{{4}}))?{_DELTA}\])?|(?P<minute>[0-9]{{2}}:[0-9]{{2}})\])"

@@ -17,7 +17,7 @@ _EXPORT = "Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_A
 # What is wrong with a line, and the remedy.
 PROBLEMS = {
     "quoted": ("that the kernel did not write", ""),
-    "undated": ("with no readable time", _EXPORT),
+    "undated": ("with no readable time", f"{_EXPORT} From Grafana, download JSON."),
     "form": ("in a form that is not known", _EXPORT),
     "boot": (
         "whose time is in seconds since boot",
@@ -30,6 +30,10 @@ PROBLEMS = {
     "clock": ("from when the host's clock was wrong", "Correct or remove such lines."),
     "host": ("that names no host", "Give it with --host. Loki's logcli needs --include-common-labels."),
 }
+OUT_OF_ORDER = (
+    "its dates step back by months, and what follows was taken to be of the next year. If it is newest first, or has "
+    "one host after another, undo this import and export it with `journalctl -o short-iso`."
+)
 # Any log may have a few torn lines, and a bug report repeats its errors under dmesg. The user can mend the rest.
 _BEARABLE = ("quoted", "undated", "form")
 # journalctl's own remarks, and an empty list of dmesg's.

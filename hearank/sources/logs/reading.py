@@ -18,7 +18,7 @@ from hearank.sources.logs.clock import Calendar, day_number, with_starts
 from hearank.sources.logs.loki import dated_lines
 from hearank.sources.logs.messages import find_messages, join_lost_gpus
 from hearank.sources.logs.prefixes import split_prefixes
-from hearank.sources.logs.problems import PROBLEMS, Account, Tally, note_lines, note_messages
+from hearank.sources.logs.problems import OUT_OF_ORDER, PROBLEMS, Account, Tally, note_lines, note_messages
 from hearank.sources.logs.scanning import Found, as_utf8, scan
 from hearank.sources.logs.thinning import merge_repeats, thin
 
@@ -104,6 +104,8 @@ class _Reader:
             self._kept.append(thin(messages.filter(pl.col("problem").is_null()).select(_KEPT)))
             if sum(part.height for part in self._kept[1:]) > MAX_EVENTS // 4:
                 self._merge()
+        for file in sorted(calendar.doubted) if last_day is None else ():
+            log.warning("%s: %s", self.accounts[file].name, OUT_OF_ORDER)
         return calendar.first_day
 
     def events(self) -> pl.DataFrame:

@@ -42,8 +42,14 @@ _HEADERLESS = {
 
 
 def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
+    events, table = parse_slurm_events(read_whole(path), name_of(path), timezone)
+    log.info("Read %s of %s. %s", count_of(events.height, "node event"), table.name, table.tally())
+    return events
+
+
+def parse_slurm_events(content: bytes, name: str, timezone: str = "UTC") -> tuple[pl.DataFrame, Table]:
     """An event for each row, with its reason as the detail. Which reasons are failures is the policy's to say."""
-    table = _read_table(path, TableOptions(timezone=timezone))
+    table = _read_table(content, name, TableOptions(timezone=timezone))
     is_of_node, reason = table.text("NodeName").is_not_null(), table.text("Reason")
     if not is_of_node.any():  # the others are the cluster's own events, and a healthy one has only those
         is_foreign = reason.is_not_null() & ~reason.str.starts_with("Cluster ")
@@ -55,16 +61,14 @@ def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
     events = pl.DataFrame(
         {"host": hosts, "start": start, "end": end, "detail": table.text("Reason"), "state": table.text("State")}
     )
-    log.info("Read %s of %s. %s", count_of(events.height, "node event"), table.name, table.tally())
-    return as_events(
-        events.with_columns(
-            pl.col("detail").str.head(MAX_DETAIL),
-            open=pl.col("end").is_null(),
-            source=pl.lit("slurm"),
-            signal=_signal(pl.col("state")),
-            xid=pl.col("detail").str.extract(XID_IN_TEXT),
-        )
+    events = events.with_columns(
+        pl.col("detail").str.head(MAX_DETAIL),
+        open=pl.col("end").is_null(),
+        source=pl.lit("slurm"),
+        signal=_signal(pl.col("state")),
+        xid=pl.col("detail").str.extract(XID_IN_TEXT),
     )
+    return as_events(events), table
 
 
 def _signal(state: pl.Expr) -> pl.Expr:
@@ -80,8 +84,7 @@ def _signal(state: pl.Expr) -> pl.Expr:
     )
 
 
-def _read_table(path: Path, options: TableOptions) -> Table:
-    name, content = name_of(path), read_whole(path)
+def _read_table(content: bytes, name: str, options: TableOptions) -> Table:
     if content.startswith((ZIP_START, PARQUET_START)):
         return _read_resaved(content, name, options)
     text = decode(content, name)

@@ -5,8 +5,6 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import polars as pl
 
@@ -16,7 +14,7 @@ from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings
 from hearank.sources.protocol import Request, wanted_spans
-from hearank.sources.slurm.events import read_slurm_events
+from hearank.sources.slurm.events import parse_slurm_events
 
 # While slurmdbd is down, slurmctld keeps its events and hands them over later, under their own times.
 _LATE = timedelta(days=7)
@@ -58,15 +56,11 @@ class Sacctmgr:
         """The nodes' events, and the number of rows, which is never 0 while the cluster is registered."""
         start, end = (f"{time:%Y-%m-%dT%H:%M:%S}" for time in span)
         query = ["-P", "show", "event", f"Clusters={self.slurm_cluster}", f"Start={start}", f"End={end}", _FORMAT]
-        output = self._run(query)
-        with NamedTemporaryFile() as file:
-            file.write(output)
-            file.flush()
-            try:
-                events = read_slurm_events(Path(file.name))
-            except InputError as error:
-                raise SourceError(str(error).replace(file.name, f"The output of {self.name}")) from error
-        return events, max(events.height, len(output.strip().splitlines()) - 1)
+        try:
+            events, table = parse_slurm_events(self._run(query), f"The output of {self.name}")
+        except InputError as error:
+            raise SourceError(str(error)) from error
+        return events, table.read
 
     def _run(self, arguments: list[str]) -> bytes:
         settings = self.settings

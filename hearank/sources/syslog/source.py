@@ -14,7 +14,20 @@ import msgspec
 import polars as pl
 from xopen import xopen
 
-from hearank.core import EARLIEST, Finding, InputError, SourceError, Span, count_of, format_time, now
+from hearank.core import (
+    EARLIEST,
+    HOUR,
+    Finding,
+    InputError,
+    SourceError,
+    Span,
+    count_of,
+    format_duration,
+    format_time,
+    now,
+    printable,
+    some_of,
+)
 from hearank.domain.monitoring import Batch
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SyslogSettings
@@ -94,6 +107,13 @@ class SyslogFolder:
         except InputError as error:
             raise SourceError(f"`timezone` under [syslog]: {error}") from None
 
+    def passed_over(self) -> tuple[str, ...]:
+        """A hint at the files that no pattern names, since rsyslog is often set to call each after its host."""
+        patterns = [*self.settings.files, *self.settings.skip]
+        others = {name for _, _, names in os.walk(self.folder) for name in names if not _is_like(name, patterns)}
+        named = printable(some_of(sorted(others), 5))
+        return (f"{self.name}: not read, since `files` does not name them: {named}.",) if others else ()
+
     def files(self) -> tuple[list[_File], list[str]]:
         """The logs, and what kept others from being listed."""
         files, errors = [], list[OSError]()
@@ -149,16 +169,18 @@ class Window:
         heard = tuple((max(first, since), last) for first, last in gatherer.heard() if since < last and first <= until)
         began = self.bookmark.began or (heard[0][0] if heard else None)
         notes = _not_understood(gatherer)
+        remarks = [*_ahead_of(until, gatherer), *([_first_of(notes)] if notes else [])]
         if not began:
             empty = f"The files of {name} hold no whole line yet. Check `folder` and `files`."
-            raise SourceError(_first_of(problems + notes) if problems or notes else empty)
+            raise SourceError(_first_of(problems + notes) if problems else " ".join(remarks) or empty)
         return Batch(
             (min(self.start or began, self.end), self.end),
             events=with_identity(gatherer.events, self.lookout),
             heard=heard,
             counts=astuple(gatherer.tally),
             bookmark=msgspec.json.encode(_Bookmark(began, places)).decode(),
-            notes=(_first_of(notes),) if notes else (),
+            notes=tuple(remarks),
+            hints=() if self.bookmark.began else self.source.passed_over(),
             failure=_first_of(problems) if problems else None,
         )
 
@@ -179,6 +201,14 @@ def _not_understood(gatherer: Gatherer) -> list[str]:
         f"No new line of {file} was understood, such as {text[:160]!r}. A line must begin with its date."
         for file, text in sorted(gatherer.undated.items())
     ]
+
+
+def _ahead_of(present: datetime, gatherer: Gatherer) -> Iterator[str]:
+    """Lines with no zone are read as UTC by default, which puts those of an eastern site in the future."""
+    newest_hour = max((last - HOUR for _, last in gatherer.heard()), default=present)
+    if newest_hour > present + HOUR:
+        lead = format_duration(newest_hour - present)
+        yield f"{gatherer.name} has lines that are over {lead} ahead of this machine's clock. Check `timezone`."
 
 
 def _first_of(problems: list[str]) -> str:

@@ -2,8 +2,10 @@ import json
 from datetime import UTC, datetime
 
 import polars as pl
+import pytest
 
 from hearank.sources.logs import DATED_LINES, LogOptions, Lookout, Tally, read_dated, read_logs
+from tests.support.logs import read_log
 
 TIME = datetime(2026, 3, 4, 3, 2, 6, tzinfo=UTC)
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
@@ -36,3 +38,23 @@ def test_dated_lines_may_have_prefixes_or_be_records_and_are_never_refused():
     assert sorted(events.select("host", "start", "detail").rows()) == [(host, TIME, XID) for host in "abc"]
     assert tally == Tally(read=8, used=3, skipped=3)
     assert dated().events.is_empty()
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "kern.log.1:Mar  4 03:02:06 a kernel: ",
+        "[pod/dmesg-x7k2p/dmesg] 2026-03-04T03:02:06.000000000Z [ 12.5] ",
+        "2026-03-04T03:02:06.000000000Z stdout F [ 12.5] ",
+        "1772593326000\t2026-03-04T03:02:06.000Z\t",
+    ],
+    ids=["grep", "kubectl", "a container's file", "Grafana"],
+)
+def test_what_other_programs_put_in_front(prefix):
+    assert read_log(prefix + XID, host="a", year=2026).select("host", "start", "detail").rows() == [("a", TIME, XID)]
+
+
+@pytest.mark.parametrize(("days", "doubted"), [(["Nov 20", "Mar  4"], True), (["Dec 20", "Jan  4", "Sep  1"], False)])
+def test_a_new_year_that_may_be_disorder_is_pointed_out(caplog, days, doubted):
+    read_log("".join(f"{day} 00:00:00 a kernel: {XID}\n" for day in days), year=2025)
+    assert ("step back by months" in caplog.text) == doubted

@@ -240,3 +240,14 @@ kern.* action(type="omfile" dynaFile="by_host" template="{template}")
                 )
     assert read + pull(now()).read == len(sent)
     assert errors(store, "host", "start") == sent
+
+
+def test_lines_from_the_future_and_files_that_are_passed_over_are_named(pull, folder):
+    append(folder / "messages", line(now() + 8 * HOUR, xid(79)), now())
+    with pytest.raises(SourceError, match="ahead of this machine's clock"):
+        pull(now())
+    append(folder / "syslog", line(now() - HOUR), now())
+    append(folder / "gpu-02.log", line(now() - HOUR), now())
+    ahead, passed_over = pull(now()).notes
+    assert "Check `timezone`" in ahead
+    assert "does not name them: gpu-02.log" in passed_over
