@@ -30,6 +30,7 @@ _STAMP = (
 )
 # How the stamps of dmesg and its kin end. They print only the kernel's lines, so no tag follows.
 _OF_DMESG = r"(?:\]:?|;|,[0-9]+[+-][0-9:]+)$"
+_OF_A_DAEMON = rf"\[{_DATE}[^\]]*\]$"  # as Slurm's and many others' logs have it, and no dmesg
 _KERNEL = rf"^(?: +({_NAME}))??(?: kern\.[a-z]+)? +kernel(?:\[[0-9]*\])?(?::| - )"
 _BRACKETS = r"(?:\s|\[[^\]]*\])*"
 # A line with no tag is still known by how a driver begins it.
@@ -95,7 +96,8 @@ def _split(lines: pl.DataFrame, *, is_relayed: bool) -> pl.DataFrame:
 
 def _parts_of_stamps(stamps: pl.DataFrame) -> pl.DataFrame:
     stamp = pl.col("stamp")
-    return stamps.with_columns(stamp.str.extract_groups(_STAMP).struct.unnest(), of_dmesg=stamp.str.contains(_OF_DMESG))
+    of_dmesg = stamp.str.contains(_OF_DMESG) & ~stamp.str.contains(_OF_A_DAEMON)
+    return stamps.with_columns(stamp.str.extract_groups(_STAMP).struct.unnest(), of_dmesg=of_dmesg)
 
 
 def _cut_off(text: pl.Expr, rest: pl.Expr) -> pl.Expr:

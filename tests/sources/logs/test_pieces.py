@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+from hearank.core import InputError
 from hearank.sources.logs import DATED_LINES, LogOptions, Lookout, Tally, read_dated, read_logs
 from tests.support.logs import read_log
 
@@ -58,3 +59,9 @@ def test_what_other_programs_put_in_front(prefix):
 def test_a_new_year_that_may_be_disorder_is_pointed_out(caplog, days, doubted):
     read_log("".join(f"{day} 00:00:00 a kernel: {XID}\n" for day in days), year=2025)
     assert ("step back by months" in caplog.text) == doubted
+
+
+def test_a_daemons_log_is_not_a_healthy_kernels():
+    with pytest.raises(InputError, match=r"No line of .* was understood"):
+        read_log("[2026-03-04T04:02:05.123] Node gpu-01 now responding\n")
+    assert read_log(f"[2026-03-04 03:02:06] {XID}\n", host="a")["start"].to_list() == [TIME]
