@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import HEARANK, Cost, Figure, time_command
-from hearank.rankers import corrected_rates, mlp
+from hearank.learning import correction
+from hearank.rankers import mlp
 
 TODAY = "2026-01-01"
 GIB = 1024
@@ -17,7 +18,7 @@ def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
         small, large = _fleet(Path(name), 10_000), _fleet(Path(name), 100_000)
         costs = {}
-        for ranker, layers in (("default", corrected_rates.HIDDEN), ("mlp", mlp.HIDDEN)):
+        for ranker, layers in (("default", correction.HIDDEN), ("mlp", mlp.HIDDEN)):
             ours = costs[ranker] = _first_night(small, ranker)
             script = Path(__file__).with_name("_pandas_baseline.py")
             theirs = time_command(sys.executable, "-P", script, small, TODAY, *map(str, layers))

@@ -1,8 +1,14 @@
 """The default ranker against fleets whose truth is known."""
 
+import re
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
+import safetensors.torch
+import torch
 from scipy.optimize import approx_fprime
 from scipy.stats import t as student_t
 
@@ -12,11 +18,13 @@ from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.learning import rates
+from hearank.learning.correction import MEMBERS, Member
+from hearank.learning.networks import run
 from hearank.learning.tuning import mean_auc
 from hearank.modelling.model import TrainingSet, fit_model
 from hearank.rankers.corrected_rates import CorrectedRates
 from hearank.settings.ranking import TrainingSettings
-from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
+from tests.support.fleets import day, failure, fill_simulated, history_of, simulated, simulated_history, spell
 
 SETTINGS = TrainingSettings(max_negatives=20_000)
 PLAIN = {"rack_variance": 0, "burst": 0, "repair_hours": 0, "replaced": 0, "joining": 0, "signs": 0}
@@ -81,6 +89,25 @@ def test_the_network_learns_what_the_rates_cannot_and_otherwise_stays_out():
     )
     fitted = CorrectedRates.fit(planted, SETTINGS)
     assert mean_auc(planted, fitted.score(planted)) > mean_auc(planted, fitted.rates.score(planted)) + 0.1
+
+    members = torch.nn.ModuleDict(
+        {"members": torch.nn.ModuleList(Member(fitted.encoder.width) for _ in range(MEMBERS))}
+    )
+    members.load_state_dict(safetensors.torch.load(fitted.dump()["network.safetensors"]))
+    by_torch = np.mean([run(member, fitted.encoder, planted) for member in members["members"]], axis=0)
+    assert fitted.score(planted) - fitted.rates.score(planted) == pytest.approx(by_torch, abs=1e-8)
+
+
+def test_ranking_and_explaining_with_it_import_neither_torch_nor_lightgbm(store, hearank):
+    fill_simulated(store, hosts=100, days=100, daily_rate=0.02)
+    assert "-default-" in hearank("train", "--as-of", day(100).date()).stdout
+    script = f"""
+import sys, hearank
+fleet = hearank.Workspace({str(store.path)!r})
+print(fleet.explain(fleet.rank("{day(100).date()}").hosts["host"][0]).model, {{"torch", "lightgbm"}} & set(sys.modules))
+"""
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert re.fullmatch(r"[0-9]+-default-\w+ set\(\)\n", said)
 
 
 def test_a_new_host_starts_at_its_cohorts_risk_and_climbs_after_a_failure():
