@@ -1,10 +1,11 @@
 """Stretches of time."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+
+from hearank.core.times import EPOCH
 
 Span = tuple[datetime, datetime]
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def unread_spans(wanted: Span, read: Iterable[Span]) -> list[Span]:
@@ -21,6 +22,6 @@ def cut_span(span: Span, size: timedelta) -> Iterator[Span]:
     """Pieces that end on multiples of `size`."""
     start, end = span
     while start < end:
-        stop = min(end, start + size - (start - _EPOCH) % size)
+        stop = min(end, start + size - (start - EPOCH) % size)
         yield start, stop
         start = stop

@@ -9,6 +9,7 @@ HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
 HOUR_SECONDS = 3600
 DAY_SECONDS = 86_400
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 LATEST = datetime(2100, 1, 1, tzinfo=UTC)
 LONGEST = timedelta(days=365_000)
@@ -63,3 +64,11 @@ def format_duration(duration: timedelta) -> str:
 
 def floor_hour(time: datetime) -> datetime:
     return time.replace(minute=0, second=0, microsecond=0)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - EPOCH) // timedelta.resolution
+
+
+def from_micros(micros: int) -> datetime:
+    return EPOCH + micros * timedelta.resolution

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import polars as pl
 
 from hearank.core import HearankError
+from hearank.core.times import to_micros
 from hearank.domain.records import TIME
 from hearank.domain.tiers import Tier
 from hearank.store.directory import Store
-from hearank.store.sql import query_frame, to_micros
+from hearank.store.sql import query_frame
 
 UNCONFIRMED = "unconfirmed"  # still running, or killed
 

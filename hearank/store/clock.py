@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from hearank.core import DAY, format_time, now
+from hearank.core.times import from_micros, to_micros
 from hearank.store.directory import Store
 from hearank.store.journal import read_fact, write_fact
-from hearank.store.sql import from_micros, to_micros
 
 # Machines that share a store may differ by this much.
 SKEW = timedelta(minutes=5)

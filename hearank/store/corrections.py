@@ -8,9 +8,10 @@ from typing import Literal
 import polars as pl
 
 from hearank.core import InputError, Span, now
+from hearank.core.times import to_micros
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
-from hearank.store.sql import query_frame, to_micros
+from hearank.store.sql import query_frame
 
 RangeKind = Literal["dismissal", "outage", "not-outage"]
 

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
+from hearank.core.times import to_micros
 from hearank.domain.inventory import dates_the_fleet, standing_spells
 from hearank.domain.observation import Coverage
 from hearank.domain.records import (
@@ -27,7 +28,7 @@ from hearank.domain.records import (
 )
 from hearank.domain.revisions import standing_events
 from hearank.store.directory import Store
-from hearank.store.sql import query_frame, to_micros, to_rows
+from hearank.store.sql import query_frame, to_rows
 
 # A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
 _DIGESTED = {

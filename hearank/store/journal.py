@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from hearank.core import HearankError, now
+from hearank.core.times import from_micros, to_micros
 from hearank.domain.jobs import JobStatus
 from hearank.store.directory import Store
-from hearank.store.sql import from_micros, to_micros
 
 JOBS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
 _SIMULATED = "simulated"

@@ -9,12 +9,13 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import HOUR, Span, now
+from hearank.core.times import from_micros, to_micros
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.pulled import add_pulled
-from hearank.store.sql import from_micros, query_frame, to_micros, to_rows
+from hearank.store.sql import query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
 _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in LINEUP} | {"source": pl.String()})

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from hearank.core.times import from_micros, to_micros
 from hearank.domain.tiers import Override, Tier
 from hearank.store.audit import Entry, NodeChange, insert_entry
 from hearank.store.directory import Store
-from hearank.store.sql import from_micros, to_micros
 
 
 def read_overrides(store: Store, at: datetime) -> dict[str, Override]:

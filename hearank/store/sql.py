@@ -1,24 +1,12 @@
-"""Moving frames and times in and out of SQLite."""
+"""Moving frames in and out of SQLite."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import polars as pl
 
 from hearank.domain.records import TIME
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-def to_micros(time: datetime) -> int:
-    return (time - _EPOCH) // _MICROSECOND
-
-
-def from_micros(micros: int) -> datetime:
-    return _EPOCH + micros * _MICROSECOND
 
 
 def to_rows(frame: pl.DataFrame) -> Iterator[tuple[Any, ...]]:

@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 
 from hearank.core.errors import StoreError
+from hearank.core.times import to_micros
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import FORMAT_VERSION, Store, directory, journal, monitoring
-from hearank.store.sql import to_micros
 from tests.support.fleets import day
 
 

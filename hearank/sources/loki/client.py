@@ -7,15 +7,14 @@ and the next begins at that instant. An instant that fills a page by itself is r
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from hearank.core import SourceError, Span, format_time
+from hearank.core.times import from_micros, to_micros
 from hearank.settings.logs import LokiSettings
 from hearank.sources.connection import Connection, TooLargeError
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _MOST_SPLITS = 40  # one within another. Each about halves an instant's lines
 _LONGEST_REPEAT = 1000  # that RE2 allows
 
@@ -93,11 +92,11 @@ def line_filter(needles: Sequence[str]) -> str:
 
 
 def to_nanoseconds(time: datetime) -> int:
-    return (time - _EPOCH) // _MICROSECOND * 1000
+    return to_micros(time) * 1000
 
 
 def from_nanoseconds(nanoseconds: int) -> datetime:
-    return _EPOCH + nanoseconds // 1000 * _MICROSECOND
+    return from_micros(nanoseconds // 1000)
 
 
 def _entries(document: dict[str, Any]) -> list[Entry]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from hearank.core import DAY, HOUR, SourceError, Span, floor_hour
 from hearank.core.spans import cut_span
+from hearank.core.times import EPOCH
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.connection import TooLargeError
@@ -26,7 +27,6 @@ _REPEATS_INVISIBLE = (
     "`hearank doctor` says what to switch on."
 )
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Windows of these sizes never straddle midnight, so each day's telemetry file is written few times.
 _WINDOW_HOURS = (96, 48, 24, 12, 6, 3, 2, 1)
 _GPU_HOURS_A_WINDOW = 250_000
@@ -142,7 +142,7 @@ def _read_window(window: Window) -> Batch:
 
 def _read_site_scores(scope: Scope, span: Span) -> pl.DataFrame:
     server = scope.server
-    first = span[0] + (_EPOCH - span[0]) % server.health_every
+    first = span[0] + (EPOCH - span[0]) % server.health_every
     if not server.health_query or first > span[1]:
         return SITE_SCORES.to_frame()
     try:
