@@ -44,5 +44,7 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
         assert sorted(seen.select("host", "start", "category").rows()) == expected
         # The series' hosts have 12 tickets. Each is about an episode, and none is an incident of its own.
         assert seen["sources"].list.contains("table").sum() == 12
+        ticketed = episodes.drop_nulls("ticket_date").select("host", start="first_seen").join(seen, ["host", "start"])
+        assert ticketed["sources"].to_list() == [["prometheus", "table"]] * 11
         assert incidents.join(episodes, on="host", how="semi").height == 14
         assert incidents["outage"].count() == 0

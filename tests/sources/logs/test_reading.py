@@ -286,7 +286,7 @@ def test_limits(read, monkeypatch):
 EDITS = st.lists(st.tuples(st.integers(0, 2400), st.integers(0, 9), st.binary(max_size=4) | st.just(b"99")), max_size=8)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(JOURNALS), EDITS)
 @example(JOURNALS[0], [])
 def test_a_damaged_log_gives_events_or_a_clear_error(read, journal, edits):
