@@ -1,13 +1,13 @@
 """The job from Python. Each method does what the command of its name does."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from hearank.core import InputError, now, parse_time
+from hearank.core import InputError, now, parse_duration, parse_time
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
 from hearank.jobs import imports, nightly, ranking, training
@@ -129,9 +129,11 @@ class Workspace:
         end: Time | None = None,
         *,
         step_days: int = 7,
+        step: str | timedelta | None = None,
         retrain_days: int = 91,
         rankers: Sequence[str] = USUAL_RANKERS,
     ) -> Backtest:
+        """`step`, such as "1h", takes the place of `step_days`."""
         if min(step_days, retrain_days) < 1:
             raise InputError(f"step_days and retrain_days must be 1 or more, not {step_days} and {retrain_days}.")
         return backtest(
@@ -140,6 +142,7 @@ class Workspace:
             start=_time(start),
             end=_time(end),
             step_days=step_days,
+            step=parse_duration(step) if isinstance(step, str) else step,
             retrain_days=retrain_days,
             rankers=rankers,
         )

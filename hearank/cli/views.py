@@ -50,6 +50,7 @@ def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None
 def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> None:
     from hearank.evaluation.comparison import CONFIGURED
     from hearank.evaluation.metrics import HEADLINE
+    from hearank.evaluation.warned import WARNED
 
     comparison = backtest.comparison
     results = comparison.results
@@ -66,6 +67,9 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
     show_table(headline, {"ranker": ""} | dict.fromkeys(HEADLINE, ".3f"), title=title, notes=verdicts)
     if brief:
         return
+    if comparison.failures:
+        title = f"Of {count_of(comparison.failures, 'failure')}, the share whose host was at the top of the newest list"
+        show_table(headline, {"ranker": ""} | dict.fromkeys(WARNED, ".3f"), title=title, notes=[""])
     totals = dict.fromkeys(("expected", "observed", "expected_top", "observed_top"), ",.0f")
     columns = {"ranker": "", "ndcg@10": ".3f", "ndcg@20": ".3f", "hit@20%": ".3f", "brier": ".5f", **totals}
     show_table(rows, columns, title="Deeper in the list, and failures expected in the fleet and its top 5%", notes=[""])

@@ -10,16 +10,21 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import NotEnoughDataError, count_of, write_atomically
+from hearank.core import InputError, NotEnoughDataError, count_of, format_duration, write_atomically
 from hearank.core.executors import Executor
 from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
 from hearank.evaluation.walk_forward import walk_forward
+from hearank.evaluation.warned import failures_to_warn_of
+from hearank.features.index import Index
 from hearank.features.training import training_dates
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)
+_MAX_LISTS = 100_000
+_MAX_SCORES = 60_000_000  # all are held in memory
+_FEWER = "Give a longer --step, or a shorter span with --from and --to"
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,19 @@ def compare_rankers(
     executor: Executor | None = None,
 ) -> Backtest:
     meant = {name: ranker_meant(name, settings) for name in (*rankers, "count")}
+    some = dates[:: len(dates) // 10 + 1]
+    hosts = Index.of(history).in_service(some).height // len(some)
+    if (rows := hosts * len(dates) * len(meant)) > _MAX_SCORES:
+        raise InputError(
+            f"{count_of(len(dates), 'list')} of {count_of(hosts, 'host')} by {count_of(len(meant), 'ranker')} make "
+            f"{rows:,} scores, and a backtest holds at most {_MAX_SCORES:,}. {_FEWER}, or fewer --rankers."
+        )
     scored = walk_forward(history, settings, dates, list(dict.fromkeys(meant.values())), retrain_days, executor)
-    scores = pl.concat(scored.filter(ranker=ranker).with_columns(ranker=pl.lit(name)) for name, ranker in meant.items())
-    asked_for = scores.filter(pl.col("ranker").is_in(list(rankers)))
-    return Backtest(compare(scores, settings.horizon_days), asked_for, history.simulated)
+    scores = {name: scored.filter(ranker=ranker).with_columns(ranker=pl.lit(name)) for name, ranker in meant.items()}
+    del scored
+    failures = failures_to_warn_of(history, dates[0], dates[-1], settings.target)
+    comparison = compare(pl.concat(scores.values()), settings.horizon_days, failures)
+    return Backtest(comparison, pl.concat(scores[name] for name in dict.fromkeys(rankers)), history.simulated)
 
 
 def ranker_meant(name: str, settings: TrainingSettings) -> str:
@@ -68,9 +82,11 @@ def ranker_meant(name: str, settings: TrainingSettings) -> str:
 
 
 def backtest_dates(
-    history: History, settings: TrainingSettings, start: datetime | None, end: datetime | None, step_days: int
+    history: History, settings: TrainingSettings, start: datetime | None, end: datetime | None, step: timedelta
 ) -> list[datetime]:
     """As-of times from `start` to `end`. By default, the later half of those whose horizon is on record."""
+    if step <= timedelta(0) or step.microseconds:
+        raise InputError("The step must be a whole number of seconds, and over 0. Give one such as 1h or 7d.")
     judged = training_dates(history, settings.model_copy(update={"query_step_days": 1}))
     if not judged:
         raise NotEnoughDataError(
@@ -93,4 +109,9 @@ def backtest_dates(
             f"No date from {start.date()} to {end.date()} can be judged. "
             f"Choose --from and --to between {judged[0].date()} and {last.date()}."
         )
-    return [start + timedelta(days=days) for days in range(0, (end - start).days + 1, step_days)]
+    if (lists := (end - start) // step + 1) > _MAX_LISTS:
+        raise InputError(
+            f"A step of {format_duration(step)} makes {lists:,} lists from {start.date()} to {end.date()}, "
+            f"and a backtest makes at most {_MAX_LISTS:,}. {_FEWER}."
+        )
+    return [start + number * step for number in range(lists)]

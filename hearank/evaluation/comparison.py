@@ -13,6 +13,7 @@ from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, weigh_observed
 from hearank.evaluation.paired import Paired, standing
+from hearank.evaluation.warned import WARNED, places_in, warned_shares
 
 log = logging.getLogger(__name__)
 # In a backtest or a replay this name stands for the ranker that `training.ranker` names, which may be another.
@@ -22,16 +23,17 @@ CONFIGURED = "default"
 @dataclass(frozen=True)
 class RankerResult:
     ranker: str
-    metrics: dict[str, Estimate]
+    metrics: dict[str, Estimate]  # with the warned shares, if any failure came between the first list and the last
     versus: dict[str, str]  # for each metric, the best of the other baselines
     differences: dict[str, Estimate]  # from that baseline, paired by date
     calibration: dict[str, float]
     deciles: list[dict[str, Any]]
 
     def record(self) -> dict[str, Any]:
-        """The values come first, and their intervals last."""
-        values = {name: figure.value for name, figure in self.metrics.items()}
-        return {"ranker": self.ranker} | values | self.calibration | flatten(self.metrics)
+        """The dates' values come first, then their intervals, and then the warned shares."""
+        values = {name: self.metrics[name].value for name in METRICS}
+        record = {"ranker": self.ranker} | values | self.calibration | flatten(self.metrics)
+        return record | {name + end: record.get(name + end) for name in WARNED for end in ("", "_low", "_high")}
 
     def document(self) -> dict[str, Any]:
         details = {name: asdict(self)[name] for name in ("versus", "differences", "deciles")}
@@ -58,30 +60,47 @@ class Comparison:
     horizon_days: int
     results: list[RankerResult]  # best AUC first
     unobserved_dates: int  # left out
+    failures: int = 0  # that the warned shares are of
 
     def __getitem__(self, ranker: str) -> RankerResult:
         return {result.ranker: result for result in self.results}[ranker]
 
 
-def compare(scores: pl.DataFrame, horizon_days: int) -> Comparison:
-    """Judge the rows of `walk_forward`. Every ranker but the configured one counts as a baseline."""
-    rows = {str(name): weigh_observed(part) for (name,), part in scores.group_by("ranker", maintain_order=True)}
-    unobserved = scores["as_of"].n_unique() - max((part["as_of"].n_unique() for part in rows.values()), default=0)
+def compare(scores: pl.DataFrame, horizon_days: int, failures: pl.DataFrame | None = None) -> Comparison:
+    """Judge the rows of `walk_forward`. Every ranker but the configured one counts as a baseline.
+
+    The warned shares need the `failures_to_warn_of` from the first list to the last.
+    """
+    times = scores["as_of"].unique().sort()
+    by_date, calibration, deciles, places, observed = {}, {}, {}, {}, 0
+    for name in scores["ranker"].unique(maintain_order=True):  # one at a time, to spare memory
+        lists = scores.filter(ranker=name).drop("ranker")
+        rows = weigh_observed(lists.drop("host", strict=False))
+        observed = max(observed, rows["as_of"].n_unique())
+        by_date[name] = metrics_by_date(rows)
+        calibration[name], deciles[name] = calibration_summary(rows), calibration_by_decile(rows).to_dicts()
+        if failures is not None:
+            places[name] = places_in(lists, failures)
+    unobserved = len(times) - observed
     if unobserved:
         log.warning("Left out: %s after which %s.", count_of(unobserved, "date"), WHY_LEFT_OUT)
-    paired = Paired.of({name: metrics_by_date(part) for name, part in rows.items()}, horizon_days)
+    paired = Paired.of(by_date, horizon_days)
+    judges = dict.fromkeys(METRICS, paired)
+    if warned := warned_shares(places, times[0], times[-1], horizon_days):
+        judges |= dict.fromkeys(WARNED, warned)
 
     def result(name: str) -> RankerResult:
-        rivals = sorted(rows.keys() - {name, CONFIGURED}, reverse=True)
-        leads = {metric: paired.against_best(name, rivals, metric) for metric in METRICS if rivals}
+        rivals = sorted(by_date.keys() - {name, CONFIGURED}, reverse=True)
+        leads = {metric: judge.against_best(name, rivals, metric) for metric, judge in judges.items() if rivals}
         return RankerResult(
             ranker=name,
-            metrics={metric: paired.figure(name, metric) for metric in METRICS},
+            metrics={metric: judge.figure(name, metric) for metric, judge in judges.items()},
             versus={metric: rival for metric, (rival, _) in leads.items()},
             differences={metric: lead for metric, (_, lead) in leads.items()},
-            calibration=calibration_summary(rows[name]),
-            deciles=calibration_by_decile(rows[name]).to_dicts(),
+            calibration=calibration[name],
+            deciles=deciles[name],
         )
 
-    results = sorted(map(result, rows), key=lambda result: -result.metrics["auc"].value)
-    return Comparison(paired.dates[0], paired.dates[-1], len(paired.dates), horizon_days, results, unobserved)
+    results = sorted(map(result, by_date), key=lambda result: -result.metrics["auc"].value)
+    dates, counted = paired.dates, 0 if failures is None else failures.height
+    return Comparison(dates[0], dates[-1], len(dates), horizon_days, results, unobserved, counted)

@@ -38,7 +38,7 @@ def ratio_terms(by_date: pl.DataFrame, metric: str) -> tuple[Floats, Floats]:
     """
     if metric == "lift":
         return by_date["hit@5%"].to_numpy(), by_date["by_chance"].to_numpy()
-    wholes = by_date["failures"].to_numpy() if metric.startswith("hit") else np.ones(by_date.height)
+    wholes = by_date["failures"].to_numpy() if metric.startswith(("hit", "warned")) else np.ones(by_date.height)
     return by_date[metric].to_numpy(), wholes
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from hearank.core import DAY, NotEnoughDataError
+from hearank.core.arrays import Floats
 from hearank.evaluation.intervals import Bootstrap, Estimate
 from hearank.evaluation.metrics import pooled, ratio_terms
 
@@ -17,7 +19,7 @@ from hearank.evaluation.metrics import pooled, ratio_terms
 class Paired:
     dates: list[datetime]
     by_date: dict[str, pl.DataFrame]  # for each variant
-    bootstrap: Bootstrap
+    bootstrap: Bootstrap  # over the days that have a date, since lists of one day are drawn together
 
     @classmethod
     def of(cls, by_date: Mapping[str, pl.DataFrame], horizon_days: int) -> Self:
@@ -28,23 +30,29 @@ class Paired:
                 "On none of these dates did some hosts fail and others not, so there is nothing to judge. "
                 "Choose other dates, or import more history."
             )
-        step_days = max((dates[-1] - dates[0]) / DAY / max(len(dates) - 1, 1), 1)
+        days = sorted({date.date() for date in dates})
+        step_days = max((days[-1] - days[0]) / DAY / max(len(days) - 1, 1), 1)
         shared = {name: part.filter(pl.col("as_of").is_in(dates)).sort("as_of") for name, part in by_date.items()}
-        return cls(dates, shared, Bootstrap.over(len(dates), step_days, horizon_days))
+        return cls(dates, shared, Bootstrap.over(len(days), step_days, horizon_days))
 
     def figure(self, variant: str, metric: str) -> Estimate:
         most = math.inf if metric == "lift" else 1
-        return self.bootstrap.ratio(*ratio_terms(self.by_date[variant], metric)).within(0, most)
+        return self.bootstrap.ratio(*_daily_terms(self.by_date[variant], metric)).within(0, most)
 
     def difference(self, variant: str, reference: str, metric: str) -> Estimate:
         ours, theirs = self.by_date[variant], self.by_date[reference]
-        drawn = [self.bootstrap.drawn_ratios(*ratio_terms(side, metric)) for side in (ours, theirs)]
+        drawn = [self.bootstrap.drawn_ratios(*_daily_terms(side, metric)) for side in (ours, theirs)]
         return self.bootstrap.estimate(pooled(ours, metric) - pooled(theirs, metric), drawn[0] - drawn[1])
 
     def against_best(self, variant: str, rivals: Iterable[str], metric: str) -> tuple[str, Estimate]:
         """The best of the rivals, or the first of equals, and the variant's lead over it."""
         best = max(rivals, key=lambda rival: pooled(self.by_date[rival], metric))
         return best, self.difference(variant, best, metric).within(-1, 1)
+
+
+def _daily_terms(by_date: pl.DataFrame, metric: str) -> list[Floats]:
+    day = by_date["as_of"].dt.date().rle_id().to_numpy()
+    return [np.bincount(day, amounts).astype(float) for amounts in ratio_terms(by_date, metric)]
 
 
 def standing(lead: Estimate) -> str:

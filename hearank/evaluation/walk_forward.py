@@ -106,12 +106,13 @@ def _run_fold(reduce: Reducer, fold: Fold) -> tuple[pl.DataFrame, str]:
 def _with_known_features(index: Index, labelled: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """A date on which an outage or a flap had begun, but could not yet be told for one, needs a history of its own."""
     rows = add_features(index, labelled, spec)
-    for date in filter(index.history.is_unsettled, rows["as_of"].unique().sort()):
+    unsettled, parts = list(filter(index.history.is_unsettled, rows["as_of"].unique().sort())), []
+    for date in unsettled:
         then = Index.of(index.history.until(date))
         labels = rows.filter(as_of=date).select("host", "days", "failed", "observed")
         known = add_features(then, then.current_queries(), spec).join(labels, on="host", maintain_order="left")
-        rows = pl.concat([rows.filter(pl.col("as_of") != date), known.select(rows.columns)])
-    return rows
+        parts.append(known.select(rows.columns))
+    return pl.concat([rows.filter(~pl.col("as_of").is_in(unsettled)), *parts], rechunk=True) if parts else rows
 
 
 def _fit(fold: Fold) -> list[Model]:

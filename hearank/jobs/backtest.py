@@ -1,9 +1,9 @@
 """Backtesting rankers on the store's history."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from hearank.core import now
+from hearank.core import DAY, now
 from hearank.core.executors import Executor
 from hearank.evaluation.backtest import Backtest, backtest_dates, compare_rankers
 from hearank.evaluation.comparison import CONFIGURED
@@ -21,10 +21,12 @@ def backtest(
     start: datetime | None = None,
     end: datetime | None = None,
     step_days: int = 7,
+    step: timedelta | None = None,
     retrain_days: int = 91,
     rankers: Sequence[str] = USUAL_RANKERS,
     executor: Executor | None = None,
 ) -> Backtest:
+    """Lists are `step` apart, or else `step_days`."""
     history, training = load_history(store, settings, now()), settings.training
-    dates = backtest_dates(history, training, start, end, step_days)
+    dates = backtest_dates(history, training, start, end, step_days * DAY if step is None else step)
     return compare_rankers(history, training, dates, rankers, retrain_days, executor)

@@ -43,6 +43,6 @@ def replay_store(
     else:
         name = ranker_meant(ranker or CONFIGURED, training)
         check_ranker(name)
-        dates = backtest_dates(history, training, start, end, length.days)
+        dates = backtest_dates(history, training, start, end, timedelta(days=length.days))
         scores = walk_forward(history, training, dates, [name], retrain_days)
     return compare_placements(history, settings, scores, job, length, seed)

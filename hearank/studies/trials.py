@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from hearank.core import InputError, NotEnoughDataError, count_of
+from hearank.core import DAY, InputError, NotEnoughDataError, count_of
 from hearank.evaluation.backtest import backtest_dates
 from hearank.evaluation.metrics import metrics_by_date
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates, weigh_observed
@@ -37,7 +37,7 @@ class Plan:
     def of(cls, question: Question, trainings: int = 3) -> Self:
         """Unless the question says otherwise, the cost hardly grows with the fleet or the length of its record."""
         question.incidents()
-        days = backtest_dates(question.history, question.settings, question.start, question.end, 1)
+        days = backtest_dates(question.history, question.settings, question.start, question.end, DAY)
         hosts = question.history.spells["host"].n_unique()
         step_days = question.step_days or math.ceil(hosts * len(days) / _SCORED_ROWS)
         retrain_days = question.retrain_days or math.ceil(len(days) / trainings)

@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+import pytest
 
 from hearank.evaluation.comparison import compare
 from hearank.evaluation.intervals import Bootstrap
@@ -37,3 +38,10 @@ def test_a_few_dates_get_no_interval():
     result = compare(scores({"default": 2, "count": 0}, dates=4), 7)["default"]
     assert result.metrics["auc"].low is None
     assert "too few dates" in result.verdict()
+
+
+def test_repeating_a_list_every_few_hours_does_not_narrow_its_interval():
+    daily = scores({"count": 1}, dates=60).with_columns(as_of=day(0) + (pl.col("as_of") - day(0)) / 7)
+    often = pl.concat(daily.with_columns(pl.col("as_of") + pl.duration(hours=hour)) for hour in range(0, 24, 6))
+    once, repeated = (compare(rows, 7)["count"].metrics["auc"] for rows in (daily, often))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))

@@ -14,6 +14,25 @@ TRACES = {
 }
 
 
+def assert_warned_alike(result, referee, data, scores):
+    document = json.loads(result.stdout)
+    theirs = json.loads(subprocess.check_output([sys.executable, referee, data, scores, "--warned", "--json"]))
+    ours = {row["ranker"]: row for row in document["rankers"]}
+    assert theirs
+    for row in theirs:
+        assert document["failures"] == row["failures"]
+        for metric in ("warned@5%", "warned@1%"):
+            assert ours[row["ranker"]][metric] == pytest.approx(row[metric])
+
+
+def test_an_independent_judge_agrees_on_the_warned_shares_of_hourly_lists(hearank, tmp_path):
+    published, scores = shared_file("data/infinitehbd/fault_trace.json"), tmp_path / "s.parquet"
+    hearank("import", "trace", "infinitehbd", published)
+    options = "--from 2024-06-20 --to 2024-07-04 --step 1h --rankers count --format json"
+    result = hearank("backtest", *options.split(), "--scores", scores)
+    assert_warned_alike(result, shared_file("tools/referee.py"), published.parent, scores)
+
+
 @pytest.mark.parametrize("trace", ["infinitehbd", pytest.param("titan", marks=pytest.mark.long)])
 def test_an_independent_judge_agrees_on_the_real_traces(hearank, tmp_path, trace):
     name, dates, least_auc = TRACES[trace]
@@ -30,6 +49,7 @@ def test_an_independent_judge_agrees_on_the_real_traces(hearank, tmp_path, trace
     for row in theirs:
         for metric in ("auc", "ndcg@5", "ndcg@10", "ndcg@20", "hit@5%"):
             assert ours[row["ranker"]][metric] == pytest.approx(row[metric], abs=0.001)
+    assert_warned_alike(result, referee, published.parent, scores)
     assert ours["default"]["auc"] > least_auc
     assert ours["default"]["expected"] == pytest.approx(ours["default"]["observed"], rel=0.25)
 
@@ -67,3 +87,24 @@ def test_dates_that_cannot_be_judged_are_refused_with_those_that_can(hearank, st
     fill_simulated(store, hosts=100, days=60, daily_rate=0.01)
     assert "between 2024-01-" in hearank("backtest", "--from", "2025-01-01", status=1).stderr
     assert "Choose from" in hearank("backtest", "--rankers", "magic", status=1).stderr
+
+
+def test_lists_may_be_hours_apart(hearank, store, tmp_path):
+    fill_simulated(store, hosts=60, days=100, daily_rate=0.02)
+    options = "--from", day(70).date(), "--to", day(80).date(), "--rankers", "count"
+    table = hearank("backtest", *options, "--step", "6h", "--scores", tmp_path / "s.parquet").stdout
+    assert "warned@1%" in table
+    times = pl.read_parquet(tmp_path / "s.parquet")["as_of"].unique().sort()
+    assert times.to_list() == [day(70 + quarter / 4) for quarter in range(41)]
+    # No failure lies between the first list and the last if they are the same.
+    (alone,) = json.loads(hearank("backtest", *options, "--step", "1y", "--format", "json").stdout)["rankers"]
+    assert alone["warned@5%"] is None
+
+
+def test_a_step_that_cannot_be_taken_is_refused_with_a_remedy(hearank, store):
+    fill_simulated(store, hosts=400, days=100)
+    assert "at most 100,000. Give a longer --step" in hearank("backtest", "--step", "1s", status=1).stderr
+    assert "or fewer --rankers" in hearank("backtest", "--step", "1m", status=1).stderr
+    for step in ("0s", "1500ms"):
+        assert "whole number of seconds" in hearank("backtest", "--step", step, status=1).stderr
+    assert "not both" in hearank("backtest", "--step", "1h", "--step-days", 1, status=2).stderr

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hearank.cli.options import TIME, dask_option, format_option, open_store, read_settings
+from hearank.cli.options import DURATION, TIME, dask_option, format_option, open_store, read_settings
 from hearank.cli.views import show_backtest
 
 _DAYS = click.IntRange(1, 36_500)
@@ -12,7 +12,8 @@ _DAYS = click.IntRange(1, 36_500)
 @click.command("backtest")
 @click.option("--from", "start", type=TIME, help="The first as-of time.  [default: halfway through the record]")
 @click.option("--to", "end", type=TIME, help="The last.  [default: the last whose horizon is on record]")
-@click.option("--step-days", type=_DAYS, default=7, show_default=True, help="Days between lists.")
+@click.option("--step", type=DURATION, help="The time between lists, such as 1h or 2d.  [default: 7d]")
+@click.option("--step-days", type=_DAYS, default=7, help="The same, in days.")
 @click.option("--retrain-days", type=_DAYS, default=91, show_default=True, help="Days between trainings.")
 @click.option(
     "--rankers", metavar="A,B", help="`count` is always compared too.  [default: default,mlp,lightgbm,cox,count]"
@@ -28,11 +29,14 @@ def command(rankers: str | None, scores: Path | None, dask: str | None, output: 
     \b
     Examples:
       hearank backtest --rankers default,decayed-count
-      hearank backtest --from 2024-08-01 --to 2025-03-06 --step-days 1 --retrain-days 28
+      hearank backtest --from 2024-08-01 --to 2025-03-06 --step 1h --retrain-days 28
     """
     from hearank.core.executors import open_executor
     from hearank.jobs.backtest import USUAL_RANKERS, backtest
 
+    days_given = click.get_current_context().get_parameter_source("step_days") != click.core.ParameterSource.DEFAULT
+    if days_given and dates["step"] is not None:
+        raise click.UsageError("Give --step or --step-days, not both.")
     store, settings = open_store(), read_settings()
     names = [name.strip() for name in (rankers or "").split(",") if name.strip()] or USUAL_RANKERS
     with open_executor(dask) as executor:
