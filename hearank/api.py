@@ -14,10 +14,11 @@ from hearank.jobs import imports, nightly, ranking, training
 from hearank.jobs.backtest import USUAL_RANKERS, backtest
 from hearank.jobs.explain import Explanation, explain
 from hearank.jobs.incidents import list_incidents
+from hearank.jobs.refresh import Refresher
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
 from hearank.sources.tables import TableOptions
-from hearank.store import Store, lists
+from hearank.store import Store, current
 from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
 
@@ -111,9 +112,12 @@ class Workspace:
     def run(self, as_of: Time | None = None, *, url: str | None = None) -> RiskList:
         return nightly.run_nightly(self._store, self._settings, _time(as_of) or now(), url)
 
+    def refresh(self, as_of: Time | None = None, *, url: str | None = None) -> RiskList:
+        return Refresher(self._store, self._settings, url).refresh(_time(as_of))
+
     def risk_list(self, as_of: Time | None = None) -> RiskList:
         """The list that stood at `as_of`, or the newest. Ask it whether it `is_stale`."""
-        return lists.latest_list(self._store, _time(as_of))
+        return current.newest_list(self._store, _time(as_of))
 
     def top(self, percent: float = 5, as_of: Time | None = None) -> pl.DataFrame:
         if not 0 < percent <= 100:

@@ -36,9 +36,9 @@ def complete_condition(typed: str) -> Iterable[str]:
     """`FIELD=` while several fields fit, and then `FIELD=VALUE`."""
     from hearank.domain.pools import field_column
     from hearank.domain.records import METADATA_PREFIX, metadata_columns
-    from hearank.store.lists import latest_list
+    from hearank.store.current import newest_list
 
-    hosts = latest_list(open_store()).hosts
+    hosts = newest_list(open_store()).hosts
     fields = [name.removeprefix(METADATA_PREFIX) for name in ("host", *metadata_columns(hosts))]
     fitting = [name for name in fields if f"{name}=".startswith(typed) or typed.startswith(f"{name}=")]
     if len(fitting) != 1:

@@ -9,14 +9,19 @@ from hearank.core import format_time, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.list_check import find_doubts, is_flat, likely_causes
 from hearank.history.fleet import History
-from hearank.store import Store, corrections, evidence, lists
+from hearank.store import Store, corrections, current, evidence, lists
 
 _REMEDY = "No sync applies it. Mend the cause and rank again, or accept it with `hearank confirm`."
 
 
 def check_list(store: Store, risks: RiskList, history: History) -> RiskList:
     """The list with its verdict. It is compared with the last trusted one, so ranking again releases nothing."""
-    trusted, first_held = _since_trusted(store, risks.as_of)
+    return check_against(store, risks, history, *since_trusted(store, risks.as_of))
+
+
+def check_against(
+    store: Store, risks: RiskList, history: History, trusted: RiskList | None, first_held: datetime | None
+) -> RiskList:
     if trusted is None:
         if first_held:
             return risks.checked(
@@ -34,14 +39,21 @@ def check_list(store: Store, risks: RiskList, history: History) -> RiskList:
     return risks.checked("held", f"This list is held. {found} {_REMEDY}")
 
 
-def _since_trusted(store: Store, at: datetime) -> tuple[RiskList | None, datetime | None]:
-    """The last trusted list, and the time of the first that was held after it."""
-    first_held = None
+def since_trusted(store: Store, at: datetime) -> tuple[RiskList | None, datetime | None]:
+    """The last trusted list, and the time of the first that was held after it.
+
+    A refreshed list that merely passed is no yardstick, or a fault could creep in by small steps.
+    """
+    daily, held = None, []
     for earlier in lists.revisions_until(store, at):
         if not earlier.held:
-            return earlier, first_held
-        first_held = earlier.as_of
-    return None, first_held
+            daily = earlier
+            break
+        held.append(earlier.as_of)
+    if first := current.read(store, "first-held", at):
+        held.append(first.as_of)
+    trusted = current.newest_of(current.read(store, "baseline", at), daily)
+    return trusted, min((time for time in held if not trusted or time >= trusted.as_of), default=None)
 
 
 def _changes_since(store: Store, risks: RiskList, trusted: RiskList, history: History) -> Iterator[str]:

@@ -5,23 +5,32 @@ from contextlib import AbstractContextManager
 from hearank.core import format_time, now
 from hearank.domain.risk_list import RiskList
 from hearank.jobs.ranking import publish
+from hearank.jobs.runs import refresh_lock
 from hearank.jobs.sync import current_user, write_textfile
 from hearank.settings import Settings
-from hearank.store import Store, audit, clock, journal, lists
+from hearank.store import Store, audit, clock, current, journal, lists
 
 
 def confirm_list(store: Store, settings: Settings, reason: str, author: str | None) -> tuple[RiskList, bool]:
-    """The newest list, and whether it was held. If so, it is published again as a revision that is trusted."""
+    """The newest list, and whether it was held. If so, it is trusted now, and so is a held daily list behind it."""
     author = author or current_user()
-    with store.lock():
-        risks = lists.latest_list(store)
-        was_held = risks.held
+    verdict = f"This list was held, and {author} confirmed it."
+    with store.lock(), refresh_lock(store):
+        risks, daily = current.newest_list(store), next(lists.sound_lists(store, lists.list_times(store)[::-1]), None)
+        was_held, refreshed = risks.held, current.read(store)
         if was_held:
             with _audited(store, author, f"list as of {format_time(risks.as_of)}", reason or risks.warning or ""):
-                risks = risks.checked("confirmed", f"This list was held, and {author} confirmed it.")
-                lists.save_list(store, risks)
+                risks = risks.checked("confirmed", verdict)
+                if daily and daily.held:
+                    daily = daily.checked("confirmed", verdict)
+                    lists.save_list(store, daily)
+                if refreshed and refreshed.as_of == risks.as_of:
+                    current.save(store, risks, "baseline")
+                    current.save(store, risks)
+                current.discard(store, "first-held")
         # Even if it was not, so that doing it again finishes what a kill cut short.
-        publish(store, settings, risks)
+        if daily:
+            publish(store, settings, daily)
         write_textfile(settings, risks, journal.job_statuses(store))
     return risks, was_held
 

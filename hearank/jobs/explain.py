@@ -15,7 +15,7 @@ from hearank.jobs.runs import fleet_at
 from hearank.modelling.listing import host_reasons
 from hearank.modelling.model import Model
 from hearank.settings import Settings
-from hearank.store import Store, lists, models
+from hearank.store import Store, current, lists, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
 _OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days", "notes"
@@ -46,7 +46,7 @@ class Explanation:
 
 
 def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
-    risks = lists.latest_list(store, as_of)
+    risks = current.newest_list(store, as_of)
     index = Index.of(fleet_at(store, settings, risks.as_of))
     host = _listed_name(risks, host, index, settings)
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
@@ -77,8 +77,9 @@ def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) 
 
 
 def _trend(store: Store, risks: RiskList, host: str) -> list[dict[str, Any]]:
-    """The host's place in the lists nearest to a few days back."""
-    times = [time for time in lists.list_times(store) if time <= risks.as_of]
+    """The host's place in the daily lists nearest to a few days back."""
+    if not (times := [time for time in lists.list_times(store) if time <= risks.as_of]):
+        return []
     nearest = {min((abs(time - (risks.as_of - days * DAY)), time) for time in times)[1] for days in _TREND_DAYS}
     earlier = {past.as_of: past for past in (lists.latest_list(store, time) for time in sorted(nearest))}
     return [

@@ -14,7 +14,7 @@ from hearank.history.loading import load_history
 from hearank.impact import Cluster, Recovery, Strategy, from_phases
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
-from hearank.store import Store, lists
+from hearank.store import Store, current
 
 if TYPE_CHECKING:  # the table readers are slow to import, and `place` needs none
     from hearank.sources.tables import TableOptions
@@ -41,7 +41,7 @@ class RateSource:
             raise StoreError(f"{error} Or state the rate with --failures-per-1000-node-days.") from error
         if self.rates == "measured":
             return reliability.measured_rate(load_history(store, settings, self.as_of or now()), settings, pool)
-        return reliability.predicted_rate(lists.latest_list(store, self.as_of), settings, pool, hosts)
+        return reliability.predicted_rate(current.newest_list(store, self.as_of), settings, pool, hosts)
 
     def mean_repair(self, settings: Settings) -> float:
         history = load_history(Store.open(self.store), settings, self.as_of or now())

@@ -17,7 +17,7 @@ from hearank.jobs.sync import after_run, due_syncs
 from hearank.jobs.training import recipe_of, train_on
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
-from hearank.store import Store, clock, housekeeping, lists, models, monitoring
+from hearank.store import Store, clock, current, housekeeping, lists, models, monitoring
 
 log = logging.getLogger(__name__)
 # Cron never starts at quite the same second, and that must not put training off by a day.
@@ -53,7 +53,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
                 raise HearankError("No sync was made, since this machine's clock is behind the newest list.")
         else:
             with steps.attempt():
-                after_run(store, settings, risks, now())
+                after_run(store, settings, current.newest_list(store), now())  # refreshes went on meanwhile
             with steps.attempt():
                 after_list(store, settings, risks, history)
             with steps.attempt("Old lists were not deleted: "):

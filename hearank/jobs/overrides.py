@@ -11,7 +11,7 @@ from hearank.domain.tiers import Override, Tier
 from hearank.history.names import match_listed
 from hearank.jobs.sync import current_user
 from hearank.settings import Settings
-from hearank.store import Store, lists, overrides
+from hearank.store import Store, current, overrides
 from hearank.store.audit import Entry
 
 MAX_TEXT = 1000
@@ -35,7 +35,7 @@ def override_hosts(
             raise InputError(f"{option} needs one line of text, of at most {MAX_TEXT:,} characters.")
     if expires <= now:
         raise InputError(f"The expiry {format_time(expires)} has passed. Give a later one.")
-    hosts = _hosts_named(names, lists.latest_list(store).hosts, settings, "Not in the newest list")
+    hosts = _hosts_named(names, current.newest_list(store).hosts, settings, "Not in the newest list")
     made = [Override(host, tier, reason, author, expires) for host in hosts]
     entry = Entry(now, author, "pin" if tier else "exempt", f"until {format_time(expires)}: {reason}")
     overrides.add_overrides(store, made, entry)
@@ -43,11 +43,11 @@ def override_hosts(
 
 
 def clear_overrides(store: Store, settings: Settings, names: Sequence[str], now: datetime) -> list[Override]:
-    current = overrides.read_overrides(store, now)
-    hosts = pl.DataFrame({"host": list(current)}, {"host": pl.String})
+    standing = overrides.read_overrides(store, now)
+    hosts = pl.DataFrame({"host": list(standing)}, {"host": pl.String})
     with suppress(HearankError):  # a pin outlives its list, which has only the addresses to add
-        hosts = hosts.join(lists.latest_list(store).hosts, on="host", how="left")
-    cleared = [current[host] for host in _hosts_named(names, hosts, settings, "Neither pinned nor exempt")]
+        hosts = hosts.join(current.newest_list(store).hosts, on="host", how="left")
+    cleared = [standing[host] for host in _hosts_named(names, hosts, settings, "Neither pinned nor exempt")]
     overrides.remove_overrides(store, cleared, Entry(now, current_user(), "clear", "ended early"))
     return cleared
 

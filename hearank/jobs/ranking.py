@@ -21,7 +21,7 @@ from hearank.modelling.listing import listed_hosts
 from hearank.modelling.model import Model
 from hearank.publish.exports import export_list
 from hearank.settings import Settings
-from hearank.store import Store, lists, models
+from hearank.store import Store, current, lists, models
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,19 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
 
 
 def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
+    risks = _keep(store, build_list(store, settings, history, notes), history)
+    _displace_current(store, risks.as_of)
+    publish(store, settings, risks)
+    log.info(
+        "Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of), risks.model
+    )
+    for note in risks.notes:
+        log.warning("%s", note)
+    return risks
+
+
+def build_list(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
+    """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     as_of = history.as_of
     info = models.serving_model(store, as_of)
     hosts = listed_hosts(Model.load(models.read_files(store, info)), Index.of(history), settings)
@@ -49,11 +62,6 @@ def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequen
         quality=info.metrics.get("model", {}),
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))
-    risks = _keep(store, risks, history)
-    publish(store, settings, risks)
-    log.info("Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(as_of), info.id)
-    for note in risks.notes:
-        log.warning("%s", note)
     return risks
 
 
@@ -79,6 +87,14 @@ def _keep(store: Store, risks: RiskList, history: History) -> RiskList:
             format_time(risks.as_of),
         )
     return risks
+
+
+def _displace_current(store: Store, as_of: datetime) -> None:
+    """Of two lists of one time, the one made last is in service."""
+    with suppress(StoreError):  # it is damaged, or a refresh is about to replace it
+        if current.read_time(store) == as_of:
+            with store.lock("refresh"):
+                current.discard(store)
 
 
 def _data_until(history: History) -> datetime | None:

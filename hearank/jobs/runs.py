@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
@@ -19,6 +19,7 @@ from hearank.store.journal import journalled
 from hearank.store.telemetry import mark_damaged_telemetry
 
 log = logging.getLogger(__name__)
+_WAIT_FOR_REFRESH_SECONDS = 45
 
 
 @dataclass
@@ -51,6 +52,11 @@ def exclusive_job(store: Store, job: str) -> Iterator[None]:
         sweep(store)
         with journalled(store, job):
             yield
+
+
+def refresh_lock(store: Store) -> AbstractContextManager[None]:
+    """Whoever changes the current list holds this. A refresh is short, so it is waited for."""
+    return store.lock("refresh", _WAIT_FOR_REFRESH_SECONDS)
 
 
 def check_clock(store: Store, as_of: datetime) -> None:

@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.store import lists, models, site_scores, telemetry
+from hearank.store import current, lists, models, site_scores, telemetry
 from hearank.store.damage import read_sound
 from hearank.store.directory import DATABASE, Store
 
@@ -10,7 +10,13 @@ def find_damage(store: Store) -> list[str]:
     with store.reading() as connection:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     damage = [] if verdict == "ok" else [f"{store.path / DATABASE} is damaged: {verdict}. Restore a backup."]
-    looks = lists.damaged_lists, models.damaged_models, telemetry.damaged_telemetry, site_scores.damaged_site_scores
+    looks = (
+        lists.damaged_lists,
+        current.damaged_lists,
+        models.damaged_models,
+        telemetry.damaged_telemetry,
+        site_scores.damaged_site_scores,
+    )
     # One folder that cannot be read must not hide the others' damage.
     for messages in read_sound(lambda look: look(store), looks, damage.append):
         damage += messages

@@ -12,7 +12,9 @@ from hearank.core.times import from_micros, to_micros
 from hearank.domain.jobs import JobStatus
 from hearank.store.directory import Store
 
-JOBS = ("run", "ingest", "train", "rank", "sync_kubernetes", "sync_slurm")
+JOBS = ("run", "ingest", "train", "rank", "refresh", "sync_kubernetes", "sync_slurm")
+# These may run every minute, so only the last success and the last failure of each are kept.
+_FREQUENT = ("refresh", "sync_kubernetes", "sync_slurm")
 _SIMULATED = "simulated"
 
 
@@ -43,6 +45,10 @@ def record_run(store: Store, run: Run) -> None:
             "INSERT INTO runs (job, started, finished, ok, message) VALUES (?, ?, ?, ?, ?)",
             [run.job, to_micros(run.started), to_micros(run.finished), run.ok, run.message],
         )
+        if run.job in _FREQUENT:
+            connection.execute(
+                "DELETE FROM runs WHERE job = ? AND ok = ? AND id < last_insert_rowid()", [run.job, run.ok]
+            )
 
 
 @contextmanager

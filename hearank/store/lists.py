@@ -8,7 +8,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -49,18 +49,24 @@ def save_list(store: Store, risks: RiskList) -> int:
     path = list_path(store, risks.as_of)
     if path.exists() and _is_sound(path):
         path = _path(store, risks.as_of, revision_of(path) + 1)
-    content = io.BytesIO()
-    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header())})
-    write_atomically(path, content.getvalue())
+    write_file(path, risks)
     return revision_of(path)
 
 
-def list_times(store: Store) -> list[datetime]:
-    """The as-of times of the kept lists, oldest first.
+def write_file(path: Path, risks: RiskList) -> None:
+    content = io.BytesIO()
+    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header())})
+    write_atomically(path, content.getvalue())
 
-    One that a wrong clock dated in the future is left out, or it would hide every later list.
-    """
-    times, limit = list(list_files(store)), now() + clock.SKEW
+
+def list_times(store: Store) -> list[datetime]:
+    """The as-of times of the kept lists, oldest first."""
+    return in_force(store, list(list_files(store)))
+
+
+def in_force(store: Store, times: list[datetime]) -> list[datetime]:
+    """Without those that a wrong clock dated in the future, which would hide every later list."""
+    limit = now() + clock.SKEW
     if times and times[-1] > limit:
         with suppress(StoreError):  # lists can be read without the database
             if clock.compare_clock(store).behind:
@@ -73,21 +79,35 @@ def read_list(store: Store, as_of: datetime) -> RiskList:
 
 
 def read_file(path: Path) -> RiskList:
-    try:
+    with _naming_damage(path):
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
         header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
         hosts = pl.read_parquet(content)
         if "unobserved_source" not in hosts:  # format 1 had none
             hosts = hosts.with_columns(unobserved_source=pl.lit(None, pl.String))
         return msgspec.convert(header | {"hosts": hosts}, RiskList)  # which passes over keys that it does not know
+
+
+def read_time(path: Path) -> datetime:
+    """A list's time, from its header alone."""
+    with _naming_damage(path), path.open("rb") as file:
+        return datetime.fromisoformat(json.loads(pl.read_parquet_metadata(file)["hearank"])["as_of"])
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except PermissionError as error:
         raise UnreadableError.of(path, error) from error
     except (ValueError, KeyError, TypeError, *parquet.READ_ERRORS) as error:
-        as_of = datetime.fromisoformat(path.name.partition(".")[0])
-        raise StoreError(
-            f"The list {path} is damaged or unreadable. Rebuild it with `hearank rank --as-of {format_time(as_of)}`, "
-            "or, if it has a later revision, restore or delete it."
-        ) from error
+        remedy = "Delete it, and run `hearank refresh`."
+        if name := _NAME.fullmatch(path.name):
+            remedy = (
+                f"Rebuild it with `hearank rank --as-of {format_time(datetime.fromisoformat(name[1]))}`, "
+                "or, if it has a later revision, restore or delete it."
+            )
+        raise StoreError(f"The list {path} is damaged or unreadable. {remedy}") from error
 
 
 def sound_lists(store: Store, times: Iterable[datetime]) -> Iterator[RiskList]:

@@ -16,7 +16,7 @@ from hearank.domain.tiers import Override
 from hearank.publish.metrics import list_metrics
 from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
-from hearank.store import Store, lists
+from hearank.store import Store, current, lists
 from hearank.store.directory import UnreadableError
 from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
@@ -58,7 +58,8 @@ class Watcher:
         self.problem = ""  # why the lists cannot be read, if they cannot
         self._overrides: Mapping[str, Override] = {}
         self._seen: object = None
-        self._last_warning = ""
+        self._retry = False
+        self._last_warning = self._damage = ""
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -88,45 +89,63 @@ class Watcher:
         except StoreError as error:
             if self.problem != str(error) != self._last_warning:
                 log.warning("%s", error)
-            self.problem, self.load_failing = str(error), True
+            self.problem, self.load_failing, self._retry = str(error), True, True
             self._apply_overrides()
             return
-        seen = (self._overrides, [(as_of, self._file_version(as_of)) for as_of in times[-2:]])
+        refreshed, damaged = self._current_time(times)
+        times = sorted({*times, refreshed}) if refreshed else times
+        seen = (self._overrides, [(as_of, self._file_version(as_of, refreshed)) for as_of in times[-2:]])
         # A failure is tried again, since its cause may have been a passing one.
-        if seen != self._seen or self.load_failing:
-            self._load(times, retrying=seen == self._seen)
+        if seen != self._seen or self._retry:
+            self._retry = not self._load(times, refreshed, retrying=seen == self._seen)
             self._seen = seen
+        self.load_failing = self._retry or damaged
 
-    def _load(self, times: list[datetime], *, retrying: bool) -> None:
-        current, self.problem = self.snapshot, ""
+    def _current_time(self, daily: list[datetime]) -> tuple[datetime | None, bool]:
+        """The time of the current list, unless a daily one is newer, and whether its header is damaged."""
+        try:
+            as_of, self._damage = current.read_time(self.store), ""
+        except StoreError as error:
+            if self._damage != str(error):
+                log.warning("%s", error)
+            self._damage = str(error)
+            return None, True
+        return as_of if as_of and as_of >= max(daily, default=as_of) else None, False
+
+    def _load(self, times: list[datetime], refreshed: datetime | None, *, retrying: bool) -> bool:
+        """Whether the newest list, if there is any, is now in service."""
+        serving, self.problem = self.snapshot, ""
         for as_of in reversed(times):
-            if retrying and current and current.risks.as_of == as_of != times[-1]:
+            if retrying and serving and serving.risks.as_of == as_of != times[-1]:
                 break
             try:
-                risks = lists.read_list(self.store, as_of)
-                trusted = lists.last_trusted(self.store, as_of) if risks.held else risks
+                risks = lists.read_file(self._path(as_of, refreshed))
+                trusted = current.last_trusted(self.store, risks.as_of) if risks.held else risks
                 self.snapshot = Snapshot.of(risks, trusted, self.settings, self._overrides)
             except Exception as error:  # whatever is wrong with a file, it must not end the watching
                 self.problem = str(error) if isinstance(error, UnreadableError) else self.problem
                 if not retrying:
                     log.warning("The list as of %s was not put in service. %s", format_time(as_of), error)
-                if current and as_of <= current.risks.as_of:
+                if serving and as_of <= serving.risks.as_of:
                     break
             else:
-                self.load_failing = as_of != times[-1]
-                if not current or current.digest != self.snapshot.digest:
-                    log.info("Serving the list as of %s", format_time(as_of))
-                return
-        self.load_failing = bool(times or current)
+                if not serving or serving.digest != self.snapshot.digest:
+                    level = logging.DEBUG if serving and as_of == refreshed else logging.INFO  # not every minute
+                    log.log(level, "Serving the list as of %s", format_time(as_of))
+                return as_of == times[-1]
         self._apply_overrides()
+        return not (times or serving)
 
     def _apply_overrides(self) -> None:
-        if (current := self.snapshot) and current.overrides != self._overrides:
-            self.snapshot = Snapshot.of(current.risks, current.trusted, self.settings, self._overrides)
+        if (serving := self.snapshot) and serving.overrides != self._overrides:
+            self.snapshot = Snapshot.of(serving.risks, serving.trusted, self.settings, self._overrides)
 
-    def _file_version(self, as_of: datetime) -> object:
+    def _path(self, as_of: datetime, refreshed: datetime | None) -> Path:
+        return current.path_of(self.store) if as_of == refreshed else lists.list_path(self.store, as_of)
+
+    def _file_version(self, as_of: datetime, refreshed: datetime | None) -> object:
         with suppress(OSError, StoreError):
-            status = lists.list_path(self.store, as_of).stat()
+            status = self._path(as_of, refreshed).stat()
             return status.st_ino, status.st_mtime_ns, status.st_size
         return None
 

@@ -45,11 +45,11 @@ def command(
     from hearank.advice.documents import as_document
     from hearank.advice.placement import place_job
     from hearank.jobs.impact import RateSource
-    from hearank.store.lists import latest_list
+    from hearank.store.current import newest_list
 
     if (gpus := gpus or job.gpus) is None:
         raise click.UsageError("Give the job's size with --gpus.")
-    risks, recovery = latest_list(open_store(), as_of), RateSource(store_path(), as_of).recovery(settings, job)
+    risks, recovery = newest_list(open_store(), as_of), RateSource(store_path(), as_of).recovery(settings, job)
     placed = place_job(
         risks, settings, gpus, candidates=candidates, pool=job.pool, max_racks=max_racks, recovery=recovery
     )

@@ -79,7 +79,7 @@ def _sync(
     scheduler: "Scheduler", chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
 ) -> None:
     from hearank.jobs import sync as job
-    from hearank.store.lists import latest_list
+    from hearank.store.current import newest_list
 
     store, settings, time = open_store(), read_settings(), now()
     given = {name: value for name, value in chosen.items() if value is not None}
@@ -87,7 +87,7 @@ def _sync(
     if undo:
         _show_report(job.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
         return
-    risks = latest_list(store)
+    risks = newest_list(store)
     report = job.sync(store, settings, scheduler, risks, time, apply=apply)
     _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time), "held": risks.held})
     if risks.held:

@@ -59,6 +59,7 @@ def command(
     from hearank.domain.changes import Selection, compare_lists
     from hearank.domain.pools import check_values, pool_named
     from hearank.publish.exports import list_csv, list_document
+    from hearank.store.current import newest_list
     from hearank.store.lists import latest_list, previous_list
 
     if percent and count:
@@ -68,7 +69,7 @@ def command(
     if config_path():  # a mistake in a named file must not go unnoticed; without one, the time to load them is saved
         read_settings()
     conditions, store = read_conditions(where), open_store()
-    risks = latest_list(store, as_of)
+    risks = (latest_list if changes or since else newest_list)(store, as_of)
     check_values(risks.hosts, conditions)
     selectors = [conditions] if pool is None else [conditions, pool_named(read_settings().fleet.pools, pool)]
     selection = Selection(percent or _USUAL_PERCENT, count, selectors)
