@@ -1,6 +1,6 @@
 """The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -85,6 +85,11 @@ class Batch:
     bookmark: str | None = None  # comes back with the source's next request
     failure: str | None = None  # why some of the span could not be read. The rest is kept, and the span stays unread
     rest: Callable[[], "Batch"] | None = None  # reads on, where a window held too much for one batch
+
+    def with_rest(self) -> Iterator["Batch"]:
+        yield (batch := self)
+        while batch.rest:
+            yield (batch := batch.rest())
 
     @property
     def is_empty(self) -> bool:

@@ -30,7 +30,7 @@ class KeptLists:
 
 def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lists: int | None) -> Scorecard:
     """Judge the newest `days` of the lists whose horizon has passed, skipping days evenly to keep to `max_lists`."""
-    end = _covered_until(history)
+    end = covered_until(history)
     ripe = [time for time in kept.times if time + kept.horizon_days * DAY <= end]
     recent = [time for time in ripe if (ripe[-1].date() - time.date()).days < days]
     daily = [list(day) for _, day in groupby(recent, datetime.date)]
@@ -60,7 +60,7 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lis
     return score_lists(chosen, history, notes)
 
 
-def _covered_until(history: History) -> datetime:
+def covered_until(history: History) -> datetime:
     """Days that no source has looked at yet would pass as days without a failure."""
     evidence = [*history.looked_until, *history.failures["start"].top_k(1)]
     return min(record_end(history), max(evidence)) if history.looked_until else record_end(history)

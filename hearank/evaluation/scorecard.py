@@ -14,6 +14,7 @@ from hearank.core.arrays import Floats
 from hearank.domain.capture import CaptureCurve
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList, share_of
+from hearank.evaluation.as_seen import Warned
 from hearank.evaluation.calibration import calibration_by_decile
 from hearank.evaluation.intervals import Estimate
 from hearank.evaluation.metrics import HIT_PERCENTS
@@ -29,6 +30,7 @@ from hearank.settings.ranking import TrainingSettings
 
 LIST = "list"
 TOP = HIT_PERCENTS[0]
+PUBLISHED_WITHIN = DAY
 BIAS = (
     "Hosts that were avoided ran less load and may have failed less for it, "
     "so a list that people act on can look worse here than it is."
@@ -72,6 +74,7 @@ class Scorecard:
     deciles: pl.DataFrame
     simulated: bool
     notes: Sequence[str]
+    warned: Warned | None = None
 
     @property
     def published(self) -> int:
@@ -120,12 +123,13 @@ class Scorecard:
             "missed": self.missed.to_dicts(),
             "calibration": self.deciles.to_dicts(),
             "notes": self.notes,
+            "warned": self.warned and self.warned.document(),
         }
 
 
 def was_published(risks: RiskList) -> bool:
     """Made in time for someone to act on it, and not backdated with `--as-of`."""
-    return risks.created - risks.as_of <= DAY
+    return risks.created - risks.as_of <= PUBLISHED_WITHIN
 
 
 def judge_lists(

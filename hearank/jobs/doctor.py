@@ -7,6 +7,7 @@ from functools import partial
 from hearank.core import DAY, Finding, HearankError, NotEnoughDataError, format_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.domain.risk_list import RiskList
 from hearank.history.checks import check_gaps, check_history
 from hearank.history.loading import load_evidence, load_history
 from hearank.history.messages import load_lookout
@@ -16,7 +17,7 @@ from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.sources.protocol import Source
 from hearank.sources.registry import configured_sources
-from hearank.store import Store, clock, journal, lists, models, monitoring
+from hearank.store import Store, clock, current, journal, lists, models, monitoring
 from hearank.store.integrity import find_damage
 
 
@@ -100,16 +101,28 @@ def _jobs(store: Store, at: datetime) -> Iterator[Finding]:
             )
     if pinned := models.pinned_model(store):
         yield Finding("jobs", "warning", f"{pinned} is pinned, so nothing is retrained until `hearank models unpin`.")
+    if refreshed := current.read(store, at=at):
+        yield from _current(refreshed, lists.list_times(store))
     try:
         risks = lists.latest_list(store, at)
     except NotEnoughDataError as error:
         yield Finding("list", "warning", str(error))
         return
-    newest = f"The newest list is as of {format_time(risks.as_of)}"
+    newest = f"The newest {'daily list' if refreshed else 'list'} is as of {format_time(risks.as_of)}"
     problems = [f"{newest}. {risks.warning}"] if risks.warning and risks.check != "confirmed" else []
     if risks.is_stale(at):
         problems.append(f"{newest}, and is stale. Check that `hearank run` runs nightly.")
     yield from [Finding("list", "warning", text) for text in problems] or [Finding("list", "ok", f"{newest}.")]
+
+
+def _current(risks: RiskList, daily: list[datetime]) -> Iterator[Finding]:
+    found = f"The current list is as of {format_time(risks.as_of)}"
+    if daily and daily[-1] > risks.as_of:
+        yield Finding("refresh", "ok", f"{found}. A daily list is newer, and is in service.")
+    elif risks.held:
+        yield Finding("refresh", "warning", f"{found}. {risks.warning}")
+    else:
+        yield Finding("refresh", "ok", f"{found}.")
 
 
 def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:

@@ -1,10 +1,11 @@
 """Pulling from sources into the store, one window at a time, so that whatever stops it loses nothing."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from operator import add, methodcaller
 
 import polars as pl
@@ -121,7 +122,8 @@ def _pull(store: Store, settings: Settings, source: Source, request: Request, da
     with open_executor(None if is_log else dask, source.concurrency) as executor:
         span = windows[0].span[0], windows[-1].span[1]
         title = f"Reading {source.name}" if is_log else f"Reading {source.name} {_from_to(span)}"
-        for batch in _with_rests(track(executor.map(methodcaller("read"), windows), title, len(windows))):
+        firsts = track(executor.map(methodcaller("read"), windows), title, len(windows))
+        for batch in chain.from_iterable(map(Batch.with_rest, firsts)):
             hints.update(batch.hints)
             pull.start, pull.end = pull.start or batch.span[0], batch.span[1]
             # A record begins with its first metrics, so that a wrong address or tenant marks nothing as read.
@@ -142,13 +144,6 @@ def _pull(store: Store, settings: Settings, source: Source, request: Request, da
     for note in pull.notes:
         log.log(logging.INFO if note in hints else logging.WARNING, "%s", note)
     return pull
-
-
-def _with_rests(batches: Iterable[Batch]) -> Iterator[Batch]:
-    for batch in batches:
-        yield batch
-        while batch.rest:
-            yield (batch := batch.rest())
 
 
 def _save(store: Store, batch: Batch, pull: Pull) -> None:

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from hearank.core import count_of, format_time, now
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.jobs.checking import check_against, since_trusted
+from hearank.jobs.following import Follower
 from hearank.jobs.ranking import build_list
-from hearank.jobs.runs import check_clock, fleet_at, refresh_lock
+from hearank.jobs.runs import Steps, check_clock, fleet_at, refresh_lock
+from hearank.jobs.sync import Scheduler, live_syncs, write_textfile
 from hearank.settings import Settings
-from hearank.store import Store, current, journal, lists
+from hearank.store import Store, current, journal, lists, models, moves
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +29,46 @@ class Refresher:
     store: Store
     settings: Settings
     url: str | None = None
+    _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
 
     def refresh(self, as_of: datetime | None = None) -> RiskList:
-        with refresh_lock(self.store), journal.journalled(self.store, "refresh"):
-            as_of = as_of or now()  # only now, since the lock may have been waited for
-            check_clock(self.store, as_of)
-            risks, history = self._score(as_of, list(self._nightly_caveats(as_of)))
-            return self._put_in_service(risks, history)
+        """A source or a sync that fails does not cost the list. It is raised at the end."""
+        store, risks, in_service = self.store, None, False
+        with Steps() as steps:
+            with refresh_lock(store), steps.attempt(), journal.journalled(store, "refresh"), Steps() as parts:
+                as_of = as_of or now()  # only now, since the lock may have been waited for
+                check_clock(store, as_of)
+                models.serving_model(store, as_of)  # without one, a pull would be in vain
+                notes = [*self._pull(as_of, parts), *self._nightly_caveats(as_of)]
+                risks, in_service = self._put_in_service(*self._score(as_of, notes))
+                if in_service:
+                    with parts.attempt("The refresh is missing from the scorecard's record: "):
+                        moves.add_moves(store, risks)
+            if risks and in_service:
+                self._hand_on(risks, steps)
+        assert risks is not None  # or the steps would have raised
+        return risks
+
+    def _pull(self, as_of: datetime, steps: Steps) -> list[str]:
+        """What a reader of the list must know about the sources."""
+        if not (self.url or self.settings.has_sources):
+            return []
+        from hearank.jobs.glancing import pull_lightly
+
+        notes = ["No source could be read, so this list knows of no new failure."]
+        with steps.attempt("The pull failed: "):
+            notes, errors = pull_lightly(self.store, self.settings, self.url, min(as_of, now()))
+            steps.failures += errors
+        return notes
+
+    def _hand_on(self, risks: RiskList, steps: Steps) -> None:
+        for scheduler in live_syncs(self.settings):
+            follower = self._followers.setdefault(scheduler, Follower(self.store, self.settings, scheduler))
+            with steps.attempt(f"The sync to {scheduler} failed: "):
+                follower.follow(risks, now())
+        if self.settings.sync.textfile:
+            with steps.attempt():
+                write_textfile(self.settings, risks, journal.job_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
         history = fleet_at(self.store, self.settings, as_of)
@@ -45,14 +80,15 @@ class Refresher:
         if daily and as_of >= daily[-1] + self.settings.lists.valid_for:
             yield f"The last daily list is as of {format_time(daily[-1])}. Check that `hearank run` runs nightly."
 
-    def _put_in_service(self, risks: RiskList, history: History) -> RiskList:
+    def _put_in_service(self, risks: RiskList, history: History) -> tuple[RiskList, bool]:
+        """The list with its verdict, and whether it is in service now."""
         store, before = self.store, current.read(self.store)
         trusted, first_held = since_trusted(store, risks.as_of)
         risks = check_against(store, risks, history, trusted, first_held)
         newest = max([*lists.list_times(store)[-1:], before.as_of if before else risks.as_of])
         if newest > risks.as_of:
             log.warning("The list as of %s is newer, so it stays in service.", format_time(newest))
-            return risks
+            return risks, False
         # The current list goes last, so that a kill leaves the old one with all that belongs to it.
         if risks.held and before and not before.held:
             current.save(store, before, "trusted")
@@ -64,4 +100,6 @@ class Refresher:
         if not risks.held:
             current.discard(store, "first-held")
         log.info("Refreshed %s as of %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of))
-        return risks
+        for note in risks.notes:
+            log.warning("%s", note)
+        return risks, True

@@ -1,11 +1,11 @@
-"""Ingest and the nightly job on a timetable, for machines without cron.
+"""Refreshes, ingest and the nightly job on a timetable, for machines without cron.
 
 Each job is a process of its own. Its memory goes back when it ends, and if it is killed the timetable goes on.
+Refreshes share one that stays, beside the others, and is started again if it ends.
 """
 
 import logging
 import os
-import signal
 import subprocess
 import threading
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from hearank.core import DAY, StoreError, format_duration, format_time, now
+from hearank.core.signals import listen_for_stop
 from hearank.settings import Settings
 from hearank.settings.operations import ScheduleSettings
 from hearank.store import Store, journal, lists
@@ -28,36 +29,30 @@ def run_schedule(store: Store, settings: Settings, hearank: Sequence[str], url: 
     """Keep the timetable until SIGTERM or SIGINT. `hearank` is the command line that starts a job on this store."""
     timetable, ingests = settings.schedule, bool(url) or settings.has_sources
     jobs = _Jobs(store, timetable, hearank, ["--url", url] if url else [], ingests)
-    # One thread, so that jobs never overlap. One that is late runs however late, but only once.
+    # One thread, so that ingest and the nightly job never overlap. One that is late runs however late, but only once.
     scheduler = BackgroundScheduler(
         timezone=UTC,
-        executors={"default": ThreadPoolExecutor(1)},
+        executors={"default": ThreadPoolExecutor(1), "refresh": ThreadPoolExecutor(1)},
         job_defaults={"coalesce": True, "misfire_grace_time": None},
     )
     logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)  # it would warn of each turn that a job outlasts
     at, every = timetable.nightly_at, timetable.ingest_every
     scheduler.add_job(jobs.do_what_is_due, "cron", hour=at.hour, minute=at.minute, second=at.second)
     scheduler.add_job(jobs.do_what_is_due, "interval", seconds=every.total_seconds(), next_run_time=now())
+    if period := timetable.refresh_every.total_seconds():
+        scheduler.add_job(jobs.keep_refreshing, "interval", seconds=period, next_run_time=now(), executor="refresh")
 
     with store.lock("schedule"):
-        stop_asked = _listen_for_stop()
+        stop_within = listen_for_stop()
         ingest = f"Ingest runs every {format_duration(every)}" if ingests else "No source is configured"
         log.info("The nightly job runs at %s UTC. %s.", at, ingest)
+        if period:
+            log.info("The current list is refreshed every %s.", format_duration(timetable.refresh_every))
         scheduler.start()
-        os.read(stop_asked, 1)
+        stop_within(None)
         log.info("Stopping.")
         jobs.stopping.set()
         scheduler.shutdown()
-
-
-def _listen_for_stop() -> int:
-    """A pipe that a signal makes readable. A handler that set an event could deadlock on its lock."""
-    readable, writable = os.pipe()
-    os.set_blocking(writable, False)
-    signal.set_wakeup_fd(writable)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
-    return readable
 
 
 def nightly_is_owed(store: Store, timetable: ScheduleSettings, present: datetime) -> bool:
@@ -90,12 +85,19 @@ class _Jobs:
         except (StoreError, OSError) as error:
             log.error("No job could be started: %s", error)
 
-    def _run(self, job: str) -> None:
+    def keep_refreshing(self) -> None:
+        if not self.stopping.is_set():
+            every = f"--every={self.timetable.refresh_every.total_seconds():.3f}s"
+            self._run("refresh", every, f"--parent={os.getpid()}", endless=True)
+
+    def _run(self, job: str, *more: str, endless: bool = False) -> None:
         log.info("%s %s started.", format_time(now()), job)
-        command = [*self.hearank, job, *self.options]
+        command = [*self.hearank, job, *self.options, *more]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and not self.stopping.wait(_POLL_SECONDS):
                 pass
+            if endless:
+                process.terminate()
             try:
                 status = process.wait(self.timetable.stop_within.total_seconds())
             except subprocess.TimeoutExpired:

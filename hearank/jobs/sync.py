@@ -3,8 +3,8 @@
 import getpass
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from typing import Literal
 
@@ -24,6 +24,7 @@ from hearank.store.overrides import read_overrides
 log = logging.getLogger(__name__)
 Scheduler = Literal["kubernetes", "slurm"]
 SCHEDULERS: tuple[Scheduler, ...] = ("kubernetes", "slurm")
+_WAIT_FOR_SYNC_SECONDS = 300
 
 
 def sync(
@@ -31,8 +32,8 @@ def sync(
 ) -> SyncReport:
     """Work out how the cluster's marks should change. Without `apply`, nothing is written anywhere."""
     if not apply:
-        return _plan(store, settings, scheduler, risks, now)
-    with store.lock(f"sync-{scheduler}"), journal.journalled(store, f"sync_{scheduler}"):
+        return plan_for(store, settings, connect(store, settings, scheduler), risks, now)
+    with syncing(store, scheduler, _wait_for_refresh(settings, scheduler)):
         if risks.is_stale(now):
             raise InputError(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
@@ -40,22 +41,44 @@ def sync(
             )
         if risks.held:
             raise InputError(f"The list as of {format_time(risks.as_of)} was not applied. {risks.warning}")
-        report = _plan(store, settings, scheduler, risks, now)
-        if len(report.hosts_without_node) == risks.hosts.height:
-            raise InputError(
-                f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
-                "Check that it is the right cluster, or map the names in fleet.aliases."
-            )
-        _apply(store, report, "sync", f"list as of {format_time(risks.as_of)}, model {risks.model}", now)
+        report = plan_for(store, settings, connect(store, settings, scheduler), risks, now)
+        apply_list(store, report, risks, now)
         return report
+
+
+@contextmanager
+def syncing(store: Store, scheduler: Scheduler, wait_seconds: float = 0) -> Iterator[None]:
+    with store.lock(f"sync-{scheduler}", wait_seconds), journal.journalled(store, f"sync_{scheduler}"):
+        yield
+
+
+def apply_list(
+    store: Store, report: SyncReport, risks: RiskList, now: datetime, *, only_if_changed: bool = False
+) -> bool:
+    """Whether it was applied, and so entered the audit record."""
+    if len(report.hosts_without_node) == risks.hosts.height:
+        raise InputError(
+            f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
+            "Check that it is the right cluster, or map the names in fleet.aliases."
+        )
+    if only_if_changed and not (report.plan.changes or report.plan.files):
+        return False
+    _apply(store, report, "sync", f"list as of {format_time(risks.as_of)}, model {risks.model}", now)
+    return True
+
+
+def tell_of(report: SyncReport) -> None:
+    log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
+    for warning in report.warnings():
+        log.warning("%s", warning)
 
 
 def undo(
     store: Store, settings: Settings, scheduler: Scheduler, now: datetime, *, apply: bool = False, force: bool = False
 ) -> SyncReport:
     """Take all of hearank's marks off a cluster. It needs no list."""
-    with store.lock(f"sync-{scheduler}") if apply else nullcontext():
-        cluster = _connect(store, settings, scheduler)
+    with store.lock(f"sync-{scheduler}", _wait_for_refresh(settings, scheduler)) if apply else nullcontext():
+        cluster = connect(store, settings, scheduler)
         report = SyncReport(cluster.name, cluster.plan({}, None))
         if apply:
             if report.plan.objection and not force:
@@ -69,10 +92,7 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
     with Steps() as steps:
         for scheduler in due_syncs(settings):
             with steps.attempt(f"The sync to {scheduler} failed: "):
-                report = sync(store, settings, scheduler, risks, now, apply=True)
-                log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
-                for warning in report.warnings():
-                    log.warning("%s", warning)
+                tell_of(sync(store, settings, scheduler, risks, now, apply=True))
         if settings.sync.textfile:
             # The run that called us is not in the journal yet.
             statuses = journal.job_statuses(store)
@@ -83,7 +103,11 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
 
 
 def due_syncs(settings: Settings) -> list[Scheduler]:
-    return [name for name in SCHEDULERS if getattr(settings.sync, name).after_run]
+    return [name for name in SCHEDULERS if getattr(settings.sync, name).after_run or name in live_syncs(settings)]
+
+
+def live_syncs(settings: Settings) -> list[Scheduler]:
+    return [name for name in SCHEDULERS if getattr(settings.sync, name).after_refresh]
 
 
 def write_textfile(settings: Settings, risks: RiskList, statuses: Mapping[str, JobStatus]) -> None:
@@ -98,16 +122,20 @@ def current_user() -> str:
         return f"uid {os.getuid()}"
 
 
-def _connect(store: Store, settings: Settings, scheduler: Scheduler) -> Cluster:
+def connect(store: Store, settings: Settings, scheduler: Scheduler, *, tiers_only: bool = False) -> Cluster:
     if scheduler == "kubernetes":
-        return KubernetesCluster(settings.sync.kubernetes)
+        return KubernetesCluster(settings.sync.kubernetes, tiers_only=tiers_only)
     return SlurmCluster(settings.sync.slurm, store)
 
 
-def _plan(store: Store, settings: Settings, scheduler: Scheduler, risks: RiskList, now: datetime) -> SyncReport:
-    cluster = _connect(store, settings, scheduler)
+def plan_for(store: Store, settings: Settings, cluster: Cluster, risks: RiskList, now: datetime) -> SyncReport:
     newly_risky = audit.marked_risky_since(store, cluster.name, now - DAY)
     return plan_sync(cluster, risks, settings, read_overrides(store, now), newly_risky)
+
+
+def _wait_for_refresh(settings: Settings, scheduler: Scheduler) -> float:
+    """Where refreshes sync too, their turns with the lock must not make another sync fail."""
+    return _WAIT_FOR_SYNC_SECONDS if scheduler in live_syncs(settings) else 0
 
 
 def _apply(store: Store, report: SyncReport, action: str, subject: str, now: datetime) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from hearank.settings.section import Duration, Section
+from hearank.settings.section import ConfigPath, Duration, Section
 
 
 def _read_time_of_day(value: object) -> time:
@@ -26,10 +26,28 @@ class ScheduleSettings(Section):
         le=timedelta(days=1),
         description="How often `schedule` ingests, and tries again a nightly job that made no list.",
     )
+    refresh_every: Duration = Field(
+        timedelta(minutes=1), le=timedelta(days=1), description="How often `schedule` refreshes. `0s` is never."
+    )
     stop_within: Duration = Field(
         timedelta(seconds=20),
         le=timedelta(days=1),
         description="Once `schedule` is told to stop, a running job gets this long to finish.",
+    )
+
+
+class RefreshSettings(Section):
+    timeout: Duration = Field(
+        timedelta(seconds=20),
+        gt=timedelta(0),
+        le=timedelta(hours=1),
+        description="How long a refresh waits for each answer of a source. It makes no second try.",
+    )
+    logs: bool = Field(True, description="A refresh also pulls Loki, the syslog folder and sacctmgr.")
+    prompt_file: ConfigPath | None = Field(
+        None,
+        description="`serve` touches this file when an alert arrives, and `schedule` then refreshes. "
+        "By default, `prompts/refresh` in the store.",
     )
 
 

@@ -6,7 +6,7 @@ from hearank.settings.history import FleetSettings, IncidentSettings
 from hearank.settings.impact import ImpactSettings
 from hearank.settings.imports import ImportMapping
 from hearank.settings.logs import LogSourceSettings, LokiSettings, SacctmgrSettings, SyslogSettings
-from hearank.settings.operations import RetentionSettings, ScheduleSettings
+from hearank.settings.operations import RefreshSettings, RetentionSettings, ScheduleSettings
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
 from hearank.settings.ranking import ListSettings, TrainingSettings
 from hearank.settings.report import ReportSettings
@@ -29,6 +29,7 @@ class Settings(Section):
     serve: ServeSettings = Field(default_factory=ServeSettings)
     sync: SyncSettings = Field(default_factory=SyncSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    refresh: RefreshSettings = Field(default_factory=RefreshSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
 
     @property

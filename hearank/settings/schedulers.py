@@ -57,6 +57,7 @@ class ServeSettings(Section):
 
 class KubernetesSettings(Section):
     after_run: bool = Field(False, description="`run` applies a Kubernetes sync as its last step.")
+    after_refresh: bool = Field(False, description="Each refresh syncs the tiers that changed, and `run` all.")
     kubeconfig: ConfigPath | None = Field(
         None, description="By default, $KUBECONFIG, else the pod's service account, else ~/.kube/config."
     )
@@ -67,6 +68,7 @@ class KubernetesSettings(Section):
 
 class SlurmSettings(Section):
     after_run: bool = Field(False, description="`run` applies a Slurm sync as its last step.")
+    after_refresh: bool = Field(False, description="Each refresh syncs the tiers that changed, and `run` all.")
     conf: ConfigPath | None = Field(None, description="The slurm.conf to use. By default, Slurm's own choice.")
     weights: bool = Field(False, description="Raise the weights of riskier nodes, so that all jobs use them last.")
     nodes_file: ConfigPath | None = Field(None, description="The site's own NodeName lines, which are only read.")
@@ -97,7 +99,9 @@ class SyncSettings(Section):
     max_daily_percent: float = Field(
         5, ge=0, le=100, description="At most this share of a cluster is newly marked risky in 24 hours."
     )
-    textfile: ConfigPath | None = Field(None, description="`run` writes the metrics here, for node-exporter.")
+    textfile: ConfigPath | None = Field(
+        None, description="`run` and `refresh` write the metrics here, for node-exporter."
+    )
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
 

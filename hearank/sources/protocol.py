@@ -17,6 +17,15 @@ class Request:
     bookmark: str | None = None  # of this source's last batch that had one
 
 
+@dataclass(frozen=True)
+class Glance:
+    """What a refresh asks for."""
+
+    span: Span  # mostly a few minutes
+    signals: frozenset[str]  # those that can be failures. A source need give no others
+    bookmark: str | None
+
+
 class Window(Protocol):
     """A piece of time to read. It may be read twice, out of order or on another machine, so it needs no store."""
 
@@ -45,6 +54,9 @@ class Source(Protocol):
 
         Hours that were lately found empty are left out of `read`, so that they are asked for again.
         """
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        """The span's failures, as cheaply as can be, and each exactly as a window would give it. Oldest first."""
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         """What `doctor` says of it. This changes nothing."""

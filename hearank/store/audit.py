@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
 
 from hearank.core import HearankError
-from hearank.core.times import to_micros
+from hearank.core.times import from_micros, to_micros
 from hearank.domain.records import TIME
 from hearank.domain.tiers import Tier
 from hearank.store.directory import Store
@@ -60,6 +61,19 @@ def audited(store: Store, entry: Entry, changes: Iterable[NodeChange] = ()) -> I
 def _close(store: Store, entry_id: int, outcome: str) -> None:
     with store.writing() as connection:
         connection.execute("UPDATE audit SET outcome = ? WHERE id = ?", [outcome, entry_id])
+
+
+def last_entry(store: Store) -> int:
+    with store.reading() as connection:
+        return connection.execute("SELECT max(id) FROM audit").fetchone()[0] or 0
+
+
+def failures_in_a_row(store: Store, cluster: str) -> list[datetime]:
+    """The times of a cluster's last few entries, newest first, as far back as none of them was done."""
+    with store.reading() as connection:
+        sql = "SELECT time, outcome FROM audit WHERE cluster = ? ORDER BY id DESC LIMIT 10"
+        rows = connection.execute(sql, [cluster]).fetchall()
+    return [from_micros(time) for time, _ in takewhile(lambda row: row[1] != "done", rows)]
 
 
 def marked_risky_since(store: Store, cluster: str, since: datetime) -> set[str]:

@@ -12,7 +12,7 @@ from hearank.core import BusyError, StoreError, make_folder
 
 FORMAT_VERSION = 3
 DATABASE = "hearank.db"
-FOLDERS = ("published", "current", "lists", "health", "telemetry", "models")
+FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _WAIT_FOR_WRITER_SECONDS = 120
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from hearank.core import StoreError, remove_abandoned
-from hearank.store import lists, models
+from hearank.store import lists, models, moves
 from hearank.store.directory import Store, files_in
 
 _MODEL_FOLDER = f"{'[0-9]' * 8}-*-{'[0-9a-f]' * 8}"
@@ -24,7 +24,7 @@ def sweep(store: Store) -> None:
 
 
 def expire(store: Store, before: datetime, spared_model: str | None) -> None:
-    """Delete the lists from before a time, with all their revisions, and such models as no other list used."""
+    """Delete the lists from before a time, with their revisions and moves, and such models as no other list used."""
     files = [(time, path) for time, revisions in lists.list_files(store).items() for path in revisions]
     expired = [path for time, path in files if time < before]
     unused = {info.id for info in models.list_models(store) if info.as_of < before} - {spared_model}
@@ -33,6 +33,8 @@ def expire(store: Store, before: datetime, spared_model: str | None) -> None:
             if unused:
                 unused.discard(lists.read_file(path).model)
     try:
+        for path in moves.files_before(store, before):
+            path.unlink()
         for path in reversed(expired):  # so that a kill leaves no revision to pass for the first
             path.unlink()
         for folder in model_folders(store):

@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.store import current, lists, models, site_scores, telemetry
+from hearank.store import current, lists, models, moves, site_scores, telemetry
 from hearank.store.damage import read_sound
 from hearank.store.directory import DATABASE, Store
 
@@ -13,6 +13,7 @@ def find_damage(store: Store) -> list[str]:
     looks = (
         lists.damaged_lists,
         current.damaged_lists,
+        moves.damaged_moves,
         models.damaged_models,
         telemetry.damaged_telemetry,
         site_scores.damaged_site_scores,

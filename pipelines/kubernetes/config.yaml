@@ -18,3 +18,4 @@ data:
     [sync.kubernetes]
     # Read what `hearank sync kubernetes` would change, then turn this on.
     after_run = false
+    after_refresh = false

@@ -1,5 +1,5 @@
-# The nightly job writes the store and the server reads it, perhaps from another node.
-# The file system must support locks. If only ReadWriteOnce is on offer, keep both on one node.
+# The nightly job and the refreshes write the store and the server reads it, perhaps from another node.
+# The file system must support locks. If only ReadWriteOnce is on offer, keep all on one node.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -44,6 +44,14 @@ groups:
         annotations:
           summary: The nightly job has not succeeded for over 26 hours.
           description: Check that it is still scheduled.
+      - alert: HearankRefreshOverdue
+        # It ends after a day, so that one refresh by hand does not raise it for ever.
+        expr: time() - hearank_last_success_timestamp_seconds{task="refresh"} > 10 * 60 < 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No refresh has succeeded for over 10 minutes.
+          description: New failures do not reach the schedulers. Check `hearank schedule`, or run `hearank doctor`.
       - alert: HearankHostsUnobserved
         expr: >-
           hearank_list_hosts{state="unobserved"} / ignoring (state) hearank_list_hosts{state="ranked"} > 0.05

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from tests.support.faults import KILLED, command, finish, killed_after, killed_at_step, start
-from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, RUN, TRAIN, Trial
+from tests.support.small_fleet import YESTERDAY
+from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, REFRESH, RUN, TRAIN, Trial
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,7 @@ from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, RUN, T
         (INGEST, False, 15),
         (TRAIN, False, 10),
         (RANK, False, 15),
+        pytest.param(REFRESH, False, 8, marks=pytest.mark.long),
         pytest.param(RUN, False, 50, marks=pytest.mark.long),
     ],
 )
@@ -34,9 +36,18 @@ def test_a_kill_at_every_write(fleet, tmp_path, line, new_store, least_steps):
     assert step >= least_steps
 
 
+def test_a_refresh_that_is_killed_with_its_list_half_written_leaves_the_old_one(fleet, tmp_path):
+    trial = Trial(fleet, f"refresh --as-of {YESTERDAY}", tmp_path / "store")
+    for step in itertools.count(2):  # the pull's writes come first
+        assert finish(start(killed_at_step, step, trial.reset(), trial.args)) == KILLED
+        if any(trial.path.glob("current/*.partial")):
+            break
+    trial.check_what_is_left()
+
+
 @pytest.mark.parametrize("kills", [3, pytest.param(200, marks=pytest.mark.long)])
 def test_kills_at_random_moments(fleet, tmp_path, kills):
-    lines = [RUN] if kills < 10 else [RUN, RUN, INGEST, TRAIN, RANK, IMPORT_LOG, IMPORT_HEALTH]
+    lines = [RUN] if kills < 10 else [RUN, RUN, INGEST, TRAIN, RANK, REFRESH, IMPORT_LOG, IMPORT_HEALTH]
     trials = {line: Trial(fleet, line, tmp_path / "store") for line in lines}
     seconds = {}
     for line, trial in trials.items():

@@ -1,14 +1,21 @@
 """The current list: who reads it, what guards it, and what it leaves alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 
 from hearank.api import Workspace
-from hearank.core import format_time
-from hearank.settings import Settings
-from hearank.store import current, lists
+from hearank.core import HearankError, format_time
+from hearank.jobs.live import Pause
+from hearank.jobs.refresh import Refresher
+from hearank.settings import Settings, load_settings
+from hearank.store import current, journal, lists
 from hearank.web.watcher import Watcher
 from tests.jobs.test_checking import import_the_wrong_tickets
+from tests.released.recording import HOST
 from tests.support.fleets import day, failure, fill
+from tests.support.needs import free_port
 from tests.support.nights import HOSTS
 
 SAFEST = HOSTS[-1]
@@ -124,3 +131,67 @@ def test_a_backup_holds_the_current_list(ranked, tmp_path):
     as_of = refresh(ranked, 100.3)["as_of"]
     ranked("backup", tmp_path / "copy")
     assert ranked.json("top", "--store", tmp_path / "copy")["as_of"] == as_of
+
+
+def test_a_source_that_cannot_be_read_costs_no_list_and_is_not_hidden(ranked):
+    url = f"http://127.0.0.1:{free_port()}"
+    for number in (100.3, 100.4):
+        ranked.set_day(number)
+        assert f"Cannot reach {url}" in ranked("refresh", "--url", url, status=1).stderr
+    top = ranked.json("top")
+    assert (top["as_of"], top["data_until"]) == (format_time(day(100.4)), ranked.latest()["data_until"])
+    assert f"{url} could not be read, so this list knows of no failure there." in top["notes"]
+    assert journal.job_statuses(ranked.store)["refresh"].failing
+    with ranked.store.reading() as connection:
+        assert connection.execute("SELECT count(*) FROM runs WHERE job = 'refresh'").fetchone() == (1,)
+
+
+def test_a_refresh_and_the_other_jobs_need_no_lock_of_each_other(ranked):
+    workspace = Workspace(ranked.store.path, ranked.config)
+    with ThreadPoolExecutor(1) as other:  # in one thread, a lock would be re-entered
+        with ranked.store.lock(), ranked.store.lock("ingest"):
+            assert other.submit(workspace.refresh).result().as_of == day(100)
+        ranked.set_day(101)
+        with ranked.store.lock("refresh"):
+            assert other.submit(workspace.run).result().as_of == day(101)
+
+
+def test_a_sync_follows_changes_of_tier_alone_and_backs_off_from_a_refusal(ranked, tmp_path):
+    calls, real = tmp_path / "calls", (tmp_path / "scontrol").read_text()
+    (tmp_path / "scontrol").write_text(f'{real}echo "$1" >>{calls}\n[ "$1" != update ] || [ ! -e {tmp_path}/refuse ]\n')
+    ranked.configure("sync.slurm.after_refresh = true", f'sync.textfile = "{tmp_path}/hearank.prom"')
+    refresher = Refresher(ranked.store, load_settings(ranked.config))
+
+    def entries_after(*minutes):
+        for minute in minutes:
+            ranked.set_day(100 + minute / 1440)
+            with suppress(HearankError):
+                refresher.refresh()
+        return [entry["outcome"][:4] for entry in ranked.json("sync", "audit")]
+
+    assert entries_after(1) == ["done"]
+    calls.unlink()
+    assert (entries_after(2, 3), calls.exists()) == (["done"], False)
+    assert 'hearank_task_failing{task="refresh"} 0.0' in (tmp_path / "hearank.prom").read_text()
+
+    (tmp_path / "refuse").touch()
+    fill(ranked.store, [], [failure(HOST, 100, open=True)])
+    assert entries_after(4, 5, 6, 7, 8, 10) == ["done", "fail", "fail", "fail"]
+    (tmp_path / "refuse").unlink()
+    assert entries_after(12)[-1] == "done"
+
+
+def test_retention_takes_the_moves_with_their_daily_lists(ranked):
+    ranked.configure('retention.lists = "2d"')
+    for number in (100, 101, 102):
+        refresh(ranked, number + 0.5)
+        ranked.night(number + 1)
+    assert sorted(path.stem for path in ranked.files("moves/*")) == [str(day(number).date()) for number in (101, 102)]
+
+
+@pytest.mark.parametrize(
+    ("took", "present", "prompted", "over"),
+    [(1, 59, False, False), (1, 60, False, True), (1, 5, True, False), (1, 6, True, True), (20, 39, True, False)],
+)
+def test_a_prompt_shortens_the_pause_but_a_storm_leaves_time_to_rest(took, present, prompted, over):
+    assert Pause(0, took, period=60).is_over(present, prompted=prompted) == over

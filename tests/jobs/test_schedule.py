@@ -31,7 +31,7 @@ def test_it_makes_up_a_missed_night_then_ingests_and_stops_on_sigterm(store, hea
     config, log = tmp_path / "hearank.toml", tmp_path / "schedule.log"
     config.write_text(f"""training.ranker = "count"
 prometheus = {{url = "http://127.0.0.1:{free_port()}", retries = 0}}
-schedule = {{nightly_at = "{now() + DAY / 2:%H:%M}", ingest_every = "1s", stop_within = "0s"}}""")
+schedule = {{nightly_at = "{now() + DAY / 2:%H:%M}", ingest_every = "1s", stop_within = "0s", refresh_every = "0s"}}""")
     with daemon(log, sys.executable, "-m", "hearank", "schedule", "--store", store.path, "--config", config) as process:
         wait_for(lambda: "ingest failed with status 1" in log.read_text(), 240)
         assert "schedule.lock" in hearank("schedule", status=1).stderr
@@ -55,7 +55,7 @@ def scheduled(store, tmp_path):
             log,
             str(seconds),
         ]
-        settings = Settings.model_validate({"schedule": timetable})
+        settings = Settings.model_validate({"schedule": {"refresh_every": "0s"} | timetable})
         started.append(start(run_schedule, store, settings, job, "http://127.0.0.1:1"))
         return started[-1], lambda: log.read_text().split()
 

@@ -84,6 +84,7 @@ def test_prometheus_scrapes_and_the_dashboard_and_alerts_work(scraped, store):
     list_path(store, now() + timedelta(minutes=1)).write_text("damaged")
     for ok in (True, False):
         journal.record_run(store, journal.Run("rank", now(), now(), ok=ok))
+    journal.record_run(store, journal.Run("refresh", now() - timedelta(hours=1), now() - timedelta(hours=1), ok=True))
     with store.writing() as connection:
         connection.execute("UPDATE runs SET finished = 0 WHERE job = 'run'")
     wait_for(lambda: firing() == {rule["alert"] for rule in RULES} - {"HearankListMissing"})

@@ -19,7 +19,7 @@ INSTALLED = "/opt/hearank/bin"
 def test_systemd_accepts_the_units(tmp_path):
     for unit in (SHIPPED / "systemd").iterdir():
         (tmp_path / unit.name).write_text(unit.read_text().replace(INSTALLED, str(Path(sys.executable).parent)))
-    units = [*tmp_path.glob("*.timer"), tmp_path / "hearank@run.service"]
+    units = [*tmp_path.glob("*.timer"), tmp_path / "hearank@run.service", tmp_path / "hearank-refresh.service"]
     done = subprocess.run([program("systemd-analyze"), "verify", "--man=no", *units], capture_output=True, text=True)
     # A misspelt key is only a warning, so any word about our units counts.
     assert (done.returncode, "hearank" in done.stderr) == (0, False), done.stderr
@@ -27,11 +27,13 @@ def test_systemd_accepts_the_units(tmp_path):
 
 def shipped_commands():
     for line in re.findall(r"^#?(?:[0-9*]+ ){5}hearank hearank (.*)$", (SHIPPED / "crontab").read_text(), re.M):
-        yield shlex.split(line.removesuffix(">/dev/null").replace(r"$(date +\%F)", "2025-03-01"))
+        yield shlex.split(line.partition(">/dev/null")[0].replace(r"$(date +\%F)", "2025-03-01"))
     for timer in sorted(SHIPPED.glob("systemd/*.timer")):
         yield re.findall(r"^Unit=hearank@(\w+)\.service$", timer.read_text(), re.M)
     yield json.loads(re.search(r"^CMD (.*)$", (SHIPPED / "Dockerfile").read_text(), re.M)[1])
-    yield pod("cronjob.yaml")["containers"][0]["args"]
+    yield re.search(r"^ExecStart=\S+ (.*)$", (SHIPPED / "systemd/hearank-refresh.service").read_text(), re.M)[1].split()
+    for name in ("cronjob.yaml", "refresh.yaml"):
+        yield pod(name)["containers"][0]["args"]
 
 
 def pod(name):
@@ -41,7 +43,7 @@ def pod(name):
 
 def test_hearank_knows_every_shipped_command_and_option(hearank):
     commands = list(shipped_commands())
-    assert len(commands) == 7
+    assert len(commands) == 10
     for args in commands:
         assert "Examples:" in hearank(*args, "--help").stdout
 
@@ -54,5 +56,5 @@ def test_the_cronjob_and_the_server_share_a_volume_an_image_and_a_user(volume):
         (path,) = (one["mountPath"] for one in container["volumeMounts"] if one["name"] == volume)
         return source, path, container["image"], spec["securityContext"]["runAsUser"]
 
-    assert view(pod("cronjob.yaml")) == view(pod("deployment.yaml"))
+    assert view(pod("cronjob.yaml")) == view(pod("deployment.yaml")) == view(pod("refresh.yaml"))
     assert f"USER {view(pod('cronjob.yaml'))[-1]}\n" in (SHIPPED / "Dockerfile").read_text()

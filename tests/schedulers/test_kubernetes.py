@@ -10,6 +10,7 @@ import yaml
 from hearank.advice.tiering import Mark
 from hearank.core.times import now
 from hearank.domain.tiers import Tier
+from hearank.jobs.following import Follower
 from hearank.jobs.sync import after_run
 from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
@@ -251,3 +252,13 @@ def test_bad_credentials_and_addresses_are_explained(cluster, hearank, tmp_path)
     assert "a-secret" not in complaint(broken)
     broken.write_text(powerless.read_text().replace(f":{cluster.api.base_url.port}", f":{free_port()}"))
     assert "Check the address" in complaint(broken)
+
+
+def test_a_refresh_patches_only_the_nodes_whose_tier_changes(cluster, store, kubeconfig):
+    follower = Follower(store, Settings(sync={"kubernetes": {"kubeconfig": kubeconfig}}), "kubernetes")
+    follower.follow(make_list(RISKS), now())
+    before = marks(cluster)
+    follower.follow(
+        make_list({host: 0.9 * risk for host, risk in RISKS.items() if host != "gpu4"}, down=["gpu4"]), now()
+    )
+    assert [name for name, own in marks(cluster).items() if own != before[name]] == ["gpu4"]

@@ -20,10 +20,11 @@ import polars as pl
 from click.testing import CliRunner
 
 from hearank.cli import main
+from hearank.core import EARLIEST, LATEST
 from hearank.history.loading import load_history
 from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.settings import Settings
-from hearank.store import Store, evidence, lists, models, monitoring
+from hearank.store import Store, current, evidence, lists, models, monitoring, moves
 from hearank.store.directory import DATABASE
 from hearank.store.integrity import find_damage
 
@@ -137,5 +138,7 @@ def contents(store_path):
         "read": monitoring.read_spans(store),
         "models": known_models,
         "lists": {risks.as_of: (risks.model, risks.hosts.rows()) for risks in kept},
+        "current": {risks.as_of: risks.hosts.rows() for risks in [current.read(store)] if risks},
+        "moves": moves.read_moves(store, EARLIEST, LATEST, history.spells["host"].to_list()).drop("created").rows(),
         "published": published,
     }

@@ -3,6 +3,7 @@
 from tests.support.faults import contents, fresh_copy, invoke
 
 INGEST, TRAIN, RANK, RUN = "ingest --to {today}", "train --as-of {today}", "rank --as-of {today}", "run --as-of {today}"
+REFRESH = "refresh --as-of {today}"
 IMPORT_LOG, IMPORT_HEALTH = "import log {folder}/kernel.log", "import health {folder}/health.csv --higher-is riskier"
 
 
@@ -32,7 +33,7 @@ class Trial:
             assert kept <= set(left[part]), f"{part} were lost"
         assert len(set(left["telemetry"])) == len(left["telemetry"])
         assert left["lists"] or not before["lists"]
-        for part in ("lists", "published"):
+        for part in ("lists", "current", "published"):
             for name, whole in left[part].items():
                 assert whole in (before[part].get(name), after[part].get(name))
         assert self.repeat() == after

@@ -1,19 +1,18 @@
-import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import click
 
-from hearank.cli.options import as_of_option, format_option, open_store, read_settings
+from hearank.cli.options import DURATION, as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show
-
-log = logging.getLogger(__name__)
 
 
 @click.command("refresh")
 @as_of_option
 @click.option("--url", help="The Prometheus to pull from, in place of the configured ones.")
+@click.option("--every", type=DURATION, help="Go on refreshing at this interval, and when an alert prompts it.")
+@click.option("--parent", type=int, hidden=True)  # `schedule` names itself, so that it leaves no process behind
 @format_option()
-def command(as_of: datetime | None, url: str | None, output: str) -> None:
+def command(as_of: datetime | None, url: str | None, every: timedelta | None, parent: int | None, output: str) -> None:
     """Pull new failures, score with the model in service, and replace the current list.
 
     It never trains, and leaves the daily lists as they are. If a source cannot be read, it still scores from the
@@ -22,13 +21,19 @@ def command(as_of: datetime | None, url: str | None, output: str) -> None:
     \b
     Examples:
       hearank refresh
-      hearank refresh --url http://localhost:9090
+      hearank refresh --url http://localhost:9090 --every 1m
     """
+    from hearank.jobs.live import keep_refreshing
     from hearank.jobs.refresh import Refresher
 
+    if url:
+        read_settings().servers(url)  # a mistaken address is refused at once
+    if every is not None:
+        if as_of or not every:
+            raise click.UsageError("--every takes a duration such as 1m, and no --as-of.")
+        keep_refreshing(open_store(), read_settings, every, url, parent)
+        return
     risks = Refresher(open_store(), read_settings(), url).refresh(as_of)
-    for note in risks.notes:
-        log.warning("%s", note)
     summary = {
         "as_of": risks.as_of,
         "expires": risks.expires,

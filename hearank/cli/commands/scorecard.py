@@ -9,6 +9,7 @@ from hearank.cli.views import simulated_label
 from hearank.core import count_of, now
 
 if TYPE_CHECKING:
+    from hearank.evaluation.as_seen import Warned
     from hearank.evaluation.kept_lists import Kind
     from hearank.evaluation.scorecard import Scorecard
 
@@ -61,6 +62,9 @@ def _show_tables(card: "Scorecard") -> None:
         title += ", with 95% intervals"
     show_table(shares, dict.fromkeys(shares[0], ".0%"), title=title, notes=["", card.verdict(), ""])
 
+    if warned := card.warned:
+        _show_warned(warned, card.simulated)
+
     by_list = card.by_list().tail(_ROWS_SHOWN)
     columns = {"as_of": "%Y-%m-%d", "failed": "d"} | {name: ".1f" for name in by_list.columns if "@" in name}
     more = [f"The last {_ROWS_SHOWN} lists; --format csv has all."] if len(card.outcomes) > _ROWS_SHOWN else []
@@ -68,6 +72,18 @@ def _show_tables(card: "Scorecard") -> None:
         by_list.to_dicts(), columns, title="Hosts caught, list by list (tied hosts count in part)", notes=[*more, ""]
     )
     _show_missed(card, "table", _ROWS_SHOWN, notes=("", *card.notes))
+
+
+def _show_warned(warned: "Warned", simulated: bool) -> None:
+    from hearank.evaluation.as_seen import LABELS
+
+    rows = [{"lists": LABELS[name]} | shares for name, shares in warned.shares.items()]
+    title = (
+        f"{simulated_label(simulated)}Of {count_of(warned.failures, 'failure')} from {warned.since.date()} to "
+        f"{warned.until.date()}, the share at the top of the newest list"
+    )
+    note = f"For {warned.after_refresh:,} of them, the newest list was a refreshed one."
+    show_table(rows, dict.fromkeys(rows[0], ".0%"), title=title, notes=[note, ""])
 
 
 def _show_missed(card: "Scorecard", output: str, most: int, notes: tuple[str, ...] = ()) -> None:

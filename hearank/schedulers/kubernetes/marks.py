@@ -44,8 +44,9 @@ class _Node:
 
 
 class KubernetesCluster:
-    def __init__(self, settings: KubernetesSettings) -> None:
-        self._api, self._taint = NodeApi(settings), settings.taint
+    def __init__(self, settings: KubernetesSettings, *, tiers_only: bool = False) -> None:
+        """With `tiers_only`, a node keeps its old figures for as long as it keeps its tier."""
+        self._api, self._taint, self._tiers_only = NodeApi(settings), settings.taint, tiers_only
         self._nodes = [_read_node(node) for node in self._api.nodes()]
         self.name = f"kubernetes {self._api.address}"
         self.tiers = {node.name: _tier(node.marks) for node in self._nodes}
@@ -57,10 +58,12 @@ class KubernetesCluster:
             wanted = self._render(marks[node.name], risks) if risks and node.name in marks else _Marks()
             if wanted == node.marks:
                 continue
-            work.append((node, wanted))
             taint = "" if wanted.tainted == node.marks.tainted else "+taint" if wanted.tainted else "-taint"
             if taint or wanted.tier != node.marks.tier:
                 changes.append(NodeChange(node.name, _tier(node.marks), _tier(wanted), taint))
+            elif self._tiers_only:
+                continue
+            work.append((node, wanted))
         return Plan(changes, partial(self._apply, work), refreshed=len(work) - len(changes))
 
     def _render(self, mark: Mark, risks: RiskList) -> _Marks:

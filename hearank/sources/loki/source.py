@@ -16,7 +16,7 @@ from hearank.settings.logs import LokiSettings
 from hearank.sources.logs import Lookout, Tally, read_dated
 from hearank.sources.logs.loki import HOST_LABELS
 from hearank.sources.loki.client import Client, Entry, from_nanoseconds, line_filter
-from hearank.sources.protocol import Request, wanted_spans
+from hearank.sources.protocol import Glance, Request, wanted_spans
 
 # A batch ends with the page that brings it to either of these, so that a flood needs no more memory than a trickle.
 _BATCH_LINES, _BATCH_CHARACTERS = 20_000, 8 * 2**20
@@ -49,6 +49,10 @@ class Loki:
         late = max(server.overlap, server.sweep) if sweeps else server.overlap
         spans = wanted_spans(replace(request, start=start), read, late)
         return [Window(server, piece, lookout) for span in spans for piece in cut_span(span, server.window)]
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        for piece in cut_span(glance.span, self.server.window):
+            yield from Window(self.server, piece, self.lookout()).read_lines().with_rest()
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         server, lookout = self.server.with_values(retries=0), self.lookout()
@@ -96,13 +100,16 @@ class Window:
         if not last:
             return Batch(self.span, gaps=empty_hours(self.span))
         heard = from_nanoseconds(first[0].nanoseconds), from_nanoseconds(last[0].nanoseconds)
+        return self.read_lines(heard)
+
+    def read_lines(self, *heard: Span) -> Batch:
         return self._next_batch(self._pages(), self.span[0], heard)
 
     def _pages(self) -> Iterator[list[Entry]]:
         with Client(self.server) as client:
             yield from client.pages(f"{self.server.selector} {line_filter(self.lookout.needles)}", self.span)
 
-    def _next_batch(self, pages: Iterator[list[Entry]], start: datetime, heard: Span) -> Batch:
+    def _next_batch(self, pages: Iterator[list[Entry]], start: datetime, heard: tuple[Span, ...]) -> Batch:
         entries: list[Entry] = []
         end, rest, characters = self.span[1], None, 0
         for page in pages:
@@ -116,7 +123,7 @@ class Window:
         if nameless and not tally.used:
             raise SourceError(nameless)
         counts, notes = (tally.read, tally.used, tally.skipped), (nameless,) if nameless else ()
-        return Batch((start, end), events=events, heard=(heard,), counts=counts, notes=notes, rest=rest)
+        return Batch((start, end), events=events, heard=heard, counts=counts, notes=notes, rest=rest)
 
 
 def _read(server: LokiSettings, entries: list[Entry], lookout: Lookout) -> tuple[pl.DataFrame, Tally, str | None]:

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR, Span
+from hearank.core.times import EPOCH
 from hearank.domain.monitoring import CHANGES
 from hearank.sources.prometheus import timelines
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, ErrorMetric, Kind
@@ -17,6 +18,7 @@ from hearank.sources.prometheus.scope import Scope, ranged
 
 _SECOND = timedelta(seconds=1)
 _LOOKBACK_GROWTH = 6
+_BRIEF_CONTEXT = timedelta(minutes=5)  # Prometheus itself forgets a series that is silent for longer
 
 
 def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFrame:
@@ -24,16 +26,22 @@ def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFra
     found = [CHANGES.to_frame()]
     for metric in ERROR_METRICS:
         if scope.having(metric.names):
-            found += _changes(scope, metric, (span[0], span[1] + _SECOND))
+            found += _changes(scope, metric, (span[0], span[1] + _SECOND), timelines.CONTEXT)
             if begins_record and metric.kind is not Kind.WINDOWED:
                 found.append(_already_set(scope, metric, span[0]))
     return pl.concat(found)
 
 
-def _changes(scope: Scope, metric: ErrorMetric, span: Span) -> Iterator[pl.DataFrame]:
-    start, end = span
-    queries = [_suspects(scope, metric, name, end - start) for name in scope.having(metric.names)]
-    suspects = pl.concat(scope.at(query, end) for query in queries)
+def read_recent_changes(scope: Scope, metric: ErrorMetric, span: Span) -> pl.DataFrame:
+    """The same changes, for a server that is asked every minute. It looks at few samples before the span."""
+    return pl.concat([CHANGES.to_frame(), *_changes(scope, metric, (span[0], span[1] + _SECOND), _BRIEF_CONTEXT)])
+
+
+def _changes(scope: Scope, metric: ErrorMetric, span: Span, context: timedelta) -> Iterator[pl.DataFrame]:
+    queries = [_suspects(scope, metric, name, span[1] - span[0], context) for name in scope.having(metric.names)]
+    suspects = pl.concat(scope.at(query, span[1]) for query in queries)
+    # Only a slot's first change is kept, so a slot is read from its start.
+    start, end = span[0] - (span[0] - EPOCH) % metric.pace, span[1]
     heartbeats = _other_heartbeats(scope, metric) if metric.signal == "xid" else []
     for among in scope.matchers(suspects, (end - start + HOUR) / HOUR):
         samples, beats = [], []
@@ -50,20 +58,20 @@ def _changes(scope: Scope, metric: ErrorMetric, span: Span) -> Iterator[pl.DataF
         yield timelines.as_changes(metric, rises.filter("rise"))
 
 
-def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:
+def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta, context: timedelta) -> str:
     """PromQL for the GPUs whose metric may have got worse. Too many only cost time."""
-    by, whole = scope.by_gpu("xid", "health_watch"), length + timelines.CONTEXT
+    by, whole = scope.by_gpu("xid", "health_watch"), length + context
     is_set = f"max by {by} ({ranged('max', name, length)} > 0)"
     if metric.kind is Kind.WINDOWED:
         return is_set
     clauses = [
-        f"{is_set} unless max by {by} ({ranged('count', name, timelines.CONTEXT, before=length)})",
+        f"{is_set} unless max by {by} ({ranged('count', name, context, before=length)})",
         f"max by {by} ({ranged('max', name, whole)} > 0) != min by {by} ({ranged('min', name, whole)})",
     ]
     if metric.kind is Kind.STATUS:
         codes = f"count by {scope.by_gpu(*timelines.HEALTH_LABELS)} ({ranged('count', name, whole)})"
         clauses.append(f"count by {by} ({codes}) > 1 and {is_set}")
-    if metric.signal == "xid":
+    if metric.signal == "xid" and whole >= timelines.CLEARED_AFTER:
         # The series may have vanished and come back with the same value, as it does around a reboot.
         gpu, own = scope.by_gpu(), f"sum by {by} ({ranged('count', name, whole)}) and {is_set}"
         if others := _other_heartbeats(scope, metric):

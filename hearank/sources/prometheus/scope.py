@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
@@ -36,14 +37,27 @@ def ranged(function: str, metric: str, length: timedelta, before: timedelta = ti
     return f"{function}_over_time({metric}{FILTER}[{length.total_seconds():.0f}s] offset {offset}ms)"
 
 
+class Names(NamedTuple):
+    """What a server's index holds."""
+
+    metrics: list[str]  # only those of the catalogue
+    labels: list[str]
+
+    @classmethod
+    def of(cls, client: Client, span: Span) -> "Names":
+        metrics = sorted(filter(known_name, client.metric_names(span)))
+        return cls(metrics, client.label_names(span) if metrics else [])
+
+
 class Scope:
-    def __init__(self, client: Client, span: Span, halvings: int = 0) -> None:
+    def __init__(self, client: Client, span: Span, halvings: int = 0, names: Names | None = None) -> None:
         """`halvings` splits each query that has several rows for every host, to bound the size of one answer."""
         self.client, self.server, self.halvings = client, client.server, halvings
+        self.names = names or Names.of(client, span)
         # Each metric as the server spells it, and as the catalogue does.
-        self.metrics = {name: known for name in sorted(client.metric_names(span)) if (known := known_name(name))}
+        self.metrics = {name: known for name in self.names.metrics if (known := known_name(name))}
         self._changes_case = any(spelt != known for spelt, known in self.metrics.items())
-        self.labels = set(client.label_names(span)) if self.metrics else set()
+        self.labels = set(self.names.labels)
         self.naming = Naming(self.server, self.labels, self.server.host_label)
         self.host_labels, self.by_host, self.by_gpu = self.naming.host_labels, self.naming.by_host, self.naming.by_gpu
         self.heartbeats = self.having([*HEARTBEATS, *XID_GAUGE.names] if self.having(HEARTBEATS) else KNOWN_NAMES)

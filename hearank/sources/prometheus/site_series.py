@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core import SourceError, Span
+from hearank.core.times import EPOCH
 from hearank.domain.monitoring import CHANGES, SITE_SIGNAL
 from hearank.settings.prometheus import SeriesSettings
 from hearank.sources.prometheus.naming import Naming
@@ -26,6 +27,15 @@ def read_site_series(scope: Scope, span: Span) -> pl.DataFrame:
     return pl.concat([CHANGES.to_frame(), *found])
 
 
+def read_recent_series(scope: Scope, name: str, span: Span) -> pl.DataFrame:
+    """The same changes of one series. Its last hours are looked at only if it has risen since the minute before."""
+    series, (start, end) = scope.server.series[name], span
+    value, minutes = _value(series), (start - (start - EPOCH) % _STEP, end)
+    if find_points(scope, name, f"({value} > 0) unless {value} <= {_before(value, '1m')}", minutes).is_empty():
+        return CHANGES.to_frame()
+    return _changes(scope, name, series, (start - (start - EPOCH) % _PACE, end))
+
+
 def find_points(scope: Scope, name: str, query: str, span: Span) -> pl.DataFrame:
     """The value of a query about a named series at each minute of a span, with its `host`, `gpu` and `detail`."""
     naming, setting = _naming(scope, scope.server.series[name]), f"[prometheus.series.{name}]"
@@ -41,7 +51,7 @@ def find_points(scope: Scope, name: str, query: str, span: Span) -> pl.DataFrame
 
 
 def _changes(scope: Scope, name: str, series: SeriesSettings, span: Span) -> pl.DataFrame:
-    value = f"(\n{series.query}\n)"  # on lines of its own, since it may end in a comment
+    value = _value(series)
     is_set, gpu = f"({value} > 0)", _naming(scope, series).by_gpu()
     rose = f"{is_set} > {_before(value)}"
     # A series that was set under other labels, such as an earlier pod's, is not new.
@@ -58,8 +68,12 @@ def _changes(scope: Scope, name: str, series: SeriesSettings, span: Span) -> pl.
     return changes.select(list(CHANGES)).cast(CHANGES).sort("time", ~pl.col("dated"), "detail").filter(first_in_slot)
 
 
-def _before(query: str) -> str:
-    return f"last_over_time({query}[{_MEMORY}:{_STEP.seconds}s] offset {_STEP.seconds}s)"
+def _value(series: SeriesSettings) -> str:
+    return f"(\n{series.query}\n)"  # on lines of its own, since it may end in a comment
+
+
+def _before(query: str, memory: str = _MEMORY) -> str:
+    return f"last_over_time({query}[{memory}:{_STEP.seconds}s] offset {_STEP.seconds}s)"
 
 
 def _naming(scope: Scope, series: SeriesSettings) -> Naming:

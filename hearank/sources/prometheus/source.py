@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from hearank.core import EARLIEST, HOUR, Finding, SourceError, Span, format_time, unread_spans
+from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.glance import read_glance
 from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows
-from hearank.sources.protocol import Request
+from hearank.sources.protocol import Glance, Request
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,9 @@ class Prometheus:
     def plan(self, request: Request, read: Sequence[Span]) -> list[Window]:
         with Client(self.server) as client:
             return plan_windows(client, self._wanted(client, request, read), read)
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        return read_glance(self.server, glance)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)

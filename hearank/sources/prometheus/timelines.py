@@ -13,7 +13,7 @@ LABELS = ("xid", "window_size_in_ms", *HEALTH_LABELS)
 # How much is always read before a window. It must exceed the two spans below.
 CONTEXT = HOUR
 # A series has been cleared, and not merely missed, once it is absent this long from a GPU that reports.
-_CLEARED_AFTER = timedelta(minutes=30)
+CLEARED_AFTER = timedelta(minutes=30)
 # A code that was seen this recently is not new. Two exporters on one GPU would otherwise take turns for ever.
 _ECHO = timedelta(minutes=5)
 _DEFAULT_WINDOW_MS = 300_000
@@ -122,7 +122,7 @@ def _with_past(
     same = _TIME.shift().over(*keys, "value", "code")
     return points.join(first_beats, on="unit", maintain_order="left").with_columns(
         same=pl.when(_TIME - same <= lookback).then(same),
-        cleared=(pl.col("beat") - without_since >= _CLEARED_AFTER).fill_null(False) & (metric.signal == "xid"),
+        cleared=(pl.col("beat") - without_since >= CLEARED_AFTER).fill_null(False) & (metric.signal == "xid"),
     )
 
 

@@ -13,7 +13,7 @@ from hearank.domain.lookout import Lookout
 from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings
-from hearank.sources.protocol import Request, wanted_spans
+from hearank.sources.protocol import Glance, Request, wanted_spans
 from hearank.sources.slurm.events import parse_slurm_events
 
 # While slurmdbd is down, slurmctld keeps its events and hands them over later, under their own times.
@@ -36,6 +36,9 @@ class Sacctmgr:
         """An event is given for every span that it overlaps, so an open drain comes again until it has its end."""
         spans = wanted_spans(replace(request, start=request.start or (read[0][0] if read else EARLIEST)), read, _LATE)
         return [Window(self, span, read[0][0] if read else None) for span in spans]
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        yield Batch(glance.span, events=with_identity(self.events(glance.span)[0], Lookout()))
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         events, rows = self.events((at - DAY, at))

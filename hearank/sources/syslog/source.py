@@ -4,7 +4,7 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -33,7 +33,7 @@ from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SyslogSettings
 from hearank.sources.inputs import explaining, name_of
 from hearank.sources.logs import Lookout
-from hearank.sources.protocol import Request
+from hearank.sources.protocol import Glance, Request
 from hearank.sources.syslog.gathering import Gatherer, Origin
 from hearank.sources.syslog.tailing import Place, head_of, new_lines
 from hearank.sources.zones import to_utc
@@ -78,6 +78,13 @@ class SyslogFolder:
         bookmark = _Bookmark() if fresh else msgspec.json.decode(request.bookmark or "", type=_Bookmark)
         start = min(read[-1][1], request.end) if read and not fresh else None
         return [Window(self, start, request.end, bookmark, self.lookout())]
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        """The bookmark moves on, so an ingest does not read these lines again."""
+        start, end = glance.span
+        for window in self.plan(Request(None, end, bookmark=glance.bookmark), [(start, start)]):
+            batch = window.read()
+            yield replace(batch, bookmark=None) if batch.bookmark == glance.bookmark else batch
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         self._check_timezone()

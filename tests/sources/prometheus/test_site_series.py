@@ -1,5 +1,8 @@
 """The shipped example for node-problem-detector, against a real Prometheus."""
 
+import re
+from urllib.parse import unquote
+
 import polars as pl
 import pytest
 from pydantic import ValidationError
@@ -7,11 +10,13 @@ from pydantic import ValidationError
 from hearank.core import SourceError
 from hearank.history.loading import load_events
 from hearank.jobs.doctor import diagnose
+from hearank.jobs.glancing import pull_lightly
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings, load_settings
-from hearank.store.monitoring import read_spans
+from hearank.store.monitoring import read_changes, read_spans
+from tests.support.gateway import Exchange, gateway
 from tests.support.needs import ROOT
-from tests.support.prometheus import at
+from tests.support.prometheus import TEMP, at
 from tests.support.site import END, site_url
 
 url = site_url
@@ -69,3 +74,41 @@ def test_one_name_cannot_have_two_outcomes():
     server = {"url": "http://127.0.0.1:1", "series": {"disk": {"query": "a", "outcome": "other"}}}
     with pytest.raises(ValidationError, match="different outcomes"):
         Settings(prometheus={"series": {"disk": {"query": "a"}}, "servers": [server]})
+
+
+def test_refreshes_find_the_failures_that_an_ingest_finds_and_double_none(url, store):
+    settings = load_settings(ROOT / "configs/node-problem-detector.toml").with_values(prometheus={"url": url, **PLAIN})
+    ingest(store, settings, end=at(61))
+    for end in (66, 70, 73):
+        pull_lightly(store, settings, None, at(end))
+    found = [("gpu-2", at(70), "failure"), ("gpu-4", at(65), "failure")]
+    assert [event for event in own_events(store, settings) if "failure" in event] == found
+    ingest(store, settings, end=at(120))
+    assert [event for event in own_events(store, settings) if "failure" in event] == found
+
+
+def test_a_quiet_minute_costs_a_few_short_queries_and_a_late_sample_is_still_found(url, store):
+    asked = []
+
+    def respond(exchange):
+        asked.append(unquote(exchange.path))
+        exchange.forward()
+
+    with gateway(url, respond) as proxy:
+        settings = with_series(proxy.url)
+        ingest(store, settings, end=at(90))
+        pull_lightly(store, settings, None, at(91))
+        asked.clear()
+        pull_lightly(store, settings, None, at(92))
+        assert len(asked) == 3  # for two metrics, and for those that are yet to appear
+        assert not any(TEMP in query or "/label" in query for query in asked)
+        assert max(int(seconds) for seconds in re.findall(r"\[([0-9]+)s\]", "".join(asked))) < 12 * 60
+
+        # The Xid of minute 100 has not arrived when minute 101 is asked for.
+        proxy.respond = lambda exchange: exchange.reply(200, b'{"status": "success", "data": {"result": []}}')
+        pull_lightly(store, settings, None, at(101))
+        assert read_changes(store).is_empty()
+        proxy.respond = Exchange.forward
+        pull_lightly(store, settings, None, at(104))
+        assert read_changes(store, [79]).select("host", "time").rows() == [("gpu-1", at(100))]
+        assert read_spans(store)[settings.servers()[0].key][-1][1] == at(90)

@@ -5,6 +5,7 @@ import pytest
 from hearank.core import SourceError, now
 from hearank.history.loading import load_events, load_history
 from hearank.jobs.doctor import diagnose
+from hearank.jobs.glancing import pull_lightly
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store.monitoring import read_spans
@@ -95,3 +96,14 @@ def test_a_real_cluster(store, monkeypatch):
         with pytest.raises(SourceError, match="no event at all of the cluster 'other'"):
             ingest(store, settings.with_values(sacctmgr={"clusters": ["other"]}))
         assert list(read_spans(store)) == ["sacctmgr test"]
+
+
+def test_a_refresh_sees_a_drain_end_once_an_ingest_has_begun_the_record(store):
+    pull_lightly(store, printing(drain(1)), None, day(2))
+    assert not drains(store)
+    ingest(store, printing(drain(1)), end=day(2))
+    pull_lightly(store, printing(drain(1, 2.5)).with_values(refresh={"logs": False}), None, day(3))
+    assert drains(store) == [(day(1), None, True, "Xid 79")]
+    pull_lightly(store, printing(drain(1, 2.5)), None, day(3))
+    assert drains(store) == [(day(1), day(2.5), False, "Xid 79")]
+    assert read_spans(store) == {"sacctmgr test": [(day(1), day(2))]}

@@ -13,6 +13,7 @@ import pytest
 from hearank.core import HOUR, SourceError, now, parse_time
 from hearank.history.loading import load_events, load_history
 from hearank.jobs.doctor import diagnose
+from hearank.jobs.glancing import pull_lightly
 from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.syslog import tailing
@@ -251,3 +252,13 @@ def test_lines_from_the_future_and_files_that_are_passed_over_are_named(pull, fo
     ahead, passed_over = pull(now()).notes
     assert "Check `timezone`" in ahead
     assert "does not name them: gpu-02.log" in passed_over
+
+
+def test_a_refresh_reads_on_from_the_bookmark_and_an_ingest_from_there(store, folder, pull):
+    append(folder / "kern.log", line(day(1)))
+    pull(end=day(25))
+    append(folder / "kern.log", line(day(19), xid(79)))
+    assert pull_lightly(store, Settings(syslog={"folder": folder}), None, TODAY) == ([], [])
+    assert read_pulled(store)["xid"].to_list() == [79]
+    assert [spans[-1][1] for spans in read_spans(store).values()] == [day(25)]
+    assert (pull().read, read_pulled(store).height) == (0, 1)

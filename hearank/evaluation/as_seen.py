@@ -1,0 +1,84 @@
+"""The warned shares of the lists that readers really saw, refreshes included, beside the daily lists alone."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from hearank.domain.bands import REST
+from hearank.domain.risk_list import RiskList
+from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.warned import WARNED, places_in, warned_shares
+
+LABELS = {"seen": "With refreshes", "daily": "Daily lists alone", "count": "Failure count, daily"}
+_PLACE = ("above", "tied", "ranked")
+
+
+@dataclass(frozen=True)
+class Warned:
+    since: datetime
+    until: datetime
+    failures: int
+    after_refresh: int  # the failures before which the newest list was a refreshed one
+    shares: dict[str, dict[str, Estimate]]  # for each of `LABELS`, each metric of `WARNED`
+
+    def document(self) -> dict[str, Any]:
+        rankers = [
+            {"ranker": name, "label": LABELS[name]} | {metric: asdict(share) for metric, share in shares.items()}
+            for name, shares in self.shares.items()
+        ]
+        return {name: value for name, value in vars(self).items() if name != "shares"} | {"rankers": rankers}
+
+
+def judge_as_seen(
+    daily: Iterable[RiskList], moves: pl.DataFrame, failures: pl.DataFrame, until: datetime
+) -> Warned | None:
+    """`daily` is in order of time, and is read once. None if no failure falls between its first and `until`."""
+    parts: dict[str, list[pl.DataFrame]] = {"daily": [], "count": []}
+    times, horizon_days = [], 1
+    for risks, end in _with_ends(daily, until):
+        times.append(risks.as_of)
+        horizon_days = risks.horizon_days
+        own = failures.filter(pl.col("start").is_between(risks.as_of, end, "left"))
+        for name, score in (("daily", "probability"), ("count", "incidents")):
+            if own.height:
+                parts[name].append(places_in(risks.ranked.select("host", score=score, as_of=risks.as_of), own))
+    if not parts["daily"]:
+        return None
+    places = {name: pl.concat(frames) for name, frames in parts.items()}
+    seen = _with_refreshes(places["daily"], moves)
+    paired = warned_shares({"seen": seen, **places}, times[0], until, horizon_days)
+    shares = {name: {metric: paired.figure(name, metric) for metric in WARNED} for name in LABELS if paired}
+    return Warned(times[0], until, seen.height, int(seen["refreshed"].sum()), shares)
+
+
+def _with_ends(lists: Iterable[RiskList], until: datetime) -> Iterable[tuple[RiskList, datetime]]:
+    earlier = None
+    for risks in lists:
+        if earlier:
+            yield earlier, risks.as_of
+        earlier = risks
+    if earlier:
+        yield earlier, until
+
+
+def _with_refreshes(daily: pl.DataFrame, moves: pl.DataFrame) -> pl.DataFrame:
+    """Where a refresh was newer than the daily list, the place in that. A band stands for a group of ties."""
+    moves = moves.with_columns(day=pl.col("time").dt.date())
+    refreshes, bounds, band = (
+        moves.drop_nulls("bounds").select("time", "day", "bounds"),
+        pl.col("bounds"),
+        pl.col("band"),
+    )
+    rows = (
+        daily.join_asof(refreshes, left_on="start", right_on="time", check_sortedness=False)
+        .with_columns(refreshed=(pl.col("time") >= pl.col("as_of")).fill_null(False))
+        .join_asof(moves.select("time", "day", "host", "band"), on="time", by=["day", "host"], check_sortedness=False)
+        .with_columns(band.fill_null(REST))
+    )
+    above, below = bounds.list.get(band), bounds.list.get(band + 1)
+    # A host that was down is counted with the rest, of which there may be no other.
+    fresh = dict(zip(_PLACE, (above, (below - above).clip(1), bounds.list.last()), strict=True))
+    return rows.with_columns(pl.when("refreshed").then(fresh[name]).otherwise(name).alias(name) for name in _PLACE)

@@ -1,0 +1,21 @@
+# Add this route and this receiver to your Alertmanager's configuration. docs/live.md says what `serve` needs.
+route:
+  receiver: people  # stands for your own
+  routes:
+    - receiver: hearank
+      matchers: ['alertname =~ "(?i).*(xid|gpu|ecc).*"']  # put your own alerts on GPUs here
+      group_by: [alertname]
+      group_wait: 0s
+      group_interval: 10s
+      continue: true
+    - receiver: people  # once one route matches, the parent's receiver is not used, so name it again
+receivers:
+  - name: people
+  - name: hearank
+    webhook_configs:
+      - url: http://127.0.0.1:8080/v1/alerts
+        send_resolved: false
+        max_alerts: 1  # hearank reads none of them, and a storm's body would be over its limit
+        http_config:
+          authorization:
+            credentials_file: hearank-token  # beside this file
