@@ -62,8 +62,7 @@ def observation_caveats(history: History) -> Iterator[str]:
 
 
 def record_caveats(history: History) -> Iterator[str]:
-    serving, monitored = set(history.serving["host"]), set(history.observed.filter("monitored")["host"].unique())
-    yield from unjoined_caveats(serving & history.listed, serving & monitored)
+    yield from _unjoined_caveats(history.serving["host"], history.listed, history.observed)
     yield from observation_caveats(history)
     yield from _hole_caveats(history)
     yield from _outage_caveats(history)
@@ -81,6 +80,13 @@ def record_caveats(history: History) -> Iterator[str]:
             f"A failure has been open for over {_LONGEST_REPAIR.days} days on {named_hosts(stuck)}. That keeps a "
             "host unranked, and hides its later incidents. If it was repaired, run `hearank correct repair`."
         )
+
+
+def _unjoined_caveats(serving: pl.Series, listed: frozenset[str], observed: pl.DataFrame) -> list[str]:
+    if not listed:
+        return []
+    hosts, monitored = set(serving), set(observed.filter("monitored")["host"].unique())
+    return list(unjoined_caveats(hosts & listed, hosts & monitored))
 
 
 def _hole_caveats(history: History) -> Iterator[str]:

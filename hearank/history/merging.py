@@ -6,13 +6,14 @@ import polars as pl
 
 from hearank.core import DAY, LATEST
 from hearank.domain.records import EVENTS, TIME
+from hearank.history.runs import latest_before
 
 # A literal datetime would start polars's threads on import, after which a process cannot safely fork.
 _NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
 OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
 # For failures in order: until when the host's earlier ones kept it down.
-DOWN_UNTIL = OVER_AT.cum_max().shift().over("host")
+DOWN_UNTIL = latest_before(OVER_AT)
 
 # A row of a failures table, which a person may have written some time after the fault.
 IS_TICKET = pl.col("signal") == "reported"
@@ -36,7 +37,7 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
     rest = [name for name in EVENTS if name not in ("host", "start", *_UNKNOWN_AT_START)]
     # No one knows when a forgotten ticket's repair really ended, so it takes in only the failures of its first day.
     reach = pl.when(pl.col("back_because").is_null()).then(OVER_AT).otherwise(OVER_AT.clip(None, pl.col("start") + DAY))
-    quiet_since = reach.cum_max().shift().over("host")
+    quiet_since = latest_before(reach)
     return failures.sort("host", "start", precedence, *rest, *_UNKNOWN_AT_START).with_columns(
         opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
     )
@@ -44,20 +45,26 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
 
 def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
     """One row an incident, oldest first, named for its cause. Its `end` is null while it is open."""
-    first_seen = pl.first("start").over("incident")
+    return lazy_incidents(failures).sort("start", "host").collect()
+
+
+def lazy_incidents(failures: pl.DataFrame) -> pl.LazyFrame:
+    """The same in order of host, for a caller that wants only some columns. The lists and the words cost the most."""
+    first_seen = pl.when("opens_incident").then("start").forward_fill()
     # The log says exactly when and what, so it stands in for a metric that saw the trouble at about the same time.
     logged = (pl.col("source") == "log") & (pl.col("start") - first_seen <= _SKEW)
     echo = (pl.col("source") == "prometheus") & logged.any().over("incident") & (pl.col("start") - first_seen <= _SKEW)
     # A drain or a ticket that names no cause yields to whatever does.
     vague = (pl.col("category") == "other") & (pl.col("xid").fill_null(_ACTION_DUE) == _ACTION_DUE)
     # A ticket from another time than the machine's evidence adds its words, and never dates the incident.
-    seen_by_machine = pl.col("start").filter(~IS_TICKET).min().over("incident")
+    seen_by_machine = pl.when(~IS_TICKET).then("start").min().over("incident")
     is_late = (pl.col("start") - seen_by_machine > _SKEW) & (seen_by_machine == first_seen)
     is_early = (pl.col("start") < seen_by_machine) & pl.col("follows_up").any().over("incident")
     apart = IS_TICKET & (is_late | is_early).fill_null(False)
-    details = (pl.col("detail").filter(which).drop_nulls().first() for which in (~pl.col("apart"), pl.col("apart")))
+    details = (pl.when(which).then("detail").first(ignore_nulls=True) for which in (~pl.col("apart"), pl.col("apart")))
     return (
-        failures.with_columns(incident=pl.col("opens_incident").cum_sum())
+        failures.lazy()
+        .with_columns(incident=pl.col("opens_incident").cum_sum())
         .with_columns(echo=echo, vague=vague, apart=apart, over_at=OVER_AT)
         .sort("incident", "echo", "vague", "apart", maintain_order=True)
         .with_columns(
@@ -65,7 +72,7 @@ def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
             xid=pl.when(pl.col("signal") != "sxid").then("xid"),
             over_at=pl.when(~pl.col("echo") | pl.col("end").is_not_null()).then("over_at"),
         )
-        .group_by("incident")
+        .group_by("incident", maintain_order=True)
         .agg(
             pl.first("host"),
             start=pl.min("began"),
@@ -81,5 +88,4 @@ def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:
         )
         .with_columns(pl.when(~pl.col("open")).then("end"))
         .drop("incident", "open")
-        .sort("start", "host")
     )

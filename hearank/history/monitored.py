@@ -7,7 +7,7 @@ import polars as pl
 from hearank.core import HOUR
 from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
-from hearank.history.spells import gpu_runs, gpu_swaps
+from hearank.history.spells import gpu_members, gpu_swaps
 
 # Two metrics, or two replicas, may show one error up to this far apart.
 _SKEW = timedelta(minutes=2)
@@ -54,14 +54,16 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     A host that is silent altogether is unobserved, and a GPU whose place another has taken was replaced.
     """
     first, last = pl.col("first"), pl.col("last")
-    runs = (
-        gpu_runs(sightings)
-        .with_columns(first=(first + HOUR - timedelta(microseconds=1)).dt.truncate(HOUR), last=last.dt.truncate(HOUR))
-        .filter(first <= last)
-    )
-    stays = merge_runs(runs, ["host", "gpu"]).with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
-    heard = merge_runs(runs, ["host"]).select("host", heard_from="first", heard_until="last")
-    swaps = gpu_swaps(runs).select("host", swapped="time").sort("swapped")
+    hours = sightings.with_columns(
+        first=(first + HOUR - timedelta(microseconds=1)).dt.truncate(HOUR), last=last.dt.truncate(HOUR)
+    ).filter(first <= last)
+    members, sets = gpu_members(hours), pl.col("gpus").n_unique()
+    hours = hours.join(members, on="host", how="semi")
+    at_times_absent = members.filter(sets.over("host", "gpu") < sets.over("host")).drop("first")
+    stays = merge_runs(hours.join(at_times_absent, on=["host", "gpus"]), ["host", "gpu"])
+    stays = stays.with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
+    heard = merge_runs(hours, ["host"]).select("host", heard_from="first", heard_until="last")
+    swaps = gpu_swaps(members).select("host", swapped="time").sort("swapped")
     silent = (
         stays.sort("due")
         .join_asof(

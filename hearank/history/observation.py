@@ -4,7 +4,7 @@ A host is observed while monitoring sees it, while a file covers it, and while i
 """
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 import polars as pl
@@ -15,11 +15,13 @@ from hearank.domain.records import TIME
 from hearank.history.file_record import FileRecord, believed_until, find_strays
 from hearank.history.fleet import History
 from hearank.history.merging import OVER_AT
+from hearank.history.runs import bridge, latest_before
 
 FILES = "imported files"  # the source, where none of them states its span
 # A shorter silence hides little: error metrics keep their value, so the next reading shows what happened.
 _SHORTEST_GAP = DAY
 _SINCE, _UNTIL = pl.col("since"), pl.col("until")
+_ENDS = "since", "until"
 _SPANS = pl.Schema({"monitored": pl.Boolean(), "from": TIME, "to": TIME})
 
 
@@ -83,8 +85,8 @@ def last_observed(history: History) -> pl.DataFrame:
     Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
     """
     hosts, start = history.serving.select("host").unique(), record_start(history)
-    observed = history.observed
-    files = FileRecord.of(history.failures, observed)
+    observed = bridge(history.observed, ["source", "host"], ends=_ENDS)
+    files = FileRecord.of(history.failures, history.observed)
     if not files.starts.is_empty():
         since, until = files.uncovered(history.as_of, monitored=False)[-1]
         believed = (FILES, None, start, since if until == history.as_of else history.as_of, False)
@@ -111,14 +113,15 @@ def _silences(history: History) -> pl.DataFrame:
     down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
     # Marks at both ends of time give every host a first silence and a last.
     ends = pl.DataFrame({"host": None, "since": [EARLIEST, LATEST], "until": [EARLIEST, LATEST], "monitored": False})
-    known = pl.concat([history.observed.drop("source"), down, ends.cast(down.schema)])
+    observed = bridge(history.observed.drop("source"), ["host", "monitored"], _SHORTEST_GAP - timedelta.resolution, _ENDS)
+    known = pl.concat([observed, down, ends.cast(down.schema)])
     # Hosts are numbered, since numbers sort and group faster than text.
     ordered = _for_each_host(known, hosts.with_row_index("number")).sort("number", "since")
     silences = ordered.select(
         "host",
-        since=_UNTIL.cum_max().shift().over("number"),
+        since=latest_before(_UNTIL, "number"),
         until=_SINCE,
-        monitored=pl.col("monitored").cum_max().shift().over("number"),
+        monitored=pl.when("monitored").then("number").forward_fill().shift().eq_missing(pl.col("number")),
     )
     return silences.filter(_UNTIL - _SINCE >= _SHORTEST_GAP)
 

@@ -12,6 +12,7 @@ from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.crowds import count_within, in_crowds
 from hearank.history.merging import IS_ON_THE_HOUR, IS_TICKET
+from hearank.history.runs import before
 
 FLEET = "fleet"
 DECLARED = "declared"  # in place of the group, where only an operator says that it was an outage
@@ -66,8 +67,11 @@ def _name(group: pl.Expr, began: pl.Expr) -> pl.Expr:
 
 def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """A row for each failure and each group that had an outage then."""
-    stays = spells.with_columns(pl.col("in_service_from").fill_null(EARLIEST)).sort("in_service_from")
-    placed = rows.sort("start", "row").join_asof(
+    stays, sizes = _groups(spells)
+    ordered = rows.sort("host", "start", "row")
+    # A host counts once however often it fails.
+    counted = ordered.filter(~pl.col("hearsay")).filter((pl.col("start") - before(pl.col("start")) > window).fill_null(True))
+    placed = ordered.with_columns(counts=pl.col("row").is_in(counted["row"].implode())).join_asof(
         stays,
         left_on="start",
         right_on="in_service_from",
@@ -75,28 +79,34 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
         allow_exact_matches=False,  # a failure at the very moment of a swap is the old hardware's
         check_sortedness=False,
     )
-    # A host counts once however often it fails.
-    is_fresh = (pl.col("start").diff().over("host", "hearsay") > window).fill_null(True)
-    placed = placed.with_columns(counts=is_fresh & ~pl.col("hearsay"))
-    fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
-    groups = [pl.lit(FLEET), *(pl.lit(f"{name.removeprefix(METADATA_PREFIX)} ") + pl.col(name) for name in fields)]
+    placed = placed.with_columns(pl.lit(FLEET, placed.schema[FLEET]).alias(FLEET)).sort("start")
     found = [_FOUND.to_frame()]
-    for group in groups:
-        own = placed.with_columns(group=group).select("row", "start", "counts", "group").drop_nulls("group")
-        crowded = _crowded(own.filter("counts"), stays.with_columns(group=group), window)
-        found.append(in_crowds(own.drop("counts"), crowded, window).with_columns(began=pl.min("start").over("run")))
+    for field, size in sizes.items():
+        own = placed.select("row", "start", "counts", group=field).drop_nulls("group")
+        if (crowded := _crowded(own.filter("counts"), size, window)).height:
+            found.append(in_crowds(own.drop("counts"), crowded, window).with_columns(began=pl.min("start").over("run")))
     return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
 
 
-def _crowded(rows: pl.DataFrame, stays: pl.DataFrame, window: timedelta) -> pl.DataFrame:
-    """The failures at which enough of a group had just failed. Each `run` of them is one outage."""
+def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """The spells with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
+    fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
+    names = {FLEET: pl.lit(FLEET)} | {name: f"{name.removeprefix(METADATA_PREFIX)} " + pl.col(name) for name in fields}
+    stays = spells.with_columns(
+        pl.col("in_service_from").fill_null(EARLIEST),
+        **{field: name.cast(pl.Categorical) for field, name in names.items()},
+    ).sort("in_service_from", maintain_order=True)
+    return stays.select("host", "in_service_from", *names), {field: _sizes(stays, field) for field in names}
+
+
+def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+    """The failures at which enough of a group had just failed. Each `run` of them is one outage. `rows` are in order."""
     struck = pl.col("struck")
     candidates = (
-        rows.sort("group", "start")
+        rows.sort(pl.col("group").to_physical(), maintain_order=True)
         .select("group", "start", struck=count_within(window), before=pl.col("start") - window)
         .filter(struck >= _MOST_OF_A_GROUP[0])
     )
-    sizes = _sizes(stays.join(candidates, on="group", how="semi"))
     sized = candidates.join_asof(sizes, left_on="before", right_on="time", by="group", check_sortedness=False)
     enough = (
         (struck >= hosts) & (struck >= share * pl.col("size")) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
@@ -109,10 +119,11 @@ def _crowded(rows: pl.DataFrame, stays: pl.DataFrame, window: timedelta) -> pl.D
     )
 
 
-def _sizes(stays: pl.DataFrame) -> pl.DataFrame:
+def _sizes(stays: pl.DataFrame, field: str) -> pl.DataFrame:
     """How many hosts each group had in service, from each `time` on."""
     changes = [
-        stays.select("group", time=column, size=pl.lit(step, pl.Int64))
+        stays.select(group=field, time=column, size=pl.lit(step, pl.Int64))
         for column, step in ((pl.col("in_service_from"), 1), (pl.col("in_service_until"), -1))
     ]
-    return pl.concat(changes).drop_nulls("time").sort("time").with_columns(pl.col("size").cum_sum().over("group"))
+    steps = pl.concat(changes).drop_nulls().group_by("group", "time").agg(pl.sum("size"))
+    return steps.sort("time").with_columns(pl.col("size").cum_sum().over("group"))

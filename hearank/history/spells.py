@@ -7,27 +7,27 @@ import msgspec
 import polars as pl
 
 from hearank.core import HOUR, LATEST
-from hearank.domain.monitoring import merge_runs
+from hearank.domain.monitoring import LINEUP, merge_runs
 from hearank.domain.records import METADATA_PREFIX, as_spells, metadata_columns
+from hearank.history.runs import bridge, latest_before
 
 # A table often gives only the day of a repair, so a spell that it starts this near a new GPU is the same change.
 _SAME_CHANGE = timedelta(days=2)
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 
 
-def gpu_runs(sightings: pl.DataFrame) -> pl.DataFrame:
-    """One row a sighting and GPU, with its `index`, for the few hosts whose GPUs were not always the same."""
-    sets = sightings.select("host", pl.col("gpus").hash()).unique()
-    varied = sightings.join(sets.filter(pl.col("host").is_duplicated()), on="host", how="semi")
-    member = pl.col("gpus").str.splitn("=", 2).struct.rename_fields(["index", "gpu"]).struct.unnest()
-    members = varied.with_columns(pl.col("gpus").str.split(" ")).explode("gpus", empty_as_null=False)
-    return members.select("host", "first", "last", member)
+def gpu_members(sightings: pl.DataFrame) -> pl.DataFrame:
+    """For the few hosts whose `gpus` were not always the same: each set's `first` sighting, a row a `gpu` and `index`."""
+    varied = pl.col("host").is_duplicated()
+    sets = bridge(sightings, ["host", "gpus"]).filter(varied).group_by("host", "gpus").agg(pl.min("first"))
+    members = sets.filter(varied).with_columns(member=pl.col("gpus").str.split(" ")).explode("member", empty_as_null=False)
+    return members.with_columns(pl.col("member").str.splitn("=", 2).struct.rename_fields(["index", "gpu"])).unnest("member")
 
 
-def gpu_swaps(runs: pl.DataFrame) -> pl.DataFrame:
+def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
     """When each host first showed a GPU that was new to it, in a place that another had held."""
     arrived = pl.col("first").min()
-    arrivals = runs.filter(
+    arrivals = members.filter(
         pl.col("first") == arrived.over("host", "gpu"), pl.col("first") > arrived.over("host", "index")
     )
     return arrivals.select("host", time="first").unique()
@@ -39,18 +39,19 @@ def derive_spells(
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest."""
     if sightings.is_empty():
         return listed
-    runs = [
-        _with_retirement(own.join(listed, on="host", how="anti"), _witnesses(own, sightings, given_up), retire_after)
-        for own in sightings.partition_by("source")
-    ]
-    spells = pl.concat([listed, _stays(pl.concat(runs), sightings)], how="diagonal")
-    return as_spells(_describe(_split(spells, gpu_swaps(gpu_runs(sightings)), listed), sightings))
+    seen, runs = bridge(sightings, [*LINEUP, "source"], retire_after), []
+    heard = sightings.group_by("source", "first").agg(pl.max("last"))
+    for own in seen.partition_by("source"):
+        witnesses = heard.join(_witnesses(own, seen, given_up), on="source", how="semi")
+        runs.append(_with_retirement(own.join(listed, on="host", how="anti"), witnesses, retire_after))
+    spells = pl.concat([listed, _stays(pl.concat(runs), seen)], how="diagonal")
+    return as_spells(_describe(_split(spells, gpu_swaps(gpu_members(seen)), listed), seen))
 
 
 def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -> pl.DataFrame:
-    """The sightings that show whether anyone was listening for one source's hosts.
+    """Rows with each `source` that shows whether anyone was listening for one source's hosts.
 
-    They are its own, and those of a replica or a successor, which sees much the same hosts. Another cluster's
+    They are itself, and a replica or a successor, which sees much the same hosts. Another cluster's
     server says nothing of them, so hosts whose server cannot be read stay in service.
     """
     if own.height == sightings.height or own.item(0, "source") in given_up:
@@ -63,12 +64,12 @@ def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -
         .group_by("source")
         .agg(alike=2 * shared >= pl.len().clip(upper_bound=hosts.len()))
     )
-    return sightings.join(alike.filter("alike"), on="source", how="semi")
+    return alike.filter("alike")
 
 
 def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
     """When each run's host would leave service: once silent for `retire_after`, at a time when others were heard."""
-    heard = merge_runs(witnesses.select("first", "last").unique(), []).select(heard_from="first", heard_until="last")
+    heard = merge_runs(witnesses, []).select(heard_from="first", heard_until="last")
     due = runs.get_column("last") + retire_after
     then_heard = heard[heard.get_column("heard_until").search_sorted(due).clip(upper_bound=heard.height - 1)]
     # After a hole in the whole record, hosts have an hour's grace to be seen again.
@@ -80,8 +81,8 @@ def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame, retire_after: 
 
 def _stays(runs: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """From a host's first sighting until it retires."""
-    runs = runs.sort(pl.col("host").hash(), "first")  # any order of hosts will do, and numbers sort faster than text
-    returns = (pl.col("first") > pl.col("retired").cum_max().shift().over("host")).fill_null(True)
+    runs = runs.sort("host", "first")
+    returns = (pl.col("first") > latest_before(pl.col("retired"))).fill_null(True)
     stays = runs.group_by(stay=returns.cum_sum()).agg(
         pl.first("host", "cluster", "first"), pl.col("retired").get(pl.col("last").arg_max())
     )
@@ -128,7 +129,7 @@ def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
         .filter((pl.col("last") >= _FROM).fill_null(True), (pl.col("first") < _UNTIL).fill_null(True))
         .sort("last", "labels", "cluster")
         .group_by("spell")
-        .agg(pl.max("gpus"), *(pl.col(name).drop_nulls().last() for name in metadata_columns(seen)))
+        .agg(pl.max("gpus"), pl.col(metadata_columns(seen)).last(ignore_nulls=True))
     )
     shared = [name for name in described.columns if name in spells.columns and name != "spell"]
     joined = spells.join(described.rename({name: f"seen.{name}" for name in shared}), on="spell", how="left")

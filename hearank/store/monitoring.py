@@ -15,7 +15,7 @@ from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
 from hearank.store.pulled import add_pulled
-from hearank.store.sql import query_frame, to_rows
+from hearank.store.sql import query_columns, query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
 _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in LINEUP} | {"source": pl.String()})
@@ -80,17 +80,18 @@ def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFr
         listed = ", ".join(str(int(xid)) for xid in xids)
         sql += f" WHERE signal < 'xid' OR signal > 'xid' UNION ALL {sql} WHERE signal = 'xid' AND xid IN ({listed})"
     with store.reading() as connection:
-        return query_frame(connection, sql, CHANGES)
+        return query_columns(connection, sql, CHANGES)
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
-    """Every sighting with its `source`, or those that reach into a span."""
+    """Every sighting with its `source`, or those that reach into a span. A lineup's are together, oldest first."""
     with store.reading(needs_format=2) as connection:
         runs = _read_runs(connection, span)
         wanted = " WHERE id IN (SELECT lineup FROM sightings WHERE last >= ?)" if span else ""
         since = [to_micros(span[0] - HOUR)] if span else []
-        lineups = query_frame(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
-    return runs.join(lineups, on="lineup").select(*SIGHTINGS, pl.col("source").fill_null(UNNAMED_SOURCE))
+        lineups = query_columns(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
+    lineups = lineups.with_columns(pl.col("source").fill_null(UNNAMED_SOURCE)).sort("host", "lineup")
+    return lineups.join(runs, on="lineup", maintain_order="left_right").select(*SIGHTINGS, "source")
 
 
 def _add_gaps(connection: sqlite3.Connection, source: str, batch: Batch) -> None:
@@ -143,13 +144,11 @@ def _add_sightings(connection: sqlite3.Connection, sightings: pl.DataFrame, span
 
 
 def _read_runs(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:
-    """The runs that reach into a span or touch it. Years of them are read as text, which skips Python's objects."""
-    sql = "SELECT group_concat(last || ',' || lineup || ',' || first, char(10)) FROM sightings"
-    bounds = [to_micros(span[0] - HOUR), to_micros(span[1] + HOUR)] if span else []
-    (text,) = connection.execute(f"{sql} WHERE last >= ? AND first <= ?" if span else sql, bounds).fetchone()
-    if text is None:
-        return _RUNS.to_frame()
-    return pl.read_csv(text.encode(), has_header=False, schema=dict.fromkeys(_RUNS, pl.Int64())).cast(_RUNS)
+    """The runs that reach into a span or touch it, in order of `last`."""
+    if span is None:
+        return query_columns(connection, "SELECT * FROM sightings", _RUNS)
+    bounds = [to_micros(span[0] - HOUR), to_micros(span[1] + HOUR)]
+    return query_columns(connection, "SELECT * FROM sightings WHERE last >= ? AND first <= ?", _RUNS, bounds)
 
 
 def _digest(lineup: tuple[str, ...]) -> int:
