@@ -54,7 +54,9 @@ def write_store(store: Path, hosts: int, release: list[str]) -> None:
         fleet.spells.unique("host", keep="first").select("host", rack="meta.rack", lot="meta.lot").write_csv(parts[2])
         span = fleet.start.isoformat(), END.isoformat()
         subprocess.run([*release, "-c", _WRITE, store, SOURCE, *parts[:2], *span], check=True)
-        subprocess.run([*release, "-m", "hearank", "--quiet", "--store", store, "import", "hosts", parts[2]], check=True)
+        subprocess.run(
+            [*release, "-m", "hearank", "--quiet", "--store", store, "import", "hosts", parts[2]], check=True
+        )
 
 
 def xid_changes(xids: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:

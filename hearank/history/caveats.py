@@ -6,6 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR, count_of, did_you_mean, format_time, some_of
+from hearank.core.memory import remembered
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import PULLED, as_spells
@@ -82,6 +83,7 @@ def record_caveats(history: History) -> Iterator[str]:
         )
 
 
+@remembered
 def _unjoined_caveats(serving: pl.Series, listed: frozenset[str], observed: pl.DataFrame) -> list[str]:
     if not listed:
         return []

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hearank.core.memory import remembered
 from hearank.history.file_record import find_strays
 from hearank.history.flapping import mark_flapping
 from hearank.history.merging import DOWN_UNTIL, IS_TICKET, mark_incidents
@@ -20,6 +21,7 @@ class Incidents(NamedTuple):
     unsettled: pl.DataFrame
 
 
+@remembered
 def derive_incidents(failures: pl.DataFrame, spells: pl.DataFrame, rules: IncidentSettings) -> Incidents:
     """`spells` are the inventory's, and tell the groups and their sizes."""
     marked, in_outages = _find_outages(failures, spells, rules)

@@ -1,12 +1,15 @@
 """Deriving a fleet's history from the store's evidence, by today's policy."""
 
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
+from hearank.core.memory import remembered
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
@@ -67,7 +70,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         spells = as_spells(failures.group_by("host").agg(in_service_from=first_known))
     history = History(
         as_of=as_of,
-        spells=spells.sort("host", "in_service_from", maintain_order=True),
+        spells=_in_order(spells),
         **incidents._asdict(),
         rules=settings.incidents,
         warnings=known.events.filter(verdict="warning").drop("verdict"),
@@ -76,7 +79,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         observed=pl.concat([_observed(known), _logged(logs, monitoring.read_heard(store), settings)]),
         read_until=read_until,
         has_inventory=has_inventory,
-        listed=frozenset(known.listed["host"]),
+        listed=_hosts_of(known.listed),
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
@@ -86,33 +89,66 @@ def load_evidence(
     store: Store, settings: Settings, as_of: datetime = LATEST, *, xids: Collection[int] | None = None
 ) -> Evidence:
     """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
-    listed, sightings = evidence.read_spells(store), monitoring.read_sightings(store)
-    imported, changes = evidence.read_events(store), monitoring.read_changes(store, xids)
+    with ThreadPoolExecutor(1) as aside:  # SQLite reads each query on one core
+        sighted = aside.submit(copy_context().run, monitoring.read_sightings, store)
+        listed, imported = evidence.read_spells(store), evidence.read_events(store)
+        changes, sightings = monitoring.read_changes(store, xids), _sightings_until(sighted.result(), as_of)
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
-    # Of a run that goes on, only the hours that had ended were known.
-    ended = pl.max_horizontal("first", pl.lit(as_of).dt.truncate(HOUR))
-    sightings = sightings.filter(pl.col("first") <= as_of).with_columns(
-        last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
-    )
     imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
     scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
-    frames = [listed, sightings, changes, imported, pulled, corrected, scores, imports]
-    aliases = with_stand_ins(all_aliases(settings.fleet.aliases, listed), sightings)
-    renames = find_renames([frame["host"].drop_nulls().unique().to_list() for frame in frames], aliases)
-    listed, sightings, changes, imported, pulled, corrected, scores, imports = (
-        frame.with_columns(_rename(renames)) for frame in frames
+    frames, known = [changes, imported, pulled, corrected, scores, imports], _names(listed, sightings)
+    strangers = [frame.select("host").drop_nulls().join(known, on="host", how="anti")["host"] for frame in frames]
+    renames, listed, sightings = _with_one_name(
+        listed, sightings, [names.unique().sort() for names in strangers], settings.fleet.aliases
     )
+    changes, imported, pulled, corrected, scores, imports = (frame.with_columns(_rename(renames)) for frame in frames)
 
-    monitored = change_events(changes, sightings), missing_gpu_events(sightings).sort(pl.all())
+    monitored = change_events(changes, sightings), missing_gpu_events(sightings)
     events = pl.concat([with_pulled(imported, pulled), *monitored])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
     # A repair may lie after `as_of`, too.
     return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames)
+
+
+def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    if not (sightings["last"] > as_of).any():
+        return sightings
+    # Of a run that goes on, only the hours that had ended were known.
+    ended = pl.max_horizontal("first", pl.lit(as_of).dt.truncate(HOUR))
+    return sightings.filter(pl.col("first") <= as_of).with_columns(
+        last=pl.when(pl.col("last") > as_of).then(ended).otherwise("last")
+    )
+
+
+@remembered
+def _names(listed: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([listed["host"], sightings["host"].rle().struct["value"]]).unique().to_frame()
+
+
+@remembered
+def _with_one_name(
+    listed: pl.DataFrame, sightings: pl.DataFrame, strangers: list[pl.Series], configured: Mapping[str, str]
+) -> tuple[dict[str, str], pl.DataFrame, pl.DataFrame]:
+    """The renames, and both frames with them made. `strangers` are the further names in each other kind of evidence."""
+    aliases = with_stand_ins(all_aliases(configured, listed), sightings)
+    names = [listed["host"], sightings["host"].rle().struct["value"], *strangers]
+    renames = find_renames([some.to_list() for some in names], aliases)
+    return renames, listed.with_columns(_rename(renames)), sightings.with_columns(_rename(renames))
+
+
+@remembered
+def _in_order(spells: pl.DataFrame) -> pl.DataFrame:
+    return spells.sort("host", "in_service_from", maintain_order=True)
+
+
+@remembered
+def _hosts_of(listed: pl.DataFrame) -> frozenset[str]:
+    return frozenset(listed["host"])
 
 
 def _observed(known: Evidence) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
+from hearank.core.memory import remembered
 from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
 from hearank.history.spells import gpu_members, gpu_swaps
@@ -48,6 +49,7 @@ def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFram
     return as_events(events.with_columns(xid, gpu, start="time", source=pl.lit("prometheus")))
 
 
+@remembered
 def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     """An event at the end of the first whole hour in which a host reported without one of its GPUs.
 
@@ -86,4 +88,4 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
             signal=pl.lit("gpu_missing"),
             detail=last.dt.strftime("Silent since %Y-%m-%d %H:%M or up to an hour before, while its siblings report"),
         )
-    )
+    ).sort(pl.all())

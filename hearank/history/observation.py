@@ -3,6 +3,7 @@
 A host is observed while monitoring sees it, while a file covers it, and while it is known to be down.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
@@ -10,6 +11,7 @@ from typing import Self
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, LATEST
+from hearank.core.memory import remembered
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
 from hearank.history.file_record import FileRecord, believed_until, find_strays
@@ -38,7 +40,8 @@ class Gaps:
     @classmethod
     def of(cls, history: History) -> Self:
         files = FileRecord.of(history.failures, history.observed)
-        return cls(_silences(history), files, record_start(history) or LATEST)
+        down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
+        return cls(_silences(history.spells["host"], history.observed, down), files, record_start(history) or LATEST)
 
     def known_at(self, now: datetime) -> pl.DataFrame:
         """The parts of the silences before `now` that files did not cover either."""
@@ -84,15 +87,21 @@ def last_observed(history: History) -> pl.DataFrame:
 
     Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
     """
-    hosts, start = history.serving.select("host").unique(), record_start(history)
-    observed = bridge(history.observed, ["source", "host"], ends=_ENDS)
-    files = FileRecord.of(history.failures, history.observed)
+    files, believed = FileRecord.of(history.failures, history.observed), history.observed.clear()
     if not files.starts.is_empty():
         since, until = files.uncovered(history.as_of, monitored=False)[-1]
-        believed = (FILES, None, start, since if until == history.as_of else history.as_of, False)
-        observed = pl.concat([observed, pl.DataFrame([believed], observed.schema, orient="row")])
+        row = (FILES, None, record_start(history), since if until == history.as_of else history.as_of, False)
+        believed = pl.DataFrame([row], believed.schema, orient="row")
+    return _newest_spans(history.serving["host"], history.observed, believed, history.read_until)
+
+
+@remembered
+def _newest_spans(
+    names: pl.Series, observed: pl.DataFrame, believed: pl.DataFrame, read: Mapping[str, datetime]
+) -> pl.DataFrame:
+    hosts, observed = names.unique().to_frame(), pl.concat([bridge(observed, ["source", "host"], ends=_ENDS), believed])
     # Of replicas that lost a host together, the one that is still read tells best what became of it.
-    read_until = pl.col("source").replace_strict(history.read_until, default=None, return_dtype=TIME)
+    read_until = pl.col("source").replace_strict(read, default=None, return_dtype=TIME)
     newest = (
         _for_each_host(observed.sort("until").unique(["source", "host"], keep="last"), hosts)
         .sort("monitored", "until", read_until, "source")
@@ -108,12 +117,12 @@ def unobserved_hosts(history: History) -> pl.DataFrame:
     return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
 
 
-def _silences(history: History) -> pl.DataFrame:
-    hosts = history.spells.select("host").unique().sort("host")
-    down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
+@remembered
+def _silences(names: pl.Series, observed: pl.DataFrame, down: pl.DataFrame) -> pl.DataFrame:
+    hosts = names.unique().sort().to_frame()
     # Marks at both ends of time give every host a first silence and a last.
     ends = pl.DataFrame({"host": None, "since": [EARLIEST, LATEST], "until": [EARLIEST, LATEST], "monitored": False})
-    observed = bridge(history.observed.drop("source"), ["host", "monitored"], _SHORTEST_GAP - timedelta.resolution, _ENDS)
+    observed = bridge(observed.drop("source"), ["host", "monitored"], _SHORTEST_GAP - timedelta.resolution, _ENDS)
     known = pl.concat([observed, down, ends.cast(down.schema)])
     # Hosts are numbered, since numbers sort and group faster than text.
     ordered = _for_each_host(known, hosts.with_row_index("number")).sort("number", "since")

@@ -8,6 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import EARLIEST
+from hearank.core.memory import remembered
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.crowds import count_within, in_crowds
@@ -70,7 +71,9 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
     stays, sizes = _groups(spells)
     ordered = rows.sort("host", "start", "row")
     # A host counts once however often it fails.
-    counted = ordered.filter(~pl.col("hearsay")).filter((pl.col("start") - before(pl.col("start")) > window).fill_null(True))
+    counted = ordered.filter(~pl.col("hearsay")).filter(
+        (pl.col("start") - before(pl.col("start")) > window).fill_null(True)
+    )
     placed = ordered.with_columns(counts=pl.col("row").is_in(counted["row"].implode())).join_asof(
         stays,
         left_on="start",
@@ -88,6 +91,7 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
     return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
 
 
+@remembered
 def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """The spells with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
     fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
@@ -100,9 +104,9 @@ def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]
 
 
 def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
-    """The failures at which enough of a group had just failed. Each `run` of them is one outage. `rows` are in order."""
+    """The failures at which enough of a group had just failed. Each `run` of them is one outage."""
     struck = pl.col("struck")
-    candidates = (
+    candidates = (  # the rows are in order of start already
         rows.sort(pl.col("group").to_physical(), maintain_order=True)
         .select("group", "start", struck=count_within(window), before=pl.col("start") - window)
         .filter(struck >= _MOST_OF_A_GROUP[0])

@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from hearank.core import HOUR, LATEST
+from hearank.core.memory import remembered
 from hearank.domain.monitoring import LINEUP, merge_runs
 from hearank.domain.records import METADATA_PREFIX, as_spells, metadata_columns
 from hearank.history.runs import bridge, latest_before
@@ -17,11 +18,15 @@ _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 
 
 def gpu_members(sightings: pl.DataFrame) -> pl.DataFrame:
-    """For the few hosts whose `gpus` were not always the same: each set's `first` sighting, a row a `gpu` and `index`."""
+    """Each `gpu` and `index` of each set of `gpus`, with its `first` sighting, for the few hosts that had several."""
     varied = pl.col("host").is_duplicated()
     sets = bridge(sightings, ["host", "gpus"]).filter(varied).group_by("host", "gpus").agg(pl.min("first"))
-    members = sets.filter(varied).with_columns(member=pl.col("gpus").str.split(" ")).explode("member", empty_as_null=False)
-    return members.with_columns(pl.col("member").str.splitn("=", 2).struct.rename_fields(["index", "gpu"])).unnest("member")
+    members = (
+        sets.filter(varied).with_columns(member=pl.col("gpus").str.split(" ")).explode("member", empty_as_null=False)
+    )
+    return members.with_columns(pl.col("member").str.splitn("=", 2).struct.rename_fields(["index", "gpu"])).unnest(
+        "member"
+    )
 
 
 def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
@@ -33,6 +38,7 @@ def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
     return arrivals.select("host", time="first").unique()
 
 
+@remembered
 def derive_spells(
     listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta, given_up: Set[str] = frozenset()
 ) -> pl.DataFrame:

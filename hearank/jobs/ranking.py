@@ -11,6 +11,7 @@ import polars as pl
 from hearank.advice.documents import as_document
 from hearank.advice.placement import list_impact
 from hearank.core import StoreError, count_of, format_time, now
+from hearank.core.memory import remembering
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
 from hearank.history.caveats import inventory_caveats, record_caveats
@@ -33,7 +34,8 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
 
 
 def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
-    risks = _keep(store, build_list(store, settings, history, notes), history)
+    with remembering({}):  # the rows and the notes share some steps
+        risks = _keep(store, build_list(store, settings, history, notes), history)
     _displace_current(store, risks.as_of)
     publish(store, settings, risks)
     log.info(

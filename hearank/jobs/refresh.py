@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from hearank.core import count_of, format_time, now
+from hearank.core.memory import Memory, remembering
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.jobs.checking import check_against, since_trusted
@@ -30,6 +31,7 @@ class Refresher:
     settings: Settings
     url: str | None = None
     _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
+    _memory: Memory = field(default_factory=dict, init=False, repr=False)
 
     def refresh(self, as_of: datetime | None = None) -> RiskList:
         """A source or a sync that fails does not cost the list. It is raised at the end."""
@@ -71,8 +73,9 @@ class Refresher:
                 write_textfile(self.settings, risks, journal.job_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
-        history = fleet_at(self.store, self.settings, as_of)
-        return build_list(self.store, self.settings, history, notes), history
+        with remembering(self._memory):
+            history = fleet_at(self.store, self.settings, as_of)
+            return build_list(self.store, self.settings, history, notes), history
 
     def _nightly_caveats(self, as_of: datetime) -> Iterator[str]:
         """Fresh lists must not hide that nothing is trained or published any more."""

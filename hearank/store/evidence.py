@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
+from hearank.core.memory import recall
 from hearank.core.times import to_micros
 from hearank.domain.inventory import dates_the_fleet, standing_spells
 from hearank.domain.observation import Coverage
@@ -168,14 +169,16 @@ def undo_import(store: Store, import_id: int) -> None:
 def read_events(store: Store) -> pl.DataFrame:
     """Every imported event that no later import has revised."""
     with store.reading(needs_format=2) as connection:
-        rows, terms = _read(connection, "events", EVENTS), _terms(connection)
-    return standing_events(rows, terms)
+        terms = _terms(connection)
+        return recall(
+            read_events, _stamp(connection), lambda: standing_events(_read(connection, "events", EVENTS), terms)
+        )
 
 
 def read_spells(store: Store) -> pl.DataFrame:
     """The imported spells, with every later fix applied."""
     with store.reading(needs_format=2) as connection:
-        return _spells(connection)
+        return recall(read_spells, _stamp(connection), lambda: _spells(connection))
 
 
 def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
@@ -199,6 +202,11 @@ def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.
     own = f"id IN (SELECT row FROM imported_rows WHERE import = {import_id:d})"
     rows = _read(connection, "events", EVENTS, "true" if terms.item(-1, "replaces_since") else _with_rivals(own))
     return standing_events(rows, terms.head(-1)), standing_events(rows, terms)
+
+
+def _stamp(connection: sqlite3.Connection) -> list[Any]:
+    """Imported rows come and go only with their import, which has a digest of them."""
+    return connection.execute("SELECT * FROM imports ORDER BY id").fetchall()
 
 
 def _with_rivals(where: str) -> str:

@@ -8,11 +8,13 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import HOUR, Span, now
+from hearank.core import DAY_SECONDS, HOUR, Span, now
+from hearank.core.memory import recall
 from hearank.core.times import from_micros, to_micros
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
+from hearank.store import stamps
 from hearank.store.directory import Store
 from hearank.store.pulled import add_pulled
 from hearank.store.sql import query_columns, query_frame, to_rows
@@ -29,6 +31,8 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
             "SET since = excluded.since, dated = excluded.dated WHERE excluded.dated > dated",
             to_rows(batch.changes),
         ).rowcount
+        if new:
+            stamps.renew(connection, "changes", batch.changes["time"].dt.epoch("d").unique())
         new += add_pulled(connection, source, batch)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
@@ -44,6 +48,7 @@ def forget_log_source(store: Store, source: str) -> None:
     with store.writing() as connection:
         for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps"):
             connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
+        stamps.renew(connection, "pulled_events")
 
 
 def read_spans(store: Store) -> dict[str, list[Span]]:
@@ -75,21 +80,35 @@ def read_gaps(store: Store, source: str) -> pl.DataFrame:
 
 def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFrame:
     """Every change, or with `xids` every one but those of the other Xids."""
-    sql = "SELECT * FROM changes"
-    if xids is not None:
-        listed = ", ".join(str(int(xid)) for xid in xids)
-        sql += f" WHERE signal < 'xid' OR signal > 'xid' UNION ALL {sql} WHERE signal = 'xid' AND xid IN ({listed})"
     with store.reading() as connection:
-        return query_columns(connection, sql, CHANGES)
+        # New changes are nearly always of the last two days that have any, so the years before are read apart.
+        days = stamps.read(connection, "changes")
+        first_day = max(days, default=0) - 1
+        cut, settled = first_day * DAY_SECONDS * 10**6, {day: stamp for day, stamp in days.items() if day < first_day}
+        older = recall(read_changes, (store, xids, cut, settled), lambda: _changes(connection, xids, f"time < {cut}"))
+        return pl.concat([older, _changes(connection, xids, f"time >= {cut}")])
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
     """Every sighting with its `source`, or those that reach into a span. A lineup's are together, oldest first."""
     with store.reading(needs_format=2) as connection:
-        runs = _read_runs(connection, span)
-        wanted = " WHERE id IN (SELECT lineup FROM sightings WHERE last >= ?)" if span else ""
-        since = [to_micros(span[0] - HOUR)] if span else []
-        lineups = query_columns(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
+        stamp = stamps.read(connection, "sightings")
+        return recall(read_sightings, (store, span, stamp), lambda: _sightings(connection, span))
+
+
+def _changes(connection: sqlite3.Connection, xids: Collection[int] | None, when: str) -> pl.DataFrame:
+    sql = f"SELECT * FROM changes WHERE {when}"
+    if xids is not None:
+        listed = ", ".join(str(int(xid)) for xid in xids)
+        sql += f" AND (signal < 'xid' OR signal > 'xid') UNION ALL {sql} AND signal = 'xid' AND xid IN ({listed})"
+    return query_columns(connection, sql, CHANGES)
+
+
+def _sightings(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:
+    runs = _read_runs(connection, span)
+    wanted = " WHERE id IN (SELECT lineup FROM sightings WHERE last >= ?)" if span else ""
+    since = [to_micros(span[0] - HOUR)] if span else []
+    lineups = query_columns(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
     lineups = lineups.with_columns(pl.col("source").fill_null(UNNAMED_SOURCE)).sort("host", "lineup")
     return lineups.join(runs, on="lineup", maintain_order="left_right").select(*SIGHTINGS, "source")
 
@@ -140,7 +159,8 @@ def _add_sightings(connection: sqlite3.Connection, sightings: pl.DataFrame, span
     outdated = known.join(merged, on=list(_RUNS), how="anti").select("last", "lineup")
     connection.executemany("DELETE FROM sightings WHERE last = ? AND lineup = ?", to_rows(outdated))
     fresh = merged.join(known, on=list(_RUNS), how="anti").sort("last", "lineup")
-    connection.executemany("INSERT INTO sightings VALUES (?, ?, ?)", to_rows(fresh))
+    if connection.executemany("INSERT INTO sightings VALUES (?, ?, ?)", to_rows(fresh)).rowcount or outdated.height:
+        stamps.renew(connection, "sightings")
 
 
 def _read_runs(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:
