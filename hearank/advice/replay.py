@@ -108,9 +108,6 @@ def compare_placements(
 
     price = HOURS_A_MONTH * settings.impact.gpu_hour_price
     results = pl.DataFrame(rows).group_by("placement", "start").mean().sort("start")
-    results = results.with_columns(lost=pl.col("gpus") * (1 - pl.col("tor")) * price)
-    # Bad weeks come in runs, so jobs are drawn in blocks.
-    bootstrap = Bootstrap.in_blocks(len(starts), math.ceil(len(starts) ** (1 / 3)))
     ranker = scores["ranker"][0]
     names = {"ranker": ranker} | {name: name for name in _BASELINES if name != ranker}
     return Replay(
@@ -121,7 +118,7 @@ def compare_placements(
         job_days=length / DAY,
         gpus=round(float(np.mean(list(sizes.values())))),
         currency=settings.impact.currency,
-        placements=[_summary(name, results, placement, bootstrap) for placement, name in names.items()],
+        placements=[_summary(name, results, placement, price) for placement, name in names.items()],
         simulated=history.simulated,
         notes=notes,
     )
@@ -214,6 +211,7 @@ def _run_placements(
                     "gpus": gpus,
                     "stops": run.stops,
                     "tor": run.spent.tor,
+                    "lost_to_a_stop": min((recovery.queue + recovery.restart + interval / 2) / seconds, 1),
                     "predicted_stops": rate * seconds,
                     "predicted_tor": formula(rate),
                     "tor_at_observed_rate": formula(run.stops / seconds),
@@ -222,11 +220,15 @@ def _run_placements(
     return rows
 
 
-def _summary(name: str, results: pl.DataFrame, placement: str, bootstrap: Bootstrap) -> PlacementResult:
+def _summary(name: str, results: pl.DataFrame, placement: str, price: float) -> PlacementResult:
     own, count, random = (results.filter(placement=each) for each in (placement, *_BASELINES))
+    # Bad weeks come in long runs, and money follows them, so jobs are drawn in long blocks.
+    bootstrap = Bootstrap.in_blocks(own.height, round(math.sqrt(own.height)))
+    cost = own["gpus"].to_numpy() * price
 
     def saving_over(other: pl.DataFrame) -> Estimate:
-        return bootstrap.ratio((other["lost"] - own["lost"]).to_numpy(), np.ones(own.height))
+        one_stop = float((cost * own["lost_to_a_stop"].to_numpy()).mean())
+        return bootstrap.ratio(cost * (own["tor"] - other["tor"]).to_numpy(), np.ones(own.height), one_stop)
 
     stops, usual = own["stops"].to_numpy(), random["stops"].to_numpy()
     figures = own.select(pl.sum("stops", "predicted_stops"), pl.mean("tor", "predicted_tor", "tor_at_observed_rate"))

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from hearank.core.arrays import Floats, Integers
 
 _DRAWS = 2000
 _HORIZONS_A_BLOCK = 3
+# No draw holds a kind of failure that the dates happened to lack, so rare ones seem certain: none in 20 would be
+# "0% to 0%". The variance of this many more is added, which is about how many a count of none leaves room for.
+_UNSEEN_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,22 @@ class Bootstrap:
         starts = np.random.default_rng(0).integers(dates, size=(_DRAWS, math.ceil(dates / length), 1))
         return cls((starts + np.arange(length)).reshape(_DRAWS, -1)[:, :dates] % dates, dates / length)
 
-    def estimate(self, value: float, drawn: Floats) -> Estimate:
+    def estimate(self, value: float, drawn: Floats, grain: float = 0) -> Estimate:
+        """`grain` is how far one failure moves the value."""
         if self.blocks < 2:
             return Estimate(value)
         # Percentiles of the draws are too narrow with few blocks, so their spread is widened by Student's t.
-        margin = float(stdtrit(self.blocks - 1, 0.975) * drawn.std() * math.sqrt(self.blocks / (self.blocks - 1)))
+        by_dates = stdtrit(self.blocks - 1, 0.975) * drawn.std() * math.sqrt(self.blocks / (self.blocks - 1))
+        margin = math.hypot(by_dates, ndtri(0.975) * grain * math.sqrt(_UNSEEN_FAILURES))
         return Estimate(value, value - margin, value + margin)
 
-    def ratio(self, parts: Floats, wholes: Floats) -> Estimate:
-        """The sum of the dates' `parts` over that of their `wholes`, which must not all be 0."""
-        return self.estimate(float(parts.sum() / wholes.sum()), self.drawn_ratios(parts, wholes))
+    def ratio(self, parts: Floats, wholes: Floats, grain: float = 1) -> Estimate:
+        """The sum of the dates' `parts` over that of their `wholes`, which must not all be 0.
+
+        `grain` is how much one failure adds to the parts, over all the dates.
+        """
+        whole = float(wholes.sum())
+        return self.estimate(float(parts.sum() / whole), self.drawn_ratios(parts, wholes), grain / whole)
 
     def drawn_ratios(self, parts: Floats, wholes: Floats) -> Floats:
         part, whole = parts[self.draws].sum(axis=1), wholes[self.draws].sum(axis=1)

@@ -11,6 +11,7 @@ NDCG_DEPTHS = (5, 10, 20)
 HIT_PERCENTS = (5, 20)
 HEADLINE = {"auc": "AUC", "ndcg@5": "NDCG@5", "hit@5%": "hit@5%"}
 METRICS = ("auc", *(f"ndcg@{k}" for k in NDCG_DEPTHS), *(f"hit@{percent}%" for percent in HIT_PERCENTS))
+_SPREAD_OF_PLACES = 12**-0.5  # the deviation of a place that is anywhere from 0 to 1
 
 
 def metrics_by_date(rows: pl.DataFrame) -> pl.DataFrame:
@@ -40,6 +41,19 @@ def ratio_terms(by_date: pl.DataFrame, metric: str) -> tuple[Floats, Floats]:
         return by_date["hit@5%"].to_numpy(), by_date["by_chance"].to_numpy()
     wholes = by_date["failures"].to_numpy() if metric.startswith(("hit", "warned")) else np.ones(by_date.height)
     return by_date[metric].to_numpy(), wholes
+
+
+def failure_grain(by_date: pl.DataFrame, metric: str, lists_a_horizon: float) -> float:
+    """About how much one failure adds to the parts of `ratio_terms`, over all the lists whose horizon it is in."""
+    failures = float(by_date["failures"].to_numpy().mean())
+    match metric.split("@"):
+        case ["warned", _]:
+            return 1
+        case ["auc"]:
+            return lists_a_horizon * _SPREAD_OF_PLACES / failures
+        case ["ndcg", depth]:
+            return lists_a_horizon / min(failures, int(depth))
+    return lists_a_horizon
 
 
 def pooled(by_date: pl.DataFrame, metric: str) -> float:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
+from statistics import median_low
 from typing import Self
 
 import numpy as np
@@ -12,7 +14,7 @@ import polars as pl
 from hearank.core import DAY, NotEnoughDataError
 from hearank.core.arrays import Floats
 from hearank.evaluation.intervals import Bootstrap, Estimate
-from hearank.evaluation.metrics import pooled, ratio_terms
+from hearank.evaluation.metrics import failure_grain, pooled, ratio_terms
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Paired:
     dates: list[datetime]
     by_date: dict[str, pl.DataFrame]  # for each variant
     bootstrap: Bootstrap  # over the days that have a date, since lists of one day are drawn together
+    lists_a_horizon: float
 
     @classmethod
     def of(cls, by_date: Mapping[str, pl.DataFrame], horizon_days: int) -> Self:
@@ -33,16 +36,20 @@ class Paired:
         days = sorted({date.date() for date in dates})
         step_days = max((days[-1] - days[0]) / DAY / max(len(days) - 1, 1), 1)
         shared = {name: part.filter(pl.col("as_of").is_in(dates)).sort("as_of") for name, part in by_date.items()}
-        return cls(dates, shared, Bootstrap.over(len(days), step_days, horizon_days))
+        usual_step = median_low([later - earlier for earlier, later in pairwise(dates)] or [DAY])
+        bootstrap = Bootstrap.over(len(days), step_days, horizon_days)
+        return cls(dates, shared, bootstrap, max(1, horizon_days * DAY / usual_step))
 
     def figure(self, variant: str, metric: str) -> Estimate:
-        most = math.inf if metric == "lift" else 1
-        return self.bootstrap.ratio(*_daily_terms(self.by_date[variant], metric)).within(0, most)
+        by_date, most = self.by_date[variant], math.inf if metric == "lift" else 1
+        grain = failure_grain(by_date, metric, self.lists_a_horizon)
+        return self.bootstrap.ratio(*_daily_terms(by_date, metric), grain).within(0, most)
 
     def difference(self, variant: str, reference: str, metric: str) -> Estimate:
         ours, theirs = self.by_date[variant], self.by_date[reference]
         drawn = [self.bootstrap.drawn_ratios(*_daily_terms(side, metric)) for side in (ours, theirs)]
-        return self.bootstrap.estimate(pooled(ours, metric) - pooled(theirs, metric), drawn[0] - drawn[1])
+        grain = failure_grain(ours, metric, self.lists_a_horizon) / ratio_terms(ours, metric)[1].sum()
+        return self.bootstrap.estimate(pooled(ours, metric) - pooled(theirs, metric), drawn[0] - drawn[1], grain)
 
     def against_best(self, variant: str, rivals: Iterable[str], metric: str) -> tuple[str, Estimate]:
         """The best of the rivals, or the first of equals, and the variant's lead over it."""
@@ -50,9 +57,9 @@ class Paired:
         return best, self.difference(variant, best, metric).within(-1, 1)
 
 
-def _daily_terms(by_date: pl.DataFrame, metric: str) -> list[Floats]:
-    day = by_date["as_of"].dt.date().rle_id().to_numpy()
-    return [np.bincount(day, amounts).astype(float) for amounts in ratio_terms(by_date, metric)]
+def _daily_terms(by_date: pl.DataFrame, metric: str) -> tuple[Floats, Floats]:
+    day, (parts, wholes) = by_date["as_of"].dt.date().rle_id().to_numpy(), ratio_terms(by_date, metric)
+    return np.bincount(day, parts).astype(float), np.bincount(day, wholes).astype(float)
 
 
 def standing(lead: Estimate) -> str:

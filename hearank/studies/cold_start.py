@@ -38,10 +38,8 @@ def study(question: Question) -> Study:
     rows = _staged(question, plan, ranker)
     if not rows["failed"].any():
         raise NotEnoughDataError("No host failed after any of these dates. Choose others, or import more history.")
-    bootstrap = Bootstrap.over(len(plan.dates), plan.step_days, plan.settings.horizon_days)
-    dates = pl.DataFrame({"as_of": plan.dates})
     parts = {stage: rows.filter(stage=stage) for stage in _STAGES}
-    stages = [{"stage": stage} | _figures(part, dates, bootstrap) for stage, part in parts.items() if part.height]
+    stages = [{"stage": stage} | _figures(part, plan) for stage, part in parts.items() if part.height]
     columns = {"stage": "", "rows": ",d", "place": ".2%", "counting_place": ".2%", "predicted": ".2%", "failed": ".2%"}
     places, risks = {ranker: "place", "counting": "counting_place"}, {"failed": "failed", "predicted": "predicted"}
     panels = [
@@ -75,7 +73,9 @@ def _place(score: pl.Expr) -> pl.Expr:
     return (score.rank("average", descending=True) / pl.len()).over("as_of")
 
 
-def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
+def _figures(rows: pl.DataFrame, plan: Plan) -> dict[str, Any]:
+    dates, horizon_days = pl.DataFrame({"as_of": plan.dates}), plan.settings.horizon_days
+    bootstrap = Bootstrap.over(dates.height, plan.step_days, horizon_days)
     totals = rows.group_by("as_of").agg(pl.sum("failed", "usual", "weight"))
     by_date = dates.join(totals, on="as_of", how="left", maintain_order="left").fill_null(0)
     failed = by_date["failed"].to_numpy()
@@ -83,7 +83,7 @@ def _figures(rows: pl.DataFrame, dates: pl.DataFrame, bootstrap: Bootstrap) -> d
     def failures_per(amount: Floats, most: float) -> Estimate:
         if not failed.any():
             return Estimate(0.0)
-        rate = bootstrap.ratio(failed, amount).within(0, most)
+        rate = bootstrap.ratio(failed, amount, max(1, horizon_days / plan.step_days)).within(0, most)
         return rate if failed.sum() >= _LEAST_FAILED else Estimate(rate.value)
 
     predicted = pl.col("probability").dot("weight") / pl.sum("weight")

@@ -44,7 +44,8 @@ def test_a_ranking_that_knows_the_bad_hosts_avoids_every_failure(store, replay, 
     assert mine["monthly_saving"] == pytest.approx((mine["tor"] - random["tor"]) * 80 * 730 * 2)
     assert 0 < mine["monthly_saving_low"] <= mine["monthly_saving"] <= mine["monthly_saving_high"]
     assert report == replay("--scores", file) != replay("--scores", file, "--seed", 1)
-    assert "100% (100% to 100%)" in hearank("impact", "replay", "--scores", file).stdout
+    assert 0.7 < mine["fewer_stops_low"] < 0.9  # none of about 20 stops is no proof that there never will be one
+    assert f"100% ({mine['fewer_stops_low']:.0%} to 100%)" in hearank("impact", "replay", "--scores", file).stdout
 
 
 def test_a_backward_ranking_loses_and_a_full_fleet_saves_nothing(store, replay, scores):

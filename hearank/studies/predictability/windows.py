@@ -109,5 +109,8 @@ def _timing_auc(test: Windows, scores: Floats) -> Estimate:
     """The mean of each host's own AUC. Recognising a fragile host, which F1 rewards, earns nothing here."""
     own = (test.host == host for host in _mixed_hosts(test))
     aucs = np.array([CaptureCurve.of(scores[rows], test.failed[rows]).auc() for rows in own])
-    mean, margin = float(aucs.mean()), float(stdtrit(len(aucs) - 1, 0.975) * aucs.std(ddof=1) / math.sqrt(len(aucs)))
+    mean, hosts = float(aucs.mean()), len(aucs)
+    # A few hosts that all gave warning would seem to vary too little, so the spread allows for one that gives none.
+    variance = (((aucs - mean) ** 2).sum() + (0.5 - mean) ** 2) / (hosts - 1)
+    margin = float(stdtrit(hosts - 1, 0.975) * math.sqrt(variance / hosts))
     return Estimate(mean, mean - margin, mean + margin).within(0, 1)
