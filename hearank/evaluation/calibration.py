@@ -7,9 +7,8 @@ _RISK, _FAILED, _WEIGHT = pl.col("probability"), pl.col("failed"), pl.col("weigh
 
 def calibration_summary(rows: pl.DataFrame) -> dict[str, float]:
     """The Brier score, and failures expected and observed: in the fleet, and in each date's top 5%."""
-    rows = _with_place(rows, "as_of")
-    # A group of ties that straddles the line counts in proportion.
-    in_top = _WEIGHT * ((0.05 - pl.col("above")) / pl.col("tied")).clip(0, 1)
+    rows = _weighted(rows)
+    in_top = _WEIGHT * share_in_top(rows, "probability")
     figures = rows.select(
         brier=((_RISK - _FAILED) ** 2 * _WEIGHT).sum() / _WEIGHT.sum(),
         expected=(_RISK * _WEIGHT).sum(),
@@ -20,11 +19,17 @@ def calibration_summary(rows: pl.DataFrame) -> dict[str, float]:
     return figures.row(0, named=True)
 
 
+def share_in_top(rows: pl.DataFrame, by: str) -> pl.Series:
+    """How much of each row is in its date's top 5%. A group of ties that straddles the line counts in proportion."""
+    places = _with_place(rows, "as_of", by)
+    return ((0.05 - places["above"]) / places["tied"]).clip(0, 1)
+
+
 def calibration_by_decile(rows: pl.DataFrame) -> pl.DataFrame:
     """Mean probability beside the share that failed. Decile 10 is the riskiest; ties stay together."""
     middle = pl.col("above") + pl.col("tied") / 2
     return (
-        _with_place(rows.with_columns(everything=0), "everything")
+        _with_place(_weighted(rows).with_columns(everything=0), "everything", "probability")
         .group_by(decile=10 - (middle * 10).floor().cast(pl.Int64))
         .agg(rows=_WEIGHT.sum(), expected=(_RISK * _WEIGHT).sum(), observed=(_FAILED * _WEIGHT).sum())
         .with_columns(predicted=pl.col("expected") / pl.col("rows"), failed=pl.col("observed") / pl.col("rows"))
@@ -32,10 +37,13 @@ def calibration_by_decile(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_place(rows: pl.DataFrame, within: str) -> pl.DataFrame:
+def _weighted(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows if "weight" in rows else rows.with_columns(weight=1.0)
+
+
+def _with_place(rows: pl.DataFrame, within: str, by: str) -> pl.DataFrame:
     """Add the shares of the row's group that are riskier than it (`above`) and as risky (`tied`)."""
-    rows = rows if "weight" in rows else rows.with_columns(weight=1.0)
-    ties = rows.group_by(within, _RISK).agg(tied=_WEIGHT.sum()).sort(within, _RISK, descending=True)
+    ties = rows.group_by(within, by).agg(tied=_WEIGHT.sum()).sort(within, by, descending=True)
     ties = ties.with_columns(pl.col("tied") / pl.sum("tied").over(within))
     ties = ties.with_columns(above=pl.col("tied").cum_sum().over(within) - pl.col("tied"))
-    return rows.join(ties, on=[within, "probability"], maintain_order="left")
+    return rows.join(ties, on=[within, by], maintain_order="left")

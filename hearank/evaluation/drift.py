@@ -49,7 +49,7 @@ def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
     gaps = unobserved_spans(history).filter(pl.col("until") > history.as_of - 7 * DAY)
     for what, (slow, fast, scale) in _RATES.items() if gaps.height <= _UNOBSERVED_SHARE * rows.height else ():
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
-        if _differs(observed, expected, _RATE_FACTOR):
+        if differs(observed, expected, _RATE_FACTOR):
             findings.append(
                 f"{what} have drifted: {observed:,.0f} lately, against {expected:,.0f} at the rate in training."
             )
@@ -73,7 +73,7 @@ def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -
     labelled = add_labels(index, index.queries([past.as_of]), past.horizon_days, target)
     rows = past.ranked.join(labelled.select(*index.names(), "failed", "observed"), on="host")
     expected, observed = weigh_observed(rows).select(pl.col("probability").dot("weight"), pl.sum("failed")).row(0)
-    if not _differs(observed, expected, _CALIBRATION_FACTOR):
+    if not differs(observed, expected, _CALIBRATION_FACTOR):
         return []
     return [
         f"Calibration has drifted: the list of {past.as_of.date()} expected {expected:,.0f} hosts to fail, "
@@ -90,7 +90,7 @@ def _features(history: History) -> pl.DataFrame:
     return add_features(index, queries, FeatureSpec(("recurrence", "signs", "metadata"), fields=fields))
 
 
-def _differs(observed: float, expected: float, factor: float) -> bool:
+def differs(observed: float, expected: float, factor: float) -> bool:
     """By enough to matter, and by more than a Poisson count would by chance."""
     expected = max(expected, 1)
     if observed > factor * expected:

@@ -60,7 +60,7 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
         hosts=hosts,
         data_until=_data_until(history),
         simulated=history.simulated,
-        notes=(*info.notes, *notes, *_caveats(history, hosts, settings.lists.percent)),
+        notes=(*models.notes_on(store, info, as_of), *notes, *_caveats(history, hosts, settings.lists.percent)),
         quality=info.metrics.get("model", {}),
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))

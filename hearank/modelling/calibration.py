@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from hearank.core.arrays import Floats
-from hearank.learning.tuning import evidence_weights
+from hearank.learning.tuning import evidence_weights, heavy_tailed
 from hearank.settings.ranking import TrainingSettings
 
 _UNKNOWN_DAILY_RATE = 0.004
@@ -23,7 +23,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, scores: Floats, rows: pl.DataFrame, settings: TrainingSettings, *, are_log_odds: bool) -> Self:
-        """Scores that are log-odds already are moved only as far as the evidence demands."""
+        """Scores that are log-odds already are moved only as far as the evidence demands, but that may be far."""
         failed = rows["failed"].to_numpy()
         weight = rows["weight"].to_numpy() * evidence_weights(rows, settings)
         # Turning about the failures' mean score keeps the slope from moving the total.
@@ -37,10 +37,11 @@ class Calibration:
         centred = (scores - pivot) / scale
 
         def loss_and_gradient(line: Floats) -> tuple[float, Floats]:
-            log_odds, from_prior = line[0] * centred + line[1], (line - mean) / deviation
+            log_odds = line[0] * centred + line[1]
+            penalty, pull = heavy_tailed((line - mean) / deviation)
             error = weight * (expit(log_odds) - failed)
-            loss = -weight @ log_expit(np.where(failed, log_odds, -log_odds)) + from_prior @ from_prior / 2
-            return loss, np.array([error @ centred, error.sum()]) + from_prior / deviation
+            loss = -weight @ log_expit(np.where(failed, log_odds, -log_odds)) + penalty
+            return loss, np.array([error @ centred, error.sum()]) + pull / deviation
 
         slope, level = minimize(loss_and_gradient, mean, jac=True, bounds=[(1e-3, None), (None, None)]).x.tolist()
         return cls(slope / scale, level - slope / scale * pivot)

@@ -97,9 +97,13 @@ def fit_model(name: str, training: TrainingSet, settings: TrainingSettings) -> M
     learn, held_out = (rows.select(*_BOOKKEEPING, *features) for rows in (training.learn, training.held_out))
     with threadpool_limits(1):  # so that sums come out alike on any number of cores
         ranker = kind.fit(learn, settings)
-        are_log_odds = kind.gives_log_odds and (settings.loss == "pointwise" or name != "mlp")
-        calibration = Calibration.fit(ranker.score(held_out), held_out, settings, are_log_odds=are_log_odds)
+        calibration = calibrate(name, ranker.score(held_out), held_out, settings)
     return Model(name, ranker, FeatureSpec(**asdict(training.spec) | {"groups": groups}), features, calibration)
+
+
+def calibrate(name: str, scores: Floats, rows: pl.DataFrame, settings: TrainingSettings) -> Calibration:
+    are_log_odds = ranker_class(name).gives_log_odds and (settings.loss == "pointwise" or name != "mlp")
+    return Calibration.fit(scores, rows, settings, are_log_odds=are_log_odds)
 
 
 def _groups(name: str, settings: TrainingSettings) -> tuple[str, ...]:

@@ -37,6 +37,8 @@ class ModelInfo:
     notes: list[str]
     id: str = ""
     files: dict[str, str] = field(default_factory=dict)  # each one's SHA-256
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # `metrics` of its other rivals, by ranker
+    stands_in_for: str | None = None  # the ranker that was rejected in its favour
 
 
 def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> ModelInfo:
@@ -95,6 +97,17 @@ def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
         time = format_time(as_of)
         raise NotEnoughDataError(f"No usable model dates from {time} or earlier. Run `hearank train --as-of {time}`.")
     raise NotEnoughDataError("There is no usable model yet. Run `hearank train`, or `hearank run` for the whole job.")
+
+
+def notes_on(store: Store, serving: ModelInfo, as_of: datetime) -> list[str]:
+    """What a list from this model says of it: its own notes, and whether it serves because a newer one lost."""
+    newest = list_models(store, as_of)[0]
+    if newest.accepted or serving.stands_in_for or serving.id == pinned_model(store):
+        return serving.notes
+    return [
+        *serving.notes,
+        f"A newer {newest.ranker} model was rejected, so this one stays. `hearank models` says why.",
+    ]
 
 
 def pinned_model(store: Store) -> str | None:

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
+from hearank.jobs.nightly import run_nightly
+from hearank.learning.rates import Rates
 from hearank.rankers.logistic import Logistic
-from hearank.store.models import damaged_models
+from hearank.rankers.prior import PriorRates
+from hearank.settings import Settings
+from hearank.store.models import damaged_models, list_models
 from tests.support.fleets import day, fill_simulated
 
 
@@ -44,14 +48,33 @@ def test_a_worse_model_is_kept_but_not_served_unless_pinned(hearank, train, serv
     assert not bad["accepted"]
     assert set(bad["metrics"]) == {"model", "count", "current"}
     assert served() == good["id"]
+    assert "newer logistic model was rejected" in hearank("top", "--as-of", day(165).date()).stdout
     hearank("models", "pin", bad["id"])
     assert served() == bad["id"]
 
 
 @pytest.mark.usefixtures("backwards")
-def test_counting_stands_in_if_the_first_model_loses_to_it(train, served):
+def test_counting_stands_in_if_the_first_model_loses_to_it(train, served, monkeypatch):
+    monkeypatch.setattr(PriorRates, "score", lambda self, rows: -Rates.score(self, rows))
     assert not train(150, "--ranker", "logistic")["accepted"]
     assert "-count-" in served()
+
+
+def test_a_stand_in_is_announced_and_renewed_weekly_until_the_model_is_sound(hearank, store, monkeypatch):
+    fill_simulated(store, hosts=200, days=170, daily_rate=0.01, host_variance=2)
+
+    def run(at):
+        return run_nightly(store, Settings(training={"ranker": "logistic"}), day(at))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Logistic, "score", lambda self, rows: -rows["recurrence.count"].to_numpy().astype(float))
+        first, next_day, next_week = run(150), run(151), run(157)
+    assert "-prior-" in first.model == next_day.model != next_week.model
+    assert "ranked by prior, since logistic did worse" in " ".join(next_week.notes)
+    assert [info.stands_in_for for info in list_models(store)] == [None, "logistic"] * 2
+    assert "Rejected in favour of prior" in hearank("models").stdout
+    assert "decayed-count" in hearank("models", "show").stdout
+    assert "-logistic-" in run(164).model
 
 
 def test_matching_the_count_is_not_enough_to_replace_a_better_recipe(hearank, store, served):

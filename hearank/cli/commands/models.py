@@ -37,6 +37,7 @@ def list_(output: str) -> None:
     """List the versions, newest first."""
     from hearank.store.models import model_statuses
 
+    statuses = list(model_statuses(open_store()))
     rows = [
         {
             "id": info.id,
@@ -46,11 +47,17 @@ def list_(output: str) -> None:
             "failures": info.failures,
             "auc": info.metrics.get("model", {}).get("auc"),
             "count_auc": info.metrics.get("count", {}).get("auc"),
+            "hit@5%": info.metrics.get("model", {}).get("hit@5%"),
+            "count_hit@5%": info.metrics.get("count", {}).get("hit@5%"),
+            "stands_in_for": info.stands_in_for,
+            "verdict": info.verdict,
         }
-        for info, status in model_statuses(open_store())
+        for info, status in statuses
     ]
-    columns = {"id": "", "status": "", "as_of": "", "failures": ",d", "auc": ".3f", "count_auc": ".3f"}
-    show(output, rows, columns, notes=[] if rows else ["There is no model yet. Run `hearank train`."])
+    notes = [f"{info.id}: {info.verdict}" for info, _ in statuses[:1] if not info.accepted]
+    columns = {"id": "", "status": "", "as_of": "", "failures": ",d"}
+    columns |= dict.fromkeys(("auc", "count_auc", "hit@5%", "count_hit@5%"), ".3f")
+    show(output, rows, columns, notes=notes if rows else ["There is no model yet. Run `hearank train`."])
 
 
 @command.command("show")
@@ -94,6 +101,7 @@ def unpin() -> None:
 def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
     names = {"model": info.ranker, "count": "count (baseline)", "current": "recipe in service"}
     rows = [{"on_held-out_dates": names[role], **figures} for role, figures in info.metrics.items()]
+    rows += [{"on_held-out_dates": f"{name} (baseline)", **figures} for name, figures in info.baselines.items()]
     notes = ["", info.verdict, *info.notes]
     if info.data_from and info.data_until:
         failures = count_of(info.failures, "failure")

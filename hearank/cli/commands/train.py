@@ -16,7 +16,8 @@ from hearank.core import now
 def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
     """Fit a model, and serve it unless a rival beats it.
 
-    The rivals are the failure count and the recipe in service, judged on recent dates that no weights have seen.
+    The rivals are prior, decayed-count, count and the recipe in service. If one is clearly better on past dates, at
+    the top of the list, in AUC or in calibration, it is served instead.
 
     \b
     Examples:
