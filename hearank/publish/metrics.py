@@ -26,7 +26,16 @@ def list_metrics(risks: RiskList) -> bytes:
         .agg(hosts=pl.len(), since=pl.min("unobserved_since").dt.epoch("s"))
         .sort("unobserved_source")
     )
-    return _text(
+    one = pl.lit(1)
+    of_hosts = [
+        _by_host(
+            "host_failure_probability", "The chance of a failure within the horizon.", ranked, pl.col("probability")
+        ),
+        _by_host("host_rank", "1 is the riskiest.", ranked, pl.col("rank")),
+        _by_host("host_down", "The host is inside an open failure.", risks.down, one),
+        _by_host("host_unobserved", "No source has observed the host lately.", unobserved, one),
+    ]
+    return b"".join(of_hosts) + _text(
         info,
         *(
             _gauge(f"list_{name}_timestamp_seconds", f"The list's {name} time.", time.timestamp())
@@ -36,22 +45,6 @@ def list_metrics(risks: RiskList) -> bytes:
         _gauge("list_held", "1 if no sync applies the list until someone confirms it.", risks.held),
         _gauges("list_hosts", "Hosts in the list.", "state", counts.items()),
         _gauges("model_quality", "The model's metrics on dates that it had not seen.", "metric", risks.quality.items()),
-        _gauges(
-            "host_failure_probability",
-            "The chance of a failure within the horizon.",
-            "host",
-            ranked.select("host", "probability").iter_rows(),
-        ),
-        _gauges("host_rank", "1 is the riskiest.", "host", ranked.select("host", "rank").iter_rows()),
-        _gauges(
-            "host_down", "The host is inside an open failure.", "host", dict.fromkeys(risks.down["host"], 1).items()
-        ),
-        _gauges(
-            "host_unobserved",
-            "No source has observed the host lately.",
-            "host",
-            ((one, 1) for one in unobserved["host"]),
-        ),
         _gauges(
             "source_unobserved_hosts",
             "Unobserved hosts that this source observed last.",
@@ -98,6 +91,14 @@ def _gauges(name: str, description: str, label: str, samples: Iterable[tuple[str
     for label_value, value in samples:
         family.add_metric([label_value], value)
     return family
+
+
+def _by_host(name: str, description: str, hosts: pl.DataFrame, value: pl.Expr) -> bytes:
+    """The library takes seconds over a large fleet's samples, which would slow the server at each refresh."""
+    label = pl.col("host").str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"])
+    lines = pl.concat_str(pl.lit(f'hearank_{name}{{host="'), label, pl.lit('"} '), value.cast(pl.Float64), pl.lit("\n"))
+    samples: str = hosts.select(lines.str.join("")).item()
+    return _text(_gauges(name, description, "host", [])) + samples.encode()
 
 
 @dataclass(frozen=True)

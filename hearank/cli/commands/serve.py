@@ -13,7 +13,7 @@ from hearank.cli.options import open_store, read_settings, store_path
 def command(**chosen: Any) -> None:
     """Serve the newest list: an API, scheduler extenders and metrics.
 
-    It only reads the store, and picks up each new list by itself.
+    It picks up each new list by itself, and writes nothing but the file by which an alert prompts a refresh.
 
     \b
     Examples:

@@ -4,7 +4,7 @@ The server says which GPUs may have changed in a window, and only their raw samp
 them. So the answer depends on the server's data alone, never on where windows begin or on what was read before.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -19,6 +19,7 @@ from hearank.sources.prometheus.scope import Scope, ranged
 _SECOND = timedelta(seconds=1)
 _LOOKBACK_GROWTH = 6
 _BRIEF_CONTEXT = timedelta(minutes=5)  # Prometheus itself forgets a series that is silent for longer
+_Suspects = Callable[[Scope, ErrorMetric, str, timedelta], str]
 
 
 def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFrame:
@@ -26,19 +27,20 @@ def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFra
     found = [CHANGES.to_frame()]
     for metric in ERROR_METRICS:
         if scope.having(metric.names):
-            found += _changes(scope, metric, (span[0], span[1] + _SECOND), timelines.CONTEXT)
+            found += _changes(scope, metric, (span[0], span[1] + _SECOND), _suspects)
             if begins_record and metric.kind is not Kind.WINDOWED:
                 found.append(_already_set(scope, metric, span[0]))
     return pl.concat(found)
 
 
 def read_recent_changes(scope: Scope, metric: ErrorMetric, span: Span) -> pl.DataFrame:
-    """The same changes, for a server that is asked every minute. It looks at few samples before the span."""
-    return pl.concat([CHANGES.to_frame(), *_changes(scope, metric, (span[0], span[1] + _SECOND), _BRIEF_CONTEXT)])
+    """The same changes, for a server that is asked every minute."""
+    suspects = _recent_suspects if span[1] - span[0] + _BRIEF_CONTEXT < timelines.CLEARED_AFTER else _suspects
+    return pl.concat([CHANGES.to_frame(), *_changes(scope, metric, (span[0], span[1] + _SECOND), suspects)])
 
 
-def _changes(scope: Scope, metric: ErrorMetric, span: Span, context: timedelta) -> Iterator[pl.DataFrame]:
-    queries = [_suspects(scope, metric, name, span[1] - span[0], context) for name in scope.having(metric.names)]
+def _changes(scope: Scope, metric: ErrorMetric, span: Span, query_for: _Suspects) -> Iterator[pl.DataFrame]:
+    queries = [query_for(scope, metric, name, span[1] - span[0]) for name in scope.having(metric.names)]
     suspects = pl.concat(scope.at(query, span[1]) for query in queries)
     # Only a slot's first change is kept, so a slot is read from its start.
     start, end = span[0] - (span[0] - EPOCH) % metric.pace, span[1]
@@ -58,26 +60,38 @@ def _changes(scope: Scope, metric: ErrorMetric, span: Span, context: timedelta) 
         yield timelines.as_changes(metric, rises.filter("rise"))
 
 
-def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta, context: timedelta) -> str:
+def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:
     """PromQL for the GPUs whose metric may have got worse. Too many only cost time."""
-    by, whole = scope.by_gpu("xid", "health_watch"), length + context
+    by, whole = scope.by_gpu("xid", "health_watch"), length + timelines.CONTEXT
     is_set = f"max by {by} ({ranged('max', name, length)} > 0)"
     if metric.kind is Kind.WINDOWED:
         return is_set
     clauses = [
-        f"{is_set} unless max by {by} ({ranged('count', name, context, before=length)})",
+        f"{is_set} unless max by {by} ({ranged('count', name, timelines.CONTEXT, before=length)})",
         f"max by {by} ({ranged('max', name, whole)} > 0) != min by {by} ({ranged('min', name, whole)})",
     ]
     if metric.kind is Kind.STATUS:
         codes = f"count by {scope.by_gpu(*timelines.HEALTH_LABELS)} ({ranged('count', name, whole)})"
         clauses.append(f"count by {by} ({codes}) > 1 and {is_set}")
-    if metric.signal == "xid" and whole >= timelines.CLEARED_AFTER:
+    if metric.signal == "xid":
         # The series may have vanished and come back with the same value, as it does around a reboot.
         gpu, own = scope.by_gpu(), f"sum by {by} ({ranged('count', name, whole)}) and {is_set}"
         if others := _other_heartbeats(scope, metric):
             beats = " or ".join(f"sum by {gpu} ({ranged('count', other, whole)})" for other in others)
             clauses.append(f"({own}) < on {gpu} group_left() ({beats})")
     return " or ".join(f"({clause})" for clause in clauses)
+
+
+def _recent_suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:
+    """The same for a few minutes, in which no series is cleared and set again, at two passes over the newest samples.
+
+    A GPU is suspect if one of its series has not stood throughout at a level that it had just before.
+    """
+    if metric.kind is Kind.WINDOWED:
+        return _suspects(scope, metric, name, length)
+    levels = f'count_values by {scope.by_gpu("xid", *timelines.HEALTH_LABELS)} ("level", {{}} > 0)'
+    lately, before = ranged("avg", name, length), ranged("last", name, _BRIEF_CONTEXT, before=length)
+    return f"{levels.format(lately)} unless {levels.format(before)}"
 
 
 def _other_heartbeats(scope: Scope, metric: ErrorMetric) -> list[str]:

@@ -102,7 +102,7 @@ def test_a_quiet_minute_costs_a_few_short_queries_and_a_late_sample_is_still_fou
         pull_lightly(store, settings, None, at(92))
         assert len(asked) == 3  # for two metrics, and for those that are yet to appear
         assert not any(TEMP in query or "/label" in query for query in asked)
-        assert max(int(seconds) for seconds in re.findall(r"\[([0-9]+)s\]", "".join(asked))) < 12 * 60
+        assert max(int(seconds) for seconds in re.findall(r"\[([0-9]+)s\]", "".join(asked))) < 7 * 60
 
         # The Xid of minute 100 has not arrived when minute 101 is asked for.
         proxy.respond = lambda exchange: exchange.reply(200, b'{"status": "success", "data": {"result": []}}')
