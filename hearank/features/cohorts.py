@@ -1,6 +1,6 @@
 """Cohorts: the recent failure rate of hosts like this one, and how this one compares with them.
 
-The rates are estimated afresh at each as-of time, so they follow a fleet that changes between trainings.
+The rates are estimated afresh every hour, so they follow a fleet that changes between trainings.
 Apart from `rate`, each feature is the logarithm of a ratio, and 0 means nothing unusual.
 """
 
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Flags, Floats, Integers
 from hearank.features.exposure import Exposure, Service
-from hearank.features.index import Index
+from hearank.features.index import SPELL, SURVEYED, Index
 from hearank.features.shrinkage import joint_effects, totals
 from hearank.features.spec import FeatureSpec
 
@@ -55,7 +55,7 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
     with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
-        for (now,), day in queries.select("now", "spell").with_row_index().group_by("now"):
+        for (now,), day in queries.select(SURVEYED, SPELL).with_row_index().group_by(SURVEYED):
             spells, ratios = day["spell"].to_numpy(), _ratios_at(record, service.exposure_at(now))
             values[:, day["index"].to_numpy()] = np.log([ratio[spells] for ratio in ratios])
     return pl.DataFrame(dict(zip(names, values, strict=True)))

@@ -5,13 +5,17 @@ import polars as pl
 from hearank.core import DAY_SECONDS
 from hearank.features.exposure import expected_unseen
 from hearank.features.index import KEY, LAST, NOW, SPELL, Index
+from hearank.features.returns import BACK
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, fading, following, running_latest, seconds
 
 COUNT_HALF_LIVES = (2, 8, 30, 120)
 RETURN_HALF_LIVES = (0.25, 2)
+RELAPSE_HALF_LIVES = (0.01, 0.04)  # a quarter of an hour, and an hour
 UNSWAPPED_HALF_LIVES = (2, 16)
 EVIDENCE_HALF_LIVES = (16, 120)
+# Rows at midnights hardly ever show these, so only the rate model reads them, which also learns from hosts' returns.
+SHORT_LIVED = "decay.relapse_"
 
 # Each feature's name in stored models, and the weight of an incident that it sums.
 _EVIDENCE_FEATURES = {"alone": "own_share", "episodes": "episode_share"}
@@ -26,9 +30,7 @@ _OVERHAUL_SECONDS = 10 * DAY_SECONDS  # one that lasts longer probably ended in 
 def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     failures, opens = index.failures, pl.col("opens")
     started = running_latest(pl.when(opens == 1).then("time"))
-    # A host cannot fail while it is in repair, so this clock starts when it comes back.
-    back = running_latest(pl.col("over"))
-    since_back = NOW - failures.value(back, LAST)
+    since_back = NOW - failures.value(BACK, LAST)
     unswapped = failures.value(pl.col("spell"), LAST) == SPELL
     evidence, row = _evidence(index), pl.col("evidence_row")
     faded: dict[tuple[str, float], pl.Expr] = {
@@ -51,9 +53,10 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             f"{name}_{days}d": seen + (unseen_unswapped if name == "unswapped" else unseen)[days]
             for (name, days), seen in faded.items()
         },
-        last_repair_hours=failures.value((back - started) * 24 / DAY_SECONDS, LAST),
-        last_was_blip=failures.value(_is_blip(back - started), LAST),
-        last_was_overhaul=failures.value(back - started > _OVERHAUL_SECONDS, LAST),
+        **{f"relapse_{days}d": fading(since_back, days).fill_null(0) for days in RELAPSE_HALF_LIVES},
+        last_repair_hours=failures.value((BACK - started) * 24 / DAY_SECONDS, LAST),
+        last_was_blip=failures.value(_is_blip(BACK - started), LAST),
+        last_was_overhaul=failures.value(BACK - started > _OVERHAUL_SECONDS, LAST),
         **{f"last_was.{name}": failures.value(pl.col("category") == name, LAST) for name in spec.categories},
     )
 
@@ -64,7 +67,7 @@ def _evidence(index: Index) -> Timeline:
     A fault that hits many hosts at once says little of each, so they share one unit as `own_share`. A host that fails
     again straight after a repair is still in the same trouble, so `episode_share` leaves that out too.
     """
-    uptime = pl.col("time") - running_latest(pl.col("over")).shift()
+    uptime = pl.col("time") - BACK.shift()
     incidents = index.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )

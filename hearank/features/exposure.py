@@ -11,7 +11,7 @@ import polars as pl
 
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
-from hearank.features.index import KEY, Index
+from hearank.features.index import KEY, SPELL, SURVEYED, Index
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest, seconds
 from hearank.history.observation import Gaps, record_start
@@ -95,6 +95,14 @@ class Service:
         silences = index.gaps.silences.drop("host").join(real, on="key", maintain_order="left_right")
         return cls(_Periods.of(spells), _Periods.of(outages), replace(index.gaps, silences=silences))
 
+    def up_days(self, since: float, until: float) -> float:
+        """Of all hosts, between two times in days."""
+        served, down = (
+            (periods.until.clip(since, until) - periods.since.clip(since, until)).clip(0).sum()
+            for periods in (self.served, self.down)
+        )
+        return float(served - down)
+
     def exposure_at(self, now: int) -> Exposure:
         """`now` is in seconds."""
         unobserved = self.gaps.known_at(datetime.fromtimestamp(now, UTC)).select(
@@ -119,7 +127,7 @@ def expected_unseen(
     days = seen["time"].to_numpy() / DAY_SECONDS
     void_from = seen["void_from"].fill_null(NEVER).to_numpy() if "void_from" in seen else np.full(len(days), NEVER)
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
-    for (now,), day in queries.select("now", "spell").with_row_index("row").group_by("now"):
+    for (now,), day in queries.select(SURVEYED, SPELL).with_row_index("row").group_by(SURVEYED):
         exposure = service.exposure_at(now)
         if len(exposure.unobserved.spell):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
 from hearank.history.fleet import History
@@ -16,6 +17,7 @@ from hearank.history.observation import Gaps
 # The columns of a frame of queries.
 KEY = pl.col("key")  # the host's number
 NOW = pl.col("now")  # the as-of time, in seconds
+SURVEYED = pl.col("surveyed")  # when the fleet as a whole was last sized up, which is costly: on the hour
 SPELL = pl.col("spell")  # the row of `Index.spells` that was the host's newest then
 LAST = pl.col("last")  # the row of `Index.failures` that was its newest then
 
@@ -71,10 +73,13 @@ class Index:
     def in_service(self, times: Sequence[datetime]) -> pl.DataFrame:
         """A query for each host in service at each time, with whether it is `down`."""
         moments = pl.DataFrame({"as_of": times}, schema={"as_of": TIME}).select(now=seconds(pl.col("as_of")))
+        pairs = self.hosts.select(KEY).join(moments, how="cross", maintain_order="left_right")
+        return self.locate(pairs.with_columns(surveyed=NOW // HOUR_SECONDS * HOUR_SECONDS))
+
+    def locate(self, moments: pl.DataFrame) -> pl.DataFrame:
+        """Make queries of the rows of `key`, `now` and `surveyed` whose host was in service, and add `down`."""
         return (
-            self.hosts.select(KEY)
-            .join(moments, how="cross", maintain_order="left_right")
-            .with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
+            moments.with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
             # Spells may overlap, and any that has begun can keep the host in service.
             .filter(self.spells.value(running_latest(pl.col("until")), SPELL) > NOW)
             .with_columns(down=(self.failures.value(running_latest(pl.col("over")), LAST) > NOW).fill_null(False))

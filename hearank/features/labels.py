@@ -9,7 +9,7 @@ from hearank.features.index import KEY, NOW, Index
 from hearank.features.timeline import Timeline, following, running_total, seconds
 
 
-def add_labels(index: Index, queries: pl.DataFrame, horizon_days: int, target: Sequence[str] = ()) -> pl.DataFrame:
+def add_labels(index: Index, queries: pl.DataFrame, horizon_days: float, target: Sequence[str] = ()) -> pl.DataFrame:
     """Add `failed`, for a failure that starts in [as-of, as-of + horizon), and `days` until it or the horizon.
 
     Also add `observed`, the share of the horizon in which a failure would have been seen. A row without a failure is
@@ -19,7 +19,7 @@ def add_labels(index: Index, queries: pl.DataFrame, horizon_days: int, target: S
     next_start = timeline.value(following(pl.col("time")), timeline.row_before(KEY, NOW))
     days = ((next_start - NOW) / DAY_SECONDS).fill_null(horizon_days).clip(upper_bound=horizon_days)
     failed = pl.col("days") < horizon_days
-    observed = pl.when(failed).then(1.0).otherwise(_observed_share(index, horizon_days * DAY_SECONDS))
+    observed = pl.when(failed).then(1.0).otherwise(_observed_share(index, round(horizon_days * DAY_SECONDS)))
     return queries.with_columns(days=days).with_columns(failed=failed, observed=observed)
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.features.index import Index
+from hearank.features.index import SURVEYED, Index
 from hearank.features.spec import FeatureSpec
 
 WINDOW = timedelta(days=3)
@@ -22,7 +22,7 @@ _STATISTICS = {
 
 def telemetry(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """A host with no readings gets nulls, not zeros."""
-    named = queries.select(index.names()).with_row_index()
+    named = queries.with_columns(now=SURVEYED).select(index.names()).with_row_index()
     columns = {f"{metric}.{statistic}": pl.Float64() for metric in spec.metrics for statistic in _STATISTICS}
     # A date at a time, so that only three days of a large fleet's telemetry are ever in memory.
     days = [day.join(_window(index, day["as_of"][0]), on="host", how="left") for _, day in named.group_by("as_of")]

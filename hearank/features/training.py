@@ -6,14 +6,16 @@ import numpy as np
 import polars as pl
 
 from hearank.core import DAY, DAY_SECONDS
-from hearank.features.index import KEY, LAST, NOW, Index
+from hearank.features.index import KEY, LAST, NOW, SURVEYED, Index
 from hearank.features.labels import add_labels, share_to_learn_from
+from hearank.features.returns import return_queries
 from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
 from hearank.history.observation import record_end, record_start
 from hearank.settings.ranking import TrainingSettings
 
 _RECENT_DAYS = 21
+_RETURNS_SHARE = 0.2  # of `max_negatives`, at most
 _ROWS_AT_ONCE = 2_000_000
 
 
@@ -56,11 +58,21 @@ def training_queries(index: Index, dates: list[datetime], settings: TrainingSett
     for first in range(0, max(len(dates), 1), at_once):
         rows = add_labels(index, index.queries(dates[first : first + at_once]), settings.horizon_days, settings.target)
         kept.append(rows.filter(weight * pl.Series(random.random(rows.height)) < share))
-    # A host that has flapped would be most of what a model learns about repeated failures.
+    return _without_flappers(index, pl.concat(kept)).with_columns(odds_offset=stands_for.log(), weight=weight)
+
+
+def training_returns(index: Index, dates: list[datetime], settings: TrainingSettings) -> pl.DataFrame:
+    """Queries like those, but at the moments between the dates when hosts came back from a failure."""
+    surveys = [int(date.timestamp()) for date in dates]
+    on_record = (max(surveys, default=0) > NOW) & (settings.query_step_days * DAY_SECONDS > NOW - SURVEYED)
+    rows = add_labels(index, return_queries(index, surveys).filter(on_record), settings.horizon_days, settings.target)
+    thinning = max(1.0, rows.height / (_RETURNS_SHARE * settings.max_negatives))
+    drawn = pl.Series(np.random.default_rng(settings.seed).random(rows.height))
+    kept = rows.filter(thinning * drawn < share_to_learn_from(index, settings.horizon_days, settings.target))
+    return _without_flappers(index, kept).with_columns(odds_offset=0.0, weight=thinning)
+
+
+def _without_flappers(index: Index, rows: pl.DataFrame) -> pl.DataFrame:
+    """A host that has flapped would be most of what a model learns about repeated failures."""
     flapped = index.keyed(index.history.failures.filter("flapping"))
-    return (
-        pl.concat(kept)
-        .filter(~KEY.is_in(flapped["key"].implode()))
-        .rechunk()
-        .with_columns(odds_offset=stands_for.log(), weight=weight)
-    )
+    return rows.filter(~KEY.is_in(flapped["key"].implode())).rechunk()

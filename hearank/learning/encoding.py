@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hearank.core.arrays import Integers
+from hearank.features.decay import SHORT_LIVED
 from hearank.features.table import feature_names
 from hearank.learning.storage import StoredAsJson
 
@@ -24,7 +25,7 @@ class Encoder(StoredAsJson):
     @classmethod
     def fit(cls, rows: pl.DataFrame) -> Self:
         scales, vocabularies = {}, {}
-        for name in feature_names(rows):
+        for name in (name for name in feature_names(rows) if not name.startswith(SHORT_LIVED)):
             column = rows.get_column(name).drop_nulls()
             if column.dtype == pl.Categorical:
                 vocabularies[name] = sorted(column.unique())

@@ -1,23 +1,30 @@
-"""Risk as a sum of failure rates: a slow one from the host's cohorts, and fading ones from its own incidents.
+"""Risk as a hazard in continuous time: a slow rate from the host's cohorts, and fading ones from its own incidents.
 
-    failures expected = cohort rate * exp(slow terms) + (fading terms) * exp(traits of the last incident)
+    hazard = cohort rate * exp(slow terms) + (fading terms) * exp(traits of the last incident)
+
+Each fading term halves at its own speed, from a quarter of an hour to four months. Together they make the power law
+that real fleets show: a relapse is about as likely in each tenfold stretch of the time since a repair.
 
 Every coefficient has a prior, so the model gives a sensible list with no failures at all and moves from there as
 evidence comes. The fading terms are positive by construction: a failure never makes a host look safer.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.optimize import minimize
 
-from hearank.core.arrays import Floats
+from hearank.core.arrays import Flags, Floats
+from hearank.domain.hazard import faded_days
 from hearank.features.table import feature_names
-from hearank.learning.storage import StoredAsJson
+from hearank.learning.storage import Files, StoredAsJson
 from hearank.learning.tuning import evidence_weights, heavy_tailed
 from hearank.settings.ranking import TrainingSettings
+
+_Loss = Callable[[Floats], tuple[float, Floats]]  # and its gradient, by the coefficients
 
 
 class Prior(NamedTuple):
@@ -35,10 +42,12 @@ _SLOW = {
     "cohorts.installed": Prior(0, 0.2),
     "cohorts.field.": Prior(0, 0.15),
 }
-# The log of the failures a week that one fresh incident or sign adds.
+# The log of the failures that one fresh incident or sign adds to the next week. Each name ends in its half-life.
 _FADING = {
     name: Prior(float(np.log(weekly)), 1.0)
     for name, weekly in {
+        "decay.relapse_0.01d": 0.03,
+        "decay.relapse_0.04d": 0.05,
         "decay.returned_0.25d": 0.06,
         "decay.returned_2d": 0.02,
         "decay.unswapped_2d": 0.02,
@@ -57,24 +66,30 @@ _TRAITS = {
     "decay.last_was_overhaul": Prior(0, 0.5),
 }
 _LEVELS = Prior(0, 0.5), Prior(0, 1.0)  # of the slow rate and of the fading rates
+_WEEK = 7
 _REACH = 12  # how many deviations a coefficient may stray from its prior
 _FALLBACK_DAILY_RATE = 0.004  # for a model fitted without the cohort features, as in an ablation
 
 
 class _Design(NamedTuple):
+    """A row of each matrix is a term, and a column a query. Rates are per day."""
+
     base: Floats
     slow: Floats
     fading: Floats
     traits: Floats
+    half_lives: Floats
 
     def parts(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """The slow rate, each fading term's size, and the factor on their sum."""
         slow, fading, traits = np.split(coefficients, np.cumsum([len(self.slow), len(self.fading)]))
         return np.exp(self.base + _dot(slow, self.slow)), np.exp(fading), np.exp(_dot(traits, self.traits))
 
-    def expected(self, coefficients: Floats) -> Floats:
+    def expected(self, coefficients: Floats, days: float) -> tuple[Floats, Floats]:
+        """The failures expected within `days`: those of the slow rate, and those of each fading term."""
         slow, sizes, factor = self.parts(coefficients)
-        return slow + _dot(sizes, self.fading) * factor
+        areas = sizes * [faded_days(days, half_life) for half_life in self.half_lives]
+        return slow * days, areas[:, None] * self.fading * factor
 
 
 @dataclass(frozen=True)
@@ -84,10 +99,11 @@ class Rates(StoredAsJson):
     slow: dict[str, float]
     fading: dict[str, float]
     traits: dict[str, float]
+    continuous: bool = False  # as stored: earlier releases took all fading terms to grow as the root of the horizon
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        """The most probable coefficients. With no rows, they are the priors' means."""
+        """The most probable coefficients, given when each row's host failed. With no rows, the priors' means."""
         names = feature_names(rows)
         priors = [
             {"level": _LEVELS[0], **_matching(_SLOW, names)},
@@ -96,19 +112,46 @@ class Rates(StoredAsJson):
         ]
         found, deviation, least = np.array([prior for part in priors for prior in part.values()]).T
         if rows.height:
-            design = _design(rows, settings.horizon_days, *map(list, priors))
             weight = rows["weight"].to_numpy() * evidence_weights(rows, settings)
-            found = _most_probable(design, rows["failed"].to_numpy(), weight, found, deviation, least)
+            loss = _survival_loss(_design(rows, *priors), rows["failed"].to_numpy(), rows["days"].to_numpy(), weight)
+            found = _most_probable(loss, found, deviation, least)
         values = iter(found.tolist())
-        return cls(settings.horizon_days, *({name: next(values) for name in part} for part in priors))
+        slow, fading, traits = ({name: next(values) for name in part} for part in priors)
+        return cls(settings.horizon_days, slow, fading, traits, continuous=True)
+
+    @classmethod
+    def load(cls, files: Files) -> Self:
+        rates = super().load(files)
+        if rates.continuous:
+            return rates
+
+        def growth(name: str) -> float:
+            return faded_days(rates.horizon_days, _half_life(name)) / faded_days(_WEEK, _half_life(name))
+
+        root = math.sqrt(rates.horizon_days / _WEEK)
+        fading = {name: size + math.log(root / growth(name)) for name, size in rates.fading.items()}
+        return replace(rates, fading=fading, continuous=True)
 
     def score(self, rows: pl.DataFrame) -> Floats:
         """The log-odds of at least one failure."""
-        parts = self.slow, self.fading, self.traits
-        coefficients = np.array([value for part in parts for value in part.values()])
-        expected = _design(rows, self.horizon_days, *map(list, parts)).expected(coefficients)
+        slow, fading = self._expected(rows)
+        expected = slow + fading.sum(axis=0)
         log_odds: Floats = expected + np.log(-np.expm1(-expected))
         return log_odds
+
+    def fading_shares(self, rows: pl.DataFrame) -> dict[float, Floats]:
+        slow, fading = self._expected(rows)
+        shares, half_lives = fading / (slow + fading.sum(axis=0)), np.array([_half_life(name) for name in self.fading])
+        return {float(days): shares[half_lives == days].sum(axis=0) for days in np.unique(half_lives)}
+
+    def _expected(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
+        parts = self.slow, self.fading, self.traits
+        coefficients = np.array([value for part in parts for value in part.values()])
+        return _design(rows, *parts).expected(coefficients, self.horizon_days)
+
+
+def _half_life(name: str) -> float:
+    return float(name.rpartition("_")[2].removesuffix("d"))
 
 
 def _matching(priors: dict[str, Prior], names: list[str]) -> dict[str, Prior]:
@@ -120,34 +163,48 @@ def _matching(priors: dict[str, Prior], names: list[str]) -> dict[str, Prior]:
     }
 
 
-def _design(rows: pl.DataFrame, horizon_days: int, slow: list[str], fading: list[str], traits: list[str]) -> _Design:
-    def matrix(names: list[str]) -> Floats:
+def _design(rows: pl.DataFrame, slow: Collection[str], fading: Collection[str], traits: Collection[str]) -> _Design:
+    def matrix(names: Collection[str]) -> Floats:
         columns = [np.ones(rows.height) if name == "level" else rows.get_column(name).fill_null(0) for name in names]
         return np.array(columns, np.float64).reshape(len(names), rows.height)
 
     daily = matrix(["cohorts.rate"])[0] if "cohorts.rate" in rows else np.log(_FALLBACK_DAILY_RATE)
-    # Concave, since the fifth incident of a bad week says less than the first; and most of a burst is over in days.
-    faded = np.log1p(matrix(fading)) * np.sqrt(horizon_days / 7)
-    return _Design(daily + np.log(horizon_days), matrix(slow), faded, matrix(traits))
+    half_lives = np.array([_half_life(name) for name in fading])
+    weekly = np.array([faded_days(_WEEK, half_life) for half_life in half_lives])
+    # Concave, since the fifth incident of a bad week says less than the first.
+    return _Design(daily, matrix(slow), np.log1p(matrix(fading)) / weekly[:, None], matrix(traits), half_lives)
 
 
-def _most_probable(
-    design: _Design, failed: Floats, weight: Floats, mean: Floats, deviation: Floats, least: Floats
-) -> Floats:
-    def loss_and_gradient(standardised: Floats) -> tuple[float, Floats]:
-        slow, sizes, factor = design.parts(mean + deviation * standardised)
-        faded = sizes @ design.fading * factor
-        expected = (slow + faded).clip(1e-12, 500)
-        loss = weight @ np.where(failed, -np.log(-np.expm1(-expected)), expected)
-        slope = weight * np.where(failed, -1 / np.expm1(expected), 1)
+def _survival_loss(design: _Design, failed: Flags, days: Floats, weight: Floats) -> _Loss:
+    """How unlikely it is that each row's host lasted for its `days`, and then failed if it did."""
+    speeds = np.log(2) / design.half_lives[:, None]
+    left = np.exp(-speeds * days)
+    areas, heights = design.fading * (1 - left) / speeds, design.fading * left
+
+    def loss_and_gradient(coefficients: Floats) -> tuple[float, Floats]:
+        slow, sizes, factor = design.parts(coefficients)
+        area, height = sizes @ areas * factor, sizes @ heights * factor
+        hazard = (slow + height).clip(1e-300)
+        pull = weight * failed / hazard
         gradient = np.r_[
-            design.slow @ (slope * slow), sizes * (design.fading @ (slope * factor)), design.traits @ (slope * faded)
+            design.slow @ (slow * (weight * days - pull)),
+            sizes * (areas @ (weight * factor) - heights @ (pull * factor)),
+            design.traits @ (weight * area - pull * height),
         ]
-        penalty, pull = heavy_tailed(standardised)
-        return float(loss + penalty), deviation * gradient + pull
+        return float(weight @ (slow * days + area - failed * np.log(hazard))), gradient
+
+    return loss_and_gradient
+
+
+def _most_probable(loss: _Loss, mean: Floats, deviation: Floats, least: Floats) -> Floats:
+    from scipy.optimize import minimize
+
+    def with_priors(standardised: Floats) -> tuple[float, Floats]:
+        (misfit, gradient), (penalty, pull) = loss(mean + deviation * standardised), heavy_tailed(standardised)
+        return misfit + penalty, deviation * gradient + pull
 
     bounds = [(max(lowest, -_REACH), _REACH) for lowest in (least - mean) / deviation]
-    result = minimize(loss_and_gradient, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds)
+    result = minimize(with_priors, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds)
     found: Floats = mean + deviation * result.x
     return found
 

@@ -10,15 +10,16 @@ from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS, StoreError
 from hearank.core.arrays import Floats
+from hearank.domain.hazard import FADING_PREFIX
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
-from hearank.features.training import training_dates, training_queries
+from hearank.features.training import training_dates, training_queries, training_returns
 from hearank.history.fleet import History
 from hearank.learning.storage import Files
 from hearank.learning.tuning import split_at
 from hearank.modelling.calibration import Calibration
-from hearank.rankers.protocol import Ranker
+from hearank.rankers.protocol import Hazard, Ranker
 from hearank.rankers.registry import ranker_class
 from hearank.settings.ranking import TrainingSettings
 
@@ -26,7 +27,7 @@ MIN_FAILURES = 20  # to learn from; with fewer, the priors rank better
 _HELD_OUT_DAYS = 28
 _HELD_OUT_FAILURES = 20
 _HELD_OUT_MAX_SHARE = 0.25
-_BOOKKEEPING = ("as_of", "host", "now", "failed", "days", "weight", "odds_offset")
+_BOOKKEEPING = ("as_of", "host", "now", "failed", "days", "weight", "odds_offset", "returned")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Model:
         """Add `score` and `probability`."""
         scores = self.score(rows)
         return rows.with_columns(score=scores, probability=self.calibration.probability(scores))
+
+    def fading_shares(self, rows: pl.DataFrame) -> list[pl.Series]:
+        """The columns that `over_horizon` reads. They are rounded, which keeps lists small."""
+        shares = self.ranker.fading_shares(rows) if isinstance(self.ranker, Hazard) else {}
+        return [pl.Series(f"{FADING_PREFIX}{days:g}", share.round(4), pl.Float32) for days, share in shares.items()]
 
     def dump(self) -> Files:
         described = {
@@ -72,13 +78,22 @@ class TrainingSet:
     learn: pl.DataFrame
     held_out: pl.DataFrame
     failures: int  # about how many distinct ones `learn` holds
+    returns: pl.DataFrame  # rows at the moments among `learn`'s dates when hosts came back
 
     @classmethod
     def build(cls, history: History, settings: TrainingSettings, groups: Sequence[str]) -> Self:
         index, spec = Index.of(history), choose_spec(history, groups)
-        rows = add_features(index, training_queries(index, training_dates(history, settings), settings), spec)
-        learn, held_out = split_at(rows, _first_held_out(rows, settings), settings.horizon_days)
-        return cls(spec, learn, held_out, round(learn.filter("failed").height * settings.failures_per_row))
+        dates = training_dates(history, settings)
+        queries = pl.concat(
+            kind(index, dates, settings).with_columns(returned=kind is training_returns)
+            for kind in (training_queries, training_returns)
+        )
+        rows = add_features(index, queries.rechunk(), spec)
+        dated, returns = rows.filter(returned=False), rows.filter("returned")
+        first_held_out = _first_held_out(dated, settings)
+        learn, held_out = split_at(dated, first_held_out, settings.horizon_days)
+        failures = round(learn.filter("failed").height * settings.failures_per_row)
+        return cls(spec, learn, held_out, failures, split_at(returns, first_held_out, settings.horizon_days)[0])
 
 
 def groups_for(names: Sequence[str], settings: TrainingSettings) -> list[str]:
@@ -95,6 +110,8 @@ def fit_model(name: str, training: TrainingSet, settings: TrainingSettings) -> M
     groups = [group for group in _groups(name, settings) if group in training.spec.groups]
     features = feature_names(training.learn, groups)
     learn, held_out = (rows.select(*_BOOKKEEPING, *features) for rows in (training.learn, training.held_out))
+    if issubclass(kind, Hazard):
+        learn = pl.concat([learn, training.returns.select(learn.columns)])
     with threadpool_limits(1):  # so that sums come out alike on any number of cores
         ranker = kind.fit(learn, settings)
         calibration = calibrate(name, ranker.score(held_out), held_out, settings)

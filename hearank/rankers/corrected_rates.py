@@ -38,8 +38,13 @@ class CorrectedRates:
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
         from hearank.learning.correction import fit_correction
 
-        rates, encoder = Rates.fit(rows, settings), Encoder(Encoder.fit(rows).scales, vocabularies={})
-        return cls(rates, encoder, fit_correction(encoder, rows, rates.score(rows), settings))
+        rates, dated = Rates.fit(rows, settings), rows.filter(~pl.col("returned"))
+        encoder = Encoder(Encoder.fit(dated).scales, vocabularies={})
+        return cls(rates, encoder, fit_correction(encoder, dated, rates.score(dated), settings))
+
+    def fading_shares(self, rows: pl.DataFrame) -> dict[float, Floats]:
+        """The networks scale a host's whole hazard, and leave its shape alone."""
+        return self.rates.fading_shares(rows)
 
     def score(self, rows: pl.DataFrame) -> Floats:
         members = sorted(name.removesuffix(_HEAD) for name in self.weights if name.endswith(_HEAD))

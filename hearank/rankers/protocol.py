@@ -1,6 +1,6 @@
 """The contract that every ranker keeps."""
 
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 import polars as pl
 
@@ -28,3 +28,11 @@ class Ranker(Protocol):
 
     @classmethod
     def load(cls, files: Files) -> Self: ...
+
+
+@runtime_checkable
+class Hazard(Protocol):
+    """A ranker that knows how its risk fades. Its `fit` also gets rows at hosts' returns, which are `returned`."""
+
+    def fading_shares(self, rows: pl.DataFrame) -> dict[float, Floats]:
+        """For each half-life in days, the share of each row's expected failures that fades at that speed."""

@@ -136,14 +136,23 @@ def test_a_new_host_starts_at_its_cohorts_risk_and_climbs_after_a_failure():
 
 def test_the_fit_stops_where_the_posterior_is_flat():
     random = np.random.default_rng(0)
-    design = rates._Design(np.full(4000, -3.0), *(random.random((2, 4000)) for _ in range(3)))
+    half_lives = np.array([0.25, 8])
+    design = rates._Design(np.full(4000, -4.0), *(random.random((2, 4000)) for _ in range(3)), half_lives)
     failed, mean, deviation = random.random(4000) < 0.2, np.array([0, 0, -3, -3, 0, 0.0]), np.full(6, 0.7)
+    days = np.where(failed, random.choice([0.1, 1, 5], 4000), 7)
 
     def loss(coefficients):
-        survives = np.exp(-design.expected(coefficients))
-        prior = student_t.logpdf(coefficients, 4, mean, deviation)
-        return -np.log(np.where(failed, 1 - survives, survives)).sum() - prior.sum()
+        """From the chance of lasting, as lists give it: a failure's density is that chance's slope."""
 
-    found = rates._most_probable(design, failed, np.ones(4000), mean, deviation, np.full(6, -np.inf))
-    assert np.abs(approx_fprime(mean, loss)).max() > 10
-    assert np.abs(approx_fprime(found, loss, 1e-6)).max() < 0.2
+        def lasts(until):
+            slow, fading = design.expected(coefficients, until)
+            return np.exp(-slow - fading.sum(axis=0))
+
+        densities = [(lasts(at - 1e-4) - lasts(at + 1e-4)) / 2e-4 for at in (0.1, 1, 5)]
+        likelihood = np.select([days == 0.1, days == 1, days == 5], densities, lasts(7))
+        return -np.log(likelihood).sum() - student_t.logpdf(coefficients, 4, mean, deviation).sum()
+
+    misfit = rates._survival_loss(design, failed, days, np.ones(4000))
+    found = rates._most_probable(misfit, mean, deviation, np.full(6, -np.inf))
+    assert np.abs(approx_fprime(mean, loss, 1e-5)).max() > 10
+    assert np.abs(approx_fprime(found, loss, 1e-5)).max() < 0.2
