@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["RiskList", "Workspace"]
 
+Duration = str | timedelta
 Time = str | datetime  # without a zone it is UTC, and a bare date means its 00:00
 
 
@@ -115,17 +116,17 @@ class Workspace:
     def refresh(self, as_of: Time | None = None, *, url: str | None = None) -> RiskList:
         return Refresher(self._store, self._settings, url).refresh(_time(as_of))
 
-    def risk_list(self, as_of: Time | None = None) -> RiskList:
-        """The list that stood at `as_of`, or the newest. Ask it whether it `is_stale`."""
-        return current.newest_list(self._store, _time(as_of))
+    def risk_list(self, as_of: Time | None = None, *, horizon: Duration | None = None) -> RiskList:
+        """The list that stood at `as_of`, or the newest, by default for the model's horizon. Ask if it `is_stale`."""
+        return current.newest_list(self._store, _time(as_of)).over(_duration(horizon))
 
-    def top(self, percent: float = 5, as_of: Time | None = None) -> pl.DataFrame:
+    def top(self, percent: float = 5, as_of: Time | None = None, *, horizon: Duration | None = None) -> pl.DataFrame:
         if not 0 < percent <= 100:
             raise InputError(f"percent must be over 0 and at most 100, not {percent}.")
-        return self.risk_list(as_of).top(percent)
+        return self.risk_list(as_of, horizon=horizon).top(percent)
 
-    def explain(self, host: str, as_of: Time | None = None) -> Explanation:
-        return explain(self._store, self._settings, host, _time(as_of))
+    def explain(self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> Explanation:
+        return explain(self._store, self._settings, host, _time(as_of), _duration(horizon))
 
     def backtest(
         self,
@@ -133,7 +134,8 @@ class Workspace:
         end: Time | None = None,
         *,
         step_days: int = 7,
-        step: str | timedelta | None = None,
+        step: Duration | None = None,
+        horizon: Duration | None = None,
         retrain_days: int = 91,
         rankers: Sequence[str] = USUAL_RANKERS,
     ) -> Backtest:
@@ -146,7 +148,8 @@ class Workspace:
             start=_time(start),
             end=_time(end),
             step_days=step_days,
-            step=parse_duration(step) if isinstance(step, str) else step,
+            step=_duration(step),
+            horizon=_duration(horizon),
             retrain_days=retrain_days,
             rankers=rankers,
         )
@@ -169,3 +172,7 @@ class Workspace:
 
 def _time(time: Time | None) -> datetime | None:
     return None if time is None else parse_time(time)
+
+
+def _duration(duration: Duration | None) -> timedelta | None:
+    return parse_duration(duration) if isinstance(duration, str) else duration

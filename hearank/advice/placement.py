@@ -1,5 +1,6 @@
 """What placing a job by the list saves: on the safest hosts, or anywhere but at the top."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ import polars as pl
 from hearank.advice.documents import INLINE
 from hearank.advice.outlook import Outlook, job_size, outlook, recovery_in, recovery_of
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
-from hearank.core import InputError, NotEnoughDataError, count_of, format_time
+from hearank.core import InputError, NotEnoughDataError, count_of, format_time, some_of
 from hearank.domain.pools import field_column
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
@@ -19,6 +20,7 @@ CAVEAT = (
     "The risky hosts still run someone's work: placement moves failures to the jobs that they cost least, "
     "and prevents none. A job that fills the fleet saves nothing."
 )
+_ON_PROBATION = pl.col("probation_until").is_not_null()
 _LEFT_OUT = {
     "unknown": "not in the list or the pool",
     "down": "down",
@@ -42,6 +44,10 @@ class Placement:
     monthly_saving: float
     currency: str
     notes: list[str]
+    horizon_days: float
+    # Of a failure of one of the job's hosts within the horizon.
+    chance_of_stop: float
+    random_chance_of_stop: float
 
 
 @dataclass(frozen=True)
@@ -89,10 +95,13 @@ def place_job(
         raise InputError(" ".join([str(error), *notes])) from None
     if chosen.height == hosts.height:
         notes.append(f"The job takes all {count_of(hosts.height, 'available host')}, so there was no choice to make.")
+    if untrusted := _names(chosen, _ON_PROBATION):
+        notes.append(f"There were too few others, so the job has hosts on probation: {some_of(untrusted)}.")
 
     recovery, price = recovery or recovery_of(settings.impact.job()), settings.impact.gpu_hour_price
     safest = outlook(float(chosen["rate"].sum()), gpus, recovery, price)
     random = _outlook_at_random(hosts, gpus, recovery, price)
+    chances = (-math.expm1(-risks.horizon_days * 24 / way.mttf_hours) for way in (safest, random))
     return Placement(
         as_of=format_time(risks.as_of),
         model=risks.model,
@@ -108,6 +117,9 @@ def place_job(
         monthly_saving=round(random.monthly_lost_money - safest.monthly_lost_money, 2) + 0.0,
         currency=settings.impact.currency,
         notes=[*risks.notes, *notes, CAVEAT],
+        horizon_days=risks.horizon_days,
+        chance_of_stop=next(chances),
+        random_chance_of_stop=next(chances),
     )
 
 
@@ -145,11 +157,13 @@ def _outlook_at_random(hosts: pl.DataFrame, gpus: int, recovery: Recovery, price
 
 
 def _choose(hosts: pl.DataFrame, gpus: int, rack: pl.Expr | None, max_racks: int | None) -> pl.DataFrame:
+    """A host on probation costs more than all others together, so it is taken only where they do not suffice."""
+    hosts = hosts if rack is None else hosts.filter(rack.is_not_null())
+    costs = hosts.select(pl.col("rate") + _ON_PROBATION * (pl.sum("rate") * pl.col("gpus"))).to_series().to_numpy()
     if rack is None or max_racks is None:
-        return hosts[safest_hosts(hosts["rate"].to_numpy(), hosts["gpus"].to_numpy(), gpus)]
-    hosts = hosts.filter(rack.is_not_null())
+        return hosts[safest_hosts(costs, hosts["gpus"].to_numpy(), gpus)]
     racks = hosts.select(rack.rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
-    return hosts[safest_hosts_in_racks(hosts["rate"].to_numpy(), hosts["gpus"].to_numpy(), racks, gpus, max_racks)]
+    return hosts[safest_hosts_in_racks(costs, hosts["gpus"].to_numpy(), racks, gpus, max_racks)]
 
 
 def _names(hosts: pl.DataFrame, condition: pl.Expr) -> list[str]:

@@ -74,8 +74,8 @@ def assign_tiers(
 def _marks_by_risk(hosts: pl.DataFrame, policy: SyncSettings, earlier: EarlierMarks) -> Iterator[tuple[str, Mark]]:
     ascending = hosts["probability"].drop_nulls().sort().to_list()
     total = len(ascending)
-    rows = hosts.select("host", "probability", pl.col("unobserved_since").is_not_null()).iter_rows()
-    for riskier, (host, probability, unobserved) in enumerate(rows):
+    rows = hosts.select("host", "probability", pl.col("unobserved_since", "probation_until").is_not_null()).iter_rows()
+    for riskier, (host, probability, unobserved, on_probation) in enumerate(rows):
         if probability is None:
             yield host, Mark(Tier.UNKNOWN, None, None)
             continue
@@ -90,7 +90,7 @@ def _marks_by_risk(hosts: pl.DataFrame, policy: SyncSettings, earlier: EarlierMa
         elif unobserved:
             yield host, Mark(Tier.UNKNOWN, None, probability)
             continue
-        elif safer < share_of(total, safe_percent):
+        elif safer < share_of(total, safe_percent) and not on_probation:
             tier = Tier.SAFE
         else:
             tier = Tier.NORMAL

@@ -43,6 +43,11 @@ TIME = Parsed("time", parse_time)
 DURATION = Parsed("duration", parse_duration)
 
 as_of_option = click.option("--as-of", type=TIME, help="Act as of this UTC time.  [default: now]")
+horizon_option = click.option(
+    "--horizon",
+    type=DURATION,
+    help="Go by the chance of a failure within this time, such as 6h.  [default: the model's]",
+)
 dask_option = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler (needs the dask extra).")
 
 

@@ -25,14 +25,18 @@ def simulated_label(simulated: bool) -> str:
 
 
 def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
+    from hearank.domain.risk_list import say_horizon
+
     title = (
         f"{simulated_label(risks.simulated)}The {top.height:,} riskiest of {count_of(risks.ranked.height, 'host')} "
         f"as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
-    footer = [f"Probability of a failure within {count_of(risks.horizon_days, 'day')}, by model {risks.model}."]
+    footer = [f"Probability of a failure within {say_horizon(risks.horizon_days)}, by model {risks.model}."]
     if down.height:
         footer.append(f"Down, and not ranked ({down.height:,}): {some_of(down['host'].to_list())}")
-    columns = {"rank": "d", "host": "", "probability": ".1%", "reason": ""}
+    if on_probation := risks.hosts.drop_nulls("probation_until")["host"].to_list():
+        footer.append(f"On probation, and so not safe ({len(on_probation):,}): {some_of(on_probation)}")
+    columns = {"rank": "d", "host": "", "probability": ".1%" if risks.horizon_days >= 1 else ".2%", "reason": ""}
     show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes, *risks.notes])
 
 
@@ -48,6 +52,7 @@ def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None
 
 
 def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> None:
+    from hearank.domain.risk_list import say_horizon
     from hearank.evaluation.comparison import CONFIGURED
     from hearank.evaluation.metrics import HEADLINE
     from hearank.evaluation.warned import WARNED
@@ -60,7 +65,8 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         return
     title = (
         f"{simulated_label(backtest.simulated)}Backtest on {count_of(comparison.dates, 'date')}, "
-        f"{comparison.first.date()} to {comparison.last.date()}, with 95% intervals"
+        f"{comparison.first.date()} to {comparison.last.date()}, over {say_horizon(comparison.horizon_days)}, "
+        "with 95% intervals"
     )
     headline = [{"ranker": result.ranker, **result.metrics} for result in results]
     verdicts = ["", *(result.verdict() for result in results), ""]

@@ -3,16 +3,17 @@
 import json
 import math
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 import polars as pl
 
-from hearank.core import format_time
+from hearank.core import DAY, count_of, format_duration, format_time
+from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 
-# The columns of `RiskList.hosts`. The host's metadata follows them.
+# The columns of `RiskList.hosts`. The host's metadata follows them, and then the shape of its hazard.
 LISTED_HOSTS = pl.Schema(
     {
         "host": pl.String(),
@@ -25,8 +26,12 @@ LISTED_HOSTS = pl.Schema(
         "down_since": TIME,  # set only for a host inside an open failure
         "unobserved_since": TIME,  # set only for a host that no source has observed lately
         "unobserved_source": pl.String(),  # the one that observed it last, if any ever did
+        "probation_until": TIME,  # set only for a host that is back from a failure, and not yet trusted
     }
 )
+ADDED_COLUMNS = ("unobserved_source", "probation_until")  # which the lists of earlier releases lack
+
+_STEADY = "This list does not say how risk fades, so the chances over this horizon take each host's rate for steady."
 
 # How the check before publishing ended. Release 0.1 made none.
 Check = Literal["none", "passed", "held", "confirmed"]
@@ -38,7 +43,7 @@ class RiskList:
     expires: datetime
     created: datetime
     model: str
-    horizon_days: int
+    horizon_days: int | float  # a whole number, but for what `over` gives
     hosts: pl.DataFrame = field(repr=False)  # in order of rank, with the hosts that are down last
     data_until: datetime | None = None  # the newest moment that the evidence covers
     simulated: bool = False
@@ -78,6 +83,17 @@ class RiskList:
         ranked = self.ranked
         return ranked.head(share_of(ranked.height, percent))
 
+    def over(self, horizon: timedelta | None) -> Self:
+        """The list for another horizon, from the same as-of time, and ranked by the chance of a failure within it."""
+        if horizon is None or (days := horizon_in_days(horizon)) == self.horizon_days:
+            return self
+        hosts = over_horizon(self.hosts, self.horizon_days, days)
+        hosts = hosts.sort("probability", descending=True, nulls_last=True, maintain_order=True).with_columns(
+            rank=pl.when(pl.col("rank").is_not_null()).then(pl.int_range(1, pl.len() + 1))
+        )
+        steady = () if half_lives(hosts) else (_STEADY,)
+        return replace(self, hosts=hosts, horizon_days=days, notes=(*self.notes, *steady))
+
     def is_stale(self, at: datetime) -> bool:
         return at >= self.expires
 
@@ -96,6 +112,10 @@ class RiskList:
         return {name: format_time(value) if isinstance(value, datetime) else value for name, value in fields.items()}
 
 
+def say_horizon(days: float) -> str:
+    return count_of(int(days), "day") if days == int(days) else format_duration(days * DAY)
+
+
 def share_of(hosts: int, percent: float) -> int:
     """How many hosts make `percent` of a fleet, rounded up, without 7% of 100 becoming 8."""
     return math.ceil(round(hosts * percent / 100, 9))
@@ -104,7 +124,7 @@ def share_of(hosts: int, percent: float) -> int:
 def host_records(hosts: pl.DataFrame) -> list[dict[str, Any]]:
     """Rows of a list ready for JSON: times as text, and metadata in an object of its own."""
     metadata = metadata_columns(hosts)
-    records = hosts.with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%SZ")).to_dicts()
+    records = hosts.drop(half_lives(hosts)).with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%SZ")).to_dicts()
     for record in records:
         values = {name.removeprefix(METADATA_PREFIX): record.pop(name) for name in metadata}
         record["metadata"] = {name: value for name, value in values.items() if value is not None}

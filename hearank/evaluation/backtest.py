@@ -2,8 +2,9 @@
 
 import io
 import logging
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,9 @@ def compare_rankers(
     rankers: Sequence[str],
     retrain_days: int,
     executor: Executor | None = None,
+    over_days: float | None = None,
 ) -> Backtest:
+    """With `over_days`, the lists are ranked and judged for that horizon, as `top --horizon` would give them."""
     meant = {name: ranker_meant(name, settings) for name in (*rankers, "count")}
     some = dates[:: len(dates) // 10 + 1]
     hosts = Index.of(history).in_service(some).height // len(some)
@@ -65,11 +68,15 @@ def compare_rankers(
             f"{count_of(len(dates), 'list')} of {count_of(hosts, 'host')} by {count_of(len(meant), 'ranker')} make "
             f"{rows:,} scores, and a backtest holds at most {_MAX_SCORES:,}. {_FEWER}, or fewer --rankers."
         )
-    scored = walk_forward(history, settings, dates, list(dict.fromkeys(meant.values())), retrain_days, executor)
+    scored = walk_forward(
+        history, settings, dates, list(dict.fromkeys(meant.values())), retrain_days, executor, over_days
+    )
     scores = {name: scored.filter(ranker=ranker).with_columns(ranker=pl.lit(name)) for name, ranker in meant.items()}
     del scored
     failures = failures_to_warn_of(history, dates[0], dates[-1], settings.target)
-    comparison = compare(pl.concat(scores.values()), settings.horizon_days, failures)
+    # Failures come in bursts, so lists that are days apart are alike however short their horizon.
+    comparison = compare(pl.concat(scores.values()), max(settings.horizon_days, math.ceil(over_days or 0)), failures)
+    comparison = replace(comparison, horizon_days=over_days or settings.horizon_days)
     return Backtest(comparison, pl.concat(scores[name] for name in dict.fromkeys(rankers)), history.simulated)
 
 

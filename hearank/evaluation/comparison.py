@@ -57,7 +57,7 @@ class Comparison:
     first: datetime
     last: datetime
     dates: int  # that could be judged: some hosts failed, and not all
-    horizon_days: int
+    horizon_days: float
     results: list[RankerResult]  # best AUC first
     unobserved_dates: int  # left out
     failures: int = 0  # that the warned shares are of

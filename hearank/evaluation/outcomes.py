@@ -20,7 +20,7 @@ def dates_at_once(index: Index) -> int:
 
 
 def labelled_batches(
-    index: Index, dates: Sequence[datetime], horizon_days: int, target: Sequence[str] = ()
+    index: Index, dates: Sequence[datetime], horizon_days: float, target: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
     at_once = dates_at_once(index)
     for first in range(0, len(dates), at_once):

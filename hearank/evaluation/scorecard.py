@@ -170,7 +170,7 @@ def _outcome(risks: RiskList, rows: pl.DataFrame, unknown_hosts: int) -> Outcome
         as_of=risks.as_of,
         published=was_published(risks),
         model=risks.model,
-        horizon_days=risks.horizon_days,
+        horizon_days=int(risks.horizon_days),
         unknown_hosts=unknown_hosts,
         has_site_score=site.typical is not None,
         found={name: CaptureCurve.of(score, failed, weight).found_within(depths) for name, score in scores.items()},

@@ -14,6 +14,7 @@ import polars as pl
 
 from hearank.core import DAY, count_of, track
 from hearank.core.executors import Executor, LocalExecutor
+from hearank.domain.hazard import over_horizon
 from hearank.evaluation.outcomes import labelled_batches
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
@@ -43,6 +44,7 @@ class Fold:
     trained: datetime
     dates: Sequence[datetime]
     variants: Sequence[Variant]
+    over_days: float | None = None  # the horizon to rank and judge for, if not the one that the models learn
 
 
 def walk_forward(
@@ -52,10 +54,11 @@ def walk_forward(
     rankers: Sequence[str],
     retrain_days: int,
     executor: Executor | None = None,
+    over_days: float | None = None,
 ) -> pl.DataFrame:
     """Rows of `ranker` and `_SCORES`, each scored by what was known at its `as_of`."""
     variants = [Variant(name, name) for name in rankers]
-    folds = [Fold(history, settings, *period, variants) for period in periods(dates, retrain_days).items()]
+    folds = [Fold(history, settings, *period, variants, over_days) for period in periods(dates, retrain_days).items()]
     return run_folds(folds, _scores, executor or LocalExecutor())
 
 
@@ -94,10 +97,13 @@ def _run_fold(reduce: Reducer, fold: Fold) -> tuple[pl.DataFrame, str]:
     models, index, horizon_days = _fit(fold), Index.of(fold.history), fold.settings.horizon_days
     spec = replace(models[0].spec, groups=list(dict.fromkeys(name for model in models for name in model.spec.groups)))
     kept = []
-    for labelled in labelled_batches(index, fold.dates, horizon_days, fold.settings.target):
+    for labelled in labelled_batches(index, fold.dates, fold.over_days or horizon_days, fold.settings.target):
         rows = _with_known_features(index, labelled, spec).with_columns(horizon=horizon_days, trained=fold.trained)
         for variant, model in zip(fold.variants, models, strict=True):
             batch = model.predict(rows).with_columns(variant=pl.lit(variant.name), learned=model.name == variant.ranker)
+            if fold.over_days:
+                batch = over_horizon(batch.with_columns(model.fading_shares(rows)), horizon_days, fold.over_days)
+                batch = batch.with_columns(score=(pl.col("probability") / (1 - pl.col("probability"))).log())
             kept.append(reduce(batch))
     unlearned = {variant.ranker for variant in fold.variants} - {model.name for model in models}
     return pl.concat(kept), ", ".join(sorted(unlearned))

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
-from hearank.domain.records import metadata_columns
+from hearank.domain.records import TIME, metadata_columns
 from hearank.history.incidents import derive_incidents
 from hearank.settings.history import IncidentSettings
 
@@ -41,6 +41,8 @@ class History:
     simulated: bool = False
     # The hosts that a hosts table names. The others in `spells` are known from monitoring alone.
     listed: frozenset[str] = frozenset()
+    # The `host` and `time` of each burn-in that was passed.
+    burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
 
     @property
     def monitored_until(self) -> datetime | None:
@@ -85,6 +87,7 @@ class History:
             unsettled=unsettled,
             warnings=events_until(self.warnings, as_of),
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
+            burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=self.observed.filter(pl.col("since") < as_of).with_columns(
                 pl.col("until").clip(upper_bound=as_of)

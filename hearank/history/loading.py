@@ -40,6 +40,7 @@ class Evidence:
     site_scores: pl.DataFrame
     imports: pl.DataFrame  # with the `host`, if any, that each says it covers
     renames: dict[str, str]
+    burn_ins: pl.DataFrame
 
 
 def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> pl.DataFrame:
@@ -80,6 +81,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         read_until=read_until,
         has_inventory=has_inventory,
         listed=_hosts_of(known.listed),
+        burn_ins=known.burn_ins,
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
@@ -111,8 +113,9 @@ def load_evidence(
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
+    burn_ins = corrected.filter(kind="burn-in").select("host", time="start")
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames)
+    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, burn_ins)
 
 
 def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

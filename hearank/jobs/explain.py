@@ -1,7 +1,7 @@
 """Why one host stands where it does."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import polars as pl
@@ -19,7 +19,16 @@ from hearank.store import Store, current, lists, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
 _OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days", "notes"
-_OF_THE_HOST = "host", "rank", "probability", "down_since", "unobserved_since", "unobserved_source", "metadata"
+_OF_THE_HOST = (
+    "host",
+    "rank",
+    "probability",
+    "down_since",
+    "unobserved_since",
+    "unobserved_source",
+    "metadata",
+    "probation_until",
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Explanation:
     expires: datetime
     model: str
     simulated: bool
-    horizon_days: int
+    horizon_days: float
     rank: int | None  # None while the host is down
     ranked: int
     probability: float | None
@@ -43,10 +52,13 @@ class Explanation:
     hardware_changes: list[datetime]
     notes: tuple[str, ...]
     unobserved_source: str | None = None
+    probation_until: str | None = None
 
 
-def explain(store: Store, settings: Settings, host: str, as_of: datetime | None = None) -> Explanation:
-    risks = current.newest_list(store, as_of)
+def explain(
+    store: Store, settings: Settings, host: str, as_of: datetime | None = None, horizon: timedelta | None = None
+) -> Explanation:
+    risks = current.newest_list(store, as_of).over(horizon)
     index = Index.of(fleet_at(store, settings, risks.as_of))
     host = _listed_name(risks, host, index, settings)
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
@@ -57,7 +69,7 @@ def explain(store: Store, settings: Settings, host: str, as_of: datetime | None 
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
         reasons=host_reasons(model, index, settings, host).to_dicts(),
-        trend=_trend(store, risks, host),
+        trend=_trend(store, risks, host, horizon),
         incidents=merge_incidents(index.history.all_failures.filter(host=host)).drop("host").to_dicts(),
         hardware_changes=index.history.spells.filter(host=host)["in_service_from"].to_list()[1:],
     )
@@ -76,7 +88,7 @@ def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) 
     )
 
 
-def _trend(store: Store, risks: RiskList, host: str) -> list[dict[str, Any]]:
+def _trend(store: Store, risks: RiskList, host: str, horizon: timedelta | None) -> list[dict[str, Any]]:
     """The host's place in the daily lists nearest to a few days back."""
     if not (times := [time for time in lists.list_times(store) if time <= risks.as_of]):
         return []
@@ -85,5 +97,5 @@ def _trend(store: Store, risks: RiskList, host: str) -> list[dict[str, Any]]:
     return [
         {"as_of": time, **row}
         for time, past in earlier.items()
-        for row in past.hosts.filter(host=host).select("rank", "probability").to_dicts()
+        for row in past.over(horizon).hosts.filter(host=host).select("rank", "probability").to_dicts()
     ]

@@ -13,6 +13,7 @@ from hearank.history.merging import OVER_AT, merge_incidents
 from hearank.history.names import all_aliases, find_host
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.store.clock import SKEW
 from hearank.store.corrections import RangeKind, add_correction, add_range_correction
 
 
@@ -81,6 +82,16 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
             "If its hardware was changed, give it a new service spell with `hearank import hosts`."
         )
     return add_correction(store, "repair", host, at, at, reason)
+
+
+def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """End the probation that a host's failures before a time had earned it. Returns the correction's number."""
+    host, failures = _failures_of(store, settings, host)
+    if at > now() + SKEW:
+        raise InputError(f"{format_time(at)} is in the future. Record a burn-in once it has been passed.")
+    if failures.filter(pl.col("start") < at).is_empty():
+        raise InputError(f"{host} has no failure before {format_time(at)}, so it has no probation to end.")
+    return add_correction(store, "burn-in", host, at, at, reason)
 
 
 def _failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.DataFrame]:

@@ -50,7 +50,9 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     as_of = history.as_of
     info = models.serving_model(store, as_of)
-    hosts = listed_hosts(Model.load(models.read_files(store, info)), Index.of(history), settings)
+    hosts = listed_hosts(
+        Model.load(models.read_files(store, info)), info.settings["horizon_days"], Index.of(history), settings
+    )
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,

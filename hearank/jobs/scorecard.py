@@ -53,7 +53,7 @@ def _kept(store: Store, settings: Settings, history: History) -> KeptLists:
     targets = {info.id: info.settings["target"] for info in models.list_models(store)}
     return KeptLists(
         times=lists.list_times(store),
-        horizon_days=lists.latest_list(store, history.as_of).horizon_days,
+        horizon_days=int(lists.latest_list(store, history.as_of).horizon_days),
         read=lambda times: lists.first_revisions(store, times),
         target_of=lambda risks: targets.get(risks.model, settings.training.target),
     )

@@ -16,6 +16,7 @@ _WALK_FORWARD = ("--step-days", "--retrain-days", "--ranker")
 STUDIES = {
     "concentration": ("--step-days",),
     "predictability": (),
+    "probation": (),
     **dict.fromkeys(("ablation", "horizon", "hybrid", "losses", "cold-start", "retraining"), _WALK_FORWARD),
 }
 
@@ -24,7 +25,9 @@ def run_study(store: Store, settings: Settings, name: str, **options: Any) -> St
     """`options` are those of `Question`. A study chooses any left out, so as to take minutes even on a large fleet."""
     if name not in STUDIES:
         raise InputError(f"There is no study '{name}'.{did_you_mean(name, STUDIES)} Choose from: {', '.join(STUDIES)}.")
-    question = Question(load_history(store, settings, now()), settings.training, **options)
+    question = Question(
+        load_history(store, settings, now()), settings.training, probation=settings.probation, **options
+    )
     for option, value in zip(_WALK_FORWARD, (question.step_days, question.retrain_days, question.ranker), strict=True):
         if value is not None and option not in STUDIES[name]:
             raise InputError(f"{option} does not apply to the {name} study. Leave it out.")

@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import NotEnoughDataError, format_time
+from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
 from hearank.features.index import SPELL, Index
@@ -13,6 +14,7 @@ from hearank.history.merging import merge_incidents
 from hearank.history.observation import unobserved_hosts
 from hearank.modelling.attribution import attribute
 from hearank.modelling.model import Model
+from hearank.modelling.probation import probation_ends
 from hearank.modelling.reasons import NOTABLE_FACTOR, NOTHING_STANDS_OUT, short_reasons, worded
 from hearank.settings import Settings
 
@@ -53,7 +55,7 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
     )
 
 
-def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame:
+def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settings) -> pl.DataFrame:
     as_of, facts = index.history.as_of, host_facts(index, settings)
     if facts.is_empty():
         raise NotEnoughDataError(
@@ -63,9 +65,10 @@ def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame
     rows = rows.join(facts.drop_nulls("outage"), on="host", how="anti")
     rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
     reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)
-    hosts = facts.join(rows.select("host", "rank", "probability"), on="host", how="left").join(
-        reasons, on="host", how="left"
-    )
+    risks = rows.select("host", "rank", "probability", *model.fading_shares(rows))
+    hosts = facts
+    for more in (risks, reasons, probation_ends(risks, horizon_days, index.history, settings.probation)):
+        hosts = hosts.join(more, on="host", how="left")
     otherwise = (
         pl.when(pl.col("rank").is_null())
         .then("down: " + pl.coalesce("outage of " + pl.col("outage"), "last_category"))
@@ -74,7 +77,7 @@ def listed_hosts(model: Model, index: Index, settings: Settings) -> pl.DataFrame
         .otherwise(pl.lit(NOTHING_STANDS_OUT))
     )
     hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise)).sort("rank", "host", nulls_last=True)
-    return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts)).cast(LISTED_HOSTS)
+    return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
 
 
 def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> pl.DataFrame:

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from hearank.core import csv_text, write_atomically
-from hearank.domain.risk_list import RiskList, host_records
+from hearank.domain.hazard import half_lives
+from hearank.domain.risk_list import ADDED_COLUMNS, RiskList, host_records
 
 
 def export_list(risks: RiskList, directory: Path, percent: float, later: Sequence[datetime] = ()) -> None:
@@ -39,6 +40,6 @@ def list_csv(risks: RiskList, top: pl.DataFrame, down: pl.DataFrame) -> str:
         for name, value in risks.header().items()
         if name in ("as_of", "expires", "model", "simulated")
     }
-    rows = pl.concat([top, down]).with_columns(status=status, **header)
-    # A column that is newer than the others goes last, so that none of them moves.
-    return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name == "unobserved_source"))
+    rows = pl.concat([top, down]).drop(half_lives(top)).with_columns(status=status, **header)
+    # Columns that are newer than the others go last, so that none of them moves.
+    return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name in ADDED_COLUMNS))

@@ -45,11 +45,12 @@ class Scorer:
         log_risks = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
         self._fixed_levels = np.full(len(log_risks), NEUTRAL)
         self._down_or_risky = np.full(len(log_risks), False)
+        self._on_probation = np.append(risks.hosts["probation_until"].is_not_null().to_numpy(), False)
         for host, mark in assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks()).marks.items():
             row = self._rows[host]
             self._down_or_risky[row] = mark.tier is Tier.RISKY
             if mark.pinned:
-                log_risks[row] = pinned.get(mark.tier, np.nan)
+                log_risks[row], self._on_probation[row] = pinned.get(mark.tier, np.nan), False
             elif mark.probability is None:
                 self._fixed_levels[row], self._down_or_risky[row] = WORST, True
             elif mark.tier is not Tier.UNKNOWN:
@@ -66,6 +67,8 @@ class Scorer:
             steps = min(BEST - WORST, math.ceil(span / _LEAST_STEP))
             spread = NEUTRAL + math.ceil(steps / 2) - np.ceil((costs - least) / span * steps)
             levels = np.where(np.isnan(costs), levels, spread).astype(np.int64)
+        if preference is Preference.SAFE:
+            levels = np.where(self._on_probation.take(rows), levels.clip(max=NEUTRAL - 1), levels)
         scores: list[int] = levels.tolist()
         return scores
 

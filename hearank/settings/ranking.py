@@ -37,3 +37,19 @@ class ListSettings(Section):
     directory: ConfigPath | None = Field(
         None, description="Where lists are published as JSON and CSV. By default, `published` in the store."
     )
+
+
+class ProbationSettings(Section):
+    at_least: Duration = Field(
+        timedelta(days=1), description="A host stays out of the safe tier for this long after a failure is over."
+    )
+    until_hazard: float = Field(
+        2,
+        gt=0,
+        description="And then until what recent trouble adds to its hazard is under this many times the fleet's.",
+    )
+    at_most: Duration = Field(
+        timedelta(days=14),
+        le=timedelta(days=365),
+        description="But no longer than this, whatever `at_least` says. `0s` turns probation off.",
+    )

@@ -8,7 +8,7 @@ from hearank.settings.imports import ImportMapping
 from hearank.settings.logs import LogSourceSettings, LokiSettings, SacctmgrSettings, SyslogSettings
 from hearank.settings.operations import RefreshSettings, RetentionSettings, ScheduleSettings
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
-from hearank.settings.ranking import ListSettings, TrainingSettings
+from hearank.settings.ranking import ListSettings, ProbationSettings, TrainingSettings
 from hearank.settings.report import ReportSettings
 from hearank.settings.schedulers import ServeSettings, SyncSettings
 from hearank.settings.section import Section
@@ -24,6 +24,7 @@ class Settings(Section):
     sacctmgr: SacctmgrSettings = Field(default_factory=SacctmgrSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     lists: ListSettings = Field(default_factory=ListSettings)
+    probation: ProbationSettings = Field(default_factory=ProbationSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     impact: ImpactSettings = Field(default_factory=ImpactSettings)
     serve: ServeSettings = Field(default_factory=ServeSettings)

@@ -15,7 +15,8 @@ from hearank.store.sql import query_frame
 
 RangeKind = Literal["dismissal", "outage", "not-outage"]
 
-# A dismissal covers the host's failures that began from `start` to `end`. A repair happened at `start`, which is `end`.
+# A dismissal covers the host's failures that began from `start` to `end`.
+# A repair happened, or a burn-in was passed, at `start`, which is `end`.
 CORRECTIONS = pl.Schema(
     {
         "id": pl.Int64(),
@@ -34,7 +35,12 @@ CORRECTIONS = pl.Schema(
 
 
 def add_correction(
-    store: Store, kind: Literal["dismissal", "repair"], host: str, start: datetime, end: datetime, reason: str
+    store: Store,
+    kind: Literal["dismissal", "repair", "burn-in"],
+    host: str,
+    start: datetime,
+    end: datetime,
+    reason: str,
 ) -> int:
     """Keep a correction and return its number. Saying the same again only replaces the reason."""
     with store.writing() as connection:

@@ -17,7 +17,7 @@ import msgspec
 import polars as pl
 
 from hearank.core import NotEnoughDataError, StoreError, format_time, now, write_atomically
-from hearank.domain.risk_list import RiskList
+from hearank.domain.risk_list import ADDED_COLUMNS, LISTED_HOSTS, RiskList
 from hearank.store import clock, parquet
 from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
@@ -83,8 +83,9 @@ def read_file(path: Path) -> RiskList:
         content = path.read_bytes()  # once, so that the header and the rows are of the same file
         header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
         hosts = pl.read_parquet(content)
-        if "unobserved_source" not in hosts:  # format 1 had none
-            hosts = hosts.with_columns(unobserved_source=pl.lit(None, pl.String))
+        hosts = hosts.with_columns(
+            pl.lit(None, LISTED_HOSTS[name]).alias(name) for name in ADDED_COLUMNS if name not in hosts
+        )
         return msgspec.convert(header | {"hosts": hosts}, RiskList)  # which passes over keys that it does not know
 
 

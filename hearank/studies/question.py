@@ -8,7 +8,7 @@ import polars as pl
 from hearank.core import HOUR, NotEnoughDataError
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.history.fleet import History
-from hearank.settings.ranking import TrainingSettings
+from hearank.settings.ranking import ProbationSettings, TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Question:
     retrain_days: int | None = None
     ranker: str | None = None
     executor: Executor = field(default_factory=LocalExecutor)
+    probation: ProbationSettings = field(default_factory=ProbationSettings)
 
     def incidents(self) -> pl.DataFrame:
         """The `host` and `start` of each incident in the target categories."""

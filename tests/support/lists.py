@@ -9,11 +9,12 @@ from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 
 
-def make_list(probabilities, *, as_of=None, down=(), metadata=None, **header):
+def make_list(probabilities, *, as_of=None, down=(), probation=(), metadata=None, **header):
     """`probabilities` maps hosts to risks, and `metadata` maps each field to a mapping from hosts to values."""
     as_of = as_of or now()
     order = sorted(probabilities, key=lambda host: (-probabilities[host], host))
     rows = [{"host": host, "rank": i + 1, "probability": probabilities[host]} for i, host in enumerate(order)]
+    rows = [row | {"probation_until": as_of + timedelta(days=1)} if row["host"] in probation else row for row in rows]
     rows += [{"host": host, "down_since": as_of - timedelta(hours=3)} for host in down]
     hosts = pl.DataFrame([{"reason": "made up", "gpus": 8, "incidents": 0} | row for row in rows], schema=LISTED_HOSTS)
     hosts = hosts.with_columns(

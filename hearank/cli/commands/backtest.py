@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hearank.cli.options import DURATION, TIME, dask_option, format_option, open_store, read_settings
+from hearank.cli.options import DURATION, TIME, dask_option, format_option, horizon_option, open_store, read_settings
 from hearank.cli.views import show_backtest
 
 _DAYS = click.IntRange(1, 36_500)
@@ -21,6 +21,7 @@ _DAYS = click.IntRange(1, 36_500)
 @click.option(
     "--scores", type=click.Path(dir_okay=False, path_type=Path), help="Write every score to this Parquet file."
 )
+@horizon_option
 @dask_option
 @format_option()
 def command(rankers: str | None, scores: Path | None, dask: str | None, output: str, **dates: Any) -> None:

@@ -29,7 +29,7 @@ _range_options = stacked(
 
 @click.group("correct")
 def command() -> None:
-    """Dismiss false incidents, record a repair, or overrule an outage. The evidence stays, so each can be undone.
+    """Dismiss false incidents, record a repair or a burn-in, or overrule an outage. Each can be undone.
 
     \b
     Examples:
@@ -117,6 +117,27 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
     at = at or now()
     number = record_repair(open_store(), read_settings(), host, at, reason)
     click.echo(f"Recorded a repair at {format_time(at)}. To take this back: hearank correct undo {number}")
+
+
+@command.command("burn-in")
+@click.argument("host")
+@click.option("--at", type=TIME, help="When the host passed it.  [default: now]")
+@reason_option
+def burn_in(host: str, at: datetime | None, reason: str) -> None:
+    """Say that a host passed a burn-in, which ends its probation. Its failures still count.
+
+    \b
+    Example:
+      hearank correct burn-in gpu-07 --reason 'dcgmi diag -r 4, and 6 h of all-reduce'
+    """
+    from hearank.jobs.incidents import record_burn_in
+
+    at = at or now()
+    number = record_burn_in(open_store(), read_settings(), host, at, reason)
+    click.echo(
+        f"Recorded a burn-in passed at {format_time(at)}. The next list will show it. "
+        f"To take this back: hearank correct undo {number}"
+    )
 
 
 @command.command("list")

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.options import TIME, format_option, open_store, read_settings
+from hearank.cli.options import TIME, format_option, horizon_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core import count_of, format_duration, printable
@@ -19,8 +19,9 @@ _INCIDENTS_SHOWN = 20
 @click.command("explain")
 @click.argument("host")
 @click.option("--as-of", type=TIME, help="Explain the list that stood at this UTC time.  [default: the newest]")
+@horizon_option
 @format_option()
-def command(host: str, as_of: datetime | None, output: str) -> None:
+def command(host: str, as_of: datetime | None, horizon: timedelta | None, output: str) -> None:
     """Say why a host ranks where it does, fit to paste in a ticket.
 
     \b
@@ -29,7 +30,7 @@ def command(host: str, as_of: datetime | None, output: str) -> None:
     """
     from hearank.jobs.explain import explain
 
-    found = explain(open_store(), read_settings(), host, as_of)
+    found = explain(open_store(), read_settings(), host, as_of, horizon)
     if output == "table":
         click.echo("\n".join(map(printable, _ticket(found))))
     else:
@@ -38,6 +39,8 @@ def command(host: str, as_of: datetime | None, output: str) -> None:
 
 
 def _ticket(found: "Explanation") -> Iterator[str]:
+    from hearank.domain.risk_list import say_horizon
+
     yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
     if found.metadata:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
@@ -45,10 +48,16 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     if found.probability is None or found.fleet_probability is None:
         yield f"Down since {found.down_since}, so it has no rank."
     else:
+        digits = ".2%" if found.horizon_days >= 1 else ".3%"
         yield (
             f"Rank {found.rank:,} of {found.ranked:,}. "
-            f"Its chance of failing within {count_of(found.horizon_days, 'day')} is {found.probability:.2%}, "
-            f"{found.probability / found.fleet_probability:.1f}x the fleet's {found.fleet_probability:.2%}."
+            f"Its chance of failing within {say_horizon(found.horizon_days)} is {found.probability:{digits}}, "
+            f"{found.probability / found.fleet_probability:.1f}x the fleet's {found.fleet_probability:{digits}}."
+        )
+    if found.probation_until:
+        yield (
+            f"It is on probation, and out of the safe tier, until about {found.probation_until}. "
+            "`hearank correct burn-in` ends that."
         )
     if found.unobserved_since:
         by = f" by {found.unobserved_source}" if found.unobserved_source else ""

@@ -1,11 +1,11 @@
 import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
 from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, say_hours, say_time
-from hearank.cli.options import as_of_option, format_option, open_store, store_path
+from hearank.cli.options import as_of_option, format_option, horizon_option, open_store, store_path
 from hearank.cli.output import show, show_table
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core import InputError, count_of, now, some_of
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 @click.option("--candidates", type=HOSTLIST, help="Choose among these hosts, such as the idle ones.")
 @click.option("--max-racks", type=click.IntRange(1, 10**6), help="Keep the job within this many racks.")
 @job_options
+@horizon_option
 @as_of_option
 @format_option("hostlist")
 def command(
@@ -32,6 +33,7 @@ def command(
     max_racks: int | None,
     settings: "Settings",
     job: "JobProfile",
+    horizon: timedelta | None,
     as_of: datetime | None,
     output: str,
 ) -> None:
@@ -39,7 +41,7 @@ def command(
 
     \b
     Examples:
-      hearank place --gpus 1024 --max-racks 8
+      hearank place --gpus 1024 --max-racks 8 --horizon 6h
       hearank place --gpus 512 --candidates "$(sinfo -h -t idle -o %N)" --format hostlist
     """
     from hearank.advice.documents import as_document
@@ -49,7 +51,8 @@ def command(
 
     if (gpus := gpus or job.gpus) is None:
         raise click.UsageError("Give the job's size with --gpus.")
-    risks, recovery = newest_list(open_store(), as_of), RateSource(store_path(), as_of).recovery(settings, job)
+    risks = newest_list(open_store(), as_of).over(horizon)
+    recovery = RateSource(store_path(), as_of).recovery(settings, job)
     placed = place_job(
         risks, settings, gpus, candidates=candidates, pool=job.pool, max_racks=max_racks, recovery=recovery
     )
@@ -66,6 +69,8 @@ def command(
 
 
 def _show_placement(placed: "Placement") -> None:
+    from hearank.domain.risk_list import say_horizon
+
     lost = f"{placed.currency} lost a month"
     rows = [
         {
@@ -90,6 +95,8 @@ def _show_placement(placed: "Placement") -> None:
         "",
         f"Hosts: {hosts}",
         *([f"Racks: {', '.join(placed.racks)}"] if placed.racks else []),
+        f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
+        f"against {placed.random_chance_of_stop:.1%} on random hosts.",
         f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
         *placed.notes,
     ]

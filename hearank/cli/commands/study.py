@@ -12,7 +12,17 @@ if TYPE_CHECKING:
     from hearank.studies.result import Study
 
 log = logging.getLogger(__name__)
-NAMES = ("concentration", "predictability", "ablation", "horizon", "hybrid", "losses", "cold-start", "retraining")
+NAMES = (
+    "concentration",
+    "predictability",
+    "ablation",
+    "horizon",
+    "hybrid",
+    "losses",
+    "cold-start",
+    "retraining",
+    "probation",
+)
 _DAYS = click.IntRange(1, 36_500)
 
 
@@ -31,7 +41,7 @@ _DAYS = click.IntRange(1, 36_500)
 @dask_option
 @format_option()
 def command(name: str, figure: Path | None, dask: str | None, output: str, **options: Any) -> None:
-    """Repeat one of the paper's studies on this fleet.
+    """Answer a question about this fleet. Most are the paper's.
 
     \b
     NAME is one of:
@@ -43,6 +53,7 @@ def command(name: str, figure: Path | None, dask: str | None, output: str, **opt
       losses          Does a pairwise or listwise loss rank better?
       cold-start      Where do new hosts rank, and where after a first failure?
       retraining      How fast does a model go stale?
+      probation       What does it buy to hold back a host after a repair?
 
     A study chooses its dates and steps so as to take minutes even on a large fleet, and says what it chose.
 

@@ -1,12 +1,20 @@
 import logging
 import math
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
 from hearank.cli.completion import complete_condition, complete_pool
-from hearank.cli.options import TIME, config_path, format_option, open_store, read_conditions, read_settings
+from hearank.cli.options import (
+    TIME,
+    config_path,
+    format_option,
+    horizon_option,
+    open_store,
+    read_conditions,
+    read_settings,
+)
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
 from hearank.core import InputError, count_of
@@ -34,6 +42,7 @@ _USUAL_PERCENT = 5
 @click.option("--changes", is_flag=True, help="Show who entered and left since the last day's list.")
 @click.option("--since", type=TIME, help="Show the changes since the list that stood at this UTC time.")
 @click.option("--as-of", type=TIME, help="Show the list that stood at this UTC time.  [default: the newest]")
+@horizon_option
 @format_option("hostlist")
 def command(
     percent: float | None,
@@ -43,6 +52,7 @@ def command(
     changes: bool,
     since: datetime | None,
     as_of: datetime | None,
+    horizon: timedelta | None,
     output: str,
 ) -> None:
     """Show the riskiest hosts.
@@ -53,6 +63,7 @@ def command(
     Examples:
       hearank top
       hearank top --count 10 --where rack=r13 --where rack=r14
+      hearank top --horizon 6h
       hearank top --pool training --changes
       sbatch --exclude="$(hearank top --format hostlist)" job.sh
     """
@@ -69,7 +80,7 @@ def command(
     if config_path():  # a mistake in a named file must not go unnoticed; without one, the time to load them is saved
         read_settings()
     conditions, store = read_conditions(where), open_store()
-    risks = (latest_list if changes or since else newest_list)(store, as_of)
+    risks = (latest_list if changes or since else newest_list)(store, as_of).over(horizon)
     check_values(risks.hosts, conditions)
     selectors = [conditions] if pool is None else [conditions, pool_named(read_settings().fleet.pools, pool)]
     selection = Selection(percent or _USUAL_PERCENT, count, selectors)
@@ -82,7 +93,7 @@ def command(
         if since and since >= risks.as_of:
             raise InputError(f"--since must be before the list's own time, {risks.as_of:%Y-%m-%d %H:%M} UTC.")
         earlier = latest_list(store, since) if since else previous_list(store, risks)
-        moved = compare_lists(risks, earlier, selection) if earlier else None
+        moved = compare_lists(risks, earlier.over(horizon), selection) if earlier else None
         if output == "json":
             show_json(list_document(matching, top, matching.down) | {"changes": moved and moved.document()})
         else:
