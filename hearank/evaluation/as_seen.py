@@ -40,7 +40,7 @@ def judge_as_seen(
     times, horizon_days = [], 1
     for risks, end in _with_ends(daily, until):
         times.append(risks.as_of)
-        horizon_days = risks.horizon_days
+        horizon_days = int(risks.horizon_days)
         own = failures.filter(pl.col("start").is_between(risks.as_of, end, "left"))
         for name, score in (("daily", "probability"), ("count", "incidents")):
             if own.height:

@@ -11,14 +11,19 @@ from hearank.history.merging import OVER_AT
 from hearank.settings.ranking import ProbationSettings
 
 _STEPS = 400  # at which a hazard is looked at, over the longest probation
+# An outage adds to no hazard, so it earns only the set time. Past this share of hosts, that would empty the safe tier.
+_MOST_FOR_OUTAGES = 0.25
 
 
 def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
     """The `host` and `probation_until` of those ranked hosts that are on probation."""
     as_of, back = history.as_of, pl.col("back")
     burnt_in = history.burn_ins.group_by("host").agg(burnt_in=pl.max("time"))
+    shared = history.outages.filter(as_of - rule.at_least < OVER_AT)
+    if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
+        shared = shared.clear()
     returned = (
-        history.failures.filter(as_of - rule.at_most < OVER_AT)
+        pl.concat([history.failures.filter(as_of - rule.at_most < OVER_AT), shared])
         .group_by("host")
         .agg(failed=pl.max("start"), back=OVER_AT.max())
         .join(burnt_in, on="host", how="left")

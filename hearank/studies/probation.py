@@ -19,6 +19,7 @@ from hearank.features.table import add_features
 from hearank.history.observation import record_end, record_start
 from hearank.modelling.model import TrainingSet, fit_model, groups_for
 from hearank.modelling.probation import days_to_fade
+from hearank.studies.chance import sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question
 from hearank.studies.result import Study, Table
@@ -71,7 +72,7 @@ def study(question: Question) -> Study:
     rows = [record.bought_by(format_duration(length), length / DAY) for length in _SET_TIMES]
     rows.append(record.bought_by(_CONFIGURED, _configured_days(question, index, returns, len(failed) / record.up_days)))
 
-    columns = {"probation": "", "failures_covered": ".1%", "capacity_held": ".2%", "lift": ".1f"}
+    columns = {"probation": "", "failures_covered": ".1%", "capacity_held": ".3%", "lift": ".1f"}
     series = {"failures covered": "failures_covered", "capacity held": "capacity_held"}
     notes = [
         f"From {start.date()} to {end.date()}: {count_of(len(failed), 'failure')}, and "
@@ -115,12 +116,11 @@ def _configured_days(question: Question, index: Index, returns: pl.DataFrame, da
 
 def _finding(rows: list[dict[str, Any]]) -> str:
     *set_times, configured = rows
-    worthwhile = [row for row in set_times if row["failures_covered"].side_of(row["capacity_held"]) > 0]
-    if not worthwhile:
+    if not any(sure_side(row["failures_covered"], row["capacity_held"], len(set_times)) > 0 for row in set_times):
         return "Hosts that are back from a failure can't be told from the others here, so probation may buy nothing."
-    best = max(worthwhile, key=lambda row: row["lift"])
-    return (
-        f"As configured, probation covers {configured['failures_covered'].value:.0%} of failures and holds "
-        f"{configured['capacity_held']:.1%} of capacity. Of the set times, {best['probation']} buys most for its cost: "
-        f"{best['failures_covered'].value:.0%} for {best['capacity_held']:.2%}."
-    )
+    first_day = set_times[_SET_TIMES.index(DAY)]
+    return f"As configured, probation covers {_trade(configured)}. One day alone covers {_trade(first_day)}."
+
+
+def _trade(row: dict[str, Any]) -> str:
+    return f"{row['failures_covered'].value:.1%} of failures for {100 * row['capacity_held']:.2g}% of capacity"

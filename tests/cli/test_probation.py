@@ -52,6 +52,13 @@ def test_a_ranker_with_no_hazard_holds_a_host_for_the_set_time(fleet):
     assert on_probation(fleet(100.5, "count")) == {"h0": day(101)}
 
 
+@pytest.mark.parametrize(("struck", "until"), [(8, {"h0": day(111)}), (30, {})])
+def test_an_outage_earns_the_set_time_unless_it_took_much_of_the_fleet(fleet, store, hearank, struck, until):
+    fill(store, [], [failure(host, 110) for host in HOSTS[:struck]])
+    hearank("correct", "outage", "--from", day(110).date(), "--to", day(111).date(), "--reason", "Power")
+    assert on_probation(fleet(110.5, "count")) == until
+
+
 def test_a_passed_burn_in_ends_probation_from_then_on_but_not_the_next_one(fleet, store, hearank):
     before = fleet(100.5)
     assert "on probation" in hearank("explain", "h0", status=3).stdout

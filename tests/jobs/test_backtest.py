@@ -101,6 +101,23 @@ def test_lists_may_be_hours_apart(hearank, store, tmp_path):
     assert alone["warned@5%"] is None
 
 
+def test_lists_may_be_ranked_and_judged_for_another_horizon(hearank, store, tmp_path):
+    fleet = fill_simulated(store, hosts=60, days=100, daily_rate=0.02)
+    options = "--from", day(70).date(), "--to", day(80).date(), "--rankers", "prior", "--step", "1d"
+    table = hearank("backtest", *options, "--horizon", "12h", "--scores", tmp_path / "s.parquet").stdout
+    assert "over 12 h" in table
+    scores, start = pl.read_parquet(tmp_path / "s.parquet"), pl.col("start")
+    mornings = fleet.failures.filter(start.is_between(day(70), day(81)), start.dt.hour() < 12)
+    struck = mornings.select("host", as_of=start.dt.truncate("1d")).join(scores, on=["host", "as_of"])
+    assert struck["failed"].sum() == struck.height == scores["failed"].sum() > 0
+
+    hearank("train", "--ranker", "prior", "--as-of", day(70).date())
+    hearank("rank", "--as-of", day(75).date())
+    asked = "--percent", 100, "--horizon", "12h", "--as-of", day(75).date(), "--format", "json"
+    listed = {host["host"]: host["probability"] for host in json.loads(hearank("top", *asked).stdout)["hosts"]}
+    assert listed == pytest.approx(dict(scores.filter(as_of=day(75)).select("host", "probability").rows()), rel=1e-4)
+
+
 def test_a_step_that_cannot_be_taken_is_refused_with_a_remedy(hearank, store):
     fill_simulated(store, hosts=400, days=100)
     assert "at most 100,000. Give a longer --step" in hearank("backtest", "--step", "1s", status=1).stderr

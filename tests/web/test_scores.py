@@ -119,3 +119,14 @@ def test_an_inventorys_address_names_its_host_wherever_a_list_is_read(client_for
     assert risky["Score"] < safe["Score"]
     assert "gpu30" in hearank("sync", "pin", "10.0.0.30", "--reason", "fan", "--for", "1d").stdout
     assert "gpu30" in hearank("sync", "clear", "10.0.0.30").stdout
+
+
+def test_every_route_takes_a_horizon(client):
+    fortnight = 1 - 0.7**2
+    for route in ("/v1/top", "/v1/scores"):
+        reply = client.get(route, params={"horizon": "2w"}).json()
+        assert (reply["horizon_days"], reply["hosts"][0]["probability"]) == (14, pytest.approx(fortnight))
+    assert client.get("/v1/hosts/gpu30?horizon=14d").json()["probability"] == pytest.approx(fortnight)
+    job = {"gpus": 8, "candidates": ["gpu30"], "horizon": "14d"}
+    assert client.post("/v1/placement", json=job).json()["chance_of_stop"] == pytest.approx(fortnight)
+    assert [client.get(f"/v1/top?horizon={wrong}").status_code for wrong in ("6", "0s", "")] == [422] * 3
