@@ -100,7 +100,7 @@ def _warm(store: Store, start: datetime) -> Iterator[tuple[str, float]]:
 def _check_against_rank(store: Store, as_of: datetime) -> None:
     warm, cold = current.read(store), rank(store, Settings(), as_of)
     assert warm.as_of == as_of
-    assert warm.hosts.equals(cold.hosts), "A refresh gave another list than `rank`."
+    assert warm.hosts.drop("reason").equals(cold.hosts.drop("reason")), "A refresh gave another list than `rank`."
 
 
 def _hearank(python: list[str], store: Path, *arguments: str) -> Cost:

@@ -53,6 +53,28 @@ def recall(step: Hashable, inputs: object, work: Callable[[], _Result]) -> _Resu
     return result
 
 
+def recall_each(
+    step: Hashable, key: str, rows: pl.DataFrame, inputs: object, work: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
+    """`work(rows)` in no particular order, for work that treats each key apart.
+
+    The work is given only the keys whose rows have changed. `inputs` are all else that it depends on.
+    """
+    memory = _in_use.get()
+    if memory is None:
+        return work(rows)
+    digests = rows.select(key, digest=rows.hash_rows()).group_by(key).agg(pl.sum("digest"))
+    if step in memory and _same(memory[step][0], (rows.schema, inputs)):
+        old_digests, old = memory[step][1]
+        both = pl.concat([old_digests, digests])
+        changed = pl.col(key).is_in(both.filter(pl.col("digest").is_unique())[key].implode())
+        result = pl.concat([old.filter(~changed), work(rows.filter(changed))], rechunk=True)
+    else:
+        result = work(rows)
+    memory[step] = (rows.schema, inputs), (digests, result)
+    return result
+
+
 def _same(one: Any, other: Any) -> bool:
     if one is other:
         return True

@@ -71,26 +71,25 @@ def _evidence(index: Index) -> Timeline:
     incidents = index.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )
-    time = pl.col("time")
+    # In order of time, each search begins near where the last one ended.
+    incidents, time = incidents.select(KEY, "time", "fresh").sort("time"), pl.col("time")
     # Also of hosts that the inventory lacks, or one that joins it later would change the past.
-    starts = pl.lit(
-        index.history.failures.filter("opens_incident", flapping=False)
-        .select(seconds(pl.col("start")).sort())
-        .to_series()
-    )
+    counted = pl.col("opens_incident") & ~pl.col("flapping")
+    starts = index.history.failures.select(seconds(pl.col("start").filter(counted)).sort()).to_series().to_numpy()
 
-    def within(before: int, after: int) -> pl.Expr:
-        return starts.search_sorted(time + after, "right") - starts.search_sorted(time - before, "left")
+    def within(before: int, after: int) -> pl.Series:
+        times = incidents["time"].to_numpy()
+        return pl.Series(starts.searchsorted(times + after, "right") - starts.searchsorted(times - before, "left"))
 
     # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a crowd.
     by_chance = (within(_USUAL_SECONDS, 0) - within(_TOGETHER_SECONDS, 0)) * (2 * _TOGETHER_SECONDS / _USUAL_SECONDS)
     failed_together = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
     # How many failed together is known only once the window has passed, so it counts from then.
-    weighted = incidents.select(
+    weighted = incidents.with_columns(together=failed_together).select(
         KEY,
         time=time + _TOGETHER_SECONDS,
-        own_share=1 / failed_together,
-        episode_share=pl.col("fresh") / failed_together,
+        own_share=1 / pl.col("together"),
+        episode_share=pl.col("fresh") / pl.col("together"),
     )
     return Timeline.of(weighted, index.hosts.height)
 

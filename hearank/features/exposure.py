@@ -11,6 +11,7 @@ import polars as pl
 
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
+from hearank.core.memory import remembered
 from hearank.features.index import KEY, SPELL, SURVEYED, Index
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest, seconds
@@ -77,6 +78,7 @@ class Service:
     gaps: Gaps  # a row for each silence and `spell` of its host, with that spell's `begins` and `ends`
 
     @classmethod
+    @remembered
     def of(cls, index: Index) -> Self:
         start = record_start(index.history)
         spells = index.spells.events.with_row_index("spell").select(

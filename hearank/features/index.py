@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from hearank.core.memory import remembered
 from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
@@ -22,7 +23,7 @@ SPELL = pl.col("spell")  # the row of `Index.spells` that was the host's newest 
 LAST = pl.col("last")  # the row of `Index.failures` that was its newest then
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Index:
     history: History
     hosts: pl.DataFrame  # `key` and `host`
@@ -33,17 +34,9 @@ class Index:
 
     @classmethod
     def of(cls, history: History) -> "Index":
-        hosts = history.spells.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
-        stays = _keyed(history.spells, hosts).with_columns(
-            time=seconds_up(pl.col("in_service_from")).fill_null(1),
-            until=seconds_up(pl.col("in_service_until")).fill_null(NEVER),
-        )
-        if not history.has_inventory:
-            # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
-            stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
-        spells = Timeline.of(stays, hosts.height)
-        failures = _keyed(history.failures, hosts).select(
-            KEY,
+        hosts, spells = _inventory(history.spells, history.has_inventory)
+        failures = history.failures.select(
+            "host",
             "category",
             "follows_up",
             time=seconds(pl.col("start")),
@@ -52,7 +45,7 @@ class Index:
             typical=pl.col("opens_incident") & ~pl.col("flapping"),
         )
         # A failure at the very moment of a swap is the old hardware's.
-        failures = failures.with_columns(spell=spells.row_before(KEY, pl.col("time")))
+        failures = _keyed(failures, hosts).drop("host").with_columns(spell=spells.row_before(KEY, pl.col("time")))
         return cls(history, hosts, spells, Timeline.of(failures, hosts.height))
 
     @cached_property
@@ -95,6 +88,19 @@ class Index:
     def names(self) -> list[pl.Expr]:
         """A query's `as_of` and `host`."""
         return [(NOW * 1_000_000).cast(TIME).alias("as_of"), pl.lit(self.hosts["host"]).gather(KEY).alias("host")]
+
+
+@remembered
+def _inventory(spells: pl.DataFrame, is_known: bool) -> tuple[pl.DataFrame, Timeline]:
+    hosts = spells.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
+    stays = _keyed(spells, hosts).with_columns(
+        time=seconds_up(pl.col("in_service_from")).fill_null(1),
+        until=seconds_up(pl.col("in_service_until")).fill_null(NEVER),
+    )
+    if not is_known:
+        # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
+        stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
+    return hosts, Timeline.of(stays, hosts.height)
 
 
 def _keyed(frame: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:

@@ -84,11 +84,9 @@ def record_caveats(history: History) -> Iterator[str]:
 
 
 @remembered
-def _unjoined_caveats(serving: pl.Series, listed: frozenset[str], observed: pl.DataFrame) -> list[str]:
-    if not listed:
-        return []
-    hosts, monitored = set(serving), set(observed.filter("monitored")["host"].unique())
-    return list(unjoined_caveats(hosts & listed, hosts & monitored))
+def _unjoined_caveats(serving: pl.Series, listed: pl.Series, observed: pl.DataFrame) -> list[str]:
+    monitored = observed.filter("monitored")["host"].rle().struct["value"]
+    return list(unjoined_caveats(*(serving.filter(serving.is_in(some.implode())) for some in (listed, monitored))))
 
 
 def _hole_caveats(history: History) -> Iterator[str]:

@@ -40,7 +40,7 @@ class History:
     has_inventory: bool = True
     simulated: bool = False
     # The hosts that a hosts table names. The others in `spells` are known from monitoring alone.
-    listed: frozenset[str] = frozenset()
+    listed: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
     # The `host` and `time` of each burn-in that was passed.
     burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
 

@@ -1,6 +1,6 @@
 """Signs that sources do not agree on what a host is called."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
@@ -48,9 +48,13 @@ def identity_problems(sightings: pl.DataFrame, aliases: Mapping[str, str]) -> li
     return problems
 
 
-def unjoined_caveats(listed: Set[str], monitored: Set[str]) -> Iterator[str]:
+def unjoined_caveats(listed: pl.Series, monitored: pl.Series) -> Iterator[str]:
     """Whether the hosts table and monitoring seem to hold the same hosts under different names."""
-    unlisted, unseen = sorted(monitored - listed), sorted(listed - monitored)
+    listed, monitored = listed.unique(), monitored.unique()
+    unlisted, unseen = (
+        one.filter(~one.is_in(other.implode())).sort().to_list()
+        for one, other in ((monitored, listed), (listed, monitored))
+    )
     if min(len(unlisted), len(unseen)) >= max(2, _MANY * min(len(listed), len(monitored))):
         yield (
             f"Hosts are probably counted twice: monitoring sees {len(unlisted):,} that the hosts table lacks "
@@ -63,7 +67,7 @@ def naming_caveats(listed: pl.DataFrame, sightings: pl.DataFrame, configured: Ma
     """The same, for names as they are stored."""
     serving = listed.filter(pl.col("in_service_until").is_null()).select("host")
     joined = unify_names([serving, sightings.select("host").unique()], all_aliases(configured, listed))
-    return unjoined_caveats(*(set(hosts["host"]) for hosts in joined))
+    return unjoined_caveats(*(hosts["host"] for hosts in joined))
 
 
 def shared_alias_caveats(listed: pl.DataFrame, configured: Mapping[str, str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
-from hearank.core.memory import remembered
+from hearank.core.memory import recall_each, remembered
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
 from hearank.domain.records import as_events, as_spells
@@ -80,7 +80,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         observed=pl.concat([_observed(known), _logged(logs, monitoring.read_heard(store), settings)]),
         read_until=read_until,
         has_inventory=has_inventory,
-        listed=_hosts_of(known.listed),
+        listed=known.listed["host"],
         burn_ins=known.burn_ins,
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
@@ -108,8 +108,8 @@ def load_evidence(
     )
     changes, imported, pulled, corrected, scores, imports = (frame.with_columns(_rename(renames)) for frame in frames)
 
-    monitored = change_events(changes, sightings), missing_gpu_events(sightings)
-    events = pl.concat([with_pulled(imported, pulled), *monitored])
+    errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
+    events = pl.concat([with_pulled(imported, pulled), errors, missing_gpu_events(sightings)])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
@@ -147,11 +147,6 @@ def _with_one_name(
 @remembered
 def _in_order(spells: pl.DataFrame) -> pl.DataFrame:
     return spells.sort("host", "in_service_from", maintain_order=True)
-
-
-@remembered
-def _hosts_of(listed: pl.DataFrame) -> frozenset[str]:
-    return frozenset(listed["host"])
 
 
 def _observed(known: Evidence) -> pl.DataFrame:

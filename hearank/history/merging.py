@@ -53,13 +53,13 @@ def lazy_incidents(failures: pl.DataFrame) -> pl.LazyFrame:
     first_seen = pl.when("opens_incident").then("start").forward_fill()
     # The log says exactly when and what, so it stands in for a metric that saw the trouble at about the same time.
     logged = (pl.col("source") == "log") & (pl.col("start") - first_seen <= _SKEW)
-    echo = (pl.col("source") == "prometheus") & logged.any().over("incident") & (pl.col("start") - first_seen <= _SKEW)
+    echo = (pl.col("source") == "prometheus") & _in_its_incident(logged) & (pl.col("start") - first_seen <= _SKEW)
     # A drain or a ticket that names no cause yields to whatever does.
     vague = (pl.col("category") == "other") & (pl.col("xid").fill_null(_ACTION_DUE) == _ACTION_DUE)
     # A ticket from another time than the machine's evidence adds its words, and never dates the incident.
     seen_by_machine = pl.when(~IS_TICKET).then("start").min().over("incident")
     is_late = (pl.col("start") - seen_by_machine > _SKEW) & (seen_by_machine == first_seen)
-    is_early = (pl.col("start") < seen_by_machine) & pl.col("follows_up").any().over("incident")
+    is_early = (pl.col("start") < seen_by_machine) & _in_its_incident(pl.col("follows_up"))
     apart = IS_TICKET & (is_late | is_early).fill_null(False)
     details = (pl.when(which).then("detail").first(ignore_nulls=True) for which in (~pl.col("apart"), pl.col("apart")))
     return (
@@ -89,3 +89,8 @@ def lazy_incidents(failures: pl.DataFrame) -> pl.LazyFrame:
         .with_columns(pl.when(~pl.col("open")).then("end"))
         .drop("incident", "open")
     )
+
+
+def _in_its_incident(flag: pl.Expr) -> pl.Expr:
+    """Whether any failure of a row's incident has the flag. `any().over` would pay for each incident."""
+    return pl.col("incident").is_in(pl.col("incident").filter(flag).implode())

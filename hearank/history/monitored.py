@@ -21,9 +21,11 @@ def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFram
     # Each watch and code is an error of its own. Its `detail` names both, whichever version stored its `reading`.
     check = pl.when(pl.col("signal").is_in(HEALTH_SIGNALS)).then("detail")
     changes = changes.with_columns(check=check.fill_null(""), reading=pl.coalesce(check, "reading"))
-    changes = changes.sort(*error, "reading", "time").with_columns(
-        follows=pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in [*error, "reading"]).fill_null(False)
+    # Any order of errors will do, and numbers sort faster than text.
+    changes = changes.sort(pl.struct(error).hash(), "reading", "time").with_columns(
+        error=(~_as_above(*error)).cum_sum()
     )
+    changes = changes.with_columns(follows=_as_above("error", "reading"))
     repeats = pl.col("follows") & (value == value.shift())
     # An earlier record of this value explains it if that was made since this one's last look, or if there was none.
     # But a site's series that appears had been absent for hours, so its value says nothing of an earlier one.
@@ -35,18 +37,23 @@ def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFram
     changes = changes.with_columns(datable=datable & ~dated).filter(~explained).with_row_index()
     watched = (
         changes.filter("datable")
-        .join(sightings, on="host")
+        .join(sightings if changes["datable"].any() else sightings.clear(), on="host")
         .filter(
             time.is_between("first", pl.col("last") + HOUR), pl.col("gpus").str.contains(pl.col("gpu"), literal=True)
         )
     )
     changes = changes.with_columns(dated=dated | pl.col("index").is_in(watched.get_column("index").implode()))
 
-    same_error = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in [*error, "dated"])
-    echo = same_error & (pl.col("reading") != pl.col("reading").shift()) & (time - time.shift() <= _SKEW)
-    events = changes.sort(*error, "time", "reading").filter(~echo.fill_null(False))
+    echo = (
+        _as_above("error", "dated") & (pl.col("reading") != pl.col("reading").shift()) & (time - time.shift() <= _SKEW)
+    )
+    events = changes.sort("error", "time", maintain_order=True).filter(~echo.fill_null(False))
     xid, gpu = pl.col("xid").replace(0, None), pl.col("gpu").replace("", None)
     return as_events(events.with_columns(xid, gpu, start="time", source=pl.lit("prometheus")))
+
+
+def _as_above(*columns: str) -> pl.Expr:
+    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in columns)
 
 
 @remembered

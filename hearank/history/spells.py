@@ -116,7 +116,7 @@ def _split(spells: pl.DataFrame, swaps: pl.DataFrame, listed: pl.DataFrame) -> p
 
 def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """Fill in each spell's count of GPUs and its metadata, from the sightings that it overlaps."""
-    lineups = sightings.group_by("host", "cluster", "gpus", "labels").agg(pl.min("first"), pl.max("last"))
+    lineups = sightings.group_by(LINEUP).agg(pl.min("first"), pl.max("last"))
     # Places are counted where they are numbered, since the hour of a swap shows both the old GPU and the new.
     places = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
     count = pl.when(places > 0).then(places).otherwise(pl.col("gpus").str.count_matches("=", literal=True))

@@ -11,7 +11,7 @@ import polars as pl
 from hearank.advice.documents import as_document
 from hearank.advice.placement import list_impact
 from hearank.core import StoreError, count_of, format_time, now
-from hearank.core.memory import remembering
+from hearank.core.memory import recall, remembering
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
 from hearank.history.caveats import inventory_caveats, record_caveats
@@ -34,7 +34,7 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
 
 
 def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
-    with remembering({}):  # the rows and the notes share some steps
+    with remembering({}):  # the features, the facts and the notes share some steps
         risks = _keep(store, build_list(store, settings, history, notes), history)
     _displace_current(store, risks.as_of)
     publish(store, settings, risks)
@@ -50,9 +50,8 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     as_of = history.as_of
     info = models.serving_model(store, as_of)
-    hosts = listed_hosts(
-        Model.load(models.read_files(store, info)), info.settings["horizon_days"], Index.of(history), settings
-    )
+    model = recall(Model, info.files, lambda: Model.load(models.read_files(store, info)))
+    hosts = listed_hosts(model, info.settings["horizon_days"], Index.of(history), settings)
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,

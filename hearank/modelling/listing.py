@@ -1,16 +1,17 @@
 """The rows of a list: each host in service, with its risk, its reasons and the facts beside them."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import NotEnoughDataError, format_time
+from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
+from hearank.core.memory import recall_each
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
 from hearank.features.index import SPELL, Index
 from hearank.features.table import add_features
-from hearank.history.merging import merge_incidents
+from hearank.history.merging import lazy_incidents
 from hearank.history.observation import unobserved_hosts
 from hearank.modelling.attribution import attribute
 from hearank.modelling.model import Model
@@ -30,14 +31,14 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
         *index.names(), *(index.spells.value(pl.col(name), SPELL).alias(name) for name in spell_columns)
     )
     incidents = (
-        merge_incidents(history.failures)
+        recall_each(_incidents, "host", history.failures, None, _incidents)
         .group_by("host")
         .agg(
             incidents=pl.len(),
             incidents_30d=(start >= as_of - _MONTH).sum(),
             last_failure=start.last(),
             last_category=pl.last("category"),
-            down_since=start.filter(pl.col("end").is_null()).first(),
+            down_since=pl.when(pl.col("end").is_null()).then(start).first(ignore_nulls=True),
         )
     )
     signs = history.warnings.filter(start >= as_of - _MONTH).group_by("host").len("signs_30d")
@@ -64,7 +65,7 @@ def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settin
     rows = model.predict(add_features(index, index.current_queries(), model.spec))
     rows = rows.join(facts.drop_nulls("outage"), on="host", how="anti")
     rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
-    reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)
+    reasons = _reasons(model, rows, facts, as_of)
     risks = rows.select("host", "rank", "probability", *model.fading_shares(rows))
     hosts = facts
     for more in (risks, reasons, probation_ends(risks, horizon_days, index.history, settings.probation)):
@@ -88,3 +89,19 @@ def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> p
     return (
         worded(notable, host_facts(index, settings), index.history.as_of).sort(strength, descending=True).drop("host")
     )
+
+
+def _incidents(failures: pl.DataFrame) -> pl.DataFrame:
+    return lazy_incidents(failures).select("host", "start", "end", "category").collect()
+
+
+def _reasons(model: Model, rows: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    """A refresh keeps a host's reason until the hour ends, unless its facts have changed or it failed within a day."""
+    leading = rows.head(_HOSTS_WITH_REASONS)
+
+    def work_out(some: pl.DataFrame) -> pl.DataFrame:
+        return short_reasons(attribute(model, leading.join(some, on="host", how="semi"), rows), facts, as_of)
+
+    fresh = pl.when(pl.col("last_failure") > as_of - DAY).then(as_of)
+    shown = facts.join(leading, on="host", how="semi").with_columns(as_of=fresh)
+    return recall_each(_reasons, "host", shown, (model, floor_hour(as_of)), work_out)

@@ -30,7 +30,7 @@ _HELD_OUT_MAX_SHARE = 0.25
 _BOOKKEEPING = ("as_of", "host", "now", "failed", "days", "weight", "odds_offset", "returned")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     name: str  # of the ranker
     ranker: Ranker

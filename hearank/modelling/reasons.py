@@ -1,13 +1,13 @@
 """Putting a model's attributions into words."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from hearank.core import count_of, format_duration
-from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.modelling.attribution import FIELD
 
 NOTHING_STANDS_OUT = "nothing stands out"
@@ -18,7 +18,14 @@ _SHORT_REASON_CAUSES = 2
 def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     """Add `reason` to each attribution, from the host's facts. The strongest causes come first."""
     rows = attributions.join(facts, on="host").sort("factor", "host", "cause", descending=[True, False, False])
-    reasons = [_phrase(row, as_of) for row in rows.iter_rows(named=True)]
+    # Python is slow to take rows, and slowest to take times, so it gets only what the words need.
+    cohort = [pl.when(cause=FIELD + name.removeprefix(METADATA_PREFIX)).then(name) for name in metadata_columns(facts)]
+    needed = rows.select(
+        *("cause", "factor", "ratio", "incidents", "incidents_30d", "last_category", "signs_30d", "gaps_30d"),
+        cohort=pl.coalesce(*cohort, pl.lit(None, pl.String)),
+        ago=as_of - pl.when(cause="incidents").then("last_failure").when(cause="age").then("in_service_from"),
+    )
+    reasons = [_phrase(row) for row in needed.iter_rows(named=True)]
     return rows.select("host", "cause", "factor", reason=pl.Series(reasons, dtype=pl.String))
 
 
@@ -29,21 +36,19 @@ def short_reasons(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: dateti
     return worded(strongest, facts, as_of).group_by("host").agg(pl.col("reason").str.join("; "))
 
 
-def _phrase(host: Mapping[str, Any], as_of: datetime) -> str:
+def _phrase(host: Mapping[str, Any]) -> str:
     cause: str = host["cause"]
     rate = "" if host["ratio"] is None else f"at {host['ratio']:.2g}x the usual rate"
     if cause.startswith(FIELD):
         name = cause.removeprefix(FIELD)
-        value = host.get(METADATA_PREFIX + name) or "unknown"
+        value = host["cohort"] or "unknown"
         cohort = value if value.lower().startswith(name.lower()) else f"{name} {value}"  # not "lot lot-07"
         return f"{cohort} fails {rate}" if rate else cohort
     if cause == "incidents":
-        return _incidents(host, as_of)
+        return _incidents(host)
     if cause == "age":
-        since = host["in_service_from"]
-        return (
-            f"hardware in service for {format_duration(as_of - since)}" if since else "hardware older than the record"
-        )
+        age = host["ago"]
+        return "hardware older than the record" if age is None else f"hardware in service for {format_duration(age)}"
     if cause == "signs":
         return f"{count_of(host['signs_30d'], 'warning sign')} in 30 days"
     others = {
@@ -54,15 +59,14 @@ def _phrase(host: Mapping[str, Any], as_of: datetime) -> str:
     return others[cause]
 
 
-def _incidents(host: Mapping[str, Any], as_of: datetime) -> str:
+def _incidents(host: Mapping[str, Any]) -> str:
     if not host["incidents"]:
         return (
             "unobserved lately, so it may have failed unseen"
             if host["gaps_30d"] and host["factor"] > 1
             else "no incident on record"
         )
-    ago: timedelta = as_of - host["last_failure"]
-    last = f"{format_duration(ago)} ago ({host['last_category']})"
+    last = f"{format_duration(host['ago'])} ago ({host['last_category']})"
     if host["incidents"] == 1:
         return f"1 incident, {last}"
     count = (

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
@@ -19,6 +20,7 @@ from hearank.learning.rates import Rates
 from hearank.learning.storage import Files
 from hearank.settings.ranking import TrainingSettings
 
+_BATCH = 1024  # rows, whose values then stay in the processor's cache
 _FILE = "network.safetensors"
 # What follows a member's name in those of its layers' weights.
 _HIDDEN_LAYERS, _HEAD = (".layers.0", ".layers.2"), ".layers.4.weight"
@@ -48,8 +50,11 @@ class CorrectedRates:
 
     def score(self, rows: pl.DataFrame) -> Floats:
         members = sorted(name.removesuffix(_HEAD) for name in self.weights if name.endswith(_HEAD))
-        numbers = self.encoder.numbers(rows).astype(np.float64)
-        correction: Floats = np.mean([self._run(member, numbers) for member in members], axis=0)
+        numbers, correction = self.encoder.numbers(rows), np.zeros(rows.height)
+        with threadpool_limits(1):  # threads cost more than they gain on a batch
+            for at in range(0, rows.height, _BATCH):
+                batch = numbers[at : at + _BATCH].astype(np.float64)
+                correction[at : at + _BATCH] = np.mean([self._run(member, batch) for member in members], axis=0)
         # Rounding keeps equal hosts tied, wherever among the rows they sit.
         return self.rates.score(rows) + correction.round(9)
 
@@ -62,6 +67,8 @@ class CorrectedRates:
 
     def _run(self, member: str, values: Floats) -> Floats:
         for layer in (member + name for name in _HIDDEN_LAYERS):
-            values = np.maximum(values @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"], 0)
+            values = values @ self.weights[f"{layer}.weight"].T
+            values += self.weights[f"{layer}.bias"].astype(np.float64)
+            np.maximum(values, 0, out=values)
         outputs: Floats = values @ self.weights[member + _HEAD][0]
         return outputs

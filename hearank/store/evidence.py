@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
@@ -29,7 +30,7 @@ from hearank.domain.records import (
 )
 from hearank.domain.revisions import standing_events
 from hearank.store.directory import Store
-from hearank.store.sql import query_frame, to_rows
+from hearank.store.sql import query_columns, query_frame, to_rows
 
 # A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
 _DIGESTED = {
@@ -218,7 +219,7 @@ def _spells(connection: sqlite3.Connection) -> pl.DataFrame:
     rows = _read(connection, "spells", pl.Schema({**SPELLS, "metadata": pl.String()}))
     if rows.is_empty():
         return SPELLS.to_frame()
-    fields = json.loads(f"[{','.join(rows['metadata'])}]")
+    fields = msgspec.json.decode(f"[{rows['metadata'].str.join(',').item()}]")
     names = sorted(set().union(*fields))
     columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
     return standing_spells(rows.drop("metadata").with_columns(columns), _terms(connection))
@@ -230,7 +231,8 @@ def _read(connection: sqlite3.Connection, table: str, schema: pl.Schema, where: 
     sql = (
         f"SELECT {columns}, (SELECT group_concat(import) FROM imported_rows WHERE row = id) FROM {table} WHERE {where}"
     )
-    rows = query_frame(connection, sql, {**schema, "import": pl.String()})
+    # Only events can have texts too long to be read as one.
+    rows = (query_frame if table == "events" else query_columns)(connection, sql, {**schema, "import": pl.String()})
     return rows.with_columns(pl.col("import").str.split(",").cast(pl.List(pl.Int64)))
 
 

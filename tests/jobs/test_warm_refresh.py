@@ -2,7 +2,7 @@
 
 import random
 import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -24,6 +24,7 @@ from hearank.store.directory import DATABASE
 
 BEGAN = datetime(2025, 3, 1, tzinfo=UTC)
 HOSTS = [f"node-{number}" for number in range(12)]
+UNORDERED = "unsettled", "warnings"
 SETTINGS = Settings(training={"ranker": "prior"})
 
 
@@ -118,10 +119,15 @@ def test_the_warm_history_and_list_equal_the_cold_ones(tmp_path, seed):
             warm_history, warm = scored()
         cold_history, cold = scored()
 
+        # Within an hour, only a host that has just failed is sure to have its reason put anew.
+        carried = pl.when(pl.col("last_failure") > site.now - DAY).then("reason").alias("reason")
+        warm, cold = (replace(risks, hosts=risks.hosts.with_columns(carried)) for risks in (warm, cold))
         assert warm.says_the_same_as(cold), happen.__name__
         for field in fields(cold_history):
             ours, theirs = (getattr(history, field.name) for history in (warm_history, cold_history))
             if isinstance(ours, pl.DataFrame | pl.LazyFrame):
-                assert_frame_equal(ours, theirs, check_row_order=field.name != "unsettled", check_exact=True)
+                assert_frame_equal(ours, theirs, check_row_order=field.name not in UNORDERED, check_exact=True)
+            elif isinstance(ours, pl.Series):
+                assert ours.equals(theirs)
             else:
                 assert ours == theirs
