@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 import requests
 
 from hearank.core import DAY, now
@@ -27,7 +28,8 @@ def add_history(store):
     fill(store, [spell(node) | {"in_service_from": now() - 100 * DAY} for node in NODES], failures)
 
 
-def test_an_xid_on_the_safest_host_reaches_both_schedulers_with_the_next_refresh(store, hearank, tmp_path):
+@pytest.mark.parametrize("period", ["1s", pytest.param("1h", marks=pytest.mark.long)], ids=["in turn", "prompted"])
+def test_an_xid_on_the_safest_host_reaches_both_schedulers_with_the_next_refresh(store, hearank, tmp_path, period):
     add_history(store)
     lines = [f'{TEMP}{{Hostname="{node}",gpu="0",UUID="GPU-{node}"}} 50\n' for node in NODES]
 
@@ -39,11 +41,10 @@ def test_an_xid_on_the_safest_host_reaches_both_schedulers_with_the_next_refresh
         scraping = {"scrape_configs": [{"job_name": "dcgm", "scrape_interval": "500ms", "static_configs": targets}]}
         with prometheus(tmp_path / "prometheus", config=json.dumps(scraping)) as url, slurm_cluster() as slurm:
             (tmp_path / "token").write_text("secret")
-            # The period is long, and a prompt stands for its end, so that refreshes can be counted and not timed.
             config = f"""training.ranker = "prior"
 report.after_run = false
 prometheus.url = "{url}"
-schedule = {{nightly_at = "{now() + DAY / 2:%H:%M}", refresh_every = "1h"}}
+schedule = {{nightly_at = "{now() + DAY / 2:%H:%M}", refresh_every = "{period}"}}
 serve = {{reload_every = "100ms", token_file = "token"}}
 sync.safe_percent = 25
 sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
@@ -75,9 +76,12 @@ sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
 
                     lines.append(f'{XID}{{Hostname="{SAFEST}",gpu="0",UUID="GPU-{SAFEST}",err_code="79"}} 79\n')
                     wait_for(lambda: scraped(f"{XID} offset 1s"))
-                    assert post("/v1/alerts", {"status": "firing"}) == {"prompted": True}
+                    arrived = now()
+                    if period == "1h":
+                        assert post("/v1/alerts", {"status": "firing"}) == {"prompted": True}
+                    first = wait_for(lambda: (risks := current.read(store)).as_of >= arrived and risks)
+                    assert first.hosts.filter(host=SAFEST)["incidents"].item() == 1
                     wait_for(lambda: score() < best and not is_safe())
-                    assert current.read(store).hosts.filter(host=SAFEST)["incidents"].item() == 1
                     assert monitoring.read_spans(store) == read
                     run.terminate()
                     assert run.wait(90) == 0

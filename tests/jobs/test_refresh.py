@@ -1,12 +1,18 @@
 """The current list: who reads it, what guards it, and what it leaves alone."""
 
+import logging
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
+from logging.handlers import BufferingHandler
+from unittest.mock import Mock
 
 import pytest
 
 from hearank.api import Workspace
-from hearank.core import HearankError, format_time
+from hearank.core import DAY, HearankError, SettingsError, format_time
+from hearank.jobs import live
 from hearank.jobs.live import Pause
 from hearank.jobs.refresh import Refresher
 from hearank.settings import Settings, load_settings
@@ -195,3 +201,16 @@ def test_retention_takes_the_moves_with_their_daily_lists(ranked):
 )
 def test_a_prompt_shortens_the_pause_but_a_storm_leaves_time_to_rest(took, present, prompted, over):
     assert Pause(0, took, period=60).is_over(present, prompted=prompted) == over
+
+
+def test_the_loop_outlasts_failures_takes_up_new_settings_and_ends_with_its_parent(ranked, monkeypatch):
+    good = load_settings(ranked.config)
+    turns = [good.with_values(lists={"valid_for": 9 * DAY}), *[SettingsError(f"Line {n} is wrong.") for n in (1, 2)]]
+    read_settings, said = Mock(side_effect=[good, *turns]), BufferingHandler(100)
+    monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
+    monkeypatch.setattr(live, "listen_for_stop", lambda: lambda _: False)
+    monkeypatch.setattr(os, "getppid", lambda: 1 if read_settings.call_count > len(turns) else 77)
+    live.keep_refreshing(ranked.store, read_settings, timedelta.resolution, None, parent=77)
+    assert current.read(ranked.store).expires == day(109)
+    errors = [record.getMessage() for record in said.buffer if record.levelno == logging.ERROR]
+    assert errors == ["The settings stay as they were. Line 1 is wrong."]

@@ -82,6 +82,14 @@ def test_the_nightly_job_starts_at_its_time(store, scheduled):
     assert now() >= turn
 
 
+def test_refreshes_run_beside_the_nightly_job_and_start_again_if_they_end(store, scheduled):
+    process, jobs = scheduled(1, refresh_every="500ms", stop_within="0s")
+    wait_for(lambda: jobs().count("+refresh") == 2)
+    assert set(jobs()[:2]) == {"+run", "+refresh"}
+    process.terminate()
+    assert finish(process) == 0
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_job_that_outlasts_the_grace_is_ended(scheduled, stop):
     process, jobs = scheduled(3600, stop_within="0s")

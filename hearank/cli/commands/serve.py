@@ -25,7 +25,7 @@ def command(**chosen: Any) -> None:
 
     settings, path = read_settings(), store_path()
     # An empty folder is a new volume, which the first run will fill. Anything else must be a sound store.
-    if not path.is_dir() or any(entry.name != "lost+found" for entry in files_in(path)):
+    if not path.is_dir() or any(entry.name not in ("lost+found", "prompts") for entry in files_in(path)):
         open_store()
     with suppress(KeyboardInterrupt):
         serve(path, settings.with_values(serve={name: value for name, value in chosen.items() if value}))
