@@ -92,7 +92,7 @@ def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Glanced) -
             if batch.span[0] < batch.span[1]:
                 pull.until = batch.span[1]
     except HearankError as error:
-        pull.error = str(error)
+        pull.error = str(error).replace("`timeout`", "`refresh.timeout`")  # which stood in for the source's own
 
 
 def _save(store: Store, source: str, batch: Batch) -> None:
