@@ -46,7 +46,6 @@ report.after_run = false
 prometheus.url = "{url}"
 schedule = {{nightly_at = "{now() + DAY / 2:%H:%M}", refresh_every = "{period}"}}
 serve = {{reload_every = "100ms", token_file = "token"}}
-sync.safe_percent = 25
 sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
 
             def scraped(metric):
@@ -71,7 +70,8 @@ sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
                     log := tmp_path / "schedule.log", sys.executable, "-m", "hearank", "schedule", *options
                 ) as run:
                     wait_for(lambda: current.read(store) and "ingest finished" in log.read_text())
-                    best, read = wait_for(lambda: score() > 5 and score()), monitoring.read_spans(store)
+                    read = monitoring.read_spans(store)
+                    wait_for(lambda: score() > 5)
                     assert is_safe()
 
                     lines.append(f'{XID}{{Hostname="{SAFEST}",gpu="0",UUID="GPU-{SAFEST}",err_code="79"}} 79\n')
@@ -81,7 +81,7 @@ sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
                         assert post("/v1/alerts", {"status": "firing"}) == {"prompted": True}
                     first = wait_for(lambda: (risks := current.read(store)).as_of >= arrived and risks)
                     assert first.hosts.filter(host=SAFEST)["incidents"].item() == 1
-                    wait_for(lambda: score() < best and not is_safe())
+                    wait_for(lambda: score() < 5 and not is_safe())
                     assert monitoring.read_spans(store) == read
                     run.terminate()
                     assert run.wait(90) == 0
