@@ -15,7 +15,7 @@ from hearank.settings.ranking import TrainingSettings
 HIDDEN = (32, 32)
 MEMBERS = 4
 _BLOCK_DAYS = 28
-_SCHEDULE = Schedule(learning_rate=1e-3, weight_decay=0.1, batch_size=512, max_epochs=15, patience=2, least_gain=2.0)
+_SCHEDULE = Schedule(learning_rate=1e-3, weight_decay=0.1, batch_size=512, max_epochs=15, patience=2, least_gain=3.0)
 
 
 class Member(nn.Module):
