@@ -16,8 +16,8 @@ _WALK_FORWARD = ("--step-days", "--retrain-days", "--ranker")
 STUDIES = {
     "concentration": ("--step-days",),
     "predictability": (),
-    "probation": (),
     **dict.fromkeys(("ablation", "horizon", "hybrid", "losses", "cold-start", "retraining"), _WALK_FORWARD),
+    "probation": (),
 }
 
 
