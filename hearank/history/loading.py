@@ -34,7 +34,7 @@ from hearank.store.pulled import read_pulled
 class Evidence:
     """What the store knew at some time, with one name for each host."""
 
-    events: pl.DataFrame  # each with the policy's `verdict`
+    events: pl.DataFrame  # in no particular order, each with the policy's `verdict`
     listed: pl.DataFrame  # the spells of the hosts table
     sightings: pl.DataFrame
     site_scores: pl.DataFrame

@@ -71,9 +71,8 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
     stays, sizes = _groups(spells)
     ordered = rows.sort("host", "start", "row")
     # A host counts once however often it fails.
-    counted = ordered.filter(~pl.col("hearsay")).filter(
-        (pl.col("start") - before(pl.col("start")) > window).fill_null(True)
-    )
+    is_fresh = (pl.col("start") - before(pl.col("start")) > window).fill_null(True)
+    counted = ordered.filter(~pl.col("hearsay")).filter(is_fresh)
     placed = ordered.with_columns(counts=pl.col("row").is_in(counted["row"].implode())).join_asof(
         stays,
         left_on="start",
@@ -106,7 +105,8 @@ def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]
 def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """The failures at which enough of a group had just failed. Each `run` of them is one outage."""
     struck = pl.col("struck")
-    candidates = (  # the rows are in order of start already
+    # The rows are in order of start already.
+    candidates = (
         rows.sort(pl.col("group").to_physical(), maintain_order=True)
         .select("group", "start", struck=count_within(window), before=pl.col("start") - window)
         .filter(struck >= _MOST_OF_A_GROUP[0])

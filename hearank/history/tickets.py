@@ -16,7 +16,7 @@ def join_tickets(failures: pl.DataFrame, delay: timedelta) -> tuple[pl.DataFrame
 
     Also gives the `start` of each ticket whose incident rests on later evidence, and when that `confirmed` it.
     """
-    if failures.select(IS_TICKET.n_unique()).item() < 2:
+    if failures.select(IS_TICKET.n_unique()).item() < 2:  # it takes both kinds
         return failures, failures.clear().select("start", confirmed="start")
     numbered = failures.with_columns(incident=pl.col("opens_incident").cum_sum())
     incidents = numbered.group_by("incident", maintain_order=True).agg(
