@@ -136,8 +136,8 @@ def _loss(ours: Trial, theirs: Trial, bar: _Bar) -> str | None:
     if recent.side(bar) < 0:
         return f"on held-out dates it is {recent}"
     # A few weeks seldom tell two tops apart. The dates that a model learned from flatter it and no fixed rule,
-    # so to lose to one there is to lose.
-    if not theirs.learns and not recent.is_win:
+    # so to lose to one there is to lose, unless the fleet has changed and its top is now the better.
+    if not theirs.learns and not (recent.is_win and recent.hits > 0):
         year = _lead(ours.past_year, theirs.past_year)
         if year and year.side(bar, flattered=ours.learns) < 0:
             return f"over the past year it is {year}"

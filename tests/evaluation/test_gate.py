@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from hearank.core import DAY_SECONDS
-from hearank.evaluation.gate import judge
+from hearank.evaluation.gate import judge, lead_over
 from hearank.evaluation.held_out import Trial
 from hearank.features.spec import FeatureSpec
 from hearank.modelling.model import TrainingSet, calibrate
@@ -41,6 +41,14 @@ def test_a_model_with_a_poor_top_is_rejected_although_its_auc_is_better():
     rival = trial(training, TRUTH.clip(lower_bound=-2.5), "prior")
     assert model.quality()["auc"] > rival.quality()["auc"]
     assert judge(model, {"prior": rival}).instead == "prior"
+
+
+def test_a_top_that_trailed_all_year_is_rejected_although_the_last_weeks_cannot_show_it():
+    training, place = weeks(), TRUTH.rank(descending=True).over("now")
+    model = trial(training, pl.when(place <= 30, place % 3 > 0).then(-2.3).otherwise(TRUTH))
+    rival = trial(training, TRUTH.clip(lower_bound=-2), "prior")
+    assert lead_over(model.held_out, rival.held_out).is_win  # by its AUC
+    assert "over the past year" in judge(model, {"prior": rival}).text
 
 
 def test_the_stand_in_is_the_first_rival_that_no_other_beats():
