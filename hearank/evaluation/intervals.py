@@ -49,8 +49,10 @@ class Bootstrap:
     blocks: float
 
     @classmethod
-    def over(cls, dates: int, step_days: float, horizon_days: int) -> Self:
-        return cls.in_blocks(dates, math.ceil(_HORIZONS_A_BLOCK * horizon_days / step_days))
+    def over(cls, dates: int, step_days: float, horizon_days: int, *, paired: bool = False) -> Self:
+        """A figure follows the fleet's bad months, so its blocks grow with the record. In a difference those cancel."""
+        horizons = max(_HORIZONS_A_BLOCK, 0 if paired else math.sqrt(dates * step_days / horizon_days))
+        return cls.in_blocks(dates, math.ceil(round(horizons) * horizon_days / step_days))
 
     @classmethod
     def in_blocks(cls, dates: int, length: int) -> Self:

@@ -22,6 +22,7 @@ class Paired:
     dates: list[datetime]
     by_date: dict[str, pl.DataFrame]  # for each variant
     bootstrap: Bootstrap  # over the days that have a date, since lists of one day are drawn together
+    for_differences: Bootstrap
     lists_a_horizon: float
 
     @classmethod
@@ -37,8 +38,8 @@ class Paired:
         step_days = max((days[-1] - days[0]) / DAY / max(len(days) - 1, 1), 1)
         shared = {name: part.filter(pl.col("as_of").is_in(dates)).sort("as_of") for name, part in by_date.items()}
         usual_step = median_low([later - earlier for earlier, later in pairwise(dates)] or [DAY])
-        bootstrap = Bootstrap.over(len(days), step_days, horizon_days)
-        return cls(dates, shared, bootstrap, max(1, horizon_days * DAY / usual_step))
+        alone, paired = (Bootstrap.over(len(days), step_days, horizon_days, paired=kind) for kind in (False, True))
+        return cls(dates, shared, alone, paired, max(1, horizon_days * DAY / usual_step))
 
     def figure(self, variant: str, metric: str) -> Estimate:
         by_date, most = self.by_date[variant], math.inf if metric == "lift" else 1
@@ -47,9 +48,10 @@ class Paired:
 
     def difference(self, variant: str, reference: str, metric: str) -> Estimate:
         ours, theirs = self.by_date[variant], self.by_date[reference]
-        drawn = [self.bootstrap.drawn_ratios(*_daily_terms(side, metric)) for side in (ours, theirs)]
+        drawn = [self.for_differences.drawn_ratios(*_daily_terms(side, metric)) for side in (ours, theirs)]
         grain = failure_grain(ours, metric, self.lists_a_horizon) / ratio_terms(ours, metric)[1].sum()
-        return self.bootstrap.estimate(pooled(ours, metric) - pooled(theirs, metric), drawn[0] - drawn[1], grain)
+        lead = pooled(ours, metric) - pooled(theirs, metric)
+        return self.for_differences.estimate(lead, drawn[0] - drawn[1], grain)
 
     def against_best(self, variant: str, rivals: Iterable[str], metric: str) -> tuple[str, Estimate]:
         """The best of the rivals, or the first of equals, and the variant's lead over it."""

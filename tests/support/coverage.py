@@ -19,7 +19,7 @@ from hearank.evaluation.paired import Paired
 from hearank.evaluation.warned import WARNED, places_in, warned_shares
 from hearank.impact import Record, Recovery
 from hearank.settings.ranking import TrainingSettings
-from hearank.studies import cold_start, concentration
+from hearank.studies import cold_start, concentration, probation
 from hearank.studies.chance import ALPHA
 from hearank.studies.predictability import signals, windows
 from hearank.studies.trials import Plan
@@ -124,6 +124,19 @@ def stages(fleet, random):
         yield "against_fleet", figures["against_fleet"], rows["usual"].sum()
 
 
+def probations(fleet, random):
+    """`study probation`, for hosts that are held for a day or a week after each return."""
+    time, host = fleet.failures(random)
+    failures = pl.DataFrame({"time": time, "host": host}).filter(pl.col("time") < fleet.days).sort("time")
+    following = pl.col("time").shift(-1).over("host")
+    returns = failures.select(back=pl.col("time") + REPAIR, until=following).filter(pl.col("until") >= 0)
+    back, until = returns.to_numpy().T
+    daily = np.bincount(time[(time >= 0) & (time < fleet.days)].astype(int), minlength=fleet.days)
+    record = probation._Record(back, until - back, returns["until"].is_not_null(), daily, fleet.hosts * fleet.days)
+    for days in (1, 7):
+        yield f"{days} days", record.bought_by("", days)["failures_covered"], daily.sum()
+
+
 def replays(fleet, share, random):
     """`impact replay`, for a job a week on this share of the hosts."""
     time, host = fleet.failures(random)
@@ -161,7 +174,7 @@ def chance_distance_holds(random):
     """The same study's bound on the KL distance, where readings have nothing to do with failures."""
     before = (np.arange(300) - random.integers(276, size=(10, 1))) // 24 == 0
     found, *by_chance = signals._kl_distances(wandering(random, before.shape, memory=24), before)
-    return found <= np.quantile(by_chance, 1 - ALPHA)
+    return found <= np.quantile(by_chance, 1 - ALPHA, method="higher")
 
 
 def alike_range_holds(hosts, random):

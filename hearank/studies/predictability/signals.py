@@ -40,7 +40,7 @@ def describe_signals(readings: Readings) -> tuple[list[dict[str, Any]], float]:
         )
         if distances is not None:
             by_chance.append(distances[1:])
-    return rows, float(np.quantile(np.max(by_chance, axis=0), 1 - ALPHA))
+    return rows, float(np.quantile(np.max(by_chance, axis=0), 1 - ALPHA, method="higher"))
 
 
 def infer_workloads(readings: Readings) -> Integers | None:
