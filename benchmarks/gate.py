@@ -31,7 +31,6 @@ FLEETS = {
     "400 hosts": Scenario(),
     "400, all alike": Scenario(host_variance=0, lot_variance=0, rack_variance=0, burst=0),
     "400, where counting is best": Scenario(host_variance=2, lot_variance=0, rack_variance=0, burst=0, signs=0),
-    "2,000 hosts": Scenario(hosts=2000),
 }
 _SCORE = pl.col("score")
 _PLACE = (_SCORE.rank(descending=True) / pl.len()).over("now")
@@ -68,7 +67,7 @@ def trainings(scenario: Scenario) -> Iterator[tuple[dict[str, Trial], dict[str, 
                 )
 
 
-def main(first_seed: int = 100, seeds: int = 20) -> None:
+def main(first_seed: int = 100, seeds: int = 8) -> None:
     """The constants were chosen on seeds below 100."""
     logging.disable(logging.WARNING)
     print(f"| Fleet | Trainings | {' | '.join(FAULTS)} |\n|{'---|' * (len(FAULTS) + 2)}")

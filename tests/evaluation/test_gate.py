@@ -1,5 +1,7 @@
 """The gate, on rows whose true log-odds are known. `python -m benchmarks.gate` does the same with real models."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -28,7 +30,7 @@ def weeks(seed=0, hosts=600):
         "failed": random.random(len(week)) < expit(truth),
     }
     rows = pl.DataFrame({"as_of": week, "now": week * 7 * DAY_SECONDS, "host": host, "weight": 1.0, **columns})
-    return TrainingSet(FeatureSpec(()), rows.filter(WEEK < 20), rows.filter(WEEK >= 20), 0)
+    return TrainingSet(FeatureSpec(()), rows.filter(WEEK < 20), rows.filter(WEEK >= 20), 0, rows.clear())
 
 
 def trial(training, score, ranker="default"):
@@ -95,8 +97,7 @@ def test_no_figure_of_calibration_has_seen_its_own_outcomes():
     training = weeks()
     wave = training.held_out.with_columns(failed=pl.col("failed") | ((WEEK == 25) & (pl.col("host") < 100)))
     calm, struck = (
-        trial(TrainingSet(training.spec, training.learn, rows, 0), TRUTH, "count").quality()
-        for rows in (training.held_out, wave)
+        trial(replace(training, held_out=rows), TRUTH, "count").quality() for rows in (training.held_out, wave)
     )
     assert struck["expected"] == pytest.approx(calm["expected"])
     assert struck["observed"] > calm["observed"] + 80
