@@ -1,6 +1,8 @@
 """The tables of docs/evaluation.md: every ranker on the two public traces, from the files as published.
 
-python -m benchmarks.traces fault_trace.json gc_full.csv
+python -m benchmarks.traces fault_trace.json gc_full.csv [RANKER]...
+
+Name rankers to get their rows alone.
 """
 
 import logging
@@ -40,31 +42,25 @@ class Trace(NamedTuple):
 TRACES = Trace("infinitehbd", "2024-08-01", "2025-03-06", 1, 28), Trace("titan", "2016-07-04", "2017-12-18", 7, 182)
 
 
-def main(paths: list[str]) -> None:
-    if len(paths) != len(TRACES):
+def main(arguments: list[str]) -> None:
+    paths, names = arguments[: len(TRACES)], arguments[len(TRACES) :] or list(RANKERS)
+    if len(paths) != len(TRACES) or not set(names) <= set(RANKERS):
         sys.exit(__doc__)
     logging.disable(logging.WARNING)
-    others = [name for name in RANKERS if name != "default"]
+    others, seeds = [name for name in names if name != "default"], SEEDS if "default" in names else ()
+    # The forest is slow, so it has a core to itself.
+    shares = [name for name in others if name == "forest"], [name for name in others if name != "forest"]
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(2, get_context("spawn")) as pool:
         for trace, path in zip(TRACES, paths, strict=True):
             store = Store.open(Path(folder) / trace.name, create=True)
             import_trace(store, Settings(), Path(path), trace.name)
-            # The first is by far the slowest, so it has a core to itself.
-            jobs = [(["mlp"], 0), ([name for name in others if name != "mlp"], 0), *((["default"], s) for s in SEEDS)]
-            paper, baselines, *seeded = [
-                job.result() for job in [pool.submit(_scores, store, trace, *job) for job in jobs]
-            ]
-            results = compare(pl.concat([seeded[0][0], paper[0], baselines[0]]), 7).results
-            print(
-                f"### {trace.name}",
-                "",
-                *_table(results),
-                "",
-                *_about_default(results, seeded),
-                "",
-                sep="\n",
-                flush=True,
-            )
+            baseline_jobs = [pool.submit(_scores, store, trace, rankers, 0) for rankers in shares if rankers]
+            default_jobs = [pool.submit(_scores, store, trace, ["default"], seed) for seed in seeds]
+            scores = pl.concat(job.result()[0] for job in (*default_jobs[:1], *baseline_jobs))
+            results = compare(scores, 7).results
+            print(f"### {trace.name}", "", *_table(results), "", sep="\n", flush=True)
+            if default_jobs and others:
+                print(*_about_default(results, [job.result() for job in default_jobs]), "", sep="\n", flush=True)
 
 
 def _scores(store: Store, trace: Trace, rankers: list[str], seed: int) -> tuple[pl.DataFrame, float]:

@@ -2,12 +2,11 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
@@ -47,8 +46,7 @@ class Schedule:
     batch_size: int
     max_epochs: int
     patience: int
-    # If set, the untrained network stands unless training lowers the summed validation loss by this much.
-    least_gain: float | None = None
+    least_gain: float  # the untrained network stands unless training lowers the summed validation loss by this much
 
 
 @contextmanager
@@ -65,19 +63,12 @@ def repeatable(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def train(
-    network: nn.Module, learn: Examples, check: Examples | None, schedule: Schedule, settings: TrainingSettings
-) -> None:
+def train(network: nn.Module, learn: Examples, check: Examples, schedule: Schedule, settings: TrainingSettings) -> None:
     """Leave `network` on the CPU, with the weights of the epoch that did best on `check`."""
-    device, loss = _device(settings), LOSSES[settings.loss]
-    network.to(device)
+    batch_loss = _loss_on_device(network, settings)
     optimiser = torch.optim.AdamW(
         network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
-
-    def batch_loss(batch: Examples) -> Tensor:
-        numbers, codes, offset, *outcomes = (tensor.to(device) for tensor in batch)
-        return loss(network(numbers, codes) + offset, *outcomes)
 
     @torch.no_grad()
     def check_loss(examples: Examples) -> float:
@@ -85,18 +76,15 @@ def train(
         parts = torch.split(examples.date.argsort(stable=True), _ROWS_AT_ONCE)
         return sum(float(batch_loss(examples.take(part))) * len(part) for part in parts)
 
-    best, best_epoch, best_weights = np.inf, 0, copy.deepcopy(network.state_dict())
-    if check is not None and schedule.least_gain is not None:
-        best = check_loss(check)
-    to_beat = best - (schedule.least_gain or 0)
+    best, best_epoch, best_weights = check_loss(check), 0, copy.deepcopy(network.state_dict())
+    to_beat = best - schedule.least_gain
     for epoch in range(1, schedule.max_epochs + 1):
         network.train()
         for index in _batches(learn, schedule.batch_size, by_date=settings.loss != "pointwise"):
             optimiser.zero_grad()
             batch_loss(learn.take(index)).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
-        # With nothing to check against, training stops after the first epoch and its patience.
-        reached = 0.0 if check is None else check_loss(check)
+        reached = check_loss(check)
         if reached < best:
             best, best_epoch = reached, epoch
             if reached < to_beat:
@@ -104,6 +92,25 @@ def train(
         elif epoch - best_epoch >= schedule.patience:
             break
     network.load_state_dict(best_weights)
+    network.cpu().eval()
+
+
+def anneal(
+    network: nn.Module,
+    groups: list[dict[str, Any]],
+    batch: Callable[[int], Examples],
+    steps: int,
+    settings: TrainingSettings,
+) -> None:
+    """Train AdamW's parameter `groups` at rates that fall evenly to zero, and leave `network` on the CPU."""
+    batch_loss = _loss_on_device(network.train(), settings)
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    for step in range(steps):
+        optimiser.zero_grad()
+        batch_loss(batch(step)).backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        rates.step()
     network.cpu().eval()
 
 
@@ -117,12 +124,22 @@ def run(network: nn.Module, encoder: Encoder, rows: pl.DataFrame) -> Floats:
         return torch.cat([exact(some.double(), coded) for some, coded in batches]).numpy().round(9)
 
 
+def _loss_on_device(network: nn.Module, settings: TrainingSettings) -> Callable[[Examples], Tensor]:
+    device, loss = _device(settings), LOSSES[settings.loss]
+    network.to(device)
+
+    def batch_loss(batch: Examples) -> Tensor:
+        numbers, codes, offset, *outcomes = (tensor.to(device) for tensor in batch)
+        return loss(network(numbers, codes) + offset, *outcomes)
+
+    return batch_loss
+
+
 def _batches(examples: Examples, size: int, *, by_date: bool) -> tuple[Tensor, ...]:
     order = torch.randperm(len(examples.date))
     if by_date:
         runs = torch.split(order[examples.date[order].argsort(stable=True)], _RUN_LENGTH)
         order = torch.cat([runs[index] for index in torch.randperm(len(runs))])
-    # Even sizes, since batch norm cannot take a last batch of one row.
     return order.tensor_split(max(1, len(order) // size))
 
 

@@ -1,6 +1,6 @@
 """Splitting rows by time, and choosing a ranker's settings on the later part."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ Fitted = TypeVar("Fitted", bound=_Scoring)
 
 RECENCY_HALF_LIFE_DAYS = 180
 _FREEDOM = 4
+_CLEAR_LEAD = 2  # standard errors
 
 
 def split_at(rows: pl.DataFrame, first_later: int, horizon_days: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -41,12 +42,36 @@ def tuned(
     choices: Sequence[Choice],
     rows: pl.DataFrame,
     settings: TrainingSettings,
+    pick: Callable[[pl.DataFrame, Mapping[Choice, Floats]], Choice],
 ) -> Fitted:
-    """Fit all rows with the choice that ranks later dates best. The first choice wins ties."""
+    """Fit all rows with the choice that `pick` takes by their scores on later dates. The first is the usual."""
     if (parts := validation_split(rows, settings)) is None:
         return fit(rows, choices[0])
     earlier, later = parts
-    return fit(rows, max(choices, key=lambda choice: mean_auc(later, fit(earlier, choice).score(later))))
+    return fit(rows, pick(later, {choice: fit(earlier, choice).score(later) for choice in choices}))
+
+
+def best(rows: pl.DataFrame, scores: Mapping[Choice, Floats]) -> Choice:
+    return max(scores, key=lambda choice: mean_auc(rows, scores[choice]))
+
+
+def clearly_best(rows: pl.DataFrame, scores: Mapping[Choice, Floats]) -> Choice:
+    """The first choice, or the best of those that clearly beat it. Among a few dozen failures, most leads are luck."""
+    placings = {choice: _placings(rows, values) for choice, values in scores.items()}
+    usual = next(iter(placings))
+    gains = {choice: placed - placings[usual] for choice, placed in placings.items()}
+    clear = [choice for choice, gain in gains.items() if gain.sum() > _CLEAR_LEAD * np.linalg.norm(gain)]
+    return max(clear, key=lambda choice: gains[choice].sum(), default=usual)
+
+
+def _placings(rows: pl.DataFrame, scores: Floats) -> Floats:
+    """The share of the fleet that each failure outranked, summed by host, since one host's failures go together."""
+    tied = pl.sum("weight").over("now", "score")
+    ranked = rows.select("now", "host", "failed", "weight", score=pl.Series(scores)).sort("score", maintain_order=True)
+    ranked = ranked.with_columns(up_to=pl.col("weight").cum_sum().over("now"))
+    below = pl.max("up_to").over("now", "score") - tied / 2
+    placed = ranked.with_columns(share=below / pl.sum("weight").over("now")).filter("failed")
+    return placed.group_by("host").agg(pl.sum("share")).sort("host")["share"].to_numpy()
 
 
 def mean_auc(rows: pl.DataFrame, scores: Floats) -> float:

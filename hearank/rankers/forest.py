@@ -13,7 +13,7 @@ from hearank.core.arrays import Floats, Integers
 from hearank.features.table import STANDARD_GROUPS
 from hearank.learning.encoding import Encoder
 from hearank.learning.storage import Files
-from hearank.learning.tuning import even_weights, tuned
+from hearank.learning.tuning import best, even_weights, tuned
 from hearank.settings.ranking import TrainingSettings
 
 _TREES = 50
@@ -33,7 +33,7 @@ class SurvivalForest:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        return tuned(lambda some, size: cls.of(some, size, settings.seed), _LEAF_SIZES, rows, settings)
+        return tuned(lambda some, size: cls.of(some, size, settings.seed), _LEAF_SIZES, rows, settings, best)
 
     @classmethod
     def of(cls, rows: pl.DataFrame, leaf_size: int, seed: int) -> Self:

@@ -10,8 +10,9 @@ import polars as pl
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
 from hearank.learning.encoding import Encoder
+from hearank.learning.leeway import direction, leeway
 from hearank.learning.storage import Files
-from hearank.learning.tuning import mean_auc, validation_split
+from hearank.learning.tuning import clearly_best, validation_split
 from hearank.settings.ranking import TrainingSettings
 
 _MAX_QUERY_ROWS = 5000  # LightGBM refuses queries of over 10,000
@@ -35,11 +36,11 @@ class LambdaRank:
         if parts := validation_split(rows, settings):
             earlier, later = parts
             numbers = encoder.numbers(later)
-            aucs: dict[tuple[int, int], float] = {}
+            scores: dict[tuple[int, int], Floats] = {}
             for size in _LEAVES:
                 booster = _boost(encoder, earlier, size, max(_ROUNDS), settings.seed)
-                aucs |= {(size, length): mean_auc(later, _predict(booster, numbers, length)) for length in _ROUNDS}
-            leaves, rounds = max(aucs, key=aucs.__getitem__)
+                scores |= {(size, length): _predict(booster, numbers, length) for length in _ROUNDS}
+            leaves, rounds = clearly_best(later, scores)
         return cls(encoder, _boost(encoder, rows, leaves, rounds, settings.seed))
 
     def score(self, rows: pl.DataFrame) -> Floats:
@@ -70,6 +71,8 @@ def _boost(encoder: Encoder, rows: pl.DataFrame, leaves: int, rounds: int, seed:
         "learning_rate": 0.05,
         "min_data_in_leaf": 50,
         "feature_fraction": 0.7,
+        "feature_contri": leeway(encoder).tolist(),
+        "monotone_constraints": direction(encoder).astype(int).tolist(),
         "lambda_l2": 10,
         "max_bin": 63,
         "seed": seed,

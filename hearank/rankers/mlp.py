@@ -1,4 +1,8 @@
-"""The paper's recipe: a 512-512-256 network on its four groups of features, with embedded metadata."""
+"""The paper's recipe: a 512-512-256 network on its four groups of features, with embedded metadata.
+
+It can learn the failing hosts by heart within an epoch, and later dates hold too few failures to say when to stop.
+So noise restrains it, and it learns from every date for a set number of steps.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,33 +17,38 @@ from torch import Tensor, nn
 from hearank.core.arrays import Floats
 from hearank.features.table import PAPER_GROUPS
 from hearank.learning.encoding import UNSEEN, Encoder
-from hearank.learning.networks import Examples, Schedule, repeatable, run, train
+from hearank.learning.leeway import leeway
+from hearank.learning.matching import draw_matched
+from hearank.learning.networks import Examples, anneal, repeatable, run
 from hearank.learning.storage import Files
-from hearank.learning.tuning import validation_split
+from hearank.learning.tuning import evidence_weights
 from hearank.settings.ranking import TrainingSettings
 
 HIDDEN = (512, 512, 256)
 _EMBEDDING = 8
-_DROPOUT = 0.2
 _FORGET = 0.1  # how often training hides a field's value, so that the slot for unseen values is learned too
-_SCHEDULE = Schedule(learning_rate=5e-4, weight_decay=0.05, batch_size=512, max_epochs=20, patience=2)
+_NOISE_FAILURES = 300  # with this many, the noise on a feature is as large as its own deviation
+_FAILURES_A_STEP = 64
+_LEAST_STEPS, _MOST_STEPS = 100, 400  # and between them, one for every two failures
+_LAYERS = {"lr": 2e-4, "weight_decay": 0.05}
+# Adam's usual `eps` moves a rack with one failure as far as a lot with hundreds. With this, steps follow evidence.
+_EMBEDDINGS = {"lr": 0.5, "weight_decay": 0.05, "eps": 0.03}
 
 
 class _Network(nn.Module):
-    def __init__(self, encoder: Encoder, prior_log_odds: float = 0) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.embeddings = nn.ModuleList(
             nn.Embedding(len(values) + 1, _EMBEDDING) for values in encoder.vocabularies.values()
         )
-        for weight in self.embeddings.parameters():
-            nn.init.normal_(weight, std=0.1)
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise((encoder.width + _EMBEDDING * len(self.embeddings), *HIDDEN)):
-            self.layers += nn.Sequential(
-                nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(_DROPOUT)
-            )
+            # Stored weights are named by position, and count four modules to a layer.
+            self.layers += nn.Sequential(nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), nn.Identity())
         self.head = nn.Linear(HIDDEN[-1], 1)
-        nn.init.constant_(self.head.bias, prior_log_odds)
+        # So that it starts with all hosts equal, and no random order outlasts a short training.
+        for weight in (*self.embeddings.parameters(), *self.head.parameters()):
+            nn.init.zeros_(weight)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         """Logits. The sigmoid is applied by the loss, and later by calibration."""
@@ -61,17 +70,32 @@ class PaperNetwork:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        earlier, later = validation_split(rows, settings) or (rows, None)
-        encoder = Encoder.fit(earlier)
+        # Given the time of year, it takes a fleet's lasting changes for seasons, and undoes them months later.
+        encoder = Encoder.fit(rows.select(pl.exclude(r"^calendar\.year_.*$")))
+        failed = rows["failed"].to_numpy()
+        # Embeddings cannot follow a lot between trainings as the cohort features do, so old rows fade twice as fast.
+        recency = evidence_weights(rows, settings) ** 2
+        failures = failed.sum() * settings.failures_per_row
+        steps = int(np.clip(failures / 2, _LEAST_STEPS, _MOST_STEPS))
+        drawn, offset = draw_matched(rows, recency, steps * _FAILURES_A_STEP, settings.seed)
+        examples = Examples.of(encoder, rows, offset, np.ones(rows.height))
+        # Noise acts as a ridge penalty, and like a prior it matters less as failures add up.
+        noise = torch.tensor(np.sqrt(_NOISE_FAILURES / failures) / leeway(encoder), dtype=torch.float32)
 
-        def examples(some: pl.DataFrame) -> Examples:
-            # The offset undoes the sampling of healthy rows, so the network learns the true odds.
-            return Examples.of(encoder, some, some["odds_offset"].to_numpy(), np.ones(some.height))
+        def batch(step: int) -> Examples:
+            some = examples.take(torch.from_numpy(drawn[step::steps].ravel()))
+            return some._replace(numbers=some.numbers + noise * torch.randn_like(some.numbers))
 
-        odds = earlier.select(pl.sum("failed") / pl.col("weight").filter(~pl.col("failed")).sum()).item()
         with repeatable(settings.seed):
-            network = _Network(encoder, np.log(odds))
-            train(network, examples(earlier), None if later is None else examples(later), _SCHEDULE, settings)
+            network = _Network(encoder)
+            groups = [
+                {"params": [*network.layers.parameters(), *network.head.parameters()], **_LAYERS},
+                {"params": [*network.embeddings.parameters()], **_EMBEDDINGS},
+            ]
+            anneal(network, groups, batch, steps, settings)
+        # It has learned each host's odds against its date's. The fleet's recent odds make them whole.
+        hosts = recency * rows["weight"].to_numpy()
+        network.head.bias.data += np.log(hosts[failed].sum() / hosts[~failed].sum())
         return cls(encoder, network)
 
     def score(self, rows: pl.DataFrame) -> Floats:

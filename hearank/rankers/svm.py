@@ -10,7 +10,7 @@ from hearank.learning.tuning import even_weights
 
 class SupportVectors(Linear):
     file_name = "SupportVectors.json"
-    penalties = (1e4, 1e2, 1e3, 1e5)
+    penalties = (1e5, 1e4)
 
     @staticmethod
     def solve(numbers: Floats, rows: pl.DataFrame, penalty: float) -> Floats:
