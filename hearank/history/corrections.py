@@ -20,7 +20,7 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: 
     Both frames must spell hosts alike. Like any other end, a repair is hidden from earlier times by `events_until`.
     """
     judged = judged.with_columns(ruling=pl.lit(None, pl.String))
-    for ranged in corrections.filter(pl.col("host").is_null()).iter_rows(named=True):
+    for ranged in corrections.filter(pl.col("host").is_null(), pl.col("action").is_null()).iter_rows(named=True):
         members = ranged["members"] and [renames.get(host, host) for host in json.loads(ranged["members"])]
         covered = in_range((ranged["start"], ranged["end"]), ranged["category"], members) & (
             pl.col("verdict") == "failure"

@@ -16,7 +16,7 @@ from hearank.store.sql import query_frame
 RangeKind = Literal["dismissal", "outage", "not-outage"]
 
 # A dismissal covers the host's failures that began from `start` to `end`.
-# A repair happened, or a burn-in was passed, at `start`, which is `end`.
+# The other kinds that name a host happened at `start`, which is `end`.
 CORRECTIONS = pl.Schema(
     {
         "id": pl.Int64(),
@@ -30,24 +30,32 @@ CORRECTIONS = pl.Schema(
         "category": pl.String(),  # null for all
         "selection": pl.String(),  # the hosts, as the operator chose them
         "members": pl.String(),  # as a JSON list; null for all
+        "gpu": pl.String(),  # the card or slot of a swap or an action. A swap without one is of all the host's cards
+        "new_gpu": pl.String(),
+        "action": pl.String(),  # that was `done` or `declined`
     }
 )
 
 
 def add_correction(
     store: Store,
-    kind: Literal["dismissal", "repair", "burn-in"],
+    kind: Literal["dismissal", "repair", "burn-in", "swap", "done", "declined"],
     host: str,
     start: datetime,
     end: datetime,
     reason: str,
+    *,
+    gpu: str = "",
+    new_gpu: str = "",
+    action: str = "",
 ) -> int:
-    """Keep a correction and return its number. Saying the same again only replaces the reason."""
+    """Keep a correction and return its number. Saying the same again only replaces the reason and the new card."""
     with store.writing() as connection:
         (correction_id,) = connection.execute(
-            'INSERT INTO corrections (kind, host, start, "end", reason, recorded) VALUES (?, ?, ?, ?, ?, ?) '
-            "ON CONFLICT DO UPDATE SET reason = excluded.reason RETURNING id",
-            [kind, host, to_micros(start), to_micros(end), reason, to_micros(now())],
+            'INSERT INTO corrections (kind, host, start, "end", reason, recorded, gpu, new_gpu, action) '
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET reason = excluded.reason, new_gpu = excluded.new_gpu RETURNING id",
+            [kind, host, to_micros(start), to_micros(end), reason, to_micros(now()), gpu, new_gpu, action],
         ).fetchone()
     return int(correction_id)
 
@@ -59,16 +67,16 @@ def add_range_correction(
     hosts = None if members is None else json.dumps(members)
     with store.writing() as connection:
         (correction_id,) = connection.execute(
-            "INSERT OR REPLACE INTO corrections VALUES (NULL, ?, '', ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            "INSERT OR REPLACE INTO corrections VALUES (NULL, ?, '', ?, ?, ?, ?, ?, ?, ?, '', '', '') RETURNING id",
             [kind, *map(to_micros, span), reason, to_micros(now()), category, selection, hosts],
         ).fetchone()
     return int(correction_id)
 
 
 def read_corrections(store: Store) -> pl.DataFrame:
-    with store.reading(needs_format=2) as connection:
+    with store.reading(needs_format=4) as connection:
         rows = query_frame(connection, "SELECT * FROM corrections ORDER BY id", CORRECTIONS)
-    return rows.with_columns(pl.col("host", "category", "selection").replace("", None))
+    return rows.with_columns(pl.col("host", "category", "selection", "gpu", "new_gpu", "action").replace("", None))
 
 
 def remove_correction(store: Store, correction_id: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DATABASE = "hearank.db"
 FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"

@@ -1,0 +1,40 @@
+"""GPUs as things of their own: how they are named, and what sources say of where they sat."""
+
+import polars as pl
+
+from hearank.domain.records import TIME
+
+# What one source said of one card in one place. `history/whereabouts.py` makes one account of them all.
+CLAIMS = pl.Schema(
+    {
+        "uuid": pl.String(),  # as `plain_name` spells it. A claim has this, a serial or both
+        "serial": pl.String(),
+        "host": pl.String(),
+        "index": pl.String(),  # the slot as a number, or by the site's own name for it
+        "address": pl.String(),  # the slot as a PCI address, as `plain_name` spells it
+        "since": TIME,  # null: the source does not say
+        "until": TIME,  # null: it does not say that the card has left
+        "noted": TIME,  # when the source said so, for a claim with no `since`
+    }
+)
+
+UUID = r"(?i)^(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
+ADDRESS = r"(?i)^(?:PCI:)?(?:0*([0-9a-f]{4,}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?$"
+_NUMBER = r"(?i)^(?:gpu|nvidia|slot)?[ _#-]?0*([0-9]{1,2})$"
+_NO_NAME = r"(?i)^(0+|\[?(n/a|not supported|unknown error|none|null|unknown)\]?|-?)$"
+
+
+def plain_name(name: pl.Expr) -> pl.Expr:
+    """One spelling for each way to name a card: `GPU-0a1b…`, `0000:3b:00` or `3`. Any other text stays as it is."""
+    address = name.str.extract_groups(ADDRESS).struct
+    return pl.coalesce(
+        "GPU-" + name.str.extract(UUID).str.to_lowercase(),
+        (address[0].fill_null("0000") + ":" + address[1]).str.to_lowercase(),
+        name.str.extract(_NUMBER),
+        name,
+    )
+
+
+def real_serial(serial: pl.Expr) -> pl.Expr:
+    """Null for what drivers print where a board has none."""
+    return pl.when(~serial.str.contains(_NO_NAME)).then(serial)
