@@ -84,6 +84,25 @@ class Workspace:
         options, stated = self._mapped(mapping, options, stated)
         return imports.import_failures(self._store, self._settings, Path(path), options, stated)
 
+    def import_gpus(
+        self,
+        path: str | Path,
+        *,
+        host: str | None = None,
+        at: Time | None = None,
+        columns: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        mapping: str | None = None,
+        where: Sequence[str] = (),
+        host_from: str | None = None,
+        source: str | None = None,
+        replace: bool = False,
+    ) -> Receipt:
+        """`host` is for rows that name none, as those of nvidia-smi. `at` is when an undated table was taken."""
+        options = TableOptions(columns or {}, timezone, where=where, host_from=host_from)
+        options, stated = self._mapped(mapping, options, imports.Stated(only_host=host, source=source, replace=replace))
+        return imports.import_gpus(self._store, self._settings, Path(path), options, stated, _time(at))
+
     def _mapped(self, mapping: str | None, *arguments: Any) -> Sequence[Any]:
         """Dataclasses of arguments, in which a named mapping fills the fields that have their defaults."""
         if mapping is None:

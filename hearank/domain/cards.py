@@ -20,8 +20,8 @@ CLAIMS = pl.Schema(
 
 UUID = r"(?i)^(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
 ADDRESS = r"(?i)^(?:PCI:)?(?:0*([0-9a-f]{4,}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?$"
-_NUMBER = r"(?i)^(?:gpu|nvidia|slot)?[ _#-]?0*([0-9]{1,2})$"
-_NO_NAME = r"(?i)^(0+|\[?(n/a|not supported|unknown error|none|null|unknown)\]?|-?)$"
+_NUMBER = r"(?i)^(?:gpu|nvidia|slot)?[ _#-]?0?([0-9]|[1-9][0-9])$"  # with more digits, it is a card's name
+_NO_NAME = r"(?i)^(0+|\[.*\]|n/a|not supported|unknown error|none|null|unknown|-?)$"
 
 
 def plain_name(name: pl.Expr) -> pl.Expr:

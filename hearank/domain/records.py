@@ -66,16 +66,17 @@ class Records:
     spells: pl.DataFrame = field(default_factory=SPELLS.to_frame)
     simulated: bool = False  # the file itself says so
     unwanted_ids: Sequence[str] = ()  # of the rows that the user's conditions left out
+    claims: pl.DataFrame | None = None  # `cards.CLAIMS`
 
 
 def as_events(frame: pl.DataFrame) -> pl.DataFrame:
     """Give a frame exactly the columns of `EVENTS`, filling those that it lacks."""
-    return _conform(frame, EVENTS)
+    return conform(frame, EVENTS)
 
 
 def as_spells(frame: pl.DataFrame) -> pl.DataFrame:
     """Give a frame the columns of `SPELLS`, followed by its metadata in order of name."""
-    return _conform(frame, {**SPELLS, **dict.fromkeys(metadata_columns(frame), pl.String())})
+    return conform(frame, {**SPELLS, **dict.fromkeys(metadata_columns(frame), pl.String())})
 
 
 def field_name(heading: str) -> str:
@@ -87,7 +88,8 @@ def metadata_columns(frame: pl.DataFrame) -> list[str]:
     return sorted(name for name in frame.columns if name.startswith(METADATA_PREFIX))
 
 
-def _conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Give a frame exactly a schema's columns, filling those that it lacks."""
     if frame.is_empty():
         return pl.DataFrame(schema=schema)
     filled = frame.with_columns(pl.lit(_DEFAULTS.get(name)).alias(name) for name in schema if name not in frame)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, now
+from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_time, now
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
-from hearank.history.caveats import import_caveats
+from hearank.history.caveats import import_caveats, named_hosts
 from hearank.history.identity import naming_caveats, shared_alias_caveats
 from hearank.history.loading import load_events
 from hearank.history.messages import load_lookout
@@ -24,11 +24,12 @@ from hearank.sources.inputs import name_of
 from hearank.sources.logs import LogOptions, read_logs
 from hearank.sources.slurm.events import read_slurm_events
 from hearank.sources.tables import TableOptions
+from hearank.sources.tables.cards import read_gpus
 from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
 from hearank.sources.tables.hosts import Inventory
 from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
-from hearank.store.evidence import Receipt, add_import, read_spells
+from hearank.store.evidence import Receipt, add_cards_import, add_import, read_spells
 from hearank.store.monitoring import read_sightings
 from hearank.store.site_scores import ScoresReceipt, add_scores_import
 
@@ -67,6 +68,43 @@ def import_failures(
 ) -> Receipt:
     records = read_failures(path, options, _inventory(store, settings))
     return _keep(store, settings, f"failures {name_of(path)}", records, stated)
+
+
+def import_gpus(
+    store: Store,
+    settings: Settings,
+    path: Path,
+    options: TableOptions | None = None,
+    stated: Stated = _NOTHING_STATED,
+    taken: datetime | None = None,
+) -> Receipt:
+    """`taken` is when the table was true, for its rows that have no start."""
+    claims = preview_gpus(store, settings, path, options, stated.only_host, taken)
+    # Each host's own output is a source, so that --replace leaves the other hosts alone.
+    source = " ".join(filter(None, [stated.source, stated.only_host]))
+    return add_cards_import(store, f"gpus {name_of(path)}", claims, taken=taken, source=source, replace=stated.replace)
+
+
+def preview_gpus(
+    store: Store | None,
+    settings: Settings,
+    path: Path,
+    options: TableOptions | None,
+    host: str | None,
+    taken: datetime | None,
+) -> pl.DataFrame:
+    """The stays that `import_gpus` would store. There may be no store."""
+    if taken and taken > now() + DAY:
+        raise InputError(f"--at {format_time(taken)} is in the future. Give the time at which the table was taken.")
+    claims = read_gpus(path, options, host)
+    names = claims["host"].unique().to_list()
+    if unknown := set(names).difference(_inventory(store, settings)(names)):
+        log.warning(
+            "The inventory lacks %s of this table. Cards count only in hosts that are ranked: import the hosts too, "
+            "or add these names to fleet.aliases.",
+            named_hosts(pl.DataFrame({"host": sorted(unknown)})),
+        )
+    return claims
 
 
 def preview_hosts(path: Path, options: TableOptions) -> pl.DataFrame:
@@ -125,6 +163,7 @@ def _keep(store: Store, settings: Settings, origin: str, records: Records, state
         simulated=simulated,
         source=stated.source,
         replaces=replaces,
+        claims=records.claims,
     )
     warn_of_revisions(store, receipt, records, replacing=stated.replace)
     if receipt.import_id is not None:

@@ -1,4 +1,4 @@
-"""Imported events and service spells. An import is all or nothing, safe to repeat, and can be undone.
+"""Imported events, service spells and cards. An import is all or nothing, safe to repeat, and can be undone.
 
 Every row is kept as it was given. Which of them still stand is worked out on each read.
 """
@@ -8,6 +8,7 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ import polars as pl
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
 from hearank.core.memory import recall
 from hearank.core.times import to_micros
+from hearank.domain.cards import CLAIMS
 from hearank.domain.inventory import dates_the_fleet, standing_spells
 from hearank.domain.observation import Coverage
 from hearank.domain.records import (
@@ -26,9 +28,11 @@ from hearank.domain.records import (
     TIME,
     as_events,
     as_spells,
+    conform,
     metadata_columns,
 )
 from hearank.domain.revisions import standing_events
+from hearank.store.cards import add_claims, imported_claims, settle_claims
 from hearank.store.directory import Store
 from hearank.store.sql import query_columns, query_frame, to_rows
 
@@ -40,7 +44,7 @@ _DIGESTED = {
 _IMPORTS = pl.Schema(
     {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
     | {"covers_since": TIME, "covers_until": TIME, "covers_host": pl.String(), "simulated": pl.Boolean()}
-    | {"scores": pl.Int64(), "source": pl.String(), "replace": pl.Boolean()}
+    | {"scores": pl.Int64(), "source": pl.String(), "replace": pl.Boolean(), "cards": pl.Int64()}
 )
 
 
@@ -55,6 +59,8 @@ class Receipt:
     replaced_events: int = 0  # earlier events that no longer stand
     changed_spells: int = 0  # earlier spells that were corrected or ended
     removed_hosts: int = 0  # hosts that were in service, and now have an end
+    cards: int = 0  # distinct stays of GPUs given
+    new_cards: int = 0  # stays that are new, or that this import changed
 
 
 def add_import(
@@ -67,11 +73,12 @@ def add_import(
     simulated: bool = False,
     source: str | None = None,
     replaces: Span | None = None,
+    claims: pl.DataFrame | None = None,
 ) -> Receipt:
     """`origin` begins with the kind of import. `replaces` is the span in which it is all that its `source` has to say.
 
     A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. `spells` without
-    a column `in_service_until` leave the ends as they were.
+    a column `in_service_until` leave the ends as they were. `claims` are the cards behind a trace's spells.
     """
     events = EVENTS.to_frame() if events is None else as_events(events)
     has_ends = spells is None or "in_service_until" in spells or replaces is not None
@@ -94,6 +101,7 @@ def add_import(
     facts |= zip(("covers_host", "covers_since", "covers_until"), span, strict=True)
     with store.writing() as connection:
         earlier = find_same_import(connection, digest, terms)
+        connection.execute("SAVEPOINT trial")
         spells_before = _spells(connection) if spells.height else spells
         redates = replaces is not None or dates_the_fleet(spells, spells_before)
         import_id = number_import(connection, origin, digest, terms | facts | {"redates": redates})
@@ -104,9 +112,13 @@ def add_import(
         before, after = _revised_events(connection, import_id) if can_revise else (events, events)
         # The same rows are no repeat if another import has revised them since.
         if earlier is not None and before.equals(after) and spells_before.equals(spells_after):
-            connection.rollback()
+            connection.execute("ROLLBACK TO trial")
+            cards, new_cards = _add_trace_claims(connection, earlier, claims)
+            if not new_cards:
+                connection.rollback()  # so that not a byte of the file changes
             connection.execute("UPDATE imports SET simulated = 1 WHERE id = ? AND ?", [earlier, simulated])
-            return Receipt(earlier, *sizes, 0, 0, repeated=True)
+            return Receipt(earlier, *sizes, 0, 0, repeated=not new_cards, cards=cards, new_cards=new_cards)
+        cards, new_cards = _add_trace_claims(connection, import_id, claims)
     changed, removed = _count_changed(spells_before, spells_after)
     return Receipt(
         import_id,
@@ -115,7 +127,37 @@ def add_import(
         replaced_events=_count_replaced(before, after),
         changed_spells=changed,
         removed_hosts=removed,
+        cards=cards,
+        new_cards=new_cards,
     )
+
+
+def add_cards_import(
+    store: Store,
+    origin: str,
+    claims: pl.DataFrame,
+    *,
+    taken: datetime | None = None,
+    source: str | None = None,
+    replace: bool = False,
+) -> Receipt:
+    """Keep a table of cards that was `taken` at some time, or now. Without a column `until`, ends stay as they were."""
+    if claims.is_empty():
+        if replace:
+            raise InputError("The file has no rows, so --replace would leave nothing of its source. Check the export.")
+        return Receipt(None, 0, 0, 0, 0)
+    given = conform(claims.with_columns(noted=pl.lit(taken, TIME)), CLAIMS).unique().sort(pl.all())
+    digest = hashlib.sha256(given.write_csv().encode()).hexdigest()
+    terms = import_terms(origin, source, (EARLIEST, LATEST) if replace else None)
+    with store.writing() as connection:
+        earlier, before = find_same_import(connection, digest, terms), imported_claims(connection)
+        import_id = number_import(connection, origin, digest, terms | {"has_ends": "until" in claims})
+        new = add_claims(connection, import_id, given.with_columns(noted=taken or now()), _terms(connection))
+        # The same rows are no repeat if another import has said otherwise since.
+        if earlier is not None and before.equals(imported_claims(connection)):
+            connection.rollback()
+            return Receipt(earlier, 0, 0, 0, 0, repeated=True, cards=given.height)
+    return Receipt(import_id, 0, 0, 0, 0, cards=given.height, new_cards=new)
 
 
 def import_terms(origin: str, source: str | None = None, replaces: Span | None = None) -> dict[str, Any]:
@@ -149,9 +191,10 @@ def number_import(connection: sqlite3.Connection, origin: str, digest: str, fact
 
 def list_imports(store: Store) -> pl.DataFrame:
     """An import that a later one replaced whole no longer covers its span."""
-    columns = [*list(_IMPORTS)[:-1], "replaces_since NOT NULL", "kind", "replaces_since = ? AND replaces_until = ?"]
+    worked_out = {"replace": "replaces_since NOT NULL", "replaces_all": "replaces_since = ? AND replaces_until = ?"}
     schema = {**_IMPORTS, "kind": pl.String(), "replaces_all": pl.Boolean()}
-    with store.reading(needs_format=2) as connection:
+    columns = [worked_out.get(name, name) for name in schema]
+    with store.reading(needs_format=4) as connection:
         sql = f"SELECT {', '.join(columns)} FROM imports ORDER BY id"
         imports = query_frame(connection, sql, schema, [to_micros(EARLIEST), to_micros(LATEST)])
     holds = pl.col("id") >= pl.when("replaces_all").then("id").otherwise(0).max().over("kind", "source")
@@ -161,10 +204,14 @@ def list_imports(store: Store) -> pl.DataFrame:
 def undo_import(store: Store, import_id: int) -> None:
     """Remove the rows that only this import gave. What it had replaced then stands again."""
     with store.writing() as connection:
-        if not connection.execute("DELETE FROM imports WHERE id = ?", [import_id]).rowcount:
+        if not (
+            undone := connection.execute("DELETE FROM imports WHERE id = ? RETURNING cards", [import_id]).fetchall()
+        ):
             raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
         for table in ("events", "spells"):
             connection.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT row FROM imported_rows)")
+        if undone != [(0,)]:
+            settle_claims(connection, _terms(connection))
 
 
 def read_events(store: Store) -> pl.DataFrame:
@@ -193,6 +240,15 @@ def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
     if earlier.is_empty():
         return EVENTS.to_frame()
     return standing_events(rows, terms).join(earlier, on=list(EVENTS), how="semi", nulls_equal=True)
+
+
+def _add_trace_claims(connection: sqlite3.Connection, import_id: int, claims: pl.DataFrame | None) -> tuple[int, int]:
+    """How many there are, and how many are new. An import from before format 4 has none yet."""
+    if claims is None or claims.is_empty():
+        return 0, 0
+    (kept,) = connection.execute("SELECT cards FROM imports WHERE id = ?", [import_id]).fetchone()
+    given = claims.unique().with_columns(noted=now())
+    return given.height, 0 if kept else add_claims(connection, import_id, given, _terms(connection))
 
 
 def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.DataFrame, pl.DataFrame]:

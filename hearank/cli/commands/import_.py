@@ -43,7 +43,7 @@ _source_options = stacked(
 
 @click.group("import")
 def command() -> None:
-    """Add hosts and failures from files.
+    """Add hosts, GPUs and failures from files.
 
     An import is all or nothing, safe to repeat, and can be undone. A file may be packed, and - is standard input.
 
@@ -103,6 +103,34 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
         _show_preview(output, preview_failures(_untouched_store(), settings, file, options), "event", stated["replace"])
     else:
         _show_receipt(output, import_failures(open_store(create=True), settings, file, options, Stated(**stated)))
+
+
+@command.command()
+@click.argument("file", type=FILE)
+@export_options
+@click.option("--host", "only_host", type=Parsed("name", _host_name), help="For rows that name none, as nvidia-smi's.")
+@click.option("--at", type=TIME, help="When the table was taken, for rows with no start.  [default: now]")
+@_source_options
+@format_option()
+def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None, output: str, **stated: Any) -> None:
+    """Import a table of GPUs, a row for each stay of a card in a host.
+
+    It needs `gpu` (a UUID or a serial) and `host`, and may have `slot`, `serial`, `in_service_from` and
+    `in_service_until`. The CSV of nvidia-smi is such a table.
+
+    \b
+    Examples:
+      hearank import gpus cards.xlsx --column gpu='Serial no.'
+      nvidia-smi --query-gpu=index,uuid,serial,pci.bus_id --format=csv | hearank import gpus - --host gpu-01
+    """
+    from hearank.jobs.imports import Stated, import_gpus, preview_gpus
+
+    settings = read_settings()
+    if dry_run:
+        stays = preview_gpus(_untouched_store(), settings, file, options, stated["only_host"], at)
+        _show_preview(output, stays, "GPU stay", stated["replace"])
+    else:
+        _show_receipt(output, import_gpus(open_store(create=True), settings, file, options, Stated(**stated), at))
 
 
 @command.command()
@@ -245,7 +273,11 @@ def _show_receipt(output: str, receipt: "Receipt") -> None:
     elif receipt.repeated:
         click.echo(f"Nothing changed: import {receipt.import_id} gave the very same rows.")
     else:
-        kinds = ("service spell", receipt.spells, receipt.new_spells), ("event", receipt.events, receipt.new_events)
+        kinds = (
+            ("service spell", receipt.spells, receipt.new_spells),
+            ("event", receipt.events, receipt.new_events),
+            ("GPU stay", receipt.cards, receipt.new_cards),
+        )
         counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
         effects = (
             ("Replaced {}. ", receipt.replaced_events, "earlier event"),

@@ -9,6 +9,7 @@ import polars as pl
 from hearank.core import InputError, count_of, some_of
 from hearank.domain.aliases import ALIASES
 from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_spells, field_name
+from hearank.sources.inputs import name_of, read_whole
 from hearank.sources.tables import (
     Layout,
     Table,
@@ -30,6 +31,8 @@ from hearank.sources.tables.hosts import (
     some_rows,
     template_headings,
 )
+from hearank.sources.tables.reading import parse_table
+from hearank.sources.tables.serials import warn_of_lost_zeros, warn_of_rounding
 from hearank.sources.tables.table import find_heading, join_cells
 
 log = logging.getLogger(__name__)
@@ -80,7 +83,7 @@ def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
         spells.select(pl.struct(pl.all()).is_first_distinct() & ~key.is_first_distinct()).to_series(),
         "is in an earlier row with the same in_service_from and other values. Keep one row for each spell.",
     )
-    _report(table, "Kept as metadata")
+    report_columns(table, "Kept as metadata")
     # An empty end means "still in service", but a table with no such column says nothing of ends.
     return as_spells(spells).drop([] if "in_service_until" in table.columns else ["in_service_until"])
 
@@ -109,9 +112,11 @@ def read_failures(path: Path, options: TableOptions | None = None, inventory: In
         .then(category.str.to_lowercase().str.replace("[ -]", "_"))
         .otherwise(category)
     )
+    warn_of_lost_zeros(table, failures["gpu"])
+    warn_of_rounding(table, "gpu")
     if texts:
         failures = _with_named_xids(failures, table.text("detail"))
-    _report(table, "Not kept")
+    report_columns(table, "Not kept")
     if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
         log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
     _warn_of_closed_without_end(table, end.is_null() & ("end" in table.columns))
@@ -129,7 +134,7 @@ def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.Data
         table.refuse(
             "score", scores["score"].is_null(), "is no score, and no row has one. Check --column score=HEADING."
         )
-    _report(table.only(scores["score"].is_not_null()), "Not kept")
+    report_columns(table.only(scores["score"].is_not_null()), "Not kept")
     return scores.drop_nulls()
 
 
@@ -139,17 +144,23 @@ def as_reported(failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def _read_export(path: Path, layout: Layout, options: TableOptions) -> Table:
+    return parse_export(read_whole(path), name_of(path), layout, options)
+
+
+def parse_export(content: bytes, name: str, layout: Layout, options: TableOptions) -> Table:
     """A table that needs no column of hosts if the options say where else they are."""
     template = options.host_from
     if template and "host" in options.columns:
         raise InputError("--host-from and --column host=HEADING both say where the host is. Give one of them.")
     if headings := [*(template_headings(template) if template else []), *options.text_from]:
-        required = [name for name in layout.required if name != "host"]
+        required = [column for column in layout.required if column != "host"]
         layout = replace(layout, required=required, optional=["host", *layout.optional], headings=headings)
     if not template:
-        return read_table(path, layout, options)
+        return parse_table(content, name, layout, options)
     # In `{rack}-{node}`, the node is a part of the name and stays a column of its own.
-    table = read_table(path, replace(layout, synonyms={**layout.synonyms, "host": []}, last_resorts={}), options)
+    resorts = {**layout.last_resorts, "host": []}
+    layout = replace(layout, synonyms={**layout.synonyms, "host": []}, last_resorts=resorts)
+    table = parse_table(content, name, layout, options)
     return table.with_column("host", build_hosts(table, template))
 
 
@@ -246,7 +257,7 @@ def _metadata(table: Table) -> list[pl.Series]:
     return list(fields.values())
 
 
-def _report(table: Table, fate_of_others: str) -> None:
+def report_columns(table: Table, fate_of_others: str) -> None:
     used = [
         name if name == cells.name.lower() else f"{name} from {cells.name!r}" for name, cells in table.columns.items()
     ]

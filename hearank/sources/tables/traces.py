@@ -11,7 +11,8 @@ from pathlib import Path
 import polars as pl
 
 from hearank.core import InputError, count_of
-from hearank.domain.records import METADATA_PREFIX, Records, as_spells
+from hearank.domain.cards import CLAIMS, real_serial
+from hearank.domain.records import METADATA_PREFIX, Records, as_spells, conform
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
 from hearank.sources.tables.fleet import as_reported
@@ -88,16 +89,20 @@ def read_titan(path: Path) -> Records:
         "rack": pl.format("c{}-{}", place("column"), place("row")),
         "column": "col-" + place("column"),
     } | {level: f"{level}-" + place(level) for level in ("cage", "slot", "node")}
-    spells = rows.drop_nulls("insert").select(
+    stays = rows.drop_nulls("insert").with_columns(
+        since="insert", until=pl.when(pl.col("remove") < _TITAN_CUT).then("remove")
+    )
+    spells = stays.select(
         "host",
         *(value.alias(METADATA_PREFIX + name) for name, value in metadata.items()),
-        in_service_from="insert",
-        in_service_until=pl.when(pl.col("remove") < _TITAN_CUT).then("remove"),
+        in_service_from="since",
+        in_service_until="until",
     )
+    claims = stays.select("host", "since", "until", serial=real_serial(pl.col("serial")), index=pl.lit("0"))
     category = pl.col("event").replace({"DBE": "dbe", "OTB": "gpu_lost"})
     failures = rows.drop_nulls("event").select("host", start="remove", category=category)
     log.info("A Titan node has one GPU: set fleet.gpus_per_host = 1 for figures of impact.")
-    return Records(as_reported(failures), as_spells(spells))
+    return Records(as_reported(failures), as_spells(spells), claims=conform(claims.drop_nulls("serial"), CLAIMS))
 
 
 def _read(path: Path, published_as: str, columns: list[str]) -> Table:

@@ -1,0 +1,181 @@
+"""Tables of GPUs: a row for each stay of a card in a host, or what `nvidia-smi --query-gpu` prints."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from hearank.core import EARLIEST, LATEST, InputError
+from hearank.core.encodings import decode
+from hearank.domain.cards import ADDRESS, CLAIMS, UUID, plain_name, real_serial
+from hearank.domain.claim_revisions import card_key
+from hearank.domain.spelling import host_keys
+from hearank.sources.inputs import name_of, read_whole
+from hearank.sources.tables import Layout, Table, TableOptions, parse_span
+from hearank.sources.tables.fleet import HOSTS, parse_export, report_columns
+from hearank.sources.tables.hosts import host_names, skip_hostless, some_rows, template_headings
+from hearank.sources.tables.reading import MissingColumnError
+from hearank.sources.tables.serials import ROUNDED, ROUNDED_REMEDY, as_typed, warn_of_lost_zeros
+from hearank.sources.tables.table import find_heading
+
+log = logging.getLogger(__name__)
+
+_UUIDS, _SERIALS = ["uuid", "gpu uuid"], ["serial", "serial number", "serial no", "gpu serial", "sn"]
+GPUS = Layout(
+    ["gpu", "host"],
+    ["slot", "serial", "in_service_from", "in_service_until", "uuid", "index", "pci_bus_id"],
+    {
+        **HOSTS.synonyms,
+        "serial": _SERIALS,
+        "uuid": _UUIDS,
+        "index": ["gpu index"],
+        "pci_bus_id": ["gpu bus id", "bus id", "pci address"],
+    },
+    last_resorts={"gpu": [_UUIDS, _SERIALS]},
+)
+MAX_NAME = 100  # characters, of a card or a slot
+# A first line of values, as `--format=csv,noheader` prints it.
+_NO_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[^\n\"{]*, ?)?(?:GPU-[0-9a-fA-F-]{36}|[0-9]{13}) *(?:[,\r\n]|$)")
+_TOLD_BY = {"uuid": UUID, "pci_bus_id": ADDRESS, "serial": "^[0-9]{13}$"}
+
+
+def read_gpus(path: Path, options: TableOptions | None = None, host: str | None = None) -> pl.DataFrame:
+    """`CLAIMS` without `noted`, and without `until` if the table has no such column. `host` is for rows with none."""
+    table = _with_cards_only(_with_hosts(_read(path, options or TableOptions(), host), host))
+    since, until = parse_span(table, "in_service_from", "in_service_until")
+    table.refuse("in_service_until", until < since, "is before the stay's start. Correct one of them.")
+    claims = _names(table).with_columns(host=host_names(table), since=since, until=until).select(list(CLAIMS)[:-1])
+    _refuse_overlaps(table, claims)
+    report_columns(table, "Not kept")
+    return claims.unique(maintain_order=True).drop([] if "in_service_until" in table.columns else ["until"])
+
+
+def _read(path: Path, options: TableOptions, host: str | None) -> Table:
+    if host and options.host_from:
+        raise InputError("--host and --host-from both say which host it is. Give one of them.")
+    content, name = read_whole(path), name_of(path)
+    layout = replace(GPUS, required=["gpu"], optional=["host", *GPUS.optional]) if host else GPUS
+    if lacks_header := bool(_NO_HEADER.match(content[:4096].replace(b"\0", b"").removeprefix(b"\xff\xfe"))):
+        if not host:
+            raise InputError(f"{name} has no header. Add one, or give --host if it is one host's nvidia-smi output.")
+        text = decode(content, name, options.encoding).strip()
+        content, options = f"{_header_for(text)}\n{text}".encode(), replace(options, encoding=None)
+    try:
+        table = parse_export(content, name, layout, options)
+    except MissingColumnError as error:
+        if "--column host=" not in str(error):
+            raise
+        raise InputError(f"{error} For one host's nvidia-smi output, give --host.") from None
+    return replace(table, rows=table.rows - lacks_header)
+
+
+def _header_for(text: str) -> str:
+    """Names for the columns that their content tells. Of small numbers, only 0, 1, 2 and so on are an index."""
+    rows = [line.split(",") for line in text.splitlines()]
+    columns = zip(*(row for row in rows if len(row) == len(rows[0])), strict=True)
+    names: list[str] = []
+    for number, column in enumerate(columns, 1):
+        cells = pl.select(real_serial(pl.lit(pl.Series(column)).str.strip_chars())).to_series()
+        fitting = [name for name, pattern in _TOLD_BY.items() if cells.count() and cells.str.contains(pattern).all()]
+        fitting += ["index"] if [cell.strip() for cell in column] == list(map(str, range(len(column)))) else []
+        names.append(next((name for name in fitting if name not in names), f"column {number}"))
+    return ",".join(names)
+
+
+def _with_hosts(table: Table, host: str | None) -> Table:
+    if template := table.options.host_from:
+        # In `{rack}-{slot}`, the slot is the host's and not the card's.
+        slot = [table.text("slot").name]
+        if "slot" not in table.options.columns and any(find_heading(one, slot) for one in template_headings(template)):
+            table = replace(table, columns={name: cells for name, cells in table.columns.items() if name != "slot"})
+    if not host:
+        return skip_hostless(table)
+    if (others := table.text("host").filter(table.text("host") != host)).len():
+        log.warning("Rows that name their host, such as %s, kept it over --host.", others[0])
+    return table.with_column("host", table.text("host").fill_null(host))
+
+
+def _with_cards_only(table: Table) -> Table:
+    for column in ("gpu", "uuid", "serial", "slot", "index"):
+        cells = table.text(column)
+        table.refuse(column, cells.str.len_chars() > MAX_NAME, f"is over the limit of {MAX_NAME} characters.")
+        table.refuse(column, cells.str.contains(r"\p{Cc}"), "is not one name. Give one card a row.")
+    for column in ("gpu", "serial"):
+        table.refuse(column, table.text(column).str.contains(ROUNDED), ROUNDED_REMEDY)
+    names = _names(table)
+    is_named = names["uuid"].is_not_null() | names["serial"].is_not_null()
+    table.refuse(
+        "gpu",
+        ~is_named & _cells(table, "gpu", _is_slot(pl.col("cell"))),
+        "is a slot, and names no card. Give its UUID or serial, or choose their column with --column gpu=HEADING.",
+    )
+    if not is_named.any() and is_named.len():
+        table.refuse("gpu", ~is_named, "names no card, and no row does. Check --column gpu=HEADING.")
+    if not is_named.all():
+        log.warning("%s: skipped %s.", table.name, some_rows(table.rows.filter(~is_named), "with no UUID or serial"))
+    warn_of_lost_zeros(table, names["serial"])
+    return table.only(is_named)
+
+
+def _names(table: Table) -> pl.DataFrame:
+    """Each row's `uuid`, `serial`, `index` and `address`, whichever columns hold them."""
+    columns = ("gpu", "uuid", "serial", "slot", "index", "pci_bus_id")
+    cells = pl.DataFrame({column: _cells(table, column, as_typed(pl.col("cell"))) for column in columns})
+    gpu, serial = pl.col("gpu"), real_serial(pl.col("serial"))
+    card = pl.when(~_is_slot(gpu)).then(real_serial(gpu))
+    is_uuid = card.str.contains(f"{UUID}|^GPU-") | (card != serial)
+    uuid = pl.coalesce(real_serial(pl.col("uuid")), pl.when(is_uuid).then(card))
+    places = [pl.col("slot"), pl.col("pci_bus_id"), pl.col("index"), pl.when(_is_slot(gpu)).then(gpu)]
+    places = [pl.when(~place.str.starts_with("[")).then(place) for place in places]  # as in [N/A]
+    addresses = [pl.when(place.str.contains(ADDRESS)).then(place) for place in places]
+    indexes = [pl.when(~place.str.contains(ADDRESS)).then(place) for place in places]
+    names = cells.select(
+        uuid=uuid,
+        serial=pl.coalesce(serial, pl.when(~is_uuid.fill_null(False), card.ne_missing(uuid)).then(card)),
+        index=pl.coalesce(indexes),
+        address=pl.coalesce(addresses),
+    )
+    uuid = pl.col("uuid")
+    return names.with_columns(
+        uuid=pl.when(uuid.str.contains(UUID)).then(plain_name(uuid)).otherwise(uuid),
+        index=plain_name(pl.col("index")),
+        address=plain_name(pl.col("address")),
+    )
+
+
+def _cells(table: Table, column: str, how: pl.Expr) -> pl.Series:
+    return table.text(column).to_frame("cell").select(how).to_series()
+
+
+def _is_slot(name: pl.Expr) -> pl.Expr:
+    return name.str.contains(f"^[0-9]{{1,2}}$|{ADDRESS}")
+
+
+def _refuse_overlaps(table: Table, claims: pl.DataFrame) -> None:
+    """In a table with no column of ends, a stay lasts until the next begins."""
+    since = pl.col("since").fill_null(EARLIEST)
+    no_end = pl.lit(LATEST) if "in_service_until" in table.columns else since + pl.duration(microseconds=1)
+    stays = (
+        claims.with_columns(host=host_keys(claims["host"]))
+        .with_columns(card=card_key(), row=table.rows)
+        .unique(claims.columns, keep="first")
+        .with_columns(since, pl.col("until").fill_null(no_end))
+    )
+    problems = {
+        ("card",): "is also in row {} at that time. A card is in one place at once: correct a name, or give the dates.",
+        ("host", "address"): "is at the address that row {} gives to another card at that time. Give the dates.",
+        ("host", "index"): "is in the slot that row {} gives to another card at that time. Give the dates.",
+    }
+    for key, problem in problems.items():
+        if (clashes := _clashes(stays, key)).height:
+            table.refuse("gpu", table.rows.is_in(clashes["row"].implode()), problem.format(clashes["other"][0]))
+
+
+def _clashes(stays: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+    """Each `row` that begins before the `other` one with its key has ended. If any two overlap, two neighbours do."""
+    ordered = stays.drop_nulls(key).sort(*key, "since", "until", "row").with_columns(other=pl.col("row").shift())
+    same = (pl.col(name) == pl.col(name).shift() for name in key)
+    return ordered.filter(*same, pl.col("since") < pl.col("until").shift()).sort("row")

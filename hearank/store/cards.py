@@ -1,0 +1,88 @@
+"""What tables and exporters' labels say of where each card sat."""
+
+import logging
+import sqlite3
+from io import BytesIO
+
+import polars as pl
+
+from hearank.core.memory import recall
+from hearank.domain.cards import CLAIMS
+from hearank.domain.claim_revisions import standing_claims
+from hearank.store import parquet, stamps
+from hearank.store.directory import DATABASE, Store
+
+log = logging.getLogger(__name__)
+
+_GIVEN = pl.Schema({**CLAIMS, "import": pl.Int64()})
+_DAMAGED_IMPORT = "The GPUs of import {0} are damaged. Run `hearank import undo {0}`, and repeat that import."
+_DAMAGED_SUMMARY = "The summary of imported GPUs is damaged. Repeat the last import of GPUs."
+
+
+def read_claims(store: Store) -> pl.DataFrame:
+    """`CLAIMS`: the imported ones that no later import has revised, and those of exporters' labels."""
+    with store.reading(needs_format=4) as connection:
+        return recall(read_claims, (store, stamps.read(connection, "claims")), lambda: imported_claims(connection))
+
+
+def imported_claims(connection: sqlite3.Connection) -> pl.DataFrame:
+    if (claims := _standing(connection)) is None:
+        log.warning("%s", _DAMAGED_SUMMARY)
+        return CLAIMS.to_frame()
+    return claims
+
+
+def add_claims(connection: sqlite3.Connection, import_id: int, claims: pl.DataFrame, imports: pl.DataFrame) -> int:
+    """Keep an import's claims, each with the time it was `noted`. Returns how many are new or changed."""
+    before = _standing(connection)
+    given = claims.with_columns(pl.lit(import_id).alias("import")).select(list(_GIVEN)).cast(_GIVEN)
+    connection.execute("INSERT INTO imported_claims VALUES (?, ?)", [import_id, _packed(given)])
+    connection.execute("UPDATE imports SET cards = ? WHERE id = ?", [claims.height, import_id])
+    after = settle_claims(connection, imports)
+    return (after if before is None else after.join(before, on=list(CLAIMS), how="anti", nulls_equal=True)).height
+
+
+def settle_claims(connection: sqlite3.Connection, imports: pl.DataFrame) -> pl.DataFrame:
+    """Work out what stands, in the transaction that adds or undoes an import of cards."""
+    given, damaged = _given(connection)
+    for import_id in damaged:
+        log.warning(_DAMAGED_IMPORT.format(import_id))
+    standing = standing_claims(given, imports)
+    connection.execute("DELETE FROM standing_claims")
+    connection.execute("INSERT INTO standing_claims VALUES (?)", [_packed(standing)])
+    stamps.renew(connection, "claims")
+    return standing
+
+
+def damaged_claims(store: Store) -> list[str]:
+    with store.reading(needs_format=4) as connection:
+        damage = [_DAMAGED_IMPORT.format(import_id) for import_id in _given(connection)[1]]
+        damage += [_DAMAGED_SUMMARY] if _standing(connection) is None else []
+    return [f"{store.path / DATABASE}: {message}" for message in damage]
+
+
+def _standing(connection: sqlite3.Connection) -> pl.DataFrame | None:
+    return _unpacked([blob for (blob,) in connection.execute("SELECT parquet FROM standing_claims")], CLAIMS)
+
+
+def _given(connection: sqlite3.Connection) -> tuple[pl.DataFrame, list[int]]:
+    """The rows of every sound import, and the numbers of the damaged ones."""
+    blobs = dict(connection.execute("SELECT import, parquet FROM imported_claims"))
+    if (given := _unpacked(list(blobs.values()), _GIVEN)) is not None:
+        return given, []
+    each = {import_id: _unpacked([blob], _GIVEN) for import_id, blob in blobs.items()}
+    sound = [rows for rows in each.values() if rows is not None]
+    return pl.concat([_GIVEN.to_frame(), *sound]), [import_id for import_id, rows in each.items() if rows is None]
+
+
+def _packed(rows: pl.DataFrame) -> bytes:
+    rows.write_parquet(packed := BytesIO())
+    return packed.getvalue()
+
+
+def _unpacked(blobs: list[bytes], schema: pl.Schema) -> pl.DataFrame | None:
+    """None if any is damaged."""
+    try:
+        return pl.scan_parquet(blobs, schema=schema).collect() if blobs else schema.to_frame()
+    except parquet.READ_ERRORS:
+        return None
