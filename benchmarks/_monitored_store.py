@@ -14,6 +14,7 @@ from hearank.domain.monitoring import CHANGES, SIGHTINGS
 from hearank.simulation.fleet import GPUS, Scenario, simulate
 
 RELEASE = "317b0c9"
+_DROPPED = ("orjson", "stringzilla")  # libraries that it needs, and today's package does not
 SOURCE = "made up"
 END = datetime(2026, 1, 1, tzinfo=UTC)
 DAYS = 730
@@ -40,6 +41,7 @@ def unpack_release(folder: Path) -> list[str]:
         archive = subprocess.check_output(["git", "archive", RELEASE, "hearank"], cwd=Path(__file__).parents[1])
         folder.mkdir(parents=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, *_DROPPED], check=True)
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
 
 

@@ -39,6 +39,7 @@ class DaskExecutor:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The scheduler gives a lost worker's tasks to another."""
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         address = self.client.scheduler.address
         try:
@@ -52,7 +53,8 @@ class DaskExecutor:
         except HearankError:
             raise
         except Exception as error:
-            if self.client.status == "running" and not isinstance(error, CancelledError):
+            # A request may fail before the client has noticed that its scheduler is gone.
+            if self.client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
                 raise
             raise SourceError(f"The Dask scheduler at {address} was lost. Run the command again.") from error
 

@@ -26,8 +26,8 @@ def served(hearank):
 
 @pytest.fixture
 def backwards(monkeypatch):
-    solve = Logistic.solve
-    monkeypatch.setattr(Logistic, "solve", staticmethod(lambda *args: -solve(*args)))
+    score = Logistic.score
+    monkeypatch.setattr(Logistic, "score", lambda *args: -score(*args))
 
 
 def test_a_version_records_what_it_was_made_from(hearank, train):
