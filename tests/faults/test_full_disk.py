@@ -58,7 +58,8 @@ def run_out_of_room(fleet, line, disk, step):
         assert "free space" in done.stderr, done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         assert not list(trial.path.rglob("*.partial"))
-        trial.check_what_is_left()
+        went_on = line == RUN and "failed: " in done.stderr
+        trial.check_what_is_left(*([trial.ranked_as_it_is(fleet.args(RANK))] if went_on else []))
     assert room > 0
     assert trial.repeat() == trial.after
 

@@ -97,7 +97,7 @@ def test_a_model_goes_stale_only_if_the_fleet_changes(turns, advice):
         failures += [failure(f"h{host}", when + 0.2, category=harmless) for host in random.choice(400, 6)]
     history = history_of([spell(f"h{host}") for host in range(400)], failures)
     settings = SETTINGS.model_copy(update={"history_days": 50})
-    found = retraining.study(Question(history, settings, day(350), day(430), 4, 41, "logistic"))
+    found = retraining.study(Question(history, settings, day(350), day(430), 4, 41, "lightgbm"))
     assert advice in found.finding
     assert found.tables[0].rows[1]["model"] == "41 to 81 days old"
 

@@ -1,5 +1,8 @@
 """The commands that write, and what must hold after any of them is cut short."""
 
+import tempfile
+from pathlib import Path
+
 from tests.support.faults import contents, fresh_copy, invoke
 
 INGEST, TRAIN, RANK, RUN = "ingest --to {today}", "train --as-of {today}", "rank --as-of {today}", "run --as-of {today}"
@@ -24,7 +27,14 @@ class Trial:
         assert done.exit_code == 0, done.output
         return contents(self.path)
 
-    def check_what_is_left(self):
+    def ranked_as_it_is(self, args):
+        """What a copy of the store holds after `rank`, which is what a `run` whose earlier steps failed may leave."""
+        with tempfile.TemporaryDirectory() as folder:
+            copy = fresh_copy(self.path, Path(folder, "store"))
+            assert invoke(copy, *args).exit_code == 0
+            return contents(copy)
+
+    def check_what_is_left(self, *also_whole):
         left, before, after = contents(self.path), self.before, self.after
         imported = ("imports", "failures", "spells") if "import" in self.args else ("imports",)
         assert [left[part] for part in imported] in [[whole[part] for part in imported] for whole in (before, after)]
@@ -35,6 +45,6 @@ class Trial:
         assert left["lists"] or not before["lists"]
         for part in ("lists", "current", "published"):
             for name, whole in left[part].items():
-                assert whole in (before[part].get(name), after[part].get(name))
+                assert whole in [state[part].get(name) for state in (before, after, *also_whole)]
         assert self.repeat() == after
         assert all((folder / "manifest.json").exists() for folder in self.path.glob("models/*"))
