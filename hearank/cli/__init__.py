@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import keyword
+import os
 import pkgutil
 import sys
 from functools import cache
@@ -64,4 +65,6 @@ def main() -> None:
     """
     # Imports and database rows make millions of objects that are never garbage, and looking for some costs seconds.
     gc.set_threshold(100_000)
+    # Polars would hand freed memory back within a second, and the next step would pay to fault it in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
     atexit.register(gc.freeze)

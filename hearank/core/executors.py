@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -57,6 +58,14 @@ class DaskExecutor:
             if self.client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
                 raise
             raise SourceError(f"The Dask scheduler at {address} was lost. Run the command again.") from error
+
+
+def aside(work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
+    """Start work on a thread of its own. SQLite, NumPy and Polars's short steps each keep only one core busy."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(copy_context().run, work, *arguments)
+    pool.shutdown(wait=False)
+    return future
 
 
 @contextmanager

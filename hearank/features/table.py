@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
+from hearank.core.executors import aside
 from hearank.features.calendar import calendar
 from hearank.features.cohorts import cohorts
 from hearank.features.composition import composition
@@ -34,10 +35,13 @@ STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", 
 
 def add_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32."""
+    # `decay` costs as much as all the others together.
+    slow = {group: aside(GROUPS[group], index, queries, spec) for group in spec.groups if group == "decay"}
+    built = {group: GROUPS[group](index, queries, spec) for group in spec.groups if group not in slow}
     columns = [
         (column if column.dtype == pl.Categorical else column.cast(pl.Float32)).alias(f"{group}.{column.name}")
         for group in spec.groups
-        for column in GROUPS[group](index, queries, spec)
+        for column in (slow[group].result() if group in slow else built[group])
     ]
     return queries.with_columns(*index.names(), *columns)
 

@@ -1,14 +1,13 @@
 """Deriving a fleet's history from the store's evidence, by today's policy."""
 
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
+from hearank.core.executors import aside
 from hearank.core.memory import recall_each, remembered
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
@@ -91,10 +90,9 @@ def load_evidence(
     store: Store, settings: Settings, as_of: datetime = LATEST, *, xids: Collection[int] | None = None
 ) -> Evidence:
     """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
-    with ThreadPoolExecutor(1) as aside:  # SQLite reads each query on one core
-        sighted = aside.submit(copy_context().run, monitoring.read_sightings, store)
-        listed, imported = evidence.read_spells(store), evidence.read_events(store)
-        changes, sightings = monitoring.read_changes(store, xids), _sightings_until(sighted.result(), as_of)
+    sighted = aside(monitoring.read_sightings, store)
+    listed, imported = evidence.read_spells(store), evidence.read_events(store)
+    changes, sightings = monitoring.read_changes(store, xids), _sightings_until(sighted.result(), as_of)
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
     imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
@@ -108,8 +106,9 @@ def load_evidence(
     )
     changes, imported, pulled, corrected, scores, imports = (frame.with_columns(_rename(renames)) for frame in frames)
 
+    missing = aside(missing_gpu_events, sightings)
     errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
-    events = pl.concat([with_pulled(imported, pulled), errors, missing_gpu_events(sightings)])
+    events = pl.concat([with_pulled(imported, pulled), errors, missing.result()])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)

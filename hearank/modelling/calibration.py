@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from hearank.core.arrays import Floats
@@ -24,6 +23,8 @@ class Calibration:
     @classmethod
     def fit(cls, scores: Floats, rows: pl.DataFrame, settings: TrainingSettings, *, are_log_odds: bool) -> Self:
         """Scores that are log-odds already are moved only as far as the evidence demands, but that may be far."""
+        from scipy.optimize import minimize
+
         failed = rows["failed"].to_numpy()
         weight = rows["weight"].to_numpy() * evidence_weights(rows, settings)
         # Turning about the failures' mean score keeps the slope from moving the total.

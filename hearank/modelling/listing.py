@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
+from hearank.core.executors import aside
 from hearank.core.memory import recall_each
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
@@ -57,12 +58,13 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
 
 
 def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settings) -> pl.DataFrame:
-    as_of, facts = index.history.as_of, host_facts(index, settings)
-    if facts.is_empty():
+    as_of, queries = index.history.as_of, index.current_queries()
+    described = aside(host_facts, index, settings)
+    rows = model.predict(add_features(index, queries, model.spec))
+    if (facts := described.result()).is_empty():
         raise NotEnoughDataError(
             f"No host is in service as of {format_time(as_of)}. Check --as-of, and the dates in the hosts table."
         )
-    rows = model.predict(add_features(index, index.current_queries(), model.spec))
     rows = rows.join(facts.drop_nulls("outage"), on="host", how="anti")
     rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
     reasons = _reasons(model, rows, facts, as_of)
