@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -39,6 +40,7 @@ class DaskExecutor:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The scheduler gives a lost worker's tasks to another."""
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         address = self.client.scheduler.address
         try:
@@ -52,9 +54,18 @@ class DaskExecutor:
         except HearankError:
             raise
         except Exception as error:
-            if self.client.status == "running" and not isinstance(error, CancelledError):
+            # A request may fail before the client has noticed that its scheduler is gone.
+            if self.client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
                 raise
             raise SourceError(f"The Dask scheduler at {address} was lost. Run the command again.") from error
+
+
+def aside(work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
+    """Start work on a thread of its own. SQLite, NumPy and Polars's short steps each keep only one core busy."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(copy_context().run, work, *arguments)
+    pool.shutdown(wait=False)
+    return future
 
 
 @contextmanager
