@@ -1,8 +1,10 @@
 """GPUs as things of their own: how they are named, and what sources say of where they sat."""
 
+from datetime import timedelta
+
 import polars as pl
 
-from hearank.domain.records import TIME
+from hearank.domain.records import TIME, conform
 
 # What one source said of one card in one place. `history/whereabouts.py` makes one account of them all.
 CLAIMS = pl.Schema(
@@ -17,6 +19,8 @@ CLAIMS = pl.Schema(
         "noted": TIME,  # when the source said so, for a claim with no `since`
     }
 )
+
+IDENTITY_SIGNAL = "gpu_identity"  # of the event in which a kernel log names the card at an address
 
 UUID = r"(?i)^(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
 ADDRESS = r"(?i)^(?:PCI:)?(?:0*([0-9a-f]{4,}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?$"
@@ -38,3 +42,16 @@ def plain_name(name: pl.Expr) -> pl.Expr:
 def real_serial(serial: pl.Expr) -> pl.Expr:
     """Null for what drivers print where a board has none."""
     return pl.when(~serial.str.contains(_NO_NAME)).then(serial)
+
+
+def logged_claims(events: pl.DataFrame) -> pl.DataFrame:
+    """`CLAIMS` from kernel logs. Each begins a minute before its line, since another source may date the Xid sooner."""
+    detail = pl.col("detail")
+    claims = events.filter(signal=IDENTITY_SIGNAL).select(
+        "host",
+        uuid=plain_name(detail.str.extract("^([^,]+)")),
+        serial=detail.str.extract(", serial (.+)"),
+        address="gpu",
+        since=pl.col("start") - timedelta(minutes=1),
+    )
+    return conform(claims, CLAIMS)

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import polars as pl
 
-# What the lines of Xids, SXids and lost GPUs hold. They are read whatever the rules.
-_ALWAYS = ("Xid (", "fallen off the bus", "NVRM: The NVIDIA GPU ")
+# What the lines of Xids, SXids and lost GPUs hold, and those that name a card. They are read whatever the rules.
+_ALWAYS = ("Xid (", "fallen off the bus", "NVRM: The NVIDIA GPU ", "NVRM: GPU at ", "NVRM: GPU Board Serial")
 # Of a host's lines that fit one rule, the first in this long stands for all.
 ERRORS_PACE, SIGNS_PACE, OTHERS_PACE = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
@@ -23,7 +23,7 @@ class Sought:
 
 @dataclass(frozen=True)
 class Lookout:
-    """By default, only Xids, SXids and GPUs that fell off the bus. It can be pickled."""
+    """By default, only Xids, SXids, GPUs that fell off the bus and cards' names. It can be pickled."""
 
     rules: tuple[Sought, ...] = ()
 

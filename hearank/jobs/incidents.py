@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, InputError, format_time, now
+from hearank.domain.cards import IDENTITY_SIGNAL
 from hearank.domain.pools import Selector, check_values
 from hearank.history.corrections import hosts_during, in_range, incident_at
 from hearank.history.loading import load_events, load_history
@@ -25,7 +26,7 @@ def list_incidents(store: Store, settings: Settings, host: str | None = None) ->
 
 def list_uncounted(store: Store, settings: Settings, host: str | None = None) -> pl.DataFrame:
     """The events that are not failures: a row for each host and kind, with the policy's verdict."""
-    events = load_events(store, settings).filter(pl.col("verdict") != "failure")
+    events = load_events(store, settings).filter(pl.col("verdict") != "failure", pl.col("signal") != IDENTITY_SIGNAL)
     if host:
         events = events.filter(host=_failures_of(store, settings, host)[0])
     kind = ["host", "verdict", "signal", "xid"]

@@ -9,12 +9,15 @@ import polars as pl
 from hearank.core.memory import recall
 from hearank.domain.cards import CLAIMS
 from hearank.domain.claim_revisions import standing_claims
+from hearank.domain.records import conform
 from hearank.store import parquet, stamps
 from hearank.store.directory import DATABASE, Store
+from hearank.store.sql import query_columns, to_rows
 
 log = logging.getLogger(__name__)
 
 _GIVEN = pl.Schema({**CLAIMS, "import": pl.Int64()})
+_LABELLED = {name: CLAIMS[name] for name in ("host", "uuid", "index", "address", "serial", "since")}
 _DAMAGED_IMPORT = "The GPUs of import {0} are damaged. Run `hearank import undo {0}`, and repeat that import."
 _DAMAGED_SUMMARY = "The summary of imported GPUs is damaged. Repeat the last import of GPUs."
 
@@ -22,7 +25,15 @@ _DAMAGED_SUMMARY = "The summary of imported GPUs is damaged. Repeat the last imp
 def read_claims(store: Store) -> pl.DataFrame:
     """`CLAIMS`: the imported ones that no later import has revised, and those of exporters' labels."""
     with store.reading(needs_format=4) as connection:
-        return recall(read_claims, (store, stamps.read(connection, "claims")), lambda: imported_claims(connection))
+        return recall(read_claims, (store, stamps.read(connection, "claims")), lambda: _claims(connection))
+
+
+def add_labelled(connection: sqlite3.Connection, claims: pl.DataFrame) -> None:
+    """Keep the first time at which each set of labels was seen. A row that is known already is not written."""
+    rows = claims.select(list(_LABELLED)).with_columns(pl.col(pl.String).fill_null("")).sort("host")
+    sql = "INSERT INTO labelled_cards VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET since = ?6 WHERE ?6 < since"
+    if connection.executemany(sql, to_rows(rows)).rowcount > 0:
+        stamps.renew(connection, "claims")
 
 
 def imported_claims(connection: sqlite3.Connection) -> pl.DataFrame:
@@ -59,6 +70,12 @@ def damaged_claims(store: Store) -> list[str]:
         damage = [_DAMAGED_IMPORT.format(import_id) for import_id in _given(connection)[1]]
         damage += [_DAMAGED_SUMMARY] if _standing(connection) is None else []
     return [f"{store.path / DATABASE}: {message}" for message in damage]
+
+
+def _claims(connection: sqlite3.Connection) -> pl.DataFrame:
+    labelled = query_columns(connection, "SELECT * FROM labelled_cards", _LABELLED)
+    labelled = conform(labelled.with_columns(pl.col(pl.String).replace("", None)), CLAIMS)
+    return pl.concat([imported_claims(connection), labelled])
 
 
 def _standing(connection: sqlite3.Connection) -> pl.DataFrame | None:

@@ -15,6 +15,7 @@ from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, m
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
 from hearank.store import stamps
+from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
 from hearank.store.pulled import add_pulled
 from hearank.store.sql import query_columns, query_frame, to_rows
@@ -36,6 +37,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
         new += add_pulled(connection, source, batch)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
+        add_labelled(connection, batch.claims)
         _add_gaps(connection, source, batch)
         for span in batch.heard:
             _add_span(connection, "heard_spans", source, span)

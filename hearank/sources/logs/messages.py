@@ -1,12 +1,14 @@
-"""What the kernel said: an Xid, an SXid, a GPU off the bus, or another message that the lookout wants."""
+"""What the kernel said: an Xid, an SXid, a GPU off the bus, a card's name, or whatever the lookout wants."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 import polars as pl
 
-from hearank.domain.lookout import ERRORS_PACE, Lookout, shape_of
+from hearank.domain.cards import IDENTITY_SIGNAL
+from hearank.domain.lookout import ERRORS_PACE, OTHERS_PACE, Lookout, shape_of
 from hearank.sources.logs.distinct import with_each_distinct
+from hearank.sources.logs.identities import SERIAL_LINE, UUID_LINE
 
 _MAX_DETAIL = 300
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
@@ -57,6 +59,7 @@ def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
                 pl.when(is_switch).then(pl.lit("sxid")),
                 pl.when(is_coded).then(pl.lit("xid")),
                 pl.when(is_lost).then(pl.lit("off_the_bus")),
+                pl.when(body.str.contains(f"{UUID_LINE}|{SERIAL_LINE}")).then(pl.lit(IDENTITY_SIGNAL)),
                 pl.lit("message"),
             ),
             xid=pl.col("code").cast(pl.Int64),
@@ -71,7 +74,7 @@ def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
     by_rule = pl.col("rule").replace_strict(paces, default=None, return_dtype=pl.Duration("us"))
     return messages.with_columns(lookout.match(messages)).with_columns(
         shape=shape_of(pl.when(is_message).then("detail")),
-        pace=pl.when(is_message).then(by_rule).otherwise(ERRORS_PACE),
+        pace=pl.when(is_message).then(by_rule).when(signal=IDENTITY_SIGNAL).then(OTHERS_PACE).otherwise(ERRORS_PACE),
     )
 
 

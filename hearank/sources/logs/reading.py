@@ -10,11 +10,13 @@ from typing import NamedTuple
 import polars as pl
 
 from hearank.core import InputError, count_of, track
+from hearank.domain.cards import IDENTITY_SIGNAL
 from hearank.domain.lookout import Lookout
 from hearank.domain.records import EVENTS, TIME, as_events
 from hearank.sources.inputs import join_blocks, peek, read_files
 from hearank.sources.logs import bug_reports
 from hearank.sources.logs.clock import Calendar, day_number, with_starts
+from hearank.sources.logs.identities import pair_identities
 from hearank.sources.logs.loki import dated_lines
 from hearank.sources.logs.messages import find_messages, join_lost_gpus
 from hearank.sources.logs.prefixes import split_prefixes
@@ -77,6 +79,7 @@ class _Reader:
         self.accounts: list[Account] = []
         self._lookout, self._needles = lookout, lookout.needles
         self._kept: list[pl.DataFrame] = []
+        self._naming_cards: list[pl.DataFrame] = []  # paired at the end, since a batch may end between two lines
 
     def read_files(self, files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> None:
         self.read(self._scan(files, options), options)
@@ -101,7 +104,10 @@ class _Reader:
             messages = messages.with_columns(pl.col("host").fill_null(pl.lit(options.host, pl.String)))
             messages = _with_problems(with_starts(messages, options.timezone, options.boot_time))
             note_messages(messages, self.accounts)
-            self._kept.append(thin(messages.filter(pl.col("problem").is_null()).select(_KEPT)))
+            usable, names_card = messages.filter(pl.col("problem").is_null()), pl.col("signal") == IDENTITY_SIGNAL
+            self._kept.append(thin(usable.filter(~names_card).select(_KEPT)))
+            if (naming := usable.select("file", "host", "start", "signal", "gpu", "detail").filter(names_card)).height:
+                self._naming_cards.append(naming)
             if sum(part.height for part in self._kept[1:]) > MAX_EVENTS // 4:
                 self._merge()
         for file in sorted(calendar.doubted) if last_day is None else ():
@@ -110,7 +116,9 @@ class _Reader:
 
     def events(self) -> pl.DataFrame:
         self._merge()
-        return as_events(self._kept[0].with_columns(source=pl.lit("log"))) if self._kept else EVENTS.to_frame()
+        identities = [pair_identities(pl.concat(self._naming_cards))] if self._naming_cards else []
+        parts = (as_events(part.with_columns(source=pl.lit("log"))) for part in (*self._kept, *identities))
+        return pl.concat([EVENTS.to_frame(), *parts])
 
     def _scan(self, files: Iterable[tuple[str, Iterator[bytes]]], options: LogOptions) -> Iterator[tuple[int, Found]]:
         for file, (name, content) in enumerate(files):

@@ -14,8 +14,10 @@ def merge_repeats(lines: pl.DataFrame) -> pl.DataFrame:
     text = pl.col("text")
     alike = pl.when(~text.str.contains(r"Xid \(|fallen off")).then(text).str.replace_all(_FLEETING, "").fill_null(text)
     day = text.str.head(len("Jan 01")).rle_id()  # a line with no year may come again a year later
-    groups = lines.group_by("file", day=day, alike=alike, maintain_order=True)
-    return groups.agg(text.min(), count=pl.len()).drop("day", "alike")
+    # A serial belongs to the line before it, so neither may lose its place.
+    place = pl.when(text.str.contains("NVRM: GPU (at |Board Serial)")).then(pl.int_range(pl.len()))
+    groups = lines.group_by("file", day=day, alike=alike, place=place, maintain_order=True)
+    return groups.agg(text.min(), count=pl.len()).drop("day", "alike", "place")
 
 
 def thin(messages: pl.DataFrame) -> pl.DataFrame:

@@ -15,6 +15,7 @@ class Kind(Enum):
     BORN_COUNTING = auto()  # counts an Xid since the exporter started, and is absent until the first
     VOLATILE = auto()  # counts since the driver loaded
     LIFETIME = auto()  # is stored on the card, and never falls
+    FLAG = auto()  # is 1 while something is due, and 0 once it has been done
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class ErrorMetric:
     about: str
     # One change is kept in each such slot, so that a flood of errors does not flood the store.
     pace: timedelta = timedelta(minutes=10)
+    cleared_signal: str = ""  # of a flag's fall
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,31 @@ XID_COUNTS = (
     ErrorMetric(("DCGM_EXP_XID_ERRORS_TOTAL",), Kind.BORN_COUNTING, "xid", "Xids since the exporter started"),
 )
 _HOURLY = timedelta(hours=1)
+# The vendor's criteria for a reset or a return. No one generation of GPUs has them all.
+CRITERIA = (
+    ErrorMetric(
+        _dev("ROW_REMAP_PENDING"),
+        Kind.FLAG,
+        "row_remap_pending",
+        "Row remap pending",
+        cleared_signal="row_remap_applied",
+    ),
+    ErrorMetric(
+        _dev("THRESHOLD_SRM", "SRAM_EXCEEDED"), Kind.LIFETIME, "sram_threshold", "SRAM error threshold exceeded"
+    ),
+    ErrorMetric(
+        _dev("RETIRED_SBE", "PAGE_RETIRED_SBE_TOTAL"),
+        Kind.LIFETIME,
+        "retired_sbe",
+        "Pages retired for single-bit errors",
+    ),
+    ErrorMetric(
+        _dev("RETIRED_DBE", "PAGE_RETIRED_DBE_TOTAL"),
+        Kind.LIFETIME,
+        "retired_dbe",
+        "Pages retired for double-bit errors",
+    ),
+)
 ERROR_METRICS = (
     XID_GAUGE,
     *XID_COUNTS,
@@ -65,6 +92,7 @@ ERROR_METRICS = (
     ),
     ErrorMetric(_dev("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Kind.LIFETIME, "row_remap_failure", "Row remap failure"),
     ErrorMetric(("DCGM_EXP_GPU_HEALTH_STATUS",), Kind.STATUS, "health_warn", "Health status"),
+    *CRITERIA,
 )
 
 HEALTH_FAIL = 20

@@ -4,7 +4,7 @@ The server says which GPUs may have changed in a window, and only their raw samp
 them. So the answer depends on the server's data alone, never on where windows begin or on what was read before.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -18,6 +18,7 @@ from hearank.sources.prometheus.scope import Scope, ranged
 
 _SECOND = timedelta(seconds=1)
 _LOOKBACK_GROWTH = 6
+_MANY_BACK = 5000  # GPUs, beyond which one query of the fleet is cheaper than naming them
 _BRIEF_CONTEXT = timedelta(minutes=5)  # Prometheus itself forgets a series that is silent for longer
 _Suspects = Callable[[Scope, ErrorMetric, str, timedelta], str]
 
@@ -27,7 +28,9 @@ def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFra
     found = [CHANGES.to_frame()]
     for metric in ERROR_METRICS:
         if scope.having(metric.names):
-            found += _changes(scope, metric, (span[0], span[1] + _SECOND), _suspects)
+            whole = span[0], span[1] + _SECOND
+            returned = _left_while_set(scope, metric, whole) if metric.kind is Kind.FLAG else []
+            found += _changes(scope, metric, whole, _suspects, returned)
             if begins_record and metric.kind is not Kind.WINDOWED:
                 found.append(_already_set(scope, metric, span[0]))
     return pl.concat(found)
@@ -39,9 +42,11 @@ def read_recent_changes(scope: Scope, metric: ErrorMetric, span: Span) -> pl.Dat
     return pl.concat([CHANGES.to_frame(), *_changes(scope, metric, (span[0], span[1] + _SECOND), suspects)])
 
 
-def _changes(scope: Scope, metric: ErrorMetric, span: Span, query_for: _Suspects) -> Iterator[pl.DataFrame]:
+def _changes(
+    scope: Scope, metric: ErrorMetric, span: Span, query_for: _Suspects, more: Iterable[pl.DataFrame] = ()
+) -> Iterator[pl.DataFrame]:
     queries = [query_for(scope, metric, name, span[1] - span[0]) for name in scope.having(metric.names)]
-    suspects = pl.concat(scope.at(query, span[1]) for query in queries)
+    suspects = pl.concat([*(scope.at(query, span[1]) for query in queries), *more])
     # Only a slot's first change is kept, so a slot is read from its start.
     start, end = span[0] - (span[0] - EPOCH) % metric.pace, span[1]
     heartbeats = _other_heartbeats(scope, metric) if metric.signal == "xid" else []
@@ -80,6 +85,20 @@ def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -
             beats = " or ".join(f"sum by {gpu} ({ranged('count', other, whole)})" for other in others)
             clauses.append(f"({own}) < on {gpu} group_left() ({beats})")
     return " or ".join(f"({clause})" for clause in clauses)
+
+
+def _left_while_set(scope: Scope, metric: ErrorMetric, span: Span) -> Iterator[pl.DataFrame]:
+    """The GPUs that are back from a long silence, before which a flag was set. Their reset may have cleared it."""
+    by, length, lookback = scope.by_gpu(), span[1] - span[0], scope.server.lookback
+    for name in scope.having(metric.names):
+        lately, before = ranged("count", name, length), ranged("count", name, timelines.CONTEXT, before=length)
+        back = scope.at(f"max by {by} ({lately}) unless max by {by} ({before})", span[1])
+        was_set = f"max by {by} ({ranged('last', name, lookback)} > 0)"
+        if back.height > _MANY_BACK:  # as where the server's record begins
+            yield scope.at(was_set, span[0])
+            continue
+        for among in scope.matchers(back, 1):
+            yield from (scope.frame(scope.client.instant(scope.filtered(was_set, [one]), span[0])) for one in among)
 
 
 def _recent_suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:

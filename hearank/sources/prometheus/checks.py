@@ -8,7 +8,7 @@ import polars as pl
 from hearank.core import DAY, EARLIEST, HOUR, Finding, count_of, format_duration, format_time
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
-from hearank.sources.prometheus.catalogue import ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
+from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
@@ -59,11 +59,15 @@ def check_host_label(scope: Scope, at: datetime) -> Finding:
 def check_error_metrics(scope: Scope) -> Finding:
     counts_xids = any(scope.having(metric.names) for metric in XID_COUNTS)
     # New exporters publish the gauge only after an Xid, and old ones refuse a file that names the total.
-    optional = [XID_GAUGE, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]
+    optional = [XID_GAUGE, *CRITERIA, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]
     missing = [metric for metric in ERROR_METRICS if metric not in optional and not scope.having(metric.names)]
-    if not missing:
-        return Finding("error metrics", "ok", f"{scope.server.url} has every error metric that hearank reads.")
     renamed = scope.having(["DCGM_FI_DEV_GPU_TEMP_CELSIUS"])
+    off = [metric.names[-1 if renamed else 0] for metric in CRITERIA if not scope.having(metric.names)]
+    wish = f" `hearank actions` would also use, from GPUs that have them: {', '.join(off)}." if off else ""
+    if not missing:
+        return Finding(
+            "error metrics", "ok", f"{scope.server.url} has every error metric that the ranking needs.{wish}"
+        )
     lines = []
     for metric in missing:
         kind = "gauge" if metric.kind in (Kind.WINDOWED, Kind.STATUS) or "failure" in metric.signal else "counter"
@@ -71,7 +75,7 @@ def check_error_metrics(scope: Scope) -> Finding:
     repeats = "" if counts_xids else " A repeat of a GPU's last Xid is invisible until then."
     message = (
         f"The exporters behind {scope.server.url} have {count_of(len(missing), 'error metric')} switched off. "
-        f"Add these lines to their counters file.{repeats}"
+        f"Add these lines to their counters file.{repeats}{wish}"
     )
     return Finding("error metrics", "warning", message, tuple(lines))
 

@@ -7,6 +7,7 @@ import polars as pl
 from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
 from hearank.domain.records import TIME
+from hearank.sources.prometheus.cards import card_labels
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # Presence is counted in slots, not samples, so that it needs no scrape interval and counts no replica twice.
@@ -19,7 +20,7 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
 
     A host first seen in an unfinished last hour has rows at the span's end, so that it need not wait to be ranked.
     """
-    (start, end), labels = span, list(scope.server.metadata.values())
+    (start, end), labels = span, [*scope.server.metadata.values(), *card_labels(scope.naming)]
     by, whole_until = scope.by_gpu(*labels), floor_hour(end)
 
     def reporting(grouping: str, *over: timedelta) -> str:

@@ -40,7 +40,10 @@ def plausible(metric: ErrorMetric, samples: pl.DataFrame) -> pl.DataFrame:
 def find_rises(
     metric: ErrorMetric, samples: pl.DataFrame, heartbeats: pl.DataFrame, start: datetime, lookback: timedelta
 ) -> pl.DataFrame:
-    """Samples from `start` on that are a `rise`, or that are not `certain` until earlier samples have been read."""
+    """Samples from `start` on that are a `rise`, or that are not `certain` until earlier samples have been read.
+
+    A flag's fall counts as a rise.
+    """
     points = _with_past(metric, samples, heartbeats, lookback)
     seen, cleared, previous = pl.col("seen").is_not_null(), pl.col("cleared"), pl.col("previous")
     reporting = pl.col("beat").is_not_null()
@@ -65,9 +68,11 @@ def find_rises(
             # A stray 0 between two equal counts is no new error.
             peak = _VALUE.rolling_max_by("time", CONTEXT, closed="left").over("unit")
             rise, dated, certain = ~seen | (pl.max_horizontal(previous, peak) < _VALUE), seen, seen
+        case Kind.FLAG:
+            rise, dated, certain = previous.fill_null(0) != _VALUE, seen, seen
     since = pl.when(cleared | ~seen).then(pl.when(dated).then("beat")).otherwise("seen")
     judged = points.with_columns(rise=rise, dated=dated, certain=certain, since=since)
-    return judged.filter(start <= _TIME, _VALUE > 0, pl.col("rise") | ~pl.col("certain"))
+    return judged.filter(start <= _TIME, (_VALUE > 0) | (metric.kind is Kind.FLAG), pl.col("rise") | ~pl.col("certain"))
 
 
 def _with_past(
@@ -134,6 +139,8 @@ def as_changes(metric: ErrorMetric, rises: pl.DataFrame) -> pl.DataFrame:
         xid = value
     elif metric.signal == "xid":
         xid = pl.col("track")
+    elif metric.kind is Kind.FLAG:
+        signal = pl.when(_VALUE == 0).then(pl.lit(metric.cleared_signal)).otherwise(signal)
     elif metric.kind is Kind.STATUS:
         signal = pl.when(_VALUE >= HEALTH_FAIL).then(pl.lit("health_fail")).otherwise(signal)
         reading = pl.concat_str(reading, "track", "code", separator=" ").str.strip_chars()
