@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tarfile
 from contextlib import closing
 
 import openpyxl
@@ -13,9 +14,12 @@ from hearank.core import parse_time
 from hearank.core.memory import remembering
 from hearank.domain.cards import CLAIMS
 from hearank.sources.tables.traces import read_titan
+from hearank.store import Store
+from hearank.store.backup import copy_store
 from hearank.store.cards import read_claims
 from hearank.store.evidence import add_import, list_imports, read_events, read_spells
 from hearank.store.integrity import find_damage
+from tests.fixtures.make_store import HERE
 from tests.support.clock import set_clock
 
 A, B = (f"GPU-0a1b2c3d-0000-4000-8000-00000000{tail}" for tail in ("beef", "cafe"))
@@ -53,6 +57,7 @@ def claims(store):
         ("'0320000000001,0320000000001,", (None, "0320000000001", None, None)),
         ("card-7,0320000000001,", ("card-7", "0320000000001", None, None)),
         ("0,0320000000001,", (None, "0320000000001", "0", None)),
+        ("S1,,\N{FULLWIDTH DIGIT THREE}", (None, "S1", "3", None)),
         (",0320000000001,[N/A]", (None, "0320000000001", None, None)),
     ],
 )
@@ -70,6 +75,11 @@ def test_nvidia_smi_is_read_with_or_without_its_header(gpus, claims, header, enc
         (A, "0320000000001", "h1", "0", "0000:3b:00", None, None, 3),
         (B, None, "h1", "1", "0000:af:00", None, None, 3),
     ]
+
+
+def test_an_odd_line_hides_no_column_of_output_without_a_header(gpus, claims):
+    gpus(f"0, \x1b[1m{A}\x1b[0m, 0320000000001\n,,\n1, [GPU is lost], 0320000000002\n", "--host", "h1")
+    assert claims("index", "uuid", "serial") == [("0", A, "0320000000001"), ("1", None, "0320000000002")]
 
 
 @pytest.mark.parametrize("form", ["csv", "json", "ndjson", "parquet", "xlsx"])
@@ -195,6 +205,20 @@ def test_a_process_that_stays_gets_the_same_frame_until_something_changes(store,
         assert read_claims(store) is first
         Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h2")
         assert read_claims(store).height == 4
+
+
+def test_a_mapping_reads_a_table_with_bare_returns_and_a_backup_keeps_it(hearank, store, tmp_path):
+    (config := tmp_path / "site.toml").write_text('[imports.cmdb]\ncolumns = { gpu = "Tag" }\n')
+    table = f"host,Tag\rh1,{A}\r"
+    hearank("--config", config, "import", "gpus", "-", "--mapping", "cmdb", stdin=table.encode())
+    copy_store(store, tmp_path / "copy")
+    assert read_claims(Store.open(tmp_path / "copy")).select("uuid", "host").rows() == [(A, "h1")]
+
+
+def test_an_older_store_that_was_not_migrated_has_no_claims(tmp_path):
+    with tarfile.open(HERE / "store-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert read_claims(Store(tmp_path / "store")).equals(CLAIMS.to_frame())
 
 
 def test_damage_is_found_and_its_remedy_works(gpus, hearank, store, claims):

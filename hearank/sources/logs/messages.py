@@ -59,7 +59,7 @@ def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
                 pl.when(is_switch).then(pl.lit("sxid")),
                 pl.when(is_coded).then(pl.lit("xid")),
                 pl.when(is_lost).then(pl.lit("off_the_bus")),
-                pl.when(body.str.contains(f"{UUID_LINE}|{SERIAL_LINE}")).then(pl.lit(IDENTITY_SIGNAL)),
+                pl.when(uncoded.str.contains(f"{UUID_LINE}|{SERIAL_LINE}")).then(pl.lit(IDENTITY_SIGNAL)),
                 pl.lit("message"),
             ),
             xid=pl.col("code").cast(pl.Int64),

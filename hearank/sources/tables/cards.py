@@ -17,7 +17,7 @@ from hearank.sources.inputs import name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_span
 from hearank.sources.tables.fleet import HOSTS, parse_export, report_columns
 from hearank.sources.tables.hosts import host_names, skip_hostless, some_rows, template_headings
-from hearank.sources.tables.reading import MissingColumnError
+from hearank.sources.tables.reading import MissingColumnError, trimmed
 from hearank.sources.tables.serials import ROUNDED, ROUNDED_REMEDY, as_typed, warn_of_lost_zeros
 from hearank.sources.tables.table import find_heading
 
@@ -38,7 +38,7 @@ GPUS = Layout(
 )
 MAX_NAME = 100  # characters, of a card or a slot
 # A first line of values, as `--format=csv,noheader` prints it.
-_NO_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[^\n\"{]*, ?)?(?:GPU-[0-9a-fA-F-]{36}|[0-9]{13}) *(?:[,\r\n]|$)")
+_NO_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[^\r\n\"{]*, ?)?(?:GPU-[0-9a-fA-F-]{36}|[0-9]{13}) *(?:[,\r\n]|$)")
 _TOLD_BY = {"uuid": UUID, "pci_bus_id": ADDRESS, "serial": "^[0-9]{13}$"}
 
 
@@ -66,21 +66,21 @@ def _read(path: Path, options: TableOptions, host: str | None) -> Table:
     try:
         table = parse_export(content, name, layout, options)
     except MissingColumnError as error:
-        if "--column host=" not in str(error):
-            raise
-        raise InputError(f"{error} For one host's nvidia-smi output, give --host.") from None
+        lacks_host = "--column host=" in str(error)
+        remedy = "For one host's nvidia-smi output, give --host." if lacks_host else "If it has no header, add one."
+        raise InputError(f"{error} {remedy}") from None
     return replace(table, rows=table.rows - lacks_header)
 
 
 def _header_for(text: str) -> str:
     """Names for the columns that their content tells. Of small numbers, only 0, 1, 2 and so on are an index."""
-    rows = [line.split(",") for line in text.splitlines()]
+    rows = [line.split(",") for line in text.splitlines() if line.strip(", ")]
     columns = zip(*(row for row in rows if len(row) == len(rows[0])), strict=True)
     names: list[str] = []
     for number, column in enumerate(columns, 1):
-        cells = pl.select(real_serial(pl.lit(pl.Series(column)).str.strip_chars())).to_series()
-        fitting = [name for name, pattern in _TOLD_BY.items() if cells.count() and cells.str.contains(pattern).all()]
-        fitting += ["index"] if [cell.strip() for cell in column] == list(map(str, range(len(column)))) else []
+        cells = pl.select(as_typed(pl.lit(trimmed(pl.Series(column))))).to_series()
+        fitting = [name for name, pattern in _TOLD_BY.items() if cells.str.contains(pattern).any()]
+        fitting += ["index"] if cells.to_list() == list(map(str, range(len(column)))) else []
         names.append(next((name for name in fitting if name not in names), f"column {number}"))
     return ",".join(names)
 

@@ -16,7 +16,7 @@ ROUNDED_REMEDY = f"is a serial that a spreadsheet has turned into a number, and 
 
 def as_typed(cell: pl.Expr) -> pl.Expr:
     """Without the marks that keep digits as text, `'0320` and `="0320"`, or the `.0` of a column with gaps."""
-    return cell.str.replace(r"""^(?:'|=")?([0-9]+)(?:"|\.0+)?$""", "$1")
+    return cell.str.normalize("NFKC").str.replace(r"""^(?:'|=")?([0-9]+)(?:"|\.0+)?$""", "$1")
 
 
 def warn_of_lost_zeros(table: Table, serials: pl.Series) -> None:
