@@ -38,6 +38,7 @@ class _Record:
     incident_spell: Integers
     typical: Flags
     most: int  # incidents that one spell can add to its cohorts
+    charged: pl.DataFrame  # the `time` and `spell` of the incidents in hosts' records, each while its version holds
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
         """The incidents that each spell adds to its cohorts, and its observed days, with both fading alike."""
@@ -46,8 +47,10 @@ class _Record:
         return totals(self.incident_spell, faded, len(days)).clip(max=self.most) * (days > 0), days
 
     def own(self, exposure: Exposure, half_life: float, days: Floats) -> Floats:
-        """All of each spell's incidents, which count against it alone."""
-        return totals(self.incident_spell, exposure.faded(self.incident_day, half_life), len(days)) * (days > 0)
+        """All the incidents that count against each spell alone, those of the cards that it was given among them."""
+        time, begins, ends = (self.charged[name].to_numpy() / DAY_SECONDS for name in ("time", "begins", "ends"))
+        faded = exposure.faded(time, half_life) * ((begins <= exposure.now) & (exposure.now < ends))
+        return totals(self.charged["spell"].to_numpy(), faded, len(days)) * (days > 0)
 
 
 def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
@@ -59,6 +62,13 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
             spells, ratios = day["spell"].to_numpy(), _ratios_at(record, service.exposure_at(now))
             values[:, day["index"].to_numpy()] = np.log([ratio[spells] for ratio in ratios])
     return pl.DataFrame(dict(zip(names, values, strict=True)))
+
+
+def spell_rates(index: Index, spec: FeatureSpec) -> Floats:
+    """For each row of `Index.spells`, the daily failure rate of its cohorts, as it seems at the history's end."""
+    exposure = Service.of(index).exposure_at(int(index.history.as_of.timestamp()))
+    with threadpool_limits(1):
+        return _ratios_at(_record(index, spec), exposure)[0]
 
 
 def _record(index: Index, spec: FeatureSpec) -> _Record:
@@ -75,6 +85,9 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
         incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
         typical=incidents["typical"].to_numpy(),
         most=index.history.rules.flapping_at,
+        charged=index.record.timeline.events.filter(opens=1)
+        .select("key", "time", pl.col("spell").cast(pl.Int64))
+        .join(index.record.versions, on="key", maintain_order="left"),
     )
 
 

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from hearank.features.index import KEY, LAST, Index
+from hearank.features.index import KEY, NEWEST, Index
 from hearank.features.spec import FeatureSpec
 
 
 def composition(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    failures, category = index.failures, pl.col("category")
+    failures, category = index.record.timeline, pl.col("category")
     # An incident counts once for each category in it, from the moment that the category first shows.
     code = category.cast(pl.Categorical).to_physical()
     news, kinds = failures.events.select(
@@ -15,6 +15,6 @@ def composition(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.Da
         for name, within in (("news", pl.col("opens").cum_sum()), ("kinds", KEY))
     )
     return queries.select(
-        kinds=failures.total(pl.lit(kinds), LAST),
-        **{f"count.{name}": failures.total(pl.lit(news) & (category == name), LAST) for name in spec.categories},
+        kinds=failures.total(pl.lit(kinds), NEWEST),
+        **{f"count.{name}": failures.total(pl.lit(news) & (category == name), NEWEST) for name in spec.categories},
     )

@@ -4,7 +4,7 @@ import polars as pl
 
 from hearank.core import DAY_SECONDS
 from hearank.features.exposure import expected_unseen
-from hearank.features.index import KEY, LAST, NOW, SPELL, Index
+from hearank.features.index import KEY, NEWEST, NOW, SPELL, VERSION, Index
 from hearank.features.returns import BACK
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, fading, following, running_latest, seconds
@@ -28,13 +28,13 @@ _OVERHAUL_SECONDS = 10 * DAY_SECONDS  # one that lasts longer probably ended in 
 
 
 def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    failures, opens = index.failures, pl.col("opens")
+    failures, opens = index.record.timeline, pl.col("opens")
     started = running_latest(pl.when(opens == 1).then("time"))
-    since_back = NOW - failures.value(BACK, LAST)
-    unswapped = failures.value(pl.col("spell"), LAST) == SPELL
+    since_back = NOW - failures.value(BACK, NEWEST)
+    unswapped = failures.value(pl.col("spell"), NEWEST) == SPELL
     evidence, row = _evidence(index), pl.col("evidence_row")
     faded: dict[tuple[str, float], pl.Expr] = {
-        **{("count", days): failures.faded_total(opens, LAST, NOW, days) for days in COUNT_HALF_LIVES},
+        **{("count", days): failures.faded_total(opens, NEWEST, NOW, days) for days in COUNT_HALF_LIVES},
         **{("returned", days): fading(since_back, days).fill_null(0) for days in RETURN_HALF_LIVES},
         **{("unswapped", days): (fading(since_back, days) * unswapped).fill_null(0) for days in UNSWAPPED_HALF_LIVES},
         **{
@@ -43,21 +43,21 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             for days in EVIDENCE_HALF_LIVES
         },
     }
-    incidents = failures.events.filter("typical")
+    incidents = index.failures.events.filter("typical")
     unseen = expected_unseen(index, queries, incidents, {days for _, days in faded})
     swapped = index.spells.value(following(pl.col("time")), pl.col("spell"))
     incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))
     unseen_unswapped = expected_unseen(index, queries, incidents, UNSWAPPED_HALF_LIVES)
-    return queries.with_columns(evidence_row=evidence.row_before(KEY, NOW)).select(
+    return queries.with_columns(evidence_row=evidence.row_before(VERSION, NOW)).select(
         **{
             f"{name}_{days}d": seen + (unseen_unswapped if name == "unswapped" else unseen)[days]
             for (name, days), seen in faded.items()
         },
         **{f"relapse_{days}d": fading(since_back, days).fill_null(0) for days in RELAPSE_HALF_LIVES},
-        last_repair_hours=failures.value((BACK - started) * 24 / DAY_SECONDS, LAST),
-        last_was_blip=failures.value(_is_blip(BACK - started), LAST),
-        last_was_overhaul=failures.value(BACK - started > _OVERHAUL_SECONDS, LAST),
-        **{f"last_was.{name}": failures.value(pl.col("category") == name, LAST) for name in spec.categories},
+        last_repair_hours=failures.value((BACK - started) * 24 / DAY_SECONDS, NEWEST),
+        last_was_blip=failures.value(_is_blip(BACK - started), NEWEST),
+        last_was_overhaul=failures.value(BACK - started > _OVERHAUL_SECONDS, NEWEST),
+        **{f"last_was.{name}": failures.value(pl.col("category") == name, NEWEST) for name in spec.categories},
     )
 
 
@@ -68,7 +68,7 @@ def _evidence(index: Index) -> Timeline:
     again straight after a repair is still in the same trouble, so `episode_share` leaves that out too.
     """
     uptime = pl.col("time") - BACK.shift()
-    incidents = index.failures.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
+    incidents = index.record.timeline.events.with_columns(fresh=(uptime > _NEW_EPISODE_SECONDS).fill_null(True)).filter(
         opens=1
     )
     # In order of time, each search begins near where the last one ended.
@@ -91,7 +91,7 @@ def _evidence(index: Index) -> Timeline:
         own_share=1 / pl.col("together"),
         episode_share=pl.col("fresh") / pl.col("together"),
     )
-    return Timeline.of(weighted, index.hosts.height)
+    return Timeline.of(weighted, index.record.versions.height)
 
 
 def _is_blip(outage: pl.Expr) -> pl.Expr:

@@ -7,10 +7,13 @@ from functools import cached_property
 
 import polars as pl
 
+from hearank.core import LATEST
 from hearank.core.memory import remembered
 from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
+from hearank.features.record import Record
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
+from hearank.history.blame import failure_charges
 from hearank.history.fleet import History
 from hearank.history.merging import OVER_AT
 from hearank.history.observation import Gaps
@@ -21,6 +24,8 @@ NOW = pl.col("now")  # the as-of time, in seconds
 SURVEYED = pl.col("surveyed")  # when the fleet as a whole was last sized up, which is costly: on the hour
 SPELL = pl.col("spell")  # the row of `Index.spells` that was the host's newest then
 LAST = pl.col("last")  # the row of `Index.failures` that was its newest then
+VERSION = pl.col("version")  # the key of its record then, in `Index.record`
+NEWEST = pl.col("newest")  # and the row of that record that was its newest
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +36,13 @@ class Index:
     # `time` is the start; also `over`, `opens`, `category`, `spell` and `follows_up`. `typical` marks an incident that
     # says something of other hosts too, as those of a flapping host do not.
     failures: Timeline
+    record: Record  # the same rows, under the hosts that they count against
 
     @classmethod
     def of(cls, history: History) -> "Index":
         hosts, spells = _inventory(history.spells, history.has_inventory)
-        failures = history.failures.select(
+        failures = history.failures.with_row_index("row").select(
+            "row",
             "host",
             "category",
             "follows_up",
@@ -46,7 +53,17 @@ class Index:
         )
         # A failure at the very moment of a swap is the old hardware's.
         failures = _keyed(failures, hosts).drop("host").with_columns(spell=spells.row_before(KEY, pl.col("time")))
-        return cls(history, hosts, spells, Timeline.of(failures, hosts.height))
+        own, charges = Timeline.of(failures, hosts.height), _in_seconds(failure_charges(history), hosts)
+        # A card's trouble is with its new host's hardware, and is no longer a repair that anyone waits for.
+        brought, since = pl.when("brought"), pl.col("since")
+        charges = charges.with_columns(
+            spell=brought.then(spells.row_before(KEY, since + 1)), over_by=brought.then(since)
+        )
+        return cls(history, hosts, spells, own, Record.of(own, charges, hosts.height))
+
+    def record_of(self, events: Timeline, charges: pl.DataFrame) -> Record:
+        """For other events than failures, each with its `row`, and their `CHARGES`."""
+        return Record.of(events, _in_seconds(charges, self.hosts), self.hosts.height)
 
     @cached_property
     def gaps(self) -> Gaps:
@@ -73,6 +90,8 @@ class Index:
         """Make queries of the rows of `key`, `now` and `surveyed` whose host was in service, and add `down`."""
         return (
             moments.with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
+            .with_columns(version=self.record.version(KEY, NOW))
+            .with_columns(newest=self.record.timeline.row_before(VERSION, NOW) if self.record.changes else LAST)
             # Spells may overlap, and any that has begun can keep the host in service.
             .filter(self.spells.value(running_latest(pl.col("until")), SPELL) > NOW)
             .with_columns(down=(self.failures.value(running_latest(pl.col("over")), LAST) > NOW).fill_null(False))
@@ -101,6 +120,14 @@ def _inventory(spells: pl.DataFrame, is_known: bool) -> tuple[pl.DataFrame, Time
         # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
         stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
     return hosts, Timeline.of(stays, hosts.height)
+
+
+def _in_seconds(charges: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    times = (
+        seconds_up(pl.col("since")),
+        pl.when(pl.col("until") < LATEST).then(seconds_up(pl.col("until"))).fill_null(NEVER),
+    )
+    return _keyed(charges, hosts).with_columns(*times).drop("host")
 
 
 def _keyed(frame: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:

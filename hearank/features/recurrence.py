@@ -3,7 +3,7 @@
 import polars as pl
 
 from hearank.core import DAY_SECONDS
-from hearank.features.index import KEY, LAST, NOW, SPELL, Index
+from hearank.features.index import NEWEST, NOW, SPELL, VERSION, Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import running_latest, running_total
 
@@ -12,7 +12,7 @@ LONG_AGO_DAYS = 1000  # stands for "never", and anything older is no different
 
 
 def recurrence(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    failures, opens = index.failures, pl.col("opens")
+    failures, opens = index.record.timeline, pl.col("opens")
     count = pl.col("count")
     starts = pl.when(opens == 1).then("time")
     latest = running_latest(starts)
@@ -21,18 +21,18 @@ def recurrence(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.Dat
     mean_gap = running_total(starts - previous) / (running_total(opens) - 1)
     # A key's beginning has no spell, so it starts a count afresh as new hardware does.
     earlier = pl.when(pl.col("spell").ne_missing(pl.col("spell").shift())).then(opens.cum_sum() - opens).forward_fill()
-    on_this_hardware = failures.value(pl.col("spell"), LAST) == SPELL
-    return queries.with_columns(count=failures.total(opens, LAST)).select(
+    on_this_hardware = failures.value(pl.col("spell"), NEWEST) == SPELL
+    return queries.with_columns(count=failures.total(opens, NEWEST)).select(
         count,
         **{
-            f"count_{days}d": count - failures.total(opens, failures.row_before(KEY, NOW - days * DAY_SECONDS))
+            f"count_{days}d": count - failures.total(opens, failures.row_before(VERSION, NOW - days * DAY_SECONDS))
             for days in WINDOW_DAYS
         },
-        days_since_failure=_days(NOW - failures.value(latest, LAST)),
-        last_gap_days=failures.value(_days(last_gap), LAST),
-        mean_gap_days=failures.value(_days(pl.when(last_gap.is_not_null()).then(mean_gap)), LAST),
+        days_since_failure=_days(NOW - failures.value(latest, NEWEST)),
+        last_gap_days=failures.value(_days(last_gap), NEWEST),
+        mean_gap_days=failures.value(_days(pl.when(last_gap.is_not_null()).then(mean_gap)), NEWEST),
         # Failures that no change of hardware has resolved.
-        unresolved=pl.when(on_this_hardware).then(failures.value(opens.cum_sum() - earlier, LAST)).otherwise(0),
+        unresolved=pl.when(on_this_hardware).then(failures.value(opens.cum_sum() - earlier, NEWEST)).otherwise(0),
     )
 
 

@@ -1,7 +1,7 @@
 """What is amiss with a history, in words. Lists carry these as notes, and `doctor` reports them too."""
 
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -117,17 +117,25 @@ def _outage_caveats(history: History) -> Iterator[str]:
             f"Hosts failed together ({names}). That is taken for an outage, and counts against none of them. "
             "To overrule it, see `hearank correct not-outage --help`."
         )
+    yield from (why for _, _, why in repeated_outages(history))
+
+
+def repeated_outages(history: History) -> Iterator[tuple[str, datetime, str]]:
+    """Each group that keeps failing as a whole, when it last did, and what to make of that."""
     repeated = (
-        outages.filter(pl.col("start") >= history.as_of - _OUTAGES_WITHIN)
+        history.outages.group_by("outage")
+        .agg(pl.min("start"))
+        .filter(pl.col("start") >= history.as_of - _OUTAGES_WITHIN)
         .group_by(group=group_of(pl.col("outage")))
-        .len()
+        .agg(pl.len(), pl.max("start"))
         .filter(pl.col("len") >= _REPEATED_OUTAGES, ~pl.col("group").is_in([FLEET, DECLARED]))
     )
-    for group, times in repeated.sort("group").iter_rows():
-        yield (
+    for group, times, newest in repeated.sort("group").iter_rows():
+        why = (
             f"The {group} has failed as a whole {times} times in {_OUTAGES_WITHIN.days} days, which no host's risk "
             "includes. Check what its hosts share, such as power, cooling and switches."
         )
+        yield group, newest, why
 
 
 def inventory_caveats(history: History) -> Iterator[str]:

@@ -8,9 +8,12 @@ import polars as pl
 
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
-from hearank.domain.records import TIME, metadata_columns
+from hearank.domain.records import EVENTS, TIME, metadata_columns
+from hearank.domain.stays import STAYS, SWAPS
 from hearank.history.incidents import derive_incidents
 from hearank.settings.history import IncidentSettings
+
+_ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,12 @@ class History:
     simulated: bool = False
     # The hosts that a hosts table names. The others in `spells` are known from monitoring alone.
     listed: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    # Counters and flags that are neither: those already set when the record began, and those that the policy ignores.
+    readings: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    cards: pl.DataFrame = field(default_factory=STAYS.to_frame)
+    swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
+    # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
+    answers: pl.DataFrame = field(default_factory=_ANSWERS.to_frame)
     # The `host` and `time` of each burn-in that was passed.
     burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
 
@@ -87,6 +96,10 @@ class History:
             unsettled=unsettled,
             warnings=events_until(self.warnings, as_of),
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
+            readings=events_until(self.readings, as_of),
+            cards=_stays_until(self.cards, as_of),
+            swaps=self.swaps.filter(pl.col("time") <= as_of),
+            answers=self.answers.filter(pl.col("time") <= as_of),
             burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=self.observed.filter(pl.col("since") < as_of).with_columns(
@@ -94,6 +107,13 @@ class History:
             ),
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
         )
+
+
+def _stays_until(stays: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    since, until = pl.col("since"), pl.col("until")
+    if not stays.select(((since > as_of) | (until > as_of)).any()).item():
+        return stays  # the very frame, which steps that remember then know at a glance
+    return stays.filter((since <= as_of).fill_null(True)).with_columns(pl.when(until <= as_of).then(until))
 
 
 def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

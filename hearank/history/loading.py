@@ -9,9 +9,11 @@ import polars as pl
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
 from hearank.core.executors import aside
 from hearank.core.memory import recall_each, remembered
+from hearank.domain.cards import logged_claims
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
-from hearank.domain.records import as_events, as_spells
+from hearank.domain.records import EVENTS, PULLED, as_events, as_spells
+from hearank.domain.stays import RECORDED_SWAPS
 from hearank.history.corrections import apply_corrections
 from hearank.history.fleet import History, events_until
 from hearank.history.health import HEALTH_XIDS
@@ -23,9 +25,11 @@ from hearank.history.policy import judge_events
 from hearank.history.pulled import observed_spans, with_pulled
 from hearank.history.returns import end_forgotten
 from hearank.history.spells import derive_spells
+from hearank.history.swaps import derive_swaps
+from hearank.history.whereabouts import derive_stays
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
-from hearank.store import Store, corrections, evidence, journal, monitoring, site_scores, telemetry
+from hearank.store import Store, cards, corrections, evidence, journal, monitoring, site_scores, telemetry
 from hearank.store.pulled import read_pulled
 
 
@@ -39,7 +43,8 @@ class Evidence:
     site_scores: pl.DataFrame
     imports: pl.DataFrame  # with the `host`, if any, that each says it covers
     renames: dict[str, str]
-    burn_ins: pl.DataFrame
+    claims: pl.DataFrame  # what tables and labels say of cards
+    corrections: pl.DataFrame  # each with its `time`
 
 
 def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> pl.DataFrame:
@@ -55,12 +60,12 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     logs = {source: read.pop(source) for source in list(read) if kind_of(source) in LOG_SOURCES}
     read_until = {source: end for source, spans in read.items() for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
-    spells = derive_spells(
-        known.listed, known.sightings, settings.prometheus.retire_after, _given_up(read_until, settings)
-    )
-    readings = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
-    readings = readings.with_columns(_rename(known.renames))
-    events = end_forgotten(known.events, spells, known.sightings, readings, min(as_of, now()))
+    (stays, swaps), given_up = _cards(known, as_of), _given_up(read_until, settings)
+    spells = derive_spells(known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up)
+    changes = pl.concat([spells.select("host", time="in_service_from"), swaps.select("host", "time")])
+    hourly = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
+    hourly = hourly.with_columns(_rename(known.renames))
+    events = end_forgotten(known.events, changes, known.sightings, hourly, min(as_of, now()))
     failures = events.filter(verdict="failure").drop("verdict")
     incidents = derive_incidents(failures, spells, settings.incidents)
     has_inventory = not spells.is_empty()
@@ -75,12 +80,18 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         rules=settings.incidents,
         warnings=known.events.filter(verdict="warning").drop("verdict"),
         site_scores=known.site_scores,
-        telemetry=readings,
+        telemetry=hourly,
         observed=pl.concat([_observed(known), _logged(logs, monitoring.read_heard(store), settings)]),
         read_until=read_until,
         has_inventory=has_inventory,
         listed=known.listed["host"],
-        burn_ins=known.burn_ins,
+        readings=known.events.filter(
+            pl.col("verdict").is_in(["undated", "ignored"]), pl.col("source").is_in(PULLED), pl.col("signal") != "xid"
+        ).select(list(EVENTS)),
+        cards=stays,
+        swaps=swaps,
+        answers=known.corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
+        burn_ins=known.corrections.filter(kind="burn-in").select("host", "time"),
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
@@ -99,12 +110,15 @@ def load_evidence(
     scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
-    frames, known = [changes, imported, pulled, corrected, scores, imports], _names(listed, sightings)
+    claims = cards.read_claims(store)
+    frames, known = [changes, imported, pulled, corrected, scores, imports, claims], _names(listed, sightings)
     strangers = [frame.select("host").drop_nulls().join(known, on="host", how="anti")["host"] for frame in frames]
     renames, listed, sightings = _with_one_name(
         listed, sightings, [names.unique().sort() for names in strangers], settings.fleet.aliases
     )
-    changes, imported, pulled, corrected, scores, imports = (frame.with_columns(_rename(renames)) for frame in frames)
+    changes, imported, pulled, corrected, scores, imports, claims = (
+        frame.with_columns(_rename(renames)) if renames else frame for frame in frames
+    )
 
     missing = aside(missing_gpu_events, sightings)
     errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
@@ -112,9 +126,18 @@ def load_evidence(
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
-    burn_ins = corrected.filter(kind="burn-in").select("host", time="start")
+    corrected = corrected.rename({"start": "time"})
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, burn_ins)
+    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, claims, corrected)
+
+
+def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Their stays and their swaps. A metric's events need not be searched, since its sightings name every card."""
+    told = known.events.filter(~pl.col("source").is_in(PULLED), pl.col("gpu").is_not_null())
+    named = told.filter(verdict="failure").select("host", "gpu", "start")
+    recorded = known.corrections.filter(kind="swap").select(list(RECORDED_SWAPS))
+    stays = derive_stays(pl.concat([known.claims, logged_claims(told)]), known.sightings, named, recorded)
+    return stays, derive_swaps(stays, recorded, known.listed).filter(pl.col("time") <= as_of)
 
 
 def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

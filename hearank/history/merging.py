@@ -22,6 +22,7 @@ IS_ON_THE_HOUR = pl.col("start") == pl.col("start").dt.truncate("1h")
 # Of failures at one instant, causes go before their effects: a memory error leads to a remap, and a lost GPU takes
 # its links down. A site's own categories come next, and `other` last.
 _CAUSES_FIRST = {"dbe": 0, "gpu_lost": 1, "gsp": 2, "nvlink": 3, "row_remap": 4, "other": 6}
+PRECEDENCE = pl.col("category").replace_strict(_CAUSES_FIRST, default=5, return_dtype=pl.Int8)
 _ACTION_DUE = 154  # the Xid that says a reset is needed, and not why
 _UNKNOWN_AT_START = ("end", "open")
 # How far a metric's time may be from the log's for the same failure: a scrape interval, and clocks that differ.
@@ -33,12 +34,11 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
 
     The marks `follows_up` and `flapping` are added as false, for `tickets.py` and `flapping.py` to set.
     """
-    precedence = pl.col("category").replace_strict(_CAUSES_FIRST, default=5, return_dtype=pl.Int8)
     rest = [name for name in EVENTS if name not in ("host", "start", *_UNKNOWN_AT_START)]
     # No one knows when a forgotten ticket's repair really ended, so it takes in only the failures of its first day.
     reach = pl.when(pl.col("back_because").is_null()).then(OVER_AT).otherwise(OVER_AT.clip(None, pl.col("start") + DAY))
     quiet_since = latest_before(reach)
-    return failures.sort("host", "start", precedence, *rest, *_UNKNOWN_AT_START).with_columns(
+    return failures.sort("host", "start", PRECEDENCE, *rest, *_UNKNOWN_AT_START).with_columns(
         opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
     )
 

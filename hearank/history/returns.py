@@ -21,9 +21,12 @@ _OPENED, _TIME = pl.col("opened"), pl.col("time")
 
 
 def end_forgotten(
-    events: pl.DataFrame, spells: pl.DataFrame, sightings: pl.DataFrame, telemetry: pl.LazyFrame, now: datetime
+    events: pl.DataFrame, changes: pl.DataFrame, sightings: pl.DataFrame, telemetry: pl.LazyFrame, now: datetime
 ) -> pl.DataFrame:
-    """End each open failure at its host's first sign of life, and say what that was in `back_because`."""
+    """End each open failure at its host's first sign of life, and say what that was in `back_because`.
+
+    `changes` have the `host` and `time` of each change of hardware.
+    """
     numbered = events.with_row_index("row")
     still_open = numbered.filter("open", verdict="failure").select("row", "host", opened="start", is_ticket=IS_TICKET)
     if still_open.is_empty():
@@ -36,7 +39,7 @@ def end_forgotten(
         "a job on it raised an Xid": later.filter(pl.col("start") > _OPENED + DAY, verdict="application").with_columns(
             time="start"
         ),
-        "its hardware was changed": still_open.join(spells, on="host").with_columns(time="in_service_from"),
+        "its hardware was changed": still_open.join(changes, on="host"),
         "a later failure of it came and went": later.filter(
             pl.col("start") > _OPENED + _LATER_FAILURE, ~pl.col("open"), verdict="failure"
         ).with_columns(time=OVER_AT),

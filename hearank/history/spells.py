@@ -40,18 +40,26 @@ def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
 
 @remembered
 def derive_spells(
-    listed: pl.DataFrame, sightings: pl.DataFrame, retire_after: timedelta, given_up: Set[str] = frozenset()
+    listed: pl.DataFrame,
+    sightings: pl.DataFrame,
+    swaps: pl.DataFrame,
+    retire_after: timedelta,
+    given_up: Set[str] = frozenset(),
 ) -> pl.DataFrame:
-    """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest."""
+    """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest.
+
+    A spell ends when all of its host's cards are swapped. One card of several takes only its own record with it.
+    """
+    boards = swaps.filter("whole").select("host", "time").unique()
     if sightings.is_empty():
-        return listed
+        return _split(listed, boards, listed) if boards.height else listed
     seen, runs = bridge(sightings, [*LINEUP, "source"], retire_after), []
     heard = sightings.group_by("source", "first").agg(pl.max("last"))
     for own in seen.partition_by("source"):
         witnesses = heard.join(_witnesses(own, seen, given_up), on="source", how="semi")
         runs.append(_with_retirement(own.join(listed, on="host", how="anti"), witnesses, retire_after))
     spells = pl.concat([listed, _stays(pl.concat(runs), seen)], how="diagonal")
-    return as_spells(_describe(_split(spells, gpu_swaps(gpu_members(seen)), listed), seen))
+    return as_spells(_describe(_split(spells, boards, listed), seen))
 
 
 def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
 from hearank.core.executors import aside
 from hearank.core.memory import recall_each
 from hearank.domain.hazard import half_lives
-from hearank.domain.records import metadata_columns
+from hearank.domain.records import TIME, metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
 from hearank.features.index import SPELL, Index
 from hearank.features.table import add_features
@@ -42,6 +42,7 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
             down_since=pl.when(pl.col("end").is_null()).then(start).first(ignore_nulls=True),
         )
     )
+    incidents = incidents.join(_records_of_moves(index), on="host", how="full", coalesce=True)
     signs = history.warnings.filter(start >= as_of - _MONTH).group_by("host").len("signs_30d")
     unobserved = unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
@@ -65,8 +66,7 @@ def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settin
         raise NotEnoughDataError(
             f"No host is in service as of {format_time(as_of)}. Check --as-of, and the dates in the hosts table."
         )
-    rows = rows.join(facts.drop_nulls("outage"), on="host", how="anti")
-    rows = rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
+    rows = _ranked(rows.join(facts.drop_nulls("outage"), on="host", how="anti"))
     reasons = _reasons(model, rows, facts, as_of)
     risks = rows.select("host", "rank", "probability", *model.fading_shares(rows))
     hosts = facts
@@ -83,6 +83,18 @@ def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settin
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
 
 
+def host_risks(model: Model, horizon_days: int, index: Index, settings: Settings) -> pl.DataFrame:
+    """The ranked hosts of a list without its words: `gpus`, `rank`, `probability`, the hazard's shape and probation."""
+    rows = _ranked(model.predict(add_features(index, index.current_queries(), model.spec)))
+    gpus = index.spells.value(pl.col("gpus"), SPELL).alias("gpus")
+    risks = rows.select("host", gpus, "rank", "probability", *model.fading_shares(rows))
+    return risks.join(probation_ends(risks, horizon_days, index.history, settings.probation), on="host", how="left")
+
+
+def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
+
+
 def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> pl.DataFrame:
     """Each `cause` that notably moves one host's odds, with its `factor` and `reason`. The strongest is first."""
     rows = add_features(index, index.current_queries(), model.spec)
@@ -90,6 +102,29 @@ def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> p
     notable = attribute(model, rows.filter(host=host), rows).filter(strength >= pl.lit(NOTABLE_FACTOR).log())
     return (
         worded(notable, host_facts(index, settings), index.history.as_of).sort(strength, descending=True).drop("host")
+    )
+
+
+def _records_of_moves(index: Index) -> pl.DataFrame:
+    """What counts against each host that a card with a past has come to or left, and how much of it was `brought`."""
+    now, record = int(index.history.as_of.timestamp()), index.record
+    present = record.versions.slice(index.hosts.height).filter(pl.col("begins") <= now, now < pl.col("ends"))
+    homes = index.failures.events.select("row", home="key")
+    counted = record.timeline.events.join(present, on="key").filter((pl.col("opens") == 1) | (pl.col("one") == 0))
+    time = pl.when(pl.col("one") == 1).then((pl.col("time") * 1_000_000).cast(TIME))
+    return (
+        counted.join(homes, on="row", how="left")
+        .sort("time")
+        .group_by(key="host")
+        .agg(
+            counted=pl.sum("one"),
+            counted_30d=(time >= index.history.as_of - _MONTH).sum(),
+            last_counted=time.last(),
+            last_counted_category=pl.last("category"),
+            brought=(pl.col("home") != pl.col("host")).sum(),
+        )
+        .join(index.hosts, on="key")
+        .drop("key")
     )
 
 

@@ -20,8 +20,13 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     rows = attributions.join(facts, on="host").sort("factor", "host", "cause", descending=[True, False, False])
     # Python is slow to take rows, and slowest to take times, so it gets only what the words need.
     cohort = [pl.when(cause=FIELD + name.removeprefix(METADATA_PREFIX)).then(name) for name in metadata_columns(facts)]
-    needed = rows.select(
-        *("cause", "factor", "ratio", "incidents", "incidents_30d", "last_category", "signs_30d", "gaps_30d"),
+    moved = pl.when(pl.col("counted").is_not_null())
+    needed = rows.with_columns(last_failure=moved.then("last_counted").otherwise("last_failure")).select(
+        *("cause", "factor", "ratio", "signs_30d", "gaps_30d", "brought"),
+        incidents=pl.coalesce("counted", "incidents"),
+        incidents_30d=pl.coalesce("counted_30d", "incidents_30d"),
+        last_category=moved.then("last_counted_category").otherwise("last_category"),
+        cleared=pl.col("counted") < pl.col("incidents"),
         cohort=pl.coalesce(*cohort, pl.lit(None, pl.String)),
         ago=as_of - pl.when(cause="incidents").then("last_failure").when(cause="age").then("in_service_from"),
     )
@@ -60,18 +65,15 @@ def _phrase(host: Mapping[str, Any]) -> str:
 
 
 def _incidents(host: Mapping[str, Any]) -> str:
-    if not host["incidents"]:
-        return (
-            "unobserved lately, so it may have failed unseen"
-            if host["gaps_30d"] and host["factor"] > 1
-            else "no incident on record"
-        )
+    if not (incidents := host["incidents"]):
+        if host["gaps_30d"] and host["factor"] > 1:
+            return "unobserved lately, so it may have failed unseen"
+        return "its incidents left with their GPU" if host["cleared"] else "no incident on record"
     last = f"{format_duration(host['ago'])} ago ({host['last_category']})"
-    if host["incidents"] == 1:
-        return f"1 incident, {last}"
-    count = (
-        f"{host['incidents_30d']} incidents in 30 days"
-        if host["incidents_30d"] > 1
-        else f"{host['incidents']} incidents"
-    )
-    return f"{count}, last {last}"
+    brought = host["brought"]
+    elsewhere = f", {'' if brought == incidents else f'{brought} '}on a GPU from another host" if brought else ""
+    if incidents == 1:
+        return f"1 incident, {last}{elsewhere}"
+    lately = host["incidents_30d"] > 1 and not brought
+    count = f"{host['incidents_30d']} incidents in 30 days" if lately else f"{incidents} incidents"
+    return f"{count}, last {last}{elsewhere}"

@@ -1,0 +1,41 @@
+"""Every incident with the part that it is charged to, as things stand."""
+
+import polars as pl
+
+from hearank.core import LATEST
+from hearank.history.blame import numbered, suspects
+from hearank.history.fleet import History
+
+_ALL = r"(?i)^all( gpus)?$"
+
+
+def blamed_incidents(history: History, usual_gpus: int) -> pl.DataFrame:
+    """A row for each `incident`, with its `card` and `slot` if it is one card's, and whether that `card_left` since.
+
+    It is `whole` if it named all of its host's cards.
+    """
+    failures = numbered(history.failures)
+    found = suspects(failures, history).select("incident", "card", "slot", "named", "leaves")
+    present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
+    sizes = history.spells.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
+    # Logs name only the cards that have erred, so a host is taken to have as many as is usual.
+    size = pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(present["cards"].median() or usual_gpus)))
+    says_all = pl.col("slot").str.contains(_ALL)
+    return (
+        failures.filter("opens_incident")
+        .select("incident", "host", "start", "category", "flapping")
+        .join(found, on="incident", how="left")
+        .join(sizes, on="host", how="left")
+        .select(
+            "incident",
+            "host",
+            "start",
+            "category",
+            "flapping",
+            "card",
+            slot=pl.when(~says_all).then("slot"),
+            card_left=(pl.col("card").is_not_null() & (pl.col("leaves") < LATEST)).fill_null(False),
+            whole=(says_all.fill_null(False) | (pl.col("named") >= pl.max_horizontal(size, 2))).fill_null(False),
+        )
+        .sort("incident")
+    )
