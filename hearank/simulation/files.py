@@ -1,7 +1,7 @@
 """The files that a simulated fleet would leave: tables, dcgm-exporter series and kernel logs."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 
@@ -21,8 +21,8 @@ _XID = "DCGM_FI_DEV_XID_ERRORS"
 _READINGS = {"DCGM_FI_DEV_GPU_TEMP": (62, 5), "DCGM_FI_DEV_POWER_USAGE": (380, 40)}
 
 
-def write_tables(papers: Paperwork, directory: Path) -> None:
-    for name, table in papers.tables().items():
+def write_tables(tables: Mapping[str, pl.DataFrame], directory: Path) -> None:
+    for name, table in tables.items():
         write_atomically(directory / name, table.write_csv(datetime_format=_TIME_FORMAT))
 
 

@@ -60,8 +60,7 @@ class SimulatedFleet:
 
 
 def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> SimulatedFleet:
-    if scenario.hosts * scenario.days > MAX_HOST_DAYS or scenario.days > (end - EARLIEST).days:
-        raise InputError(f"The limit is {MAX_HOST_DAYS:,} host-days, from {EARLIEST.year} on. Lower --hosts or --days.")
+    check_size(scenario.hosts, scenario.days, end)
     random, size = np.random.default_rng(scenario.seed), scenario.hosts
     number = np.arange(size)
     lot_factor = _factors(random, scenario.lot_variance, LOTS)
@@ -98,18 +97,27 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
         install(swapped, up_from[swapped])
 
     start = end - scenario.days * DAY
-    names = pl.select("gpu-" + pl.int_range(size).cast(pl.String).str.zfill(max(4, len(str(size - 1))))).to_series()
+    names = host_names(size)
     all_events = pl.concat(events, how="diagonal")
     all_events = all_events.with_columns(gpu=random.integers(GPUS, size=all_events.height))
     all_spells = _as_spells(pl.concat(spells).filter(pl.col("day") < scenario.days), names, start)
     return SimulatedFleet(start, end, all_spells, _as_events(all_events, names, start, end), names.to_list(), risks)
 
 
+def check_size(hosts: int, days: int, end: datetime) -> None:
+    if hosts * days > MAX_HOST_DAYS or days > (end - EARLIEST).days:
+        raise InputError(f"The limit is {MAX_HOST_DAYS:,} host-days, from {EARLIEST.year} on. Lower --hosts or --days.")
+
+
+def host_names(size: int) -> pl.Series:
+    return pl.select("gpu-" + pl.int_range(size).cast(pl.String).str.zfill(max(4, len(str(size - 1))))).to_series()
+
+
 def _factors(random: np.random.Generator, variance: float, size: int) -> Floats:
     return random.gamma(1 / variance, variance, size) if variance else np.ones(size)
 
 
-def _time(day: str, start: datetime) -> pl.Expr:
+def time_of_day(day: str, start: datetime) -> pl.Expr:
     return (pl.lit(start) + pl.duration(seconds=(pl.col(day) * 86_400).cast(pl.Int64))).cast(TIME)
 
 
@@ -122,8 +130,8 @@ def _as_spells(spells: pl.DataFrame, names: pl.Series, start: datetime) -> pl.Da
     }
     rows = spells.sort("number", "day").with_columns(
         host=pl.lit(names).gather(number),
-        in_service_from=_time("day", start),
-        in_service_until=_time("day", start).shift(-1).over("number"),
+        in_service_from=time_of_day("day", start),
+        in_service_until=time_of_day("day", start).shift(-1).over("number"),
         gpus=GPUS,
         **{METADATA_PREFIX + name: values for name, values in metadata.items()},
     )
@@ -131,10 +139,10 @@ def _as_spells(spells: pl.DataFrame, names: pl.Series, start: datetime) -> pl.Da
 
 
 def _as_events(events: pl.DataFrame, names: pl.Series, start: datetime, end: datetime) -> pl.DataFrame:
-    back = _time("back", start)
+    back = time_of_day("back", start)
     rows = events.with_columns(
         host=pl.lit(names).gather("number"),
-        start=_time("day", start),
+        start=time_of_day("day", start),
         end=pl.when(back <= end).then(back),
         open=(back > end).fill_null(False),
         source=pl.lit("simulation"),

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
     metavar="NAMES",
     help="Spoil the files as real operations do: `all`, or some names with commas, such as flapping,late-tickets.",
 )
+@click.option("--cards", is_flag=True, help="Simulate card by card, with some bad cards and slots, and write gpus.csv.")
 def command(
     hosts: int,
     days: int,
@@ -37,6 +38,7 @@ def command(
     series_days: int,
     logs: bool,
     accidents: str,
+    cards: bool,
 ) -> None:
     """Write a simulated fleet's hosts.csv and failures.csv.
 
@@ -50,14 +52,19 @@ def command(
     from hearank.simulation.fleet import Scenario, simulate
     from hearank.simulation.paperwork import Paperwork
 
-    names = named_accidents(accidents)
-    fleet = simulate(Scenario(hosts, days, seed), end or now().replace(hour=0, minute=0, second=0))
+    names, end = named_accidents(accidents), end or now().replace(hour=0, minute=0, second=0)
+    if cards:
+        if series or logs or names:
+            raise click.UsageError("--cards writes only tables. Leave out --series, --logs and --accidents.")
+        _write_cards(hosts, days, seed, end, out)
+        return
+    fleet = simulate(Scenario(hosts, days, seed), end)
     papers = with_accidents(Paperwork.of(fleet), names, seed)
     if series:
         files.write_series(papers, out / "dcgm.om", series_days)
     if logs:
         files.write_kernel_log(papers, out / "kernel.log")
-    files.write_tables(papers, out)
+    files.write_tables(papers.tables(), out)
     log.info(
         "Simulated %s on %s, %s to %s, in %s.",
         count_of(fleet.failures.height, "failure"),
@@ -68,3 +75,13 @@ def command(
     )
     if papers.mistakes:
         log.info("Import them in this order: %s.", ", ".join([*papers.tables(), *(["kernel.log"] if logs else [])]))
+
+
+def _write_cards(hosts: int, days: int, seed: int, end: datetime, out: Path) -> None:
+    from hearank.simulation.cards import CardScenario, simulate_cards
+    from hearank.simulation.files import write_tables
+
+    fleet = simulate_cards(CardScenario(hosts, days, seed), end)
+    write_tables({f"{name}.csv": getattr(fleet, name) for name in ("hosts", "failures", "gpus", "planted")}, out)
+    failures = count_of(fleet.failures.height, "failure")
+    log.info("Simulated %s on %s, in %s. planted.csv names the bad parts.", failures, count_of(hosts, "host"), out)
