@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from hearank.core import InputError, now, parse_duration, parse_time
+from hearank.domain.actions import Action
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
 from hearank.jobs import imports, nightly, ranking, training
+from hearank.jobs.actions import list_actions
 from hearank.jobs.backtest import USUAL_RANKERS, backtest
-from hearank.jobs.explain import Explanation, explain
+from hearank.jobs.cards import list_cards
+from hearank.jobs.explain import Explanation, explain_host
 from hearank.jobs.incidents import list_incidents
 from hearank.jobs.refresh import Refresher
 from hearank.settings import load_settings
@@ -145,7 +148,16 @@ class Workspace:
         return self.risk_list(as_of, horizon=horizon).top(percent)
 
     def explain(self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> Explanation:
-        return explain(self._store, self._settings, host, _time(as_of), _duration(horizon))
+        return explain_host(self._store, self._settings, host, _time(as_of), _duration(horizon))
+
+    def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
+        return list_cards(self._store, self._settings, _time(as_of), host).cards
+
+    def actions(self, as_of: Time | None = None, *, budget: int | None = None) -> list[Action]:
+        """`budget` is in host-hours of burn-in."""
+        if budget is not None and budget < 0:
+            raise InputError(f"budget must be 0 or more host-hours, not {budget}.")
+        return list_actions(self._store, self._settings, _time(as_of), budget and int(budget)).actions
 
     def backtest(
         self,

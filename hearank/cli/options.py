@@ -39,10 +39,20 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def _parse_reason(text: str) -> str:
+    if not text.strip():
+        raise InputError("Say why, for whoever looks at this host next.")
+    return printable(text.encode(errors="replace").decode()).strip()
+
+
 TIME = Parsed("time", parse_time)
 DURATION = Parsed("duration", parse_duration)
 
 as_of_option = click.option("--as-of", type=TIME, help="Act as of this UTC time.  [default: now]")
+present_option = click.option(
+    "--as-of", type=TIME, help="As of this UTC time.  [default: now, or the newest list's time if that has expired]"
+)
+reason_option = click.option("--reason", type=Parsed("text", _parse_reason), required=True, help="Why, for the record.")
 horizon_option = click.option(
     "--horizon",
     type=DURATION,

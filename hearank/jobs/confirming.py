@@ -31,7 +31,7 @@ def confirm_list(store: Store, settings: Settings, reason: str, author: str | No
         # Even if it was not, so that doing it again finishes what a kill cut short.
         if daily:
             publish(store, settings, daily)
-        write_textfile(settings, risks, journal.job_statuses(store))
+        write_textfile(store, settings, risks, journal.job_statuses(store))
     return risks, was_held
 
 

@@ -10,6 +10,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import calibration_drift, feature_drift
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
+from hearank.jobs.actions import publish_work_list, work_list
 from hearank.jobs.ranking import published_directory, rank_fleet
 from hearank.jobs.report import after_list
 from hearank.jobs.runs import Steps, check_clock, exclusive_job, fleet_for_job
@@ -52,6 +53,8 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             if newest > now() and due_syncs(settings):
                 raise HearankError("No sync was made, since this machine's clock is behind the newest list.")
         else:
+            with steps.attempt("The work list was not made: "):
+                publish_work_list(store, settings, work_list(store, settings, history))
             with steps.attempt():
                 after_run(store, settings, current.newest_list(store), now())  # refreshes went on meanwhile
             with steps.attempt():

@@ -70,7 +70,7 @@ class Refresher:
                 follower.follow(risks, now())
         if self.settings.sync.textfile:
             with steps.attempt():
-                write_textfile(self.settings, risks, journal.job_statuses(self.store))
+                write_textfile(self.store, self.settings, risks, journal.job_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
         with remembering(self._memory):

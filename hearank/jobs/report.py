@@ -16,6 +16,7 @@ from hearank.publish import webhook
 from hearank.report import Report, render
 from hearank.settings import Settings
 from hearank.store import Store, lists
+from hearank.store.actions import read_work_list
 from hearank.store.journal import read_fact, write_fact
 from hearank.store.lists import previous_list
 
@@ -23,7 +24,7 @@ REPORT_FILE = "report.html"
 # These bound the report's cost, however many lists are kept and however large they are.
 _JUDGED_ROWS = 2_000_000
 _TREND_LISTS = 16
-_POSTED = "webhook_posted"
+_POSTED, _TOLD = "webhook_posted", "webhook_actions"
 
 
 def write_report(store: Store, settings: Settings, out: Path, as_of: datetime | None = None) -> RiskList:
@@ -74,14 +75,16 @@ def after_list(store: Store, settings: Settings, risks: RiskList, history: Histo
 
 
 def _post_changes(store: Store, settings: Settings, risks: RiskList) -> None:
-    """A rerun on the same day posts again only if the top has other hosts."""
+    """A rerun on the same day posts again only if the top has other hosts, or there is a new action."""
     percent = settings.lists.percent
+    actions = work.actions if (work := read_work_list(store)) and work.as_of == risks.as_of else []
     news = [str(risks.as_of.date()), *risks.top(percent)["host"].sort()]
-    if read_fact(store, _POSTED) == news:
+    if read_fact(store, _POSTED) == news and {action.id for action in actions} <= set(read_fact(store, _TOLD) or ()):
         return
     previous = previous_list(store, risks)
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
-    webhook.post(settings.report.webhook, webhook.changes_message(risks, changes, percent))
+    webhook.post(settings.report.webhook, webhook.changes_message(risks, changes, percent, actions))
+    write_fact(store, _TOLD, [action.id for action in actions])
     write_fact(store, _POSTED, news)
 
 

@@ -12,13 +12,14 @@ from hearank.core import DAY, InputError, count_of, format_time, write_for_all
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.jobs.runs import Steps
-from hearank.publish.metrics import job_metrics, list_metrics
+from hearank.publish.metrics import action_metrics, job_metrics, list_metrics
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
 from hearank.schedulers.planning import SyncReport, plan_sync
 from hearank.schedulers.protocol import Cluster
 from hearank.schedulers.slurm.marks import SlurmCluster
 from hearank.settings import Settings
 from hearank.store import Store, audit, journal
+from hearank.store.actions import read_work_list
 from hearank.store.overrides import read_overrides
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) 
             earlier = statuses["run"].last_success if "run" in statuses else None
             statuses["run"] = JobStatus(earlier if steps.failures else now, bool(steps.failures))
             with steps.attempt():
-                write_textfile(settings, risks, statuses)
+                write_textfile(store, settings, risks, statuses)
 
 
 def due_syncs(settings: Settings) -> list[Scheduler]:
@@ -110,9 +111,10 @@ def live_syncs(settings: Settings) -> list[Scheduler]:
     return [name for name in SCHEDULERS if getattr(settings.sync, name).after_refresh]
 
 
-def write_textfile(settings: Settings, risks: RiskList, statuses: Mapping[str, JobStatus]) -> None:
+def write_textfile(store: Store, settings: Settings, risks: RiskList, statuses: Mapping[str, JobStatus]) -> None:
     if settings.sync.textfile:
-        write_for_all(settings.sync.textfile, list_metrics(risks) + job_metrics(statuses))
+        metrics = list_metrics(risks) + job_metrics(statuses) + action_metrics(read_work_list(store))
+        write_for_all(settings.sync.textfile, metrics)
 
 
 def current_user() -> str:

@@ -1,5 +1,6 @@
 """A list and the jobs' status in Prometheus's text format, for `/metrics` and for node-exporter."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +9,7 @@ import polars as pl
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from hearank.domain.actions import KINDS, WorkList
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 
@@ -67,6 +69,20 @@ def job_metrics(statuses: Mapping[str, JobStatus]) -> bytes:
     return _text(
         _gauges("last_success_timestamp_seconds", "When the task last succeeded.", "task", successes),
         _gauges("task_failing", "1 if the task's last attempt failed.", "task", failing),
+    )
+
+
+def action_metrics(work: WorkList | None) -> bytes:
+    if work is None:
+        return b""
+    counts, labels = Counter(action.action for action in work.actions), ["id", "action", "host", "gpu", "slot", "rule"]
+    each = GaugeMetricFamily("hearank_action", "An action that is advised, and not yet answered.", labels=labels)
+    for action in work.actions:
+        each.add_metric([getattr(action, label) or "" for label in labels], 1)
+    return _text(
+        each,
+        _gauges("actions", "Open actions.", "action", ((kind, counts[kind]) for kind in KINDS)),
+        _gauge("actions_as_of_timestamp_seconds", "The work list's time.", work.as_of.timestamp()),
     )
 
 

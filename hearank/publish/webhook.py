@@ -1,14 +1,16 @@
 """Posting a list's changes as JSON, with a `text` that Slack and Mattermost show as it is."""
 
 import html
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 import requests
 
-from hearank.core import SourceError, count_of, printable
+from hearank.core import SourceError, count_of, format_time, printable
 from hearank.core.deadline import within
+from hearank.domain.actions import Action
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
 from hearank.settings.report import WebhookSettings
@@ -18,13 +20,16 @@ _HOSTS_IN_TEXT = 10
 _HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes", "check")
 
 
-def changes_message(risks: RiskList, changes: Changes | None, percent: float) -> dict[str, Any]:
+def changes_message(
+    risks: RiskList, changes: Changes | None, percent: float, actions: Sequence[Action] = ()
+) -> dict[str, Any]:
     header = risks.header()
     return {
-        "text": "\n".join(_lines(risks, changes, percent)),
+        "text": "\n".join(_lines(risks, changes, percent, actions)),
         **{name: header[name] for name in _HEADER},
         "percent": percent,
         "changes": changes.document() if changes else None,
+        "actions": [action.record() | {"evidence_at": format_time(action.evidence_at)} for action in actions],
     }
 
 
@@ -53,7 +58,7 @@ def _address(webhook: WebhookSettings) -> str:
     return read_secret(f"report.webhook.{name}", getattr(webhook, name), r"(?i)https?://\S+", wanted)
 
 
-def _lines(risks: RiskList, changes: Changes | None, percent: float) -> Iterator[str]:
+def _lines(risks: RiskList, changes: Changes | None, percent: float, actions: Sequence[Action]) -> Iterator[str]:
     top = risks.top(percent)
     title = f"{'SIMULATED DATA. ' if risks.simulated else ''}hearank, {risks.as_of.date()}"
     if changes is None:
@@ -67,6 +72,7 @@ def _lines(risks: RiskList, changes: Changes | None, percent: float) -> Iterator
         )
         yield from _hosts("Entered", changes.entered)
         yield from _hosts("Left", changes.left)
+    yield from _actions(actions)
     yield from (f"Note: {_plain_text(note)}" for note in risks.notes)
 
 
@@ -78,6 +84,14 @@ def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
         yield f"• {_plain_text(host['host'])}{place}: {_plain_text(host['reason'])}"
     if hosts.height > _HOSTS_IN_TEXT:
         yield f"… and {hosts.height - _HOSTS_IN_TEXT:,} more"
+
+
+def _actions(actions: Sequence[Action]) -> Iterator[str]:
+    if counts := Counter(action.action for action in actions):
+        yield "To do: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + "."
+    for action in [action for action in actions if action.action != "burn-in"][:_HOSTS_IN_TEXT]:
+        what = " ".join(filter(None, [action.action, action.host, action.gpu or action.slot]))
+        yield f"• {_plain_text(f'{what}: {action.why}')}"
 
 
 def _plain_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from hearank.settings.actions import ActionSettings
 from hearank.settings.history import FleetSettings, IncidentSettings
 from hearank.settings.impact import ImpactSettings
 from hearank.settings.imports import ImportMapping
@@ -25,6 +26,7 @@ class Settings(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     lists: ListSettings = Field(default_factory=ListSettings)
     probation: ProbationSettings = Field(default_factory=ProbationSettings)
+    actions: ActionSettings = Field(default_factory=ActionSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     impact: ImpactSettings = Field(default_factory=ImpactSettings)
     serve: ServeSettings = Field(default_factory=ServeSettings)

@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse
 from hearank.core import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, alerts, extenders, pages, probes, scores
+from hearank.web import access, actions, alerts, extenders, pages, probes, scores
 from hearank.web.context import problems
 from hearank.web.watcher import Watcher
 
@@ -37,7 +37,9 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
     app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    guarded = [(router, token) for router in (scores.router, alerts.router, probes.router, pages.router)]
+    guarded = [
+        (router, token) for router in (scores.router, actions.router, alerts.router, probes.router, pages.router)
+    ]
     for router, needed in ((extenders.router, extender_token), (probes.public, None), *guarded):
         if needed:
             app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from hearank.core import now
-from hearank.publish.metrics import job_metrics, server_metrics
+from hearank.publish.metrics import action_metrics, job_metrics, server_metrics
 from hearank.web.context import ServedList, problems, watcher_of
 
 public = APIRouter(tags=["health"])
@@ -36,8 +36,9 @@ async def readyz(served: ServedList) -> Readiness:
 
 @router.get("/metrics", response_class=MetricsResponse)
 async def metrics(request: Request) -> Response:
-    """Risk for each host, the list's age, the last successes and the model's quality."""
+    """Risk for each host, the open actions, the list's age, the last successes and the model's quality."""
     watcher = watcher_of(request)
     snapshot = watcher.snapshot
     changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
-    return MetricsResponse(changing + job_metrics(watcher.statuses) + (snapshot.metrics if snapshot else b""))
+    changing += job_metrics(watcher.statuses) + action_metrics(watcher.work)
+    return MetricsResponse(changing + (snapshot.metrics if snapshot else b""))

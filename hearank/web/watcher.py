@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 from hearank.core import HearankError, StoreError, format_time, now
+from hearank.domain.actions import WorkList
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
@@ -17,6 +18,7 @@ from hearank.publish.metrics import list_metrics
 from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
 from hearank.store import Store, current, lists
+from hearank.store.actions import read_work_list
 from hearank.store.directory import UnreadableError
 from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
@@ -54,6 +56,7 @@ class Watcher:
         self.store, self.settings = Store(path.absolute()), settings
         self.snapshot: Snapshot | None = None
         self.statuses: dict[str, JobStatus] = {}
+        self.work: WorkList | None = None
         self.load_failing = False
         self.problem = ""  # why the lists cannot be read, if they cannot
         self._overrides: Mapping[str, Override] = {}
@@ -81,6 +84,7 @@ class Watcher:
         try:
             store = Store.open(self.store.path)
             self._overrides, self.statuses = read_overrides(store, now()), job_statuses(store)
+            self.work = read_work_list(store)
             self._last_warning = ""
         except HearankError as error:
             self._warn_once(str(error))

@@ -3,21 +3,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, Parsed, format_option, open_store, read_conditions, read_settings, stacked
+from hearank.cli.options import TIME, format_option, open_store, read_conditions, read_settings, reason_option, stacked
 from hearank.cli.output import show_frame
-from hearank.core import InputError, count_of, format_time, now, printable
+from hearank.core import count_of, format_time, now
 
 if TYPE_CHECKING:
     from hearank.store.corrections import RangeKind
 
 
-def _parse_reason(text: str) -> str:
-    if not text.strip():
-        raise InputError("Say why, for whoever looks at this host next.")
-    return printable(text.encode(errors="replace").decode()).strip()
-
-
-reason_option = click.option("--reason", type=Parsed("text", _parse_reason), required=True, help="Why, for the record.")
 _range_options = stacked(
     click.option("--from", "start", type=TIME, help="The failures that started at this UTC time or later."),
     click.option("--to", "end", type=TIME, help="And before this one."),
@@ -29,7 +22,7 @@ _range_options = stacked(
 
 @click.group("correct")
 def command() -> None:
-    """Dismiss false incidents, record a repair or a burn-in, or overrule an outage. Each can be undone.
+    """Dismiss false incidents, record a repair, a swap or a burn-in, or overrule an outage. Each can be undone.
 
     \b
     Examples:
@@ -117,6 +110,32 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
     at = at or now()
     number = record_repair(open_store(), read_settings(), host, at, reason)
     click.echo(f"Recorded a repair at {format_time(at)}. To take this back: hearank correct undo {number}")
+
+
+@command.command()
+@click.argument("host")
+@click.option(
+    "--gpu", "--slot", "--old", "old", help="What came out: a slot's index or PCI address, a UUID or a serial."
+)
+@click.option("--all", "whole", is_flag=True, help="All of the host's GPUs came out, as with a new baseboard.")
+@click.option("--new", help="The UUID or serial of the card that went in, if it is known.")
+@click.option("--at", type=TIME, help="When it was swapped.  [default: now]")
+@reason_option
+def swap(host: str, old: str | None, whole: bool, new: str | None, at: datetime | None, reason: str) -> None:
+    """Say that a GPU was replaced. Its record leaves with it, and the host's open failures end.
+
+    \b
+    Examples:
+      hearank correct swap gpu-07 --gpu 3 --new 1650123456789 --reason 'RMA 4471'
+      hearank correct swap gpu-07 --all --reason 'New baseboard'
+    """
+    from hearank.jobs.cards import record_swap
+
+    if bool(old and old.strip()) == whole or (whole and new):
+        raise click.UsageError("Give either --gpu, or --all without --new. `hearank import gpus` names many new cards.")
+    at = at or now()
+    number = record_swap(open_store(), read_settings(), host, old, new, at, reason)
+    click.echo(f"Recorded a swap at {format_time(at)}. To take this back: hearank correct undo {number}")
 
 
 @command.command("burn-in")

@@ -1,36 +1,42 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hearank.cli.options import TIME, format_option, horizon_option, open_store, read_settings
 from hearank.cli.output import show
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import count_of, format_duration, printable
+from hearank.core import EARLIEST, count_of, format_duration, printable
 
 if TYPE_CHECKING:
-    from hearank.jobs.explain import Explanation
+    from hearank.jobs.explain import CardExplanation, Explanation
 
 _INCIDENTS_SHOWN = 20
 
 
 @click.command("explain")
-@click.argument("host")
+@click.argument("host", metavar="HOST_OR_GPU")
 @click.option("--as-of", type=TIME, help="Explain the list that stood at this UTC time.  [default: the newest]")
 @horizon_option
 @format_option()
 def command(host: str, as_of: datetime | None, horizon: timedelta | None, output: str) -> None:
-    """Say why a host ranks where it does, fit to paste in a ticket.
+    """Say why a host ranks where it does, fit to paste in a ticket. For a GPU, give its UUID or serial.
 
     \b
     Example:
       hearank explain gpu-0042
     """
-    from hearank.jobs.explain import explain
+    from hearank.jobs.explain import CardExplanation, explain
 
     found = explain(open_store(), read_settings(), host, as_of, horizon)
+    if isinstance(found, CardExplanation):
+        if output == "table":
+            click.echo("\n".join(map(printable, _card_ticket(found))))
+        else:
+            show(output, found.incidents, dict.fromkeys(("host", "start", "category"), ""), document=asdict(found))
+        return
     if output == "table":
         click.echo("\n".join(map(printable, _ticket(found))))
     else:
@@ -62,6 +68,10 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     if found.unobserved_since:
         by = f" by {found.unobserved_source}" if found.unobserved_source else ""
         yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
+    if card := next((card for card in found.gpus if card["gpu"] == found.suspect), None):
+        share = "" if card["share"] is None else f", and carries {card['share']:.0%} of this host's risk"
+        record = count_of(card["incidents"], "incident")
+        yield f"The suspect is {_card(card['gpu'], card['slot'])}. It has had {record}{share}."
     if len(found.trend) > 1:
         yield "Rank over time: " + ", ".join(
             f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend
@@ -75,19 +85,81 @@ def _ticket(found: "Explanation") -> Iterator[str]:
 
 
 def _timeline(found: "Explanation") -> Iterator[str]:
-    entries = [(time, "hardware changed") for time in found.hardware_changes]
-    for incident in found.incidents:
-        start, end = incident["start"], incident["end"]
-        parts = [
-            incident["category"],
-            *(f"Xid {xid}" for xid in incident["xids"]),
-            *(f"GPU {gpu}" for gpu in incident["gpus"]),
-            "still open" if end is None else f"lasted {format_duration(end - start)}" if end > start else None,
-            incident["outage"] and f"part of an outage ({incident['outage']}), so not counted",
-            incident["detail"],
-        ]
-        entries.append((start, ", ".join(filter(None, parts))))
+    told = {move["time"] for move in found.moves}
+    entries = [(time, "hardware changed") for time in found.hardware_changes if time not in told]
+    entries += [(move["time"], _move(move)) for move in found.moves]
+    entries += [(incident["start"], _incident(incident)) for incident in found.incidents]
     yield f"{count_of(len(found.incidents), 'incident')} on record{', newest first (UTC):' if entries else '.'}"
-    yield from (f"  {time:%Y-%m-%d %H:%M}  {text}" for time, text in sorted(entries, reverse=True)[:_INCIDENTS_SHOWN])
+    yield from _newest(entries, "`hearank incidents --host`")
+
+
+def _card_ticket(found: "CardExplanation") -> Iterator[str]:
+    from hearank.domain.risk_list import say_horizon
+
+    serial = f" (serial {found.serial})" if found.serial not in (None, found.gpu) else ""
+    label = simulated_label(found.simulated)
+    yield f"{label}{found.gpu}{serial} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
+    yield ""
+    yield f"It is in {_place(found.host, found.slot)}." if found.host else "It is in no host now."
+    if found.probability is not None:
+        yield (
+            f"Rank {found.rank:,} of {count_of(found.ranked, 'GPU')}. Its chance of failing within "
+            f"{say_horizon(found.horizon_days)} is {found.probability:.2%}, or {found.share:.0%} of its host's."
+        )
+    entries = [(EARLIEST, f"in {_place(place['host'], place['slot'])}") for place in found.places if not place["since"]]
+    for edge, verb in (("until", "left"), ("since", "put in")):
+        entries += [
+            (place[edge], f"{verb} {_place(place['host'], place['slot'])}") for place in found.places if place[edge]
+        ]
+    for incident in found.incidents:
+        shared = "" if incident["suspect"] == found.gpu else ", not charged to this card"
+        entries.append(
+            (incident["start"], f"on {incident['host']}: {_incident(incident | {'gpus': [], 'suspect': None})}{shared}")
+        )
+    own = sum(incident["suspect"] == found.gpu for incident in found.incidents)
+    yield from ("", f"{count_of(own, 'incident')} of its own on record. Its history, newest first (UTC):")
+    yield from _newest(entries, "`hearank evidence`")
+
+
+def _newest(entries: list[tuple[datetime, str]], command: str) -> Iterator[str]:
+    for time, text in sorted(entries, key=lambda entry: entry[0])[::-1][:_INCIDENTS_SHOWN]:
+        yield f"  {'from the start' if time == EARLIEST else f'{time:%Y-%m-%d %H:%M}':16}  {text}"
     if len(entries) > _INCIDENTS_SHOWN:
-        yield "  ... and older ones, which `hearank incidents --host` lists."
+        yield f"  ... and older ones, which {command} lists."
+
+
+def _incident(incident: dict[str, Any]) -> str:
+    start, end, suspect = incident["start"], incident["end"], incident["suspect"]
+    parts = [
+        incident["category"],
+        *(f"Xid {xid}" for xid in incident["xids"]),
+        *(f"GPU {gpu}" for gpu in incident["gpus"]),
+        None if suspect in (None, *incident["gpus"]) else f"charged to {_card(suspect, None)}",
+        "still open" if end is None else f"lasted {format_duration(end - start)}" if end > start else None,
+        incident["outage"] and f"part of an outage ({incident['outage']}), so not counted",
+        incident["detail"],
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _move(move: dict[str, Any]) -> str:
+    card, other, incidents = _card(move["gpu"], move["slot"]), move["other_host"], move["incidents"]
+    record = (
+        f", and {'brought' if move['came'] else 'took away'} {count_of(incidents, 'incident')}" if incidents else ""
+    )
+    return (
+        f"{card} came from {other}{record}"
+        if move["came"]
+        else f"{card} left{f' for {other}' if other else ''}{record}"
+    )
+
+
+def _card(gpu: str | None, slot: str | None) -> str:
+    from hearank.domain.stays import UNNAMED
+
+    name = "an unnamed card" if gpu is None or gpu.startswith(UNNAMED) else f"card {gpu}"
+    return f"{name} in slot {slot}" if slot else name
+
+
+def _place(host: str | None, slot: str | None) -> str:
+    return f"{host}, slot {slot}" if slot else f"{host}"

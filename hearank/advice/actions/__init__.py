@@ -1,0 +1,62 @@
+"""The day's work list."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from hearank.advice.actions.burn_in import burn_ins
+from hearank.advice.actions.offenders import offender_actions
+from hearank.advice.actions.rules import load_rules, ruled_actions
+from hearank.advice.cards import Risks
+from hearank.domain.actions import KINDS, Action
+from hearank.features.index import Index
+from hearank.history.ledger import blamed_incidents
+from hearank.settings import Settings
+
+
+def due_actions(index: Index, risks: Risks, settings: Settings, budget: int | None = None) -> list[Action]:
+    """The gravest first, without those that were answered since their newest evidence."""
+    history, options = index.history, settings.actions
+    answers = history.answers.sort("time").select("action", "host", "gpu", "time")
+    answered = {(action, host or "", part or ""): time for action, host, part, time in answers.iter_rows()}
+    found = [
+        *ruled_actions(history, load_rules(options.rules)),
+        *offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), options.false_discovery_rate),
+    ]
+    found.sort(key=lambda action: KINDS.index(action.action))
+
+    def is_open(action: Action) -> bool:
+        time = answered.get((action.action, *action.subject))
+        return time is None or time < action.evidence_at
+
+    actions = list(filter(is_open, _one_a_part(found)))
+    # A host that is to lose a card is burnt in after that.
+    waiting = [action.host for action in actions if action.action in ("return", "replace")]
+    passed = pl.concat([history.burn_ins, answers.filter(action="burn-in").select("host", "time")])
+    hosts = (
+        risks.hosts.drop_nulls("rank")
+        .filter(~pl.col("host").is_in(waiting))
+        .join(_newest_trouble(index), on="host")
+        .join(passed.group_by("host").max(), on="host", how="left")
+        .filter((pl.col("time") < pl.col("evidence")).fill_null(True))
+    )
+    return [*actions, *burn_ins(hosts.sort("rank"), risks.horizon_days, options.burn_in_hours, budget)]
+
+
+def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:
+    """Only the first of a kind for each part, and nothing more for a card that is to come out."""
+    seen, leaving = set(), set()
+    for action in actions:
+        part = action.host, action.gpu or action.slot
+        if (action.action, part) not in seen and part not in leaving:
+            yield action
+        seen.add((action.action, part))
+        if action.action in ("return", "replace") and part[1]:
+            leaving.add(part)
+
+
+def _newest_trouble(index: Index) -> pl.DataFrame:
+    """When each host last failed, or was given a card."""
+    history = index.history
+    times = [history.all_failures.select("host", time="start"), history.swaps.select("host", "time")]
+    return pl.concat(times).group_by("host").agg(evidence=pl.max("time"))

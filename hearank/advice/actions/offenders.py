@@ -1,0 +1,209 @@
+"""Repeat offenders: cards to replace, and slots, hosts and racks to inspect."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+
+from hearank.advice.actions.chance import Window, host_rates
+from hearank.advice.actions.wording import say_chance, say_time
+from hearank.core import DAY, count_of
+from hearank.domain.actions import Action
+from hearank.domain.stays import UNNAMED
+from hearank.features.index import Index
+from hearank.history.caveats import repeated_outages
+from hearank.history.fleet import History
+
+WINDOWS = timedelta(days=90), timedelta(days=365)
+# This many cards that fail in one slot within the shorter window are enough, whatever their chance.
+SLOT_CARDS = 3
+# A bad card seldom follows another that failed, unless over this share of all cards do.
+_USUAL_SUCCESSION = 0.1
+_WHOLE_FAULT_LASTS = timedelta(days=30)
+_TEST = "hearank: a negative binomial test, with Benjamini and Hochberg's control of false discoveries"
+_COUNT, _CHANCE = pl.col("count"), pl.col("chance")
+
+
+def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iterator[Action]:
+    """`incidents` are from `ledger.blamed_incidents`. `rate` is that of false discoveries, among all parts at once."""
+    history, rates = index.history, host_rates(index)
+    episodes = _episodes(incidents, history)
+    windows = {length.days: Window.of(index, rates, episodes, length) for length in WINDOWS}
+    present = history.cards.filter(pl.col("until").is_null()).join(history.serving, on="host", how="semi")
+    cards = _strongest({days: window.card_chances() for days, window in windows.items()}, ["card"])
+    cards = cards.join(present.select("host", "slot", "serial", card="gpu"), on="card")
+    by_window = {days: window.slot_chances() for days, window in windows.items()}
+    rapid = by_window[WINDOWS[0].days].select("host", "slot", rapid=pl.col("cards") >= SLOT_CARDS)
+    slots = _strongest(by_window, ["host", "slot"]).join(rapid, on=["host", "slot"], how="left", maintain_order="left")
+    hosts = _strongest(
+        {days: window.host_chances(_of_the_host(window.episodes, history)) for days, window in windows.items()},
+        ["host"],
+    )
+    slots, hosts = (parts.join(history.serving, on="host", how="semi") for parts in (slots, hosts))
+
+    tested = present.height + present["slot"].count() + history.serving.height
+    bar = _bar(pl.concat([parts["chance"] for parts in (cards, slots, hosts)]), tested, rate)
+    slots = slots.filter((bar >= _CHANCE) | pl.col("rapid"))
+    cards = cards.filter(bar >= _CHANCE)
+    for slot in slots.iter_rows(named=True):
+        yield _inspect_slot(slot, episodes)
+    for card in cards.iter_rows(named=True):
+        own = episodes.filter(card=card["card"])
+        if own.select(pl.struct("host", "slot").n_unique()).item() > 1:
+            yield _replace(card, own, rate)
+        elif not _is_in(own, slots):
+            yield _replace_or_inspect(card, own, episodes, present, rate)
+    explained = pl.concat([slots["host"], cards["host"]]).implode()
+    for host in hosts.filter(bar >= _CHANCE, ~pl.col("host").is_in(explained)).iter_rows(named=True):
+        yield _inspect_host(host, episodes)
+    yield from _whole_faults(incidents, history)
+    yield from _groups(history)
+
+
+def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
+    """A part that fails again within a day is still in the same trouble. A new board starts its slots afresh."""
+    part = ["host", "card", "slot"]
+    gap = pl.col("start").diff().over(part)
+    episodes = incidents.sort("start").filter((gap >= DAY).fill_null(True))
+    boards = history.swaps.filter("whole").filter(pl.struct("host", "time").is_duplicated() | pl.col("slot").is_null())
+    renewed = episodes.join(boards.group_by("host").agg(pl.max("time")), on="host", how="left", maintain_order="left")
+    is_last = pl.struct(part).is_last_distinct()
+    return renewed.filter(
+        (pl.col("start") > pl.col("time")).fill_null(True) | pl.col("card").is_not_null()
+    ).with_columns(ended_stay=is_last & pl.col("card_left"))
+
+
+def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
+    """Those on its present hardware. Each slot counts once, since its repeats may be its own fault or its card's."""
+    spells = history.serving.group_by("host").agg(pl.max("in_service_from"))
+    present = episodes.join(spells, on="host").filter((pl.col("start") > pl.col("in_service_from")).fill_null(True))
+    return present.filter(pl.col("card").is_null() | pl.struct("host", pl.coalesce("slot", "card")).is_first_distinct())
+
+
+def _strongest(by_window: dict[int, pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    """Each part's least likely window. Looking at several makes a low chance that much more likely."""
+    every = pl.concat(parts.with_columns(days=days) for days, parts in by_window.items())
+    return (
+        every.sort("chance", "days")
+        .unique(keys, keep="first")
+        .with_columns(_CHANCE * len(by_window))
+        .sort("chance", *keys)
+    )
+
+
+def _bar(chances: pl.Series, tested: int, rate: float) -> float:
+    """The highest chance that Benjamini and Hochberg's procedure accepts. Parts that are left out have high ones."""
+    ordered = chances.sort().to_list()
+    return max((chance for place, chance in enumerate(ordered, 1) if chance <= rate * place / tested), default=-1)
+
+
+def _is_in(episodes: pl.DataFrame, slots: pl.DataFrame) -> bool:
+    return not episodes.join(slots, on=["host", "slot"], how="semi").is_empty()
+
+
+def _replace_or_inspect(
+    card: dict[str, Any], own: pl.DataFrame, episodes: pl.DataFrame, present: pl.DataFrame, rate: float
+) -> Action:
+    """A card that has failed in only one slot may be that slot's victim."""
+    others = (
+        episodes.drop_nulls(["card", "slot"]).join(present, on=["host", "slot"]).filter(pl.col("card") != pl.col("gpu"))
+    )
+    others = others.filter(pl.col("start") >= pl.col("start").max() - WINDOWS[-1])
+    earlier = others.filter(host=card["host"], slot=card["slot"]) if card["slot"] else others.clear()
+    if earlier.is_empty() or not _is_in(own, earlier) or others["gpu"].n_unique() > _USUAL_SUCCESSION * present.height:
+        return _replace(card, own, rate)
+    counts = {
+        "cards": earlier["card"].n_unique() + 1,
+        "count": earlier.height + card["count"],
+        "days": WINDOWS[-1].days,
+    }
+    return _inspect_slot(card | counts, episodes)
+
+
+def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
+    named = not card["card"].startswith(UNNAMED)
+    places = f" in {own['host'].n_unique()} hosts" if own["host"].n_unique() > 1 else ""
+    return Action(
+        action="replace",
+        host=card["host"],
+        gpu=card["card"] if named else None,
+        slot=card["slot"],
+        serial=card["serial"] if named else None,
+        why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['start'].sort()[-1])}. "
+        f"{_by_chance(card)}, which passes at a false-discovery rate of {rate:.0%}.",
+        rule="repeat-offender",
+        source=_TEST,
+        evidence_at=own["start"].sort()[-1],
+        chance=card["chance"],
+    )
+
+
+def _inspect_slot(slot: dict[str, Any], episodes: pl.DataFrame) -> Action:
+    newest = episodes.filter(host=slot["host"], slot=slot["slot"])["start"].sort()[-1]
+    return Action(
+        action="inspect",
+        host=slot["host"],
+        slot=slot["slot"],
+        why=f"Slot {slot['slot']} failed {_how_often(slot)}, with {slot['cards']} different cards, so suspect "
+        f"the slot: its riser, power and cooling. {_by_chance(slot)}.",
+        rule="bad-slot",
+        source=_TEST,
+        evidence_at=newest,
+        chance=slot["chance"],
+    )
+
+
+def _inspect_host(host: dict[str, Any], episodes: pl.DataFrame) -> Action:
+    return Action(
+        action="inspect",
+        host=host["host"],
+        why=f"This host failed {_how_often(host)}, and no one card accounts for that. {_by_chance(host)}.",
+        rule="bad-host",
+        source=_TEST,
+        evidence_at=episodes.filter(host=host["host"])["start"].sort()[-1],
+        chance=host["chance"],
+    )
+
+
+def _how_often(part: dict[str, Any]) -> str:
+    return f"on {part['count']} occasions in {part['days']} days"
+
+
+def _by_chance(part: dict[str, Any]) -> str:
+    return f"The chance of that is {say_chance(part['chance'])}"
+
+
+def _whole_faults(incidents: pl.DataFrame, history: History) -> Iterator[Action]:
+    spells = history.serving.group_by("host").agg(pl.max("in_service_from"))
+    faults = (
+        incidents.filter("whole")
+        .join(spells, on="host")
+        .filter((pl.col("start") > pl.col("in_service_from")).fill_null(True))
+        .group_by("host")
+        .agg(pl.len(), pl.max("start"))
+        .filter(pl.col("start") >= history.as_of - _WHOLE_FAULT_LASTS)
+    )
+    for host, times, newest in faults.sort("len", "host", descending=[True, False]).iter_rows():
+        yield Action(
+            action="inspect",
+            host=host,
+            why=f"{count_of(times, 'fault')} took all its GPUs at once, last at {say_time(newest)}, so suspect "
+            "the host: its power, baseboard and PCIe switches.",
+            rule="all-cards-at-once",
+            source="hearank: cards do not fail together by chance",
+            evidence_at=newest,
+        )
+
+
+def _groups(history: History) -> Iterator[Action]:
+    for group, newest, why in repeated_outages(history):
+        yield Action(
+            action="inspect",
+            host=None,
+            slot=group,
+            why=why,
+            rule="repeated-outages",
+            source="hearank: hosts do not fail together by chance",
+            evidence_at=newest,
+        )

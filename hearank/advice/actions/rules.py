@@ -1,0 +1,138 @@
+"""Actions that a card's own evidence asks for. The rules are data: `rules.toml`, and a site's file over it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import Field, model_validator
+
+from hearank.advice.actions.wording import say_time
+from hearank.core import EARLIEST, HOUR
+from hearank.domain.actions import Action
+from hearank.domain.records import EVENTS
+from hearank.domain.stays import IS_NAMED
+from hearank.history.fleet import History
+from hearank.history.named_cards import named_cards
+from hearank.settings.loading import load_toml
+from hearank.settings.section import Duration, Pattern, Section
+
+BUILT_IN = Path(__file__).with_name("rules.toml")
+_WEEK = timedelta(days=7)
+_START, _SIGNAL = pl.col("start"), pl.col("signal")
+# A metric's event gives its reading at the end of its text.
+_READING = pl.col("detail").str.extract(": ([0-9]+)$").cast(pl.Int64)
+
+
+class Rule(Section):
+    action: Literal["return", "reset"] = "reset"
+    signals: tuple[str, ...] = ()
+    xids: tuple[int, ...] = ()
+    pattern: Pattern = ""
+    after_xids: tuple[int, ...] = ()
+    at_least: int | None = Field(None, ge=1)
+    rose_by: int | None = Field(None, ge=1)
+    lasts: Duration | None = None
+    cleared_by: tuple[str, ...] = ()
+    off: bool = False
+    why: str = ""
+    source: str = ""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.off or ((self.signals or self.xids) and self.why and self.source)):
+            raise ValueError("a rule needs `signals` or `xids`, `why` and `source`, unless it has `off = true`.")
+        return self
+
+
+class Rules(Section):
+    rules: dict[str, Rule] = Field({})
+
+
+def load_rules(site: Path | None) -> dict[str, Rule]:
+    rules = load_toml(BUILT_IN, Rules).rules | (load_toml(site, Rules).rules if site else {})
+    return {name: rule for name, rule in rules.items() if not rule.off}
+
+
+def ruled_actions(history: History, rules: dict[str, Rule]) -> Iterator[Action]:
+    """For each rule in turn, one for each card that meets it. A host gets one reset for all its cards."""
+    events = _of_present_cards(history, rules)
+    for name, rule in rules.items():
+        met = _meeting(rule, events, history).sort("start", "part")
+        subject = ["host", "part"] if rule.action == "return" else ["host"]
+        for _, rows in met.group_by(subject, maintain_order=True):
+            newest, parts = rows.row(-1, named=True), rows["part"].n_unique()
+            xid = f"Xid {newest['xid']}, " if newest["xid"] else ""
+            when = f"{'' if newest['dated'] else 'already so '}{say_time(newest['start'])}"
+            yield Action(
+                action=rule.action,
+                host=newest["host"],
+                **({name: newest[name] for name in ("gpu", "slot", "serial")} if parts == 1 else {}),
+                why=f"{rule.why} ({xid}{f'{parts} GPUs, ' if parts > 1 else ''}{when}).",
+                rule=name,
+                source=rule.source,
+                evidence_at=newest["start"],
+            )
+
+
+def _of_present_cards(history: History, rules: dict[str, Rule]) -> pl.DataFrame:
+    """The events that any rule reads, each under the `host` that has its `part` now: its card, or else its slot."""
+    read = pl.any_horizontal(
+        False, *(_fits((*rule.signals, *rule.cleared_by), (*rule.xids, *rule.after_xids)) for rule in rules.values())
+    )
+    kinds = history.failures, history.outages, history.warnings, history.readings
+    events = pl.concat(kind.filter(read).select(list(EVENTS)) for kind in kinds).with_row_index("event")
+    named = named_cards(events, history).select("event", "card", "slot")
+    events = events.drop("gpu").join(named, on="event", how="left")
+
+    present = history.cards.filter(pl.col("until").is_null()).select("gpu", "serial", now_in="host", now_at="slot")
+    has_left = pl.col("card").is_in(history.cards["gpu"].implode()) & pl.col("now_in").is_null()
+    # With no card named, any change of hardware may have been the cure.
+    changed = pl.concat([history.swaps.select("host", "time"), history.serving.select("host", time="in_service_from")])
+    return (
+        events.join(present, left_on="card", right_on="gpu", how="left")
+        .join(changed.group_by("host").agg(changed=pl.max("time")), on="host", how="left")
+        .filter(~has_left.fill_null(False), pl.col("card").is_not_null() | (pl.col("changed") < _START).fill_null(True))
+        .with_columns(
+            happened_in="host", host=pl.coalesce("now_in", "host"), slot=pl.coalesce("now_at", "slot"), gpu="card"
+        )
+        .with_columns(pl.when(IS_NAMED).then(pl.col("gpu", "serial")), part=pl.coalesce("card", "slot", pl.lit("")))
+        .join(history.serving, on="host", how="semi")
+    )
+
+
+def _fits(signals: tuple[str, ...], xids: tuple[int, ...]) -> pl.Expr:
+    return _SIGNAL.is_in(signals) | (pl.col("xid").is_in(xids) & (_SIGNAL != "sxid")).fill_null(False)
+
+
+def _meeting(rule: Rule, events: pl.DataFrame, history: History) -> pl.DataFrame:
+    part = ["host", "part"]
+    met = events.filter(_fits(rule.signals, rule.xids))
+    if rule.pattern:
+        met = met.filter(pl.col("detail").str.contains(f"(?i){rule.pattern}"))
+    if rule.after_xids:
+        earlier = events.filter(pl.col("xid").is_in(rule.after_xids)).select(*part, earlier="start")
+        follows = met.join(earlier, on=part).filter((_START - pl.col("earlier")).is_between(0 * HOUR, HOUR))
+        met = met.join(follows, on="event", how="semi")
+    if rule.at_least or rule.rose_by:
+        met = met.join(_high_enough(rule, met, history), on=part, how="semi")
+    if rule.lasts:
+        met = met.filter(history.as_of - rule.lasts <= _START)
+    cleared = events.filter(_SIGNAL.is_in(rule.cleared_by)).group_by(part).agg(cleared=pl.max("start"))
+    met = met.join(cleared, on=part, how="left").filter((pl.col("cleared") < _START).fill_null(True))
+    if rule.action == "reset":
+        repairs = history.all_failures.filter(pl.col("end") > _START).select("host", time="end")
+        back = pl.concat([repairs, history.swaps.select("host", "time"), history.burn_ins]).group_by("host").max()
+        met = met.join(back, on="host", how="left").filter(
+            pl.col("time").fill_null(EARLIEST) <= _START, happened_in=pl.col("host")
+        )
+    return met
+
+
+def _high_enough(rule: Rule, readings: pl.DataFrame, history: History) -> pl.DataFrame:
+    # A count that was already set when the record began did not rise then.
+    earlier = _READING.filter((history.as_of - _WEEK > _START) | ~pl.col("dated")).max().fill_null(0)
+    counters = readings.group_by("host", "part", "signal").agg(now=_READING.max(), rise=_READING.max() - earlier)
+    totals = counters.group_by("host", "part").agg(pl.sum("now", "rise"))
+    return totals.filter(pl.col("now") >= (rule.at_least or 0), pl.col("rise") >= (rule.rose_by or 0))

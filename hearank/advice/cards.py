@@ -1,0 +1,85 @@
+"""A host's risk, divided among its chassis and the cards in it."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from hearank.core import DAY
+from hearank.domain.hazard import expected_failures
+from hearank.domain.stays import IS_NAMED
+from hearank.history.blame import numbered
+from hearank.history.fleet import History
+from hearank.history.named_cards import named_cards
+
+_HALF_LIFE_DAYS = 120
+_SIGN_WEIGHT = 0.2  # of an incident, for each day with a warning sign
+_COLUMNS = "gpu", "serial", "host", "slot", "incidents", "probability", "share", "shared_incidents", "signs"
+
+
+class Risks(NamedTuple):
+    hosts: pl.DataFrame  # as a list's, but a host that is down has the `probability` that it would have if it were back
+    horizon_days: float
+    model: str
+
+
+def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    """A row for each card, riskiest first. One that is in no host has no probability, and comes last.
+
+    `incidents` are from `ledger.blamed_incidents`. `share` is the card's part of its host's expected failures.
+    """
+    faded = (0.5 ** ((history.as_of - pl.col("start")) / (_HALF_LIFE_DAYS * DAY))).sum()
+    own = (
+        incidents.drop_nulls("card")
+        .group_by(gpu="card")
+        .agg(incidents=pl.len(), last_failure=pl.max("start"), weight=faded)
+    )
+    of_chassis = incidents.filter(pl.col("card").is_null()).group_by("host").agg(chassis=faded)
+    failures = numbered(history.failures).join(incidents.filter(pl.col("card").is_null()), on="incident", how="semi")
+    shared = named_cards(failures, history).group_by(gpu="card").agg(shared_incidents=pl.n_unique("incident"))
+    signs = named_cards(history.warnings, history).unique(["card", pl.col("start").dt.date()])
+    signs = signs.group_by(gpu="card").agg(signs=pl.len(), signs_weight=_SIGN_WEIGHT * faded)
+
+    is_out = pl.col("until").is_not_null()
+    cards = history.cards.filter(IS_NAMED).sort(~is_out, "until", "since").unique("gpu", keep="last")
+    for more in (own, shared, signs):
+        cards = cards.join(more, on="gpu", how="left")
+    cards = cards.with_columns(
+        pl.col("incidents", "shared_incidents", "signs", "weight", "signs_weight").fill_null(0),
+        last_host="host",
+        host=pl.when(~is_out).then("host"),
+        slot=pl.when(~is_out).then("slot"),
+    )
+    cards = cards.join(of_chassis, on="host", how="left").join(
+        hosts.select("host", "probability", "gpus"), on="host", how="left"
+    )
+
+    # Each failure of a host falls on a part in proportion to that part's record, and to what all begin with.
+    of_cards = (incidents["card"].count() + 1) / (incidents.height + 2)
+    strength, weight = _prior_strength(incidents, cards), pl.col("weight") + pl.col("signs_weight")
+    at_first = strength * of_cards / pl.max_horizontal(pl.len().over("host"), "gpus")
+    total = strength + weight.sum().over("host") + pl.col("chassis").fill_null(0)
+    share = pl.when(pl.col("probability").is_not_null()).then((at_first + weight) / total)
+    return (
+        cards.with_columns(share=share, probability=1 - (-expected_failures(pl.col("probability")) * share).exp())
+        .sort(pl.col("probability").round(12), "incidents", "gpu", descending=[True, True, False], nulls_last=True)
+        .select(*_COLUMNS, "last_failure", "index", "last_host", in_service_from="since", in_service_until="until")
+    )
+
+
+def suspect_among(cards: pl.DataFrame) -> str | None:
+    """Of one host's rows of `card_risks`, the card that has failed alone most often, if one stands out."""
+    failed = cards.filter(pl.col("incidents") > 0).sort("share", "incidents", descending=True, nulls_last=True)
+    return failed["gpu"][0] if failed.height and 2 * failed["incidents"][0] > failed["incidents"].sum() else None
+
+
+def _prior_strength(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:
+    """How many incidents an even division is worth: few where a host's failures keep naming the same card."""
+    blamed = incidents.drop_nulls("card")
+    same, pairs = (
+        blamed.group_by(keys).len().select((pl.col("len") * (pl.col("len") - 1.0) / 2).sum()).item()
+        for keys in (["host", "card"], ["host"])
+    )
+    by_chance = min(cards["host"].n_unique() / max(cards["host"].count(), 1), 0.5)
+    # Before any evidence, as if half of four pairs had agreed.
+    agreement = ((same + 2) / (pairs + 4) - by_chance) / (1 - by_chance)
+    return float(1 / min(max(agreement, 0.05), 0.8) - 1)

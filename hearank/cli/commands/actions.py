@@ -1,0 +1,85 @@
+import math
+from datetime import datetime
+
+import click
+
+from hearank.cli.options import format_option, open_store, present_option, read_settings, reason_option
+from hearank.cli.output import show
+from hearank.cli.views import simulated_label
+from hearank.core import count_of, printable
+
+
+@click.group("actions", invoke_without_command=True)
+@present_option
+@click.option(
+    "--budget",
+    type=click.FloatRange(0, 10**9),
+    metavar="HOURS",
+    help="Spend this many host-hours on the burn-ins that spare jobs the most failures.",
+)
+@format_option()
+@click.pass_context
+def command(context: click.Context, as_of: datetime | None, budget: float | None, output: str) -> None:
+    """List what to return, replace, inspect, reset and burn in. It is advice: hearank does none of it.
+
+    \b
+    Examples:
+      hearank actions
+      hearank actions --budget 48 --format json
+      hearank actions done 3f9c21aa --reason 'Reset at 09:10'
+    """
+    if context.invoked_subcommand:
+        return
+    from hearank.jobs.actions import list_actions
+
+    if budget is not None and math.isnan(budget):
+        raise click.BadParameter("give a number of hours.", param_hint="--budget")
+    work = list_actions(open_store(), read_settings(), as_of, None if budget is None else int(budget))
+    label, count = simulated_label(work.simulated), count_of(len(work.actions), "action")
+    title = f"{label}{count} as of {work.as_of:%Y-%m-%d %H:%M} UTC"
+    notes = ["", "Answer one with `hearank actions done ID` or `hearank actions decline ID`."] if work.actions else []
+    if burn_ins := [action for action in work.actions if action.hours]:
+        hours, avoided = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "failures_avoided"))
+        notes.append(f"The burn-ins take {hours:,} host-hours, and are expected to spare jobs {avoided:.2g} failures.")
+    columns = dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), "")
+    show(output, [action.record() for action in work.actions], columns, title=title, notes=[*notes, *work.notes])
+
+
+@command.command()
+@click.argument("action_id", metavar="ID")
+@present_option
+@reason_option
+def done(action_id: str, as_of: datetime | None, reason: str) -> None:
+    """Say that an action was carried out. It stays away until there is new evidence.
+
+    \b
+    Example:
+      hearank actions done 3f9c21aa --reason 'Reset at 09:10'
+    """
+    _answer(action_id, as_of, reason, done=True)
+
+
+@command.command()
+@click.argument("action_id", metavar="ID")
+@present_option
+@reason_option
+def decline(action_id: str, as_of: datetime | None, reason: str) -> None:
+    """Say that an action will not be carried out. It stays away until there is new evidence.
+
+    \b
+    Example:
+      hearank actions decline 3f9c21aa --reason 'The host retires next week'
+    """
+    _answer(action_id, as_of, reason, done=False)
+
+
+def _answer(action_id: str, as_of: datetime | None, reason: str, *, done: bool) -> None:
+    from hearank.jobs.actions import answer_action
+
+    if (group := click.get_current_context().parent) and not as_of:
+        as_of = group.params["as_of"]
+    number, action = answer_action(open_store(), read_settings(), action_id, done=done, reason=reason, as_of=as_of)
+    what = " ".join(filter(None, [action.action, action.host, action.gpu or action.slot]))
+    click.echo(printable(f"{'Done' if done else 'Declined'}: {what}. To take this back: hearank correct undo {number}"))
+    if done and action.action in ("return", "replace"):
+        click.echo("Unless a source will show the new card, record it with `hearank correct swap`.")

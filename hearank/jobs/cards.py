@@ -1,0 +1,119 @@
+"""Looking at cards, and recording their swaps."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import polars as pl
+
+from hearank.advice.cards import Risks, card_risks
+from hearank.core import InputError, NotEnoughDataError, format_time, now, some_of
+from hearank.domain.cards import plain_name
+from hearank.domain.stays import IS_NAMED, names_a_card
+from hearank.features.index import Index
+from hearank.history.fleet import History
+from hearank.history.ledger import blamed_incidents
+from hearank.history.loading import load_history
+from hearank.history.names import all_aliases, find_host
+from hearank.history.story import find_card
+from hearank.jobs.runs import fleet_at
+from hearank.modelling.listing import host_risks
+from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
+from hearank.settings import Settings
+from hearank.store import Store, current, lists, models
+from hearank.store.clock import SKEW
+from hearank.store.corrections import add_correction
+
+NO_CARDS = "No GPU is known by UUID or serial. `hearank ingest` learns them, and so does `hearank import gpus`."
+
+
+@dataclass(frozen=True)
+class CardList:
+    as_of: datetime
+    horizon_days: float
+    model: str
+    simulated: bool
+    cards: pl.DataFrame
+
+
+def list_cards(store: Store, settings: Settings, as_of: datetime | None = None, host: str | None = None) -> CardList:
+    history = fleet_at(store, settings, as_of or present(store))
+    risks = score_hosts(store, settings, Index.of(history))
+    cards = card_risks(history, blamed_incidents(history, settings.fleet.gpus_per_host), risks.hosts)
+    if host:
+        cards = cards.filter(host=_host_name(host, history, settings))
+    return CardList(history.as_of, risks.horizon_days, risks.model, history.simulated, cards)
+
+
+def present(store: Store) -> datetime:
+    """Now, unless the newest list has expired. Then it is that list's time, as for `top`."""
+    if not (lists.list_times(store) or current.read(store)):
+        return now()
+    newest = current.newest_list(store)
+    return newest.as_of if newest.is_stale(now()) else now()
+
+
+def score_hosts(store: Store, settings: Settings, index: Index) -> Risks:
+    """By the model in service, or by the priors until there is one."""
+    history, recipe = index.history, settings.training
+    if info := models.serving_or_none(store, history.as_of):
+        model, name, days = Model.load(models.read_files(store, info)), info.id, info.settings["horizon_days"]
+    else:
+        training = TrainingSet.build(history, recipe, groups_for([], recipe))
+        model, name, days = fit_model("prior", training, recipe), "prior", recipe.horizon_days
+    hosts = host_risks(model, days, index, settings)
+    if index.in_service([history.as_of])["down"].any():
+        # A card whose host is down is the very one that people ask about.
+        back = history.failures.with_columns(end=pl.when("open").then(history.as_of).otherwise("end"), open=False)
+        if_back = host_risks(model, days, Index.of(replace(history, failures=back)), settings)
+        down = if_back.join(hosts, on="host", how="anti").with_columns(rank=pl.lit(None, pl.Int64))
+        hosts = pl.concat([hosts, down])
+    return Risks(hosts, days, name)
+
+
+def record_swap(
+    store: Store, settings: Settings, host: str, old: str | None, new: str | None, at: datetime, reason: str
+) -> int:
+    """`old` is a slot or a card, or None for all of the host's cards. Returns the correction's number."""
+    if at > now() + SKEW:
+        raise InputError(f"{format_time(at)} is in the future. Record a swap once it has been made.")
+    history = load_history(store, settings)
+    host = _host_name(host, history, settings)
+    part = _part_taken_out(history, host, old, at) if old else ""
+    put_in = _plain(new) if new else ""
+    if put_in and len(put_in) < 4:
+        raise InputError(f"{new!r} looks like a slot. Give --new the new card's UUID or serial, or leave it out.")
+    if put_in and old and put_in == _plain(old):
+        raise InputError(f"{old} cannot replace itself. To record that it was reseated, use `hearank correct repair`.")
+    return add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
+
+
+def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> str:
+    """Its slot, or the card itself if that has no known slot."""
+    name = _plain(typed)
+    # A source may have seen the swap before anyone records it.
+    there = history.cards.filter(IS_NAMED, (pl.col("since") < at).fill_null(True), host=host).sort("since")
+    if (card := there.filter((pl.col("gpu") == name) | (pl.col("serial") == name))).height:
+        gpu, slot, until = card.select("gpu", "slot", "until").row(-1)
+        if until and until < at:
+            raise InputError(f"{gpu} left {host} at {format_time(until)}, which is on record. Check --at.")
+        return str(slot or gpu)
+    if pl.select(names_a_card(pl.lit(name))).item() or find_card(history, typed):
+        cards = some_of(there.filter(pl.col("until").is_null())["gpu"].sort().to_list(), 8) or "none that is known"
+        raise InputError(f"{typed} was not in {host} at {format_time(at)}. Its cards are: {cards}. Or give the slot.")
+    slots = {*there["slot"].drop_nulls(), *there["index"].drop_nulls()}
+    gpus = history.spells.filter(host=host)["gpus"].drop_nulls().to_list()
+    if name not in slots and there["slot"].n_unique() >= max([2, *gpus]):
+        raise InputError(f"{host} has no slot {typed!r}. Its slots are: {some_of(sorted(slots), 32)}.")
+    return name
+
+
+def _plain(typed: str) -> str:
+    return str(pl.select(plain_name(pl.lit(typed.strip()))).item())
+
+
+def _host_name(typed: str, history: History, settings: Settings) -> str:
+    known = {*history.spells["host"], *history.cards["host"]}
+    if not known:
+        raise NotEnoughDataError("The store knows of no host. Add some with `hearank import hosts FILE`.")
+    aliases = all_aliases(settings.fleet.aliases, history.spells)
+    return find_host(typed, known, aliases, f"No source names the host {typed!r}.")

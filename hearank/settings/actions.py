@@ -1,0 +1,15 @@
+"""Settings for the day's work list."""
+
+from pydantic import Field
+
+from hearank.settings.section import ConfigPath, Section
+
+
+class ActionSettings(Section):
+    false_discovery_rate: float = Field(
+        0.05, gt=0, le=0.5, description="Of the repeat offenders that are named, the share that chance may explain."
+    )
+    rules: ConfigPath | None = Field(
+        None, description="A TOML file of rules for `return` and `reset`. One replaces the built-in rule of its name."
+    )
+    burn_in_hours: int = Field(4, ge=1, le=168, description="The length of a burn-in, where no `--budget` sets it.")
