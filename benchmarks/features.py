@@ -30,7 +30,7 @@ def run(hosts: int = 10_000) -> Iterator[Figure]:
     settings = Settings()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_tables(Paperwork.of(simulate(Scenario(hosts, 730), TODAY)), folder)
+        write_tables(Paperwork.of(simulate(Scenario(hosts, 730), TODAY)).tables(), folder)
         store = Store.open(folder / "store", create=True)
         imports.import_hosts(store, settings, folder / "hosts.csv")
         imports.import_failures(store, settings, folder / "failures.csv")

@@ -12,6 +12,7 @@ from hearank.history.fleet import History
 from hearank.history.named_cards import named_cards
 
 _HALF_LIFE_DAYS = 120
+_PRIOR_INCIDENTS = 2  # what an even division among the parts is worth
 _SIGN_WEIGHT = 0.2  # of an incident, for each day with a warning sign
 _COLUMNS = "gpu", "serial", "host", "slot", "incidents", "probability", "share", "shared_incidents", "signs"
 
@@ -53,11 +54,14 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
         hosts.select("host", "probability", "gpus"), on="host", how="left"
     )
 
-    # Each failure of a host falls on a part in proportion to that part's record, and to what all begin with.
-    of_cards = (incidents["card"].count() + 1) / (incidents.height + 2)
-    strength, weight = _prior_strength(incidents, cards), pl.col("weight") + pl.col("signs_weight")
-    at_first = strength * of_cards / pl.max_horizontal(pl.len().over("host"), "gpus")
-    total = strength + weight.sum().over("host") + pl.col("chassis").fill_null(0)
+    # A host's next failure falls on a part in proportion to its record, and to what all parts begin with.
+    of_cards, record = (
+        (incidents["card"].count() + 1) / (incidents.height + 2),
+        pl.col("weight") + pl.col("signs_weight"),
+    )
+    weight = _first_incidents_weight(incidents, cards) * record.clip(upper_bound=1) + (record - 1).clip(lower_bound=0)
+    at_first = _PRIOR_INCIDENTS * of_cards / pl.max_horizontal(pl.len().over("host"), "gpus")
+    total = _PRIOR_INCIDENTS + weight.sum().over("host") + pl.col("chassis").fill_null(0)
     share = pl.when(pl.col("probability").is_not_null()).then((at_first + weight) / total)
     return (
         cards.with_columns(share=share, probability=1 - (-expected_failures(pl.col("probability")) * share).exp())
@@ -72,8 +76,8 @@ def suspect_among(cards: pl.DataFrame) -> str | None:
     return failed["gpu"][0] if failed.height and 2 * failed["incidents"][0] > failed["incidents"].sum() else None
 
 
-def _prior_strength(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:
-    """How many incidents an even division is worth: few where a host's failures keep naming the same card."""
+def _first_incidents_weight(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:
+    """One incident says little of its card, unless this fleet's hosts keep failing on the same one."""
     blamed = incidents.drop_nulls("card")
     same, pairs = (
         blamed.group_by(keys).len().select((pl.col("len") * (pl.col("len") - 1.0) / 2).sum()).item()
@@ -82,4 +86,4 @@ def _prior_strength(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:
     by_chance = min(cards["host"].n_unique() / max(cards["host"].count(), 1), 0.5)
     # Before any evidence, as if half of four pairs had agreed.
     agreement = ((same + 2) / (pairs + 4) - by_chance) / (1 - by_chance)
-    return float(1 / min(max(agreement, 0.05), 0.8) - 1)
+    return float(min(_PRIOR_INCIDENTS * max(agreement, 0.05), 1))

@@ -44,7 +44,10 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
 
 def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
     """For each `text`, each plain `name` in it, and the `card` if it names one `outright`."""
-    whole = texts.unique().to_frame().with_columns(name=plain_name(pl.col("text")))
+    whole, text = texts.unique().to_frame(), pl.col("text")
+    # A table may call a card `GPU-3`, which would otherwise be a slot.
+    is_known = text.is_in(stays["gpu"].filter(stays["gpu"].is_in(whole["text"].implode())).implode())
+    whole = whole.with_columns(name=pl.coalesce(plain_name(pl.when(~is_known).then(text)), text))
     several = (pl.col("text") == _NAME) & _NAME.str.contains(_SEVERAL)
     parts = whole.filter(several).with_columns(_NAME.str.extract_all("[^ ,;+]+")).explode("name", empty_as_null=False)
     names = pl.concat([whole.filter(~several), parts.with_columns(name=plain_name(_NAME))])

@@ -14,8 +14,8 @@ from hearank.history.named_cards import SINCE, named_cards
 
 def find_card(history: History, typed: str) -> str | None:
     """The card that a UUID or a serial means, in any letter case."""
-    name = pl.select(plain_name(pl.lit(typed.strip())).str.to_lowercase()).item()
-    meant = pl.any_horizontal(pl.col("gpu", "serial").str.to_lowercase() == name)
+    names = [typed.strip().lower(), pl.select(plain_name(pl.lit(typed.strip()))).item().lower()]
+    meant = pl.any_horizontal(pl.col("gpu", "serial").str.to_lowercase().is_in(names))
     found = history.cards.filter(IS_NAMED, meant)["gpu"].unique().sort().to_list()
     if len(found) > 1:
         raise InputError(f"{typed} is the serial of a board with several GPUs. Give one's UUID: {some_of(found, 8)}.")

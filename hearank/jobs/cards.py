@@ -79,25 +79,25 @@ def record_swap(
     history = load_history(store, settings)
     host = _host_name(host, history, settings)
     part = _part_taken_out(history, host, old, at) if old else ""
-    put_in = _plain(new) if new else ""
+    put_in = _plain(new, history) if new else ""
     if put_in and len(put_in) < 4:
         raise InputError(f"{new!r} looks like a slot. Give --new the new card's UUID or serial, or leave it out.")
-    if put_in and old and put_in == _plain(old):
+    if put_in and old and put_in == _plain(old, history):
         raise InputError(f"{old} cannot replace itself. To record that it was reseated, use `hearank correct repair`.")
     return add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
 
 
 def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> str:
     """Its slot, or the card itself if that has no known slot."""
-    name = _plain(typed)
+    name = _plain(typed, history)
     # A source may have seen the swap before anyone records it.
     there = history.cards.filter(IS_NAMED, (pl.col("since") < at).fill_null(True), host=host).sort("since")
-    if (card := there.filter((pl.col("gpu") == name) | (pl.col("serial") == name))).height:
+    if (card := there.filter(gpu=name)).height:
         gpu, slot, until = card.select("gpu", "slot", "until").row(-1)
         if until and until < at:
             raise InputError(f"{gpu} left {host} at {format_time(until)}, which is on record. Check --at.")
         return str(slot or gpu)
-    if pl.select(names_a_card(pl.lit(name))).item() or find_card(history, typed):
+    if pl.select(names_a_card(pl.lit(name))).item() or name in history.cards["gpu"]:
         cards = some_of(there.filter(pl.col("until").is_null())["gpu"].sort().to_list(), 8) or "none that is known"
         raise InputError(f"{typed} was not in {host} at {format_time(at)}. Its cards are: {cards}. Or give the slot.")
     slots = {*there["slot"].drop_nulls(), *there["index"].drop_nulls()}
@@ -107,8 +107,8 @@ def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> st
     return name
 
 
-def _plain(typed: str) -> str:
-    return str(pl.select(plain_name(pl.lit(typed.strip()))).item())
+def _plain(typed: str, history: History) -> str:
+    return find_card(history, typed) or str(pl.select(plain_name(pl.lit(typed.strip()))).item())
 
 
 def _host_name(typed: str, history: History, settings: Settings) -> str:

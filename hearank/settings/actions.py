@@ -12,4 +12,4 @@ class ActionSettings(Section):
     rules: ConfigPath | None = Field(
         None, description="A TOML file of rules for `return` and `reset`. One replaces the built-in rule of its name."
     )
-    burn_in_hours: int = Field(4, ge=1, le=168, description="The length of a burn-in, where no `--budget` sets it.")
+    burn_in_hours: int = Field(4, ge=1, le=72, description="The length of a burn-in, where no `--budget` sets it.")

@@ -34,7 +34,7 @@ class SmallFleet:
 @contextmanager
 def small_fleet(folder):
     fleet = simulate(SCENARIO, START)
-    write_tables(Paperwork.of(fleet), folder)
+    write_tables(Paperwork.of(fleet).tables(), folder)
     write_kernel_log(Paperwork.of(fleet), folder / "kernel.log")
     (folder / "health.csv").write_text("host,time,score\ngpu-0001,2025-01-20,3\ngpu-0002,2025-02-20,7\n")
     series = Series()

@@ -14,7 +14,7 @@ from hearank.core.arrays import Floats, Integers
 from hearank.domain.actions import Action
 from hearank.domain.hazard import expected_failures, faded_days, half_lives
 
-LONGEST_HOURS = 168
+LONGEST_HOURS = 72
 
 
 def burn_ins(hosts: pl.DataFrame, horizon_days: float, usual_hours: int, budget: int | None) -> Iterator[Action]:

@@ -18,8 +18,7 @@ from hearank.history.fleet import History
 WINDOWS = timedelta(days=90), timedelta(days=365)
 # This many cards that fail in one slot within the shorter window are enough, whatever their chance.
 SLOT_CARDS = 3
-# A bad card seldom follows another that failed, unless over this share of all cards do.
-_USUAL_SUCCESSION = 0.1
+_USUAL_SUCCESSION = 0.1  # a share of all cards
 _WHOLE_FAULT_LASTS = timedelta(days=30)
 _TEST = "hearank: a negative binomial test, with Benjamini and Hochberg's control of false discoveries"
 _COUNT, _CHANCE = pl.col("count"), pl.col("chance")
@@ -48,12 +47,12 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
     cards = cards.filter(bar >= _CHANCE)
     for slot in slots.iter_rows(named=True):
         yield _inspect_slot(slot, episodes)
+    recent = windows[WINDOWS[-1].days].episodes
+    # A bad card seldom sits where another has failed too, unless on this fleet many cards do.
+    followers = recent.join(present, on=["host", "slot"]).filter(pl.col("card") != pl.col("gpu"))["gpu"].n_unique()
+    is_telling = followers <= _USUAL_SUCCESSION * present.height
     for card in cards.iter_rows(named=True):
-        own = episodes.filter(card=card["card"])
-        if own.select(pl.struct("host", "slot").n_unique()).item() > 1:
-            yield _replace(card, own, rate)
-        elif not _is_in(own, slots):
-            yield _replace_or_inspect(card, own, episodes, present, rate)
+        yield from _replace_or_inspect(card, recent, slots, rate, trust_rivals=is_telling)
     explained = pl.concat([slots["host"], cards["host"]]).implode()
     for host in hosts.filter(bar >= _CHANCE, ~pl.col("host").is_in(explained)).iter_rows(named=True):
         yield _inspect_host(host, episodes)
@@ -98,27 +97,20 @@ def _bar(chances: pl.Series, tested: int, rate: float) -> float:
     return max((chance for place, chance in enumerate(ordered, 1) if chance <= rate * place / tested), default=-1)
 
 
-def _is_in(episodes: pl.DataFrame, slots: pl.DataFrame) -> bool:
-    return not episodes.join(slots, on=["host", "slot"], how="semi").is_empty()
-
-
 def _replace_or_inspect(
-    card: dict[str, Any], own: pl.DataFrame, episodes: pl.DataFrame, present: pl.DataFrame, rate: float
-) -> Action:
-    """A card that has failed in only one slot may be that slot's victim."""
-    others = (
-        episodes.drop_nulls(["card", "slot"]).join(present, on=["host", "slot"]).filter(pl.col("card") != pl.col("gpu"))
-    )
-    others = others.filter(pl.col("start") >= pl.col("start").max() - WINDOWS[-1])
-    earlier = others.filter(host=card["host"], slot=card["slot"]) if card["slot"] else others.clear()
-    if earlier.is_empty() or not _is_in(own, earlier) or others["gpu"].n_unique() > _USUAL_SUCCESSION * present.height:
-        return _replace(card, own, rate)
-    counts = {
-        "cards": earlier["card"].n_unique() + 1,
-        "count": earlier.height + card["count"],
-        "days": WINDOWS[-1].days,
-    }
-    return _inspect_slot(card | counts, episodes)
+    card: dict[str, Any], episodes: pl.DataFrame, bad_slots: pl.DataFrame, rate: float, *, trust_rivals: bool
+) -> Iterator[Action]:
+    """A card that has hardly failed outside one slot may be that slot's victim."""
+    own = episodes.filter(card=card["card"])
+    host, slot, there = own.group_by("host", "slot").len().sort("len", "host", "slot").row(-1)
+    same_slot = (pl.col("host") == host) & (pl.col("slot") == pl.lit(slot, pl.String))
+    in_slot = episodes.filter(same_slot).drop_nulls("card")
+    if own.height - there > 1 or in_slot["card"].n_unique() < 2:
+        yield _replace(card, own, rate)
+    elif bad_slots.filter(same_slot).is_empty():
+        counts = {"cards": in_slot["card"].n_unique(), "count": in_slot.height, "days": WINDOWS[-1].days}
+        suspect = card | counts | {"host": host, "slot": slot}
+        yield _inspect_slot(suspect, episodes) if trust_rivals else _replace(card, own, rate)
 
 
 def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
