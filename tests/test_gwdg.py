@@ -3,6 +3,7 @@
 The data is GWDG's: Bidollahkhani, Nordsiek and Kunkel, doi:10.5281/zenodo.19052367, CC BY 4.0.
 """
 
+import json
 from datetime import UTC, datetime
 
 import polars as pl
@@ -36,6 +37,7 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
         ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
     assert len(expected) == 14
     assert sorted(list_incidents(store, settings).select("host", "start", "category").rows()) == expected
+    check_cards(hearank, store, episodes)
 
     for table in ("failures", "hosts"):
         hearank("import", table, shared_file(f"data/gwdg/{table}.csv"))
@@ -48,3 +50,31 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
         assert ticketed["sources"].to_list() == [["prometheus", "table"]] * 11
         assert incidents.join(episodes, on="host", how="semi").height == 14
         assert incidents["outage"].count() == 0
+    check_cards(hearank, store, episodes)
+
+
+def check_cards(hearank, store, episodes):
+    series = pl.read_parquet(shared_file("data/gwdg/telemetry.parquet"), columns=["node", "gpu", "uuid", "time"])
+    named = (
+        episodes.select("host", gpu=pl.col("gpus").str.split(" "), time="first_seen")
+        .explode("gpu", empty_as_null=False)
+        .join(
+            series.select(pl.col("gpu").cast(pl.String), pl.col("time").dt.cast_time_unit("us"), "uuid", host="node"),
+            on=["host", "gpu", "time"],
+        )
+        .group_by("host", start="time")
+        .agg(gpus=pl.col("uuid").unique().sort())
+    )
+    incidents = list_incidents(store, Settings()).join(named, on=["host", "start"], how="semi")
+    assert sorted(incidents.select(named.columns).rows()) == sorted(named.rows())
+    assert named.height == 14
+    ((alone,),) = named.filter(pl.col("gpus").list.len() == 1)["gpus"].unique().to_list()
+
+    for day in ("2026-01-20", "2026-02-01"):
+        cards, actions = (
+            json.loads(hearank(command, "--as-of", day, "--format", "json").stdout) for command in ("gpus", "actions")
+        )
+        assert [(card["gpu"], card["incidents"]) for card in cards if card["incidents"]] == [(alone, 4)]
+        assert cards[0]["gpu"] == alone
+        assert [action["gpu"] for action in actions if action["action"] in ("replace", "return")] == [alone]
+        assert "all-cards-at-once" in {action["rule"] for action in actions}

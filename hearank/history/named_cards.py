@@ -48,7 +48,7 @@ def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
     # A table may call a card `GPU-3`, which would otherwise be a slot.
     is_known = text.is_in(stays["gpu"].filter(stays["gpu"].is_in(whole["text"].implode())).implode())
     whole = whole.with_columns(name=pl.coalesce(plain_name(pl.when(~is_known).then(text)), text))
-    several = (pl.col("text") == _NAME) & _NAME.str.contains(_SEVERAL)
+    several = ~is_known & (text == _NAME) & _NAME.str.contains(_SEVERAL)
     parts = whole.filter(several).with_columns(_NAME.str.extract_all("[^ ,;+]+")).explode("name", empty_as_null=False)
     names = pl.concat([whole.filter(~several), parts.with_columns(name=plain_name(_NAME))])
     wanted = names["name"].implode()

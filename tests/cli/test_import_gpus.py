@@ -13,6 +13,8 @@ from hearank import Workspace
 from hearank.core import parse_time
 from hearank.core.memory import remembering
 from hearank.domain.cards import CLAIMS
+from hearank.history.loading import load_history
+from hearank.settings import Settings
 from hearank.sources.tables.traces import read_titan
 from hearank.store import Store
 from hearank.store.backup import copy_store
@@ -107,10 +109,23 @@ def test_mangled_serials_are_told_of(gpus, hearank):
     assert "12 digits (row 3)" in warnings
 
 
+@pytest.mark.parametrize("header", [DATED, "gpu,host,slot,in_service_from,comment\n"])
+def test_a_row_that_no_one_closed_lasts_until_the_next_of_its_card_or_slot(gpus, store, header):
+    gpus(header + "S1,h1,0,,\nS1,h2,0,2025-02-01,\nS2,h3,0,,\nS3,H3,0,2025-03-01,\nS4,h1,1,,")
+    stays = load_history(store, Settings()).cards.with_columns(pl.col(pl.Datetime).dt.month())
+    assert sorted(stays.select("gpu", pl.col("host").str.to_lowercase(), "since", "until").rows()) == [
+        ("S1", "h1", None, 2),
+        ("S1", "h2", 2, None),
+        ("S2", "h3", None, 3),
+        ("S3", "h3", 3, None),
+        ("S4", "h1", None, None),
+    ]
+
+
 @pytest.mark.parametrize(
     ("rows", "complaint"),
     [
-        ("S1,h1,0,,\nS1,h2,0,2025-02-01,", "row 3, column 'gpu': 'S1' is also in row 2"),
+        ("S1,h1,0,,2025-03-01\nS1,h2,0,2025-02-01,", "row 3, column 'gpu': 'S1' is also in row 2"),
         ("S1,h1,0,,2025-03-01\nS2,H1,gpu0,2025-02-01,", "row 3, column 'gpu': 'S2' is in the slot that row 2"),
         ("S1,h1,3B:00.0,,\nS2,h1,0000:3b:00,,", "is at the address that row 2"),
         ("S1,h1,0,2025-03-01,2025-02-01", "row 2, column 'in_service_until'"),

@@ -6,6 +6,7 @@ from threading import Thread
 
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 
 from hearank.advice.documents import as_document
 from hearank.advice.placement import list_impact
@@ -14,6 +15,9 @@ from hearank.history.loading import load_history
 from hearank.jobs import report
 from hearank.settings import Settings
 from hearank.store import lists
+from hearank.web.app import create_app
+from tests.support.cards import Fleet, card
+from tests.support.fleets import day
 from tests.support.needs import free_port
 from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, add_list, ago, first
 
@@ -180,3 +184,32 @@ def test_a_bad_address_is_explained_without_being_shown(store, webhook, message)
     with pytest.raises(HearankError, match=message) as raised:
         announce(store, add_list(store, TODAY), **webhook)
     assert SECRET not in str(raised.value)
+
+
+def test_the_nightly_job_hands_its_actions_on(hearank, tmp_path, chat):
+    fleet, today = Fleet(), day(200)
+    fleet.fail("h0", 3, 150, 160, 170, 180)
+    fleet.store_in(folder := tmp_path / "cards")
+    config = folder / "site.toml"
+    config.write_text(f'[report.webhook]\nurl = "{chat.url}"\n[sync]\ntextfile = "hearank.prom"')
+    site = "--store", folder / "store", "--config", config
+    hearank("run", "--as-of", today, *site)
+    first, *_ = actions = json.loads(hearank("actions", "--as-of", today, "--format", "json", *site).stdout)
+    assert (first["action"], first["gpu"]) == ("replace", card("h0", 3))
+    assert chat.posts[0]["actions"] == actions
+    assert f"• replace h0 {first['gpu']}: This card failed on 4 occasions" in chat.posts[0]["text"]
+
+    def carried():
+        with TestClient(create_app(folder / "store", Settings())) as client:
+            served, metrics = client.get("/v1/actions").json()["actions"], client.get("/metrics").text
+        assert served == json.loads((folder / "store/published/actions.json").read_text())["actions"]
+        return served, metrics
+
+    served, metrics = carried()
+    assert served == actions
+    for text in (metrics, (folder / "hearank.prom").read_text()):
+        assert f'hearank_action{{action="replace",gpu="{first["gpu"]}",host="h0"' in text
+    hearank("actions", "decline", first["id"], "--as-of", today, "--reason", "It retires soon", *site)
+    served, metrics = carried()
+    assert served == actions[1:]
+    assert 'hearank_actions{action="replace"} 0.0' in metrics

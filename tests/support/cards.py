@@ -4,7 +4,11 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import polars as pl
+
 from hearank import Workspace
+from hearank.domain.records import TIME
 from hearank.jobs.actions import list_actions
 from hearank.settings import Settings
 from hearank.simulation.cards import CardScenario, simulate_cards
@@ -14,6 +18,7 @@ from tests.support.fleets import day
 
 def import_tables(folder, **tables):
     """Frames named `hosts`, `failures` and `gpus`, into the store in a folder."""
+    folder.mkdir(exist_ok=True)
     workspace = Workspace(folder / "store")
     for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv")
@@ -41,3 +46,42 @@ def judge_advice(**scenario):
             counts["right" if right else "wrong"] += 1
     counts["fleets with a wrong one"] = int(counts["wrong"] > 0)
     return counts
+
+
+def card(host, slot, number=0):
+    """The UUID of the card that a slot of a host such as `h7` had first, or had as its `number`th."""
+    return f"GPU-{int(host[1:]):08x}-{slot:04x}-4000-8000-{number:012x}"
+
+
+class Fleet:
+    """Hosts of 8 cards with a thin, even scatter of failures, to which a test adds its own story."""
+
+    def __init__(self, hosts=100, days=200, background=60):
+        self.hosts, random = [f"h{number}" for number in range(hosts)], np.random.default_rng(0)
+        self.stays = {(host, slot): [[card(host, slot), None, None]] for host in self.hosts for slot in range(8)}
+        self.failures = []
+        for number in range(background):  # the first ten hosts are left to the story
+            self.fail(f"h{random.integers(10, hosts)}", str(random.integers(8)), days * (number + 0.5) / background)
+
+    def fail(self, host, gpu, *times, xid=48, hours=2):
+        for time in times:
+            end = day(time + hours / 24) if hours is not None else day(time)
+            self.failures.append({"host": host, "start": day(time), "end": end, "xid": xid, "gpu": str(gpu)})
+
+    def put(self, gpu, host, slot, time):
+        self.stays[host, slot][-1][2] = day(time)
+        self.stays[host, slot].append([gpu, day(time), None])
+
+    def store_in(self, folder, *, with_cards=True):
+        stays = [(gpu, *place, since, until) for place, held in self.stays.items() for gpu, since, until in held]
+        columns = {
+            "gpu": pl.String,
+            "host": pl.String,
+            "slot": pl.Int64,
+            "in_service_from": TIME,
+            "in_service_until": TIME,
+        }
+        serial = pl.format("0{}", pl.col("gpu").rank("dense") + 320_000_000_000)
+        gpus = {"gpus": pl.DataFrame(stays, columns, orient="row").with_columns(serial=serial)} if with_cards else {}
+        hosts = pl.DataFrame({"host": self.hosts}).with_columns(in_service_from=day(0), gpus=8)
+        return import_tables(folder, hosts=hosts, failures=pl.DataFrame(self.failures), **gpus)

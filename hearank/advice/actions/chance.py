@@ -38,7 +38,7 @@ class Window:
     episodes: pl.DataFrame
     hosts: pl.DataFrame
     places: pl.DataFrame  # a row for each `card`, `host` and `slot`
-    shape: float  # of the hosts' factor: the lower, the more they differ
+    pairs: tuple[float, float]  # of episodes that share a host but no slot, and how many would if all hosts were alike
 
     @classmethod
     def of(cls, index: Index, rates: pl.DataFrame, episodes: pl.DataFrame, length: timedelta) -> Self:
@@ -65,7 +65,7 @@ class Window:
             _with_counts(hosts, episodes, ["host"]),
             _with_counts(places, episodes, ["card", "host", "slot"]),
         )
-        return cls(episodes, hosts, places, _shape(hosts, places, episodes))
+        return cls(episodes, hosts, places, _pairs(hosts, places, episodes))
 
     def card_chances(self) -> pl.DataFrame:
         """For each card with several episodes, the `chance` of as many."""
@@ -99,15 +99,23 @@ class Window:
     def host_chances(self, episodes: pl.DataFrame) -> pl.DataFrame:
         """For each host with several of these episodes."""
         hosts = self.hosts.drop("count").join(episodes.group_by("host").len("count").filter(_COUNT > 2), on="host")
-        return _with_tails(_at_the_others_pace(hosts, self.hosts).with_columns(shape=self.shape))
+        return _with_tails(
+            _at_the_others_pace(hosts, self.hosts).with_columns(shape=self._shape(_COUNT * (_COUNT - 1) / 2))
+        )
+
+    def _shape(self, own_pairs: pl.Expr) -> pl.Expr:
+        """Of the hosts' factor: the lower, the more they differ. The pairs of the host that is judged are left out."""
+        # Before any evidence, hosts' rates vary by as much as their mean.
+        variance = ((self.pairs[0] - own_pairs).clip(lower_bound=0) + 2) / (self.pairs[1] + 1) - 1
+        return 1 / variance.clip(lower_bound=0.05)
 
     def _given_the_rest(self, parts: pl.DataFrame) -> pl.DataFrame:
         """What is `expected` of a part, and with what `shape`, once its host's other episodes are known."""
         rest = {name: (pl.col(f"{name}_host") - pl.col(name)).clip(lower_bound=0) for name in ("count", "expected")}
-        hosts = self.hosts.cast({"count": pl.Int64})
-        return parts.join(hosts, on="host", suffix="_host").with_columns(
-            shape=self.shape + rest["count"],
-            expected=_EXPECTED * (self.shape + rest["count"]) / (self.shape + rest["expected"]),
+        shape = self._shape(pl.lit(0.0))
+        return parts.join(self.hosts, on="host", suffix="_host").with_columns(
+            shape=shape + rest["count"],
+            expected=_EXPECTED * (shape + rest["count"]) / (shape + rest["expected"]),
         )
 
 
@@ -123,8 +131,8 @@ def _at_the_others_pace(parts: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFram
     return parts.with_columns(_EXPECTED * (total - _COUNT + 1) / max(total, 1))
 
 
-def _shape(hosts: pl.DataFrame, places: pl.DataFrame, episodes: pl.DataFrame) -> float:
-    """From how often a host fails in two different slots, which no one bad card or slot can make it do."""
+def _pairs(hosts: pl.DataFrame, places: pl.DataFrame, episodes: pl.DataFrame) -> tuple[float, float]:
+    """No one bad card or slot can make a host fail in two different slots."""
     steady = ~pl.col("host").is_in(episodes.filter("flapping")["host"].implode())
     hosts = hosts.filter(steady)
     slots = places.filter(steady).group_by("host", pl.coalesce("slot", "card")).agg(pl.sum("count", "expected"))
@@ -132,9 +140,7 @@ def _shape(hosts: pl.DataFrame, places: pl.DataFrame, episodes: pl.DataFrame) ->
         hosts.select(amount.sum()).item() - slots.select(amount.sum()).item()
         for amount in (_COUNT * (_COUNT - 1) / 2, _EXPECTED**2 / 2)
     )
-    # Before any evidence, hosts' rates vary by as much as their mean.
-    variance = (pairs + 2) / (max(by_chance, 0) + 1) - 1
-    return float(1 / max(variance, 0.05))
+    return pairs, max(by_chance, 0)
 
 
 def _with_tails(parts: pl.DataFrame) -> pl.DataFrame:

@@ -16,8 +16,8 @@ from hearank.history.caveats import repeated_outages
 from hearank.history.fleet import History
 
 WINDOWS = timedelta(days=90), timedelta(days=365)
-# This many cards that fail in one slot within the shorter window are enough, whatever their chance.
-SLOT_CARDS = 3
+# This many cards that fail in one slot need only be too many for all but this share of fleets to have such a slot.
+SLOT_CARDS, SLOT_CARDS_RATE = 3, 0.25
 _USUAL_SUCCESSION = 0.1  # a share of all cards
 _WHOLE_FAULT_LASTS = timedelta(days=30)
 _TEST = "hearank: a negative binomial test, with Benjamini and Hochberg's control of false discoveries"
@@ -32,9 +32,7 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
     present = history.cards.filter(pl.col("until").is_null()).join(history.serving, on="host", how="semi")
     cards = _strongest({days: window.card_chances() for days, window in windows.items()}, ["card"])
     cards = cards.join(present.select("host", "slot", "serial", card="gpu"), on="card")
-    by_window = {days: window.slot_chances() for days, window in windows.items()}
-    rapid = by_window[WINDOWS[0].days].select("host", "slot", rapid=pl.col("cards") >= SLOT_CARDS)
-    slots = _strongest(by_window, ["host", "slot"]).join(rapid, on=["host", "slot"], how="left", maintain_order="left")
+    slots = _strongest({days: window.slot_chances() for days, window in windows.items()}, ["host", "slot"])
     hosts = _strongest(
         {days: window.host_chances(_of_the_host(window.episodes, history)) for days, window in windows.items()},
         ["host"],
@@ -43,7 +41,8 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
 
     tested = present.height + present["slot"].count() + history.serving.height
     bar = _bar(pl.concat([parts["chance"] for parts in (cards, slots, hosts)]), tested, rate)
-    slots = slots.filter((bar >= _CHANCE) | pl.col("rapid"))
+    many_cards = (pl.col("cards") >= SLOT_CARDS) & (_CHANCE * present["slot"].count() <= SLOT_CARDS_RATE)
+    slots = slots.filter((bar >= _CHANCE) | many_cards)
     cards = cards.filter(bar >= _CHANCE)
     for slot in slots.iter_rows(named=True):
         yield _inspect_slot(slot, episodes)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import EARLIEST, LATEST, InputError
+from hearank.core import EARLIEST, InputError
 from hearank.core.encodings import decode
 from hearank.domain.cards import ADDRESS, CLAIMS, UUID, plain_name, real_serial
 from hearank.domain.claim_revisions import card_key
@@ -40,6 +40,11 @@ MAX_NAME = 100  # characters, of a card or a slot
 # A first line of values, as `--format=csv,noheader` prints it.
 _NO_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[^\r\n\"{]*, ?)?(?:GPU-[0-9a-fA-F-]{36}|[0-9]{13}) *(?:[,\r\n]|$)")
 _TOLD_BY = {"uuid": UUID, "pci_bus_id": ADDRESS, "serial": "^[0-9]{13}$"}
+_ONE_AT_A_TIME = {
+    ("card",): "is also in row {} at that time. A card is in one place at once: correct a name, or give the dates.",
+    ("host", "address"): "is at the address that row {} gives to another card at that time. Give the dates.",
+    ("host", "index"): "is in the slot that row {} gives to another card at that time. Give the dates.",
+}
 
 
 def read_gpus(path: Path, options: TableOptions | None = None, host: str | None = None) -> pl.DataFrame:
@@ -50,6 +55,7 @@ def read_gpus(path: Path, options: TableOptions | None = None, host: str | None 
     claims = _names(table).with_columns(host=host_names(table), since=since, until=until).select(list(CLAIMS)[:-1])
     _refuse_overlaps(table, claims)
     report_columns(table, "Not kept")
+    claims = _with_first_stays(claims)
     return claims.unique(maintain_order=True).drop([] if "in_service_until" in table.columns else ["until"])
 
 
@@ -154,22 +160,27 @@ def _is_slot(name: pl.Expr) -> pl.Expr:
     return name.str.contains(f"^[0-9]{{1,2}}$|{ADDRESS}")
 
 
+def _with_first_stays(claims: pl.DataFrame) -> pl.DataFrame:
+    """A row with no dates tells of today, unless another open row of its card or slot has a start. Then it came first."""
+    since, is_open = pl.col("since"), pl.col("until").is_null()
+    keyed = claims.with_columns(card=card_key(), host=host_keys(claims["host"]))
+    followed = pl.any_horizontal(
+        pl.col(key[-1]).is_not_null() & (is_open & since.is_not_null()).any().over(key) for key in _ONE_AT_A_TIME
+    )
+    return claims.with_columns(keyed.select(since.fill_null(pl.when(is_open, followed).then(EARLIEST))))
+
+
 def _refuse_overlaps(table: Table, claims: pl.DataFrame) -> None:
-    """In a table with no column of ends, a stay lasts until the next begins."""
+    """A stay with no end lasts until the next begins, since people seldom go back to close a row."""
     since = pl.col("since").fill_null(EARLIEST)
-    no_end = pl.lit(LATEST) if "in_service_until" in table.columns else since + pl.duration(microseconds=1)
+    no_end = since + pl.duration(microseconds=1)
     stays = (
         claims.with_columns(host=host_keys(claims["host"]))
         .with_columns(card=card_key(), row=table.rows)
         .unique(claims.columns, keep="first")
         .with_columns(since, pl.col("until").fill_null(no_end))
     )
-    problems = {
-        ("card",): "is also in row {} at that time. A card is in one place at once: correct a name, or give the dates.",
-        ("host", "address"): "is at the address that row {} gives to another card at that time. Give the dates.",
-        ("host", "index"): "is in the slot that row {} gives to another card at that time. Give the dates.",
-    }
-    for key, problem in problems.items():
+    for key, problem in _ONE_AT_A_TIME.items():
         if (clashes := _clashes(stays, key)).height:
             table.refuse("gpu", table.rows.is_in(clashes["row"].implode()), problem.format(clashes["other"][0]))
 

@@ -1,0 +1,172 @@
+"""The work list, from real Prometheus series and from tables."""
+
+import itertools
+import json
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from hearank.advice.actions.burn_in import burn_ins
+from tests.support.cards import Fleet, card, judge_advice
+from tests.support.fleets import day
+from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server
+
+TODAY = day(200)
+END = 2 * DAY
+
+
+def series():
+    made = Series()
+
+    def levels(metric, host, *steps):
+        for (start, value), (stop, _) in itertools.pairwise([*steps, (END, None)]):
+            made.add(f"DCGM_FI_DEV_{metric}", host, value, start, stop, 10, DCGM_FI_DEV_SERIAL=f"serial-{host}")
+
+    hosts = "flag", "old-flag", "sram", "pages", "few-pages", "rising", "eight-rows", "pending", "applied", "gsp", "app"
+    for host, gpu in itertools.product(hosts, (0, 1)):
+        made.add(TEMP, host, 60, 0, END, 10, gpu=gpu, **({} if gpu else {"DCGM_FI_DEV_SERIAL": f"serial-{host}"}))
+    levels("ROW_REMAP_FAILURE", "flag", (0, 0), (DAY, 1))
+    levels("UNCORRECTABLE_REMAPPED_ROWS", "flag", (0, 6), (10 * HOUR, 7), (DAY, 8))
+    levels("ROW_REMAP_FAILURE", "old-flag", (0, 1))
+    levels("THRESHOLD_SRM", "sram", (0, 0), (DAY, 1))
+    levels("RETIRED_SBE", "pages", (0, 55))
+    levels("RETIRED_DBE", "pages", (0, 7), (DAY, 8))
+    levels("RETIRED_SBE", "few-pages", (0, 40))
+    levels("RETIRED_DBE", "few-pages", (0, 21), (DAY, 22))
+    levels("RETIRED_DBE", "rising", (0, 14), (DAY, 16))
+    levels("UNCORRECTABLE_REMAPPED_ROWS", "eight-rows", (0, 0), (DAY, 8))
+    levels("ROW_REMAP_PENDING", "pending", (0, 0), (DAY, 1))
+    levels("ROW_REMAP_PENDING", "applied", (0, 0), (DAY, 1), (DAY + 5 * HOUR, 0))
+    made.xids("gsp", {0: 0, DAY + 3 * HOUR: 119}, END, 10)
+    made.xids("app", {0: 0, DAY: 31}, END, 10)
+    return made
+
+
+url = module_server(series)
+
+
+def listed(hearank, *more, at=TODAY):
+    return json.loads(hearank("actions", "--as-of", at, *more, "--format", "json").stdout)
+
+
+def repairs(actions):
+    return [(one["action"], one["host"], one["gpu"]) for one in actions if one["action"] != "burn-in"]
+
+
+def test_the_vendors_criteria_are_read_from_the_exporter(url, hearank, tmp_path):
+    hearank("ingest", "--url", url, "--from", at(HOUR), "--to", at(END))
+    found = {one["host"]: one for one in listed(hearank, at=at(END)) if one["action"] != "burn-in"}
+    assert {host: (one["action"], one["rule"]) for host, one in found.items()} == {
+        "flag": ("return", "row-remap-failure"),
+        "old-flag": ("return", "row-remap-failure"),
+        "sram": ("return", "sram-threshold"),
+        "pages": ("return", "retired-pages"),
+        "rising": ("return", "retired-pages-rising"),
+        "pending": ("reset", "pending-remap"),
+        "gsp": ("reset", "xid-asks-for-reset"),
+    }
+    assert all(one["gpu"] == f"GPU-{host}-0" and "NVIDIA" in one["source"] for host, one in found.items())
+
+    # The card is sent back after it has been taken out.
+    hearank("correct", "swap", "flag", "--gpu", "serial-flag", "--at", at(END), "--reason", "RMA")
+    assert "flag" not in {host for _, host, _ in repairs(listed(hearank, at=at(END + 1)))}
+    assert "meets a criterion" in hearank("evidence", "SERIAL-FLAG", "--out", tmp_path / "card.txt").stdout
+    text = (tmp_path / "card.txt").read_text()
+    for part in ("UUID: GPU-flag-0", "Serial: serial-flag", "flag, slot 0: from", "RMA Policy", "Row remap failure: 1"):
+        assert part in text
+    assert re.findall("Rows remapped for uncorrectable errors: (.)", text) == ["6", "7", "8"]
+
+
+def test_a_reset_is_due_until_the_host_is_repaired_or_it_is_old(tmp_path, hearank):
+    fleet = Fleet(background=0)
+    fleet.fail("h0", 1, 199, xid=119, hours=None)
+    fleet.fail("h1", 1, 199.1, xid=119)
+    fleet.fail("h2", 1, 190, xid=119, hours=None)
+    fleet.fail("h3", 1, 199.2, xid=48, hours=None)
+    for gpu in (1, 2):
+        fleet.fail("h4", gpu, 199.3, xid=79, hours=None)
+    fleet.store_in(tmp_path)
+    assert repairs(listed(hearank)) == [("reset", "h4", None), ("reset", "h0", card("h0", 1))]
+
+
+def test_a_site_can_add_a_rule_or_turn_one_off(tmp_path, hearank):
+    fleet = Fleet(background=0)
+    fleet.fail("h0", 1, 199, xid=119, hours=None)
+    fleet.fail("h1", 1, 100, xid=64)
+    fleet.store_in(tmp_path)
+    (tmp_path / "site.toml").write_text('[actions]\nrules = "rules.toml"')
+    rule = '[rules.xid-asks-for-reset]\noff = true\n[rules.ours]\naction = "return"\nxids = [64]\nwhy = "We say so"\n'
+    (tmp_path / "rules.toml").write_text(rule)
+    assert (
+        "rules.toml: rules.ours: a rule needs"
+        in hearank("actions", "--config", tmp_path / "site.toml", status=1).output
+    )
+    (tmp_path / "rules.toml").write_text(f'{rule}source = "Our contract"')
+    assert repairs(listed(hearank, "--config", tmp_path / "site.toml")) == [("return", "h1", card("h1", 1))]
+
+
+@pytest.mark.parametrize("answer", ["done", "decline"])
+def test_an_answered_action_stays_away_until_there_is_new_evidence(tmp_path, hearank, answer):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 150, 160, 170, 180, 205)
+    fleet.put(card("h0", 3), "h1", 0, 202)
+    fleet.failures[-1] |= {"host": "h1", "gpu": "0"}
+    fleet.store_in(tmp_path)
+    (action,) = (one for one in listed(hearank) if one["action"] != "burn-in")
+    assert (action["action"], action["gpu"]) == ("replace", card("h0", 3))
+    assert "false-discovery rate of 5%" in action["why"]
+    hearank("actions", answer, action["id"], "--as-of", TODAY, "--reason", "Looked at")
+    assert repairs(listed(hearank)) == repairs(listed(hearank, at=day(204))) == []
+    assert repairs(listed(hearank, at=day(206))) == [("replace", "h1", card("h0", 3))]
+    hearank("correct", "undo", 1)
+    assert repairs(listed(hearank)) == [("replace", "h0", card("h0", 3))]
+    assert "No open action" in hearank("actions", answer, "nonsense", "--reason", "x", status=1).output
+
+
+def test_a_host_whose_failures_name_no_card_is_inspected(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", "", *range(130, 195, 5))
+    fleet.store_in(tmp_path, with_cards=False)
+    assert repairs(listed(hearank)) == [("inspect", "h0", None)]
+
+
+def test_a_budget_is_spent_on_hosts_that_are_just_back_and_a_done_burn_in_ends_probation(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 1, 199.9)
+    fleet.fail("h1", 1, 199)
+    fleet.fail("h2", 1, 199.95, hours=24)
+    workspace = fleet.store_in(tmp_path)
+    small, large = (listed(hearank, "--budget", hours) for hours in (2, 100))
+    assert [(one["host"], one["hours"]) for one in small] == [("h0", 2)]
+    assert sum(one["hours"] for one in large) == 100
+    assert "h2" not in {one["host"] for one in large}  # it is still down
+    assert listed(hearank, "--budget", 0) == []
+    hearank("actions", "--as-of", TODAY, "done", small[0]["id"], "--reason", "Passed")
+    assert "h0" not in {one["host"] for one in listed(hearank, "--budget", 100)}
+    workspace.train(TODAY)
+    assert workspace.rank(TODAY).hosts.filter(host="h0")["probation_until"].to_list() == [None]
+
+
+def test_no_other_division_of_a_budget_avoids_more():
+    shares = {"fading.0.04": [0.3, 0.0, 0.1], "fading.2": [0.1, 0.9, 0.4]}
+    hosts = pl.DataFrame({"host": list("abc"), "probability": [0.1, 0.3, 0.2], **shares})
+    hosts = hosts.with_columns(evidence=TODAY, probation_until=TODAY)
+    alone = [{one.host: one.failures_avoided for one in burn_ins(hosts, 7, hours, None)} for hours in range(7)]
+    plans = (plan for plan in itertools.product(range(7), repeat=3) if sum(plan) == 6)
+    best = max(sum(alone[hours].get(host, 0) for host, hours in zip("abc", plan, strict=True)) for plan in plans)
+    assert sum(one.failures_avoided for one in burn_ins(hosts, 7, 4, 6)) == pytest.approx(best)
+    assert alone[6]["b"] == pytest.approx(-np.log(0.7) * 0.9 * (1 - 0.5 ** (0.25 / 2)) / (1 - 0.5 ** (7 / 2)))
+
+
+@pytest.mark.parametrize("seeds", [3, pytest.param(40, marks=pytest.mark.long)])
+def test_planted_cards_and_slots_are_found_and_sound_ones_left_alone(seeds):
+    planted, sound = (
+        sum((judge_advice(seed=1000 + seed, **scenario) for seed in range(seeds)), Counter())
+        for scenario in ({}, {"bad_cards": 0, "bad_slots": 0})
+    )
+    assert planted["right"] >= 0.85 * (planted["right"] + planted["wrong"])
+    assert planted["right"] >= 0.2 * (planted["cards"] + planted["slots"])
+    assert sound["fleets with a wrong one"] <= np.ceil(0.05 * seeds) + 1

@@ -1,0 +1,162 @@
+"""Risk follows the card, from tables to lists and explanations."""
+
+import json
+
+import polars as pl
+import pytest
+
+from tests.support.cards import Fleet, card
+from tests.support.fleets import day
+
+BAD, TODAY = card("h0", 3), day(200)
+
+
+def risks(workspace, at=TODAY):
+    return {host: chance for host, chance in workspace.rank(at).hosts.select("host", "probability").rows()}
+
+
+@pytest.fixture
+def moved(tmp_path):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 170, 180, 190)
+    fleet.put(card("h0", 3, 1), "h0", 3, 195)
+    fleet.put(BAD, "h1", 5, 196)
+    workspace = fleet.store_in(tmp_path)
+    workspace.train(day(194))
+    return workspace
+
+
+def test_a_card_that_failed_three_times_takes_its_risk_to_its_new_host(moved, hearank):
+    before, after = moved.rank(day(194)), moved.rank(TODAY)
+    assert "h0" in before.top(5)["host"]
+    assert "h1" not in before.top(20)["host"]
+    assert "h1" in after.top(5)["host"]
+    assert "h0" not in after.top(40)["host"]
+    assert (
+        "3 incidents, last 10 days ago (dbe), on a GPU from another host" in after.hosts.filter(host="h1")["reason"][0]
+    )
+
+    old, new = (hearank("explain", host, "--as-of", TODAY.date()).stdout for host in ("h0", "h1"))
+    assert f"card {BAD} in slot 3 left for h1, and took away 3 incidents" in old
+    assert f"card {BAD} in slot 5 came from h0, and brought 3 incidents" in new
+    assert f"The suspect is card {BAD} in slot 5" in new
+    assert "suspect" not in old
+
+
+def test_gpus_and_explain_give_the_card_by_uuid_or_serial(moved, hearank):
+    at = "--as-of", TODAY.date(), "--format", "json"
+    cards = json.loads(hearank("gpus", *at).stdout)
+    first = cards[0]
+    assert (first["gpu"], first["host"], first["slot"], first["incidents"]) == (BAD, "h1", "5", 3)
+    assert (cards[-1]["gpu"], cards[-1]["host"], cards[-1]["probability"]) == (card("h1", 5), None, None)
+    spared = 1.0
+    for other in cards:
+        spared *= 1 - other["probability"] if other["host"] == "h1" else 1
+    assert 0.9 * risks(moved)["h1"] < 1 - spared < risks(moved)["h1"]  # the rest is the chassis's
+
+    by_serial, by_uuid = (json.loads(hearank("explain", name, *at).stdout) for name in (first["serial"], BAD.upper()))
+    assert by_serial == by_uuid
+    assert [place["host"] for place in by_uuid["places"]] == ["h0", "h1"]
+    assert (by_uuid["rank"], len(by_uuid["incidents"])) == (1, 3)
+    assert "No GPU has the UUID or serial" in hearank("explain", card("h999", 0), *at, status=1).output
+
+
+def test_a_swap_clears_that_cards_record_and_no_other(tmp_path):
+    fleet = Fleet()
+    for host in ("h0", "h1", "h2"):
+        fleet.fail(host, 5, 160 + int(host[1]) / 20)
+    for host in ("h0", "h2"):
+        fleet.fail(host, 3, 185 + int(host[1]) / 20)
+    fleet.put(card("h0", 3, 1), "h0", 3, 186)
+    workspace = fleet.store_in(tmp_path)
+    workspace.train(TODAY, ranker="prior")
+    found = risks(workspace)
+    assert found["h0"] == pytest.approx(found["h1"], rel=0.01)
+    assert found["h3"] < 0.9 * found["h1"] < 0.6 * found["h2"]
+
+
+@pytest.mark.parametrize("story", ["one card after another", "all cards at once"])
+def test_what_points_at_the_host_stays_with_it(tmp_path, story):
+    fleet = Fleet()
+    for number, time in enumerate((170, 180, 190)):
+        for gpu in range(8) if story == "all cards at once" else [3]:
+            fleet.fail("h0", gpu, time)
+        fleet.put(card("h0", 3, number + 1), "h0", 3, time + 1)
+    workspace = fleet.store_in(tmp_path)
+    workspace.train(TODAY, ranker="prior")
+    assert "h0" in workspace.rank(TODAY).top(5)["host"]
+    advised = [action for action in workspace.actions(TODAY) if action.action != "burn-in"]
+    assert [(action.action, action.host, action.gpu) for action in advised] == [("inspect", "h0", None)]
+    assert advised[0].slot == (None if story == "all cards at once" else "3")
+
+
+def test_cards_that_never_moved_change_no_risk(tmp_path):
+    found = []
+    for with_cards in (True, False):
+        workspace = Fleet().store_in(tmp_path / str(with_cards), with_cards=with_cards)
+        workspace.train(TODAY)
+        found.append(workspace.rank(TODAY).hosts)
+    assert found[0].equals(found[1])
+
+
+@pytest.mark.parametrize("name", ["3", "GPU3", "0000:3B:00.0", "PCI:0000:3b:00", BAD, BAD[4:].upper(), "0320000000001"])
+def test_a_failure_may_name_its_card_in_any_way(tmp_path, hearank, name):
+    (tmp_path / "smi.csv").write_text(
+        f"index, uuid, serial, pci.bus_id\n3, {BAD}, 0320000000001, 00000000:3B:00.0\n"
+        f"4, {card('h0', 4)}, 0320000000002, 00000000:4B:00.0\n"
+    )
+    fleet = Fleet(background=0)
+    fleet.fail("h0", name, 190)
+    workspace = fleet.store_in(tmp_path, with_cards=False)
+    hearank("import", "gpus", tmp_path / "smi.csv", "--host", "H0")
+    assert workspace.gpus(TODAY).select("gpu", "slot", "incidents").rows() == [
+        (BAD, "0000:3b:00", 1),
+        (card("h0", 4), "0000:4b:00", 0),
+    ]
+
+
+@pytest.mark.parametrize("with_cards", [True, False])
+def test_a_swap_is_recorded_in_one_line_and_can_be_undone(tmp_path, hearank, with_cards):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 170, 180)
+    fleet.fail("h0", 3, 190, hours=24 * 30)
+    workspace = fleet.store_in(tmp_path, with_cards=with_cards)
+    workspace.train(TODAY, ranker="prior")
+    assert risks(workspace)["h0"] is None
+    hearank("correct", "swap", "H0", "--gpu", 3, "--new", "1650000000777", "--at", day(195), "--reason", "RMA")
+    later = day(230)
+    found = risks(workspace, later)
+    assert found["h0"] == pytest.approx(found["h1"], rel=0.05)
+    assert ("1650000000777", "3") in workspace.gpus(later, host="h0").select("gpu", "slot").rows()
+    hearank("correct", "undo", 1)
+    assert risks(workspace, later)["h0"] > 1.5 * found["h0"]
+
+
+def test_a_swap_ends_an_open_failure_and_a_new_board_is_new_hardware(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 190)
+    fleet.failures[-1]["end"] = None
+    workspace = fleet.store_in(tmp_path)
+    hearank("correct", "swap", "h0", "--all", "--at", day(195), "--reason", "New baseboard")
+    workspace.train(TODAY, ranker="prior")
+    assert workspace.rank(TODAY).down.is_empty()
+    assert workspace.explain("h0").hardware_changes == [day(195)]
+    assert workspace.gpus(TODAY).filter(pl.col("last_host") == "h0")["host"].to_list() == [None] * 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        (["h0"], 2, "either --gpu"),
+        (["h0", "--gpu", card("h1", 0)], 1, "was not in h0"),
+        (["h0", "--gpu", "9"], 1, "has no slot '9'"),
+        (["h0", "--gpu", BAD, "--new", BAD], 1, "cannot replace itself"),
+        (["h0", "--gpu", "3", "--new", "4"], 1, "looks like a slot"),
+        (["h0", "--gpu", "3", "--at", "2098-01-01"], 1, "in the future"),
+        (["nowhere", "--gpu", "3"], 1, "No source names the host"),
+    ],
+)
+def test_a_swap_that_cannot_be_is_refused(tmp_path, hearank, arguments, status, complaint):
+    Fleet(hosts=12, background=1).store_in(tmp_path)
+    assert complaint in hearank("correct", "swap", *arguments, "--reason", "x", status=status).output
+    assert json.loads(hearank("correct", "list", "--format", "json").stdout) == []
