@@ -18,6 +18,7 @@ STUDIES = {
     "predictability": (),
     **dict.fromkeys(("ablation", "horizon", "hybrid", "losses", "cold-start", "retraining"), _WALK_FORWARD),
     "probation": (),
+    "repairs": (),
 }
 
 

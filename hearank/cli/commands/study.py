@@ -22,6 +22,7 @@ NAMES = (
     "cold-start",
     "retraining",
     "probation",
+    "repairs",
 )
 _DAYS = click.IntRange(1, 36_500)
 
@@ -54,6 +55,7 @@ def command(name: str, figure: Path | None, dask: str | None, output: str, **opt
       cold-start      Where do new hosts rank, and where after a first failure?
       retraining      How fast does a model go stale?
       probation       What does it buy to hold back a host after a repair?
+      repairs         How often does a host fail again after each kind of repair?
 
     A study chooses its dates and steps so as to take minutes even on a large fleet, and says what it chose.
 
