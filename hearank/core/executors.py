@@ -40,7 +40,7 @@ class DaskExecutor:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The scheduler gives a lost worker's tasks to another."""
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
 
         address = self.client.scheduler.address
         try:

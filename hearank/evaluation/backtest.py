@@ -2,9 +2,8 @@
 
 import io
 import logging
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -74,9 +73,9 @@ def compare_rankers(
     scores = {name: scored.filter(ranker=ranker).with_columns(ranker=pl.lit(name)) for name, ranker in meant.items()}
     del scored
     failures = failures_to_warn_of(history, dates[0], dates[-1], settings.target)
-    # Failures come in bursts, so lists that are days apart are alike however short their horizon.
-    comparison = compare(pl.concat(scores.values()), max(settings.horizon_days, math.ceil(over_days or 0)), failures)
-    comparison = replace(comparison, horizon_days=over_days or settings.horizon_days)
+    comparison = compare(
+        pl.concat(scores.values()), over_days or settings.horizon_days, failures, settings.horizon_days
+    )
     return Backtest(comparison, pl.concat(scores[name] for name in dict.fromkeys(rankers)), history.simulated)
 
 

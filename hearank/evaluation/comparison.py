@@ -66,7 +66,9 @@ class Comparison:
         return {result.ranker: result for result in self.results}[ranker]
 
 
-def compare(scores: pl.DataFrame, horizon_days: int, failures: pl.DataFrame | None = None) -> Comparison:
+def compare(
+    scores: pl.DataFrame, horizon_days: float, failures: pl.DataFrame | None = None, alike_days: int = 0
+) -> Comparison:
     """Judge the rows of `walk_forward`. Every ranker but the configured one counts as a baseline.
 
     The warned shares need the `failures_to_warn_of` from the first list to the last.
@@ -84,9 +86,9 @@ def compare(scores: pl.DataFrame, horizon_days: int, failures: pl.DataFrame | No
     unobserved = len(times) - observed
     if unobserved:
         log.warning("Left out: %s after which %s.", count_of(unobserved, "date"), WHY_LEFT_OUT)
-    paired = Paired.of(by_date, horizon_days)
+    paired = Paired.of(by_date, horizon_days, alike_days)
     judges = dict.fromkeys(METRICS, paired)
-    if warned := warned_shares(places, times[0], times[-1], horizon_days):
+    if warned := warned_shares(places, times[0], times[-1], max(horizon_days, alike_days)):
         judges |= dict.fromkeys(WARNED, warned)
 
     def result(name: str) -> RankerResult:

@@ -49,7 +49,7 @@ class Bootstrap:
     blocks: float
 
     @classmethod
-    def over(cls, dates: int, step_days: float, horizon_days: int, *, paired: bool = False) -> Self:
+    def over(cls, dates: int, step_days: float, horizon_days: float, *, paired: bool = False) -> Self:
         """A figure follows the fleet's bad months, so its blocks grow with the record. In a difference those cancel."""
         horizons = max(_HORIZONS_A_BLOCK, 0 if paired else math.sqrt(dates * step_days / horizon_days))
         return cls.in_blocks(dates, math.ceil(round(horizons) * horizon_days / step_days))

@@ -26,8 +26,11 @@ class Paired:
     lists_a_horizon: float
 
     @classmethod
-    def of(cls, by_date: Mapping[str, pl.DataFrame], horizon_days: int) -> Self:
-        """From each variant's `metrics_by_date`. Only dates on which every variant could be judged count."""
+    def of(cls, by_date: Mapping[str, pl.DataFrame], horizon_days: float, alike_days: int = 0) -> Self:
+        """From each variant's `metrics_by_date`. Only dates on which every variant could be judged count.
+
+        Failures come in bursts, so lists within `alike_days` of each other are alike however short their horizon.
+        """
         judged = [set(part["as_of"]) for part in by_date.values()]
         if not (dates := sorted(set.intersection(*judged)) if judged else []):
             raise NotEnoughDataError(
@@ -38,7 +41,8 @@ class Paired:
         step_days = max((days[-1] - days[0]) / DAY / max(len(days) - 1, 1), 1)
         shared = {name: part.filter(pl.col("as_of").is_in(dates)).sort("as_of") for name, part in by_date.items()}
         usual_step = median_low([later - earlier for earlier, later in pairwise(dates)] or [DAY])
-        alone, paired = (Bootstrap.over(len(days), step_days, horizon_days, paired=kind) for kind in (False, True))
+        reach = max(horizon_days, alike_days)
+        alone, paired = (Bootstrap.over(len(days), step_days, reach, paired=kind) for kind in (False, True))
         return cls(dates, shared, alone, paired, max(1, horizon_days * DAY / usual_step))
 
     def figure(self, variant: str, metric: str) -> Estimate:

@@ -45,7 +45,7 @@ def places_in(lists: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def warned_shares(
-    places: Mapping[str, pl.DataFrame], since: datetime, until: datetime, horizon_days: int
+    places: Mapping[str, pl.DataFrame], since: datetime, until: datetime, horizon_days: float
 ) -> Paired | None:
     """Each ranking's `WARNED` metrics, from the `start` and the place of the same failures. None if there are none."""
     if all(failures.is_empty() for failures in places.values()):

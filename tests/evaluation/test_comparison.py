@@ -45,3 +45,10 @@ def test_repeating_a_list_every_few_hours_does_not_narrow_its_interval():
     often = pl.concat(daily.with_columns(pl.col("as_of") + pl.duration(hours=hour)) for hour in range(0, 24, 6))
     once, repeated = (compare(rows, 7)["count"].metrics["auc"] for rows in (daily, often))
     assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+
+
+def test_over_a_short_horizon_one_failure_is_in_only_a_few_lists():
+    hourly = scores({"count": 1}, dates=1200).with_columns(as_of=day(0) + (pl.col("as_of") - day(0)) / (7 * 24))
+    hourly = hourly.with_columns(failed=pl.col("failed") & (pl.int_range(pl.len()) % 200 < 40))
+    hits = compare(hourly, 0.25, alike_days=7)["count"].metrics["hit@5%"]
+    assert 0.01 < hits.high - hits.low < 0.15
