@@ -14,6 +14,7 @@ from hearank.history.incidents import derive_incidents
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
+_REPAIRS = pl.Schema({"host": pl.String(), "time": TIME, "reason": pl.String()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,8 @@ class History:
     answers: pl.DataFrame = field(default_factory=_ANSWERS.to_frame)
     # The `host` and `time` of each burn-in that was passed.
     burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
+    # The `host`, `time` and `reason` of each repair that an operator recorded, and of each action marked done.
+    repairs: pl.DataFrame = field(default_factory=_REPAIRS.to_frame)
 
     @property
     def monitored_until(self) -> datetime | None:
@@ -101,6 +104,7 @@ class History:
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),
             burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),
+            repairs=self.repairs.filter(pl.col("time") <= as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=self.observed.filter(pl.col("since") < as_of).with_columns(
                 pl.col("until").clip(upper_bound=as_of)

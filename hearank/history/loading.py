@@ -92,6 +92,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         swaps=swaps,
         answers=known.corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
         burn_ins=known.corrections.filter(kind="burn-in").select("host", "time"),
+        repairs=known.corrections.filter(pl.col("kind").is_in(["repair", "done"])).select("host", "time", "reason"),
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
