@@ -11,7 +11,7 @@ import benchmarks
 
 def main(names: list[str]) -> None:
     found = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_")]
-    known = [name for name in found if name not in ("gate", "list_check", "measure", "soak", "traces")]
+    known = [name for name in found if name not in ("flagged_cards", "gate", "list_check", "measure", "soak", "traces")]
     if unknown := set(names) - set(known):
         sys.exit(f"No such benchmark: {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

@@ -45,10 +45,12 @@ def unpack_release(folder: Path) -> list[str]:
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
 
 
-def write_store(store: Path, hosts: int, release: list[str]) -> None:
+def write_store(store: Path, hosts: int, release: list[str], *, with_uuids: bool = True) -> None:
     """Monitoring gives Xids and GPUs, and a hosts table gives racks and lots."""
     fleet = simulate(Scenario(hosts=hosts, days=DAYS, replaced=_SWAPPED, joining=0), END)
     sightings = _sightings(fleet.spells)
+    if not with_uuids:
+        sightings = sightings.with_columns(gpus=pl.lit(" ".join(f"{gpu}={gpu}" for gpu in range(GPUS))))
     with tempfile.TemporaryDirectory() as name:
         parts = [Path(name, part) for part in ("changes", "sightings", "hosts.csv")]
         xid_changes(fleet.events, sightings).write_parquet(parts[0])

@@ -39,7 +39,7 @@ def run(hosts: int = 100_000) -> Iterator[Figure]:
             _trained(Path(name, version), python, hosts, release)
             for version, python in (("old", release), ("new", TODAY))
         )
-        before = _cold(release, old, "rank", END)
+        before = cold_costs(release, old, "rank", END)
         baseline = f"`rank` of {RELEASE}: {before.seconds:.1f} s, {before.peak_mib:,.0f} MiB"
 
         def figure(work: str, seconds: float, times: int, peak_mib: float | None = None) -> Figure:
@@ -48,9 +48,9 @@ def run(hosts: int = 100_000) -> Iterator[Figure]:
             return Figure(f"{work}, {hosts:,} hosts", measured, baseline, f"{times} times faster", met, peak_mib)
 
         for step, command in enumerate(("rank", "refresh")):
-            cost = _cold(TODAY, new, command, END + step * _REPEATS * MINUTE)
+            cost = cold_costs(TODAY, new, command, END + step * _REPEATS * MINUTE)
             yield figure(f"A cold `{command}`", cost.seconds, 3, cost.peak_mib)
-        for work, seconds in _warm(Store.open(new), END + 2 * _REPEATS * MINUTE):
+        for work, seconds in warm_costs(Store.open(new), END + 2 * _REPEATS * MINUTE):
             yield figure(f"A refresh in `schedule`, {work}", seconds, 20)
 
 
@@ -62,19 +62,19 @@ def _trained(folder: Path, python: list[str], hosts: int, release: list[str]) ->
             shutil.move(folder / "building", KEPT / str(size))
     small = shutil.copytree(KEPT / str(_TRAINED_ON), folder / "small")
     store = shutil.copytree(KEPT / str(hosts), folder / "store")
-    _hearank(python, small, "train", "--as-of", format_time(END))
+    run_hearank(python, small, "train", "--as-of", format_time(END))
     shutil.copytree(small / "models", store / "models")
-    _hearank(python, store, "models")  # which migrates it, as happens only once
+    run_hearank(python, store, "models")  # which migrates it, as happens only once
     return store
 
 
-def _cold(python: list[str], store: Path, command: str, start: datetime) -> Cost:
+def cold_costs(python: list[str], store: Path, command: str, start: datetime) -> Cost:
     times = (format_time(start + turn * MINUTE) for turn in range(_REPEATS))
-    costs = [_hearank(python, store, command, "--as-of", time) for time in times]
+    costs = [run_hearank(python, store, command, "--as-of", time) for time in times]
     return Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_mib for cost in costs))
 
 
-def _warm(store: Store, start: datetime) -> Iterator[tuple[str, float]]:
+def warm_costs(store: Store, start: datetime) -> Iterator[tuple[str, float]]:
     refresher, random = Refresher(store, Settings()), np.random.default_rng(0)
     reporting = monitoring.read_sightings(store, (END, END)).filter(last=END)
     refresher.refresh(start)
@@ -103,7 +103,7 @@ def _check_against_rank(store: Store, as_of: datetime) -> None:
     assert warm.hosts.drop("reason").equals(cold.hosts.drop("reason")), "A refresh gave another list than `rank`."
 
 
-def _hearank(python: list[str], store: Path, *arguments: str) -> Cost:
+def run_hearank(python: list[str], store: Path, *arguments: str) -> Cost:
     return time_command(*python, "-m", "hearank", "--quiet", "--store", store, *arguments)
 
 

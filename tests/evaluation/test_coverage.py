@@ -13,6 +13,7 @@ from tests.support.coverage import (
     coverage,
     probations,
     rankings,
+    repairs,
     replays,
     stages,
     timing_auc_holds,
@@ -25,6 +26,8 @@ LONG_TRIALS = {
     "stages, 100 hosts, 91 daily lists": partial(stages, Fleet(100, 91, step=1)),
     "stages, 400 hosts, 26 weekly lists": partial(stages, Fleet(400, 182)),
     "probation, 400 hosts, 26 weeks": partial(probations, Fleet(400, 182)),
+    "repairs, 100 hosts, 26 weeks": partial(repairs, Fleet(100, 182)),
+    "repairs, 400 hosts, 26 weeks": partial(repairs, Fleet(400, 182)),
     "replay, 26 jobs on half of 200 hosts": partial(replays, Fleet(200, 182), 0.5),
     "replay, 12 jobs on half of 200 hosts": partial(replays, Fleet(200, 84), 0.5),
     "replay, 26 jobs on a twentieth": partial(replays, Fleet(200, 182), 0.05),
@@ -52,9 +55,10 @@ def share_that_hold(check, records):
         partial(rankings, Fleet(60, 105), metrics=("auc", "ndcg@5", "hit@5%")),
         partial(stages, Fleet(100, 70, step=1)),
         partial(probations, Fleet(100, 105)),
+        partial(repairs, Fleet(100, 182)),
         partial(replays, Fleet(100, 112), 0.1),
     ],
-    ids=["rankings", "stages", "probation", "replay"],
+    ids=["rankings", "stages", "probation", "repairs", "replay"],
 )
 def test_intervals_hold_where_failures_are_rare(trial):
     assert min(coverage(trial, 30).values()) >= 0.85

@@ -22,6 +22,7 @@ from hearank.settings.ranking import TrainingSettings
 from hearank.studies import cold_start, concentration, probation
 from hearank.studies.chance import ALPHA
 from hearank.studies.predictability import signals, windows
+from hearank.studies.repairs import rates
 from hearank.studies.trials import Plan
 from tests.support.fleets import day
 
@@ -135,6 +136,32 @@ def probations(fleet, random):
     record = probation._Record(back, until - back, returns["until"].is_not_null(), daily, fleet.hosts * fleet.days)
     for days in (1, 7):
         yield f"{days} days", record.bought_by("", days)["failures_covered"], daily.sum()
+
+
+def repairs(fleet, random):
+    """`study repairs`, where a repair's kind is drawn at random."""
+    time, host = fleet.failures(random)
+    failures = pl.DataFrame({"time": time, "host": host}).filter(pl.col("time").is_between(0, fleet.days - REPAIR))
+    gap = pl.col("time").shift(-1).over("host") - pl.col("time") - REPAIR
+    limit = (fleet.days - REPAIR - pl.col("time")).clip(upper_bound=30)
+    watches = failures.sort("time").select(
+        "host",
+        days=pl.min_horizontal(gap, limit),
+        relapsed=(gap <= limit).fill_null(False),
+        kind=pl.Series(random.choice(["swap", "other"], failures.height, p=[0.3, 0.7])),
+        usual=0.004,
+        waited=0.0,
+    )
+    watches = watches.filter(pl.col("days") > 0)
+    swaps = watches.filter(kind="swap")
+    figures = {
+        "within 7 days": rates.relapsed_within(swaps, 7),
+        "within 30 days": rates.relapsed_within(watches, 30),
+        "share": rates.share_of(swaps, "relapsed"),
+        "against fleet": rates.against_usual(watches),
+        "against others": rates.against_others(watches, "swap"),
+    }
+    yield from ((name, estimate, watches.height) for name, estimate in figures.items() if estimate)
 
 
 def replays(fleet, share, random):

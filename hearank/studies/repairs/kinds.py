@@ -34,7 +34,7 @@ def told_with_failures(history: History) -> pl.DataFrame:
     """The `incident`, `time` and `kind` of each repair that a failure's own row tells of."""
     # A driver's line says which reset it wants, and never that one was done.
     words = pl.when(IS_TICKET | (pl.col("source") == "slurm")).then("detail")
-    closed = pl.when(pl.col("end").is_not_null(), pl.col("back_because").is_null()).then(pl.lit("other"))
+    closed = pl.when(pl.col("end") > pl.col("start"), pl.col("back_because").is_null()).then(pl.lit("other"))
     kind = pl.coalesce(kind_in_words(words), closed).cast(KIND)
     return numbered(history.failures).select("incident", time=pl.coalesce("end", "start"), kind=kind).drop_nulls()
 

@@ -1,0 +1,53 @@
+"""A refresh of 10,000 simulated hosts whose 80,000 cards are known, beside the same hosts with none known."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks._monitored_store import END, RELEASE, unpack_release, write_store
+from benchmarks.measure import Figure
+from benchmarks.refresh import KEPT, MINUTE, TODAY, cold_costs, run_hearank, warm_costs
+from hearank.core import format_time
+from hearank.history.loading import load_history
+from hearank.settings import Settings
+from hearank.store import Store
+
+HOSTS = 10_000
+_MOST = 1.5
+
+
+def run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        known, unknown = (_costs(Path(name, str(with_cards)), with_cards=with_cards) for with_cards in (True, False))
+    for work, seconds in known.items():
+        ratio = seconds / unknown[work]
+        measured, baseline = f"{seconds:.2f} s, {ratio:.2f} times", f"with no card known: {unknown[work]:.2f} s"
+        yield Figure(f"{work}, 80,000 cards", measured, baseline, f"at most {_MOST} times", ratio <= _MOST)
+
+
+def _costs(store: Path, *, with_cards: bool) -> dict[str, float]:
+    write_store(store, HOSTS, unpack_release(KEPT / RELEASE), with_uuids=with_cards)
+    if with_cards:
+        _import_serials(store)
+    run_hearank(TODAY, store, "train", "--as-of", format_time(END))
+    cold = cold_costs(TODAY, store, "refresh", END).seconds
+    warm = warm_costs(Store.open(store), END + 10 * MINUTE)
+    return {"A cold `refresh`": cold, **{f"A refresh in `schedule`, {work}": seconds for work, seconds in warm}}
+
+
+def _import_serials(store: Path) -> None:
+    """Monitoring gave the UUIDs. A table adds each card's serial and PCI address, so two sources must be reconciled."""
+    stays = load_history(Store.open(store), Settings()).cards
+    assert stays["until"].null_count() == 8 * HOSTS
+    stays.select(
+        "gpu",
+        "host",
+        "index",
+        pci_bus_id=pl.format("0000:{}b:00.0", "index"),
+        serial=pl.format("165{}", pl.col("gpu").rank("dense").cast(pl.String).str.zfill(10)),
+        in_service_from="since",
+        in_service_until="until",
+    ).write_csv(table := store.with_suffix(".csv"))
+    run_hearank(TODAY, store, "import", "gpus", str(table))
