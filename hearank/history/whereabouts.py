@@ -35,6 +35,12 @@ def derive_stays(
         is_card = _GPU.is_in(pl.concat([claims["uuid"], claims["serial"]]).implode())
         swaps = swaps.with_columns(slot=pl.when(~is_card).then(_GPU))
         claims = pl.concat([claims, swap_claims(swaps).with_columns(incidental=False)])
+    return _reconciled(claims, swaps)
+
+
+@remembered
+def _reconciled(claims: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
+    """Apart, because every ingest brings new sightings, and few of them bring a new claim."""
     if claims.is_empty():
         return STAYS.to_frame()
     claims = _with_slots(_with_one_name(claims))
