@@ -1,4 +1,4 @@
-"""The paper's recipe: a 512-512-256 network on its four groups of features, with embedded metadata.
+"""The paper's network: 512-512-256 on its four groups of features, with embedded metadata and cohorts' rates.
 
 It can learn the failing hosts by heart within an epoch, and later dates hold too few failures to say when to stop.
 So noise restrains it, and it learns from every date for a set number of steps.
@@ -61,7 +61,8 @@ class _Network(nn.Module):
 
 @dataclass(frozen=True)
 class PaperNetwork:
-    groups: ClassVar[tuple[str, ...]] = PAPER_GROUPS
+    # A lot that arrives after training has no embedding, and only its cohort's rate can tell it from the old ones.
+    groups: ClassVar[tuple[str, ...]] = (*PAPER_GROUPS, "cohorts")
     needs_failures: ClassVar[bool] = True
     gives_log_odds: ClassVar[bool] = True
 
