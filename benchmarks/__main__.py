@@ -8,10 +8,12 @@ import sys
 
 import benchmarks
 
+_RUN_APART = "flagged_cards", "gate", "list_check", "measure", "planted_cards", "soak", "traces"
+
 
 def main(names: list[str]) -> None:
     found = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_")]
-    known = [name for name in found if name not in ("flagged_cards", "gate", "list_check", "measure", "soak", "traces")]
+    known = [name for name in found if name not in _RUN_APART]
     if unknown := set(names) - set(known):
         sys.exit(f"No such benchmark: {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

@@ -42,7 +42,7 @@ def judge_advice(**scenario):
                 if action.action == "replace"
                 else (action.host, action.slot) in fleet.bad_slots
             )
-            counts[f"{'right' if right else 'wrong'} {action.rule}"] += 1
+            counts[f"{'right' if right else 'wrong'} {action.action}"] += 1
             counts["right" if right else "wrong"] += 1
     counts["fleets with a wrong one"] = int(counts["wrong"] > 0)
     return counts

@@ -115,6 +115,8 @@ def _replace_or_inspect(
 def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
     named = not card["card"].startswith(UNNAMED)
     places = f" in {own['host'].n_unique()} hosts" if own["host"].n_unique() > 1 else ""
+    in_one_slot = own.select("host", "slot").n_unique() == 1
+    doubt = " All were in one slot: if the next card fails there too, suspect the slot." if in_one_slot else ""
     return Action(
         action="replace",
         host=card["host"],
@@ -122,7 +124,7 @@ def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
         slot=card["slot"],
         serial=card["serial"] if named else None,
         why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['start'].sort()[-1])}. "
-        f"{_by_chance(card)}, which passes at a false-discovery rate of {rate:.0%}.",
+        f"{_by_chance(card)}, which passes at a false-discovery rate of {rate:.0%}.{doubt}",
         rule="repeat-offender",
         source=_TEST,
         evidence_at=own["start"].sort()[-1],
