@@ -50,7 +50,7 @@ def _next_fortnight(history: History, date: datetime) -> pl.DataFrame:
     """Each card in service on the date: its `action`, its failures `before`, and what it did until the next date."""
     known, end = history.until(date), date + _STEP
     blamed = blamed_incidents(known, 1)
-    found = offender_actions(Index.of(known), blamed, Settings().actions.false_discovery_rate)
+    found = offender_actions(Index.of(known), blamed, Settings())
     advice = [(one.action, one.host) for one in found]
     actions = pl.DataFrame(advice, dict.fromkeys(("action", "host"), pl.String), orient="row").unique("host")
     before = blamed.group_by(gpu="card").len("before")

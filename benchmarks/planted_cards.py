@@ -21,7 +21,9 @@ _FLEETS: dict[str, dict[str, float]] = {
 
 def main(fleets: int = 100) -> None:
     logging.disable(logging.WARNING)
-    print("| Fleets | `replace` right | `inspect` right | Bad cards found | Bad slots found | Fleets with a wrong one |")
+    print(
+        "| Fleets | `replace` right | `inspect` right | Bad cards found | Bad slots found | Fleets with a wrong one |"
+    )
     print("|---" * 6 + "|")
     for name, scenario in _FLEETS.items():
         counts = sum((judge_advice(seed=_FIRST_SEED + seed, **scenario) for seed in range(fleets)), Counter[str]())

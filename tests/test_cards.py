@@ -12,7 +12,7 @@ BAD, TODAY = card("h0", 3), day(200)
 
 
 def risks(workspace, at=TODAY):
-    return {host: chance for host, chance in workspace.rank(at).hosts.select("host", "probability").rows()}
+    return dict(workspace.rank(at).hosts.select("host", "probability").rows())
 
 
 @pytest.fixture
@@ -151,6 +151,7 @@ def test_a_swap_ends_an_open_failure_and_a_new_board_is_new_hardware(tmp_path, h
         (["h0", "--gpu", card("h1", 0)], 1, "was not in h0"),
         (["h0", "--gpu", "9"], 1, "has no slot '9'"),
         (["h0", "--gpu", BAD, "--new", BAD], 1, "cannot replace itself"),
+        (["h0", "--gpu", "3", "--new", BAD], 1, "cannot replace itself"),
         (["h0", "--gpu", "3", "--new", "4"], 1, "looks like a slot"),
         (["h0", "--gpu", "3", "--at", "2098-01-01"], 1, "in the future"),
         (["nowhere", "--gpu", "3"], 1, "No source names the host"),
@@ -160,3 +161,28 @@ def test_a_swap_that_cannot_be_is_refused(tmp_path, hearank, arguments, status, 
     Fleet(hosts=12, background=1).store_in(tmp_path)
     assert complaint in hearank("correct", "swap", *arguments, "--reason", "x", status=status).output
     assert json.loads(hearank("correct", "list", "--format", "json").stdout) == []
+
+
+def test_a_later_list_with_shifted_indexes_leaves_earlier_failures_with_their_card(tmp_path, hearank):
+    fleet = Fleet(background=0)
+    fleet.fail("h0", 3, 160, 170)
+    fleet.fail("h0", 2, 190)
+    workspace = fleet.store_in(tmp_path, with_cards=False)
+    for time, slots in ((100, range(8)), (180, [0, 1, 3, 4, 5, 6, 7])):
+        rows = [f"{index}, {card('h0', slot)}, 00000000:{slot}B:00.0" for index, slot in enumerate(slots)]
+        (tmp_path / "smi.csv").write_text("\n".join(["index, uuid, pci.bus_id", *rows]))
+        workspace.import_gpus(tmp_path / "smi.csv", host="h0", at=day(time))
+    assert workspace.gpus(TODAY).filter(pl.col("incidents") > 0).select("gpu", "incidents").rows() == [(BAD, 3)]
+    workspace.run(TODAY)
+    assert (workspace.explain("h0").moves, workspace.explain("h0").hardware_changes) == ([], [])
+
+
+def test_explain_blames_the_slot_and_not_its_newest_victim(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 170, 180, 190)
+    for number, time in enumerate((171, 181)):
+        fleet.put(card("h0", 3, number + 1), "h0", 3, time)
+    fleet.store_in(tmp_path).run(TODAY)
+    said = hearank("explain", "h0", "--as-of", TODAY).stdout
+    assert "Slot 3 has failed with more than one card" in said
+    assert "The suspect" not in said

@@ -1,5 +1,6 @@
 """A host's risk, divided among its chassis and the cards in it."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from hearank.core import DAY
 from hearank.domain.hazard import expected_failures
 from hearank.domain.stays import IS_NAMED
-from hearank.history.blame import numbered
+from hearank.history.blame import SLOT_MEMORY, numbered
 from hearank.history.fleet import History
 from hearank.history.named_cards import named_cards
 
@@ -56,7 +57,7 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
 
     # A host's next failure falls on a part in proportion to its record, and to what all parts begin with.
     of_cards, record = (
-        (incidents["card"].count() + 1) / (incidents.height + 2),
+        (incidents["card"].fill_null(incidents["slot"]).count() + 1) / (incidents.height + 2),
         pl.col("weight") + pl.col("signs_weight"),
     )
     weight = _first_incidents_weight(incidents, cards) * record.clip(upper_bound=1) + (record - 1).clip(lower_bound=0)
@@ -74,6 +75,13 @@ def suspect_among(cards: pl.DataFrame) -> str | None:
     """Of one host's rows of `card_risks`, the card that has failed alone most often, if one stands out."""
     failed = cards.filter(pl.col("incidents") > 0).sort("share", "incidents", descending=True, nulls_last=True)
     return failed["gpu"][0] if failed.height and 2 * failed["incidents"][0] > failed["incidents"].sum() else None
+
+
+def suspect_slot(incidents: pl.DataFrame, host: str, as_of: datetime) -> str | None:
+    """The slot in which several cards have failed within the year, if that is most of the host's trouble."""
+    recent = incidents.filter(pl.col("start") >= as_of - SLOT_MEMORY, host=host)
+    slots = recent.drop_nulls(["slot", "card"]).group_by("slot").agg(pl.len(), cards=pl.n_unique("card"))
+    return slots.filter(pl.col("cards") > 1, 2 * pl.col("len") > recent.height)["slot"].first()  # type: ignore[return-value]
 
 
 def _first_incidents_weight(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:

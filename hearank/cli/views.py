@@ -64,7 +64,7 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         show(output, rows, {}, document=backtest.document())
         return
     title = (
-        f"{simulated_label(backtest.simulated)}Backtest on {count_of(comparison.dates, 'date')}, "
+        f"{simulated_label(backtest.simulated)}Backtest on {count_of(comparison.dates, 'date')} with a failure, "
         f"{comparison.first.date()} to {comparison.last.date()}, over {say_horizon(comparison.horizon_days)}, "
         "with 95% intervals"
     )

@@ -71,8 +71,8 @@ def _first_noted(rows: pl.DataFrame, dated: pl.DataFrame) -> pl.DataFrame:
     def differs(slot: str) -> pl.Expr:
         return pl.col(slot) != before(slot)
 
-    # The index can change between boots, so the address decides where both have one.
-    moved = pl.coalesce(differs("address"), differs("index"))
+    # A new index at the same address is kept apart too, or it would change which card the earlier failures name.
+    moved = differs("address") | differs("index")
     skipped = {name: pl.col(name).cast(pl.Int64).diff() > 1 for name in counts}
     contradicted = skipped["of_card"] | pl.coalesce(skipped["of_address"], skipped["of_index"])
     had_left = (before("replaced") < _NOTED) | (~pl.col("has_ends") & (before("until") < _NOTED))

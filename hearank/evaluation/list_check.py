@@ -45,8 +45,13 @@ def is_flat(risks: RiskList) -> bool:
 
 def turnover(risks: RiskList, trusted: RiskList) -> tuple[int, int]:
     """How many hosts left the top, and its size, among those that both lists rank. No tie makes a host leave."""
-    both = risks.ranked.join(trusted.ranked, on="host").select(new="probability", old="probability_right")
+    both = risks.ranked.join(trusted.ranked, on="host").select(
+        new="probability", old="probability_right", failed=(pl.col("last_failure") >= trusted.as_of).fill_null(False)
+    )
     size = min(max(share_of(both.height, _TOP_PERCENT), _SMALLEST_TOP), both.height)
+    # A host that has failed since is meant to push another out. Only more of them than the top holds are a doubt.
+    if both["failed"].sum() <= size:
+        both = both.filter(~pl.col("failed"))
     was_in = pl.col("old").rank("max", descending=True) <= size
     is_out = pl.col("new").rank("min", descending=True) > size
     return both.filter(was_in & is_out).height, size

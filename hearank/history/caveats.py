@@ -140,8 +140,18 @@ def repeated_outages(history: History) -> Iterator[tuple[str, datetime, str]]:
 
 def inventory_caveats(history: History) -> Iterator[str]:
     if not history.has_inventory:
-        yield "Only hosts that have failed are known, so the rest are not ranked. Run `hearank import hosts`."
+        known = "have failed or hold a listed GPU" if history.cards.height else "have failed"
+        yield f"Only hosts that {known} are known, so the rest are not ranked. Run `hearank import hosts`."
     yield from unlisted_caveats(history.failures.filter(pl.col("start") >= history.as_of - _LATELY), history.spells)
+
+
+def card_caveats(history: History) -> Iterator[str]:
+    present = history.cards.filter(pl.col("until").is_null()).group_by("host").len()
+    if (crowded := history.serving.join(present, on="host").filter(pl.col("len") > pl.col("gpus"))).height:
+        yield (
+            f"More cards than GPUs are on record for {named_hosts(crowded)}. A failure may name a wrong serial or "
+            "host, or a swap may be missing. See `hearank gpus --host`."
+        )
 
 
 def import_caveats(inventory: pl.DataFrame, failures: pl.DataFrame, aliases: Mapping[str, str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from hearank.core import DAY, LATEST, Finding, Span, count_of, format_time, unread_spans
 from hearank.domain.lookout import shape_of
-from hearank.history.caveats import named_hosts, record_caveats, target_caveats, unlisted_caveats
+from hearank.history.caveats import card_caveats, named_hosts, record_caveats, target_caveats, unlisted_caveats
 from hearank.history.fleet import History
 from hearank.history.identity import identity_problems
 from hearank.history.loading import Evidence
@@ -51,7 +51,7 @@ def check_history(known: Evidence, history: History, settings: Settings) -> Iter
     if not missing.is_empty():
         message = f"Missing GPU: one went silent while its siblings reported, on {named_hosts(missing)}."
         yield Finding("missing GPUs", "warning", f"{message} `hearank incidents --uncounted` says when.")
-    caveats = (*record_caveats(history), *target_caveats(history, settings.training.target))
+    caveats = (*record_caveats(history), *card_caveats(history), *target_caveats(history, settings.training.target))
     yield from (Finding("record", "warning", text) for text in caveats)
     yield from _forgotten(history)
     yield from _unknown(known.events, settings)

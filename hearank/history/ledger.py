@@ -16,16 +16,12 @@ def blamed_incidents(history: History, usual_gpus: int) -> pl.DataFrame:
     """
     failures = numbered(history.failures)
     found = suspects(failures, history).select("incident", "card", "slot", "named", "leaves")
-    present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
-    sizes = history.spells.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
-    # Logs name only the cards that have erred, so a host is taken to have as many as is usual.
-    size = pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(present["cards"].median() or usual_gpus)))
     says_all = pl.col("slot").str.contains(_ALL)
     return (
         failures.filter("opens_incident")
         .select("incident", "host", "start", "category", "flapping")
         .join(found, on="incident", how="left")
-        .join(sizes, on="host", how="left")
+        .join(host_sizes(history, usual_gpus), on="host", how="left")
         .select(
             "incident",
             "host",
@@ -35,7 +31,17 @@ def blamed_incidents(history: History, usual_gpus: int) -> pl.DataFrame:
             "card",
             slot=pl.when(~says_all).then("slot"),
             card_left=(pl.col("card").is_not_null() & (pl.col("leaves") < LATEST)).fill_null(False),
-            whole=(says_all.fill_null(False) | (pl.col("named") >= pl.max_horizontal(size, 2))).fill_null(False),
+            whole=(says_all.fill_null(False) | (pl.col("named") >= pl.max_horizontal("size", 2))).fill_null(False),
         )
         .sort("incident")
     )
+
+
+def host_sizes(history: History, usual_gpus: int) -> pl.DataFrame:
+    """Each `host`, and its `size` in cards, of which some may be unknown."""
+    present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
+    # Logs name only the cards that have erred, so those on record show what is usual only if most hosts have some.
+    most_have_some = present.height > 0.9 * history.serving["host"].n_unique()
+    usual = present["cards"].median() if most_have_some else usual_gpus
+    sizes = history.spells.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
+    return sizes.select("host", size=pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(usual))).cast(pl.Int64))

@@ -70,9 +70,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     incidents = derive_incidents(failures, spells, settings.incidents)
     has_inventory = not spells.is_empty()
     if not has_inventory:
-        # A host is known only from its first failure on. Any earlier start would foretell that failure.
-        first_known = pl.min("start") + pl.duration(microseconds=1)
-        spells = as_spells(failures.group_by("host").agg(in_service_from=first_known))
+        spells = _without_inventory(failures, stays.join(known.claims, on="host", how="semi"))
     history = History(
         as_of=as_of,
         spells=_in_order(spells),
@@ -139,6 +137,13 @@ def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame
     recorded = known.corrections.filter(kind="swap").select(list(RECORDED_SWAPS))
     stays = derive_stays(pl.concat([known.claims, logged_claims(told)]), known.sightings, named, recorded)
     return stays, derive_swaps(stays, recorded, known.listed).filter(pl.col("time") <= as_of)
+
+
+def _without_inventory(failures: pl.DataFrame, listed_stays: pl.DataFrame) -> pl.DataFrame:
+    """A host is known from a table of cards, or else from its first failure on. A sooner start would foretell that."""
+    failed = failures.select("host", since=pl.col("start") + pl.duration(microseconds=1))
+    known = pl.concat([failed, listed_stays.select("host", "since")]).sort("since")
+    return as_spells(known.group_by("host").agg(in_service_from=pl.first("since")))
 
 
 def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

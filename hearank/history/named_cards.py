@@ -9,6 +9,7 @@ from hearank.history.fleet import History
 
 _CARD_CATEGORIES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
 _SEVERAL = r"(?i)^(?:(?:gpu-?)?[0-9a-f:.-]+(?:[ ,;+]+|$)){2,}$"  # as in "0,1" or "GPU0 GPU1"
+_RANGE = r"(?i)^(?:gpu-?)?([0-9]{1,2})-([0-9]{1,2})$"
 _ONLY_CARD = "only card"  # in place of a name, where a host has no other
 
 SINCE, UNTIL = pl.col("since").fill_null(EARLIEST), pl.col("until").fill_null(LATEST)
@@ -32,8 +33,9 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
         by_slot.join(stays.select("host", "gpu", "since", "until", name=name), on=["host", "name"])
         for name in ("slot", "index", pl.lit(_ONLY_CARD))
     )
-    # A failure at the very moment of a swap is the old card's.
-    rows = _with_first(rows, holders.filter(_IS_THERE).sort(SINCE, "gpu"), held="gpu")
+    # A failure at the very moment of a swap is the old card's. A lost card's index goes to the last that took it.
+    holders = holders.filter(_IS_THERE).sort(pl.col("at") > SINCE, SINCE, "gpu", descending=[True, True, False])
+    rows = _with_first(rows, holders, held="gpu")
     rows = rows.with_columns(pl.coalesce("card", "held"))
     # A card that is named outright is meant, even before any source has seen it there.
     places = rows.select("naming", "host", "at", gpu="card").join(stays, on=["host", "gpu"])
@@ -48,8 +50,11 @@ def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
     # A table may call a card `GPU-3`, which would otherwise be a slot.
     is_known = text.is_in(stays["gpu"].filter(stays["gpu"].is_in(whole["text"].implode())).implode())
     whole = whole.with_columns(name=pl.coalesce(plain_name(pl.when(~is_known).then(text)), text))
-    several = ~is_known & (text == _NAME) & _NAME.str.contains(_SEVERAL)
+    several = ~is_known & (text == _NAME) & (_NAME.str.contains(_SEVERAL) | _NAME.str.contains(_RANGE))
+    ends = [_NAME.str.extract(_RANGE, end).cast(pl.Int64) for end in (1, 2)]
+    run = pl.when(ends[0] < ends[1]).then(pl.int_ranges(ends[0], ends[1] + 1).cast(pl.List(pl.String)))
     parts = whole.filter(several).with_columns(_NAME.str.extract_all("[^ ,;+]+")).explode("name", empty_as_null=False)
+    parts = parts.with_columns(name=run.otherwise(pl.concat_list(_NAME))).explode("name", empty_as_null=False)
     names = pl.concat([whole.filter(~several), parts.with_columns(name=plain_name(_NAME))])
     wanted = names["name"].implode()
     # A board's serial may stand for several GPUs, and then it names none.

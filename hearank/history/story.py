@@ -24,6 +24,8 @@ def find_card(history: History, typed: str) -> str | None:
 
 def unknown_card(history: History, typed: str) -> InputError:
     names = pl.concat([history.cards["gpu"], history.cards["serial"].drop_nulls()]).unique()
+    if (begun := names.filter(names.str.to_lowercase().str.starts_with(typed.lower())).sort()).len():
+        return InputError(f"Give a GPU's whole UUID or serial. {typed!r} begins: {some_of(begun.to_list(), 3)}.")
     # Comparing with every name of a large fleet would take minutes.
     near = names.filter(names.str.contains_any([typed[:10], typed[-6:]], ascii_case_insensitive=True)).sort().head(200)
     return InputError(f"No GPU has the UUID or serial {typed!r}.{did_you_mean(typed, near)} `hearank gpus` lists them.")

@@ -72,11 +72,11 @@ def _with_slots(claims: pl.DataFrame) -> pl.DataFrame:
     """Add `slot`: the PCI address wherever one is known, since an index may change at a reboot."""
     for column, other in (("index", "address"), ("address", "index")):
         if claims[column].count() and claims[column].has_nulls():
-            known = claims.select("host", "gpu", "since", column, other).drop_nulls(column).sort("since", column)
+            known = claims.select("host", "gpu", "since", column, other).drop_nulls(column)
             # First by what the card had in that very slot, and failing that by its only slot in this host.
-            claims = _filled(claims, known, ["host", "gpu", other], column)
-            only = known.unique(["host", "gpu", column]).filter(pl.struct("host", "gpu").is_unique())
-            claims = _filled(claims, only, ["host", "gpu"], column)
+            for keys in (["host", "gpu", other], ["host", "gpu"]):
+                only = known.unique([*keys, column]).filter(pl.struct(keys).is_unique())
+                claims = _filled(claims, only, keys, column)
     if claims["address"].count() and claims["address"].has_nulls():
         claims = _filled(claims, claims.drop_nulls("address").sort("since", "address"), ["host", "index"], "address")
     return claims.with_columns(slot=pl.coalesce("address", "index"))
@@ -92,8 +92,10 @@ def _filled(rows: pl.DataFrame, known: pl.DataFrame, keys: list[str], column: st
 
 
 def _is_contested(claims: pl.DataFrame) -> pl.Series:
-    keys = claims.select(card=_GPU.hash(), place=pl.struct(_PLACE).hash(), has_slot=pl.col("slot").is_not_null())
-    pairs, card = keys.unique(["card", "place"]), pl.col("card")
+    keys = claims.select(
+        "index", card=_GPU.hash(), place=pl.struct(_PLACE).hash(), has_slot=pl.col("slot").is_not_null()
+    )
+    pairs, card = keys.unique(["card", "place", "index"]), pl.col("card")
     rivals = pairs.filter(card.is_duplicated() | (pl.col("place").is_duplicated() & pl.col("has_slot")))
     return keys["card"].is_in(pl.concat([rivals["card"], keys["card"].filter(claims["until"].is_not_null())]).implode())
 
@@ -102,8 +104,8 @@ def _dated(claims: pl.DataFrame) -> pl.DataFrame:
     """A claim with no date holds from before the record, as far as nothing that was known by then says otherwise."""
     numbered = claims.with_row_index("claim").with_columns(known=pl.coalesce("noted", "since"))
     undated = numbered.filter(_SINCE.is_null(), _UNTIL.fill_null(LATEST) > pl.col("noted"))
-    undated = undated.select("claim", "gpu", *_PLACE, taken="noted")
-    elsewhere = pl.any_horizontal(pl.col(name) != pl.col(f"{name}_right") for name in _PLACE)
+    undated = undated.select("claim", "gpu", *_PLACE, "index", taken="noted")
+    elsewhere = pl.any_horizontal(pl.col(name) != pl.col(f"{name}_right") for name in (*_PLACE, "index"))
     rivals = [
         undated.join(numbered, on="gpu").filter(elsewhere),
         undated.join(numbered, on=_PLACE).filter(pl.col("gpu_right") != _GPU),
@@ -166,11 +168,12 @@ def _with_next(claims: pl.DataFrame, events: pl.DataFrame, keys: list[str], name
 
 
 def _joined(claims: pl.DataFrame) -> pl.DataFrame:
-    """One stay of the claims that follow each other in one place."""
-    same = [pl.col(name).eq_missing(pl.col(name).shift()) for name in ("gpu", *_PLACE)]
+    """One stay of the claims that follow each other in one place, and under one index."""
+    same = [pl.col(name).eq_missing(pl.col(name).shift()) for name in ("gpu", *_PLACE, "index")]
     goes_on = pl.all_horizontal(*same, _UNTIL.shift() == _SINCE).fill_null(False)
     return (
         claims.sort("gpu", "since")
+        .with_columns(pl.col("index").forward_fill().backward_fill().over("gpu", *_PLACE))
         .group_by(stay=(~goes_on).cum_sum())
         .agg(pl.exclude("until").first(ignore_nulls=True), _UNTIL.last())
     )

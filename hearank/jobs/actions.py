@@ -10,7 +10,7 @@ from hearank.advice.actions import due_actions
 from hearank.core import InputError, format_time, write_atomically
 from hearank.domain.actions import Action, WorkList
 from hearank.features.index import Index
-from hearank.history.caveats import observation_caveats
+from hearank.history.caveats import card_caveats, inventory_caveats, observation_caveats
 from hearank.history.fleet import History
 from hearank.jobs.cards import NO_CARDS, present, score_hosts
 from hearank.jobs.ranking import published_directory
@@ -33,7 +33,8 @@ def list_actions(
 def work_list(store: Store, settings: Settings, history: History, budget: int | None = None) -> WorkList:
     index = Index.of(history)
     actions = due_actions(index, score_hosts(store, settings, index), settings, budget)
-    notes = [*([NO_CARDS] if history.cards.is_empty() else []), *observation_caveats(history)]
+    notes = [NO_CARDS] if history.cards.is_empty() else []
+    notes += [*inventory_caveats(history), *card_caveats(history), *observation_caveats(history)]
     return WorkList(history.as_of, actions, history.simulated, notes)
 
 
@@ -70,4 +71,7 @@ def _find(actions: list[Action], action_id: str, history: History) -> Action:
     for group in (actions, burn_ins):
         if found := next((action for action in group if action.id == action_id.strip().lower()), None):
             return found
-    raise InputError(f"No open action has the id {action_id!r}. `hearank actions` lists them with their ids.")
+    raise InputError(
+        f"No open action has the id {action_id!r}. `hearank actions` lists the open ones, and `hearank correct list` "
+        "those that were answered."
+    )

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.advice.cards import Risks, card_risks
-from hearank.core import InputError, NotEnoughDataError, format_time, now, some_of
+from hearank.core import InputError, NotEnoughDataError, count_of, format_time, now, some_of
 from hearank.domain.cards import plain_name
 from hearank.domain.stays import IS_NAMED, names_a_card
 from hearank.features.index import Index
@@ -82,7 +82,9 @@ def record_swap(
     put_in = _plain(new, history) if new else ""
     if put_in and len(put_in) < 4:
         raise InputError(f"{new!r} looks like a slot. Give --new the new card's UUID or serial, or leave it out.")
-    if put_in and old and put_in == _plain(old, history):
+    there = history.until(at).cards.filter(pl.col("until").is_null(), (pl.col("since") < at).fill_null(True), host=host)
+    in_that_slot = there.filter(pl.any_horizontal(pl.col("slot", "index") == part))["gpu"]
+    if put_in and old and put_in in (_plain(old, history), *in_that_slot):
         raise InputError(f"{old} cannot replace itself. To record that it was reseated, use `hearank correct repair`.")
     return add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
 
@@ -98,10 +100,14 @@ def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> st
             raise InputError(f"{gpu} left {host} at {format_time(until)}, which is on record. Check --at.")
         return str(slot or gpu)
     if pl.select(names_a_card(pl.lit(name))).item() or name in history.cards["gpu"]:
-        cards = some_of(there.filter(pl.col("until").is_null())["gpu"].sort().to_list(), 8) or "none that is known"
+        names = pl.col("gpu") if name.startswith("GPU-") else pl.coalesce("serial", "gpu")
+        held = sorted(there.filter(pl.col("until").is_null()).select(names).to_series())
+        cards = some_of(held, 8) or "none that is known"
         raise InputError(f"{typed} was not in {host} at {format_time(at)}. Its cards are: {cards}. Or give the slot.")
     slots = {*there["slot"].drop_nulls(), *there["index"].drop_nulls()}
     gpus = history.spells.filter(host=host)["gpus"].drop_nulls().to_list()
+    if name.isdigit() and gpus and name not in slots and int(name) > max(gpus):  # sites count from 0 or from 1
+        raise InputError(f"{host} has no slot {typed!r}. It has {count_of(max(gpus), 'GPU')}.")
     if name not in slots and there["slot"].n_unique() >= max([2, *gpus]):
         raise InputError(f"{host} has no slot {typed!r}. Its slots are: {some_of(sorted(slots), 32)}.")
     return name

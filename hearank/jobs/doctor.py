@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
+from hearank.advice.actions.rules import load_rules
 from hearank.core import DAY, Finding, HearankError, NotEnoughDataError, format_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
@@ -50,6 +51,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
 
 def _settings(settings: Settings) -> Iterator[Finding]:
     load_policy(settings.incidents.policy)
+    load_rules(settings.actions.rules)
     check_ranker(settings.training.ranker)
     yield Finding("settings", "ok", "The settings and the Xid policy are valid.")
 

@@ -32,7 +32,7 @@ def write_evidence(store: Store, settings: Settings, typed: str, out: Path, as_o
     judged = replace(history, cards=history.cards.with_columns(pl.when(~last_stay).then("until")))
     actions = [
         *ruled_actions(judged, load_rules(settings.actions.rules)),
-        *offender_actions(Index.of(judged), blamed, settings.actions.false_discovery_rate),
+        *offender_actions(Index.of(judged), blamed, settings),
     ]
     # A counter's rise may be a failure too, and then it is shown among both.
     counted = history.all_failures.filter(pl.col("signal") != "xid", source="prometheus")

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.advice.cards import card_risks, suspect_among
+from hearank.advice.cards import card_risks, suspect_among, suspect_slot
 from hearank.core import DAY, InputError, NotEnoughDataError
 from hearank.domain.cards import plain_name
 from hearank.domain.hazard import horizon_in_days, over_horizon
@@ -64,6 +64,7 @@ class Explanation:
     probation_until: str | None = None
     gpus: list[dict[str, Any]] = field(default_factory=list)  # the cards in it, as `gpus` lists them
     suspect: str | None = None  # the card that most of its risk is due to, if there is one
+    suspect_slot: str | None = None  # one that has failed with card after card
     # `time`, `slot`, `gpu`, and whether the card `came` or left, the `other_host`, and its `incidents` by then
     moves: list[dict[str, Any]] = field(default_factory=list)
 
@@ -114,6 +115,9 @@ def explain_host(
     own = incidents_with_cards(history, blamed, [host]).drop("lines", "whole")
     incidents = pl.concat([own, merge_incidents(history.outages.filter(host=host))], how="diagonal")
     changes = [*history.spells.filter(host=host)["in_service_from"][1:], *history.swaps.filter(host=host)["time"]]
+    slot = suspect_slot(blamed, host, history.as_of)
+    # A card that has failed nowhere but in such a slot is more likely its victim.
+    elsewhere = blamed.filter((pl.col("host") != host) | pl.col("slot").ne_missing(slot))["card"]
     return Explanation(
         **{name: getattr(risks, name) for name in _OF_THE_LIST},
         **{name: listed[name] for name in _OF_THE_HOST},
@@ -124,7 +128,8 @@ def explain_host(
         incidents=incidents.sort("start").drop("host").to_dicts(),
         hardware_changes=sorted(set(changes)),
         gpus=cards.to_dicts(),
-        suspect=suspect_among(cards),
+        suspect=suspect_among(cards.filter(pl.col("gpu").is_in(elsewhere.implode())) if slot else cards),
+        suspect_slot=slot,
         moves=moves_of(history, blamed, host).to_dicts(),
     )
 

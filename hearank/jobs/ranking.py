@@ -101,7 +101,7 @@ def _displace_current(store: Store, as_of: datetime) -> None:
 
 
 def _data_until(history: History) -> datetime | None:
-    return max([*history.failures["start"].top_k(1), *history.looked_until], default=None)
+    return max([*history.all_failures["start"].top_k(1), *history.looked_until], default=None)
 
 
 def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[str]:

@@ -68,7 +68,9 @@ def _incidents(host: Mapping[str, Any]) -> str:
     if not (incidents := host["incidents"]):
         if host["gaps_30d"] and host["factor"] > 1:
             return "unobserved lately, so it may have failed unseen"
-        return "its incidents left with their GPU" if host["cleared"] else "no incident on record"
+        if host["cleared"]:
+            return "a card was replaced after failing" if host["factor"] > 1 else "its incidents left with their GPU"
+        return "no incident on record"
     last = f"{format_duration(host['ago'])} ago ({host['last_category']})"
     brought = host["brought"]
     elsewhere = f", {'' if brought == incidents else f'{brought} '}on a GPU from another host" if brought else ""

@@ -45,8 +45,8 @@ def _identity(evidence: Evidence) -> Iterator[str]:
     uuid = evidence.gpu if evidence.gpu != evidence.serial else None
     yield f"UUID: {uuid or 'not known'}"
     yield f"Serial: {evidence.serial or 'not known'}"
-    if evidence.metadata:
-        yield "Its last host: " + ", ".join(f"{name} {value}" for name, value in evidence.metadata.items())
+    fields = (f"{name} {value}" for name, value in evidence.metadata.items())
+    yield "Its last host: " + ", ".join([evidence.places["host"][-1], *fields])
 
 
 def _criteria(actions: list[Action]) -> Iterator[str]:

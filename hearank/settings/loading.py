@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -52,7 +53,7 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
     # Tables are not echoed, since a header or an address inside one may hold a secret.
-    found = "" if isinstance(problem["input"], dict | list) else f", not {problem['input']!r}"
+    found = "" if isinstance(problem["input"], dict | list | timedelta) else f", not {problem['input']!r}"
     return f"{key}: {problem['msg'].replace('Input should', 'must', 1)}{found}."
 
 

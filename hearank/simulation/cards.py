@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -61,8 +62,9 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
         list(random.random(slots) < scenario.bad_cards),
     )
     holds_bad_card, burst, up_from = np.array(is_bad_card), np.zeros(slots), np.zeros(scenario.hosts)
-    stays = [{"card": slot, "slot": slot, "since": 0.0, "until": None} for slot in range(slots)]
-    stay_in, failures, spares = list(stays), [], []
+    stays: list[dict[str, Any]] = [{"card": slot, "slot": slot, "since": 0.0, "until": None} for slot in range(slots)]
+    stay_in, failures = list(stays), []
+    spares: list[tuple[float, int]] = []  # each card, with the day from which it is free
 
     for day in range(scenario.days):
         rates = usual + burst + scenario.bad_daily_rate * (1.0 * holds_bad_card + is_bad_slot)
@@ -93,11 +95,8 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
 
     start, names = end - scenario.days * DAY, host_names(scenario.hosts)
     uuids = pl.Series([f"GPU-{uuid.UUID(bytes=random.bytes(16), version=4)}" for _ in is_bad_card])
-    host, index, back = (
-        pl.lit(names).gather(pl.col("slot") // GPUS),
-        (pl.col("slot") % GPUS).cast(pl.String),
-        time_of_day("back", start),
-    )
+    place = {"host": pl.lit(names).gather(pl.col("slot") // GPUS), "slot": (pl.col("slot") % GPUS).cast(pl.String)}
+    repaired = time_of_day("back", start)
     return CardFleet(
         hosts=names.to_frame("host").with_columns(
             in_service_from=start, gpus=GPUS, rack=pl.format("r{}", pl.int_range(pl.len()) // HOSTS_A_RACK + 1)
@@ -105,18 +104,17 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
         failures=pl.DataFrame(
             failures, {"slot": pl.Int64, "day": pl.Float64, "back": pl.Float64, "xid": pl.Int64}
         ).select(
-            host=host,
+            host=place["host"],
             start=time_of_day("day", start),
-            end=pl.when(back <= end).then(back),
+            end=pl.when(repaired <= end).then(repaired),
             category=pl.col("xid").replace_strict(_XIDS, return_dtype=pl.String),
             xid="xid",
-            gpu=index,
+            gpu=place["slot"],
             simulated=True,
         ),
         gpus=pl.DataFrame(stays, schema_overrides={"until": pl.Float64}).select(
             gpu=pl.lit(uuids).gather("card"),
-            host=host,
-            slot=index,
+            **place,
             serial=pl.format("165{}", pl.col("card").cast(pl.String).str.zfill(10)),
             in_service_from=time_of_day("since", start),
             in_service_until=time_of_day("until", start),

@@ -146,7 +146,7 @@ def latest_list(store: Store, at: datetime | None = None) -> RiskList:
             f"There is no list as of {format_time(at)} or earlier. "
             f"Make one with `hearank rank --as-of {format_time(at)}`."
         )
-    raise NotEnoughDataError("There is no list yet. Make one with `hearank run`.")
+    raise NotEnoughDataError("There is no list yet. Make a daily one with `hearank run`.")
 
 
 def previous_list(store: Store, risks: RiskList) -> RiskList | None:

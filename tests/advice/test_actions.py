@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 
 from hearank.advice.actions.burn_in import burn_ins
+from hearank.advice.actions.rules import load_rules
+from hearank.core import SettingsError
 from tests.support.cards import Fleet, card, judge_advice
 from tests.support.fleets import day
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server
@@ -161,7 +163,7 @@ def test_no_other_division_of_a_budget_avoids_more():
     assert alone[6]["b"] == pytest.approx(-np.log(0.7) * 0.9 * (1 - 0.5 ** (0.25 / 2)) / (1 - 0.5 ** (7 / 2)))
 
 
-@pytest.mark.parametrize("seeds", [3, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [3, pytest.param(100, marks=pytest.mark.long)])
 def test_planted_cards_and_slots_are_found_and_sound_ones_left_alone(seeds):
     planted, sound = (
         sum((judge_advice(seed=1000 + seed, **scenario) for seed in range(seeds)), Counter())
@@ -170,3 +172,57 @@ def test_planted_cards_and_slots_are_found_and_sound_ones_left_alone(seeds):
     assert planted["right"] >= 0.85 * (planted["right"] + planted["wrong"])
     assert planted["right"] >= 0.2 * (planted["cards"] + planted["slots"])
     assert sound["fleets with a wrong one"] <= np.ceil(0.05 * seeds) + 1
+
+
+def test_cards_that_only_their_failures_name_are_judged_against_all_cards(tmp_path, hearank):
+    fleet = Fleet()
+    for failure in fleet.failures:
+        failure["gpu"] = card(failure["host"], int(failure["gpu"]))
+    fleet.fail("h0", card("h0", 3), 130, 145, 160, 175, 190)
+    fleet.fail("h1", card("h1", 3), 193, 195)
+    fleet.store_in(tmp_path, with_cards=False)
+    assert repairs(listed(hearank)) == [("replace", "h0", card("h0", 3))]
+
+
+def test_a_failure_soon_after_another_is_new_evidence_and_a_run_of_them_counts_by_the_day(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 3, *np.arange(195.1, 200.2, 0.5))
+    fleet.store_in(tmp_path)
+    (action,) = (one for one in listed(hearank) if one["action"] == "replace")
+    assert "on 5 occasions" in action["why"]
+    hearank("actions", "done", action["id"], "--as-of", TODAY, "--reason", "Reseated")
+    assert repairs(listed(hearank, at=day(200.5))) == [("replace", "h0", card("h0", 3))]
+
+
+def test_a_table_of_cards_is_enough_without_one_of_hosts(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 3, 150, 160, 170, 180)
+    fleet.put(card("h0", 3), "h1", 0, 190)
+    fleet.fail("h2", "0-7", 191)
+    fleet.store_in(tmp_path)
+    hearank("import", "undo", 1)
+    assert repairs(listed(hearank)) == [("replace", "h1", card("h0", 3)), ("inspect", "h2", None)]
+    said = hearank("actions", "--as-of", TODAY).stdout
+    assert "in 90 days in h0," in said
+    assert "Run `hearank import hosts`" in said
+
+
+def test_a_host_with_more_cards_than_gpus_is_named(tmp_path, hearank):
+    fleet = Fleet(background=0)
+    fleet.fail("h7", "1650000009999", 190)
+    fleet.store_in(tmp_path)
+    assert "More cards than GPUs are on record for 1 host (h7)" in hearank("actions", "--as-of", TODAY).stdout
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ("[rules.gpu_lost]\noff = true", "no rule 'gpu_lost' to turn off"),
+        ('[rules.x]\nsignals = ["row_remap_pendng"]\nwhy = "a"\nsource = "b"', "unknown signal 'row_remap_pendng'"),
+        ('[rules.x]\nxids = [48]\nat_least = 3\nwhy = "a"\nsource = "b"', "cannot go with `xids`"),
+    ],
+)
+def test_a_rule_that_could_never_work_is_refused(tmp_path, rule, complaint):
+    (tmp_path / "rules.toml").write_text(rule)
+    with pytest.raises(SettingsError, match=complaint):
+        load_rules(tmp_path / "rules.toml")

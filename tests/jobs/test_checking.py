@@ -53,6 +53,14 @@ def test_a_list_that_turned_over_is_held_until_it_is_confirmed(site, tmp_path):
     assert "held" not in site.night(102)
 
 
+@pytest.mark.parametrize(("struck", "check"), [(7, "passed"), (11, "held")])
+def test_fresh_failures_hold_a_list_only_if_they_outnumber_its_top(site, struck, check):
+    site.night(100)
+    site.set_day(100.9)
+    fill(site.store, [], [failure(host, 100.1 + turn / 15) for turn, host in enumerate(HOSTS[-struck:])])
+    assert site.json("refresh")["check"] == check
+
+
 def test_neither_running_again_nor_retention_releases_a_list_but_mending_it_does(site):
     site.configure('retention.lists = "1d"')
     site.night(100)

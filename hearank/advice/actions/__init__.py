@@ -21,7 +21,7 @@ def due_actions(index: Index, risks: Risks, settings: Settings, budget: int | No
     answered = {(action, host or "", part or ""): time for action, host, part, time in answers.iter_rows()}
     found = [
         *ruled_actions(history, load_rules(options.rules)),
-        *offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), options.false_discovery_rate),
+        *offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), settings),
     ]
     found.sort(key=lambda action: KINDS.index(action.action))
 

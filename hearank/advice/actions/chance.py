@@ -21,14 +21,15 @@ from hearank.features.timeline import following, seconds
 from hearank.history.observation import record_start
 
 _SINCE, _UNTIL, _EXPECTED, _COUNT = map(pl.col, ("since", "until", "expected", "count"))
+_NAMED_BY_FAILING = 120  # seconds, from the start of a stay
 _MOST_COUNTED = 60  # a longer tail adds nothing to a slot's chance
 
 
-def host_rates(index: Index) -> pl.DataFrame:
-    """Each spell's `host`, its `since` and `until` in seconds, and its cohorts' `rate`, but for a constant factor."""
+def host_rates(index: Index, sizes: pl.DataFrame) -> pl.DataFrame:
+    """Each spell's `host`, `size`, `since` and `until` in seconds, and its cohorts' `rate`, but for a constant."""
     rates = pl.Series("rate", spell_rates(index, choose_spec(index.history, ["cohorts"])))
     spells = index.spells.events.with_columns(rates, until=pl.min_horizontal("until", following(pl.col("time"))))
-    return spells.filter(one=1).select("host", "until", "rate", since="time")
+    return spells.filter(one=1).select("host", "until", "rate", since="time").join(sizes, on="host")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Window:
         rates = rates.join(unseen, on="host", how="left").with_columns(pl.col("rate") * seen / DAY_SECONDS)
 
         hosts = rates.group_by("host").agg(expected=(pl.col("rate") * (_UNTIL - _SINCE)).sum())
-        stays = history.cards.select("host", "slot", card="gpu", came=seconds(_SINCE), left=seconds(_UNTIL))
+        stays = _exposed_stays(history.cards, episodes)
         overlap = pl.min_horizontal("until", "left") - pl.max_horizontal("since", "came")
         places = (
             stays.join(rates, on="host")
@@ -61,9 +62,11 @@ class Window:
             .group_by("card", "host", "slot")
             .agg(expected=(pl.col("rate") * overlap).sum())
         )
+        # Where only the cards that failed are known, their own pace is far above that of all cards.
+        of_all_cards = rates.select((pl.col("rate") * (_UNTIL - _SINCE) * pl.col("size")).sum()).item()
         hosts, places = (
-            _with_counts(hosts, episodes, ["host"]),
-            _with_counts(places, episodes, ["card", "host", "slot"]),
+            _with_counts(hosts, episodes, ["host"], np.inf),
+            _with_counts(places, episodes, ["card", "host", "slot"], episodes.height / (of_all_cards or np.inf)),
         )
         return cls(episodes, hosts, places, _pairs(hosts, places, episodes))
 
@@ -119,10 +122,19 @@ class Window:
         )
 
 
-def _with_counts(parts: pl.DataFrame, episodes: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _exposed_stays(stays: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:
+    """A card that first shows up by failing may have been there since the one before it came."""
+    stays = stays.select("host", "slot", card="gpu", came=seconds(_SINCE), left=seconds(_UNTIL))
+    came, at_once = pl.col("came"), (seconds(pl.col("start")) - pl.col("came")).is_between(0, _NAMED_BY_FAILING)
+    found = stays.join(episodes, on=["host", "card"]).filter(at_once).select("card", "came", by_failing=True).unique()
+    marked = stays.join(found, on=["card", "came"], how="left").sort("came")
+    return marked.with_columns(came=pl.when("by_failing").then(came.shift().over("host", "slot")).otherwise(came))
+
+
+def _with_counts(parts: pl.DataFrame, episodes: pl.DataFrame, keys: list[str], fastest: float) -> pl.DataFrame:
     counted = parts.join(episodes.group_by(keys).len("count"), on=keys, how="left", nulls_equal=True)
     counted = counted.with_columns(_COUNT.fill_null(0).cast(pl.Int64))
-    return counted.with_columns(_EXPECTED * _COUNT.sum() / _EXPECTED.sum())
+    return counted.with_columns(_EXPECTED * (_COUNT.sum() / _EXPECTED.sum()).clip(upper_bound=fastest))
 
 
 def _at_the_others_pace(parts: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,8 @@ from hearank.domain.stays import UNNAMED
 from hearank.features.index import Index
 from hearank.history.caveats import repeated_outages
 from hearank.history.fleet import History
+from hearank.history.ledger import host_sizes
+from hearank.settings import Settings
 
 WINDOWS = timedelta(days=90), timedelta(days=365)
 # This many cards that fail in one slot need only be too many for all but this share of fleets to have such a slot.
@@ -24,9 +26,11 @@ _TEST = "hearank: a negative binomial test, with Benjamini and Hochberg's contro
 _COUNT, _CHANCE = pl.col("count"), pl.col("chance")
 
 
-def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iterator[Action]:
-    """`incidents` are from `ledger.blamed_incidents`. `rate` is that of false discoveries, among all parts at once."""
-    history, rates = index.history, host_rates(index)
+def offender_actions(index: Index, incidents: pl.DataFrame, settings: Settings) -> Iterator[Action]:
+    """`incidents` are from `ledger.blamed_incidents`. False discoveries are controlled among all parts at once."""
+    history, rate = index.history, settings.actions.false_discovery_rate
+    sizes = host_sizes(history, settings.fleet.gpus_per_host)
+    rates = host_rates(index, sizes)
     episodes = _episodes(incidents, history)
     windows = {length.days: Window.of(index, rates, episodes, length) for length in WINDOWS}
     present = history.cards.filter(pl.col("until").is_null()).join(history.serving, on="host", how="semi")
@@ -39,9 +43,11 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
     )
     slots, hosts = (parts.join(history.serving, on="host", how="semi") for parts in (slots, hosts))
 
-    tested = present.height + present["slot"].count() + history.serving.height
+    # Cards that no source has named could have failed too, and so could their slots.
+    all_cards = int(sizes.join(history.serving, on="host", how="semi")["size"].sum()) if present.height else 0
+    tested = 2 * all_cards + history.serving.height
     bar = _bar(pl.concat([parts["chance"] for parts in (cards, slots, hosts)]), tested, rate)
-    many_cards = (pl.col("cards") >= SLOT_CARDS) & (_CHANCE * present["slot"].count() <= SLOT_CARDS_RATE)
+    many_cards = (pl.col("cards") >= SLOT_CARDS) & (_CHANCE * all_cards <= SLOT_CARDS_RATE)
     slots = slots.filter((bar >= _CHANCE) | many_cards)
     cards = cards.filter(bar >= _CHANCE)
     for slot in slots.iter_rows(named=True):
@@ -49,7 +55,7 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
     recent = windows[WINDOWS[-1].days].episodes
     # A bad card seldom sits where another has failed too, unless on this fleet many cards do.
     followers = recent.join(present, on=["host", "slot"]).filter(pl.col("card") != pl.col("gpu"))["gpu"].n_unique()
-    is_telling = followers <= _USUAL_SUCCESSION * present.height
+    is_telling = followers <= _USUAL_SUCCESSION * all_cards
     for card in cards.iter_rows(named=True):
         yield from _replace_or_inspect(card, recent, slots, rate, trust_rivals=is_telling)
     explained = pl.concat([slots["host"], cards["host"]]).implode()
@@ -62,8 +68,14 @@ def offender_actions(index: Index, incidents: pl.DataFrame, rate: float) -> Iter
 def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
     """A part that fails again within a day is still in the same trouble. A new board starts its slots afresh."""
     part = ["host", "card", "slot"]
-    gap = pl.col("start").diff().over(part)
-    episodes = incidents.sort("start").filter((gap >= DAY).fill_null(True))
+    start = pl.col("start")
+    began = pl.when((start.diff() >= DAY).fill_null(True)).then(start).forward_fill().over(part)
+    # One that goes on failing starts another episode each day.
+    episodes = (
+        incidents.sort("start")
+        .with_columns(began=began, newest=start.max().over(part))
+        .filter(pl.struct(*part, "began", day=(start - pl.col("began")).dt.total_days()).is_first_distinct())
+    )
     boards = history.swaps.filter("whole").filter(pl.struct("host", "time").is_duplicated() | pl.col("slot").is_null())
     renewed = episodes.join(boards.group_by("host").agg(pl.max("time")), on="host", how="left", maintain_order="left")
     is_last = pl.struct(part).is_last_distinct()
@@ -74,9 +86,14 @@ def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
 
 def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
     """Those on its present hardware. Each slot counts once, since its repeats may be its own fault or its card's."""
-    spells = history.serving.group_by("host").agg(pl.max("in_service_from"))
-    present = episodes.join(spells, on="host").filter((pl.col("start") > pl.col("in_service_from")).fill_null(True))
+    present = _on_present_hardware(episodes, history)
     return present.filter(pl.col("card").is_null() | pl.struct("host", pl.coalesce("slot", "card")).is_first_distinct())
+
+
+def _on_present_hardware(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
+    # With no inventory, a spell begins only because its host failed.
+    since = history.serving.group_by("host").agg(since=pl.when(history.has_inventory).then(pl.max("in_service_from")))
+    return incidents.join(since, on="host").filter((pl.col("start") > pl.col("since")).fill_null(True))
 
 
 def _strongest(by_window: dict[int, pl.DataFrame], keys: list[str]) -> pl.DataFrame:
@@ -114,26 +131,27 @@ def _replace_or_inspect(
 
 def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
     named = not card["card"].startswith(UNNAMED)
-    places = f" in {own['host'].n_unique()} hosts" if own["host"].n_unique() > 1 else ""
-    in_one_slot = own.select("host", "slot").n_unique() == 1
-    doubt = " All were in one slot: if the next card fails there too, suspect the slot." if in_one_slot else ""
+    hosts = own["host"].unique().to_list()
+    places = f" in {len(hosts)} hosts" if hosts[1:] else "" if hosts == [card["host"]] else f" in {hosts[0]}"
+    only_here = own.select("host", "slot").unique().rows() == [(card["host"], card["slot"])]
+    doubt = " All were in this slot: if the next card fails there too, suspect the slot." if only_here else ""
     return Action(
         action="replace",
         host=card["host"],
         gpu=card["card"] if named else None,
         slot=card["slot"],
         serial=card["serial"] if named else None,
-        why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['start'].sort()[-1])}. "
+        why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['newest'].sort()[-1])}. "
         f"{_by_chance(card)}, which passes at a false-discovery rate of {rate:.0%}.{doubt}",
         rule="repeat-offender",
         source=_TEST,
-        evidence_at=own["start"].sort()[-1],
+        evidence_at=own["newest"].sort()[-1],
         chance=card["chance"],
     )
 
 
 def _inspect_slot(slot: dict[str, Any], episodes: pl.DataFrame) -> Action:
-    newest = episodes.filter(host=slot["host"], slot=slot["slot"])["start"].sort()[-1]
+    newest = episodes.filter(host=slot["host"], slot=slot["slot"])["newest"].sort()[-1]
     return Action(
         action="inspect",
         host=slot["host"],
@@ -154,7 +172,7 @@ def _inspect_host(host: dict[str, Any], episodes: pl.DataFrame) -> Action:
         why=f"This host failed {_how_often(host)}, and no one card accounts for that. {_by_chance(host)}.",
         rule="bad-host",
         source=_TEST,
-        evidence_at=episodes.filter(host=host["host"])["start"].sort()[-1],
+        evidence_at=episodes.filter(host=host["host"])["newest"].sort()[-1],
         chance=host["chance"],
     )
 
@@ -168,11 +186,8 @@ def _by_chance(part: dict[str, Any]) -> str:
 
 
 def _whole_faults(incidents: pl.DataFrame, history: History) -> Iterator[Action]:
-    spells = history.serving.group_by("host").agg(pl.max("in_service_from"))
     faults = (
-        incidents.filter("whole")
-        .join(spells, on="host")
-        .filter((pl.col("start") > pl.col("in_service_from")).fill_null(True))
+        _on_present_hardware(incidents.filter("whole"), history)
         .group_by("host")
         .agg(pl.len(), pl.max("start"))
         .filter(pl.col("start") >= history.as_of - _WHOLE_FAULT_LASTS)

@@ -9,12 +9,14 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from hearank.advice.actions.wording import say_time
-from hearank.core import EARLIEST, HOUR
+from hearank.core import EARLIEST, HOUR, SettingsError
 from hearank.domain.actions import Action
+from hearank.domain.monitoring import SITE_SIGNAL
 from hearank.domain.records import EVENTS
 from hearank.domain.stays import IS_NAMED
 from hearank.history.fleet import History
 from hearank.history.named_cards import named_cards
+from hearank.history.policy import load_policy
 from hearank.settings.loading import load_toml
 from hearank.settings.section import Duration, Pattern, Section
 
@@ -43,6 +45,8 @@ class Rule(Section):
     def _is_whole(self) -> Self:
         if not (self.off or ((self.signals or self.xids) and self.why and self.source)):
             raise ValueError("a rule needs `signals` or `xids`, `why` and `source`, unless it has `off = true`.")
+        if (self.at_least or self.rose_by) and self.xids:
+            raise ValueError("`at_least` and `rose_by` are for counters' readings, so they cannot go with `xids`.")
         return self
 
 
@@ -51,7 +55,15 @@ class Rules(Section):
 
 
 def load_rules(site: Path | None) -> dict[str, Rule]:
-    rules = load_toml(BUILT_IN, Rules).rules | (load_toml(site, Rules).rules if site else {})
+    built_in, own = load_toml(BUILT_IN, Rules).rules, load_toml(site, Rules).rules if site else {}
+    signals = list(load_policy(None).signals)
+    for name, rule in own.items():
+        if rule.off and not rule.why and name not in built_in:
+            raise SettingsError(f"{site}: there is no rule '{name}' to turn off. They are: {', '.join(built_in)}.")
+        for signal in (*rule.signals, *rule.cleared_by):
+            if signal not in signals and not signal.startswith(SITE_SIGNAL):
+                raise SettingsError(f"{site}: unknown signal '{signal}'. The signals are: {', '.join(signals)}.")
+    rules = built_in | own
     return {name: rule for name, rule in rules.items() if not rule.off}
 
 

@@ -72,6 +72,8 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         share = "" if card["share"] is None else f", and carries {card['share']:.0%} of this host's risk"
         record = count_of(card["incidents"], "incident")
         yield f"The suspect is {_card(card['gpu'], card['slot'])}. It has had {record}{share}."
+    if found.suspect_slot:
+        yield f"Slot {found.suspect_slot} has failed with more than one card, so those incidents stay with this host."
     if len(found.trend) > 1:
         yield "Rank over time: " + ", ".join(
             f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend
@@ -89,7 +91,8 @@ def _timeline(found: "Explanation") -> Iterator[str]:
     entries = [(time, "hardware changed") for time in found.hardware_changes if time not in told]
     entries += [(move["time"], _move(move)) for move in found.moves]
     entries += [(incident["start"], _incident(incident)) for incident in found.incidents]
-    yield f"{count_of(len(found.incidents), 'incident')} on record{', newest first (UTC):' if entries else '.'}"
+    here = " in this host, and its cards' moves" if found.moves else ""
+    yield f"{count_of(len(found.incidents), 'incident')} on record{f'{here}, newest first (UTC):' if entries else '.'}"
     yield from _newest(entries, "`hearank incidents --host`")
 
 
@@ -133,7 +136,7 @@ def _incident(incident: dict[str, Any]) -> str:
     parts = [
         incident["category"],
         *(f"Xid {xid}" for xid in incident["xids"]),
-        *(f"GPU {gpu}" for gpu in incident["gpus"]),
+        *(gpu if gpu.startswith("GPU") else f"GPU {gpu}" for gpu in incident["gpus"]),
         None if suspect in (None, *incident["gpus"]) else f"charged to {_card(suspect, None)}",
         "still open" if end is None else f"lasted {format_duration(end - start)}" if end > start else None,
         incident["outage"] and f"part of an outage ({incident['outage']}), so not counted",

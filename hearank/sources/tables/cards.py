@@ -161,7 +161,7 @@ def _is_slot(name: pl.Expr) -> pl.Expr:
 
 
 def _with_first_stays(claims: pl.DataFrame) -> pl.DataFrame:
-    """A row with no dates tells of today, unless another open row of its card or slot has a start. Then it came first."""
+    """A row with no dates tells of today, unless another open row of its card or slot has a start and so came later."""
     since, is_open = pl.col("since"), pl.col("until").is_null()
     keyed = claims.with_columns(card=card_key(), host=host_keys(claims["host"]))
     followed = pl.any_horizontal(

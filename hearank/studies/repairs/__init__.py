@@ -56,7 +56,7 @@ def study(question: Question) -> Study:
         f"{LATEST_REPAIR.days} days after the host was back counts from its own time on.",
         "`against fleet` is the rate of relapse over all hosts' rate of failure in that season."
         if history.has_inventory
-        else "There is no figure against the fleet, since only hosts that failed are known. See `hearank import hosts`.",
+        else "There is no figure against the fleet, as only hosts that failed are known. See `hearank import hosts`.",
         "`against others` is the rate over that after the other kinds, among hosts that had been back for as long.",
         "Operators choose the repair by how bad the fault looks, and record some more faithfully than others.",
     ]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
 
-from hearank.core.arrays import Floats
+from hearank.core.arrays import Flags, Floats
 from hearank.evaluation.intervals import Estimate
 
 LEAST_REPAIRS, LEAST_HOSTS = 10, 5
@@ -73,8 +73,8 @@ def against_others(watches: pl.DataFrame, kind: str) -> Estimate | None:
     own, since = (watches["kind"] == kind).to_numpy(), watches["waited"].to_numpy()
     until = since + watches["days"].to_numpy()
 
-    def watched(rows: slice | Floats, at: Floats) -> Floats:
-        return np.asarray(np.searchsorted(np.sort(since[rows]), at) - np.searchsorted(np.sort(until[rows]), at))
+    def watched(rows: slice | Flags, at: Floats) -> Floats:
+        return (np.sort(since[rows]).searchsorted(at) - np.sort(until[rows]).searchsorted(at)).astype(float)
 
     both_watched = (watched(own, until) > 0) & (watched(~own, until) > 0)
     relapsed = watches["relapsed"].to_numpy() & both_watched
