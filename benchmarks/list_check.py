@@ -32,7 +32,10 @@ def daily_lists(store: Store, ranker: str) -> Iterator[RiskList]:
     history = load_history(store, Settings())
     scores = walk_forward(history, Settings().training, DATES, [ranker], 7)
     for (date,), rows in scores.sort("as_of").group_by("as_of", maintain_order=True):
-        yield as_list(date, history.until(date).serving.select("host").join(rows, on="host", how="left"))
+        known = history.until(date)
+        failed = known.failures.filter("opens_incident").group_by("host").agg(last_failure=pl.max("start"))
+        hosts = known.serving.select("host").join(failed, on="host", how="left")
+        yield as_list(date, hosts.join(rows, on="host", how="left"))
 
 
 def as_list(date: datetime, hosts: pl.DataFrame) -> RiskList:

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from hearank.advice.actions.burn_in import burn_ins
+from hearank.advice.actions.offenders import SLOT_CARDS_RATE
 from hearank.advice.actions.rules import load_rules
 from hearank.core import SettingsError
 from tests.support.cards import Fleet, card, judge_advice
@@ -171,7 +172,8 @@ def test_planted_cards_and_slots_are_found_and_sound_ones_left_alone(seeds):
     )
     assert planted["right"] >= 0.85 * (planted["right"] + planted["wrong"])
     assert planted["right"] >= 0.2 * (planted["cards"] + planted["slots"])
-    assert sound["fleets with a wrong one"] <= np.ceil(0.05 * seeds) + 1
+    assert sound["wrong replace"] <= 0.05 * seeds
+    assert sound["fleets with a wrong one"] <= np.ceil(SLOT_CARDS_RATE * seeds)
 
 
 def test_cards_that_only_their_failures_name_are_judged_against_all_cards(tmp_path, hearank):

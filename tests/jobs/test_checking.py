@@ -5,8 +5,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from hearank.core import format_time
-from hearank.evaluation.list_check import likely_causes
+from hearank.core import DAY, format_time
+from hearank.evaluation.list_check import find_doubts, likely_causes
 from hearank.store import lists
 from tests.support.fleets import day, failure, fill, spell
 from tests.support.lists import make_list
@@ -53,12 +53,14 @@ def test_a_list_that_turned_over_is_held_until_it_is_confirmed(site, tmp_path):
     assert "held" not in site.night(102)
 
 
-@pytest.mark.parametrize(("struck", "check"), [(7, "passed"), (11, "held")])
-def test_fresh_failures_hold_a_list_only_if_they_outnumber_its_top(site, struck, check):
-    site.night(100)
-    site.set_day(100.9)
-    fill(site.store, [], [failure(host, 100.1 + turn / 15) for turn, host in enumerate(HOSTS[-struck:])])
-    assert site.json("refresh")["check"] == check
+@pytest.mark.parametrize(("struck", "is_held"), [(7, False), (11, True)])
+def test_fresh_failures_hold_a_list_only_if_they_outnumber_its_top(struck, is_held):
+    before = {host: 0.3 / (1 + place) for place, host in enumerate(HOSTS)}
+    trusted, failed = make_list(before, as_of=day(100)), HOSTS[-struck:]
+    risks = make_list(before | dict.fromkeys(failed, 0.5), as_of=day(100.5))
+    assert any(find_doubts(risks, trusted, DAY))  # with no failure to explain it
+    hosts = risks.hosts.with_columns(last_failure=pl.when(pl.col("host").is_in(failed)).then(day(100.2)))
+    assert any(find_doubts(replace(risks, hosts=hosts), trusted, DAY)) == is_held
 
 
 def test_neither_running_again_nor_retention_releases_a_list_but_mending_it_does(site):
