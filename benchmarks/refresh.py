@@ -91,10 +91,15 @@ def warm_costs(store: Store, start: datetime) -> Iterator[tuple[str, float]]:
         yield work, statistics.median(refresh(time, xids) for time in times)
         start = times[-1]
     _check_against_rank(store, start)
-    hour = reporting.drop("source").with_columns(first=END + HOUR, last=END + HOUR)
-    monitoring.add_batch(store, SOURCE, Batch((END, END + HOUR), hour))
-    yield "the first after an hourly ingest", refresh(END + HOUR + MINUTE, _XIDS)
-    _check_against_rank(store, END + HOUR + MINUTE)
+
+    def after_ingest(end: datetime) -> float:
+        hour = reporting.drop("source").with_columns(first=end, last=end)
+        monitoring.add_batch(store, SOURCE, Batch((end - HOUR, end), hour))
+        return refresh(end + MINUTE, _XIDS)
+
+    ends = [END + (turn + 1) * HOUR for turn in range(_REPEATS)]
+    yield "the first after an hourly ingest", statistics.median(map(after_ingest, ends))
+    _check_against_rank(store, ends[-1] + MINUTE)
 
 
 def _check_against_rank(store: Store, as_of: datetime) -> None:
