@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, LATEST
+from hearank.core import DAY
 from hearank.core.memory import remembered
 from hearank.domain.stays import SWAPS
-
-_SINCE, _UNTIL = pl.col("since").fill_null(EARLIEST), pl.col("until").fill_null(LATEST)
+from hearank.history.named_cards import SINCE, UNTIL
 
 
 @remembered
@@ -23,9 +22,9 @@ def derive_swaps(stays: pl.DataFrame, recorded: pl.DataFrame, listed: pl.DataFra
         .unique()
     )
     time = pl.col("time")
-    present = arrivals.select("host", "time").unique().join(stays, on="host").filter(time >= _SINCE, time < _UNTIL)
+    present = arrivals.select("host", "time").unique().join(stays, on="host").filter(time >= SINCE, time < UNTIL)
     # Logs name only the cards that have erred, so the hosts table may know of more.
-    boards = present.group_by("host", "time").agg(cards=pl.len(), new=(time - DAY < _SINCE).sum())
+    boards = present.group_by("host", "time").agg(cards=pl.len(), new=(time - DAY < SINCE).sum())
     boards = boards.join(listed.group_by("host").agg(pl.max("gpus")), on="host", how="left")
     whole = boards.select("host", "time", whole=pl.col("new") >= pl.max_horizontal("cards", "gpus"))
     emptied = recorded.filter(pl.col("gpu").is_null()).select("host", "time", slot=pl.lit(None, pl.String), whole=True)

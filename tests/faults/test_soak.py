@@ -118,7 +118,8 @@ def test_night_after_night(story, store, hearank, tmp_path, monkeypatch):
     assert len(planted) > story.hosts / 2
     assert [len(spans) for spans in monitoring.read_spans(store).values()] == [1]
     assert 5 * HOUR < monitoring.read_gaps(store, front.url)["minutes"].sum() < 7 * HOUR
-    assert history.spells.filter(history.spells["host"].is_duplicated())["host"].to_list() == [past.hosts[0]] * 2
+    assert history.swaps["host"].to_list() == [past.hosts[0]]
+    assert history.spells["host"].is_unique().all()  # one new card of several begins no spell
     assert NEW_MODEL in warnings[story.new_model + 1]
     assert cron_time(story.new_model + 1) in [info.as_of for info in models.list_models(store)]
 

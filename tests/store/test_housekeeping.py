@@ -46,4 +46,4 @@ def test_old_lists_go_on_request_with_the_models_that_only_they_used(store, run)
     run(6, 'retention.lists = "1d"')
     assert days(lists.list_times(store)) == [5, 6]
     assert days(info.as_of for info in models.list_models(store)) == [0, 4]  # one is pinned, and day 5 used the other
-    assert {path.stem for path in store.path.glob("published/*")} == {"2025-03-08", "2025-03-09", "latest"}
+    assert {path.stem for path in store.path.glob("published/*")} == {"2025-03-08", "2025-03-09", "latest", "actions"}

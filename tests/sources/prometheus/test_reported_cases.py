@@ -83,12 +83,13 @@ def test_only_a_gpu_whose_siblings_report_is_missing(ingested):
 
 
 def test_spells_follow_the_hardware(ingested):
-    spells = load_history(ingested, DEFAULTS).spells
+    spells = (history := load_history(ingested, DEFAULTS)).spells
 
     def of(host):
         return spells.filter(host=host).select("in_service_from", "in_service_until", "gpus").rows()
 
-    assert of("swapped") == [(None, at(DAY + HOUR), 2), (at(DAY + HOUR), None, 2)]
+    assert of("swapped") == [(None, None, 2)]  # one card of two is a swap, and no new spell
+    assert history.swaps.select("host", "time", "whole").rows() == [("swapped", at(DAY + HOUR), False)]
     assert of("late") == [(at(DAY + HOUR), None, 1)]
     assert of("dropped") == [(None, None, 8)]
     assert of("renamed") == of("pods") == of("mig") == of("healthy") == [(None, None, 1)]
