@@ -111,7 +111,7 @@ def test_a_site_can_add_a_rule_or_turn_one_off(tmp_path, hearank):
     assert repairs(listed(hearank, "--config", tmp_path / "site.toml")) == [("return", "h1", card("h1", 1))]
 
 
-@pytest.mark.parametrize("answer", ["done", "decline"])
+@pytest.mark.parametrize("answer", ["done", pytest.param("decline", marks=pytest.mark.long)])
 def test_an_answered_action_stays_away_until_there_is_new_evidence(tmp_path, hearank, answer):
     fleet = Fleet()
     fleet.fail("h0", 3, 150, 160, 170, 180, 205)

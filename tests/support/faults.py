@@ -22,6 +22,7 @@ from click.testing import CliRunner
 from hearank.cli import main
 from hearank.core import EARLIEST, LATEST
 from hearank.history.loading import load_history
+from hearank.jobs.actions import ACTIONS_FILE
 from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.settings import Settings
 from hearank.store import Store, current, evidence, lists, models, monitoring, moves
@@ -133,7 +134,10 @@ def contents(store_path):
     assert {risks.model for risks in kept} <= known_models
     published = {path.name: path.read_text() for path in store.path.glob("published/[!.]*")}
     for name, text in published.items():
-        assert json.loads(text)["hosts"] if name.endswith("json") else text.endswith("\n")
+        if name == ACTIONS_FILE:
+            assert isinstance(json.loads(text)["actions"], list)
+        else:
+            assert json.loads(text)["hosts"] if name.endswith("json") else text.endswith("\n")
     return {name: frame.sort(pl.all()).rows() for name, frame in frames.items()} | {
         "read": monitoring.read_spans(store),
         "models": known_models,
