@@ -1,5 +1,7 @@
+import gc
 import logging
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -7,9 +9,19 @@ from hypothesis import settings
 
 from hearank.cli import main
 from hearank.store import Store
+from tests.support.cores import keep_to_own_share
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    keep_to_own_share()
+    gc.set_threshold(100_000)  # as the command line does, whichever test is the first to call it
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made is never garbage, so no collection need look through it
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,6 +45,22 @@ def _isolated(monkeypatch):
 @pytest.fixture
 def store(tmp_path):
     return Store.open(tmp_path / "store", create=True)
+
+
+@pytest.fixture(scope="module")
+def once(tmp_path_factory):
+    """Do some work on a store. A module's later tests get a copy of that store, and the same result."""
+    done = {}
+
+    def run(name, store, work):
+        if name in done:
+            shutil.rmtree(store.path)
+            shutil.copytree(done[name][1], store.path)
+        else:
+            done[name] = work(), shutil.copytree(store.path, tmp_path_factory.mktemp("once") / "store")
+        return done[name][0]
+
+    return run
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ from hearank.store.corrections import add_correction
 from hearank.store.evidence import add_import
 from tests.support.fleets import day, failure, fill, history_of, simulated, spell
 from tests.support.sources import made_up_source, pull, sighting
+from tests.support.sweeps import few_or_many
 
 hosts = st.sampled_from("abcd")
 # Coarse enough that things often happen at exactly T, and fine enough to fall inside one incident.
@@ -53,13 +54,17 @@ def histories(draw):
     return history_of(spells, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
 
 
-@settings(max_examples=60, phases=[Phase.generate])
-@given(histories())
-def test_features_at_t_need_nothing_after_it(history):
-    known = history.until(day(20))
-    spec = choose_spec(known, list(GROUPS))
-    rows = [add_features(fleet, fleet.queries([day(20)]), spec) for fleet in map(Index.of, (history, known))]
-    assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
+@few_or_many(30, 60)
+def test_features_at_t_need_nothing_after_it(examples):
+    @settings(max_examples=examples, phases=[Phase.generate])
+    @given(histories())
+    def check(history):
+        known = history.until(day(20))
+        spec = choose_spec(known, list(GROUPS))
+        rows = [add_features(fleet, fleet.queries([day(20)]), spec) for fleet in map(Index.of, (history, known))]
+        assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
+
+    check()
 
 
 def with_another_future(fleet, other, at, keep):
@@ -140,18 +145,22 @@ def keep_until(store, known, cut):
             add_correction(store, kind, host, day(time), day(time), "test")
 
 
-@settings(max_examples=20, phases=[Phase.generate])
-@given(evidence())
-def test_monitoring_corrections_and_hardware_changes_after_t_leave_the_list_at_t_alone(known):
-    config, results = Settings(prometheus={"retire_after": "6d"}), []
-    for cut in (20, 45):
-        with TemporaryDirectory() as folder:
-            store = Store.open(folder, create=True)
-            keep_until(store, known, cut)
-            history = load_history(store, config, day(20))
-        index, spec = Index.of(history), choose_spec(history, STANDARD_GROUPS)
-        rows = add_features(index, add_labels(index, index.queries([day(12), day(20)]), 7), spec)
-        parts = history.spells, history.failures, unobserved_spans(history), host_facts(index, config), rows
-        results.append([list(record_caveats(history)), *(frame.sort(pl.all()).rows() for frame in parts)])
-    for past, looking_back in zip(*results, strict=True):
-        assert past == looking_back
+@few_or_many(8, 20)
+def test_monitoring_corrections_and_hardware_changes_after_t_leave_the_list_at_t_alone(examples):
+    @settings(max_examples=examples, phases=[Phase.generate])
+    @given(evidence())
+    def check(known):
+        config, results = Settings(prometheus={"retire_after": "6d"}), []
+        for cut in (20, 45):
+            with TemporaryDirectory() as folder:
+                store = Store.open(folder, create=True)
+                keep_until(store, known, cut)
+                history = load_history(store, config, day(20))
+            index, spec = Index.of(history), choose_spec(history, STANDARD_GROUPS)
+            rows = add_features(index, add_labels(index, index.queries([day(12), day(20)]), 7), spec)
+            parts = history.spells, history.failures, unobserved_spans(history), host_facts(index, config), rows
+            results.append([list(record_caveats(history)), *(frame.sort(pl.all()).rows() for frame in parts)])
+        for past, looking_back in zip(*results, strict=True):
+            assert past == looking_back
+
+    check()

@@ -11,8 +11,11 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from hearank.core.times import format_time
 from hearank.store import Store, journal, monitoring
+from tests.support.cores import on_all_cores
 from tests.support.daemons import wait_for
 from tests.support.faults import KILLED, command, contents, finish, invoke, killed_at_step, start
 from tests.support.prometheus import HOUR, at
@@ -20,6 +23,12 @@ from tests.support.small_fleet import TODAY, YESTERDAY
 from tests.support.trials import IMPORT_LOG, RUN, Trial
 
 CAPABILITIES_VERSION = 0x20080522
+
+
+@pytest.fixture(autouse=True)
+def _truly_at_once():
+    with on_all_cores():
+        yield
 
 
 def pausing(gate, store_path, args):

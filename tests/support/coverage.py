@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 
 from hearank.advice import replay
+from hearank.advice.replay_inputs import NumberedList
 from hearank.core import DAY_SECONDS, NotEnoughDataError
 from hearank.evaluation.metrics import METRICS, metrics_by_date, ratio_terms
 from hearank.evaluation.paired import Paired
@@ -179,7 +180,9 @@ def replays(fleet, share, random):
     job, rows = (HORIZON * DAY_SECONDS, round(share * fleet.hosts), Recovery(save=60, restart=600), 7200), []
     for date, score, count in zip(fleet.dates, scores["ranker"], scores["count"], strict=True):
         ranks = {"ranker": score.argsort().argsort(), "count": count, "random": 0 * count}
-        rows += replay._run_placements(record, [replay._List(date * DAY_SECONDS, np.nan * count, ranks)], *job, random)
+        rows += replay._run_placements(
+            record, [NumberedList(date * DAY_SECONDS, np.nan * count, count, ranks)], *job, random
+        )
     results = pl.DataFrame(rows).group_by("placement", "start").mean().sort("start")
     result = replay._summary("ranker", results, "ranker", price=1)
     if result.fewer_stops:

@@ -31,9 +31,9 @@ from hearank.store.integrity import find_damage
 
 KILLED = -signal.SIGKILL
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [__name__, "pytest", "hearank.jobs.nightly", "hearank.jobs.ingest", "hearank.jobs.imports", "rich.table"]
-)
+_COMMANDS = [f"hearank.cli.commands.{name}" for name in ("import_", "ingest", "train", "rank", "run")]
+_JOBS = [f"hearank.jobs.{name}" for name in ("nightly", "ingest", "imports")]
+_FORKS.set_forkserver_preload([__name__, *_COMMANDS, *_JOBS, "filelock", "pytest", "rich.table", "scipy.optimize"])
 
 
 def invoke(store_path, *args):
@@ -41,12 +41,13 @@ def invoke(store_path, *args):
 
 
 def start(function, *args):
-    process = _FORKS.Process(target=_forked, args=(function, args), daemon=True)
+    process = _FORKS.Process(target=_forked, args=(function, args, os.sched_getaffinity(0)), daemon=True)
     process.start()
     return process
 
 
-def _forked(function, args):
+def _forked(function, args, cores):
+    os.sched_setaffinity(0, cores)  # the test's, not the server's
     threads = [path.read_text() for path in Path(f"/proc/{os.getppid()}/task").glob("*/comm")]
     assert "polars-0\n" not in threads, "A module runs polars on import, so a forked process would hang."
     function(*args)

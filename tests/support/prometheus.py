@@ -20,8 +20,8 @@ def at(minutes):
 
 
 class Series:
-    def __init__(self):
-        self.samples = {}
+    def __init__(self, start=START):
+        self.samples, self.start = {}, start
 
     def add(self, metric, host, value, start, end, step=1, gpu=0, **labels):
         """Samples from minute `start` up to `end`. A list of values is cycled, and a label of None is left out."""
@@ -38,7 +38,7 @@ class Series:
                 self.add(XID, host, code, start, stop, step, err_code=code, **labels)
 
     def lines(self, per_second=1):
-        origin = int(START.timestamp())
+        origin = int(self.start.timestamp())
         for name, samples in sorted(self.samples.items()):
             yield from (f"{name} {samples[m]} {(origin + 60 * m) * per_second}\n" for m in sorted(samples))
 

@@ -1,0 +1,30 @@
+"""Dividing the machine's cores among the workers of `make test`.
+
+Polars hands every step to another thread, and BLAS spins while it waits. On a core that another worker keeps busy,
+each such wait costs far more than the work.
+"""
+
+import os
+from contextlib import contextmanager
+
+ALL = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+def keep_to_own_share():
+    """Threads and programs that start later inherit the share."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    if 1 < workers <= len(ALL):
+        # Polars takes other paths with one thread, and users have several.
+        os.environ.setdefault("POLARS_MAX_THREADS", str(len(ALL)))
+        worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+        os.sched_setaffinity(0, ALL[worker % workers :: workers])
+
+
+@contextmanager
+def on_all_cores():
+    share = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, ALL)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, share)
