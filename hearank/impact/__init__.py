@@ -14,6 +14,7 @@ from hearank.impact.ettr import (
     young_daly_interval,
 )
 from hearank.impact.measuring import from_phases, from_steps, from_throughput
+from hearank.impact.packing import tightest_hosts
 from hearank.impact.placement import random_rate, safest_hosts, safest_hosts_in_racks
 from hearank.impact.redundancy import (
     Plan,
@@ -30,6 +31,7 @@ from hearank.impact.replay import Record, Run, replay_job
 from hearank.impact.rulers import golomb_ruler, is_ruler
 from hearank.impact.sparing import Assessment, Cluster, Strategy, assess, best_strategy, winner_map
 from hearank.impact.sparing_simulation import simulate_cett
+from hearank.impact.standby import arrange_groups, best_spares, wipe_out_risk
 from hearank.impact.tor import Improvement, TimeSpent, fail_slow, fail_stop, improvements, mixed
 
 __all__ = [
@@ -45,10 +47,12 @@ __all__ = [
     "Strategy",
     "TimeSpent",
     "Training",
+    "arrange_groups",
     "assess",
     "availability",
     "best_interval",
     "best_plan",
+    "best_spares",
     "best_strategy",
     "endurable_failures",
     "exact_ettr",
@@ -75,7 +79,9 @@ __all__ = [
     "simulate_cett",
     "simulate_ettr",
     "simulate_training",
+    "tightest_hosts",
     "wall_time",
     "winner_map",
+    "wipe_out_risk",
     "young_daly_interval",
 ]

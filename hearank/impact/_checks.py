@@ -1,7 +1,9 @@
 """Bounds on the models' inputs. Within them no product overflows, and NaN fails every one."""
 
-from hearank.core import InputError
+from hearank.core import InputError, count_of
+from hearank.core.arrays import Integers
 
+MAX_GPUS = 1_000_000_000
 LARGEST = 1e15
 
 
@@ -21,3 +23,12 @@ def require_positive(**values: float) -> None:
         if not value > 0:
             raise InputError(f"The {name.replace('_', ' ')} must be above zero, not {value}.")
     require_between(1 / LARGEST, LARGEST, **values)
+
+
+def require_room(gpus: Integers, needed: int) -> None:
+    require_between(1, MAX_GPUS, number_of_GPUs=needed)
+    if gpus.sum() < needed:
+        raise InputError(
+            f"The job needs {count_of(needed, 'GPU')}, and the available hosts have {gpus.sum():,}. "
+            "Ask for fewer, or offer more hosts."
+        )

@@ -4,14 +4,12 @@ import numpy as np
 
 from hearank.core import InputError, count_of
 from hearank.core.arrays import Floats, Integers
-from hearank.impact._checks import require_between
-
-MAX_GPUS = 1_000_000_000
+from hearank.impact._checks import MAX_GPUS, require_between, require_room
 
 
 def safest_hosts(rates: Floats, gpus: Integers, needed: int) -> Integers:
     """The indices of whole hosts with `needed` GPUs between them, safest first. Ties go to the earlier host."""
-    _require_room(gpus, needed)
+    require_room(gpus, needed)
     return _fill(np.argsort(rates / gpus, kind="stable"), rates, gpus, needed)
 
 
@@ -46,17 +44,8 @@ def safest_hosts_in_racks(rates: Floats, gpus: Integers, racks: Integers, needed
 
 def random_rate(rates: Floats, gpus: Integers, needed: int) -> float:
     """The mean failure rate of a job on whole hosts drawn at random. Exact when the hosts are of one size."""
-    _require_room(gpus, needed)
+    require_room(gpus, needed)
     return float(rates.mean() * min(np.ceil(needed / gpus.mean()), len(rates)))
-
-
-def _require_room(gpus: Integers, needed: int) -> None:
-    require_between(1, MAX_GPUS, number_of_GPUs=needed)
-    if gpus.sum() < needed:
-        raise InputError(
-            f"The job needs {count_of(needed, 'GPU')}, and the available hosts have {gpus.sum():,}. "
-            "Ask for fewer, or offer more hosts."
-        )
 
 
 def _fill(order: Integers, rates: Floats, gpus: Integers, needed: int) -> Integers:
