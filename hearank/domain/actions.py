@@ -5,13 +5,15 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
 
+from hearank.core.display import Displayed
+
 # The gravest first.
 Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Action:
+class Action(Displayed):
     action: Kind
     host: str | None  # None for a rack or another group, which `slot` then names
     gpu: str | None = None  # None if it is about no one card, or the card has no known name
@@ -38,6 +40,16 @@ class Action:
 
     def record(self) -> dict[str, Any]:
         return {**asdict(self), "id": self.id}
+
+    _displayed = record
+
+
+class Actions(list[Action], Displayed):
+    """The gravest first."""
+
+    def _displayed(self) -> dict[str, Any]:
+        keys = "id", "action", "host", "slot", "gpu", "why"
+        return {"open": len(self), "actions": [{key: getattr(action, key) for key in keys} for action in self]}
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,25 @@ _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*+\])++")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,18})")
+_Ranges = list[tuple[range, int]]  # numbers, and the width to pad them to
 
 
 def expand_hostlist(text: str) -> list[str]:
     """The names in a hostlist, in order, each once. Brackets multiply, and zero padding stays."""
+    names = []
+    for texts, brackets in _parse(text)[0]:
+        choices = [[f"{number:0{width}}" for numbers, width in ranges for number in numbers] for ranges in brackets]
+        for chosen in itertools.product(*choices):
+            names.append("".join(itertools.chain(*zip(texts, (*chosen, ""), strict=True))))
+    return list(dict.fromkeys(names))
+
+
+def count_hostlist(text: str) -> int:
+    """How many names it has, with any repeats, without making them."""
+    return _parse(text)[1]
+
+
+def _parse(text: str) -> tuple[list[tuple[list[str], list[_Ranges]]], int]:
     if _ITEM.sub("", text).replace(",", "").strip():
         raise InputError(f"The hostlist {text[:80]!r} has an unmatched bracket. Write it as gpu[01-03,07].")
     items, total = [], 0
@@ -33,12 +48,7 @@ def expand_hostlist(text: str) -> list[str]:
         if total > MAX_HOSTS:
             raise InputError(f"The hostlist {text[:80]!r} is over the limit of {MAX_HOSTS:,} hosts. Check its ranges.")
         items.append((texts, brackets))
-    names = []
-    for texts, brackets in items:
-        choices = [[f"{number:0{width}}" for numbers, width in ranges for number in numbers] for ranges in brackets]
-        for chosen in itertools.product(*choices):
-            names.append("".join(itertools.chain(*zip(texts, (*chosen, ""), strict=True))))
-    return list(dict.fromkeys(names))
+    return items, total
 
 
 def fold_hostlist(hosts: Iterable[str]) -> str:
@@ -58,7 +68,7 @@ def fold_hostlist(hosts: Iterable[str]) -> str:
     return ",".join(sorted(plain + folded))
 
 
-def _ranges(text: str) -> list[tuple[range, int]]:
+def _ranges(text: str) -> _Ranges:
     ranges = []
     for part in text.split(","):
         match = _RANGE.fullmatch(part.strip())

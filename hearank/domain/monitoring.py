@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR, Span, floor_hour
+from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import CLAIMS
 from hearank.domain.records import EVENTS, TIME
 
@@ -19,7 +20,7 @@ CONTAINER_ID = r"(?i:^[0-9a-f]{12}(?:[0-9a-f]{52})?$)"
 POD_NAME = r"(?i:dcgm.*-[a-z0-9]{5}$)"
 
 # A log source gives events, and no sightings. Its name begins with one of these words, and stored names depend on that.
-LOG_SOURCES = ("loki", "syslog", "sacctmgr")
+LOG_SOURCES = ("loki", "syslog", "sacctmgr", "sacct")
 
 # A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
 CHANGES = pl.Schema(
@@ -83,6 +84,7 @@ class Batch:
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
 
     events: pl.DataFrame = field(default_factory=PULLED_EVENTS.to_frame)
+    attempts: pl.DataFrame = field(default_factory=ATTEMPTS.to_frame)
     heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
     bookmark: str | None = None  # comes back with the source's next request
     failure: str | None = None  # why some of the span could not be read. The rest is kept, and the span stays unread

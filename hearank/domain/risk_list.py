@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 
 import polars as pl
 
-from hearank.core import DAY, count_of, format_duration, format_time
+from hearank.core import DAY, count_of, format_duration, format_time, parse_time
+from hearank.core.display import Displayed
 from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
@@ -31,14 +32,14 @@ LISTED_HOSTS = pl.Schema(
 )
 ADDED_COLUMNS = ("unobserved_source", "probation_until")  # which the lists of earlier releases lack
 
-_STEADY = "This list does not say how risk fades, so the chances over this horizon take each host's rate for steady."
+_STEADY = "This list has no figures for other horizons, so these chances assume that each host's risk stays as it is."
 
 # How the check before publishing ended. Release 0.1 made none.
 Check = Literal["none", "passed", "held", "confirmed"]
 
 
 @dataclass(frozen=True)
-class RiskList:
+class RiskList(Displayed):
     as_of: datetime
     expires: datetime
     created: datetime
@@ -52,6 +53,7 @@ class RiskList:
     impact: list[dict[str, Any]] = field(default_factory=list)  # one entry a job profile
     check: Check = "none"
     warning: str | None = None  # what the check has to say, which is also the first of the notes
+    topology: tuple[str, ...] = ()  # the metadata fields that are the network's levels, narrowest first
 
     @property
     def held(self) -> bool:
@@ -94,8 +96,8 @@ class RiskList:
         steady = () if half_lives(hosts) else (_STEADY,)
         return replace(self, hosts=hosts, horizon_days=days, notes=(*self.notes, *steady))
 
-    def is_stale(self, at: datetime) -> bool:
-        return at >= self.expires
+    def is_stale(self, at: datetime | str) -> bool:
+        return (at if isinstance(at, datetime) and at.tzinfo else parse_time(at)) >= self.expires
 
     def checked(self, check: Check, warning: str | None) -> Self:
         others = [note for note in self.notes if note != self.warning]
@@ -105,6 +107,12 @@ class RiskList:
         """Whether they differ in nothing but when they were made and how they were checked."""
         ours, theirs = (json.dumps(risks.checked("none", None).header() | {"created": None}) for risks in (self, other))
         return ours == theirs and self.hosts.equals(other.hosts)
+
+    def _displayed(self) -> dict[str, Any]:
+        names = "as_of", "expires", "simulated", "model", "horizon_days", "notes"
+        counts = {"ranked": self.ranked.height, "down": self.down.height}
+        riskiest = self.ranked.select("rank", "host", "probability", "reason").head(10).to_dicts()
+        return {name: getattr(self, name) for name in names} | counts | {"riskiest": riskiest}
 
     def header(self) -> dict[str, Any]:
         """Everything but the hosts, ready for JSON."""

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
+
+Scheduler = Literal["kubernetes", "slurm"]
 
 
 class Tier(StrEnum):

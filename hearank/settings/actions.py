@@ -7,7 +7,10 @@ from hearank.settings.section import ConfigPath, Section
 
 class ActionSettings(Section):
     false_discovery_rate: float = Field(
-        0.05, gt=0, le=0.5, description="Of the repeat offenders that are named, the share that chance may explain."
+        0.05,
+        gt=0,
+        le=0.5,
+        description="Of the parts that `actions` names for failing often, the share that may only be unlucky.",
     )
     rules: ConfigPath | None = Field(
         None, description="A TOML file of rules for `return` and `reset`. One replaces the built-in rule of its name."

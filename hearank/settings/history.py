@@ -12,6 +12,11 @@ class FleetSettings(Section):
     aliases: dict[str, str] = Field(
         {}, description="Other names of hosts, beyond letter case and domain, each mapped to the name to use."
     )
+    topology: tuple[str, ...] = Field(
+        (),
+        max_length=12,
+        description="The metadata fields that are the network's levels, narrowest first. By default, those imported.",
+    )
     pools: dict[str, dict[str, list[str]]] = Field(
         {}, description="Named sets of hosts. Each maps metadata fields, or `host`, to the values allowed."
     )
@@ -30,7 +35,9 @@ class IncidentSettings(Section):
         le=timedelta(days=1),
         description="Failures of much of a group that start within this time are one outage. `0s` finds none.",
     )
-    flapping_at: int = Field(12, ge=2, description="A host with this many incidents in 30 days is flapping.")
+    flapping_at: int = Field(
+        12, ge=2, description="A host with this many incidents in 30 days is flapping, and raises no other's risk."
+    )
     policy: ConfigPath | None = Field(None, description="A TOML file whose entries override the built-in Xid policy.")
     ticket_rules: dict[str, Pattern] = Field(
         {}, description="Categories, or `ignored`, each with a regular expression for a ticket's text. The first wins."

@@ -21,6 +21,7 @@ class JobProfile(Section):
     wait_for_repair: bool = Field(
         False, description="The job gets no replacement host, so a failure also costs the measured mean repair time."
     )
+    repair: Duration = Field(timedelta(days=1), description="How long a failed host is away, for the number of spares.")
     slow_recovery: Duration = Field(timedelta(0), description="How long the job runs slowly after a restart.")
     recovery_speed: float = Field(0.5, ge=0, le=1, description="The job's speed during slow recovery; 1 is full speed.")
 

@@ -22,9 +22,11 @@ class ImportMapping(Section):
         None, description="Failures: what a host's name looks like in that text. Otherwise the inventory's are sought."
     )
     alias_from: tuple[str, ...] = Field((), description="Hosts: the columns with their addresses or other names.")
-    timezone: str = Field("UTC", description="Of times that name none: a name or an offset.")
-    date_order: Literal["day-first", "month-first"] | None = Field(None, description="For dates like 03/04/2025.")
-    encoding: str | None = Field(None, description="Of the file, if it is not UTF-8, UTF-16 or Windows-1252.")
+    timezone: str = Field("UTC", description="The zone of times that give none: a name or an offset.")
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        None, description="How to read dates like 03/04/2025."
+    )
+    encoding: str | None = Field(None, description="The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
     source: str | None = Field(None, description="Names where the file comes from. Ids and `replace` hold within it.")
     replace: bool = Field(False, description="The file is the whole truth, and supersedes its source's earlier rows.")

@@ -1,4 +1,4 @@
-"""Settings for the log sources, which are pulled for their events: Loki, a folder of syslog files, and sacctmgr."""
+"""Settings for the log sources, which are pulled for their events: Loki, syslog files, sacctmgr and sacct."""
 
 from datetime import timedelta
 from typing import Annotated, ClassVar
@@ -70,22 +70,48 @@ class SyslogSettings(LogSourceSettings):
     skip: tuple[str, ...] = Field(
         ("lost+found",), description="Shell patterns for the names of files and folders to leave out."
     )
-    timezone: str = Field("UTC", description="Of the lines that name none: a name or an offset.")
+    timezone: str = Field("UTC", description="The zone of lines that give none: a name or an offset.")
 
     @property
     def key(self) -> str:
         return f"syslog {self.folder}"
 
 
-class SacctmgrSettings(LogSourceSettings):
-    clusters: tuple[Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")], ...] = Field(
-        (), description="The Slurm clusters whose down and drained nodes are pulled, each by its `ClusterName`."
-    )
-    command: tuple[str, ...] = Field(("sacctmgr",), min_length=1, description="How to run sacctmgr, word by word.")
-    conf: ConfigPath | None = Field(None, description="The slurm.conf for sacctmgr, if it is not in the usual place.")
+_Clusters = tuple[Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")], ...]
+
+
+class AccountingSettings(LogSourceSettings):
+    program: ClassVar[str]
+
+    clusters: _Clusters
+    command: tuple[str, ...]
+    conf: ConfigPath | None = Field(None, description="The slurm.conf to use, if it is not in the usual place.")
     timeout: Duration = Field(
-        timedelta(minutes=5), gt=timedelta(0), le=timedelta(days=1), description="How long to wait for sacctmgr."
+        timedelta(minutes=5), gt=timedelta(0), le=timedelta(days=1), description="How long to wait for an answer."
     )
 
     def key_of(self, cluster: str) -> str:
-        return f"sacctmgr {cluster}"
+        return f"{self.program} {cluster}"
+
+
+class SacctmgrSettings(AccountingSettings):
+    program: ClassVar[str] = "sacctmgr"
+
+    clusters: _Clusters = Field(
+        (), description="The Slurm clusters whose down and drained nodes are pulled, each by its `ClusterName`."
+    )
+    command: tuple[str, ...] = Field(("sacctmgr",), min_length=1, description="How to run sacctmgr, word by word.")
+
+
+class SacctSettings(AccountingSettings):
+    program: ClassVar[str] = "sacct"
+
+    observes: bool = Field(
+        False, description="The time that was read counts as observed for every host, though jobs see only busy ones."
+    )
+    clusters: _Clusters = Field((), description="The Slurm clusters whose finished jobs are pulled.")
+    command: tuple[str, ...] = Field(("sacct",), min_length=1, description="How to run sacct, word by word.")
+    first_pull: Duration = Field(timedelta(days=90), description="How far back the first ingest of jobs goes.")
+    window: Duration = Field(
+        timedelta(days=7), ge=timedelta(hours=1), le=timedelta(days=365), description="The most time in one query."
+    )

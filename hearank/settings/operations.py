@@ -43,7 +43,7 @@ class RefreshSettings(Section):
         le=timedelta(hours=1),
         description="How long a refresh waits for each answer of a source. It makes no second try.",
     )
-    logs: bool = Field(True, description="A refresh also pulls Loki, the syslog folder and sacctmgr.")
+    logs: bool = Field(True, description="A refresh also pulls Loki, the syslog folder, sacctmgr and killed jobs.")
     prompt_file: ConfigPath | None = Field(
         None,
         description="`serve` touches this file when an alert arrives, and `schedule` then refreshes. "

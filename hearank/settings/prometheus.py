@@ -65,7 +65,9 @@ class ServerSettings(ConnectionSettings):
 
     telemetry: bool = Field(True, description="Keep hourly statistics of temperature, power, clocks and the like.")
     health_query: str | None = Field(None, description="PromQL for the site's own health score, by host.")
-    health_higher_is: Literal["riskier", "healthier"] = Field("riskier", description="Which way that score points.")
+    health_higher_is: Literal["riskier", "healthier"] = Field(
+        "riskier", description="What a higher health score means."
+    )
     health_every: Duration = Field(
         timedelta(days=1), ge=timedelta(minutes=1), description="How often that score is sampled, from 00:00 UTC."
     )

@@ -19,10 +19,14 @@ class TrainingSettings(Section):
     max_negatives: int = Field(
         100_000, ge=1000, description="Training rows without a failure are sampled down to about this many."
     )
-    loss: Literal["pointwise", "pairwise", "listnet"] = Field("pointwise", description="The networks' loss.")
+    loss: Literal["pointwise", "pairwise", "listnet"] = Field(
+        "pointwise", description="The loss function of the neural rankers."
+    )
     telemetry: bool = Field(False, description="Add statistics of the last 3 days' telemetry to the features.")
     seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same list.")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where networks train. `auto` prefers a GPU.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where neural rankers train. `auto` prefers a GPU."
+    )
     retrain_after: Duration = Field(timedelta(days=7), description="`run` trains anew once a model is this old.")
 
     @property
@@ -46,7 +50,7 @@ class ProbationSettings(Section):
     until_hazard: float = Field(
         2,
         gt=0,
-        description="And then until what recent trouble adds to its hazard is under this many times the fleet's.",
+        description="And then until the failure rate that recent trouble adds is under this many times the fleet's.",
     )
     at_most: Duration = Field(
         timedelta(days=14),

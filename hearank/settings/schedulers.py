@@ -71,6 +71,9 @@ class SlurmSettings(Section):
     after_refresh: bool = Field(False, description="Each refresh syncs the tiers that changed, and `run` all.")
     conf: ConfigPath | None = Field(None, description="The slurm.conf to use. By default, Slurm's own choice.")
     weights: bool = Field(False, description="Raise the weights of riskier nodes, so that all jobs use them last.")
+    not_risky: bool = Field(
+        False, description="Also give the feature `hearank_not_risky` to every node that is not risky."
+    )
     nodes_file: ConfigPath | None = Field(None, description="The site's own NodeName lines, which are only read.")
     include_file: ConfigPath | None = Field(
         None, description="Where to write those lines with the marks added, for slurm.conf to include."
@@ -88,6 +91,7 @@ class SlurmSettings(Section):
 class SyncSettings(Section):
     risky_percent: float = Field(5, ge=0, le=100, description="This share of hosts, the riskiest, is the risky tier.")
     safe_percent: float = Field(50, gt=0, le=100, description="This share of hosts, the safest, is the safe tier.")
+    tier_by: str | None = Field(None, description="A level, such as `switch`, each of whose domains gets one tier.")
     hysteresis_percent: float = Field(
         3, ge=0, le=100, description="A host keeps its tier until it is this many percentage points outside it."
     )
@@ -95,6 +99,9 @@ class SyncSettings(Section):
     max_hosts: int = Field(1000, ge=0, description="At most this many hosts of a cluster are marked risky.")
     max_pool_percent: float = Field(
         25, ge=0, le=100, description="At most this share of each pool in `fleet.pools` is marked risky."
+    )
+    max_domain_percent: float = Field(
+        50, ge=0, le=100, description="At most this share of each domain of the topology is marked risky."
     )
     max_daily_percent: float = Field(
         5, ge=0, le=100, description="At most this share of a cluster is newly marked risky in 24 hours."

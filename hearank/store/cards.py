@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-from io import BytesIO
 
 import polars as pl
 
@@ -47,7 +46,7 @@ def add_claims(connection: sqlite3.Connection, import_id: int, claims: pl.DataFr
     """Keep an import's claims, each with the time it was `noted`. Returns how many are new or changed."""
     before = _standing(connection)
     given = claims.with_columns(pl.lit(import_id).alias("import")).select(list(_GIVEN)).cast(_GIVEN)
-    connection.execute("INSERT INTO imported_claims VALUES (?, ?)", [import_id, _packed(given)])
+    connection.execute("INSERT INTO imported_claims VALUES (?, ?)", [import_id, parquet.packed(given)])
     connection.execute("UPDATE imports SET cards = ? WHERE id = ?", [claims.height, import_id])
     after = settle_claims(connection, imports)
     return (after if before is None else after.join(before, on=list(CLAIMS), how="anti", nulls_equal=True)).height
@@ -60,7 +59,7 @@ def settle_claims(connection: sqlite3.Connection, imports: pl.DataFrame) -> pl.D
         log.warning(_DAMAGED_IMPORT.format(import_id))
     standing = standing_claims(given, imports)
     connection.execute("DELETE FROM standing_claims")
-    connection.execute("INSERT INTO standing_claims VALUES (?)", [_packed(standing)])
+    connection.execute("INSERT INTO standing_claims VALUES (?)", [parquet.packed(standing)])
     stamps.renew(connection, "claims")
     return standing
 
@@ -90,11 +89,6 @@ def _given(connection: sqlite3.Connection) -> tuple[pl.DataFrame, list[int]]:
     each = {import_id: _unpacked([blob], _GIVEN) for import_id, blob in blobs.items()}
     sound = [rows for rows in each.values() if rows is not None]
     return pl.concat([_GIVEN.to_frame(), *sound]), [import_id for import_id, rows in each.items() if rows is None]
-
-
-def _packed(rows: pl.DataFrame) -> bytes:
-    rows.write_parquet(packed := BytesIO())
-    return packed.getvalue()
 
 
 def _unpacked(blobs: list[bytes], schema: pl.Schema) -> pl.DataFrame | None:

@@ -4,13 +4,13 @@ import fnmatch
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 DATABASE = "hearank.db"
 FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"
@@ -66,6 +66,13 @@ class Store:
         except OSError as error:
             raise UnreadableError.of(self.path, error) from error
         return True
+
+    def version(self) -> object:
+        """What is equal for as long as nothing is written to the database."""
+        with suppress(OSError):
+            status = (self.path / DATABASE).stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
 
     @contextmanager
     def reading(self, needs_format: int = 0) -> Iterator[sqlite3.Connection]:

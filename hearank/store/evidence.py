@@ -34,17 +34,14 @@ from hearank.domain.records import (
 from hearank.domain.revisions import standing_events
 from hearank.store.cards import add_claims, imported_claims, settle_claims
 from hearank.store.directory import Store
-from hearank.store.sql import query_columns, query_frame, to_rows
+from hearank.store.rows import drop_unclaimed, insert, with_ids
+from hearank.store.sql import query_columns, query_frame
 
-# A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
-_DIGESTED = {
-    "events": "host start end open source signal xid category gpu fatal dated detail",
-    "spells": "host in_service_from in_service_until gpus metadata",
-}
 _IMPORTS = pl.Schema(
     {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
     | {"covers_since": TIME, "covers_until": TIME, "covers_host": pl.String(), "simulated": pl.Boolean()}
     | {"scores": pl.Int64(), "source": pl.String(), "replace": pl.Boolean(), "cards": pl.Int64()}
+    | {"placed_hosts": pl.Int64(), "attempts": pl.Int64()}
 )
 
 
@@ -83,7 +80,7 @@ def add_import(
     events = EVENTS.to_frame() if events is None else as_events(events)
     has_ends = spells is None or "in_service_until" in spells or replaces is not None
     spells = SPELLS.to_frame() if spells is None else as_spells(spells)
-    event_rows, spell_rows = _with_ids(events, "events"), _with_ids(_pack_metadata(spells), "spells")
+    event_rows, spell_rows = with_ids(events, "events"), with_ids(_pack_metadata(spells), "spells")
     ids = [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]
     if not (ids or covers):
         if replaces:
@@ -106,7 +103,7 @@ def add_import(
         redates = replaces is not None or dates_the_fleet(spells, spells_before)
         import_id = number_import(connection, origin, digest, terms | facts | {"redates": redates})
         connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
-        new = _insert(connection, "events", event_rows), _insert(connection, "spells", spell_rows)
+        new = insert(connection, "events", event_rows), insert(connection, "spells", spell_rows)
         spells_after = _spells(connection) if spells_before.height else spells_before
         can_revise = events.height or (replaces and spells.is_empty())
         before, after = _revised_events(connection, import_id) if can_revise else (events, events)
@@ -194,7 +191,7 @@ def list_imports(store: Store) -> pl.DataFrame:
     worked_out = {"replace": "replaces_since NOT NULL", "replaces_all": "replaces_since = ? AND replaces_until = ?"}
     schema = {**_IMPORTS, "kind": pl.String(), "replaces_all": pl.Boolean()}
     columns = [worked_out.get(name, name) for name in schema]
-    with store.reading(needs_format=4) as connection:
+    with store.reading(needs_format=5) as connection:
         sql = f"SELECT {', '.join(columns)} FROM imports ORDER BY id"
         imports = query_frame(connection, sql, schema, [to_micros(EARLIEST), to_micros(LATEST)])
     holds = pl.col("id") >= pl.when("replaces_all").then("id").otherwise(0).max().over("kind", "source")
@@ -204,13 +201,13 @@ def list_imports(store: Store) -> pl.DataFrame:
 def undo_import(store: Store, import_id: int) -> None:
     """Remove the rows that only this import gave. What it had replaced then stands again."""
     with store.writing() as connection:
-        if not (
-            undone := connection.execute("DELETE FROM imports WHERE id = ? RETURNING cards", [import_id]).fetchall()
-        ):
+        sql = "DELETE FROM imports WHERE id = ? RETURNING cards, attempts"
+        if not (undone := connection.execute(sql, [import_id]).fetchall()):
             raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
-        for table in ("events", "spells"):
-            connection.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT row FROM imported_rows)")
-        if undone != [(0,)]:
+        ((cards, attempts),) = undone
+        for table in ["attempts"] if attempts else ["events", "spells"]:
+            drop_unclaimed(connection, table)
+        if cards:
             settle_claims(connection, _terms(connection))
 
 
@@ -321,26 +318,3 @@ def _pack_metadata(spells: pl.DataFrame) -> pl.DataFrame:
         for row in spells.with_columns(pl.col(TIME).dt.epoch()).iter_rows()
     ]
     return spells.select(*SPELLS, metadata=pl.Series(packed, dtype=pl.String))
-
-
-def _with_ids(rows: pl.DataFrame, table: str) -> pl.DataFrame:
-    """Distinct rows in order of `id`, a digest of their values. Polars's own hashes change with its version."""
-    cell = pl.all().cast(pl.String)
-    spelt = (
-        rows.select(_DIGESTED[table].split())
-        .with_columns(pl.col(TIME).dt.epoch("us"))
-        .select(pl.concat_str((cell.str.len_bytes().cast(pl.String) + ":" + cell).fill_null("-")))
-        .to_series()
-    )
-    if "ticket" in rows:
-        spelt += ("#" + rows["ticket"]).fill_null("")  # a row without one keeps the id that format 1 gave it
-    ids = pl.Series("id", [hashlib.blake2b(row, digest_size=16).digest() for row in spelt.cast(pl.Binary)], pl.Binary)
-    return rows.select(ids, pl.all()).unique("id").sort("id")
-
-
-def _insert(connection: sqlite3.Connection, table: str, rows: pl.DataFrame) -> int:
-    if rows.is_empty():
-        return 0
-    rows = rows.select(column.name for column in rows if column.count())  # sqlite3 is slow to bind a null
-    columns, slots = ", ".join(f'"{name}"' for name in rows.columns), ", ".join("?" * rows.width)
-    return connection.executemany(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({slots})", to_rows(rows)).rowcount

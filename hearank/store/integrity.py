@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.store import cards, current, lists, models, moves, site_scores, telemetry
+from hearank.store import cards, current, lists, models, moves, site_scores, telemetry, topology
 from hearank.store.damage import read_sound
 from hearank.store.directory import DATABASE, Store
 
@@ -18,6 +18,7 @@ def find_damage(store: Store) -> list[str]:
         telemetry.damaged_telemetry,
         site_scores.damaged_site_scores,
         cards.damaged_claims,
+        topology.damaged_topologies,
     )
     # One folder that cannot be read must not hide the others' damage.
     for messages in read_sound(lambda look: look(store), looks, damage.append):

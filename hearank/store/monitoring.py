@@ -15,6 +15,7 @@ from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, m
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
 from hearank.store import stamps
+from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
 from hearank.store.pulled import add_pulled
@@ -34,7 +35,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
         ).rowcount
         if new:
             stamps.renew(connection, "changes", batch.changes["time"].dt.epoch("d").unique())
-        new += add_pulled(connection, source, batch)
+        new += add_pulled(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
         add_labelled(connection, batch.claims)
@@ -51,6 +52,7 @@ def forget_log_source(store: Store, source: str) -> None:
         for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps"):
             connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
         stamps.renew(connection, "pulled_events")
+        forget_pulled_attempts(connection, source)
 
 
 def read_spans(store: Store) -> dict[str, list[Span]]:

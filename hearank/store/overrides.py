@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+import polars as pl
+
 from hearank.core.times import from_micros, to_micros
+from hearank.domain.records import TIME
 from hearank.domain.tiers import Override, Tier
 from hearank.store.audit import Entry, NodeChange, insert_entry
 from hearank.store.directory import Store
+from hearank.store.sql import query_frame
 
 
 def read_overrides(store: Store, at: datetime) -> dict[str, Override]:
@@ -30,3 +34,14 @@ def remove_overrides(store: Store, overrides: Sequence[Override], entry: Entry) 
     with store.writing() as connection:
         connection.executemany("DELETE FROM overrides WHERE host = ?", [(one.host,) for one in overrides])
         insert_entry(connection, entry, [NodeChange(one.host, one.tier, None) for one in overrides], "done")
+
+
+def read_override_changes(store: Store, until: datetime) -> pl.DataFrame:
+    """Each pin, exemption and clearing before a time."""
+    sql = (
+        "SELECT time, node, action, new_tier, audit.detail FROM audit JOIN audit_nodes ON entry = id"
+        " WHERE cluster IS NULL AND time <= ? ORDER BY id"
+    )
+    schema = {"time": TIME, **dict.fromkeys(("host", "action", "tier", "detail"), pl.String())}
+    with store.reading() as connection:
+        return query_frame(connection, sql, schema, [to_micros(until)])

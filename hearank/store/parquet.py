@@ -1,6 +1,7 @@
 """Parquet files that may have been damaged on disk."""
 
 import os
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
@@ -43,3 +44,9 @@ def write(path: Path, rows: pl.LazyFrame) -> None:
             rows.sink_parquet(scratch)
     except pl.exceptions.PolarsError as error:
         raise StoreError(f"Cannot write {path}: {error}. Check the free space, and run `hearank doctor`.") from error
+
+
+def packed(rows: pl.DataFrame) -> bytes:
+    """For keeping in the database."""
+    rows.write_parquet(content := BytesIO())
+    return content.getvalue()
