@@ -6,6 +6,7 @@ import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,22 @@ _BLOCK = 2**17  # small enough to stay in the processor's cache
 _MAX_RATIO, _RATIO_CHECKED_FROM = 500, 64 * 2**20
 
 
-def name_of(path: Path) -> str:
+@dataclass(frozen=True)
+class InMemory:
+    name: str
+    content: bytes
+
+
+Input = Path | InMemory
+
+
+def name_of(path: Input) -> str:
+    if isinstance(path, InMemory):
+        return path.name
     return "standard input" if path == STANDARD_INPUT else str(path).encode(errors="replace").decode()
 
 
-def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
+def read_files(path: Input) -> Iterator[tuple[str, Iterator[bytes]]]:
     """The file's name and its content, unpacked a block at a time. A zip gives each of the files in it."""
     name = name_of(path)
     with explaining(name), io.BufferedReader(_open(path)) as file:
@@ -48,7 +60,7 @@ def read_files(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
                 yield inner_name, _unpack(archive.open(member), inner_name, meter)
 
 
-def read_whole(path: Path) -> bytes:
+def read_whole(path: Input) -> bytes:
     contents = [join_blocks(blocks, name) for name, blocks in itertools.islice(read_files(path), 2)]
     if len(contents) != 1:
         raise InputError(f"{name_of(path)} is a zip that holds no file, or several. Unzip it, and name one table.")
@@ -61,7 +73,9 @@ def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, itertools.chain([head], blocks)
 
 
-def _open(path: Path) -> Any:
+def _open(path: Input) -> Any:
+    if isinstance(path, InMemory):
+        return io.BytesIO(path.content)
     return sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb")
 
 

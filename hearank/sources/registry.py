@@ -7,6 +7,7 @@ from hearank.sources.logs import Lookout
 from hearank.sources.loki.source import Loki
 from hearank.sources.prometheus.source import Prometheus
 from hearank.sources.protocol import Source
+from hearank.sources.slurm.sacct import Sacct
 from hearank.sources.slurm.sacctmgr import Sacctmgr
 from hearank.sources.syslog.source import SyslogFolder
 
@@ -23,4 +24,5 @@ def configured_sources(
         sources.append(Loki(settings.loki, lookout))
     if settings.syslog.folder:
         sources.append(SyslogFolder(settings.syslog.folder, settings.syslog, lookout))
-    return sources + [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]
+    sources += [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]
+    return sources + [Sacct(cluster, settings.sacct) for cluster in settings.sacct.clusters]

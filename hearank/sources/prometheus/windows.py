@@ -24,7 +24,7 @@ from hearank.sources.prometheus.telemetry import read_telemetry
 from hearank.sources.prometheus.timelines import CONTEXT
 
 _REPEATS_INVISIBLE = (
-    "Only the last-code gauge shows Xids here, so a repeat of a GPU's last code is invisible. "
+    "Only DCGM_FI_DEV_XID_ERRORS shows Xids here, so a repeat of a GPU's last code is invisible. "
     "`hearank doctor` says what to switch on."
 )
 

@@ -1,19 +1,18 @@
 """One Slurm cluster's down and drained nodes, as a source that is pulled."""
 
-import os
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of, format_duration, printable
+from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of
 from hearank.domain.lookout import Lookout
 from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings
 from hearank.sources.protocol import Glance, Request, wanted_spans
+from hearank.sources.slurm.accounting import ask, slurm_time
 from hearank.sources.slurm.events import parse_slurm_events
 
 # While slurmdbd is down, slurmctld keeps its events and hands them over later, under their own times.
@@ -57,40 +56,13 @@ class Sacctmgr:
 
     def events(self, span: Span) -> tuple[pl.DataFrame, int]:
         """The nodes' events, and the number of rows, which is never 0 while the cluster is registered."""
-        start, end = (f"{time:%Y-%m-%dT%H:%M:%S}" for time in span)
+        start, end = map(slurm_time, span)
         query = ["-P", "show", "event", f"Clusters={self.slurm_cluster}", f"Start={start}", f"End={end}", _FORMAT]
         try:
-            events, table = parse_slurm_events(self._run(query), f"The output of {self.name}")
+            events, table = parse_slurm_events(ask(self.settings, self.name, query), f"The output of {self.name}")
         except InputError as error:
             raise SourceError(str(error)) from error
         return events, table.read
-
-    def _run(self, arguments: list[str]) -> bytes:
-        settings = self.settings
-        if settings.conf and not settings.conf.is_file():  # sacctmgr would wait a minute for it
-            raise SourceError(f"There is no file {settings.conf}. Check `conf` under [sacctmgr].")
-        environment = os.environ | {"TZ": "UTC", "SLURM_TIME_FORMAT": "%s"}
-        try:
-            done = subprocess.run(
-                [*settings.command, *arguments],
-                env=environment | ({"SLURM_CONF": str(settings.conf)} if settings.conf else {}),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=settings.timeout.total_seconds(),
-                check=False,
-            )
-        except OSError as error:
-            raise SourceError(
-                f"Cannot run {settings.command[0]}: {error.strerror}. "
-                "Put it on the PATH, or set `command` under [sacctmgr]."
-            ) from error
-        except subprocess.TimeoutExpired as error:
-            waited = format_duration(settings.timeout)
-            raise SourceError(f"{self.name} gave no answer in {waited}. Check slurmdbd, or raise `timeout`.") from error
-        if done.returncode or not done.stdout:
-            said = printable(" ".join(done.stderr.decode(errors="replace").split()))[-300:] or "it printed nothing"
-            raise SourceError(f"{self.name} failed: {said.rstrip('.')}. Check that slurmdbd is up, and `conf`.")
-        return done.stdout
 
 
 @dataclass(frozen=True)

@@ -220,7 +220,7 @@ def _ahead_of(present: datetime, gatherer: Gatherer) -> Iterator[str]:
 
 def _first_of(problems: list[str]) -> str:
     more = len(problems) - 1
-    others = f" So it is with {more:,} more." if more else ""
+    others = f" The same goes for {more:,} more." if more else ""
     return f"{problems[0]}{others} To leave a file or folder out, add its name to `skip` under [syslog]."
 
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
@@ -13,7 +12,7 @@ from hearank.core.encodings import decode
 from hearank.domain.cards import ADDRESS, CLAIMS, UUID, plain_name, real_serial
 from hearank.domain.claim_revisions import card_key
 from hearank.domain.spelling import host_keys
-from hearank.sources.inputs import name_of, read_whole
+from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_span
 from hearank.sources.tables.fleet import HOSTS, parse_export, report_columns
 from hearank.sources.tables.hosts import host_names, skip_hostless, some_rows, template_headings
@@ -47,11 +46,11 @@ _ONE_AT_A_TIME = {
 }
 
 
-def read_gpus(path: Path, options: TableOptions | None = None, host: str | None = None) -> pl.DataFrame:
+def read_gpus(path: Input, options: TableOptions | None = None, host: str | None = None) -> pl.DataFrame:
     """`CLAIMS` without `noted`, and without `until` if the table has no such column. `host` is for rows with none."""
     table = _with_cards_only(_with_hosts(_read(path, options or TableOptions(), host), host))
     since, until = parse_span(table, "in_service_from", "in_service_until")
-    table.refuse("in_service_until", until < since, "is before the stay's start. Correct one of them.")
+    table.refuse("in_service_until", until < since, "is before in_service_from. Correct one of them.")
     claims = _names(table).with_columns(host=host_names(table), since=since, until=until).select(list(CLAIMS)[:-1])
     _refuse_overlaps(table, claims)
     report_columns(table, "Not kept")
@@ -59,7 +58,7 @@ def read_gpus(path: Path, options: TableOptions | None = None, host: str | None 
     return claims.unique(maintain_order=True).drop([] if "in_service_until" in table.columns else ["until"])
 
 
-def _read(path: Path, options: TableOptions, host: str | None) -> Table:
+def _read(path: Input, options: TableOptions, host: str | None) -> Table:
     if host and options.host_from:
         raise InputError("--host and --host-from both say which host it is. Give one of them.")
     content, name = read_whole(path), name_of(path)

@@ -9,7 +9,7 @@ import polars as pl
 from hearank.core import InputError, count_of, some_of
 from hearank.domain.aliases import ALIASES
 from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_spells, field_name
-from hearank.sources.inputs import name_of, read_whole
+from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import (
     Layout,
     Table,
@@ -71,24 +71,24 @@ XID_IN_TEXT = r"(?i)\bxid(?: \(PCI[^)]*\))?[ :=_#-]*([0-9]{1,3})\b"
 _XIDS_IN_TEXT = rf"{XID_IN_TEXT}(?:/[0-9]{{1,3}}\b)*|(?i)\bxids[ :]+[0-9]{{1,3}}\b(?:(?:[/,&+ ]|and)+[0-9]{{1,3}}\b)*"
 
 
-def read_hosts(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
+def read_hosts(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
     table = skip_hostless(_read_export(path, HOSTS, options or TableOptions()))
     hosts, (since, until) = host_names(table), parse_span(table, "in_service_from", "in_service_until")
-    table.refuse("in_service_until", until < since, "is before the spell's start. Correct one of them.")
+    table.refuse("in_service_until", until < since, "is before in_service_from. Correct one of them.")
     table = _with_aliases(table)
     spells = pl.DataFrame([hosts, since, until, parse_counts(table, "gpus").alias("gpus"), *_metadata(table)])
     key = pl.struct("host", "in_service_from")
     table.refuse(
         "host",
         spells.select(pl.struct(pl.all()).is_first_distinct() & ~key.is_first_distinct()).to_series(),
-        "is in an earlier row with the same in_service_from and other values. Keep one row for each spell.",
+        "is in an earlier row with the same in_service_from and other values. Keep one of the two rows.",
     )
     report_columns(table, "Kept as metadata")
     # An empty end means "still in service", but a table with no such column says nothing of ends.
     return as_spells(spells).drop([] if "in_service_until" in table.columns else ["in_service_until"])
 
 
-def read_failures(path: Path, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:
+def read_failures(path: Input, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:
     table, texts = _with_texts(_read_export(path, FAILURES, options or TableOptions()))
     table = _last_of_each_ticket(_find_hosts(table, texts, inventory))
     hosts, (start, end) = host_names(table), parse_span(table, "start", "end")
@@ -143,7 +143,7 @@ def as_reported(failures: pl.DataFrame) -> pl.DataFrame:
     return as_events(failures.with_columns(source=pl.lit("table"), signal=pl.lit("reported")))
 
 
-def _read_export(path: Path, layout: Layout, options: TableOptions) -> Table:
+def _read_export(path: Input, layout: Layout, options: TableOptions) -> Table:
     return parse_export(read_whole(path), name_of(path), layout, options)
 
 

@@ -2,13 +2,12 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
-from hearank.sources.inputs import ZIP_START, name_of, read_whole
+from hearank.sources.inputs import ZIP_START, Input, name_of, read_whole
 from hearank.sources.tables.conditions import parse_condition, rows_meeting
 from hearank.sources.tables.delimited import read_delimited
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
@@ -28,7 +27,7 @@ class MissingColumnError(InputError):
     """Told apart for the readers of files whose columns the user does not choose, which have their own remedy."""
 
 
-def read_table(path: Path, layout: Layout, options: TableOptions | None = None) -> Table:
+def read_table(path: Input, layout: Layout, options: TableOptions | None = None) -> Table:
     """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx, packed or not. The content tells which, not the name."""
     return parse_table(read_whole(path), name_of(path), layout, options or TableOptions())
 

@@ -6,14 +6,13 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 
 import polars as pl
 
 from hearank.core import InputError, count_of
 from hearank.domain.cards import CLAIMS, real_serial
 from hearank.domain.records import METADATA_PREFIX, Records, as_spells, conform
-from hearank.sources.inputs import name_of
+from hearank.sources.inputs import Input, name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
 from hearank.sources.tables.fleet import as_reported
 from hearank.sources.tables.hosts import host_names
@@ -28,7 +27,7 @@ _TITAN_LOCATION = r"^c(?<column>[0-9]+)-(?<row>[0-9]+)c(?<cage>[0-9]+)s(?<slot>[
 log = logging.getLogger(__name__)
 
 
-def read_infinitehbd(path: Path) -> Records:
+def read_infinitehbd(path: Input) -> Records:
     """StepFun's `fault_trace.json`: the starts and ends of faults on 400 servers, in days since the trace began."""
     fault = {"level": "fault_type.Level", "class": "fault_type.Class", "text": "fault_type.Desc"}
     table = _read(path, "fault_trace.json", ["node_id", "event_time", "event_type", *fault.values()])
@@ -74,7 +73,7 @@ def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
     return marks.with_columns(start="time", end=end).filter(~pl.col("ends"))
 
 
-def read_titan(path: Path) -> Records:
+def read_titan(path: Input) -> Records:
     """Oak Ridge's `gc_full.csv`: a row for each stay of a GPU at a location, and for each event that ended none."""
     table = _read(path, "gc_full.csv", ["SN", "location", "insert", "remove", "event"])
     hosts, (inserted, removed) = host_names(table, "location"), parse_times(table, "insert", "remove")
@@ -105,7 +104,7 @@ def read_titan(path: Path) -> Records:
     return Records(as_reported(failures), as_spells(spells), claims=conform(claims.drop_nulls("serial"), CLAIMS))
 
 
-def _read(path: Path, published_as: str, columns: list[str]) -> Table:
+def _read(path: Input, published_as: str, columns: list[str]) -> Table:
     try:
         table = read_table(path, Layout(columns))
     except MissingColumnError:
@@ -117,4 +116,4 @@ def _read(path: Path, published_as: str, columns: list[str]) -> Table:
     return table
 
 
-TRACES: dict[str, Callable[[Path], Records]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}
+TRACES: dict[str, Callable[[Input], Records]] = {"infinitehbd": read_infinitehbd, "titan": read_titan}

@@ -174,7 +174,7 @@ def test_run_needs_no_prometheus(loki, hearank, tmp_path):
 
 
 def test_the_example_configuration_loads():
-    assert len(load_settings(ROOT / "configs/logs.toml").log_sources) == 3
+    assert len(load_settings(ROOT / "configs/logs.toml").log_sources) == 4
 
 
 def test_a_selector_needs_its_braces(tmp_path):

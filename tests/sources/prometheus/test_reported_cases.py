@@ -24,6 +24,7 @@ from hearank.store.monitoring import read_changes, read_spans
 from hearank.store.telemetry import scan_telemetry
 from tests.support.prometheus import DAY, HOUR, START, at, module_server, victoria_metrics
 from tests.support.reported_fleet import END, INCIDENTS, NOON, reported_fleet
+from tests.support.sweeps import few_or_many
 
 DEFAULTS = Settings()
 QUICK = Settings(prometheus={"telemetry": False})
@@ -143,23 +144,27 @@ def test_a_kernel_log_gives_the_cause_and_the_time(url, hearank, tmp_path):
         assert (incident["start"], incident["category"]) == (f"2025-03-03T05:00:{second}Z", category)
 
 
-@settings(max_examples=5)
-@given(
-    cuts=st.lists(
-        st.integers(1, END - 1) | st.sampled_from([NOON, DAY, 300, 900]), min_size=1, max_size=4, unique=True
-    ),
-    data=st.data(),
-)
-def test_any_overlapping_pulls_in_any_order_equal_one_pull(url, cuts, data):
-    edges = [0, *sorted(cuts), END]
-    pulls = [(max(0, start - data.draw(st.integers(0, 200))), end) for start, end in itertools.pairwise(edges)]
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store.open(folder, create=True)
-        for start, end in data.draw(st.permutations(pulls)):
-            ingest(store, QUICK, url=url, start=at(start), end=at(end), again=True)
-        assert incidents(store) == INCIDENTS
-        undated = load_events(store, DEFAULTS).filter(pl.col("verdict") == "undated")
-        assert sorted(undated["host"]) == ["already", "ecc", "next-code"]
+@few_or_many(3, 5)
+def test_any_overlapping_pulls_in_any_order_equal_one_pull(url, examples):
+    @settings(max_examples=examples)
+    @given(
+        cuts=st.lists(
+            st.integers(1, END - 1) | st.sampled_from([NOON, DAY, 300, 900]), min_size=1, max_size=4, unique=True
+        ),
+        data=st.data(),
+    )
+    def check(cuts, data):
+        edges = [0, *sorted(cuts), END]
+        pulls = [(max(0, start - data.draw(st.integers(0, 200))), end) for start, end in itertools.pairwise(edges)]
+        with tempfile.TemporaryDirectory() as folder:
+            store = Store.open(folder, create=True)
+            for start, end in data.draw(st.permutations(pulls)):
+                ingest(store, QUICK, url=url, start=at(start), end=at(end), again=True)
+            assert incidents(store) == INCIDENTS
+            undated = load_events(store, DEFAULTS).filter(pl.col("verdict") == "undated")
+            assert sorted(undated["host"]) == ["already", "ecc", "next-code"]
+
+    check()
 
 
 @pytest.mark.parametrize("ingested", ["prometheus"], indirect=True)

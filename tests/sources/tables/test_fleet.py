@@ -49,9 +49,9 @@ def test_a_row_without_a_score_is_left_out(save):
         (read_failures, ["host,start", "a,"], "needs its start"),
         (read_failures, ["host,start,end", "a,2025-01-02,2025-01-01"], "before the failure's start"),
         (read_hosts, ["host", "x" * 256], "255 characters"),
-        (read_hosts, ["host,rack", "a,1", "a,2"], "row 3.*one row for each spell"),
+        (read_hosts, ["host,rack", "a,1", "a,2"], "row 3.*Keep one of the two rows"),
         (read_hosts, ["host,rack,Rack", "a,1,2"], "two columns headed 'Rack'"),
-        (read_hosts, ["host,in_service_from,in_service_until", "a,2025-01-02,2025-01-01"], "before the spell's start"),
+        (read_hosts, ["host,in_service_from,in_service_until", "a,2025-01-02,2025-01-01"], "before in_service_from"),
         (read_site_scores, ["host,time,score", "a,,1"], "needs one"),
     ],
 )

@@ -1,0 +1,146 @@
+"""Finished jobs, as `sacct` prints them or as a plain table. Only the columns of `ATTEMPTS` are ever kept."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from hearank.core import InputError, count_of
+from hearank.core.encodings import decode
+from hearank.domain.attempts import ATTEMPTS
+from hearank.domain.hostlist import count_hostlist
+from hearank.sources.inputs import ZIP_START, Input, name_of, read_whole
+from hearank.sources.slurm import sacct_forms
+from hearank.sources.tables import Layout, Table, TableOptions, parse_counts, parse_times
+from hearank.sources.tables.reading import PARQUET_START, MissingColumnError, parse_table
+
+log = logging.getLogger(__name__)
+
+MAX_HOST_RUNS = 100_000_000  # the hosts of all attempts together
+MAX_ID = 255
+_LAYOUT = Layout(
+    ["job", "hosts", "start", "end", "state"],
+    ["failed_host", "gpus", "cluster", "tres"],
+    {
+        "job": ["JobIDRaw", "JobID", "id"],
+        "hosts": ["NodeList", "hostlist", "host", "nodes"],
+        "start": ["start time", "started"],
+        "end": ["end time", "ended"],
+        "state": ["status", "job state"],
+        "failed_host": ["FailedNode"],
+        "tres": ["AllocTRES"],
+    },
+    ranked=["job", "hosts"],
+)
+_ENDS = {
+    "COMPLETED": "CD",
+    "FAILED": "F",
+    "NODE_FAIL": "NF",
+    "CANCELLED": "CA CANCELED",
+    "TIMEOUT": "TO",
+    "OUT_OF_MEMORY": "OOM OUT_OF_ME",
+    "PREEMPTED": "PR",
+    "REQUEUED": "RQ",
+    "RESIZING": "RS",
+    "BOOT_FAIL": "BF",
+    "DEADLINE": "DL",
+    "REVOKED": "RV",
+}
+_UNFINISHED = {"PENDING": "PD", "RUNNING": "R COMPLETING CG CONFIGURING CF", "SUSPENDED": "S STOPPED ST"}
+_STATES = {word: state for state, others in (_ENDS | _UNFINISHED).items() for word in (state, *others.split())}
+_REPEATED_HOUR = "Correct it. If the clocks went back meanwhile, export again with SLURM_TIME_FORMAT=%s."
+_STEP = r"^[0-9]+([_+][0-9]+)?\.([0-9]+([+.][0-9]+)?|batch|extern|interactive)$"
+
+
+@dataclass(frozen=True, eq=False)
+class Jobs:
+    attempts: pl.DataFrame
+    read: int
+    skipped: dict[str, int]  # by what the rows are
+
+    def tally(self) -> str:
+        skipped = ", ".join(f"{count:,} {what}" for what, count in self.skipped.items() if count)
+        return (
+            f"Of {count_of(self.read, 'row')}, used {self.attempts.height:,}{skipped and f', and skipped {skipped}'}."
+        )
+
+
+def read_jobs(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
+    jobs = parse_jobs(read_whole(path), name_of(path), options or TableOptions())
+    log.info("Read the jobs of %s. %s", name_of(path), jobs.tally())
+    return jobs.attempts
+
+
+def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: bool = False) -> Jobs:
+    """Where no one could mend a row that ends before it starts, as after a clock was set back, it is skipped."""
+    table = _read_table(content, name, options)
+    words = table.text("state").str.to_uppercase().str.replace(r" BY .*|\+$", "").str.replace_all(r"[\s-]+", "_")
+    states = words.replace_strict(_STATES, default=None, return_dtype=pl.String)
+    table.refuse("state", states.is_null(), f"is not one of Slurm's states, such as {', '.join(list(_ENDS)[:5])}.")
+    table.refuse("job", table.text("job").str.len_chars().fill_null(MAX_ID + 1) > MAX_ID, "is no job's id. Give one.")
+    start, end = parse_times(table, "start", "end")
+    hosts = table.text("hosts").replace("None assigned", None).str.replace_all(";", ",")
+
+    ids = _without_decimals(table.text("job"))
+    is_step = ids.str.contains(_STEP)
+    unfinished = ~is_step & states.is_in(list(_UNFINISHED))
+    never_ran = ~is_step & ~unfinished & (hosts.is_null() | start.is_null())
+    ran = ~(is_step | unfinished | never_ran)
+    impossible = ran & (end < start).fill_null(True)
+    if not unattended:
+        table.refuse("end", impossible, f"is not a time at or after the start. {_REPEATED_HOUR}")
+        hostless = ~is_step & table.text("hosts").is_null() & states.is_in(["COMPLETED", "NODE_FAIL", "TIMEOUT"])
+        table.refuse("hosts", hostless, "names no host, though the job ran. Fill it in, or choose with --column.")
+    used = ran & ~impossible
+    _check_hostlists(table.only(used), hosts.filter(used))
+    failed = table.text("failed_host").replace("(null)", None)
+    table.refuse("failed_host", used & failed.str.contains(r"[\s,\[\]]"), "is not one host's name. Name one, or none.")
+
+    columns = [table.text("cluster"), ids, hosts, start, end, states, failed, _gpus(table)]
+    attempts = pl.DataFrame(dict(zip(ATTEMPTS, columns, strict=True))).filter(used).cast(ATTEMPTS)
+    skipped = {
+        "steps of jobs": is_step,
+        "not finished": unfinished,
+        "that never ran": never_ran,
+        "with no possible end": impossible,
+    }
+    counts = {what: int(rows.sum()) for what, rows in skipped.items()}
+    return Jobs(attempts, table.read, counts | {"that --where left out": table.read - table.rows.len()})
+
+
+def _without_decimals(ids: pl.Series) -> pl.Series:
+    """`100.0` is a job's first step, unless every id is like that, as when a spreadsheet took them for numbers."""
+    return ids.str.strip_suffix(".0") if ids.str.contains(r"^[0-9]+\.0$").all() else ids
+
+
+def _read_table(content: bytes, name: str, options: TableOptions) -> Table:
+    if not content.startswith((ZIP_START, PARQUET_START)):
+        content = sacct_forms.as_table(decode(content, name, options.encoding), name).encode()
+        options = replace(options, encoding="utf-8")
+    try:
+        return parse_table(content, name, _LAYOUT, options)
+    except MissingColumnError as error:
+        raise InputError(f"{error} From Slurm, export them with: {sacct_forms.EXPORT}") from None
+
+
+def _check_hostlists(table: Table, hosts: pl.Series) -> None:
+    table.refuse("hosts", hosts.str.ends_with("+"), "was cut short by sacct. Export the jobs again, with -P.")
+    total = 0
+    for hostlist, count in hosts.alias("hosts").value_counts().iter_rows():
+        try:
+            if not (size := count_hostlist(hostlist)):
+                raise InputError("It names no host.")
+        except InputError as error:
+            table.refuse("hosts", hosts == hostlist, f"is not a hostlist. {error}")
+        if (total := total + count * size) > MAX_HOST_RUNS:
+            raise InputError(f"The jobs of {table.name} have over {MAX_HOST_RUNS:,} hosts in all. Import it in parts.")
+
+
+def _gpus(table: Table) -> pl.Series:
+    """Slurm lists a job's GPUs by type and then again in all, if it counts them."""
+    tres = table.text("tres")
+    in_all = tres.str.extract(r"gres/gpu=([0-9]{1,9})\b").cast(pl.Int64)
+    typed = tres.str.extract_all(r"gres/gpu:[^=,]+=[0-9]{1,9}\b").list.eval(
+        pl.element().str.extract("([0-9]+)$").cast(pl.Int64)
+    )
+    return parse_counts(table, "gpus").fill_null(in_all).fill_null(typed.list.sum())

@@ -1,0 +1,75 @@
+"""One Slurm cluster's finished jobs, as a source that is pulled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from hearank.core import DAY, Finding, InputError, SourceError, Span, count_of
+from hearank.domain.monitoring import Batch
+from hearank.settings.logs import SacctSettings
+from hearank.sources.protocol import Glance, Request, wanted_spans
+from hearank.sources.slurm.accounting import ask, slurm_time
+from hearank.sources.slurm.jobs import Jobs, parse_jobs
+from hearank.sources.slurm.sacct_forms import COLUMNS
+from hearank.sources.tables import TableOptions
+
+# While slurmdbd is down, slurmctld keeps its records and hands them over later, under their own times.
+_LATE, _LATE_ONCE_A_DAY = timedelta(hours=3), timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Sacct:
+    slurm_cluster: str
+    settings: SacctSettings
+    cluster = None
+    concurrency = 1
+
+    @property
+    def name(self) -> str:
+        return self.settings.key_of(self.slurm_cluster)
+
+    def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
+        start = request.start or (read[0][0] if read else request.end - self.settings.first_pull)
+        late = _LATE if read and read[-1][1].date() == request.end.date() else _LATE_ONCE_A_DAY
+        windows, step = [], self.settings.window
+        for first, last in wanted_spans(replace(request, start=start), read, late):
+            starts = (first + number * step for number in range(-((first - last) // step)))
+            windows += [Window(self, (start, min(start + step, last))) for start in starts]
+        return windows
+
+    def glance(self, glance: Glance) -> Iterator[Batch]:
+        yield Batch(glance.span, attempts=self.jobs(glance.span, "--state=NODE_FAIL").attempts)
+
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
+        jobs = self.jobs((at - DAY, at))
+        yield Finding("connection", "ok", f"{self.name} answers, with {count_of(jobs.read, 'job')} in a day.")
+        if not jobs.read:
+            remedy = "Check `clusters` under [sacct], and that `PrivateData` does not hide jobs from this user."
+            yield Finding("jobs", "warning", f"{self.name} has no job in the last day. {remedy}")
+
+    def jobs(self, span: Span, *more: str) -> Jobs:
+        """Every attempt that overlaps the span. One that is still running comes again until it has ended."""
+        query = ["--allusers", "--allocations", "--duplicates", "--parsable2", f"--clusters={self.slurm_cluster}"]
+        query += [f"--starttime={slurm_time(span[0])}", f"--endtime={slurm_time(span[1])}", f"--format={self._columns}"]
+        printed = ask(self.settings, self.name, [*query, *more])
+        try:
+            return parse_jobs(printed, f"The output of {self.name}", TableOptions(), unattended=True)
+        except InputError as error:
+            raise SourceError(str(error)) from error
+
+    @cached_property
+    def _columns(self) -> str:
+        known = ask(self.settings, self.name, ["--helpformat"]).split()
+        return f"{COLUMNS},FailedNode" if b"FailedNode" in known else COLUMNS
+
+
+@dataclass(frozen=True)
+class Window:
+    source: Sacct
+    span: Span
+
+    def read(self) -> Batch:
+        jobs = self.source.jobs(self.span)
+        counts = jobs.read, jobs.attempts.height, jobs.skipped["with no possible end"]
+        return Batch(self.span, attempts=jobs.attempts, heard=(self.span,) if jobs.read else (), counts=counts)

@@ -1,0 +1,103 @@
+"""From switches and what is plugged into them to one domain for each host at each level."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+import polars as pl
+import scipy
+
+from hearank.core import InputError, did_you_mean, some_of
+from hearank.domain.hostlist import MAX_HOSTS, fold_hostlist
+from hearank.domain.tiers import Scheduler
+from hearank.domain.topology import FABRIC, block_level, tree_level
+
+log = logging.getLogger(__name__)
+MAX_LEVELS = 12
+MAX_LINKS = 10 * MAX_HOSTS
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    domains: pl.DataFrame  # `host`, and then a column for each level, narrowest first
+    scheduler: Scheduler  # whose names the hosts have
+
+
+class Switch(NamedTuple):
+    """Or a block. It has one or the other."""
+
+    nodes: Sequence[str] = ()
+    children: Sequence[str] = ()
+
+
+def tree_domains(switches: Mapping[str, Switch]) -> pl.DataFrame:
+    domains = _domains(switches, tree_level)
+    widest = domains.to_series(-1)
+    if widest.n_unique() == 1:
+        return domains
+    log.warning("No switch joins %s, so Slurm runs no job across them.", some_of(widest.unique().sort().to_list()))
+    return domains.with_columns(widest.alias(FABRIC)) if any(one.children for one in switches.values()) else domains
+
+
+def block_domains(blocks: Mapping[str, Switch], sizes: Sequence[int]) -> pl.DataFrame:
+    """Each size after the first joins runs of adjacent blocks."""
+    domains, names = _domains(blocks, block_level), list(blocks)
+    if len(sizes) > MAX_LEVELS or any(size < 1 or size % sizes[0] for size in sizes):
+        raise InputError(f"The block sizes must be at most {MAX_LEVELS} multiples of the first, as in 18,36,72.")
+    for height, run in enumerate(sorted({size // sizes[0] for size in sizes} - {1}), 1):
+        runs = [names[first : first + run] for first in range(0, len(names), run)]
+        joined = {
+            name: whole for members, whole in zip(runs, map(fold_hostlist, runs), strict=True) for name in members
+        }
+        domains = domains.with_columns(pl.nth(1).replace(joined).alias(block_level(height)))
+    return domains
+
+
+def _domains(switches: Mapping[str, Switch], level_at: Callable[[int], str]) -> pl.DataFrame:
+    """Switches that share a node or a child are one domain, as the several spines above the same leaves are."""
+    heights, under = _heights(switches), defaultdict(list)
+    for name, switch in switches.items():
+        for node in switch.nodes:
+            under[node].append(name)
+    if not under:
+        raise InputError("No switch or block has any node.")
+    joined = scipy.cluster.hierarchy.DisjointSet(switches)
+    for first, *others in under.values():
+        for other in others:
+            joined.merge(first, other)
+
+    lowest = {name for name, switch in switches.items() if switch.nodes}
+    if len(lowest) > 2 and any(len(set(switches[name].nodes)) == len(under) for name in lowest):
+        log.warning("One switch has every node, so all are one domain. If it is only for management, leave it out.")
+    domains = pl.DataFrame({"host": list(under)})
+    leaves = pl.Series([first for first, *_ in under.values()])
+    topmost: set[str] = set()
+    for height in range(max(heights.values()) + 1):
+        for name in (name for name in switches if heights[name] == height):
+            topmost.add(name)
+            topmost.difference_update(switches[name].children)
+            for child in switches[name].children:
+                joined.merge(name, child)
+        named = {joined[min(members)]: fold_hostlist(members & topmost) for members in joined.subsets()}
+        domain_of = {leaf: named[joined[leaf]] for leaf in leaves.unique()}
+        domains = domains.with_columns(leaves.replace_strict(domain_of).alias(level_at(height)))
+    return domains
+
+
+def _heights(switches: Mapping[str, Switch]) -> dict[str, int]:
+    for name, switch in switches.items():
+        if unknown := [child for child in switch.children if child not in switches]:
+            guess = did_you_mean(unknown[0], switches.keys() - {name}) or " Add its line."
+            raise InputError(f"The switch {name} has the child {unknown[0]}, which is not defined.{guess}")
+    heights: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter({name: switch.children for name, switch in switches.items()}).static_order():
+            heights[name] = max((heights[child] + 1 for child in switches[name].children), default=0)
+    except CycleError as error:
+        raise InputError(f"These switches form a loop: {some_of(error.args[1])}. Take one link out.") from None
+    if max(heights.values(), default=0) >= MAX_LEVELS:
+        raise InputError(f"The switches have over {MAX_LEVELS} levels, which is the limit.")
+    return heights
