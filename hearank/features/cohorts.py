@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Flags, Floats, Integers
 from hearank.features.exposure import Exposure, Service
-from hearank.features.index import SPELL, SURVEYED, Index
+from hearank.features.index import Index, by_survey
 from hearank.features.shrinkage import joint_effects, totals
 from hearank.features.spec import FeatureSpec
 
@@ -34,6 +34,7 @@ class _Record:
 
     host: Integers
     levels: dict[str, Integers]
+    rack: Integers | None
     incident_day: Floats
     incident_spell: Integers
     typical: Flags
@@ -58,9 +59,9 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
     with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
-        for (now,), day in queries.select(SURVEYED, SPELL).with_row_index().group_by(SURVEYED):
-            spells, ratios = day["spell"].to_numpy(), _ratios_at(record, service.exposure_at(now))
-            values[:, day["index"].to_numpy()] = np.log([ratio[spells] for ratio in ratios])
+        for now, rows, spells in by_survey(queries):
+            ratios = _ratios_at(record, service.exposure_at(now))
+            values[:, rows] = np.log([ratio[spells] for ratio in ratios])
     return pl.DataFrame(dict(zip(names, values, strict=True)))
 
 
@@ -78,9 +79,11 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
     spells = index.spells.events.select(
         "key", **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()}
     )
+    levels = {name: spells[name].to_numpy() for name in fields}
     return _Record(
         host=spells["key"].to_numpy(),
-        levels={name: spells[name].to_numpy() for name in fields},
+        levels=levels,
+        rack=next((level for name, level in levels.items() if name.lower() == f"field.{spec.neighbourhood}"), None),
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
         typical=incidents["typical"].to_numpy(),
@@ -112,9 +115,8 @@ def _ratios_at(record: _Record, exposure: Exposure) -> list[Floats]:
 
 
 def _neighbours(record: _Record, exposure: Exposure, rate: Floats) -> Floats:
-    """The last days' failures among the other hosts of the rack, against what was expected of them."""
-    rack = next((level for name, level in record.levels.items() if name.lower() == "field.rack"), None)
-    if rack is None:
+    """The last days' failures among the other hosts of the rack or switch, against what was expected of them."""
+    if (rack := record.rack) is None:
         return np.ones(len(rate))
     failures, days = record.seen(exposure, NEIGHBOUR_HALF_LIFE_DAYS)
     observed, expected = (_total_by(rack, amount) - amount for amount in (failures, rate * days))

@@ -12,9 +12,9 @@ import polars as pl
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
 from hearank.core.memory import remembered
-from hearank.features.index import KEY, SPELL, SURVEYED, Index
+from hearank.features.index import KEY, Index, by_survey
 from hearank.features.shrinkage import totals
-from hearank.features.timeline import NEVER, following, running_latest, seconds
+from hearank.features.timeline import NEVER, following, running_latest
 from hearank.history.observation import Gaps, record_start
 
 _LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
@@ -107,13 +107,12 @@ class Service:
 
     def exposure_at(self, now: int) -> Exposure:
         """`now` is in seconds."""
-        unobserved = self.gaps.known_at(datetime.fromtimestamp(now, UTC)).select(
-            "spell",
-            since=pl.max_horizontal(seconds(pl.col("since")), "begins"),
-            until=pl.min_horizontal(seconds(pl.col("until")), "ends"),
-        )
-        within = unobserved.filter(pl.col("since") < pl.col("until"))
-        return Exposure(now / DAY_SECONDS, self.served, self.down, _Periods.of(within))
+        rows, since, until = self.gaps.parts_at(datetime.fromtimestamp(now, UTC))
+        spell, begins, ends = (self.gaps.silences[name].to_numpy()[rows] for name in ("spell", "begins", "ends"))
+        since, until = np.maximum(since // 1_000_000, begins), np.minimum(until // 1_000_000, ends)
+        within = since < until
+        unobserved = _Periods(spell[within].astype(np.int64), since[within] / DAY_SECONDS, until[within] / DAY_SECONDS)
+        return Exposure(now / DAY_SECONDS, self.served, self.down, unobserved)
 
 
 def expected_unseen(
@@ -129,12 +128,12 @@ def expected_unseen(
     days = seen["time"].to_numpy() / DAY_SECONDS
     void_from = seen["void_from"].fill_null(NEVER).to_numpy() if "void_from" in seen else np.full(len(days), NEVER)
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
-    for (now,), day in queries.select(SURVEYED, SPELL).with_row_index("row").group_by(SURVEYED):
+    for now, rows, spells in by_survey(queries):
         exposure = service.exposure_at(now)
         if len(exposure.unobserved.spell):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
             pace = _THINLY_SPREAD * exposure.faded(days[void_from > now], _PACE_HALF_LIFE_DAYS).sum() / host_days
             for half_life, counts in unseen.items():
-                counts[day["row"].to_numpy()] = pace * exposure.unobserved_days(half_life)[day["spell"].to_numpy()]
+                counts[rows] = pace * exposure.unobserved_days(half_life)[spells]
     # Rounded, or the last trace of an old gap would order hosts that otherwise tie.
     return {half_life: pl.Series(counts.round(3)) for half_life, counts in unseen.items()}

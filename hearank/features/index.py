@@ -1,6 +1,6 @@
 """A history, indexed for searching, and the queries put to it: one a host in service and as-of time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -8,6 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from hearank.core import LATEST
+from hearank.core.arrays import Integers
 from hearank.core.memory import remembered
 from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
@@ -107,6 +108,13 @@ class Index:
     def names(self) -> list[pl.Expr]:
         """A query's `as_of` and `host`."""
         return [(NOW * 1_000_000).cast(TIME).alias("as_of"), pl.lit(self.hosts["host"]).gather(KEY).alias("host")]
+
+
+def by_survey(queries: pl.DataFrame) -> Iterator[tuple[int, Integers, Integers]]:
+    """Each time at which the fleet was surveyed, with the row numbers and the spells of its queries."""
+    groups = queries.select(SURVEYED, SPELL).with_row_index("row").group_by(SURVEYED).agg("row", SPELL)
+    for now, rows, spells in zip(*groups, strict=True):
+        yield now, rows.to_numpy(), spells.to_numpy()
 
 
 @remembered

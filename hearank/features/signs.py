@@ -22,7 +22,18 @@ def signs(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
     timeline = record.timeline
     return queries.with_columns(row=timeline.row_before(record.version(KEY, NOW), NOW)).select(
         **{
-            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days) + unseen[days]
+            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days)
+            + unseen[days]
+            + _shared_blame(index, days)
             for days in HALF_LIVES
         }
     )
+
+
+def _shared_blame(index: Index, half_life: float) -> pl.Expr | float:
+    """A job that an unknown host killed is one sign, divided among its hosts."""
+    if index.history.shared_blame.is_empty():
+        return 0
+    shares = index.keyed(index.history.shared_blame).select(KEY, "share", time=seconds(pl.col("time")))
+    timeline = Timeline.of(shares.sort("share"), index.hosts.height)
+    return timeline.faded_total(pl.col("share"), timeline.row_before(KEY, NOW), NOW, half_life)

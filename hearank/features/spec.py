@@ -19,6 +19,7 @@ class FeatureSpec:
     categories: Sequence[str] = ()  # of failure, each with features of its own
     fields: Sequence[str] = ()  # of metadata, each dividing the fleet into cohorts
     metrics: Sequence[str] = ()  # of telemetry
+    neighbourhood: str = "rack"  # the field that makes hosts neighbours
 
 
 def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
@@ -29,11 +30,13 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
         .sort("len", "category", descending=[True, False])
     )
     metrics = history.telemetry.select(pl.col("metric").unique().sort()) if "telemetry" in groups else None
+    fields = _cohort_fields(history.spells)
     return FeatureSpec(
         groups=tuple(groups),
         categories=tuple(sorted(frequent["category"].head(MAX_CATEGORIES))),
-        fields=_cohort_fields(history.spells),
+        fields=fields,
         metrics=() if metrics is None else tuple(metrics.collect()["metric"]),
+        neighbourhood=next((level for level in ("rack", *history.topology) if level in fields), "rack"),
     )
 
 

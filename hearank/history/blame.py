@@ -53,7 +53,7 @@ def failure_charges(history: History) -> pl.DataFrame:
     if failures.is_empty():
         return CHARGES.to_frame()
     blamed = suspects(failures, history).drop_nulls("card")
-    guilty = _slots_at_fault(blamed)
+    guilty = slots_at_fault(blamed)
     moved = failures.select("row", "incident", "start").join(
         blamed.filter(_LEAVES < LATEST).drop("start"), on="incident"
     )
@@ -92,7 +92,7 @@ def _with_departures(named: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     return joined.with_columns(leaves=pl.max_horizontal(_LEAVES.fill_null(LATEST), "start"))
 
 
-def _slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
+def slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
     """Each `incident` whose slot failed with another card too, and the time from which it is known to be `guilty`."""
     slots = blamed.select("incident", "host", "slot", "card", "start")
     pairs = slots.join(slots, on=["host", "slot"], suffix="_other")

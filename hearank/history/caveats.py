@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import HOUR, count_of, did_you_mean, format_time, some_of
+from hearank.core import HOUR, LATEST, count_of, did_you_mean, format_time, some_of
 from hearank.core.memory import remembered
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
@@ -18,6 +18,7 @@ from hearank.history.observation import FILES, record_end, unobserved_hosts, uno
 from hearank.history.outages import DECLARED, FLEET, group_of, mark_outages
 
 _LATELY = timedelta(days=30)
+_LONG_QUIET = timedelta(days=21)
 _NEWS = timedelta(days=7)
 _REPEATED_OUTAGES, _OUTAGES_WITHIN = 3, timedelta(days=90)
 _LONGEST_REPAIR = timedelta(days=60)
@@ -51,7 +52,7 @@ def observation_caveats(history: History) -> Iterator[str]:
             )
         elif source != FILES:
             yield (
-                f"{named_hosts(hosts)} went unobserved at {since}, where the span stated for {source} ends. "
+                f"{named_hosts(hosts)} went unobserved at {since}, which is as far as {source} is said to cover. "
                 "Import newer failures."
             )
     if FILES in unobserved["source"] or (history.observed.is_empty() and record_end(history) < history.as_of):
@@ -60,6 +61,16 @@ def observation_caveats(history: History) -> Iterator[str]:
             f"No failure is on record after {end} in the imported files, so their record seems to stop there. "
             f"Import newer failures, say how far they reach with --covers-until, or pass --as-of {end}."
         )
+    elif history.observed.is_empty() and (newest := _newest_if_long_ago(history)):
+        yield (
+            f"The imported files have nothing after {newest.date()}, and the time since is taken to be free of "
+            "failures. If it was not, import them. If it was, say so with --covers-until."
+        )
+
+
+def _newest_if_long_ago(history: History) -> datetime | None:
+    newest = max(history.all_failures["start"].top_k(1), default=None)
+    return newest if newest and newest + _LONG_QUIET < history.as_of < LATEST else None
 
 
 def record_caveats(history: History) -> Iterator[str]:
@@ -70,7 +81,7 @@ def record_caveats(history: History) -> Iterator[str]:
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
         yield (
             f"{named_hosts(flapping)} flapped, with {history.rules.flapping_at} or more incidents in "
-            f"{FLAPPING_WINDOW.days} days. Those count against no other host. "
+            f"{FLAPPING_WINDOW.days} days. Those raise no other host's risk. "
             "If they are false, see `hearank correct dismiss --help`."
         )
     stuck = history.all_failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
@@ -98,7 +109,8 @@ def _hole_caveats(history: History) -> Iterator[str]:
     for (until,), hosts in holes.sort("until").group_by("until", maintain_order=True):
         yield (
             f"No source covers {named_hosts(hosts)} from {format_time(hosts['since'].sort()[0])} to "
-            f"{format_time(until)}, so that time is not learned from. Import its failures, and state their span."
+            f"{format_time(until)}, so that time is not learned from. "
+            "Import its failures with --covers-from and --covers-until."
         )
 
 
@@ -114,7 +126,7 @@ def _outage_caveats(history: History) -> Iterator[str]:
             [f"{name}, {count_of(hosts, 'host')}" for name, hosts in recent.select("outage", "host").rows()], 3, "; "
         )
         yield (
-            f"Hosts failed together ({names}). That is taken for an outage, and counts against none of them. "
+            f"Hosts failed together ({names}). That is treated as an outage, and counts against none of them. "
             "To overrule it, see `hearank correct not-outage --help`."
         )
     yield from (why for _, _, why in repeated_outages(history))

@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import DAY, LATEST, Finding, Span, count_of, format_time, unread_spans
+from hearank.domain.enough import ENOUGH_INCIDENTS, WHAT_LEARNING_TAKES
 from hearank.domain.lookout import shape_of
 from hearank.history.caveats import card_caveats, named_hosts, record_caveats, target_caveats, unlisted_caveats
 from hearank.history.fleet import History
@@ -18,8 +19,6 @@ from hearank.settings import Settings
 _TICKETS_NAMED = 10
 _UNKNOWN_NAMED = 5
 _RECENT = 30 * DAY
-# With fewer incidents than this, a learned ranker seldom does better than counting them.
-_ENOUGH_INCIDENTS = 50
 
 
 def check_gaps(source: str, read: Sequence[Span], gaps: pl.DataFrame, at: datetime) -> Iterator[Finding]:
@@ -92,7 +91,7 @@ def _forgotten(history: History) -> Iterator[Finding]:
         )
         yield Finding("tickets", "warning", message)
     if (more := ended.height - _TICKETS_NAMED) > 0:
-        yield Finding("tickets", "warning", f"So it is with {count_of(more, 'older failure')}.")
+        yield Finding("tickets", "warning", f"The same goes for {count_of(more, 'older failure')}.")
 
 
 def _unknown(events: pl.DataFrame, settings: Settings) -> Iterator[Finding]:
@@ -114,7 +113,7 @@ def _unknown(events: pl.DataFrame, settings: Settings) -> Iterator[Finding]:
             seen = f"{count_of(count, 'event')} on {count_of(hosts, 'host')}"
             yield Finding(check, "warning", f"No rule knows {example[:160]!r} ({seen}). {fate}")
         if (more := kinds.height - _UNKNOWN_NAMED) > 0:
-            yield Finding(check, "warning", f"So it is with {count_of(more, 'rarer kind')}.")
+            yield Finding(check, "warning", f"The same goes for {count_of(more, 'rarer kind')}.")
 
 
 def _enough_failures(history: History, settings: Settings) -> Finding:
@@ -125,7 +124,8 @@ def _enough_failures(history: History, settings: Settings) -> Finding:
     days = (incidents.select(pl.max("start") - since).item() or 0 * DAY).days
     summary = f"{count_of(incidents.height, 'incident')} over {count_of(days, 'day')} to learn from."
     needed_days = 4 * settings.training.horizon_days
-    if incidents.height >= _ENOUGH_INCIDENTS and days >= needed_days:
+    if incidents.height >= ENOUGH_INCIDENTS and days >= needed_days:
         return Finding("failures", "ok", summary)
-    remedy = f"Learning needs about {_ENOUGH_INCIDENTS} over {needed_days} days. Import older tickets or kernel logs."
-    return Finding("failures", "warning", f"Only {summary} {remedy}")
+    needs = [WHAT_LEARNING_TAKES] if incidents.height < ENOUGH_INCIDENTS else []
+    needs += [f"They should span {needed_days} days or more."] if days < needed_days else []
+    return Finding("failures", "warning", f"Only {summary} {' '.join(needs)} Import older tickets or kernel logs.")

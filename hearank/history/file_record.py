@@ -7,6 +7,7 @@ from typing import Self
 import polars as pl
 
 from hearank.core import EARLIEST, Span
+from hearank.core.times import to_micros
 from hearank.domain.records import PULLED
 
 # A silence is doubted once this many failures were due in it, at the pace of the last ones.
@@ -42,7 +43,7 @@ class FileRecord:
         Files get the benefit of the doubt while they are a host's only source. To fill in for monitoring they must
         have enough failures to show their pace, and they count only up to their last.
         """
-        starts = self.starts.head(self.starts.search_sorted(now, "left"))
+        starts = self.starts.head(int(self.starts.to_numpy().view("int64").searchsorted(to_micros(now))))
         has_pace = len(starts) > _IMPLAUSIBLE_FAILURES
         if starts.is_empty() or (monitored and not has_pace):
             return [(EARLIEST, now)]

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
+from hearank.domain.attempts import SHARED_BLAME
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
@@ -47,6 +48,8 @@ class History:
     listed: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
     # Counters and flags that are neither: those already set when the record began, and those that the policy ignores.
     readings: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    # The failures that an operator has struck from the record.
+    dismissed: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     cards: pl.DataFrame = field(default_factory=STAYS.to_frame)
     swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
     # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
@@ -55,6 +58,10 @@ class History:
     burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
     # The `host`, `time` and `reason` of each repair that an operator recorded, and of each action marked done.
     repairs: pl.DataFrame = field(default_factory=_REPAIRS.to_frame)
+    # The metadata fields of `spells` that are the network's levels, narrowest first.
+    topology: tuple[str, ...] = ()
+    # The `share` of a killed `job` that each `host` bears from `time` on, where nothing shows which of them failed.
+    shared_blame: pl.DataFrame = field(default_factory=SHARED_BLAME.to_frame)
 
     @property
     def monitored_until(self) -> datetime | None:
@@ -100,11 +107,13 @@ class History:
             warnings=events_until(self.warnings, as_of),
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             readings=events_until(self.readings, as_of),
+            dismissed=events_until(self.dismissed, as_of),
             cards=_stays_until(self.cards, as_of),
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),
             burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),
             repairs=self.repairs.filter(pl.col("time") <= as_of),
+            shared_blame=self.shared_blame.filter(pl.col("time") < as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=self.observed.filter(pl.col("since") < as_of).with_columns(
                 pl.col("until").clip(upper_bound=as_of)

@@ -5,6 +5,7 @@ import polars as pl
 from hearank.core import LATEST
 from hearank.history.blame import numbered, suspects
 from hearank.history.fleet import History
+from hearank.history.named_cards import are_most_hosts
 
 _ALL = r"(?i)^all( gpus)?$"
 
@@ -40,8 +41,6 @@ def blamed_incidents(history: History, usual_gpus: int) -> pl.DataFrame:
 def host_sizes(history: History, usual_gpus: int) -> pl.DataFrame:
     """Each `host`, and its `size` in cards, of which some may be unknown."""
     present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
-    # Logs name only the cards that have erred, so those on record show what is usual only if most hosts have some.
-    most_have_some = present.height > 0.9 * history.serving["host"].n_unique()
-    usual = present["cards"].median() if most_have_some else usual_gpus
+    usual = present["cards"].median() if are_most_hosts(present.height, history) else usual_gpus
     sizes = history.spells.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
     return sizes.select("host", size=pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(usual))).cast(pl.Int64))

@@ -19,6 +19,7 @@ from hearank.history.fleet import History, events_until
 from hearank.history.health import HEALTH_XIDS
 from hearank.history.identity import with_stand_ins
 from hearank.history.incidents import derive_incidents
+from hearank.history.killed_jobs import excuse_planned, kill_events, share_blame, suspects
 from hearank.history.monitored import change_events, missing_gpu_events
 from hearank.history.names import all_aliases, find_renames
 from hearank.history.policy import judge_events
@@ -26,11 +27,14 @@ from hearank.history.pulled import observed_spans, with_pulled
 from hearank.history.returns import end_forgotten
 from hearank.history.spells import derive_spells
 from hearank.history.swaps import derive_swaps
+from hearank.history.topology import with_domains
 from hearank.history.whereabouts import derive_stays
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, cards, corrections, evidence, journal, monitoring, site_scores, telemetry
+from hearank.store.attempts import read_killed
 from hearank.store.pulled import read_pulled
+from hearank.store.topology import read_topologies
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Evidence:
     renames: dict[str, str]
     claims: pl.DataFrame  # what tables and labels say of cards
     corrections: pl.DataFrame  # each with its `time`
+    shared_blame: pl.DataFrame
 
 
 def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> pl.DataFrame:
@@ -62,6 +67,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
     (stays, swaps), given_up = _cards(known, as_of), _given_up(read_until, settings)
     spells = derive_spells(known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up)
+    spells, topology = with_domains(spells, topologies := read_topologies(store), settings.fleet)
     changes = pl.concat([spells.select("host", time="in_service_from"), swaps.select("host", "time")])
     hourly = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
     hourly = hourly.with_columns(_rename(known.renames))
@@ -71,6 +77,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     has_inventory = not spells.is_empty()
     if not has_inventory:
         spells = _without_inventory(failures, stays.join(known.claims, on="host", how="semi"))
+        spells, topology = with_domains(spells, topologies, settings.fleet)
     history = History(
         as_of=as_of,
         spells=_in_order(spells),
@@ -86,11 +93,14 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         readings=known.events.filter(
             pl.col("verdict").is_in(["undated", "ignored"]), pl.col("source").is_in(PULLED), pl.col("signal") != "xid"
         ).select(list(EVENTS)),
+        dismissed=known.events.filter(verdict="dismissed").select(list(EVENTS)),
         cards=stays,
         swaps=swaps,
         answers=known.corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
         burn_ins=known.corrections.filter(kind="burn-in").select("host", "time"),
         repairs=known.corrections.filter(pl.col("kind").is_in(["repair", "done"])).select("host", "time", "reason"),
+        topology=topology,
+        shared_blame=known.shared_blame,
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)
@@ -109,25 +119,30 @@ def load_evidence(
     scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
-    claims = cards.read_claims(store)
-    frames, known = [changes, imported, pulled, corrected, scores, imports, claims], _names(listed, sightings)
+    claims, suspected = cards.read_claims(store), suspects(read_killed(store)).filter(pl.col("end") < as_of)
+    frames, known = (
+        [changes, imported, pulled, corrected, scores, imports, claims, suspected],
+        _names(listed, sightings),
+    )
     strangers = [frame.select("host").drop_nulls().join(known, on="host", how="anti")["host"] for frame in frames]
     renames, listed, sightings = _with_one_name(
         listed, sightings, [names.unique().sort() for names in strangers], settings.fleet.aliases
     )
-    changes, imported, pulled, corrected, scores, imports, claims = (
+    changes, imported, pulled, corrected, scores, imports, claims, suspected = (
         frame.with_columns(_rename(renames)) if renames else frame for frame in frames
     )
 
     missing = aside(missing_gpu_events, sightings)
     errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
-    events = pl.concat([with_pulled(imported, pulled), errors, missing.result()])
+    events = pl.concat([with_pulled(imported, pulled), errors, missing.result(), kill_events(suspected)])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
-    judged = apply_corrections(judge_events(events, settings.incidents, own), corrected, renames)
+    judged = excuse_planned(judge_events(events, settings.incidents, own))
+    shared = share_blame(suspected, judged)  # first, so that dismissing an incident does not spread its blame
+    judged = apply_corrections(judged, corrected, renames)
     corrected = corrected.rename({"start": "time"})
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, claims, corrected)
+    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, claims, corrected, shared)
 
 
 def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -48,6 +48,11 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     return rows.select(*events.columns, "card", pl.coalesce("slot", as_typed))
 
 
+def are_most_hosts(hosts: int, history: History) -> bool:
+    """Logs name only the cards that have erred, so those on record show what is usual only if most hosts have some."""
+    return hosts > 0.9 * history.serving["host"].n_unique()
+
+
 def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
     """For each `text`, each plain `name` in it, and the `card` if it names one `outright`."""
     whole, text = texts.unique().to_frame(), pl.col("text")
@@ -75,8 +80,7 @@ def _with_first(rows: pl.DataFrame, found: pl.DataFrame, **columns: str) -> pl.D
 
 
 def _has_one_card_a_host(history: History) -> bool:
-    """Logs name only the cards that have erred, so most hosts must have one on record."""
     present = history.cards.filter(pl.col("until").is_null())["host"]
     if present.is_empty() or (history.spells["gpus"] > 1).any():
         return False
-    return present.is_unique().sum() > 0.9 * history.serving["host"].n_unique()
+    return are_most_hosts(int(present.is_unique().sum()), history)

@@ -6,12 +6,16 @@ A host is observed while monitoring sees it, while a file covers it, and while i
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, LATEST
+from hearank.core.arrays import Flags, Integers
 from hearank.core.memory import remembered
+from hearank.core.times import to_micros
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
 from hearank.history.file_record import FileRecord, believed_until, find_strays
@@ -24,7 +28,6 @@ FILES = "imported files"  # the source, where none of them states its span
 _SHORTEST_GAP = DAY
 _SINCE, _UNTIL = pl.col("since"), pl.col("until")
 _ENDS = "since", "until"
-_SPANS = pl.Schema({"monitored": pl.Boolean(), "from": TIME, "to": TIME})
 
 
 @dataclass(frozen=True)
@@ -45,21 +48,32 @@ class Gaps:
 
     def known_at(self, now: datetime) -> pl.DataFrame:
         """The parts of the silences before `now` that files did not cover either."""
+        rows, since, until = self.parts_at(now)
+        return self.silences[rows].with_columns(since=pl.Series(since).cast(TIME), until=pl.Series(until).cast(TIME))
+
+    def parts_at(self, now: datetime) -> tuple[Integers, Integers, Integers]:
+        """Each such part's row of `silences`, and its ends in microseconds.
+
+        In NumPy, since training asks several times for every date, and a step of Polars costs more than this work.
+        """
+        since, until, monitored = self._columns
         uncovered = [
-            (monitored, max(since, self.start), until)
-            for monitored in self.silences["monitored"].unique()
-            for since, until in self.files.uncovered(now, monitored=monitored)
-            if until > self.start
+            (kind, to_micros(max(first, self.start)), to_micros(last))
+            for kind in (False, True)
+            if kind in monitored
+            for first, last in self.files.uncovered(now, monitored=kind)
+            if last > self.start
         ]
-        if not uncovered:
-            return self.silences.clear()
-        return (
-            self.silences.filter(_UNTIL.clip(upper_bound=now) - _SINCE >= _SHORTEST_GAP)
-            .join(pl.DataFrame(uncovered, _SPANS, orient="row"), on="monitored", maintain_order="left_right")
-            .with_columns(since=pl.max_horizontal(_SINCE, "from"), until=pl.min_horizontal(_UNTIL, "to"))
-            .filter(_SINCE < _UNTIL)
-            .select(self.silences.columns)
-        )
+        kinds, firsts, lasts = np.array(uncovered, np.int64).reshape(-1, 3).T
+        rows = np.flatnonzero(np.minimum(until, to_micros(now)) - since >= _SHORTEST_GAP // timedelta.resolution)
+        since, until = np.maximum(since[rows, None], firsts), np.minimum(until[rows, None], lasts)
+        overlap = (monitored[rows, None] == kinds) & (since < until)
+        return rows[overlap.nonzero()[0]], since[overlap], until[overlap]
+
+    @cached_property
+    def _columns(self) -> tuple[Integers, Integers, Flags]:
+        since, until = (self.silences[end].to_physical().to_numpy() for end in _ENDS)
+        return since, until, self.silences["monitored"].to_numpy()
 
 
 def unobserved_spans(history: History) -> pl.DataFrame:

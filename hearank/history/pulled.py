@@ -35,7 +35,7 @@ def observed_spans(read: Sequence[Span], heard: Sequence[Span], settings: LogSou
 
 
 def silence_caveat(source: str, read: Sequence[Span], heard: Sequence[Span], settings: LogSourceSettings) -> str | None:
-    if not (read and heard) or (silence := read[-1][1] - heard[-1][1]) <= settings.silent_after:
+    if not (settings.observes and read and heard) or (silence := read[-1][1] - heard[-1][1]) <= settings.silent_after:
         return None
     return (
         f"{source} has had nothing new for {format_duration(silence)}, since {format_time(heard[-1][1])}, so it no "

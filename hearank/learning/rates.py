@@ -165,7 +165,8 @@ def _matching(priors: dict[str, Prior], names: list[str]) -> dict[str, Prior]:
 
 def _design(rows: pl.DataFrame, slow: Collection[str], fading: Collection[str], traits: Collection[str]) -> _Design:
     def matrix(names: Collection[str]) -> Floats:
-        columns = [np.ones(rows.height) if name == "level" else rows.get_column(name).fill_null(0) for name in names]
+        filled = rows.select(pl.col([name for name in names if name != "level"]).fill_null(0))
+        columns = [np.ones(rows.height) if name == "level" else filled[name].to_numpy() for name in names]
         return np.array(columns, np.float64).reshape(len(names), rows.height)
 
     daily = matrix(["cohorts.rate"])[0] if "cohorts.rate" in rows else np.log(_FALLBACK_DAILY_RATE)

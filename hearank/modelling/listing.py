@@ -46,7 +46,8 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
     signs = history.warnings.filter(start >= as_of - _MONTH).group_by("host").len("signs_30d")
     unobserved = unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
-    for more in (incidents, signs, unobserved, gaps):
+    killed = history.shared_blame.filter(pl.col("time") >= as_of - _MONTH).group_by("host").len("killed_30d")
+    for more in (incidents, signs, unobserved, gaps, killed):
         hosts = hosts.join(more, on="host", how="left")
     # An outage that takes most hosts down is no reason to lose the list.
     cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))

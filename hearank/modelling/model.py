@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import polars as pl
@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS, StoreError
 from hearank.core.arrays import Floats
+from hearank.domain.enough import MIN_FAILURES
 from hearank.domain.hazard import FADING_PREFIX
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
@@ -23,7 +24,6 @@ from hearank.rankers.protocol import Hazard, Ranker
 from hearank.rankers.registry import ranker_class
 from hearank.settings.ranking import TrainingSettings
 
-MIN_FAILURES = 20  # to learn from; with fewer, the priors rank better
 _HELD_OUT_DAYS = 28
 _HELD_OUT_FAILURES = 20
 _HELD_OUT_MAX_SHARE = 0.25
@@ -115,7 +115,7 @@ def fit_model(name: str, training: TrainingSet, settings: TrainingSettings) -> M
     with threadpool_limits(1):  # so that sums come out alike on any number of cores
         ranker = kind.fit(learn, settings)
         calibration = calibrate(name, ranker.score(held_out), held_out, settings)
-    return Model(name, ranker, FeatureSpec(**asdict(training.spec) | {"groups": groups}), features, calibration)
+    return Model(name, ranker, replace(training.spec, groups=groups), features, calibration)
 
 
 def calibrate(name: str, scores: Floats, rows: pl.DataFrame, settings: TrainingSettings) -> Calibration:

@@ -13,6 +13,7 @@ from hearank.modelling.attribution import FIELD
 NOTHING_STANDS_OUT = "nothing stands out"
 NOTABLE_FACTOR = 1.1
 _SHORT_REASON_CAUSES = 2
+_QUIRK = "a quirk of the model, since it has had no incident"
 
 
 def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
@@ -22,7 +23,7 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     cohort = [pl.when(cause=FIELD + name.removeprefix(METADATA_PREFIX)).then(name) for name in metadata_columns(facts)]
     moved = pl.when(pl.col("counted").is_not_null())
     needed = rows.with_columns(last_failure=moved.then("last_counted").otherwise("last_failure")).select(
-        *("cause", "factor", "ratio", "signs_30d", "gaps_30d", "brought"),
+        *("cause", "factor", "ratio", "signs_30d", "gaps_30d", "killed_30d", "brought"),
         incidents=pl.coalesce("counted", "incidents"),
         incidents_30d=pl.coalesce("counted_30d", "incidents_30d"),
         last_category=moved.then("last_counted_category").otherwise("last_category"),
@@ -35,33 +36,63 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
 
 
 def short_reasons(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
-    """One line for each host that something raises."""
+    """One line for each host that some evidence raises."""
     raising = attributions.filter(pl.col("factor") >= NOTABLE_FACTOR).sort("factor", "cause", descending=True)
     strongest = raising.group_by("host").head(_SHORT_REASON_CAUSES)
-    return worded(strongest, facts, as_of).group_by("host").agg(pl.col("reason").str.join("; "))
+    reasons = worded(strongest, facts, as_of).filter(pl.col("reason") != _QUIRK)
+    return reasons.group_by("host").agg(pl.col("reason").str.join("; "))
+
+
+def say_effect(factor: float, reason: str) -> str:
+    """One cause as a sentence."""
+    if factor >= 2:
+        change = f"{factor:,.{int(factor < 10)}f} times as high"
+    elif factor >= 1:
+        change = f"{factor - 1:.0%} higher"
+    else:
+        change = f"{min(1 - factor, 0.99):.0%} lower"
+    return f"Its odds of failing are {change}: {reason}."
 
 
 def _phrase(host: Mapping[str, Any]) -> str:
     cause: str = host["cause"]
-    rate = "" if host["ratio"] is None else f"at {host['ratio']:.2g}x the usual rate"
     if cause.startswith(FIELD):
         name = cause.removeprefix(FIELD)
-        value = host["cohort"] or "unknown"
+        value = host["cohort"] or ""
         cohort = value if value.lower().startswith(name.lower()) else f"{name} {value}"  # not "lot lot-07"
-        return f"{cohort} fails {rate}" if rate else cohort
+        cohort = cohort if value else f"a host with no {name}"
+        ratio = f"{host['ratio'] or 1:.2g}"
+        # A rate that is the usual one, or that points the other way, explains nothing.
+        explains = (float(ratio) - 1) * (host["factor"] - 1) > 0
+        return f"{cohort} fails at {ratio}x the usual rate" if explains else f"what the model learned of {cohort}"
     if cause == "incidents":
         return _incidents(host)
     if cause == "age":
         age = host["ago"]
-        return "hardware older than the record" if age is None else f"hardware in service for {format_duration(age)}"
+        return (
+            "hardware in service since before the records begin"
+            if age is None
+            else f"hardware in service for {format_duration(age)}"
+        )
     if cause == "signs":
-        return f"{count_of(host['signs_30d'], 'warning sign')} in 30 days"
+        return _signs(host)
     others = {
-        "neighbours": "recent failures in its rack" if host["factor"] > 1 else "a quiet rack",
+        "neighbours": "recent failures in its rack" if host["factor"] > 1 else "few recent failures in its rack",
         "health": "the site's health score",
         "telemetry": "its last 3 days' telemetry",
     }
     return others[cause]
+
+
+def _signs(host: Mapping[str, Any]) -> str:
+    signs, killed = host["signs_30d"], host["killed_30d"]
+    told = [count_of(signs, "warning sign")] if signs else []
+    told += [f"part of {count_of(killed, 'job')} that an unknown host killed"] if killed else []
+    if told:
+        return f"{' and '.join(told)} in 30 days"
+    if host["gaps_30d"]:
+        return "unobserved lately, so it may have had warning signs"
+    return "warning signs or gaps in monitoring over 30 days ago"
 
 
 def _incidents(host: Mapping[str, Any]) -> str:
@@ -70,7 +101,7 @@ def _incidents(host: Mapping[str, Any]) -> str:
             return "unobserved lately, so it may have failed unseen"
         if host["cleared"]:
             return "a card was replaced after failing" if host["factor"] > 1 else "its incidents left with their GPU"
-        return "no incident on record"
+        return _QUIRK if host["factor"] > 1 else "it has run without an incident"
     last = f"{format_duration(host['ago'])} ago ({host['last_category']})"
     brought = host["brought"]
     elsewhere = f", {'' if brought == incidents else f'{brought} '}on a GPU from another host" if brought else ""

@@ -67,7 +67,7 @@ def study(question: Question) -> Study:
         tables.append(Table("Rolling 90 days", rolling, {"until": "%Y-%m-%d"} | _FIGURES))
         panels.append(Panel.of("Rolling 90 days", rolling, "until", _SERIES, percent=True))
     notes = [
-        f"From {start.date()} to {end.date()}. `if alike` is the top share in {_DRAWS} uniform Poisson fleets with "
+        f"From {start.date()} to {end.date()}. `if alike` is the top share in {_DRAWS} simulated fleets with "
         "the same failures and days in service, with the range that holds 95% of them; p comes from the same fleets.",
         "With fewer failures than a tenth of the hosts, the top share is 100% in any fleet, and only p tells.",
     ]

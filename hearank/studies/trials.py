@@ -9,11 +9,11 @@ from typing import Self
 import polars as pl
 
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of
+from hearank.domain.enough import MIN_FAILURES
 from hearank.evaluation.backtest import backtest_dates
 from hearank.evaluation.metrics import metrics_by_date
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates, weigh_observed
 from hearank.evaluation.walk_forward import Fold, Variant, periods, run_folds
-from hearank.modelling.model import MIN_FAILURES
 from hearank.rankers.registry import ranker_class
 from hearank.settings.ranking import TrainingSettings
 from hearank.studies.question import Question

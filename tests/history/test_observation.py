@@ -16,6 +16,7 @@ from hearank.publish.metrics import list_metrics
 from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
+from tests.support import track_record
 from tests.support.fleets import START, day, failure, fill, frames, history_of, spell
 from tests.support.sources import made_up_source, pull, sighting
 
@@ -237,3 +238,10 @@ def test_a_recent_hole_between_stated_spans_is_named(store):
     (caveat,) = record_caveats(history_at(store, 30))
     assert "covers 1 host (a) from 2024-01-11T00:00:00Z to 2024-01-21T00:00:00Z" in caveat
     assert not list(record_caveats(history_at(store, 55)))
+
+
+@pytest.mark.parametrize(("quiet_days", "is_noted"), [(20, False), (23, True)])
+def test_files_that_have_long_had_nothing_new_are_noted_while_they_are_still_believed(store, quiet_days, is_noted):
+    track_record.add_fleet(store, [("gpu-1", day(days)) for days in (0, 50, 100)])
+    notes = list(observation_caveats(load_history(store, Settings(), day(100 + quiet_days))))
+    assert ["taken to be free of failures" in note for note in notes] == [True] * is_noted

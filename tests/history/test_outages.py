@@ -127,7 +127,7 @@ def test_an_operator_overrules_either_way_and_can_take_it_back(store, hearank):
         "correct", "not-outage", "--from", "2024-01-11", "--to", "2024-01-12", "--where", "rack=r0", "--reason", "x"
     )
     said = hearank("correct", "outage", "--from", "2024-01-21", "--to", "2024-01-22", "--reason", "update").stdout
-    assert "Took 3 failures of 3 hosts for an outage" in said
+    assert "Marked 3 failures of 3 hosts as an outage" in said
     assert outages(store) == {"declared, 2024-01-21": 3}
     for number in (1, 2):
         hearank("correct", "undo", number)

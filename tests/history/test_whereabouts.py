@@ -15,6 +15,7 @@ from hearank.features.table import STANDARD_GROUPS, add_features, feature_names
 from hearank.history.swaps import derive_swaps
 from hearank.history.whereabouts import derive_stays
 from tests.support.fleets import day, failure, history_of, spell
+from tests.support.sweeps import few_or_many
 
 NAMED = pl.Schema({"host": pl.String(), "gpu": pl.String(), "start": TIME})
 
@@ -117,28 +118,32 @@ slots, cards = (
 )
 
 
-@settings(max_examples=30, phases=[Phase.generate])
-@given(
-    st.lists(st.tuples(cards, slots, times), min_size=4, max_size=10, unique_by=lambda row: row[2]),
-    st.lists(
-        st.tuples(slots, times, st.sampled_from([None, 0.01, 3]), st.sampled_from(["dbe", "nvlink"])),
-        min_size=4,
-        max_size=14,
-    ),
-)
-def test_features_follow_cards_without_the_future(moves, faults):
-    failures = [
-        failure(host, start, length and start + length, category) | {"gpu": slot}
-        for (host, slot), start, length, category in faults
-    ]
-    history = history_of([spell(host) for host in "abc"], failures, failures[::2])
-    first = [claim(f"GPU-{host}{slot}", host, slot, 0) for host in "abc" for slot in "01"]
-    rows = []
-    for cut in (20, 99):
-        stays = stays_of([*first, *(claim(gpu, *place, time) for gpu, place, time in moves if time <= cut)])
-        held = stays.filter(pl.col("until").is_null())
-        assert held["gpu"].is_unique().all()
-        index = Index.of(replace(history, cards=stays).until(day(cut)))
-        spec = choose_spec(history.until(day(20)), STANDARD_GROUPS)
-        rows.append(add_features(index, index.queries([day(20)]), spec))
-    assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
+@few_or_many(12, 30)
+def test_features_follow_cards_without_the_future(examples):
+    @settings(max_examples=examples, phases=[Phase.generate])
+    @given(
+        st.lists(st.tuples(cards, slots, times), min_size=4, max_size=10, unique_by=lambda row: row[2]),
+        st.lists(
+            st.tuples(slots, times, st.sampled_from([None, 0.01, 3]), st.sampled_from(["dbe", "nvlink"])),
+            min_size=4,
+            max_size=14,
+        ),
+    )
+    def check(moves, faults):
+        failures = [
+            failure(host, start, length and start + length, category) | {"gpu": slot}
+            for (host, slot), start, length, category in faults
+        ]
+        history = history_of([spell(host) for host in "abc"], failures, failures[::2])
+        first = [claim(f"GPU-{host}{slot}", host, slot, 0) for host in "abc" for slot in "01"]
+        rows = []
+        for cut in (20, 99):
+            stays = stays_of([*first, *(claim(gpu, *place, time) for gpu, place, time in moves if time <= cut)])
+            held = stays.filter(pl.col("until").is_null())
+            assert held["gpu"].is_unique().all()
+            index = Index.of(replace(history, cards=stays).until(day(cut)))
+            spec = choose_spec(history.until(day(20)), STANDARD_GROUPS)
+            rows.append(add_features(index, index.queries([day(20)]), spec))
+        assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)
+
+    check()

@@ -70,7 +70,7 @@ def test_a_short_horizon_puts_a_fresh_return_above_a_steady_risk():
 def test_a_list_with_no_shape_is_taken_for_steady_and_says_so():
     longer = make_list({"a": 0.5}).over(timedelta(days=14))
     assert longer.hosts["probability"].to_list() == [pytest.approx(0.75)]
-    assert "steady" in longer.notes[0]
+    assert "risk stays as it is" in longer.notes[0]
     assert make_list({"a": 0.5}).over(timedelta(days=3650)).hosts["probability"][0] < 1
 
 

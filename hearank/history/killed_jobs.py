@@ -1,0 +1,88 @@
+"""What jobs say of their hosts. One that a node killed is evidence against that node; a plain failure is none."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core.memory import remembered
+from hearank.domain.attempts import IS_KILLED, SHARED_BLAME, with_each_host
+from hearank.domain.records import as_events
+
+SOURCE = "jobs"
+# A job may hang on a dead peer until a timeout ends it, and a health check may find the fault only in the epilog.
+BEFORE_THE_END, AFTER_THE_END = timedelta(minutes=30), timedelta(minutes=10)
+# Slurm records that a node was set down, and that its jobs died, at one moment.
+_SAME_ACT = timedelta(seconds=5)
+_MAY_BE_INTERRUPTED = pl.col("state").is_in(["FAILED", "REQUEUED"])
+
+
+@remembered
+def suspects(killed: pl.DataFrame) -> pl.DataFrame:
+    """A row for each `host` that may have killed each `attempt`, with its `share` of the blame."""
+    named = killed.select("job", "end", hosts=pl.coalesce("failed_host", "hosts")).with_row_index("attempt")
+    return with_each_host(named).select("attempt", "job", "end", "host", share=1 / pl.col("size"))
+
+
+def kill_events(suspected: pl.DataFrame) -> pl.DataFrame:
+    """For the attempts with only one suspect."""
+    sole = suspected.filter(share=1).select(
+        "host", start="end", source=pl.lit(SOURCE), signal=pl.lit("job_killed"), detail="Killed job " + pl.col("job")
+    )
+    return as_events(sole)
+
+
+def excuse_planned(events: pl.DataFrame) -> pl.DataFrame:
+    """Judged events, in which a node that was taken down on purpose has not failed, though its jobs died."""
+    kills = events.with_row_index("row").filter(source=SOURCE).select("row", "host", end="start")
+    if kills.is_empty():
+        return events
+    planned = kills.filter(_struck(kills, _planned(events), _SAME_ACT, _SAME_ACT))["row"]
+    return events.with_columns(events["verdict"].scatter(planned, "ignored"))
+
+
+def share_blame(suspected: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """`SHARED_BLAME` for the attempts with several suspects, unless other evidence has settled which it was."""
+    if (several := suspected.filter(pl.col("share") < 1)).is_empty():
+        return SHARED_BLAME.to_frame()
+    explained = _struck(several, events.filter(verdict="failure"))
+    explained |= _struck(several, _planned(events), _SAME_ACT, _SAME_ACT)
+    unexplained = several.filter(~pl.lit(explained).any().over("attempt"))
+    # Until then, the evidence that would settle it may still come.
+    return unexplained.select("host", time=pl.col("end") + AFTER_THE_END, job="job", share="share")
+
+
+def with_blame(runs: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """To a row for each host of each `attempt`, add its share of the `blame`. Those of an interruption add up to 1.
+
+    It goes to the `failed_host`, or else to the hosts that had a failure just then, or else to all alike.
+    """
+    named = (pl.col("host") == pl.col("failed_host")).fill_null(False)
+    struck = pl.col("struck") & (IS_KILLED | _MAY_BE_INTERRUPTED)
+    suspicion = pl.when(IS_KILLED & named).then(3).when(struck).then(2).when(IS_KILLED).then(1).otherwise(0)
+    return (
+        runs.with_columns(struck=_struck(runs, failures))
+        .with_columns(blame=suspicion)
+        .with_columns(blame=(pl.col("blame") > 0) & (pl.col("blame") == pl.max("blame").over("attempt")))
+        .with_columns(blame=(pl.col("blame") / pl.sum("blame").over("attempt")).fill_nan(0))
+        .drop("struck")
+    )
+
+
+def _planned(events: pl.DataFrame) -> pl.DataFrame:
+    return events.filter(pl.col("signal") != "slurm_idle", source="slurm", verdict="ignored")
+
+
+def _struck(
+    rows: pl.DataFrame, events: pl.DataFrame, before: timedelta = BEFORE_THE_END, after: timedelta = AFTER_THE_END
+) -> pl.Series:
+    """Whether each row's `host` had one of the events at about its `end`."""
+    asked = rows.select("host", latest=pl.col("end") + after).with_row_index().sort("latest")
+    found = asked.join_asof(
+        events.select("host", "start").sort("start"),
+        left_on="latest",
+        right_on="start",
+        by="host",
+        tolerance=before + after,
+        check_sortedness=False,
+    )
+    return found.sort("index")["start"].is_not_null()

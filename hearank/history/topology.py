@@ -1,0 +1,42 @@
+"""Giving hosts their place in the network, from imported topologies and from the inventory's own fields."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from hearank.core.memory import remembered
+from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
+from hearank.history.names import match_listed
+from hearank.settings.history import FleetSettings
+
+
+@remembered
+def with_domains(
+    hosts: pl.DataFrame, imported: Sequence[pl.DataFrame], fleet: FleetSettings
+) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """Spells or a list's rows with a field for each imported level, and the levels in use, narrowest first.
+
+    `imported` has a frame of `host` and its levels for each source, newest first. They win over the inventory.
+    """
+    for domains in reversed(imported) if hosts.height else ():
+        hosts = _joined(hosts, domains, fleet)
+    given = dict.fromkeys(level for domains in imported for level in domains.columns[1:])
+    levels = [level for level in map(field_name, fleet.topology or given) if _known(hosts, level).len()]
+    if len(imported) > 1 and not fleet.topology:  # no one file gives their order
+        levels.sort(key=lambda level: _known(hosts, level).len() / _known(hosts, level).n_unique())
+    return hosts, tuple(levels)
+
+
+def _joined(hosts: pl.DataFrame, domains: pl.DataFrame, fleet: FleetSettings) -> pl.DataFrame:
+    meant = match_listed(domains["host"].to_list(), hosts, fleet.aliases)
+    named = domains.with_columns(pl.col("host").replace_strict(meant, default=None, return_dtype=pl.String))
+    found = hosts.select("host").join(named.unique("host", keep="first"), on="host", how="left", maintain_order="left")
+    fields = found.drop("host").select(pl.all().name.prefix(METADATA_PREFIX))
+    inventory = set(metadata_columns(hosts))
+    return hosts.with_columns(
+        field.fill_null(hosts[field.name]) if field.name in inventory else field for field in fields
+    )
+
+
+def _known(hosts: pl.DataFrame, level: str) -> pl.Series:
+    return hosts.get_column(METADATA_PREFIX + level, default=pl.Series(dtype=pl.String)).drop_nulls()
