@@ -59,7 +59,7 @@ def estimate_ettr(
             raise InputError("The full model needs the job's length. Give it with --work, such as --work 30d.")
         ettr = impact.full_ettr(rate, recovery, work)
     if abs(ettr - exact) > _ROUGH:
-        notes.append(f"The exact ETTR of a long job is {exact:.4f}. The {model} model is first-order.")
+        notes.append(f"The exact ETTR of a long job is {exact:.4f}. The {model} model is an approximation.")
     wall = lost = None
     if work is not None:
         wall = impact.wall_time(rate, recovery, work) if model == "exact" else work / ettr if ettr else math.inf

@@ -8,7 +8,7 @@ from hearank.advice.reliability import measure_fleet
 from hearank.core import HOUR_SECONDS, NotEnoughDataError
 from hearank.domain.risk_list import share_of
 from hearank.history.fleet import History
-from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf
+from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
@@ -30,6 +30,10 @@ def outlook(rate: float, gpus: int, recovery: Recovery, price: float) -> Outlook
     tor, interval = expected_time(rate, recovery).tor, recovery.interval or best_interval(rate, recovery.save)
     lost = monthly_lost_gpu_hours(gpus, tor)
     return Outlook(mttf(rate) / HOUR_SECONDS, tor, exact_ettr(rate, recovery), gpus * tor, interval, lost, lost * price)
+
+
+def outlook_at_random(hosts: pl.DataFrame, gpus: int, recovery: Recovery, price: float) -> Outlook:
+    return outlook(random_rate(hosts["rate"].to_numpy(), hosts["gpus"].to_numpy(), gpus), gpus, recovery, price)
 
 
 def monthly_lost_gpu_hours(gpus: int, useful_share: float) -> float:

@@ -10,18 +10,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hearank.advice.outlook import HOURS_A_MONTH, job_size, recovery_in
+from hearank.advice.outlook import HOURS_A_MONTH, job_size
 from hearank.advice.placement import CAVEAT
-from hearank.advice.reliability import measure_fleet
+from hearank.advice.replay_inputs import NumberedList, numbered_list, recorded_fleet, scores_by_date, shared_recovery
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
-from hearank.core.arrays import Floats
-from hearank.domain.pools import select_pool
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates
 from hearank.history.fleet import History
-from hearank.history.merging import merge_incidents
 from hearank.history.observation import record_end
-from hearank.impact import Record, Recovery, expected_time, failure_rates, replay_job
+from hearank.impact import Record, Recovery, expected_time, replay_job
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
@@ -65,24 +62,12 @@ class Replay:
         return {{"start": "from", "end": "to"}.get(name, name): value for name, value in fields.items()}
 
 
-@dataclass(frozen=True)
-class _List:
-    time: float
-    rates: Floats  # NaN without calibrated probabilities
-    ranks: dict[str, Floats]  # by placement; whole numbers, equal for a tie, and last for an unlisted host
-
-
 def compare_placements(
     history: History, settings: Settings, scores: pl.DataFrame, job: JobProfile, length: timedelta, seed: int = 0
 ) -> Replay:
     """Compare placing by one ranker's `scores` with placing by failure counts and at random."""
-    spells = history.spells if job.pool is None else select_pool(history.spells, settings.fleet.pools, job.pool)
-    hosts = spells.group_by("host", maintain_order=True).agg(pl.last("gpus").fill_null(settings.fleet.gpus_per_host))
-    hosts = hosts.filter(pl.col("gpus") > 0).with_columns(key=pl.int_range(pl.len()))
-    record = _record(hosts, spells, merge_incidents(history.all_failures))
-    by_date = {
-        date: rows for (date,), rows in scores.join(hosts, on="host").partition_by("as_of", as_dict=True).items()
-    }
+    spells, hosts, record = recorded_fleet(history, settings, job.pool)
+    by_date = scores_by_date(scores, hosts)
     dates = sorted(by_date)
     if not (fitting := _job_starts(dates, length, record_end(history))):
         raise NotEnoughDataError(
@@ -102,8 +87,8 @@ def compare_placements(
     horizon = (settings.training.horizon_days * DAY).total_seconds()
     for start in track(starts, f"Replaying {count_of(len(starts), 'job')}"):
         during = dates[bisect.bisect_left(dates, start) : bisect.bisect_left(dates, start + length)]
-        lists = [_list_of(record, date, by_date[date], horizon) for date in during]
-        recovery, interval = _shared_recovery(history.until(start), settings, job, sizes[start], length)
+        lists = [numbered_list(record, date, by_date[date], horizon) for date in during]
+        recovery, interval = shared_recovery(history.until(start), settings, job, sizes[start], length)
         rows += _run_placements(record, lists, length.total_seconds(), sizes[start], recovery, interval, chance)
 
     price = HOURS_A_MONTH * settings.impact.gpu_hour_price
@@ -124,23 +109,6 @@ def compare_placements(
     )
 
 
-def _record(hosts: pl.DataFrame, spells: pl.DataFrame, incidents: pl.DataFrame) -> Record:
-    def changes(rows: pl.DataFrame, time: str, spell: int, outage: int, unless_null: float) -> pl.DataFrame:
-        seconds = (pl.col(time).dt.epoch("us") / 1e6).fill_null(unless_null)
-        return rows.select("host", time=seconds, spells=pl.lit(spell), outages=pl.lit(outage))
-
-    parts = [
-        changes(spells, "in_service_from", 1, 0, -math.inf),
-        changes(spells, "in_service_until", -1, 0, math.inf),
-        changes(incidents, "start", 0, 1, -math.inf),
-        changes(incidents, "end", 0, -1, math.inf),
-    ]
-    ordered = pl.concat(parts).join(hosts, on="host").sort("time")
-    return Record(
-        hosts["gpus"].to_numpy(), *(ordered[name].to_numpy() for name in ("time", "key", "spells", "outages"))
-    )
-
-
 def _job_starts(dates: Sequence[datetime], length: timedelta, record_ends: datetime) -> list[datetime]:
     starts: list[datetime] = []
     for date in dates:
@@ -149,42 +117,9 @@ def _job_starts(dates: Sequence[datetime], length: timedelta, record_ends: datet
     return starts
 
 
-def _list_of(record: Record, date: datetime, rows: pl.DataFrame, horizon: float) -> _List:
-    hosts, keys = len(record.gpus), rows["key"].to_numpy()
-
-    def spread(values: Any, unlisted: float) -> Floats:
-        full = np.full(hosts, unlisted, dtype=np.float64)
-        full[keys] = values
-        return full
-
-    failures = record.host[(record.time < date.timestamp()) & (record.outages > 0)]
-    ranks = {
-        "ranker": rows["score"].rank("dense").to_numpy(),
-        "count": np.bincount(failures, minlength=hosts)[keys],
-        "random": 0,
-    }
-    rates = math.nan if rows["probability"].has_nulls() else failure_rates(rows["probability"].to_numpy(), horizon)
-    last = hosts + len(failures) + 1
-    by_host = {name: spread(values, last) for name, values in ranks.items()}
-    return _List(date.timestamp(), spread(rates, float(np.mean(rates))), by_host)
-
-
-def _shared_recovery(
-    history: History, settings: Settings, job: JobProfile, gpus: int, length: timedelta
-) -> tuple[Recovery, float]:
-    """Every placement checkpoints alike, as the fleet's recent past advised, so that only the hosts differ."""
-    try:
-        measured = measure_fleet(history, settings)
-        rate = measured.host_rate * gpus / measured.gpus_per_host
-    except NotEnoughDataError:
-        rate = 1 / length.total_seconds()
-    recovery = recovery_in(history, settings, job)
-    return recovery, recovery.interval_at(rate)
-
-
 def _run_placements(
     record: Record,
-    lists: Sequence[_List],
+    lists: Sequence[NumberedList],
     seconds: float,
     gpus: int,
     recovery: Recovery,

@@ -47,7 +47,7 @@ def read_sparing(path: Path) -> tuple[Cluster, list[Strategy]]:
 def cluster_at_rate(cluster: Cluster, rate: HostRate) -> Cluster:
     """The cluster with trays that fail as often, GPU for GPU, as the hosts do."""
     if not rate.per_second:
-        raise InputError("A failure rate of zero gives no MTBF. State a rate above zero.")
+        raise InputError("A failure rate of zero gives no time between failures. State a rate above zero.")
     return replace(cluster, tray_mtbf=rate.gpus_per_host / cluster.tray_gpus / rate.per_second)
 
 

@@ -2,8 +2,10 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from statistics import mode
 
 import polars as pl
 
@@ -11,6 +13,7 @@ from hearank.core import InputError
 from hearank.domain.pools import select_hosts
 from hearank.domain.risk_list import share_of
 from hearank.domain.tiers import Override, Tier
+from hearank.domain.topology import domain_names, domains_at, find_level
 from hearank.settings import Settings
 from hearank.settings.schedulers import SyncSettings
 
@@ -21,8 +24,11 @@ log = logging.getLogger(__name__)
 class Mark:
     tier: Tier
     percentile: int | None  # the share of hosts that are safer, from 0 to 99
-    probability: float | None
+    probability: float | None  # where tiers go by domain, the mean of the host's domain
     pinned: bool = False
+
+
+_UNSTEERED = Mark(Tier.NORMAL, 50, None)
 
 
 @dataclass(frozen=True)
@@ -47,41 +53,65 @@ class _Cap:
 
 
 def assign_tiers(
-    hosts: pl.DataFrame, settings: Settings, overrides: Mapping[str, Override], earlier: EarlierMarks
+    hosts: pl.DataFrame,
+    settings: Settings,
+    overrides: Mapping[str, Override],
+    earlier: EarlierMarks,
+    topology: Sequence[str] = (),
+    control: Set[str] = frozenset(),
 ) -> Tiering:
     """Tier some rows of a list. Shares are of these rows, so each cluster has safe and risky hosts of its own."""
-    marks = {}
-    for host, mark in _marks_by_risk(hosts, settings.sync, earlier):
-        if host not in overrides:
-            marks[host] = mark
-        elif tier := overrides[host].tier:
-            marks[host] = Mark(tier, mark.percentile, mark.probability, pinned=True)
-
-    caps, held_back = _caps(hosts, settings, overrides, earlier), {}
-    # Caps only ever keep a host out of the risky tier, so they cannot block a release.
-    risky = [host for host, mark in marks.items() if mark.tier is Tier.RISKY]
-    for host in sorted(risky, key=lambda host: not marks[host].pinned):
-        applying = [cap for cap in caps if host in cap.hosts]
-        if full := next((cap for cap in applying if cap.room <= 0), None):
-            held_back[host] = full.setting
-            marks[host] = Mark(Tier.NORMAL, marks[host].percentile, marks[host].probability)
+    policy, is_vouched_for = settings.sync, pl.col("probability").is_not_null() & pl.col("unobserved_since").is_null()
+    is_control = pl.col("host").is_in(list(control))
+    units = _units(hosts, topology, policy.tier_by).filter(~is_control)
+    marks = dict(_marks_by_risk(units, policy, earlier))
+    for host, known in hosts.filter(is_control).select("host", is_vouched_for).iter_rows():
+        marks[host] = _UNSTEERED if known else Mark(Tier.UNKNOWN, None, None)
+    for host in overrides.keys() & marks.keys():
+        if tier := overrides[host].tier:
+            marks[host] = replace(marks[host], tier=tier, pinned=True)
         else:
-            for cap in applying:
-                cap.room -= 1
-    return Tiering(marks, held_back)
+            del marks[host]
+
+    risky = [host for host, mark in marks.items() if mark.tier is Tier.RISKY]
+    unit_of = dict(units.filter(pl.col("host").is_in(risky)).select("host", "unit").iter_rows())
+    together = defaultdict(list)
+    for host in sorted(risky, key=lambda host: not marks[host].pinned):
+        together[host if marks[host].pinned else unit_of[host]].append(host)
+    caps = [*_caps(hosts, settings, overrides, earlier), *_domain_caps(hosts, topology, policy, risky)]
+    held_back = _over_caps(together.values(), caps, set(risky))
+    return Tiering(
+        marks | {host: replace(marks[host], tier=Tier.NORMAL, pinned=False) for host in held_back}, held_back
+    )
 
 
-def _marks_by_risk(hosts: pl.DataFrame, policy: SyncSettings, earlier: EarlierMarks) -> Iterator[tuple[str, Mark]]:
-    ascending = hosts["probability"].drop_nulls().sort().to_list()
+def _units(hosts: pl.DataFrame, topology: Sequence[str], level: str | None) -> pl.DataFrame:
+    """The hosts, riskiest first, with the number of the `unit` that gets one tier: the host, or its whole domain."""
+    if level is None:
+        return hosts.with_row_index("unit")
+    risk, domain = pl.col("probability"), pl.col("domain")
+    # Probation raises a domain's mean like any risk, and takes no host out of it.
+    pooled = hosts.with_columns(domain=domains_at(hosts, topology, level)).with_columns(
+        probability=pl.when(risk.is_not_null(), domain.is_not_null()).then(risk.mean().over(domain)).otherwise(risk),
+        probation_until=pl.when(domain.is_null()).then("probation_until"),
+    )
+    ordered = pooled.sort(risk, domain, descending=[True, False], nulls_last=True, maintain_order=True)
+    return ordered.with_columns(unit=(domain != domain.shift()).fill_null(True).cum_sum())
+
+
+def _marks_by_risk(units: pl.DataFrame, policy: SyncSettings, earlier: EarlierMarks) -> Iterator[tuple[str, Mark]]:
+    ascending = units["probability"].drop_nulls().sort().to_list()
     total = len(ascending)
-    rows = hosts.select("host", "probability", pl.col("unobserved_since", "probation_until").is_not_null()).iter_rows()
-    for riskier, (host, probability, unobserved, on_probation) in enumerate(rows):
+    were = _earlier_tiers(units, earlier) if policy.tier_by else earlier.tiers
+    flags = pl.col("unobserved_since", "probation_until").is_not_null()
+    rows = units.select("host", "probability", flags, riskier=pl.col("unit").rank("min") - 1).iter_rows()
+    for host, probability, unobserved, on_probation, riskier in rows:
         if probability is None:
             yield host, Mark(Tier.UNKNOWN, None, None)
             continue
         # Hosts that tie have the same number below them, so the safe tier never splits them by name.
         safer = bisect_left(ascending, probability)
-        was = earlier.tiers.get(host)
+        was = were.get(host)
         risky_percent = policy.risky_percent + (policy.hysteresis_percent if was is Tier.RISKY else 0)
         safe_percent = policy.safe_percent + (policy.hysteresis_percent if was is Tier.SAFE else 0)
         among_safest = safer < share_of(total, policy.safe_percent)
@@ -95,6 +125,30 @@ def _marks_by_risk(hosts: pl.DataFrame, policy: SyncSettings, earlier: EarlierMa
         else:
             tier = Tier.NORMAL
         yield host, Mark(tier, 100 * safer // total, probability)
+
+
+def _earlier_tiers(units: pl.DataFrame, earlier: EarlierMarks) -> dict[str, Tier | None]:
+    """A domain had the tier of most of its hosts, or hysteresis would split it."""
+    were: dict[str, Tier | None] = {}
+    for members in units.group_by("unit").agg("host")["host"].to_list():
+        were |= dict.fromkeys(members, mode(map(earlier.tiers.get, members)))
+    return were
+
+
+def _over_caps(units: Iterable[list[str]], caps: Sequence[_Cap], risky: Set[str]) -> dict[str, str]:
+    """Caps only ever keep a whole unit out of the risky tier, so they cannot block a release."""
+    caps_of, held_back = defaultdict(list), dict[str, str]()
+    for number, cap in enumerate(caps):
+        for host in risky & cap.hosts:
+            caps_of[host].append(number)
+    for members in units:
+        uses = Counter(number for host in members for number in caps_of[host])
+        if full := next((caps[number] for number, count in uses.items() if caps[number].room < count), None):
+            held_back |= dict.fromkeys(members, full.setting)
+        else:
+            for number, count in uses.items():
+                caps[number].room -= count
+    return held_back
 
 
 def _caps(
@@ -113,6 +167,21 @@ def _caps(
             for name, pool in _pools(hosts, settings)
         ),
     ]
+
+
+def _domain_caps(
+    hosts: pl.DataFrame, topology: Sequence[str], policy: SyncSettings, risky: list[str]
+) -> Iterator[_Cap]:
+    """For the levels above the one that tiers go by."""
+    if policy.tier_by:
+        level = find_level(hosts, policy.tier_by)
+        topology = topology[topology.index(level) + 1 :] if level in topology else ()
+    for names in domain_names(hosts, topology) if topology else ():
+        host = pl.col("host")
+        domains = hosts.select("host", domain=names).drop_nulls().group_by("domain")
+        for name, size, members in domains.agg(pl.len(), host.filter(host.is_in(risky))).iter_rows():
+            if len(members) > (room := share_of(size, policy.max_domain_percent)):
+                yield _Cap(f"sync.max_domain_percent of {names.name} {name}", room, set(members))
 
 
 def _pools(hosts: pl.DataFrame, settings: Settings) -> Iterator[tuple[str, set[str]]]:

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core import InputError, NotEnoughDataError, count_of, format_duration, write_atomically
+from hearank.core.display import Displayed
 from hearank.core.executors import Executor
 from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
 from hearank.evaluation.walk_forward import walk_forward
@@ -28,7 +29,7 @@ _FEWER = "Give a longer --step, or a shorter span with --from and --to"
 
 
 @dataclass(frozen=True)
-class Backtest:
+class Backtest(Displayed):
     comparison: Comparison  # always with `count` in it
     scores: pl.DataFrame = field(repr=False)  # of the rankers asked for
     simulated: bool
@@ -37,6 +38,12 @@ class Backtest:
     def table(self) -> pl.DataFrame:
         """A row a ranker, best AUC first: each metric with its 95% interval, and its calibration."""
         return pl.DataFrame(result.record() for result in self.comparison.results)
+
+    def _displayed(self) -> dict[str, Any]:
+        return {
+            "simulated": self.simulated,
+            "rankers": self.table.select("ranker", pl.selectors.starts_with("auc", "hit@5%")),
+        }
 
     def document(self) -> dict[str, Any]:
         rankers = [result.document() for result in self.comparison.results]

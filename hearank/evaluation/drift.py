@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from scipy.special import pdtr, pdtrc
 
-from hearank.core import DAY
+from hearank.core import DAY, count_of
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.outcomes import weigh_observed
@@ -24,10 +24,14 @@ _UNOBSERVED_SHARE = 0.2
 _RATE_FACTOR = 2.0
 _CALIBRATION_FACTOR = 1.5
 _CHANCE = 0.001
-# For each feature: its slow form, its fast form, and the second over the first while nothing changes.
+WHAT_DRIFT_MEANS = (
+    "After such a change, the probabilities may be off for a while. "
+    "Unless a model is pinned, `hearank run` retrains early, so there is nothing to do if you know the cause."
+)
+# For each feature: its slow form, its fast form, their ratio while nothing changes, and the fast one's span.
 _RATES = {
-    "Incidents": ("recurrence.count_30d", "recurrence.count_7d", 7 / 30),
-    "Warning signs": ("signs.count_30d", "signs.count_4d", 4 / 30),
+    "Incidents": ("recurrence.count_30d", "recurrence.count_7d", 7 / 30, "7 days"),
+    "Warning signs": ("signs.count_30d", "signs.count_4d", 4 / 30, "few days"),
 }
 
 
@@ -38,7 +42,7 @@ def fleet_profile(history: History) -> dict[str, Any]:
         name: sorted(rows.get_column(name).drop_nulls().unique()) for name in rows.columns if name.startswith(_FIELD)
     }
     return {
-        "means": {slow: rows[slow].mean() or 0.0 for slow, _, _ in _RATES.values()},
+        "means": {slow: rows[slow].mean() or 0.0 for slow, *_ in _RATES.values()},
         "values": {name: seen for name, seen in values.items() if len(seen) <= _MAX_VALUES},
     }
 
@@ -47,11 +51,12 @@ def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
     rows, findings = _features(history), []
     # Counts from a week that many hosts went unobserved in would pass for a fall.
     gaps = unobserved_spans(history).filter(pl.col("until") > history.as_of - 7 * DAY)
-    for what, (slow, fast, scale) in _RATES.items() if gaps.height <= _UNOBSERVED_SHARE * rows.height else ():
+    for what, (slow, fast, scale, span) in _RATES.items() if gaps.height <= _UNOBSERVED_SHARE * rows.height else ():
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
         if differs(observed, expected, _RATE_FACTOR):
             findings.append(
-                f"{what} have drifted: {observed:,.0f} lately, against {expected:,.0f} at the rate in training."
+                f"{what} have become {'more' if observed > expected else 'less'} frequent: {observed:,.0f} in the last "
+                f"{span}, where about {expected:,.0f} were usual when the model was trained."
             )
     for name, seen in profile["values"].items():
         new = (
@@ -61,8 +66,8 @@ def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
         )
         if new.height > _NEW_SHARE * rows.height:
             findings.append(
-                f"The fleet has drifted: {new.height / rows.height:.0%} of hosts have a {name.removeprefix(_FIELD)} "
-                f"that the model has not seen, such as {new.get_column(name).mode().sort()[0]}."
+                f"The fleet has changed: {new.height / rows.height:.0%} of hosts have a `{name.removeprefix(_FIELD)}` "
+                f"that no host had when the model was trained, such as {new.get_column(name).mode().sort()[0]}."
             )
     return findings
 
@@ -76,8 +81,8 @@ def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -
     if not differs(observed, expected, _CALIBRATION_FACTOR):
         return []
     return [
-        f"Calibration has drifted: the list of {past.as_of.date()} expected {expected:,.0f} hosts to fail, "
-        f"and {observed:,} did."
+        f"The probabilities have been too {'low' if observed > expected else 'high'}: the list of {past.as_of.date()} "
+        f"expected {count_of(round(expected), 'host')} to fail, and {observed:,} did."
     ]
 
 

@@ -13,10 +13,11 @@ import polars as pl
 from scipy.special import stdtrit
 
 from hearank.core import count_of
+from hearank.domain.enough import MIN_FAILURES, WHAT_LEARNING_TAKES
 from hearank.evaluation.calibration import calibration_summary
 from hearank.evaluation.drift import differs
 from hearank.evaluation.held_out import Trial, credit_failures
-from hearank.modelling.model import MIN_FAILURES, Model, TrainingSet
+from hearank.modelling.model import Model, TrainingSet
 
 BASELINES = ("prior", "decayed-count", "count")  # cheap to fit; in order of preference
 
@@ -106,10 +107,15 @@ def judge(model: Trial, rivals: Mapping[str, Trial], standing_in: str | None = N
 def caveats(model: Model, trial: Trial, training: TrainingSet, wanted: str) -> list[str]:
     """What the readers of a model's lists must know, where the ranker `wanted` was to be trained."""
     if model.name != wanted:
+        usable = f"about {count_of(training.failures, 'usable failure')}" if training.failures else "no usable failure"
+        lack = (
+            f"{usable}. {WHAT_LEARNING_TAKES}"
+            if training.failures < MIN_FAILURES
+            else "nearly every host on record failed, so there are no healthy ones to compare with."
+        )
         return [
-            f"Too little history to learn from: about {count_of(training.failures, 'usable failure')}, and "
-            f"{wanted} needs {MIN_FAILURES} among healthy hosts. This list rests on priors, recent incidents "
-            "and cohorts' rates, so take its probabilities as rough."
+            f"Too little history to learn from: {lack} Meanwhile, built-in weights rank hosts by their own and "
+            "similar hosts' incidents, so take the probabilities as rough."
         ]
     lead = lead_over(trial.held_out, trial.held_out.with_columns(score=0.0))
     if lead and lead.auc <= _ABOVE_CHANCE * lead.error:

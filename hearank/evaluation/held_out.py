@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats
@@ -73,11 +74,12 @@ def _forecasts(ranker: str, held_out: pl.DataFrame, settings: TrainingSettings) 
     """The model's own calibration has seen all of these dates, so each gets one from the outcomes known by then."""
     dates = held_out["now"].unique().sort()
     parts = [held_out.clear().with_columns(probability=0.0, informed=False)]
-    for now in dates[len(dates) // 2 :]:
-        known, rows = split_at(held_out, now, settings.horizon_days)[0], held_out.filter(now=now)
-        calibration = calibrate(ranker, known["score"].to_numpy(), known, settings)
-        informed = known.filter("failed").height * settings.failures_per_row >= _INFORMED_FAILURES
-        parts.append(
-            rows.with_columns(probability=calibration.probability(rows["score"].to_numpy()), informed=informed)
-        )
+    with threadpool_limits(1):  # threads gain nothing on a fit of two numbers, and on a busy machine they cost much
+        for now in dates[len(dates) // 2 :]:
+            known, rows = split_at(held_out, now, settings.horizon_days)[0], held_out.filter(now=now)
+            calibration = calibrate(ranker, known["score"].to_numpy(), known, settings)
+            informed = known.filter("failed").height * settings.failures_per_row >= _INFORMED_FAILURES
+            parts.append(
+                rows.with_columns(probability=calibration.probability(rows["score"].to_numpy()), informed=informed)
+            )
     return pl.concat(parts)

@@ -1,6 +1,5 @@
 """Choosing the kept lists that can be judged, and judging them."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -28,14 +27,13 @@ class KeptLists:
     target_of: Callable[[RiskList], Sequence[str]]  # the categories that a list was to predict
 
 
-def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lists: int | None) -> Scorecard:
-    """Judge the newest `days` of the lists whose horizon has passed, skipping days evenly to keep to `max_lists`."""
+def score_kept(kept: KeptLists, history: History, days: int, kind: Kind) -> Scorecard:
+    """Judge the newest `days` of the lists whose horizon has passed."""
     end = covered_until(history)
     ripe = [time for time in kept.times if time + kept.horizon_days * DAY <= end]
     recent = [time for time in ripe if (ripe[-1].date() - time.date()).days < days]
     daily = [list(day) for _, day in groupby(recent, datetime.date)]
-    step = max(math.ceil(len(daily) / max_lists), 1) if max_lists else 1
-    firsts = _one_a_day(kept, daily[(len(daily) - 1) % step :: step], kind)
+    firsts = _one_a_day(kept, daily, kind)
     passed = (risks for risks in firsts if risks.as_of + risks.horizon_days * DAY <= end)
     judged, unobserved = judge_lists(passed, Index.of(history), kept.target_of)
     left_out = f"Left out: {count_of(unobserved, 'list')} after which {WHY_LEFT_OUT}."
@@ -55,8 +53,6 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind, max_lis
         )
     if unobserved:
         notes.append(left_out)
-    if step > 1:
-        notes.append(f"To stay quick, this judges one list in {step}. `hearank scorecard` judges them all.")
     return score_lists(chosen, history, notes)
 
 

@@ -11,12 +11,13 @@ import polars as pl
 
 from hearank.core import DAY, count_of
 from hearank.core.arrays import Floats
+from hearank.core.display import Displayed
 from hearank.domain.capture import CaptureCurve
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.as_seen import Warned
 from hearank.evaluation.calibration import calibration_by_decile
-from hearank.evaluation.intervals import Estimate
+from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HIT_PERCENTS
 from hearank.evaluation.outcomes import dates_at_once, weigh_observed
 from hearank.evaluation.paired import Paired, standing
@@ -64,7 +65,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class Scorecard(Displayed):
     outcomes: Sequence[Outcome]  # oldest first
     results: list[Result]  # the list, and then the baselines
     rival: Result  # the baseline that caught most in its top 5%
@@ -103,6 +104,21 @@ class Scorecard:
             | {f"{name}@{top}%": found[top] for top in HIT_PERCENTS for name, found in outcome.found.items()}
             for outcome in self.outcomes
         )
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row a ranking, with the shares of failing hosts that it caught, and their intervals."""
+        return pl.DataFrame(
+            flatten(
+                {"ranker": result.ranker, "label": result.label}
+                | {f"hit@{top}%": hit for top, hit in result.hits.items()}
+            )
+            for result in self.results
+        )
+
+    def _displayed(self) -> dict[str, Any]:
+        said = {"judged": self.subject(), "simulated": self.simulated, "verdict": self.verdict()}
+        return said | {"caught": self.table, "missed": self.missed, "notes": self.notes}
 
     def document(self) -> dict[str, Any]:
         return {

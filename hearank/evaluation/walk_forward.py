@@ -84,7 +84,7 @@ def run_folds(folds: Sequence[Fold], reduce: Reducer, executor: Executor) -> pl.
     done = list(track(executor.map(partial(_run_fold, reduce), folds), doing, len(folds)))
     unlearned = {(fold.trained.date(), names) for fold, (_, names) in zip(folds, done, strict=True) if names}
     for date, names in sorted(unlearned):
-        log.warning("Too few failures before %s: priors stand in for %s.", date, names)
+        log.warning("Too few failures before %s: the untrained `prior` ranker stands in for %s.", date, names)
     return pl.concat(kept for kept, _ in done)
 
 

@@ -120,7 +120,7 @@ def test_an_answered_action_stays_away_until_there_is_new_evidence(tmp_path, hea
     fleet.store_in(tmp_path)
     (action,) = (one for one in listed(hearank) if one["action"] != "burn-in")
     assert (action["action"], action["gpu"]) == ("replace", card("h0", 3))
-    assert "false-discovery rate of 5%" in action["why"]
+    assert "up to 5% may only be unlucky" in action["why"]
     hearank("actions", answer, action["id"], "--as-of", TODAY, "--reason", "Looked at")
     assert repairs(listed(hearank)) == repairs(listed(hearank, at=day(204))) == []
     assert repairs(listed(hearank, at=day(206))) == [("replace", "h1", card("h0", 3))]

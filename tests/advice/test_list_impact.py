@@ -4,7 +4,7 @@ import math
 import pytest
 
 from hearank.advice.documents import as_document
-from hearank.advice.placement import list_impact
+from hearank.advice.list_impact import list_impact
 from hearank.history.loading import load_history
 from hearank.settings import Settings, load_settings
 from tests.support.lists import make_list

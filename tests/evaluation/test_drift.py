@@ -17,12 +17,15 @@ def test_a_steady_fleet_has_not_drifted():
 
 
 def test_a_storm_is_drift():
-    assert drift(SPELLS, STEADY + STORM) == ["Incidents have drifted: 47 lately, against 7 at the rate in training."]
+    assert drift(SPELLS, STEADY + STORM) == [
+        "Incidents have become more frequent: 47 in the last 7 days, where about 7 were usual "
+        "when the model was trained."
+    ]
 
 
 def test_a_new_gpu_model_is_drift():
     (finding,) = drift([*SPELLS, *(spell(f"n{number}", 103, model="B200") for number in range(25))], STEADY)
-    assert "20% of hosts have a model that the model has not seen, such as B200" in finding
+    assert "20% of hosts have a `model` that no host had when the model was trained, such as B200" in finding
 
 
 def test_a_list_that_expected_too_little_is_drift():
@@ -30,3 +33,10 @@ def test_a_list_that_expected_too_little_is_drift():
     assert calibration_drift(past, history_of(SPELLS, STEADY), []) == []
     (finding,) = calibration_drift(past, history_of(SPELLS, STEADY + STORM), [])
     assert "expected 7 hosts to fail, and 40 did" in finding
+    assert finding.startswith("The probabilities have been too low: ")
+
+
+def test_a_lull_is_said_to_be_one():
+    busy = [failure(f"h{number % 100}", number / 4) for number in range(400)]
+    (finding,) = drift(SPELLS, busy)
+    assert finding.startswith("Incidents have become less frequent: 0 in the last 7 days, where about 28 were usual")

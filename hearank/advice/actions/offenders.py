@@ -142,7 +142,7 @@ def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
         slot=card["slot"],
         serial=card["serial"] if named else None,
         why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['newest'].sort()[-1])}. "
-        f"{_by_chance(card)}, which passes at a false-discovery rate of {rate:.0%}.{doubt}",
+        f"{_by_chance(card)}. Of the cards named this way, up to {rate:.0%} may only be unlucky.{doubt}",
         rule="repeat-offender",
         source=_TEST,
         evidence_at=own["newest"].sort()[-1],
@@ -182,7 +182,7 @@ def _how_often(part: dict[str, Any]) -> str:
 
 
 def _by_chance(part: dict[str, Any]) -> str:
-    return f"The chance of that is {say_chance(part['chance'])}"
+    return f"The chance of that by bad luck alone is {say_chance(part['chance'])}"
 
 
 def _whole_faults(incidents: pl.DataFrame, history: History) -> Iterator[Action]:

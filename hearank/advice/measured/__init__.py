@@ -1,0 +1,203 @@
+"""What failures really cost, from the site's own jobs, beside what the lists predicted."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+import scipy
+
+from hearank.advice.control import draw_control
+from hearank.advice.measured.accounts import SECONDS, time_spent, with_intervals, with_jobs
+from hearank.advice.measured.fair_test import FairTest, fair_test
+from hearank.advice.measured.foresight import CONTROL, NO_LIST, with_foresight
+from hearank.core import DAY_SECONDS, HOUR_SECONDS, NotEnoughDataError, count_of, format_duration
+from hearank.core.display import Displayed
+from hearank.domain.attempts import with_each_host
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Tier
+from hearank.history.fleet import History
+from hearank.history.killed_jobs import with_blame
+from hearank.history.names import all_aliases, find_renames
+from hearank.impact import Recovery
+from hearank.settings import Settings
+
+_SIZES = {"1": 1, "2-7": 7, "8-31": 31, "32-127": 127, "128-511": 511, "512+": 10**9}  # each class, and its most hosts
+_TIERS = [*(tier.value for tier in Tier), CONTROL, NO_LIST]
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredImpact(Displayed):
+    start: datetime
+    end: datetime
+    simulated: bool
+    total: dict[str, Any]  # the figures that each row of the tables has
+    money_lost: float
+    currency: str
+    by_size: pl.DataFrame = field(repr=False)
+    by_month: pl.DataFrame = field(repr=False)
+    by_tier: pl.DataFrame = field(repr=False)
+    fair_test: FairTest | None  # None unless there is a control
+    assumed: dict[str, str]  # what the records do not say
+    notes: list[str]
+
+    @property
+    def jobs(self) -> int:
+        return int(self.total["jobs"])
+
+    @property
+    def interruptions(self) -> int:
+        return int(self.total["interruptions"])
+
+    def document(self) -> dict[str, Any]:
+        tables = {name: one.to_dicts() for name, one in vars(self).items() if isinstance(one, pl.DataFrame)}
+        fields: dict[str, Any] = vars(self) | tables | {"fair_test": self.fair_test and self.fair_test.document()}
+        dates = {"from": fields.pop("start"), "to": fields.pop("end")}
+        return {**fields.pop("total"), **dates, **fields}
+
+
+def measure_jobs(
+    attempts: pl.DataFrame, history: History, lists: Iterable[RiskList], settings: Settings, job: Recovery
+) -> MeasuredImpact:
+    """`lists` are those that were in force, newest first."""
+    runs, left_out = _runs(with_jobs(attempts), history, settings)
+    if runs.is_empty():
+        raise NotEnoughDataError(
+            f"None of the {count_of(attempts.height, 'attempt')} ran on a host of the inventory. "
+            "If the names differ, map them in fleet.aliases."
+        )
+    runs = with_foresight(with_blame(runs, history.all_failures), lists, settings)
+    runs = runs.with_columns(host_days=SECONDS / DAY_SECONDS, predicted=pl.col("rate") * SECONDS)
+    whole = _attempts(runs, job)
+    runs = runs.select("attempt", "host", "tier", "blame", "host_days", "predicted").join(whole, on="attempt")
+
+    total = _figures(runs, pl.lit("all").alias("group")).drop("group").row(0, named=True)
+    total["interruptions"] = round(total["interruptions"])
+    size = pl.coalesce(pl.when(pl.col("size") <= most).then(pl.lit(name)) for name, most in _SIZES.items())
+    counted = pl.col("interruptions").round().cast(pl.Int64)
+    return MeasuredImpact(
+        start=whole["start"].sort()[0],
+        end=whole["end"].sort()[-1],
+        simulated=history.simulated,
+        total=total,
+        money_lost=total["gpu_hours_lost"] * settings.impact.gpu_hour_price,
+        currency=settings.impact.currency,
+        by_size=_figures(runs, size.cast(pl.Enum(list(_SIZES))).alias("hosts")).with_columns(counted),
+        by_month=_figures(runs, pl.col("end").dt.strftime("%Y-%m").alias("month")).with_columns(counted),
+        by_tier=_figures(runs, pl.col("tier").cast(pl.Enum(_TIERS))),
+        fair_test=_fair_test(runs, history, settings),
+        assumed=dict(_assumed(whole, job, settings)),
+        notes=list(_notes(runs, whole, left_out)),
+    )
+
+
+def _runs(attempts: pl.DataFrame, history: History, settings: Settings) -> tuple[pl.DataFrame, int]:
+    """A row for each host of each attempt that could use GPUs, by the fleet's name for it, and how many could not."""
+    # A cluster that counts no GPU in any job does not count them.
+    stated = pl.when(pl.max("gpus").over("cluster") > 0).then("gpus")
+    runs = with_each_host(attempts.with_columns(stated_gpus=stated).drop("gpus").with_row_index("attempt"))
+    fleet = history.spells.unique("host", keep="last").select("host", "gpus", is_listed=True)
+    names = [fleet["host"], history.all_failures["host"], runs["host"], runs["failed_host"].drop_nulls()]
+    renames = find_renames([some.unique() for some in names], all_aliases(settings.fleet.aliases, history.spells))
+    runs = runs.with_columns(pl.col("host", "failed_host").replace(renames)).join(fleet, on="host", how="left")
+    if history.has_inventory:
+        runs = runs.filter((pl.col("stated_gpus") > 0).fill_null(False) | (pl.count("is_listed").over("attempt") > 0))
+    left_out = attempts.height - runs["attempt"].n_unique()
+    return runs.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host)), left_out
+
+
+def _attempts(runs: pl.DataFrame, job: Recovery) -> pl.DataFrame:
+    """A row for each attempt, with its GPU-seconds as they went and, where a list knew its hosts, as predicted."""
+    whole = runs.group_by("attempt").agg(
+        pl.first("size", "job_number", "start", "end", "wait"),
+        gpus=pl.coalesce(pl.first("stated_gpus"), pl.sum("gpus")),
+        gpus_assumed=pl.first("stated_gpus").is_null(),
+        stops=pl.sum("blame").round(),
+        predicted_stops=pl.mean("predicted") * pl.len(),
+    )
+    usual_wait = pl.col("wait").filter(pl.col("stops") > 0).mean().fill_null(job.queue)
+    predicted = time_spent(pl.col("predicted_stops"), usual_wait, job)
+    return with_intervals(whole, job).with_columns(
+        **time_spent(pl.col("stops"), pl.col("wait").fill_null(job.queue), job),
+        predicted_useful=predicted["useful"],
+        predicted_wall=predicted["wall"],
+    )
+
+
+def _figures(runs: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
+    """Interruptions and what they lost go to the hosts that are to blame. All hosts of a job share its TOR and ETTR."""
+
+    def total(name: str) -> pl.Expr:
+        return (pl.col(name) / pl.col("size")).sum()
+
+    def share(part: str, whole: str) -> pl.Expr:
+        return pl.when(total(whole) > 0).then((total(part) / total(whole)).clip(0, 1))
+
+    days, listed_days = pl.sum("host_days"), pl.col("host_days").filter(pl.col("predicted").is_not_null()).sum()
+    rows = runs.group_by(group).agg(
+        jobs=pl.n_unique("job_number"),
+        interruptions=pl.sum("blame"),
+        attempts=pl.n_unique("attempt"),
+        host_days=days,
+        gpu_hours=(pl.col("gpus") * SECONDS / pl.col("size")).sum() / HOUR_SECONDS,
+        gpu_hours_lost=(pl.col("lost") * pl.col("blame")).sum() / HOUR_SECONDS,
+        tor=share("useful", "wall"),
+        ettr=share("kept", "wall"),
+        predicted_per_1000_host_days=pl.when(listed_days > 0).then(1000 * pl.sum("predicted") / listed_days),
+        predicted_tor=share("predicted_useful", "predicted_wall"),
+        predicted_share=pl.when(days > 0).then(listed_days / days),
+    )
+    # Garwood's interval for a count.
+    stops = rows["interruptions"].to_numpy()
+    counts = {
+        "": stops,
+        "_low": scipy.special.gammaincinv(stops, 0.025),
+        "_high": scipy.special.gammaincinv(stops + 1, 0.975),
+    }
+    per_1000 = pl.when(pl.col("host_days") > 0).then(1000 / pl.col("host_days"))
+    rates = {
+        f"per_1000_host_days{end}": pl.lit(pl.Series(count)).fill_nan(0) * per_1000 for end, count in counts.items()
+    }
+    return rows.with_columns(**rates).sort(pl.nth(0))
+
+
+def _fair_test(runs: pl.DataFrame, history: History, settings: Settings) -> FairTest | None:
+    if not settings.control.percent:
+        return None
+    drawn = draw_control(history.spells.unique("host", keep="last"), history.topology, settings.control)
+    return fair_test(runs, drawn, settings.control)
+
+
+def _assumed(attempts: pl.DataFrame, job: Recovery, settings: Settings) -> Iterator[tuple[str, str]]:
+    def said(seconds: float) -> str:
+        return format_duration(timedelta(seconds=seconds))
+
+    best = "the best for each job's size, at the measured rate"
+    yield "checkpoint_interval", said(job.interval) if job.interval else best
+    yield "save", said(job.save)
+    yield "restart", said(job.restart)
+    yield (
+        "slow_recovery",
+        f"{said(job.slow_recovery)} at {job.recovery_speed:.0%} speed" if job.slow_recovery else "none",
+    )
+    if unrequeued := attempts.filter(pl.col("stops") > 0)["wait"].null_count():
+        yield (
+            "queue",
+            f"{said(job.queue)}, for {count_of(unrequeued, 'interruption')} with no requeue on record",
+        )
+    if uncounted := int(attempts["gpus_assumed"].sum()):
+        yield "gpus", f"all of their hosts' GPUs, for {count_of(uncounted, 'attempt')} with no count"
+    yield "gpu_hour_price", f"{settings.impact.gpu_hour_price:g} {settings.impact.currency}"
+
+
+def _notes(runs: pl.DataFrame, attempts: pl.DataFrame, left_out: int) -> Iterator[str]:
+    if left_out:
+        yield f"Left out: {count_of(left_out, 'attempt')} with no GPU on record, on no host of the inventory."
+    if unlisted := attempts["predicted_stops"].null_count():
+        yield f"Nothing is predicted of {count_of(unlisted, 'attempt')} whose hosts were in no list at the time."
+    if shared := runs.filter(pl.col("blame").is_between(0, 1, closed="none"))["attempt"].n_unique():
+        yield (
+            f"For {count_of(shared, 'interruption')} no one host is to blame, which blurs every difference between "
+            "tiers, and the fair test. Slurm's node events would name it."
+        )

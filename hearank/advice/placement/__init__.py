@@ -1,0 +1,204 @@
+"""Placing one job by the list: its hosts, what they save, and what to hold in reserve."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.advice.control import control_hosts
+from hearank.advice.documents import INLINE
+from hearank.advice.outlook import Outlook, outlook, outlook_at_random, recovery_of
+from hearank.advice.placement import choosing
+from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
+from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
+from hearank.core import InputError, count_of, format_time, some_of
+from hearank.core.display import Displayed
+from hearank.domain.pools import field_column
+from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Override
+from hearank.domain.topology import FABRIC, domain_names
+from hearank.impact import Recovery
+from hearank.settings import Settings
+
+CAVEAT = (
+    "The risky hosts still run someone's work: placement moves failures to the jobs that they cost least, "
+    "and prevents none. A job that fills the fleet saves nothing."
+)
+_LEFT_OUT = {
+    "unknown": "not in the list or the pool",
+    "down": "down",
+    "unobserved": "not reporting",
+    "no_rack": "whose place in the network is not known",
+}
+
+
+@dataclass(frozen=True)
+class Wider:
+    """The placement with one more domain of the narrowest level."""
+
+    spans: dict[str, int]
+    chance_of_stop: float
+    tor: float
+    monthly_saving: float  # over the placement given, and before whatever the longer links cost
+
+
+@dataclass(frozen=True)
+class Placement(Displayed):
+    as_of: str
+    model: str
+    simulated: bool
+    gpus: int
+    hosts: list[str]
+    racks: list[str] | None  # None unless their number is limited
+    available_hosts: int
+    left_out: dict[str, list[str]]  # by the reasons of `_LEFT_OUT`
+    safest: Outlook = field(metadata=INLINE)
+    random: Outlook
+    monthly_saving: float
+    currency: str
+    notes: list[str]
+    horizon_days: float
+    # Of a failure of one of the job's hosts within the horizon.
+    chance_of_stop: float
+    random_chance_of_stop: float
+    domains: dict[str, list[str]]  # that the job spans at each level of the topology, narrowest first
+    one_more_domain: Wider | None  # None if it was not placed by the topology, or another domain buys nothing
+    spares: Spares
+    groups: Groups | None
+
+
+def place_job(
+    risks: RiskList,
+    settings: Settings,
+    gpus: int,
+    *,
+    candidates: Sequence[str] | None = None,
+    pool: str | None = None,
+    max_racks: int | None = None,
+    recovery: Recovery | None = None,
+    overrides: Mapping[str, Override] | None = None,
+    anywhere: bool = False,
+    extra_domains: int = 0,
+    repair: timedelta | None = None,
+    groups: int | None = None,
+    redundancy: int = 2,
+) -> Placement:
+    """Choose whole hosts for `gpus` GPUs. `recovery` and `repair` default to those of the first job profile."""
+    topology = () if anywhere or max_racks is not None else risks.topology
+    if extra_domains and not topology:
+        raise InputError("Extra domains need a topology, and cannot go with a limit on racks or with placing anywhere.")
+    offered, unknown = rated_hosts(risks, settings, pool), list[str]()
+    if candidates is not None:
+        offered, unknown = named_hosts(offered, candidates, settings)
+    available = choosing.with_costs(
+        offered.filter(IS_AVAILABLE), overrides or {}, control_hosts(risks, settings.control)
+    )
+    rack = None if max_racks is None else _rack_column(risks, settings)
+    places = [rack] if rack else [METADATA_PREFIX + level for level in topology]
+    is_located = pl.any_horizontal(pl.col(places).is_not_null()) if places else pl.lit(True)
+    hosts = choosing.with_domain_numbers(available.filter(is_located), topology)
+    left_out = {
+        "unknown": unknown,
+        "down": _names(offered, pl.col("probability").is_null()),
+        "unobserved": _names(offered, pl.col("probability").is_not_null() & pl.col("unobserved_since").is_not_null()),
+        "no_rack": _names(available, ~is_located),
+    }
+    reasons = ", ".join(f"{len(names):,} {_LEFT_OUT[reason]}" for reason, names in left_out.items() if names)
+    notes = [f"Hosts left out: {reasons}."] if reasons else []
+    try:
+        if topology:
+            chosen, wider = _on_topology(hosts, gpus, topology, extra_domains)
+        elif rack and max_racks is not None:
+            chosen = wider = choosing.within_racks(hosts, gpus, rack, max_racks)
+        else:
+            chosen = wider = choosing.cheapest(hosts, gpus)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from None
+
+    job, price = settings.impact.job(), settings.impact.gpu_hour_price
+    recovery = recovery or recovery_of(job)
+    safest, spread = (outlook(float(choice["rate"].sum()), gpus, recovery, price) for choice in (chosen, wider))
+    random = outlook_at_random(available, gpus, recovery, price)
+
+    def chance(way: Outlook) -> float:
+        return -math.expm1(-risks.horizon_days * 24 / way.mttf_hours)
+
+    one_more = Wider(choosing.spans(wider, topology), chance(spread), spread.tor, _saving(spread, safest))
+    return Placement(
+        as_of=format_time(risks.as_of),
+        model=risks.model,
+        simulated=risks.simulated,
+        gpus=gpus,
+        hosts=chosen["host"].to_list(),
+        racks=chosen[rack].unique().sort().to_list() if rack else None,
+        available_hosts=available.height,
+        left_out=left_out,
+        safest=safest,
+        random=random,
+        monthly_saving=_saving(safest, random),
+        currency=settings.impact.currency,
+        notes=[*risks.notes, *notes, *_compromises(chosen, available), *_layout_notes(risks, chosen, topology), CAVEAT],
+        horizon_days=risks.horizon_days,
+        chance_of_stop=chance(safest),
+        random_chance_of_stop=chance(random),
+        domains=_domains(risks, chosen),
+        one_more_domain=one_more if spread.mttf_hours > safest.mttf_hours else None,
+        spares=plan_spares(hosts, chosen, topology, job.repair if repair is None else repair),
+        groups=None if groups is None else plan_groups(chosen, risks.topology, groups, redundancy),
+    )
+
+
+def _on_topology(
+    hosts: pl.DataFrame, gpus: int, topology: Sequence[str], extra: int
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The placement, and the one with a further domain."""
+    tight = choosing.tightest(hosts, gpus, topology)
+    chosen = choosing.widened(hosts, tight, gpus, topology, extra) if extra else tight
+    return chosen, choosing.widened(hosts, tight, gpus, topology, extra + 1)
+
+
+def _rack_column(risks: RiskList, settings: Settings) -> str:
+    field = settings.impact.rack_field
+    lacks_it = risks.topology and METADATA_PREFIX + field not in risks.hosts and field == "rack"
+    return field_column(risks.hosts, risks.topology[0] if lacks_it else field)
+
+
+def _domains(risks: RiskList, chosen: pl.DataFrame) -> dict[str, list[str]]:
+    if not risks.topology:
+        return {}
+    names = domain_names(risks.hosts, risks.topology).filter(risks.hosts["host"].is_in(chosen["host"].implode()))
+    return {level.name: level.drop_nulls().unique().sort().to_list() for level in names if level.count()}
+
+
+def _saving(way: Outlook, other: Outlook) -> float:
+    # Rounded, since the same rates added in another order differ in their last digits.
+    return round(other.monthly_lost_money - way.monthly_lost_money, 2) + 0.0
+
+
+def _compromises(chosen: pl.DataFrame, available: pl.DataFrame) -> Iterator[str]:
+    if chosen.height == available.height:
+        yield f"The job takes all {count_of(available.height, 'available host')}, so there was no choice to make."
+    if untrusted := _names(chosen, pl.col("untrusted")):
+        yield f"For want of others that are as near, the job has hosts on probation: {some_of(untrusted)}."
+    if pinned := _names(chosen, pl.col("pinned_risky")):
+        yield f"There were too few others, so the job has hosts that are pinned as risky: {some_of(pinned)}."
+    if vouched := _names(chosen, pl.col("pinned_safe")):
+        yield f"Chosen as if of no risk, being pinned as safe: {some_of(vouched)}. The figures have their risk."
+
+
+def _layout_notes(risks: RiskList, chosen: pl.DataFrame, topology: Sequence[str]) -> Iterator[str]:
+    if FABRIC in risks.topology and chosen[METADATA_PREFIX + FABRIC].n_unique() > 1:
+        yield "No switch joins all these hosts, so one job cannot run on them. Place it by the topology."
+    for level in topology:
+        if 0 < (lacking := chosen[METADATA_PREFIX + level].null_count()) < chosen.height:
+            yield (
+                f"The job has {count_of(lacking, 'host')} with no {level} beside others with one, and each counts as "
+                "a domain of its own. To keep to one kind of host, use --pool."
+            )
+
+
+def _names(hosts: pl.DataFrame, condition: pl.Expr) -> list[str]:
+    return hosts.filter(condition)["host"].sort().to_list()
