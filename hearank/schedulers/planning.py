@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.core import count_of, some_of
 from hearank.domain.risk_list import RiskList
@@ -50,7 +51,7 @@ def plan_sync(
         newly_risky={matched.get(node, node) for node in newly_risky},
     )
     hosts = risks.comparable_hosts.filter(pl.col("host").is_in(list(node_of)))
-    tiering = assign_tiers(hosts, settings, overrides, earlier)
+    tiering = assign_tiers(hosts, settings, overrides, earlier, risks.topology, control_hosts(risks, settings.control))
     return SyncReport(
         cluster.name,
         cluster.plan({node_of[host]: mark for host, mark in tiering.marks.items()}, risks),

@@ -1,5 +1,6 @@
 """What a pod wants from its host, and the advice that both extenders give it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,8 @@ from hearank.settings.schedulers import ExtenderSettings
 
 PREFER_ANNOTATION = "hearank/prefer"
 REJECTION = "hearank: the host is down or among the likeliest to fail"
+# Whole GPUs, NVIDIA's MIG slices and shares, Volcano's vGPUs, and other makers' accelerators.
+GPU_RESOURCE = re.compile(r"gpu|/mig-|/gaudi")
 
 NodeName = Annotated[str, Meta(max_length=253)]  # as in Kubernetes
 NODE_LIMIT = Meta(max_length=100_000)
@@ -19,11 +22,39 @@ NODE_LIMIT = Meta(max_length=100_000)
 
 class PodMetadata(Struct, rename="camel"):
     annotations: dict[str, str] | None = None
+    labels: dict[str, str] | None = None
     creation_timestamp: datetime | None = None
 
 
-class PodSpec(Struct):
+class Resources(Struct):
+    requests: dict[str, str | float] | None = None
+    limits: dict[str, str | float] | None = None
+
+
+class Container(Struct):
+    resources: Resources = field(default_factory=Resources)
+
+    @property
+    def has_gpus(self) -> bool:
+        asked = (self.resources.requests or {}) | (self.resources.limits or {})
+        return any(GPU_RESOURCE.search(name) and amount not in (0, "0") for name, amount in asked.items())
+
+
+class Claim(Struct):
+    name: str = ""
+
+
+class PodSpec(Struct, rename="camel"):
     priority: int | None = None
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resource_claims: list[Claim] | None = None
+
+    @property
+    def has_gpus(self) -> bool:
+        """A claim does not say what it is for, so each is taken to be for a GPU."""
+        containers = [*(self.containers or ()), *(self.init_containers or ())]
+        return bool(self.resource_claims) or any(container.has_gpus for container in containers)
 
 
 class Pod(Struct):
@@ -44,6 +75,8 @@ class Adviser:
         asked = (pod.metadata.annotations or {}).get(PREFER_ANNOTATION, "").strip().lower()
         if asked in list(Preference):
             return Preference(asked)
+        if pod.spec.containers and not pod.spec.has_gpus:
+            return Preference.ANY
         if priority is None:
             priority = pod.spec.priority or 0
         if priority >= self.settings.important_priority:
@@ -58,6 +91,6 @@ class Adviser:
         return [NEUTRAL] * len(names)
 
     def rejects(self, names: Sequence[str], preference: Preference) -> set[str]:
-        if self.scorer and self.settings.filter and preference is Preference.SAFE:
+        if self.scorer and self.settings.filter and preference in (Preference.SAFE, Preference.NOT_RISKY):
             return self.scorer.down_or_risky(names)
         return set()

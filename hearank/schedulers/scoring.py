@@ -8,6 +8,7 @@ from itertools import compress
 
 import numpy as np
 
+from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override, Tier
@@ -22,6 +23,7 @@ _UNKNOWN = -1  # the last row of each table stands for every node that is not in
 
 class Preference(StrEnum):
     SAFE = "safe"
+    NOT_RISKY = "not-risky"
     RISKY = "risky"
     ANY = "any"
 
@@ -45,14 +47,19 @@ class Scorer:
         log_risks = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
         self._fixed_levels = np.full(len(log_risks), NEUTRAL)
         self._down_or_risky = np.full(len(log_risks), False)
-        self._on_probation = np.append(risks.hosts["probation_until"].is_not_null().to_numpy(), False)
-        for host, mark in assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks()).marks.items():
+        on_probation = risks.hosts["probation_until"].is_not_null() & (settings.sync.tier_by is None)
+        self._on_probation = np.append(on_probation.to_numpy(), False)
+        is_down, control = risks.hosts["probability"].is_null().to_list(), control_hosts(risks, settings.control)
+        tiering = assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks(), risks.topology, control)
+        for host, mark in tiering.marks.items():
             row = self._rows[host]
             self._down_or_risky[row] = mark.tier is Tier.RISKY
             if mark.pinned:
                 log_risks[row], self._on_probation[row] = pinned.get(mark.tier, np.nan), False
-            elif mark.probability is None:
+            elif is_down[row]:
                 self._fixed_levels[row], self._down_or_risky[row] = WORST, True
+            elif mark.probability is None:  # a control
+                self._on_probation[row] = False
             elif mark.tier is not Tier.UNKNOWN:
                 log_risks[row] = log_risk(mark.probability)
         self._costs = {Preference.SAFE: log_risks, Preference.RISKY: -log_risks}
@@ -60,6 +67,8 @@ class Scorer:
     def scores(self, names: Sequence[str], preference: Preference) -> list[int]:
         """Spread the levels over the risks of these nodes, around NEUTRAL. Only the very best get the top level."""
         rows = np.array(self._find(names), np.intp)
+        if preference is Preference.NOT_RISKY:  # all other nodes are alike, so the scheduler is free to pack a job
+            return [WORST if avoided else NEUTRAL for avoided in self._down_or_risky.take(rows).tolist()]
         costs, levels = self._costs[preference].take(rows), self._fixed_levels.take(rows)
         least = np.fmin.reduce(costs, initial=np.inf)
         span = np.fmax.reduce(costs, initial=-np.inf) - least

@@ -30,7 +30,7 @@ def test_kubernetes_scores_and_filters():
 
 def test_volcanos_patience_runs_by_the_advisers_clock():
     args = volcano.PredicateRequest(volcano.Task(pod=IMPORTANT), volcano.NodeInfo("risky"))
-    assert [volcano.predicate(args, adviser(at)).status for at in (NOW, NOW + DAY)] == [REJECTION, ""]
+    assert [volcano.predicate(args, adviser(at)).status for at in (NOW, NOW + DAY)] == [REJECTION, None]
 
 
 def test_names_beyond_those_that_can_be_remembered_are_still_scored(monkeypatch):

@@ -18,7 +18,7 @@ from hearank.settings import Settings
 from hearank.settings.schedulers import KubernetesSettings
 from hearank.store.lists import save_list
 from tests.support.daemons import wait_for
-from tests.support.kubernetes import control_plane
+from tests.support.kubernetes import PODS, control_plane
 from tests.support.lists import make_list
 from tests.support.needs import ROOT, free_port
 from tests.support.serving import make_certificates, serving
@@ -262,3 +262,25 @@ def test_a_refresh_patches_only_the_nodes_whose_tier_changes(cluster, store, kub
         make_list({host: 0.9 * risk for host, risk in RISKS.items() if host != "gpu4"}, down=["gpu4"]), now()
     )
     assert [name for name, own in marks(cluster).items() if own != before[name]] == ["gpu4"]
+
+
+def test_a_job_is_placed_in_the_safest_free_nvlink_domain(cluster, hearank, kubeconfig):
+    for name, clique in zip(RISKS, "abacac", strict=True):
+        cluster.patch_node(name, {"metadata": {"labels": {"nvidia.com/gpu.clique": f"site.{clique}"}}})
+    hearank("import", "topology", "--from", "kubernetes", "--kubeconfig", kubeconfig)
+
+    def advised(output):
+        free = "--free-from", "kubernetes", "--kubeconfig", cluster.admin_config
+        return yaml.safe_load(hearank("place", "--gpus", 16, *free, "--format", output).stdout)
+
+    assert sorted(advised("json")["hosts"]) == ["gpu3", "gpu5"]
+    cluster.patch_node("gpu1", {"spec": {"unschedulable": True}})
+    holder = gpu_pod() | {"metadata": {"name": "holder"}}
+    cluster.call("POST", PODS, holder | {"spec": holder["spec"] | {"nodeName": "gpu5"}})
+    try:
+        assert sorted(advised("json")["hosts"]) == ["gpu4", "gpu6"]
+        pod = gpu_pod()
+        with cluster.scheduler({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}):
+            assert cluster.place(pod | {"spec": pod["spec"] | advised("pod")}) in ("gpu4", "gpu6")
+    finally:
+        cluster.call("DELETE", f"{PODS}/holder?gracePeriodSeconds=0")

@@ -1,4 +1,4 @@
-"""Listing and patching nodes, which is all that the shipped role allows."""
+"""Listing and patching nodes, which is all that the shipped role allows, and listing pods, which `place` may need."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ PARALLEL_PATCHES = 8
 _TIMEOUT_SECONDS = 30
 _REMEDIES = {
     401: "Check the credentials.",
-    403: "Grant `list` and `patch` on nodes, as pipelines/kubernetes/rbac.yaml does.",
+    403: "Grant `list` and `patch` on nodes, as rbac.yaml or Helm's nodeSync does, and for `place`, `list` on pods.",
 }
 
 Node = dict[str, Any]
@@ -29,7 +29,7 @@ class NodeApi:
         try:
             from kubernetes import client
         except ImportError:
-            raise MissingExtraError("`sync kubernetes`", "kubernetes") from None
+            raise MissingExtraError("Talking to Kubernetes", "kubernetes") from None
         configuration = client.Configuration()
         _load_credentials(configuration, settings)
         configuration.connection_pool_maxsize = PARALLEL_PATCHES
@@ -38,10 +38,17 @@ class NodeApi:
         self._page_size = settings.page_size
 
     def nodes(self, **selector: str) -> Iterator[Node]:
+        return self._listed("nodes", self._core.list_node, selector)
+
+    def live_pods(self) -> Iterator[dict[str, Any]]:
+        selector = {"field_selector": "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="}
+        return self._listed("pods", self._core.list_pod_for_all_namespaces, selector)
+
+    def _listed(self, kind: str, method: Callable[..., Any], selector: dict[str, str]) -> Iterator[dict[str, Any]]:
         cursor = None
         while True:
-            with self._reporting("list nodes"):
-                page = decode(_ask(self._core.list_node, limit=self._page_size, _continue=cursor, **selector), dict)
+            with self._reporting(f"list {kind}"):
+                page = decode(_ask(method, limit=self._page_size, _continue=cursor, **selector), dict)
                 items, cursor = page["items"], page["metadata"].get("continue")
             yield from items
             if not cursor:

@@ -3,7 +3,7 @@
 from itertools import compress
 from typing import Annotated
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from hearank.core.decoding import decode
 from hearank.schedulers.pods import NODE_LIMIT, REJECTION, Adviser, NodeName, Pod
@@ -18,7 +18,8 @@ class Node(Struct):
 
 
 class NodeList(Struct):
-    items: Annotated[list[Raw], NODE_LIMIT] | None = None  # left as they came, since the filter sends them back
+    # Left as they came, since the filter sends them back.
+    items: Annotated[Annotated[list[Raw], NODE_LIMIT] | None, Meta(description="Node objects.")] = None
 
 
 class ExtenderArgs(Struct, rename="pascal"):
@@ -36,14 +37,14 @@ class ExtenderArgs(Struct, rename="pascal"):
 
 
 class HostPriority(Struct, rename="pascal", gc=False):  # thousands are made for each request
-    host: str
-    score: int
+    host: Annotated[str, Meta(description="The node's name.")]
+    score: Annotated[int, Meta(description="From 0 to 10. Higher suits the pod better.")]
 
 
 class FilterResult(Struct, rename="pascal"):
-    nodes: NodeList | None
-    node_names: list[str]
-    failed_nodes: dict[str, str]
+    nodes: Annotated[NodeList | None, Meta(description="Those that pass, if whole Node objects were sent.")]
+    node_names: Annotated[list[str], Meta(description="The names of those that pass.")]
+    failed_nodes: Annotated[dict[str, str], Meta(description="The others, each with the reason.")]
 
 
 def prioritize(args: ExtenderArgs, adviser: Adviser) -> list[HostPriority]:

@@ -12,6 +12,7 @@ from hearank.core import SourceError, count_of, format_time, track
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
 from hearank.schedulers.kubernetes.api import PARALLEL_PATCHES, Node, NodeApi, NodeChangedError
+from hearank.schedulers.pods import GPU_RESOURCE
 from hearank.schedulers.protocol import Plan
 from hearank.settings.schedulers import KubernetesSettings
 from hearank.store.audit import NodeChange
@@ -102,7 +103,9 @@ def _read_node(node: Node) -> _Node:
     labels, risk = metadata.get("labels", {}), metadata.get("annotations", {}).get(RISK_ANNOTATION)
     others = [taint for taint in taints if not TAINT.items() <= taint.items()]
     marks = _Marks(labels.get(TIER_LABEL), labels.get(PERCENTILE_LABEL), risk, len(others) < len(taints))
-    has_gpus = any(resource.endswith("/gpu") for resource in node.get("status", {}).get("capacity", {}))
+    # A node whose GPUs are claimed through DRA lists no such resource.
+    resources = node.get("status", {}).get("capacity", {})
+    has_gpus = any(map(GPU_RESOURCE.search, resources)) or labels.get("nvidia.com/gpu.present") == "true"
     return _Node(metadata["name"], metadata["resourceVersion"], marks, others, has_gpus)
 
 

@@ -1,4 +1,4 @@
-"""Reading and changing a Slurm cluster through `scontrol` and `squeue`."""
+"""Reading and changing a Slurm cluster through `scontrol`, `squeue` and `sinfo`."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearank.core import SettingsError, SourceError
-from hearank.domain.hostlist import expand_hostlist, fold_hostlist
+from hearank.domain.hostlist import fold_hostlist
 
 _TIMEOUT_SECONDS = 120
 _NODES_PER_UPDATE = 400  # even with the longest names, this fits in one argument
@@ -40,7 +40,7 @@ class WaitingJob:
 class SlurmCli:
     def __init__(self, conf: Path | None) -> None:
         # These variables would hide jobs, change the output's form, or aim squeue at another cluster.
-        ignored = ("SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS")
+        ignored = ("SQUEUE_", "SCONTROL_", "SINFO_", "SLURM_CLUSTERS")
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
         if conf:
             if not conf.is_file():
@@ -60,9 +60,25 @@ class SlurmCli:
                 nodes[name] = Node(state, _items(partitions[1] if partitions else ""), "gpu" in gres)
         return nodes
 
-    def leaf_switches(self) -> list[list[str]]:
-        topology = self._run("scontrol", "show", "topology")
-        return [expand_hostlist(nodes) for nodes in re.findall(r" Level=0 .*?Nodes=(\S+)", topology)]
+    def topology(self, name: str | None = None) -> str:
+        """As scontrol shows it. It is empty where there is none."""
+        return self._run("scontrol", "show", "topology", *([name] if name else []))
+
+    def topologies(self) -> list[str]:
+        """The default one, and each that a partition names."""
+        partitions = self._run("scontrol", "--all", "--oneliner", "show", "partition")
+        names = set(re.findall(r"\bTopology=(\S+)", partitions)) - {"(null)"}
+        return [self.topology(name) for name in (None, *sorted(names))]
+
+    def idle_nodes(self, partition: str | None) -> list[str]:
+        """Those that could start a job now, or as soon as they have powered up."""
+        chosen = [f"--partition={partition}"] if partition else []
+        listed = self._run("sinfo", "--noheader", "--Node", "--format=%N|%T", *chosen)
+        if not listed.strip():
+            raise SourceError(
+                f"Slurm lists no node{f' in the partition {partition}' if partition else ''}. Check `sinfo`."
+            )
+        return sorted(set(re.findall(r"^([^|\n]+)\|idle[~#]?$", listed, re.M)))
 
     def waiting_jobs(self) -> list[WaitingJob]:
         queue = self._run("squeue", "--all", "--noheader", "--states=PENDING", "--format=%i|%D|%P|%f")

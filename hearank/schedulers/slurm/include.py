@@ -11,12 +11,12 @@ from pathlib import Path
 
 from hearank.core import InputError, SettingsError
 from hearank.domain.hostlist import expand_hostlist, fold_hostlist
+from hearank.schedulers.slurm.policy import NOT_RISKY
 from hearank.settings.section import read_named_file
+from hearank.sources.slurm.conf import logical_lines, pairs_in
 
 HEADER = "# Written by `hearank sync slurm`"
 MAX_BYTES = 64 * 2**20
-_PAIR = re.compile(r'(\w+)\s*=\s*("[^"]*"|\S*)\s*')
-_COMMENT = re.compile(r"(?<!\\)#.*")
 # Lists that run parallel to NodeName, an entry a node.
 _PARALLEL = ("nodeaddr", "nodehostname", "bcastaddr", "port")
 _FEATURES = ("feature", "features")
@@ -26,6 +26,11 @@ _FEATURES = ("feature", "features")
 class Addition:
     feature: str | None = None
     weight: int = 0
+    not_risky: bool = False
+
+    @property
+    def features(self) -> list[str]:
+        return [self.feature, *[NOT_RISKY] * self.not_risky] if self.feature else []
 
 
 @dataclass(frozen=True)
@@ -57,27 +62,14 @@ class NodesFile:
         return "\n".join([*lines, ""]) if additions else self.text
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    joined = ""
-    for number, raw in enumerate([*text.split("\n"), ""], 1):
-        joined += _COMMENT.sub("", raw).rstrip()
-        if joined.endswith("\\"):
-            joined = joined[:-1]
-        elif joined:
-            yield number, joined.strip()
-            joined = ""
-
-
 def _parse(path: Path, text: str) -> Iterator[_Definition | str]:
     defaults: dict[str, str] = {}
-    for number, line in _logical_lines(text):
+    for number, line in logical_lines(text):
         if not re.match(r"nodename\s*=", line, re.I):
             yield line
             continue
         try:
-            if rest := _PAIR.sub("", line):
-                raise InputError(f"{rest[:40]!r} is not of the form Key=Value.")
-            pairs = _PAIR.findall(line)
+            pairs = pairs_in(line)
             values = {"features" if key.lower() in _FEATURES else key.lower(): one.strip('"') for key, one in pairs}
             if values["nodename"].upper() == "DEFAULT":
                 defaults |= values
@@ -112,7 +104,7 @@ def _restate(line: _Definition, additions: Mapping[str, Addition]) -> Iterator[s
             words.append(f"{spelling.get(key, key)}={','.join(entries[position] for position in positions)}")
         words += [f"{key}={value}" for key, value in line.pairs if key.lower() not in restated]
         words.append(f"Weight={line.weight + addition.weight}")
-        if features := ",".join(filter(None, [line.features, addition.feature])):
+        if features := ",".join(filter(None, [line.features, *addition.features])):
             words.append(f'Features="{features}"')
         yield " ".join(words)
 

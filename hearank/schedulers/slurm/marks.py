@@ -1,5 +1,6 @@
 """Marks on Slurm nodes: a feature for each tier and, on request, a raised weight."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -11,13 +12,15 @@ from hearank.domain.tiers import Tier
 from hearank.schedulers.protocol import Plan
 from hearank.schedulers.slurm.cli import NodeState, SlurmCli
 from hearank.schedulers.slurm.include import HEADER, Addition, NodesFile
-from hearank.schedulers.slurm.policy import FEATURES, RAISES, keep_for_jobs, weight_steps
+from hearank.schedulers.slurm.policy import FEATURES, NOT_RISKY, RAISES, TIERS_WITH, keep_for_jobs, weight_steps
 from hearank.settings.schedulers import SlurmSettings
+from hearank.sources.topology.slurm import leaves_of
 from hearank.store import Store
 from hearank.store.audit import NodeChange
 from hearank.store.slurm_weights import RaisedWeight, read_weights, replace_weights
 
 States = Mapping[str, NodeState]
+_WEIGHABLE = ("topology/tree", "topology/none", "topology/default", "topology/flat")
 
 
 class SlurmCluster:
@@ -34,13 +37,17 @@ class SlurmCluster:
         self._site_weights = self._find_site_weights()
 
     def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
-        kept, stranded = keep_for_jobs(self._cli.waiting_jobs(), self._nodes, marks)
+        not_risky = self._settings.not_risky
+        kept, stranded = keep_for_jobs(self._cli.waiting_jobs(), self._nodes, marks, not_risky=not_risky)
         tiers = {node: mark.tier for node, mark in marks.items()} | kept
         steps = weight_steps(tiers, self._site_weights, self._switches()) if self._settings.weights and tiers else {}
-        additions = {node: Addition(FEATURES[tier], steps.get(node, 0)) for node, tier in tiers.items()}
+        additions = {
+            node: Addition(FEATURES[tier], steps.get(node, 0), not_risky and tier is not Tier.RISKY)
+            for node, tier in tiers.items()
+        }
         wanted = {node: self._state_with(node, additions.get(node, Addition())) for node in self._states}
         changes = [
-            NodeChange(node, self.tiers[node], tiers.get(node), _weight_change(state, wanted[node]))
+            NodeChange(node, self.tiers[node], tiers.get(node), _detail(state, wanted[node]))
             for node, state in self._states.items()
             if state != wanted[node]
         ]
@@ -71,17 +78,18 @@ class SlurmCluster:
         return weights
 
     def _switches(self) -> list[list[str]]:
-        plugin = self._config.get("TopologyPlugin", "topology/none")
-        if plugin == "topology/tree":
-            return self._cli.leaf_switches()
-        if plugin in ("topology/none", "topology/default", "topology/flat"):
-            return []
-        raise SettingsError(f"Weights would override {plugin}. Turn off sync.slurm.weights, and use the features.")
+        """topology.yaml overrides the plugin that is configured, so only what Slurm shows can be relied on."""
+        plugin, shown = self._config.get("TopologyPlugin", "topology/none"), self._cli.topologies()
+        others = sorted({kind for text in shown for kind in re.findall(r"^(?!Switch)(\w+)Name=", text, re.M)})
+        if others or plugin not in _WEIGHABLE:
+            kind = f"the topology of {others[0].lower()}s" if others else plugin
+            raise SettingsError(f"Weights would override {kind}. Turn off sync.slurm.weights, and use the features.")
+        return leaves_of(shown)
 
     def _state_with(self, node: str, addition: Addition) -> NodeState:
         def merged(features: tuple[str, ...]) -> tuple[str, ...]:
-            kept = tuple(one for one in features if one == addition.feature or one not in FEATURES.values())
-            return (*kept, addition.feature) if addition.feature and addition.feature not in kept else kept
+            kept = (one for one in features if one in addition.features or one not in TIERS_WITH)
+            return tuple(dict.fromkeys([*kept, *addition.features]))
 
         state = self._states[node]
         return NodeState(merged(state.available), merged(state.active), self._site_weights[node] + addition.weight)
@@ -151,5 +159,7 @@ def _with_both(old: NodeState, new: NodeState) -> NodeState:
     return NodeState(tuple(available), tuple(active), new.weight)
 
 
-def _weight_change(old: NodeState, new: NodeState) -> str:
-    return f"weight {old.weight} -> {new.weight}" if old.weight != new.weight else ""
+def _detail(old: NodeState, new: NodeState) -> str:
+    had, has = (NOT_RISKY in state.available for state in (old, new))
+    weight = [f"weight {old.weight} -> {new.weight}"] if old.weight != new.weight else []
+    return ", ".join([*weight, *([f"{'+' if has else '-'}{NOT_RISKY}"] if had != has else [])])

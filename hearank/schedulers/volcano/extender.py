@@ -3,22 +3,26 @@
 from datetime import UTC
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from hearank.schedulers.pods import NODE_LIMIT, REJECTION, Adviser, NodeName, Pod
 from hearank.schedulers.scoring import Preference
 
 _TO_PERCENT = 10  # Volcano's own plugins score from 0 to 100
 _UNSCHEDULABLE = 2
+_PREEMPTABLE = "volcano.sh/preemptable"
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # as Go reads a boolean
 
 
 class Task(Struct, rename="pascal"):
     priority: int | None = None
-    preemptable: bool = False
+    preemptable: bool = False  # Volcano's default is true, so only the pod's own word counts
     pod: Pod | None = None
 
     def preference(self, adviser: Adviser) -> Preference:
-        return adviser.preference(self.pod or Pod(), self.priority, preemptible=self.preemptable)
+        pod = self.pod or Pod()
+        stated = ((pod.metadata.labels or {}) | (pod.metadata.annotations or {})).get(_PREEMPTABLE)
+        return adviser.preference(pod, self.priority, preemptible=stated in _TRUE)
 
 
 class NodeInfo(Struct, rename="pascal"):
@@ -31,8 +35,8 @@ class PrioritizeRequest(Struct):
 
 
 class PrioritizeResponse(Struct, rename="camel"):
-    node_score: dict[str, float]
-    error_message: str = ""
+    node_score: Annotated[dict[str, float], Meta(description="By node. Higher suits the task better.")]
+    error_message: Annotated[str, Meta(description="Always empty.")] = ""
 
 
 class PredicateRequest(Struct):
@@ -41,8 +45,9 @@ class PredicateRequest(Struct):
 
 
 class PredicateResponse(Struct):
-    status: str = ""
-    code: int = 0
+    # Volcano 1.8 and 1.9 expect a list here, and later ones a text. Both read null as a pass.
+    status: Annotated[str | None, Meta(description="Why the node is rejected. Null if it passes.")] = None
+    code: Annotated[int, Meta(description="0 if it passes, and 2 if not.")] = 0
 
 
 def prioritize_for_volcano(args: PrioritizeRequest, adviser: Adviser) -> PrioritizeResponse:

@@ -1,0 +1,101 @@
+"""Placing on a real Slurm's switches, and reading what its real accounting says of a killed job."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from hearank.core import now
+from hearank.history.loading import load_history
+from hearank.settings import Settings
+from hearank.store.lists import save_list
+from tests.support.daemons import wait_for
+from tests.support.lists import make_list
+from tests.support.slurm import NODES, slurm_cluster
+
+# The two safest hosts are under different switches, and the list has longer names than Slurm.
+HOSTS = [f"{node}.dc.example" for node in NODES]
+RISKS = dict(zip(HOSTS, [0.3, 0.5, 0.01, 0.2, 0.1, 0.02, 0.15, 0.04], strict=True))
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with slurm_cluster(accounting=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def run(hearank, store, slurm):
+    config = slurm.folder / "hearank.toml"
+    config.write_text("""[sync]
+max_daily_percent = 100
+max_percent = 50
+slurm = {conf = "slurm.conf"}
+[sacct]
+clusters = ["test"]
+conf = "slurm.conf"
+first_pull = "1d"
+[sacctmgr]
+clusters = ["test"]
+conf = "slurm.conf"
+""")
+    wait_for(slurm.is_idle)
+    save_list(store, make_list(RISKS, as_of=now() - timedelta(hours=1)))
+    hearank("import", "hosts", "-", stdin="host\n" + "\n".join(HOSTS))
+    return lambda *args, **options: hearank(*args, "--config", config, **options).stdout
+
+
+def switches(nodes):
+    return {NODES.index(node) // 4 for node in nodes}
+
+
+def running(slurm, *options):
+    job = slurm.run("sbatch", "--parsable", *options, "--wrap", "sleep 600")
+    wait_for(lambda: slurm.run("squeue", "-h", "-j", job, "-o", "%T") == "RUNNING")
+    return job
+
+
+def test_a_quarter_of_the_nodes_run_under_no_more_switches_than_slurm_alone_would_use(slurm, run):
+    def advised(*options):
+        advice = run("place", "--gpus", 16, "--free-from", "slurm", "--format", "sbatch", *options)
+        return slurm.nodes_of(slurm.submit(*advice.split()))
+
+    alone = slurm.nodes_of(slurm.submit("-N2"))
+    run("import", "topology", "--from", "slurm")
+    wait_for(slurm.is_idle)
+    assert advised() == ["gpu06", "gpu08"]
+    assert len(switches(["gpu06", "gpu08"])) <= len(switches(alone))
+
+    busy = running(slurm, "--nodelist=gpu[06-08]")
+    assert advised() == ["gpu03", "gpu04"]
+    slurm.run("scancel", busy)
+
+
+def test_tiers_by_switch_keep_a_large_job_whole(slurm, run):
+    run("import", "topology", slurm.folder / "topology.conf")
+    run("sync", "slurm", "--by", "switch", "--apply")
+    assert slurm.nodes_of(slurm.submit("--constraint=hearank_safe", "-N4")) == NODES[4:]
+    run("sync", "slurm", "--not-risky", "--apply")
+    assert slurm.nodes_of(slurm.submit("--constraint=hearank_not_risky", "-N7")) == [NODES[0], *NODES[2:]]
+    run("sync", "slurm", "--undo", "--apply")
+    assert "hearank" not in str(slurm.nodes())
+
+
+def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, run, hearank, store, tmp_path):
+    job = running(slurm, "--nodelist=gpu[01-04]", "--no-requeue")
+    slurm.run("scontrol", "update", "NodeName=gpu03", "State=DOWN", "Reason=Not responding")
+    wait_for(lambda: "NODE_FAIL" in slurm.run("sacct", "-X", "-j", job, "-o", "State"))
+    wait_for(lambda: "gpu03" in slurm.run("sacctmgr", "-n", "show", "event"))
+    killed = now()
+    wait_for(lambda: now() > killed + timedelta(seconds=1))
+    run("ingest")
+
+    def counts():
+        incidents = load_history(store, Settings()).failures.filter("opens_incident")["host"].to_list()
+        return incidents, json.loads(run("impact", "jobs", "--format", "json"))["interruptions"]
+
+    assert counts() == (["gpu03.dc.example"], 1)
+    for form in (["-P", "-o", "JobID,JobName,Start,End,State,NodeList"], ["--json"]):
+        run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", *form))
+        assert counts() == (["gpu03.dc.example"], 1)
+    slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")
