@@ -18,15 +18,19 @@ from hearank.core import (
 )
 
 if TYPE_CHECKING:
-    from hearank.api import RiskList, Workspace
+    from hearank.api import Action, MeasuredImpact, Placement, RiskList, Scorecard, Workspace
 
 __all__ = [
+    "Action",
     "BusyError",
     "HearankError",
     "InputError",
+    "MeasuredImpact",
     "MissingExtraError",
     "NotEnoughDataError",
+    "Placement",
     "RiskList",
+    "Scorecard",
     "SettingsError",
     "SourceError",
     "StoreError",

@@ -1,37 +1,54 @@
 """The job from Python. Each method does what the command of its name does."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
+from hearank.advice.domains import rank_domains
+from hearank.advice.measured import MeasuredImpact
+from hearank.advice.placement import Placement
 from hearank.core import InputError, now, parse_duration, parse_time
-from hearank.domain.actions import Action
+from hearank.domain.actions import Action, Actions
+from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.risk_list import RiskList
+from hearank.domain.topology import domains_at
 from hearank.evaluation.backtest import Backtest
+from hearank.evaluation.kept_lists import Kind
+from hearank.evaluation.scorecard import Scorecard
 from hearank.jobs import imports, nightly, ranking, training
 from hearank.jobs.actions import list_actions
 from hearank.jobs.backtest import USUAL_RANKERS, backtest
 from hearank.jobs.cards import list_cards
 from hearank.jobs.explain import Explanation, explain_host
 from hearank.jobs.incidents import list_incidents
+from hearank.jobs.measuring import measure_store
+from hearank.jobs.placing import place
 from hearank.jobs.refresh import Refresher
+from hearank.jobs.scorecard import scorecard
+from hearank.jobs.topology import located_list
+from hearank.jobs.topology_imports import import_topology
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
+from hearank.sources.frames import TableLike, as_input
+from hearank.sources.inputs import name_of
 from hearank.sources.tables import TableOptions
+from hearank.sources.topology import read_topology
 from hearank.store import Store, current
+from hearank.store.attempts import JobsReceipt
 from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
+from hearank.store.topology import TopologyReceipt
 
 if TYPE_CHECKING:
     from hearank.studies.result import Study
 
-__all__ = ["RiskList", "Workspace"]
+__all__ = ["Action", "MeasuredImpact", "Placement", "RiskList", "Scorecard", "Workspace"]
 
 Duration = str | timedelta
-Time = str | datetime  # without a zone it is UTC, and a bare date means its 00:00
+Time = str | date  # without a zone it is UTC, and a bare date means its 00:00
 
 
 class Workspace:
@@ -46,7 +63,7 @@ class Workspace:
 
     def import_hosts(
         self,
-        path: str | Path,
+        path: TableLike,
         *,
         columns: Mapping[str, str] | None = None,
         timezone: str = "UTC",
@@ -60,11 +77,11 @@ class Workspace:
         """`columns` maps hearank's column names to the file's headings. `mapping` names one in the configuration."""
         options = TableOptions(columns or {}, timezone, where=where, host_from=host_from, alias_from=alias_from)
         options, stated = self._mapped(mapping, options, imports.Stated(source=source, replace=replace))
-        return imports.import_hosts(self._store, self._settings, Path(path), options, stated)
+        return imports.import_hosts(self._store, self._settings, as_input(path), options, stated)
 
     def import_failures(
         self,
-        path: str | Path,
+        path: TableLike,
         *,
         columns: Mapping[str, str] | None = None,
         timezone: str = "UTC",
@@ -85,11 +102,11 @@ class Workspace:
         )
         stated = imports.Stated(_time(covers_from), _time(covers_until), simulated, source=source, replace=replace)
         options, stated = self._mapped(mapping, options, stated)
-        return imports.import_failures(self._store, self._settings, Path(path), options, stated)
+        return imports.import_failures(self._store, self._settings, as_input(path), options, stated)
 
     def import_gpus(
         self,
-        path: str | Path,
+        path: TableLike,
         *,
         host: str | None = None,
         at: Time | None = None,
@@ -104,7 +121,7 @@ class Workspace:
         """`host` is for rows that name none, as those of nvidia-smi. `at` is when an undated table was taken."""
         options = TableOptions(columns or {}, timezone, where=where, host_from=host_from)
         options, stated = self._mapped(mapping, options, imports.Stated(only_host=host, source=source, replace=replace))
-        return imports.import_gpus(self._store, self._settings, Path(path), options, stated, _time(at))
+        return imports.import_gpus(self._store, self._settings, as_input(path), options, stated, _time(at))
 
     def _mapped(self, mapping: str | None, *arguments: Any) -> Sequence[Any]:
         """Dataclasses of arguments, in which a named mapping fills the fields that have their defaults."""
@@ -115,8 +132,28 @@ class Workspace:
         values = apply_mapping(self._settings.imports, mapping, defaults, given)
         return [type(group)(**{name: values[name] for name in vars(group)}) for group in arguments]
 
-    def import_trace(self, name: str, path: str | Path) -> Receipt:
-        return imports.import_trace(self._store, self._settings, Path(path), name)
+    def import_jobs(
+        self,
+        path: TableLike,
+        *,
+        columns: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        simulated: bool = False,
+    ) -> JobsReceipt:
+        options = TableOptions(columns or {}, timezone)
+        return imports.import_jobs(self._store, self._settings, as_input(path), options, simulated=simulated)
+
+    def import_topology(
+        self, path: str | Path, *, name: str | None = None, source: str | None = None, replace: bool = False
+    ) -> TopologyReceipt:
+        """From Slurm's or Kubernetes's own file. A table of racks is one of hosts, with `fleet.topology` set."""
+        if not isinstance(given := as_input(path), Path):
+            raise InputError("Give a table of racks to import_hosts, and name its columns in fleet.topology.")
+        network = read_topology(given, name=name)
+        return import_topology(self._store, self._settings, network, name_of(given), source=source, replace=replace)
+
+    def import_trace(self, name: str, path: TableLike) -> Receipt:
+        return imports.import_trace(self._store, self._settings, as_input(path), name)
 
     def ingest(self, url: str | None = None, *, start: Time | None = None, end: Time | None = None) -> None:
         from hearank.jobs.ingest import ingest
@@ -153,11 +190,62 @@ class Workspace:
     def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
         return list_cards(self._store, self._settings, _time(as_of), host).cards
 
-    def actions(self, as_of: Time | None = None, *, budget: int | None = None) -> list[Action]:
+    def actions(self, as_of: Time | None = None, *, budget: int | None = None) -> Actions:
         """`budget` is in host-hours of burn-in."""
         if budget is not None and budget < 0:
             raise InputError(f"budget must be 0 or more host-hours, not {budget}.")
-        return list_actions(self._store, self._settings, _time(as_of), budget and int(budget)).actions
+        return Actions(list_actions(self._store, self._settings, _time(as_of), budget and int(budget)).actions)
+
+    def domains(self, by: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> pl.DataFrame:
+        """As `top --by`, with every domain."""
+        risks = located_list(self._store, self._settings, _time(as_of)).over(_duration(horizon))
+        return rank_domains(risks.hosts.with_columns(domain=domains_at(risks.hosts, risks.topology, by)))
+
+    def place(
+        self,
+        gpus: int,
+        as_of: Time | None = None,
+        *,
+        candidates: str | Iterable[str] | None = None,
+        horizon: Duration | None = None,
+        profile: str | None = None,
+        pool: str | None = None,
+        anywhere: bool = False,
+        extra_domains: int = 0,
+        max_racks: int | None = None,
+        groups: int | None = None,
+        redundancy: int = 2,
+    ) -> Placement:
+        """`candidates` are names, or one Slurm host list. `profile` names a job under `[impact.jobs]`."""
+        if gpus < 1 or extra_domains < 0:
+            raise InputError(f"gpus must be 1 or more, and extra_domains 0 or more, not {gpus} and {extra_domains}.")
+        job = self._settings.impact.job(profile)
+        names = expand_hostlist(candidates) if isinstance(candidates, str) else candidates
+        return place(
+            self._store,
+            self._settings,
+            job.with_values(pool=pool) if pool else job,
+            gpus,
+            as_of=_time(as_of),
+            horizon=_duration(horizon),
+            candidates=None if names is None else list(names),
+            anywhere=anywhere,
+            extra_domains=extra_domains,
+            max_racks=max_racks,
+            groups=groups,
+            redundancy=redundancy,
+        ).placement
+
+    def scorecard(self, as_of: Time | None = None, *, days: int | None = None, lists: Kind = "auto") -> Scorecard:
+        if lists not in get_args(Kind) or (days is not None and days < 1):
+            raise InputError(f"lists must be one of {', '.join(get_args(Kind))}, and days 1 or more.")
+        return scorecard(self._store, self._settings, _time(as_of) or now(), days=days, kind=lists)
+
+    def measured_impact(
+        self, start: Time | None = None, end: Time | None = None, *, profile: str | None = None
+    ) -> MeasuredImpact:
+        """As `impact jobs`."""
+        return measure_store(self._store, self._settings, self._settings.impact.job(profile), _time(start), _time(end))
 
     def backtest(
         self,
@@ -202,8 +290,8 @@ class Workspace:
 
 
 def _time(time: Time | None) -> datetime | None:
-    return None if time is None else parse_time(time)
+    return None if time is None else parse_time(time if isinstance(time, datetime) else str(time))
 
 
 def _duration(duration: Duration | None) -> timedelta | None:
-    return parse_duration(duration) if isinstance(duration, str) else duration
+    return duration if duration is None or isinstance(duration, timedelta) else parse_duration(str(duration))

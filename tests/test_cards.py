@@ -1,10 +1,13 @@
 """Risk follows the card, from tables to lists and explanations."""
 
 import json
+import re
+from datetime import timedelta
 
 import polars as pl
 import pytest
 
+from hearank.core import now
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day
 
@@ -186,3 +189,27 @@ def test_explain_blames_the_slot_and_not_its_newest_victim(tmp_path, hearank):
     said = hearank("explain", "h0", "--as-of", TODAY).stdout
     assert "Slot 3 has failed with more than one card" in said
     assert "The suspect" not in said
+
+
+@pytest.mark.parametrize(
+    ("with_cards", "which", "said"),
+    [
+        (True, ["--gpu", 3], rf"Card {BAD} \(serial 0320\d+\) left h0, slot 3\."),
+        (True, ["--gpu", BAD], rf"Card {BAD} \(serial 0320\d+\) left h0, slot 3\."),
+        (True, ["--all"], rf"8 cards left h0: {card('h0', 0)}, .*, {card('h0', 7)}\."),
+        (False, ["--gpu", 3], r"No source says which card left h0\."),
+    ],
+)
+def test_a_swap_says_which_card_left(tmp_path, hearank, with_cards, which, said):
+    Fleet(hosts=12, background=1).store_in(tmp_path, with_cards=with_cards)
+    at = now() + timedelta(seconds=1)  # after the table of cards was taken
+    told = hearank("correct", "swap", "H0", *which, "--at", at, "--reason", "RMA").stdout
+    assert re.fullmatch(rf"Recorded a swap at \S+ {said} To take this back: hearank correct undo 1\n", told)
+
+
+def test_evidence_is_printed_for_a_dash(tmp_path, hearank, monkeypatch):
+    Fleet(hosts=12, background=1).store_in(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    hearank("evidence", BAD, "--as-of", TODAY, "--out", "card.txt")
+    assert hearank("evidence", BAD, "--as-of", TODAY, "--out", "-").stdout == (tmp_path / "card.txt").read_text()
+    assert not (tmp_path / "-").exists()

@@ -44,6 +44,7 @@ class _Commands(click.Group):
 def _with_common_options(command: click.Command) -> click.Command:
     for inner in getattr(command, "commands", {}).values():
         _with_common_options(inner)
+    command.short_help = command.get_short_help_str(limit=200)  # or click would cut it off in mid-sentence
     for add in COMMON_OPTIONS:
         add(command)
     return command

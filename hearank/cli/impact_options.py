@@ -79,7 +79,7 @@ def job_options(command: Callback) -> Callback:
         gathered,
         profile={"metavar": "NAME", "help": "The job profile whose values replace the defaults below."},
         **_JOB_OPTIONS,
-        price={"type": number(0, 1e9), "help": "Of one GPU for an hour.  [default: 2]"},
+        price={"type": number(0, 1e9), "help": "The price of one GPU for an hour.  [default: 2]"},
     )
 
 
@@ -97,7 +97,7 @@ def rate_options(command: Callback) -> Callback:
     return _with_options(
         as_of_option(gathered),
         failures_per_1000_node_days={"type": number(0, 1e9), "help": "State the rate; no store is needed."},
-        gpus_per_host={"type": click.IntRange(1, 10**6), "help": "Where no source gives it.  [default: 8]"},
+        gpus_per_host={"type": click.IntRange(1, 10**6), "help": "GPUs in a host, where no source says.  [default: 8]"},
         rates={
             "type": click.Choice(["risks", "measured"]),
             "help": "Take the fleet's own rate: from the newest list, or from its recent failures.",

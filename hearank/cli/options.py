@@ -66,6 +66,16 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda wrapped, add: add(wrapped), reversed(options), command)
 
 
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+kubeconfig_option = click.option(
+    "--kubeconfig", type=EXISTING_FILE, help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config."
+)
+slurm_conf_option = click.option(
+    "--slurm-conf", type=EXISTING_FILE, help="Default: Slurm's own choice, such as $SLURM_CONF."
+)
+cluster_options = stacked(slurm_conf_option, kubeconfig_option)
+
+
 def format_option(*more: str) -> Callable[[Command], Command]:
     choices = click.Choice(["table", "json", "csv", *more])
     return click.option("--format", "output", type=choices, default="table", show_default=True)

@@ -16,7 +16,11 @@ from hearank.core import InputError
 FILE = click.Path(path_type=Path, readable=False)
 
 timezone_option = click.option(
-    "--timezone", default="UTC", show_default=True, metavar="ZONE", help="Of times that name none: a name or an offset."
+    "--timezone",
+    default="UTC",
+    show_default=True,
+    metavar="ZONE",
+    help="The zone of times that give none: a name or an offset.",
 )
 
 
@@ -36,8 +40,10 @@ _OPTIONS = [
         help="Take a column from under another heading. May be repeated.",
     ),
     timezone_option,
-    click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="For dates like 03/04/2025."),
-    click.option("--encoding", metavar="NAME", help="If it is not UTF-8, UTF-16 or Windows-1252."),
+    click.option(
+        "--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read dates like 03/04/2025."
+    ),
+    click.option("--encoding", metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
 ]
 
@@ -55,16 +61,26 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
     return stacked(*_OPTIONS)(gathered)
 
 
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="CONDITION",
+    help="Keep only the rows with COLUMN=VALUE, COLUMN!=VALUE, COLUMN~REGEX or COLUMN!~REGEX. May be repeated.",
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be read, and store nothing.")
+source_options = stacked(
+    click.option(
+        "--source", metavar="NAME", help="A name for the system that the file comes from.  [default: the kind of file]"
+    ),
+    click.option(
+        "--replace", is_flag=True, help="The file is the whole truth, and supersedes its source's earlier rows."
+    ),
+)
 _EXPORT_OPTIONS = [
     click.option("--mapping", metavar="NAME", help="Take these options from [imports.NAME] in the configuration."),
-    click.option(
-        "--where",
-        multiple=True,
-        metavar="CONDITION",
-        help="Keep only the rows with COLUMN=VALUE, COLUMN!=VALUE, COLUMN~REGEX or COLUMN!~REGEX. May be repeated.",
-    ),
+    where_option,
     click.option("--host-from", metavar="TEMPLATE", help="Build the host's name from columns, as '{rack}-{slot}'."),
-    click.option("--dry-run", is_flag=True, help="Show what would be read, and store nothing."),
+    dry_run_option,
 ]
 
 

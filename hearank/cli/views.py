@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hearank.cli.options import Exit
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.core import count_of, format_duration, format_time, now, some_of
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", not
     if down.height:
         footer.append(f"Down, and not ranked ({down.height:,}): {some_of(down['host'].to_list())}")
     if on_probation := risks.hosts.drop_nulls("probation_until")["host"].to_list():
-        footer.append(f"On probation, and so not safe ({len(on_probation):,}): {some_of(on_probation)}")
+        footer.append(
+            f"On probation after a failure, and not in the safe tier ({len(on_probation):,}): {some_of(on_probation)}"
+        )
     columns = {"rank": "d", "host": "", "probability": ".1%" if risks.horizon_days >= 1 else ".2%", "reason": ""}
     show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes, *risks.notes])
 
@@ -69,7 +72,7 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         "with 95% intervals"
     )
     headline = [{"ranker": result.ranker, **result.metrics} for result in results]
-    verdicts = ["", *(result.verdict() for result in results), ""]
+    verdicts = ["", *glosses(*HEADLINE), "", *(result.verdict() for result in results), ""]
     show_table(headline, {"ranker": ""} | dict.fromkeys(HEADLINE, ".3f"), title=title, notes=verdicts)
     if brief:
         return
@@ -78,7 +81,8 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         show_table(headline, {"ranker": ""} | dict.fromkeys(WARNED, ".3f"), title=title, notes=[""])
     totals = dict.fromkeys(("expected", "observed", "expected_top", "observed_top"), ",.0f")
     columns = {"ranker": "", "ndcg@10": ".3f", "ndcg@20": ".3f", "hit@20%": ".3f", "brier": ".5f", **totals}
-    show_table(rows, columns, title="Deeper in the list, and failures expected in the fleet and its top 5%", notes=[""])
+    title = "Deeper in the list, and failures expected in the fleet and its top 5%"
+    show_table(rows, columns, title=title, notes=["", *glosses("brier"), ""])
     chosen = next((result for result in results if result.ranker == CONFIGURED), results[0])
     if chosen.differences:
         gaps = [
@@ -88,4 +92,5 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
         columns = {"metric": "", "baseline": "", "difference": "+.3f"}
         show_table(gaps, columns, title=f"{chosen.ranker} against the best baseline", notes=[""])
     columns = {"decile": "d", "rows": ",.0f", "predicted": ".2%", "failed": ".2%"}
-    show_table(chosen.deciles, columns, title=f"Calibration of {chosen.ranker}, by decile of risk")
+    title = f"Calibration of {chosen.ranker}: the share predicted to fail and that failed, by tenths of risk"
+    show_table(chosen.deciles, columns, title=title)

@@ -35,6 +35,13 @@ class CardList:
     cards: pl.DataFrame
 
 
+@dataclass(frozen=True)
+class RecordedSwap:
+    number: int  # of the correction
+    host: str
+    left: pl.DataFrame  # the stays that it ended, of the cards that a source names
+
+
 def list_cards(store: Store, settings: Settings, as_of: datetime | None = None, host: str | None = None) -> CardList:
     history = fleet_at(store, settings, as_of or present(store))
     risks = score_hosts(store, settings, Index.of(history))
@@ -72,8 +79,8 @@ def score_hosts(store: Store, settings: Settings, index: Index) -> Risks:
 
 def record_swap(
     store: Store, settings: Settings, host: str, old: str | None, new: str | None, at: datetime, reason: str
-) -> int:
-    """`old` is a slot or a card, or None for all of the host's cards. Returns the correction's number."""
+) -> RecordedSwap:
+    """`old` is a slot or a card, or None for all of the host's cards."""
     if at > now() + SKEW:
         raise InputError(f"{format_time(at)} is in the future. Record a swap once it has been made.")
     history = load_history(store, settings)
@@ -86,7 +93,10 @@ def record_swap(
     in_that_slot = there.filter(pl.any_horizontal(pl.col("slot", "index") == part))["gpu"]
     if put_in and old and put_in in (_plain(old, history), *in_that_slot):
         raise InputError(f"{old} cannot replace itself. To record that it was reseated, use `hearank correct repair`.")
-    return add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
+    number = add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
+    ended = load_history(store, settings).cards.filter(IS_NAMED, host=host, until=at).sort("slot", "gpu")
+    left = ended.filter(pl.any_horizontal(pl.col("slot", "index", "gpu") == part)) if part else ended
+    return RecordedSwap(number, host, left)
 
 
 def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> str:

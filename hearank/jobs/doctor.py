@@ -85,7 +85,9 @@ def _logs(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
         if not (read := spans.get(source)):
             yield Finding("gaps", "warning", f"{source} has not been read. Run `hearank ingest`.")
         elif at - read[-1][1] > DAY + UNOBSERVED_AFTER:
-            message = f"{source} was last read up to {format_time(read[-1][1])}. Run `hearank ingest`, and hourly."
+            message = (
+                f"{source} was last read up to {format_time(read[-1][1])}. Run `hearank ingest` now, and then hourly."
+            )
             yield Finding("gaps", "warning", message)
         elif silence := silence_caveat(source, read, heard.get(source, []), own):
             yield Finding("gaps", "warning", silence)

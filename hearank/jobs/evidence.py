@@ -20,6 +20,12 @@ from hearank.store import Store
 
 
 def write_evidence(store: Store, settings: Settings, typed: str, out: Path, as_of: datetime | None = None) -> Evidence:
+    evidence = gather_evidence(store, settings, typed, as_of)
+    write_atomically(out, render_evidence(evidence))
+    return evidence
+
+
+def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetime | None = None) -> Evidence:
     history = fleet_at(store, settings, as_of or now())
     if (gpu := find_card(history, typed)) is None:
         raise unknown_card(history, typed)
@@ -38,7 +44,7 @@ def write_evidence(store: Store, settings: Settings, typed: str, out: Path, as_o
     counted = history.all_failures.filter(pl.col("signal") != "xid", source="prometheus")
     others = pl.concat(kind.select(list(EVENTS)) for kind in (counted, history.warnings, history.readings))
     spell = history.spells.filter(host=places["host"][-1]).tail(1).select(metadata_columns(history.spells))
-    evidence = Evidence(
+    return Evidence(
         gpu=gpu,
         serial=places["serial"].drop_nulls().first(),  # type: ignore[arg-type]
         as_of=history.as_of,
@@ -49,5 +55,3 @@ def write_evidence(store: Store, settings: Settings, typed: str, out: Path, as_o
         signs=card_events(others, history, gpu),
         actions=[action for action in actions if action.gpu == gpu and action.action in ("return", "replace")],
     )
-    write_atomically(out, render_evidence(evidence))
-    return evidence

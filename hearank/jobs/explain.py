@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.advice.cards import card_risks, suspect_among, suspect_slot
 from hearank.core import DAY, InputError, NotEnoughDataError
+from hearank.core.display import Displayed
 from hearank.domain.cards import plain_name
 from hearank.domain.hazard import horizon_in_days, over_horizon
 from hearank.domain.risk_list import RiskList, host_records
@@ -41,7 +42,7 @@ _OF_THE_HOST = (
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Displayed):
     host: str
     as_of: datetime
     expires: datetime

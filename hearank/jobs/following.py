@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from hearank.advice.tiering import Mark
 from hearank.core import HOUR, BusyError, SourceError, format_time
 from hearank.domain.risk_list import RiskList
-from hearank.domain.tiers import Tier
-from hearank.jobs.sync import Scheduler, apply_list, connect, plan_for, syncing, tell_of
+from hearank.domain.tiers import Scheduler, Tier
+from hearank.jobs.sync import apply_list, connect, plan_for, syncing, tell_of
 from hearank.schedulers.protocol import Plan
 from hearank.settings import Settings
 from hearank.store import Store, audit

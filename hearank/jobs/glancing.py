@@ -62,7 +62,7 @@ def _impatient(settings: Settings) -> Settings:
     limit = {"timeout": settings.refresh.timeout}
     once = limit | {"retries": 0}
     servers = [server.with_values(**once) for server in settings.prometheus.servers]
-    return settings.with_values(prometheus=once | {"servers": servers}, loki=once, sacctmgr=limit)
+    return settings.with_values(prometheus=once | {"servers": servers}, loki=once, sacctmgr=limit, sacct=limit)
 
 
 def _looked_until(read: Sequence[Span], glanced: str | None, end: datetime) -> datetime | None:
@@ -96,7 +96,7 @@ def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Glanced) -
 
 
 def _save(store: Store, source: str, batch: Batch) -> None:
-    if batch.bookmark or batch.heard or batch.changes.height or batch.events.height:
+    if batch.bookmark or batch.heard or batch.changes.height or batch.events.height or batch.attempts.height:
         nothing = batch.span[1], batch.span[1]
         monitoring.add_batch(store, source, replace(batch, span=nothing, gaps=GAPS.to_frame()))
 

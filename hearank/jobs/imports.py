@@ -10,25 +10,30 @@ from pathlib import Path
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_time, now
+from hearank.domain.attempts import IS_KILLED
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
 from hearank.history.caveats import import_caveats, named_hosts
 from hearank.history.identity import naming_caveats, shared_alias_caveats
+from hearank.history.job_caveats import attempt_caveats
+from hearank.history.killed_jobs import kill_events, suspects
 from hearank.history.loading import load_events
 from hearank.history.messages import load_lookout
 from hearank.history.names import all_aliases, match_names, unify_names
 from hearank.history.policy import judge_events
 from hearank.jobs.revisions import warn_of_revisions, warn_of_spells
 from hearank.settings import Settings
-from hearank.sources.inputs import name_of
+from hearank.sources.inputs import Input, name_of
 from hearank.sources.logs import LogOptions, read_logs
 from hearank.sources.slurm.events import read_slurm_events
+from hearank.sources.slurm.jobs import read_jobs
 from hearank.sources.tables import TableOptions
 from hearank.sources.tables.cards import read_gpus
 from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
 from hearank.sources.tables.hosts import Inventory
 from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
+from hearank.store.attempts import JobsReceipt, add_jobs_import, read_attempts
 from hearank.store.evidence import Receipt, add_cards_import, add_import, read_spells
 from hearank.store.monitoring import read_sightings
 from hearank.store.site_scores import ScoresReceipt, add_scores_import
@@ -52,7 +57,7 @@ _NOTHING_STATED = Stated()
 
 
 def import_hosts(
-    store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
+    store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
     before = read_spells(store)
     receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)), stated)
@@ -64,7 +69,7 @@ def import_hosts(
 
 
 def import_failures(
-    store: Store, settings: Settings, path: Path, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
+    store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
     records = read_failures(path, options, _inventory(store, settings))
     return _keep(store, settings, f"failures {name_of(path)}", records, stated)
@@ -73,7 +78,7 @@ def import_failures(
 def import_gpus(
     store: Store,
     settings: Settings,
-    path: Path,
+    path: Input,
     options: TableOptions | None = None,
     stated: Stated = _NOTHING_STATED,
     taken: datetime | None = None,
@@ -88,7 +93,7 @@ def import_gpus(
 def preview_gpus(
     store: Store | None,
     settings: Settings,
-    path: Path,
+    path: Input,
     options: TableOptions | None,
     host: str | None,
     taken: datetime | None,
@@ -121,7 +126,7 @@ def preview_failures(store: Store | None, settings: Settings, path: Path, option
     return judged.drop("source", "signal", "fatal", "dated")
 
 
-def import_trace(store: Store, settings: Settings, path: Path, name: str) -> Receipt:
+def import_trace(store: Store, settings: Settings, path: Input, name: str) -> Receipt:
     """Import the hosts and failures of a public trace: `infinitehbd` or `titan`."""
     if name not in TRACES:
         raise InputError(f"There is no trace '{name}'. Choose from: {', '.join(TRACES)}.")
@@ -138,6 +143,25 @@ def import_logs(
 
 def import_slurm(store: Store, settings: Settings, path: Path, timezone: str, stated: Stated) -> Receipt:
     return _keep(store, settings, f"slurm {name_of(path)}", Records(read_slurm_events(path, timezone)), stated)
+
+
+def import_jobs(
+    store: Store, settings: Settings, path: Input, options: TableOptions | None = None, *, simulated: bool = False
+) -> JobsReceipt:
+    attempts = read_jobs(path, options)
+    if attempts.height:
+        first, last = attempts.select(pl.min("start"), pl.max("end")).row(0)
+        log.info("They ran from %s to %s UTC.", f"{first:%Y-%m-%d %H:%M}", f"{last:%Y-%m-%d %H:%M}")
+        if last > now() + DAY:
+            log.warning("Some jobs end in the future. Check the year and the date order.")
+        stored = read_attempts(store, first - DAY, last + DAY)
+        for caveat in attempt_caveats(attempts, stored, *known_hosts(store, settings)):
+            log.warning("%s", caveat)
+    killing = judge_events(kill_events(suspects(attempts.filter(IS_KILLED))), settings.incidents)
+    receipt = add_jobs_import(store, f"jobs {name_of(path)}", attempts, simulated=simulated)
+    if killing.height:
+        _check_inventory(store, settings, killing)
+    return receipt
 
 
 def import_site_scores(
@@ -171,6 +195,11 @@ def _keep(store: Store, settings: Settings, origin: str, records: Records, state
     return receipt
 
 
+def _say_verdict(verdict: str, count: int) -> str:
+    nouns = {"failure": "failure", "warning": "warning sign", "application": "application fault"}
+    return count_of(count, nouns[verdict]) if verdict in nouns else f"{count:,} {verdict}"
+
+
 def _describe(judged: pl.DataFrame) -> None:
     """Show the span of the times, in which a wrong year or zone is plain to see, and what the policy makes of them."""
     if judged.is_empty():
@@ -178,25 +207,25 @@ def _describe(judged: pl.DataFrame) -> None:
     first, last, hosts = judged.select(pl.min("start"), last=pl.max("start"), hosts=pl.n_unique("host")).row(0)
     verdicts = judged.group_by("verdict").len().sort("len", "verdict", descending=[True, False])
     log.info(
-        "Events on %s from %s to %s UTC. By the policy: %s.",
+        "Events on %s from %s to %s UTC. The policy counts them as: %s.",
         count_of(hosts, "host"),
         f"{first:%Y-%m-%d %H:%M}",
         f"{last:%Y-%m-%d %H:%M}",
-        ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.iter_rows()),
+        ", ".join(_say_verdict(verdict, count) for verdict, count in verdicts.iter_rows()),
     )
     if last > now() + DAY:
         log.warning("Some events lie in the future, up to %s. Check the year and the date order.", f"{last:%Y-%m-%d}")
 
 
 def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
-    hosts, aliases = _known_hosts(store, settings)
+    hosts, aliases = known_hosts(store, settings)
     for caveat in import_caveats(hosts, judged.filter(verdict="failure"), aliases):
         log.warning("%s", caveat)
 
 
 def _inventory(store: Store | None, settings: Settings) -> Inventory:
     """The store is read only if a name needs it, as few files do."""
-    known = cache(partial(_known_hosts, settings=settings))
+    known = cache(partial(known_hosts, settings=settings))
 
     def match(names: Collection[str]) -> dict[str, str]:
         if store is None:
@@ -207,7 +236,7 @@ def _inventory(store: Store | None, settings: Settings) -> Inventory:
     return match
 
 
-def _known_hosts(store: Store, settings: Settings) -> tuple[pl.DataFrame, dict[str, str]]:
+def known_hosts(store: Store, settings: Settings) -> tuple[pl.DataFrame, dict[str, str]]:
     """The hosts that a table lists or monitoring saw, each by its one name, and their aliases."""
     listed = read_spells(store)
     aliases = all_aliases(settings.fleet.aliases, listed)

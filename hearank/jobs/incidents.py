@@ -80,7 +80,7 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     if failures.filter(pl.col("start") <= at, at <= OVER_AT).is_empty():
         raise InputError(
             f"{host} has no open failure at {format_time(at)}, so there is nothing to end. "
-            "If its hardware was changed, give it a new service spell with `hearank import hosts`."
+            "If its hardware was changed, record that with `hearank correct swap`."
         )
     return add_correction(store, "repair", host, at, at, reason)
 

@@ -36,7 +36,7 @@ from hearank.store import Store, evidence, journal, monitoring, pulled, site_sco
 log = logging.getLogger(__name__)
 # Thanos calls it a success when the store that holds some hours is down, so an empty answer is not believed at once.
 _DOUBT_EMPTY_FOR = timedelta(days=7)
-_UNITS = {"prometheus": "GPU hour", "loki": "line", "syslog": "line", "sacctmgr": "row"}
+_UNITS = {"prometheus": "GPU hour", "loki": "line", "syslog": "line", "sacctmgr": "row", "sacct": "row"}
 
 
 @dataclass
@@ -154,7 +154,7 @@ def _save(store: Store, batch: Batch, pull: Pull) -> None:
     new = monitoring.add_batch(store, pull.server, batch)
     if batch.failure:
         raise SourceError(batch.failure)
-    if batch.events.is_empty():
+    if batch.events.is_empty() and batch.attempts.is_empty():
         pull.changes += new
     else:
         pull.events += new

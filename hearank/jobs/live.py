@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from hearank.core import HOUR_SECONDS
+from hearank.core import HOUR_SECONDS, count_of, format_time, now
 from hearank.core.signals import listen_for_stop
 from hearank.jobs.refresh import Refresher
 from hearank.jobs.runs import Steps
@@ -19,6 +19,7 @@ from hearank.store.prompts import last_prompt
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 _REST_SECONDS = 5  # at least, before a refresh that was prompted
+_WORKS_AGAIN = "%s refresh works again, after %s."
 
 
 def keep_refreshing(
@@ -28,6 +29,7 @@ def keep_refreshing(
     refresher, stop_within = Refresher(store, read_settings(), url), listen_for_stop()
     for handler in logging.getLogger("hearank").handlers:
         handler.addFilter(_OnceAnHour())
+    failed = 0
     while True:
         began, prompted, steps = time.monotonic(), last_prompt(store, refresher.settings.refresh), Steps()
         # The other jobs read the configuration whenever they start, and lists by two policies must not take turns.
@@ -38,6 +40,9 @@ def keep_refreshing(
             refresher.refresh()
         for failure in steps.failures:
             log.error("%s", failure)
+        if failed and not steps.failures:
+            log.warning(_WORKS_AGAIN, format_time(now()), count_of(failed, "failed run"))
+        failed = failed + 1 if steps.failures else 0
         pause = Pause(began, time.monotonic(), every.total_seconds())
         while True:
             if stop_within(_POLL_SECONDS) or (parent and os.getppid() != parent):
@@ -64,11 +69,14 @@ class Pause:
 class _OnceAnHour:
     """A log filter: a warning that differs from a recent one only in its numbers would fill the log."""
 
-    said: dict[str, float] = field(default_factory=dict)
+    said: dict[tuple[int, str], float] = field(default_factory=dict)
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
             return True
-        present, gist = time.monotonic(), re.sub("[0-9]+", "", record.getMessage())
-        self.said = {text: when for text, when in self.said.items() if present - when < HOUR_SECONDS}
+        if record.msg == _WORKS_AGAIN:  # an error that comes back after this is news
+            self.said = {key: when for key, when in self.said.items() if key[0] < logging.ERROR}
+            return True
+        present, gist = time.monotonic(), (record.levelno, re.sub("[0-9]+", "", record.getMessage()))
+        self.said = {key: when for key, when in self.said.items() if present - when < HOUR_SECONDS}
         return self.said.setdefault(gist, present) is present

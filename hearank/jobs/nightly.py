@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from hearank.core import DAY, EARLIEST, HearankError, NotEnoughDataError, format_duration, format_time, now
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.risk_list import RiskList
-from hearank.evaluation.drift import calibration_drift, feature_drift
+from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
 from hearank.history.fleet import History
 from hearank.history.observation import record_end
 from hearank.jobs.actions import publish_work_list, work_list
@@ -36,7 +36,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             with steps.attempt("Ingest failed: "):
                 _ingest(store, settings, as_of, url)
         history, drift = fleet_for_job(store, settings, as_of), []
-        with steps.attempt("The check for drift failed: "):
+        with steps.attempt("The check for changes in the fleet failed: "):
             drift = _drift(store, history)
         if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
             log.info("Training is due: %s.", reason)
@@ -110,7 +110,7 @@ def _drift(store: Store, history: History) -> list[str]:
         past = lists.latest_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
             findings += calibration_drift(past, history, info.settings["target"])
-    return findings
+    return [*findings, WHAT_DRIFT_MEANS] if findings else []
 
 
 def _why_train(store: Store, settings: Settings, as_of: datetime, *, drifted: bool) -> str | None:
@@ -129,4 +129,4 @@ def _why_train(store: Store, settings: Settings, as_of: datetime, *, drifted: bo
         return f"the model is {format_duration(age)} old"
     if last.ranker != settings.training.ranker:
         return "the last model had too little history"
-    return "the fleet has drifted" if drifted and age + _SLACK >= DAY else None
+    return "the fleet has changed since the model was trained" if drifted and age + _SLACK >= DAY else None

@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from hearank.advice.documents import as_document
-from hearank.advice.placement import list_impact
+from hearank.advice.list_impact import list_impact
 from hearank.core import StoreError, count_of, format_time, now
 from hearank.core.memory import recall, remembering
+from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
 from hearank.history.caveats import inventory_caveats, record_caveats
@@ -63,6 +65,7 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
         simulated=history.simulated,
         notes=(*models.notes_on(store, info, as_of), *notes, *_caveats(history, hosts, settings.lists.percent)),
         quality=info.metrics.get("model", {}),
+        topology=history.topology,
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))
     return risks
@@ -101,7 +104,14 @@ def _displace_current(store: Store, as_of: datetime) -> None:
 
 
 def _data_until(history: History) -> datetime | None:
-    return max([*history.all_failures["start"].top_k(1), *history.looked_until], default=None)
+    """A server that answers, but has long had no host's metrics, covers nothing since its last."""
+    seen = dict(history.observed.filter("monitored").group_by("source").agg(pl.max("until")).iter_rows())
+    covered = {
+        source: seen[source] if until - seen.get(source, until) > UNOBSERVED_AFTER else until
+        for source, until in history.read_until.items()
+    }
+    looked_until = replace(history, read_until=covered).looked_until
+    return max([*history.all_failures["start"].top_k(1), *looked_until], default=None)
 
 
 def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[str]:

@@ -8,12 +8,13 @@ from datetime import datetime
 from hearank.core import count_of, format_time, now
 from hearank.core.memory import Memory, remembering
 from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
 from hearank.jobs.checking import check_against, since_trusted
 from hearank.jobs.following import Follower
 from hearank.jobs.ranking import build_list
 from hearank.jobs.runs import Steps, check_clock, fleet_at, refresh_lock
-from hearank.jobs.sync import Scheduler, live_syncs, write_textfile
+from hearank.jobs.sync import live_syncs, write_textfile
 from hearank.settings import Settings
 from hearank.store import Store, current, journal, lists, models, moves
 

@@ -65,8 +65,8 @@ def warn_of_spells(store: Store, settings: Settings, before: pl.DataFrame, after
     failures = load_events(store, settings).filter(verdict="failure").join(moved, on="host")
     if (orphans := failures.filter(pl.col("start").is_between("was", since, closed="left"))).height:
         log.warning(
-            "The start of service of %s was corrected to after failures of theirs. If their hardware was swapped "
-            "then, undo this import, and give a row for each spell.",
+            "This table moves in_service_from of %s to after failures of theirs. If their hardware was swapped "
+            "then, undo this import, and give one row for the old hardware and one for the new.",
             named_hosts(orphans),
         )
 

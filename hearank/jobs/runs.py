@@ -67,7 +67,7 @@ def check_clock(store: Store, as_of: datetime) -> None:
     elif (idle := clock.idle_for(store)) > clock.LEAP:
         log.warning(
             "No job has run for %s by this machine's clock, which says %s. If that is wrong, set it right and run "
-            "again. Retention counts the pause as one day.",
+            "again. In deleting old data, the pause counts as one day.",
             format_duration(idle),
             format_time(now()),
         )

@@ -8,6 +8,7 @@ import logging
 import os
 import subprocess
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from hearank.core import DAY, StoreError, format_duration, format_time, now
+from hearank.core import DAY, StoreError, count_of, format_duration, format_time, now
 from hearank.core.signals import listen_for_stop
 from hearank.settings import Settings
 from hearank.settings.operations import ScheduleSettings
@@ -73,6 +74,7 @@ class _Jobs:
     options: Sequence[str]
     ingests: bool
     stopping: threading.Event = field(default_factory=threading.Event)
+    failures: Counter[str] = field(default_factory=Counter)  # of each job, since it last worked
 
     def do_what_is_due(self) -> None:
         if self.stopping.is_set():
@@ -106,6 +108,10 @@ class _Jobs:
                 return
         if status == 0:
             log.info("%s %s finished.", format_time(now()), job)
+            if (failed := self.failures.pop(job, 0)) and not endless:  # which ends well only by being stopped
+                # A warning, so that a log that shows the failures shows their end too.
+                log.warning("%s %s works again, after %s.", format_time(now()), job, count_of(failed, "failed run"))
         else:
+            self.failures[job] += 1
             ending = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
             log.warning("%s %s %s.", format_time(now()), job, ending)

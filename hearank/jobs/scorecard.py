@@ -25,15 +25,9 @@ def scorecard(
 
 
 def score_fleet(
-    store: Store,
-    settings: Settings,
-    history: History,
-    *,
-    days: int | None = None,
-    kind: Kind = "auto",
-    max_lists: int | None = None,
+    store: Store, settings: Settings, history: History, *, days: int | None = None, kind: Kind = "auto"
 ) -> Scorecard:
-    return score_kept(_kept(store, settings, history), history, days or settings.report.days, kind, max_lists)
+    return score_kept(_kept(store, settings, history), history, days or settings.report.days, kind)
 
 
 def _warned(store: Store, kept: KeptLists, history: History, card: Scorecard) -> Warned | None:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from typing import Literal
 
 from hearank.core import DAY, InputError, count_of, format_time, write_for_all
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Scheduler
 from hearank.jobs.runs import Steps
+from hearank.jobs.topology import located
 from hearank.publish.metrics import action_metrics, job_metrics, list_metrics
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
 from hearank.schedulers.planning import SyncReport, plan_sync
@@ -23,7 +24,6 @@ from hearank.store.actions import read_work_list
 from hearank.store.overrides import read_overrides
 
 log = logging.getLogger(__name__)
-Scheduler = Literal["kubernetes", "slurm"]
 SCHEDULERS: tuple[Scheduler, ...] = ("kubernetes", "slurm")
 _WAIT_FOR_SYNC_SECONDS = 300
 
@@ -132,7 +132,7 @@ def connect(store: Store, settings: Settings, scheduler: Scheduler, *, tiers_onl
 
 def plan_for(store: Store, settings: Settings, cluster: Cluster, risks: RiskList, now: datetime) -> SyncReport:
     newly_risky = audit.marked_risky_since(store, cluster.name, now - DAY)
-    return plan_sync(cluster, risks, settings, read_overrides(store, now), newly_risky)
+    return plan_sync(cluster, located(store, settings, risks), settings, read_overrides(store, now), newly_risky)
 
 
 def _wait_for_refresh(settings: Settings, scheduler: Scheduler) -> float:

@@ -7,13 +7,14 @@ from typing import Any
 import polars as pl
 
 from hearank.core import SettingsError, format_time
+from hearank.domain.enough import MIN_FAILURES
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import BASELINES, caveats, judge
 from hearank.evaluation.held_out import Trial
 from hearank.history.caveats import target_caveats
 from hearank.history.fleet import History
 from hearank.jobs.runs import check_clock, exclusive_job, fleet_for_job
-from hearank.modelling.model import MIN_FAILURES, TrainingSet, fit_model, groups_for
+from hearank.modelling.model import TrainingSet, fit_model, groups_for
 from hearank.rankers.registry import check_ranker, ranker_class
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings

@@ -17,6 +17,7 @@ from hearank.domain.risk_list import RiskList
 def list_metrics(risks: RiskList) -> bytes:
     """What holds for as long as the list is the newest."""
     ranked, unobserved = risks.ranked, risks.hosts.filter(pl.col("unobserved_since").is_not_null())
+    probation = ranked.filter(pl.col("probation_until").is_not_null())
     counts = {"ranked": ranked.height, "down": risks.down.height, "unobserved": unobserved.height}
     about = {"model": risks.model, "horizon_days": str(risks.horizon_days), "simulated": str(risks.simulated).lower()}
     info = GaugeMetricFamily("hearank_list_info", "The model behind the list.", labels=list(about))
@@ -36,6 +37,12 @@ def list_metrics(risks: RiskList) -> bytes:
         _by_host("host_rank", "1 is the riskiest.", ranked, pl.col("rank")),
         _by_host("host_down", "The host is inside an open failure.", risks.down, one),
         _by_host("host_unobserved", "No source has observed the host lately.", unobserved, one),
+        _by_host(
+            "host_probation_until_timestamp_seconds",
+            "When the host's probation is expected to end.",
+            probation,
+            pl.col("probation_until").dt.epoch("s"),
+        ),
     ]
     return b"".join(of_hosts) + _text(
         info,
@@ -46,6 +53,9 @@ def list_metrics(risks: RiskList) -> bytes:
         ),
         _gauge("list_held", "1 if no sync applies the list until someone confirms it.", risks.held),
         _gauges("list_hosts", "Hosts in the list.", "state", counts.items()),
+        _gauge("list_probation_hosts", "Ranked hosts that are on probation.", probation.height),
+        # A month's graph of this sum would otherwise read a series for every host.
+        _gauge("list_expected_failing_hosts", "The sum of the hosts' risks.", float(ranked["probability"].sum())),
         _gauges("model_quality", "The model's metrics on dates that it had not seen.", "metric", risks.quality.items()),
         _gauges(
             "source_unobserved_hosts",

@@ -160,7 +160,7 @@ def test_an_undated_card_keeps_its_first_time_unless_it_was_away(gpus, claims):
     gpus(home, month=1)
     assert "Nothing changed" in gpus(home, month=2).stdout
     gpus("gpu,host,slot\nS1,h2,0\nS9,h1,1\nS3,h1,2\nS4,h1,7\n", month=3)
-    assert "4 GPU stays (3 new)" in gpus(home, month=4).stdout
+    assert "4 GPU rows (3 new)" in gpus(home, month=4).stdout
     assert claims("serial", "noted", "host", "index") == [
         *[("S1", 1, "h1", "0"), ("S1", 3, "h2", "0"), ("S1", 4, "h1", "0")],
         *[("S2", 1, "h1", "1"), ("S2", 4, "h1", "1"), ("S3", 1, "h1", "2")],
@@ -205,7 +205,7 @@ def test_an_export_is_read_with_the_usual_options(gpus, hearank, store, claims):
     hearank("import", "hosts", "-", stdin="host\nr1-4\n")
     export = "Tag;Rack;Slot;Kind;In service from\nS1;r1;4;GPU;2025-02-01 00:30\nS2;r1;5;GPU;\nS3;r1;4;NIC;\n"
     options = "--column", "gpu=Tag", "--host-from", "{rack}-{slot}", "--where", "Kind=GPU", "--timezone", "+01:00"
-    assert "gives 2 GPU stays" in gpus(export, *options, "--dry-run").output
+    assert "gives 2 GPU rows" in gpus(export, *options, "--dry-run").output
     assert read_claims(store).is_empty()
     assert "The inventory lacks 1 host (r1-5)" in gpus(export, *options).stderr
     assert claims("serial", "host", "index", "since") == [("S1", "r1-4", None, 1), ("S2", "r1-5", None, None)]
@@ -256,7 +256,7 @@ def test_titan_adds_its_cards_to_an_import_that_lacks_them(hearank, store, claim
     trace = read_titan(path)
     add_import(store, "trace titan gc.csv", events=trace.events, spells=trace.spells)
     spells = read_spells(store)
-    assert "2 GPU stays (2 new)" in hearank("import", "trace", "titan", path).stdout
+    assert "2 GPU rows (2 new)" in hearank("import", "trace", "titan", path).stdout
     assert "Nothing changed" in hearank("import", "trace", "titan", path).stdout
     assert list_imports(store).select("id", "cards").rows() == [(1, 2)]
     assert read_spells(store).equals(spells)

@@ -344,7 +344,7 @@ def test_the_same_file_in_another_zone_is_pointed_out(send):
     ("table", "warning"),
     [
         ("host,in_service_until z,2025-03-01", "removes 1 host (z) that the inventory never had"),
-        ("host,in_service_from a,2025-03-01 b,2025-03-01", "1 host (a) was corrected to after failures"),
+        ("host,in_service_from a,2025-03-01 b,2025-03-01", "in_service_from of 1 host (a) to after failures"),
         ("host,in_service_until a,2025-03-01", None),
     ],
 )

@@ -127,7 +127,10 @@ def test_the_shell_completes_from_the_store(top, store, tmp_path, option, typed,
     assert complete(tmp_path / "none") == (offered if option == "--pool" else [])
 
 
-@pytest.mark.parametrize(("args", "unwanted"), [("--help", "polars"), ("top --changes --where rack=r1", "scipy")])
+@pytest.mark.parametrize(
+    ("args", "unwanted"),
+    [("--help", "polars"), ("top --changes --where rack=r1", "scipy"), ("top --format hostlist", "scipy")],
+)
 def test_starting_imports_nothing_heavy(top, store, args, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "hearank", "--store", store.path, *args.split()]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr

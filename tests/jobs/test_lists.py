@@ -139,7 +139,7 @@ def test_a_thin_history_still_gets_a_list(hearank, store, hosts, failures, ranke
     listed = read_json(hearank, "top", "--percent", 100, "--as-of", AT)
     assert listed["hosts"][0]["host"] == (failures[-1]["host"] if failures else "a")
     assert all(0 < host["probability"] < 1 for host in listed["hosts"])
-    assert any("rests on priors" in note for note in listed["notes"]) == (ranker != "count")
+    assert any("built-in weights rank hosts" in note for note in listed["notes"]) == (ranker != "count")
 
 
 def test_a_fleet_that_is_all_down_or_all_gone(hearank, store):

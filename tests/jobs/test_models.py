@@ -20,6 +20,11 @@ def train(hearank, store):
 
 
 @pytest.fixture
+def two_models(train, store, once):
+    return once("two models", store, lambda: (train(140), train(150)))
+
+
+@pytest.fixture
 def served(hearank):
     return lambda: json.loads(hearank("rank", "--as-of", day(165).date(), "--format", "json").stdout)["model"]
 
@@ -88,8 +93,8 @@ def test_matching_the_count_is_not_enough_to_replace_a_better_recipe(hearank, st
     assert served() == good["id"]
 
 
-def test_a_rollback_holds_until_unpinned(hearank, train, served):
-    old, new = train(140), train(150)
+def test_a_rollback_holds_until_unpinned(hearank, two_models, served):
+    old, new = two_models
     hearank("models", "rollback")
     hearank("run", "--as-of", day(165).date())
     assert served() == old["id"]
@@ -101,8 +106,8 @@ def test_a_rollback_holds_until_unpinned(hearank, train, served):
 
 
 @pytest.mark.parametrize("name", ["network.safetensors", "manifest.json"])
-def test_the_last_good_model_serves_when_the_newest_is_damaged(hearank, store, train, served, name):
-    old, new = train(140), train(150)
+def test_the_last_good_model_serves_when_the_newest_is_damaged(hearank, store, two_models, served, name):
+    old, new = two_models
     path = store.path / "models" / new["id"] / name
     path.write_bytes(path.read_bytes()[:-9])
     assert served() == old["id"]

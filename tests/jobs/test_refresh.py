@@ -28,8 +28,9 @@ SAFEST = HOSTS[-1]
 
 
 @pytest.fixture
-def ranked(site):
-    site.night(100)
+def ranked(site, once):
+    once("first night", site.store, lambda: site.night(100))
+    site.set_day(100)
     return site
 
 
@@ -214,3 +215,19 @@ def test_the_loop_outlasts_failures_takes_up_new_settings_and_ends_with_its_pare
     assert current.read(ranked.store).expires == day(109)
     errors = [record.getMessage() for record in said.buffer if record.levelno == logging.ERROR]
     assert errors == ["The settings stay as they were. Line 1 is wrong."]
+
+
+def test_the_loop_says_when_it_works_again_and_when_it_fails_anew(store, monkeypatch):
+    down = HearankError("The server is down.")
+    turns = [down, down, None, None, down, None]
+    refresh, said = Mock(side_effect=turns), BufferingHandler(100)
+    monkeypatch.setattr(Refresher, "refresh", refresh)
+    monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
+    monkeypatch.setattr(live, "listen_for_stop", lambda: lambda _: refresh.call_count == len(turns))
+    live.keep_refreshing(store, Settings, timedelta.resolution, None)
+    assert [record.getMessage().split("Z ")[-1] for record in said.buffer] == [
+        "The server is down.",
+        "refresh works again, after 2 failed runs.",
+        "The server is down.",
+        "refresh works again, after 1 failed run.",
+    ]

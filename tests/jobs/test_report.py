@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 import re
 from dataclasses import replace
@@ -9,8 +11,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from hearank.advice.documents import as_document
-from hearank.advice.placement import list_impact
-from hearank.core.errors import HearankError
+from hearank.advice.list_impact import list_impact
+from hearank.core import HearankError
+from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
 from hearank.jobs import report
 from hearank.settings import Settings
@@ -60,7 +63,7 @@ def words(page):
 
 
 def data_of(page):
-    return json.loads(re.search('id="data">(.*?)</script>', page)[1])
+    return json.loads(gzip.decompress(base64.b64decode(re.search('id="data"[^>]*>(.*?)</script>', page)[1])))
 
 
 def test_the_first_list_gets_a_report_that_claims_nothing(store):
@@ -79,8 +82,9 @@ def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(s
         add_list(store, ago(days))
     risks = add_list(store, TODAY)
     silent = risks.hosts.with_columns(unobserved_since=pl.when(pl.col("host") == "gpu-3").then(ago(4)))
-    history = replace(load_history(store, Settings()), read_until={"server": ago(2)})
-    page = report.report_page(store, Settings(), replace(risks, hosts=silent), history)
+    seen = pl.DataFrame([("server", host, ago(30), ago(2), True) for host in HOSTS], OBSERVED, orient="row")
+    history = replace(load_history(store, Settings()), read_until={"server": ago(2)}, observed=seen)
+    page = report.report_page(store, Settings(), replace(risks, hosts=silent), history, TODAY)
     assert all(part in words(page) for part in ("2 days behind", "1 host unobserved", "on 1 published list"))
     assert data_of(page)["silentSince"] == {"2": ago(4).timestamp()}
 
@@ -90,7 +94,7 @@ def test_it_shows_groups_and_what_is_at_stake(store):
     risks.impact.extend(map(as_document, list_impact(risks, load_history(store, Settings(), risks.as_of), Settings())))
     text = words(report.report_page(store, Settings(), risks))
     assert "r0 11.7% 10 2" in text  # 0.4 times the mean of 1, 1/2, ... 1/10
-    assert f"(TOR) {risks.impact[0]['anywhere']['tor']:.2%} {risks.impact[0]['avoiding_top']['tor']:.2%}" in text
+    assert f"TOR) {risks.impact[0]['anywhere']['tor']:.2%} {risks.impact[0]['avoiding_top']['tor']:.2%}" in text
 
 
 def test_a_past_report_knows_nothing_later(store, hearank, tmp_path):
@@ -99,7 +103,7 @@ def test_a_past_report_knows_nothing_later(store, hearank, tmp_path):
     hearank("report", "--as-of", ago(4), "--out", tmp_path / "past.html")
     page = (tmp_path / "past.html").read_text()
     data = data_of(page)
-    assert [data["host"][row] for row in data["incidents"]["host"]] == ["gpu-1"]
+    assert data["events"]["host"] == ["gpu-1"]
     assert (len(data["trend"]), data["expires"]) == (2, None)
     assert "Judged on 1 published list" in words(page)
 
@@ -115,12 +119,13 @@ def test_its_cost_does_not_grow_with_the_lists_kept(store, monkeypatch):
         risks = add_list(store, ago(days))
     reads, read_list = [], lists.read_list
     monkeypatch.setattr(lists, "read_list", lambda *args: reads.append(args) or read_list(*args))
-    monkeypatch.setattr(report, "_JUDGED_ROWS", 10 * len(HOSTS))
-    page = report.report_page(store, Settings(report={"max_hosts": 25}), risks)
+    judged, first_revisions = [], lists.first_revisions
+    monkeypatch.setattr(lists, "first_revisions", lambda *args: judged.extend(args[1]) or first_revisions(*args))
+    page = report.report_page(store, Settings(report={"max_hosts": 25, "days": 10}), risks)
 
-    assert len(reads) <= 10 + 16 + 2
+    assert len(reads) <= 16 + 2
+    assert len(judged) == 10
     assert f"to {ago(7).date()}" in words(page)
-    assert "one list in 9" in words(page)
     assert (data_of(page)["host"], data_of(page)["leftOut"]) == (HOSTS[:25], 15)
 
 

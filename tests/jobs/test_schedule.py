@@ -1,15 +1,17 @@
 """`schedule` as a real process. Where the timetable is the subject, its jobs are a script that logs and sleeps."""
 
+import logging
 import os
 import signal
 import sys
 from datetime import UTC, datetime, timedelta
+from logging.handlers import BufferingHandler
 
 import pytest
 
 from hearank.core.errors import SettingsError
 from hearank.core.times import DAY, now
-from hearank.jobs.schedule import nightly_is_owed, run_schedule
+from hearank.jobs.schedule import _Jobs, nightly_is_owed, run_schedule
 from hearank.settings import Settings, load_settings
 from hearank.settings.operations import ScheduleSettings
 from hearank.simulation.fleet import Scenario, simulate
@@ -120,3 +122,15 @@ def test_a_doubtful_time_of_day_is_refused(tmp_path, written):
     (tmp_path / "hearank.toml").write_text(f"schedule.nightly_at = {written}")
     with pytest.raises(SettingsError, match=r"schedule\.nightly_at: .* Write it as"):
         load_settings(tmp_path / "hearank.toml")
+
+
+def test_a_job_that_works_again_is_logged_once(store, tmp_path, monkeypatch):
+    said, mended = BufferingHandler(100), tmp_path / "mended"
+    monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
+    jobs = _Jobs(store, ScheduleSettings(), ["sh", "-c", 'test -e "$0"', str(mended)], [], ingests=True)
+    for turn in range(4):
+        if turn == 2:
+            mended.touch()
+        jobs.do_what_is_due()
+    warnings = [record.getMessage().split("Z ")[1] for record in said.buffer if record.levelno == logging.WARNING]
+    assert warnings == [*["run failed with status 1."] * 2, "run works again, after 2 failed runs."]

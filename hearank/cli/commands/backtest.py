@@ -11,12 +11,14 @@ _DAYS = click.IntRange(1, 36_500)
 
 @click.command("backtest")
 @click.option("--from", "start", type=TIME, help="The first as-of time.  [default: halfway through the record]")
-@click.option("--to", "end", type=TIME, help="The last.  [default: the last whose horizon is on record]")
+@click.option("--to", "end", type=TIME, help="The last as-of time.  [default: the last whose horizon is on record]")
 @click.option("--step", type=DURATION, help="The time between lists, such as 1h or 2d.  [default: 7d]")
-@click.option("--step-days", type=_DAYS, default=7, help="The same, in days.")
+@click.option("--step-days", type=_DAYS, default=7, help="The time between lists, in days.")
 @click.option("--retrain-days", type=_DAYS, default=91, show_default=True, help="Days between trainings.")
 @click.option(
-    "--rankers", metavar="A,B", help="`count` is always compared too.  [default: default,mlp,lightgbm,cox,count]"
+    "--rankers",
+    metavar="A,B",
+    help="Names with commas. `count` is always added.  [default: default,mlp,lightgbm,cox,count]",
 )
 @click.option(
     "--scores", type=click.Path(dir_okay=False, path_type=Path), help="Write every score to this Parquet file."

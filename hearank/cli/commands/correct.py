@@ -5,9 +5,10 @@ import click
 
 from hearank.cli.options import TIME, format_option, open_store, read_conditions, read_settings, reason_option, stacked
 from hearank.cli.output import show_frame
-from hearank.core import count_of, format_time, now
+from hearank.core import count_of, format_time, now, printable, some_of
 
 if TYPE_CHECKING:
+    from hearank.jobs.cards import RecordedSwap
     from hearank.store.corrections import RangeKind
 
 
@@ -64,7 +65,7 @@ def outage(**chosen: Any) -> None:
     Example:
       hearank correct outage --from '2025-03-04 02:00' --to '2025-03-04 09:00' --reason 'Rolling update'
     """
-    _correct_range("outage", "Took {} for an outage.", **chosen)
+    _correct_range("outage", "Marked {} as an outage.", **chosen)
 
 
 @command.command("not-outage")
@@ -76,7 +77,7 @@ def not_outage(**chosen: Any) -> None:
     Example:
       hearank correct not-outage --from 2025-03-04 --to 2025-03-05 --where lot=2447 --reason 'Bad memory'
     """
-    _correct_range("not-outage", "Counted {} as their own.", **chosen)
+    _correct_range("not-outage", "Marked {} as no outage, so they count against their hosts.", **chosen)
 
 
 def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, ...], **chosen: Any) -> None:
@@ -134,8 +135,19 @@ def swap(host: str, old: str | None, whole: bool, new: str | None, at: datetime 
     if bool(old and old.strip()) == whole or (whole and new):
         raise click.UsageError("Give either --gpu, or --all without --new. `hearank import gpus` names many new cards.")
     at = at or now()
-    number = record_swap(open_store(), read_settings(), host, old, new, at, reason)
-    click.echo(f"Recorded a swap at {format_time(at)}. To take this back: hearank correct undo {number}")
+    done = record_swap(open_store(), read_settings(), host, old, new, at, reason)
+    told = f"Recorded a swap at {format_time(at)}. {_what_left(done)}"
+    click.echo(printable(f"{told} To take this back: hearank correct undo {done.number}"))
+
+
+def _what_left(swap: "RecordedSwap") -> str:
+    if swap.left.is_empty():
+        return f"No source says which card left {swap.host}."
+    if swap.left.height > 1:
+        return f"{swap.left.height} cards left {swap.host}: {some_of(swap.left['gpu'].to_list(), 16)}."
+    gpu, serial, slot = swap.left.select("gpu", "serial", "slot").row(0)
+    card = gpu if serial in (None, gpu) else f"{gpu} (serial {serial})"
+    return f"Card {card} left {swap.host}{f', slot {slot}' if slot else ''}."
 
 
 @command.command("burn-in")

@@ -9,18 +9,27 @@ from hearank.core import count_of, printable
 
 @click.command("evidence")
 @click.argument("gpu")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The text file to write.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    required=True,
+    help="The text file to write, or - to print it.",
+)
 @as_of_option
-def command(gpu: str, out: Path, as_of: datetime | None) -> None:
+def command(gpu: str, out: str, as_of: datetime | None) -> None:
     """Write one card's record for its vendor. GPU is a UUID or a serial.
 
     \b
     Example:
       hearank evidence 1650123456789 --out 1650123456789.txt
     """
-    from hearank.jobs.evidence import write_evidence
+    from hearank.jobs.evidence import gather_evidence, write_evidence
+    from hearank.report.evidence import render_evidence
 
-    evidence = write_evidence(open_store(), read_settings(), gpu, out, as_of)
+    if out == "-":
+        click.echo(render_evidence(gather_evidence(open_store(), read_settings(), gpu, as_of)), nl=False)
+        return
+    evidence = write_evidence(open_store(), read_settings(), gpu, Path(out), as_of)
     met = "meets a" if any(action.action == "return" for action in evidence.actions) else "meets no"
     summary = f"{count_of(evidence.incidents.height, 'incident')}, and {met} criterion for a return"
     click.echo(printable(f"Wrote {out}. {evidence.gpu} has {summary}."))

@@ -46,6 +46,7 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
 
 def _ticket(found: "Explanation") -> Iterator[str]:
     from hearank.domain.risk_list import say_horizon
+    from hearank.modelling.reasons import say_effect
 
     yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
     if found.metadata:
@@ -58,7 +59,8 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         yield (
             f"Rank {found.rank:,} of {found.ranked:,}. "
             f"Its chance of failing within {say_horizon(found.horizon_days)} is {found.probability:{digits}}, "
-            f"{found.probability / found.fleet_probability:.1f}x the fleet's {found.fleet_probability:{digits}}."
+            f"{found.probability / found.fleet_probability:.1f} times the fleet's average of "
+            f"{found.fleet_probability:{digits}}."
         )
     if found.probation_until:
         yield (
@@ -79,8 +81,8 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend
         )
     if found.reasons:
-        yield from ("", "What moves its odds, against an ordinary host with a clean record:")
-        yield from (f"  {reason['factor']:6.2f}x  {reason['reason']}" for reason in found.reasons)
+        yield from ("", "Why, compared with an average host that has no history yet:")
+        yield from (f"  {say_effect(reason['factor'], reason['reason'])}" for reason in found.reasons)
     yield from ("", *_timeline(found))
     if found.notes:
         yield from ("", *found.notes)
@@ -92,7 +94,8 @@ def _timeline(found: "Explanation") -> Iterator[str]:
     entries += [(move["time"], _move(move)) for move in found.moves]
     entries += [(incident["start"], _incident(incident)) for incident in found.incidents]
     here = " in this host, and its cards' moves" if found.moves else ""
-    yield f"{count_of(len(found.incidents), 'incident')} on record{f'{here}, newest first (UTC):' if entries else '.'}"
+    count = count_of(len(found.incidents), "incident") if found.incidents else "No incident"
+    yield f"{count} on record{f'{here}, newest first (UTC):' if entries else '.'}"
     yield from _newest(entries, "`hearank incidents --host`")
 
 
@@ -120,7 +123,8 @@ def _card_ticket(found: "CardExplanation") -> Iterator[str]:
             (incident["start"], f"on {incident['host']}: {_incident(incident | {'gpus': [], 'suspect': None})}{shared}")
         )
     own = sum(incident["suspect"] == found.gpu for incident in found.incidents)
-    yield from ("", f"{count_of(own, 'incident')} of its own on record. Its history, newest first (UTC):")
+    count = count_of(own, "incident") if own else "No incident"
+    yield from ("", f"{count} of its own on record. Its history, newest first (UTC):")
     yield from _newest(entries, "`hearank evidence`")
 
 

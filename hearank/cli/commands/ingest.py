@@ -14,7 +14,7 @@ from hearank.cli.output import show
 @click.option("--again", is_flag=True, help="Also read what has been read before, as after a change of settings.")
 @click.option(
     "--only",
-    type=click.Choice(["prometheus", "loki", "syslog", "sacctmgr"]),
+    type=click.Choice(["prometheus", "loki", "syslog", "sacctmgr", "sacct"]),
     multiple=True,
     help="Read only this kind of source. Repeat it for more.",
 )
@@ -31,9 +31,9 @@ def command(
     dask: str | None,
     output: str,
 ) -> None:
-    """Pull failures, hosts and telemetry from Prometheus, and kernel logs and drains from the log sources.
+    """Pull failures, hosts and telemetry from Prometheus, and kernel logs, drains and jobs from the log sources.
 
-    Those are set under [loki], [syslog] and [sacctmgr]. The first ingest takes all that a source retains.
+    Those are set under [loki], [syslog], [sacctmgr] and [sacct]. The first ingest takes all that a source retains.
     One that is stopped resumes where it was.
 
     \b

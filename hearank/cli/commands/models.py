@@ -6,6 +6,7 @@ import click
 
 from hearank.cli.options import format_option, open_store
 from hearank.cli.output import show
+from hearank.cli.terms import glosses
 from hearank.core import count_of
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def list_(output: str) -> None:
     notes = [f"{info.id}: {info.verdict}" for info, _ in statuses[:1] if not info.accepted]
     columns = {"id": "", "status": "", "as_of": "", "failures": ",d"}
     columns |= dict.fromkeys(("auc", "count_auc", "hit@5%", "count_hit@5%"), ".3f")
+    notes += ["", *glosses(*columns), "The `count` figures are those of ranking by failure count, to compare with."]
     show(output, rows, columns, notes=notes if rows else ["There is no model yet. Run `hearank train`."])
 
 
@@ -105,10 +107,13 @@ def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
     notes = ["", info.verdict, *info.notes]
     if info.data_from and info.data_until:
         failures = count_of(info.failures, "failure")
-        notes.append(f"Rows from {info.data_from.date()} to {info.data_until.date()}; weights from about {failures}.")
+        notes.append(f"Data from {info.data_from.date()} to {info.data_until.date()}; learned from about {failures}.")
     if full:
         notes.append(f"Settings: {', '.join(f'{name} = {value}' for name, value in info.settings.items())}")
         notes.append(f"Features: {', '.join(info.features)}")
     ranking = dict.fromkeys(("auc", "ndcg@5", "hit@5%"), ".3f")
     columns = {"on_held-out_dates": "", **ranking, "brier": ".5f", "expected": ",.0f", "observed": ",.0f"}
+    if rows:
+        notes += ["", *glosses(*columns, *(names[role] for role in info.metrics))]
+        notes.append("Expected, observed: the failures that each ranker predicted, and those that happened.")
     show(output, rows, columns, document=asdict(info), title=f"Model {info.id}", notes=notes)

@@ -1,15 +1,19 @@
 import logging
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, say_hours, say_time
-from hearank.cli.options import as_of_option, format_option, horizon_option, open_store, store_path
+from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, refuse_options, say_hours, say_time
+from hearank.cli.options import DURATION, as_of_option, cluster_options, format_option, horizon_option, open_store
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core import InputError, count_of, now, some_of
 from hearank.domain.hostlist import fold_hostlist
+from hearank.domain.tiers import Scheduler
 
 if TYPE_CHECKING:
     from hearank.advice.placement import Placement
@@ -17,55 +21,112 @@ if TYPE_CHECKING:
     from hearank.settings.impact import JobProfile
 
 log = logging.getLogger(__name__)
+_MOST_GROUPS_SHOWN = 32
 
 
 @click.command("place")
 @click.option("--gpus", type=GPUS, help="The job's size. It gets whole hosts.")
-@click.option("--candidates", type=HOSTLIST, help="Choose among these hosts, such as the idle ones.")
-@click.option("--max-racks", type=click.IntRange(1, 10**6), help="Keep the job within this many racks.")
+@click.option("--candidates", type=HOSTLIST, help="Choose among these hosts.")
+@click.option(
+    "--free-from", type=click.Choice(["slurm", "kubernetes"]), help="Choose among the nodes that are free now."
+)
+@click.option("--partition", help="Only the free nodes of this Slurm partition.")
+@cluster_options
+@click.option(
+    "--extra-domains",
+    type=click.IntRange(0, 10**6),
+    default=0,
+    help="Let the job span this many more racks or switches than it must.",
+)
+@click.option("--max-racks", type=click.IntRange(1, 10**6), help="Keep within this many racks, wherever they are.")
+@click.option("--anywhere", is_flag=True, help="Ignore the topology.")
+@click.option("--repair", type=DURATION, help="How long a failed host is away, for the spares.  [default: 1d]")
+@click.option(
+    "--groups",
+    type=click.IntRange(3, 5000),
+    help="Also split the hosts into this many groups for SPARe (see `impact spare`).",
+)
+@click.option(
+    "--redundancy",
+    type=click.IntRange(2, 64),
+    default=2,
+    show_default=True,
+    help="For SPARe, how many groups hold each shard.",
+)
 @job_options
 @horizon_option
 @as_of_option
-@format_option("hostlist")
+@format_option("hostlist", "sbatch", "pod")
 def command(
     gpus: int | None,
-    candidates: list[str] | None,
-    max_racks: int | None,
     settings: "Settings",
     job: "JobProfile",
-    horizon: timedelta | None,
+    repair: timedelta | None,
+    slurm_conf: Path | None,
+    kubeconfig: Path | None,
     as_of: datetime | None,
     output: str,
+    **wishes: Any,
 ) -> None:
     """Choose the safest available hosts for a job, and show what that saves. Nothing is reserved.
 
+    With a topology, they are the safest among the sets that span the fewest domains.
+
     \b
     Examples:
-      hearank place --gpus 1024 --max-racks 8 --horizon 6h
-      hearank place --gpus 512 --candidates "$(sinfo -h -t idle -o %N)" --format hostlist
+      hearank place --gpus 1024 --horizon 6h
+      sbatch $(hearank place --gpus 512 --free-from slurm --format sbatch) train.sh
+      hearank place --gpus 64 --free-from kubernetes --format pod
     """
     from hearank.advice.documents import as_document
-    from hearank.advice.placement import place_job
-    from hearank.jobs.impact import RateSource
-    from hearank.store.current import newest_list
+    from hearank.jobs.placing import place
 
     if (gpus := gpus or job.gpus) is None:
         raise click.UsageError("Give the job's size with --gpus.")
-    risks = newest_list(open_store(), as_of).over(horizon)
-    recovery = RateSource(store_path(), as_of).recovery(settings, job)
-    placed = place_job(
-        risks, settings, gpus, candidates=candidates, pool=job.pool, max_racks=max_racks, recovery=recovery
-    )
-    if unknown := placed.left_out["unknown"]:
+    _check_options(wishes)
+    store, settings = open_store(), settings.with_clusters(slurm_conf, kubeconfig)
+    job = job if repair is None else job.with_values(repair=repair)
+    placed = place(store, settings, job, gpus, as_of=as_of, **wishes)
+    placement, risks = placed.placement, placed.risks
+    if unknown := placement.left_out["unknown"]:
         log.warning("Left out, since the list or the pool lacks them: %s.", some_of(unknown))
-    if output == "hostlist":
-        click.echo(fold_hostlist(placed.hosts))
-    elif output == "table":
-        _show_placement(placed)
+    if output == "table":
+        _show_placement(placement)
+    elif output in ("json", "csv"):
+        rows = [{"host": host} for host in placement.hosts]
+        show(output, rows, {}, document=as_document(placement) | {"stale": risks.is_stale(as_of or now())})
     else:
-        rows = [{"host": host} for host in placed.hosts]
-        show(output, rows, {}, document=as_document(placed) | {"stale": risks.is_stale(as_of or now())})
+        scheduler: Scheduler = "kubernetes" if output == "pod" else "slurm"
+        click.echo(_FOR_SCHEDULERS[output](placed.nodes(store, settings, placement.hosts, scheduler)))
+        for note in placement.notes[:-1]:  # there is no room for them, and the last is always the same
+            log.warning("%s", note)
     exit_if_stale(risks.as_of, risks.expires, as_of)
+
+
+def _check_options(wishes: dict[str, Any]) -> None:
+    if wishes["free_from"] != "slurm":
+        refuse_options("without --free-from slurm", ["partition", "slurm_conf"])
+    if wishes["free_from"] != "kubernetes":
+        refuse_options("without --free-from kubernetes", ["kubeconfig"])
+    if wishes["groups"] is None:
+        refuse_options("without --groups", ["redundancy"])
+    if wishes["anywhere"]:
+        refuse_options("with --anywhere", ["max_racks", "extra_domains"])
+
+
+def _pod_spec(nodes: Sequence[str]) -> str:
+    import yaml
+
+    from hearank.schedulers.kubernetes.placing import pod_affinity
+
+    return yaml.safe_dump(pod_affinity(nodes), default_flow_style=None).rstrip()
+
+
+_FOR_SCHEDULERS: dict[str, Callable[[Sequence[str]], str]] = {
+    "hostlist": fold_hostlist,
+    "sbatch": lambda nodes: f"--nodes={len(nodes)} --nodelist={fold_hostlist(nodes)}",
+    "pod": _pod_spec,
+}
 
 
 def _show_placement(placed: "Placement") -> None:
@@ -82,10 +143,6 @@ def _show_placement(placed: "Placement") -> None:
         }
         for name, outlook in (("safest", placed.safest), ("random", placed.random))
     ]
-    try:
-        hosts = fold_hostlist(placed.hosts)
-    except InputError:
-        hosts = ", ".join(placed.hosts)
     title = (
         f"{simulated_label(placed.simulated)}{len(placed.hosts):,} of "
         f"{count_of(placed.available_hosts, 'available host')} for {count_of(placed.gpus, 'GPU')}, "
@@ -93,11 +150,53 @@ def _show_placement(placed: "Placement") -> None:
     )
     notes = [
         "",
-        f"Hosts: {hosts}",
+        *glosses(*rows[0]),
+        "",
+        f"Hosts: {_listed(placed.hosts)}",
         *([f"Racks: {', '.join(placed.racks)}"] if placed.racks else []),
+        *(f"By {level} ({len(names):,}): {some_of(names, separator='; ')}" for level, names in placed.domains.items()),
         f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
-        f"against {placed.random_chance_of_stop:.1%} on random hosts.",
+        f"against {placed.random_chance_of_stop:.1%} on random hosts{' from anywhere' if placed.domains else ''}.",
         f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
+        *_say_one_more(placed),
+        *_say_reserves(placed),
         *placed.notes,
     ]
     show_table(rows, dict.fromkeys(rows[0], "") | {"TOR": ".4f", lost: ",.0f"}, title=title, notes=notes)
+
+
+def _say_one_more(placed: "Placement") -> Iterator[str]:
+    if wider := placed.one_more_domain:
+        spans = ", ".join(f"{count:,} by {level}" for level, count in wider.spans.items())
+        yield (
+            f"One more {next(iter(wider.spans))} ({spans}) would make that chance {wider.chance_of_stop:.1%}, and save "
+            f"a further {wider.monthly_saving:,.0f} {placed.currency} a month. --extra-domains takes it."
+        )
+
+
+def _say_reserves(placed: "Placement") -> Iterator[str]:
+    spares = placed.spares
+    lacking = "" if len(spares.hosts) == spares.count else f" Available: {len(spares.hosts) or 'none'}."
+    advice = (
+        f"hold {count_of(spares.count, 'spare host')}" if spares.count else "a spare host would cost more than it saves"
+    )
+    named = f": {_listed(spares.hosts)}" if spares.hosts else ""
+    yield (
+        f"If a repair takes {say_hours(spares.repair_hours)}, {advice}{named}. "
+        f"The job then waits for a repair {spares.blocked:.2%} of the time.{lacking}"
+    )
+    if groups := placed.groups:
+        yield (
+            f"SPARe: group g holds the shards g + {groups.ruler} modulo {len(groups.hosts)}. Losing every copy of a "
+            f"shard is {groups.wipe_out_ratio:.2f} times as likely as with the hosts in order of name."
+        )
+        yield from (f"  {number}: {_listed(hosts)}" for number, hosts in enumerate(groups.hosts[:_MOST_GROUPS_SHOWN]))
+        if len(groups.hosts) > _MOST_GROUPS_SHOWN:
+            yield "  --format json lists every group."
+
+
+def _listed(hosts: Sequence[str]) -> str:
+    try:
+        return fold_hostlist(hosts)
+    except InputError:
+        return ", ".join(hosts)

@@ -18,7 +18,11 @@ log = logging.getLogger(__name__)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder to write to.")
 @click.option("--series", is_flag=True, help="Also write dcgm.om, the exporter's series for promtool to backfill.")
 @click.option(
-    "--series-days", type=click.IntRange(1, 36_500), default=2, show_default=True, help="How many of the last days."
+    "--series-days",
+    type=click.IntRange(1, 36_500),
+    default=2,
+    show_default=True,
+    help="How many of the last days --series covers.",
 )
 @click.option("--logs", is_flag=True, help="Also write kernel.log.")
 @click.option(

@@ -6,6 +6,7 @@ import click
 
 from hearank.cli.options import TIME, dask_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.cli.views import simulated_label
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _DAYS = click.IntRange(1, 36_500)
 @click.command("study")
 @click.argument("name", type=click.Choice(NAMES), metavar="NAME")
 @click.option("--from", "start", type=TIME, help="The first time to study.")
-@click.option("--to", "end", type=TIME, help="The last.")
+@click.option("--to", "end", type=TIME, help="The last time to study.")
 @click.option("--step-days", type=_DAYS, help="Days between lists, or between rolling windows.")
 @click.option("--retrain-days", type=_DAYS, help="Days between trainings.")
 @click.option("--ranker", metavar="NAME", help="The ranker to study.  [default: training.ranker; for losses, mlp]")
@@ -80,7 +81,8 @@ def command(name: str, figure: Path | None, dask: str | None, output: str, **opt
 
 def _show_study(name: str, study: "Study", output: str) -> None:
     if output == "table":
-        show_table([], {}, title=simulated_label(study.simulated) + study.title, notes=[*study.notes, ""])
+        terms = glosses(study.finding, *(heading for table in study.tables for heading in table.columns))
+        show_table([], {}, title=simulated_label(study.simulated) + study.title, notes=[*study.notes, *terms, ""])
         for table in study.tables:
             show_table(table.rows, table.columns, title=table.title, notes=[""])
         show_table([], {}, title=study.finding)

@@ -8,26 +8,37 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import DURATION, TIME, Exit, format_option, open_store, read_settings, stacked
+from hearank.cli.options import (
+    DURATION,
+    TIME,
+    Exit,
+    format_option,
+    kubeconfig_option,
+    open_store,
+    read_settings,
+    slurm_conf_option,
+    stacked,
+)
 from hearank.cli.output import show, show_frame
 from hearank.core import count_of, format_time, now, some_of
 from hearank.domain.hostlist import expand_hostlist
-from hearank.domain.tiers import Override, Tier
+from hearank.domain.tiers import Override, Scheduler, Tier
 
 if TYPE_CHECKING:
-    from hearank.jobs.sync import Scheduler
     from hearank.schedulers.planning import SyncReport
 
 log = logging.getLogger(__name__)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MOST_ROWS = 50
 _apply_option = click.option("--apply", is_flag=True, help="Make the changes, instead of only printing them.")
+_by_option = click.option(
+    "--by", "tier_by", metavar="LEVEL", help="One tier for each whole switch, rack or other domain."
+)
 _undo_option = click.option("--undo", is_flag=True, help="Take all of hearank's marks off. This too needs --apply.")
 
 
 @click.group("sync")
 def command() -> None:
-    """Mark a cluster's nodes with their risk. Nothing changes without --apply.
+    """Mark a cluster's nodes with their tier of risk: safe, normal or risky. Nothing changes without --apply.
 
     \b
     Examples:
@@ -38,9 +49,10 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--kubeconfig", type=_FILE, help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config.")
+@kubeconfig_option
 @click.option("--context", help="The kubeconfig's context.")
 @click.option("--taint/--no-taint", default=None, help="Give risky nodes a PreferNoSchedule taint.")
+@_by_option
 @_apply_option
 @_undo_option
 @format_option()
@@ -56,34 +68,38 @@ def kubernetes(apply: bool, undo: bool, output: str, **chosen: Any) -> None:
 
 
 @command.command()
-@click.option("--slurm-conf", "conf", type=_FILE, help="Default: Slurm's own choice, such as $SLURM_CONF.")
+@slurm_conf_option
 @click.option("--weights/--no-weights", default=None, help="Raise the weights of riskier nodes.")
+@click.option("--not-risky/--no-not-risky", default=None, help="Add hearank_not_risky to every node that is not risky.")
 @click.option("--force", is_flag=True, help="Undo even though waiting jobs ask for hearank's features.")
+@_by_option
 @_apply_option
 @_undo_option
 @format_option()
-def slurm(apply: bool, undo: bool, force: bool, output: str, **chosen: Any) -> None:
+def slurm(slurm_conf: Path | None, apply: bool, undo: bool, force: bool, output: str, **chosen: Any) -> None:
     """Give Slurm nodes a feature for their tier.
 
     \b
     Examples:
       hearank sync slurm --apply
+      hearank sync slurm --by switch --not-risky --apply
       sbatch --constraint=hearank_safe train.sh
     """
     if force and not undo:
         raise click.UsageError("--force goes with --undo. Nothing forces a sync past its guard rails.")
-    _sync("slurm", chosen, output, apply=apply, undo=undo, force=force)
+    _sync("slurm", chosen | {"conf": slurm_conf}, output, apply=apply, undo=undo, force=force)
 
 
 def _sync(
-    scheduler: "Scheduler", chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
+    scheduler: Scheduler, chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
 ) -> None:
     from hearank.jobs import sync as job
     from hearank.store.current import newest_list
 
     store, settings, time = open_store(), read_settings(), now()
     given = {name: value for name, value in chosen.items() if value is not None}
-    settings = settings.with_values(sync={scheduler: given})
+    tier_by = given.pop("tier_by", settings.sync.tier_by)
+    settings = settings.with_values(sync={scheduler: given, "tier_by": tier_by})
     if undo:
         _show_report(job.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
         return
@@ -107,7 +123,7 @@ def _show_report(report: "SyncReport", output: str, applied: bool, about_list: d
     document["notes"] = report.notes
     columns = ["node", "old_tier", "new_tier", "detail"]
     verb = "Changed" if applied else "Would change"
-    figures = f", and the figures alone on {plan.refreshed:,} more" if plan.refreshed else ""
+    figures = f", and only the risk figures on {plan.refreshed:,} more" if plan.refreshed else ""
     summary = [f"{verb} {count_of(len(rows), 'node')}{figures}.", *(f"{verb} {file}" for file in plan.files)]
     if output == "table" and len(rows) > _MOST_ROWS:
         alike = defaultdict(list)

@@ -14,10 +14,11 @@ from hearank.core import now
 )
 @format_option()
 def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
-    """Fit a model, and serve it unless a rival beats it.
+    """Train a model, and put it in service unless a rival beats it.
 
-    The rivals are prior, decayed-count, count and the recipe in service. If one is clearly better on past dates, at
-    the top of the list, in AUC or in calibration, it is served instead.
+    The rivals are three simple rankers (prior, decayed-count and count) and the settings of the model in service.
+    One is used instead if on past dates it was clearly better: at the top of the list, in its order overall, or in
+    its probabilities.
 
     \b
     Examples:

@@ -1,9 +1,9 @@
 import click
 
-from hearank.cli.commands.impact import ettr, replay, spare, sparing, tor
+from hearank.cli.commands.impact import ettr, jobs, queue, replay, spare, sparing, tor
 
 
-@click.group("impact", commands=[module.command for module in (tor, ettr, replay, sparing, spare)])
+@click.group("impact", commands=[module.command for module in (tor, ettr, jobs, queue, replay, sparing, spare)])
 def command() -> None:
     """Work out what failures cost in training time and money.
 

@@ -6,6 +6,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, say_hours, say_time
 from hearank.cli.options import format_option
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.core import count_of
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 @shared.rate_options
 @shared.job_options
 @click.option("--work", type=POSITIVE_SECONDS, help="The productive time that the job needs, to get its wall time.")
-@click.option("--cluster-gpus", type=GPUS, help="For the goodput of a cluster that is filled with such jobs.")
+@click.option("--cluster-gpus", type=GPUS, help="A cluster's size, for its useful share when filled with such jobs.")
 @click.option("--model", type=click.Choice(["exact", "simple", "full"]), default="exact", show_default=True)
 @format_option()
 def command(
@@ -33,7 +34,7 @@ def command(
     output: str,
     **question: Any,
 ) -> None:
-    """A job's MTTF, effective training time, best checkpoint interval and cost.
+    """A job's mean time to failure, effective training time ratio (ETTR), best checkpoint interval and cost.
 
     Unless a rate is stated, it comes from the risks in the newest list.
 
@@ -82,4 +83,5 @@ def _show_estimate(job: "EttrEstimate") -> None:
         figures[f"Wall time for {say_hours(job.work_hours)} of work"] = say_hours(job.wall_hours)
         figures["Lost in that time"] = cost(job.lost_gpu_hours, job.lost_money)
     rows = [{"figure": name, "value": value} for name, value in figures.items()]
-    show_table(rows, {"figure": "", "value": ""}, title=f"A job of {count_of(job.gpus, 'GPU')}", notes=["", *job.notes])
+    notes = ["", *glosses(*figures), *job.notes]
+    show_table(rows, {"figure": "", "value": ""}, title=f"A job of {count_of(job.gpus, 'GPU')}", notes=notes)

@@ -7,6 +7,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import GPUS, number
 from hearank.cli.options import TIME, format_option, open_store
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.cli.views import simulated_label
 from hearank.core import DAY, count_of
 
@@ -28,7 +29,9 @@ _DAYS = click.IntRange(1, 3650)
 )
 @click.option("--retrain-days", type=_DAYS, default=28, show_default=True, help="Days between trainings of the ranker.")
 @click.option("--ranker", help="The ranker that places the jobs.  [default: default]")
-@click.option("--scores", type=click.Path(path_type=Path), metavar="FILE", help="Reuse those of `backtest --scores`.")
+@click.option(
+    "--scores", type=click.Path(path_type=Path), metavar="FILE", help="Reuse the scores that `backtest --scores` wrote."
+)
 @shared.job_options
 @shared.seed_option
 @format_option()
@@ -75,10 +78,11 @@ def _show_tables(replay: "Replay") -> None:
     )
     columns = {"placement": "", "stops": ",.1f", "predicted_stops": ",.1f"}
     columns |= dict.fromkeys(["tor", "predicted_tor", "tor_at_observed_rate"], ".4f")
-    show_table([vars(row) for row in replay.placements], columns, title=title, notes=[""])
+    show_table([vars(row) for row in replay.placements], columns, title=title, notes=["", *glosses(*columns), ""])
     money = f"{replay.currency} saved a month"
     savings = [vars(row) | {money: row.monthly_saving} for row in replay.placements if row.placement != "random"]
     over_count = replay.placements[0].monthly_saving_over_count
-    notes = ["", f"Against count, {replay.ranker} saved {over_count:,.0f} {replay.currency} a month.", *replay.notes]
+    lead = f"Against placing by failure count, {replay.ranker} saved {over_count:,.0f} {replay.currency} a month."
+    notes = ["", lead, *replay.notes]
     columns = {"placement": "", "fewer_stops": ".0%", money: ",.0f"}
     show_table(savings, columns, title="Against random placement, with 95% intervals", notes=notes)

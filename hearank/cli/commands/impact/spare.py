@@ -17,18 +17,20 @@ _KEYS = {"period": "period_seconds"}  # the fields that go by another name in JS
 @click.command("spare", context_settings={"show_default": True})
 @click.option("--groups", type=int, required=True, help="Data-parallel groups, and so shards of the data.")
 @click.option("--redundancy", type=int, help="Shards that each group holds.  [default: the best]")
-@click.option("--replicas", type=int, help="Those of the replication to compare with.  [default: the best]")
+@click.option("--replicas", type=int, help="Copies of a shard under replication.  [default: the best]")
 @click.option("--mtbf", type=POSITIVE_SECONDS, default="5m", help="The mean time between failures of any group.")
 @click.option("--group-gpus", type=GPUS, help="Or a group's size, to work that out from a failure rate.")
 @shared.rate_options
 @click.option("--restart", type=SECONDS, default="1h", help="The time that a global restart takes.")
 @click.option("--save", type=SECONDS, default="1m", help="How long a checkpoint blocks training.")
-@click.option("--simulate", is_flag=True, help="Also train step by step, under the real controller.")
+@click.option("--simulate", is_flag=True, help="Also simulate training step by step.")
 @click.option("--runs", type=click.IntRange(1, 100), default=3, help="Simulated runs of each scheme.")
-@click.option("--steps", type=int, default=10_000, help="In a simulated run.")
-@click.option("--shard-time", "stack", type=POSITIVE_SECONDS, default="64s", help="To compute one shard.")
+@click.option("--steps", type=int, default=10_000, help="Training steps in a simulated run.")
+@click.option("--shard-time", "stack", type=POSITIVE_SECONDS, default="64s", help="The time to compute one shard.")
 @click.option("--all-reduce", type=SECONDS, default="6s", help="The time that an all-reduce takes.")
-@click.option("--weibull-shape", type=number(0.2, 10), default=0.78, help="Of times between failures; 1 is memoryless.")
+@click.option(
+    "--weibull-shape", type=number(0.2, 10), default=0.78, help="Weibull shape: 1 is random failures, less is bursts."
+)
 @shared.seed_option
 @format_option()
 def command(
@@ -42,7 +44,9 @@ def command(
     output: str,
     **described: Any,
 ) -> None:
-    """Compare SPARe, which masks failures by reordering stacked shards, with replication and plain checkpointing.
+    """Compare SPARe with replication and plain checkpointing.
+
+    Under SPARe, groups of GPUs hold copies of each other's shards of the data, so that a failure needs no restart.
 
     \b
     Examples:
@@ -77,6 +81,7 @@ def command(
     notes = [
         "",
         "Time to train is a multiple of the failure-free time.",
+        "Endurable failures: how many are masked before a restart. Overhead: shards that a group computes a step.",
         f"SPARe is quickest at a redundancy of {schemes.best.redundancy}.",
         f"Group g holds the shards g + ({', '.join(map(str, schemes.ruler))}), modulo {training.groups}.",
         *(trial.note for trial in schemes.trials if trial.note),

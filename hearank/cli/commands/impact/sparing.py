@@ -8,6 +8,7 @@ from hearank.cli import impact_options as shared
 from hearank.cli.impact_options import POSITIVE_SECONDS
 from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show, show_table
+from hearank.cli.terms import glosses
 from hearank.core import HOUR_SECONDS
 
 if TYPE_CHECKING:
@@ -23,16 +24,20 @@ _COLUMNS = {
     "checkpoint_waste": ".1%",
     "cett": ".2%",
 }
+_IDLE = (
+    "Inter block spare, stranded: GPUs idle in spare blocks, and in blocks that fill no group. "
+    "Blocked: time with no spare left."
+)
 
 
 @click.command("sparing")
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @shared.rate_options
-@click.option("--measured-mttr", is_flag=True, help="Take the MTTR from the repairs in the store.")
+@click.option("--measured-mttr", is_flag=True, help="Take the mean time to repair (MTTR) from the store.")
 @click.option("--map", "mapped", is_flag=True, help="Also show the winner at other tray MTBFs and MTTRs.")
-@click.option("--map-mtbf", type=POSITIVE_SECONDS, multiple=True, help="A row of the map. May be repeated.")
-@click.option("--map-mttr", type=POSITIVE_SECONDS, multiple=True, help="A column of the map. May be repeated.")
-@click.option("--simulate", is_flag=True, help="Check each CETT by a simulation of faults and repairs.")
+@click.option("--map-mtbf", type=POSITIVE_SECONDS, multiple=True, help="An MTBF for the map's rows. May be repeated.")
+@click.option("--map-mttr", type=POSITIVE_SECONDS, multiple=True, help="An MTTR for its columns. May be repeated.")
+@click.option("--simulate", is_flag=True, help="Check each cluster effective training time (CETT) by simulation.")
 @shared.seed_option
 @format_option()
 def command(
@@ -46,9 +51,9 @@ def command(
     seed: int,
     output: str,
 ) -> None:
-    """Compare the block sizes and spare trays in a TOML file by goodput.
+    """Compare the block sizes and spare trays in a TOML file by the useful work that they yield.
 
-    A failure rate, stated or the fleet's own, replaces the file's tray MTBF.
+    A failure rate, stated or the fleet's own, replaces the file's mean time between failures (MTBF) of a tray.
 
     \b
     Examples:
@@ -72,7 +77,8 @@ def command(
         mtbf, mttr = _hours(cluster.tray_mtbf, cluster.mttr).values()
         title = f"{gpus:,} GPUs, with a tray MTBF of {mtbf:,.6g} h and an MTTR of {mttr:,.4g} h"
         columns = _COLUMNS | ({"simulated_cett": ".2%"} if simulate else {}) | {"goodput": ",.0f"}
-        show_table(rows, columns, title=title, notes=["", f"The best is {compared.best.name}.", *notes])
+        terms = [*glosses(title, *columns), _IDLE]
+        show_table(rows, columns, title=title, notes=["", *terms, "", f"The best is {compared.best.name}.", *notes])
         if cells:
             _show_map(cells)
     else:

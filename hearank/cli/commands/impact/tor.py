@@ -7,6 +7,7 @@ from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, SHARE, n
 from hearank.cli.options import TIME, format_option
 from hearank.cli.output import show, show_table
 from hearank.cli.table_options import FILE, table_options
+from hearank.cli.terms import glosses
 
 if TYPE_CHECKING:
     from hearank.advice.tor import TimeAccount
@@ -46,8 +47,8 @@ _INPUTS = {
 @click.option("--steps-query", metavar="PROMQL", help="A query that gives the step counter as one series.")
 @click.option("--throughput-query", metavar="PROMQL", help="A query that gives the throughput as one series.")
 @click.option("--url", help="Prometheus.  [default: prometheus.url]")
-@click.option("--from", "start", type=TIME, help="[default: a day before --to]")
-@click.option("--to", "end", type=TIME, help="[default: now]")
+@click.option("--from", "start", type=TIME, help="The query's start.  [default: a day before --to]")
+@click.option("--to", "end", type=TIME, help="The query's end.  [default: now]")
 @click.option("--step-time", type=POSITIVE_SECONDS, help="A step's time at full speed.  [default: from the record]")
 @click.option("--ideal", type=number(1e-9, 1e15), help="The throughput at full speed.  [default: from the record]")
 @click.option("--gpus", type=GPUS, help="Predict a month of a job of this size from a failure rate.")
@@ -57,7 +58,7 @@ _INPUTS = {
 def command(
     settings: "Settings", job: "JobProfile", source: "RateSource", options: "TableOptions", output: str, **given: Any
 ) -> None:
-    """Training Overhead Ratio: the share of a job's time that was useful, and where the rest went.
+    """Training overhead ratio (TOR): the share of a job's time that was useful, and where the rest went.
 
     Describe a failure cycle (--healthy), give a real job's record (--phases, --steps, --throughput or a query),
     or predict it from a failure rate (--gpus).
@@ -123,7 +124,7 @@ def _show_account(account: "TimeAccount", output: str) -> None:
         for part in parts
         if part["seconds"]
     ]
-    title = f"TOR {tor:.4f} over {say_time(spent.total)}"
+    title = f"TOR {tor:.4f} over {say_time(spent.total)}: {tor:.1%} of the time was useful"
     show_table(rows, {"went_to": "", "time": "", "share": ".1%"}, title=title, notes=[""])
     rows = [change | {"wins_back": say_time(change["seconds_won"])} for change in changes]
-    show_table(rows, {"change": "", "wins_back": "", "tor": ".4f"}, notes=["", *notes] if notes else [])
+    show_table(rows, {"change": "", "wins_back": "", "tor": ".4f"}, notes=["", *glosses(title), *notes])

@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hearank.cli.commands.import_ import topology
 from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked, store_path
 from hearank.cli.output import show, show_frame
-from hearank.cli.table_options import FILE, export_options, table_options, timezone_option
+from hearank.cli.table_options import (
+    FILE,
+    dry_run_option,
+    export_options,
+    source_options,
+    table_options,
+    timezone_option,
+    where_option,
+)
 from hearank.core import EARLIEST, LATEST, InputError, count_of
 
 if TYPE_CHECKING:
@@ -15,6 +24,7 @@ if TYPE_CHECKING:
 
     from hearank.sources.tables import TableOptions
     from hearank.store import Store
+    from hearank.store.attempts import JobsReceipt
     from hearank.store.evidence import Receipt
 
 _PREVIEW_ROWS = 10
@@ -26,24 +36,20 @@ def _host_name(text: str) -> str:
     return text.strip()
 
 
+_simulated_option = click.option(
+    "--simulated", is_flag=True, help="Label all that is made from this store as simulated."
+)
 # What a user may say of a file of failures. The command gets them as keywords, for `Stated`.
 _stated_options = stacked(
     click.option("--covers-from", type=TIME, help="The file holds every failure from this UTC time on."),
     click.option("--covers-until", type=TIME, help="And up to this one, such as the time of the export."),
-    click.option("--simulated", is_flag=True, help="Label all that is made from this store as simulated."),
-)
-
-_source_options = stacked(
-    click.option("--source", metavar="NAME", help="Where the file comes from.  [default: the kind of file]"),
-    click.option(
-        "--replace", is_flag=True, help="The file is the whole truth, and supersedes its source's earlier rows."
-    ),
+    _simulated_option,
 )
 
 
-@click.group("import")
+@click.group("import", commands=[topology.command])
 def command() -> None:
-    """Add hosts, GPUs and failures from files.
+    """Add hosts, GPUs, failures, the network and jobs from files.
 
     An import is all or nothing, safe to repeat, and can be undone. A file may be packed, and - is standard input.
 
@@ -58,10 +64,10 @@ def command() -> None:
 @click.argument("file", type=FILE)
 @export_options
 @click.option("--alias-from", multiple=True, metavar="COLUMN", help="Hosts' addresses or other names. May be repeated.")
-@_source_options
+@source_options
 @format_option()
 def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
-    """Import a table of hosts, a row for each service spell.
+    """Import a table of hosts, a row for each, and another for each time that its hardware was replaced.
 
     It needs `host`, and may have `in_service_from`, `in_service_until` and `gpus`. Other columns are metadata.
 
@@ -73,7 +79,7 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
     from hearank.jobs.imports import Stated, import_hosts, preview_hosts
 
     if dry_run:
-        _show_preview(output, preview_hosts(file, options), "service spell", stated["replace"])
+        _show_preview(output, preview_hosts(file, options), "host row", stated["replace"])
     else:
         _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options, Stated(**stated)))
 
@@ -84,7 +90,7 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
 @click.option("--text-from", multiple=True, metavar="COLUMN", help="Find hosts and Xids in its text. May be repeated.")
 @click.option("--host-pattern", metavar="REGEX", help="A host's name in that text.  [default: the inventory's names]")
 @_stated_options
-@_source_options
+@source_options
 @format_option()
 def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
     """Import a table of failures.
@@ -108,12 +114,14 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
 @command.command()
 @click.argument("file", type=FILE)
 @export_options
-@click.option("--host", "only_host", type=Parsed("name", _host_name), help="For rows that name none, as nvidia-smi's.")
+@click.option(
+    "--host", "only_host", type=Parsed("name", _host_name), help="The host, for rows that name none, as nvidia-smi's."
+)
 @click.option("--at", type=TIME, help="When the table was taken, for rows with no start.  [default: now]")
-@_source_options
+@source_options
 @format_option()
 def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None, output: str, **stated: Any) -> None:
-    """Import a table of GPUs, a row for each stay of a card in a host.
+    """Import a table of GPUs, a row for each card and each host that it has been in.
 
     It needs `gpu` (a UUID or a serial) and `host`, and may have `slot`, `serial`, `in_service_from` and
     `in_service_until`. The CSV of nvidia-smi is such a table.
@@ -128,7 +136,7 @@ def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None
     settings = read_settings()
     if dry_run:
         stays = preview_gpus(_untouched_store(), settings, file, options, stated["only_host"], at)
-        _show_preview(output, stays, "GPU stay", stated["replace"])
+        _show_preview(output, stays, "GPU row", stated["replace"])
     else:
         _show_receipt(output, import_gpus(open_store(create=True), settings, file, options, Stated(**stated), at))
 
@@ -152,10 +160,12 @@ def trace(name: str, file: Path, output: str) -> None:
 
 @command.command()
 @click.argument("files", type=FILE, nargs=-1, required=True)
-@click.option("--host", type=Parsed("name", _host_name), help="For lines that name no host, as those of dmesg.")
-@click.option("--year", type=click.IntRange(EARLIEST.year, LATEST.year - 1), help="Of the first line, if it has none.")
+@click.option("--host", type=Parsed("name", _host_name), help="The host, for lines that name none, as those of dmesg.")
+@click.option(
+    "--year", type=click.IntRange(EARLIEST.year, LATEST.year - 1), help="The first line's year, if the log gives none."
+)
 @timezone_option
-@click.option("--boot-time", type=TIME, help="For times in seconds since boot. UTC, unless it has an offset.")
+@click.option("--boot-time", type=TIME, help="When the host booted, for times in seconds since boot. UTC by default.")
 @_stated_options
 @format_option()
 def log(
@@ -185,7 +195,7 @@ def log(
 @click.argument("file", type=FILE)
 @timezone_option
 @_stated_options
-@_source_options
+@source_options
 @format_option()
 def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
@@ -202,7 +212,36 @@ def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
 
 @command.command()
 @click.argument("file", type=FILE)
-@click.option("--higher-is", type=click.Choice(["healthier", "riskier"]), required=True, help="Which way it runs.")
+@table_options
+@where_option
+@dry_run_option
+@_simulated_option
+@format_option()
+def jobs(file: Path, options: "TableOptions", dry_run: bool, simulated: bool, output: str) -> None:
+    """Import finished jobs, from sacct or a table with a row for each attempt. No user's name or command is kept.
+
+    A table needs `job`, `hosts` (a hostlist), `start`, `end` and `state`, and may have `failed_host` and `gpus`.
+    Before Slurm 23.02, leave FailedNode out.
+
+    \b
+    Example:
+      SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now \\
+        -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode | hearank import jobs -
+    """
+    from hearank.jobs.imports import import_jobs
+    from hearank.sources.slurm.jobs import read_jobs
+
+    if dry_run:
+        _show_preview(output, read_jobs(file, options), "attempt", replacing=False)
+    else:
+        _show_receipt(output, import_jobs(open_store(create=True), read_settings(), file, options, simulated=simulated))
+
+
+@command.command()
+@click.argument("file", type=FILE)
+@click.option(
+    "--higher-is", type=click.Choice(["healthier", "riskier"]), required=True, help="What a higher score means."
+)
 @table_options
 @format_option()
 def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> None:
@@ -265,7 +304,7 @@ def _show_preview(output: str, rows: "pl.DataFrame", noun: str, replacing: bool)
     show(output, first.to_dicts(), columns, notes=[note, unseen] if replacing else [note])
 
 
-def _show_receipt(output: str, receipt: "Receipt") -> None:
+def _show_receipt(output: str, receipt: "Receipt | JobsReceipt") -> None:
     if output != "table":
         show(output, [asdict(receipt)], {}, document=asdict(receipt))
     elif receipt.import_id is None:
@@ -273,17 +312,25 @@ def _show_receipt(output: str, receipt: "Receipt") -> None:
     elif receipt.repeated:
         click.echo(f"Nothing changed: import {receipt.import_id} gave the very same rows.")
     else:
-        kinds = (
-            ("service spell", receipt.spells, receipt.new_spells),
-            ("event", receipt.events, receipt.new_events),
-            ("GPU stay", receipt.cards, receipt.new_cards),
-        )
-        counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
-        effects = (
-            ("Replaced {}. ", receipt.replaced_events, "earlier event"),
-            ("Changed {}. ", receipt.changed_spells, "earlier spell"),
-            ("{} left service. ", receipt.removed_hosts, "host"),
-        )
-        revised = "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
-        undo = f"To take this back: hearank import undo {receipt.import_id}"
-        click.echo(f"Imported {counts or 'a span with no event'}. {revised}{undo}")
+        click.echo(f"Imported {_counts(receipt)}To take this back: hearank import undo {receipt.import_id}")
+
+
+def _counts(receipt: "Receipt | JobsReceipt") -> str:
+    from hearank.store.attempts import JobsReceipt
+
+    if isinstance(receipt, JobsReceipt):
+        given = f"{count_of(receipt.attempts, 'job attempt')} ({receipt.new_attempts:,} new)"
+        return f"{given}, of which {receipt.killed:,} ended in a node's failure. "
+    kinds = (
+        ("host row", receipt.spells, receipt.new_spells),
+        ("event", receipt.events, receipt.new_events),
+        ("GPU row", receipt.cards, receipt.new_cards),
+    )
+    counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
+    effects = (
+        ("Replaced {}. ", receipt.replaced_events, "earlier event"),
+        ("Changed {}. ", receipt.changed_spells, "earlier host row"),
+        ("{} left service. ", receipt.removed_hosts, "host"),
+    )
+    revised = "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
+    return f"{counts or 'a span with no event'}. {revised}"

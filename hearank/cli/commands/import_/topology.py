@@ -1,0 +1,87 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from hearank.cli.impact_options import refuse_options
+from hearank.cli.options import Parsed, cluster_options, format_option, open_store, read_settings
+from hearank.cli.output import show
+from hearank.cli.table_options import FILE, source_options
+from hearank.core import InputError, count_of
+from hearank.domain.tiers import Scheduler
+
+
+def _parse_label(text: str) -> tuple[str, str]:
+    level, _, key = (part.strip() for part in text.partition("="))
+    if not level or not key:
+        raise InputError(f"{text!r} is not LEVEL=KEY, such as rack=example.com/rack.")
+    return level, key
+
+
+@click.command("topology")
+@click.argument("file", type=FILE, required=False)
+@click.option("--from", "scheduler", type=click.Choice(["slurm", "kubernetes"]), help="Ask the cluster, not a file.")
+@cluster_options
+@click.option("--name", help="Which of Slurm's topologies to read.  [default: the cluster's default]")
+@click.option(
+    "--label",
+    "labels",
+    type=Parsed("level=key", _parse_label),
+    multiple=True,
+    help="A label of Kubernetes nodes, in place of the known ones. Repeat it, narrowest first.",
+)
+@source_options
+@format_option()
+def command(
+    file: Path | None,
+    scheduler: Scheduler | None,
+    slurm_conf: Path | None,
+    kubeconfig: Path | None,
+    name: str | None,
+    labels: list[tuple[str, str]],
+    source: str | None,
+    replace: bool,
+    output: str,
+) -> None:
+    """Import the network's switches, blocks or NVLink domains.
+
+    FILE is Slurm's topology.conf or topology.yaml, or what `scontrol show topology` or `kubectl get nodes -o json`
+    prints.
+
+    \b
+    Examples:
+      hearank import topology /etc/slurm/topology.conf
+      hearank import topology --from kubernetes
+    """
+    from hearank.jobs.topology_imports import ask_cluster, import_topology
+    from hearank.sources.inputs import name_of
+    from hearank.sources.topology import read_topology
+
+    if scheduler != "slurm":
+        refuse_options("without --from slurm", ["slurm_conf"])
+    if scheduler != "kubernetes":
+        refuse_options("without --from kubernetes", ["kubeconfig"])
+    settings = read_settings().with_clusters(slurm_conf, kubeconfig)
+    if file and not scheduler:
+        network, origin = read_topology(file, name=name, labels=dict(labels)), name_of(file)
+    elif scheduler and not file:
+        refuse_options(f"with --from {scheduler}", ["labels" if scheduler == "slurm" else "name"])
+        network, origin = ask_cluster(settings, scheduler, name, dict(labels)), f"from {scheduler}"
+    else:
+        raise click.UsageError("Give either a FILE or --from.")
+    receipt = import_topology(open_store(create=True), settings, network, origin, source=source, replace=replace)
+    if output != "table":
+        show(
+            output,
+            [{"level": level, "domains": count} for level, count in receipt.domains.items()],
+            {},
+            document=asdict(receipt),
+        )
+    elif receipt.repeated:
+        click.echo(f"Nothing changed: import {receipt.import_id} gave the very same topology.")
+    else:
+        levels = ", ".join(f"{count:,} by {level}" for level, count in receipt.domains.items())
+        click.echo(
+            f"Imported the domains of {count_of(receipt.hosts, 'host')}: {levels}. "
+            f"To take this back: hearank import undo {receipt.import_id}"
+        )
