@@ -55,6 +55,10 @@ class Chart:
         self.x_ticks = [(self.place(x, 0)[0], label) for x, label in zip(xs, labels, strict=True)]
 
 
+def all_of(card: Scorecard) -> list[Chart]:
+    return [capture(card), over_time(card), calibration(card)]
+
+
 def capture(card: Scorecard) -> Chart:
     chart = Chart(
         "Capture curve", "Share of failing hosts caught, going down the list.", "Top share of the fleet", 100, 1

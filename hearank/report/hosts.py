@@ -1,6 +1,5 @@
-"""The data behind the table of hosts and each host's view: columns of plain values, which keep the file small."""
+"""The data behind the table of hosts."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
@@ -8,52 +7,57 @@ import polars as pl
 from hearank.domain.changes import Changes, previous_ranks
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.domain.risk_list import RiskList
-from hearank.history.fleet import History
-from hearank.history.merging import merge_incidents
+from hearank.report.columns import RISK, coded, sparse
+from hearank.report.content import Report
 from hearank.settings import Settings
 
-_INCIDENTS_OF_TOP_HOST, _INCIDENTS_OF_OTHER_HOST = 20, 5
-_MAX_DETAIL = 120
 _MAX_FIELDS = 24
-_RISK = (pl.col("probability") * 1e6).round().clip(lower_bound=1).cast(pl.Int64)
 
 
-def host_data(
-    risks: RiskList,
-    previous: RiskList | None,
-    earlier: Iterable[RiskList],
-    history: History,
-    changes: Changes | None,
-    settings: Settings,
-) -> dict[str, Any]:
-    """The riskiest hosts and those that are down, in the list's order. Times are seconds, and risks millionths."""
-    most, percent = settings.report.max_hosts, settings.lists.percent
-    hosts = pl.concat([risks.ranked.head(most), risks.down.head(most)]).with_columns(pl.col(TIME).dt.epoch("s"))
-    hosts = _attach(hosts, previous_ranks(previous or risks))
-    top = risks.top(percent).height
+def shown_hosts(report: Report, settings: Settings) -> pl.DataFrame:
+    """In the list's order: the riskiest, those that are down, and any that someone has pinned or must see to."""
+    risks, most = report.risks, settings.report.max_hosts
+    named = [*report.overrides, *(() if isinstance(report.work, str) else (one.host for one in report.work.actions))]
+    is_early = pl.int_range(pl.len()).over(pl.col("rank").is_null()) < most
+    hosts = risks.hosts.with_columns(slurm_name=pl.Series(report.slurm_names, dtype=pl.String))
+    return hosts.filter(is_early | pl.col("host").is_in(named))
+
+
+def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, percent: float) -> dict[str, Any]:
+    risks, previous = report.risks, report.previous
+    hosts = _attach(shown.with_columns(pl.col(TIME).dt.epoch("s")), previous_ranks(previous or risks))
+    hosts = _attach(hosts, report.history.failures.group_by("host").agg(count=pl.sum("opens_incident")))
+    dismissed = report.corrections.filter(pl.col("recorded") >= risks.created, kind="dismissal")["host"].drop_nulls()
+    # The network's levels go first, since the map searches by them.
+    fields = list(dict.fromkeys([*(METADATA_PREFIX + level for level in risks.topology), *metadata_columns(hosts)]))
     return {
         "ranked": risks.ranked.height,
         "leftOut": risks.hosts.height - hosts.height,
-        "top": top,
+        "top": risks.top(percent).height,
         "horizon": risks.horizon_days,
         "fleetRisk": risks.hosts.select(pl.mean("probability") * 1e6).item(),
         "entered": changes.entered["host"].to_list() if changes else [],
         "host": hosts["host"].to_list(),
+        "slurmName": sparse(
+            hosts.select(pl.when(pl.col("slurm_name") != pl.col("host")).then("slurm_name")).to_series()
+        ),
         "rank": hosts["rank"].to_list(),
         "previousRank": hosts["previous_rank"].to_list() if previous else None,
-        "count": hosts["incidents"].to_list(),
-        "downSince": _sparse(hosts["down_since"]),
-        "silentSince": _sparse(hosts["unobserved_since"]),
-        "silentSource": _coded(hosts["unobserved_source"]),
-        "reason": _coded(hosts["reason"]),
+        "count": hosts["count"].fill_null(0).to_list(),
+        "dismissedSince": dismissed.to_list(),
+        "downSince": sparse(hosts["down_since"]),
+        "probationUntil": sparse(hosts["probation_until"]),
+        "silentSince": sparse(hosts["unobserved_since"]),
+        "silentSource": coded(hosts["unobserved_source"]),
+        "reason": coded(hosts["reason"]),
+        "pins": [vars(pin) | {"expires": int(pin.expires.timestamp())} for pin in report.overrides.values()],
         "metadata": [
-            {"name": name.removeprefix(METADATA_PREFIX), **_coded(hosts.get_column(name))}
-            for name in metadata_columns(hosts)[:_MAX_FIELDS]
+            {"name": name.removeprefix(METADATA_PREFIX), **coded(hosts.get_column(name))}
+            for name in fields[:_MAX_FIELDS]
         ],
-        "incidents": _incidents(hosts, history, top),
         "trend": [
-            *(_trend_point(hosts, past, percent) for past in earlier if past.horizon_days == risks.horizon_days),
-            _trend_point(hosts, risks, percent),
+            *(_trend_point(hosts, past, percent) for past in report.earlier if past.horizon_days == risks.horizon_days),
+            _trend_point(hosts, risks, percent, RISK),
         ],
     }
 
@@ -62,40 +66,11 @@ def _attach(hosts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     return hosts.join(more, on="host", how="left", maintain_order="left")
 
 
-def _sparse(column: pl.Series) -> dict[int, Any]:
-    return {row: value for row, value in enumerate(column) if value is not None}
-
-
-def _coded(column: pl.Series) -> dict[str, Any]:
-    """Each distinct text once, and for each row its place among them."""
-    values = column.fill_null("").unique().sort()
-    return {"values": values.to_list(), "codes": values.search_sorted(column.fill_null("")).to_list()}
-
-
-def _trend_point(hosts: pl.DataFrame, risks: RiskList, percent: float) -> dict[str, Any]:
-    """`edge` is the risk that it took to be in the top."""
+def _trend_point(hosts: pl.DataFrame, risks: RiskList, percent: float, risk: pl.Expr | None = None) -> dict[str, Any]:
+    """`edge` is the risk that it took to be in the top. Earlier risks are only drawn, so three digits will do."""
+    risk = RISK.round_sig_figs(3) if risk is None else risk
     return {
         "time": int(risks.as_of.timestamp()),
-        "edge": risks.top(percent).select(_RISK.min()).item(),
-        "risk": _attach(hosts.select("host"), risks.hosts.select("host", risk=_RISK))["risk"].to_list(),
-    }
-
-
-def _incidents(hosts: pl.DataFrame, history: History, top: int) -> dict[str, Any]:
-    """Each host's newest incidents, newest first. `host` is the host's row, and `seconds` is null while one is open."""
-    xids = pl.col("xids").list.eval(pl.format("Xid {}", pl.element())).list.join(", ").replace("", None)
-    kept = pl.when(pl.col("rank") > top).then(_INCIDENTS_OF_OTHER_HOST).otherwise(_INCIDENTS_OF_TOP_HOST)
-    incidents = (
-        merge_incidents(history.failures.filter(pl.col("host").is_in(hosts["host"].implode())))
-        .join(hosts.select("host", "rank").with_row_index("row"), on="host")
-        .sort("row", "start", descending=[False, True])
-        .filter(pl.int_range(pl.len()).over("row") < kept)
-        .with_columns(detail=pl.concat_str(xids, "detail", separator=": ", ignore_nulls=True).str.head(_MAX_DETAIL))
-    )
-    return {
-        "host": incidents["row"].to_list(),
-        "start": incidents["start"].dt.epoch("s").to_list(),
-        "seconds": (incidents["end"] - incidents["start"]).dt.total_seconds().to_list(),
-        "category": _coded(incidents["category"]),
-        "detail": _coded(incidents["detail"]),
+        "edge": risks.top(percent).select(risk.min()).item(),
+        "risk": _attach(hosts.select("host"), risks.hosts.select("host", risk=risk))["risk"].to_list(),
     }

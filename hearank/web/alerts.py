@@ -1,26 +1,27 @@
 """Alertmanager's webhook. An alert is no evidence: it only prompts a refresh, which asks the sources."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from msgspec import Struct, json
+from msgspec import Meta, Struct, json
 
 from hearank.store.prompts import prompt
 from hearank.web.access import TOKEN_VARIABLE
 from hearank.web.bodies import documented, read_body
-from hearank.web.context import problems, watcher_of
+from hearank.web.context import watcher_of
+from hearank.web.replies import problems
 
 router = APIRouter(prefix="/v1", tags=["refresh"], responses=problems(403, 413, 422, 503))
 MAX_NOTIFICATION_MIB = 4
 
 
 class Notification(Struct):
-    status: Literal["firing", "resolved"]
+    status: Annotated[Literal["firing", "resolved"], Meta(description="Nothing else of a notification is read.")]
 
 
 class Receipt(Struct):
-    prompted: bool
+    prompted: Annotated[bool, Meta(description="Whether a refresh was asked for.")]
 
 
 @router.post("/alerts", openapi_extra=documented(Notification, Receipt))

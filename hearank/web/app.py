@@ -15,8 +15,9 @@ from fastapi.responses import JSONResponse
 from hearank.core import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, actions, alerts, extenders, pages, probes, scores
-from hearank.web.context import problems
+from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
+from hearank.web.apart import Apart
+from hearank.web.replies import problems
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -30,17 +31,14 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
         with watcher.watching():
             yield
 
-    # No Swagger page: it would load its scripts from another site.
     app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.watcher, app.state.has_token = watcher, bool(token)
+    app.state.watcher, app.state.apart, app.state.has_token = watcher, Apart(), bool(token)
     app.add_exception_handler(HearankError, _error_reply)
     app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    guarded = [
-        (router, token) for router in (scores.router, actions.router, alerts.router, probes.router, pages.router)
-    ]
-    for router, needed in ((extenders.router, extender_token), (probes.public, None), *guarded):
+    guarded = [(module.router, token) for module in (scores, actions, history, alerts, probes, pages)]
+    for router, needed in ((extenders.router, extender_token), (probes.public, None), (pages.public, None), *guarded):
         if needed:
             app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
         else:

@@ -25,17 +25,15 @@ async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
     return decode(content, kind)
 
 
-def documented(body: Any, reply: Any) -> dict[str, Any]:
+def documented(body: Any, reply: Any = None) -> dict[str, Any]:
     """OpenAPI's account of a route whose body and reply are msgspec types."""
 
     def content(kind: Any) -> dict[str, Any]:
         schema = msgspec.json.schema(kind)
         return {"application/json": {"schema": _inlined(schema, schema.pop("$defs", {}))}}
 
-    return {
-        "requestBody": {"required": True, "content": content(body)},
-        "responses": {"200": {"content": content(reply)}},
-    }
+    request = {"requestBody": {"required": True, "content": content(body)}}
+    return request | ({"responses": {"200": {"content": content(reply)}}} if reply else {})
 
 
 def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:

@@ -2,27 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, cast
 
-from fastapi import Depends, HTTPException, Request, Response
-from pydantic import BaseModel
+from fastapi import Depends, HTTPException, Query, Request, Response
 
-from hearank.core import format_time, now
+from hearank.core import NotEnoughDataError, format_time, now
+from hearank.web.apart import Apart
 from hearank.web.watcher import Snapshot, Watcher
 
-
-class Problem(BaseModel):
-    detail: str
-
-
-def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """OpenAPI's entries for the errors that a route can give."""
-    return {status: {"model": Problem} for status in statuses}
+_Result = TypeVar("_Result")
+Offset = Annotated[int, Query(ge=0, le=10**9, description="Skip this many.")]
+Limit = Annotated[int | None, Query(ge=1, le=10**9, description="Give at most this many.")]
 
 
 def watcher_of(request: Request) -> Watcher:
     watcher: Watcher = request.app.state.watcher
     return watcher
+
+
+def read_apart(request: Request, work: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
+    """`work(store, settings, *options)`, done anew only after a change. `version` stands for options that are large."""
+    watcher, apart = watcher_of(request), cast(Apart, request.app.state.apart)
+    if not watcher.store.exists():
+        raise NotEnoughDataError("There is no store yet. Start one with `hearank run` or `hearank import`.")
+    state = watcher.store.version(), watcher.snapshot and watcher.snapshot.digest, version or options
+    return apart.result(state, work, watcher.store, watcher.settings, *options)
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,11 @@ class Served:
             "X-Hearank-Stale": str(self.stale).lower(),
         }
 
-    def reply(self, render: Callable[[], bytes], media_type: str = "application/json") -> Response:
-        """A reply that depends on nothing but the list. It is not rendered for a caller who has it already."""
-        headers = self.headers()
+    def reply(
+        self, render: Callable[[], bytes], media_type: str = "application/json", digest: str | None = None
+    ) -> Response:
+        """It is not rendered for a caller who has it already. One that depends on more than the list has a `digest`."""
+        headers = self.headers() | ({"ETag": f'"{digest}"'} if digest else {})
         held = {tag.strip().removeprefix("W/") for tag in self.request.headers.get("if-none-match", "").split(",")}
         if self.request.method == "GET" and held & {headers["ETag"], "*"}:
             return Response(status_code=304, headers=headers)

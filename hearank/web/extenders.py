@@ -11,7 +11,8 @@ from hearank.schedulers.kubernetes import extender as kubernetes
 from hearank.schedulers.pods import Adviser
 from hearank.schedulers.volcano import extender as volcano
 from hearank.web.bodies import documented, read_body
-from hearank.web.context import Served, problems, watcher_of
+from hearank.web.context import Served, watcher_of
+from hearank.web.replies import problems
 
 router = APIRouter(tags=["extender"], responses=problems(413, 422))
 

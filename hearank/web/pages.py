@@ -1,36 +1,42 @@
-"""The report of the list in service, as a page."""
+"""The report of the list in service, and the API's reference, as pages."""
 
-from threading import Lock
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Response
-
-from hearank.report import CONTENT_SECURITY_POLICY
-from hearank.web.context import Served, ServedList, watcher_of
+from hearank.core import HearankError
+from hearank.report.reference import render_reference
+from hearank.report.templating import SERVED_POLICY, fill
+from hearank.web import gathering
+from hearank.web.context import Served, read_apart, watcher_of
 
 router = APIRouter(include_in_schema=False)
+public = APIRouter(include_in_schema=False)
 _HEADERS = {
-    "Content-Security-Policy": f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'",
+    "Content-Security-Policy": f"{SERVED_POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
 }
-_building = Lock()
+_LOOK_AGAIN_SECONDS = 10
 
 
 @router.get("/")
 @router.get("/report")
-def report(served: ServedList) -> Response:
-    reply = served.reply(lambda: _page(served), "text/html")
+def report(request: Request) -> Response:
+    if (served := Served.to(request)) is None:
+        return _waiting(watcher_of(request).problem)
+    try:
+        page, digest = read_apart(request, gathering.page, served.snapshot.risks, version=served.headers()["ETag"])
+    except HearankError as error:
+        return _waiting(str(error))
+    reply = served.reply(lambda: page, "text/html", digest)
     reply.headers.update(_HEADERS)
     return reply
 
 
-def _page(served: Served) -> bytes:
-    """Built once for each list, when first asked for, however many ask."""
-    from hearank.jobs.report import report_page
+@public.get("/docs")
+def reference(request: Request) -> Response:
+    return Response(render_reference(request.app.openapi()), headers=_HEADERS, media_type="text/html")
 
-    state, watcher, tag = served.request.app.state, watcher_of(served.request), served.headers()["ETag"]
-    with _building:
-        if getattr(state, "page_tag", None) != tag:
-            state.page = report_page(watcher.store, watcher.settings, served.snapshot.risks).encode()
-            state.page_tag = tag
-        page: bytes = state.page
-    return page
+
+def _waiting(problem: str) -> Response:
+    headers = _HEADERS | {"Refresh": str(_LOOK_AGAIN_SECONDS)}
+    return Response(fill("waiting.html", problem=problem), 503 if problem else 200, headers, "text/html")

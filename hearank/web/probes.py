@@ -1,21 +1,20 @@
 """Probes and metrics."""
 
-from datetime import datetime
-
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from hearank.core import now
 from hearank.publish.metrics import action_metrics, job_metrics, server_metrics
-from hearank.web.context import ServedList, problems, watcher_of
+from hearank.web.context import ServedList, watcher_of
+from hearank.web.replies import about, problems
+from hearank.web.replies.lists import Readiness
 
 public = APIRouter(tags=["health"])
 router = APIRouter(tags=["health"])
 
 
-class Readiness(BaseModel):
-    as_of: datetime
-    stale: bool
+class Health(BaseModel):
+    status: str = about("Always `ok`.")
 
 
 class MetricsResponse(Response):
@@ -23,9 +22,9 @@ class MetricsResponse(Response):
 
 
 @public.get("/healthz")
-async def healthz() -> dict[str, str]:
+async def healthz() -> Health:
     """The process is alive."""
-    return {"status": "ok"}
+    return Health(status="ok")
 
 
 @public.get("/readyz", responses=problems(503))

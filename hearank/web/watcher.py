@@ -14,6 +14,7 @@ from hearank.domain.actions import WorkList
 from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
+from hearank.jobs.topology import located
 from hearank.publish.metrics import list_metrics
 from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
@@ -22,6 +23,7 @@ from hearank.store.actions import read_work_list
 from hearank.store.directory import UnreadableError
 from hearank.store.journal import job_statuses
 from hearank.store.overrides import read_overrides
+from hearank.store.topology import topology_stamp
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,7 @@ class Watcher:
         self.load_failing = False
         self.problem = ""  # why the lists cannot be read, if they cannot
         self._overrides: Mapping[str, Override] = {}
+        self._topology: object = None
         self._seen: object = None
         self._retry = False
         self._last_warning = self._damage = ""
@@ -84,7 +87,7 @@ class Watcher:
         try:
             store = Store.open(self.store.path)
             self._overrides, self.statuses = read_overrides(store, now()), job_statuses(store)
-            self.work = read_work_list(store)
+            self.work, self._topology = read_work_list(store), topology_stamp(store)
             self._last_warning = ""
         except HearankError as error:
             self._warn_once(str(error))
@@ -98,7 +101,11 @@ class Watcher:
             return
         refreshed, damaged = self._current_time(times)
         times = sorted({*times, refreshed}) if refreshed else times
-        seen = (self._overrides, [(as_of, self._file_version(as_of, refreshed)) for as_of in times[-2:]])
+        seen = (
+            self._overrides,
+            self._topology,
+            [(as_of, self._file_version(as_of, refreshed)) for as_of in times[-2:]],
+        )
         # A failure is tried again, since its cause may have been a passing one.
         if seen != self._seen or self._retry:
             self._retry = not self._load(times, refreshed, retrying=seen == self._seen)
@@ -123,8 +130,11 @@ class Watcher:
             if retrying and serving and serving.risks.as_of == as_of != times[-1]:
                 break
             try:
-                risks = lists.read_file(self._path(as_of, refreshed))
-                trusted = current.last_trusted(self.store, risks.as_of) if risks.held else risks
+                trusted: RiskList | None
+                trusted = risks = located(self.store, self.settings, lists.read_file(self._path(as_of, refreshed)))
+                if risks.held:
+                    earlier = current.last_trusted(self.store, risks.as_of)
+                    trusted = earlier and located(self.store, self.settings, earlier)
                 self.snapshot = Snapshot.of(risks, trusted, self.settings, self._overrides)
             except Exception as error:  # whatever is wrong with a file, it must not end the watching
                 self.problem = str(error) if isinstance(error, UnreadableError) else self.problem

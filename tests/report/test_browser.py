@@ -11,7 +11,7 @@ from hearank.jobs.report import write_report
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.lists import save_list
-from tests.support.browser import chromium, visit
+from tests.support.browser import names, visit, wait_until_drawn
 from tests.support.lists import make_list
 from tests.support.needs import shared_file
 from tests.support.serving import serving
@@ -19,12 +19,6 @@ from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, ad
 
 ODD_HOSTS = [*HOSTS[:38], TAG, FORMULA]
 RACKS = racks_of(ODD_HOSTS) | {TAG: TAG, FORMULA: TAG}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +45,6 @@ def address(request, site, file, tmp_path):
     else:
         with serving(site.path, tmp_path) as port:
             yield f"http://127.0.0.1:{port}/"
-
-
-def names(page):
-    return page.locator("#table tbody a").all_text_contents()
 
 
 def test_sorting_searching_and_opening_a_host(browser, address):
@@ -86,7 +76,7 @@ def test_sorting_searching_and_opening_a_host(browser, address):
         view = page.get_by_role("dialog")
         expect(view.get_by_role("heading", level=2)).to_have_text(TAG)
         expect(view).to_contain_text("Rank 1 of 39. Its chance of failing within 7 days is 40.0%")
-        expect(view.locator("tbody tr")).to_have_text([f"{ago(1):%Y-%m-%d} 05:00\N{EN DASH}{TAG} · {TAG}"])
+        expect(view.locator(".timeline li")).to_have_text([f"{ago(1):%Y-%m-%d} 05:00Incident {TAG} · {TAG}"])
         expect(view.locator(".chart circle")).to_have_count(4)
         page.go_back()
         expect(view).to_be_hidden()
@@ -100,10 +90,10 @@ def test_the_keyboard_alone_is_enough(browser, file):
         for _ in range(8):  # past the filter and the six headings
             page.keyboard.press("Tab")
         page.keyboard.press("Enter")
-        expect(page.locator("#host-name")).to_have_text("gpu-17")
+        expect(page.locator("#sheet-name")).to_have_text("gpu-17")
         page.keyboard.press("Escape")
         expect(page.locator("#table a")).to_be_focused()
-        expect(page).to_have_url(file)
+        expect(page).to_have_url(f"{file}#q=gpu-17")
 
 
 def test_a_host_can_be_linked_to(browser, file):
@@ -120,8 +110,9 @@ def test_a_file_that_is_no_longer_rewritten_turns_stale(browser, file):
         expect(page.locator("#freshness .figure:visible")).to_contain_text("Fresh")
         page.clock.set_fixed_time(now() + 2 * DAY)
         page.reload()
+        wait_until_drawn(page)
         expect(page.locator("#freshness .figure:visible")).to_contain_text("Stale")
-        expect(page.get_by_text("This list expired")).to_be_visible()
+        expect(page.locator("main").get_by_text("This list expired")).to_be_visible()
 
 
 def test_it_fits_a_small_phone_in_the_dark(browser, file):
@@ -135,7 +126,7 @@ def test_without_a_script_the_top_still_shows(browser, file):
         assert page.locator("#table td:nth-child(2)").all_text_contents() == [TAG, FORMULA]
 
 
-def test_titan_is_under_5_mb_with_a_full_trend_and_draws_one_page_of_rows(browser, hearank, store, tmp_path):
+def test_titan_is_under_3_mb_with_a_full_trend_and_draws_one_page_of_rows(browser, hearank, store, tmp_path):
     hearank("import", "trace", "titan", shared_file("data/titan/gc_full.csv"))
     as_of, out = parse_time("2017-06-01"), tmp_path / "titan.html"
     (tmp_path / "quick.toml").write_text("training = {ranker = 'count', history_days = 90, max_negatives = 1000}")
@@ -149,10 +140,12 @@ def test_titan_is_under_5_mb_with_a_full_trend_and_draws_one_page_of_rows(browse
     hearank("report", "--as-of", as_of, "--out", out)
 
     assert len(hosts) > 18_000
-    assert out.stat().st_size < 5_000_000
+    assert out.stat().st_size < 3_000_000
     with visit(browser, out.as_uri()) as page:
         page.get_by_role("button", name="Host", exact=True).click()
         assert len(names(page)) == 15
         page.get_by_label("Search hosts").fill("c9-7c2s7n3")
         page.locator("#table a").click()
         expect(page.locator("dialog .chart circle")).to_have_count(17)
+        expect(page.locator("dialog .cards a")).to_have_count(1)
+        assert page.locator(".tile").count() == 200

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.needs import program
@@ -30,6 +31,24 @@ def visit(browser, address, **options):
         page.on("dialog", lambda alert: (trouble.append(alert.message), alert.dismiss()))
         page.on("request", lambda request: asked.append(request.url.partition("#")[0]))
         page.goto(address)
+        if options.get("java_script_enabled", True):
+            wait_until_drawn(page)
         yield page
         assert trouble == []
-        assert set(asked) == {address.partition("#")[0]}
+        assert set(asked) - {"about:blank"} == {address.partition("#")[0]}
+
+
+def wait_until_drawn(page):
+    if page.locator("#data").count():
+        page.wait_for_selector("body[data-ready]")
+
+
+def names(page):
+    return page.locator("#table tbody a").all_text_contents()
+
+
+def serious_faults(page):
+    """What axe finds that is serious or critical."""
+    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+    grave = (one for one in found if one["impact"] in ("serious", "critical"))
+    return [(one["id"], [node["html"][:200] for node in one["nodes"][:3]]) for one in grave]

@@ -140,7 +140,41 @@ def test_volcano_scores(client_for):
     assert ask(client_for(), Priority=1000) == {"nodeScore": {"safe": 250, "risky": 250}, "errorMessage": ""}
     client = client_for(LIST)
     assert ask(client, Priority=1000, Preemptable=True)["nodeScore"] == {"safe": 500, "risky": 0}
-    assert ask(client, Priority=1, Preemptable=True, Pod=pod(0))["nodeScore"] == {"safe": 0, "risky": 500}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "label", "risky_score"),
+    [(None, None, 250), ("true", None, 500), (None, "T", 500), ("false", "true", 250), ("yes", None, 250)],
+)
+def test_only_a_pods_own_word_makes_a_volcano_task_preemptible(client_for, annotation, label, risky_score):
+    stated = {"annotations": annotation, "labels": label}
+    metadata = {kind: {"volcano.sh/preemptable": value} for kind, value in stated.items() if value}
+    task = {"Priority": 1, "Preemptable": True, "Pod": {"metadata": metadata}}
+    reply = client_for(LIST).post("/volcano/prioritize", json={"task": task, "nodes": [{"Name": n} for n in NODES]})
+    assert reply.json()["nodeScore"]["risky"] == risky_score
+
+
+@pytest.mark.parametrize(
+    ("limits", "claims", "steered"),
+    [
+        ({"nvidia.com/gpu": "8"}, None, True),
+        ({"nvidia.com/mig-1g.5gb": "1"}, None, True),
+        ({"amd.com/gpu": 1}, None, True),
+        ({"cpu": "2"}, [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}], True),
+        ({"cpu": "2"}, None, False),
+        ({"nvidia.com/gpu": "0"}, [], False),
+    ],
+)
+def test_pods_are_steered_however_they_ask_for_gpus_and_only_then(client_for, limits, claims, steered):
+    spec = {"priority": 1000, "containers": [{"resources": {"limits": limits}}, {}], "resourceClaims": claims}
+    reply = client_for(LIST).post("/kubernetes/prioritize", json={"Pod": {"spec": spec}, "NodeNames": NODES})
+    assert (reply.json()[0]["Score"], reply.json()[-1]["Score"]) == ((10, 0) if steered else (5, 5))
+
+
+def test_asking_for_not_risky_leaves_all_other_nodes_alike(client_for):
+    client = client_for(LIST, extender={"filter": True})
+    assert scores(client, [*NODES, "down", "new"], prefer="not-risky") == [5, 5, 5, 0, 0, 5]
+    assert passed(client, prefer="not-risky") == ["safe", "fair", "poor"]
 
 
 def test_volcanos_predicate_gives_way_to_a_pod_that_has_waited(client_for):

@@ -1,7 +1,12 @@
+import multiprocessing
+import os
 import subprocess
 import sys
 
-from hearank.jobs import report
+import pytest
+
+from hearank.core import StoreError
+from hearank.web import apart
 from tests.support.track_record import TODAY, add_fleet, add_list, ago, first
 
 
@@ -15,11 +20,9 @@ def test_the_page_needs_the_token_as_the_api_does(store, client_for):
 
 
 def test_it_follows_the_list_and_is_built_once_for_each(store, client_for, monkeypatch):
-    built, report_page = [], report.report_page
-    monkeypatch.setattr(report, "report_page", lambda *args: built.append(args) or report_page(*args))
+    built, run = [], apart._run
+    monkeypatch.setattr(apart, "_run", lambda *args: built.append(args) or run(*args))
     client = client_for()
-    assert client.get("/").status_code == 503
-
     add_list(store, ago(1))
     client.refresh()
     assert "First list" in client.get("/").text
@@ -46,3 +49,20 @@ assert not {"torch", "lightgbm"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, store.path], check=True)
     assert {path: path.stat().st_mtime_ns for path in (store.path, *store.path.rglob("*"))} == before
+
+
+def test_the_server_itself_never_holds_a_history(store, client_for, monkeypatch):
+    """Memory that a history takes is not given back, so only a process that ends may load one."""
+    add_fleet(store, [("gpu-1", ago(8))])
+    client = client_for(add_list(store, TODAY))
+    monkeypatch.setattr("hearank.history.loading.load_evidence", None)
+    for path in ("/", "/v1/incidents", "/v1/sources"):
+        assert client.get(path).status_code == 200
+    assert not multiprocessing.active_children()
+
+
+def test_a_reader_that_dies_is_explained_and_the_next_one_works():
+    reader = apart.Apart()
+    with pytest.raises(StoreError, match="more memory"):
+        reader.result(1, os._exit, 1)
+    assert reader.result(1, os.getpid) != os.getpid()

@@ -48,6 +48,18 @@ def test_placement(client):
         assert client.post("/v1/placement", json=job).status_code == 422
 
 
+def test_placement_follows_pins_and_a_new_topology(client, hearank):
+    def placed():
+        client.refresh()
+        return sorted(client.post("/v1/placement", json={"gpus": 16}).json()["hosts"])
+
+    assert placed() == ["gpu01", "gpu02"]
+    hearank("sync", "pin", "gpu01", "--reason", "fan", "--for", "1d")
+    assert placed() == ["gpu02", "gpu03"]
+    hearank("import", "topology", "-", stdin="BlockName=a Nodes=gpu[02,20]\nBlockName=b Nodes=gpu[05-06]")
+    assert placed() == ["gpu05", "gpu06"]
+
+
 @pytest.mark.parametrize("query", ["percent=0", "percent=nan", "percent=many", "pool=frist"])
 def test_a_bad_query_is_named(client, query):
     reply = client.get(f"/v1/top?{query}")

@@ -1,0 +1,27 @@
+"""The data behind each card's own view."""
+
+from typing import Any
+
+import polars as pl
+
+from hearank.advice.cards import card_risks
+from hearank.domain.stays import IS_NAMED
+from hearank.report.columns import RISK, as_columns
+from hearank.report.content import Report
+
+MAX_CARDS = 100_000
+
+
+def card_data(report: Report, shown: pl.DataFrame, blamed: pl.DataFrame) -> dict[str, Any]:
+    """Every card that has sat in a shown host. Of too many, those that failed and those of the riskiest hosts."""
+    stays = report.history.cards.filter(IS_NAMED)
+    places = stays.join(shown.select("host").with_row_index("row"), on="host").group_by("gpu").agg(pl.min("row"))
+    cards = card_risks(report.history, blamed, report.risks.hosts).join(places, on="gpu")
+    kept = cards.sort(pl.col("incidents") == 0, "row", "gpu").head(MAX_CARDS).sort("row", "gpu")
+    own_stays = stays.join(kept.select("gpu").with_row_index("card"), on="gpu").sort("card", "since", "until", "host")
+    serial = pl.when(pl.col("serial") != pl.col("gpu")).then("serial")
+    return {
+        "cards": as_columns(kept.select("gpu", serial, "incidents", risk=RISK)),
+        "cardsLeftOut": cards.height - kept.height,
+        "stays": as_columns(own_stays.select("card", "host", "slot", "since", "until")),
+    }

@@ -1,0 +1,35 @@
+"""All that a report shows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hearank.advice.measured import MeasuredImpact
+from hearank.domain.actions import WorkList
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Override
+from hearank.evaluation.scorecard import Scorecard
+from hearank.history.feeds import Feed
+from hearank.history.fleet import History
+
+
+@dataclass(frozen=True)
+class Report:
+    """A part that is a text says why there is none."""
+
+    risks: RiskList
+    previous: RiskList | None
+    earlier: Iterable[RiskList]  # for each host's risk over time; oldest first, and gone through once
+    history: History  # as of the report, which may be later than the list
+    scorecard: Scorecard | str
+    work: WorkList | str
+    measured: MeasuredImpact | str
+    feeds: Sequence[Feed]
+    failed_jobs: Mapping[str, str]  # each of hearank's own whose last run failed, with the reason
+    overrides: Mapping[str, Override]
+    pins: pl.DataFrame  # the `time`, `host`, `action`, `tier` and `detail` of each change to those
+    corrections: pl.DataFrame
+    slurm_names: Sequence[str]  # of the list's hosts
+    stale: bool
+    of_the_past: bool  # asked for with an as-of time, so the reader's clock says nothing about it

@@ -1,0 +1,72 @@
+// The map of the fleet. It is one stop for the Tab key, however many tiles it has.
+
+// Each shade's upper end, as a multiple of the fleet's mean risk.
+const SHADES = [0.8, 1.25, 2, 4, Infinity];
+let drawnMap;
+
+function drawMap() {
+  const map = data.maps.find(({ level }) => level === view.level) ?? data.maps[0];
+  if (map === drawnMap) return;
+  drawnMap = map;
+  byId("level").hidden = data.maps.length < 2;
+  byId("tiles").hidden = !map;
+  if (!map) return;
+  byId("level").replaceChildren(...data.maps.map(({ level }) => html("option", { value: level }, `By ${level}`)));
+  byId("level").value = map.level;
+  const parents = [...new Set(map.tiles.parent)].sort((a, b) => naturally(a ?? "", b ?? ""));
+  const groups = parents.map((parent) => {
+    const tiles = recordsWith(map.tiles, "parent", parent).sort((a, b) => naturally(a.name, b.name));
+    const heading = parents.length > 1 && html("h3", {}, parent === null ? `No ${map.wider}` : `Under ${parent}`);
+    return html("div", {}, heading, html("div", { class: "tiles" }, tiles.map((tile) => tileButton(map, tile))));
+  });
+  const shown = map.tiles.name.length;
+  const leftOut = shown < map.domains && muted(`These are the riskiest ${number(shown)} of ${number(map.domains)}.`);
+  const unplaced = map.unplaced > 0 && muted(`Not on the map: ${countOf(map.unplaced, "host")} with no ${map.level}.`);
+  byId("tiles").replaceChildren(html("div", {}, groups, mapKey(), leftOut, unplaced));
+  byId("tiles").querySelector(".tile").tabIndex = 0;
+}
+
+function tileButton(map, tile) {
+  const times = tile.risk / data.fleetRisk;
+  const shade = tile.risk === null ? "down" : `shade-${SHADES.findIndex((end) => times < end)}`;
+  const repeats = map.tiles.name.indexOf(tile.name) !== map.tiles.name.lastIndexOf(tile.name);
+  const search = searchFor([[map.level, tile.name], ...(repeats && tile.parent ? [[map.wider, tile.parent]] : [])]);
+  const counts = [tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`].filter(Boolean);
+  return html(
+    "button",
+    { class: `tile ${shade}`, tabindex: -1, "data-q": search },
+    html("span", {}, tile.name),
+    " ",
+    html("b", {}, tile.risk === null ? "down" : `${times.toFixed(1)}×`),
+    " ",
+    html("small", {}, counts.join(", ") || countOf(tile.hosts, "host")),
+  );
+}
+
+function mapKey() {
+  const label = (end, at) => (at === 0 ? `under ${end}×` : end === Infinity ? `${SHADES[at - 1]}× or more` : `to ${end}×`);
+  const keys = SHADES.map((end, at) => html("span", {}, html("span", { class: `swatch shade-${at}` }), label(end, at)));
+  return html("p", { class: "keys" }, keys);
+}
+
+function moveOnMap(event) {
+  const tiles = [...byId("tiles").querySelectorAll(".tile")];
+  const at = tiles.indexOf(event.target);
+  const inColumn = (tile) => tile.offsetLeft === event.target.offsetLeft;
+  const next = {
+    ArrowLeft: () => tiles[at - 1],
+    ArrowRight: () => tiles[at + 1],
+    ArrowUp: () => tiles.slice(0, at).findLast(inColumn),
+    ArrowDown: () => tiles.slice(at + 1).find(inColumn),
+    Home: () => tiles[0],
+    End: () => tiles.at(-1),
+  }[event.key];
+  if (!next || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  next()?.focus();
+}
+
+function enterMapAt(tile) {
+  for (const other of byId("tiles").querySelectorAll('[tabindex="0"]')) other.tabIndex = -1;
+  tile.tabIndex = 0;
+}

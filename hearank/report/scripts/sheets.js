@@ -1,0 +1,123 @@
+// The sheet that lies over the page, with one host or one card.
+
+const isIncident = ({ kind }) => kind === "Incident" || kind === "Ticket";
+const heading = (text, aside) => html("h3", {}, `${text} `, html("span", { class: "muted" }, aside));
+const hint = (command, text) => html("p", { class: "more" }, html("code", {}, command), ` ${text}`);
+const notice = (...children) => html("p", { class: "notice" }, ...children);
+
+function drawSheet() {
+  const sheet = byId("sheet");
+  if (!view.host && !view.gpu) return sheet.open && sheet.close();
+  if (!sheet.open) sheet.showModal();
+  const [name, ...parts] = view.gpu ? cardSheet(view.gpu) : hostSheet(view.host);
+  byId("sheet-name").textContent = name;
+  byId("sheet-body").replaceChildren(html("div", {}, ...parts));
+  drawBanners();
+}
+
+// The sheet hides the page, and someone who follows a link to it may never see what the page warns of.
+function drawBanners() {
+  const banners = [...document.querySelectorAll("[data-banner]")].map((banner) => banner.cloneNode(true));
+  for (const banner of banners) ["id", "role", "data-banner"].forEach((name) => banner.removeAttribute(name));
+  byId("sheet-tags").replaceChildren(...banners.filter((banner) => banner.matches(".tag")));
+  byId("sheet-notices").replaceChildren(...banners.filter((banner) => banner.matches(".notice")));
+}
+
+function hostSheet(typed) {
+  const row = findHost(typed);
+  if (row === undefined) return [typed, html("p", {}, "This report does not hold this host: it is out of service, or among the safest of a large fleet.")];
+  const [name, pin] = [data.host[row], pinOf(row)];
+  const [events, stays] = [data.events, data.stays].map((columns) => recordsWith(columns, "host", name));
+  const [shown, all] = [events.filter(isIncident).length, data.count[row]];
+  const cardMoves = stays.flatMap((stay) => moves(stay, ["Card in", "Card out"], { gpu: data.cards.gpu[stay.card] }));
+  const present = stays.filter(({ until }) => until === null).sort((a, b) => naturally(a.slot ?? "", b.slot ?? ""));
+  return [
+    name,
+    FILTERS.silent(row) &&
+      notice(`Not observed by ${valueOf(data.silentSource, row) || "any source"} since ${moment(data.silentSince[row])} UTC, so failures may be missing.`),
+    events.some((event) => isIncident(event) && event.start >= data.asOf) && notice("It has failed since this list was made."),
+    data.dismissedSince.includes(name) && notice("One of its failures was dismissed after this list was made. The next list will rank it without that failure."),
+    pin && notice(html("b", {}, pin.tier ? `Pinned as ${pin.tier}` : "Exempt from all marks"), ` by ${pin.author} until ${moment(pin.expires)} UTC: ${pin.reason}`),
+    html("p", {}, standing(row)),
+    muted(valueOf(data.reason, row)),
+    FILTERS.probation(row) && muted(`Back from a failure, and kept out of the safe tier until ${moment(data.probationUntil[row])} UTC.`),
+    facts(data.metadata.map((field) => [field.name, valueOf(field, row)])),
+    actionList(data.actions.filter(({ host }) => host === name)),
+    heading("Risk over time"),
+    data.trend.length > 1 ? riskChart(row, events) : muted("There is no earlier list yet."),
+    present.length > 0 && [heading("Cards"), cardTable(present)],
+    !present.length && data.cardsLeftOut > 0 && muted("This report has room for the cards of the riskiest hosts only."),
+    heading("Timeline", shown < all && `the newest ${shown} of ${countOf(all, "incident")}`),
+    timeline(withSwapsJoined([...events, ...cardMoves]), ({ gpu, cards }) => cards ?? (gpu && cardLink(gpu))),
+    hint("hearank explain HOST", "gives every cause, fit for a ticket."),
+  ];
+}
+
+function standing(row) {
+  if (data.rank[row] === null) return [html("b", {}, "Down"), ` since ${moment(data.downSince[row])} UTC, so it has no rank.`];
+  return [
+    html("b", {}, `Rank ${number(data.rank[row])} of ${number(data.ranked)}.`),
+    ` Its chance of failing within ${countOf(data.horizon, "day")} is `,
+    html("b", {}, percent(data.risk[row])),
+    `, ${+(data.risk[row] / data.fleetRisk).toPrecision(2)} times the fleet's mean.`,
+  ];
+}
+
+function cardSheet(typed) {
+  const card = findCard(typed);
+  if (card === undefined) return [typed, html("p", {}, "This report does not hold this card."), hint("hearank explain GPU", "knows them all.")];
+  const [gpu, serial, incidents, risk] = ["gpu", "serial", "incidents", "risk"].map((column) => data.cards[column][card]);
+  const stays = recordsWith(data.stays, "card", card);
+  const { host, slot, until } = stays.find((stay) => stay.until === null) ?? stays.at(-1);
+  const chance = risk && [` Its chance of failing within ${countOf(data.horizon, "day")} is `, html("b", {}, percent(risk)), "."];
+  return [
+    gpu,
+    html("p", {}, until === null ? "This card is in " : "This card is in no host. It was last in ", hostLink(host), slot && `, slot ${slot}`, ".", chance || null),
+    facts([["Serial", serial], ["Incidents of its own", number(incidents)], ["Hosts so far", number(new Set(stays.map((stay) => stay.host)).size)]]),
+    actionList(data.actions.filter((action) => action.gpu === gpu)),
+    heading("Timeline"),
+    timeline([...recordsWith(data.events, "gpu", gpu), ...stays.flatMap((stay) => moves(stay, ["Put into", "Taken out of"], { host: stay.host }))], ({ host }) => hostLink(host)),
+    hint("hearank evidence GPU --out FILE", "writes its record for the vendor."),
+  ];
+}
+
+function moves({ since, until, slot }, [came, left], subject) {
+  const move = (kind, start) => (start === null ? [] : [{ kind, start, seconds: 0, text: slot && `slot ${slot}`, ...subject }]);
+  return [...move(came, since), ...move(left, until)];
+}
+
+// A swap stands for the card that left and the one that came.
+function withSwapsJoined(events) {
+  const isPartOf = (swap, move) => swap.kind === "Swap" && move.kind.startsWith("Card") && move.start === swap.start && move.text === swap.text;
+  const cardsOf = (swap) =>
+    ["out", "in"].flatMap((way) => events.filter((move) => isPartOf(swap, move) && move.kind === `Card ${way}`).flatMap(({ gpu }) => [` ${way}: `, cardLink(gpu)]));
+  return events.filter((event) => !events.some((swap) => isPartOf(swap, event))).map((event) => (event.kind === "Swap" ? { ...event, cards: cardsOf(event) } : event));
+}
+
+function actionList(actions) {
+  const item = ({ action, gpu, why, id }) =>
+    html("li", {}, tag(action), html("p", {}, gpu && cardLink(gpu)), html("code", { class: "muted" }, id), html("small", {}, why));
+  return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
+}
+
+function cardTable(stays) {
+  const cell = (name, text) => html(name, { class: "number" }, text);
+  const rows = stays.map(({ card, slot }) => {
+    const [gpu, incidents, risk] = ["gpu", "incidents", "risk"].map((column) => data.cards[column][card]);
+    return html("tr", {}, html("td", {}, cardLink(gpu), slot && html("small", {}, ` slot ${slot}`)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–"));
+  });
+  const headings = html("tr", {}, html("th", {}, "Card"), cell("th", "Incidents"), cell("th", "Risk"));
+  return html("table", { class: "cards" }, html("thead", {}, headings), html("tbody", {}, rows));
+}
+
+function timeline(events, linkOf) {
+  if (!events.length) return muted("Nothing is on record.");
+  const item = (event) =>
+    html(
+      "li",
+      { class: isIncident(event) ? "failure" : "" },
+      html("time", {}, moment(event.start)),
+      html("p", {}, html("b", {}, event.kind), " ", lasted(event.seconds), " ", linkOf(event), html("small", {}, event.text)),
+    );
+  return [html("ol", { class: "timeline" }, events.sort((a, b) => b.start - a.start).map(item)), html("p", { class: "more" }, "Times are UTC.")];
+}

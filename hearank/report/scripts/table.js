@@ -1,0 +1,103 @@
+// The table of hosts.
+
+const PAGE_ROWS = 15;
+const FILTERS = {
+  all: () => true,
+  top: inTop,
+  entered: (row) => data.entered.has(data.host[row]),
+  action: (row) => data.withAction.has(data.host[row]),
+  pinned: pinOf,
+  probation: (row) => row in data.probationUntil,
+  down: (row) => data.rank[row] === null,
+  silent: (row) => row in data.silentSince,
+};
+const SORT_KEYS = {
+  rank: (row) => data.rank[row],
+  host: (row) => data.host[row],
+  risk: (row) => data.risk[row],
+  move: placesUp,
+  count: (row) => data.count[row],
+  reason: (row) => data.reason.codes[row],
+};
+const LARGEST_FIRST = ["risk", "move", "count"];
+let matching = []; // the rows on all of the table's pages
+
+// Hosts with no value, such as the risk of one that is down, come last in both directions.
+function sorted(rows) {
+  const key = SORT_KEYS[view.sort];
+  const compare = view.sort === "host" ? naturally : (a, b) => a - b;
+  const direction = view.order === "descending" ? -1 : 1;
+  const known = rows.filter((row) => key(row) !== null).sort((a, b) => direction * compare(key(a), key(b)));
+  return known.concat(rows.filter((row) => key(row) === null));
+}
+
+function drawTable() {
+  let none = "No host matches.";
+  try {
+    matching = sorted(data.rows.filter(FILTERS[view.show]).filter(matcher(view.q)));
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    [matching, none] = [[], error.message];
+  }
+  view.page = Math.max(1, Math.min(view.page, Math.ceil(matching.length / PAGE_ROWS)));
+  const first = (view.page - 1) * PAGE_ROWS;
+  const rows = matching.slice(first, first + PAGE_ROWS);
+  byId("table").tBodies[0].replaceChildren(...rows.map(tableRow));
+  const range = `${number(first + 1)} to ${number(first + rows.length)} of ${number(matching.length)}.`;
+  const leftOut = data.leftOut ? ` The safest ${number(data.leftOut)} are not in this report.` : "";
+  const status = (rows.length ? range : none) + leftOut;
+  if (byId("status").textContent !== status) byId("status").textContent = status; // or it is read out again
+  // Not `disabled`, which would take the focus from whoever pages to the end.
+  byId("previous").setAttribute("aria-disabled", view.page === 1);
+  byId("next").setAttribute("aria-disabled", first + PAGE_ROWS >= matching.length);
+  if (byId("search").value !== view.q) byId("search").value = view.q;
+  byId("show").value = view.show;
+  document.querySelector("[aria-sort]").removeAttribute("aria-sort");
+  document.querySelector(`[data-sort="${view.sort}"]`).setAttribute("aria-sort", view.order);
+}
+
+function tableRow(row, place, rows) {
+  const belowEdge = view.sort === "rank" && place > 0 && inTop(rows[place - 1]) && !inTop(row);
+  const tags = [
+    pinOf(row) && tag(sayPin(pinOf(row)), "calm"),
+    data.dismissedSince.includes(data.host[row]) && tag("failure dismissed", "calm"),
+    FILTERS.action(row) && tag("action"),
+    FILTERS.probation(row) && tag("on probation", "calm"),
+    FILTERS.silent(row) && tag("unobserved", "silent"),
+  ];
+  return html(
+    "tr",
+    { class: inTop(row) ? "top" : belowEdge ? "edge" : "" },
+    html("td", { class: "number" }, data.rank[row] === null ? "–" : number(data.rank[row])),
+    html("td", {}, hostLink(data.host[row])),
+    html("td", {}, riskBar(row)),
+    html("td", { class: "number" }, movement(row)),
+    html("td", { class: "number" }, number(data.count[row])),
+    html("td", {}, tags.filter(Boolean).flatMap((one) => [one, " "]), valueOf(data.reason, row)),
+  );
+}
+
+function riskBar(row) {
+  if (data.risk[row] === null) return html("span", { class: "risk" }, html("span", {}, "down"));
+  const bar = svg("rect", { y: 2, height: 8, width: Math.max(2, (100 * data.risk[row]) / data.risk[0]) });
+  const frame = { class: "bar", viewBox: "0 0 100 12", preserveAspectRatio: "none", "aria-hidden": true };
+  return html("span", { class: "risk" }, html("span", {}, percent(data.risk[row])), svg("svg", frame, bar));
+}
+
+function movement(row) {
+  if (FILTERS.entered(row)) return tag("entered");
+  const places = placesUp(row);
+  return places ? `${places > 0 ? "↑" : "↓"} ${number(Math.abs(places))}` : "";
+}
+
+function sortBy(sort) {
+  const descending = view.sort === sort ? view.order === "ascending" : LARGEST_FIRST.includes(sort);
+  changeView({ sort, order: descending ? "descending" : "ascending", page: 1 });
+}
+
+function showOnly({ show = "all", q = "" }) {
+  if (show !== view.show || q !== view.q) history.pushState(null, "");
+  changeView({ show, q, page: 1 });
+  byId("hosts").scrollIntoView();
+  byId("show").focus({ preventScroll: true });
+}
