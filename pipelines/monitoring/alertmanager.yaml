@@ -1,4 +1,4 @@
-# Add this route and this receiver to your Alertmanager's configuration. docs/live.md says what `serve` needs.
+# Add these routes, this receiver and this inhibition to your Alertmanager's. docs/live.md says what `serve` needs.
 route:
   receiver: people  # stands for your own
   routes:
@@ -8,6 +8,10 @@ route:
       group_wait: 0s
       group_interval: 10s
       continue: true
+    - receiver: people
+      matchers: ['alertname =~ "Hearank.*"']
+      group_by: [job]  # one fault raises several of these, and each replica of the server raises its own
+      repeat_interval: 24h
     - receiver: people  # once one route matches, the parent's receiver is not used, so name it again
 receivers:
   - name: people
@@ -19,3 +23,8 @@ receivers:
         http_config:
           authorization:
             credentials_file: hearank-token  # beside this file
+inhibit_rules:
+  # Once all data has stopped, every host and source is unobserved.
+  - source_matchers: ['alertname = "HearankDataStopped"']
+    target_matchers: ['alertname =~ "HearankHostsUnobserved|HearankSourceLost"']
+    equal: [job]

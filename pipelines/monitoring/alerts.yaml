@@ -1,4 +1,5 @@
 # Prometheus rules. They work on `hearank serve` and on the node-exporter textfile alike.
+# docs/deployment.md lists them. No name may hold "xid", "gpu" or "ecc", which alertmanager.yaml takes for a failure.
 groups:
   - name: hearank
     rules:
@@ -30,6 +31,18 @@ groups:
         annotations:
           summary: The newest risk list is doubtful, and no sync applies it.
           description: Read why in `hearank doctor`. Mend the cause and rank again, or run `hearank confirm`.
+      - alert: HearankDataStopped
+        # Lists go on being made and look fresh, so this sets each against its own data, not against the clock.
+        # A store that only imports files has no ingest, and its data may end at its last failure.
+        expr: >-
+          hearank_list_as_of_timestamp_seconds - hearank_list_data_until_timestamp_seconds > 4 * 3600
+          and ignoring (task) hearank_task_failing{task="ingest"}
+          or hearank_list_as_of_timestamp_seconds - hearank_list_data_until_timestamp_seconds > 14 * 24 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest list was made from data that had stopped {{ $value | humanizeDuration }} earlier.
+          description: Later failures are missing from it. Check the hourly ingest or your imports.
       - alert: HearankTaskFailing
         expr: hearank_task_failing == 1
         for: 10m
@@ -60,6 +73,28 @@ groups:
         annotations:
           summary: Over 5% of hosts have stopped reporting.
           description: Their failures go unseen. hearank_source_unobserved_hosts and `hearank doctor` name the source.
+      - alert: HearankSourceLost
+        # One small cluster can go dark well within 5% of a large fleet.
+        expr: hearank_source_unobserved_hosts{source!=""} >= 20
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} no longer observes {{ $value }} of its hosts."
+          description: Their failures go unseen. Check that server and their exporters, or retire the hosts.
+      - alert: HearankProbationWidespread
+        expr: hearank_list_probation_hosts / ignoring (state) hearank_list_hosts{state="ranked"} > 0.25
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of hosts are on probation."
+          description: None of them is in the safe tier. Look in `hearank incidents` for a common cause.
+      - alert: HearankActionsOpen
+        expr: hearank_actions{action=~"return|replace"} > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Cards to {{ $labels.action }}: {{ $value }}."
+          description: "`hearank actions` says which and why. Mark each as done or declined."
       - alert: HearankModelWeak
         expr: hearank_model_quality{metric="auc"} < 0.55
         for: 1h

@@ -1,37 +1,53 @@
-"""The metrics, alert rules and dashboard, against a real Prometheus."""
+"""The metrics, dashboard and alerts, from the real server through a real Prometheus to a real Alertmanager."""
 
 import json
-import subprocess
+import time
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
-import httpx2
+import polars as pl
 import pytest
-import yaml
 
 from hearank.core.times import now
+from hearank.domain.actions import Action, WorkList
 from hearank.jobs.sync import after_run
 from hearank.settings import Settings
+from hearank.settings.operations import RefreshSettings
 from hearank.store import journal
+from hearank.store.actions import save_work_list
 from hearank.store.lists import list_path, save_list
-from tests.support.daemons import daemon, wait_for
+from hearank.store.prompts import last_prompt
+from tests.support.daemons import wait_for
 from tests.support.lists import make_list
-from tests.support.needs import ROOT, free_port, program
-from tests.support.serving import serving
+from tests.support.monitoring import ALERTS, SHIPPED, monitoring, promtool
 
-SHIPPED = ROOT / "pipelines/monitoring"
 ODD_NAME = 'odd "name\\\n'
-RISKS = make_list({"a": 0.1, ODD_NAME: 0.5}, down=["c"], quality={"auc": 0.8, "hit@5%": 0.4}, data_until=now())
-RULES = yaml.safe_load((SHIPPED / "alerts.yaml").read_text())["groups"][0]["rules"]
+FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(22)}
 
 
-def promtool(*args, stdin=None):
-    done = subprocess.run([program("promtool"), *args], input=stdin, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+def fleet_list(*, unobserved=("a",), data_age=0, **header):
+    as_of = now() - timedelta(minutes=1)
+    sound = {"probation": ["a"], "quality": {"auc": 0.8, "hit@5%": 0.4}}
+    risks = make_list(FLEET, as_of=as_of, down=["c"], data_until=as_of - timedelta(hours=data_age), **sound | header)
+    lost = pl.when(pl.col("host").is_in(unobserved))
+    since, source = lost.then(pl.lit(as_of - timedelta(hours=7))), lost.then(pl.lit("east"))
+    return replace(risks, hosts=risks.hosts.with_columns(unobserved_since=since, unobserved_source=source))
+
+
+def advise(store, kind):
+    action = Action(action=kind, host="a", gpu="GPU-1", why="made up", rule="made-up", source="", evidence_at=now())
+    save_work_list(store, WorkList(now(), [action]))
+
+
+def record(store, task, *, hours_ago=0, ok=True):
+    then = now() - timedelta(hours=hours_ago)
+    journal.record_run(store, journal.Run(task, then, then, ok=ok))
 
 
 def test_the_textfile_passes_promtool(store, tmp_path):
     path = tmp_path / "hearank.prom"
-    after_run(store, Settings.model_validate({"sync": {"textfile": path}}), RISKS, now())
+    after_run(store, Settings.model_validate({"sync": {"textfile": path}}), fleet_list(), now())
     promtool("check", "metrics", stdin=path.read_text())
     assert 'hearank_host_failure_probability{host="a"} 0.1' in path.read_text()
     assert 'hearank_last_success_timestamp_seconds{task="run"}' in path.read_text()
@@ -39,52 +55,68 @@ def test_the_textfile_passes_promtool(store, tmp_path):
 
 
 @pytest.fixture
-def scraped(store, tmp_path):
-    """The server's metrics, and a function that queries a Prometheus which scrapes them."""
-    save_list(store, RISKS)
-    journal.record_run(store, journal.Run("run", now(), now(), ok=True))
-    address = f"127.0.0.1:{free_port()}"
-
-    def query(expression):
-        return client.get("/api/v1/query", params={"query": expression}).raise_for_status().json()["data"]["result"]
-
-    with (
-        serving(store.path, tmp_path, 'serve.reload_every = "100ms"') as port,
-        httpx2.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as client,
-    ):
-        scrape = {
-            "job_name": "hearank",
-            "scrape_interval": "1s",
-            "static_configs": [{"targets": [f"127.0.0.1:{port}"]}],
-        }
-        config = {"rule_files": [str(SHIPPED / "alerts.yaml")], "scrape_configs": [scrape]}
-        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
-        options = "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"
-        with daemon(tmp_path / "prometheus.log", program("prometheus"), *options, cwd=tmp_path):
-            wait_for(lambda: query("hearank_list_loaded"), ignoring=httpx2.HTTPError)
-            yield client.get(f"http://127.0.0.1:{port}/metrics").text, query
+def watched(store, tmp_path):
+    save_list(store, fleet_list())
+    advise(store, "burn-in")
+    for task in ("run", "ingest"):
+        record(store, task)
+    with monitoring(store.path, tmp_path) as watched:
+        yield watched
 
 
-def test_prometheus_scrapes_and_the_dashboard_and_alerts_work(scraped, store):
-    text, query = scraped
-    promtool("check", "metrics", stdin=text)
-    promtool("check", "rules", SHIPPED / "alerts.yaml")
-    assert query("topk(1, hearank_host_failure_probability)")[0]["metric"]["host"] == ODD_NAME
-    panels = json.loads((SHIPPED / "dashboard.json").read_text())["panels"]
-    for expression in ["hearank_list_age_seconds", *(target["expr"] for one in panels for target in one["targets"])]:
-        wait_for(lambda expression=expression: query(expression))
+def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, store):
+    site, ask = watched.site, watched.ask
 
-    def firing():
-        return {rule["alert"] for rule in RULES if query(rule["expr"])}
+    def query(expression, instant=True):
+        span = {} if instant else {"start": time.time() - 10, "end": time.time(), "step": 0.5}
+        path = "/api/v1/query" if instant else "/api/v1/query_range"
+        return ask("prometheus", path, query=expression, **span).json()["data"]["result"]
 
-    wait_for(lambda: not firing())
-    bad = make_list({"a": 0.1}, expires=now(), quality={"auc": 0.5}, check="held")
-    bad.hosts[0, "unobserved_since"] = now()
-    save_list(store, bad)
-    list_path(store, now() + timedelta(minutes=1)).write_text("damaged")
-    for ok in (True, False):
-        journal.record_run(store, journal.Run("rank", now(), now(), ok=ok))
-    journal.record_run(store, journal.Run("refresh", now() - timedelta(hours=1), now() - timedelta(hours=1), ok=True))
-    with store.writing() as connection:
-        connection.execute("UPDATE runs SET finished = 0 WHERE job = 'run'")
-    wait_for(lambda: firing() == {rule["alert"] for rule in RULES} - {"HearankListMissing"})
+    def muted():
+        alerts = ask("alertmanager", "/api/v2/alerts").json()
+        return {one["labels"]["alertname"] for one in alerts if one["status"]["inhibitedBy"]}
+
+    promtool("check", "metrics", stdin=ask("hearank", "/metrics").text)
+    (job,) = (one["metric"]["job"] for one in wait_for(lambda: query("hearank_list_info")))
+    shown = {}
+    for panel in json.loads((SHIPPED / "dashboard.json").read_text())["panels"]:
+        for target in panel["targets"]:
+            found = wait_for(partial(query, target["expr"].replace("$job", job), target["instant"]))
+            assert not query(target["expr"].replace("$job", "another"))
+            shown.setdefault(panel["title"], found[0])
+    assert shown["The 20 riskiest hosts"]["metric"]["host"] == ODD_NAME
+    assert float(shown["Hosts expected to fail within the horizon"]["value"][1]) == pytest.approx(sum(FLEET.values()))
+    assert float(shown["The 10 longest probations left"]["value"][1]) == pytest.approx(86400, abs=600)
+    assert shown["The work list"]["metric"]["gpu"] == "GPU-1"
+    wait_for(lambda: not query("ALERTS"))
+
+    all_wrong = {
+        "unobserved": list(FLEET),
+        "probation": FLEET,
+        "expires": now(),
+        "quality": {"auc": 0.5},
+        "check": "held",
+    }
+    save_list(store, fleet_list(**all_wrong))
+    list_path(store, now()).write_text("damaged")
+    advise(store, "return")
+    record(store, "sync_slurm", ok=False)
+    record(store, "refresh", hours_ago=1)
+    record(store, "run", hours_ago=27)
+    wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
+    assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 24 of its hosts."
+    assert muted() == set()
+
+    save_list(store, fleet_list(data_age=7, **all_wrong))
+    wait_for(lambda: "HearankDataStopped" in site.firing())
+    assert "stopped 7h 0m 0s earlier" in site.paged["HearankDataStopped"]["annotations"]["summary"]
+    wait_for(lambda: muted() == {"HearankHostsUnobserved", "HearankSourceLost"})
+
+    assert last_prompt(store, RefreshSettings()) is None  # none of hearank's own alerts prompts it
+    site.xid = 79
+    wait_for(lambda: last_prompt(store, RefreshSettings()) and "GpuXidError" in site.firing())
+
+    wait_for(lambda: "HearankListMissing" not in site.firing())  # as it may have, before the first scrape
+    watched.stop_hearank()
+    wait_for(lambda: "HearankListMissing" in site.firing())
+    assert not [alert for alert in site.paged.values() if "<" in str(alert["annotations"])]  # as in <no value>

@@ -32,7 +32,7 @@ def shipped_commands():
         yield re.findall(r"^Unit=hearank@(\w+)\.service$", timer.read_text(), re.M)
     yield json.loads(re.search(r"^CMD (.*)$", (SHIPPED / "Dockerfile").read_text(), re.M)[1])
     yield re.search(r"^ExecStart=\S+ (.*)$", (SHIPPED / "systemd/hearank-refresh.service").read_text(), re.M)[1].split()
-    for name in ("cronjob.yaml", "refresh.yaml"):
+    for name in ("cronjob.yaml", "ingest.yaml", "refresh.yaml"):
         yield pod(name)["containers"][0]["args"]
 
 
@@ -43,7 +43,7 @@ def pod(name):
 
 def test_hearank_knows_every_shipped_command_and_option(hearank):
     commands = list(shipped_commands())
-    assert len(commands) == 10
+    assert len(commands) == 11
     for args in commands:
         assert "Examples:" in hearank(*args, "--help").stdout
 

@@ -17,8 +17,7 @@ extenders:
     # Pods still schedule while hearank is down.
     ignorable: true
     httpTimeout: 1s
-    managedResources:
-      - name: nvidia.com/gpu
+    # No managedResources: they match exact names, and so would hide pods with DRA claims or MIG slices.
     enableHTTPS: true
     tlsConfig:
       serverName: hearank.hearank.svc

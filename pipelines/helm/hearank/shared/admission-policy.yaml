@@ -1,0 +1,1 @@
+../../../kubernetes/admission-policy.yaml

@@ -1,0 +1,1 @@
+../../../monitoring/alerts.yaml

@@ -1,0 +1,69 @@
+# docs/deployment.md walks through these. A key that is not known, here or under `config`, is refused.
+
+image:
+  repository: hearank  # build pipelines/Dockerfile, and push it where your nodes can pull it
+  tag: ""              # by default, the chart's appVersion
+  pullSecrets: []      # names of existing Secrets
+
+# hearank's own settings, as in docs/configuration.md. Name at least one source:
+#   config:
+#     prometheus:
+#       url: http://prometheus.monitoring.svc:9090
+#       bearer_token_file: /etc/hearank-secrets/prometheus-reader/token
+config: {}
+
+# More settings as TOML, added as it stands: --set-file configText=hearank.toml takes what `hearank init` wrote.
+# Helm forgets the order of keys, so incidents.ticket_rules and impact.jobs go here once they have two entries.
+configText: ""
+
+# Files to put beside the settings, each name with its text, such as the policy.toml that incidents.policy names.
+files: {}
+
+# The store. Its file system must support locks. `helm uninstall` leaves the claim.
+storage:
+  existingClaim: ""          # if empty, one is made of this size and class
+  size: 20Gi
+  className: ""              # by default, the cluster's
+  accessMode: ReadWriteOnce  # which keeps the release's pods on one node; ReadWriteMany lets them spread
+
+# What ingests, trains and ranks.
+jobs:
+  # schedule: one pod that stays. It makes the first list at once, and then refreshes it. config.schedule has its times.
+  # cron: the two CronJobs below, and no refreshes.
+  mode: schedule
+  cron:
+    nightly: "30 2 * * *"  # UTC
+    ingest: "5 * * * *"    # "" if no source is pulled
+  secrets: []  # existing Secrets with credentials, each mounted at /etc/hearank-secrets/NAME
+  volumes: []  # more of them, such as a syslog folder or a place for backups
+  volumeMounts: []
+  serviceAccountAnnotations: {}  # for a cloud's workload identity
+  resources:
+    requests: {cpu: "2", memory: 2Gi}
+    limits: {memory: 8Gi}
+
+# `hearank serve`: the API, the report, the extenders and the metrics. It needs a token or client certificates.
+server:
+  replicas: 1
+  tokenSecret: hearank-token  # an existing Secret with the key `token`; "" for none
+  tlsSecret: ""               # an existing Secret with tls.crt, tls.key and ca.crt, which turns on HTTPS
+  clientCertificates: false   # every caller needs one that ca.crt signed, which is kube-scheduler's way in
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
+# Marking nodes with their tier. Beyond `none` it needs Kubernetes 1.30, for the policy that refuses any other change.
+#   none: hearank only advises, and has no rights in the cluster.
+#   manual: it has the rights, so that you can run `hearank sync kubernetes` in the jobs' pod.
+#   automatic: every run and refresh applies a sync.
+nodeSync: none
+
+monitoring:
+  prometheusOperator: false  # a ServiceMonitor, and a PrometheusRule with the alerts
+  labels: {}                 # on both, for your Prometheus's selectors
+  clientSecret: ""           # with server.clientCertificates: an existing Secret with Prometheus's tls.crt and tls.key
+  grafanaDashboard: false    # a ConfigMap for Grafana's sidecar
+
+# For every pod.
+nodeSelector: {}
+tolerations: []

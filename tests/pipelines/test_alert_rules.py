@@ -1,0 +1,114 @@
+"""When each alert fires and when it stays quiet, by promtool's own clock, which starts at 0."""
+
+import json
+import re
+
+import yaml
+
+from tests.support.helm import MANUAL, Helm
+from tests.support.monitoring import ALERTS, RULES, SHIPPED, promtool
+
+HOUR, DAY = 3600, 86400
+AS_OF, DATA_UNTIL = "list_as_of_timestamp_seconds", "list_data_until_timestamp_seconds"
+EXPIRY, INGEST = "list_expiry_timestamp_seconds", 'task_failing{task="ingest"}'
+RUN, REFRESH = (f'last_success_timestamp_seconds{{task="{task}"}}' for task in ("run", "refresh"))
+STEPS = 18  # of 5 minutes
+
+
+def ago(seconds):
+    """A time that keeps this far behind the clock."""
+    return f"{-seconds}+300x{STEPS}"
+
+
+# Each figure is just inside its rule's limit.
+HEALTHY = {
+    AS_OF: ago(0),
+    DATA_UNTIL: ago(4 * HOUR),
+    EXPIRY: ago(-60),
+    RUN: ago(26 * HOUR),
+    REFRESH: ago(600),
+    INGEST: 0,
+    "list_load_failing": 0,
+    "list_held": 0,
+    'list_hosts{state="ranked"}': 1000,
+    'list_hosts{state="unobserved"}': 50,
+    'source_unobserved_hosts{source="east"}': 19,
+    'source_unobserved_hosts{source=""}': 31,
+    "list_probation_hosts": 250,
+    'actions{action="return"}': 0,
+    'actions{action="burn-in"}': 3,
+    'model_quality{metric="auc"}': 0.55,
+    'model_quality{metric="hit@5%"}': 0.1,
+}
+# What differs from that, where None is no series, and the alert that it raises.
+CASES = {
+    "healthy": ({}, None),
+    "nothing is exported": (dict.fromkeys(HEALTHY), "ListMissing"),
+    "expired": ({EXPIRY: ago(1)}, "ListStale"),
+    "damaged": ({"list_load_failing": 1}, "ListUnreadable"),
+    "held": ({"list_held": 1}, "ListHeld"),
+    "fresh lists from data that has stopped": ({DATA_UNTIL: -4 * HOUR}, "DataStopped"),
+    "a nightly list ages with its data": ({AS_OF: -20 * HOUR, DATA_UNTIL: -21 * HOUR}, None),
+    "files, in a quiet fortnight": ({INGEST: None, DATA_UNTIL: ago(14 * DAY)}, None),
+    "files that no one imports any more": ({INGEST: None, DATA_UNTIL: -14 * DAY}, "DataStopped"),
+    "refreshes fail": ({'task_failing{task="refresh"}': 1}, "TaskFailing"),
+    "syncs fail": ({'task_failing{task="sync_slurm"}': 1}, "TaskFailing"),
+    "a refresh fails now and then": ({'task_failing{task="refresh"}': "1 0 " * (STEPS // 2) + "1"}, None),
+    "a night was missed": ({RUN: -26 * HOUR}, "RunOverdue"),
+    "refreshes have stopped": ({REFRESH: -600}, "RefreshOverdue"),
+    "one refresh by hand, yesterday": ({REFRESH: -DAY}, None),
+    "many hosts are silent": ({'list_hosts{state="unobserved"}': 51}, "HostsUnobserved"),
+    "a small cluster is dark": ({'source_unobserved_hosts{source="east"}': 20}, "SourceLost"),
+    "many are on probation": ({"list_probation_hosts": 251}, "ProbationWidespread"),
+    "a card is to go back": ({'actions{action="return"}': 1}, "ActionsOpen"),
+    "the model is weak": ({'model_quality{metric="auc"}': 0.54}, "ModelWeak"),
+}
+
+
+def series(samples, job):
+    for name, values in samples.items():
+        metric, labels = re.fullmatch(r"(\w+)\{?(.*?)\}?", name).groups()
+        if values is not None:
+            values = values if isinstance(values, str) else f"{values}+0x{STEPS}"
+            yield {"series": f'hearank_{metric}{{job="{job}",{labels}}}', "values": values}
+
+
+def check_cases(folder, rules, job, beside=()):
+    def firing(minute, alert):
+        samples = [{"labels": f'{{alertname="Hearank{alert}"}}', "value": 1}] if alert else []
+        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
+
+    tests = [
+        {
+            "name": name,
+            "interval": "5m",
+            "input_series": [*series(HEALTHY | changes, job), *beside],
+            "promql_expr_test": [firing(4, None), firing(5 * STEPS, alert)],  # none fires over a blip
+        }
+        for name, (changes, alert) in CASES.items()
+    ]
+    (folder / "cases.json").write_text(
+        json.dumps({"rule_files": [str(rules)], "evaluation_interval": "5m", "tests": tests})
+    )
+    assert "SUCCESS" in promtool("test", "rules", folder / "cases.json")
+
+
+def test_each_rule_fires_and_stays_quiet(tmp_path):
+    assert {f"Hearank{alert}" for _, alert in CASES.values() if alert} == ALERTS
+    check_cases(tmp_path, SHIPPED / "alerts.yaml", "hearank")
+
+
+def test_the_manual_lists_each_rule_with_its_wait():
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (\d+) ([mh])\w* \|$", MANUAL.read_text(), re.MULTILINE)
+    assert {f"Hearank{name}": number + unit for name, number, unit in rows} == {
+        one["alert"]: one["for"] for one in RULES
+    }
+
+
+def test_a_releases_rules_go_by_that_release_alone(tmp_path):
+    objects = Helm(tmp_path).render({"monitoring": {"prometheusOperator": True}}, namespace="ops")
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(objects["PrometheusRule", "hearank"]["spec"]))
+    (relabelling,) = objects["ServiceMonitor", "hearank"]["spec"]["endpoints"][0]["relabelings"]
+    faults = {name: value for changes, _ in CASES.values() for name, value in changes.items() if value is not None}
+    check_cases(tmp_path, tmp_path / "rules.yaml", relabelling["replacement"], list(series(HEALTHY | faults, "other")))

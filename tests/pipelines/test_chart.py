@@ -1,0 +1,169 @@
+"""What the Helm chart renders, and what it refuses to."""
+
+import json
+import re
+import runpy
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import yaml
+
+from hearank.cli import main
+from hearank.settings import Settings
+from hearank.web.access import check_exposure
+from tests.support.helm import CHART, EVERYTHING, MANUAL, Helm, as_values, pods
+from tests.support.needs import ROOT
+
+CONFIG = "ConfigMap", "hearank-config"
+# With these the chart adds no setting of its own.
+BARE = {"server": {"tokenSecret": ""}}
+OPEN = {"serve": {"allow_unauthenticated": True}}
+
+
+@pytest.fixture
+def helm(tmp_path):
+    return Helm(tmp_path)
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+def test_it_passes_the_strict_lint(helm, values):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values)
+
+
+def test_the_schema_and_the_version_are_current():
+    generator = runpy.run_path(str(CHART.parent / "make_schema.py"))
+    assert generator["SCHEMA"].read_text() == generator["text"](), "Run: python pipelines/helm/make_schema.py"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("hearank")
+
+
+def test_the_manuals_values_give_a_source_and_monitoring(helm):
+    objects = helm.render(yaml.safe_load(re.search("```yaml(.*?)```", MANUAL.read_text(), re.DOTALL)[1]))
+    assert helm.settings(objects[CONFIG]).has_sources
+    assert {("ServiceMonitor", "hearank"), ("Service", "hearank"), ("Deployment", "hearank-jobs")} <= set(objects)
+
+
+def test_by_default_it_only_advises(helm):
+    objects = helm.render({})
+    assert {kind for kind, _ in objects} == {
+        "ConfigMap",
+        "Deployment",
+        "PersistentVolumeClaim",
+        "Service",
+        "ServiceAccount",
+    }
+    assert [pod["spec"]["automountServiceAccountToken"] for pod in pods(objects).values()] == [False, False]
+    sync = helm.settings(objects[CONFIG]).sync.kubernetes
+    assert (sync.after_run, sync.after_refresh) == (False, False)
+
+
+@pytest.mark.parametrize("name", ["hearank", "impact", "imports", "logs", "prometheus"])
+def test_an_example_configuration_means_the_same_as_values(helm, name):
+    config = tomllib.loads((ROOT / f"configs/{name}.toml").read_text()) | OPEN
+    for section, ordered in (("impact", "jobs"), ("incidents", "ticket_rules")):
+        config.get(section, {}).pop(ordered, None)
+    rendered = helm.render(BARE | {"config": as_values(config)})[CONFIG]
+    assert helm.settings(rendered) == Settings.model_validate(config, context={"folder": helm.folder})
+
+
+def test_numbers_tables_and_text_survive(helm):
+    odd = 'a "quote", \\d+ <b> {{ .Values }} é 😀 # \t\x7f\x85\u2028\nnext line  \n'
+    config = OPEN | {
+        "fleet": {"gpus_per_host": 8, "aliases": {"a.example.org": "007", odd: odd, "no": "true"}},
+        "training": {"max_negatives": 10_000_000, "seed": 2**31 - 1, "telemetry": False, "target": []},
+        "actions": {"false_discovery_rate": 1e-7},
+        "impact": {"gpu_hour_price": 2.5, "jobs": {"only one": {}}},
+        "schedule": {"nightly_at": "14:30", "refresh_every": "90s"},
+        "control": {"percent": 25, "since": "2030-01-15"},
+        "prometheus": {
+            "metadata": {},
+            "servers": [
+                {"url": "http://a", "retries": 0, "series": {"fell-off": {"query": 'up{job="x"} == 0'}}},
+                {"url": "http://b", "headers": {"X-Scope": "1"}},
+            ],
+        },
+    }
+    rendered = helm.render(BARE | {"config": config | {"lists": {"percent": None, "valid_for": None}}})[CONFIG]
+    read = tomllib.loads(rendered["data"]["hearank.toml"])
+    # As JSON, since Python takes 8.0 for 8.
+    assert json.dumps(read, sort_keys=True) == json.dumps(config | {"lists": {}}, sort_keys=True)
+    assert helm.settings(rendered).fleet.aliases[odd] == odd
+
+
+def test_text_keeps_its_order_beside_values(helm):
+    (path := helm.folder / "init.toml").write_text('# Ours\n\n[incidents.ticket_rules]\nnic = "link"\ngpu = "Xid"\n')
+    rendered = helm.render({"config": {"incidents": {"flapping_at": 5}}}, f"--set-file=configText={path}")[CONFIG]
+    incidents = helm.settings(rendered).incidents
+    assert (list(incidents.ticket_rules), incidents.flapping_at) == (["nic", "gpu"], 5)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"storage": {"sise": "1Ti"}}, "sise"),
+        ({"nodeSync": True}, "automatic"),
+        ({"config": {"prometheus": {"servers": [{"ulr": "http://a"}]}}}, "ulr"),
+        ({"config": {"schedule": {"refresh_every": 60}}}, "refresh_every"),
+        ({"config": {"serve": {"port": 80}}}, "port"),
+        ({"config": {"sync": {"kubernetes": {"after_run": True}}}}, "Set nodeSync"),
+        ({"config": {"incidents": {"ticket_rules": {"nic": "link", "gpu": "Xid"}}}}, "Helm forgets"),
+        ({"configText": "[fleet"}, "not valid TOML"),
+        ({"configText": "[serve]\nmax_body_mib = 1"}, "repeats a table"),
+        ({"configText": "fleet.gpus_per_host = 4"}, "begin with a heading"),
+        (BARE, "Set server.tokenSecret"),
+        ({"server": {"clientCertificates": True}}, "needs server.tlsSecret"),
+        (EVERYTHING | {"monitoring": {"prometheusOperator": True}}, "Set monitoring.clientSecret"),
+    ],
+    ids=lambda one: one if isinstance(one, str) else "",
+)
+def test_a_mistake_is_refused_by_name(helm, values, complaint):
+    assert complaint in helm("template", CHART, values=values, ok=False)
+
+
+@pytest.mark.parametrize(("mode", "commands"), [("schedule", {"schedule"}), ("cron", {"run", "ingest"})])
+def test_each_pod_has_a_real_command_the_files_that_it_reads_and_the_manifests_hardening(helm, mode, commands):
+    objects = helm.render(EVERYTHING | {"jobs": EVERYTHING["jobs"] | {"mode": mode}})
+    settings, found = helm.settings(objects[CONFIG]), set()
+    plain = yaml.safe_load((ROOT / "pipelines/kubernetes/refresh.yaml").read_text())["spec"]["template"]["spec"]
+    assert settings.incidents.policy.read_text() == EVERYTHING["files"]["policy.toml"]
+    assert settings.sync.kubernetes.after_refresh
+    for pod in pods(objects).values():
+        (container,) = pod["spec"]["containers"]
+        name, *options = container["args"]
+        context = main.make_context("hearank", [name])
+        given = main.get_command(context, name).make_context(name, options, context).params
+        found.add(name)
+
+        mounts = {Path(one["mountPath"]): not one.get("readOnly") for one in container["volumeMounts"]}
+        store, config = (Path(one["value"]) for one in container["env"])
+        assert (mounts[store], config.name, config.parent in mounts) == (name != "serve", "hearank.toml", True)
+        if name == "serve":
+            serve = settings.serve
+            check_exposure(serve.with_values(host=given["host"]), token=None)
+            assert given["port"] == container["ports"][0]["containerPort"]
+            assert mounts[store / "prompts"]
+            needed = [serve.token_file, serve.tls_cert_file, serve.tls_key_file, serve.client_ca_file]
+        else:
+            needed = [settings.prometheus.bearer_token_file, settings.syslog.folder / "kern.log"]
+        assert {path.parent for path in needed} <= set(mounts)
+        assert pod["spec"]["automountServiceAccountToken"] == (name != "serve")
+        assert pod["spec"]["securityContext"] == plain["securityContext"]
+        assert container["securityContext"] == plain["containers"][0]["securityContext"]
+    assert found == commands | {"serve"}
+
+
+def test_the_packaged_chart_holds_the_shipped_dashboard_and_no_two_releases_share_a_name(helm):
+    helm("package", CHART, "--destination", helm.folder)
+    (chart,) = helm.folder.glob("*.tgz")
+    shipped = json.loads((ROOT / "pipelines/monitoring/dashboard.json").read_text())
+    releases = [("a", "b-c"), ("a-b", "c"), ("x" * 52 + "1", "c"), ("x" * 52 + "2", "c")]
+    names, uids = [], set()
+    for release, namespace in releases:
+        objects = helm.render(EVERYTHING, release=release, namespace=namespace, chart=chart)
+        names += [(*key, one["metadata"].get("namespace")) for key, one in objects.items()]
+        (text,) = next(one for (_, name), one in objects.items() if name.endswith("-dashboard"))["data"].values()
+        dashboard = json.loads(text)
+        assert dashboard["panels"] == shipped["panels"]
+        uids.add(dashboard["uid"])
+    assert (len(set(names)), len(uids)) == (len(names), len(releases))
