@@ -27,7 +27,7 @@ def run(command, folder):
 
 
 def test_the_quick_start_and_the_python_example_run_as_written(tmp_path):
-    output = run(["bash", "-ec", "".join(blocks("docs/quick-start.md", "sh"))], tmp_path)
+    output = run(["bash", "-ec", "".join(blocks("docs/quick-start.md", "sh")[2:])], tmp_path)
     assert "Rank 1 of" in output
     assert "decayed-count" in output
     published = {path.name for path in (tmp_path / "hearank-store/published").iterdir()}

@@ -7,12 +7,16 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from datetime import timedelta
 
 import pytest
 
+from hearank.core import now
 from hearank.store.lists import save_list
 from tests.support.lists import make_list
 from tests.support.needs import ROOT, program
+from tests.support.prometheus import DAY, TEMP, Series, prometheus
+from tests.support.slurm import NODES, slurm_cluster
 
 
 def run(*command, **options):
@@ -21,7 +25,7 @@ def run(*command, **options):
     return done.stdout
 
 
-def install_and_demonstrate(requirement, folder):
+def install(requirement, folder):
     """The new environment borrows the dependencies of this one, but not its hearank."""
     venv.create(home := folder / "venv", symlinks=True)
     run(sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-deps", requirement, cwd=folder)
@@ -29,26 +33,55 @@ def install_and_demonstrate(requirement, folder):
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     outside = {"cwd": folder, "env": {"PATH": str(home / "bin"), "HOME": str(folder)}}
     assert run("python", "-c", "import hearank; print(hearank.__file__)", **outside).startswith(str(packages))
+    return outside
 
+
+def demonstrate(outside):
     printed = run("hearank", "demo", **outside)
     assert "simulated" in printed.lower()
     assert re.search(r"explain gpu-\d+", printed)
-    assert "<style" in (folder / "hearank-demo/published/report.html").read_text()
+    assert "<style" in (outside["cwd"] / "hearank-demo/published/report.html").read_text()
 
 
-def test_the_wheel_holds_every_file_and_runs_the_demo(tmp_path):
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder := tmp_path_factory.mktemp("wheel"), ROOT)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def outside(wheel):
+    return install(wheel, wheel.parent)
+
+
+def test_the_wheel_holds_every_file_and_runs_the_demo(wheel, outside):
     sources = [path for path in ROOT.glob("hearank/**/*") if path.is_file() and path.suffix != ".pyc"]
     assert {".sql", ".toml", ".html"} <= {path.suffix for path in sources}
     assert {str(path.relative_to(ROOT)) for path in sources} <= set(zipfile.ZipFile(wheel).namelist())
-    install_and_demonstrate(wheel, tmp_path)
+    demonstrate(outside)
+
+
+def test_the_quick_start_leads_from_prometheus_to_a_list_an_action_and_a_dry_run(outside, tmp_path):
+    series, end = Series(now() - timedelta(days=3)), 3 * DAY
+    for node in NODES:
+        series.add(TEMP, node, 50, 0, end, 5)
+        series.xids(node, {0: 0} | ({end - 90: 79} if node == "gpu03" else {}), end, 5)
+    steps = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/quick-start.md").read_text(), re.MULTILINE | re.DOTALL)
+    with prometheus(tmp_path / "prometheus", series.write(tmp_path / "series.om")) as url, slurm_cluster() as slurm:
+        site = {"PROMETHEUS": url, "SLURM_CONF": str(slurm.conf), "PATH": f"{outside['env']['PATH']}:/usr/bin:/bin"}
+        printed = run("bash", "-ec", "".join(steps[:2]), cwd=tmp_path, env=outside["env"] | site)
+        assert "hearank" not in str(slurm.nodes())
+    assert re.search(r"\b1 +gpu03 ", printed)
+    assert re.search(r"reset +gpu03 ", printed)
+    assert re.search(r"gpu03 +risky", printed)
+    assert "Nothing was changed" in printed
 
 
 @pytest.mark.long
 def test_an_install_from_git_runs_the_demo(tmp_path):
     program("git")
-    install_and_demonstrate(f"git+{ROOT.as_uri()}", tmp_path)
+    demonstrate(install(f"git+{ROOT.as_uri()}", tmp_path))
 
 
 @pytest.mark.parametrize(
