@@ -11,12 +11,12 @@ import polars as pl
 
 from benchmarks import _pandas_baseline
 from benchmarks.measure import Figure, time_call
+from hearank.edits import imports
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import PAPER_GROUPS, add_features, feature_names
 from hearank.features.training import training_dates
 from hearank.history.loading import load_history
-from hearank.jobs import imports
 from hearank.settings import Settings
 from hearank.simulation.files import write_tables
 from hearank.simulation.fleet import Scenario, simulate

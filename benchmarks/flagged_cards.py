@@ -15,8 +15,8 @@ from hearank import Workspace
 from hearank.advice.actions.offenders import offender_actions
 from hearank.core import DAY
 from hearank.features.index import Index
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
-from hearank.history.ledger import blamed_incidents
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import Store

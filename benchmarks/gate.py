@@ -19,7 +19,7 @@ from hearank.core.arrays import Floats
 from hearank.evaluation.gate import BASELINES, judge
 from hearank.evaluation.held_out import Trial
 from hearank.history.loading import load_history
-from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
+from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence

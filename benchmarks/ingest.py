@@ -14,7 +14,6 @@ from benchmarks.measure import Figure, time_call
 from hearank.core.times import DAY, HOUR
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, STORED_TELEMETRY, Batch
 from hearank.history.loading import load_history
-from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS
 from hearank.sources.prometheus.client import Client
@@ -22,6 +21,7 @@ from hearank.sources.prometheus.presence import as_coverage, read_presence
 from hearank.sources.prometheus.scope import Scope
 from hearank.sources.prometheus.telemetry import read_telemetry
 from hearank.store import Store, monitoring, telemetry
+from hearank.tasks.ingest import ingest
 from tests.support.prometheus import START, prometheus
 
 NAMES = [next(iter(metric.scales)) for metric in TELEMETRY_METRICS]

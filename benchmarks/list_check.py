@@ -14,10 +14,10 @@ import polars as pl
 
 from hearank.core import DAY, parse_time
 from hearank.domain.risk_list import RiskList
+from hearank.edits.imports import import_trace
 from hearank.evaluation.list_check import find_doubts
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.history.loading import load_history
-from hearank.jobs.imports import import_trace
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence

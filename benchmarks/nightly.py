@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import HEARANK, Cost, Figure, time_command
-from hearank.learning import correction
+from hearank.model.learning import correction
 from hearank.rankers import mlp
 
 TODAY = "2026-01-01"

@@ -14,11 +14,11 @@ import psutil
 
 from hearank.core import DAY, now
 from hearank.domain.risk_list import RiskList
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, current, evidence
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.browser import chromium, wait_until_drawn
 from tests.support.serving import serving
 

@@ -19,10 +19,10 @@ from benchmarks._monitored_store import END, RELEASE, SOURCE, unpack_release, wr
 from benchmarks.measure import Cost, Figure, time_call, time_command
 from hearank.core import HOUR, format_time
 from hearank.domain.monitoring import Batch
-from hearank.jobs.ranking import rank
-from hearank.jobs.refresh import Refresher
 from hearank.settings import Settings
 from hearank.store import Store, current, monitoring
+from hearank.tasks.ranking import rank
+from hearank.tasks.refresh import Refresher
 
 KEPT = Path(tempfile.gettempdir(), "hearank-refresh-benchmark")  # the stores take a minute to build
 TODAY = [sys.executable]

@@ -17,12 +17,12 @@ import polars as pl
 
 from hearank.core import DAY, now
 from hearank.domain.monitoring import CHANGES, Batch
-from hearank.jobs.ranking import rank
-from hearank.jobs.refresh import Refresher
-from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence, monitoring
+from hearank.tasks.ranking import rank
+from hearank.tasks.refresh import Refresher
+from hearank.tasks.training import train
 
 _PAST_DAYS = 180
 _DAILY = ("lists", "published", "models")  # which grow as much without refreshes

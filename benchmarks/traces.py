@@ -18,11 +18,11 @@ from typing import NamedTuple
 import polars as pl
 
 from hearank.core.times import parse_time
+from hearank.edits.imports import import_trace
 from hearank.evaluation.comparison import RankerResult, compare
 from hearank.evaluation.metrics import HEADLINE, summarise
 from hearank.evaluation.outcomes import weigh_observed
-from hearank.jobs.backtest import backtest
-from hearank.jobs.imports import import_trace
+from hearank.queries.backtest import backtest
 from hearank.rankers.registry import RANKERS
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings

@@ -15,21 +15,20 @@ from hearank.domain.actions import Action, Actions
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.risk_list import RiskList
 from hearank.domain.topology import domains_at
+from hearank.edits import imports
+from hearank.edits.topology_imports import import_topology
 from hearank.evaluation.backtest import Backtest
 from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
-from hearank.jobs import imports, nightly, ranking, training
-from hearank.jobs.actions import list_actions
-from hearank.jobs.backtest import USUAL_RANKERS, backtest
-from hearank.jobs.cards import list_cards
-from hearank.jobs.explain import Explanation, explain_host
-from hearank.jobs.incidents import list_incidents
-from hearank.jobs.measuring import measure_store
-from hearank.jobs.placing import place
-from hearank.jobs.refresh import Refresher
-from hearank.jobs.scorecard import scorecard
-from hearank.jobs.topology import located_list
-from hearank.jobs.topology_imports import import_topology
+from hearank.queries.actions import list_actions
+from hearank.queries.backtest import USUAL_RANKERS, backtest
+from hearank.queries.explain import Explanation, explain_host
+from hearank.queries.gpus import list_cards
+from hearank.queries.incidents import list_incidents
+from hearank.queries.measuring import measure_store
+from hearank.queries.placing import place
+from hearank.queries.scorecard import scorecard
+from hearank.queries.topology import located_list
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
 from hearank.sources.frames import TableLike, as_input
@@ -41,6 +40,8 @@ from hearank.store.attempts import JobsReceipt
 from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
 from hearank.store.topology import TopologyReceipt
+from hearank.tasks import nightly, ranking, training
+from hearank.tasks.refresh import Refresher
 
 if TYPE_CHECKING:
     from hearank.studies.result import Study
@@ -156,7 +157,7 @@ class Workspace:
         return imports.import_trace(self._store, self._settings, as_input(path), name)
 
     def ingest(self, url: str | None = None, *, start: Time | None = None, end: Time | None = None) -> None:
-        from hearank.jobs.ingest import ingest
+        from hearank.tasks.ingest import ingest
 
         ingest(self._store, self._settings, url=url, start=_time(start), end=_time(end))
 
@@ -283,7 +284,7 @@ class Workspace:
         retrain_days: int | None = None,
         ranker: str | None = None,
     ) -> "Study":
-        from hearank.jobs.studies import run_study
+        from hearank.queries.studies import run_study
 
         options = {"start": _time(start), "end": _time(end), "step_days": step_days, "retrain_days": retrain_days}
         return run_study(self._store, self._settings, name, ranker=ranker, **options)

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from hearank.jobs.incidents import list_incidents
-from hearank.jobs.ingest import ingest
+from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
+from hearank.tasks.ingest import ingest
 from tests.support.needs import shared_file
 from tests.support.prometheus import prometheus
 

@@ -85,5 +85,5 @@ sync.slurm = {{conf = "{slurm.conf}", after_refresh = true}}"""
                     assert monitoring.read_spans(store) == read
                     run.terminate()
                     assert run.wait(90) == 0
-    assert not any(status.failing for status in journal.job_statuses(store).values()), log.read_text()
+    assert not any(status.failing for status in journal.task_statuses(store).values()), log.read_text()
     assert "refresh finished" in log.read_text()

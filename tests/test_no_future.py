@@ -15,16 +15,16 @@ from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.spec import choose_spec
 from hearank.features.table import GROUPS, STANDARD_GROUPS, add_features, feature_names
-from hearank.history.caveats import record_caveats
+from hearank.history.diagnostics.caveats import record_caveats
 from hearank.history.loading import load_history
-from hearank.history.observation import unobserved_spans
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
-from hearank.modelling.listing import host_facts
+from hearank.history.observation.gaps import unobserved_spans
+from hearank.model.listing import host_facts
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import add_correction
 from hearank.store.evidence import add_import
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, history_of, simulated, spell
 from tests.support.sources import made_up_source, pull, sighting
 from tests.support.sweeps import few_or_many

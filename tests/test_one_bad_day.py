@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 import polars as pl
 import pytest
 
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.evidence import add_import
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, fill_simulated, simulated
 
 DAYS = 365

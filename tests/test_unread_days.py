@@ -10,11 +10,11 @@ import pytest
 from hearank.advice.reliability import measure_fleet
 from hearank.domain.observation import Coverage
 from hearank.history.loading import load_history
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.evidence import add_import
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.fleets import day, simulated
 from tests.support.sources import monitoring_of, pull
 

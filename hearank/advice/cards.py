@@ -7,10 +7,10 @@ import polars as pl
 
 from hearank.core import DAY
 from hearank.domain.hazard import expected_failures
-from hearank.domain.stays import IS_NAMED
-from hearank.history.blame import SLOT_MEMORY, numbered, slots_at_fault
+from hearank.domain.installations import IS_NAMED
+from hearank.history.cards.blame import SLOT_MEMORY, numbered, slots_at_fault
+from hearank.history.cards.named_cards import named_cards
 from hearank.history.fleet import History
-from hearank.history.named_cards import named_cards
 
 _HALF_LIFE_DAYS = 120
 _PRIOR_INCIDENTS = 2  # what an even division among the parts is worth

@@ -16,7 +16,7 @@ from hearank.core.arrays import Floats
 from hearank.domain.topology import domains_at, find_level
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.history.fleet import History
-from hearank.history.observation import record_end
+from hearank.history.observation.gaps import record_end
 from hearank.impact.queue import Attempt, QueuedJob, replay_queue
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile

@@ -12,9 +12,9 @@ from hearank.core import DAY, InputError, NotEnoughDataError, count_of, format_d
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
-from hearank.history.merging import merge_incidents
-from hearank.history.names import match_listed
-from hearank.history.observation import unobserved_spans
+from hearank.history.incidents.merging import merge_incidents
+from hearank.history.names.matching import match_listed
+from hearank.history.observation.gaps import unobserved_spans
 from hearank.impact import failure_rates
 from hearank.settings import Settings
 

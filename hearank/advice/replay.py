@@ -17,7 +17,7 @@ from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates
 from hearank.history.fleet import History
-from hearank.history.observation import record_end
+from hearank.history.observation.gaps import record_end
 from hearank.impact import Record, Recovery, expected_time, replay_job
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile

@@ -14,7 +14,7 @@ from hearank.core import NotEnoughDataError
 from hearank.core.arrays import Floats
 from hearank.domain.pools import select_pool
 from hearank.history.fleet import History
-from hearank.history.merging import merge_incidents
+from hearank.history.incidents.merging import merge_incidents
 from hearank.impact import Record, Recovery, failure_rates
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile

@@ -88,7 +88,7 @@ def rate_options(command: Callback) -> Callback:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        from hearank.jobs.impact import RateSource
+        from hearank.queries.impact import RateSource
 
         if given["failures_per_1000_node_days"] is not None:
             refuse_options("with a stated rate", ["rates"])

@@ -60,7 +60,7 @@ class DaskExecutor:
             raise SourceError(f"The Dask scheduler at {address} was lost. Run the command again.") from error
 
 
-def aside(work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
+def in_background(work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
     """Start work on a thread of its own. SQLite, NumPy and Polars's short steps each keep only one core busy."""
     pool = ThreadPoolExecutor(1)
     future = pool.submit(copy_context().run, work, *arguments)

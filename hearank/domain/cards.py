@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.domain.records import TIME, conform
 
-# What one source said of one card in one place. `history/whereabouts.py` makes one account of them all.
+# What one source said of one card in one place. `history/cards/installations.py` makes one account of them all.
 CLAIMS = pl.Schema(
     {
         "uuid": pl.String(),  # as `plain_name` spells it. A claim has this, a serial or both

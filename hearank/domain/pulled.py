@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.domain.lookout import ERRORS_PACE, Lookout, shape_of
+from hearank.domain.line_filter import ERRORS_PACE, Lookout, shape_of
 
 
 def with_identity(events: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from hearank.evaluation.warned import failures_to_warn_of
 from hearank.features.index import Index
 from hearank.features.training import training_dates
 from hearank.history.fleet import History
-from hearank.history.observation import record_end
+from hearank.history.observation.gaps import record_end
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
-from hearank.history.observation import unobserved_spans
+from hearank.history.observation.gaps import unobserved_spans
 
 _FIELD = "metadata.field."
 _MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows

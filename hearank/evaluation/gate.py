@@ -17,7 +17,7 @@ from hearank.domain.enough import MIN_FAILURES, WHAT_LEARNING_TAKES
 from hearank.evaluation.calibration import calibration_summary
 from hearank.evaluation.drift import differs
 from hearank.evaluation.held_out import Trial, credit_failures
-from hearank.modelling.model import Model, TrainingSet
+from hearank.model.fitting import Model, TrainingSet
 
 BASELINES = ("prior", "decayed-count", "count")  # cheap to fit; in order of preference
 

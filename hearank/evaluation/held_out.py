@@ -11,8 +11,8 @@ from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats
 from hearank.evaluation.calibration import calibration_summary, share_in_top
 from hearank.evaluation.metrics import summarise
-from hearank.learning.tuning import split_at
-from hearank.modelling.model import TrainingSet, calibrate
+from hearank.model.fitting import TrainingSet, calibrate
+from hearank.model.learning.tuning import split_at
 from hearank.rankers.registry import ranker_class
 from hearank.settings.ranking import TrainingSettings
 

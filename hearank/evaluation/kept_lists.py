@@ -12,7 +12,7 @@ from hearank.evaluation.outcomes import WHY_LEFT_OUT
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
 from hearank.features.index import Index
 from hearank.history.fleet import History
-from hearank.history.observation import record_end
+from hearank.history.observation.gaps import record_end
 
 # `auto` is the published lists, or the backdated ones if no published list can be judged.
 Kind = Literal["auto", "published", "backdated", "all"]

@@ -20,7 +20,7 @@ from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
-from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
+from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from hearank.core import DAY
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.paired import Paired
 from hearank.history.fleet import History
-from hearank.history.merging import DOWN_UNTIL, IS_TICKET
+from hearank.history.incidents.merging import DOWN_UNTIL, IS_TICKET
 
 WARNED = {f"warned@{percent}%": percent for percent in (5, 1)}
 

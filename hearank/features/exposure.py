@@ -15,7 +15,7 @@ from hearank.core.memory import remembered
 from hearank.features.index import KEY, Index, by_survey
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest
-from hearank.history.observation import Gaps, record_start
+from hearank.history.observation.gaps import Gaps, record_start
 
 _LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
 _PACE_HALF_LIFE_DAYS = 120

@@ -14,10 +14,10 @@ from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.record import Record
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
-from hearank.history.blame import failure_charges
+from hearank.history.cards.blame import failure_charges
 from hearank.history.fleet import History
-from hearank.history.merging import OVER_AT
-from hearank.history.observation import Gaps
+from hearank.history.incidents.merging import OVER_AT
+from hearank.history.observation.gaps import Gaps
 
 # The columns of a frame of queries.
 KEY = pl.col("key")  # the host's number

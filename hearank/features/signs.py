@@ -6,7 +6,7 @@ from hearank.features.exposure import expected_unseen
 from hearank.features.index import KEY, NOW, Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, seconds
-from hearank.history.blame import sign_charges
+from hearank.history.cards.blame import sign_charges
 
 HALF_LIVES = (4, 30)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from hearank.core.executors import aside
+from hearank.core.executors import in_background
 from hearank.features.calendar import calendar
 from hearank.features.cohorts import cohorts
 from hearank.features.composition import composition
@@ -36,7 +36,7 @@ STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", 
 def add_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
     """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32."""
     # `decay` costs as much as all the others together.
-    slow = {group: aside(GROUPS[group], index, queries, spec) for group in spec.groups if group == "decay"}
+    slow = {group: in_background(GROUPS[group], index, queries, spec) for group in spec.groups if group == "decay"}
     built = {group: GROUPS[group](index, queries, spec) for group in spec.groups if group not in slow}
     columns = [
         (column if column.dtype == pl.Categorical else column.cast(pl.Float32)).alias(f"{group}.{column.name}")

@@ -9,9 +9,9 @@ from hearank.core import DAY, DAY_SECONDS
 from hearank.features.index import KEY, LAST, NOW, SURVEYED, Index
 from hearank.features.labels import add_labels, share_to_learn_from
 from hearank.features.returns import return_queries
-from hearank.history.file_record import FileRecord
 from hearank.history.fleet import History
-from hearank.history.observation import record_end, record_start
+from hearank.history.observation.file_record import FileRecord
+from hearank.history.observation.gaps import record_end, record_start
 from hearank.settings.ranking import TrainingSettings
 
 _RECENT_DAYS = 21

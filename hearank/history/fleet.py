@@ -7,11 +7,11 @@ from datetime import datetime
 import polars as pl
 
 from hearank.domain.attempts import SHARED_BLAME
+from hearank.domain.installations import STAYS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
-from hearank.domain.stays import STAYS, SWAPS
-from hearank.history.incidents import derive_incidents
+from hearank.history.incidents.deriving import derive_incidents
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})

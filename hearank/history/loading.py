@@ -7,28 +7,28 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
-from hearank.core.executors import aside
+from hearank.core.executors import in_background
 from hearank.core.memory import recall_each, remembered
 from hearank.domain.cards import logged_claims
+from hearank.domain.installations import RECORDED_SWAPS
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, PULLED, as_events, as_spells
-from hearank.domain.stays import RECORDED_SWAPS
-from hearank.history.corrections import apply_corrections
+from hearank.history.cards.installations import derive_stays
+from hearank.history.cards.swaps import derive_swaps
+from hearank.history.events.corrections import apply_corrections
+from hearank.history.events.health import HEALTH_XIDS
+from hearank.history.events.killed_jobs import excuse_planned, kill_events, share_blame, suspects
+from hearank.history.events.monitored import change_events, missing_gpu_events
+from hearank.history.events.policy import judge_events
+from hearank.history.events.pulled import observed_spans, with_pulled
 from hearank.history.fleet import History, events_until
-from hearank.history.health import HEALTH_XIDS
-from hearank.history.identity import with_stand_ins
-from hearank.history.incidents import derive_incidents
-from hearank.history.killed_jobs import excuse_planned, kill_events, share_blame, suspects
-from hearank.history.monitored import change_events, missing_gpu_events
-from hearank.history.names import all_aliases, find_renames
-from hearank.history.policy import judge_events
-from hearank.history.pulled import observed_spans, with_pulled
-from hearank.history.returns import end_forgotten
-from hearank.history.spells import derive_spells
-from hearank.history.swaps import derive_swaps
+from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.incidents.returns import end_forgotten
+from hearank.history.names.identity import with_stand_ins
+from hearank.history.names.matching import all_aliases, find_renames
+from hearank.history.service_intervals import derive_spells
 from hearank.history.topology import with_domains
-from hearank.history.whereabouts import derive_stays
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, cards, corrections, evidence, journal, monitoring, site_scores, telemetry
@@ -110,7 +110,7 @@ def load_evidence(
     store: Store, settings: Settings, as_of: datetime = LATEST, *, xids: Collection[int] | None = None
 ) -> Evidence:
     """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
-    sighted = aside(monitoring.read_sightings, store)
+    sighted = in_background(monitoring.read_sightings, store)
     listed, imported = evidence.read_spells(store), evidence.read_events(store)
     changes, sightings = monitoring.read_changes(store, xids), _sightings_until(sighted.result(), as_of)
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
@@ -132,7 +132,7 @@ def load_evidence(
         frame.with_columns(_rename(renames)) if renames else frame for frame in frames
     )
 
-    missing = aside(missing_gpu_events, sightings)
+    missing = in_background(missing_gpu_events, sightings)
     errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
     events = pl.concat([with_pulled(imported, pulled), errors, missing.result(), kill_events(suspected)])
     events = events_until(events, as_of)

@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.core.memory import remembered
 from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
-from hearank.history.names import match_listed
+from hearank.history.names.matching import match_listed
 from hearank.settings.history import FleetSettings
 
 

@@ -10,8 +10,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from hearank.domain.actions import KINDS, WorkList
-from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
+from hearank.domain.tasks import TaskStatus
 
 
 def list_metrics(risks: RiskList) -> bytes:
@@ -72,7 +72,7 @@ def list_metrics(risks: RiskList) -> bytes:
     )
 
 
-def job_metrics(statuses: Mapping[str, JobStatus]) -> bytes:
+def task_metrics(statuses: Mapping[str, TaskStatus]) -> bytes:
     # The label is `task`, since Prometheus keeps `job` for itself.
     successes = [(task, one.last_success.timestamp()) for task, one in statuses.items() if one.last_success]
     failing = [(task, one.failing) for task, one in statuses.items()]

@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.encoding import Encoder
-from hearank.learning.rates import Rates
-from hearank.learning.storage import Files
+from hearank.model.learning.encoding import Encoder
+from hearank.model.learning.rates import Rates
+from hearank.model.learning.storage import Files
 from hearank.settings.ranking import TrainingSettings
 
 _BATCH = 1024  # rows, whose values then stay in the processor's cache
@@ -38,7 +38,7 @@ class CorrectedRates:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
-        from hearank.learning.correction import fit_correction
+        from hearank.model.learning.correction import fit_correction
 
         rates, dated = Rates.fit(rows, settings), rows.filter(~pl.col("returned"))
         encoder = Encoder(Encoder.fit(dated).scales, vocabularies={})

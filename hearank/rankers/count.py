@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.storage import StoredAsJson
+from hearank.model.learning.storage import StoredAsJson
 from hearank.settings.ranking import TrainingSettings
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.linear import Linear
-from hearank.learning.tuning import even_weights
+from hearank.model.learning.linear import Linear
+from hearank.model.learning.tuning import even_weights
 from hearank.rankers.logistic import Logistic
 
 _ROUNDING = 1e-9  # what is left of a feature that was the same for all hosts of a date

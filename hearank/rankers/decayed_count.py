@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.storage import StoredAsJson
-from hearank.learning.tuning import mean_auc
+from hearank.model.learning.storage import StoredAsJson
+from hearank.model.learning.tuning import mean_auc
 from hearank.rankers.count import log_count
 from hearank.settings.ranking import TrainingSettings
 

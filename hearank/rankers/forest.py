@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from hearank.core import MissingExtraError
 from hearank.core.arrays import Floats, Integers
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.encoding import Encoder
-from hearank.learning.storage import Files
-from hearank.learning.tuning import best, even_weights, tuned
+from hearank.model.learning.encoding import Encoder
+from hearank.model.learning.storage import Files
+from hearank.model.learning.tuning import best, even_weights, tuned
 from hearank.settings.ranking import TrainingSettings
 
 _TREES = 50

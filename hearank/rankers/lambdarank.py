@@ -9,10 +9,10 @@ import polars as pl
 
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.encoding import Encoder
-from hearank.learning.leeway import direction, leeway
-from hearank.learning.storage import Files
-from hearank.learning.tuning import clearly_best, validation_split
+from hearank.model.learning.encoding import Encoder
+from hearank.model.learning.prior_scales import direction, leeway
+from hearank.model.learning.storage import Files
+from hearank.model.learning.tuning import clearly_best, validation_split
 from hearank.settings.ranking import TrainingSettings
 
 _MAX_QUERY_ROWS = 5000  # LightGBM refuses queries of over 10,000

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from hearank.core.arrays import Floats
 from hearank.features.table import PAPER_GROUPS
-from hearank.learning.encoding import UNSEEN, Encoder
-from hearank.learning.leeway import leeway
-from hearank.learning.matching import draw_matched
-from hearank.learning.networks import Examples, anneal, repeatable, run
-from hearank.learning.storage import Files
-from hearank.learning.tuning import evidence_weights
+from hearank.model.learning.encoding import UNSEEN, Encoder
+from hearank.model.learning.matching import draw_matched
+from hearank.model.learning.networks import Examples, anneal, repeatable, run
+from hearank.model.learning.prior_scales import leeway
+from hearank.model.learning.storage import Files
+from hearank.model.learning.tuning import evidence_weights
 from hearank.settings.ranking import TrainingSettings
 
 HIDDEN = (512, 512, 256)

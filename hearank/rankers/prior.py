@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 import polars as pl
 
 from hearank.features.table import STANDARD_GROUPS
-from hearank.learning.rates import Rates
+from hearank.model.learning.rates import Rates
 from hearank.settings.ranking import TrainingSettings
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol, Self, runtime_checkable
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.storage import Files
+from hearank.model.learning.storage import Files
 from hearank.settings.ranking import TrainingSettings
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.storage import StoredAsJson
+from hearank.model.learning.storage import StoredAsJson
 from hearank.settings.ranking import TrainingSettings
 
 _SITE_SCORE = pl.col("health.site_score")

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from hearank.core.arrays import Floats
-from hearank.learning.linear import Linear
-from hearank.learning.tuning import even_weights
+from hearank.model.learning.linear import Linear
+from hearank.model.learning.tuning import even_weights
 
 
 class SupportVectors(Linear):

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core.arrays import Floats
 from hearank.features.table import feature_names
-from hearank.learning.storage import StoredAsJson
+from hearank.model.learning.storage import StoredAsJson
 from hearank.rankers.count import log_count
 from hearank.settings.ranking import TrainingSettings
 

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from hearank.advice.cards import card_risks
-from hearank.domain.stays import IS_NAMED
+from hearank.domain.installations import IS_NAMED
 from hearank.report.columns import RISK, as_columns
 from hearank.report.content import Report
 

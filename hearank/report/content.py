@@ -10,8 +10,8 @@ from hearank.domain.actions import WorkList
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
 from hearank.evaluation.scorecard import Scorecard
-from hearank.history.feeds import Feed
 from hearank.history.fleet import History
+from hearank.history.observation.feeds import Feed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import polars as pl
 from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
 from hearank.domain.changes import Selection, compare_lists
-from hearank.history.ledger import blamed_incidents
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.report import charts
 from hearank.report.cards import card_data
 from hearank.report.cohorts import cohort_tables

@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from hearank.domain.records import TIME, conform
+from hearank.history.cards.story import incidents_with_cards
 from hearank.history.fleet import History
-from hearank.history.merging import merge_incidents
-from hearank.history.observation import unobserved_spans
-from hearank.history.story import incidents_with_cards
+from hearank.history.incidents.merging import merge_incidents
+from hearank.history.observation.gaps import unobserved_spans
 from hearank.report.columns import as_columns
 from hearank.report.content import Report
 

@@ -10,7 +10,7 @@ from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.core import count_of, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
-from hearank.history.names import match_listed
+from hearank.history.names.matching import match_listed
 from hearank.schedulers.protocol import Cluster, Plan
 from hearank.settings import Settings
 

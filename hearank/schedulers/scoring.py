@@ -12,7 +12,7 @@ from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override, Tier
-from hearank.history.names import all_aliases, match_names
+from hearank.history.names.matching import all_aliases, match_names
 from hearank.settings import Settings
 
 BEST, NEUTRAL, WORST = 10, 5, 0

@@ -6,8 +6,8 @@ import sqlite3
 import polars as pl
 
 from hearank.core.memory import recall
+from hearank.domain.card_revisions import standing_claims
 from hearank.domain.cards import CLAIMS
-from hearank.domain.claim_revisions import standing_claims
 from hearank.domain.records import conform
 from hearank.store import parquet, stamps
 from hearank.store.directory import DATABASE, Store

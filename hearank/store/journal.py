@@ -9,10 +9,10 @@ from typing import Any
 
 from hearank.core import HearankError, now
 from hearank.core.times import from_micros, to_micros
-from hearank.domain.jobs import JobStatus
+from hearank.domain.tasks import TaskStatus
 from hearank.store.directory import Store
 
-JOBS = ("run", "ingest", "train", "rank", "refresh", "sync_kubernetes", "sync_slurm")
+TASKS = ("run", "ingest", "train", "rank", "refresh", "sync_kubernetes", "sync_slurm")
 # These may run every minute, so only the last success and the last failure of each are kept.
 _FREQUENT = ("refresh", "sync_kubernetes", "sync_slurm")
 _SIMULATED = "simulated"
@@ -74,13 +74,13 @@ def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
     return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None
 
 
-def job_statuses(store: Store) -> dict[str, JobStatus]:
+def task_statuses(store: Store) -> dict[str, TaskStatus]:
     """The status of each job that has ever run."""
     statuses = {}
-    for task in JOBS:
+    for task in TASKS:
         if last := last_run(store, task):
             success = last_run(store, task, only_ok=True)
-            statuses[task] = JobStatus(success.finished if success else None, not last.ok)
+            statuses[task] = TaskStatus(success.finished if success else None, not last.ok)
     return statuses
 
 

@@ -14,7 +14,7 @@ from hearank.core.arrays import Floats
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.intervals import Estimate
 from hearank.history.fleet import History
-from hearank.history.observation import record_end, unobserved_spans
+from hearank.history.observation.gaps import record_end, unobserved_spans
 from hearank.studies.chance import ALPHA
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question

@@ -16,9 +16,9 @@ from hearank.features.index import KEY, LAST, NOW, Index
 from hearank.features.labels import add_labels
 from hearank.features.returns import BACK, return_queries, running_again
 from hearank.features.table import add_features
-from hearank.history.observation import record_end, record_start
-from hearank.modelling.model import TrainingSet, fit_model, groups_for
-from hearank.modelling.probation import days_to_fade
+from hearank.history.observation.gaps import record_end, record_start
+from hearank.model.fitting import TrainingSet, fit_model, groups_for
+from hearank.model.probation import days_to_fade
 from hearank.studies.chance import sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question

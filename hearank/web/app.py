@@ -16,8 +16,8 @@ from hearank.core import HearankError, SettingsError, StoreError
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
-from hearank.web.apart import Apart
 from hearank.web.replies import problems
+from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
             yield
 
     app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.watcher, app.state.apart, app.state.has_token = watcher, Apart(), bool(token)
+    app.state.watcher, app.state.subprocesses, app.state.has_token = watcher, Subprocesses(), bool(token)
     app.add_exception_handler(HearankError, _error_reply)
     app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.

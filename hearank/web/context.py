@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeVar, cast
 from fastapi import Depends, HTTPException, Query, Request, Response
 
 from hearank.core import NotEnoughDataError, format_time, now
-from hearank.web.apart import Apart
 from hearank.web.watcher import Snapshot, Watcher
 
 _Result = TypeVar("_Result")
@@ -20,13 +19,15 @@ def watcher_of(request: Request) -> Watcher:
     return watcher
 
 
-def read_apart(request: Request, work: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
+def read_in_subprocess(
+    request: Request, work: Callable[..., _Result], *options: Any, version: str | None = None
+) -> _Result:
     """`work(store, settings, *options)`, done anew only after a change. `version` stands for options that are large."""
-    watcher, apart = watcher_of(request), cast(Apart, request.app.state.apart)
+    watcher, subprocesses = watcher_of(request), cast(Subprocesses, request.app.state.subprocesses)
     if not watcher.store.exists():
         raise NotEnoughDataError("There is no store yet. Start one with `hearank run` or `hearank import`.")
     state = watcher.store.version(), watcher.snapshot and watcher.snapshot.digest, version or options
-    return apart.result(state, work, watcher.store, watcher.settings, *options)
+    return subprocesses.result(state, work, watcher.store, watcher.settings, *options)
 
 
 @dataclass(frozen=True)

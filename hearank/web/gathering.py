@@ -8,14 +8,14 @@ from typing import Any
 from hearank.core import now
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.kept_lists import Kind
-from hearank.history.merging import merge_incidents
-from hearank.jobs.actions import list_actions
-from hearank.jobs.cards import list_cards
-from hearank.jobs.feeds import list_feeds
-from hearank.jobs.measuring import measure_store
-from hearank.jobs.report import report_page
-from hearank.jobs.runs import fleet_at
-from hearank.jobs.scorecard import scorecard as judge_lists
+from hearank.history.incidents.merging import merge_incidents
+from hearank.queries.actions import list_actions
+from hearank.queries.fleet import fleet_at
+from hearank.queries.gpus import list_cards
+from hearank.queries.measuring import measure_store
+from hearank.queries.report import report_page
+from hearank.queries.scorecard import scorecard as judge_lists
+from hearank.queries.sources import list_feeds
 from hearank.settings import Settings
 from hearank.store import Store
 

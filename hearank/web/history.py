@@ -10,9 +10,9 @@ from msgspec import json
 
 from hearank.core import NotEnoughDataError, parse_time
 from hearank.evaluation.kept_lists import Kind
-from hearank.history.names import match_listed
+from hearank.history.names.matching import match_listed
 from hearank.web import gathering
-from hearank.web.context import Limit, Offset, read_apart, watcher_of
+from hearank.web.context import Limit, Offset, read_in_subprocess, watcher_of
 from hearank.web.replies import fleet, problems, record
 
 router = APIRouter(prefix="/v1", tags=["history"], responses=problems(404, 422, 503))
@@ -70,7 +70,7 @@ def measured_impact(
 
 def _read(request: Request, work: Callable[..., dict[str, Any]], *options: Any) -> dict[str, Any]:
     try:
-        return read_apart(request, work, *options)
+        return read_in_subprocess(request, work, *options)
     except NotEnoughDataError as error:
         raise HTTPException(404, str(error)) from None
 

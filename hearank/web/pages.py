@@ -6,7 +6,7 @@ from hearank.core import HearankError
 from hearank.report.reference import render_reference
 from hearank.report.templating import SERVED_POLICY, fill
 from hearank.web import gathering
-from hearank.web.context import Served, read_apart, watcher_of
+from hearank.web.context import Served, read_in_subprocess, watcher_of
 
 router = APIRouter(include_in_schema=False)
 public = APIRouter(include_in_schema=False)
@@ -24,7 +24,9 @@ def report(request: Request) -> Response:
     if (served := Served.to(request)) is None:
         return _waiting(watcher_of(request).problem)
     try:
-        page, digest = read_apart(request, gathering.page, served.snapshot.risks, version=served.headers()["ETag"])
+        page, digest = read_in_subprocess(
+            request, gathering.page, served.snapshot.risks, version=served.headers()["ETag"]
+        )
     except HearankError as error:
         return _waiting(str(error))
     reply = served.reply(lambda: page, "text/html", digest)

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from hearank.core import now
-from hearank.publish.metrics import action_metrics, job_metrics, server_metrics
+from hearank.publish.metrics import action_metrics, server_metrics, task_metrics
 from hearank.web.context import ServedList, watcher_of
 from hearank.web.replies import about, problems
 from hearank.web.replies.lists import Readiness
@@ -39,5 +39,5 @@ async def metrics(request: Request) -> Response:
     watcher = watcher_of(request)
     snapshot = watcher.snapshot
     changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
-    changing += job_metrics(watcher.statuses) + action_metrics(watcher.work)
+    changing += task_metrics(watcher.statuses) + action_metrics(watcher.work)
     return MetricsResponse(changing + (snapshot.metrics if snapshot else b""))

@@ -14,7 +14,7 @@ from hearank.core import parse_duration
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList, host_records, share_of
 from hearank.domain.topology import domains_at
-from hearank.history.names import match_listed
+from hearank.history.names.matching import match_listed
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import Limit, Offset, Served, ServedList, watcher_of
 from hearank.web.replies import UNCHANGED, problems

@@ -11,17 +11,17 @@ from threading import Event, Thread
 
 from hearank.core import HearankError, StoreError, format_time, now
 from hearank.domain.actions import WorkList
-from hearank.domain.jobs import JobStatus
 from hearank.domain.risk_list import RiskList
+from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Override
-from hearank.jobs.topology import located
 from hearank.publish.metrics import list_metrics
+from hearank.queries.topology import located
 from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
 from hearank.store import Store, current, lists
 from hearank.store.actions import read_work_list
 from hearank.store.directory import UnreadableError
-from hearank.store.journal import job_statuses
+from hearank.store.journal import task_statuses
 from hearank.store.overrides import read_overrides
 from hearank.store.topology import topology_stamp
 
@@ -57,7 +57,7 @@ class Watcher:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.store, self.settings = Store(path.absolute()), settings
         self.snapshot: Snapshot | None = None
-        self.statuses: dict[str, JobStatus] = {}
+        self.statuses: dict[str, TaskStatus] = {}
         self.work: WorkList | None = None
         self.load_failing = False
         self.problem = ""  # why the lists cannot be read, if they cannot
@@ -86,7 +86,7 @@ class Watcher:
         """Pick up whatever has changed. On any failure, what is in service stays."""
         try:
             store = Store.open(self.store.path)
-            self._overrides, self.statuses = read_overrides(store, now()), job_statuses(store)
+            self._overrides, self.statuses = read_overrides(store, now()), task_statuses(store)
             self.work, self._topology = read_work_list(store), topology_stamp(store)
             self._last_warning = ""
         except HearankError as error:

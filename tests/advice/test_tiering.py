@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.core.times import now
 from hearank.domain.tiers import Override, Tier
-from hearank.history.names import match_names
+from hearank.history.names.matching import match_names
 from hearank.settings import Settings
 from tests.support.lists import make_list
 

@@ -7,9 +7,9 @@ import pytest
 
 from hearank.core import parse_time
 from hearank.history.loading import load_history
-from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.store.lists import save_list
+from hearank.tasks.ingest import ingest
 from tests.support.lists import make_list
 
 HOSTS = [f"n{number:03}" for number in range(512)]

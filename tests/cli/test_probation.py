@@ -8,10 +8,10 @@ import pytest
 
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.tiers import Override, Tier
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
 from hearank.schedulers.scoring import BEST, NEUTRAL, Preference, Scorer
 from hearank.settings import Settings
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, spell
 from tests.support.lists import make_list
 

@@ -6,7 +6,7 @@ import pytest
 
 from hearank.cli.commands.study import NAMES
 from hearank.core.errors import InputError
-from hearank.jobs.studies import STUDIES, run_study
+from hearank.queries.studies import STUDIES, run_study
 from hearank.settings import Settings
 from hearank.store.journal import mark_simulated
 from tests.support.fleets import fill_simulated

@@ -6,10 +6,10 @@ import pytest
 
 from hearank.core.errors import HearankError, SettingsError
 from hearank.core.times import DAY, now
-from hearank.jobs.sync import after_run
 from hearank.settings import Settings, load_settings
 from hearank.store.lists import save_list
 from hearank.store.overrides import read_overrides
+from hearank.tasks.sync import after_run
 from tests.support.lists import make_list
 from tests.support.needs import ROOT
 

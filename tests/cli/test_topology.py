@@ -7,7 +7,7 @@ import yaml
 
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.history.loading import load_history
-from hearank.jobs.topology import located_list
+from hearank.queries.topology import located_list
 from hearank.settings import Settings
 from hearank.store.lists import save_list
 from tests.support.lists import make_list

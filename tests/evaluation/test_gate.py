@@ -11,7 +11,7 @@ from hearank.core import DAY_SECONDS
 from hearank.evaluation.gate import judge, lead_over
 from hearank.evaluation.held_out import Trial
 from hearank.features.spec import FeatureSpec
-from hearank.modelling.model import TrainingSet, calibrate
+from hearank.model.fitting import TrainingSet, calibrate
 from hearank.settings.ranking import TrainingSettings
 
 SETTINGS = TrainingSettings(query_step_days=7)

@@ -9,9 +9,9 @@ from hearank.core.errors import NotEnoughDataError
 from hearank.domain.observation import Coverage
 from hearank.evaluation.drift import calibration_drift
 from hearank.history.loading import load_history
-from hearank.jobs.backtest import backtest
-from hearank.jobs.scorecard import scorecard
-from hearank.jobs.studies import run_study
+from hearank.queries.backtest import backtest
+from hearank.queries.scorecard import scorecard
+from hearank.queries.studies import run_study
 from hearank.settings import Settings
 from hearank.store import lists
 from hearank.store.evidence import add_import

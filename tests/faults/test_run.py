@@ -7,8 +7,8 @@ import sys
 from datetime import UTC, datetime
 
 from hearank.core.times import DAY, format_time, now, parse_time
-from hearank.jobs import nightly
 from hearank.store import journal, monitoring
+from hearank.tasks import nightly
 from tests.support.clock import set_clock
 from tests.support.needs import free_port
 from tests.support.small_fleet import TODAY, YESTERDAY

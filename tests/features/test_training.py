@@ -3,7 +3,7 @@ import pytest
 
 from hearank.features.index import Index
 from hearank.features.training import training_dates, training_queries
-from hearank.history.observation import record_end
+from hearank.history.observation.gaps import record_end
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
 

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from hearank.history.policy import judge_events
+from hearank.history.events.policy import judge_events
 from hearank.settings.history import IncidentSettings
 from hearank.sources.slurm.events import read_slurm_events
 

@@ -3,8 +3,8 @@ import pytest
 
 from hearank.core import SettingsError
 from hearank.domain.monitoring import CHANGES, SIGHTINGS
-from hearank.history.monitored import change_events
-from hearank.history.policy import judge_events
+from hearank.history.events.monitored import change_events
+from hearank.history.events.policy import judge_events
 from hearank.settings.history import IncidentSettings
 from tests.history.test_policy import outcomes
 from tests.support.events import at, event, events

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearank.history.fleet import events_until
+from hearank.history.incidents.merging import mark_incidents, merge_incidents
 from hearank.history.loading import load_history
-from hearank.history.merging import mark_incidents, merge_incidents
 from hearank.settings import Settings
 from tests.support.events import at, event, events
 from tests.support.fleets import day, fill, spell

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from hearank.core import InputError
-from hearank.history.messages import load_lookout
-from hearank.history.policy import judge_events
+from hearank.history.events.messages import load_lookout
+from hearank.history.events.policy import judge_events
 from hearank.settings.history import IncidentSettings
 from hearank.sources.logs import DATED_LINES, read_dated
 from hearank.sources.logs.thinning import SHAPES_A_DAY

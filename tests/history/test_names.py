@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearank.history.names import all_aliases, unify_names
+from hearank.history.names.matching import all_aliases, unify_names
 
 
 def unified(*sources, aliases=None):

@@ -9,9 +9,9 @@ from hearank.core.errors import SourceError
 from hearank.domain.observation import Coverage
 from hearank.features.index import Index
 from hearank.features.labels import add_labels, share_to_learn_from
-from hearank.history.caveats import observation_caveats, record_caveats
+from hearank.history.diagnostics.caveats import observation_caveats, record_caveats
 from hearank.history.loading import load_history
-from hearank.history.observation import record_start, unobserved_hosts, unobserved_spans
+from hearank.history.observation.gaps import record_start, unobserved_hosts, unobserved_spans
 from hearank.publish.metrics import list_metrics
 from hearank.settings import Settings
 from hearank.store import journal, lists

@@ -7,9 +7,9 @@ import pytest
 
 from hearank.advice.reliability import measured_rate
 from hearank.evaluation.walk_forward import walk_forward
-from hearank.history.caveats import import_caveats, record_caveats
+from hearank.history.diagnostics.caveats import import_caveats, record_caveats
 from hearank.history.loading import load_history
-from hearank.jobs.incidents import list_incidents
+from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from tests.support.fleets import day, failure, fill, spell
 from tests.support.needs import shared_file

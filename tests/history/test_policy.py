@@ -1,7 +1,7 @@
 import pytest
 
 from hearank.core.errors import SettingsError
-from hearank.history.policy import judge_events
+from hearank.history.events.policy import judge_events
 from hearank.settings.history import IncidentSettings
 from tests.support.events import event, events
 

@@ -4,16 +4,16 @@ import polars as pl
 import pytest
 
 from hearank.core import HOUR, HearankError
-from hearank.domain.lookout import Lookout
+from hearank.domain.line_filter import Lookout
 from hearank.domain.monitoring import Batch
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import as_events
-from hearank.history.caveats import observation_caveats
+from hearank.history.diagnostics.caveats import observation_caveats
 from hearank.history.loading import load_events, load_history
-from hearank.history.observation import unobserved_hosts, unobserved_spans
-from hearank.jobs.nightly import run_nightly
+from hearank.history.observation.gaps import unobserved_hosts, unobserved_spans
 from hearank.settings import Settings
 from hearank.store import evidence, monitoring
+from hearank.tasks.nightly import run_nightly
 from tests.support.fleets import day
 from tests.support.sources import made_up_source, pull, sighting
 

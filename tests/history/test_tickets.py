@@ -6,7 +6,7 @@ import pytest
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.history.loading import load_history
-from hearank.jobs.incidents import list_incidents
+from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.store.telemetry import add_telemetry
 from tests.support.fleets import day, failure, fill, spell

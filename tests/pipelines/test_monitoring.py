@@ -11,13 +11,13 @@ import pytest
 
 from hearank.core.times import now
 from hearank.domain.actions import Action, WorkList
-from hearank.jobs.sync import after_run
 from hearank.settings import Settings
 from hearank.settings.operations import RefreshSettings
 from hearank.store import journal
 from hearank.store.actions import save_work_list
 from hearank.store.lists import list_path, save_list
 from hearank.store.prompts import last_prompt
+from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
 from tests.support.lists import make_list
 from tests.support.monitoring import ALERTS, SHIPPED, monitoring, promtool

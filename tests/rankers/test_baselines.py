@@ -7,9 +7,9 @@ import pytest
 from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
-from hearank.learning.matching import draw_matched
-from hearank.learning.tuning import clearly_best, mean_auc
-from hearank.modelling.model import TrainingSet, fit_model, groups_for
+from hearank.model.fitting import TrainingSet, fit_model, groups_for
+from hearank.model.learning.matching import draw_matched
+from hearank.model.learning.tuning import clearly_best, mean_auc
 from hearank.rankers.cox import Cox
 from hearank.rankers.logistic import Logistic
 from hearank.rankers.mlp import PaperNetwork

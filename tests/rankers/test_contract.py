@@ -11,8 +11,8 @@ from hearank.core.errors import StoreError
 from hearank.features.index import Index
 from hearank.features.labels import add_labels
 from hearank.features.table import add_features
-from hearank.learning.tuning import mean_auc
-from hearank.modelling.model import Model, TrainingSet, fit_model, groups_for
+from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
+from hearank.model.learning.tuning import mean_auc
 from hearank.rankers.registry import RANKERS
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, simulated, simulated_history

@@ -17,11 +17,11 @@ from hearank.evaluation.metrics import summarise
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.table import STANDARD_GROUPS, add_features
-from hearank.learning import rates
-from hearank.learning.correction import MEMBERS, Member
-from hearank.learning.networks import run
-from hearank.learning.tuning import mean_auc
-from hearank.modelling.model import TrainingSet, fit_model
+from hearank.model.fitting import TrainingSet, fit_model
+from hearank.model.learning import rates
+from hearank.model.learning.correction import MEMBERS, Member
+from hearank.model.learning.networks import run
+from hearank.model.learning.tuning import mean_auc
 from hearank.rankers.corrected_rates import CorrectedRates
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, failure, fill_simulated, history_of, simulated, simulated_history, spell

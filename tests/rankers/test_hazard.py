@@ -12,8 +12,8 @@ from hearank.domain.hazard import over_horizon
 from hearank.features.index import Index
 from hearank.features.returns import return_queries
 from hearank.features.table import STANDARD_GROUPS, add_features
-from hearank.learning.rates import Rates
-from hearank.modelling.model import TrainingSet, fit_model
+from hearank.model.fitting import TrainingSet, fit_model
+from hearank.model.learning.rates import Rates
 from hearank.settings.ranking import TrainingSettings
 from tests.support.fleets import day, failure, history_of, spell
 from tests.support.lists import make_list

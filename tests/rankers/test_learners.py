@@ -10,9 +10,9 @@ import torch
 
 from hearank.core.errors import InputError, MissingExtraError, SettingsError
 from hearank.features.table import GROUPS
-from hearank.learning.losses import LOSSES
-from hearank.learning.tuning import mean_auc, validation_split
-from hearank.modelling.model import TrainingSet, fit_model
+from hearank.model.fitting import TrainingSet, fit_model
+from hearank.model.learning.losses import LOSSES
+from hearank.model.learning.tuning import mean_auc, validation_split
 from hearank.rankers import forest
 from hearank.rankers.cox import Cox
 from hearank.rankers.decayed_count import DecayedCount

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from hearank.core.times import DAY, now, parse_time
 from hearank.history.loading import load_history
-from hearank.jobs.report import write_report
+from hearank.queries.report import write_report
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.lists import save_list

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 from hearank.core import DAY, HOUR, now
 from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
-from hearank.jobs import ranking
-from hearank.jobs.report import report_page
+from hearank.queries.report import report_page
 from hearank.settings import Settings
+from hearank.tasks import ranking
 from tests.support.browser import names, serious_faults, visit, wait_until_drawn
 from tests.support.busy_site import HOSTS as BUSY_HOSTS
 from tests.support.busy_site import add_busy_list, add_busy_site

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from hearank.core import DAY, now
 from hearank.domain.hostlist import fold_hostlist
-from hearank.jobs.report import write_report
+from hearank.queries.report import write_report
 from hearank.settings import load_settings
 from hearank.store import Store
 from tests.support.browser import names, serious_faults, visit, wait_until_drawn

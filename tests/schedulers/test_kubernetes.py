@@ -10,13 +10,13 @@ import yaml
 from hearank.advice.tiering import Mark
 from hearank.core.times import now
 from hearank.domain.tiers import Tier
-from hearank.jobs.following import Follower
-from hearank.jobs.sync import after_run
 from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
 from hearank.settings import Settings
 from hearank.settings.schedulers import KubernetesSettings
 from hearank.store.lists import save_list
+from hearank.tasks.following import Follower
+from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
 from tests.support.kubernetes import PODS, control_plane
 from tests.support.lists import make_list

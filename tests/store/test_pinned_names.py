@@ -4,11 +4,11 @@ import json
 
 import polars as pl
 
-from hearank.jobs.ranking import rank
-from hearank.jobs.training import train
 from hearank.settings import Settings
 from hearank.store import lists, models
 from hearank.store.integrity import find_damage
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, spell
 
 

@@ -5,7 +5,7 @@ import polars as pl
 from hearank import Workspace
 from hearank.core import DAY, now
 from hearank.domain.tiers import Override, Tier
-from hearank.jobs.incidents import dismiss_incident
+from hearank.edits.corrections import dismiss_incident
 from hearank.settings import Settings
 from hearank.store import Store, audit, lists, overrides
 from tests.support.lists import make_list

@@ -9,7 +9,7 @@ import polars as pl
 
 from hearank import Workspace
 from hearank.domain.records import TIME
-from hearank.jobs.actions import list_actions
+from hearank.queries.actions import list_actions
 from hearank.settings import Settings
 from hearank.simulation.cards import CardScenario, simulate_cards
 from hearank.store import Store

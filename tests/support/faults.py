@@ -22,17 +22,17 @@ from click.testing import CliRunner
 from hearank.cli import main
 from hearank.core import EARLIEST, LATEST
 from hearank.history.loading import load_history
-from hearank.jobs.actions import ACTIONS_FILE
 from hearank.schedulers.kubernetes.api import NodeApi
 from hearank.settings import Settings
 from hearank.store import Store, current, evidence, lists, models, monitoring, moves
 from hearank.store.directory import DATABASE
 from hearank.store.integrity import find_damage
+from hearank.tasks.work_list import ACTIONS_FILE
 
 KILLED = -signal.SIGKILL
 _FORKS = multiprocessing.get_context("forkserver")
 _COMMANDS = [f"hearank.cli.commands.{name}" for name in ("import_", "ingest", "train", "rank", "run")]
-_JOBS = [f"hearank.jobs.{name}" for name in ("nightly", "ingest", "imports")]
+_JOBS = ["hearank.tasks.nightly", "hearank.tasks.ingest", "hearank.edits.imports"]
 _FORKS.set_forkserver_preload([__name__, *_COMMANDS, *_JOBS, "filelock", "pytest", "rich.table", "scipy.optimize"])
 
 

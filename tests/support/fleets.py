@@ -7,7 +7,7 @@ import polars as pl
 from hearank.core.times import LATEST
 from hearank.domain.records import METADATA_PREFIX, as_events, as_spells
 from hearank.history.fleet import History
-from hearank.history.incidents import derive_incidents
+from hearank.history.incidents.deriving import derive_incidents
 from hearank.settings.history import IncidentSettings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store.evidence import add_import

@@ -8,9 +8,9 @@ from hearank.core.errors import SourceError
 from hearank.core.spans import unread_spans
 from hearank.core.times import HOUR
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, Batch
-from hearank.jobs.ingest import pull_sources
 from hearank.settings import Settings
 from hearank.sources.protocol import Request
+from hearank.tasks.ingest import pull_sources
 from tests.support.fleets import day
 
 

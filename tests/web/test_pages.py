@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hearank.core import StoreError
-from hearank.web import apart
+from hearank.web import subprocesses
 from tests.support.track_record import TODAY, add_fleet, add_list, ago, first
 
 
@@ -20,8 +20,8 @@ def test_the_page_needs_the_token_as_the_api_does(store, client_for):
 
 
 def test_it_follows_the_list_and_is_built_once_for_each(store, client_for, monkeypatch):
-    built, run = [], apart._run
-    monkeypatch.setattr(apart, "_run", lambda *args: built.append(args) or run(*args))
+    built, run = [], subprocesses._run
+    monkeypatch.setattr(subprocesses, "_run", lambda *args: built.append(args) or run(*args))
     client = client_for()
     add_list(store, ago(1))
     client.refresh()
@@ -62,7 +62,7 @@ def test_the_server_itself_never_holds_a_history(store, client_for, monkeypatch)
 
 
 def test_a_reader_that_dies_is_explained_and_the_next_one_works():
-    reader = apart.Apart()
+    reader = subprocesses.Subprocesses()
     with pytest.raises(StoreError, match="more memory"):
         reader.result(1, os._exit, 1)
     assert reader.result(1, os.getpid) != os.getpid()

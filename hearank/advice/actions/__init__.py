@@ -10,7 +10,7 @@ from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.advice.cards import Risks
 from hearank.domain.actions import KINDS, Action
 from hearank.features.index import Index
-from hearank.history.ledger import blamed_incidents
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.settings import Settings
 
 

@@ -18,7 +18,7 @@ from hearank.features.cohorts import spell_rates
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.timeline import following, seconds
-from hearank.history.observation import record_start
+from hearank.history.observation.gaps import record_start
 
 _SINCE, _UNTIL, _EXPECTED, _COUNT = map(pl.col, ("since", "until", "expected", "count"))
 _NAMED_BY_FAILING = 120  # seconds, from the start of a stay

@@ -10,11 +10,11 @@ from hearank.advice.actions.chance import Window, host_rates
 from hearank.advice.actions.wording import say_chance, say_time
 from hearank.core import DAY, count_of
 from hearank.domain.actions import Action
-from hearank.domain.stays import UNNAMED
+from hearank.domain.installations import UNNAMED
 from hearank.features.index import Index
-from hearank.history.caveats import repeated_outages
+from hearank.history.cards.ledger import host_sizes
+from hearank.history.diagnostics.caveats import repeated_outages
 from hearank.history.fleet import History
-from hearank.history.ledger import host_sizes
 from hearank.settings import Settings
 
 WINDOWS = timedelta(days=90), timedelta(days=365)

@@ -11,12 +11,12 @@ from pydantic import Field, model_validator
 from hearank.advice.actions.wording import say_time
 from hearank.core import EARLIEST, HOUR, SettingsError
 from hearank.domain.actions import Action
+from hearank.domain.installations import IS_NAMED
 from hearank.domain.monitoring import SITE_SIGNAL
 from hearank.domain.records import EVENTS
-from hearank.domain.stays import IS_NAMED
+from hearank.history.cards.named_cards import named_cards
+from hearank.history.events.policy import load_policy
 from hearank.history.fleet import History
-from hearank.history.named_cards import named_cards
-from hearank.history.policy import load_policy
 from hearank.settings.loading import load_toml
 from hearank.settings.section import Duration, Pattern, Section
 

@@ -11,15 +11,15 @@ import scipy
 from hearank.advice.control import draw_control
 from hearank.advice.measured.accounts import SECONDS, time_spent, with_intervals, with_jobs
 from hearank.advice.measured.fair_test import FairTest, fair_test
-from hearank.advice.measured.foresight import CONTROL, NO_LIST, with_foresight
+from hearank.advice.measured.predicted_risk import CONTROL, NO_LIST, with_predicted_risk
 from hearank.core import DAY_SECONDS, HOUR_SECONDS, NotEnoughDataError, count_of, format_duration
 from hearank.core.display import Displayed
 from hearank.domain.attempts import with_each_host
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
+from hearank.history.events.killed_jobs import with_blame
 from hearank.history.fleet import History
-from hearank.history.killed_jobs import with_blame
-from hearank.history.names import all_aliases, find_renames
+from hearank.history.names.matching import all_aliases, find_renames
 from hearank.impact import Recovery
 from hearank.settings import Settings
 
@@ -67,7 +67,7 @@ def measure_jobs(
             f"None of the {count_of(attempts.height, 'attempt')} ran on a host of the inventory. "
             "If the names differ, map them in fleet.aliases."
         )
-    runs = with_foresight(with_blame(runs, history.all_failures), lists, settings)
+    runs = with_predicted_risk(with_blame(runs, history.all_failures), lists, settings)
     runs = runs.with_columns(host_days=SECONDS / DAY_SECONDS, predicted=pl.col("rate") * SECONDS)
     whole = _attempts(runs, job)
     runs = runs.select("attempt", "host", "tier", "blame", "host_days", "predicted").join(whole, on="attempt")

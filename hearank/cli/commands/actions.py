@@ -30,7 +30,7 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
     """
     if context.invoked_subcommand:
         return
-    from hearank.jobs.actions import list_actions
+    from hearank.queries.actions import list_actions
 
     if budget is not None and math.isnan(budget):
         raise click.BadParameter("give a number of hours.", param_hint="--budget")
@@ -74,7 +74,7 @@ def decline(action_id: str, as_of: datetime | None, reason: str) -> None:
 
 
 def _answer(action_id: str, as_of: datetime | None, reason: str, *, done: bool) -> None:
-    from hearank.jobs.actions import answer_action
+    from hearank.edits.answers import answer_action
 
     if (group := click.get_current_context().parent) and not as_of:
         as_of = group.params["as_of"]

@@ -35,7 +35,7 @@ def command(rankers: str | None, scores: Path | None, dask: str | None, output: 
       hearank backtest --from 2024-08-01 --to 2025-03-06 --step 1h --retrain-days 28
     """
     from hearank.core.executors import open_executor
-    from hearank.jobs.backtest import USUAL_RANKERS, backtest
+    from hearank.queries.backtest import USUAL_RANKERS, backtest
 
     days_given = click.get_current_context().get_parameter_source("step_days") != click.core.ParameterSource.DEFAULT
     if days_given and dates["step"] is not None:

@@ -20,7 +20,7 @@ def command(target: Path, output: str) -> None:
       hearank backup /backups/hearank-$(date +%F)
       hearank --store /backups/hearank-2025-03-01 top
     """
-    from hearank.jobs.backup import back_up
+    from hearank.tasks.backup import back_up
 
     summary = asdict(back_up(open_store(), target))
     show(output, [summary], dict.fromkeys(summary, "") | {"bytes": ","}, document=summary)

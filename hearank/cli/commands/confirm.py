@@ -19,7 +19,7 @@ def command(reason: str, author: str | None, clock: bool, output: str) -> None:
     Example:
       hearank confirm --reason "the new hall came online"
     """
-    from hearank.jobs.confirming import confirm_clock, confirm_list
+    from hearank.edits.confirming import confirm_clock, confirm_list
 
     store = open_store()
     if clock:

@@ -8,7 +8,7 @@ from hearank.cli.output import show_frame
 from hearank.core import count_of, format_time, now, printable, some_of
 
 if TYPE_CHECKING:
-    from hearank.jobs.cards import RecordedSwap
+    from hearank.edits.swaps import RecordedSwap
     from hearank.store.corrections import RangeKind
 
 
@@ -45,7 +45,7 @@ def dismiss(host: str | None, at: datetime | None, reason: str, **chosen: Any) -
       hearank correct dismiss --from 2025-03-04 --to 2025-03-06 --where rack=r13 --reason 'Burn-in'
       hearank correct dismiss --category fan --reason 'A faulty sensor'
     """
-    from hearank.jobs.incidents import dismiss_incident
+    from hearank.edits.corrections import dismiss_incident
 
     if host and at and not any(chosen.values()):
         number = dismiss_incident(open_store(), read_settings(), host, at, reason)
@@ -81,7 +81,7 @@ def not_outage(**chosen: Any) -> None:
 
 
 def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, ...], **chosen: Any) -> None:
-    from hearank.jobs.incidents import Range, correct_range
+    from hearank.edits.corrections import Range, correct_range
 
     if kind != "dismissal" and not (chosen["start"] and chosen["end"]):
         raise click.UsageError("Give the time with --from and --to.")
@@ -106,7 +106,7 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
     Example:
       hearank correct repair gpu-07 --reason 'Riser replaced'
     """
-    from hearank.jobs.incidents import record_repair
+    from hearank.edits.corrections import record_repair
 
     at = at or now()
     number = record_repair(open_store(), read_settings(), host, at, reason)
@@ -130,7 +130,7 @@ def swap(host: str, old: str | None, whole: bool, new: str | None, at: datetime 
       hearank correct swap gpu-07 --gpu 3 --new 1650123456789 --reason 'RMA 4471'
       hearank correct swap gpu-07 --all --reason 'New baseboard'
     """
-    from hearank.jobs.cards import record_swap
+    from hearank.edits.swaps import record_swap
 
     if bool(old and old.strip()) == whole or (whole and new):
         raise click.UsageError("Give either --gpu, or --all without --new. `hearank import gpus` names many new cards.")
@@ -161,7 +161,7 @@ def burn_in(host: str, at: datetime | None, reason: str) -> None:
     Example:
       hearank correct burn-in gpu-07 --reason 'dcgmi diag -r 4, and 6 h of all-reduce'
     """
-    from hearank.jobs.incidents import record_burn_in
+    from hearank.edits.corrections import record_burn_in
 
     at = at or now()
     number = record_burn_in(open_store(), read_settings(), host, at, reason)

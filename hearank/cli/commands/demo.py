@@ -20,7 +20,7 @@ def command(out: Path) -> None:
 
     It reads no configuration, and never touches your store.
     """
-    from hearank.jobs.demo import run_demo
+    from hearank.tasks.demo import run_demo
 
     risks, backtest = run_demo(out, now().replace(hour=0, minute=0, second=0))
     show_hosts(risks, risks.top(5), risks.down, notes=[""])

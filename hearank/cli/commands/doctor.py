@@ -21,7 +21,7 @@ def command(url: str | None, as_of: datetime | None, output: str) -> None:
     Example:
       hearank doctor --url http://prometheus:9090
     """
-    from hearank.jobs.doctor import diagnose
+    from hearank.queries.doctor import diagnose
     from hearank.store import Store
 
     store = open_store() if Store(store_path()).exists() else None

@@ -23,7 +23,7 @@ def command(gpu: str, out: str, as_of: datetime | None) -> None:
     Example:
       hearank evidence 1650123456789 --out 1650123456789.txt
     """
-    from hearank.jobs.evidence import gather_evidence, write_evidence
+    from hearank.queries.evidence import gather_evidence, write_evidence
     from hearank.report.evidence import render_evidence
 
     if out == "-":

@@ -11,7 +11,7 @@ from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core import EARLIEST, count_of, format_duration, printable
 
 if TYPE_CHECKING:
-    from hearank.jobs.explain import CardExplanation, Explanation
+    from hearank.queries.explain import CardExplanation, Explanation
 
 _INCIDENTS_SHOWN = 20
 
@@ -28,7 +28,7 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
     Example:
       hearank explain gpu-0042
     """
-    from hearank.jobs.explain import CardExplanation, explain
+    from hearank.queries.explain import CardExplanation, explain
 
     found = explain(open_store(), read_settings(), host, as_of, horizon)
     if isinstance(found, CardExplanation):
@@ -46,7 +46,7 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
 
 def _ticket(found: "Explanation") -> Iterator[str]:
     from hearank.domain.risk_list import say_horizon
-    from hearank.modelling.reasons import say_effect
+    from hearank.model.reasons import say_effect
 
     yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
     if found.metadata:
@@ -162,7 +162,7 @@ def _move(move: dict[str, Any]) -> str:
 
 
 def _card(gpu: str | None, slot: str | None) -> str:
-    from hearank.domain.stays import UNNAMED
+    from hearank.domain.installations import UNNAMED
 
     name = "an unnamed card" if gpu is None or gpu.startswith(UNNAMED) else f"card {gpu}"
     return f"{name} in slot {slot}" if slot else name

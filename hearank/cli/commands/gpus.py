@@ -26,7 +26,7 @@ def command(as_of: datetime | None, host: str | None, limit: int | None, output:
       hearank gpus --host gpu-0042 --format json
     """
     from hearank.domain.risk_list import say_horizon
-    from hearank.jobs.cards import NO_CARDS, list_cards
+    from hearank.queries.gpus import NO_CARDS, list_cards
 
     found = list_cards(open_store(), read_settings(), as_of, host)
     cards = found.cards.head(limit or (_IN_A_TABLE if output == "table" else found.cards.height))

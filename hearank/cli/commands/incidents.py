@@ -20,7 +20,7 @@ def command(host: str | None, uncounted: bool, output: str) -> None:
       hearank incidents --host gpu-07
       hearank incidents --uncounted
     """
-    from hearank.jobs.incidents import list_incidents, list_uncounted
+    from hearank.queries.incidents import list_incidents, list_uncounted
 
     store, settings = open_store(), read_settings()
     if uncounted:

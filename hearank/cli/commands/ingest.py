@@ -42,7 +42,7 @@ def command(
       hearank ingest --from 2025-01-01 --to 2025-02-01
       hearank ingest --only syslog --again
     """
-    from hearank.jobs import ingest as job
+    from hearank.tasks import ingest as job
 
     if forget is not None:
         job.forget(open_store(), forget)

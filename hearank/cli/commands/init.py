@@ -68,7 +68,7 @@ def command(
       hearank init --url http://prometheus:9090
       hearank init --url https://mimir/prometheus --tenant gpu --bearer-token-env TOKEN --loki http://loki:3100
     """
-    from hearank.jobs.init import set_up
+    from hearank.edits.init import set_up
 
     if preview < timedelta(hours=1):
         raise click.BadParameter("give at least 1h.", param_hint="--preview")

@@ -79,7 +79,7 @@ def command(
       hearank place --gpus 64 --free-from kubernetes --format pod
     """
     from hearank.advice.documents import as_document
-    from hearank.jobs.placing import place
+    from hearank.queries.placing import place
 
     if (gpus := gpus or job.gpus) is None:
         raise click.UsageError("Give the job's size with --gpus.")

@@ -20,7 +20,7 @@ def command(as_of: datetime | None, output: str) -> None:
       hearank rank
       hearank rank --as-of 2025-01-15
     """
-    from hearank.jobs.ranking import published_directory, rank
+    from hearank.tasks.ranking import published_directory, rank
 
     store, settings = open_store(), read_settings()
     risks = rank(store, settings, as_of or now())

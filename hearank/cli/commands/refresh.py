@@ -23,8 +23,8 @@ def command(as_of: datetime | None, url: str | None, every: timedelta | None, pa
       hearank refresh
       hearank refresh --url http://localhost:9090 --every 1m
     """
-    from hearank.jobs.live import keep_refreshing
-    from hearank.jobs.refresh import Refresher
+    from hearank.tasks.live import keep_refreshing
+    from hearank.tasks.refresh import Refresher
 
     if url:
         read_settings().servers(url)  # a mistaken address is refused at once

@@ -24,7 +24,7 @@ def command(out: Path, as_of: datetime | None) -> None:
       hearank report --out /srv/www/gpu-risk.html
       hearank report --as-of 2025-01-15 --out january.html
     """
-    from hearank.jobs.report import write_report
+    from hearank.queries.report import write_report
 
     risks = write_report(open_store(), read_settings(), out, as_of)
     click.echo(out)

@@ -23,7 +23,7 @@ def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     """
     import sys
 
-    from hearank.jobs.nightly import run_nightly
+    from hearank.tasks.nightly import run_nightly
 
     if not verbose and not sys.stderr.isatty():
         show_progress(False)

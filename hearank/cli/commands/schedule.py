@@ -18,7 +18,7 @@ def command(url: str | None) -> None:
       hearank schedule --url http://localhost:9090
       hearank schedule --config /etc/hearank/hearank.toml --store /var/lib/hearank
     """
-    from hearank.jobs.schedule import run_schedule
+    from hearank.tasks.schedule import run_schedule
 
     settings, config = read_settings(), config_path()
     store = open_store(create=settings.has_sources or bool(url and settings.prometheus.resolve(url)))

@@ -41,7 +41,7 @@ def command(days: int | None, kind: "Kind", missed: bool, as_of: datetime | None
       hearank scorecard --days 182 --format json
       hearank scorecard --missed --format csv
     """
-    from hearank.jobs.scorecard import scorecard
+    from hearank.queries.scorecard import scorecard
 
     card = scorecard(open_store(), read_settings(), as_of or now(), days=days, kind=kind)
     if missed:

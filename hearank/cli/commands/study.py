@@ -66,7 +66,7 @@ def command(name: str, figure: Path | None, dask: str | None, output: str, **opt
       hearank study ablation --ranker mlp --from 2025-01-01 --figure ablation.svg
     """
     from hearank.core.executors import open_executor
-    from hearank.jobs.studies import run_study
+    from hearank.queries.studies import run_study
     from hearank.studies.figure import check_figure_path
 
     figure = figure or Path(f"study-{name}.png")

@@ -93,8 +93,8 @@ def slurm(slurm_conf: Path | None, apply: bool, undo: bool, force: bool, output:
 def _sync(
     scheduler: Scheduler, chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
 ) -> None:
-    from hearank.jobs import sync as job
     from hearank.store.current import newest_list
+    from hearank.tasks import sync as job
 
     store, settings, time = open_store(), read_settings(), now()
     given = {name: value for name, value in chosen.items() if value is not None}
@@ -180,7 +180,7 @@ def _override(
     author: str | None,
     output: str,
 ) -> None:
-    from hearank.jobs.overrides import override_hosts
+    from hearank.edits.overrides import override_hosts
 
     if (length is None) == (until is None):
         raise click.UsageError("Give either --for or --until: every pin and exemption expires.")
@@ -201,7 +201,7 @@ def clear(hosts: tuple[str, ...], output: str) -> None:
     Example:
       hearank sync clear gpu017
     """
-    from hearank.jobs.overrides import clear_overrides
+    from hearank.edits.overrides import clear_overrides
 
     names = expand_hostlist(",".join(hosts))
     cleared = clear_overrides(open_store(), read_settings(), names, now())

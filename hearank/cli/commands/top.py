@@ -94,7 +94,7 @@ def command(
     risks = (latest_list if changes or since else newest_list)(store, as_of).over(horizon)
     # A list knows the topology of its own time. Today's takes a while to load, so it is read only where needed.
     if pool or level is not None or any(METADATA_PREFIX + name not in risks.hosts for name in conditions):
-        from hearank.jobs.topology import located
+        from hearank.queries.topology import located
 
         risks = located(store, read_settings(), risks)
     check_values(risks.hosts, conditions)
@@ -131,7 +131,7 @@ def command(
 
 
 def _show_hostlist(risks: "RiskList", hosts: list[str]) -> None:
-    from hearank.jobs.naming import scheduler_names
+    from hearank.queries.naming import scheduler_names
 
     aliases = read_settings().fleet.aliases if config_path() else {}
     click.echo(fold_hostlist(scheduler_names(open_store(), aliases, risks.hosts, hosts, "slurm")))

@@ -25,6 +25,6 @@ def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
       hearank train
       hearank train --as-of 2025-01-15 --ranker lightgbm
     """
-    from hearank.jobs.training import train
+    from hearank.tasks.training import train
 
     show_model(train(open_store(), read_settings(), as_of or now(), ranker), output)

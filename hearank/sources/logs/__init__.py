@@ -4,10 +4,10 @@ The same lines give the same events by `read_logs`, for files, and by `read_date
 server gives.
 
 Each is handed a `Lookout`, which says what to look for. It comes from the policy, so a job gets it with
-`history.messages.load_lookout(settings.incidents)`. A server may leave out every line that has none of its `needles`.
+`history.events.messages.load_lookout(settings.incidents)`. A server may leave out every line that has none of its `needles`.
 """
 
-from hearank.domain.lookout import Lookout
+from hearank.domain.line_filter import Lookout
 from hearank.sources.logs.problems import Tally
 from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, read_dated, read_logs
 

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from hearank.domain.cards import IDENTITY_SIGNAL
-from hearank.domain.lookout import ERRORS_PACE, OTHERS_PACE, Lookout, shape_of
+from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, Lookout, shape_of
 from hearank.sources.logs.distinct import with_each_distinct
 from hearank.sources.logs.identities import SERIAL_LINE, UUID_LINE
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import InputError, count_of
-from hearank.domain.lookout import ERRORS_PACE, SIGNS_PACE
+from hearank.domain.line_filter import ERRORS_PACE, SIGNS_PACE
 
 log = logging.getLogger(__name__)
 

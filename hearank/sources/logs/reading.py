@@ -11,7 +11,7 @@ import polars as pl
 
 from hearank.core import InputError, count_of, track
 from hearank.domain.cards import IDENTITY_SIGNAL
-from hearank.domain.lookout import Lookout
+from hearank.domain.line_filter import Lookout
 from hearank.domain.records import EVENTS, TIME, as_events
 from hearank.sources.inputs import join_blocks, peek, read_files
 from hearank.sources.logs import bug_reports

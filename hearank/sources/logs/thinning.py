@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.domain.lookout import OTHERS_PACE
+from hearank.domain.line_filter import OTHERS_PACE
 
 SHAPES_A_DAY = 20  # for each host and rule
 # A clock's seconds, a fraction, an uptime after the tag, and a long address.

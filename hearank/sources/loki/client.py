@@ -86,7 +86,7 @@ class Client(Connection):
         return entries
 
 
-def line_filter(needles: Sequence[str]) -> str:
+def needles_query(needles: Sequence[str]) -> str:
     """The stage of a query that keeps the lines with any of these texts."""
     return f"|~ {_quoted('|'.join(map(_escaped, needles)))}"
 

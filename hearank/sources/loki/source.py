@@ -15,7 +15,7 @@ from hearank.domain.records import TIME
 from hearank.settings.logs import LokiSettings
 from hearank.sources.logs import Lookout, Tally, read_dated
 from hearank.sources.logs.loki import HOST_LABELS
-from hearank.sources.loki.client import Client, Entry, from_nanoseconds, line_filter
+from hearank.sources.loki.client import Client, Entry, from_nanoseconds, needles_query
 from hearank.sources.protocol import Glance, Request, wanted_spans
 
 # A batch ends with the page that brings it to either of these, so that a flood needs no more memory than a trickle.
@@ -63,7 +63,7 @@ class Loki:
             if not newest:
                 yield Finding("log lines", "warning" if watermark else "error", _no_lines(server, recent))
                 return
-            query = f"{server.selector} {line_filter(lookout.needles)}"
+            query = f"{server.selector} {needles_query(lookout.needles)}"
             entries = client.sample(query, recent, min(_LINES_CHECKED, server.page_size), "backward")
         _, tally, nameless = _read(server, entries, lookout)
         if nameless:
@@ -107,7 +107,7 @@ class Window:
 
     def _pages(self) -> Iterator[list[Entry]]:
         with Client(self.server) as client:
-            yield from client.pages(f"{self.server.selector} {line_filter(self.lookout.needles)}", self.span)
+            yield from client.pages(f"{self.server.selector} {needles_query(self.lookout.needles)}", self.span)
 
     def _next_batch(self, pages: Iterator[list[Entry]], start: datetime, heard: tuple[Span, ...]) -> Batch:
         entries: list[Entry] = []

@@ -10,7 +10,7 @@ from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.glance import read_glance
+from hearank.sources.prometheus.polling import read_glance
 from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows
 from hearank.sources.protocol import Glance, Request
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of
-from hearank.domain.lookout import Lookout
+from hearank.domain.line_filter import Lookout
 from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings

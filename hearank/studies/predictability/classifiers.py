@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 from hearank.core.arrays import Flags, Floats
-from hearank.learning.networks import repeatable
+from hearank.model.learning.networks import repeatable
 from hearank.studies.predictability.readings import Values
 
 _HIDDEN = 32

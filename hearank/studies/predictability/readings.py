@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hearank.core import DAY, HOUR, NotEnoughDataError, floor_hour, format_duration
 from hearank.core.arrays import Flags
-from hearank.history.merging import OVER_AT
+from hearank.history.incidents.merging import OVER_AT
 from hearank.studies.question import Question
 
 _USUAL_SPAN = 90 * DAY

@@ -13,7 +13,7 @@ from hearank.evaluation.intervals import Estimate
 from hearank.features.exposure import Service
 from hearank.features.index import Index
 from hearank.history.fleet import History
-from hearank.history.observation import record_end, record_start
+from hearank.history.observation.gaps import record_end, record_start
 from hearank.studies.chance import join_with_and, sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question

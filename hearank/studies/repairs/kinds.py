@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hearank.history.blame import numbered
+from hearank.history.cards.blame import numbered
 from hearank.history.fleet import History
-from hearank.history.merging import IS_TICKET
+from hearank.history.incidents.merging import IS_TICKET
 
 # Where several apply, the last one counts: a card that is swapped is reset too.
 KIND = pl.Enum(["none", "other", "reset", "swap"])

@@ -7,12 +7,12 @@ import polars as pl
 
 from hearank.core import DAY, EARLIEST, HOUR, LATEST
 from hearank.domain.records import TIME
-from hearank.history.blame import numbered
-from hearank.history.flapping import FLAPPING_WINDOW
+from hearank.history.cards.blame import numbered
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
-from hearank.history.ledger import blamed_incidents
-from hearank.history.merging import IS_TICKET, OVER_AT, lazy_incidents
-from hearank.history.observation import unobserved_spans
+from hearank.history.incidents.flapping import FLAPPING_WINDOW
+from hearank.history.incidents.merging import IS_TICKET, OVER_AT, lazy_incidents
+from hearank.history.observation.gaps import unobserved_spans
 from hearank.history.runs import before, latest_before
 from hearank.studies.repairs.kinds import KIND, told_of_hosts, told_with_failures
 

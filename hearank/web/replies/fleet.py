@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from hearank.domain.actions import Kind
-from hearank.history.feeds import State
+from hearank.history.observation.feeds import State
 from hearank.web.replies import about
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from hearank.domain.cards import CLAIMS, logged_claims
 from hearank.history.loading import load_events
-from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.logs import reading
+from hearank.tasks.ingest import ingest
 from tests.support.fleets import day
 from tests.support.logs import read_log
 from tests.support.loki import mock_loki

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hearank.core import SourceError, format_time
 from hearank.settings.logs import LokiSettings
-from hearank.sources.loki.client import Client, line_filter, to_nanoseconds
+from hearank.sources.loki.client import Client, needles_query, to_nanoseconds
 from tests.support.fleets import day
 from tests.support.loki import mock_loki
 from tests.support.needs import program
@@ -77,13 +77,13 @@ def test_a_lower_limit_of_the_servers_is_found(loki, monkeypatch):
 
 def test_needles_are_text(loki):
     load(loki, rows := [(0, "a", 'an Xid ("x") here'), (1, "a", r"a.c\d"), (2, "a", "abc1")])
-    assert read(loki, 10, f"""{SELECTOR} {line_filter(['Xid ("x', "a.c" + chr(92) + "d"])}""") == rows[:2]
+    assert read(loki, 10, f"""{SELECTOR} {needles_query(['Xid ("x', "a.c" + chr(92) + "d"])}""") == rows[:2]
 
 
 def test_logcli_reads_the_same_lines(loki):
     rows = [(number // 3 * 1000, f"gpu{number % 7}", f"NVRM: Xid (PCI:0000:07:00): {number}") for number in range(100)]
     load(loki, [*rows, (50, "gpu1", "of no interest")])
-    query = f"{SELECTOR} {line_filter(['Xid ('])}"
+    query = f"{SELECTOR} {needles_query(['Xid ('])}"
     options = "--forward --quiet --limit=0 --batch=10 --output=jsonl --include-common-labels --timezone=UTC"
     span = f"--from={format_time(day(0))}", f"--to={format_time(day(1))}"
     command = [program("logcli"), f"--addr={loki.url}", "query", *options.split(), *span, query]

@@ -7,13 +7,13 @@ import pytest
 
 from hearank.core import HOUR, SettingsError, SourceError
 from hearank.history.loading import load_history
-from hearank.jobs.doctor import diagnose
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings, load_settings
 from hearank.sources.loki import source
 from hearank.store.monitoring import read_spans
 from hearank.store.pulled import read_pulled
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.fleets import day
 from tests.support.loki import mock_loki
 from tests.support.needs import ROOT
@@ -186,6 +186,6 @@ def test_a_selector_needs_its_braces(tmp_path):
 def test_a_refresh_takes_new_lines_and_leaves_the_time_unread(loki, store):
     ingest(store, configured(loki), end=day(3))
     loki.push(day(3) + HOUR / 2, xid(79), job="syslog", host="a")
-    assert pull_lightly(store, configured(loki), None, day(3) + HOUR) == ([], [])
+    assert poll_sources(store, configured(loki), None, day(3) + HOUR) == ([], [])
     assert (errors(store), observed(store, configured(loki))) == ([("a", day(3) + HOUR / 2, 79)], [(day(0), day(3))])
     assert ingest(store, configured(loki), end=day(4))[0].events == 0

@@ -9,12 +9,12 @@ import pytest
 
 from hearank.core.memory import remembering
 from hearank.history.loading import load_events
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
 from hearank.settings import Settings
 from hearank.sources.prometheus import changes
 from hearank.store.cards import read_claims
 from hearank.store.monitoring import read_changes, read_sightings
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.gateway import gateway
 from tests.support.prometheus import HOUR, TEMP, Series, at, module_server
 
@@ -108,6 +108,6 @@ def test_a_refresh_asks_for_none_of_the_counters(url, store):
         settings = pull(store, proxy.url, [(0, 3)])
         assert any(PENDING in query for query in asked)
         asked.clear()
-        assert pull_lightly(store, settings, None, at(205)) == ([], [])
+        assert poll_sources(store, settings, None, at(205)) == ([], [])
     assert asked
     assert not [query for query in asked if any(word in query for word in ("PENDING", "SRM", "RETIRED"))]

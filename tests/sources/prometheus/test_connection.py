@@ -11,12 +11,12 @@ import pytest
 
 from hearank.core.errors import InputError, SettingsError, SourceError
 from hearank.history.loading import load_history
-from hearank.jobs.ingest import ingest
 from hearank.settings import Settings, load_settings
 from hearank.sources.prometheus import query_range
 from hearank.sources.prometheus.client import Client
 from hearank.store import Store
 from hearank.store.monitoring import read_spans
+from hearank.tasks.ingest import ingest
 from tests.support.gateway import Exchange, gateway
 from tests.support.needs import ROOT, free_port, program
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server, prometheus

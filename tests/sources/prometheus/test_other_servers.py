@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from hearank.core import SourceError
 from hearank.history.loading import load_history
-from hearank.jobs.doctor import diagnose
-from hearank.jobs.ingest import ingest
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.sources.prometheus import query_range
 from hearank.store.monitoring import read_spans
+from hearank.tasks.ingest import ingest
 from tests.support.gateway import gateway
 from tests.support.prometheus import HOUR, at
 from tests.support.site import END, site_url

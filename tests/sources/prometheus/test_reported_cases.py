@@ -12,16 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hearank.core import format_time
+from hearank.history.incidents.merging import merge_incidents
 from hearank.history.loading import load_events, load_history
-from hearank.history.merging import merge_incidents
-from hearank.history.observation import unobserved_hosts
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
+from hearank.history.observation.gaps import unobserved_hosts
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.journal import write_fact
 from hearank.store.monitoring import read_changes, read_spans
 from hearank.store.telemetry import scan_telemetry
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.prometheus import DAY, HOUR, START, at, module_server, victoria_metrics
 from tests.support.reported_fleet import END, INCIDENTS, NOON, reported_fleet
 from tests.support.sweeps import few_or_many
@@ -174,7 +174,7 @@ def test_a_refresh_sees_each_failure_at_once_and_just_as_an_ingest_stores_it(ing
 
     for minute in (100, 400, NOON, 900, 1000, DAY):
         write_fact(store, "glanced_until", {url: format_time(at(minute - 1))})
-        assert pull_lightly(store, DEFAULTS, url, at(minute) + timedelta(seconds=1)) == ([], [])
+        assert poll_sources(store, DEFAULTS, url, at(minute) + timedelta(seconds=1)) == ([], [])
         seen = changes(store).filter(time=at(minute))["host"]
         assert set(seen) >= {host for host, own in INCIDENTS.items() if minute in dict(own)}
     assert set(changes(store).rows()) <= set(changes(ingested).rows())

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from hearank.core import SourceError
 from hearank.history.loading import load_events
-from hearank.jobs.doctor import diagnose
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings, load_settings
 from hearank.store.monitoring import read_changes, read_spans
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.gateway import Exchange, gateway
 from tests.support.needs import ROOT
 from tests.support.prometheus import TEMP, at
@@ -80,7 +80,7 @@ def test_refreshes_find_the_failures_that_an_ingest_finds_and_double_none(url, s
     settings = load_settings(ROOT / "configs/node-problem-detector.toml").with_values(prometheus={"url": url, **PLAIN})
     ingest(store, settings, end=at(61))
     for end in (66, 70, 73):
-        pull_lightly(store, settings, None, at(end))
+        poll_sources(store, settings, None, at(end))
     found = [("gpu-2", at(70), "failure"), ("gpu-4", at(65), "failure")]
     assert [event for event in own_events(store, settings) if "failure" in event] == found
     ingest(store, settings, end=at(120))
@@ -97,18 +97,18 @@ def test_a_quiet_minute_costs_a_few_short_queries_and_a_late_sample_is_still_fou
     with gateway(url, respond) as proxy:
         settings = with_series(proxy.url)
         ingest(store, settings, end=at(90))
-        pull_lightly(store, settings, None, at(91))
+        poll_sources(store, settings, None, at(91))
         asked.clear()
-        pull_lightly(store, settings, None, at(92))
+        poll_sources(store, settings, None, at(92))
         assert len(asked) == 3  # for two metrics, and for those that are yet to appear
         assert not any(TEMP in query or "/label" in query for query in asked)
         assert max(int(seconds) for seconds in re.findall(r"\[([0-9]+)s\]", "".join(asked))) < 7 * 60
 
         # The Xid of minute 100 has not arrived when minute 101 is asked for.
         proxy.respond = lambda exchange: exchange.reply(200, b'{"status": "success", "data": {"result": []}}')
-        pull_lightly(store, settings, None, at(101))
+        poll_sources(store, settings, None, at(101))
         assert read_changes(store).is_empty()
         proxy.respond = Exchange.forward
-        pull_lightly(store, settings, None, at(104))
+        poll_sources(store, settings, None, at(104))
         assert read_changes(store, [79]).select("host", "time").rows() == [("gpu-1", at(100))]
         assert read_spans(store)[settings.servers()[0].key][-1][1] == at(90)

@@ -4,11 +4,11 @@ import pytest
 
 from hearank.core import SourceError, now
 from hearank.history.loading import load_events, load_history
-from hearank.jobs.doctor import diagnose
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.store.monitoring import read_spans
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.daemons import wait_for
 from tests.support.fleets import day
 from tests.support.slurm import slurm_cluster
@@ -99,11 +99,11 @@ def test_a_real_cluster(store, monkeypatch):
 
 
 def test_a_refresh_sees_a_drain_end_once_an_ingest_has_begun_the_record(store):
-    pull_lightly(store, printing(drain(1)), None, day(2))
+    poll_sources(store, printing(drain(1)), None, day(2))
     assert not drains(store)
     ingest(store, printing(drain(1)), end=day(2))
-    pull_lightly(store, printing(drain(1, 2.5)).with_values(refresh={"logs": False}), None, day(3))
+    poll_sources(store, printing(drain(1, 2.5)).with_values(refresh={"logs": False}), None, day(3))
     assert drains(store) == [(day(1), None, True, "Xid 79")]
-    pull_lightly(store, printing(drain(1, 2.5)), None, day(3))
+    poll_sources(store, printing(drain(1, 2.5)), None, day(3))
     assert drains(store) == [(day(1), day(2.5), False, "Xid 79")]
     assert read_spans(store) == {"sacctmgr test": [(day(1), day(2))]}

@@ -12,13 +12,13 @@ import pytest
 
 from hearank.core import HOUR, SourceError, now, parse_time
 from hearank.history.loading import load_events, load_history
-from hearank.jobs.doctor import diagnose
-from hearank.jobs.glancing import pull_lightly
-from hearank.jobs.ingest import ingest
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.sources.syslog import tailing
 from hearank.store.monitoring import read_spans
 from hearank.store.pulled import read_pulled
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.daemons import daemon, wait_for
 from tests.support.fleets import day
 from tests.support.needs import free_port, program
@@ -258,7 +258,7 @@ def test_a_refresh_reads_on_from_the_bookmark_and_an_ingest_from_there(store, fo
     append(folder / "kern.log", line(day(1)))
     pull(end=day(25))
     append(folder / "kern.log", line(day(19), xid(79)))
-    assert pull_lightly(store, Settings(syslog={"folder": folder}), None, TODAY) == ([], [])
+    assert poll_sources(store, Settings(syslog={"folder": folder}), None, TODAY) == ([], [])
     assert read_pulled(store)["xid"].to_list() == [79]
     assert [spans[-1][1] for spans in read_spans(store).values()] == [day(25)]
     assert (pull().read, read_pulled(store).height) == (0, 1)

@@ -11,7 +11,7 @@ from hearank.core import count_of
 
 if TYPE_CHECKING:
     from hearank.advice.ettr import EttrEstimate
-    from hearank.jobs.impact import RateSource
+    from hearank.queries.impact import RateSource
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
 

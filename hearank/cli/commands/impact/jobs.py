@@ -45,7 +45,7 @@ def command(start: datetime | None, end: datetime | None, settings: "Settings", 
       hearank impact jobs --interval 1h --restart 15m
       hearank impact jobs --from 2025-03-01 --format json
     """
-    from hearank.jobs.measuring import measure_store
+    from hearank.queries.measuring import measure_store
 
     shared.refuse_options("for jobs that really ran", ["pool", "wait_for_repair"])
     measured = measure_store(open_store(), settings, job, start, end)

@@ -49,7 +49,7 @@ def command(scores: Path | None, settings: "Settings", job: "JobProfile", output
       hearank impact queue --by rack
       hearank impact queue --scores scores.parquet --use 0.7 --no-steer-small
     """
-    from hearank.jobs.replay import replay_store_queue
+    from hearank.queries.replay import replay_store_queue
 
     shared.refuse_options("for a queue, which makes its own waits", ["queue", "wait_for_repair"])
     shared.refuse_options("for a queue", ["slow_recovery", "recovery_speed", "price"])

@@ -54,7 +54,7 @@ def command(
       hearank impact replay --share 0.5 --restart 15m
       hearank impact replay --scores scores.parquet --gpus 1024
     """
-    from hearank.jobs.replay import replay_store
+    from hearank.queries.replay import replay_store
 
     if gpus is not None:
         shared.refuse_options("with --gpus", ["share"])

@@ -8,7 +8,7 @@ from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show
 
 if TYPE_CHECKING:
-    from hearank.jobs.impact import RateSource
+    from hearank.queries.impact import RateSource
 
 _SIMULATION = ("runs", "steps", "stack", "all_reduce", "weibull_shape", "seed")
 _KEYS = {"period": "period_seconds"}  # the fields that go by another name in JSON and CSV

@@ -12,7 +12,7 @@ from hearank.cli.terms import glosses
 from hearank.core import HOUR_SECONDS
 
 if TYPE_CHECKING:
-    from hearank.jobs.impact import RateSource
+    from hearank.queries.impact import RateSource
 
 _COLUMNS = {
     "name": "",
@@ -61,7 +61,7 @@ def command(
       hearank impact sparing cluster.toml --rates measured --measured-mttr
     """
     from hearank.advice.sparing import compare_strategies, map_winners
-    from hearank.jobs.impact import read_cluster
+    from hearank.queries.impact import read_cluster
 
     cluster, strategies, rate = read_cluster(file, read_settings(), source, measured_mttr=measured_mttr)
     compared = compare_strategies(cluster, strategies, seed if simulate else None)

@@ -11,7 +11,7 @@ from hearank.cli.terms import glosses
 
 if TYPE_CHECKING:
     from hearank.advice.tor import TimeAccount
-    from hearank.jobs.impact import RateSource
+    from hearank.queries.impact import RateSource
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
     from hearank.sources.tables import TableOptions
@@ -70,7 +70,7 @@ def command(
       hearank impact tor --steps-query 'max(train_step{job="llm"})' --from 2025-03-01
     """
     from hearank.advice import tor
-    from hearank.jobs.impact import measure_phases, measure_series
+    from hearank.queries.impact import measure_phases, measure_series
 
     chosen, rate = _chosen_input(given), None
     if chosen == "healthy":

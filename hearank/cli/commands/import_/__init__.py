@@ -76,7 +76,7 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
       hearank import hosts inventory.csv --column host='Asset name'
       hearank import hosts netbox_devices.csv --where 'Role=GPU Server' --dry-run
     """
-    from hearank.jobs.imports import Stated, import_hosts, preview_hosts
+    from hearank.edits.imports import Stated, import_hosts, preview_hosts
 
     if dry_run:
         _show_preview(output, preview_hosts(file, options), "host row", stated["replace"])
@@ -102,7 +102,7 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
       hearank import failures tickets.xlsx --column category=Component --timezone Europe/Berlin
       hearank import failures jira.csv --where 'Issue Type=Hardware fault' --text-from Summary --dry-run
     """
-    from hearank.jobs.imports import Stated, import_failures, preview_failures
+    from hearank.edits.imports import Stated, import_failures, preview_failures
 
     settings = read_settings()
     if dry_run:
@@ -131,7 +131,7 @@ def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None
       hearank import gpus cards.xlsx --column gpu='Serial no.'
       nvidia-smi --query-gpu=index,uuid,serial,pci.bus_id --format=csv | hearank import gpus - --host gpu-01
     """
-    from hearank.jobs.imports import Stated, import_gpus, preview_gpus
+    from hearank.edits.imports import Stated, import_gpus, preview_gpus
 
     settings = read_settings()
     if dry_run:
@@ -153,7 +153,7 @@ def trace(name: str, file: Path, output: str) -> None:
       hearank import trace infinitehbd fault_trace.json
       hearank import trace titan gc_full.csv
     """
-    from hearank.jobs.imports import import_trace
+    from hearank.edits.imports import import_trace
 
     _show_receipt(output, import_trace(open_store(create=True), read_settings(), file, name))
 
@@ -184,7 +184,7 @@ def log(
       journalctl _TRANSPORT=kernel -o json | hearank import log -
       hearank import log kern.log.2.gz kern.log.1 kern.log --year 2025 --timezone Europe/Berlin
     """
-    from hearank.jobs.imports import Stated, import_logs
+    from hearank.edits.imports import Stated, import_logs
     from hearank.sources.logs import LogOptions
 
     options = LogOptions(host, year, timezone, boot_time)
@@ -205,7 +205,7 @@ def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
       SLURM_TIME_FORMAT=%s sacctmgr -P show event Event=Node Start=2020-01-01 \\
         format=NodeName,TimeStart,TimeEnd,State,User,Reason | hearank import slurm -
     """
-    from hearank.jobs.imports import Stated, import_slurm
+    from hearank.edits.imports import Stated, import_slurm
 
     _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone, Stated(**stated)))
 
@@ -228,7 +228,7 @@ def jobs(file: Path, options: "TableOptions", dry_run: bool, simulated: bool, ou
       SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now \\
         -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode | hearank import jobs -
     """
-    from hearank.jobs.imports import import_jobs
+    from hearank.edits.imports import import_jobs
     from hearank.sources.slurm.jobs import read_jobs
 
     if dry_run:
@@ -253,7 +253,7 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> 
     Example:
       hearank import health scores.csv --higher-is healthier
     """
-    from hearank.jobs.imports import import_site_scores
+    from hearank.edits.imports import import_site_scores
 
     receipt = import_site_scores(open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier")
     if output == "table":

@@ -53,7 +53,7 @@ def command(
       hearank import topology /etc/slurm/topology.conf
       hearank import topology --from kubernetes
     """
-    from hearank.jobs.topology_imports import ask_cluster, import_topology
+    from hearank.edits.topology_imports import ask_cluster, import_topology
     from hearank.sources.inputs import name_of
     from hearank.sources.topology import read_topology
 

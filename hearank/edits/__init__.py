@@ -1,0 +1,1 @@
+"""What a person changes: imports, corrections, pins and answers."""

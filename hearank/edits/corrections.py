@@ -1,0 +1,74 @@
+"""Putting incidents right."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core import EARLIEST, InputError, format_time, now
+from hearank.domain.pools import Selector, check_values
+from hearank.history.events.corrections import hosts_during, in_range, incident_at
+from hearank.history.incidents.merging import OVER_AT
+from hearank.history.loading import load_events, load_history
+from hearank.queries.incidents import failures_of
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.clock import SKEW
+from hearank.store.corrections import RangeKind, add_correction, add_range_correction
+
+
+def dismiss_incident(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """Stop counting the incident that began, or was going on, at a time. Returns the correction's number."""
+    host, failures = failures_of(store, settings, host)
+    if (span := incident_at(failures, at)) is None:
+        raise InputError(f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {host}`.")
+    return add_correction(store, "dismissal", host, *span, reason)
+
+
+@dataclass(frozen=True)
+class Range:
+    """The failures that a correction is about. What is left out selects all, up to now."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    where: Selector = field(default_factory=dict)
+    category: str | None = None
+    host: str | None = None
+
+
+def correct_range(
+    store: Store, settings: Settings, kind: RangeKind, chosen: Range, reason: str
+) -> tuple[int, pl.DataFrame]:
+    """Returns the correction's number, and the failures that it covers."""
+    history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
+    selector = dict(chosen.where) | ({"host": [failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
+    check_values(history.spells, chosen.where)
+    members = hosts_during(history.spells, span, selector) if selector else None
+    covered = history.all_failures.filter(in_range(span, chosen.category, members))
+    if covered.is_empty():
+        raise InputError("No failure that counts matches all of that, so nothing was changed. See `hearank incidents`.")
+    selection = ", ".join(f"{name}={value}" for name, values in selector.items() for value in values)
+    return add_range_correction(store, kind, span, chosen.category or "", selection, members, reason), covered
+
+
+def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """End the failures that kept a host down at a time. Returns the correction's number."""
+    host, _ = failures_of(store, settings, host)
+    # As they were reported, since one that only seems to be over can still be closed.
+    failures = load_events(store, settings).filter(host=host, verdict="failure")
+    if failures.filter(pl.col("start") <= at, at <= OVER_AT).is_empty():
+        raise InputError(
+            f"{host} has no open failure at {format_time(at)}, so there is nothing to end. "
+            "If its hardware was changed, record that with `hearank correct swap`."
+        )
+    return add_correction(store, "repair", host, at, at, reason)
+
+
+def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+    """End the probation that a host's failures before a time had earned it. Returns the correction's number."""
+    host, failures = failures_of(store, settings, host)
+    if at > now() + SKEW:
+        raise InputError(f"{format_time(at)} is in the future. Record a burn-in once it has been passed.")
+    if failures.filter(pl.col("start") < at).is_empty():
+        raise InputError(f"{host} has no failure before {format_time(at)}, so it has no probation to end.")
+    return add_correction(store, "burn-in", host, at, at, reason)

@@ -1,0 +1,1 @@
+"""Where each card was installed, and which is to blame."""

@@ -1,0 +1,109 @@
+"""Whether an incident is one card's or its host's, and so which hosts it counts against, and when."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core import LATEST
+from hearank.domain.records import TIME
+from hearank.history.cards.named_cards import SINCE, UNTIL, named_cards
+from hearank.history.fleet import History
+from hearank.history.incidents.merging import PRECEDENCE
+
+# A span in which a `row` of some events counts against a `host`, which a card may have `brought` it to.
+# In its own host, it counts from the start, and `since` is null.
+CHARGES = pl.Schema({"row": pl.UInt32(), "host": pl.String(), "since": TIME, "until": TIME, "brought": pl.Boolean()})
+# Two cards that fail in one slot within this time point at the slot.
+SLOT_MEMORY = timedelta(days=365)
+_START, _LEAVES = pl.col("start"), pl.col("leaves")
+
+
+def numbered(failures: pl.DataFrame) -> pl.DataFrame:
+    """Add each failure's `row` and `incident`."""
+    began = pl.when("opens_incident").then("start").forward_fill()
+    # A late ticket is about the card that was in the slot when the trouble began.
+    at = pl.when("follows_up").then(began).otherwise("start")
+    return failures.with_row_index("row").with_columns(incident=pl.col("opens_incident").cum_sum(), at=at)
+
+
+def suspects(failures: pl.DataFrame, history: History) -> pl.DataFrame:
+    """For each `incident` of some `numbered` failures that names any GPU: the `card` and `slot` that it is charged to.
+
+    They are null if it names several alike, and `named` says how many. A lost GPU takes its neighbours' links down, so
+    only the cause's GPUs count. The card `leaves` the host at some time, and nothing later changes the verdict.
+    """
+    named = named_cards(failures.select("incident", "host", "start", "at", "source", "category", "gpu"), history)
+    known = _with_departures(named, history.cards).filter(_LEAVES.min().over("incident") >= _START)
+    causes = known.filter(PRECEDENCE.min().over("incident") == PRECEDENCE)
+    # Two sources may call one card by names that nothing links.
+    counts = causes.group_by("incident", "source").agg(named=pl.coalesce("card", "slot").n_unique())
+    found = (
+        causes.sort(pl.col("card").is_null(), "start", "card", "slot")
+        .group_by("incident")
+        .agg(pl.first("host", "card", "slot", "leaves"), pl.min("start"), cards=pl.col("card").drop_nulls().n_unique())
+        .join(counts.group_by("incident").agg(pl.max("named")), on="incident")
+        .with_columns(named=pl.max_horizontal("named", "cards"))
+    )
+    return found.with_columns(pl.when(named=1).then(pl.col("card", "slot"))).drop("cards")
+
+
+def failure_charges(history: History) -> pl.DataFrame:
+    """`CHARGES` for the failures whose card has left. All others count against their own host for good."""
+    failures = _where_cards_left(numbered(history.failures), history)
+    if failures.is_empty():
+        return CHARGES.to_frame()
+    blamed = suspects(failures, history).drop_nulls("card")
+    guilty = slots_at_fault(blamed)
+    moved = failures.select("row", "incident", "start").join(
+        blamed.filter(_LEAVES < LATEST).drop("start"), on="incident"
+    )
+    again = moved.join(guilty, on="incident").select(
+        "row", "host", since=pl.max_horizontal("leaves", "guilty"), until=pl.lit(LATEST, TIME), brought=False
+    )
+    return pl.concat([_following_cards(moved, history.cards), again])
+
+
+def sign_charges(history: History) -> pl.DataFrame:
+    """The same for the rows of `warnings`."""
+    signs = _where_cards_left(history.warnings.with_row_index("row"), history)
+    if signs.is_empty():
+        return CHARGES.to_frame()
+    named = named_cards(signs.select("row", "host", "start", "category", "gpu"), history)
+    named = _with_departures(named.filter(pl.col("row").is_unique()), history.cards)
+    return _following_cards(named.filter(_LEAVES < LATEST), history.cards)
+
+
+def _where_cards_left(events: pl.DataFrame, history: History) -> pl.DataFrame:
+    return events.filter(pl.col("host").is_in(history.cards.drop_nulls("until")["host"].implode()))
+
+
+def _with_departures(named: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Add when each event's card `leaves` its host, which is never before the event."""
+    rows = named.with_row_index("naming")
+    here = pl.col("host") == pl.col("host_right")
+    stays = rows.select("naming", "host", "start", gpu="card").join(stays, on="gpu")
+    leaves = pl.coalesce(
+        pl.when(here, _START <= UNTIL).then(UNTIL).min(),
+        pl.when(~here, _START < UNTIL).then(SINCE).min(),
+        pl.when(here).then(UNTIL).max(),
+    )
+    found = stays.group_by("naming").agg(leaves=leaves)
+    joined = rows.join(found, on="naming", how="left", maintain_order="left").drop("naming")
+    return joined.with_columns(leaves=pl.max_horizontal(_LEAVES.fill_null(LATEST), "start"))
+
+
+def slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
+    """Each `incident` whose slot failed with another card too, and the time from which it is known to be `guilty`."""
+    slots = blamed.select("incident", "host", "slot", "card", "start")
+    pairs = slots.join(slots, on=["host", "slot"], suffix="_other")
+    other = pl.col("start_other")
+    near = pairs.filter(pl.col("card") != pl.col("card_other"), (other - _START).abs() <= SLOT_MEMORY)
+    return near.group_by("incident").agg(guilty=pl.max_horizontal(other, _START).min() + timedelta(microseconds=1))
+
+
+def _following_cards(moved: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """`moved` has a `row` for each event whose `card` `leaves` its `host`."""
+    at_home = moved.select("row", "host", since=pl.lit(None, TIME), until="leaves", brought=False)
+    later = moved.select("row", "leaves", gpu="card").join(stays, on="gpu").filter(_LEAVES < UNTIL)
+    away = later.select("row", "host", since=pl.max_horizontal(SINCE, _LEAVES), until=UNTIL, brought=True)
+    return pl.concat([at_home, away])

@@ -1,0 +1,1 @@
+"""What each source said, made into events that the policy has judged."""

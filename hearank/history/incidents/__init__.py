@@ -1,0 +1,1 @@
+"""Failures made into incidents and outages."""

@@ -1,0 +1,133 @@
+"""Outages: failures that start together across much of a group. They have one cause, which is none of its hosts.
+
+A bad batch of cards fails over days, not within an hour, and so stays evidence against its lot.
+"""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core import EARLIEST
+from hearank.core.memory import remembered
+from hearank.domain.aliases import holds_aliases
+from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
+from hearank.history.incidents.bursts import count_within, in_crowds
+from hearank.history.incidents.merging import IS_ON_THE_HOUR, IS_TICKET
+from hearank.history.runs import before
+
+FLEET = "fleet"
+DECLARED = "declared"  # in place of the group, where only an operator says that it was an outage
+# Either is an outage: at least this many hosts, making at least this share of their group.
+_MOST_OF_A_GROUP = 4, 0.5
+_MANY_HOSTS = 20, 0.1
+_NEARLY_ALL = 0.8
+_FOUND = pl.Schema(
+    {"row": pl.UInt32(), "start": TIME, "group": pl.String(), "confirmed": TIME}
+    | dict.fromkeys(("struck", "size"), pl.Int64())
+    | {"began": TIME}
+)
+
+
+def mark_outages(
+    failures: pl.DataFrame, spells: pl.DataFrame, window: timedelta, hearsay: pl.Expr | bool = False
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add `outage`, such as "rack r13, 2025-03-04 04:02". Also gives each member's `start` and `confirmed` time.
+
+    Rows that are `hearsay` can be part of an outage, but make none. An operator's `ruling` stands, either way.
+    """
+    numbered = failures.with_row_index("row")
+    # Tickets with only a date seem to start together. That is no sign unless their causes agree.
+    same_day = IS_TICKET & IS_ON_THE_HOUR & pl.col("start").is_duplicated()
+    merely_same_day = same_day & pl.struct("start", "category").is_unique()
+    rows = numbered.select("row", "host", "start", hearsay=merely_same_day | hearsay).filter(
+        failures["ruling"].ne_missing("not-outage")
+    )
+    found = _members(rows, spells, window) if window else _FOUND.to_frame()
+    # A rack's outage may also be a tenth of the fleet, and the fleet's takes every rack down. The group to name is the
+    # smallest that holds nearly all who failed.
+    named = (
+        found.filter(pl.col("struck") >= _NEARLY_ALL * pl.max("struck").over("row"))
+        .sort("size", pl.col("group") != FLEET, "group")
+        .unique("row", keep="first")
+        .select("row", outage=_name(pl.col("group"), pl.col("began")))
+    )
+    declared = pl.when(ruling="outage").then(_name(pl.lit(DECLARED), pl.col("start").dt.truncate("1d")).str.head(-6))
+    marked = numbered.join(named, on="row", how="left", maintain_order="left").with_columns(
+        pl.coalesce("outage", declared)
+    )
+    return marked.drop("row"), found.select("start", "confirmed")
+
+
+def group_of(outage: pl.Expr) -> pl.Expr:
+    return outage.str.replace(", [^,]*$", "")
+
+
+def _name(group: pl.Expr, began: pl.Expr) -> pl.Expr:
+    return pl.format("{}, {}", group, began.dt.strftime("%Y-%m-%d %H:%M"))
+
+
+def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+    """A row for each failure and each group that had an outage then."""
+    stays, sizes = _groups(spells)
+    ordered = rows.sort("host", "start", "row")
+    # A host counts once however often it fails.
+    is_fresh = (pl.col("start") - before(pl.col("start")) > window).fill_null(True)
+    counted = ordered.filter(~pl.col("hearsay")).filter(is_fresh)
+    placed = ordered.with_columns(counts=pl.col("row").is_in(counted["row"].implode())).join_asof(
+        stays,
+        left_on="start",
+        right_on="in_service_from",
+        by="host",
+        allow_exact_matches=False,  # a failure at the very moment of a swap is the old hardware's
+        check_sortedness=False,
+    )
+    placed = placed.with_columns(pl.lit(FLEET, placed.schema[FLEET]).alias(FLEET)).sort("start")
+    found = [_FOUND.to_frame()]
+    for field, size in sizes.items():
+        own = placed.select("row", "start", "counts", group=field).drop_nulls("group")
+        if (crowded := _crowded(own.filter("counts"), size, window)).height:
+            found.append(in_crowds(own.drop("counts"), crowded, window).with_columns(began=pl.min("start").over("run")))
+    return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
+
+
+@remembered
+def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """The spells with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
+    fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
+    names = {FLEET: pl.lit(FLEET)} | {name: f"{name.removeprefix(METADATA_PREFIX)} " + pl.col(name) for name in fields}
+    stays = spells.with_columns(
+        pl.col("in_service_from").fill_null(EARLIEST),
+        **{field: name.cast(pl.Categorical) for field, name in names.items()},
+    ).sort("in_service_from", maintain_order=True)
+    return stays.select("host", "in_service_from", *names), {field: _sizes(stays, field) for field in names}
+
+
+def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+    """The failures at which enough of a group had just failed. Each `run` of them is one outage."""
+    struck = pl.col("struck")
+    # The rows are in order of start already.
+    candidates = (
+        rows.sort(pl.col("group").to_physical(), maintain_order=True)
+        .select("group", "start", struck=count_within(window), before=pl.col("start") - window)
+        .filter(struck >= _MOST_OF_A_GROUP[0])
+    )
+    sized = candidates.join_asof(sizes, left_on="before", right_on="time", by="group", check_sortedness=False)
+    enough = (
+        (struck >= hosts) & (struck >= share * pl.col("size")) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
+    )
+    # Where no one knows how large the group is, only a great many hosts will do.
+    crowded = sized.filter(pl.any_horizontal(enough).fill_null(struck >= _MANY_HOSTS[0]))
+    begins = (pl.col("start").diff().over("group") > window).fill_null(True)
+    return crowded.with_columns(run=begins.cum_sum()).select(
+        "group", "start", "run", pl.max("struck").over("run"), pl.max("size").over("run")
+    )
+
+
+def _sizes(stays: pl.DataFrame, field: str) -> pl.DataFrame:
+    """How many hosts each group had in service, from each `time` on."""
+    changes = [
+        stays.select(group=field, time=column, size=pl.lit(step, pl.Int64))
+        for column, step in ((pl.col("in_service_from"), 1), (pl.col("in_service_until"), -1))
+    ]
+    steps = pl.concat(changes).drop_nulls().group_by("group", "time").agg(pl.sum("size"))
+    return steps.sort("time").with_columns(pl.col("size").cum_sum().over("group"))

@@ -1,0 +1,1 @@
+"""One name for each host, and signs that sources disagree."""

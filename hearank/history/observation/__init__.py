@@ -1,0 +1,1 @@
+"""When each host was observed, and by which source."""

@@ -1,0 +1,155 @@
+"""When each host went unobserved. Taking that time for health would teach that hosts have stopped failing.
+
+A host is observed while monitoring sees it, while a file covers it, and while it is known to be down.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from hearank.core import DAY, EARLIEST, LATEST
+from hearank.core.arrays import Flags, Integers
+from hearank.core.memory import remembered
+from hearank.core.times import to_micros
+from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.domain.records import TIME
+from hearank.history.fleet import History
+from hearank.history.incidents.merging import OVER_AT
+from hearank.history.observation.file_record import FileRecord, believed_until, find_strays
+from hearank.history.runs import bridge, latest_before
+
+FILES = "imported files"  # the source, where none of them states its span
+# A shorter silence hides little: error metrics keep their value, so the next reading shows what happened.
+_SHORTEST_GAP = DAY
+_SINCE, _UNTIL = pl.col("since"), pl.col("until")
+_ENDS = "since", "until"
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The unobserved time of a history, as it seemed at any moment of it."""
+
+    # `host`, `since` and `until` for the time that neither monitoring nor a stated span covers, and whether the
+    # host had been `monitored` by then. A caller may join further columns on.
+    silences: pl.DataFrame
+    files: FileRecord
+    start: datetime  # of the record
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        files = FileRecord.of(history.failures, history.observed)
+        down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
+        return cls(_silences(history.spells["host"], history.observed, down), files, record_start(history) or LATEST)
+
+    def known_at(self, now: datetime) -> pl.DataFrame:
+        """The parts of the silences before `now` that files did not cover either."""
+        rows, since, until = self.parts_at(now)
+        return self.silences[rows].with_columns(since=pl.Series(since).cast(TIME), until=pl.Series(until).cast(TIME))
+
+    def parts_at(self, now: datetime) -> tuple[Integers, Integers, Integers]:
+        """Each such part's row of `silences`, and its ends in microseconds.
+
+        In NumPy, since training asks several times for every date, and a step of Polars costs more than this work.
+        """
+        since, until, monitored = self._columns
+        uncovered = [
+            (kind, to_micros(max(first, self.start)), to_micros(last))
+            for kind in (False, True)
+            if kind in monitored
+            for first, last in self.files.uncovered(now, monitored=kind)
+            if last > self.start
+        ]
+        kinds, firsts, lasts = np.array(uncovered, np.int64).reshape(-1, 3).T
+        rows = np.flatnonzero(np.minimum(until, to_micros(now)) - since >= _SHORTEST_GAP // timedelta.resolution)
+        since, until = np.maximum(since[rows, None], firsts), np.minimum(until[rows, None], lasts)
+        overlap = (monitored[rows, None] == kinds) & (since < until)
+        return rows[overlap.nonzero()[0]], since[overlap], until[overlap]
+
+    @cached_property
+    def _columns(self) -> tuple[Integers, Integers, Flags]:
+        since, until = (self.silences[end].to_physical().to_numpy() for end in _ENDS)
+        return since, until, self.silences["monitored"].to_numpy()
+
+
+def unobserved_spans(history: History) -> pl.DataFrame:
+    """`host`, `since` and `until` for all unobserved time since the record began. A host's spans do not overlap."""
+    return Gaps.of(history).known_at(history.as_of).drop("monitored")
+
+
+def record_start(history: History) -> datetime | None:
+    """Hosts may have served for years before anyone recorded failures, and those years prove nothing."""
+    stated = history.observed.filter(~pl.col("monitored"))["since"]
+    first = max([*history.failures["start"].bottom_k(1), *find_strays(history.failures)["resumes"]], default=None)
+    return min([*stated, first] if first else stated, default=None)
+
+
+def record_end(history: History) -> datetime:
+    """When the evidence stops: at the as-of time, unless all sources have been silent for too long to believe."""
+    starts = history.failures.filter("opens_incident")["start"].sort()
+    if starts.is_empty():
+        return history.as_of
+    return believed_until(starts, max([starts[-1], *history.looked_until]), history.as_of)
+
+
+def last_observed(history: History) -> pl.DataFrame:
+    """For each host in service: `until` when it was observed, by which `source`, and whether that `monitored` it.
+
+    Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
+    """
+    files, believed = FileRecord.of(history.failures, history.observed), history.observed.clear()
+    if not files.starts.is_empty():
+        since, until = files.uncovered(history.as_of, monitored=False)[-1]
+        row = (FILES, None, record_start(history), since if until == history.as_of else history.as_of, False)
+        believed = pl.DataFrame([row], believed.schema, orient="row")
+    return _newest_spans(history.serving["host"], history.observed, believed, history.read_until)
+
+
+@remembered
+def _newest_spans(
+    names: pl.Series, observed: pl.DataFrame, believed: pl.DataFrame, read: Mapping[str, datetime]
+) -> pl.DataFrame:
+    hosts, observed = names.unique().to_frame(), pl.concat([bridge(observed, ["source", "host"], ends=_ENDS), believed])
+    # Of replicas that lost a host together, the one that is still read tells best what became of it.
+    read_until = pl.col("source").replace_strict(read, default=None, return_dtype=TIME)
+    newest = (
+        _for_each_host(observed.sort("until").unique(["source", "host"], keep="last"), hosts)
+        .sort("monitored", "until", read_until, "source")
+        .unique("host", keep="last")
+    )
+    return hosts.join(newest.drop("since"), on="host", how="left").with_columns(pl.col("monitored").fill_null(False))
+
+
+def unobserved_hosts(history: History) -> pl.DataFrame:
+    """The rows of `last_observed` that are too old. For a host with no source, `until` is when the first one began."""
+    began = min([*history.observed["since"].bottom_k(1)], default=history.as_of)
+    hosts = last_observed(history).with_columns(_UNTIL.fill_null(began))
+    return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
+
+
+@remembered
+def _silences(names: pl.Series, observed: pl.DataFrame, down: pl.DataFrame) -> pl.DataFrame:
+    hosts = names.unique().sort().to_frame()
+    # Marks at both ends of time give every host a first silence and a last.
+    ends = pl.DataFrame({"host": None, "since": [EARLIEST, LATEST], "until": [EARLIEST, LATEST], "monitored": False})
+    observed = bridge(observed.drop("source"), ["host", "monitored"], _SHORTEST_GAP - timedelta.resolution, _ENDS)
+    known = pl.concat([observed, down, ends.cast(down.schema)])
+    # Hosts are numbered, since numbers sort and group faster than text.
+    ordered = _for_each_host(known, hosts.with_row_index("number")).sort("number", "since")
+    silences = ordered.select(
+        "host",
+        since=latest_before(_UNTIL, "number"),
+        until=_SINCE,
+        monitored=pl.when("monitored").then("number").forward_fill().shift().eq_missing(pl.col("number")),
+    )
+    return silences.filter(_UNTIL - _SINCE >= _SHORTEST_GAP)
+
+
+def _for_each_host(spans: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    """The spans of these hosts. One that has no host is repeated for each."""
+    shared = spans.filter(pl.col("host").is_null()).drop("host").join(hosts, how="cross")
+    return pl.concat([spans.join(hosts, on="host"), shared], how="diagonal")

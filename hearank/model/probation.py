@@ -1,0 +1,50 @@
+"""Probation: a host that is back from a failure is not trusted until its hazard has fallen."""
+
+import numpy as np
+import polars as pl
+
+from hearank.core import DAY
+from hearank.core.arrays import Floats
+from hearank.domain.hazard import expected_failures, faded_days, half_lives
+from hearank.history.fleet import History
+from hearank.history.incidents.merging import OVER_AT
+from hearank.settings.ranking import ProbationSettings
+
+_STEPS = 400  # at which a hazard is looked at, over the longest probation
+# An outage adds to no hazard, so it earns only the set time. Past this share of hosts, that would empty the safe tier.
+_MOST_FOR_OUTAGES = 0.25
+
+
+def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
+    """The `host` and `probation_until` of those ranked hosts that are on probation."""
+    as_of, back = history.as_of, pl.col("back")
+    burnt_in = history.burn_ins.group_by("host").agg(burnt_in=pl.max("time"))
+    shared = history.outages.filter(as_of - rule.at_least < OVER_AT)
+    if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
+        shared = shared.clear()
+    returned = (
+        pl.concat([history.failures.filter(as_of - rule.at_most < OVER_AT), shared])
+        .group_by("host")
+        .agg(failed=pl.max("start"), back=OVER_AT.max())
+        .join(burnt_in, on="host", how="left")
+        # A burn-in is often run before the ticket is closed, so it need only be later than the failure.
+        .filter((pl.col("burnt_in") <= pl.col("failed")).fill_null(True))
+        .join(hosts, on="host")
+    )
+    usual = hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0
+    seconds = pl.lit(days_to_fade(returned, horizon_days, usual, rule) * DAY.total_seconds()).cast(pl.Int64)
+    faded = pl.when(seconds > 0).then(as_of + pl.duration(seconds=seconds))
+    until = pl.min_horizontal(pl.max_horizontal(faded, back + rule.at_least), back + rule.at_most)
+    return returned.select("host", probation_until=until.dt.truncate("1s")).filter(pl.col("probation_until") > as_of)
+
+
+def days_to_fade(hosts: pl.DataFrame, horizon_days: int, usual: float, rule: ProbationSettings) -> Floats:
+    """How long until the fading part of each host's hazard is low enough, beside the fleet's `usual` daily rate."""
+    days = np.linspace(0, rule.at_most / DAY, _STEPS)
+    expected = hosts.select(expected_failures(pl.col("probability"))).to_series().to_numpy()
+    hazards = np.zeros((hosts.height, _STEPS))
+    for name, half_life in half_lives(hosts).items():
+        at_first = expected * hosts[name].to_numpy() / faded_days(horizon_days, half_life)
+        hazards += at_first[:, None] * 0.5 ** (days / half_life)
+    needed: Floats = days[(hazards > rule.until_hazard * usual).sum(axis=1).clip(max=_STEPS - 1)]
+    return needed

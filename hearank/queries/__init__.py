@@ -1,0 +1,1 @@
+"""One module a question. Each only reads, and gives one typed result."""

@@ -1,0 +1,38 @@
+"""A scheduler knows a host by one name only, which need not be the one in the list."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+
+import polars as pl
+
+from hearank.core import StoreError
+from hearank.domain.spelling import short_names
+from hearank.domain.tiers import Scheduler
+from hearank.history.names.matching import match_listed
+from hearank.store import Store
+from hearank.store.node_names import node_names
+
+
+def scheduler_names(
+    store: Store,
+    aliases: Mapping[str, str],
+    listed: pl.DataFrame,
+    hosts: Sequence[str],
+    scheduler: Scheduler,
+    given: Sequence[str] = (),
+) -> list[str]:
+    """The nodes that are these `hosts` of a list. `given` are names that came from the scheduler just now."""
+    known: dict[str, str] = {}
+
+    def learn(names: Sequence[str]) -> bool:
+        for name, host in match_listed(names, listed, aliases).items():
+            known.setdefault(host, name)
+        return known.keys() >= set(hosts)
+
+    if not learn(given):
+        with suppress(StoreError), closing(node_names(store, scheduler)) as seen:  # lists outlast their database
+            any(map(learn, seen))
+    # Slurm's names are nearly always short, unless those that it has shown are not.
+    is_short = scheduler == "slurm" and not any("." in name for name in known.values())
+    guessed = short_names(listed["host"].to_list()) if is_short else {}
+    return [known.get(host) or guessed.get(host, host) for host in hosts]

@@ -1,0 +1,97 @@
+"""Gathering what the report shows."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from hearank.core import DAY, NotEnoughDataError, StoreError, now, write_atomically
+from hearank.domain.actions import WorkList
+from hearank.domain.risk_list import RiskList
+from hearank.history.fleet import History
+from hearank.history.loading import load_history
+from hearank.queries.actions import work_list
+from hearank.queries.measuring import measure_store
+from hearank.queries.naming import scheduler_names
+from hearank.queries.scorecard import score_fleet
+from hearank.queries.sources import list_feeds
+from hearank.queries.topology import located
+from hearank.report.content import Report
+from hearank.report.page import render
+from hearank.settings import Settings
+from hearank.store import Store, journal, lists
+from hearank.store.actions import read_work_list
+from hearank.store.corrections import read_corrections
+from hearank.store.lists import previous_list
+from hearank.store.overrides import read_override_changes, read_overrides
+
+_TREND_LISTS = 16
+_Part = TypeVar("_Part")
+
+
+def write_report(store: Store, settings: Settings, out: Path, as_of: datetime | None = None) -> RiskList:
+    """Write the report of the newest daily list, or of the one that stood at `as_of`."""
+    risks = lists.latest_list(store, as_of)
+    write_atomically(out, report_page(store, settings, risks, at=as_of))
+    return risks
+
+
+def report_page(
+    store: Store,
+    settings: Settings,
+    risks: RiskList,
+    history: History | None = None,
+    at: datetime | None = None,
+    follow_every: timedelta | None = None,
+) -> str:
+    """The report as HTML. With `at`, it is a view of that past moment. It only reads the store.
+
+    Each part is as its command would give it at the same moment.
+    """
+    moment, risks = at or max(now(), risks.as_of), located(store, settings, risks)
+    history = history.until(moment) if history else load_history(store, settings, moment)
+    stale, since = risks.is_stale(moment), moment - settings.report.days * DAY
+    runs = () if at else (journal.last_run(store, job) for job in journal.TASKS)
+    report = Report(
+        risks=risks,
+        previous=previous_list(store, risks),
+        earlier=_earlier_lists(store, risks, settings.report.days),
+        history=history,
+        scorecard=_or_why_not(lambda: score_fleet(store, settings, history)),
+        work=_or_why_not(lambda: _work(store, settings, history.until(risks.as_of) if stale and not at else history)),
+        measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
+        feeds=list_feeds(store, settings, history),
+        failed_jobs={run.job: run.message for run in runs if run and not run.ok},
+        overrides={} if at else read_overrides(store, moment),
+        pins=read_override_changes(store, moment),
+        corrections=read_corrections(store).filter(pl.col("start") <= moment),
+        slurm_names=scheduler_names(store, settings.fleet.aliases, risks.hosts, risks.hosts["host"].to_list(), "slurm"),
+        stale=stale,
+        of_the_past=at is not None,
+    )
+    return render(report, settings, follow_every=follow_every)
+
+
+def _or_why_not(part: Callable[[], _Part]) -> _Part | str:
+    try:
+        return part()
+    except (NotEnoughDataError, StoreError) as error:
+        return str(error)
+
+
+def _work(store: Store, settings: Settings, history: History) -> WorkList:
+    if history.spells.is_empty():
+        raise NotEnoughDataError(
+            "The store knows of no host. Add them with `hearank import hosts` or `hearank ingest`."
+        )
+    published = read_work_list(store)
+    return published if published and published.as_of == history.as_of else work_list(store, settings, history)
+
+
+def _earlier_lists(store: Store, risks: RiskList, days: int) -> Iterator[RiskList]:
+    """Lists spread evenly over the last `days`, oldest first, read one at a time."""
+    recent = [time for time in lists.list_times(store) if risks.as_of - days * DAY <= time < risks.as_of]
+    spread = {recent[step * (len(recent) - 1) // (_TREND_LISTS - 1)] for step in range(_TREND_LISTS) if recent}
+    return lists.sound_lists(store, sorted(spread))

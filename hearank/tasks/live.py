@@ -1,0 +1,82 @@
+"""Refreshing again and again in one process, which keeps what it has loaded."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from hearank.core import HOUR_SECONDS, count_of, format_time, now
+from hearank.core.signals import listen_for_stop
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.prompts import last_prompt
+from hearank.tasks.refresh import Refresher
+from hearank.tasks.runs import Steps
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.2
+_REST_SECONDS = 5  # at least, before a refresh that was prompted
+_WORKS_AGAIN = "%s refresh works again, after %s."
+
+
+def keep_refreshing(
+    store: Store, read_settings: Callable[[], Settings], every: timedelta, url: str | None, parent: int | None = None
+) -> None:
+    """Until SIGTERM or SIGINT, or until the process `parent` has gone. No failure of one refresh ends it."""
+    refresher, stop_within = Refresher(store, read_settings(), url), listen_for_stop()
+    for handler in logging.getLogger("hearank").handlers:
+        handler.addFilter(_OnceAnHour())
+    failed = 0
+    while True:
+        began, prompted, steps = time.monotonic(), last_prompt(store, refresher.settings.refresh), Steps()
+        # The other jobs read the configuration whenever they start, and lists by two policies must not take turns.
+        with steps.attempt("The settings stay as they were. "):
+            if (settings := read_settings()) != refresher.settings:
+                refresher = Refresher(store, settings, url)
+        with steps.attempt():
+            refresher.refresh()
+        for failure in steps.failures:
+            log.error("%s", failure)
+        if failed and not steps.failures:
+            log.warning(_WORKS_AGAIN, format_time(now()), count_of(failed, "failed run"))
+        failed = failed + 1 if steps.failures else 0
+        pause = Pause(began, time.monotonic(), every.total_seconds())
+        while True:
+            if stop_within(_POLL_SECONDS) or (parent and os.getppid() != parent):
+                return
+            if pause.is_over(time.monotonic(), prompted=last_prompt(store, refresher.settings.refresh) != prompted):
+                break
+
+
+@dataclass(frozen=True)
+class Pause:
+    """After a refresh that took from `began` to `ended`. All are in seconds."""
+
+    began: float
+    ended: float
+    period: float
+
+    def is_over(self, present: float, *, prompted: bool) -> bool:
+        """A storm of prompts keeps the process busy for half of the time at most."""
+        rested = present - self.ended >= max(_REST_SECONDS, self.ended - self.began)
+        return present - self.began >= self.period or (prompted and rested)
+
+
+@dataclass
+class _OnceAnHour:
+    """A log filter: a warning that differs from a recent one only in its numbers would fill the log."""
+
+    said: dict[tuple[int, str], float] = field(default_factory=dict)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        if record.msg == _WORKS_AGAIN:  # an error that comes back after this is news
+            self.said = {key: when for key, when in self.said.items() if key[0] < logging.ERROR}
+            return True
+        present, gist = time.monotonic(), (record.levelno, re.sub("[0-9]+", "", record.getMessage()))
+        self.said = {key: when for key, when in self.said.items() if present - when < HOUR_SECONDS}
+        return self.said.setdefault(gist, present) is present

@@ -1,0 +1,110 @@
+"""Between two nights: pulling what is new, scoring with the model in service, and replacing the current list."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from hearank.core import count_of, format_time, now
+from hearank.core.memory import Memory, remembering
+from hearank.domain.risk_list import RiskList
+from hearank.domain.tiers import Scheduler
+from hearank.history.fleet import History
+from hearank.queries.fleet import fleet_at
+from hearank.settings import Settings
+from hearank.store import Store, current, journal, lists, models, moves
+from hearank.tasks.checking import check_against, since_trusted
+from hearank.tasks.following import Follower
+from hearank.tasks.ranking import build_list
+from hearank.tasks.runs import Steps, check_clock, refresh_lock
+from hearank.tasks.sync import live_syncs, write_textfile
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Refresher:
+    """Makes current lists. `schedule` keeps one for life, so what it holds lasts from one refresh to the next.
+
+    It never takes the lock of training and ranking, so that neither they nor it wait for the other.
+    """
+
+    store: Store
+    settings: Settings
+    url: str | None = None
+    _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
+    _memory: Memory = field(default_factory=dict, init=False, repr=False)
+
+    def refresh(self, as_of: datetime | None = None) -> RiskList:
+        """A source or a sync that fails does not cost the list. It is raised at the end."""
+        store, risks, in_service = self.store, None, False
+        with Steps() as steps:
+            with refresh_lock(store), steps.attempt(), journal.journalled(store, "refresh"), Steps() as parts:
+                as_of = as_of or now()  # only now, since the lock may have been waited for
+                check_clock(store, as_of)
+                models.serving_model(store, as_of)  # without one, a pull would be in vain
+                notes = [*self._pull(as_of, parts), *self._nightly_caveats(as_of)]
+                risks, in_service = self._put_in_service(*self._score(as_of, notes))
+                if in_service:
+                    with parts.attempt("The refresh is missing from the scorecard's record: "):
+                        moves.add_moves(store, risks)
+            if risks and in_service:
+                self._hand_on(risks, steps)
+        assert risks is not None  # or the steps would have raised
+        return risks
+
+    def _pull(self, as_of: datetime, steps: Steps) -> list[str]:
+        """What a reader of the list must know about the sources."""
+        if not (self.url or self.settings.has_sources):
+            return []
+        from hearank.tasks.polling import poll_sources
+
+        notes = ["No source could be read, so this list knows of no new failure."]
+        with steps.attempt("The pull failed: "):
+            notes, errors = poll_sources(self.store, self.settings, self.url, min(as_of, now()))
+            steps.failures += errors
+        return notes
+
+    def _hand_on(self, risks: RiskList, steps: Steps) -> None:
+        for scheduler in live_syncs(self.settings):
+            follower = self._followers.setdefault(scheduler, Follower(self.store, self.settings, scheduler))
+            with steps.attempt(f"The sync to {scheduler} failed: "):
+                follower.follow(risks, now())
+        if self.settings.sync.textfile:
+            with steps.attempt():
+                write_textfile(self.store, self.settings, risks, journal.task_statuses(self.store))
+
+    def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
+        with remembering(self._memory):
+            history = fleet_at(self.store, self.settings, as_of)
+            return build_list(self.store, self.settings, history, notes), history
+
+    def _nightly_caveats(self, as_of: datetime) -> Iterator[str]:
+        """Fresh lists must not hide that nothing is trained or published any more."""
+        daily = [time for time in lists.list_times(self.store) if time <= as_of]
+        if daily and as_of >= daily[-1] + self.settings.lists.valid_for:
+            yield f"The last daily list is as of {format_time(daily[-1])}. Check that `hearank run` runs nightly."
+
+    def _put_in_service(self, risks: RiskList, history: History) -> tuple[RiskList, bool]:
+        """The list with its verdict, and whether it is in service now."""
+        store, before = self.store, current.read(self.store)
+        trusted, first_held = since_trusted(store, risks.as_of)
+        risks = check_against(store, risks, history, trusted, first_held)
+        newest = max([*lists.list_times(store)[-1:], before.as_of if before else risks.as_of])
+        if newest > risks.as_of:
+            log.warning("The list as of %s is newer, so it stays in service.", format_time(newest))
+            return risks, False
+        # The current list goes last, so that a kill leaves the old one with all that belongs to it.
+        if risks.held and before and not before.held:
+            current.save(store, before, "trusted")
+        if risks.held and not first_held:
+            current.save(store, risks, "first-held")
+        if not (trusted or risks.held):  # there is no daily list to check the next one by
+            current.save(store, risks, "baseline")
+        current.save(store, risks)
+        if not risks.held:
+            current.discard(store, "first-held")
+        log.info("Refreshed %s as of %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of))
+        for note in risks.notes:
+            log.warning("%s", note)
+        return risks, True
