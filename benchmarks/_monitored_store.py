@@ -48,14 +48,16 @@ def unpack_release(folder: Path) -> list[str]:
 def write_store(store: Path, hosts: int, release: list[str], *, with_uuids: bool = True) -> None:
     """Monitoring gives Xids and GPUs, and a hosts table gives racks and lots."""
     fleet = simulate(Scenario(hosts=hosts, days=DAYS, replaced=_SWAPPED, joining=0), END)
-    sightings = _sightings(fleet.spells)
+    sightings = _sightings(fleet.service_intervals)
     if not with_uuids:
         sightings = sightings.with_columns(gpus=pl.lit(" ".join(f"{gpu}={gpu}" for gpu in range(GPUS))))
     with tempfile.TemporaryDirectory() as name:
         parts = [Path(name, part) for part in ("changes", "sightings", "hosts.csv")]
         xid_changes(fleet.events, sightings).write_parquet(parts[0])
         sightings.write_parquet(parts[1])
-        fleet.spells.unique("host", keep="first").select("host", rack="meta.rack", lot="meta.lot").write_csv(parts[2])
+        fleet.service_intervals.unique("host", keep="first").select("host", rack="meta.rack", lot="meta.lot").write_csv(
+            parts[2]
+        )
         span = fleet.start.isoformat(), END.isoformat()
         subprocess.run([*release, "-c", _WRITE, store, SOURCE, *parts[:2], *span], check=True)
         subprocess.run(
@@ -86,12 +88,14 @@ def xid_changes(xids: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     )[list(CHANGES)].cast(CHANGES)
 
 
-def _sightings(spells: pl.DataFrame) -> pl.DataFrame:
+def _sightings(service_intervals: pl.DataFrame) -> pl.DataFrame:
     """Each host falls silent now and then, and also while its first GPU is swapped."""
-    hosts, time = spells["host"].unique().sort(), pl.col("time")
+    hosts, time = service_intervals["host"].unique().sort(), pl.col("time")
     hours = pl.Series(np.random.default_rng(0).integers(24, 24 * (DAYS - 1), _SILENCES * len(hosts)))
     silences = pl.select(host=pl.concat([hosts] * _SILENCES), time=END - DAYS * DAY + pl.duration(hours=hours))
-    installed = spells.select("host", time=pl.col("in_service_from").dt.truncate(HOUR), model="meta.gpu_model")
+    installed = service_intervals.select(
+        "host", time=pl.col("in_service_from").dt.truncate(HOUR), model="meta.gpu_model"
+    )
     runs = pl.concat([installed, silences], how="diagonal").sort("host", "time", maintain_order=True)
     number, cards = pl.col("host").rle_id(), pl.col("model").is_not_null().cum_sum().over("host")
     uuids = (

@@ -17,28 +17,40 @@ FIELDS = ["gpu_model", "lot", "rack"]
 def read_fleet(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Hosts are read as categories, which makes every group-by several times faster."""
     types = dict.fromkeys(["host", *FIELDS], "category")
-    spells = pd.read_csv(folder / "hosts.csv", parse_dates=["in_service_from", "in_service_until"], dtype=types)
-    failures = pd.read_csv(folder / "failures.csv", parse_dates=["start", "end"], dtype={"host": spells["host"].dtype})
+    service_intervals = pd.read_csv(
+        folder / "hosts.csv", parse_dates=["in_service_from", "in_service_until"], dtype=types
+    )
+    failures = pd.read_csv(
+        folder / "failures.csv", parse_dates=["start", "end"], dtype={"host": service_intervals["host"].dtype}
+    )
     failures = failures.sort_values(["host", "start"])
     by_host = failures.groupby("host", observed=True)
     failures["opens"] = ~(failures["start"] - by_host["end"].shift() <= pd.Timedelta(hours=1))
     failures["incident"] = failures["opens"].cumsum()
     failures["category"] = failures["category"].astype("category")
-    return spells.sort_values(["host", "in_service_from"]), failures
+    return service_intervals.sort_values(["host", "in_service_from"]), failures
 
 
-def features(spells: pd.DataFrame, failures: pd.DataFrame, dates: list[pd.Timestamp]) -> pd.DataFrame:
-    spells = spells.assign(changes=spells.groupby("host", observed=True).cumcount())
+def features(service_intervals: pd.DataFrame, failures: pd.DataFrame, dates: list[pd.Timestamp]) -> pd.DataFrame:
+    service_intervals = service_intervals.assign(changes=service_intervals.groupby("host", observed=True).cumcount())
     incidents = failures[failures["opens"]].copy()
     incidents["gap"] = incidents.groupby("host", observed=True)["start"].diff() / DAY
     kinds = failures.drop_duplicates(["incident", "category"])
-    return pd.concat([_features_on(date, spells, failures, incidents, kinds) for date in dates]).reset_index()
+    return pd.concat(
+        [_features_on(date, service_intervals, failures, incidents, kinds) for date in dates]
+    ).reset_index()
 
 
 def _features_on(
-    date: pd.Timestamp, spells: pd.DataFrame, failures: pd.DataFrame, incidents: pd.DataFrame, kinds: pd.DataFrame
+    date: pd.Timestamp,
+    service_intervals: pd.DataFrame,
+    failures: pd.DataFrame,
+    incidents: pd.DataFrame,
+    kinds: pd.DataFrame,
 ) -> pd.DataFrame:
-    hosts = spells[(spells["in_service_from"] <= date) & ~(spells["in_service_until"] <= date)].set_index("host")
+    hosts = service_intervals[
+        (service_intervals["in_service_from"] <= date) & ~(service_intervals["in_service_until"] <= date)
+    ].set_index("host")
     hosts = hosts[~hosts.index.isin(failures.loc[(failures["start"] < date) & ~(failures["end"] <= date), "host"])]
     past = incidents[incidents["start"] < date]
     age = (date - past["start"]) / DAY
@@ -80,9 +92,9 @@ def whole_job(folder: Path, today: pd.Timestamp, layers: tuple[int, ...]) -> Non
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    spells, failures = read_fleet(folder)
+    service_intervals, failures = read_fleet(folder)
     dates = list(pd.date_range(today - 7 * DAY, failures["start"].min(), freq="-3D"))[::-1]
-    rows = features(spells, failures, dates)
+    rows = features(service_intervals, failures, dates)
     upcoming = failures[["host", "start"]].sort_values("start")
     rows["as_of"] = rows["as_of"].dt.as_unit(upcoming["start"].dt.unit)
     following = pd.merge_asof(
@@ -94,7 +106,7 @@ def whole_job(folder: Path, today: pd.Timestamp, layers: tuple[int, ...]) -> Non
         StandardScaler(), MLPClassifier(layers, batch_size=512, early_stopping=True, n_iter_no_change=2, random_state=0)
     )
     network.fit(_numbers(rows[kept]), failed[kept])
-    hosts = features(spells, failures, [today])
+    hosts = features(service_intervals, failures, [today])
     hosts.assign(risk=network.predict_proba(_numbers(hosts))[:, 1]).nlargest(len(hosts) // 20, "risk").to_csv(
         folder / "top.csv"
     )

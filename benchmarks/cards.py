@@ -47,9 +47,9 @@ def _costs(store: Path) -> dict[str, float]:
 
 def _import_serials(store: Path) -> None:
     """Monitoring gave the UUIDs. A table adds each card's serial and PCI address, so two sources must be reconciled."""
-    stays = load_history(Store.open(store), Settings()).cards
-    assert stays["until"].null_count() == 8 * HOSTS
-    stays.select(
+    installations = load_history(Store.open(store), Settings()).cards
+    assert installations["until"].null_count() == 8 * HOSTS
+    installations.select(
         "gpu",
         "host",
         "index",

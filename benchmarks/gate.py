@@ -53,7 +53,7 @@ def trainings(scenario: Scenario) -> Iterator[tuple[dict[str, Trial], dict[str, 
     """For each length of record with enough failures to learn from: `default` with each fault, and its rivals."""
     with tempfile.TemporaryDirectory() as folder:
         store, fleet = Store.open(Path(folder), create=True), simulate(scenario, END)
-        evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
+        evidence.add_import(store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals)
         history, settings = load_history(store, Settings()), Settings().training
         for days in RECORD_DAYS:
             groups = groups_for(["default", *BASELINES], settings)

@@ -46,7 +46,7 @@ def as_list(date: datetime, hosts: pl.DataFrame) -> RiskList:
 def simulated_lists(folder: Path, hosts: int, seed: int, ranker: str) -> list[RiskList]:
     store = Store.open(folder / f"{hosts}-{seed}", create=True)
     fleet = simulate(Scenario(hosts=hosts, seed=seed), END)
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells)
+    evidence.add_import(store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals)
     return list(daily_lists(store, ranker))
 
 

@@ -57,7 +57,9 @@ def main(hosts: int, changes: int) -> None:
 def _fill(store: Store, hosts: int) -> RiskList:
     settings, today = Settings(training={"ranker": "prior"}), now().replace(hour=0, minute=0, second=0)
     fleet = simulate(Scenario(hosts=hosts), today)
-    evidence.add_import(store, "simulation", spells=fleet.spells, events=fleet.events, simulated=True)
+    evidence.add_import(
+        store, "simulation", service_intervals=fleet.service_intervals, events=fleet.events, simulated=True
+    )
     train(store, settings, today - 7 * _KEPT_LISTS * DAY, None)
     return [rank(store, settings, today - 7 * weeks * DAY) for weeks in range(_KEPT_LISTS, -1, -1)][-1]
 

@@ -1,6 +1,6 @@
 """`python -m benchmarks.soak HOSTS REFRESHES MINUTES`: memory and the store over many refreshes in one process.
 
-A simulated fleet's Xids arrive as a light pull would store them, and a daily list is made each day.
+A simulated fleet's Xids arrive as a poll would store them, and a daily list is made each day.
 A week at the usual period is `100000 10080 1`.
 """
 
@@ -37,7 +37,7 @@ def main(hosts: int, refreshes: int, minutes: int) -> None:
     past, xids = fleet.events.filter(pl.col("start") < start), _as_changes(fleet.events)
     with tempfile.TemporaryDirectory() as folder:
         store = Store.open(folder, create=True)
-        evidence.add_import(store, "simulation", spells=fleet.spells, events=past, simulated=True)
+        evidence.add_import(store, "simulation", service_intervals=fleet.service_intervals, events=past, simulated=True)
         train(store, settings, start, None)
         refresher, memory, seconds, sizes, held = Refresher(store, settings), [], [], [], 0
         for turn in range(refreshes):

@@ -19,7 +19,9 @@ def example_workspace(hosts: int, days: int, telemetry_days: int = 0) -> Workspa
     mark_simulated(store)
     # Failures are more frequent than on most real fleets, so that a small one has enough to learn from.
     fleet = simulate(Scenario(hosts, days, daily_rate=0.008), now().replace(hour=0, minute=0, second=0))
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells, simulated=True)
+    evidence.add_import(
+        store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals, simulated=True
+    )
     if telemetry_days:
         telemetry.add_telemetry(store, simulate_telemetry(fleet, telemetry_days))
     return Workspace(directory)

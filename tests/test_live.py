@@ -9,7 +9,7 @@ import requests
 from hearank.core import DAY, now
 from hearank.store import current, journal, monitoring
 from tests.support.daemons import daemon, wait_for
-from tests.support.fleets import failure, fill, spell
+from tests.support.fleets import failure, fill, interval
 from tests.support.gateway import gateway
 from tests.support.prometheus import TEMP, XID, prometheus
 from tests.support.serving import serving
@@ -25,7 +25,7 @@ def add_history(store):
         for place, node in enumerate(NODES[:-1])
         for turn in range(len(NODES) - 1 - place)
     ]
-    fill(store, [spell(node) | {"in_service_from": now() - 100 * DAY} for node in NODES], failures)
+    fill(store, [interval(node) | {"in_service_from": now() - 100 * DAY} for node in NODES], failures)
 
 
 @pytest.mark.parametrize("period", ["1s", pytest.param("1h", marks=pytest.mark.long)], ids=["in turn", "prompted"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from hearank.domain.observation import Coverage
-from hearank.domain.records import as_events, as_spells
+from hearank.domain.records import as_events, as_service_intervals
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.features.index import Index
 from hearank.features.labels import add_labels
@@ -25,7 +25,7 @@ from hearank.store.corrections import add_correction
 from hearank.store.evidence import add_import
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support.fleets import day, failure, fill, history_of, simulated, spell
+from tests.support.fleets import day, failure, fill, history_of, interval, simulated
 from tests.support.sources import made_up_source, pull, sighting
 from tests.support.sweeps import few_or_many
 
@@ -37,8 +37,8 @@ lengths = st.none() | st.sampled_from([0.005, 0.02, 1, 3, 15])
 
 @st.composite
 def histories(draw):
-    spells = [
-        spell(host, since, length and since + length, lot=lot, rack=lot)
+    service_intervals = [
+        interval(host, since, length and since + length, lot=lot, rack=lot)
         for host, since, length, lot in draw(
             st.lists(st.tuples(hosts, days, lengths, st.sampled_from("xy")), max_size=8, unique_by=lambda row: row[:2])
         )
@@ -50,8 +50,8 @@ def histories(draw):
         lengths,
         st.sampled_from(["dbe", "fan"]),
     )
-    spells += [spell(host, -1, 25, lot="x", rack="x") for host in "ab"]
-    return history_of(spells, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
+    service_intervals += [interval(host, -1, 25, lot="x", rack="x") for host in "ab"]
+    return history_of(service_intervals, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
 
 
 @few_or_many(30, 60)
@@ -74,14 +74,19 @@ def with_another_future(fleet, other, at, keep):
     events = fleet.events.filter(pl.col("start") < at).with_columns(
         open=pl.when(late_end).then(not keep).otherwise("open"), end=pl.when(late_end).then(later).otherwise("end")
     )
-    spells = fleet.spells.filter(pl.col("in_service_from") <= at).with_columns(
+    service_intervals = fleet.service_intervals.filter(pl.col("in_service_from") <= at).with_columns(
         in_service_until=pl.when(late_until).then(later).otherwise("in_service_until")
     )
     if keep:
         new_events = other.events.filter(pl.col("start") >= at).with_columns(category=pl.lit("unheard of"))
-        new_spells = other.spells.filter(pl.col("in_service_from") > at).with_columns(pl.lit("new").alias("meta.lot"))
-        events, spells = pl.concat([events, new_events]), pl.concat([spells, new_spells])
-    return as_spells(spells), as_events(events)
+        new_service_intervals = other.service_intervals.filter(pl.col("in_service_from") > at).with_columns(
+            pl.lit("new").alias("meta.lot")
+        )
+        events, service_intervals = (
+            pl.concat([events, new_events]),
+            pl.concat([service_intervals, new_service_intervals]),
+        )
+    return as_service_intervals(service_intervals), as_events(events)
 
 
 @settings(max_examples=3, phases=[Phase.generate])  # shrinking would take minutes
@@ -91,13 +96,13 @@ def test_model_list_and_backtest_at_t_need_nothing_after_it(seed, cut, ranker):
     fleet = simulated(hosts=80, days=160, seed=seed, daily_rate=0.015)
     other = simulated(hosts=100, days=160, seed=seed + 1, daily_rate=0.03, joining=0.5)
     results = []
-    for spells, events in (
-        (fleet.spells, fleet.events),
+    for service_intervals, events in (
+        (fleet.service_intervals, fleet.events),
         *(with_another_future(fleet, other, at, keep) for keep in (0, 1)),
     ):
         with TemporaryDirectory() as folder:
             store = Store.open(folder, create=True)
-            add_import(store, "test", spells=spells, events=events)
+            add_import(store, "test", service_intervals=service_intervals, events=events)
             model, risks = train(store, config, at, ranker), rank(store, config, at)
             scores = walk_forward(load_history(store, config), config.training, [at], [ranker], 1)
         assert model.ranker == ranker
@@ -118,7 +123,7 @@ def evidence(draw):
         "unread": draw(st.tuples(st.integers(1, 25), st.integers(0, 10))),
         "tickets": draw(st.lists(st.tuples(hosts, days, lengths), max_size=6, unique_by=lambda row: row[:2])),
         "covered": draw(st.none() | st.tuples(st.integers(0, 25), st.integers(1, 15))),
-        "spells": draw(st.lists(st.tuples(st.sampled_from("ab"), days), max_size=3, unique=True)),
+        "service_intervals": draw(st.lists(st.tuples(st.sampled_from("ab"), days), max_size=3, unique=True)),
         "corrections": draw(st.lists(st.tuples(st.sampled_from(["dismissal", "repair"]), hosts, days), max_size=4)),
     }
 
@@ -137,7 +142,11 @@ def keep_until(store, known, cut):
         if start < cut
         for closed in [length and start + length <= cut]
     ]
-    fill(store, [spell(host, since, lot=str(since)) for host, since in known["spells"] if since <= cut], tickets)
+    fill(
+        store,
+        [interval(host, since, lot=str(since)) for host, since in known["service_intervals"] if since <= cut],
+        tickets,
+    )
     if known["covered"] and (since := known["covered"][0]) < cut:
         add_import(store, "none", covers=Coverage(day(since), min(day(sum(known["covered"])), at)))
     for kind, host, time in known["corrections"]:
@@ -158,7 +167,13 @@ def test_monitoring_corrections_and_hardware_changes_after_t_leave_the_list_at_t
                 history = load_history(store, config, day(20))
             index, spec = Index.of(history), choose_spec(history, STANDARD_GROUPS)
             rows = add_features(index, add_labels(index, index.queries([day(12), day(20)]), 7), spec)
-            parts = history.spells, history.failures, unobserved_spans(history), host_facts(index, config), rows
+            parts = (
+                history.service_intervals,
+                history.failures,
+                unobserved_spans(history),
+                host_facts(index, config),
+                rows,
+            )
             results.append([list(record_caveats(history)), *(frame.sort(pl.all()).rows() for frame in parts)])
         for past, looking_back in zip(*results, strict=True):
             assert past == looking_back

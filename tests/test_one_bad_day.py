@@ -65,10 +65,10 @@ def test_a_host_that_flaps_ranks_first_and_leaves_the_others_alone():
 
 def test_a_row_from_a_wrong_year_adds_no_healthy_year(tmp_path):
     fleet, lists = simulated(hosts=len(HOSTS), days=120), []
-    undated = fleet.spells.with_columns(pl.when(pl.col("in_service_from") > day(0)).then("in_service_from"))
+    undated = fleet.service_intervals.with_columns(pl.when(pl.col("in_service_from") > day(0)).then("in_service_from"))
     for strays in ([], [failure(HOSTS[1], -300)]):
         store = Store.open(tmp_path / str(len(strays)), create=True)
-        add_import(store, "simulation", spells=undated, events=fleet.events)
+        add_import(store, "simulation", service_intervals=undated, events=fleet.events)
         fill(store, [], strays)
         train(store, Settings(), day(120), "prior")
         lists.append(rank(store, Settings(), day(120)).ranked.filter(pl.col("host") != HOSTS[1]))

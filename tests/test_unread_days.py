@@ -54,7 +54,7 @@ def as_if_healthy(store, fleet, spans):
 def expected_failures(fleet, fill, spans):
     with TemporaryDirectory() as folder:
         store = Store.open(folder, create=True)
-        add_import(store, "hosts", spells=fleet.spells)
+        add_import(store, "hosts", service_intervals=fleet.service_intervals)
         fill(store, fleet, spans)
         assert train(store, SETTINGS, day(DAYS)).ranker == "default"
         return rank(store, SETTINGS, day(DAYS)).hosts["probability"].sum()
@@ -86,7 +86,7 @@ def test_wherever_they_fall_and_whatever_the_source(fill):
 
 def test_a_measured_rate_is_of_observed_days(store):
     fleet = simulated(hosts=100, days=20, daily_rate=0.02, joining=0, replaced=0)
-    add_import(store, "hosts", spells=fleet.spells)
+    add_import(store, "hosts", service_intervals=fleet.service_intervals)
     add_import(store, "none", covers=Coverage(day(0), day(1)))
     by_monitoring(store, fleet, [(0, 5), (15, 20)])
     assert measure_fleet(load_history(store, SETTINGS, day(20)), SETTINGS).host_seconds == 100 * 10 * 86_400

@@ -71,7 +71,7 @@ class QueueReplay:
 def queue_level(history: History, typed: str | None) -> str:
     if typed is None and not history.topology:
         raise InputError("Name a level with --by, such as rack, or add the network with `hearank import topology`.")
-    return find_level(history.spells, typed or history.topology[0])
+    return find_level(history.service_intervals, typed or history.topology[0])
 
 
 def compare_queues(
@@ -87,8 +87,8 @@ def compare_queues(
     seed: int = 0,
 ) -> QueueReplay:
     """Every policy gets the same jobs. Large ones take the safest hosts, and with `steer_small` others the riskiest."""
-    spells, hosts, record = recorded_fleet(history, settings, job.pool)
-    placed = hosts.select("host").join(spells.unique("host", keep="last"), on="host", maintain_order="left")
+    service_intervals, hosts, record = recorded_fleet(history, settings, job.pool)
+    placed = hosts.select("host").join(service_intervals.unique("host", keep="last"), on="host", maintain_order="left")
     domains = domains_at(placed, history.topology, level).rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
     by_date = scores_by_date(scores, hosts)
     start = min(by_date, default=record_end(history))

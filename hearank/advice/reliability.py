@@ -98,9 +98,11 @@ def predicted_rate(
 
 def measured_rate(history: History, settings: Settings, pool: str | None = None) -> HostRate:
     if pool is not None:
-        spells = select_pool(history.spells, settings.fleet.pools, pool)
-        failures, outages = (rows.join(spells, on="host", how="semi") for rows in (history.failures, history.outages))
-        history = replace(history, spells=spells, failures=failures, outages=outages)
+        service_intervals = select_pool(history.service_intervals, settings.fleet.pools, pool)
+        failures, outages = (
+            rows.join(service_intervals, on="host", how="semi") for rows in (history.failures, history.outages)
+        )
+        history = replace(history, service_intervals=service_intervals, failures=failures, outages=outages)
     measured = measure_fleet(history, settings)
     basis = f"measured from {count_of(measured.failures, 'failure')} before {format_time(history.as_of)}"
     return HostRate(measured.host_rate, measured.gpus_per_host, basis, outages=measured.outages)
@@ -122,24 +124,24 @@ def named_hosts(hosts: pl.DataFrame, names: Sequence[str], settings: Settings) -
 def measure_fleet(history: History, settings: Settings) -> Measured:
     """Count incidents, running time and repairs over the last `impact.measure_over`."""
     as_of, window = history.as_of, settings.impact.measure_over
-    recorded = pl.concat([history.spells["in_service_from"], history.failures["start"]]).drop_nulls().sort()
+    recorded = pl.concat([history.service_intervals["in_service_from"], history.failures["start"]]).drop_nulls().sort()
     since = as_of - min(window, as_of - next(iter(recorded), as_of))
     incidents = merge_incidents(history.all_failures)
     lately = incidents.filter(pl.col("start") >= since)
     recent = lately.filter(pl.col("outage").is_null())
-    spells = history.spells.with_columns(
+    service_intervals = history.service_intervals.with_columns(
         pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
         seconds=_overlap(since, as_of, starts=["in_service_from"], ends=["in_service_until"]),
     )
-    down = incidents.join(spells, on="host").select(
+    down = incidents.join(service_intervals, on="host").select(
         _overlap(since, as_of, starts=["start", "in_service_from"], ends=["end", "in_service_until"]).sum()
     )
     unobserved = (
         unobserved_spans(history)
-        .join(spells, on="host")
+        .join(service_intervals, on="host")
         .select(_overlap(since, as_of, starts=["since", "in_service_from"], ends=["until", "in_service_until"]).sum())
     )
-    in_service = float(spells["seconds"].sum())
+    in_service = float(service_intervals["seconds"].sum())
     running = in_service - down.item() - unobserved.item()
     if not history.has_inventory:
         raise NotEnoughDataError(
@@ -158,7 +160,7 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
     return Measured(
         failures=recent.height,
         host_seconds=running,
-        gpus_per_host=float((spells["gpus"] * spells["seconds"]).sum()) / in_service,
+        gpus_per_host=float((service_intervals["gpus"] * service_intervals["seconds"]).sum()) / in_service,
         repair_seconds=mean_repair.total_seconds() if isinstance(mean_repair, timedelta) else None,
         outages=[Outage(1 / seconds, min(hosts * seconds / in_service, 1)) for hosts in struck],
     )

@@ -66,7 +66,7 @@ def compare_placements(
     history: History, settings: Settings, scores: pl.DataFrame, job: JobProfile, length: timedelta, seed: int = 0
 ) -> Replay:
     """Compare placing by one ranker's `scores` with placing by failure counts and at random."""
-    spells, hosts, record = recorded_fleet(history, settings, job.pool)
+    service_intervals, hosts, record = recorded_fleet(history, settings, job.pool)
     by_date = scores_by_date(scores, hosts)
     dates = sorted(by_date)
     if not (fitting := _job_starts(dates, length, record_end(history))):
@@ -74,7 +74,10 @@ def compare_placements(
             f"No job of {count_of(length.days, 'day')} fits between the scores of this store's hosts and the end of "
             "its record. Check the store and the dates, or shorten --job-days."
         )
-    starts, notes = observed_dates(replace(history, spells=spells), fitting, length.days), [CAVEAT]
+    starts, notes = (
+        observed_dates(replace(history, service_intervals=service_intervals), fitting, length.days),
+        [CAVEAT],
+    )
     if not starts:
         raise NotEnoughDataError(f"During each of these jobs {WHY_LEFT_OUT}. Choose other dates with --from and --to.")
     if unobserved := len(fitting) - len(starts):

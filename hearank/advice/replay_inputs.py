@@ -29,11 +29,17 @@ class NumberedList:
 
 
 def recorded_fleet(history: History, settings: Settings, pool: str | None) -> tuple[pl.DataFrame, pl.DataFrame, Record]:
-    """The pool's spells, its hosts that have GPUs, and what happened to those."""
-    spells = history.spells if pool is None else select_pool(history.spells, settings.fleet.pools, pool)
-    hosts = spells.group_by("host", maintain_order=True).agg(pl.last("gpus").fill_null(settings.fleet.gpus_per_host))
+    """The pool's intervals, its hosts that have GPUs, and what happened to those."""
+    service_intervals = (
+        history.service_intervals
+        if pool is None
+        else select_pool(history.service_intervals, settings.fleet.pools, pool)
+    )
+    hosts = service_intervals.group_by("host", maintain_order=True).agg(
+        pl.last("gpus").fill_null(settings.fleet.gpus_per_host)
+    )
     hosts = hosts.filter(pl.col("gpus") > 0).with_columns(key=pl.int_range(pl.len()))
-    return spells, hosts, _record(hosts, spells, merge_incidents(history.all_failures))
+    return service_intervals, hosts, _record(hosts, service_intervals, merge_incidents(history.all_failures))
 
 
 def scores_by_date(scores: pl.DataFrame, hosts: pl.DataFrame) -> dict[datetime, pl.DataFrame]:
@@ -74,18 +80,19 @@ def shared_recovery(
     return recovery, recovery.interval_at(rate)
 
 
-def _record(hosts: pl.DataFrame, spells: pl.DataFrame, incidents: pl.DataFrame) -> Record:
-    def changes(rows: pl.DataFrame, time: str, spell: int, outage: int, unless_null: float) -> pl.DataFrame:
+def _record(hosts: pl.DataFrame, service_intervals: pl.DataFrame, incidents: pl.DataFrame) -> Record:
+    def changes(rows: pl.DataFrame, time: str, interval: int, outage: int, unless_null: float) -> pl.DataFrame:
         seconds = (pl.col(time).dt.epoch("us") / 1e6).fill_null(unless_null)
-        return rows.select("host", time=seconds, spells=pl.lit(spell), outages=pl.lit(outage))
+        return rows.select("host", time=seconds, service_intervals=pl.lit(interval), outages=pl.lit(outage))
 
     parts = [
-        changes(spells, "in_service_from", 1, 0, -math.inf),
-        changes(spells, "in_service_until", -1, 0, math.inf),
+        changes(service_intervals, "in_service_from", 1, 0, -math.inf),
+        changes(service_intervals, "in_service_until", -1, 0, math.inf),
         changes(incidents, "start", 0, 1, -math.inf),
         changes(incidents, "end", 0, -1, math.inf),
     ]
     ordered = pl.concat(parts).join(hosts, on="host").sort("time")
     return Record(
-        hosts["gpus"].to_numpy(), *(ordered[name].to_numpy() for name in ("time", "key", "spells", "outages"))
+        hosts["gpus"].to_numpy(),
+        *(ordered[name].to_numpy() for name in ("time", "key", "service_intervals", "outages")),
     )

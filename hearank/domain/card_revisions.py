@@ -1,26 +1,28 @@
-"""Which imported claims about cards still stand, now that later imports have had their say."""
+"""Which imported records about cards still stand, now that later imports have had their say."""
 
 import polars as pl
 
-from hearank.domain.cards import CLAIMS
+from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.spelling import host_keys
 
 _IMPORT, _NOTED, _SINCE, _UNTIL = map(pl.col, ("import", "noted", "since", "until"))
 _NAMES = ("uuid", "serial", "index", "address")
 
 
-def standing_claims(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
-    """`given` are `CLAIMS`, each with its `import`, and `noted` even if it is dated. `imports` are `IMPORT_TERMS`."""
+def standing_inventory_records(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
+    """`given` are `INVENTORY_RECORDS`, each with its `import`, and `noted` even if it is dated."""
     if given["import"].n_unique() > 1:
         keyed = given.with_columns(card=card_key(), place=host_keys(given["host"]))
         rows = keyed.join(_turns(given, imports), on="import").sort("turn")
         dated = rows.filter(_SINCE.is_not_null(), pl.col("replaced").is_null())
         given = pl.concat([_revised(dated), _first_noted(rows, dated)])
-    return given.with_columns(noted=pl.when(_SINCE.is_null()).then(_NOTED)).select(list(CLAIMS)).sort(pl.all())
+    return (
+        given.with_columns(noted=pl.when(_SINCE.is_null()).then(_NOTED)).select(list(INVENTORY_RECORDS)).sort(pl.all())
+    )
 
 
 def card_key() -> pl.Expr:
-    """Equal for the claims about one card. A serial stands for a UUID unless it is that of a board with several."""
+    """Equal for the records about one card. A serial stands for a UUID unless it is that of a board with several."""
     least, greatest = pl.min("uuid").over("serial"), pl.max("uuid").over("serial")
     return pl.coalesce("uuid", pl.when(least == greatest).then(least), "serial")
 
@@ -41,29 +43,32 @@ def _turns(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
 
 def _revised(dated: pl.DataFrame) -> pl.DataFrame:
     """A later row for the same card, host and start takes the earlier one's place, and keeps what it leaves out."""
-    stay = "card", "place", "since"
-    stated_end = _UNTIL.filter("has_ends").last().over(stay)
+    installation = "card", "place", "since"
+    stated_end = _UNTIL.filter("has_ends").last().over(installation)
     return (
         dated.sort("import")
         .with_columns(
-            pl.col(_NAMES).forward_fill().over(stay), until=pl.when("has_ends").then(_UNTIL).otherwise(stated_end)
+            pl.col(_NAMES).forward_fill().over(installation),
+            until=pl.when("has_ends").then(_UNTIL).otherwise(stated_end),
         )
-        .filter(_IMPORT.max().over(stay) == _IMPORT)
-        .select(list(CLAIMS))
+        .filter(_IMPORT.max().over(installation) == _IMPORT)
+        .select(list(INVENTORY_RECORDS))
     )
 
 
 def _first_noted(rows: pl.DataFrame, dated: pl.DataFrame) -> pl.DataFrame:
-    """One claim for each run of undated tables that show a card in the same place."""
-    stay = "card", "place"
+    """One record for each run of undated tables that show a card in the same place."""
+    installation = "card", "place"
     # A count of the tables that spoke of the card, or of its slot. Where it skips one, that table said otherwise.
     counts = {"of_card": pl.col("turn").rank("dense").over("card")} | {
         f"of_{slot}": pl.when(pl.col(slot).is_not_null()).then(pl.col("turn").rank("dense").over("place", slot))
         for slot in ("index", "address")
     }
     undated = rows.with_columns(**counts).filter(_SINCE.is_null()).with_row_index("row")
-    dates = dated.select(*stay, dated_by="import", dated_from="since")
-    given_a_date = undated.join(dates, on=stay).filter(pl.col("dated_by") > _IMPORT, pl.col("dated_from") <= _NOTED)
+    dates = dated.select(*installation, dated_by="import", dated_from="since")
+    given_a_date = undated.join(dates, on=installation).filter(
+        pl.col("dated_by") > _IMPORT, pl.col("dated_from") <= _NOTED
+    )
 
     def before(name: str) -> pl.Expr:
         return pl.col(name).shift()
@@ -77,13 +82,13 @@ def _first_noted(rows: pl.DataFrame, dated: pl.DataFrame) -> pl.DataFrame:
     contradicted = skipped["of_card"] | pl.coalesce(skipped["of_address"], skipped["of_index"])
     had_left = (before("replaced") < _NOTED) | (~pl.col("has_ends") & (before("until") < _NOTED))
     is_back = _UNTIL.is_null() & (moved | contradicted | had_left)
-    begins = pl.any_horizontal(*map(differs, stay), is_back).fill_null(False)
+    begins = pl.any_horizontal(*map(differs, installation), is_back).fill_null(False)
     return (
         undated.join(given_a_date, on="row", how="anti")
-        .sort(*stay, "turn")
+        .sort(*installation, "turn")
         .group_by(run=begins.cum_sum())
         .agg(pl.col(_NAMES).drop_nulls().last(), pl.last("host", "since", "until", "replaced"), _NOTED.first())
         .filter((pl.col("replaced") > _NOTED).fill_null(True))
         .with_columns(until=pl.coalesce("until", "replaced"))
-        .select(list(CLAIMS))
+        .select(list(INVENTORY_RECORDS))
     )

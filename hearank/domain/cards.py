@@ -7,16 +7,16 @@ import polars as pl
 from hearank.domain.records import TIME, conform
 
 # What one source said of one card in one place. `history/cards/installations.py` makes one account of them all.
-CLAIMS = pl.Schema(
+INVENTORY_RECORDS = pl.Schema(
     {
-        "uuid": pl.String(),  # as `plain_name` spells it. A claim has this, a serial or both
+        "uuid": pl.String(),  # as `plain_name` spells it. A record has this, a serial or both
         "serial": pl.String(),
         "host": pl.String(),
         "index": pl.String(),  # the slot as a number, or by the site's own name for it
         "address": pl.String(),  # the slot as a PCI address, as `plain_name` spells it
         "since": TIME,  # null: the source does not say
         "until": TIME,  # null: it does not say that the card has left
-        "noted": TIME,  # when the source said so, for a claim with no `since`
+        "noted": TIME,  # when the source said so, for a record with no `since`
     }
 )
 
@@ -44,14 +44,14 @@ def real_serial(serial: pl.Expr) -> pl.Expr:
     return pl.when(~serial.str.contains(_NO_NAME)).then(serial)
 
 
-def logged_claims(events: pl.DataFrame) -> pl.DataFrame:
-    """`CLAIMS` from kernel logs. Each begins a minute before its line, since another source may date the Xid sooner."""
+def logged_inventory_records(events: pl.DataFrame) -> pl.DataFrame:
+    """From kernel logs. Each begins a minute before its line, since another source may date the Xid sooner."""
     detail = pl.col("detail")
-    claims = events.filter(signal=IDENTITY_SIGNAL).select(
+    inventory_records = events.filter(signal=IDENTITY_SIGNAL).select(
         "host",
         uuid=plain_name(detail.str.extract("^([^,]+)")),
         serial=detail.str.extract(", serial (.+)"),
         address="gpu",
         since=pl.col("start") - timedelta(minutes=1),
     )
-    return conform(claims, CLAIMS)
+    return conform(inventory_records, INVENTORY_RECORDS)

@@ -1,12 +1,12 @@
-"""Where cards sat, once all claims are reconciled."""
+"""Where cards sat, once all records are reconciled."""
 
 import polars as pl
 
-from hearank.domain.cards import CLAIMS
+from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.records import TIME, conform
 
-# One stay of one card in one slot.
-STAYS = pl.Schema(
+# One installation of one card in one slot.
+INSTALLATIONS = pl.Schema(
     {
         "gpu": pl.String(),  # its UUID, or else its serial
         "serial": pl.String(),
@@ -33,5 +33,5 @@ def names_a_card(name: pl.Expr) -> pl.Expr:
     return name.str.contains(r"^GPU-\S{3,}$|^[0-9]{8,}$")
 
 
-def as_claims(frame: pl.DataFrame) -> pl.DataFrame:
-    return conform(frame, CLAIMS)
+def as_inventory_records(frame: pl.DataFrame) -> pl.DataFrame:
+    return conform(frame, INVENTORY_RECORDS)

@@ -1,12 +1,12 @@
-"""The service spells that a series of hosts tables adds up to.
+"""The service intervals that a series of hosts tables adds up to.
 
-Each row is a statement about one spell. Of each value, the newest statement that gives one holds.
+Each row is a statement about one interval. Of each value, the newest statement that gives one holds.
 """
 
 import polars as pl
 
 from hearank.core import EARLIEST
-from hearank.domain.records import as_spells, metadata_columns
+from hearank.domain.records import as_service_intervals, metadata_columns
 from hearank.domain.revisions import each_giving
 from hearank.domain.spelling import host_keys
 
@@ -15,20 +15,20 @@ _IMPORT, _KEY, _START = pl.col("import"), pl.col("key"), pl.col("start")
 _FIRST, _LAST = pl.col("first_import"), pl.col("last_import")
 
 
-def standing_spells(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
-    """`rows` are spells, each with a list of every `import` that gave it. `imports` are `records.IMPORT_TERMS`."""
-    spells = rows = rows.with_row_index("row").with_columns(key=host_keys(rows["host"]).rank("dense"))
+def standing_service_intervals(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
+    """`rows` are intervals, each with a list of every `import` that gave it. `imports` are `records.IMPORT_TERMS`."""
+    service_intervals = rows = rows.with_row_index("row").with_columns(key=host_keys(rows["host"]).rank("dense"))
     # Most hosts have one row, which needs no work.
     if (several := rows.filter(_KEY.is_duplicated())).height:
         merged = _merge(_statements(several, imports), ["gpus", *metadata_columns(rows)])
-        spells = pl.concat([rows.filter(_KEY.is_unique()).select(merged.columns), merged])
+        service_intervals = pl.concat([rows.filter(_KEY.is_unique()).select(merged.columns), merged])
     if imports["replaces_since"].count():
-        spells = (
-            spells.join(_departures(rows, imports), on="key", how="left")
+        service_intervals = (
+            service_intervals.join(_departures(rows, imports), on="key", how="left")
             .filter((pl.col("left") > _FROM).fill_null(True))
             .with_columns(in_service_until=pl.min_horizontal(_UNTIL, "left"))
         )
-    return as_spells(spells.sort("key", "in_service_from"))
+    return as_service_intervals(service_intervals.sort("key", "in_service_from"))
 
 
 def dates_the_fleet(table: pl.DataFrame, standing: pl.DataFrame) -> bool:
@@ -43,15 +43,21 @@ def dates_the_fleet(table: pl.DataFrame, standing: pl.DataFrame) -> bool:
 
 
 def _merge(given: pl.DataFrame, values: list[str]) -> pl.DataFrame:
-    """One row a spell, under the host's first spelling."""
-    given = _number_spells(_aim_undated(given), values)
-    spells = _newest(given, ["key", "spell"], values).join(_not_replaced(given), on="spell", how="semi").sort("spell")
-    # A spell inherits from the earlier ones alone, since a later one was not known in its day.
-    spells = _end_at_next(spells.with_columns(_carried_on(pl.col(name)) for name in values))
+    """One row a interval, under the host's first spelling."""
+    given = _number_service_intervals(_aim_undated(given), values)
+    service_intervals = (
+        _newest(given, ["key", "interval"], values)
+        .join(_not_replaced(given), on="interval", how="semi")
+        .sort("interval")
+    )
+    # A interval inherits from the earlier ones alone, since a later one was not known in its day.
+    service_intervals = _end_at_next(service_intervals.with_columns(_carried_on(pl.col(name)) for name in values))
     spellings = given.select("key", "import", "host").sort(
         "import", pl.col("host").str.len_chars(), "host", descending=[False, False, True]
     )
-    return spells.join(spellings.unique("key", keep="first"), on="key").select("key", "host", _FROM, _UNTIL, *values)
+    return service_intervals.join(spellings.unique("key", keep="first"), on="key").select(
+        "key", "host", _FROM, _UNTIL, *values
+    )
 
 
 def _statements(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
@@ -73,7 +79,7 @@ def _statements(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
 
 
 def _aim_undated(given: pl.DataFrame) -> pl.DataFrame:
-    """Where a table gives a host no date at all, its row means the latest spell known, and gets that one's `start`."""
+    """Where a table gives a host no date, its row means the latest interval known, and gets that one's `start`."""
     known = given.drop_nulls("in_service_from").group_by("key", "start").agg(first_import=_IMPORT.min())
     meant = (
         given.filter(_FROM.count().over("key", "import") == 0)
@@ -86,11 +92,11 @@ def _aim_undated(given: pl.DataFrame) -> pl.DataFrame:
     return given.update(meant, on=["row", "import"], maintain_order="left")
 
 
-def _number_spells(given: pl.DataFrame, values: list[str]) -> pl.DataFrame:
-    """Add `spell`, rising with host and time. Two starts share a number if one of them corrects the other."""
+def _number_service_intervals(given: pl.DataFrame, values: list[str]) -> pl.DataFrame:
+    """Add `interval`, rising with host and time. Two starts share a number if one of them corrects the other."""
     starts = _newest(given, ["key", "start"], values, pl.first("imported", "redates", "replaces"), imports=_IMPORT)
     imports, redates = pl.col("imports"), pl.col("redates")
-    # Each start is compared with the one before it. If one table gave both, they are two spells.
+    # Each start is compared with the one before it. If one table gave both, they are two intervals.
     rivals = (
         (_KEY.shift() == _KEY)
         & (imports.list.set_intersection(imports.shift()).list.len() == 0)
@@ -113,7 +119,7 @@ def _number_spells(given: pl.DataFrame, values: list[str]) -> pl.DataFrame:
     numbers = (
         starts.sort("key", "start")
         .with_columns(later=moved_later.fill_null(False), earlier=moved_earlier.fill_null(False))
-        .select("key", "start", spell=(~corrects).cum_sum())
+        .select("key", "start", interval=(~corrects).cum_sum())
     )
     return given.join(numbers, on=["key", "start"], maintain_order="left")
 
@@ -135,22 +141,24 @@ def _newest(given: pl.DataFrame, by: list[str], values: list[str], *more: pl.Exp
 
 
 def _not_replaced(given: pl.DataFrame) -> pl.DataFrame:
-    """A table that is the whole truth denies its source's other spells of a host, from its own first one on."""
+    """A table that is the whole truth denies its source's other intervals of a host, from its own first one on."""
     replacing = pl.when("replaces").then(_IMPORT).otherwise(0)
-    spells = given.group_by("key", "spell", "scope").agg(last_import=_IMPORT.max(), replacing=replacing.max())
-    return spells.sort("spell").filter(pl.col("replacing").cum_max().over("key", "scope") <= _LAST)
+    service_intervals = given.group_by("key", "interval", "scope").agg(
+        last_import=_IMPORT.max(), replacing=replacing.max()
+    )
+    return service_intervals.sort("interval").filter(pl.col("replacing").cum_max().over("key", "scope") <= _LAST)
 
 
-def _end_at_next(spells: pl.DataFrame) -> pl.DataFrame:
-    """New hardware ends the stay of the old, and takes over a later end that was stated for the host."""
+def _end_at_next(service_intervals: pl.DataFrame) -> pl.DataFrame:
+    """New hardware ends the period of the old, and takes over a later end that was stated for the host."""
     stated_in = pl.col("end_import")
     end, end_stated_in = _carried_on(_UNTIL), _carried_on(pl.when(_UNTIL.is_not_null()).then(stated_in))
     inherited = pl.when(end > _FROM, end_stated_in > stated_in.fill_null(0)).then(end)
-    # One table's stays may overlap, as those of a host's cards do: one that has an end, or that outlasts the latest.
+    # One table's periods may overlap, as those of a host's cards do: one that has an end, or that outlasts the latest.
     latest_ended_in = pl.when(_UNTIL.is_not_null()).then(stated_in).last().over("key")
     may_overlap = _UNTIL.is_not_null() | (latest_ended_in == stated_in).fill_null(False)
     is_cut = (_KEY.shift(-1) == _KEY) & ~((_FIRST.shift(-1) == _FIRST) & may_overlap)
-    return spells.with_columns(
+    return service_intervals.with_columns(
         in_service_until=pl.min_horizontal(_UNTIL.fill_null(inherited), pl.when(is_cut).then(_FROM.shift(-1)))
     )
 

@@ -22,7 +22,7 @@ class Sought:
 
 
 @dataclass(frozen=True)
-class Lookout:
+class LineFilter:
     """By default, only Xids, SXids, GPUs that fell off the bus and cards' names. It can be pickled."""
 
     rules: tuple[Sought, ...] = ()

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.attempts import ATTEMPTS
-from hearank.domain.cards import CLAIMS
+from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.records import EVENTS, TIME
 
 MAX_XID = 999  # a larger value in a metric is garbage
@@ -78,7 +78,7 @@ class Batch:
     gaps: pl.DataFrame = field(default_factory=GAPS.to_frame)
     telemetry: pl.DataFrame = field(default_factory=STORED_TELEMETRY.to_frame)
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
-    claims: pl.DataFrame = field(default_factory=CLAIMS.to_frame)  # what labels say of each card
+    inventory_records: pl.DataFrame = field(default_factory=INVENTORY_RECORDS.to_frame)  # what labels say of each card
     hints: tuple[str, ...] = ()  # true of most fleets, so not worth a warning each hour
     notes: tuple[str, ...] = ()
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped

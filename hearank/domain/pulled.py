@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from hearank.domain.line_filter import ERRORS_PACE, Lookout, shape_of
+from hearank.domain.line_filter import ERRORS_PACE, LineFilter, shape_of
 
 
-def with_identity(events: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
+def with_identity(events: pl.DataFrame, line_filter: LineFilter) -> pl.DataFrame:
     """Stored rows are found by their `identity`, so with any change to it a pull would double them.
 
     A drain is known by its start. Lines are known by the period of their pace, so that a log that is read in pieces is
     thinned much as one that is read whole.
     """
-    start, rule, is_message = pl.col("start").dt.epoch("s"), lookout.match(events), pl.col("signal") == "message"
-    paces = {position: int(one.pace.total_seconds()) for position, one in enumerate(lookout.rules) if one.pace}
+    start, rule, is_message = pl.col("start").dt.epoch("s"), line_filter.match(events), pl.col("signal") == "message"
+    paces = {position: int(one.pace.total_seconds()) for position, one in enumerate(line_filter.rules) if one.pace}
     pace = pl.when(is_message).then(rule.replace_strict(paces, default=None, return_dtype=pl.Int64))
     period = start - start % pace.fill_null(int(ERRORS_PACE.total_seconds()))
     # A rule may single out some lines of an Xid.

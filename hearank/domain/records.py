@@ -29,8 +29,8 @@ EVENTS = pl.Schema(
 # The values of `source` that mark an event as pulled. All others came from a file.
 PULLED = ("prometheus",)
 
-# One stay of one set of hardware in one host.
-SPELLS = pl.Schema(
+# One period of one set of hardware in one host.
+SERVICE_INTERVALS = pl.Schema(
     {
         "host": pl.String(),
         "in_service_from": TIME,  # null: since before the record
@@ -39,7 +39,7 @@ SPELLS = pl.Schema(
     }
 )
 
-# A spells frame carries each metadata field as a text column with this prefix, so that no user's name can clash.
+# A intervals frame carries each metadata field as a text column with this prefix, so that no user's name can clash.
 METADATA_PREFIX = "meta."
 
 # What decides how an import's rows bear on those of earlier ones.
@@ -63,10 +63,10 @@ class Records:
     """What a file gave."""
 
     events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
-    spells: pl.DataFrame = field(default_factory=SPELLS.to_frame)
+    service_intervals: pl.DataFrame = field(default_factory=SERVICE_INTERVALS.to_frame)
     simulated: bool = False  # the file itself says so
     unwanted_ids: Sequence[str] = ()  # of the rows that the user's conditions left out
-    claims: pl.DataFrame | None = None  # `cards.CLAIMS`
+    inventory_records: pl.DataFrame | None = None  # `cards.INVENTORY_RECORDS`
 
 
 def as_events(frame: pl.DataFrame) -> pl.DataFrame:
@@ -74,9 +74,9 @@ def as_events(frame: pl.DataFrame) -> pl.DataFrame:
     return conform(frame, EVENTS)
 
 
-def as_spells(frame: pl.DataFrame) -> pl.DataFrame:
-    """Give a frame the columns of `SPELLS`, followed by its metadata in order of name."""
-    return conform(frame, {**SPELLS, **dict.fromkeys(metadata_columns(frame), pl.String())})
+def as_service_intervals(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give a frame the columns of `SERVICE_INTERVALS`, followed by its metadata in order of name."""
+    return conform(frame, {**SERVICE_INTERVALS, **dict.fromkeys(metadata_columns(frame), pl.String())})
 
 
 def field_name(heading: str) -> str:

@@ -42,8 +42,8 @@ def correct_range(
     """Returns the correction's number, and the failures that it covers."""
     history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
     selector = dict(chosen.where) | ({"host": [failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
-    check_values(history.spells, chosen.where)
-    members = hosts_during(history.spells, span, selector) if selector else None
+    check_values(history.service_intervals, chosen.where)
+    members = hosts_during(history.service_intervals, span, selector) if selector else None
     covered = history.all_failures.filter(in_range(span, chosen.category, members))
     if covered.is_empty():
         raise InputError("No failure that counts matches all of that, so nothing was changed. See `hearank incidents`.")

@@ -13,11 +13,11 @@ from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_tim
 from hearank.domain.attempts import IS_KILLED
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
-from hearank.edits.revisions import warn_of_revisions, warn_of_spells
+from hearank.edits.revisions import warn_of_revisions, warn_of_service_intervals
 from hearank.history.diagnostics.caveats import import_caveats, named_hosts
 from hearank.history.diagnostics.job_caveats import attempt_caveats
 from hearank.history.events.killed_jobs import kill_events, suspects
-from hearank.history.events.messages import load_lookout
+from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import judge_events
 from hearank.history.loading import load_events
 from hearank.history.names.identity import naming_caveats, shared_alias_caveats
@@ -34,7 +34,7 @@ from hearank.sources.tables.hosts import Inventory
 from hearank.sources.tables.traces import TRACES
 from hearank.store import Store
 from hearank.store.attempts import JobsReceipt, add_jobs_import, read_attempts
-from hearank.store.evidence import Receipt, add_cards_import, add_import, read_spells
+from hearank.store.evidence import Receipt, add_cards_import, add_import, read_service_intervals
 from hearank.store.monitoring import read_sightings
 from hearank.store.site_scores import ScoresReceipt, add_scores_import
 
@@ -59,10 +59,12 @@ _NOTHING_STATED = Stated()
 def import_hosts(
     store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
-    before = read_spells(store)
-    receipt = _keep(store, settings, f"hosts {name_of(path)}", Records(spells=read_hosts(path, options)), stated)
-    listed, aliases = read_spells(store), settings.fleet.aliases
-    warn_of_spells(store, settings, before, listed)
+    before = read_service_intervals(store)
+    receipt = _keep(
+        store, settings, f"hosts {name_of(path)}", Records(service_intervals=read_hosts(path, options)), stated
+    )
+    listed, aliases = read_service_intervals(store), settings.fleet.aliases
+    warn_of_service_intervals(store, settings, before, listed)
     for caveat in (*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases)):
         log.warning("%s", caveat)
     return receipt
@@ -84,10 +86,12 @@ def import_gpus(
     taken: datetime | None = None,
 ) -> Receipt:
     """`taken` is when the table was true, for its rows that have no start."""
-    claims = preview_gpus(store, settings, path, options, stated.only_host, taken)
+    inventory_records = preview_gpus(store, settings, path, options, stated.only_host, taken)
     # Each host's own output is a source, so that --replace leaves the other hosts alone.
     source = " ".join(filter(None, [stated.source, stated.only_host]))
-    return add_cards_import(store, f"gpus {name_of(path)}", claims, taken=taken, source=source, replace=stated.replace)
+    return add_cards_import(
+        store, f"gpus {name_of(path)}", inventory_records, taken=taken, source=source, replace=stated.replace
+    )
 
 
 def preview_gpus(
@@ -98,22 +102,22 @@ def preview_gpus(
     host: str | None,
     taken: datetime | None,
 ) -> pl.DataFrame:
-    """The stays that `import_gpus` would store. There may be no store."""
+    """The installations that `import_gpus` would store. There may be no store."""
     if taken and taken > now() + DAY:
         raise InputError(f"--at {format_time(taken)} is in the future. Give the time at which the table was taken.")
-    claims = read_gpus(path, options, host)
-    names = claims["host"].unique().to_list()
+    inventory_records = read_gpus(path, options, host)
+    names = inventory_records["host"].unique().to_list()
     if unknown := set(names).difference(_inventory(store, settings)(names)):
         log.warning(
             "The inventory lacks %s of this table. Cards count only in hosts that are ranked: import the hosts too, "
             "or add these names to fleet.aliases.",
             named_hosts(pl.DataFrame({"host": sorted(unknown)})),
         )
-    return claims
+    return inventory_records
 
 
 def preview_hosts(path: Path, options: TableOptions) -> pl.DataFrame:
-    """The spells that `import_hosts` would store."""
+    """The intervals that `import_hosts` would store."""
     return read_hosts(path, options)
 
 
@@ -137,7 +141,7 @@ def import_logs(
     store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions, stated: Stated
 ) -> Receipt:
     more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    records = Records(read_logs(paths, options, load_lookout(settings.incidents)))
+    records = Records(read_logs(paths, options, load_line_filter(settings.incidents)))
     return _keep(store, settings, f"log {name_of(paths[0])}{more}", records, replace(stated, only_host=options.host))
 
 
@@ -182,12 +186,12 @@ def _keep(store: Store, settings: Settings, origin: str, records: Records, state
         store,
         origin,
         events=events,
-        spells=records.spells,
+        service_intervals=records.service_intervals,
         covers=covers,
         simulated=simulated,
         source=stated.source,
         replaces=replaces,
-        claims=records.claims,
+        inventory_records=records.inventory_records,
     )
     warn_of_revisions(store, receipt, records, replacing=stated.replace)
     if receipt.import_id is not None:
@@ -238,7 +242,7 @@ def _inventory(store: Store | None, settings: Settings) -> Inventory:
 
 def known_hosts(store: Store, settings: Settings) -> tuple[pl.DataFrame, dict[str, str]]:
     """The hosts that a table lists or monitoring saw, each by its one name, and their aliases."""
-    listed = read_spells(store)
+    listed = read_service_intervals(store)
     aliases = all_aliases(settings.fleet.aliases, listed)
     sources = [rows.select("host").unique() for rows in (listed, read_sightings(store))]
     return pl.concat(unify_names(sources, aliases)), aliases

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from hearank.core import Finding, InputError, count_of, format_duration, format_time, some_of
 from hearank.core.files import write_atomically
-from hearank.domain.records import SPELLS
+from hearank.domain.records import SERVICE_INTERVALS
 from hearank.history.loading import load_events
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.queries.incidents import list_incidents
@@ -42,7 +42,7 @@ def set_up(
 ) -> SetUp:
     """The file is written only once its settings have been tried. The user's store is not touched."""
     _keep_existing(out, force=force)
-    inventory = _read_inventory(hosts) if hosts else SPELLS.to_frame()
+    inventory = _read_inventory(hosts) if hosts else SERVICE_INTERVALS.to_frame()
     names, aliases = inventory["host"].to_list(), all_aliases({}, inventory)
 
     def listed(seen: list[str]) -> set[str]:
@@ -58,7 +58,7 @@ def set_up(
     findings = [*_described(survey, str(settings.prometheus.url)), *survey.findings]
     with tempfile.TemporaryDirectory() as folder:
         store = Store.open(Path(folder), create=True)
-        evidence.add_import(store, "hosts", spells=inventory)
+        evidence.add_import(store, "hosts", service_intervals=inventory)
         pulls = ingest(store, settings.with_values(prometheus={"telemetry": False}), start=start, end=newest)
         findings += (_loki(pull) for pull in pulls[1:])
         seen = monitoring.read_sightings(store)["host"].unique().sort().to_list()

@@ -47,7 +47,7 @@ def warn_of_revisions(store: Store, receipt: Receipt, records: Records, *, repla
         )
 
 
-def warn_of_spells(store: Store, settings: Settings, before: pl.DataFrame, after: pl.DataFrame) -> None:
+def warn_of_service_intervals(store: Store, settings: Settings, before: pl.DataFrame, after: pl.DataFrame) -> None:
     """Of changes to the inventory that follow its rules, but are more likely slips."""
     if before.is_empty():
         return
@@ -58,7 +58,9 @@ def warn_of_spells(store: Store, settings: Settings, before: pl.DataFrame, after
             "If a name is misspelt, undo this import.",
             named_hosts(strangers),
         )
-    old, new = (spells.group_by("host").agg(since.fill_null(EARLIEST).min()) for spells in (before, after))
+    old, new = (
+        service_intervals.group_by("host").agg(since.fill_null(EARLIEST).min()) for service_intervals in (before, after)
+    )
     moved = new.join(old.rename({"in_service_from": "was"}), on="host").filter(since > pl.col("was"))
     if moved.is_empty():
         return

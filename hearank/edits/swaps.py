@@ -22,7 +22,7 @@ from hearank.store.corrections import add_correction
 class RecordedSwap:
     number: int  # of the correction
     host: str
-    left: pl.DataFrame  # the stays that it ended, of the cards that a source names
+    left: pl.DataFrame  # the installations that it ended, of the cards that a source names
 
 
 def record_swap(
@@ -63,7 +63,7 @@ def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> st
         cards = some_of(held, 8) or "none that is known"
         raise InputError(f"{typed} was not in {host} at {format_time(at)}. Its cards are: {cards}. Or give the slot.")
     slots = {*there["slot"].drop_nulls(), *there["index"].drop_nulls()}
-    gpus = history.spells.filter(host=host)["gpus"].drop_nulls().to_list()
+    gpus = history.service_intervals.filter(host=host)["gpus"].drop_nulls().to_list()
     if name.isdigit() and gpus and name not in slots and int(name) > max(gpus):  # sites count from 0 or from 1
         raise InputError(f"{host} has no slot {typed!r}. It has {count_of(max(gpus), 'GPU')}.")
     if name not in slots and there["slot"].n_unique() >= max([2, *gpus]):

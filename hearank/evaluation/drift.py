@@ -88,7 +88,7 @@ def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -
 
 def _features(history: History) -> pl.DataFrame:
     # Every field, since one that was constant in training, such as the GPU model, is the likeliest to matter.
-    fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(history.spells)]
+    fields = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(history.service_intervals)]
     index = Index.of(history)
     flapping = index.keyed(history.failures.filter("flapping"))
     queries = index.current_queries().join(flapping, on="key", how="anti", maintain_order="left")

@@ -30,28 +30,28 @@ _HOST_PRIOR, _RACK_PRIOR, _TREND_PRIOR = 1.5, 2.0, 10.0
 
 @dataclass(frozen=True)
 class _Record:
-    """Spells and incidents as arrays."""
+    """Service intervals and incidents as arrays."""
 
     host: Integers
     levels: dict[str, Integers]
     rack: Integers | None
     incident_day: Floats
-    incident_spell: Integers
+    incident_interval: Integers
     typical: Flags
-    most: int  # incidents that one spell can add to its cohorts
-    charged: pl.DataFrame  # the `time` and `spell` of the incidents in hosts' records, each while its version holds
+    most: int  # incidents that one interval can add to its cohorts
+    charged: pl.DataFrame  # the `time` and `interval` of the incidents in hosts' records, each while its version holds
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
-        """The incidents that each spell adds to its cohorts, and its observed days, with both fading alike."""
+        """The incidents that each interval adds to its cohorts, and its observed days, with both fading alike."""
         days = exposure.observed_days(half_life)
         faded = exposure.faded(self.incident_day, half_life) * self.typical
-        return totals(self.incident_spell, faded, len(days)).clip(max=self.most) * (days > 0), days
+        return totals(self.incident_interval, faded, len(days)).clip(max=self.most) * (days > 0), days
 
     def own(self, exposure: Exposure, half_life: float, days: Floats) -> Floats:
-        """All the incidents that count against each spell alone, those of the cards that it was given among them."""
+        """All the incidents that count against each interval alone, those of the cards that it was given among them."""
         time, begins, ends = (self.charged[name].to_numpy() / DAY_SECONDS for name in ("time", "begins", "ends"))
         faded = exposure.faded(time, half_life) * ((begins <= exposure.now) & (exposure.now < ends))
-        return totals(self.charged["spell"].to_numpy(), faded, len(days)) * (days > 0)
+        return totals(self.charged["interval"].to_numpy(), faded, len(days)) * (days > 0)
 
 
 def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
@@ -59,14 +59,14 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
     with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
-        for now, rows, spells in by_survey(queries):
+        for now, rows, service_intervals in by_survey(queries):
             ratios = _ratios_at(record, service.exposure_at(now))
-            values[:, rows] = np.log([ratio[spells] for ratio in ratios])
+            values[:, rows] = np.log([ratio[service_intervals] for ratio in ratios])
     return pl.DataFrame(dict(zip(names, values, strict=True)))
 
 
-def spell_rates(index: Index, spec: FeatureSpec) -> Floats:
-    """For each row of `Index.spells`, the daily failure rate of its cohorts, as it seems at the history's end."""
+def interval_rates(index: Index, spec: FeatureSpec) -> Floats:
+    """For each of `Index.service_intervals`, the daily failure rate of its cohorts, as it seems at the history's end."""
     exposure = Service.of(index).exposure_at(int(index.history.as_of.timestamp()))
     with threadpool_limits(1):
         return _ratios_at(_record(index, spec), exposure)[0]
@@ -76,26 +76,26 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
     incidents = index.failures.events.filter(opens=1)
     fields = {f"field.{name}": index.field(name) for name in spec.fields}
     fields[INSTALLED] = pl.col("in_service_from").dt.truncate("1q")
-    spells = index.spells.events.select(
+    service_intervals = index.service_intervals.events.select(
         "key", **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()}
     )
-    levels = {name: spells[name].to_numpy() for name in fields}
+    levels = {name: service_intervals[name].to_numpy() for name in fields}
     return _Record(
-        host=spells["key"].to_numpy(),
+        host=service_intervals["key"].to_numpy(),
         levels=levels,
         rack=next((level for name, level in levels.items() if name.lower() == f"field.{spec.neighbourhood}"), None),
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
-        incident_spell=incidents["spell"].cast(pl.Int64).to_numpy(),
+        incident_interval=incidents["interval"].cast(pl.Int64).to_numpy(),
         typical=incidents["typical"].to_numpy(),
         most=index.history.rules.flapping_at,
         charged=index.record.timeline.events.filter(opens=1)
-        .select("key", "time", pl.col("spell").cast(pl.Int64))
+        .select("key", "time", pl.col("interval").cast(pl.Int64))
         .join(index.record.versions, on="key", maintain_order="left"),
     )
 
 
 def _ratios_at(record: _Record, exposure: Exposure) -> list[Floats]:
-    """Each feature's value for every spell, before its logarithm is taken."""
+    """Each feature's value for every interval, before its logarithm is taken."""
     failures, days = record.seen(exposure, HALF_LIFE_DAYS)
     effects = joint_effects(list(record.levels.values()), failures, days)
     if failures.any():

@@ -4,7 +4,7 @@ import polars as pl
 
 from hearank.core import DAY_SECONDS
 from hearank.features.exposure import expected_unseen
-from hearank.features.index import KEY, NEWEST, NOW, SPELL, VERSION, Index
+from hearank.features.index import INTERVAL, KEY, NEWEST, NOW, VERSION, Index
 from hearank.features.returns import BACK
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import Timeline, fading, following, running_latest, seconds
@@ -31,7 +31,7 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
     failures, opens = index.record.timeline, pl.col("opens")
     started = running_latest(pl.when(opens == 1).then("time"))
     since_back = NOW - failures.value(BACK, NEWEST)
-    unswapped = failures.value(pl.col("spell"), NEWEST) == SPELL
+    unswapped = failures.value(pl.col("interval"), NEWEST) == INTERVAL
     evidence, row = _evidence(index), pl.col("evidence_row")
     faded: dict[tuple[str, float], pl.Expr] = {
         **{("count", days): failures.faded_total(opens, NEWEST, NOW, days) for days in COUNT_HALF_LIVES},
@@ -45,7 +45,7 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
     }
     incidents = index.failures.events.filter("typical")
     unseen = expected_unseen(index, queries, incidents, {days for _, days in faded})
-    swapped = index.spells.value(following(pl.col("time")), pl.col("spell"))
+    swapped = index.service_intervals.value(following(pl.col("time")), pl.col("interval"))
     incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))
     unseen_unswapped = expected_unseen(index, queries, incidents, UNSWAPPED_HALF_LIVES)
     return queries.with_columns(evidence_row=evidence.row_before(VERSION, NOW)).select(
@@ -81,7 +81,7 @@ def _evidence(index: Index) -> Timeline:
         times = incidents["time"].to_numpy()
         return pl.Series(starts.searchsorted(times + after, "right") - starts.searchsorted(times - before, "left"))
 
-    # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a crowd.
+    # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a burst.
     by_chance = (within(_USUAL_SECONDS, 0) - within(_TOGETHER_SECONDS, 0)) * (2 * _TOGETHER_SECONDS / _USUAL_SECONDS)
     failed_together = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
     # How many failed together is known only once the window has passed, so it counts from then.

@@ -1,4 +1,4 @@
-"""Exposure: the days in which a spell's hardware was up and observed, and so could have been seen to fail."""
+"""Exposure: the days in which a interval's hardware was up and observed, and so could have been seen to fail."""
 
 import math
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest
 from hearank.history.observation.gaps import Gaps, record_start
 
-_LEAST_UPTIME = 0.01  # of a spell: a host that has failed has been up, whatever its tickets say
+_LEAST_UPTIME = 0.01  # of a interval: a host that has failed has been up, whatever its tickets say
 _PACE_HALF_LIFE_DAYS = 120
 # Rankers read counts through log(1 + count). One whole event adds log 2 to that, but spread thinly over many hosts
 # it would add 1, so events that are only expected are discounted.
@@ -26,27 +26,27 @@ _LEAST_HOST_DAYS = 250  # added to the exposure behind a pace, which is otherwis
 
 
 class _Periods(NamedTuple):
-    """Stretches of time, in days, each within one spell."""
+    """Stretches of time, in days, each within one interval."""
 
-    spell: Integers
+    interval: Integers
     since: Floats
     until: Floats
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "_Periods":
         since, until = (rows[name].to_numpy() / DAY_SECONDS for name in ("since", "until"))
-        return cls(rows["spell"].cast(pl.Int64).to_numpy(), since, until)
+        return cls(rows["interval"].cast(pl.Int64).to_numpy(), since, until)
 
-    def faded_days(self, now: float, half_life: float, spells: int) -> Floats:
+    def faded_days(self, now: float, half_life: float, service_intervals: int) -> Floats:
         speed = math.log(2) / half_life
         length = (np.minimum(self.until, now) - self.since).clip(0)
         days = np.exp(-speed * (now - self.until).clip(0)) * -np.expm1(-speed * length) / speed
-        return totals(self.spell, days, spells)
+        return totals(self.interval, days, service_intervals)
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """Each array that it gives has an entry for each row of `Index.spells`. Older days count for less."""
+    """Each array that it gives has an entry for each row of `Index.service_intervals`. Older days count for less."""
 
     now: float  # in days
     served: _Periods
@@ -55,14 +55,14 @@ class Exposure:
 
     def observed_days(self, half_life: float) -> Floats:
         served, down = (
-            periods.faded_days(self.now, half_life, len(self.served.spell)) for periods in (self.served, self.down)
+            periods.faded_days(self.now, half_life, len(self.served.interval)) for periods in (self.served, self.down)
         )
         up = np.maximum(served - down, _LEAST_UPTIME * served)
         observed = up - self.unobserved_days(half_life)
-        return np.where(observed > 1e-9 * up, observed, 0)  # rounding must not leave a sliver of a spell never seen
+        return np.where(observed > 1e-9 * up, observed, 0)  # rounding must not leave a sliver of a interval never seen
 
     def unobserved_days(self, half_life: float) -> Floats:
-        return self.unobserved.faded_days(self.now, half_life, len(self.served.spell))
+        return self.unobserved.faded_days(self.now, half_life, len(self.served.interval))
 
     def faded(self, days: Floats, half_life: float) -> Floats:
         """What events at these times still count for. One that has not happened yet counts for nothing."""
@@ -71,31 +71,31 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Service:
-    """When each spell was in service, down and unobserved."""
+    """When each interval was in service, down and unobserved."""
 
     served: _Periods
     down: _Periods
-    gaps: Gaps  # a row for each silence and `spell` of its host, with that spell's `begins` and `ends`
+    gaps: Gaps  # a row for each silence and `interval` of its host, with that interval's `begins` and `ends`
 
     @classmethod
     @remembered
     def of(cls, index: Index) -> Self:
         start = record_start(index.history)
-        spells = index.spells.events.with_row_index("spell").select(
-            "spell",
+        service_intervals = index.service_intervals.events.with_row_index("interval").select(
+            "interval",
             "key",
             "one",
             since=pl.col("time").clip(lower_bound=int(start.timestamp()) if start else NEVER),
             until=pl.min_horizontal(pl.col("until").fill_null(0), following(pl.col("time"))),
         )
         outages = index.failures.events.select(
-            "spell",
+            "interval",
             since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
-            until=pl.min_horizontal("over", pl.lit(spells["until"]).gather("spell")),
+            until=pl.min_horizontal("over", pl.lit(service_intervals["until"]).gather("interval")),
         ).filter(pl.col("until") > pl.col("since") + 1)
-        real = spells.filter(one=1).select("key", "spell", begins="since", ends="until")
+        real = service_intervals.filter(one=1).select("key", "interval", begins="since", ends="until")
         silences = index.gaps.silences.drop("host").join(real, on="key", maintain_order="left_right")
-        return cls(_Periods.of(spells), _Periods.of(outages), replace(index.gaps, silences=silences))
+        return cls(_Periods.of(service_intervals), _Periods.of(outages), replace(index.gaps, silences=silences))
 
     def up_days(self, since: float, until: float) -> float:
         """Of all hosts, between two times in days."""
@@ -108,10 +108,12 @@ class Service:
     def exposure_at(self, now: int) -> Exposure:
         """`now` is in seconds."""
         rows, since, until = self.gaps.parts_at(datetime.fromtimestamp(now, UTC))
-        spell, begins, ends = (self.gaps.silences[name].to_numpy()[rows] for name in ("spell", "begins", "ends"))
+        interval, begins, ends = (self.gaps.silences[name].to_numpy()[rows] for name in ("interval", "begins", "ends"))
         since, until = np.maximum(since // 1_000_000, begins), np.minimum(until // 1_000_000, ends)
         within = since < until
-        unobserved = _Periods(spell[within].astype(np.int64), since[within] / DAY_SECONDS, until[within] / DAY_SECONDS)
+        unobserved = _Periods(
+            interval[within].astype(np.int64), since[within] / DAY_SECONDS, until[within] / DAY_SECONDS
+        )
         return Exposure(now / DAY_SECONDS, self.served, self.down, unobserved)
 
 
@@ -123,17 +125,19 @@ def expected_unseen(
     `seen` has the `key` and `time` of those on record, which give the fleet's pace, and may say when one ceased
     to count, in `void_from`. Without this, a fleet that was not read last week would seem to have had a quiet one.
     """
-    had_joined = index.spells.value(pl.col("one"), index.spells.row_before(KEY, pl.col("time"))) == 1
+    had_joined = (
+        index.service_intervals.value(pl.col("one"), index.service_intervals.row_before(KEY, pl.col("time"))) == 1
+    )
     seen, service = seen.filter(had_joined), Service.of(index)
     days = seen["time"].to_numpy() / DAY_SECONDS
     void_from = seen["void_from"].fill_null(NEVER).to_numpy() if "void_from" in seen else np.full(len(days), NEVER)
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
-    for now, rows, spells in by_survey(queries):
+    for now, rows, service_intervals in by_survey(queries):
         exposure = service.exposure_at(now)
-        if len(exposure.unobserved.spell):
+        if len(exposure.unobserved.interval):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
             pace = _THINLY_SPREAD * exposure.faded(days[void_from > now], _PACE_HALF_LIFE_DAYS).sum() / host_days
             for half_life, counts in unseen.items():
-                counts[rows] = pace * exposure.unobserved_days(half_life)[spells]
+                counts[rows] = pace * exposure.unobserved_days(half_life)[service_intervals]
     # Rounded, or the last trace of an old gap would order hosts that otherwise tie.
     return {half_life: pl.Series(counts.round(3)) for half_life, counts in unseen.items()}

@@ -23,7 +23,7 @@ from hearank.history.observation.gaps import Gaps
 KEY = pl.col("key")  # the host's number
 NOW = pl.col("now")  # the as-of time, in seconds
 SURVEYED = pl.col("surveyed")  # when the fleet as a whole was last sized up, which is costly: on the hour
-SPELL = pl.col("spell")  # the row of `Index.spells` that was the host's newest then
+INTERVAL = pl.col("interval")  # the row of `Index.service_intervals` that was the host's newest then
 LAST = pl.col("last")  # the row of `Index.failures` that was its newest then
 VERSION = pl.col("version")  # the key of its record then, in `Index.record`
 NEWEST = pl.col("newest")  # and the row of that record that was its newest
@@ -33,15 +33,15 @@ NEWEST = pl.col("newest")  # and the row of that record that was its newest
 class Index:
     history: History
     hosts: pl.DataFrame  # `key` and `host`
-    spells: Timeline  # `time` is the start; also `until` and the metadata
-    # `time` is the start; also `over`, `opens`, `category`, `spell` and `follows_up`. `typical` marks an incident that
-    # says something of other hosts too, as those of a flapping host do not.
+    service_intervals: Timeline  # `time` is the start; also `until` and the metadata
+    # `time` is the start; also `over`, `opens`, `category`, `interval` and `follows_up`. `typical` marks an incident
+    # that says something of other hosts too, as those of a flapping host do not.
     failures: Timeline
     record: Record  # the same rows, under the hosts that they count against
 
     @classmethod
     def of(cls, history: History) -> "Index":
-        hosts, spells = _inventory(history.spells, history.has_inventory)
+        hosts, service_intervals = _inventory(history.service_intervals, history.has_inventory)
         failures = history.failures.with_row_index("row").select(
             "row",
             "host",
@@ -53,14 +53,18 @@ class Index:
             typical=pl.col("opens_incident") & ~pl.col("flapping"),
         )
         # A failure at the very moment of a swap is the old hardware's.
-        failures = _keyed(failures, hosts).drop("host").with_columns(spell=spells.row_before(KEY, pl.col("time")))
+        failures = (
+            _keyed(failures, hosts)
+            .drop("host")
+            .with_columns(interval=service_intervals.row_before(KEY, pl.col("time")))
+        )
         own, charges = Timeline.of(failures, hosts.height), _in_seconds(failure_charges(history), hosts)
         # A card's trouble is with its new host's hardware, and is no longer a repair that anyone waits for.
         brought, since = pl.when("brought"), pl.col("since")
         charges = charges.with_columns(
-            spell=brought.then(spells.row_before(KEY, since + 1)), over_by=brought.then(since)
+            interval=brought.then(service_intervals.row_before(KEY, since + 1)), over_by=brought.then(since)
         )
-        return cls(history, hosts, spells, own, Record.of(own, charges, hosts.height))
+        return cls(history, hosts, service_intervals, own, Record.of(own, charges, hosts.height))
 
     def record_of(self, events: Timeline, charges: pl.DataFrame) -> Record:
         """For other events than failures, each with its `row`, and their `CHARGES`."""
@@ -77,9 +81,9 @@ class Index:
         return _keyed(frame, self.hosts)
 
     def field(self, name: str) -> pl.Expr:
-        """A metadata field of `spells`. It is empty if the inventory has lost it since a model was trained."""
+        """A metadata field of the intervals. It is empty if the inventory has lost it since a model was trained."""
         column = METADATA_PREFIX + name
-        return pl.col(column) if column in self.spells.events else pl.repeat(None, pl.len(), dtype=pl.String)
+        return pl.col(column) if column in self.service_intervals.events else pl.repeat(None, pl.len(), dtype=pl.String)
 
     def in_service(self, times: Sequence[datetime]) -> pl.DataFrame:
         """A query for each host in service at each time, with whether it is `down`."""
@@ -90,11 +94,13 @@ class Index:
     def locate(self, moments: pl.DataFrame) -> pl.DataFrame:
         """Make queries of the rows of `key`, `now` and `surveyed` whose host was in service, and add `down`."""
         return (
-            moments.with_columns(spell=self.spells.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW))
+            moments.with_columns(
+                interval=self.service_intervals.row_before(KEY, NOW + 1), last=self.failures.row_before(KEY, NOW)
+            )
             .with_columns(version=self.record.version(KEY, NOW))
             .with_columns(newest=self.record.timeline.row_before(VERSION, NOW) if self.record.changes else LAST)
-            # Spells may overlap, and any that has begun can keep the host in service.
-            .filter(self.spells.value(running_latest(pl.col("until")), SPELL) > NOW)
+            # Service intervals may overlap, and any that has begun can keep the host in service.
+            .filter(self.service_intervals.value(running_latest(pl.col("until")), INTERVAL) > NOW)
             .with_columns(down=(self.failures.value(running_latest(pl.col("over")), LAST) > NOW).fill_null(False))
         )
 
@@ -111,23 +117,23 @@ class Index:
 
 
 def by_survey(queries: pl.DataFrame) -> Iterator[tuple[int, Integers, Integers]]:
-    """Each time at which the fleet was surveyed, with the row numbers and the spells of its queries."""
-    groups = queries.select(SURVEYED, SPELL).with_row_index("row").group_by(SURVEYED).agg("row", SPELL)
-    for now, rows, spells in zip(*groups, strict=True):
-        yield now, rows.to_numpy(), spells.to_numpy()
+    """Each time at which the fleet was surveyed, with the row numbers and the intervals of its queries."""
+    groups = queries.select(SURVEYED, INTERVAL).with_row_index("row").group_by(SURVEYED).agg("row", INTERVAL)
+    for now, rows, service_intervals in zip(*groups, strict=True):
+        yield now, rows.to_numpy(), service_intervals.to_numpy()
 
 
 @remembered
-def _inventory(spells: pl.DataFrame, is_known: bool) -> tuple[pl.DataFrame, Timeline]:
-    hosts = spells.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
-    stays = _keyed(spells, hosts).with_columns(
+def _inventory(service_intervals: pl.DataFrame, is_known: bool) -> tuple[pl.DataFrame, Timeline]:
+    hosts = service_intervals.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
+    periods = _keyed(service_intervals, hosts).with_columns(
         time=seconds_up(pl.col("in_service_from")).fill_null(1),
         until=seconds_up(pl.col("in_service_until")).fill_null(NEVER),
     )
     if not is_known:
-        # Such a spell begins with the host's first failure, which says nothing of its hardware's age.
-        stays = stays.with_columns(in_service_from=pl.lit(None, TIME))
-    return hosts, Timeline.of(stays, hosts.height)
+        # Such a interval begins with the host's first failure, which says nothing of its hardware's age.
+        periods = periods.with_columns(in_service_from=pl.lit(None, TIME))
+    return hosts, Timeline.of(periods, hosts.height)
 
 
 def _in_seconds(charges: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:

@@ -3,16 +3,19 @@
 import polars as pl
 
 from hearank.core import DAY_SECONDS
-from hearank.features.index import NOW, SPELL, Index
+from hearank.features.index import INTERVAL, NOW, Index
 from hearank.features.spec import FeatureSpec
 
 
 def metadata(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    spells = index.spells
+    service_intervals = index.service_intervals
     started = pl.when(pl.col("in_service_from").is_not_null()).then("time")
     return queries.select(
-        age_days=(NOW - spells.value(started, SPELL)) / DAY_SECONDS,
-        hardware_changes=spells.total(pl.col("one"), SPELL) - 1,
-        gpus=spells.value(pl.col("gpus"), SPELL),
-        **{f"field.{name}": spells.value(index.field(name).cast(pl.Categorical), SPELL) for name in spec.fields},
+        age_days=(NOW - service_intervals.value(started, INTERVAL)) / DAY_SECONDS,
+        hardware_changes=service_intervals.total(pl.col("one"), INTERVAL) - 1,
+        gpus=service_intervals.value(pl.col("gpus"), INTERVAL),
+        **{
+            f"field.{name}": service_intervals.value(index.field(name).cast(pl.Categorical), INTERVAL)
+            for name in spec.fields
+        },
     )

@@ -25,7 +25,7 @@ class Record:
     def of(cls, own: Timeline, charges: pl.DataFrame, hosts: int) -> Self:
         """`own` has each event under its host, with a `row`. `charges` overrule that for the rows that they name.
 
-        One that a card `brought` may give the event another `spell`, and a time that it was `over_by`.
+        One that a card `brought` may give the event another `interval`, and a time that it was `over_by`.
         """
         if charges.is_empty():
             return cls(own, pl.select(key=pl.int_range(hosts), host=pl.int_range(hosts), begins=0, ends=NEVER))
@@ -44,7 +44,7 @@ class Record:
         charged = events.drop("key").join(held.sort("brought").unique(["version", "row"], keep="last"), on="row")
         if "over_by" in charges:
             charged = charged.with_columns(
-                spell=pl.coalesce("spell_right", "spell"),
+                interval=pl.coalesce("interval_right", "interval"),
                 over=pl.min_horizontal("over", pl.max_horizontal("over_by", pl.when("brought").then("time"))),
             )
         further = pl.concat(rows.with_columns(key="version").select(events.columns) for rows in (staying, charged))

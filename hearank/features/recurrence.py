@@ -3,7 +3,7 @@
 import polars as pl
 
 from hearank.core import DAY_SECONDS
-from hearank.features.index import NEWEST, NOW, SPELL, VERSION, Index
+from hearank.features.index import INTERVAL, NEWEST, NOW, VERSION, Index
 from hearank.features.spec import FeatureSpec
 from hearank.features.timeline import running_latest, running_total
 
@@ -19,9 +19,11 @@ def recurrence(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.Dat
     previous = pl.when(opens == 1).then(latest.shift())
     last_gap = latest - running_latest(previous)
     mean_gap = running_total(starts - previous) / (running_total(opens) - 1)
-    # A key's beginning has no spell, so it starts a count afresh as new hardware does.
-    earlier = pl.when(pl.col("spell").ne_missing(pl.col("spell").shift())).then(opens.cum_sum() - opens).forward_fill()
-    on_this_hardware = failures.value(pl.col("spell"), NEWEST) == SPELL
+    # A key's beginning has no interval, so it starts a count afresh as new hardware does.
+    earlier = (
+        pl.when(pl.col("interval").ne_missing(pl.col("interval").shift())).then(opens.cum_sum() - opens).forward_fill()
+    )
+    on_this_hardware = failures.value(pl.col("interval"), NEWEST) == INTERVAL
     return queries.with_columns(count=failures.total(opens, NEWEST)).select(
         count,
         **{

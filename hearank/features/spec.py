@@ -30,7 +30,7 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
         .sort("len", "category", descending=[True, False])
     )
     metrics = history.telemetry.select(pl.col("metric").unique().sort()) if "telemetry" in groups else None
-    fields = _cohort_fields(history.spells)
+    fields = _cohort_fields(history.service_intervals)
     return FeatureSpec(
         groups=tuple(groups),
         categories=tuple(sorted(frequent["category"].head(MAX_CATEGORIES))),
@@ -40,10 +40,12 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
     )
 
 
-def _cohort_fields(spells: pl.DataFrame) -> tuple[str, ...]:
+def _cohort_fields(service_intervals: pl.DataFrame) -> tuple[str, ...]:
     """The fields that group hosts, coarsest first. A constant groups nothing, and neither does a serial number."""
-    most = max(spells["host"].n_unique() // 2, 2)
+    most = max(service_intervals["host"].n_unique() // 2, 2)
     levels = sorted(
-        (spells.get_column(name).n_unique(), name) for name in metadata_columns(spells) if not holds_aliases(name)
+        (service_intervals.get_column(name).n_unique(), name)
+        for name in metadata_columns(service_intervals)
+        if not holds_aliases(name)
     )
     return tuple(name.removeprefix(METADATA_PREFIX) for count, name in levels if 1 < count <= most)[:MAX_FIELDS]

@@ -1,1 +1,1 @@
-"""Evidence made into the fleet as of one time: names, the policy, incidents, service spells and observation."""
+"""Evidence made into the fleet as of one time: names, the policy, incidents, service intervals and observation."""

@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.domain.attempts import SHARED_BLAME
-from hearank.domain.installations import STAYS, SWAPS
+from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
@@ -22,8 +22,8 @@ _REPAIRS = pl.Schema({"host": pl.String(), "time": TIME, "reason": pl.String()})
 class History:
     # Nothing in it happened at this time or later.
     as_of: datetime
-    # `SPELLS` and metadata, sorted by host and start.
-    spells: pl.DataFrame
+    # `SERVICE_INTERVALS` and metadata, sorted by host and start.
+    service_intervals: pl.DataFrame
     # The `EVENTS` that count against their host, sorted by host and start, each with its `category` and its marks.
     # They stay apart, not merged, because how an incident goes on is unknown while it lasts.
     failures: pl.DataFrame
@@ -44,13 +44,13 @@ class History:
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
-    # The hosts that a hosts table names. The others in `spells` are known from monitoring alone.
+    # The hosts that a hosts table names. The others in `service_intervals` are known from monitoring alone.
     listed: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
     # Counters and flags that are neither: those already set when the record began, and those that the policy ignores.
     readings: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     # The failures that an operator has struck from the record.
     dismissed: pl.DataFrame = field(default_factory=EVENTS.to_frame)
-    cards: pl.DataFrame = field(default_factory=STAYS.to_frame)
+    cards: pl.DataFrame = field(default_factory=INSTALLATIONS.to_frame)
     swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
     # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
     answers: pl.DataFrame = field(default_factory=_ANSWERS.to_frame)
@@ -58,7 +58,7 @@ class History:
     burn_ins: pl.DataFrame = field(default_factory=pl.Schema({"host": pl.String(), "time": TIME}).to_frame)
     # The `host`, `time` and `reason` of each repair that an operator recorded, and of each action marked done.
     repairs: pl.DataFrame = field(default_factory=_REPAIRS.to_frame)
-    # The metadata fields of `spells` that are the network's levels, narrowest first.
+    # The metadata fields of `service_intervals` that are the network's levels, narrowest first.
     topology: tuple[str, ...] = ()
     # The `share` of a killed `job` that each `host` bears from `time` on, where nothing shows which of them failed.
     shared_blame: pl.DataFrame = field(default_factory=SHARED_BLAME.to_frame)
@@ -74,8 +74,8 @@ class History:
 
     @property
     def serving(self) -> pl.DataFrame:
-        """The spells that have not ended."""
-        return self.spells.filter(pl.col("in_service_until").is_null())
+        """The intervals that have not ended."""
+        return self.service_intervals.filter(pl.col("in_service_until").is_null())
 
     @property
     def all_failures(self) -> pl.DataFrame:
@@ -87,20 +87,22 @@ class History:
     def until(self, as_of: datetime) -> "History":
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
         start, until = pl.col("in_service_from"), pl.col("in_service_until")
-        spells = self.spells.filter(start.is_null() | (start <= as_of))
-        spells = spells.drop(name for name in metadata_columns(spells) if not spells[name].count())
-        spells = spells.with_columns(pl.when(until <= as_of).then(until))
+        service_intervals = self.service_intervals.filter(start.is_null() | (start <= as_of))
+        service_intervals = service_intervals.drop(
+            name for name in metadata_columns(service_intervals) if not service_intervals[name].count()
+        )
+        service_intervals = service_intervals.with_columns(pl.when(until <= as_of).then(until))
         failures, outages = events_until(self.failures, as_of), events_until(self.outages, as_of)
         unsettled = self.unsettled.filter(pl.col("confirmed") < as_of)
         if self.is_unsettled(as_of):
-            inventory = spells if self.has_inventory else spells.clear()
+            inventory = service_intervals if self.has_inventory else service_intervals.clear()
             known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
             known = known.with_columns(pl.when(~pl.col("open")).then("back_because"))
             failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
         return replace(
             self,
             as_of=min(as_of, self.as_of),
-            spells=spells,
+            service_intervals=service_intervals,
             failures=failures,
             outages=outages,
             unsettled=unsettled,
@@ -108,7 +110,7 @@ class History:
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             readings=events_until(self.readings, as_of),
             dismissed=events_until(self.dismissed, as_of),
-            cards=_stays_until(self.cards, as_of),
+            cards=_installations_until(self.cards, as_of),
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),
             burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),
@@ -122,11 +124,11 @@ class History:
         )
 
 
-def _stays_until(stays: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     since, until = pl.col("since"), pl.col("until")
-    if not stays.select(((since > as_of) | (until > as_of)).any()).item():
-        return stays  # the very frame, which steps that remember then know at a glance
-    return stays.filter((since <= as_of).fill_null(True)).with_columns(pl.when(until <= as_of).then(until))
+    if not installations.select(((since > as_of) | (until > as_of)).any()).item():
+        return installations  # the very frame, which steps that remember then know at a glance
+    return installations.filter((since <= as_of).fill_null(True)).with_columns(pl.when(until <= as_of).then(until))
 
 
 def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

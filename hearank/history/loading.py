@@ -9,12 +9,12 @@ import polars as pl
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
 from hearank.core.executors import in_background
 from hearank.core.memory import recall_each, remembered
-from hearank.domain.cards import logged_claims
+from hearank.domain.cards import logged_inventory_records
 from hearank.domain.installations import RECORDED_SWAPS
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
-from hearank.domain.records import EVENTS, PULLED, as_events, as_spells
-from hearank.history.cards.installations import derive_stays
+from hearank.domain.records import EVENTS, PULLED, as_events, as_service_intervals
+from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
 from hearank.history.events.corrections import apply_corrections
 from hearank.history.events.health import HEALTH_XIDS
@@ -27,7 +27,7 @@ from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.incidents.returns import end_forgotten
 from hearank.history.names.identity import with_stand_ins
 from hearank.history.names.matching import all_aliases, find_renames
-from hearank.history.service_intervals import derive_spells
+from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
@@ -42,12 +42,12 @@ class Evidence:
     """What the store knew at some time, with one name for each host."""
 
     events: pl.DataFrame  # in no particular order, each with the policy's `verdict`
-    listed: pl.DataFrame  # the spells of the hosts table
+    listed: pl.DataFrame  # the intervals of the hosts table
     sightings: pl.DataFrame
     site_scores: pl.DataFrame
     imports: pl.DataFrame  # with the `host`, if any, that each says it covers
     renames: dict[str, str]
-    claims: pl.DataFrame  # what tables and labels say of cards
+    inventory_records: pl.DataFrame  # what tables and labels say of cards
     corrections: pl.DataFrame  # each with its `time`
     shared_blame: pl.DataFrame
 
@@ -65,22 +65,26 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     logs = {source: read.pop(source) for source in list(read) if kind_of(source) in LOG_SOURCES}
     read_until = {source: end for source, spans in read.items() for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
-    (stays, swaps), given_up = _cards(known, as_of), _given_up(read_until, settings)
-    spells = derive_spells(known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up)
-    spells, topology = with_domains(spells, topologies := read_topologies(store), settings.fleet)
-    changes = pl.concat([spells.select("host", time="in_service_from"), swaps.select("host", "time")])
+    (installations, swaps), given_up = _cards(known, as_of), _given_up(read_until, settings)
+    service_intervals = derive_service_intervals(
+        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up
+    )
+    service_intervals, topology = with_domains(service_intervals, topologies := read_topologies(store), settings.fleet)
+    changes = pl.concat([service_intervals.select("host", time="in_service_from"), swaps.select("host", "time")])
     hourly = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
     hourly = hourly.with_columns(_rename(known.renames))
     events = end_forgotten(known.events, changes, known.sightings, hourly, min(as_of, now()))
     failures = events.filter(verdict="failure").drop("verdict")
-    incidents = derive_incidents(failures, spells, settings.incidents)
-    has_inventory = not spells.is_empty()
+    incidents = derive_incidents(failures, service_intervals, settings.incidents)
+    has_inventory = not service_intervals.is_empty()
     if not has_inventory:
-        spells = _without_inventory(failures, stays.join(known.claims, on="host", how="semi"))
-        spells, topology = with_domains(spells, topologies, settings.fleet)
+        service_intervals = _without_inventory(
+            failures, installations.join(known.inventory_records, on="host", how="semi")
+        )
+        service_intervals, topology = with_domains(service_intervals, topologies, settings.fleet)
     history = History(
         as_of=as_of,
-        spells=_in_order(spells),
+        service_intervals=_in_order(service_intervals),
         **incidents._asdict(),
         rules=settings.incidents,
         warnings=known.events.filter(verdict="warning").drop("verdict"),
@@ -94,7 +98,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
             pl.col("verdict").is_in(["undated", "ignored"]), pl.col("source").is_in(PULLED), pl.col("signal") != "xid"
         ).select(list(EVENTS)),
         dismissed=known.events.filter(verdict="dismissed").select(list(EVENTS)),
-        cards=stays,
+        cards=installations,
         swaps=swaps,
         answers=known.corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
         burn_ins=known.corrections.filter(kind="burn-in").select("host", "time"),
@@ -111,7 +115,7 @@ def load_evidence(
 ) -> Evidence:
     """`xids` limits which Xids are read from monitoring, where application faults far outnumber the rest."""
     sighted = in_background(monitoring.read_sightings, store)
-    listed, imported = evidence.read_spells(store), evidence.read_events(store)
+    listed, imported = evidence.read_service_intervals(store), evidence.read_events(store)
     changes, sightings = monitoring.read_changes(store, xids), _sightings_until(sighted.result(), as_of)
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
@@ -119,16 +123,19 @@ def load_evidence(
     scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
-    claims, suspected = cards.read_claims(store), suspects(read_killed(store)).filter(pl.col("end") < as_of)
+    inventory_records, suspected = (
+        cards.read_inventory_records(store),
+        suspects(read_killed(store)).filter(pl.col("end") < as_of),
+    )
     frames, known = (
-        [changes, imported, pulled, corrected, scores, imports, claims, suspected],
+        [changes, imported, pulled, corrected, scores, imports, inventory_records, suspected],
         _names(listed, sightings),
     )
     strangers = [frame.select("host").drop_nulls().join(known, on="host", how="anti")["host"] for frame in frames]
     renames, listed, sightings = _with_one_name(
         listed, sightings, [names.unique().sort() for names in strangers], settings.fleet.aliases
     )
-    changes, imported, pulled, corrected, scores, imports, claims, suspected = (
+    changes, imported, pulled, corrected, scores, imports, inventory_records, suspected = (
         frame.with_columns(_rename(renames)) if renames else frame for frame in frames
     )
 
@@ -142,23 +149,27 @@ def load_evidence(
     judged = apply_corrections(judged, corrected, renames)
     corrected = corrected.rename({"start": "time"})
     # A repair may lie after `as_of`, too.
-    return Evidence(events_until(judged, as_of), listed, sightings, scores, imports, renames, claims, corrected, shared)
+    return Evidence(
+        events_until(judged, as_of), listed, sightings, scores, imports, renames, inventory_records, corrected, shared
+    )
 
 
 def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Their stays and their swaps. A metric's events need not be searched, since its sightings name every card."""
+    """Installations and swaps. A metric's events need not be searched, since its sightings name every card."""
     told = known.events.filter(~pl.col("source").is_in(PULLED), pl.col("gpu").is_not_null())
     named = told.filter(verdict="failure").select("host", "gpu", "start")
     recorded = known.corrections.filter(kind="swap").select(list(RECORDED_SWAPS))
-    stays = derive_stays(pl.concat([known.claims, logged_claims(told)]), known.sightings, named, recorded)
-    return stays, derive_swaps(stays, recorded, known.listed).filter(pl.col("time") <= as_of)
+    installations = derive_installations(
+        pl.concat([known.inventory_records, logged_inventory_records(told)]), known.sightings, named, recorded
+    )
+    return installations, derive_swaps(installations, recorded, known.listed).filter(pl.col("time") <= as_of)
 
 
-def _without_inventory(failures: pl.DataFrame, listed_stays: pl.DataFrame) -> pl.DataFrame:
+def _without_inventory(failures: pl.DataFrame, listed_installations: pl.DataFrame) -> pl.DataFrame:
     """A host is known from a table of cards, or else from its first failure on. A sooner start would foretell that."""
     failed = failures.select("host", since=pl.col("start") + pl.duration(microseconds=1))
-    known = pl.concat([failed, listed_stays.select("host", "since")]).sort("since")
-    return as_spells(known.group_by("host").agg(in_service_from=pl.first("since")))
+    known = pl.concat([failed, listed_installations.select("host", "since")]).sort("since")
+    return as_service_intervals(known.group_by("host").agg(in_service_from=pl.first("since")))
 
 
 def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
@@ -188,8 +199,8 @@ def _with_one_name(
 
 
 @remembered
-def _in_order(spells: pl.DataFrame) -> pl.DataFrame:
-    return spells.sort("host", "in_service_from", maintain_order=True)
+def _in_order(service_intervals: pl.DataFrame) -> pl.DataFrame:
+    return service_intervals.sort("host", "in_service_from", maintain_order=True)
 
 
 def _observed(known: Evidence) -> pl.DataFrame:

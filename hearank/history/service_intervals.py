@@ -1,4 +1,4 @@
-"""Service spells from sightings, joined with those of the hosts table."""
+"""Service intervals from sightings, joined with those of the hosts table."""
 
 from collections.abc import Set
 from datetime import timedelta
@@ -9,10 +9,10 @@ import polars as pl
 from hearank.core import HOUR, LATEST
 from hearank.core.memory import remembered
 from hearank.domain.monitoring import LINEUP, merge_runs
-from hearank.domain.records import METADATA_PREFIX, as_spells, metadata_columns
+from hearank.domain.records import METADATA_PREFIX, as_service_intervals, metadata_columns
 from hearank.history.runs import bridge, latest_before
 
-# A table often gives only the day of a repair, so a spell that it starts this near a new GPU is the same change.
+# A table often gives only the day of a repair, so a interval that it starts this near a new GPU is the same change.
 _SAME_CHANGE = timedelta(days=2)
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 
@@ -39,7 +39,7 @@ def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
 
 
 @remembered
-def derive_spells(
+def derive_service_intervals(
     listed: pl.DataFrame,
     sightings: pl.DataFrame,
     swaps: pl.DataFrame,
@@ -48,7 +48,7 @@ def derive_spells(
 ) -> pl.DataFrame:
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest.
 
-    A spell ends when all of its host's cards are swapped. One card of several takes only its own record with it.
+    A interval ends when all of its host's cards are swapped. One card of several takes only its own record with it.
     """
     boards = swaps.filter("whole").select("host", "time").unique()
     if sightings.is_empty():
@@ -58,8 +58,8 @@ def derive_spells(
     for own in seen.partition_by("source"):
         witnesses = heard.join(_witnesses(own, seen, given_up), on="source", how="semi")
         runs.append(_with_retirement(own.join(listed, on="host", how="anti"), witnesses, retire_after))
-    spells = pl.concat([listed, _stays(pl.concat(runs), seen)], how="diagonal")
-    return as_spells(_describe(_split(spells, boards, listed), seen))
+    service_intervals = pl.concat([listed, _periods(pl.concat(runs), seen)], how="diagonal")
+    return as_service_intervals(_describe(_split(service_intervals, boards, listed), seen))
 
 
 def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -> pl.DataFrame:
@@ -93,37 +93,42 @@ def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame, retire_after: 
     )
 
 
-def _stays(runs: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+def _periods(runs: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """From a host's first sighting until it retires."""
     runs = runs.sort("host", "first")
     returns = (pl.col("first") > latest_before(pl.col("retired"))).fill_null(True)
-    stays = runs.group_by(stay=returns.cum_sum()).agg(
+    periods = runs.group_by(period=returns.cum_sum()).agg(
         pl.first("host", "cluster", "first"), pl.col("retired").get(pl.col("last").arg_max())
     )
     began = sightings.group_by("cluster").agg(began=pl.min("first"))
-    return stays.join(began, on="cluster").select(
+    return periods.join(began, on="cluster").select(
         "host",
         in_service_from=pl.when(pl.col("first") > pl.col("began") + HOUR).then("first"),
         in_service_until=pl.when(pl.col("retired") < LATEST).then("retired"),
     )
 
 
-def _split(spells: pl.DataFrame, swaps: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+def _split(service_intervals: pl.DataFrame, swaps: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
     time = pl.col("time")
     told = swaps.join(listed, on="host").filter((time - _FROM).abs() <= _SAME_CHANGE)
-    spells = spells.with_row_index("spell")
+    service_intervals = service_intervals.with_row_index("interval")
     later = (
-        spells.join(swaps.join(told, on=["host", "time"], how="anti"), on="host")
+        service_intervals.join(swaps.join(told, on=["host", "time"], how="anti"), on="host")
         .filter((time > _FROM).fill_null(True), (time < _UNTIL).fill_null(True))
         .with_columns(in_service_from=time)
         .drop("time")
     )
-    ends = pl.when(pl.col("spell") == pl.col("spell").shift(-1)).then(_FROM.shift(-1)).otherwise(_UNTIL)
-    return pl.concat([spells, later]).sort("spell", "in_service_from").with_columns(in_service_until=ends).drop("spell")
+    ends = pl.when(pl.col("interval") == pl.col("interval").shift(-1)).then(_FROM.shift(-1)).otherwise(_UNTIL)
+    return (
+        pl.concat([service_intervals, later])
+        .sort("interval", "in_service_from")
+        .with_columns(in_service_until=ends)
+        .drop("interval")
+    )
 
 
-def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
-    """Fill in each spell's count of GPUs and its metadata, from the sightings that it overlaps."""
+def _describe(service_intervals: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """Fill in each interval's count of GPUs and its metadata, from the sightings that it overlaps."""
     lineups = sightings.group_by(LINEUP).agg(pl.min("first"), pl.max("last"))
     # Places are counted where they are numbered, since the hour of a swap shows both the old GPU and the new.
     places = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
@@ -136,15 +141,17 @@ def _describe(spells: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     if (seen.get_column("cluster") != "").any():
         seen = seen.with_columns(pl.col("cluster").replace("", None).alias(f"{METADATA_PREFIX}cluster"))
 
-    spells = spells.with_row_index("spell")
+    service_intervals = service_intervals.with_row_index("interval")
     described = (
-        spells.select("spell", "host", _FROM, _UNTIL)
+        service_intervals.select("interval", "host", _FROM, _UNTIL)
         .join(seen, on="host")
         .filter((pl.col("last") >= _FROM).fill_null(True), (pl.col("first") < _UNTIL).fill_null(True))
         .sort("last", "labels", "cluster")
-        .group_by("spell")
+        .group_by("interval")
         .agg(pl.max("gpus"), pl.col(metadata_columns(seen)).last(ignore_nulls=True))
     )
-    shared = [name for name in described.columns if name in spells.columns and name != "spell"]
-    joined = spells.join(described.rename({name: f"seen.{name}" for name in shared}), on="spell", how="left")
+    shared = [name for name in described.columns if name in service_intervals.columns and name != "interval"]
+    joined = service_intervals.join(
+        described.rename({name: f"seen.{name}" for name in shared}), on="interval", how="left"
+    )
     return joined.with_columns(pl.coalesce(name, f"seen.{name}") for name in shared)

@@ -14,7 +14,7 @@ from hearank.settings.history import FleetSettings
 def with_domains(
     hosts: pl.DataFrame, imported: Sequence[pl.DataFrame], fleet: FleetSettings
 ) -> tuple[pl.DataFrame, tuple[str, ...]]:
-    """Spells or a list's rows with a field for each imported level, and the levels in use, narrowest first.
+    """Service intervals or a list's rows with a field for each imported level, and the levels in use, narrowest first.
 
     `imported` has a frame of `host` and its levels for each source, newest first. They win over the inventory.
     """

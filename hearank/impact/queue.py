@@ -60,7 +60,7 @@ class _Cluster:
     restart: float
     tie_breaks: Floats
     risks: Floats
-    spells: Integers  # that are open, by host
+    service_intervals: Integers  # that are open, by host
     outages: Integers
     busy: Flags
     queue: list[_Waiting] = field(default_factory=list)  # by arrival
@@ -83,11 +83,13 @@ def replay_queue(
     A host that leaves service without failing first finishes its job.
     """
     hosts, happened = len(record.gpus), int(record.time.searchsorted(lists[0][0]))
-    spells, outages = (
-        np.bincount(record.host[:happened], of[:happened], hosts) for of in (record.spells, record.outages)
+    service_intervals, outages = (
+        np.bincount(record.host[:happened], of[:happened], hosts) for of in (record.service_intervals, record.outages)
     )
     tie_breaks = _ANY_HOST * chance.random(hosts)
-    cluster = _Cluster(record, domains, restart, tie_breaks, np.zeros(hosts), spells, outages, np.zeros(hosts, bool))
+    cluster = _Cluster(
+        record, domains, restart, tie_breaks, np.zeros(hosts), service_intervals, outages, np.zeros(hosts, bool)
+    )
     arrivals, coming_lists = sorted(jobs, key=lambda job: -job.arrival), list(lists[::-1])
     while True:
         time = min(
@@ -115,7 +117,7 @@ def replay_queue(
 
 def _let_happen(cluster: _Cluster, changes: slice, time: float) -> None:
     record = cluster.record
-    np.add.at(cluster.spells, record.host[changes], record.spells[changes])
+    np.add.at(cluster.service_intervals, record.host[changes], record.service_intervals[changes])
     np.add.at(cluster.outages, record.host[changes], record.outages[changes])
     for host in record.host[changes][record.outages[changes] > 0]:
         cluster.risks[host] = cluster.risks.max()  # until a list has taken the failure in
@@ -141,7 +143,7 @@ def _finish(cluster: _Cluster, run: _Running, time: float, rolled_back: float | 
 
 
 def _start_what_fits(cluster: _Cluster, time: float) -> None:
-    is_free = (cluster.spells > 0) & (cluster.outages == 0) & ~cluster.busy
+    is_free = (cluster.service_intervals > 0) & (cluster.outages == 0) & ~cluster.busy
     free, left_waiting = int(is_free.sum()), list[_Waiting]()
     reserved_from, to_spare = math.inf, 0
     for waiting in cluster.queue:

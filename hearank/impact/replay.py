@@ -18,7 +18,7 @@ class Record:
     gpus: Integers  # by host; the rest are by change
     time: Floats
     host: Integers
-    spells: Integers  # 1 as a service spell begins, and -1 as it ends
+    service_intervals: Integers  # 1 as a service interval begins, and -1 as it ends
     outages: Integers  # 1 as the host fails, and -1 as it is repaired
 
 
@@ -65,9 +65,9 @@ class _Fleet:
         self._record, self._priority = record, priority.copy()
         self._happened, hosts = int(np.searchsorted(record.time, start)), len(record.gpus)
         past = slice(self._happened)
-        self._spells = np.bincount(record.host[past], record.spells[past], hosts)
+        self._service_intervals = np.bincount(record.host[past], record.service_intervals[past], hosts)
         self._outages = np.bincount(record.host[past], record.outages[past], hosts)
-        self._usable = (self._spells > 0) & (self._outages == 0)
+        self._usable = (self._service_intervals > 0) & (self._outages == 0)
         self.held = np.zeros(hosts, dtype=bool)
         self._held_gpus = 0
 
@@ -85,9 +85,9 @@ class _Fleet:
         """Let the changes before `time` happen, and for "right" those at it. Says whether a failure struck the job."""
         changes = slice(self._happened, int(np.searchsorted(self._record.time, time, side)))
         self._happened, hosts = changes.stop, self._record.host[changes]
-        np.add.at(self._spells, hosts, self._record.spells[changes])
+        np.add.at(self._service_intervals, hosts, self._record.service_intervals[changes])
         np.add.at(self._outages, hosts, self._record.outages[changes])
-        self._usable[hosts] = (self._spells[hosts] > 0) & (self._outages[hosts] == 0)
+        self._usable[hosts] = (self._service_intervals[hosts] > 0) & (self._outages[hosts] == 0)
         failed = hosts[self._record.outages[changes] > 0]
         struck = bool(self.held[failed].any())
         self._priority[failed] = np.finfo(float).max  # a last resort, until a list has taken the failure in

@@ -10,7 +10,7 @@ from hearank.core.memory import recall_each
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import TIME, metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
-from hearank.features.index import SPELL, Index
+from hearank.features.index import INTERVAL, Index
 from hearank.features.table import add_features
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.observation.gaps import unobserved_hosts
@@ -27,9 +27,10 @@ _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks
 def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
     """A row for each host in service: what a reader would want to know beside its risk."""
     history, as_of, start = index.history, index.history.as_of, pl.col("start")
-    spell_columns = ["in_service_from", "gpus", *metadata_columns(history.spells)]
+    interval_columns = ["in_service_from", "gpus", *metadata_columns(history.service_intervals)]
     hosts = index.in_service([as_of]).select(
-        *index.names(), *(index.spells.value(pl.col(name), SPELL).alias(name) for name in spell_columns)
+        *index.names(),
+        *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in interval_columns),
     )
     incidents = (
         recall_each(_incidents, "host", history.failures, None, _incidents)
@@ -87,7 +88,7 @@ def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settin
 def host_risks(model: Model, horizon_days: int, index: Index, settings: Settings) -> pl.DataFrame:
     """The ranked hosts of a list without its words: `gpus`, `rank`, `probability`, the hazard's shape and probation."""
     rows = _ranked(model.predict(add_features(index, index.current_queries(), model.spec)))
-    gpus = index.spells.value(pl.col("gpus"), SPELL).alias("gpus")
+    gpus = index.service_intervals.value(pl.col("gpus"), INTERVAL).alias("gpus")
     risks = rows.select("host", gpus, "rank", "probability", *model.fading_shares(rows))
     return risks.join(probation_ends(risks, horizon_days, index.history, settings.probation), on="host", how="left")
 

@@ -10,7 +10,7 @@ from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList
 from hearank.history.diagnostics.checks import check_gaps, check_history
-from hearank.history.events.messages import load_lookout
+from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import load_policy
 from hearank.history.events.pulled import silence_caveat
 from hearank.history.loading import load_evidence, load_history
@@ -35,7 +35,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
 
     check("settings", partial(_settings, settings))
     if url or settings.has_sources:
-        for source in configured_sources(settings, url, partial(load_lookout, settings.incidents)):
+        for source in configured_sources(settings, url, partial(load_line_filter, settings.incidents)):
             check("connection", partial(_source, store, source, at))
     if not (url or settings.prometheus.configured):
         findings.append(Finding("connection", "ok", "No Prometheus is configured, so none was checked."))

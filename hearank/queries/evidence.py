@@ -34,8 +34,8 @@ def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetim
         pl.col("cards").list.contains(gpu)
     )
     # A card is usually sent back after it has been taken out, so it is judged as it was until then.
-    last_stay = (pl.col("gpu") == gpu) & pl.col("until").eq_missing(places["until"][-1])
-    judged = replace(history, cards=history.cards.with_columns(pl.when(~last_stay).then("until")))
+    last_installation = (pl.col("gpu") == gpu) & pl.col("until").eq_missing(places["until"][-1])
+    judged = replace(history, cards=history.cards.with_columns(pl.when(~last_installation).then("until")))
     actions = [
         *ruled_actions(judged, load_rules(settings.actions.rules)),
         *offender_actions(Index.of(judged), blamed, settings),
@@ -43,13 +43,17 @@ def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetim
     # A counter's rise may be a failure too, and then it is shown among both.
     counted = history.all_failures.filter(pl.col("signal") != "xid", source="prometheus")
     others = pl.concat(kind.select(list(EVENTS)) for kind in (counted, history.warnings, history.readings))
-    spell = history.spells.filter(host=places["host"][-1]).tail(1).select(metadata_columns(history.spells))
+    interval = (
+        history.service_intervals.filter(host=places["host"][-1])
+        .tail(1)
+        .select(metadata_columns(history.service_intervals))
+    )
     return Evidence(
         gpu=gpu,
         serial=places["serial"].drop_nulls().first(),  # type: ignore[arg-type]
         as_of=history.as_of,
         simulated=history.simulated,
-        metadata={column.name.removeprefix(METADATA_PREFIX): column[0] for column in spell if column.count()},
+        metadata={column.name.removeprefix(METADATA_PREFIX): column[0] for column in interval if column.count()},
         places=places,
         incidents=incidents,
         signs=card_events(others, history, gpu),

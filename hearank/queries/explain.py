@@ -98,7 +98,7 @@ def explain(
         history = load_history(store, settings, as_of or present(store))
         if gpu := find_card(history, name):
             return _explain_card(store, settings, history, gpu, horizon)
-        if pl.select(names_a_card(plain_name(pl.lit(name)))).item() and name not in history.spells["host"]:
+        if pl.select(names_a_card(plain_name(pl.lit(name)))).item() and name not in history.service_intervals["host"]:
             raise unknown_card(history, name) from None
         raise
 
@@ -115,7 +115,10 @@ def explain_host(
     cards = card_risks(history, blamed, risks.hosts).filter(host=host)
     own = incidents_with_cards(history, blamed, [host]).drop("lines", "whole")
     incidents = pl.concat([own, merge_incidents(history.outages.filter(host=host))], how="diagonal")
-    changes = [*history.spells.filter(host=host)["in_service_from"][1:], *history.swaps.filter(host=host)["time"]]
+    changes = [
+        *history.service_intervals.filter(host=host)["in_service_from"][1:],
+        *history.swaps.filter(host=host)["time"],
+    ]
     slot = suspect_slot(blamed, host, history.as_of)
     # A card that has failed nowhere but in such a slot is more likely its victim.
     elsewhere = blamed.filter((pl.col("host") != host) | pl.col("slot").ne_missing(slot))["card"]
@@ -163,7 +166,7 @@ def _explain_card(
 
 def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
     listed, day = set(risks.hosts["host"]), risks.as_of.date()
-    aliases = all_aliases(settings.fleet.aliases, index.history.spells)
+    aliases = all_aliases(settings.fleet.aliases, index.history.service_intervals)
     if host := match_names([typed], listed, aliases).get(typed):
         return host
     known = {*listed, *index.hosts["host"], *index.history.failures["host"]}

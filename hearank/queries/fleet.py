@@ -12,7 +12,7 @@ from hearank.store import Store
 def fleet_at(store: Store, settings: Settings, as_of: datetime) -> History:
     refuse_future(as_of, DAY)  # a reader may ask for the end of today
     history = load_history(store, settings, as_of)
-    if history.spells.is_empty():
+    if history.service_intervals.is_empty():
         raise NotEnoughDataError(
             f"The store knows of no host as of {format_time(as_of)}. "
             "Add some with `hearank import hosts FILE` or `hearank ingest --url URL`, or give a later --as-of."

@@ -65,8 +65,8 @@ def score_hosts(store: Store, settings: Settings, index: Index) -> Risks:
 
 
 def host_name(typed: str, history: History, settings: Settings) -> str:
-    known = {*history.spells["host"], *history.cards["host"]}
+    known = {*history.service_intervals["host"], *history.cards["host"]}
     if not known:
         raise NotEnoughDataError("The store knows of no host. Add some with `hearank import hosts FILE`.")
-    aliases = all_aliases(settings.fleet.aliases, history.spells)
+    aliases = all_aliases(settings.fleet.aliases, history.service_intervals)
     return find_host(typed, known, aliases, f"No source names the host {typed!r}.")

@@ -33,9 +33,9 @@ def list_uncounted(store: Store, settings: Settings, host: str | None = None) ->
 def failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.DataFrame]:
     """The name that hearank uses for a host, however it was typed, and the host's failures."""
     history = load_history(store, settings)
-    known = {*history.spells["host"], *history.all_failures["host"]}
+    known = {*history.service_intervals["host"], *history.all_failures["host"]}
     if typed not in known:
         known.update(load_events(store, settings)["host"])
-    aliases = all_aliases(settings.fleet.aliases, history.spells)
+    aliases = all_aliases(settings.fleet.aliases, history.service_intervals)
     host = find_host(typed, known, aliases, f"No source names the host {typed!r}.")
     return host, history.all_failures.filter(host=host)

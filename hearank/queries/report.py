@@ -82,7 +82,7 @@ def _or_why_not(part: Callable[[], _Part]) -> _Part | str:
 
 
 def _work(store: Store, settings: Settings, history: History) -> WorkList:
-    if history.spells.is_empty():
+    if history.service_intervals.is_empty():
         raise NotEnoughDataError(
             "The store knows of no host. Add them with `hearank import hosts` or `hearank ingest`."
         )

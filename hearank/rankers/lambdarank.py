@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
 from hearank.model.learning.encoding import Encoder
-from hearank.model.learning.prior_scales import direction, leeway
+from hearank.model.learning.prior_scales import direction, prior_scale
 from hearank.model.learning.storage import Files
 from hearank.model.learning.tuning import clearly_best, validation_split
 from hearank.settings.ranking import TrainingSettings
@@ -71,7 +71,7 @@ def _boost(encoder: Encoder, rows: pl.DataFrame, leaves: int, rounds: int, seed:
         "learning_rate": 0.05,
         "min_data_in_leaf": 50,
         "feature_fraction": 0.7,
-        "feature_contri": leeway(encoder).tolist(),
+        "feature_contri": prior_scale(encoder).tolist(),
         "monotone_constraints": direction(encoder).astype(int).tolist(),
         "lambda_l2": 10,
         "max_bin": 63,

@@ -19,7 +19,7 @@ from hearank.features.table import PAPER_GROUPS
 from hearank.model.learning.encoding import UNSEEN, Encoder
 from hearank.model.learning.matching import draw_matched
 from hearank.model.learning.networks import Examples, anneal, repeatable, run
-from hearank.model.learning.prior_scales import leeway
+from hearank.model.learning.prior_scales import prior_scale
 from hearank.model.learning.storage import Files
 from hearank.model.learning.tuning import evidence_weights
 from hearank.settings.ranking import TrainingSettings
@@ -81,7 +81,7 @@ class PaperNetwork:
         drawn, offset = draw_matched(rows, recency, steps * _FAILURES_A_STEP, settings.seed)
         examples = Examples.of(encoder, rows, offset, np.ones(rows.height))
         # Noise acts as a ridge penalty, and like a prior it matters less as failures add up.
-        noise = torch.tensor(np.sqrt(_NOISE_FAILURES / failures) / leeway(encoder), dtype=torch.float32)
+        noise = torch.tensor(np.sqrt(_NOISE_FAILURES / failures) / prior_scale(encoder), dtype=torch.float32)
 
         def batch(step: int) -> Examples:
             some = examples.take(torch.from_numpy(drawn[step::steps].ravel()))

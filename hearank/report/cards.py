@@ -14,14 +14,18 @@ MAX_CARDS = 100_000
 
 def card_data(report: Report, shown: pl.DataFrame, blamed: pl.DataFrame) -> dict[str, Any]:
     """Every card that has sat in a shown host. Of too many, those that failed and those of the riskiest hosts."""
-    stays = report.history.cards.filter(IS_NAMED)
-    places = stays.join(shown.select("host").with_row_index("row"), on="host").group_by("gpu").agg(pl.min("row"))
+    installations = report.history.cards.filter(IS_NAMED)
+    places = (
+        installations.join(shown.select("host").with_row_index("row"), on="host").group_by("gpu").agg(pl.min("row"))
+    )
     cards = card_risks(report.history, blamed, report.risks.hosts).join(places, on="gpu")
     kept = cards.sort(pl.col("incidents") == 0, "row", "gpu").head(MAX_CARDS).sort("row", "gpu")
-    own_stays = stays.join(kept.select("gpu").with_row_index("card"), on="gpu").sort("card", "since", "until", "host")
+    own_installations = installations.join(kept.select("gpu").with_row_index("card"), on="gpu").sort(
+        "card", "since", "until", "host"
+    )
     serial = pl.when(pl.col("serial") != pl.col("gpu")).then("serial")
     return {
         "cards": as_columns(kept.select("gpu", serial, "incidents", risk=RISK)),
         "cardsLeftOut": cards.height - kept.height,
-        "stays": as_columns(own_stays.select("card", "host", "slot", "since", "until")),
+        "installations": as_columns(own_installations.select("card", "host", "slot", "since", "until")),
     }

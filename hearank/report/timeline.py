@@ -62,7 +62,9 @@ def _failures(history: History, blamed: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 def _changes(history: History) -> Iterator[pl.DataFrame]:
-    renewed = history.spells.filter(~pl.col("host").is_first_distinct()).select("host", time="in_service_from")
+    renewed = history.service_intervals.filter(~pl.col("host").is_first_distinct()).select(
+        "host", time="in_service_from"
+    )
     swaps = history.swaps.select("host", "time", text=pl.format("slot {}", "slot").fill_null("all of its cards"))
     yield _moments(swaps, pl.lit("Swap"))
     # On a host with one GPU, a new card is both.

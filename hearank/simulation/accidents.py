@@ -76,9 +76,9 @@ def _rack_outage(papers: Paperwork, random: Generator) -> Paperwork:
     return _outage(papers, papers.hosts.filter(rack=random.choice(papers.hosts["rack"])), random)
 
 
-def _outage(papers: Paperwork, spells: pl.DataFrame, random: Generator) -> Paperwork:
+def _outage(papers: Paperwork, service_intervals: pl.DataFrame, random: Generator) -> Paperwork:
     began = _some_time(papers, _OUTAGE, random)
-    hosts = spells.filter(pl.col("in_service_from") < began).select("host").unique(maintain_order=True)
+    hosts = service_intervals.filter(pl.col("in_service_from") < began).select("host").unique(maintain_order=True)
     noticed = began + pl.duration(seconds=pl.lit(random.integers(300, size=hosts.height)))
     return _add_tickets(papers, hosts.with_columns(start=noticed, end=began + _OUTAGE, category=pl.lit("power")))
 

@@ -62,8 +62,10 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
         list(random.random(slots) < scenario.bad_cards),
     )
     holds_bad_card, burst, up_from = np.array(is_bad_card), np.zeros(slots), np.zeros(scenario.hosts)
-    stays: list[dict[str, Any]] = [{"card": slot, "slot": slot, "since": 0.0, "until": None} for slot in range(slots)]
-    stay_in, failures = list(stays), []
+    installations: list[dict[str, Any]] = [
+        {"card": slot, "slot": slot, "since": 0.0, "until": None} for slot in range(slots)
+    ]
+    stay_in, failures = list(installations), []
     spares: list[tuple[float, int]] = []  # each card, with the day from which it is free
 
     for day in range(scenario.days):
@@ -91,7 +93,7 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
                 {"card": card, "slot": slot, "since": back, "until": None},
                 is_bad_card[card],
             )
-            stays.append(stay_in[slot])
+            installations.append(stay_in[slot])
 
     start, names = end - scenario.days * DAY, host_names(scenario.hosts)
     uuids = pl.Series([f"GPU-{uuid.UUID(bytes=random.bytes(16), version=4)}" for _ in is_bad_card])
@@ -112,7 +114,7 @@ def simulate_cards(scenario: CardScenario, end: datetime) -> CardFleet:
             gpu=place["slot"],
             simulated=True,
         ),
-        gpus=pl.DataFrame(stays, schema_overrides={"until": pl.Float64}).select(
+        gpus=pl.DataFrame(installations, schema_overrides={"until": pl.Float64}).select(
             gpu=pl.lit(uuids).gather("card"),
             **place,
             serial=pl.format("165{}", pl.col("card").cast(pl.String).str.zfill(10)),

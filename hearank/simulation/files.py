@@ -55,15 +55,15 @@ def write_series(papers: Paperwork, path: Path, days: int) -> None:
 def _series(papers: Paperwork, scrapes: pl.DataFrame) -> Iterator[pl.DataFrame]:
     fleet, random, time = papers.fleet, np.random.default_rng(0), pl.col("time")
     events = papers.xids.partition_by("host", as_dict=True)
-    for spell in fleet.spells.iter_rows(named=True):
-        host, since, until = spell["host"], spell["in_service_from"], spell["in_service_until"] or fleet.end
+    for interval in fleet.service_intervals.iter_rows(named=True):
+        host, since, until = interval["host"], interval["in_service_from"], interval["in_service_until"] or fleet.end
         served = scrapes.filter(time.is_between(since.timestamp(), until.timestamp(), "left"))
         own = events.get((host,), fleet.events.clear()).filter(pl.col("start") >= since)
         named = f'instance="{papers.addresses[host]}:9400"' if papers.addresses else f'Hostname="{host}"'
         for gpu in range(GPUS if served.height else 0):
             labels = (
                 f'gpu="{gpu}",UUID="GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f"{host} {since} {gpu}")}",'
-                f'pci_bus_id="00000000:{_bus(gpu).upper()}:00.0",modelName="{spell[METADATA_PREFIX + "gpu_model"]}",'
+                f'pci_bus_id="00000000:{_bus(gpu).upper()}:00.0",modelName="{interval[METADATA_PREFIX + "gpu_model"]}",'
                 f"{named}"
             )
             values = {

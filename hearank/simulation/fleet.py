@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hearank.core import DAY, EARLIEST, InputError
 from hearank.core.arrays import Floats, Integers
-from hearank.domain.records import METADATA_PREFIX, TIME, as_events, as_spells
+from hearank.domain.records import METADATA_PREFIX, TIME, as_events, as_service_intervals
 
 MAX_HOST_DAYS = 400_000_000
 GPUS = 8
@@ -45,7 +45,7 @@ class Scenario:
 class SimulatedFleet:
     start: datetime
     end: datetime
-    spells: pl.DataFrame
+    service_intervals: pl.DataFrame
     events: pl.DataFrame  # failures as `reported`, and warning signs and application faults as `xid`
     hosts: list[str] = field(repr=False)
     _risks: list[NDArray[np.float32]] = field(repr=False)
@@ -66,14 +66,14 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
     lot_factor = _factors(random, scenario.lot_variance, LOTS)
     rack_factor = _factors(random, scenario.rack_variance, size // HOSTS_A_RACK + 1)[number // HOSTS_A_RACK]
     lot, slow, burst = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
-    spells, events, risks = [], [], []
+    service_intervals, events, risks = [], [], []
 
     def install(hosts: Integers, day: Floats) -> None:
         lot[hosts] = random.integers(LOTS, size=len(hosts))
         frailty = _factors(random, scenario.host_variance, len(hosts))
         slow[hosts] = scenario.daily_rate * lot_factor[lot[hosts]] * rack_factor[hosts] * frailty
         burst[hosts] = 0
-        spells.append(pl.DataFrame({"number": hosts, "day": day, "lot": lot[hosts]}))
+        service_intervals.append(pl.DataFrame({"number": hosts, "day": day, "lot": lot[hosts]}))
 
     joins = number >= size * (1 - scenario.joining)
     up_from = np.where(joins, random.integers(scenario.days, size=size), 0.0)
@@ -100,8 +100,12 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
     names = host_names(size)
     all_events = pl.concat(events, how="diagonal")
     all_events = all_events.with_columns(gpu=random.integers(GPUS, size=all_events.height))
-    all_spells = _as_spells(pl.concat(spells).filter(pl.col("day") < scenario.days), names, start)
-    return SimulatedFleet(start, end, all_spells, _as_events(all_events, names, start, end), names.to_list(), risks)
+    all_service_intervals = _as_service_intervals(
+        pl.concat(service_intervals).filter(pl.col("day") < scenario.days), names, start
+    )
+    return SimulatedFleet(
+        start, end, all_service_intervals, _as_events(all_events, names, start, end), names.to_list(), risks
+    )
 
 
 def check_size(hosts: int, days: int, end: datetime) -> None:
@@ -121,21 +125,21 @@ def time_of_day(day: str, start: datetime) -> pl.Expr:
     return (pl.lit(start) + pl.duration(seconds=(pl.col(day) * 86_400).cast(pl.Int64))).cast(TIME)
 
 
-def _as_spells(spells: pl.DataFrame, names: pl.Series, start: datetime) -> pl.DataFrame:
+def _as_service_intervals(service_intervals: pl.DataFrame, names: pl.Series, start: datetime) -> pl.DataFrame:
     number = pl.col("number")
     metadata = {
         "gpu_model": pl.lit(pl.Series(MODELS)).gather(number // HOSTS_A_RACK % len(MODELS)),
         "lot": "lot-" + (pl.col("lot") + 1).cast(pl.String).str.zfill(2),
         "rack": "r" + (number // HOSTS_A_RACK + 1).cast(pl.String).str.zfill(2),
     }
-    rows = spells.sort("number", "day").with_columns(
+    rows = service_intervals.sort("number", "day").with_columns(
         host=pl.lit(names).gather(number),
         in_service_from=time_of_day("day", start),
         in_service_until=time_of_day("day", start).shift(-1).over("number"),
         gpus=GPUS,
         **{METADATA_PREFIX + name: values for name, values in metadata.items()},
     )
-    return as_spells(rows)
+    return as_service_intervals(rows)
 
 
 def _as_events(events: pl.DataFrame, names: pl.Series, start: datetime, end: datetime) -> pl.DataFrame:

@@ -23,7 +23,7 @@ class Paperwork:
 
     @classmethod
     def of(cls, fleet: SimulatedFleet) -> Self:
-        hosts = fleet.spells.rename(lambda name: name.removeprefix(METADATA_PREFIX))
+        hosts = fleet.service_intervals.rename(lambda name: name.removeprefix(METADATA_PREFIX))
         tickets = fleet.failures.select("host", "start", "end", "category", "xid", "gpu", "detail")
         return cls(fleet, hosts, tickets, fleet.events)
 

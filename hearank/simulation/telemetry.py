@@ -58,7 +58,7 @@ def simulate_telemetry(
     keys = {host: key for key, host in enumerate(fleet.hosts)}
     up, nearness = np.zeros(shape, np.bool_), np.zeros(shape)
     middles = np.arange(shape[1]) + 0.5
-    for host, since in fleet.spells.group_by("host").agg(pl.min("in_service_from")).iter_rows():
+    for host, since in fleet.service_intervals.group_by("host").agg(pl.min("in_service_from")).iter_rows():
         up[keys[host]] = middles >= (since - start) / HOUR
     for host, since, until in fleet.failures.select("host", "start", "end").iter_rows():
         ahead = (since - start) / HOUR - middles

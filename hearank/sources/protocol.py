@@ -18,7 +18,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Glance:
+class Poll:
     """What a refresh asks for."""
 
     span: Span  # mostly a few minutes
@@ -55,7 +55,7 @@ class Source(Protocol):
         Hours that were lately found empty are left out of `read`, so that they are asked for again.
         """
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
+    def poll(self, poll: Poll) -> Iterator[Batch]:
         """The span's failures, as cheaply as can be, and each exactly as a window would give it. Oldest first."""
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:

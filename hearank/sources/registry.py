@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hearank.settings import Settings
-from hearank.sources.logs import Lookout
+from hearank.sources.logs import LineFilter
 from hearank.sources.loki.source import Loki
 from hearank.sources.prometheus.source import Prometheus
 from hearank.sources.protocol import Source
@@ -13,16 +13,16 @@ from hearank.sources.syslog.source import SyslogFolder
 
 
 def configured_sources(
-    settings: Settings, url: str | None = None, lookout: Callable[[], Lookout] = Lookout
+    settings: Settings, url: str | None = None, line_filter: Callable[[], LineFilter] = LineFilter
 ) -> list[Source]:
     """`url` takes the place of the configured Prometheus servers. Raises `SettingsError` if there is no source at all.
 
-    `lookout` is called only by the sources that need it, so that a broken policy stops no other.
+    `line_filter` is called only by the sources that need it, so that a broken policy stops no other.
     """
     sources: list[Source] = [Prometheus(server, settings.prometheus.first_pull) for server in settings.servers(url)]
     if settings.loki.url:
-        sources.append(Loki(settings.loki, lookout))
+        sources.append(Loki(settings.loki, line_filter))
     if settings.syslog.folder:
-        sources.append(SyslogFolder(settings.syslog.folder, settings.syslog, lookout))
+        sources.append(SyslogFolder(settings.syslog.folder, settings.syslog, line_filter))
     sources += [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]
     return sources + [Sacct(cluster, settings.sacct) for cluster in settings.sacct.clusters]

@@ -1,4 +1,4 @@
-"""Imported events, service spells and cards. An import is all or nothing, safe to repeat, and can be undone.
+"""Imported events, service intervals and cards. An import is all or nothing, safe to repeat, and can be undone.
 
 Every row is kept as it was given. Which of them still stand is worked out on each read.
 """
@@ -17,22 +17,22 @@ import polars as pl
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
 from hearank.core.memory import recall
 from hearank.core.times import to_micros
-from hearank.domain.cards import CLAIMS
-from hearank.domain.inventory import dates_the_fleet, standing_spells
+from hearank.domain.cards import INVENTORY_RECORDS
+from hearank.domain.inventory import dates_the_fleet, standing_service_intervals
 from hearank.domain.observation import Coverage
 from hearank.domain.records import (
     EVENTS,
     IMPORT_TERMS,
     METADATA_PREFIX,
-    SPELLS,
+    SERVICE_INTERVALS,
     TIME,
     as_events,
-    as_spells,
+    as_service_intervals,
     conform,
     metadata_columns,
 )
 from hearank.domain.revisions import standing_events
-from hearank.store.cards import add_claims, imported_claims, settle_claims
+from hearank.store.cards import add_inventory_records, imported_inventory_records, settle_inventory_records
 from hearank.store.directory import Store
 from hearank.store.rows import drop_unclaimed, insert, with_ids
 from hearank.store.sql import query_columns, query_frame
@@ -49,14 +49,14 @@ _IMPORTS = pl.Schema(
 class Receipt:
     import_id: int | None  # None if there was nothing to keep
     events: int  # distinct rows given
-    spells: int
+    spells: int  # service intervals, by the name that the released JSON gives them
     new_events: int  # of those, how many the store lacked
     new_spells: int
     repeated: bool = False  # the very same rows had been imported before, and nothing changed
     replaced_events: int = 0  # earlier events that no longer stand
-    changed_spells: int = 0  # earlier spells that were corrected or ended
+    changed_spells: int = 0  # earlier intervals that were corrected or ended
     removed_hosts: int = 0  # hosts that were in service, and now have an end
-    cards: int = 0  # distinct stays of GPUs given
+    cards: int = 0  # distinct installations of GPUs given
     new_cards: int = 0  # stays that are new, or that this import changed
 
 
@@ -65,23 +65,26 @@ def add_import(
     origin: str,
     *,
     events: pl.DataFrame | None = None,
-    spells: pl.DataFrame | None = None,
+    service_intervals: pl.DataFrame | None = None,
     covers: Coverage | None = None,
     simulated: bool = False,
     source: str | None = None,
     replaces: Span | None = None,
-    claims: pl.DataFrame | None = None,
+    inventory_records: pl.DataFrame | None = None,
 ) -> Receipt:
     """`origin` begins with the kind of import. `replaces` is the span in which it is all that its `source` has to say.
 
-    A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. `spells` without
-    a column `in_service_until` leave the ends as they were. `claims` are the cards behind a trace's spells.
+    A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. Intervals
+    without a column `in_service_until` leave the ends as they were.
+    `inventory_records` are the cards behind a trace's intervals.
     """
     events = EVENTS.to_frame() if events is None else as_events(events)
-    has_ends = spells is None or "in_service_until" in spells or replaces is not None
-    spells = SPELLS.to_frame() if spells is None else as_spells(spells)
-    event_rows, spell_rows = with_ids(events, "events"), with_ids(_pack_metadata(spells), "spells")
-    ids = [*event_rows["id"].to_list(), *spell_rows["id"].to_list()]
+    has_ends = service_intervals is None or "in_service_until" in service_intervals or replaces is not None
+    service_intervals = (
+        SERVICE_INTERVALS.to_frame() if service_intervals is None else as_service_intervals(service_intervals)
+    )
+    event_rows, interval_rows = with_ids(events, "events"), with_ids(_pack_metadata(service_intervals), "spells")
+    ids = [*event_rows["id"].to_list(), *interval_rows["id"].to_list()]
     if not (ids or covers):
         if replaces:
             raise InputError(
@@ -91,7 +94,7 @@ def add_import(
         return Receipt(None, 0, 0, 0, 0)
     span = [covers.host, to_micros(covers.since), to_micros(covers.until)] if covers else [None, None, None]
     digest = hashlib.sha256(b"".join(ids) + (json.dumps(span).encode() if covers else b"")).hexdigest()
-    sizes = event_rows.height, spell_rows.height
+    sizes = event_rows.height, interval_rows.height
     terms = import_terms(origin, source, replaces)
 
     facts: dict[str, Any] = {"events": sizes[0], "spells": sizes[1], "simulated": simulated, "has_ends": has_ends}
@@ -99,24 +102,26 @@ def add_import(
     with store.writing() as connection:
         earlier = find_same_import(connection, digest, terms)
         connection.execute("SAVEPOINT trial")
-        spells_before = _spells(connection) if spells.height else spells
-        redates = replaces is not None or dates_the_fleet(spells, spells_before)
+        service_intervals_before = _service_intervals(connection) if service_intervals.height else service_intervals
+        redates = replaces is not None or dates_the_fleet(service_intervals, service_intervals_before)
         import_id = number_import(connection, origin, digest, terms | facts | {"redates": redates})
         connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
-        new = insert(connection, "events", event_rows), insert(connection, "spells", spell_rows)
-        spells_after = _spells(connection) if spells_before.height else spells_before
-        can_revise = events.height or (replaces and spells.is_empty())
+        new = insert(connection, "events", event_rows), insert(connection, "spells", interval_rows)
+        service_intervals_after = (
+            _service_intervals(connection) if service_intervals_before.height else service_intervals_before
+        )
+        can_revise = events.height or (replaces and service_intervals.is_empty())
         before, after = _revised_events(connection, import_id) if can_revise else (events, events)
         # The same rows are no repeat if another import has revised them since.
-        if earlier is not None and before.equals(after) and spells_before.equals(spells_after):
+        if earlier is not None and before.equals(after) and service_intervals_before.equals(service_intervals_after):
             connection.execute("ROLLBACK TO trial")
-            cards, new_cards = _add_trace_claims(connection, earlier, claims)
+            cards, new_cards = _add_trace_inventory_records(connection, earlier, inventory_records)
             if not new_cards:
                 connection.rollback()  # so that not a byte of the file changes
             connection.execute("UPDATE imports SET simulated = 1 WHERE id = ? AND ?", [earlier, simulated])
             return Receipt(earlier, *sizes, 0, 0, repeated=not new_cards, cards=cards, new_cards=new_cards)
-        cards, new_cards = _add_trace_claims(connection, import_id, claims)
-    changed, removed = _count_changed(spells_before, spells_after)
+        cards, new_cards = _add_trace_inventory_records(connection, import_id, inventory_records)
+    changed, removed = _count_changed(service_intervals_before, service_intervals_after)
     return Receipt(
         import_id,
         *sizes,
@@ -132,26 +137,28 @@ def add_import(
 def add_cards_import(
     store: Store,
     origin: str,
-    claims: pl.DataFrame,
+    inventory_records: pl.DataFrame,
     *,
     taken: datetime | None = None,
     source: str | None = None,
     replace: bool = False,
 ) -> Receipt:
     """Keep a table of cards that was `taken` at some time, or now. Without a column `until`, ends stay as they were."""
-    if claims.is_empty():
+    if inventory_records.is_empty():
         if replace:
             raise InputError("The file has no rows, so --replace would leave nothing of its source. Check the export.")
         return Receipt(None, 0, 0, 0, 0)
-    given = conform(claims.with_columns(noted=pl.lit(taken, TIME)), CLAIMS).unique().sort(pl.all())
+    given = (
+        conform(inventory_records.with_columns(noted=pl.lit(taken, TIME)), INVENTORY_RECORDS).unique().sort(pl.all())
+    )
     digest = hashlib.sha256(given.write_csv().encode()).hexdigest()
     terms = import_terms(origin, source, (EARLIEST, LATEST) if replace else None)
     with store.writing() as connection:
-        earlier, before = find_same_import(connection, digest, terms), imported_claims(connection)
-        import_id = number_import(connection, origin, digest, terms | {"has_ends": "until" in claims})
-        new = add_claims(connection, import_id, given.with_columns(noted=taken or now()), _terms(connection))
+        earlier, before = find_same_import(connection, digest, terms), imported_inventory_records(connection)
+        import_id = number_import(connection, origin, digest, terms | {"has_ends": "until" in inventory_records})
+        new = add_inventory_records(connection, import_id, given.with_columns(noted=taken or now()), _terms(connection))
         # The same rows are no repeat if another import has said otherwise since.
-        if earlier is not None and before.equals(imported_claims(connection)):
+        if earlier is not None and before.equals(imported_inventory_records(connection)):
             connection.rollback()
             return Receipt(earlier, 0, 0, 0, 0, repeated=True, cards=given.height)
     return Receipt(import_id, 0, 0, 0, 0, cards=given.height, new_cards=new)
@@ -208,7 +215,7 @@ def undo_import(store: Store, import_id: int) -> None:
         for table in ["attempts"] if attempts else ["events", "spells"]:
             drop_unclaimed(connection, table)
         if cards:
-            settle_claims(connection, _terms(connection))
+            settle_inventory_records(connection, _terms(connection))
 
 
 def read_events(store: Store) -> pl.DataFrame:
@@ -220,10 +227,10 @@ def read_events(store: Store) -> pl.DataFrame:
         )
 
 
-def read_spells(store: Store) -> pl.DataFrame:
-    """The imported spells, with every later fix applied."""
+def read_service_intervals(store: Store) -> pl.DataFrame:
+    """The imported intervals, with every later fix applied."""
     with store.reading(needs_format=2) as connection:
-        return recall(read_spells, _stamp(connection), lambda: _spells(connection))
+        return recall(read_service_intervals, _stamp(connection), lambda: _service_intervals(connection))
 
 
 def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
@@ -239,13 +246,15 @@ def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
     return standing_events(rows, terms).join(earlier, on=list(EVENTS), how="semi", nulls_equal=True)
 
 
-def _add_trace_claims(connection: sqlite3.Connection, import_id: int, claims: pl.DataFrame | None) -> tuple[int, int]:
+def _add_trace_inventory_records(
+    connection: sqlite3.Connection, import_id: int, inventory_records: pl.DataFrame | None
+) -> tuple[int, int]:
     """How many there are, and how many are new. An import from before format 4 has none yet."""
-    if claims is None or claims.is_empty():
+    if inventory_records is None or inventory_records.is_empty():
         return 0, 0
     (kept,) = connection.execute("SELECT cards FROM imports WHERE id = ?", [import_id]).fetchone()
-    given = claims.unique().with_columns(noted=now())
-    return given.height, 0 if kept else add_claims(connection, import_id, given, _terms(connection))
+    given = inventory_records.unique().with_columns(noted=now())
+    return given.height, 0 if kept else add_inventory_records(connection, import_id, given, _terms(connection))
 
 
 def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -268,14 +277,14 @@ def _with_rivals(where: str) -> str:
     return f"start IN (SELECT start FROM events WHERE ticket NOT NULL OR {where})"
 
 
-def _spells(connection: sqlite3.Connection) -> pl.DataFrame:
-    rows = _read(connection, "spells", pl.Schema({**SPELLS, "metadata": pl.String()}))
+def _service_intervals(connection: sqlite3.Connection) -> pl.DataFrame:
+    rows = _read(connection, "spells", pl.Schema({**SERVICE_INTERVALS, "metadata": pl.String()}))
     if rows.is_empty():
-        return SPELLS.to_frame()
+        return SERVICE_INTERVALS.to_frame()
     fields = msgspec.json.decode(f"[{rows['metadata'].str.join(',').item()}]")
     names = sorted(set().union(*fields))
     columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
-    return standing_spells(rows.drop("metadata").with_columns(columns), _terms(connection))
+    return standing_service_intervals(rows.drop("metadata").with_columns(columns), _terms(connection))
 
 
 def _read(connection: sqlite3.Connection, table: str, schema: pl.Schema, where: str = "true") -> pl.DataFrame:
@@ -300,7 +309,7 @@ def _count_replaced(before: pl.DataFrame, after: pl.DataFrame) -> int:
 
 
 def _count_changed(before: pl.DataFrame, after: pl.DataFrame) -> tuple[int, int]:
-    """How many spells changed, and how many hosts left service."""
+    """How many intervals changed, and how many hosts left service."""
     if before.is_empty():
         return 0, 0
     before, after = (
@@ -311,10 +320,12 @@ def _count_changed(before: pl.DataFrame, after: pl.DataFrame) -> tuple[int, int]
     return changed.height, serving.join(still_serving, on="host", how="anti").height
 
 
-def _pack_metadata(spells: pl.DataFrame) -> pl.DataFrame:
-    names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(spells)]
+def _pack_metadata(service_intervals: pl.DataFrame) -> pl.DataFrame:
+    names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(service_intervals)]
     packed = [
-        json.dumps({name: value for name, value in zip(names, row[len(SPELLS) :], strict=True) if value is not None})
-        for row in spells.with_columns(pl.col(TIME).dt.epoch()).iter_rows()
+        json.dumps(
+            {name: value for name, value in zip(names, row[len(SERVICE_INTERVALS) :], strict=True) if value is not None}
+        )
+        for row in service_intervals.with_columns(pl.col(TIME).dt.epoch()).iter_rows()
     ]
-    return spells.select(*SPELLS, metadata=pl.Series(packed, dtype=pl.String))
+    return service_intervals.select(*SERVICE_INTERVALS, metadata=pl.Series(packed, dtype=pl.String))

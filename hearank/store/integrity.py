@@ -17,7 +17,7 @@ def find_damage(store: Store) -> list[str]:
         models.damaged_models,
         telemetry.damaged_telemetry,
         site_scores.damaged_site_scores,
-        cards.damaged_claims,
+        cards.damaged_inventory_records,
         topology.damaged_topologies,
     )
     # One folder that cannot be read must not hide the others' damage.

@@ -38,7 +38,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
         new += add_pulled(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
-        add_labelled(connection, batch.claims)
+        add_labelled(connection, batch.inventory_records)
         _add_gaps(connection, source, batch)
         for span in batch.heard:
             _add_span(connection, "heard_spans", source, span)

@@ -85,18 +85,20 @@ def _quarters(start: datetime, end: datetime) -> dict[str, tuple[datetime, datet
 
 
 def _observed_service(history: History) -> pl.DataFrame:
-    """Spans of `host`, `since` and `until` that add up to it: spells with `sign` 1, their unobserved parts with -1."""
-    spells = history.spells.select("host", since="in_service_from", until="in_service_until", sign=1)
-    unobserved = spells.join(unobserved_spans(history), on="host", suffix="_gap").select(
+    """Spans of `host`, `since` and `until` that add up to it: service with `sign` 1, unobserved time with -1."""
+    service_intervals = history.service_intervals.select(
+        "host", since="in_service_from", until="in_service_until", sign=1
+    )
+    unobserved = service_intervals.join(unobserved_spans(history), on="host", suffix="_gap").select(
         "host", since=pl.max_horizontal("since", "since_gap"), until=pl.min_horizontal("until", "until_gap"), sign=-1
     )
-    return pl.concat([spells, unobserved])
+    return pl.concat([service_intervals, unobserved])
 
 
 def _period(service: pl.DataFrame, incidents: pl.DataFrame, start: datetime, end: datetime) -> _Period:
     overlap = pl.min_horizontal("until", pl.lit(end)) - pl.max_horizontal("since", pl.lit(start))
     served = (overlap.dt.total_seconds().clip(0) * pl.col("sign")).sum() / DAY.total_seconds()
-    # Spells may overlap, but no host serves for longer than the period lasts.
+    # Service intervals may overlap, but no host serves for longer than the period lasts.
     days = served.clip(upper_bound=(end - start) / DAY)
     counts = incidents.filter(pl.col("start").is_between(start, end, "left")).group_by("host").len()
     hosts = service.group_by("host").agg(days=days).filter(pl.col("days") > 0).join(counts, on="host", how="left")

@@ -38,7 +38,7 @@ class Plan:
         """Unless the question says otherwise, the cost hardly grows with the fleet or the length of its record."""
         question.incidents()
         days = backtest_dates(question.history, question.settings, question.start, question.end, DAY)
-        hosts = question.history.spells["host"].n_unique()
+        hosts = question.history.service_intervals["host"].n_unique()
         step_days = question.step_days or math.ceil(hosts * len(days) / _SCORED_ROWS)
         retrain_days = question.retrain_days or math.ceil(len(days) / trainings)
         spaced = days[::step_days]
@@ -61,7 +61,7 @@ def quick_settings(question: Question) -> TrainingSettings:
     """Fewer healthy rows and, on a large fleet, training dates a horizon apart, which still show every failure once."""
     settings = question.settings
     changes = {"max_negatives": min(settings.max_negatives, _MAX_NEGATIVES)}
-    if question.history.spells["host"].n_unique() > _LARGE_FLEET:
+    if question.history.service_intervals["host"].n_unique() > _LARGE_FLEET:
         changes["query_step_days"] = max(settings.query_step_days, settings.horizon_days)
     return settings.model_copy(update=changes)
 

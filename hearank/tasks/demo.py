@@ -33,7 +33,7 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     store = _fresh_store(directory)
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
     fleet = simulate(SCENARIO, today)
-    evidence.add_import(store, _ORIGIN, events=fleet.events, spells=fleet.spells, simulated=True)
+    evidence.add_import(store, _ORIGIN, events=fleet.events, service_intervals=fleet.service_intervals, simulated=True)
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)

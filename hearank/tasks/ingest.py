@@ -24,7 +24,7 @@ from hearank.core import (
 )
 from hearank.core.executors import open_executor
 from hearank.domain.monitoring import LOG_SOURCES, Batch, kind_of
-from hearank.history.events.messages import load_lookout
+from hearank.history.events.messages import load_line_filter
 from hearank.history.events.pulled import silence_caveat
 from hearank.history.names.identity import identity_problems, naming_caveats
 from hearank.history.names.matching import all_aliases
@@ -70,7 +70,7 @@ def ingest(
     only: Collection[str] = (),
 ) -> list[Pull]:
     """Read what the store lacks up to `end`, or with `again` all that is asked for. `only` names kinds of source."""
-    sources = configured_sources(settings, url, partial(load_lookout, settings.incidents))
+    sources = configured_sources(settings, url, partial(load_line_filter, settings.incidents))
     if absent := set(only) - {kind_of(source.name) for source in sources}:
         raise SettingsError(f"There is no {min(absent)} to read. Set it up under [{min(absent)}].")
     sources = [source for source in sources if not only or kind_of(source.name) in only]
@@ -168,7 +168,7 @@ def _save(store: Store, batch: Batch, pull: Pull) -> None:
 def _metric_notes(store: Store, settings: Settings, pull: Pull, span: Span) -> Iterator[str]:
     if not pull.hosts and span[1] - span[0] >= HOUR:
         yield f"{pull.server} has no GPU metrics {_from_to(span)}."
-    listed, sightings = evidence.read_spells(store), monitoring.read_sightings(store, span)
+    listed, sightings = evidence.read_service_intervals(store), monitoring.read_sightings(store, span)
     yield from identity_problems(sightings, all_aliases(settings.fleet.aliases, listed))
     yield from naming_caveats(listed, sightings, settings.fleet.aliases)
 

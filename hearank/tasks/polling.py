@@ -1,4 +1,4 @@
-"""The light pull of a refresh: the newest evidence of failures, and nothing else.
+"""The poll of a refresh: the newest evidence of failures, and nothing else.
 
 It marks no time as read, so the hourly ingest goes over the same time and adds whatever came late. Both may write at
 once, since each event has one identity whoever finds it. So this takes no lock, and holds no ingest up.
@@ -12,14 +12,14 @@ from functools import partial
 
 from hearank.core import HearankError, SourceError, Span, format_time, parse_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, SITE_SIGNAL, Batch, kind_of
-from hearank.history.events.messages import load_lookout
+from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import NOT_FAILURES, load_policy
 from hearank.settings import Settings
-from hearank.sources.protocol import Glance, Source
+from hearank.sources.protocol import Poll, Source
 from hearank.sources.registry import configured_sources
 from hearank.store import Store, journal, monitoring, pulled
 
-_GLANCED = "glanced_until"  # a fact: for each source, how far refreshes have looked
+_POLLED = "glanced_until"  # a fact: for each source, how far refreshes have looked
 # Samples and lines arrive late, so each look goes back over this much of the last.
 _OVERLAP = timedelta(minutes=5)
 _FARTHEST = timedelta(days=7)
@@ -27,7 +27,7 @@ _AT_ONCE = 16
 
 
 @dataclass
-class Glanced:
+class Polled:
     """How one source's pull went."""
 
     source: Source
@@ -38,10 +38,10 @@ class Glanced:
 
 def poll_sources(store: Store, settings: Settings, url: str | None, end: datetime) -> tuple[list[str], list[str]]:
     """What a reader of the list must know, and the errors. A source that fails or hangs stops no other."""
-    sources = configured_sources(_impatient(settings), url, partial(load_lookout, settings.incidents))
-    read, looked = monitoring.read_spans(store), journal.read_fact(store, _GLANCED) or {}
+    sources = configured_sources(_impatient(settings), url, partial(load_line_filter, settings.incidents))
+    read, looked = monitoring.read_spans(store), journal.read_fact(store, _POLLED) or {}
     pulls = [
-        Glanced(source, _looked_until(read.get(source.name, []), looked.get(source.name), end))
+        Polled(source, _looked_until(read.get(source.name, []), looked.get(source.name), end))
         for source in sources
         # A log's first reading is long, and sets where its record begins, so that is left to an ingest.
         if kind_of(source.name) not in LOG_SOURCES or (settings.refresh.logs and source.name in read)
@@ -49,7 +49,7 @@ def poll_sources(store: Store, settings: Settings, url: str | None, end: datetim
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(partial(_pull, store, _failure_signals(settings), end), pulls))
     reached = {pull.source.name: format_time(min(pull.until, end)) for pull in pulls if pull.until}
-    journal.write_fact(store, _GLANCED, looked | reached)
+    journal.write_fact(store, _POLLED, looked | reached)
 
     replicas_read = {pull.source.cluster for pull in pulls if not pull.error} - {None}
     failed = [pull for pull in pulls if pull.error and pull.source.cluster not in replicas_read]
@@ -65,9 +65,9 @@ def _impatient(settings: Settings) -> Settings:
     return settings.with_values(prometheus=once | {"servers": servers}, loki=once, sacctmgr=limit, sacct=limit)
 
 
-def _looked_until(read: Sequence[Span], glanced: str | None, end: datetime) -> datetime | None:
+def _looked_until(read: Sequence[Span], polled: str | None, end: datetime) -> datetime | None:
     """A look that ended after `end` may have been made by a wrong clock, and is not relied on."""
-    looks = [parse_time(glanced)] if glanced and parse_time(glanced) <= end else []
+    looks = [parse_time(polled)] if polled and parse_time(polled) <= end else []
     return max([*looks, *(until for _, until in read[-1:])], default=None)
 
 
@@ -78,13 +78,13 @@ def _failure_signals(settings: Settings) -> frozenset[str]:
     return frozenset({"xid", "health_warn", *(one for one, outcome in outcomes.items() if outcome not in NOT_FAILURES)})
 
 
-def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Glanced) -> None:
+def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Polled) -> None:
     name, earliest = pull.source.name, end - _FARTHEST
     start = max(pull.until - _OVERLAP, earliest) if pull.until else earliest
     if start >= end:
         return
     try:
-        for batch in pull.source.glance(Glance((start, end), signals, pulled.read_bookmark(store, name))):
+        for batch in pull.source.poll(Poll((start, end), signals, pulled.read_bookmark(store, name))):
             _save(store, name, batch)
             pull.notes += [note for note in batch.notes if note not in pull.notes]
             if batch.failure:
@@ -101,6 +101,6 @@ def _save(store: Store, source: str, batch: Batch) -> None:
         monitoring.add_batch(store, source, replace(batch, span=nothing, gaps=GAPS.to_frame()))
 
 
-def _unread_caveat(pull: Glanced) -> str:
+def _unread_caveat(pull: Polled) -> str:
     since = f" since {format_time(pull.until)}" if pull.until else ""
     return f"{pull.source.name} could not be read, so this list knows of no failure there{since}."

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar, cast
 from fastapi import Depends, HTTPException, Query, Request, Response
 
 from hearank.core import NotEnoughDataError, format_time, now
+from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Snapshot, Watcher
 
 _Result = TypeVar("_Result")

@@ -72,7 +72,7 @@ def test_it_says_when_no_time_will_do(store):
 
 def test_the_command_gives_the_verdict(hearank, store, tmp_path):
     site, config = Site(), tmp_path / "hearank.toml"
-    add_import(store, "hosts", spells=site.spells())
+    add_import(store, "hosts", service_intervals=site.service_intervals())
     add_jobs_import(store, "jobs", site.jobs(Workload(days=60, effect=0.2), 0), simulated=True)
     config.write_text(f'[control]\npercent = 25\nsince = {day(0).date()}\nlevel = "rack"')
     printed = hearank("impact", "jobs", "--config", config).stdout
@@ -85,7 +85,7 @@ def test_the_command_gives_the_verdict(hearank, store, tmp_path):
 
 def test_the_control_is_whole_domains_and_stays_put_as_the_fleet_grows():
     control = ControlSettings(percent=20, since=day(0).date())
-    small, large = (draw_control(Site(racks).spells(), ["rack"], control) for racks in (100, 500))
+    small, large = (draw_control(Site(racks).service_intervals(), ["rack"], control) for racks in (100, 500))
     assert small.equals(large.head(small.height).with_columns(host=small["host"]))
     assert large.group_by("domain").agg(pl.n_unique("control"))["control"].max() == 1
     assert large["control"].mean() == pytest.approx(0.2, abs=0.05)
@@ -96,7 +96,7 @@ def test_the_control_is_whole_domains_and_stays_put_as_the_fleet_grows():
 )
 def test_with_nothing_to_compare_it_names_the_cause(store, control, cause):
     site = Site()
-    history = replace(load_history(store, Settings()), spells=site.spells(), has_inventory=True)
+    history = replace(load_history(store, Settings()), service_intervals=site.service_intervals(), has_inventory=True)
     settings = site.settings(0).with_values(control=control)
     assert (
         cause

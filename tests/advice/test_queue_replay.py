@@ -16,7 +16,7 @@ FLEET = Scenario(hosts=128, days=100, daily_rate=0.02, host_variance=6, burst=0,
 @pytest.fixture
 def fleet(store):
     fleet = simulate(FLEET, day(100), keep_truth=True)
-    add_import(store, "simulation", events=fleet.events, spells=fleet.spells, simulated=True)
+    add_import(store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals, simulated=True)
     return fleet
 
 

@@ -12,7 +12,7 @@ from hearank.schedulers.scoring import BEST, NEUTRAL, Preference, Scorer
 from hearank.settings import Settings
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 from tests.support.lists import make_list
 
 HOSTS = [f"h{number}" for number in range(40)]
@@ -21,7 +21,7 @@ HOSTS = [f"h{number}" for number in range(40)]
 @pytest.fixture
 def fleet(store):
     """h0 is back from a failure on day 100. The others fail once each, at a steady pace."""
-    fill(store, [*map(spell, HOSTS)], [*(failure(f"h{n}", 3 * n) for n in range(1, 39)), failure("h0", 99, 100)])
+    fill(store, [*map(interval, HOSTS)], [*(failure(f"h{n}", 3 * n) for n in range(1, 39)), failure("h0", 99, 100)])
 
     def listed(at, ranker="prior", **probation):
         settings = Settings.model_validate({"probation": probation})

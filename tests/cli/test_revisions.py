@@ -11,7 +11,7 @@ from hearank.core import HOUR, now
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.sources.tables.fleet import read_hosts
-from hearank.store.evidence import add_import, read_events, read_spells
+from hearank.store.evidence import add_import, read_events, read_service_intervals
 from hearank.store.integrity import find_damage
 from hearank.store.site_scores import add_site_scores, read_site_scores
 
@@ -39,9 +39,9 @@ def failures(store):
 
 
 @pytest.fixture
-def spells(store):
+def service_intervals(store):
     def standing():
-        return " ".join(days(read_spells(store).drop("gpus")))
+        return " ".join(days(read_service_intervals(store).drop("gpus")))
 
     return standing
 
@@ -176,16 +176,16 @@ def test_two_logs_may_each_hold_an_xid_of_one_second(hearank, failures):
         ("hosts", "host a b", "host a", ["--replace"]),
     ],
 )
-def test_the_first_file_again_has_the_last_word(hearank, send, failures, spells, kind, one, other, flags):
+def test_the_first_file_again_has_the_last_word(hearank, send, failures, service_intervals, kind, one, other, flags):
     def after(table):
         assert "Nothing changed" not in send(kind, table, *flags).stdout
-        return failures(), spells()
+        return failures(), service_intervals()
 
     first, second = after(one), after(other)
     assert after(one) == first != second
     assert "Nothing changed: import 3" in send(kind, one, *flags).stdout
     hearank("import", "undo", 3)
-    assert (failures(), spells()) == second
+    assert (failures(), service_intervals()) == second
 
 
 FROM, UNTIL = "host,in_service_from", "host,in_service_until"
@@ -194,8 +194,8 @@ UNDATED, DATED = "host,rack a,1 b,1 c,1", f"{FROM},rack a,2024-06-01,1 b,2024-06
 SWAP = f"{FROM} a,2024-09-01"
 
 
-def spells_of_a(spells):
-    return " ".join(spell for spell in spells.split() if spell[0] not in "bc")
+def service_intervals_of_a(service_intervals):
+    return " ".join(interval for interval in service_intervals.split() if interval[0] not in "bc")
 
 
 @pytest.mark.parametrize(
@@ -213,10 +213,10 @@ def spells_of_a(spells):
         pytest.param([UNDATED, f"{FROM} A.example.com,2024-09-01"], "a,,09-01,1 a,09-01,,1", id="a swap, respelt"),
     ],
 )
-def test_a_hosts_table_imported_again_is_applied(send, spells, tables, expected):
+def test_a_hosts_table_imported_again_is_applied(send, service_intervals, tables, expected):
     for table in tables:
         send("hosts", table)
-    assert spells_of_a(spells()) == expected
+    assert service_intervals_of_a(service_intervals()) == expected
 
 
 @pytest.mark.parametrize(
@@ -253,24 +253,26 @@ def test_a_hosts_table_imported_again_is_applied(send, spells, tables, expected)
         ),
     ],
 )
-def test_a_later_hosts_table_reaches_the_spell_that_it_means(store, tmp_path, spells, tables, expected):
+def test_a_later_hosts_table_reaches_the_service_interval_that_it_means(
+    store, tmp_path, service_intervals, tables, expected
+):
     for table in tables:
         (tmp_path / "hosts.csv").write_text(lines(table))
-        add_import(store, "hosts", spells=read_hosts(tmp_path / "hosts.csv"))
-    assert spells_of_a(spells()) == expected
+        add_import(store, "hosts", service_intervals=read_hosts(tmp_path / "hosts.csv"))
+    assert service_intervals_of_a(service_intervals()) == expected
 
 
 def test_a_start_after_the_last_import_is_a_swap_even_in_the_whole_table(store, send):
     send("hosts", DATED, "--replace")
     send("hosts", DATED.replace("a,2024-06-01", f"a,{now().year + 1}-01-01"), "--replace")
-    assert load_history(store, Settings()).spells["host"].to_list() == ["a", "a", "b", "c"]
+    assert load_history(store, Settings()).service_intervals["host"].to_list() == ["a", "a", "b", "c"]
 
 
-def test_the_whole_truth_denies_a_swap_that_it_lacks(send, spells):
+def test_the_whole_truth_denies_a_swap_that_it_lacks(send, service_intervals):
     for table in (DATED, SWAP):
         send("hosts", table)
     send("hosts", DATED, "--replace")
-    assert spells() == "a,06-01,,1 b,06-01,,1 c,06-01,,1"
+    assert service_intervals() == "a,06-01,,1 b,06-01,,1 c,06-01,,1"
 
 
 def test_a_host_that_the_whole_truth_lacks_leaves_service_and_keeps_its_past(hearank, store, send):

@@ -13,7 +13,7 @@ from tests.support.fleets import fill_simulated
 
 
 @pytest.fixture(autouse=True)
-def _figures_stay_out_of_the_checkout(tmp_path, monkeypatch):
+def _figures_installation_out_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 

@@ -15,7 +15,7 @@ from hearank.queries.studies import run_study
 from hearank.settings import Settings
 from hearank.store import lists
 from hearank.store.evidence import add_import
-from tests.support.fleets import day, failure, frames, simulated, spell
+from tests.support.fleets import day, failure, frames, interval, simulated
 from tests.support.lists import make_list
 
 HOSTS = [f"h{number:03}" for number in range(100)]
@@ -24,9 +24,9 @@ STEADY = [failure(HOSTS[number % 100], number / 4 + 0.1) for number in range(800
 AROUND_A_HOLE = [(0, 120), (160, 200)]
 
 
-def record(store, spells, events, spans):
+def record(store, service_intervals, events, spans):
     """Import only the failures that lie in these spans: days from and until, and perhaps one host."""
-    add_import(store, "hosts", spells=spells)
+    add_import(store, "hosts", service_intervals=service_intervals)
     for since, until, *host in spans:
         seen = events.filter(pl.col("start").is_between(day(since), day(until), "left"))
         seen = seen.filter(pl.col("host").is_in(host)) if host else seen
@@ -34,7 +34,7 @@ def record(store, spells, events, spans):
 
 
 def record_steady(store, spans=AROUND_A_HOLE):
-    record(store, *frames([spell(host) for host in HOSTS], STEADY), spans)
+    record(store, *frames([interval(host) for host in HOSTS], STEADY), spans)
 
 
 def steady_list(when):
@@ -45,7 +45,7 @@ def test_a_backtest_expects_as_many_failures_as_were_seen(store, caplog):
     # Hosts are alike, so that a ranker has no excuse for missing their rate.
     alike = {"host_variance": 0, "lot_variance": 0, "rack_variance": 0, "burst": 0, "joining": 0}
     fleet = simulated(hosts=600, days=300, daily_rate=0.02, **alike)
-    record(store, fleet.spells, fleet.events, [(0, 200), (250, 300)])
+    record(store, fleet.service_intervals, fleet.events, [(0, 200), (250, 300)])
     result = backtest(store, Settings(), start=day(170), end=day(280), step_days=1, retrain_days=200, rankers=["count"])
 
     totals = result.comparison["count"].calibration

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from hearank.evaluation.warned import WARNED, failures_to_warn_of, places_in, warned_shares
-from tests.support.fleets import day, failure, history_of, spell
+from tests.support.fleets import day, failure, history_of, interval
 
 HOSTS = [f"h{number:02}" for number in range(41)]  # the top 5% is three hosts, and the top 1% is one
 
@@ -13,7 +13,7 @@ def listed(when, down=(), **scores):
 
 
 def shares(lists, failures, target=()):
-    history = history_of([spell(host) for host in HOSTS], failures)
+    history = history_of([interval(host) for host in HOSTS], failures)
     judged = failures_to_warn_of(history, day(10), day(12), target)
     warned = warned_shares({"ours": places_in(pl.concat(lists), judged)}, day(10), day(12), 7)
     return judged.height, warned and [warned.figure("ours", metric).value for metric in WARNED]

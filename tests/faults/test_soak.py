@@ -49,10 +49,12 @@ def write_series(story, hosts, path):
     """Returns the failures planted, as hosts and times."""
     series, chance, planted, end = Series(), random.Random(0), [], (story.nights + 1) * DAY
     swapped_at = story.swap * DAY + 14 * HOUR
-    spells = [(host, 0, end, {}) for host in hosts[1:]]
-    spells += [(hosts[0], 0, swapped_at, {}), (hosts[0], swapped_at + 20, end, {"UUID": "GPU-spare"})]
-    spells += [(f"new-{i}", story.new_model * DAY + 14 * HOUR, end, {"modelName": NEW_MODEL}) for i in range(4)]
-    for place, (host, first, last, labels) in enumerate(spells):
+    service_intervals = [(host, 0, end, {}) for host in hosts[1:]]
+    service_intervals += [(hosts[0], 0, swapped_at, {}), (hosts[0], swapped_at + 20, end, {"UUID": "GPU-spare"})]
+    service_intervals += [
+        (f"new-{i}", story.new_model * DAY + 14 * HOUR, end, {"modelName": NEW_MODEL}) for i in range(4)
+    ]
+    for place, (host, first, last, labels) in enumerate(service_intervals):
         hour = 1 + place % 7  # hosts that failed at the same hour would be one outage
         codes, rate = {first: 0}, chance.choice([0.1, 0.5, 2]) * 8 / story.nights / 2
         for day in range(first // DAY + 1, min(last // DAY, story.nights)):
@@ -86,7 +88,7 @@ def cron_time(night):
 @pytest.mark.parametrize("story", [SHORT, pytest.param(LONG, marks=pytest.mark.long)], ids=["8 nights", "90 nights"])
 def test_night_after_night(story, store, hearank, tmp_path, monkeypatch):
     past = simulate(Scenario(story.hosts, days=180, daily_rate=0.02, joining=0, replaced=0, repair_hours=0.1), START)
-    evidence.add_import(store, "simulation", events=past.events, spells=past.spells)
+    evidence.add_import(store, "simulation", events=past.events, service_intervals=past.service_intervals)
     planted = write_series(story, past.hosts, tmp_path / "series.txt")
     config, warnings, newest = tmp_path / "hearank.toml", {}, None
 
@@ -119,7 +121,7 @@ def test_night_after_night(story, store, hearank, tmp_path, monkeypatch):
     assert [len(spans) for spans in monitoring.read_spans(store).values()] == [1]
     assert 5 * HOUR < monitoring.read_gaps(store, front.url)["minutes"].sum() < 7 * HOUR
     assert history.swaps["host"].to_list() == [past.hosts[0]]
-    assert history.spells["host"].is_unique().all()  # one new card of several begins no spell
+    assert history.service_intervals["host"].is_unique().all()  # one new card of several begins no interval
     assert NEW_MODEL in warnings[story.new_model + 1]
     assert cron_time(story.new_model + 1) in [info.as_of for info in models.list_models(store)]
 

@@ -8,7 +8,7 @@ from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
 from hearank.history.fleet import TELEMETRY
-from tests.support.fleets import day, history_of, spell
+from tests.support.fleets import day, history_of, interval
 
 
 def hour(host, ending, readings, metric="gpu_temp", coverage=1.0):
@@ -17,7 +17,7 @@ def hour(host, ending, readings, metric="gpu_temp", coverage=1.0):
 
 
 def features(hours, dates, spec=None):
-    history = replace(history_of([spell("a"), spell("b")]), telemetry=pl.LazyFrame(hours, schema=TELEMETRY))
+    history = replace(history_of([interval("a"), interval("b")]), telemetry=pl.LazyFrame(hours, schema=TELEMETRY))
     fleet = Index.of(history)
     rows = add_features(
         fleet, fleet.queries([day(date) for date in dates]), spec or choose_spec(history, ["telemetry"])

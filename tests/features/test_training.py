@@ -5,11 +5,11 @@ from hearank.features.index import Index
 from hearank.features.training import training_dates, training_queries
 from hearank.history.observation.gaps import record_end
 from hearank.settings.ranking import TrainingSettings
-from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
+from tests.support.fleets import day, failure, history_of, interval, simulated, simulated_history
 
 
 def test_dates_follow_the_first_failure_and_end_a_horizon_early():
-    history = history_of([spell("a", -500)], [failure("a", 10.5), failure("a", 25)])
+    history = history_of([interval("a", -500)], [failure("a", 10.5), failure("a", 25)])
     assert training_dates(history.until(day(30.4)), TrainingSettings()) == [day(11), day(14), day(17), day(20), day(23)]
     assert training_dates(history.until(day(30)), TrainingSettings(horizon_days=14, query_step_days=5)) == [
         day(11),
@@ -19,14 +19,14 @@ def test_dates_follow_the_first_failure_and_end_a_horizon_early():
 
 
 def test_a_record_that_stops_is_not_taken_for_health():
-    history = history_of([spell("a")], [failure("a", number) for number in range(1, 100)])
+    history = history_of([interval("a")], [failure("a", number) for number in range(1, 100)])
     assert record_end(history.until(day(105))) == day(105)
     assert record_end(history.until(day(400))).date() == day(99).date()
     assert training_dates(history.until(day(400)), TrainingSettings())[-1] == day(92)
 
 
 def test_a_hole_in_the_record_is_not_taken_for_health():
-    history = history_of([spell("a")], [failure("a", number + 0.5) for number in (*range(50), *range(200, 230))])
+    history = history_of([interval("a")], [failure("a", number + 0.5) for number in (*range(50), *range(200, 230))])
     dates = training_dates(history.until(day(230)), TrainingSettings(query_step_days=1))
     assert dates == [day(number) for number in (*range(1, 43), *range(201, 224))]
 

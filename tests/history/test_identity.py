@@ -26,7 +26,7 @@ def ingest(store):
 
 
 def fleet(store):
-    return sorted(load_history(store, Settings()).spells["host"])
+    return sorted(load_history(store, Settings()).service_intervals["host"])
 
 
 @pytest.fixture

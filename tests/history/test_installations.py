@@ -5,16 +5,16 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from hearank.domain.cards import CLAIMS
-from hearank.domain.installations import RECORDED_SWAPS, as_claims
+from hearank.domain.cards import INVENTORY_RECORDS
+from hearank.domain.installations import RECORDED_SWAPS, as_inventory_records
 from hearank.domain.monitoring import SIGHTINGS
 from hearank.domain.records import TIME
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import STANDARD_GROUPS, add_features, feature_names
-from hearank.history.cards.installations import derive_stays
+from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
-from tests.support.fleets import day, failure, history_of, spell
+from tests.support.fleets import day, failure, history_of, interval
 from tests.support.sweeps import few_or_many
 
 NAMED = pl.Schema({"host": pl.String(), "gpu": pl.String(), "start": TIME})
@@ -25,10 +25,12 @@ def claim(uuid, host, index=None, since=None, until=None, noted=None, **more):
     return {"uuid": uuid, "host": host, "index": index, **times, **more}
 
 
-def stays_of(claims=(), seen=(), named=(), swaps=()):
+def installations_of(inventory_records=(), seen=(), named=(), swaps=()):
     sightings = [(host, "", gpus, "{}", day(first), day(last)) for host, gpus, first, last in seen]
-    return derive_stays(
-        as_claims(pl.DataFrame(claims, infer_schema_length=None)) if claims else CLAIMS.to_frame(),
+    return derive_installations(
+        as_inventory_records(pl.DataFrame(inventory_records, infer_schema_length=None))
+        if inventory_records
+        else INVENTORY_RECORDS.to_frame(),
         pl.DataFrame(sightings, SIGHTINGS, orient="row"),
         pl.DataFrame([(host, gpu, day(time)) for host, gpu, time in named], NAMED, orient="row"),
         pl.DataFrame([(host, day(time), old, new) for host, time, old, new in swaps], RECORDED_SWAPS, orient="row"),
@@ -38,7 +40,7 @@ def stays_of(claims=(), seen=(), named=(), swaps=()):
 def places(**evidence):
     days = (pl.col("since", "until") - day(0)).dt.total_hours() / 24
     return sorted(
-        stays_of(**evidence).select("gpu", "host", "slot", days).rows(), key=lambda row: (row[0], row[3] or -1)
+        installations_of(**evidence).select("gpu", "host", "slot", days).rows(), key=lambda row: (row[0], row[3] or -1)
     )
 
 
@@ -64,21 +66,21 @@ def test_a_uuid_that_hosts_report_together_names_no_card():
 
 
 def test_sources_that_know_a_card_by_different_names_make_one_stay():
-    claims = [
+    inventory_records = [
         claim(None, "a", "3", noted=50, serial="0320000000001"),
         claim("GPU-x", "a", since=20, serial="0320000000001", address="0000:3b:00"),
     ]
-    (stay,) = stays_of(claims, seen=[("a", "3=GPU-x", 10, 40)]).rows()
-    assert stay == ("GPU-x", "0320000000001", "a", "0000:3b:00", "3", None, None)
+    (installation,) = installations_of(inventory_records, seen=[("a", "3=GPU-x", 10, 40)]).rows()
+    assert installation == ("GPU-x", "0320000000001", "a", "0000:3b:00", "3", None, None)
 
 
 def test_an_undated_table_reaches_back_only_as_far_as_nothing_says_otherwise():
-    claims = [
+    inventory_records = [
         claim("GPU-x", "a", "0", noted=10),
         claim("GPU-y", "a", "0", noted=30),
         claim("GPU-z", "a", "1", noted=30),
     ]
-    assert places(claims=claims, named=[("b", "GPU-z123", 1)]) == [
+    assert places(inventory_records=inventory_records, named=[("b", "GPU-z123", 1)]) == [
         ("GPU-x", "a", "0", None, 30),
         ("GPU-y", "a", "0", 30, None),
         ("GPU-z", "a", "1", None, None),
@@ -87,7 +89,9 @@ def test_an_undated_table_reaches_back_only_as_far_as_nothing_says_otherwise():
 
 
 def test_a_failure_elsewhere_shows_where_a_card_of_an_undated_table_came_from():
-    found = places(claims=[claim("GPU-xxx", "b", "0", noted=30)], named=[("a", "GPU-xxx", 5), ("a", "GPU-xxx", 9)])
+    found = places(
+        inventory_records=[claim("GPU-xxx", "b", "0", noted=30)], named=[("a", "GPU-xxx", 5), ("a", "GPU-xxx", 9)]
+    )
     assert found == [("GPU-xxx", "a", None, 5, 9), ("GPU-xxx", "b", "0", 9, None)]
 
 
@@ -101,14 +105,16 @@ def test_a_recorded_swap_stands_until_a_source_names_the_new_card():
 
 def test_only_all_of_a_hosts_cards_are_a_new_board():
     seen = [("a", "0=GPU-a 1=GPU-b", 0, 9), ("a", "0=GPU-a 1=GPU-c", 10, 19), ("a", "0=GPU-d 1=GPU-e", 20, 29)]
-    listed = history_of([spell("a")]).spells
-    swaps = derive_swaps(stays_of(seen=seen), RECORDED_SWAPS.to_frame(), listed)
+    listed = history_of([interval("a")]).service_intervals
+    swaps = derive_swaps(installations_of(seen=seen), RECORDED_SWAPS.to_frame(), listed)
     assert swaps.select("time", "slot", "whole").rows() == [
         (day(10), "1", False),
         (day(20), "0", True),
         (day(20), "1", True),
     ]
-    assert not derive_swaps(stays_of(seen=seen), RECORDED_SWAPS.to_frame(), listed.with_columns(gpus=8))["whole"].any()
+    assert not derive_swaps(installations_of(seen=seen), RECORDED_SWAPS.to_frame(), listed.with_columns(gpus=8))[
+        "whole"
+    ].any()
 
 
 times = st.integers(1, 30) | st.integers(-6, 6).map(lambda step: 20 + step / 288)
@@ -134,14 +140,16 @@ def test_features_follow_cards_without_the_future(examples):
             failure(host, start, length and start + length, category) | {"gpu": slot}
             for (host, slot), start, length, category in faults
         ]
-        history = history_of([spell(host) for host in "abc"], failures, failures[::2])
+        history = history_of([interval(host) for host in "abc"], failures, failures[::2])
         first = [claim(f"GPU-{host}{slot}", host, slot, 0) for host in "abc" for slot in "01"]
         rows = []
         for cut in (20, 99):
-            stays = stays_of([*first, *(claim(gpu, *place, time) for gpu, place, time in moves if time <= cut)])
-            held = stays.filter(pl.col("until").is_null())
+            installations = installations_of(
+                [*first, *(claim(gpu, *place, time) for gpu, place, time in moves if time <= cut)]
+            )
+            held = installations.filter(pl.col("until").is_null())
             assert held["gpu"].is_unique().all()
-            index = Index.of(replace(history, cards=stays).until(day(cut)))
+            index = Index.of(replace(history, cards=installations).until(day(cut)))
             spec = choose_spec(history.until(day(20)), STANDARD_GROUPS)
             rows.append(add_features(index, index.queries([day(20)]), spec))
         assert_frame_equal(*(some.select("host", *feature_names(some)) for some in rows), abs_tol=1e-6)

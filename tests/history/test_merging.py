@@ -10,7 +10,7 @@ from hearank.history.incidents.merging import mark_incidents, merge_incidents
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from tests.support.events import at, event, events
-from tests.support.fleets import day, fill, spell
+from tests.support.fleets import day, fill, interval
 from tests.support.fleets import failure as ticket
 
 HOUR = timedelta(hours=1)
@@ -68,7 +68,7 @@ def test_what_opens_an_incident_is_known_at_its_start(rows, now):
 
 @pytest.mark.parametrize(("minutes", "times", "incidents"), [(30, 40, 40), (30, 12, 12), (30, 11, 1), (1, 40, 1)])
 def test_flaps_within_the_merge_gap_are_incidents_but_a_repeated_message_is_one(store, minutes, times, incidents):
-    fill(store, [spell("a")], [ticket("a", 10 + flap * minutes / 1440) for flap in range(times)])
+    fill(store, [interval("a")], [ticket("a", 10 + flap * minutes / 1440) for flap in range(times)])
     history = load_history(store, Settings())
     assert history.failures["opens_incident"].sum() == incidents
     assert history.failures["flapping"].all() == (incidents > 1)

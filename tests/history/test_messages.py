@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from hearank.core import InputError
-from hearank.history.events.messages import load_lookout
+from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import judge_events
 from hearank.settings.history import IncidentSettings
 from hearank.sources.logs import DATED_LINES, read_dated
@@ -99,7 +99,7 @@ HEALTHY = [
 
 
 def read(text, settings=DEFAULTS, **options):
-    return read_log(text, load_lookout(settings), **options)
+    return read_log(text, load_line_filter(settings), **options)
 
 
 def outcomes(events, settings=DEFAULTS):
@@ -128,9 +128,9 @@ def test_what_each_message_means(prefix):
 def test_a_server_may_filter_on_the_needles():
     texts = [text for texts in MEANINGS.values() for text in texts]
     lines = pl.DataFrame([(NOON, f"n{at}", text) for at, text in enumerate(texts)], DATED_LINES, orient="row")
-    lookout = load_lookout(DEFAULTS)
-    sent = lines.filter(pl.col("text").str.contains_any(list(lookout.needles)))
-    assert read_dated(sent, "the server", lookout).events.height == len(texts)
+    line_filter = load_line_filter(DEFAULTS)
+    sent = lines.filter(pl.col("text").str.contains_any(list(line_filter.needles)))
+    assert read_dated(sent, "the server", line_filter).events.height == len(texts)
 
 
 def test_a_storm_is_one_event_an_hour_in_any_order(caplog):

@@ -49,6 +49,6 @@ def test_ports_are_dropped_unless_they_tell_hosts_apart():
 
 
 def test_the_configuration_beats_the_tables_aliases_and_renames_their_hosts():
-    spells = pl.DataFrame({"host": ["old", "b"], "meta.aliases": ["10.0.0.1, b", "10.0.0.2"]})
+    service_intervals = pl.DataFrame({"host": ["old", "b"], "meta.aliases": ["10.0.0.1, b", "10.0.0.2"]})
     configured = {"old": "new", "10.0.0.2": "c"}
-    assert all_aliases(configured, spells) == configured | {"10.0.0.1": "new"}
+    assert all_aliases(configured, service_intervals) == configured | {"10.0.0.1": "new"}

@@ -17,7 +17,7 @@ from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
 from tests.support import track_record
-from tests.support.fleets import START, day, failure, fill, frames, history_of, spell
+from tests.support.fleets import START, day, failure, fill, frames, history_of, interval
 from tests.support.sources import made_up_source, pull, sighting
 
 DAILY = [failure(f"other-{number}", number) for number in range(1, 31)]
@@ -70,13 +70,13 @@ def test_a_burst_that_no_gap_could_have_hidden_is_learned_from_in_part(store):
 
 
 def test_a_host_that_is_known_to_be_down_is_not_unobserved(store):
-    fill(store, [spell("a")], [failure("a", 5, 9)])
+    fill(store, [interval("a")], [failure("a", 5, 9)])
     pull(store, [made_up_source("east", [sighting("a", 0, 5), sighting("a", 12, 20)])], 0, 20)
     assert gaps(store, 20) == [("a", 9, 12)]
 
 
 def test_a_table_covers_the_spans_that_its_user_states(store):
-    fill(store, [spell("a"), spell("b")])
+    fill(store, [interval("a"), interval("b")])
     cover(store, 0, 10, [failure("a", 4)])
     cover(store, 13, 20)
     cover(store, 10, 12, host="B.example.com")
@@ -86,7 +86,7 @@ def test_a_table_covers_the_spans_that_its_user_states(store):
 
 
 def test_a_table_that_states_no_span_is_believed_while_failures_keep_coming(store):
-    fill(store, [spell("a")], DAILY)
+    fill(store, [interval("a")], DAILY)
     assert gaps(store, 45) == flagged(store, 45) == []
     assert gaps(store, 60) == [("a", 30, 60)]
     assert flagged(store, 60) == [("a", "imported files", 30)]
@@ -96,14 +96,14 @@ def test_a_table_that_states_no_span_is_believed_while_failures_keep_coming(stor
 
 @pytest.mark.parametrize(("table", "expected"), [(DAILY, [("a", 30, 35)]), (DAILY[::10], [("a", 5, 35)])])
 def test_such_a_table_fills_in_for_monitoring_only_if_it_shows_its_pace(store, table, expected):
-    fill(store, [spell("a")], table)
+    fill(store, [interval("a")], table)
     pull(store, [made_up_source("east", [sighting("a", 0, 5)])], 0, 5)
     assert gaps(store, 35) == expected
     assert flagged(store, 35) == [("a", "east", 5)]
 
 
 def test_a_host_that_no_source_sees_is_never_taken_for_healthy(store):
-    fill(store, [spell("a"), spell("misnamed")])
+    fill(store, [interval("a"), interval("misnamed")])
     pull(store, [made_up_source("east", [sighting("a", 0, 20)], [("a", day(2), 79)])], 0, 20)
     assert gaps(store, 20) == [("misnamed", 2, 20)]
     (caveat,) = observation_caveats(history_at(store, 20))
@@ -159,7 +159,7 @@ def test_they_leave_once_their_server_is_no_longer_configured(west_lost):
 def test_a_server_at_a_new_address_retires_the_hosts_that_it_does_not_see(store):
     pull(store, [made_up_source("old", [sighting(host, 0, 10) for host in "abc"])], 0, 10)
     pull(store, [made_up_source("new", [sighting(host, 10, 30) for host in "ab"])], 10, 30)
-    assert history_at(store, 30).spells.select("host", "in_service_until").rows() == [
+    assert history_at(store, 30).service_intervals.select("host", "in_service_until").rows() == [
         ("a", None),
         ("b", None),
         ("c", day(24)),
@@ -172,7 +172,7 @@ def test_doctor_shows_a_failed_sync(store, hearank):
 
 
 def test_a_span_is_stated_on_the_command_line_and_can_be_undone(store, hearank):
-    fill(store, [spell("a")])
+    fill(store, [interval("a")])
     span = ("--covers-from", "2024-01-01", "--covers-until", "2024-01-11")
     hearank("import", "failures", "-", *span, stdin="host,start\na,2024-01-05\n")
     assert "Nothing changed" in hearank("import", "failures", "-", *span, stdin="host,start\na,2024-01-05\n").stdout
@@ -232,7 +232,7 @@ def test_a_few_strays_do_not_begin_the_record_once_its_pace_is_known(early, at, 
 
 
 def test_a_recent_hole_between_stated_spans_is_named(store):
-    fill(store, [spell("a")], [failure("a", 1)])
+    fill(store, [interval("a")], [failure("a", 1)])
     for since, until in ((0, 10), (20, 60)):
         add_import(store, "none", covers=Coverage(day(since), day(until)))
     (caveat,) = record_caveats(history_at(store, 30))

@@ -11,12 +11,12 @@ from hearank.history.diagnostics.caveats import import_caveats, record_caveats
 from hearank.history.loading import load_history
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 from tests.support.needs import shared_file
 
 MINUTE = 1 / 1440
 HOSTS = [f"n{number:02}" for number in range(96)]
-SPELLS = [spell(host, rack=f"r{at // 8}", lot=f"l{at % 6}", model="x") for at, host in enumerate(HOSTS)]
+SERVICE_INTERVALS = [interval(host, rack=f"r{at // 8}", lot=f"l{at % 6}", model="x") for at, host in enumerate(HOSTS)]
 LONE = [failure("n50", 1, 1.5), failure("n51", 8, 8.5, "fan")]
 
 
@@ -52,7 +52,7 @@ def outages(store):
     ],
 )
 def test_what_is_an_outage(store, failures, expected):
-    fill(store, SPELLS, LONE + failures)
+    fill(store, SERVICE_INTERVALS, LONE + failures)
     assert outages(store) == expected
 
 
@@ -63,28 +63,32 @@ def xids(hosts, at, apart):
 
 @pytest.mark.parametrize("written", [10, 12], ids=["dated that day", "in a later batch"])
 def test_tickets_of_one_time_about_separate_xids_are_no_outage(store, written):
-    fill(store, SPELLS, xids(HOSTS[:5], 10.2, 0.1) + together(HOSTS[:5], written, 0, end=None, category=None))
+    fill(
+        store, SERVICE_INTERVALS, xids(HOSTS[:5], 10.2, 0.1) + together(HOSTS[:5], written, 0, end=None, category=None)
+    )
     assert list_incidents(store, Settings()).select("outage", "events").rows() == [(None, 2)] * 5
 
 
 def test_late_tickets_about_an_outage_are_part_of_it(store):
-    fill(store, SPELLS, xids(HOSTS[:5], 10, MINUTE) + together(HOSTS[:5], 10.2, 0.3, end=None, category=None))
+    fill(
+        store, SERVICE_INTERVALS, xids(HOSTS[:5], 10, MINUTE) + together(HOSTS[:5], 10.2, 0.3, end=None, category=None)
+    )
     assert outages(store) == {"rack r0, 2024-01-11 00:00": 5}
     assert history_at(store, 20).failures.is_empty()
 
 
 def test_an_outages_ticket_does_not_prolong_an_earlier_failure(store):
-    fill(store, SPELLS, xids(HOSTS[:1], 9.5, 0) + together(HOSTS, 10))
+    fill(store, SERVICE_INTERVALS, xids(HOSTS[:1], 9.5, 0) + together(HOSTS, 10))
     assert outages(store) == {"fleet, 2024-01-11 00:00": 96}
 
 
 def test_an_outage_is_listed_and_costs_time_but_is_no_evidence(store, hearank):
-    fill(store, SPELLS, LONE)
+    fill(store, SERVICE_INTERVALS, LONE)
     calm = measured_rate(history_at(store, 12), Settings())
     fill(store, [], together(HOSTS, 10))
     history = history_at(store, 12)
     assert history.failures["host"].to_list() == ["n50", "n51"]
-    assert not list(import_caveats(history.spells, history.outages.drop("outage"), {}))
+    assert not list(import_caveats(history.service_intervals, history.outages.drop("outage"), {}))
     assert "96 belong to 1 outage" in hearank("incidents").stdout
     assert "Hosts failed together (fleet, 2024-01-11 00:00, 96 hosts)" in " ".join(record_caveats(history))
     rate = measured_rate(history, Settings())
@@ -95,7 +99,7 @@ def test_an_outage_is_listed_and_costs_time_but_is_no_evidence(store, hearank):
 
 
 def test_an_outage_is_known_only_once_enough_hosts_have_failed(store):
-    fill(store, SPELLS, LONE + together(HOSTS[:8], 10 - 2.5 * MINUTE, MINUTE, end=None))
+    fill(store, SERVICE_INTERVALS, LONE + together(HOSTS[:8], 10 - 2.5 * MINUTE, MINUTE, end=None))
     then, later = history_at(store, 10), history_at(store, 30)
     assert (then.failures.height, later.failures.height) == (5, 2)
     assert later.until(day(10)).failures.equals(then.failures)
@@ -105,7 +109,7 @@ def test_an_outage_is_known_only_once_enough_hosts_have_failed(store):
 
 @pytest.mark.parametrize(("hosts", "down"), [(HOSTS[:8], HOSTS[:8]), (HOSTS, [])])
 def test_an_open_outage_keeps_its_hosts_down_unless_it_takes_most_of_the_fleet(store, hearank, hosts, down):
-    fill(store, SPELLS, LONE + together(hosts, 10, end=None, open=True))
+    fill(store, SERVICE_INTERVALS, LONE + together(hosts, 10, end=None, open=True))
     hearank("train", "--ranker", "count", "--as-of", "2024-01-12")
     hearank("rank", "--as-of", "2024-01-12")
     top = json.loads(hearank("top", "--as-of", "2024-01-12", "--format", "json").stdout)
@@ -116,13 +120,13 @@ def test_an_open_outage_keeps_its_hosts_down_unless_it_takes_most_of_the_fleet(s
 
 
 def test_a_rack_that_keeps_failing_as_a_whole_is_a_finding(store, hearank):
-    fill(store, SPELLS, [row for at in (10, 30, 50) for row in together(HOSTS[8:16], at)])
+    fill(store, SERVICE_INTERVALS, [row for at in (10, 30, 50) for row in together(HOSTS[8:16], at)])
     assert "failed as a whole" not in hearank("doctor", "--as-of", "2024-02-15").stdout
     assert "The rack r1 has failed as a whole 3 times" in hearank("doctor", "--as-of", "2024-03-15").stdout
 
 
 def test_an_operator_overrules_either_way_and_can_take_it_back(store, hearank):
-    fill(store, SPELLS, together(HOSTS[:8], 10) + together(HOSTS[20:23], 20, 0.2, end=None))
+    fill(store, SERVICE_INTERVALS, together(HOSTS[:8], 10) + together(HOSTS[20:23], 20, 0.2, end=None))
     hearank(
         "correct", "not-outage", "--from", "2024-01-11", "--to", "2024-01-12", "--where", "rack=r0", "--reason", "x"
     )
@@ -145,7 +149,7 @@ def test_an_operator_overrules_either_way_and_can_take_it_back(store, hearank):
     ],
 )
 def test_one_command_dismisses_a_time_a_group_or_a_category(store, hearank, options, left):
-    fill(store, SPELLS, [*LONE, failure("n00", 20)])
+    fill(store, SERVICE_INTERVALS, [*LONE, failure("n00", 20)])
     hearank("correct", "dismiss", *options.split(), "--reason", "burn-in")
     assert list_incidents(store, Settings())["host"].to_list() == left
     assert "dismissed" in hearank("incidents", "--uncounted").stdout
@@ -163,7 +167,7 @@ def test_one_command_dismisses_a_time_a_group_or_a_category(store, hearank, opti
     ],
 )
 def test_a_correction_that_selects_nothing_or_everything_is_refused(store, hearank, line, status, message):
-    fill(store, SPELLS, LONE)
+    fill(store, SERVICE_INTERVALS, LONE)
     assert message in hearank("correct", *line.split(), "--reason", "x", status=status).stderr
 
 

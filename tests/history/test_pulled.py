@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from hearank.core import HOUR, HearankError
-from hearank.domain.line_filter import Lookout
+from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import Batch
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import as_events
@@ -28,7 +28,7 @@ def lines(*rows):
 
 def read(store, since, until, *rows, source=LOGS):
     span = day(since), day(until)
-    monitoring.add_batch(store, source, Batch(span, events=with_identity(lines(*rows), Lookout()), heard=(span,)))
+    monitoring.add_batch(store, source, Batch(span, events=with_identity(lines(*rows), LineFilter()), heard=(span,)))
 
 
 def test_a_line_from_a_file_and_two_sources_is_one_event_and_no_import(store):
@@ -43,7 +43,7 @@ def test_a_line_from_a_file_and_two_sources_is_one_event_and_no_import(store):
 
 @pytest.mark.parametrize("observes", [True, False])
 def test_what_was_read_is_observed_and_no_more(store, observes):
-    evidence.add_import(store, "hosts", spells=pl.DataFrame({"host": ["a", "b"]}))
+    evidence.add_import(store, "hosts", service_intervals=pl.DataFrame({"host": ["a", "b"]}))
     read(store, 0, 10, ("a", day(1), 79))
     read(store, 15, 20)
     history = load_history(store, Settings(sacctmgr={"clusters": ["test"], "observes": observes}), day(30))

@@ -9,7 +9,7 @@ from hearank.history.loading import load_history
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.store.telemetry import add_telemetry
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 from tests.support.sources import made_up_source, pull, sighting
 
 HOUR = 1 / 24
@@ -45,7 +45,7 @@ def incidents(store):
     ],
 )
 def test_a_ticket_and_its_xid_are_one_incident_dated_by_the_machine_and_described_by_both(store, events, end):
-    fill(store, [spell("a")], [xid(10.3), *events])
+    fill(store, [interval("a")], [xid(10.3), *events])
     assert incidents(store) == [(day(10.3), day(end), "gpu_lost", "Xid 79; GPU dead")]
 
 
@@ -61,12 +61,12 @@ def test_a_ticket_and_its_xid_are_one_incident_dated_by_the_machine_and_describe
     ],
 )
 def test_what_stays_apart(store, events, starts):
-    fill(store, [spell("a")], [xid(10.3), *events])
+    fill(store, [interval("a")], [xid(10.3), *events])
     assert [start for start, *_ in incidents(store)] == list(map(day, starts))
 
 
 def test_a_late_ticket_is_no_new_failure_to_predict(store):
-    fill(store, [spell("a")], [xid(1.3, 48), xid(10.3), ticket(14)])
+    fill(store, [interval("a")], [xid(1.3, 48), xid(10.3), ticket(14)])
     scores = walk_forward(
         load_history(store, Settings(), day(22)), Settings().training, [day(9), day(12)], ["count"], 7
     )
@@ -87,12 +87,12 @@ def report(store, until, load=None):
         (lambda store: report(store, 40, lambda time: 90 * (time > 12)), 12.5, "its GPUs ran jobs"),
         (lambda store: report(store, 40), 17, "it reported for 7 days on end"),
         (lambda store: fill(store, [], [xid(13, 31)]), 13, "a job on it raised an Xid"),
-        (lambda store: fill(store, [spell("a", 12)]), 12, "its hardware was changed"),
+        (lambda store: fill(store, [interval("a", 12)]), 12, "its hardware was changed"),
         (lambda store: fill(store, [], [ticket(30, 31)]), 31, "a later failure of it came and went"),
     ],
 )
 def test_a_host_is_back_when_the_evidence_says_so_and_doctor_names_the_ticket(store, hearank, evidence, back, why):
-    fill(store, [spell("a")], [ticket(10, open=True, detail="INC-7")])
+    fill(store, [interval("a")], [ticket(10, open=True, detail="INC-7")])
     evidence(store)
     for at, is_down in ((back - 0.1, True), (back + 0.1, False), (40, False)):
         assert load_history(store, Settings(), day(at)).failures["open"][0] == is_down
@@ -105,14 +105,14 @@ def test_a_host_is_back_when_the_evidence_says_so_and_doctor_names_the_ticket(st
 
 
 def test_a_host_that_reports_but_idles_stays_down(store):
-    fill(store, [spell("a")], [ticket(10, open=True), ticket(12, 12.5), xid(10.5, 31)])
+    fill(store, [interval("a")], [ticket(10, open=True), ticket(12, 12.5), xid(10.5, 31)])
     report(store, 40, lambda time: 90 * (time < 10 or 11 < time < 11.2))
     assert incidents(store)[0][:2] == (day(10), None)
 
 
 def test_a_forgotten_ticket_gives_up_the_later_failures_once_its_host_is_known_to_be_back(store):
     later = [ticket(at, at + HOUR, "dbe") for at in (10.5, 14, 19, 29)]
-    fill(store, [spell("a")], [ticket(10, category="fan", open=True), *later])
+    fill(store, [interval("a")], [ticket(10, category="fan", open=True), *later])
     assert [(start, category) for start, _, category, _ in incidents(store)] == [
         (day(10), "fan"),
         *((day(at), "dbe") for at in (14, 19, 29)),

@@ -107,7 +107,9 @@ def test_a_damaged_list_is_passed_over(store, caplog):
 
 def test_it_agrees_with_the_backtest(store, hearank, tmp_path):
     fleet = simulate(Scenario(hosts=300, days=200), TODAY)
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells, simulated=True)
+    evidence.add_import(
+        store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals, simulated=True
+    )
     config = tmp_path / "quick.toml"
     config.write_text("[training]\nranker = 'decayed-count'\nhorizon_days = 14\ntarget = ['dbe', 'gpu_lost']")
     hearank("train", "--config", config, "--as-of", ago(70))

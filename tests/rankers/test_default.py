@@ -24,7 +24,7 @@ from hearank.model.learning.networks import run
 from hearank.model.learning.tuning import mean_auc
 from hearank.rankers.corrected_rates import CorrectedRates
 from hearank.settings.ranking import TrainingSettings
-from tests.support.fleets import day, failure, fill_simulated, history_of, simulated, simulated_history, spell
+from tests.support.fleets import day, failure, fill_simulated, history_of, interval, simulated, simulated_history
 
 SETTINGS = TrainingSettings(max_negatives=20_000)
 PLAIN = {"rack_variance": 0, "burst": 0, "repair_hours": 0, "replaced": 0, "joining": 0, "signs": 0}
@@ -38,7 +38,7 @@ def backtest(fleet):
 def posterior_risk(fleet, at, shape=1.0):
     """Exact for gamma-Poisson hosts, and better informed than any ranker: it is told each lot's true rate."""
     counts = fleet.failures.filter(pl.col("start") < at).group_by("host").len()
-    hosts = fleet.spells.join(fleet.true_risk(at), on="host").join(counts, on="host", how="left")
+    hosts = fleet.service_intervals.join(fleet.true_risk(at), on="host").join(counts, on="host", how="left")
     lot_rate = (-(1 - pl.col("risk")).log() / 7).mean().over("meta.lot")
     scale = lot_rate / (shape + lot_rate * (at - fleet.start).days)
     risk = 1 - (1 + 7 * scale) ** -(shape + pl.col("len").fill_null(0))
@@ -111,12 +111,16 @@ print(fleet.explain(fleet.rank("{day(100).date()}").hosts["host"][0]).model, {{"
 
 
 def test_a_new_host_starts_at_its_cohorts_risk_and_climbs_after_a_failure():
-    spells = [spell(f"h{number}", lot="bad" if number < 50 else "good") for number in range(200)]
-    spells += [spell("new-bad", 199, lot="bad"), spell("new-good", 199, lot="good"), spell("new-lot", 199, lot="new")]
+    service_intervals = [interval(f"h{number}", lot="bad" if number < 50 else "good") for number in range(200)]
+    service_intervals += [
+        interval("new-bad", 199, lot="bad"),
+        interval("new-good", 199, lot="good"),
+        interval("new-lot", 199, lot="new"),
+    ]
     random = np.random.default_rng(0)
     failing = [*random.integers(0, 50, 80), *random.integers(50, 200, 15)]
     failures = [failure(f"h{number}", random.uniform(0, 200)) for number in failing]
-    history = history_of(spells, [*failures, failure("new-good", 200.5)])
+    history = history_of(service_intervals, [*failures, failure("new-good", 200.5)])
     model, fleet = (
         fit_model("default", TrainingSet.build(history.until(day(200)), SETTINGS, STANDARD_GROUPS), SETTINGS),
         Index.of(history),

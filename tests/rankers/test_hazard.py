@@ -15,7 +15,7 @@ from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.model.fitting import TrainingSet, fit_model
 from hearank.model.learning.rates import Rates
 from hearank.settings.ranking import TrainingSettings
-from tests.support.fleets import day, failure, history_of, spell
+from tests.support.fleets import day, failure, history_of, interval
 from tests.support.lists import make_list
 
 SETTINGS = TrainingSettings(max_negatives=20_000)
@@ -42,7 +42,7 @@ def fitted():
         while time < 300:
             failures.append(failure(f"h{host}", time, time + 0.2))
             time += 0.2 + next_failure(random)
-    history = history_of([spell(host) for host in ("fresh", "clean", *(f"h{n}" for n in range(400)))], failures)
+    history = history_of([interval(host) for host in ("fresh", "clean", *(f"h{n}" for n in range(400)))], failures)
     index = Index.of(history.until(day(300)))
     model = fit_model("default", TrainingSet.build(index.history, SETTINGS, STANDARD_GROUPS), SETTINGS)
     rows = model.predict(add_features(index, index.current_queries(), model.spec))
@@ -90,8 +90,8 @@ def test_a_return_is_the_end_of_a_repair_or_of_a_failures_echoes():
         *(failure("stormy", 5), failure("stormy", 5.01)),
         *(failure("still-down", 5, open=True), failure("retired", 5, 9), failure("early", 1)),
     ]
-    spells = [*map(spell, ("repaired", "stormy", "still-down", "early")), spell("retired", until=8)]
-    index = Index.of(history_of(spells, failures).until(day(20)))
+    service_intervals = [*map(interval, ("repaired", "stormy", "still-down", "early")), interval("retired", until=8)]
+    index = Index.of(history_of(service_intervals, failures).until(day(20)))
     returns = return_queries(index, [int(day(at).timestamp()) for at in (3, 6)])
     second = timedelta(seconds=1)
     assert returns.select(*index.names(), "surveyed").rows() == [

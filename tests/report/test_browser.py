@@ -132,7 +132,7 @@ def test_titan_is_under_3_mb_with_a_full_trend_and_draws_one_page_of_rows(browse
     (tmp_path / "quick.toml").write_text("training = {ranker = 'count', history_days = 90, max_negatives = 1000}")
     for job in ("train", "rank"):
         hearank(job, "--config", tmp_path / "quick.toml", "--as-of", as_of)
-    hosts = load_history(store, Settings(), as_of).spells["host"].unique().sort()
+    hosts = load_history(store, Settings(), as_of).service_intervals["host"].unique().sort()
     for days in range(1, 18):
         # Risks of five digits that differ from list to list, which take the most room.
         made_up = dict(zip(hosts.shuffle(days), (0.01 + place / 1e6 for place in range(len(hosts))), strict=True))

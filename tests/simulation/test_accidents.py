@@ -69,9 +69,11 @@ def test_mistakes_that_were_corrected_leave_no_trace(hearank, tmp_path):
     found = []
     for name, accidents in (("clean", ""), ("messy", "wrong-export,wrong-inventory,addresses")):
         store = imported(hearank, tmp_path / name, "--hosts", 60, "--accidents", accidents)
-        spells = load_history(Store.open(store), Settings()).spells.filter(~pl.col("host").str.starts_with("old-"))
+        service_intervals = load_history(Store.open(store), Settings()).service_intervals.filter(
+            ~pl.col("host").str.starts_with("old-")
+        )
         incidents = json.loads(hearank("--store", store, "incidents", "--format", "json").stdout)
-        found.append((spells.select(pl.exclude("^.*ip_address$")).rows(), incidents))
+        found.append((service_intervals.select(pl.exclude("^.*ip_address$")).rows(), incidents))
     assert len(found[0][1]) > 20
     assert found[0] == found[1]
 

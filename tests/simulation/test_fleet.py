@@ -9,15 +9,15 @@ from tests.support.fleets import day, simulated
 def test_the_seed_decides_the_fleet():
     one, again, other = (simulated(hosts=50, days=100, seed=seed) for seed in (1, 1, 2))
     assert one.events.equals(again.events)
-    assert one.spells.equals(again.spells)
+    assert one.service_intervals.equals(again.service_intervals)
     assert not one.events.equals(other.events)
 
 
 def test_it_has_repairs_replacements_and_new_hosts():
     fleet = simulated(hosts=500, days=200)
-    firsts = fleet.spells.group_by("host").agg(pl.min("in_service_from"))
+    firsts = fleet.service_intervals.group_by("host").agg(pl.min("in_service_from"))
     assert firsts.filter(pl.col("in_service_from") > day(0)).height == pytest.approx(50, abs=3)
-    assert fleet.spells.height - 500 == pytest.approx(0.2 * fleet.failures.height, rel=0.3)
+    assert fleet.service_intervals.height - 500 == pytest.approx(0.2 * fleet.failures.height, rel=0.3)
     assert fleet.failures.filter(pl.col("start") < pl.col("end").shift().over("host")).is_empty()
 
 

@@ -17,7 +17,7 @@ def test_a_seed_fixes_the_readings():
 
 def test_a_host_reports_only_while_it_is_in_service_and_up():
     hours = simulate_telemetry(FLEET, 100).filter(metric="power")
-    joined = FLEET.spells.group_by("host").agg(pl.min("in_service_from"))
+    joined = FLEET.service_intervals.group_by("host").agg(pl.min("in_service_from"))
     assert hours["host"].n_unique() == 30
     assert hours.join(joined, on="host").filter(MIDDLE.lt(pl.col("in_service_from"))).is_empty()
     assert hours.join(FLEET.failures, on="host").filter(MIDDLE.is_between("start", "end", "left")).is_empty()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hearank.core.errors import InputError, StoreError
 from hearank.store import Store
-from hearank.store.evidence import add_import, list_imports, read_events, read_spells, undo_import
+from hearank.store.evidence import add_import, list_imports, read_events, read_service_intervals, undo_import
 from tests.support.events import at, event, events
 
 
@@ -13,10 +13,12 @@ def add(store, *rows):
     return add_import(store, "test", events=events(*rows))
 
 
-def add_spells(store, *rows, **metadata):
-    spells = pl.DataFrame([{"host": host, "in_service_from": at(start)} for host, start in rows])
-    spells = spells.with_columns(pl.lit(value).alias(f"meta.{name}") for name, value in metadata.items())
-    return add_import(store, "test", spells=spells)
+def add_service_intervals(store, *rows, **metadata):
+    service_intervals = pl.DataFrame([{"host": host, "in_service_from": at(start)} for host, start in rows])
+    service_intervals = service_intervals.with_columns(
+        pl.lit(value).alias(f"meta.{name}") for name, value in metadata.items()
+    )
+    return add_import(store, "test", service_intervals=service_intervals)
 
 
 def test_events_come_back_as_given(store):
@@ -39,7 +41,7 @@ def test_the_same_rows_in_any_order_change_nothing(store):
 def test_nothing_is_not_an_import(store):
     assert add(store).import_id is None
     assert list_imports(store).is_empty()
-    assert read_spells(store).is_empty()
+    assert read_service_intervals(store).is_empty()
 
 
 @pytest.mark.parametrize("closed", [event(0, 9), event(0, 9, category="dbe", host="A")])
@@ -51,26 +53,26 @@ def test_a_later_export_closes_a_ticket_until_it_is_undone(store, closed):
     assert read_events(store)["open"].to_list() == [True]
 
 
-def test_a_new_spell_ends_the_open_one_until_it_is_undone(store):
-    add_spells(store, ("a", 0), ("b", 0), rack="1")
-    later = add_spells(store, ("A", 50), lot="x")
-    spells = read_spells(store).select("host", "in_service_until", "meta.rack", "meta.lot")
-    assert spells.rows() == [("a", at(50), "1", None), ("a", None, "1", "x"), ("b", None, "1", None)]
+def test_a_new_service_interval_ends_the_open_one_until_it_is_undone(store):
+    add_service_intervals(store, ("a", 0), ("b", 0), rack="1")
+    later = add_service_intervals(store, ("A", 50), lot="x")
+    service_intervals = read_service_intervals(store).select("host", "in_service_until", "meta.rack", "meta.lot")
+    assert service_intervals.rows() == [("a", at(50), "1", None), ("a", None, "1", "x"), ("b", None, "1", None)]
     undo_import(store, later.import_id)
-    assert read_spells(store)["in_service_until"].to_list() == [None, None]
+    assert read_service_intervals(store)["in_service_until"].to_list() == [None, None]
 
 
-def test_a_later_table_replaces_a_spells_metadata(store):
-    add_spells(store, ("a", None), rack="1")
-    add_spells(store, ("a", None), rack="2")
-    assert read_spells(store)["meta.rack"].to_list() == ["2"]
+def test_a_later_table_replaces_a_service_intervals_metadata(store):
+    add_service_intervals(store, ("a", None), rack="1")
+    add_service_intervals(store, ("a", None), rack="2")
+    assert read_service_intervals(store)["meta.rack"].to_list() == ["2"]
 
 
 def test_a_write_that_fails_keeps_nothing(store):
     with store.writing() as connection:
         connection.execute("CREATE TRIGGER full BEFORE INSERT ON spells BEGIN SELECT RAISE(FAIL, 'disk full'); END")
     with pytest.raises(StoreError, match="disk full"):
-        add_import(store, "test", events=events(event()), spells=pl.DataFrame({"host": ["a"]}))
+        add_import(store, "test", events=events(event()), service_intervals=pl.DataFrame({"host": ["a"]}))
     assert read_events(store).is_empty()
     assert list_imports(store).is_empty()
 

@@ -11,7 +11,9 @@ from tests.support.prometheus import START
 @pytest.fixture
 def run(store, hearank, tmp_path):
     fleet = simulate(Scenario(hosts=20, days=60, daily_rate=0.02), START)
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells, simulated=True)
+    evidence.add_import(
+        store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals, simulated=True
+    )
 
     def on_day(day, settings=""):
         quick = 'training = {ranker = "count", retrain_after = "2d"}\nreport.after_run = false'

@@ -9,11 +9,11 @@ from hearank.store import lists, models
 from hearank.store.integrity import find_damage
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 
 
 def test_rows_keep_the_ids_that_format_1_gave_them(store):
-    fill(store, [spell("a", 0, 9, rack="r1")], [failure("a", 1, 2)])
+    fill(store, [interval("a", 0, 9, rack="r1")], [failure("a", 1, 2)])
     with store.reading() as connection:
         ids = connection.execute("SELECT hex(id) FROM events UNION ALL SELECT hex(id) FROM spells").fetchall()
         (digest,) = connection.execute("SELECT digest FROM imports").fetchone()
@@ -22,7 +22,7 @@ def test_rows_keep_the_ids_that_format_1_gave_them(store):
 
 
 def test_keys_from_a_later_release_are_no_damage(store):
-    fill(store, [spell("a"), spell("b")], [failure("a", 1, 2)])
+    fill(store, [interval("a"), interval("b")], [failure("a", 1, 2)])
     info, risks = train(store, Settings(), day(5), "count"), rank(store, Settings(), day(5))
     manifest, path = store.path / "models" / info.id / models.MANIFEST, lists.list_path(store, day(5))
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"later": 1}))

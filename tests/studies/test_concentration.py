@@ -7,7 +7,7 @@ from hearank.core.errors import NotEnoughDataError
 from hearank.settings.ranking import TrainingSettings
 from hearank.studies import concentration
 from hearank.studies.question import Question
-from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
+from tests.support.fleets import day, failure, history_of, interval, simulated, simulated_history
 
 ALIKE = {"host_variance": 0, "lot_variance": 0, "rack_variance": 0, "burst": 0}
 
@@ -18,7 +18,7 @@ def study(history, settings=None, **options):
 
 def history_with(counts):
     failures = [failure(f"h{host}", 1 + 2 * n) for host, count in enumerate(counts) for n in range(count)]
-    return history_of([spell(f"h{host}") for host in range(len(counts))], failures)
+    return history_of([interval(f"h{host}") for host in range(len(counts))], failures)
 
 
 def test_the_figures_match_a_worked_example_and_scipy():
@@ -43,14 +43,16 @@ def test_hosts_that_differ_only_in_their_time_in_service_are_alike():
 
 
 def test_failures_that_end_their_hosts_service_are_not_concentration():
-    spells = [spell(f"h{host}", until=1 + host if host < 12 else None) for host in range(1000)]
-    found = study(history_of(spells, [failure(f"h{host}", 1 + host) for host in range(1, 12)] + [failure("h99", 80)]))
+    service_intervals = [interval(f"h{host}", until=1 + host if host < 12 else None) for host in range(1000)]
+    found = study(
+        history_of(service_intervals, [failure(f"h{host}", 1 + host) for host in range(1, 12)] + [failure("h99", 80)])
+    )
     assert found.tables[0].rows[-1]["p"] == 1
 
 
 def test_a_quarter_without_failures_is_left_out():
     failures = [failure(f"h{host}", when + host) for host in range(10) for when in (1, 230)]
-    found = study(history_of([spell(f"h{host}") for host in range(10)], failures))
+    found = study(history_of([interval(f"h{host}") for host in range(10)], failures))
     assert [row["period"] for row in found.tables[0].rows] == ["2024 Q1", "2024 Q3", "all"]
 
 

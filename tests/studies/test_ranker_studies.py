@@ -17,7 +17,7 @@ from hearank.studies.chance import sure_side
 from hearank.studies.question import Question
 from hearank.studies.scoreboard import TOO_FEW_DATES, try_variants
 from hearank.studies.trials import Plan
-from tests.support.fleets import day, failure, history_of, simulated, simulated_history, spell
+from tests.support.fleets import day, failure, history_of, interval, simulated, simulated_history
 
 ALIKE = {"host_variance": 0, "lot_variance": 0, "rack_variance": 0, "burst": 0}
 BURSTS = ALIKE | {"burst": 0.7, "burst_days": 2, "replaced": 0, "repair_hours": 1, "daily_rate": 0.004}
@@ -95,7 +95,7 @@ def test_a_model_goes_stale_only_if_the_fleet_changes(turns, advice):
         for host in random.choice(400, 2):
             failures += [failure(f"h{host}", when + later, category=recurring) for later in (0.5, 5.5, 10.5)]
         failures += [failure(f"h{host}", when + 0.2, category=harmless) for host in random.choice(400, 6)]
-    history = history_of([spell(f"h{host}") for host in range(400)], failures)
+    history = history_of([interval(f"h{host}") for host in range(400)], failures)
     settings = SETTINGS.model_copy(update={"history_days": 50})
     found = retraining.study(Question(history, settings, day(350), day(430), 4, 41, "lightgbm"))
     assert advice in found.finding

@@ -29,13 +29,15 @@ def add_busy_site(store: Store):
         "SwitchName=s0 Nodes=n[090-107]\nSwitchName=s1 Nodes=n[108-125]\nSwitchName=top Switches=s[0-1]"
     )
     fleet.import_topology(conf)
-    stays = [
+    installations = [
         (BAD_CARD, HOSTS[5], 0, ago(90), ago(30)),
         ("GPU-0000000b-0000-4000-8000-000000000000", first, 3, ago(90), ago(30)),
         (BAD_CARD, first, 3, ago(30), None),
         (ODD_CARD, TAG, 0, ago(90), None),
     ]
-    fleet.import_gpus(pl.DataFrame(stays, ["gpu", "host", "slot", "in_service_from", "in_service_until"], orient="row"))
+    fleet.import_gpus(
+        pl.DataFrame(installations, ["gpu", "host", "slot", "in_service_from", "in_service_until"], orient="row")
+    )
 
     def failure(host, days, **more):
         return {"host": host, "start": ago(days, 6), "end": ago(days, 8), "xid": 48} | more

@@ -58,7 +58,9 @@ class Fleet:
 
     def __init__(self, hosts=100, days=200, background=60):
         self.hosts, random = [f"h{number}" for number in range(hosts)], np.random.default_rng(0)
-        self.stays = {(host, slot): [[card(host, slot), None, None]] for host in self.hosts for slot in range(8)}
+        self.installations = {
+            (host, slot): [[card(host, slot), None, None]] for host in self.hosts for slot in range(8)
+        }
         self.failures = []
         for number in range(background):  # the first ten hosts are left to the story
             self.fail(f"h{random.integers(10, hosts)}", str(random.integers(8)), days * (number + 0.5) / background)
@@ -69,11 +71,13 @@ class Fleet:
             self.failures.append({"host": host, "start": day(time), "end": end, "xid": xid, "gpu": str(gpu)})
 
     def put(self, gpu, host, slot, time):
-        self.stays[host, slot][-1][2] = day(time)
-        self.stays[host, slot].append([gpu, day(time), None])
+        self.installations[host, slot][-1][2] = day(time)
+        self.installations[host, slot].append([gpu, day(time), None])
 
     def store_in(self, folder, *, with_cards=True):
-        stays = [(gpu, *place, since, until) for place, held in self.stays.items() for gpu, since, until in held]
+        installations = [
+            (gpu, *place, since, until) for place, held in self.installations.items() for gpu, since, until in held
+        ]
         columns = {
             "gpu": pl.String,
             "host": pl.String,
@@ -82,6 +86,10 @@ class Fleet:
             "in_service_until": TIME,
         }
         serial = pl.format("0{}", pl.col("gpu").rank("dense") + 320_000_000_000)
-        gpus = {"gpus": pl.DataFrame(stays, columns, orient="row").with_columns(serial=serial)} if with_cards else {}
+        gpus = (
+            {"gpus": pl.DataFrame(installations, columns, orient="row").with_columns(serial=serial)}
+            if with_cards
+            else {}
+        )
         hosts = pl.DataFrame({"host": self.hosts}).with_columns(in_service_from=day(0), gpus=8)
         return import_tables(folder, hosts=hosts, failures=pl.DataFrame(self.failures), **gpus)

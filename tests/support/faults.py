@@ -125,7 +125,7 @@ def contents(store_path):
     history = load_history(store, Settings())
     frames = {
         "imports": evidence.list_imports(store).drop("imported"),
-        "spells": history.spells,
+        "spells": history.service_intervals,
         "failures": history.failures,
         "health": history.site_scores,
         "telemetry": history.telemetry.collect(),
@@ -144,6 +144,8 @@ def contents(store_path):
         "models": known_models,
         "lists": {risks.as_of: (risks.model, risks.hosts.rows()) for risks in kept},
         "current": {risks.as_of: risks.hosts.rows() for risks in [current.read(store)] if risks},
-        "moves": moves.read_moves(store, EARLIEST, LATEST, history.spells["host"].to_list()).drop("created").rows(),
+        "moves": moves.read_moves(store, EARLIEST, LATEST, history.service_intervals["host"].to_list())
+        .drop("created")
+        .rows(),
         "published": published,
     }

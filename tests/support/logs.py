@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from hearank.sources.logs import LogOptions, read_logs
 
 
-def read_log(text, lookout=None, **options):
+def read_log(text, line_filter=None, **options):
     with TemporaryDirectory() as folder:
         (path := Path(folder, "log")).write_text(text)
-        return read_logs([path], LogOptions(**options), lookout)
+        return read_logs([path], LogOptions(**options), line_filter)

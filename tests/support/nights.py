@@ -9,7 +9,7 @@ import pytest
 from hearank.store import Store
 from tests.released.stand_ins import stand_ins
 from tests.support.clock import set_clock
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 
 HOSTS = [f"gpu-{number:04}" for number in range(40)]
 SYNCING = "sync.slurm.after_run = true"
@@ -54,6 +54,6 @@ def site(store, hearank, tmp_path, monkeypatch):
     site.configure()
     site.set_day(99)
     failures = [failure(host, start + 2 * turn) for turn, host in enumerate(HOSTS[:10]) for start in range(0, 99, 20)]
-    fill(store, [spell(host) for host in HOSTS], failures)
+    fill(store, [interval(host) for host in HOSTS], failures)
     with stand_ins(tmp_path):
         yield site

@@ -64,7 +64,7 @@ def made_up_source(name, sightings, xids=()):
 def monitoring_of(fleet, name="server"):
     """What an exporter on each host of a simulated fleet would show."""
     days = (fleet.end - fleet.start).days
-    joined = fleet.spells.group_by("host").agg(pl.min("in_service_from")).sort("host")
+    joined = fleet.service_intervals.group_by("host").agg(pl.min("in_service_from")).sort("host")
     sightings = [sighting(host, (since - fleet.start).days, days) for host, since in joined.iter_rows()]
     return made_up_source(name, sightings, fleet.events.select("host", "start", "xid").rows())
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core.times import DAY, now
-from hearank.domain.records import as_spells
+from hearank.domain.records import as_service_intervals
 from hearank.store import evidence, lists
 from tests.support.events import event, events
 from tests.support.lists import make_list
@@ -27,10 +27,12 @@ def racks_of(hosts):
 def add_fleet(store, failures, hosts=HOSTS, racks=None, **fields):
     """`failures` holds pairs of a host and a time."""
     racks = racks or racks_of(hosts)
-    spells = as_spells(pl.DataFrame({"host": hosts, "meta.rack": [racks[host] for host in hosts]}))
+    service_intervals = as_service_intervals(
+        pl.DataFrame({"host": hosts, "meta.rack": [racks[host] for host in hosts]})
+    )
     reported = {"source": "table", "signal": "reported", "category": "dbe"} | fields
     rows = [event(host=host, **reported) | {"start": start} for host, start in failures]
-    evidence.add_import(store, "made up", events=events(*rows), spells=spells)
+    evidence.add_import(store, "made up", events=events(*rows), service_intervals=service_intervals)
 
 
 def add_list(store, as_of, order=HOSTS, racks=None, **header):

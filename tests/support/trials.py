@@ -36,7 +36,7 @@ class Trial:
 
     def check_what_is_left(self, *also_whole):
         left, before, after = contents(self.path), self.before, self.after
-        imported = ("imports", "failures", "spells") if "import" in self.args else ("imports",)
+        imported = ("imports", "failures", "service_intervals") if "import" in self.args else ("imports",)
         assert [left[part] for part in imported] in [[whole[part] for part in imported] for whole in (before, after)]
         for part in ("failures", "health", "telemetry", "models"):
             kept = set(before[part]) & set(after[part])

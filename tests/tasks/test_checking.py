@@ -8,7 +8,7 @@ import pytest
 from hearank.core import DAY, format_time
 from hearank.evaluation.list_check import find_doubts, likely_causes
 from hearank.store import lists
-from tests.support.fleets import day, failure, fill, spell
+from tests.support.fleets import day, failure, fill, interval
 from tests.support.lists import make_list
 from tests.support.nights import HOSTS, SYNCING
 
@@ -75,10 +75,13 @@ def test_neither_running_again_nor_retention_releases_a_list_but_mending_it_does
 
 def test_a_changed_fleet_is_held_with_its_cause(site):
     site.night(100)
-    gone, new = [spell(host, 0, 100.5) for host in HOSTS[20:]], [spell(f"new-{host}", 100.5) for host in HOSTS[20:]]
+    gone, new = (
+        [interval(host, 0, 100.5) for host in HOSTS[20:]],
+        [interval(f"new-{host}", 100.5) for host in HOSTS[20:]],
+    )
     outage = [failure(host, 100.5, open=True) for host in HOSTS[25:]]
     outage += [failure(host, 100.5, 100.6) for host in HOSTS[15:25]]
-    for number, (spells, failures, doubt, cause) in enumerate(
+    for number, (service_intervals, failures, doubt, cause) in enumerate(
         [
             (gone, [], "no longer ranks 20 of 40", "left the inventory"),
             (new, [], "adds 20 hosts", "known by a second name"),
@@ -87,7 +90,7 @@ def test_a_changed_fleet_is_held_with_its_cause(site):
         ],
         start=2,
     ):
-        fill(site.store, spells, failures)
+        fill(site.store, service_intervals, failures)
         site.set_day(101)
         assert site.json("rank")["check"] == "held"
         assert doubt in site.latest()["warning"]
@@ -105,7 +108,7 @@ def test_a_source_that_went_unread_is_a_likely_cause():
 def test_a_list_that_went_flat_is_asked_about_once(site):
     site.night(100)
     site("import", "undo", 1)
-    fill(site.store, [spell(host) for host in HOSTS])
+    fill(site.store, [interval(host) for host in HOSTS])
     said = site.night(101)
     assert "it is flat" in said
     assert "an undone import, a correction or a new policy took incidents from 10 hosts" in said
@@ -117,7 +120,7 @@ def test_a_list_that_went_flat_is_asked_about_once(site):
 def test_a_first_list_is_never_held_and_nor_is_the_first_after_an_upgrade(site):
     site.configure(SYNCING)
     site("import", "undo", 1)
-    fill(site.store, [spell(host) for host in HOSTS])
+    fill(site.store, [interval(host) for host in HOSTS])
     assert "This list is flat" in site.night(100)
     lists.save_list(site.store, make_list({"old": 0.1}, as_of=day(101)))  # unchecked, as in release 0.1
     assert "adds 40 hosts" in site.night(102)

@@ -136,7 +136,7 @@ def test_pod_names_are_noticed_and_the_node_label_mends_them(url, store, tmp_pat
 
     mended = Store.open(tmp_path / "mended", create=True)
     ingest(mended, configured(url=url, match={"site": "k8s"}, host_label="node"), end=at(2 * DAY))
-    assert load_history(mended, Settings()).spells["host"].to_list() == ["node-07"]
+    assert load_history(mended, Settings()).service_intervals["host"].to_list() == ["node-07"]
 
 
 def test_a_host_label_that_no_series_has_is_an_error(url, store):
@@ -154,7 +154,7 @@ def test_replicas_double_nothing_and_one_may_be_down(url, store):
         ingest(store, configured(servers=servers, match={"Hostname": "sticky"}), end=at(DAY))
     history = load_history(store, Settings())
     assert failures(store) == PLANTED[:1]
-    assert history.spells.select("host", "meta.cluster").rows() == [("sticky", "east")]
+    assert history.service_intervals.select("host", "meta.cluster").rows() == [("sticky", "east")]
     assert history.telemetry.collect().height == 24
     with pytest.raises(SourceError, match="Cannot reach"):
         ingest(store, configured(servers=[{"url": down, "cluster": "west"}, servers[0]]), end=at(2 * DAY))
@@ -166,15 +166,17 @@ def test_clusters_that_share_host_names_are_told_apart(url, store, tmp_path):
     assert "qualify_hosts" in " ".join(ingest(store, configured(**shared), end=at(DAY))[0].notes)
     apart = Store.open(tmp_path / "apart", create=True)
     ingest(apart, configured(**shared, qualify_hosts=True), end=at(DAY))
-    assert load_history(apart, Settings()).spells["host"].to_list() == ["a/sticky", "b/sticky"]
+    assert load_history(apart, Settings()).service_intervals["host"].to_list() == ["a/sticky", "b/sticky"]
 
 
 def test_the_hosts_table_and_the_labels_describe_a_host_together(url, store):
     table = {"host": ["STICKY.example.com", "spare"], "meta.rack": ["r1", "r2"], "meta.site": ["mine", None]}
-    evidence.add_import(store, "hosts.csv", spells=pl.DataFrame(table))
+    evidence.add_import(store, "hosts.csv", service_intervals=pl.DataFrame(table))
     settings = configured(url=url, metadata={"site": "site", "gpu_model": "modelName"})
     ingest(store, settings, end=at(DAY))
-    described = load_history(store, settings).spells.select("host", pl.selectors.starts_with(METADATA_PREFIX))
+    described = load_history(store, settings).service_intervals.select(
+        "host", pl.selectors.starts_with(METADATA_PREFIX)
+    )
     assert described.rows() == [
         ("STICKY.example.com", "NVIDIA H100", "r1", "mine"),
         ("boundary", "NVIDIA H100", None, "a"),
@@ -227,7 +229,7 @@ def test_an_exporter_without_temperatures_is_judged_by_what_it_has(store, tmp_pa
     with prometheus(tmp_path / "power", series.write(tmp_path / "power.om")) as address:
         ingest(store, Settings(), url=address, end=at(3 * HOUR))
     assert failures(store) == [("failing", at(100), "gpu_lost")]
-    assert load_history(store, Settings()).spells["host"].to_list() == ["failing", "quiet"]
+    assert load_history(store, Settings()).service_intervals["host"].to_list() == ["failing", "quiet"]
 
 
 def test_a_live_exporter_whose_series_end_as_they_vanish(store, tmp_path):
@@ -255,7 +257,7 @@ def test_a_live_exporter_whose_series_end_as_they_vanish(store, tmp_path):
         ("node-2", 48, "undated"),
         ("node-1", 79, "failure"),
     ]
-    assert load_history(store, Settings(), now()).spells["host"].to_list() == ["node-1", "node-2"]
+    assert load_history(store, Settings(), now()).service_intervals["host"].to_list() == ["node-1", "node-2"]
 
 
 def test_infinitehbd_gpu_faults_replayed_as_series(hearank, tmp_path):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.fleets import day, failure, fill, fill_simulated, spell
+from tests.support.fleets import day, failure, fill, fill_simulated, interval
 
 AT = day(150).date()
 
@@ -24,7 +24,7 @@ def everyone(hearank, at):
 
 @pytest.fixture
 def fleet(store):
-    fill(store, [spell("broken")], [failure("broken", 140, open=True)])
+    fill(store, [interval("broken")], [failure("broken", 140, open=True)])
     return fill_simulated(store, hosts=101, days=170, daily_rate=0.01, joining=0, repair_hours=0)
 
 
@@ -79,8 +79,8 @@ def test_explain_gives_the_odds_the_trend_the_incidents_and_the_reasons(hearank,
 
 
 def test_a_bad_lot_is_given_as_the_reason(hearank, store):
-    spells = [spell(f"h{number}", lot="bad" if number < 30 else "good") for number in range(120)]
-    fill(store, spells, [failure(f"h{number}", 3 + 5 * number) for number in range(28)])
+    service_intervals = [interval(f"h{number}", lot="bad" if number < 30 else "good") for number in range(120)]
+    fill(store, service_intervals, [failure(f"h{number}", 3 + 5 * number) for number in range(28)])
     spared = next(host for host in everyone(hearank, AT)["hosts"] if host["host"] == "h29")
     assert spared["reason"].startswith("lot bad fails at")
     assert spared["rank"] <= 30
@@ -100,7 +100,7 @@ def test_run_trains_only_when_due(hearank, fleet, tmp_path):
 
 def test_drift_warns_and_retrains_early(hearank, store, fleet):
     hearank("run", "--as-of", AT)
-    fill(store, [spell(f"new{number}", 151, gpu_model="B200") for number in range(20)])
+    fill(store, [interval(f"new{number}", 151, gpu_model="B200") for number in range(20)])
     assert "B200" in hearank("run", "--as-of", day(152).date()).stderr
     assert "B200" not in hearank("run", "--as-of", day(153).date()).stderr
     assert [model["as_of"][:10] for model in read_json(hearank, "models")] == ["2024-06-01", "2024-05-30"]
@@ -133,7 +133,7 @@ def test_no_store_and_an_empty_one_say_what_to_do(hearank, tmp_path, command):
     ],
 )
 def test_a_thin_history_still_gets_a_list(hearank, store, hosts, failures, ranker):
-    fill(store, [spell(host) for host in hosts], failures)
+    fill(store, [interval(host) for host in hosts], failures)
     hearank("train", "--as-of", AT, "--ranker", ranker)
     hearank("rank", "--as-of", AT)
     listed = read_json(hearank, "top", "--percent", 100, "--as-of", AT)
@@ -143,7 +143,7 @@ def test_a_thin_history_still_gets_a_list(hearank, store, hosts, failures, ranke
 
 
 def test_a_fleet_that_is_all_down_or_all_gone(hearank, store):
-    fill(store, [spell("a", 0, 155)], [failure("a", 149, open=True)])
+    fill(store, [interval("a", 0, 155)], [failure("a", 149, open=True)])
     listed = everyone(hearank, AT)
     assert (listed["hosts"], len(listed["down"])) == ([], 1)
     assert "Down since" in hearank("explain", "a", "--as-of", AT).stdout
@@ -151,7 +151,7 @@ def test_a_fleet_that_is_all_down_or_all_gone(hearank, store):
 
 
 def test_unlisted_hosts_and_forgotten_tickets_are_named(hearank, store):
-    fill(store, [spell("a"), spell("b")], [failure("a", 10, open=True), failure("b", 140), failure("stray", 145)])
+    fill(store, [interval("a"), interval("b")], [failure("a", 10, open=True), failure("b", 140), failure("stray", 145)])
     notes = " ".join(everyone(hearank, AT)["notes"])
     assert "The inventory lacks 1 host (stray)" in notes
     assert "open for over 60 days on 1 host (a)" in notes
@@ -160,7 +160,7 @@ def test_unlisted_hosts_and_forgotten_tickets_are_named(hearank, store):
 
 
 def test_on_a_tiny_fleet_every_incident_is_a_reason(hearank, store):
-    fill(store, [spell(host) for host in "abcd"], [failure("a", 148), failure("b", 140), failure("c", 130)])
+    fill(store, [interval(host) for host in "abcd"], [failure("a", 148), failure("b", 140), failure("c", 130)])
     reasons = [host["reason"][:10] for host in everyone(hearank, AT)["hosts"]]
     assert reasons == ["1 incident"] * 3 + ["nothing st"]
 

@@ -29,7 +29,9 @@ def record_night(store, as_of):
 
 def test_it_makes_up_a_missed_night_then_ingests_and_stops_on_sigterm(store, hearank, tmp_path):
     fleet = simulate(Scenario(hosts=20, days=60, daily_rate=0.02), now())
-    evidence.add_import(store, "simulation", events=fleet.events, spells=fleet.spells, simulated=True)
+    evidence.add_import(
+        store, "simulation", events=fleet.events, service_intervals=fleet.service_intervals, simulated=True
+    )
     config, log = tmp_path / "hearank.toml", tmp_path / "schedule.log"
     config.write_text(f"""training.ranker = "count"
 prometheus = {{url = "http://127.0.0.1:{free_port()}", retries = 0}}

@@ -11,10 +11,10 @@ from polars.testing import assert_frame_equal
 
 from hearank.core import DAY, HOUR
 from hearank.core.memory import remembering
-from hearank.domain.line_filter import Lookout
+from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, Batch
 from hearank.domain.pulled import with_identity
-from hearank.domain.records import as_events, as_spells
+from hearank.domain.records import as_events, as_service_intervals
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store import Store, corrections, evidence, monitoring
@@ -72,7 +72,7 @@ class Site:
         )
         span = self.now - HOUR, self.now
         monitoring.add_batch(
-            self.store, "loki", Batch(span, events=with_identity(as_events(line), Lookout()), heard=(span,))
+            self.store, "loki", Batch(span, events=with_identity(as_events(line), LineFilter()), heard=(span,))
         )
 
     def forget_log(self):
@@ -85,7 +85,7 @@ class Site:
 
     def import_hosts(self):
         rows = [{"host": host, "meta.rack": self.random.choice("ab")} for host in self.random.sample(HOSTS, 8)]
-        evidence.add_import(self.store, "hosts", spells=as_spells(pl.DataFrame(rows)))
+        evidence.add_import(self.store, "hosts", service_intervals=as_service_intervals(pl.DataFrame(rows)))
 
     def undo_import(self):
         for number in evidence.list_imports(self.store)["id"].head(1):

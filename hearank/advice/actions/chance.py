@@ -14,22 +14,24 @@ from scipy.special import bdtrc, betainc, gammaln
 
 from hearank.core import DAY_SECONDS, LATEST
 from hearank.core.arrays import Floats, Integers
-from hearank.features.cohorts import spell_rates
+from hearank.features.cohorts import interval_rates
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.timeline import following, seconds
 from hearank.history.observation.gaps import record_start
 
 _SINCE, _UNTIL, _EXPECTED, _COUNT = map(pl.col, ("since", "until", "expected", "count"))
-_NAMED_BY_FAILING = 120  # seconds, from the start of a stay
+_NAMED_BY_FAILING = 120  # seconds, from the start of an installation
 _MOST_COUNTED = 60  # a longer tail adds nothing to a slot's chance
 
 
 def host_rates(index: Index, sizes: pl.DataFrame) -> pl.DataFrame:
-    """Each spell's `host`, `size`, `since` and `until` in seconds, and its cohorts' `rate`, but for a constant."""
-    rates = pl.Series("rate", spell_rates(index, choose_spec(index.history, ["cohorts"])))
-    spells = index.spells.events.with_columns(rates, until=pl.min_horizontal("until", following(pl.col("time"))))
-    return spells.filter(one=1).select("host", "until", "rate", since="time").join(sizes, on="host")
+    """Each interval's `host`, `size`, `since` and `until` in seconds, and its cohorts' `rate`, but for a constant."""
+    rates = pl.Series("rate", interval_rates(index, choose_spec(index.history, ["cohorts"])))
+    service_intervals = index.service_intervals.events.with_columns(
+        rates, until=pl.min_horizontal("until", following(pl.col("time")))
+    )
+    return service_intervals.filter(one=1).select("host", "until", "rate", since="time").join(sizes, on="host")
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,10 @@ class Window:
         rates = rates.join(unseen, on="host", how="left").with_columns(pl.col("rate") * seen / DAY_SECONDS)
 
         hosts = rates.group_by("host").agg(expected=(pl.col("rate") * (_UNTIL - _SINCE)).sum())
-        stays = _exposed_stays(history.cards, episodes)
+        installations = _exposed_installations(history.cards, episodes)
         overlap = pl.min_horizontal("until", "left") - pl.max_horizontal("since", "came")
         places = (
-            stays.join(rates, on="host")
+            installations.join(rates, on="host")
             .filter(overlap > 0)
             .group_by("card", "host", "slot")
             .agg(expected=(pl.col("rate") * overlap).sum())
@@ -122,12 +124,17 @@ class Window:
         )
 
 
-def _exposed_stays(stays: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:
+def _exposed_installations(installations: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:
     """A card that first shows up by failing may have been there since the one before it came."""
-    stays = stays.select("host", "slot", card="gpu", came=seconds(_SINCE), left=seconds(_UNTIL))
+    installations = installations.select("host", "slot", card="gpu", came=seconds(_SINCE), left=seconds(_UNTIL))
     came, at_once = pl.col("came"), (seconds(pl.col("start")) - pl.col("came")).is_between(0, _NAMED_BY_FAILING)
-    found = stays.join(episodes, on=["host", "card"]).filter(at_once).select("card", "came", by_failing=True).unique()
-    marked = stays.join(found, on=["card", "came"], how="left").sort("came")
+    found = (
+        installations.join(episodes, on=["host", "card"])
+        .filter(at_once)
+        .select("card", "came", by_failing=True)
+        .unique()
+    )
+    marked = installations.join(found, on=["card", "came"], how="left").sort("came")
     return marked.with_columns(came=pl.when("by_failing").then(came.shift().over("host", "slot")).otherwise(came))
 
 

@@ -81,7 +81,7 @@ def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
     is_last = pl.struct(part).is_last_distinct()
     return renewed.filter(
         (pl.col("start") > pl.col("time")).fill_null(True) | pl.col("card").is_not_null()
-    ).with_columns(ended_stay=is_last & pl.col("card_left"))
+    ).with_columns(ended_installation=is_last & pl.col("card_left"))
 
 
 def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
@@ -91,7 +91,7 @@ def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def _on_present_hardware(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
-    # With no inventory, a spell begins only because its host failed.
+    # With no inventory, a interval begins only because its host failed.
     since = history.serving.group_by("host").agg(since=pl.when(history.has_inventory).then(pl.max("in_service_from")))
     return incidents.join(since, on="host").filter((pl.col("start") > pl.col("since")).fill_null(True))
 

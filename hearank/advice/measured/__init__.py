@@ -97,9 +97,11 @@ def _runs(attempts: pl.DataFrame, history: History, settings: Settings) -> tuple
     # A cluster that counts no GPU in any job does not count them.
     stated = pl.when(pl.max("gpus").over("cluster") > 0).then("gpus")
     runs = with_each_host(attempts.with_columns(stated_gpus=stated).drop("gpus").with_row_index("attempt"))
-    fleet = history.spells.unique("host", keep="last").select("host", "gpus", is_listed=True)
+    fleet = history.service_intervals.unique("host", keep="last").select("host", "gpus", is_listed=True)
     names = [fleet["host"], history.all_failures["host"], runs["host"], runs["failed_host"].drop_nulls()]
-    renames = find_renames([some.unique() for some in names], all_aliases(settings.fleet.aliases, history.spells))
+    renames = find_renames(
+        [some.unique() for some in names], all_aliases(settings.fleet.aliases, history.service_intervals)
+    )
     runs = runs.with_columns(pl.col("host", "failed_host").replace(renames)).join(fleet, on="host", how="left")
     if history.has_inventory:
         runs = runs.filter((pl.col("stated_gpus") > 0).fill_null(False) | (pl.count("is_listed").over("attempt") > 0))
@@ -165,7 +167,7 @@ def _figures(runs: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
 def _fair_test(runs: pl.DataFrame, history: History, settings: Settings) -> FairTest | None:
     if not settings.control.percent:
         return None
-    drawn = draw_control(history.spells.unique("host", keep="last"), history.topology, settings.control)
+    drawn = draw_control(history.service_intervals.unique("host", keep="last"), history.topology, settings.control)
     return fair_test(runs, drawn, settings.control)
 
 

@@ -77,17 +77,17 @@ def _where_cards_left(events: pl.DataFrame, history: History) -> pl.DataFrame:
     return events.filter(pl.col("host").is_in(history.cards.drop_nulls("until")["host"].implode()))
 
 
-def _with_departures(named: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+def _with_departures(named: pl.DataFrame, installations: pl.DataFrame) -> pl.DataFrame:
     """Add when each event's card `leaves` its host, which is never before the event."""
     rows = named.with_row_index("naming")
     here = pl.col("host") == pl.col("host_right")
-    stays = rows.select("naming", "host", "start", gpu="card").join(stays, on="gpu")
+    installations = rows.select("naming", "host", "start", gpu="card").join(installations, on="gpu")
     leaves = pl.coalesce(
         pl.when(here, _START <= UNTIL).then(UNTIL).min(),
         pl.when(~here, _START < UNTIL).then(SINCE).min(),
         pl.when(here).then(UNTIL).max(),
     )
-    found = stays.group_by("naming").agg(leaves=leaves)
+    found = installations.group_by("naming").agg(leaves=leaves)
     joined = rows.join(found, on="naming", how="left", maintain_order="left").drop("naming")
     return joined.with_columns(leaves=pl.max_horizontal(_LEAVES.fill_null(LATEST), "start"))
 
@@ -101,9 +101,9 @@ def slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
     return near.group_by("incident").agg(guilty=pl.max_horizontal(other, _START).min() + timedelta(microseconds=1))
 
 
-def _following_cards(moved: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+def _following_cards(moved: pl.DataFrame, installations: pl.DataFrame) -> pl.DataFrame:
     """`moved` has a `row` for each event whose `card` `leaves` its `host`."""
     at_home = moved.select("row", "host", since=pl.lit(None, TIME), until="leaves", brought=False)
-    later = moved.select("row", "leaves", gpu="card").join(stays, on="gpu").filter(_LEAVES < UNTIL)
+    later = moved.select("row", "leaves", gpu="card").join(installations, on="gpu").filter(_LEAVES < UNTIL)
     away = later.select("row", "host", since=pl.max_horizontal(SINCE, _LEAVES), until=UNTIL, brought=True)
     return pl.concat([at_home, away])

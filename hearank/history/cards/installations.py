@@ -1,7 +1,7 @@
 """One account of where each card sat, from sources that each know a part and may contradict one another.
 
-A stay ends when its source or an operator says so, when the card turns up elsewhere, or when another takes its slot.
-Silence ends none, since a card that has fallen off the bus is silent too.
+An installation ends when its source or an operator says so, when the card turns up elsewhere, or when another takes
+its slot. Silence ends none, since a card that has fallen off the bus is silent too.
 """
 
 from datetime import timedelta
@@ -10,8 +10,8 @@ import polars as pl
 
 from hearank.core import EARLIEST, LATEST
 from hearank.core.memory import remembered
-from hearank.domain.installations import STAYS, UNNAMED
-from hearank.history.cards.inventory_records import incidental_claims, sighted_claims, swap_claims
+from hearank.domain.installations import INSTALLATIONS, UNNAMED
+from hearank.history.cards.inventory_records import incidental_records, sighted_records, swap_records
 from hearank.history.runs import before
 
 _SINCE, _UNTIL, _GPU = pl.col("since"), pl.col("until"), pl.col("gpu")
@@ -19,67 +19,75 @@ _PLACE = ("host", "slot")
 
 
 @remembered
-def derive_stays(
+def derive_installations(
     stated: pl.DataFrame, sightings: pl.DataFrame, named: pl.DataFrame, swaps: pl.DataFrame
 ) -> pl.DataFrame:
-    """`STAYS`, in no particular order.
+    """`INSTALLATIONS`, in no particular order.
 
-    `stated` are `CLAIMS`. `named` are the `host`, `gpu` and `start` of events that may name a card. `swaps` are
-    `RECORDED_SWAPS`.
+    `stated` are `INVENTORY_RECORDS`. `named` are the `host`, `gpu` and `start` of events that may name a card.
+    `swaps` are `RECORDED_SWAPS`.
     """
-    claims = pl.concat([stated, sighted_claims(sightings)])
-    claims = pl.concat(
-        [claims.with_columns(incidental=False), incidental_claims(named, claims).with_columns(incidental=True)]
+    inventory_records = pl.concat([stated, sighted_records(sightings)])
+    inventory_records = pl.concat(
+        [
+            inventory_records.with_columns(incidental=False),
+            incidental_records(named, inventory_records).with_columns(incidental=True),
+        ]
     )
     if swaps.height:
-        is_card = _GPU.is_in(pl.concat([claims["uuid"], claims["serial"]]).implode())
+        is_card = _GPU.is_in(pl.concat([inventory_records["uuid"], inventory_records["serial"]]).implode())
         swaps = swaps.with_columns(slot=pl.when(~is_card).then(_GPU))
-        claims = pl.concat([claims, swap_claims(swaps).with_columns(incidental=False)])
-    return _reconciled(claims, swaps)
+        inventory_records = pl.concat([inventory_records, swap_records(swaps).with_columns(incidental=False)])
+    return _reconciled(inventory_records, swaps)
 
 
 @remembered
-def _reconciled(claims: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
-    """Apart, because every ingest brings new sightings, and few of them bring a new claim."""
-    if claims.is_empty():
-        return STAYS.to_frame()
-    claims = _with_slots(_with_one_name(claims))
+def _reconciled(inventory_records: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
+    """Apart, because every ingest brings new sightings, and few of them bring a new record."""
+    if inventory_records.is_empty():
+        return INSTALLATIONS.to_frame()
+    inventory_records = _with_slots(_with_one_name(inventory_records))
 
     # Nearly all cards have only ever been in one slot, which has held no other. They need no more thought.
-    contested = _is_contested(claims) | claims["host"].is_in(swaps["host"].implode())
-    settled = claims.filter(~contested).with_columns(_SINCE.fill_null(EARLIEST))
+    contested = _is_contested(inventory_records) | inventory_records["host"].is_in(swaps["host"].implode())
+    settled = inventory_records.filter(~contested).with_columns(_SINCE.fill_null(EARLIEST))
     repeated = settled["gpu"].hash().is_duplicated()
     parts = [
         settled.filter(~repeated),
         settled.filter(repeated).sort("since").unique("gpu", keep="first"),
-        _joined(_ended(_dated(claims.filter(contested)), swaps)),
+        _joined(_ended(_dated(inventory_records.filter(contested)), swaps)),
     ]
-    return pl.concat(part.select(list(STAYS)) for part in parts).with_columns(
+    return pl.concat(part.select(list(INSTALLATIONS)) for part in parts).with_columns(
         pl.when(_SINCE > EARLIEST).then(_SINCE), pl.when(_UNTIL < LATEST).then(_UNTIL)
     )
 
 
-def _with_one_name(claims: pl.DataFrame) -> pl.DataFrame:
+def _with_one_name(inventory_records: pl.DataFrame) -> pl.DataFrame:
     """Add `gpu`: the UUID wherever one is known. A serial stands for it only if its board has no other."""
-    pairs = claims.select("uuid", "serial").drop_nulls().unique().sort("serial")
+    pairs = inventory_records.select("uuid", "serial").drop_nulls().unique().sort("serial")
     if pairs.height:
-        claims = _filled(claims, pairs.filter(pl.col("serial").is_unique()), ["serial"], "uuid")
-        claims = _filled(claims, pairs, ["uuid"], "serial")
-    return claims.with_columns(gpu=pl.coalesce("uuid", "serial"))
+        inventory_records = _filled(inventory_records, pairs.filter(pl.col("serial").is_unique()), ["serial"], "uuid")
+        inventory_records = _filled(inventory_records, pairs, ["uuid"], "serial")
+    return inventory_records.with_columns(gpu=pl.coalesce("uuid", "serial"))
 
 
-def _with_slots(claims: pl.DataFrame) -> pl.DataFrame:
+def _with_slots(inventory_records: pl.DataFrame) -> pl.DataFrame:
     """Add `slot`: the PCI address wherever one is known, since an index may change at a reboot."""
     for column, other in (("index", "address"), ("address", "index")):
-        if claims[column].count() and claims[column].has_nulls():
-            known = claims.select("host", "gpu", "since", column, other).drop_nulls(column)
+        if inventory_records[column].count() and inventory_records[column].has_nulls():
+            known = inventory_records.select("host", "gpu", "since", column, other).drop_nulls(column)
             # First by what the card had in that very slot, and failing that by its only slot in this host.
             for keys in (["host", "gpu", other], ["host", "gpu"]):
                 only = known.unique([*keys, column]).filter(pl.struct(keys).is_unique())
-                claims = _filled(claims, only, keys, column)
-    if claims["address"].count() and claims["address"].has_nulls():
-        claims = _filled(claims, claims.drop_nulls("address").sort("since", "address"), ["host", "index"], "address")
-    return claims.with_columns(slot=pl.coalesce("address", "index"))
+                inventory_records = _filled(inventory_records, only, keys, column)
+    if inventory_records["address"].count() and inventory_records["address"].has_nulls():
+        inventory_records = _filled(
+            inventory_records,
+            inventory_records.drop_nulls("address").sort("since", "address"),
+            ["host", "index"],
+            "address",
+        )
+    return inventory_records.with_columns(slot=pl.coalesce("address", "index"))
 
 
 def _filled(rows: pl.DataFrame, known: pl.DataFrame, keys: list[str], column: str) -> pl.DataFrame:
@@ -91,20 +99,22 @@ def _filled(rows: pl.DataFrame, known: pl.DataFrame, keys: list[str], column: st
     return joined.with_columns(pl.coalesce(column, "found")).drop("found")
 
 
-def _is_contested(claims: pl.DataFrame) -> pl.Series:
-    keys = claims.select(
+def _is_contested(inventory_records: pl.DataFrame) -> pl.Series:
+    keys = inventory_records.select(
         "index", card=_GPU.hash(), place=pl.struct(_PLACE).hash(), has_slot=pl.col("slot").is_not_null()
     )
     pairs, card = keys.unique(["card", "place", "index"]), pl.col("card")
     rivals = pairs.filter(card.is_duplicated() | (pl.col("place").is_duplicated() & pl.col("has_slot")))
-    return keys["card"].is_in(pl.concat([rivals["card"], keys["card"].filter(claims["until"].is_not_null())]).implode())
+    return keys["card"].is_in(
+        pl.concat([rivals["card"], keys["card"].filter(inventory_records["until"].is_not_null())]).implode()
+    )
 
 
-def _dated(claims: pl.DataFrame) -> pl.DataFrame:
-    """A claim with no date holds from before the record, as far as nothing that was known by then says otherwise."""
-    numbered = claims.with_row_index("claim").with_columns(known=pl.coalesce("noted", "since"))
+def _dated(inventory_records: pl.DataFrame) -> pl.DataFrame:
+    """A record with no date holds from before the record, as far as nothing that was known by then says otherwise."""
+    numbered = inventory_records.with_row_index("record").with_columns(known=pl.coalesce("noted", "since"))
     undated = numbered.filter(_SINCE.is_null(), _UNTIL.fill_null(LATEST) > pl.col("noted"))
-    undated = undated.select("claim", "gpu", *_PLACE, "index", taken="noted")
+    undated = undated.select("record", "gpu", *_PLACE, "index", taken="noted")
     elsewhere = pl.any_horizontal(pl.col(name) != pl.col(f"{name}_right") for name in (*_PLACE, "index"))
     rivals = [
         undated.join(numbered, on="gpu").filter(elsewhere),
@@ -114,14 +124,14 @@ def _dated(claims: pl.DataFrame) -> pl.DataFrame:
     over = pl.when("incidental").then(_SINCE + timedelta(seconds=1)).otherwise(_UNTIL)
     not_before = pl.min_horizontal(over, "taken")
     dates = pl.concat(
-        rows.filter(pl.col("known") < pl.col("taken")).select("claim", date=not_before) for rows in rivals
+        rows.filter(pl.col("known") < pl.col("taken")).select("record", date=not_before) for rows in rivals
     )
-    dated = numbered.join(dates.group_by("claim").max(), on="claim", how="left")
-    return dated.with_columns(since=pl.coalesce("since", "date", EARLIEST)).select(*STAYS, "address")
+    dated = numbered.join(dates.group_by("record").max(), on="record", how="left")
+    return dated.with_columns(since=pl.coalesce("since", "date", EARLIEST)).select(*INSTALLATIONS, "address")
 
 
-def _ended(claims: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
-    """Give each claim the `until` of the first thing that ends it. Those that never held are left out."""
+def _ended(inventory_records: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
+    """Give each record the `until` of the first thing that ends it. Those that never held are left out."""
     # The hour of a swap shows the old card and the new, and the one that had come earlier is the old.
     order = [_SINCE, _SINCE.min().over("gpu", *_PLACE), _UNTIL.fill_null(LATEST), "host", "gpu"]
     # Without one of its cards, a host numbers the rest anew. That takes no card out.
@@ -130,9 +140,9 @@ def _ended(claims: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
         & (before(pl.col("host"), "gpu") == pl.col("host"))
         & (pl.col("slot").shift() != pl.col("slot"))
     ).fill_null(False)
-    removals = pl.concat([claims.select("host", "gpu", time="until"), swaps.select("host", "gpu", "time")])
+    removals = pl.concat([inventory_records.select("host", "gpu", time="until"), swaps.select("host", "gpu", "time")])
     ended = (
-        claims.sort(order)
+        inventory_records.sort(order)
         .sort("gpu", maintain_order=True)
         .with_columns(moved=pl.when(_GPU.shift(-1) == _GPU).then(_SINCE.shift(-1)), renumbered=renumbered)
         .sort(order)
@@ -155,8 +165,8 @@ def _ended(claims: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
     return ended.join(named_since, on="gpu", how="anti")
 
 
-def _with_next(claims: pl.DataFrame, events: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
-    return claims.join_asof(
+def _with_next(inventory_records: pl.DataFrame, events: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
+    return inventory_records.join_asof(
         events.select(*keys, pl.col("time").alias(name)).sort(name),
         left_on="since",
         right_on=name,
@@ -167,13 +177,13 @@ def _with_next(claims: pl.DataFrame, events: pl.DataFrame, keys: list[str], name
     )
 
 
-def _joined(claims: pl.DataFrame) -> pl.DataFrame:
-    """One stay of the claims that follow each other in one place, and under one index."""
+def _joined(inventory_records: pl.DataFrame) -> pl.DataFrame:
+    """One installation of the records that follow each other in one place, and under one index."""
     same = [pl.col(name).eq_missing(pl.col(name).shift()) for name in ("gpu", *_PLACE, "index")]
     goes_on = pl.all_horizontal(*same, _UNTIL.shift() == _SINCE).fill_null(False)
     return (
-        claims.sort("gpu", "since")
+        inventory_records.sort("gpu", "since")
         .with_columns(pl.col("index").forward_fill().backward_fill().over("gpu", *_PLACE))
-        .group_by(stay=(~goes_on).cum_sum())
+        .group_by(installation=(~goes_on).cum_sum())
         .agg(pl.exclude("until").first(ignore_nulls=True), _UNTIL.last())
     )

@@ -1,15 +1,15 @@
-"""What each kind of evidence says of where cards sat, in the one shape of `CLAIMS`."""
+"""What each kind of evidence says of where cards sat, in the one shape of `INVENTORY_RECORDS`."""
 
 import polars as pl
 
 from hearank.core import DAY, EARLIEST
 from hearank.domain.cards import ADDRESS, plain_name
-from hearank.domain.installations import UNNAMED, as_claims, names_a_card
+from hearank.domain.installations import UNNAMED, as_inventory_records, names_a_card
 from hearank.history.runs import bridge
 
 
-def sighted_claims(sightings: pl.DataFrame) -> pl.DataFrame:
-    """A claim for each card whenever a host's set of cards changes, or comes back from a day's silence."""
+def sighted_records(sightings: pl.DataFrame) -> pl.DataFrame:
+    """A record for each card whenever a host's set of cards changes, or comes back from a day's silence."""
     runs = bridge(sightings.select("host", "gpus", "first", "last"), ["host", "gpus"], DAY)
     members = runs.select("host", "last", since="first", member=pl.col("gpus").str.split(" "))
     cards = (
@@ -19,31 +19,31 @@ def sighted_claims(sightings: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("uuid").str.len_bytes() > 3)  # an exporter that knows no UUID gives the index again
         .with_columns(pl.col("index").replace("", None))
     )
-    return as_claims(_without_shared_names(cards))
+    return as_inventory_records(_without_shared_names(cards))
 
 
-def incidental_claims(events: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
+def incidental_records(events: pl.DataFrame, inventory_records: pl.DataFrame) -> pl.DataFrame:
     """A failure that names a card shows where the card was, if nothing else does."""
     named = events.with_columns(plain_name(pl.col("gpu"))).filter(names_a_card(pl.col("gpu")))
     for name in ("uuid", "serial") if named.height else ():
-        named = named.join(claims, left_on=["host", "gpu"], right_on=["host", name], how="anti")
-    return as_claims(named.select("host", *_uuid_or_serial(pl.col("gpu")), since="start"))
+        named = named.join(inventory_records, left_on=["host", "gpu"], right_on=["host", name], how="anti")
+    return as_inventory_records(named.select("host", *_uuid_or_serial(pl.col("gpu")), since="start"))
 
 
-def swap_claims(swaps: pl.DataFrame) -> pl.DataFrame:
+def swap_records(swaps: pl.DataFrame) -> pl.DataFrame:
     """Each swap's new card, and one that was in its slot from the start. A card that no one names gets a stand-in."""
     slot = pl.col("slot")
     is_address = slot.str.contains(ADDRESS)
     first = swaps.drop_nulls("slot").unique(["host", "slot"]).with_columns(time=EARLIEST, new_gpu=None)
     stand_in = pl.format(UNNAMED + "{} {} {}", "host", slot, pl.col("time").dt.epoch("s"))
-    claims = pl.concat([swaps, first.cast(swaps.schema)]).select(
+    inventory_records = pl.concat([swaps, first.cast(swaps.schema)]).select(
         "host",
         *_uuid_or_serial(pl.coalesce("new_gpu", stand_in)),
         index=pl.when(~is_address).then(slot),
         address=pl.when(is_address).then(slot),
         since="time",
     )
-    return as_claims(claims.filter(pl.coalesce("uuid", "serial").is_not_null()))
+    return as_inventory_records(inventory_records.filter(pl.coalesce("uuid", "serial").is_not_null()))
 
 
 def _uuid_or_serial(name: pl.Expr) -> list[pl.Expr]:

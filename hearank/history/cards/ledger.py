@@ -42,5 +42,5 @@ def host_sizes(history: History, usual_gpus: int) -> pl.DataFrame:
     """Each `host`, and its `size` in cards, of which some may be unknown."""
     present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
     usual = present["cards"].median() if are_most_hosts(present.height, history) else usual_gpus
-    sizes = history.spells.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
+    sizes = history.service_intervals.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
     return sizes.select("host", size=pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(usual))).cast(pl.Int64))

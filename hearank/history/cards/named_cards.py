@@ -25,16 +25,16 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
 
     Slots are read as of an event's `at`, or else its `start`.
     """
-    stays, gpu = history.cards, pl.col("gpu")
+    installations, gpu = history.cards, pl.col("gpu")
     if _has_one_card_a_host(history):
         gpu = gpu.fill_null(pl.when(pl.col("category").is_in(_CARD_CATEGORIES)).then(pl.lit(_ONLY_CARD)))
     rows = events.with_columns(text=gpu, at="at" if "at" in events else "start").drop_nulls("text")
-    rows = rows.join(_names(rows["text"], stays), on="text", maintain_order="left").with_row_index("naming")
-    stays = stays.filter(pl.col("host").is_in(rows["host"].implode()))
+    rows = rows.join(_names(rows["text"], installations), on="text", maintain_order="left").with_row_index("naming")
+    installations = installations.filter(pl.col("host").is_in(rows["host"].implode()))
 
     by_slot = rows.filter(pl.col("card").is_null()).select("naming", "host", "at", "name")
     holders = pl.concat(
-        by_slot.join(stays.select("host", "gpu", "since", "until", name=name), on=["host", "name"])
+        by_slot.join(installations.select("host", "gpu", "since", "until", name=name), on=["host", "name"])
         for name in ("slot", "index", pl.lit(_ONLY_CARD))
     )
     # A failure at the very moment of a swap is the old card's. A lost card's index goes to the last that took it.
@@ -42,7 +42,7 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     rows = _with_first(rows, holders, held="gpu")
     rows = rows.with_columns(pl.coalesce("card", "held"))
     # A card that is named outright is meant, even before any source has seen it there.
-    places = rows.select("naming", "host", "at", gpu="card").join(stays, on=["host", "gpu"])
+    places = rows.select("naming", "host", "at", gpu="card").join(installations, on=["host", "gpu"])
     rows = _with_first(rows, places.sort(~_IS_THERE, SINCE), slot="slot")
     as_typed = pl.when(pl.col("card").ne_missing(_NAME), ~pl.col("outright")).then(_NAME.replace(_ONLY_CARD, "0"))
     return rows.select(*events.columns, "card", pl.coalesce("slot", as_typed))
@@ -53,11 +53,11 @@ def are_most_hosts(hosts: int, history: History) -> bool:
     return hosts > 0.9 * history.serving["host"].n_unique()
 
 
-def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
+def _names(texts: pl.Series, installations: pl.DataFrame) -> pl.DataFrame:
     """For each `text`, each plain `name` in it, and the `card` if it names one `outright`."""
     whole, text = texts.unique().to_frame(), pl.col("text")
     # A table may call a card `GPU-3`, which would otherwise be a slot.
-    is_known = text.is_in(stays["gpu"].filter(stays["gpu"].is_in(whole["text"].implode())).implode())
+    is_known = text.is_in(installations["gpu"].filter(installations["gpu"].is_in(whole["text"].implode())).implode())
     whole = whole.with_columns(name=pl.coalesce(plain_name(pl.when(~is_known).then(text)), text))
     several = ~is_known & (text == _NAME) & (_NAME.str.contains(_SEVERAL) | _NAME.str.contains(_RANGE))
     ends = [_NAME.str.extract(_RANGE, end).cast(pl.Int64) for end in (1, 2)]
@@ -67,8 +67,8 @@ def _names(texts: pl.Series, stays: pl.DataFrame) -> pl.DataFrame:
     names = pl.concat([whole.filter(~several), parts.with_columns(name=plain_name(_NAME))])
     wanted = names["name"].implode()
     # A board's serial may stand for several GPUs, and then it names none.
-    serials = stays.filter(pl.col("serial").is_in(wanted)).select(name="serial", card="gpu").unique()
-    own = stays.filter(pl.col("gpu").is_in(wanted)).select(name="gpu", card="gpu")
+    serials = installations.filter(pl.col("serial").is_in(wanted)).select(name="serial", card="gpu").unique()
+    own = installations.filter(pl.col("gpu").is_in(wanted)).select(name="gpu", card="gpu")
     known = pl.concat([own, serials.filter(_NAME.is_unique())]).unique("name", keep="first")
     card = pl.coalesce("card", pl.when(names_a_card(_NAME)).then(_NAME))
     return names.join(known, on="name", how="left").with_columns(card=card, outright=card.is_not_null())
@@ -81,6 +81,6 @@ def _with_first(rows: pl.DataFrame, found: pl.DataFrame, **columns: str) -> pl.D
 
 def _has_one_card_a_host(history: History) -> bool:
     present = history.cards.filter(pl.col("until").is_null())["host"]
-    if present.is_empty() or (history.spells["gpus"] > 1).any():
+    if present.is_empty() or (history.service_intervals["gpus"] > 1).any():
         return False
     return are_most_hosts(int(present.is_unique().sum()), history)

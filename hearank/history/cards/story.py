@@ -63,9 +63,9 @@ def moves_of(history: History, blamed: pl.DataFrame, host: str) -> pl.DataFrame:
     """Each card that `came` to a host from another or left it, with the `incidents` that it had had by that `time`."""
     cards = history.cards.filter(pl.col("gpu").is_in(history.cards.filter(host=host)["gpu"].implode()))
     neighbour = {step: pl.col("host").shift(step).over("gpu") for step in (1, -1)}
-    stays = cards.sort(SINCE).with_columns(before=neighbour[1], after=neighbour[-1]).filter(host=host)
-    came = stays.drop_nulls("before").select("gpu", "slot", time="since", came=True, other_host="before")
-    left = stays.drop_nulls("until").select("gpu", "slot", time="until", came=False, other_host="after")
+    installations = cards.sort(SINCE).with_columns(before=neighbour[1], after=neighbour[-1]).filter(host=host)
+    came = installations.drop_nulls("before").select("gpu", "slot", time="since", came=True, other_host="before")
+    left = installations.drop_nulls("until").select("gpu", "slot", time="until", came=False, other_host="after")
     moves = pl.concat([left, came]).filter(pl.col("other_host").ne_missing(host))
     earlier = moves.join(blamed, left_on="gpu", right_on="card").filter(pl.col("start") <= pl.col("time"))
     counts = earlier.group_by("gpu", "time", "came").len("incidents")

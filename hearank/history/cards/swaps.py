@@ -9,12 +9,12 @@ from hearank.history.cards.named_cards import SINCE, UNTIL
 
 
 @remembered
-def derive_swaps(stays: pl.DataFrame, recorded: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
-    """`SWAPS`, in order of host and time. `recorded` are operators', and `listed` the hosts table's spells."""
-    stays = stays.filter(pl.col("host").is_in(stays.drop_nulls("until")["host"].implode()))
-    left = stays.drop_nulls("until").select("host", "slot", "gpu", left="until")
+def derive_swaps(installations: pl.DataFrame, recorded: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+    """`SWAPS`, in order of host and time. `recorded` are operators', and `listed` the hosts table's intervals."""
+    installations = installations.filter(pl.col("host").is_in(installations.drop_nulls("until")["host"].implode()))
+    left = installations.drop_nulls("until").select("host", "slot", "gpu", left="until")
     arrivals = (
-        stays.drop_nulls("since")
+        installations.drop_nulls("since")
         .join(left.drop("slot"), left_on=["host", "gpu", "since"], right_on=["host", "gpu", "left"], how="anti")
         .join(left, on=["host", "slot"], nulls_equal=True)
         .filter(pl.col("left") <= pl.col("since"), pl.col("gpu") != pl.col("gpu_right"))
@@ -22,7 +22,9 @@ def derive_swaps(stays: pl.DataFrame, recorded: pl.DataFrame, listed: pl.DataFra
         .unique()
     )
     time = pl.col("time")
-    present = arrivals.select("host", "time").unique().join(stays, on="host").filter(time >= SINCE, time < UNTIL)
+    present = (
+        arrivals.select("host", "time").unique().join(installations, on="host").filter(time >= SINCE, time < UNTIL)
+    )
     # Logs name only the cards that have erred, so the hosts table may know of more.
     boards = present.group_by("host", "time").agg(cards=pl.len(), new=(time - DAY < SINCE).sum())
     boards = boards.join(listed.group_by("host").agg(pl.max("gpus")), on="host", how="left")

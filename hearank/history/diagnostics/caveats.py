@@ -9,7 +9,7 @@ from hearank.core import HOUR, LATEST, count_of, did_you_mean, format_time, some
 from hearank.core.memory import remembered
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.domain.records import PULLED, as_spells
+from hearank.domain.records import PULLED, as_service_intervals
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_outages
@@ -154,7 +154,9 @@ def inventory_caveats(history: History) -> Iterator[str]:
     if not history.has_inventory:
         known = "have failed or hold a listed GPU" if history.cards.height else "have failed"
         yield f"Only hosts that {known} are known, so the rest are not ranked. Run `hearank import hosts`."
-    yield from unlisted_caveats(history.failures.filter(pl.col("start") >= history.as_of - _LATELY), history.spells)
+    yield from unlisted_caveats(
+        history.failures.filter(pl.col("start") >= history.as_of - _LATELY), history.service_intervals
+    )
 
 
 def card_caveats(history: History) -> Iterator[str]:
@@ -179,7 +181,7 @@ def import_caveats(inventory: pl.DataFrame, failures: pl.DataFrame, aliases: Map
 
 def _has_fleet_outage(failures: pl.DataFrame) -> bool:
     """Such a file names every host, however whole the inventory is."""
-    fleet = as_spells(failures.select("host").unique())
+    fleet = as_service_intervals(failures.select("host").unique())
     marked, _ = mark_outages(failures.with_columns(ruling=pl.lit(None, pl.String)), fleet, HOUR)
     return marked.drop_nulls("outage")["host"].n_unique() > fleet.height / 2
 

@@ -68,7 +68,7 @@ def _inventory(known: Evidence, history: History, until: datetime) -> Iterator[F
         message = "Only hosts that failed are known, if any. Run `hearank import hosts` or `ingest`."
         yield Finding("inventory", "warning", message)
         return
-    problems = list(unlisted_caveats(history.failures, history.spells))
+    problems = list(unlisted_caveats(history.failures, history.service_intervals))
     heard = known.sightings.filter(pl.col("last") >= until - DAY)
     unlisted = heard.join(known.listed.filter(pl.col("in_service_until").fill_null(LATEST) > until), "host", "anti")
     if known.listed.height and unlisted.height:

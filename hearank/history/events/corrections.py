@@ -58,10 +58,12 @@ def in_range(span: Span, category: str | None, hosts: Sequence[str] | None) -> p
     return covered if hosts is None else covered & pl.col("host").is_in(hosts)
 
 
-def hosts_during(spells: pl.DataFrame, span: Span, selector: Selector) -> list[str]:
+def hosts_during(service_intervals: pl.DataFrame, span: Span, selector: Selector) -> list[str]:
     """The hosts that had this metadata at some time in the span."""
     began, lasted = pl.col("in_service_from") < span[1], pl.col("in_service_until") >= span[0]
-    return sorted(set(select_hosts(spells.filter(began.fill_null(True), lasted.fill_null(True)), selector)["host"]))
+    return sorted(
+        set(select_hosts(service_intervals.filter(began.fill_null(True), lasted.fill_null(True)), selector)["host"])
+    )
 
 
 def incident_at(failures: pl.DataFrame, at: datetime) -> Span | None:

@@ -69,12 +69,12 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     members, sets = gpu_members(hours), pl.col("gpus").n_unique()
     hours = hours.join(members, on="host", how="semi")
     at_times_absent = members.filter(sets.over("host", "gpu") < sets.over("host")).drop("first")
-    stays = merge_runs(hours.join(at_times_absent, on=["host", "gpus"]), ["host", "gpu"])
-    stays = stays.with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
+    periods = merge_runs(hours.join(at_times_absent, on=["host", "gpus"]), ["host", "gpu"])
+    periods = periods.with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
     heard = merge_runs(hours, ["host"]).select("host", heard_from="first", heard_until="last")
     swaps = gpu_swaps(members).select("host", swapped="time").sort("swapped")
     silent = (
-        stays.sort("due")
+        periods.sort("due")
         .join_asof(
             heard.sort("heard_until"),
             left_on="due",

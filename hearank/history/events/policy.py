@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 
 from hearank.core import SettingsError, did_you_mean
-from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, SIGNS_PACE, Lookout, Sought
+from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, SIGNS_PACE, LineFilter, Sought
 from hearank.history.events.health import BY_XID, apply_health_codes, plain_code
 from hearank.history.events.wording import apply_wording
 from hearank.settings.history import IncidentSettings
@@ -53,11 +53,11 @@ class Policy(Section):
     messages: tuple[MessageRule, ...] = ()
 
     @property
-    def lookout(self) -> Lookout:
+    def line_filter(self) -> LineFilter:
         """The graver a kind of line, the more finely its times are kept."""
         paces = (_PACES.get(rule.outcome, ERRORS_PACE) if rule.keep else None for rule in self.messages)
         rules = zip(self.messages, paces, strict=True)
-        return Lookout(tuple(Sought(rule.contains, rule.pattern, rule.of_xid, pace) for rule, pace in rules))
+        return LineFilter(tuple(Sought(rule.contains, rule.pattern, rule.of_xid, pace) for rule, pace in rules))
 
 
 @cache
@@ -150,7 +150,7 @@ def _by_xid(policy: Policy) -> pl.Expr:
 
 def _by_message(events: pl.DataFrame, policy: Policy) -> pl.Series:
     outcomes = [None if rule.outcome == _UNKNOWN else rule.outcome for rule in policy.messages]
-    return pl.Series(outcomes, dtype=pl.String).gather(policy.lookout.match(events))
+    return pl.Series(outcomes, dtype=pl.String).gather(policy.line_filter.match(events))
 
 
 def _by_reason(events: pl.DataFrame, policy: Policy) -> pl.Expr:

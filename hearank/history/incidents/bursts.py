@@ -1,4 +1,4 @@
-"""Finding the rows that are part of a crowd in time."""
+"""Finding the rows that are part of a burst in time."""
 
 from datetime import timedelta
 
@@ -12,15 +12,15 @@ def count_within(window: timedelta) -> pl.Expr:
     return place.search_sorted(place, "right") - place.search_sorted(place - int(window.total_seconds()), "left")
 
 
-def in_crowds(rows: pl.DataFrame, crowded: pl.DataFrame, window: timedelta) -> pl.DataFrame:
-    """The rows that started in the window before a `crowded` row of their `group`, with that row's further columns.
+def in_bursts(rows: pl.DataFrame, bursting: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+    """The rows that started in the window before a `bursting` row of their `group`, with that row's further columns.
 
-    Each gains `confirmed`, the first such row's start. Until then, no one could know that it was one of a crowd.
+    Each gains `confirmed`, the first such row's start. Until then, no one could know that it was one of a burst.
     """
     return (
         rows.sort("start")
         .join_asof(
-            crowded.rename({"start": "confirmed"}).sort("confirmed"),
+            bursting.rename({"start": "confirmed"}).sort("confirmed"),
             left_on="start",
             right_on="confirmed",
             by="group",

@@ -22,9 +22,9 @@ class Incidents(NamedTuple):
 
 
 @remembered
-def derive_incidents(failures: pl.DataFrame, spells: pl.DataFrame, rules: IncidentSettings) -> Incidents:
-    """`spells` are the inventory's, and tell the groups and their sizes."""
-    marked, in_outages = _find_outages(failures, spells, rules)
+def derive_incidents(failures: pl.DataFrame, service_intervals: pl.DataFrame, rules: IncidentSettings) -> Incidents:
+    """`service_intervals` are the inventory's, and tell the groups and their sizes."""
+    marked, in_outages = _find_outages(failures, service_intervals, rules)
     (own, tickets), (shared, _) = (
         _merge(marked.filter(part), rules) for part in (pl.col("outage").is_null(), pl.col("outage").is_not_null())
     )
@@ -41,16 +41,16 @@ def _merge(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFram
 
 
 def _find_outages(
-    failures: pl.DataFrame, spells: pl.DataFrame, rules: IncidentSettings
+    failures: pl.DataFrame, service_intervals: pl.DataFrame, rules: IncidentSettings
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Tickets are written in batches, or have only a date. So one about a failure that a machine saw is no sign of an
     outage, and is part of one if that failure is."""
     if failures.select(IS_TICKET.n_unique()).item() < 2:
-        return mark_outages(failures, spells, rules.outage_window)
+        return mark_outages(failures, service_intervals, rules.outage_window)
     merged, joins = _merge(failures, rules)
     merged = merged.with_columns(incident=pl.col("opens_incident").cum_sum())
     joined = IS_TICKET & pl.col("follows_up").any().over("incident")
-    marked, members = mark_outages(merged, spells, rules.outage_window, hearsay=joined)
+    marked, members = mark_outages(merged, service_intervals, rules.outage_window, hearsay=joined)
     of_machine = pl.col("outage").filter(~IS_TICKET).first().over("incident")
     marked = marked.with_columns(
         pl.coalesce("outage", pl.when(joined, pl.col("ruling").ne_missing("not-outage")).then(of_machine))

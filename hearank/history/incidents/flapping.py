@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.history.incidents.bursts import count_within, in_crowds
+from hearank.history.incidents.bursts import count_within, in_bursts
 from hearank.history.incidents.merging import DOWN_UNTIL
 
 FLAPPING_WINDOW = timedelta(days=30)
@@ -16,8 +16,8 @@ def mark_flapping(failures: pl.DataFrame, least_incidents: int) -> tuple[pl.Data
     failures, rapid = _part_rapid_flaps(failures, least_incidents)
     numbered = failures.with_columns(incident=pl.col("opens_incident").cum_sum())
     incidents = numbered.filter("opens_incident").select("incident", "start", group="host")
-    crowded = incidents.filter(count_within(FLAPPING_WINDOW) >= least_incidents).drop("incident")
-    flaps = in_crowds(incidents, crowded, FLAPPING_WINDOW)
+    bursting = incidents.filter(count_within(FLAPPING_WINDOW) >= least_incidents).drop("incident")
+    flaps = in_bursts(incidents, bursting, FLAPPING_WINDOW)
     marked = numbered.with_columns(flapping=pl.col("incident").is_in(flaps["incident"].implode()))
     return marked.drop("incident"), pl.concat([flaps.select("start", "confirmed"), rapid])
 

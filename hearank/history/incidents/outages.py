@@ -11,7 +11,7 @@ from hearank.core import EARLIEST
 from hearank.core.memory import remembered
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
-from hearank.history.incidents.bursts import count_within, in_crowds
+from hearank.history.incidents.bursts import count_within, in_bursts
 from hearank.history.incidents.merging import IS_ON_THE_HOUR, IS_TICKET
 from hearank.history.runs import before
 
@@ -29,7 +29,7 @@ _FOUND = pl.Schema(
 
 
 def mark_outages(
-    failures: pl.DataFrame, spells: pl.DataFrame, window: timedelta, hearsay: pl.Expr | bool = False
+    failures: pl.DataFrame, service_intervals: pl.DataFrame, window: timedelta, hearsay: pl.Expr | bool = False
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Add `outage`, such as "rack r13, 2025-03-04 04:02". Also gives each member's `start` and `confirmed` time.
 
@@ -42,7 +42,7 @@ def mark_outages(
     rows = numbered.select("row", "host", "start", hearsay=merely_same_day | hearsay).filter(
         failures["ruling"].ne_missing("not-outage")
     )
-    found = _members(rows, spells, window) if window else _FOUND.to_frame()
+    found = _members(rows, service_intervals, window) if window else _FOUND.to_frame()
     # A rack's outage may also be a tenth of the fleet, and the fleet's takes every rack down. The group to name is the
     # smallest that holds nearly all who failed.
     named = (
@@ -66,15 +66,15 @@ def _name(group: pl.Expr, began: pl.Expr) -> pl.Expr:
     return pl.format("{}, {}", group, began.dt.strftime("%Y-%m-%d %H:%M"))
 
 
-def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+def _members(rows: pl.DataFrame, service_intervals: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """A row for each failure and each group that had an outage then."""
-    stays, sizes = _groups(spells)
+    periods, sizes = _groups(service_intervals)
     ordered = rows.sort("host", "start", "row")
     # A host counts once however often it fails.
     is_fresh = (pl.col("start") - before(pl.col("start")) > window).fill_null(True)
     counted = ordered.filter(~pl.col("hearsay")).filter(is_fresh)
     placed = ordered.with_columns(counts=pl.col("row").is_in(counted["row"].implode())).join_asof(
-        stays,
+        periods,
         left_on="start",
         right_on="in_service_from",
         by="host",
@@ -85,24 +85,26 @@ def _members(rows: pl.DataFrame, spells: pl.DataFrame, window: timedelta) -> pl.
     found = [_FOUND.to_frame()]
     for field, size in sizes.items():
         own = placed.select("row", "start", "counts", group=field).drop_nulls("group")
-        if (crowded := _crowded(own.filter("counts"), size, window)).height:
-            found.append(in_crowds(own.drop("counts"), crowded, window).with_columns(began=pl.min("start").over("run")))
+        if (bursting := _bursting(own.filter("counts"), size, window)).height:
+            found.append(
+                in_bursts(own.drop("counts"), bursting, window).with_columns(began=pl.min("start").over("run"))
+            )
     return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
 
 
 @remembered
-def _groups(spells: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
-    """The spells with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
-    fields = [name for name in metadata_columns(spells) if not holds_aliases(name)]
+def _groups(service_intervals: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """The intervals with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
+    fields = [name for name in metadata_columns(service_intervals) if not holds_aliases(name)]
     names = {FLEET: pl.lit(FLEET)} | {name: f"{name.removeprefix(METADATA_PREFIX)} " + pl.col(name) for name in fields}
-    stays = spells.with_columns(
+    periods = service_intervals.with_columns(
         pl.col("in_service_from").fill_null(EARLIEST),
         **{field: name.cast(pl.Categorical) for field, name in names.items()},
     ).sort("in_service_from", maintain_order=True)
-    return stays.select("host", "in_service_from", *names), {field: _sizes(stays, field) for field in names}
+    return periods.select("host", "in_service_from", *names), {field: _sizes(periods, field) for field in names}
 
 
-def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
+def _bursting(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """The failures at which enough of a group had just failed. Each `run` of them is one outage."""
     struck = pl.col("struck")
     # The rows are in order of start already.
@@ -116,17 +118,17 @@ def _crowded(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.D
         (struck >= hosts) & (struck >= share * pl.col("size")) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
     )
     # Where no one knows how large the group is, only a great many hosts will do.
-    crowded = sized.filter(pl.any_horizontal(enough).fill_null(struck >= _MANY_HOSTS[0]))
+    bursting = sized.filter(pl.any_horizontal(enough).fill_null(struck >= _MANY_HOSTS[0]))
     begins = (pl.col("start").diff().over("group") > window).fill_null(True)
-    return crowded.with_columns(run=begins.cum_sum()).select(
+    return bursting.with_columns(run=begins.cum_sum()).select(
         "group", "start", "run", pl.max("struck").over("run"), pl.max("size").over("run")
     )
 
 
-def _sizes(stays: pl.DataFrame, field: str) -> pl.DataFrame:
+def _sizes(periods: pl.DataFrame, field: str) -> pl.DataFrame:
     """How many hosts each group had in service, from each `time` on."""
     changes = [
-        stays.select(group=field, time=column, size=pl.lit(step, pl.Int64))
+        periods.select(group=field, time=column, size=pl.lit(step, pl.Int64))
         for column, step in ((pl.col("in_service_from"), 1), (pl.col("in_service_until"), -1))
     ]
     steps = pl.concat(changes).drop_nulls().group_by("group", "time").agg(pl.sum("size"))

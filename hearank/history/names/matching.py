@@ -45,11 +45,11 @@ def find_renames(sources: Sequence[Iterable[str]], aliases: Mapping[str, str]) -
     return {name: new for name in seen if (new := shown[identity[meant[name]]]) != name}
 
 
-def listed_aliases(spells: pl.DataFrame) -> pl.DataFrame:
+def listed_aliases(service_intervals: pl.DataFrame) -> pl.DataFrame:
     """Each `alias` in the hosts table's metadata, with the `hosts` that claim it."""
-    columns = [name for name in spells.columns if holds_aliases(name)]
+    columns = [name for name in service_intervals.columns if holds_aliases(name)]
     cells = pl.concat_str(*columns, pl.lit(""), separator=" ", ignore_nulls=True)
-    names = spells.select("host", alias=cells.str.to_lowercase().str.extract_all(r"[^\s,;]+"))
+    names = service_intervals.select("host", alias=cells.str.to_lowercase().str.extract_all(r"[^\s,;]+"))
     alias = pl.col("alias")
     return (
         names.explode("alias", empty_as_null=False)
@@ -61,11 +61,11 @@ def listed_aliases(spells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def all_aliases(configured: Mapping[str, str], spells: pl.DataFrame) -> dict[str, str]:
+def all_aliases(configured: Mapping[str, str], service_intervals: pl.DataFrame) -> dict[str, str]:
     """The configuration's aliases over the hosts table's. A name that several hosts claim is no host's alias."""
-    if (listed := listed_aliases(spells)).is_empty():
+    if (listed := listed_aliases(service_intervals)).is_empty():
         return dict(configured)
-    hosts = spells["host"].unique().to_list()
+    hosts = service_intervals["host"].unique().to_list()
     renames = find_renames([hosts], configured)
     taken = {plain_name(name) for name in (*hosts, *configured, *_without_ports(configured), *configured.values())}
     claims = {alias: {renames.get(host, host) for host in claimants} for alias, claimants in listed.iter_rows()}

@@ -44,7 +44,9 @@ class Gaps:
     def of(cls, history: History) -> Self:
         files = FileRecord.of(history.failures, history.observed)
         down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
-        return cls(_silences(history.spells["host"], history.observed, down), files, record_start(history) or LATEST)
+        return cls(
+            _silences(history.service_intervals["host"], history.observed, down), files, record_start(history) or LATEST
+        )
 
     def known_at(self, now: datetime) -> pl.DataFrame:
         """The parts of the silences before `now` that files did not cover either."""

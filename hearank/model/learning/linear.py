@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core.arrays import Floats
 from hearank.features.table import STANDARD_GROUPS
 from hearank.model.learning.encoding import Encoder
-from hearank.model.learning.prior_scales import direction, leeway
+from hearank.model.learning.prior_scales import direction, prior_scale
 from hearank.model.learning.storage import StoredAsJson
 from hearank.model.learning.tuning import clearly_best, tuned
 from hearank.settings.ranking import TrainingSettings
@@ -38,7 +38,7 @@ class Linear(StoredAsJson, ABC):
     @classmethod
     def _fit_with(cls, rows: pl.DataFrame, penalty: float) -> Self:
         encoder = Encoder.fit(rows)
-        stretch, sign = leeway(encoder), direction(encoder)  # stretching a column lightens its penalty
+        stretch, sign = prior_scale(encoder), direction(encoder)  # stretching a column lightens its penalty
         numbers = _within_dates(encoder.numbers(rows).astype(np.float64), rows) * stretch
         found = cls.solve(numbers, rows, penalty)
         # Among so many counts of the same failures, some turn negative by chance and make a failure look safe.

@@ -10,7 +10,7 @@ from hearank.core.arrays import Floats
 from hearank.model.learning.encoding import Encoder
 
 # Features go by how their names begin, and the first match counts.
-_LEEWAY: dict[tuple[str, ...], float] = {
+_PRIOR_SCALES: dict[tuple[str, ...], float] = {
     # What sums up the evidence.
     ("cohorts.rate",): 6,
     ("recurrence.days_since_failure",): 3,
@@ -25,9 +25,9 @@ _DIRECTION: dict[tuple[str, ...], float] = {
 }
 
 
-def leeway(encoder: Encoder) -> Floats:
+def prior_scale(encoder: Encoder) -> Floats:
     """For each column of `encoder.numbers`, how large an effect is plausible, with 1 as usual."""
-    return _by_column(encoder, _LEEWAY, 1)
+    return _by_column(encoder, _PRIOR_SCALES, 1)
 
 
 def direction(encoder: Encoder) -> Floats:

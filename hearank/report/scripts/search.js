@@ -55,7 +55,7 @@ function wordTest(word) {
   if (data.lowerNames.some((name) => name.includes(word))) return (row) => data.lowerNames[row].includes(word);
   const card = findCard(word) ?? (/^gpu-.{4}/.test(word) ? data.cards.gpu.findIndex((gpu) => gpu.toLowerCase().startsWith(word)) : -1);
   if (card >= 0) {
-    const hosts = recordsWith(data.stays, "card", card).map((stay) => stay.host);
+    const hosts = recordsWith(data.installations, "card", card).map((installation) => installation.host);
     return (row) => hosts.includes(data.host[row]);
   }
   if (!/\p{L}/u.test(word)) return () => false;

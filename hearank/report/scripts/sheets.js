@@ -27,10 +27,10 @@ function hostSheet(typed) {
   const row = findHost(typed);
   if (row === undefined) return [typed, html("p", {}, "This report does not hold this host: it is out of service, or among the safest of a large fleet.")];
   const [name, pin] = [data.host[row], pinOf(row)];
-  const [events, stays] = [data.events, data.stays].map((columns) => recordsWith(columns, "host", name));
+  const [events, installations] = [data.events, data.installations].map((columns) => recordsWith(columns, "host", name));
   const [shown, all] = [events.filter(isIncident).length, data.count[row]];
-  const cardMoves = stays.flatMap((stay) => moves(stay, ["Card in", "Card out"], { gpu: data.cards.gpu[stay.card] }));
-  const present = stays.filter(({ until }) => until === null).sort((a, b) => naturally(a.slot ?? "", b.slot ?? ""));
+  const cardMoves = installations.flatMap((installation) => moves(installation, ["Card in", "Card out"], { gpu: data.cards.gpu[installation.card] }));
+  const present = installations.filter(({ until }) => until === null).sort((a, b) => naturally(a.slot ?? "", b.slot ?? ""));
   return [
     name,
     FILTERS.silent(row) &&
@@ -67,16 +67,16 @@ function cardSheet(typed) {
   const card = findCard(typed);
   if (card === undefined) return [typed, html("p", {}, "This report does not hold this card."), hint("hearank explain GPU", "knows them all.")];
   const [gpu, serial, incidents, risk] = ["gpu", "serial", "incidents", "risk"].map((column) => data.cards[column][card]);
-  const stays = recordsWith(data.stays, "card", card);
-  const { host, slot, until } = stays.find((stay) => stay.until === null) ?? stays.at(-1);
+  const installations = recordsWith(data.installations, "card", card);
+  const { host, slot, until } = installations.find((installation) => installation.until === null) ?? installations.at(-1);
   const chance = risk && [` Its chance of failing within ${countOf(data.horizon, "day")} is `, html("b", {}, percent(risk)), "."];
   return [
     gpu,
     html("p", {}, until === null ? "This card is in " : "This card is in no host. It was last in ", hostLink(host), slot && `, slot ${slot}`, ".", chance || null),
-    facts([["Serial", serial], ["Incidents of its own", number(incidents)], ["Hosts so far", number(new Set(stays.map((stay) => stay.host)).size)]]),
+    facts([["Serial", serial], ["Incidents of its own", number(incidents)], ["Hosts so far", number(new Set(installations.map((installation) => installation.host)).size)]]),
     actionList(data.actions.filter((action) => action.gpu === gpu)),
     heading("Timeline"),
-    timeline([...recordsWith(data.events, "gpu", gpu), ...stays.flatMap((stay) => moves(stay, ["Put into", "Taken out of"], { host: stay.host }))], ({ host }) => hostLink(host)),
+    timeline([...recordsWith(data.events, "gpu", gpu), ...installations.flatMap((installation) => moves(installation, ["Put into", "Taken out of"], { host: installation.host }))], ({ host }) => hostLink(host)),
     hint("hearank evidence GPU --out FILE", "writes its record for the vendor."),
   ];
 }
@@ -100,9 +100,9 @@ function actionList(actions) {
   return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
 }
 
-function cardTable(stays) {
+function cardTable(installations) {
   const cell = (name, text) => html(name, { class: "number" }, text);
-  const rows = stays.map(({ card, slot }) => {
+  const rows = installations.map(({ card, slot }) => {
     const [gpu, incidents, risk] = ["gpu", "incidents", "risk"].map((column) => data.cards[column][card]);
     return html("tr", {}, html("td", {}, cardLink(gpu), slot && html("small", {}, ` slot ${slot}`)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–"));
   });

@@ -22,7 +22,7 @@ def entry_line(time: object, labels: Mapping[str, object], line: object) -> str:
     """`time` is in ISO 8601, or in nanoseconds since 1970."""
     stamp = f"{digits[:10]}.{digits[10:]}" if (digits := str(time)).isdecimal() else digits
     pairs = ", ".join(f"{name}={json.dumps(str(value), ensure_ascii=False)}" for name, value in labels.items())
-    return f"{stamp} {{{pairs}}} {line}".encode(errors="replace").decode()  # JSON can spell half a character
+    return f"{stamp} {{{pairs}}} {line}".encode(errors="replace").decode()  # JSON can interval half a character
 
 
 def dated_lines(lines: pl.DataFrame) -> pl.Series:

@@ -1,4 +1,4 @@
-"""What the kernel said: an Xid, an SXid, a GPU off the bus, a card's name, or whatever the lookout wants."""
+"""What the kernel said: an Xid, an SXid, a GPU off the bus, a card's name, or whatever the line filter wants."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from hearank.domain.cards import IDENTITY_SIGNAL
-from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, Lookout, shape_of
+from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, LineFilter, shape_of
 from hearank.sources.logs.distinct import with_each_distinct
 from hearank.sources.logs.identities import SERIAL_LINE, UUID_LINE
 
@@ -39,12 +39,12 @@ def join_lost_gpus(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield lines.with_columns(texts.scatter(list(joined), list(joined.values()))) if joined else lines
 
 
-def find_messages(lines: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
+def find_messages(lines: pl.DataFrame, line_filter: LineFilter) -> pl.DataFrame:
     """The lines whose `body` is of interest, with the columns of an event, and a `rule`, `shape` and `pace`."""
-    return with_each_distinct(lines, "body", partial(_describe, lookout=lookout)).drop_nulls("pace")
+    return with_each_distinct(lines, "body", partial(_describe, line_filter=line_filter)).drop_nulls("pace")
 
 
-def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
+def _describe(bodies: pl.DataFrame, line_filter: LineFilter) -> pl.DataFrame:
     body, words, is_message = pl.col("body"), pl.col("words"), pl.col("signal") == "message"
     parts = bodies.with_columns(body.str.extract_groups(_CODED).struct.unnest())
     is_switch, is_coded, is_lost = pl.col("switch").is_not_null(), words.is_not_null(), pl.col("is_lost")
@@ -70,9 +70,9 @@ def _describe(bodies: pl.DataFrame, lookout: Lookout) -> pl.DataFrame:
             .otherwise(pl.coalesce("whole", body.str.replace(r"(?s)\n.*", "")).str.head(_MAX_DETAIL).str.strip_chars()),
         )
     )
-    paces = dict(enumerate(rule.pace for rule in lookout.rules))
+    paces = dict(enumerate(rule.pace for rule in line_filter.rules))
     by_rule = pl.col("rule").replace_strict(paces, default=None, return_dtype=pl.Duration("us"))
-    return messages.with_columns(lookout.match(messages)).with_columns(
+    return messages.with_columns(line_filter.match(messages)).with_columns(
         shape=shape_of(pl.when(is_message).then("detail")),
         pace=pl.when(is_message).then(by_rule).when(signal=IDENTITY_SIGNAL).then(OTHERS_PACE).otherwise(ERRORS_PACE),
     )

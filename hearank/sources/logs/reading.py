@@ -11,7 +11,7 @@ import polars as pl
 
 from hearank.core import InputError, count_of, track
 from hearank.domain.cards import IDENTITY_SIGNAL
-from hearank.domain.line_filter import Lookout
+from hearank.domain.line_filter import LineFilter
 from hearank.domain.records import EVENTS, TIME, as_events
 from hearank.sources.inputs import join_blocks, peek, read_files
 from hearank.sources.logs import bug_reports
@@ -46,9 +46,9 @@ class Reading(NamedTuple):
     tally: Tally
 
 
-def read_logs(paths: Sequence[Path], options: LogOptions, lookout: Lookout | None = None) -> pl.DataFrame:
+def read_logs(paths: Sequence[Path], options: LogOptions, line_filter: LineFilter | None = None) -> pl.DataFrame:
     """The lines of interest, as events. Of those that a host repeats, the first in a while stands for all."""
-    reader = _Reader(lookout or Lookout())
+    reader = _Reader(line_filter or LineFilter())
     tracked = track(paths, f"Reading {count_of(len(paths), 'log')}")
     reader.read_files((file for path in tracked for file in read_files(path)), options)
     for account in reader.accounts:
@@ -59,13 +59,13 @@ def read_logs(paths: Sequence[Path], options: LogOptions, lookout: Lookout | Non
     return reader.events()
 
 
-def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
+def read_dated(lines: pl.DataFrame, name: str, line_filter: LineFilter) -> Reading:
     """`lines` are `DATED_LINES`, oldest first. One that cannot be used is counted as skipped, and is no error.
 
     A `text` is the bare message, or has a prefix of syslog or dmesg, or is a journal's record in JSON. The time is
     always the one given. A host that the text names beats the one given, which may be a relay's, or null.
     """
-    reader, account = _Reader(lookout), Account(name, bearable=tuple(PROBLEMS))
+    reader, account = _Reader(line_filter), Account(name, bearable=tuple(PROBLEMS))
     reader.accounts.append(account)
     reader.read(((0, Found(dated_lines(part), part.height)) for part in lines.iter_slices(_BATCH)), LogOptions())
     account.warn(with_remedies=False)  # those are options of an import
@@ -75,9 +75,9 @@ def read_dated(lines: pl.DataFrame, name: str, lookout: Lookout) -> Reading:
 class _Reader:
     """Gathers the events of one import. Small files share a batch, since each batch takes some time."""
 
-    def __init__(self, lookout: Lookout) -> None:
+    def __init__(self, line_filter: LineFilter) -> None:
         self.accounts: list[Account] = []
-        self._lookout, self._needles = lookout, lookout.needles
+        self._line_filter, self._needles = line_filter, line_filter.needles
         self._kept: list[pl.DataFrame] = []
         self._naming_cards: list[pl.DataFrame] = []  # paired at the end, since a batch may end between two lines
 
@@ -100,7 +100,7 @@ class _Reader:
             calendar = Calendar.ending_by(last_day, batches)
         for lines in batches:
             note_lines(lines, self.accounts)
-            messages = find_messages(calendar.with_years(lines), self._lookout)
+            messages = find_messages(calendar.with_years(lines), self._line_filter)
             messages = messages.with_columns(pl.col("host").fill_null(pl.lit(options.host, pl.String)))
             messages = _with_problems(with_starts(messages, options.timezone, options.boot_time))
             note_messages(messages, self.accounts)

@@ -153,11 +153,11 @@ def _count_lines(block: bytes) -> int:
 def _spell_out_minutes(block: bytes, minute: list[bytes]) -> bytes:
     """`dmesg -H` gives the time only when the minute changes. `minute` carries it from block to block."""
 
-    def spell(stamp: re.Match[bytes]) -> bytes:
+    def interval(stamp: re.Match[bytes]) -> bytes:
         minute[0] = stamp[1] or minute[0]
         return b"[" + minute[0] + b"]"
 
-    return _MINUTE_OR_DELTA.sub(spell, block)
+    return _MINUTE_OR_DELTA.sub(interval, block)
 
 
 def _from_json(record: str) -> str:
@@ -191,7 +191,7 @@ def _journal_line(fields: dict[str, object], message: str, stamp: str | None = N
 
 
 def _without_surrogates(text: str) -> str:
-    return text.encode(errors="replace").decode()  # JSON can spell half a character
+    return text.encode(errors="replace").decode()  # JSON can interval half a character
 
 
 _LINES = Form(b"\n", str)

@@ -13,10 +13,10 @@ from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import TIME
 from hearank.settings.logs import LokiSettings
-from hearank.sources.logs import Lookout, Tally, read_dated
+from hearank.sources.logs import LineFilter, Tally, read_dated
 from hearank.sources.logs.loki import HOST_LABELS
 from hearank.sources.loki.client import Client, Entry, from_nanoseconds, needles_query
-from hearank.sources.protocol import Glance, Request, wanted_spans
+from hearank.sources.protocol import Poll, Request, wanted_spans
 
 # A batch ends with the page that brings it to either of these, so that a flood needs no more memory than a trickle.
 _BATCH_LINES, _BATCH_CHARACTERS = 20_000, 8 * 2**20
@@ -28,7 +28,7 @@ _NO_HOST = "no.host.invalid"
 @dataclass(frozen=True)
 class Loki:
     server: LokiSettings
-    lookout: Callable[[], Lookout]
+    line_filter: Callable[[], LineFilter]
     cluster = None
 
     @property
@@ -40,7 +40,7 @@ class Loki:
         return self.server.concurrency
 
     def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
-        server, lookout, end = self.server, self.lookout(), request.end
+        server, line_filter, end = self.server, self.line_filter(), request.end
         start = request.start or (read[0][0] if read else max(EARLIEST, end - server.first_pull))
         if not read:
             start = self._oldest((start, end))
@@ -48,14 +48,14 @@ class Loki:
         sweeps = bool(read) and read[-1][1].date() != end.date()
         late = max(server.overlap, server.sweep) if sweeps else server.overlap
         spans = wanted_spans(replace(request, start=start), read, late)
-        return [Window(server, piece, lookout) for span in spans for piece in cut_span(span, server.window)]
+        return [Window(server, piece, line_filter) for span in spans for piece in cut_span(span, server.window)]
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
-        for piece in cut_span(glance.span, self.server.window):
-            yield from Window(self.server, piece, self.lookout()).read_lines().with_rest()
+    def poll(self, poll: Poll) -> Iterator[Batch]:
+        for piece in cut_span(poll.span, self.server.window):
+            yield from Window(self.server, piece, self.line_filter()).read_lines().with_rest()
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
-        server, lookout = self.server.with_values(retries=0), self.lookout()
+        server, line_filter = self.server.with_values(retries=0), self.line_filter()
         recent = at - min(DAY, server.window), at
         with Client(server) as client:
             newest = client.sample(server.selector, recent, direction="backward")
@@ -63,9 +63,9 @@ class Loki:
             if not newest:
                 yield Finding("log lines", "warning" if watermark else "error", _no_lines(server, recent))
                 return
-            query = f"{server.selector} {needles_query(lookout.needles)}"
+            query = f"{server.selector} {needles_query(line_filter.needles)}"
             entries = client.sample(query, recent, min(_LINES_CHECKED, server.page_size), "backward")
-        _, tally, nameless = _read(server, entries, lookout)
+        _, tally, nameless = _read(server, entries, line_filter)
         if nameless:
             yield Finding("host label", "warning" if tally.used else "error", nameless)
         elif not tally.used and _host(server, newest[0]) is None:
@@ -91,7 +91,7 @@ class Loki:
 class Window:
     server: LokiSettings
     span: Span
-    lookout: Lookout
+    line_filter: LineFilter
 
     def read(self) -> Batch:
         with Client(self.server) as client:
@@ -107,7 +107,7 @@ class Window:
 
     def _pages(self) -> Iterator[list[Entry]]:
         with Client(self.server) as client:
-            yield from client.pages(f"{self.server.selector} {needles_query(self.lookout.needles)}", self.span)
+            yield from client.pages(f"{self.server.selector} {needles_query(self.line_filter.needles)}", self.span)
 
     def _next_batch(self, pages: Iterator[list[Entry]], start: datetime, heard: tuple[Span, ...]) -> Batch:
         entries: list[Entry] = []
@@ -119,23 +119,25 @@ class Window:
                 end = max(start, from_nanoseconds(entries[-1].nanoseconds).replace(microsecond=0))
                 rest = partial(self._next_batch, pages, end, heard)
                 break
-        events, tally, nameless = _read(self.server, entries, self.lookout)
+        events, tally, nameless = _read(self.server, entries, self.line_filter)
         if nameless and not tally.used:
             raise SourceError(nameless)
         counts, notes = (tally.read, tally.used, tally.skipped), (nameless,) if nameless else ()
         return Batch((start, end), events=events, heard=heard, counts=counts, notes=notes, rest=rest)
 
 
-def _read(server: LokiSettings, entries: list[Entry], lookout: Lookout) -> tuple[pl.DataFrame, Tally, str | None]:
+def _read(
+    server: LokiSettings, entries: list[Entry], line_filter: LineFilter
+) -> tuple[pl.DataFrame, Tally, str | None]:
     """The events, their tally, and what to say if some lines are of no use only for want of a host."""
     lines, nameless = _dated_lines(server, entries), None
     # Many lines with no label name their own host, so only reading them tells whether any lacks one.
-    events, tally = read_dated(lines.with_columns(pl.col("host").fill_null(_NO_HOST)), server.key, lookout)
+    events, tally = read_dated(lines.with_columns(pl.col("host").fill_null(_NO_HOST)), server.key, line_filter)
     if _NO_HOST in events["host"]:
         example = entries[lines["host"].is_null().arg_max() or 0]
         nameless = f"{server.url} has errors of no known host. {_ask_for_label(example)}"
-        events, tally = read_dated(lines, server.key, lookout)
-    return with_identity(events, lookout), tally, nameless
+        events, tally = read_dated(lines, server.key, line_filter)
+    return with_identity(events, line_filter), tally, nameless
 
 
 def _dated_lines(server: LokiSettings, entries: list[Entry]) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.domain.cards import ADDRESS, CLAIMS, UUID, plain_name, real_serial
+from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, plain_name, real_serial
 from hearank.domain.records import conform
 from hearank.sources.prometheus.naming import Naming
 
@@ -16,8 +16,8 @@ def card_labels(naming: Naming) -> list[str]:
     return [*_ADDRESSES, *_SERIALS, *(label for label in _OWN_SERIALS if naming.indexed(label))]
 
 
-def as_claims(presence: pl.DataFrame) -> pl.DataFrame:
-    """A claim for each card and place that has an address or a serial, `since` the first hour that showed it."""
+def as_inventory_records(presence: pl.DataFrame) -> pl.DataFrame:
+    """A record for each card and place that has an address or a serial, `since` the first hour that showed it."""
 
     def first_fitting(labels: tuple[str, ...], pattern: str) -> pl.Expr:
         values = (pl.col(f"label.{label}") for label in labels if f"label.{label}" in presence)
@@ -27,7 +27,7 @@ def as_claims(presence: pl.DataFrame) -> pl.DataFrame:
 
     gpu, index = pl.col("gpu"), pl.col("index")
     labels = [f"label.{label}" for label in (*_ADDRESSES, *_SERIALS, *_OWN_SERIALS) if f"label.{label}" in presence]
-    claims = (
+    inventory_records = (
         presence.group_by("host", "gpu", "index", *labels)
         .agg(since=pl.min("time"))
         .select(
@@ -44,4 +44,4 @@ def as_claims(presence: pl.DataFrame) -> pl.DataFrame:
         )
     )
     has = {name: pl.col(name).is_not_null() for name in ("uuid", "address", "serial")}
-    return conform(claims.filter(has["serial"] | (has["uuid"] & has["address"])), CLAIMS)
+    return conform(inventory_records.filter(has["serial"] | (has["uuid"] & has["address"])), INVENTORY_RECORDS)

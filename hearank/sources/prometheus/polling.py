@@ -20,7 +20,7 @@ from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.scope import Names, Scope
 from hearank.sources.prometheus.site_series import read_recent_series
 from hearank.sources.prometheus.windows import has_samples
-from hearank.sources.protocol import Glance
+from hearank.sources.protocol import Poll
 
 
 class _Bookmark(msgspec.Struct):
@@ -30,11 +30,11 @@ class _Bookmark(msgspec.Struct):
     names: Names
 
 
-def read_glance(server: ServerSettings, glance: Glance) -> Iterator[Batch]:
-    (start, end), signals = glance.span, glance.signals
+def read_poll(server: ServerSettings, poll: Poll) -> Iterator[Batch]:
+    (start, end), signals = poll.span, poll.signals
     metrics = [metric for metric in ERROR_METRICS if metric.signal in signals]
     with Client(server) as client:
-        scope, bookmark = _remembered(client, glance), None
+        scope, bookmark = _remembered(client, poll), None
         # An exporter publishes some metrics only from the first error on.
         unseen = [name for one in metrics if scope and not scope.having(one.names) for name in one.names]
         if not scope or has_samples(scope, start, end, unseen):
@@ -44,7 +44,7 @@ def read_glance(server: ServerSettings, glance: Glance) -> Iterator[Batch]:
             note = f"{server.url} has no GPU metrics since {format_time(start)}, so no new failure can be seen there."
             yield Batch((start, start), notes=(note,))
             return
-        for span in _pieces(glance.span):
+        for span in _pieces(poll.span):
             found = [
                 *(read_recent_changes(scope, metric, span) for metric in metrics if scope.having(metric.names)),
                 *(read_recent_series(scope, name, span) for name in server.series if SITE_SIGNAL + name in signals),
@@ -53,10 +53,10 @@ def read_glance(server: ServerSettings, glance: Glance) -> Iterator[Batch]:
             bookmark = None
 
 
-def _remembered(client: Client, glance: Glance) -> Scope | None:
-    known = msgspec.json.decode(glance.bookmark, type=_Bookmark) if glance.bookmark else None
-    fresh = known and known.time <= glance.span[1] < known.time + HOUR
-    return Scope(client, glance.span, names=known.names) if known and fresh else None
+def _remembered(client: Client, poll: Poll) -> Scope | None:
+    known = msgspec.json.decode(poll.bookmark, type=_Bookmark) if poll.bookmark else None
+    fresh = known and known.time <= poll.span[1] < known.time + HOUR
+    return Scope(client, poll.span, names=known.names) if known and fresh else None
 
 
 def _pieces(span: Span) -> list[Span]:

@@ -10,9 +10,9 @@ from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.polling import read_glance
+from hearank.sources.prometheus.polling import read_poll
 from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows
-from hearank.sources.protocol import Glance, Request
+from hearank.sources.protocol import Poll, Request
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ class Prometheus:
         with Client(self.server) as client:
             return plan_windows(client, self._wanted(client, request, read), read)
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
-        return read_glance(self.server, glance)
+    def poll(self, poll: Poll) -> Iterator[Batch]:
+        return read_poll(self.server, poll)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)

@@ -13,7 +13,7 @@ from hearank.core.times import EPOCH
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.connection import TooLargeError
-from hearank.sources.prometheus.cards import as_claims
+from hearank.sources.prometheus.cards import as_inventory_records
 from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE, known_name
 from hearank.sources.prometheus.changes import read_changes
 from hearank.sources.prometheus.client import Client
@@ -132,7 +132,7 @@ def _read_window(window: Window) -> Batch:
             span=window.span,
             changes=pl.concat([changes, read_site_series(scope, window.span)]),
             sightings=as_sightings(presence, server.metadata),
-            claims=as_claims(presence),
+            inventory_records=as_inventory_records(presence),
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,
             site_scores=_read_site_scores(scope, window.span),

@@ -8,7 +8,7 @@ from functools import cached_property
 from hearank.core import DAY, Finding, InputError, SourceError, Span, count_of
 from hearank.domain.monitoring import Batch
 from hearank.settings.logs import SacctSettings
-from hearank.sources.protocol import Glance, Request, wanted_spans
+from hearank.sources.protocol import Poll, Request, wanted_spans
 from hearank.sources.slurm.accounting import ask, slurm_time
 from hearank.sources.slurm.jobs import Jobs, parse_jobs
 from hearank.sources.slurm.sacct_forms import COLUMNS
@@ -38,8 +38,8 @@ class Sacct:
             windows += [Window(self, (start, min(start + step, last))) for start in starts]
         return windows
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
-        yield Batch(glance.span, attempts=self.jobs(glance.span, "--state=NODE_FAIL").attempts)
+    def poll(self, poll: Poll) -> Iterator[Batch]:
+        yield Batch(poll.span, attempts=self.jobs(poll.span, "--state=NODE_FAIL").attempts)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         jobs = self.jobs((at - DAY, at))

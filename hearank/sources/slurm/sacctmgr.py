@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import DAY, EARLIEST, Finding, InputError, SourceError, Span, count_of
-from hearank.domain.line_filter import Lookout
+from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import Batch, empty_hours
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SacctmgrSettings
-from hearank.sources.protocol import Glance, Request, wanted_spans
+from hearank.sources.protocol import Poll, Request, wanted_spans
 from hearank.sources.slurm.accounting import ask, slurm_time
 from hearank.sources.slurm.events import parse_slurm_events
 
@@ -36,8 +36,8 @@ class Sacctmgr:
         spans = wanted_spans(replace(request, start=request.start or (read[0][0] if read else EARLIEST)), read, _LATE)
         return [Window(self, span, read[0][0] if read else None) for span in spans]
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
-        yield Batch(glance.span, events=with_identity(self.events(glance.span)[0], Lookout()))
+    def poll(self, poll: Poll) -> Iterator[Batch]:
+        yield Batch(poll.span, events=with_identity(self.events(poll.span)[0], LineFilter()))
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         events, rows = self.events((at - DAY, at))
@@ -80,5 +80,5 @@ class Window:
         if self.began is None or start < self.began:
             # Older events may have been purged, so the cluster's own age proves nothing.
             start = max(start, min([*events["start"].bottom_k(1), self.began or end - timedelta(seconds=1), end]))
-        events = with_identity(events, Lookout())
+        events = with_identity(events, LineFilter())
         return Batch((start, end), events=events, heard=((start, end),), counts=(rows, events.height, 0))

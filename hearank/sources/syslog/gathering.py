@@ -9,7 +9,7 @@ import polars as pl
 from hearank.core import DAY, HOUR, Span
 from hearank.domain.monitoring import merge_runs
 from hearank.domain.records import EVENTS, TIME
-from hearank.sources.logs import Lookout, Tally, read_dated
+from hearank.sources.logs import LineFilter, Tally, read_dated
 from hearank.sources.logs.clock import with_starts
 from hearank.sources.logs.prefixes import split_prefixes
 from hearank.sources.logs.scanning import scan
@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 class Gatherer:
     name: str
     timezone: str
-    lookout: Lookout
+    line_filter: LineFilter
     tally: Tally = field(default_factory=Tally)
     events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     undated: dict[str, str] = field(default_factory=dict)  # the files of which no line had a date, each with a line
@@ -40,7 +40,7 @@ class Gatherer:
 
     def add(self, block: bytes, origin: Origin) -> None:
         """Of a block's lines, those of interest are kept, and a sample of the others, which shows the time go by."""
-        for lines, read in scan(iter([block]), origin.file, self.lookout.needles):
+        for lines, read in scan(iter([block]), origin.file, self.line_filter.needles):
             self._origins.append(origin)
             self._lines.append(lines)
             self._waiting += lines.len()
@@ -64,8 +64,8 @@ class Gatherer:
         )
         self.undated = {file: text for file, text in (examples | self.undated).items() if file not in self._dated}
 
-        wanted = lines.filter(pl.col("text").str.contains_any(list(self.lookout.needles)))
-        events, tally = read_dated(wanted.select("time", "text", host="folder"), self.name, self.lookout)
+        wanted = lines.filter(pl.col("text").str.contains_any(list(self.line_filter.needles)))
+        events, tally = read_dated(wanted.select("time", "text", host="folder"), self.name, self.line_filter)
         self.events = pl.concat([self.events, events])
         self.tally += Tally(0, tally.used, tally.skipped)
 

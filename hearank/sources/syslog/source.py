@@ -32,8 +32,8 @@ from hearank.domain.monitoring import Batch
 from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SyslogSettings
 from hearank.sources.inputs import explaining, name_of
-from hearank.sources.logs import Lookout
-from hearank.sources.protocol import Glance, Request
+from hearank.sources.logs import LineFilter
+from hearank.sources.protocol import Poll, Request
 from hearank.sources.syslog.gathering import Gatherer, Origin
 from hearank.sources.syslog.tailing import Place, head_of, new_lines
 from hearank.sources.zones import to_utc
@@ -63,7 +63,7 @@ class _File(NamedTuple):
 class SyslogFolder:
     folder: Path
     settings: SyslogSettings
-    lookout: Callable[[], Lookout]
+    line_filter: Callable[[], LineFilter]
     cluster = None
     concurrency = 1
 
@@ -77,14 +77,14 @@ class SyslogFolder:
         fresh = request.again or not request.bookmark
         bookmark = _Bookmark() if fresh else msgspec.json.decode(request.bookmark or "", type=_Bookmark)
         start = min(read[-1][1], request.end) if read and not fresh else None
-        return [Window(self, start, request.end, bookmark, self.lookout())]
+        return [Window(self, start, request.end, bookmark, self.line_filter())]
 
-    def glance(self, glance: Glance) -> Iterator[Batch]:
+    def poll(self, poll: Poll) -> Iterator[Batch]:
         """The bookmark moves on, so an ingest does not read these lines again."""
-        start, end = glance.span
-        for window in self.plan(Request(None, end, bookmark=glance.bookmark), [(start, start)]):
+        start, end = poll.span
+        for window in self.plan(Request(None, end, bookmark=poll.bookmark), [(start, start)]):
             batch = window.read()
-            yield replace(batch, bookmark=None) if batch.bookmark == glance.bookmark else batch
+            yield replace(batch, bookmark=None) if batch.bookmark == poll.bookmark else batch
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
         self._check_timezone()
@@ -100,7 +100,7 @@ class SyslogFolder:
         newest = max(files, key=lambda file: file.changed)
         held = f"{self.name} has {count_of(len(files), 'log')}, last written {format_time(newest.changed)}."
         yield Finding("connection", "ok", held)
-        gatherer = Gatherer(self.name, self.settings.timezone, self.lookout())
+        gatherer = Gatherer(self.name, self.settings.timezone, self.line_filter())
         with explaining(name := name_of(newest.path)), xopen(newest.path, "rb", threads=0) as content:
             gatherer.add(
                 content.read(_BYTES_CHECKED) + content.readline(_BYTES_CHECKED), Origin(name, "any", newest.changed)
@@ -148,7 +148,7 @@ class Window:
     start: datetime | None  # None: from the oldest line
     end: datetime
     bookmark: _Bookmark
-    lookout: Lookout
+    line_filter: LineFilter
 
     @property
     def span(self) -> Span:
@@ -157,7 +157,7 @@ class Window:
     def read(self) -> Batch:
         """A file that cannot be read stops no other, but leaves the span unread."""
         name, (files, problems), places, known = self.source.name, self.source.files(), {}, defaultdict(set)
-        gatherer = Gatherer(name, self.source.settings.timezone, self.lookout)
+        gatherer = Gatherer(name, self.source.settings.timezone, self.line_filter)
         for place in self.bookmark.places.values():
             known[place.head].add(place)
         for file in files:
@@ -182,7 +182,7 @@ class Window:
             raise SourceError(_first_of(problems + notes) if problems else " ".join(remarks) or empty)
         return Batch(
             (min(self.start or began, self.end), self.end),
-            events=with_identity(gatherer.events, self.lookout),
+            events=with_identity(gatherer.events, self.line_filter),
             heard=heard,
             counts=astuple(gatherer.tally),
             bookmark=msgspec.json.encode(_Bookmark(began, places)).decode(),

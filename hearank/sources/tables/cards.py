@@ -1,4 +1,4 @@
-"""Tables of GPUs: a row for each stay of a card in a host, or what `nvidia-smi --query-gpu` prints."""
+"""Tables of GPUs: a row for each installation of a card in a host, or what `nvidia-smi --query-gpu` prints."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core import EARLIEST, InputError
 from hearank.core.encodings import decode
 from hearank.domain.card_revisions import card_key
-from hearank.domain.cards import ADDRESS, CLAIMS, UUID, plain_name, real_serial
+from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, plain_name, real_serial
 from hearank.domain.spelling import host_keys
 from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_span
@@ -47,15 +47,19 @@ _ONE_AT_A_TIME = {
 
 
 def read_gpus(path: Input, options: TableOptions | None = None, host: str | None = None) -> pl.DataFrame:
-    """`CLAIMS` without `noted`, and without `until` if the table has no such column. `host` is for rows with none."""
+    """`INVENTORY_RECORDS` without `noted`, and without `until` if the table lacks it. `host` is for rows with none."""
     table = _with_cards_only(_with_hosts(_read(path, options or TableOptions(), host), host))
     since, until = parse_span(table, "in_service_from", "in_service_until")
     table.refuse("in_service_until", until < since, "is before in_service_from. Correct one of them.")
-    claims = _names(table).with_columns(host=host_names(table), since=since, until=until).select(list(CLAIMS)[:-1])
-    _refuse_overlaps(table, claims)
+    inventory_records = (
+        _names(table)
+        .with_columns(host=host_names(table), since=since, until=until)
+        .select(list(INVENTORY_RECORDS)[:-1])
+    )
+    _refuse_overlaps(table, inventory_records)
     report_columns(table, "Not kept")
-    claims = _with_first_stays(claims)
-    return claims.unique(maintain_order=True).drop([] if "in_service_until" in table.columns else ["until"])
+    inventory_records = _with_first_installations(inventory_records)
+    return inventory_records.unique(maintain_order=True).drop([] if "in_service_until" in table.columns else ["until"])
 
 
 def _read(path: Input, options: TableOptions, host: str | None) -> Table:
@@ -159,33 +163,35 @@ def _is_slot(name: pl.Expr) -> pl.Expr:
     return name.str.contains(f"^[0-9]{{1,2}}$|{ADDRESS}")
 
 
-def _with_first_stays(claims: pl.DataFrame) -> pl.DataFrame:
+def _with_first_installations(inventory_records: pl.DataFrame) -> pl.DataFrame:
     """A row with no dates tells of today, unless another open row of its card or slot has a start and so came later."""
     since, is_open = pl.col("since"), pl.col("until").is_null()
-    keyed = claims.with_columns(card=card_key(), host=host_keys(claims["host"]))
+    keyed = inventory_records.with_columns(card=card_key(), host=host_keys(inventory_records["host"]))
     followed = pl.any_horizontal(
         pl.col(key[-1]).is_not_null() & (is_open & since.is_not_null()).any().over(key) for key in _ONE_AT_A_TIME
     )
-    return claims.with_columns(keyed.select(since.fill_null(pl.when(is_open, followed).then(EARLIEST))))
+    return inventory_records.with_columns(keyed.select(since.fill_null(pl.when(is_open, followed).then(EARLIEST))))
 
 
-def _refuse_overlaps(table: Table, claims: pl.DataFrame) -> None:
-    """A stay with no end lasts until the next begins, since people seldom go back to close a row."""
+def _refuse_overlaps(table: Table, inventory_records: pl.DataFrame) -> None:
+    """An installation with no end lasts until the next begins, since people seldom go back to close a row."""
     since = pl.col("since").fill_null(EARLIEST)
     no_end = since + pl.duration(microseconds=1)
-    stays = (
-        claims.with_columns(host=host_keys(claims["host"]))
+    installations = (
+        inventory_records.with_columns(host=host_keys(inventory_records["host"]))
         .with_columns(card=card_key(), row=table.rows)
-        .unique(claims.columns, keep="first")
+        .unique(inventory_records.columns, keep="first")
         .with_columns(since, pl.col("until").fill_null(no_end))
     )
     for key, problem in _ONE_AT_A_TIME.items():
-        if (clashes := _clashes(stays, key)).height:
+        if (clashes := _clashes(installations, key)).height:
             table.refuse("gpu", table.rows.is_in(clashes["row"].implode()), problem.format(clashes["other"][0]))
 
 
-def _clashes(stays: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+def _clashes(installations: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     """Each `row` that begins before the `other` one with its key has ended. If any two overlap, two neighbours do."""
-    ordered = stays.drop_nulls(key).sort(*key, "since", "until", "row").with_columns(other=pl.col("row").shift())
+    ordered = (
+        installations.drop_nulls(key).sort(*key, "since", "until", "row").with_columns(other=pl.col("row").shift())
+    )
     same = (pl.col(name) == pl.col(name).shift() for name in key)
     return ordered.filter(*same, pl.col("since") < pl.col("until").shift()).sort("row")

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core import InputError, count_of, some_of
 from hearank.domain.aliases import ALIASES
-from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_spells, field_name
+from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_service_intervals, field_name
 from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import (
     Layout,
@@ -76,16 +76,20 @@ def read_hosts(path: Input, options: TableOptions | None = None) -> pl.DataFrame
     hosts, (since, until) = host_names(table), parse_span(table, "in_service_from", "in_service_until")
     table.refuse("in_service_until", until < since, "is before in_service_from. Correct one of them.")
     table = _with_aliases(table)
-    spells = pl.DataFrame([hosts, since, until, parse_counts(table, "gpus").alias("gpus"), *_metadata(table)])
+    service_intervals = pl.DataFrame(
+        [hosts, since, until, parse_counts(table, "gpus").alias("gpus"), *_metadata(table)]
+    )
     key = pl.struct("host", "in_service_from")
     table.refuse(
         "host",
-        spells.select(pl.struct(pl.all()).is_first_distinct() & ~key.is_first_distinct()).to_series(),
+        service_intervals.select(pl.struct(pl.all()).is_first_distinct() & ~key.is_first_distinct()).to_series(),
         "is in an earlier row with the same in_service_from and other values. Keep one of the two rows.",
     )
     report_columns(table, "Kept as metadata")
     # An empty end means "still in service", but a table with no such column says nothing of ends.
-    return as_spells(spells).drop([] if "in_service_until" in table.columns else ["in_service_until"])
+    return as_service_intervals(service_intervals).drop(
+        [] if "in_service_until" in table.columns else ["in_service_until"]
+    )
 
 
 def read_failures(path: Input, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:

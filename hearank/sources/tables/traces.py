@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from hearank.core import InputError, count_of
-from hearank.domain.cards import CLAIMS, real_serial
-from hearank.domain.records import METADATA_PREFIX, Records, as_spells, conform
+from hearank.domain.cards import INVENTORY_RECORDS, real_serial
+from hearank.domain.records import METADATA_PREFIX, Records, as_service_intervals, conform
 from hearank.sources.inputs import Input, name_of
 from hearank.sources.tables import Layout, Table, parse_numbers, parse_times, read_table
 from hearank.sources.tables.fleet import as_reported
@@ -55,9 +55,9 @@ def read_infinitehbd(path: Input) -> Records:
     # The trace names only servers that failed. The others' ids look like theirs, so that no ranker can tell by name.
     bits = random.Random(0)
     made_up = [str(uuid.UUID(int=bits.getrandbits(128), version=4)) for _ in range(_INFINITEHBD_HOSTS - len(named))]
-    spells = pl.DataFrame({"host": named + made_up}).with_columns(in_service_from=_INFINITEHBD_BEGINS)
+    service_intervals = pl.DataFrame({"host": named + made_up}).with_columns(in_service_from=_INFINITEHBD_BEGINS)
     log.info("The trace names %d servers. The %d that never failed were given made-up ids.", len(named), len(made_up))
-    return Records(as_reported(failures), as_spells(spells))
+    return Records(as_reported(failures), as_service_intervals(service_intervals))
 
 
 def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
@@ -74,7 +74,7 @@ def _pair_faults(marks: pl.DataFrame, kind: list[str]) -> pl.DataFrame:
 
 
 def read_titan(path: Input) -> Records:
-    """Oak Ridge's `gc_full.csv`: a row for each stay of a GPU at a location, and for each event that ended none."""
+    """Oak Ridge's `gc_full.csv`: a row for each installation of a GPU, and for each event that ended none."""
     table = _read(path, "gc_full.csv", ["SN", "location", "insert", "remove", "event"])
     hosts, (inserted, removed) = host_names(table, "location"), parse_times(table, "insert", "remove")
     event = table.text("event")
@@ -88,20 +88,26 @@ def read_titan(path: Input) -> Records:
         "rack": pl.format("c{}-{}", place("column"), place("row")),
         "column": "col-" + place("column"),
     } | {level: f"{level}-" + place(level) for level in ("cage", "slot", "node")}
-    stays = rows.drop_nulls("insert").with_columns(
+    installations = rows.drop_nulls("insert").with_columns(
         since="insert", until=pl.when(pl.col("remove") < _TITAN_CUT).then("remove")
     )
-    spells = stays.select(
+    service_intervals = installations.select(
         "host",
         *(value.alias(METADATA_PREFIX + name) for name, value in metadata.items()),
         in_service_from="since",
         in_service_until="until",
     )
-    claims = stays.select("host", "since", "until", serial=real_serial(pl.col("serial")), index=pl.lit("0"))
+    inventory_records = installations.select(
+        "host", "since", "until", serial=real_serial(pl.col("serial")), index=pl.lit("0")
+    )
     category = pl.col("event").replace({"DBE": "dbe", "OTB": "gpu_lost"})
     failures = rows.drop_nulls("event").select("host", start="remove", category=category)
     log.info("A Titan node has one GPU: set fleet.gpus_per_host = 1 for figures of impact.")
-    return Records(as_reported(failures), as_spells(spells), claims=conform(claims.drop_nulls("serial"), CLAIMS))
+    return Records(
+        as_reported(failures),
+        as_service_intervals(service_intervals),
+        inventory_records=conform(inventory_records.drop_nulls("serial"), INVENTORY_RECORDS),
+    )
 
 
 def _read(path: Input, published_as: str, columns: list[str]) -> Table:

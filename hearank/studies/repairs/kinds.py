@@ -52,10 +52,12 @@ def told_of_hosts(history: History) -> pl.DataFrame:
 
 
 def _new_hardware(history: History) -> pl.DataFrame:
-    """The `host` and `time` of each further spell that a hosts table gives, unless a card was only put back then."""
+    """The `host` and `time` of each further interval that a hosts table gives, unless a card was only put back then."""
     monitored = history.observed.filter("monitored")["host"].unique()
-    # Monitoring alone also begins a spell when a host is heard again after a long silence.
+    # Monitoring alone also begins a interval when a host is heard again after a long silence.
     is_listed = pl.col("host").is_in(history.listed.implode()) | ~pl.col("host").is_in(monitored.implode())
-    later = history.spells.filter(~pl.col("host").is_first_distinct(), is_listed).select("host", time="in_service_from")
+    later = history.service_intervals.filter(~pl.col("host").is_first_distinct(), is_listed).select(
+        "host", time="in_service_from"
+    )
     put_back = history.cards.sort("since").filter(~pl.struct("host", "gpu").is_first_distinct())
     return later.drop_nulls().join(put_back.select("host", time="since"), on=["host", "time"], how="anti")

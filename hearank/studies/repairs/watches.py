@@ -74,7 +74,7 @@ def _away(history: History) -> pl.DataFrame:
     """The spans in which each host was out of service or unobserved, with the start of the `one_after`."""
     earliest, latest = pl.lit(EARLIEST, TIME), pl.lit(LATEST, TIME)
     hosts = history.failures.select(pl.col("host").unique())
-    served = history.spells.join(hosts, on="host").select(
+    served = history.service_intervals.join(hosts, on="host").select(
         "host", since=pl.col("in_service_from").fill_null(earliest), until=pl.col("in_service_until").fill_null(latest)
     )
     # A mark at the end of time gives a retired host its last span.

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from hearank.domain.cards import CLAIMS, logged_claims
+from hearank.domain.cards import INVENTORY_RECORDS, logged_inventory_records
 from hearank.history.loading import load_events
 from hearank.settings import Settings
 from hearank.sources.logs import reading
@@ -42,9 +42,9 @@ def log(lines, time="04:00:00"):
 
 
 def cards(events):
-    claims = logged_claims(events)
-    assert claims.schema == CLAIMS
-    rows = claims.sort("host", "uuid", "since").select("host", "uuid", "serial", "address").rows()
+    inventory_records = logged_inventory_records(events)
+    assert inventory_records.schema == INVENTORY_RECORDS
+    rows = inventory_records.sort("host", "uuid", "since").select("host", "uuid", "serial", "address").rows()
     assert all((name, address) == (uuid(name[-1]), f"0000:{name[-1]}b:00") for _, name, _, address in rows)
     return [(host, int(name[-1]), board and int(board.removeprefix("032000000000"))) for host, name, board, _ in rows]
 
@@ -54,7 +54,7 @@ def test_an_import_pairs_the_lines_and_stays_quiet_about_them(hearank, store):
     events = load_events(store, Settings())
     assert cards(events) == EXPECTED
     assert set(events.filter(signal="gpu_identity")["verdict"]) == {"ignored"}
-    assert logged_claims(events)["since"].max() <= events.filter(xid=79)["start"].item()
+    assert logged_inventory_records(events)["since"].max() <= events.filter(xid=79)["start"].item()
     assert json.loads(hearank("incidents", "--uncounted", "--format", "json").stdout) == []
     assert "NVRM" not in hearank("doctor").output
 

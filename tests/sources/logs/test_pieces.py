@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from hearank.core import InputError
-from hearank.sources.logs import DATED_LINES, LogOptions, Lookout, Tally, read_dated, read_logs
+from hearank.sources.logs import DATED_LINES, LineFilter, LogOptions, Tally, read_dated, read_logs
 from tests.support.logs import read_log
 
 TIME = datetime(2026, 3, 4, 3, 2, 6, tzinfo=UTC)
@@ -13,7 +13,7 @@ XID = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."
 
 
 def dated(*rows):
-    return read_dated(pl.DataFrame(rows, DATED_LINES, orient="row"), "the server", Lookout())
+    return read_dated(pl.DataFrame(rows, DATED_LINES, orient="row"), "the server", LineFilter())
 
 
 def test_a_file_and_dated_lines_give_the_same_events(tmp_path):

@@ -11,7 +11,7 @@ from hearank.core.memory import remembering
 from hearank.history.loading import load_events
 from hearank.settings import Settings
 from hearank.sources.prometheus import changes
-from hearank.store.cards import read_claims
+from hearank.store.cards import read_inventory_records
 from hearank.store.monitoring import read_changes, read_sightings
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
@@ -61,7 +61,7 @@ def pull(store, url, spans, **more):
 def test_labels_and_counters_do_not_depend_on_how_time_was_cut(url, store, monkeypatch, spans, many):
     monkeypatch.setattr(changes, "_MANY_BACK", many)
     settings = pull(store, url, spans)
-    assert read_claims(store).select("host", "uuid", "index", "address", "serial", "since").rows() == [
+    assert read_inventory_records(store).select("host", "uuid", "index", "address", "serial", "since").rows() == [
         ("new", "GPU-new-0", "0", None, "0320000000002", at(60)),
         ("new", "GPU-new-1", "1", "0000:af:00", None, at(60)),
         ("own", None, "0", None, "0320000000003", at(60)),
@@ -92,9 +92,9 @@ def test_an_hour_with_the_same_cards_writes_none_of_them(url, store):
             "CREATE TRIGGER fixed BEFORE UPDATE ON labelled_cards BEGIN SELECT raise(FAIL, 'written'); END"
         )
     with remembering({}):
-        before = read_claims(store)
+        before = read_inventory_records(store)
         pull(store, url, [(3, 5)], again=True)
-        assert read_claims(store) is before
+        assert read_inventory_records(store) is before
 
 
 def test_a_refresh_asks_for_none_of_the_counters(url, store):

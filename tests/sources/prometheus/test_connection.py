@@ -111,7 +111,7 @@ def test_queries_over_the_sample_limit_are_split_by_time_and_by_host(url, store,
     ingest(roomy, configured(), url=url, end=at(3 * HOUR))
     split, whole = (load_history(one, Settings()) for one in (store, roomy))
     assert failures(store) == FAILURES[:1]
-    assert split.spells.equals(whole.spells)
+    assert split.service_intervals.equals(whole.service_intervals)
     assert split.telemetry.sort("host", "time").collect().equals(whole.telemetry.sort("host", "time").collect())
 
 

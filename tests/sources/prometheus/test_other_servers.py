@@ -56,7 +56,7 @@ def test_what_was_read_under_pods_names_joins_the_node_and_is_not_doubled(url, s
     (again,) = ingest(store, mended, end=at(END), again=True)
     history = load_history(store, mended)
     assert history.failures.select("host", "xid").rows() == [("worker-1", 48)]
-    assert history.spells["host"].to_list() == ["worker-1", "worker-2"]
+    assert history.service_intervals["host"].to_list() == ["worker-1", "worker-2"]
     assert "changed host" not in " ".join(again.notes)
 
 
@@ -108,8 +108,8 @@ def test_azure_with_its_changing_case_and_an_index_that_has_no_dates(url, store)
         settings = Settings(prometheus={"url": proxy.url, "match": {"site": "azure"}, "first_pull": "100d"})
         said = {finding.check: finding.message for finding in diagnose(None, settings, at(END))}
     assert [(host.lower(), *rest) for host, *rest in failures(history)] == [("aks-1", at(100), 79, "GPU-aks-1-0")]
-    assert history.spells.select("gpus", "in_service_from").rows() == [(1, None)]
-    assert history.spells["meta.gpu_model"].item().lower() == "nvidia h100"
+    assert history.service_intervals.select("gpus", "in_service_from").rows() == [(1, None)]
+    assert history.service_intervals["meta.gpu_model"].item().lower() == "nvidia h100"
     assert history.telemetry.collect()["mean"].to_list() == [50] * (END // HOUR)
     assert at(-HOUR) <= next(iter(read_spans(store).values()))[0][0] <= at(0)
     assert re.search(r"holds [45] ?h", said["retention"])

@@ -83,27 +83,29 @@ def test_only_a_gpu_whose_siblings_report_is_missing(ingested):
     assert hours(ingested, "gone", "gpu_temp").height == 12
 
 
-def test_spells_follow_the_hardware(ingested):
-    spells = (history := load_history(ingested, DEFAULTS)).spells
+def test_service_intervals_follow_the_hardware(ingested):
+    service_intervals = (history := load_history(ingested, DEFAULTS)).service_intervals
 
     def of(host):
-        return spells.filter(host=host).select("in_service_from", "in_service_until", "gpus").rows()
+        return service_intervals.filter(host=host).select("in_service_from", "in_service_until", "gpus").rows()
 
-    assert of("swapped") == [(None, None, 2)]  # one card of two is a swap, and no new spell
+    assert of("swapped") == [(None, None, 2)]  # one card of two is a swap, and no new interval
     assert history.swaps.select("host", "time", "whole").rows() == [("swapped", at(DAY + HOUR), False)]
     assert of("late") == [(at(DAY + HOUR), None, 1)]
     assert of("dropped") == [(None, None, 8)]
     assert of("renamed") == of("pods") == of("mig") == of("healthy") == [(None, None, 1)]
     assert of("docker") == of("recased") == [(None, None, 1)]
-    assert spells["meta.gpu_model"].unique().to_list() == ["NVIDIA H100"]
+    assert service_intervals["meta.gpu_model"].unique().to_list() == ["NVIDIA H100"]
 
 
 def test_a_silent_host_is_unobserved_and_then_retires(ingested):
     impatient = Settings(prometheus={"retire_after": "1d"})
     before = load_history(ingested, impatient, at(DAY))
     assert unobserved_hosts(before).filter(host="gone")["until"].item() == at(NOON)
-    assert before.spells["in_service_until"].is_null().all()
-    assert load_history(ingested, impatient).spells.filter(host="gone")["in_service_until"].item() == at(NOON + DAY)
+    assert before.service_intervals["in_service_until"].is_null().all()
+    assert load_history(ingested, impatient).service_intervals.filter(host="gone")["in_service_until"].item() == at(
+        NOON + DAY
+    )
 
 
 def test_new_names_and_units_continue_the_old(ingested):
@@ -126,7 +128,7 @@ def test_impossible_readings_are_dropped_and_counted(ingested):
 def test_the_future_does_not_show_in_the_past(ingested, url, store):
     ingest(store, QUICK, url=url, end=at(DAY))
     then, looking_back = load_history(store, DEFAULTS, at(DAY)), load_history(ingested, DEFAULTS, at(DAY))
-    for name in ("spells", "failures", "warnings"):
+    for name in ("service_intervals", "failures", "warnings"):
         assert getattr(then, name).rows() == getattr(looking_back, name).rows()
     # The source is the server's address, and the two stores need not have read the same server.
     spans = [history.observed.drop("source").sort(pl.all()).rows() for history in (then, looking_back)]

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hearank.core.errors import InputError
-from hearank.domain.records import as_spells
+from hearank.domain.records import as_service_intervals
 from hearank.sources.tables.fleet import read_failures, read_hosts
 from hearank.sources.tables.traces import TRACES, read_infinitehbd, read_titan
 from tests.support.needs import shared_file
@@ -15,7 +15,9 @@ from tests.support.needs import shared_file
 def test_a_published_trace_equals_its_tables(name, published):
     folder = shared_file(f"data/{name}")
     trace = TRACES[name](folder / published)
-    assert_frame_equal(trace.spells, as_spells(read_hosts(folder / "hosts.csv")), check_row_order=False)
+    assert_frame_equal(
+        trace.service_intervals, as_service_intervals(read_hosts(folder / "hosts.csv")), check_row_order=False
+    )
     assert_frame_equal(trace.events, read_failures(folder / "failures.csv").events, check_row_order=False)
 
 
@@ -34,10 +36,10 @@ def test_an_end_closes_the_oldest_fault_of_its_kind(tmp_path):
         ("gpu_lost", 3, False),
         ("gpu_lost", None, True),
     ]
-    assert trace.spells["host"].n_unique() == 400
+    assert trace.service_intervals["host"].n_unique() == 400
 
 
-def test_titan_stays_are_spells_and_events_happen_at_removal(tmp_path):
+def test_titan_stays_are_service_intervals_and_events_happen_at_removal(tmp_path):
     (tmp_path / "gc.csv").write_text(
         "SN,location,insert,remove,duration,out,event\n"
         "0320199000001,c1-2c0s3n1,2015-01-01 00:00:00,2016-01-01 00:00:00,1,TRUE,OTB\n"
@@ -45,8 +47,10 @@ def test_titan_stays_are_spells_and_events_happen_at_removal(tmp_path):
         "0320299000002,c1-2c0s3n1,2016-01-02 00:00:00,2018-01-01 00:00:00,1,FALSE,\n"
     )
     trace = read_titan(tmp_path / "gc.csv")
-    spells = trace.spells.select("meta.gpu_lot", "meta.rack", pl.col("in_service_until").dt.year())
-    assert spells.rows() == [("lot-0199", "c1-2", 2016), ("lot-0299", "c1-2", None)]
+    service_intervals = trace.service_intervals.select(
+        "meta.gpu_lot", "meta.rack", pl.col("in_service_until").dt.year()
+    )
+    assert service_intervals.rows() == [("lot-0199", "c1-2", 2016), ("lot-0299", "c1-2", None)]
     assert trace.events.select("category", pl.col("start").dt.month()).rows() == [("gpu_lost", 1), ("dbe", 6)]
 
 

@@ -135,8 +135,8 @@ def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None
 
     settings = read_settings()
     if dry_run:
-        stays = preview_gpus(_untouched_store(), settings, file, options, stated["only_host"], at)
-        _show_preview(output, stays, "GPU row", stated["replace"])
+        installations = preview_gpus(_untouched_store(), settings, file, options, stated["only_host"], at)
+        _show_preview(output, installations, "GPU row", stated["replace"])
     else:
         _show_receipt(output, import_gpus(open_store(create=True), settings, file, options, Stated(**stated), at))
 
