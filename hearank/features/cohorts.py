@@ -66,7 +66,7 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
 
 
 def interval_rates(index: Index, spec: FeatureSpec) -> Floats:
-    """For each of `Index.service_intervals`, the daily failure rate of its cohorts, as it seems at the history's end."""
+    """For each of `Index.service_intervals`, the daily failure rate of its cohorts, as of the history's end."""
     exposure = Service.of(index).exposure_at(int(index.history.as_of.timestamp()))
     with threadpool_limits(1):
         return _ratios_at(_record(index, spec), exposure)[0]

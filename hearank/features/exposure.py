@@ -11,7 +11,6 @@ import polars as pl
 
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
-from hearank.core.memory import remembered
 from hearank.features.index import KEY, Index, by_survey
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest
@@ -78,7 +77,6 @@ class Service:
     gaps: Gaps  # a row for each silence and `interval` of its host, with that interval's `begins` and `ends`
 
     @classmethod
-    @remembered
     def of(cls, index: Index) -> Self:
         start = record_start(index.history)
         service_intervals = index.service_intervals.events.with_row_index("interval").select(

@@ -9,7 +9,6 @@ import polars as pl
 
 from hearank.core import LATEST
 from hearank.core.arrays import Integers
-from hearank.core.memory import remembered
 from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.record import Record
@@ -123,7 +122,6 @@ def by_survey(queries: pl.DataFrame) -> Iterator[tuple[int, Integers, Integers]]
         yield now, rows.to_numpy(), service_intervals.to_numpy()
 
 
-@remembered
 def _inventory(service_intervals: pl.DataFrame, is_known: bool) -> tuple[pl.DataFrame, Timeline]:
     hosts = service_intervals.select(pl.col("host").unique().sort()).with_columns(key=pl.int_range(pl.len()))
     periods = _keyed(service_intervals, hosts).with_columns(

@@ -8,7 +8,6 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST, Span, now
 from hearank.core.executors import in_background
-from hearank.core.memory import recall_each, remembered
 from hearank.domain.cards import logged_inventory_records
 from hearank.domain.installations import RECORDED_SWAPS
 from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
@@ -140,7 +139,7 @@ def load_evidence(
     )
 
     missing = in_background(missing_gpu_events, sightings)
-    errors = recall_each(change_events, "host", changes, sightings, lambda some: change_events(some, sightings))
+    errors = change_events(changes, sightings)
     events = pl.concat([with_pulled(imported, pulled), errors, missing.result(), kill_events(suspected)])
     events = events_until(events, as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
@@ -182,12 +181,10 @@ def _sightings_until(sightings: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     )
 
 
-@remembered
 def _names(listed: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([listed["host"], sightings["host"].rle().struct["value"]]).unique().to_frame()
 
 
-@remembered
 def _with_one_name(
     listed: pl.DataFrame, sightings: pl.DataFrame, strangers: list[pl.Series], configured: Mapping[str, str]
 ) -> tuple[dict[str, str], pl.DataFrame, pl.DataFrame]:
@@ -198,7 +195,6 @@ def _with_one_name(
     return renames, listed.with_columns(_rename(renames)), sightings.with_columns(_rename(renames))
 
 
-@remembered
 def _in_order(service_intervals: pl.DataFrame) -> pl.DataFrame:
     return service_intervals.sort("host", "in_service_from", maintain_order=True)
 

@@ -7,7 +7,6 @@ import msgspec
 import polars as pl
 
 from hearank.core import HOUR, LATEST
-from hearank.core.memory import remembered
 from hearank.domain.monitoring import LINEUP, merge_runs
 from hearank.domain.records import METADATA_PREFIX, as_service_intervals, metadata_columns
 from hearank.history.runs import bridge, latest_before
@@ -38,7 +37,6 @@ def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
     return arrivals.select("host", time="first").unique()
 
 
-@remembered
 def derive_service_intervals(
     listed: pl.DataFrame,
     sightings: pl.DataFrame,

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from hearank.core.memory import remembered
 from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
 from hearank.history.names.matching import match_listed
 from hearank.settings.history import FleetSettings
 
 
-@remembered
 def with_domains(
     hosts: pl.DataFrame, imported: Sequence[pl.DataFrame], fleet: FleetSettings
 ) -> tuple[pl.DataFrame, tuple[str, ...]]:

@@ -4,9 +4,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
+from hearank.core import NotEnoughDataError, format_time
 from hearank.core.executors import in_background
-from hearank.core.memory import recall_each
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import TIME, metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
@@ -33,7 +32,7 @@ def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
         *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in interval_columns),
     )
     incidents = (
-        recall_each(_incidents, "host", history.failures, None, _incidents)
+        _incidents(history.failures)
         .group_by("host")
         .agg(
             incidents=pl.len(),
@@ -135,12 +134,4 @@ def _incidents(failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def _reasons(model: Model, rows: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
-    """A refresh keeps a host's reason until the hour ends, unless its facts have changed or it failed within a day."""
-    leading = rows.head(_HOSTS_WITH_REASONS)
-
-    def work_out(some: pl.DataFrame) -> pl.DataFrame:
-        return short_reasons(attribute(model, leading.join(some, on="host", how="semi"), rows), facts, as_of)
-
-    fresh = pl.when(pl.col("last_failure") > as_of - DAY).then(as_of)
-    shown = facts.join(leading, on="host", how="semi").with_columns(as_of=fresh)
-    return recall_each(_reasons, "host", shown, (model, floor_hour(as_of)), work_out)
+    return short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), rows), facts, as_of)

@@ -5,7 +5,6 @@ from datetime import datetime
 from hearank.advice.measured import MeasuredImpact, measure_jobs
 from hearank.advice.outlook import recovery_of
 from hearank.core import EARLIEST, LATEST, NotEnoughDataError, track
-from hearank.core.memory import remembering
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.queries.topology import located
@@ -34,8 +33,7 @@ def measure_store(
     times = [time for time in lists.list_times(store) if time <= last]
     times = times[max(sum(time <= first for time in times) - 1, 0) :]
     in_force = lists.first_revisions(store, track(times[::-1], "Reading the lists that were in force") if times else [])
-    with remembering({}):  # the topology is read once
-        located_lists = (located(store, settings, risks) for risks in in_force)
-        return measure_jobs(
-            attempts, history or load_history(store, settings, end or LATEST), located_lists, settings, recovery_of(job)
-        )
+    located_lists = (located(store, settings, risks) for risks in in_force)
+    return measure_jobs(
+        attempts, history or load_history(store, settings, end or LATEST), located_lists, settings, recovery_of(job)
+    )

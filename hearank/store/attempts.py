@@ -7,12 +7,12 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core.memory import recall
 from hearank.core.times import to_micros
 from hearank.domain.attempts import ATTEMPTS, IS_KILLED
-from hearank.store import rows, stamps
+from hearank.store import rows
 from hearank.store.directory import Store
 from hearank.store.evidence import find_same_import, import_terms, number_import
+from hearank.store.log import recording
 from hearank.store.sql import query_frame, to_rows
 
 # The cluster is not part of it, since only some exports name that.
@@ -34,7 +34,7 @@ def add_jobs_import(store: Store, origin: str, attempts: pl.DataFrame, *, simula
         return JobsReceipt(None)
     given, terms = rows.with_ids(attempts, "attempts"), import_terms(origin)
     digest, killed = hashlib.sha256(b"".join(given["id"])).hexdigest(), given.filter(IS_KILLED).height
-    with store.writing() as connection:
+    with recording(store, "import") as connection:
         earlier = find_same_import(connection, digest, terms)
         if earlier is not None and not _is_revised(connection, earlier):
             connection.execute("UPDATE imports SET simulated = 1 WHERE id = ? AND ?", [earlier, simulated])
@@ -44,7 +44,6 @@ def add_jobs_import(store: Store, origin: str, attempts: pl.DataFrame, *, simula
         )
         connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in given["id"]))
         new = rows.insert(connection, "attempts", given)
-        stamps.renew(connection, "attempts")
     return JobsReceipt(import_id, given.height, new, killed)
 
 
@@ -57,9 +56,7 @@ def add_pulled_attempts(connection: sqlite3.Connection, source: str, attempts: p
         f"INSERT INTO attempts VALUES ({', '.join('?' * given.width)}) "
         "ON CONFLICT DO UPDATE SET server = excluded.server WHERE server IS NULL"
     )
-    if new := connection.executemany(sql, to_rows(given)).rowcount:
-        stamps.renew(connection, "attempts")
-    return new
+    return connection.executemany(sql, to_rows(given)).rowcount
 
 
 def forget_pulled_attempts(connection: sqlite3.Connection, source: str) -> None:
@@ -78,8 +75,7 @@ def read_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFram
 def read_killed(store: Store) -> pl.DataFrame:
     """The attempts that a node's failure ended."""
     with store.reading(needs_format=5) as connection:
-        stamp = stamps.read(connection, "attempts")
-        return recall(read_killed, (store, stamp), lambda: _standing(connection, _KILLED).filter(IS_KILLED))
+        return _standing(connection, _KILLED).filter(IS_KILLED)
 
 
 def _standing(connection: sqlite3.Connection, where: str, *parameters: int) -> pl.DataFrame:

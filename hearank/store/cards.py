@@ -5,11 +5,10 @@ import sqlite3
 
 import polars as pl
 
-from hearank.core.memory import recall
 from hearank.domain.card_revisions import standing_inventory_records
 from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.records import conform
-from hearank.store import parquet, stamps
+from hearank.store import parquet
 from hearank.store.directory import DATABASE, Store
 from hearank.store.sql import query_columns, to_rows
 
@@ -24,17 +23,14 @@ _DAMAGED_SUMMARY = "The summary of imported GPUs is damaged. Repeat the last imp
 def read_inventory_records(store: Store) -> pl.DataFrame:
     """`INVENTORY_RECORDS`: the imported ones that no later import has revised, and those of exporters' labels."""
     with store.reading(needs_format=4) as connection:
-        return recall(
-            read_inventory_records, (store, stamps.read(connection, "claims")), lambda: _inventory_records(connection)
-        )
+        return _inventory_records(connection)
 
 
 def add_labelled(connection: sqlite3.Connection, inventory_records: pl.DataFrame) -> None:
     """Keep the first time at which each set of labels was seen. A row that is known already is not written."""
     rows = inventory_records.select(list(_LABELLED)).with_columns(pl.col(pl.String).fill_null("")).sort("host")
     sql = "INSERT INTO labelled_cards VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET since = ?6 WHERE ?6 < since"
-    if connection.executemany(sql, to_rows(rows)).rowcount > 0:
-        stamps.renew(connection, "claims")
+    connection.executemany(sql, to_rows(rows))
 
 
 def imported_inventory_records(connection: sqlite3.Connection) -> pl.DataFrame:
@@ -66,7 +62,6 @@ def settle_inventory_records(connection: sqlite3.Connection, imports: pl.DataFra
     standing = standing_inventory_records(given, imports)
     connection.execute("DELETE FROM standing_claims")
     connection.execute("INSERT INTO standing_claims VALUES (?)", [parquet.packed(standing)])
-    stamps.renew(connection, "claims")
     return standing
 
 

@@ -11,6 +11,7 @@ from hearank.core import InputError, Span, now
 from hearank.core.times import to_micros
 from hearank.domain.records import TIME
 from hearank.store.directory import Store
+from hearank.store.log import recording
 from hearank.store.sql import query_frame
 
 RangeKind = Literal["dismissal", "outage", "not-outage"]
@@ -50,7 +51,7 @@ def add_correction(
     action: str = "",
 ) -> int:
     """Keep a correction and return its number. Saying the same again only replaces the reason and the new card."""
-    with store.writing() as connection:
+    with recording(store, "correction") as connection:
         (correction_id,) = connection.execute(
             'INSERT INTO corrections (kind, host, start, "end", reason, recorded, gpu, new_gpu, action) '
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
@@ -65,7 +66,7 @@ def add_range_correction(
 ) -> int:
     """Saying the same again replaces it, under a new number, since the newest ruling on a failure stands."""
     hosts = None if members is None else json.dumps(members)
-    with store.writing() as connection:
+    with recording(store, "correction") as connection:
         (correction_id,) = connection.execute(
             "INSERT OR REPLACE INTO corrections VALUES (NULL, ?, '', ?, ?, ?, ?, ?, ?, ?, '', '', '') RETURNING id",
             [kind, *map(to_micros, span), reason, to_micros(now()), category, selection, hosts],
@@ -80,6 +81,6 @@ def read_corrections(store: Store) -> pl.DataFrame:
 
 
 def remove_correction(store: Store, correction_id: int) -> None:
-    with store.writing() as connection:
+    with recording(store, "undo") as connection:
         if not connection.execute("DELETE FROM corrections WHERE id = ?", [correction_id]).rowcount:
             raise InputError(f"There is no correction {correction_id}. `hearank correct list` shows them.")

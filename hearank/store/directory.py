@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 DATABASE = "hearank.db"
 FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
 _MIGRATIONS = Path(__file__).parent / "migrations"

@@ -15,7 +15,6 @@ import msgspec
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
-from hearank.core.memory import recall
 from hearank.core.times import to_micros
 from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.inventory import dates_the_fleet, standing_service_intervals
@@ -34,6 +33,7 @@ from hearank.domain.records import (
 from hearank.domain.revisions import standing_events
 from hearank.store.cards import add_inventory_records, imported_inventory_records, settle_inventory_records
 from hearank.store.directory import Store
+from hearank.store.log import recording
 from hearank.store.rows import drop_unclaimed, insert, with_ids
 from hearank.store.sql import query_columns, query_frame
 
@@ -99,7 +99,7 @@ def add_import(
 
     facts: dict[str, Any] = {"events": sizes[0], "spells": sizes[1], "simulated": simulated, "has_ends": has_ends}
     facts |= zip(("covers_host", "covers_since", "covers_until"), span, strict=True)
-    with store.writing() as connection:
+    with recording(store, "import") as connection:
         earlier = find_same_import(connection, digest, terms)
         connection.execute("SAVEPOINT trial")
         service_intervals_before = _service_intervals(connection) if service_intervals.height else service_intervals
@@ -153,7 +153,7 @@ def add_cards_import(
     )
     digest = hashlib.sha256(given.write_csv().encode()).hexdigest()
     terms = import_terms(origin, source, (EARLIEST, LATEST) if replace else None)
-    with store.writing() as connection:
+    with recording(store, "import") as connection:
         earlier, before = find_same_import(connection, digest, terms), imported_inventory_records(connection)
         import_id = number_import(connection, origin, digest, terms | {"has_ends": "until" in inventory_records})
         new = add_inventory_records(connection, import_id, given.with_columns(noted=taken or now()), _terms(connection))
@@ -207,7 +207,7 @@ def list_imports(store: Store) -> pl.DataFrame:
 
 def undo_import(store: Store, import_id: int) -> None:
     """Remove the rows that only this import gave. What it had replaced then stands again."""
-    with store.writing() as connection:
+    with recording(store, "undo") as connection:
         sql = "DELETE FROM imports WHERE id = ? RETURNING cards, attempts"
         if not (undone := connection.execute(sql, [import_id]).fetchall()):
             raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
@@ -222,15 +222,13 @@ def read_events(store: Store) -> pl.DataFrame:
     """Every imported event that no later import has revised."""
     with store.reading(needs_format=2) as connection:
         terms = _terms(connection)
-        return recall(
-            read_events, _stamp(connection), lambda: standing_events(_read(connection, "events", EVENTS), terms)
-        )
+        return standing_events(_read(connection, "events", EVENTS), terms)
 
 
 def read_service_intervals(store: Store) -> pl.DataFrame:
     """The imported intervals, with every later fix applied."""
     with store.reading(needs_format=2) as connection:
-        return recall(read_service_intervals, _stamp(connection), lambda: _service_intervals(connection))
+        return _service_intervals(connection)
 
 
 def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
@@ -265,11 +263,6 @@ def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.
     own = f"id IN (SELECT row FROM imported_rows WHERE import = {import_id:d})"
     rows = _read(connection, "events", EVENTS, "true" if terms.item(-1, "replaces_since") else _with_rivals(own))
     return standing_events(rows, terms.head(-1)), standing_events(rows, terms)
-
-
-def _stamp(connection: sqlite3.Connection) -> list[Any]:
-    """Imported rows come and go only with their import, which has a digest of them."""
-    return connection.execute("SELECT * FROM imports ORDER BY id").fetchall()
 
 
 def _with_rivals(where: str) -> str:

@@ -8,16 +8,15 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import DAY_SECONDS, HOUR, Span, now
-from hearank.core.memory import recall
+from hearank.core import HOUR, Span, now
 from hearank.core.times import from_micros, to_micros
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
-from hearank.store import stamps
 from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
+from hearank.store.log import recording
 from hearank.store.pulled import add_pulled
 from hearank.store.sql import query_columns, query_frame, to_rows
 
@@ -27,14 +26,12 @@ _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in
 
 def add_batch(store: Store, source: str, batch: Batch) -> int:
     """Keep what a window gave and mark it as read, all or nothing. Returns how many changes and events are new."""
-    with store.writing() as connection:
+    with recording(store, "ingest") as connection:
         new = connection.executemany(
             f"INSERT INTO changes VALUES ({', '.join('?' * len(CHANGES))}) ON CONFLICT DO UPDATE "
             "SET since = excluded.since, dated = excluded.dated WHERE excluded.dated > dated",
             to_rows(batch.changes),
         ).rowcount
-        if new:
-            stamps.renew(connection, "changes", batch.changes["time"].dt.epoch("d").unique())
         new += add_pulled(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
@@ -48,10 +45,9 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
 
 
 def forget_log_source(store: Store, source: str) -> None:
-    with store.writing() as connection:
+    with recording(store, "undo") as connection:
         for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps"):
             connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
-        stamps.renew(connection, "pulled_events")
         forget_pulled_attempts(connection, source)
 
 
@@ -85,19 +81,13 @@ def read_gaps(store: Store, source: str) -> pl.DataFrame:
 def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFrame:
     """Every change, or with `xids` every one but those of the other Xids."""
     with store.reading() as connection:
-        # New changes are nearly always of the last two days that have any, so the years before are read apart.
-        days = stamps.read(connection, "changes")
-        first_day = max(days, default=0) - 1
-        cut, settled = first_day * DAY_SECONDS * 10**6, {day: stamp for day, stamp in days.items() if day < first_day}
-        older = recall(read_changes, (store, xids, cut, settled), lambda: _changes(connection, xids, f"time < {cut}"))
-        return pl.concat([older, _changes(connection, xids, f"time >= {cut}")])
+        return _changes(connection, xids, "true")
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
     """Every sighting with its `source`, or those that reach into a span. A lineup's are together, oldest first."""
     with store.reading(needs_format=2) as connection:
-        stamp = stamps.read(connection, "sightings")
-        return recall(read_sightings, (store, span, stamp), lambda: _sightings(connection, span))
+        return _sightings(connection, span)
 
 
 def _changes(connection: sqlite3.Connection, xids: Collection[int] | None, when: str) -> pl.DataFrame:
@@ -163,8 +153,7 @@ def _add_sightings(connection: sqlite3.Connection, sightings: pl.DataFrame, span
     outdated = known.join(merged, on=list(_RUNS), how="anti").select("last", "lineup")
     connection.executemany("DELETE FROM sightings WHERE last = ? AND lineup = ?", to_rows(outdated))
     fresh = merged.join(known, on=list(_RUNS), how="anti").sort("last", "lineup")
-    if connection.executemany("INSERT INTO sightings VALUES (?, ?, ?)", to_rows(fresh)).rowcount or outdated.height:
-        stamps.renew(connection, "sightings")
+    connection.executemany("INSERT INTO sightings VALUES (?, ?, ?)", to_rows(fresh))
 
 
 def _read_runs(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:

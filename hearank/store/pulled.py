@@ -4,10 +4,8 @@ import sqlite3
 
 import polars as pl
 
-from hearank.core.memory import recall
 from hearank.domain.monitoring import Batch
 from hearank.domain.records import EVENTS, as_events
-from hearank.store import stamps
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_rows
 
@@ -21,14 +19,11 @@ def add_pulled(connection: sqlite3.Connection, source: str, batch: Batch) -> int
         connection.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [source, batch.bookmark])
     rows = batch.events.select(pl.lit(source).alias("server"), "identity", *_COLUMNS)
     old, new = (f"({_names(_REVISED, table)})" for table in ("", "excluded."))
-    new_rows = connection.executemany(
+    return connection.executemany(
         f"INSERT INTO pulled_events VALUES ({', '.join('?' * rows.width)}) ON CONFLICT DO UPDATE SET {old} = {new} "
         f"WHERE iif(source = 'slurm', {new} IS NOT {old}, (excluded.start, excluded.detail) < (start, detail))",
         to_rows(rows),
     ).rowcount
-    if new_rows:
-        stamps.renew(connection, "pulled_events")
-    return new_rows
 
 
 def read_pulled(store: Store) -> pl.DataFrame:
@@ -36,8 +31,7 @@ def read_pulled(store: Store) -> pl.DataFrame:
     schema = {"server": pl.String()} | {name: EVENTS[name] for name in _COLUMNS}
     sql = f"SELECT server, {_names(_COLUMNS)} FROM pulled_events"
     with store.reading(needs_format=3) as connection:
-        stamp = stamps.read(connection, "pulled_events")
-        rows = recall(read_pulled, (store, stamp), lambda: query_frame(connection, sql, schema))
+        rows = query_frame(connection, sql, schema)
     return as_events(rows).with_columns(rows["server"])
 
 

@@ -6,7 +6,6 @@ import sqlite3
 import polars as pl
 
 from hearank.domain.records import TIME
-from hearank.store import stamps
 from hearank.store.sql import to_rows
 
 # A stored row's id is a digest of these columns, in this order. With any other list, a repeated import would double.
@@ -44,5 +43,3 @@ def drop_unclaimed(connection: sqlite3.Connection, table: str) -> None:
     """Remove the rows that no import gives any longer, and no pull."""
     unpulled = "server IS NULL AND" if table == "attempts" else ""
     connection.execute(f"DELETE FROM {table} WHERE {unpulled} id NOT IN (SELECT row FROM imported_rows)")
-    if table == "attempts":
-        stamps.renew(connection, table)

@@ -17,6 +17,7 @@ from hearank.domain.monitoring import SITE_SCORES
 from hearank.store import parquet
 from hearank.store.directory import DATABASE, Store, UnreadableError, files_in
 from hearank.store.evidence import find_same_import, import_terms, number_import
+from hearank.store.log import recording
 
 log = logging.getLogger(__name__)
 _WAIT_FOR_WRITER_SECONDS = 600
@@ -51,7 +52,7 @@ def add_scores_import(store: Store, origin: str, scores: pl.DataFrame) -> Scores
         return ScoresReceipt(0, 0, None)
     digest, terms, packed = hashlib.sha256(given.write_csv().encode()).hexdigest(), import_terms(origin), BytesIO()
     given.write_parquet(packed)
-    with store.writing() as connection:
+    with recording(store, "import") as connection:
         new = given.join(_standing(store, connection), on=list(SITE_SCORES), how="anti").height
         if not new and (earlier := find_same_import(connection, digest, terms)):
             return ScoresReceipt(scores.height, 0, earlier, repeated=True)

@@ -10,11 +10,11 @@ from io import BytesIO
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST
-from hearank.core.memory import recall
 from hearank.domain.tiers import Scheduler
 from hearank.store import parquet
 from hearank.store.directory import DATABASE, Store
 from hearank.store.evidence import find_same_import, import_terms, number_import
+from hearank.store.log import recording
 
 log = logging.getLogger(__name__)
 _DAMAGED = "The topology of import {0} is damaged. Run `hearank import undo {0}`, and repeat that import."
@@ -39,7 +39,7 @@ def add_topology_import(
     digest = hashlib.sha256(domains.write_csv().encode()).hexdigest()
     terms = import_terms(origin, source or scheduler, (EARLIEST, LATEST) if replace else None)
     counts = {level.name: level.drop_nulls().n_unique() for level in domains.drop("host")}
-    with store.writing() as connection:
+    with recording(store, "import") as connection:
         # The same hosts are no repeat if another import has moved them since.
         newest = next((row[0] for row in connection.execute(_STANDING) if row[1] == terms["source"]), None)
         if newest is not None and newest == find_same_import(connection, digest, terms):
@@ -55,7 +55,7 @@ def read_topologies(store: Store) -> list[pl.DataFrame]:
     """For each source, newest first: `host`, and a column for each level."""
     with store.reading(needs_format=5) as connection:
         standing = connection.execute(_STANDING).fetchall()
-        return recall(read_topologies, (store, standing), lambda: _by_source(connection, standing))
+        return _by_source(connection, standing)
 
 
 def topology_stamp(store: Store) -> object:

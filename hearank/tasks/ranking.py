@@ -12,7 +12,6 @@ import polars as pl
 from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
 from hearank.core import StoreError, count_of, format_time, now
-from hearank.core.memory import recall, remembering
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index
@@ -36,8 +35,7 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
 
 
 def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
-    with remembering({}):  # the features, the facts and the notes share some steps
-        risks = _keep(store, build_list(store, settings, history, notes), history)
+    risks = _keep(store, build_list(store, settings, history, notes), history)
     _displace_current(store, risks.as_of)
     publish(store, settings, risks)
     log.info(
@@ -52,7 +50,7 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     as_of = history.as_of
     info = models.serving_model(store, as_of)
-    model = recall(Model, info.files, lambda: Model.load(models.read_files(store, info)))
+    model = Model.load(models.read_files(store, info))
     hosts = listed_hosts(model, info.settings["horizon_days"], Index.of(history), settings)
     risks = RiskList(
         as_of=as_of,

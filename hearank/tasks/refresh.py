@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from hearank.core import count_of, format_time, now
-from hearank.core.memory import Memory, remembering
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
@@ -33,7 +32,6 @@ class Refresher:
     settings: Settings
     url: str | None = None
     _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
-    _memory: Memory = field(default_factory=dict, init=False, repr=False)
 
     def refresh(self, as_of: datetime | None = None) -> RiskList:
         """A source or a sync that fails does not cost the list. It is raised at the end."""
@@ -75,9 +73,8 @@ class Refresher:
                 write_textfile(self.store, self.settings, risks, journal.task_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
-        with remembering(self._memory):
-            history = fleet_at(self.store, self.settings, as_of)
-            return build_list(self.store, self.settings, history, notes), history
+        history = fleet_at(self.store, self.settings, as_of)
+        return build_list(self.store, self.settings, history, notes), history
 
     def _nightly_caveats(self, as_of: datetime) -> Iterator[str]:
         """Fresh lists must not hide that nothing is trained or published any more."""

@@ -11,7 +11,6 @@ import pytest
 
 from hearank import Workspace
 from hearank.core import parse_time
-from hearank.core.memory import remembering
 from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.history.loading import load_history
 from hearank.settings import Settings
@@ -219,15 +218,12 @@ def test_an_export_is_read_with_the_usual_options(gpus, hearank, store, inventor
     ]
 
 
-def test_a_process_that_stays_gets_the_same_frame_until_something_changes(store, tmp_path):
+def test_a_host_that_is_given_again_is_a_repeat_and_another_host_is_not(store, tmp_path):
     (tmp_path / "smi.csv").write_text(SMI)
-    with remembering({}):
-        assert Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h1", at="2025-01-01").new_cards == 2
-        first = read_inventory_records(store)
-        assert Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h1", at="2025-01-01").repeated
-        assert read_inventory_records(store) is first
-        Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h2")
-        assert read_inventory_records(store).height == 4
+    assert Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h1", at="2025-01-01").new_cards == 2
+    assert Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h1", at="2025-01-01").repeated
+    Workspace(store.path).import_gpus(tmp_path / "smi.csv", host="h2")
+    assert read_inventory_records(store).height == 4
 
 
 def test_a_mapping_reads_a_table_with_bare_returns_and_a_backup_keeps_it(hearank, store, tmp_path):

@@ -9,7 +9,6 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST
-from hearank.core.memory import remembered
 from hearank.domain.installations import INSTALLATIONS, UNNAMED
 from hearank.history.cards.inventory_records import incidental_records, sighted_records, swap_records
 from hearank.history.runs import before
@@ -18,7 +17,6 @@ _SINCE, _UNTIL, _GPU = pl.col("since"), pl.col("until"), pl.col("gpu")
 _PLACE = ("host", "slot")
 
 
-@remembered
 def derive_installations(
     stated: pl.DataFrame, sightings: pl.DataFrame, named: pl.DataFrame, swaps: pl.DataFrame
 ) -> pl.DataFrame:
@@ -41,7 +39,6 @@ def derive_installations(
     return _reconciled(inventory_records, swaps)
 
 
-@remembered
 def _reconciled(inventory_records: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
     """Apart, because every ingest brings new sightings, and few of them bring a new record."""
     if inventory_records.is_empty():

@@ -3,12 +3,10 @@
 import polars as pl
 
 from hearank.core import DAY
-from hearank.core.memory import remembered
 from hearank.domain.installations import SWAPS
 from hearank.history.cards.named_cards import SINCE, UNTIL
 
 
-@remembered
 def derive_swaps(installations: pl.DataFrame, recorded: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
     """`SWAPS`, in order of host and time. `recorded` are operators', and `listed` the hosts table's intervals."""
     installations = installations.filter(pl.col("host").is_in(installations.drop_nulls("until")["host"].implode()))

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR, LATEST, count_of, did_you_mean, format_time, some_of
-from hearank.core.memory import remembered
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import PULLED, as_service_intervals
@@ -94,7 +93,6 @@ def record_caveats(history: History) -> Iterator[str]:
         )
 
 
-@remembered
 def _unjoined_caveats(serving: pl.Series, listed: pl.Series, observed: pl.DataFrame) -> list[str]:
     monitored = observed.filter("monitored")["host"].rle().struct["value"]
     return list(unjoined_caveats(*(serving.filter(serving.is_in(some.implode())) for some in (listed, monitored))))

@@ -4,7 +4,6 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core.memory import remembered
 from hearank.domain.attempts import IS_KILLED, SHARED_BLAME, with_each_host
 from hearank.domain.records import as_events
 
@@ -16,7 +15,6 @@ _SAME_ACT = timedelta(seconds=5)
 _MAY_BE_INTERRUPTED = pl.col("state").is_in(["FAILED", "REQUEUED"])
 
 
-@remembered
 def suspects(killed: pl.DataFrame) -> pl.DataFrame:
     """A row for each `host` that may have killed each `attempt`, with its `share` of the blame."""
     named = killed.select("job", "end", hosts=pl.coalesce("failed_host", "hosts")).with_row_index("attempt")

@@ -5,7 +5,6 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.core.memory import remembered
 from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
 from hearank.history.service_intervals import gpu_members, gpu_swaps
@@ -56,7 +55,6 @@ def _as_above(*columns: str) -> pl.Expr:
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in columns)
 
 
-@remembered
 def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     """An event at the end of the first whole hour in which a host reported without one of its GPUs.
 

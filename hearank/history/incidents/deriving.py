@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core.memory import remembered
 from hearank.history.incidents.flapping import mark_flapping
 from hearank.history.incidents.merging import DOWN_UNTIL, IS_TICKET, mark_incidents
 from hearank.history.incidents.outages import mark_outages
@@ -21,7 +20,6 @@ class Incidents(NamedTuple):
     unsettled: pl.DataFrame
 
 
-@remembered
 def derive_incidents(failures: pl.DataFrame, service_intervals: pl.DataFrame, rules: IncidentSettings) -> Incidents:
     """`service_intervals` are the inventory's, and tell the groups and their sizes."""
     marked, in_outages = _find_outages(failures, service_intervals, rules)

@@ -8,7 +8,6 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import EARLIEST
-from hearank.core.memory import remembered
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.incidents.bursts import count_within, in_bursts
@@ -92,7 +91,6 @@ def _members(rows: pl.DataFrame, service_intervals: pl.DataFrame, window: timede
     return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
 
 
-@remembered
 def _groups(service_intervals: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """The intervals with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
     fields = [name for name in metadata_columns(service_intervals) if not holds_aliases(name)]

@@ -14,7 +14,6 @@ import polars as pl
 
 from hearank.core import DAY, EARLIEST, LATEST
 from hearank.core.arrays import Flags, Integers
-from hearank.core.memory import remembered
 from hearank.core.times import to_micros
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
@@ -111,7 +110,6 @@ def last_observed(history: History) -> pl.DataFrame:
     return _newest_spans(history.serving["host"], history.observed, believed, history.read_until)
 
 
-@remembered
 def _newest_spans(
     names: pl.Series, observed: pl.DataFrame, believed: pl.DataFrame, read: Mapping[str, datetime]
 ) -> pl.DataFrame:
@@ -133,7 +131,6 @@ def unobserved_hosts(history: History) -> pl.DataFrame:
     return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
 
 
-@remembered
 def _silences(names: pl.Series, observed: pl.DataFrame, down: pl.DataFrame) -> pl.DataFrame:
     hosts = names.unique().sort().to_frame()
     # Marks at both ends of time give every host a first silence and a last.

@@ -7,7 +7,6 @@ from urllib.parse import unquote
 import polars as pl
 import pytest
 
-from hearank.core.memory import remembering
 from hearank.history.loading import load_events
 from hearank.settings import Settings
 from hearank.sources.prometheus import changes
@@ -91,10 +90,9 @@ def test_an_hour_with_the_same_cards_writes_none_of_them(url, store):
         database.execute(
             "CREATE TRIGGER fixed BEFORE UPDATE ON labelled_cards BEGIN SELECT raise(FAIL, 'written'); END"
         )
-    with remembering({}):
-        before = read_inventory_records(store)
-        pull(store, url, [(3, 5)], again=True)
-        assert read_inventory_records(store) is before
+    before = read_inventory_records(store)
+    pull(store, url, [(3, 5)], again=True)
+    assert read_inventory_records(store).equals(before)
 
 
 def test_a_refresh_asks_for_none_of_the_counters(url, store):
