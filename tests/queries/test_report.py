@@ -18,6 +18,7 @@ from hearank.history.loading import load_history
 from hearank.queries import report
 from hearank.settings import Settings
 from hearank.store import lists
+from hearank.tasks.announcing import after_list
 from hearank.web.app import create_app
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day
@@ -55,7 +56,7 @@ def _fleet(store):
 
 def announce(store, risks, **webhook):
     settings = Settings(report={"webhook": webhook})
-    report.after_list(store, settings, risks, load_history(store, settings))
+    after_list(store, settings, risks, load_history(store, settings))
 
 
 def words(page):

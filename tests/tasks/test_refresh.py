@@ -9,7 +9,6 @@ from logging.handlers import BufferingHandler
 from unittest.mock import Mock
 
 import pytest
-from tests.jobs.test_checking import import_the_wrong_tickets
 
 from hearank.api import Workspace
 from hearank.core import DAY, HearankError, SettingsError, format_time
@@ -23,6 +22,7 @@ from tests.released.recording import HOST
 from tests.support.fleets import day, failure, fill
 from tests.support.needs import free_port
 from tests.support.nights import HOSTS
+from tests.tasks.test_checking import import_the_wrong_tickets
 
 SAFEST = HOSTS[-1]
 

@@ -94,7 +94,7 @@ class Window:
         least, cards = (slots["count"] - slots["worst"] + 1).to_numpy()[:, None], slots["cards"].to_numpy()[:, None]
         counts = np.arange(1, _MOST_COUNTED)
         # To fail with another card, a slot must first be given one.
-        swapped = (self.episodes["ended_stay"].sum() + 1) / (self.episodes["card"].count() + 2)
+        swapped = (self.episodes["ended_installation"].sum() + 1) / (self.episodes["card"].count() + 2)
         enough_cards = np.where(counts >= cards, bdtrc(np.minimum(cards - 2, counts - 1), counts - 1, swapped), 0)
         chances = _masses(counts, *(slots[name].to_numpy()[:, None] for name in ("expected", "shape")))
         return slots.with_columns(chance=(chances * enough_cards * (counts >= least)).sum(axis=1)).filter(
