@@ -14,8 +14,8 @@ from hearank.settings import Settings
 from hearank.store import Store, current, journal, lists, models, moves
 from hearank.tasks.checking import check_against, since_trusted
 from hearank.tasks.following import Follower
-from hearank.tasks.ranking import build_list
 from hearank.tasks.runs import Steps, check_clock, refresh_lock
+from hearank.tasks.scoring import build_list
 from hearank.tasks.sync import live_syncs, write_textfile
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
 from hearank.queries.report import report_page
 from hearank.settings import Settings
-from hearank.tasks import ranking
+from hearank.tasks import scoring
 from tests.support.browser import names, serious_faults, visit, wait_until_drawn
 from tests.support.busy_site import HOSTS as BUSY_HOSTS
 from tests.support.busy_site import add_busy_list, add_busy_site
@@ -130,4 +130,4 @@ def test_lists_that_go_on_after_the_data_has_stopped_are_not_fresh(browser, stor
         expect(page.locator("#freshness .figure:visible")).to_contain_text(figure)
         expect(page.locator("#sources")).to_contain_text(remedy or "Not in use")
         assert page.locator("main > * > .notice:visible").count() == bool(remedy)
-    assert (now() - ranking._data_until(history.until(now())) > 22 * DAY) == bool(remedy)
+    assert (now() - scoring._data_until(history.until(now())) > 22 * DAY) == bool(remedy)
