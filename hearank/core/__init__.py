@@ -3,6 +3,7 @@
 The names here need only the standard library. The other modules, such as `arrays`, are imported by name.
 """
 
+from hearank.core.diagnostics import Diagnostic, Subject, report, warn
 from hearank.core.errors import (
     BusyError,
     HearankError,
@@ -41,6 +42,7 @@ __all__ = [
     "HOUR_SECONDS",
     "LATEST",
     "BusyError",
+    "Diagnostic",
     "Finding",
     "HearankError",
     "InputError",
@@ -50,6 +52,7 @@ __all__ = [
     "SourceError",
     "Span",
     "StoreError",
+    "Subject",
     "atomic_path",
     "count_of",
     "csv_text",
@@ -63,10 +66,12 @@ __all__ = [
     "parse_time",
     "printable",
     "remove_abandoned",
+    "report",
     "some_of",
     "sync_to_disk",
     "track",
     "unread_spans",
+    "warn",
     "write_atomically",
     "write_for_all",
 ]
