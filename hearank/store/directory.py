@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
+from hearank.store.migrations import migrate_to
 
 FORMAT_VERSION = 6
 DATABASE = "hearank.db"
 FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
-_MIGRATIONS = Path(__file__).parent / "migrations"
 _WAIT_FOR_WRITER_SECONDS = 120
 
 
@@ -103,7 +103,7 @@ class Store:
             lock.acquire(timeout=wait_seconds)
         except Timeout:
             raise BusyError(
-                f"Another hearank job is using {self.path} (it holds {name}.lock). Try again when it has finished."
+                f"Another hearank task is using {self.path} (it holds {name}.lock). Try again when it has finished."
             ) from None
         except OSError as error:
             raise StoreError(f"Cannot lock {self.path}: {error.strerror}. Check its permissions.") from error
@@ -150,11 +150,7 @@ class Store:
     def _upgrade(self, connection: sqlite3.Connection) -> None:
         # The version is asked again under the write lock, since another process may have migrated meanwhile.
         for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
-            for script in sorted((_MIGRATIONS / f"{version:04}").glob("*.sql")):
-                # `executescript` would commit, and a migration must be all or nothing.
-                for statement in script.read_text().split(";\n"):
-                    connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {version}")
+            migrate_to(version, connection)
 
     def _stored_version(self) -> int:
         try:
