@@ -1,8 +1,12 @@
 """The errors that hearank raises. Each message names what is wrong and how to mend it."""
 
+from typing import Any
+
 
 class HearankError(Exception):
     """Base of every error that a caller should catch."""
+
+    result: Any = None  # what the task made all the same, if only one of its steps failed
 
 
 class InputError(HearankError):

@@ -26,8 +26,8 @@ EVENTS = pl.Schema(
     }
 )
 
-# The values of `source` that mark an event as pulled. All others came from a file.
-PULLED = ("prometheus",)
+# The values of `source` that mark an event as read from metrics. All others are lines and rows, pulled or imported.
+FROM_METRICS = ("prometheus",)
 
 # One period of one set of hardware in one host.
 SERVICE_INTERVALS = pl.Schema(

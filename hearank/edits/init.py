@@ -23,7 +23,7 @@ from hearank.sources.loki.survey import find_selector
 from hearank.sources.prometheus.survey import Listed, Survey, survey_server
 from hearank.sources.tables.fleet import read_hosts
 from hearank.store import Store, evidence, monitoring
-from hearank.store.pulled import read_pulled
+from hearank.store.log_events import read_log_events
 from hearank.tasks.ingest import Pull, ingest
 
 Values = Mapping[str, Mapping[str, Any]]  # settings, by section
@@ -62,7 +62,7 @@ def set_up(
         pulls = ingest(store, settings.with_values(prometheus={"telemetry": False}), start=start, end=newest)
         findings += (_loki(pull) for pull in pulls[1:])
         seen = monitoring.read_sightings(store)["host"].unique().sort().to_list()
-        findings += _strangers(read_pulled(store)["host"].unique().sort().to_list(), [*seen, *names], aliases)
+        findings += _strangers(read_log_events(store)["host"].unique().sort().to_list(), [*seen, *names], aliases)
         if hosts:
             findings.append(_joined(seen, listed))
         findings.append(_verdicts(load_events(store, settings)))

@@ -10,9 +10,9 @@ from hearank.core import EARLIEST, HOUR, LATEST, Span, now
 from hearank.core.executors import in_background
 from hearank.domain.cards import logged_inventory_records
 from hearank.domain.installations import RECORDED_SWAPS
-from hearank.domain.monitoring import LOG_SOURCES, MAX_XID, SITE_SIGNAL, TELEMETRY, kind_of
+from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL, TELEMETRY
 from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
-from hearank.domain.records import EVENTS, PULLED, as_events, as_service_intervals
+from hearank.domain.records import EVENTS, FROM_METRICS, as_events, as_service_intervals
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
 from hearank.history.events.corrections import apply_corrections
@@ -32,7 +32,8 @@ from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, cards, corrections, evidence, journal, monitoring, site_scores, telemetry
 from hearank.store.attempts import read_killed
-from hearank.store.pulled import read_pulled
+from hearank.store.log_events import read_log_events
+from hearank.store.sources import read_log_sources
 from hearank.store.topology import read_topologies
 
 
@@ -61,7 +62,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
     read = monitoring.read_spans(store)
     # Log sources see no host come or go, and how far they were read says nothing of Prometheus.
-    logs = {source: read.pop(source) for source in list(read) if kind_of(source) in LOG_SOURCES}
+    logs = {source: read.pop(source) for source in sorted(read_log_sources(store)) if source in read}
     read_until = {source: end for source, spans in read.items() for start, end in spans if start < as_of}
     known = load_evidence(store, settings, as_of, xids={*_counted_xids(settings), *HEALTH_XIDS})
     (installations, swaps), given_up = _cards(known, as_of), _given_up(read_until, settings)
@@ -94,7 +95,9 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         has_inventory=has_inventory,
         listed=known.listed["host"],
         readings=known.events.filter(
-            pl.col("verdict").is_in(["undated", "ignored"]), pl.col("source").is_in(PULLED), pl.col("signal") != "xid"
+            pl.col("verdict").is_in(["undated", "ignored"]),
+            pl.col("source").is_in(FROM_METRICS),
+            pl.col("signal") != "xid",
         ).select(list(EVENTS)),
         dismissed=known.events.filter(verdict="dismissed").select(list(EVENTS)),
         cards=installations,
@@ -119,7 +122,7 @@ def load_evidence(
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
     imported, changes = imported.filter(pl.col("start") < as_of), changes.filter(pl.col("time") < as_of)
-    scores, pulled = scores.filter(pl.col("time") <= as_of), read_pulled(store).filter(pl.col("start") < as_of)
+    scores, pulled = scores.filter(pl.col("time") <= as_of), read_log_events(store).filter(pl.col("start") < as_of)
 
     imports = evidence.list_imports(store).rename({"covers_host": "host"})
     inventory_records, suspected = (
@@ -155,7 +158,7 @@ def load_evidence(
 
 def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Installations and swaps. A metric's events need not be searched, since its sightings name every card."""
-    told = known.events.filter(~pl.col("source").is_in(PULLED), pl.col("gpu").is_not_null())
+    told = known.events.filter(~pl.col("source").is_in(FROM_METRICS), pl.col("gpu").is_not_null())
     named = told.filter(verdict="failure").select("host", "gpu", "start")
     recorded = known.corrections.filter(kind="swap").select(list(RECORDED_SWAPS))
     installations = derive_installations(

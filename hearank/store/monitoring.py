@@ -17,7 +17,7 @@ from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
 from hearank.store.log import recording
-from hearank.store.pulled import add_pulled
+from hearank.store.log_events import add_log_events
 from hearank.store.sql import query_columns, query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
@@ -32,21 +32,21 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
             "SET since = excluded.since, dated = excluded.dated WHERE excluded.dated > dated",
             to_rows(batch.changes),
         ).rowcount
-        new += add_pulled(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
+        new += add_log_events(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
         add_labelled(connection, batch.inventory_records)
         _add_gaps(connection, source, batch)
         for span in batch.heard:
             _add_span(connection, "heard_spans", source, span)
-        if batch.span[0] < batch.span[1] and not batch.failure:
+        if batch.span[0] < batch.span[1]:
             _add_span(connection, "read_spans", source, batch.span)
     return new
 
 
 def forget_log_source(store: Store, source: str) -> None:
     with recording(store, "undo") as connection:
-        for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps"):
+        for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps", "sources_down"):
             connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
         forget_pulled_attempts(connection, source)
 

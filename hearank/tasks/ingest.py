@@ -31,7 +31,8 @@ from hearank.history.names.matching import all_aliases
 from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
 from hearank.sources.registry import configured_sources
-from hearank.store import Store, evidence, journal, monitoring, pulled, site_scores, telemetry
+from hearank.store import Store, evidence, journal, log_events, monitoring, site_scores, telemetry
+from hearank.store.sources import add_log_source
 
 log = logging.getLogger(__name__)
 # Thanos calls it a success when the store that holds some hours is down, so an empty answer is not believed at once.
@@ -114,10 +115,12 @@ def _pull(store: Store, settings: Settings, source: Source, request: Request, da
     read, kind = monitoring.read_spans(store).get(source.name, []), kind_of(source.name)
     doubted = monitoring.read_empty_hours(store, source.name, now() - _DOUBT_EMPTY_FOR)
     trusted = [piece for span in read for piece in unread_spans(span, doubted)]
-    windows = source.plan(replace(request, bookmark=pulled.read_bookmark(store, source.name)), trusted or read)
+    windows = source.plan(replace(request, bookmark=log_events.read_bookmark(store, source.name)), trusted or read)
     pull, hints, is_log = Pull(source.name, unit=_UNITS[kind]), set[str](), kind in LOG_SOURCES
     if not windows:
         return pull
+    if is_log:
+        add_log_source(store, source.name)
     # A log source may need this machine's files and programs, and hands on the rest of a window in memory.
     with open_executor(None if is_log else dask, source.concurrency) as executor:
         span = windows[0].span[0], windows[-1].span[1]

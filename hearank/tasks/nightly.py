@@ -44,7 +44,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             with steps.attempt("Training failed: "), exclusive_task(store, "train"):
                 train_on(store, history, settings.training)
         with exclusive_task(store, "rank"):
-            risks = rank_fleet(store, settings, history, drift)
+            steps.result = risks = rank_fleet(store, settings, history, drift)
         # A backdated list must not move marks on today's cluster.
         if (newest := lists.list_times(store)[-1]) != as_of:
             log.warning(

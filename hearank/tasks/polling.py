@@ -17,7 +17,7 @@ from hearank.history.events.policy import NOT_FAILURES, load_policy
 from hearank.settings import Settings
 from hearank.sources.protocol import Poll, Source
 from hearank.sources.registry import configured_sources
-from hearank.store import Store, journal, monitoring, pulled
+from hearank.store import Store, journal, log_events, monitoring
 
 _POLLED = "glanced_until"  # a fact: for each source, how far refreshes have looked
 # Samples and lines arrive late, so each look goes back over this much of the last.
@@ -84,7 +84,7 @@ def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Polled) ->
     if start >= end:
         return
     try:
-        for batch in pull.source.poll(Poll((start, end), signals, pulled.read_bookmark(store, name))):
+        for batch in pull.source.poll(Poll((start, end), signals, log_events.read_bookmark(store, name))):
             _save(store, name, batch)
             pull.notes += [note for note in batch.notes if note not in pull.notes]
             if batch.failure:

@@ -27,13 +27,16 @@ class Steps:
     """Steps of which one's failure stops no other. Leaving the block raises all their failures as one error."""
 
     failures: list[str] = field(default_factory=list)
+    result: object = None  # what the steps have made, which that error then carries
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         if self.failures and not kind:
-            raise HearankError("\n".join(self.failures))
+            error = HearankError("\n".join(self.failures))
+            error.result = self.result
+            raise error
 
     @contextmanager
     def attempt(self, prefix: str = "") -> Iterator[None]:

@@ -13,6 +13,7 @@ from hearank.history.loading import load_events, load_history
 from hearank.history.observation.gaps import unobserved_hosts, unobserved_spans
 from hearank.settings import Settings
 from hearank.store import evidence, monitoring
+from hearank.store.sources import add_log_source
 from hearank.tasks.nightly import run_nightly
 from tests.support.fleets import day
 from tests.support.sources import made_up_source, pull, sighting
@@ -28,6 +29,7 @@ def lines(*rows):
 
 def read(store, since, until, *rows, source=LOGS):
     span = day(since), day(until)
+    add_log_source(store, source)
     monitoring.add_batch(store, source, Batch(span, events=with_identity(lines(*rows), LineFilter()), heard=(span,)))
 
 

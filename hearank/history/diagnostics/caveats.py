@@ -8,7 +8,7 @@ import polars as pl
 from hearank.core import HOUR, LATEST, count_of, did_you_mean, format_time, some_of
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.domain.records import PULLED, as_service_intervals
+from hearank.domain.records import FROM_METRICS, as_service_intervals
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_outages
@@ -55,7 +55,7 @@ def observation_caveats(history: History) -> Iterator[str]:
                 "Import newer failures."
             )
     if FILES in unobserved["source"] or (history.observed.is_empty() and record_end(history) < history.as_of):
-        end = history.failures.filter(~pl.col("source").is_in(PULLED))["start"].sort()[-1].date()
+        end = history.failures.filter(~pl.col("source").is_in(FROM_METRICS))["start"].sort()[-1].date()
         yield (
             f"No failure is on record after {end} in the imported files, so their record seems to stop there. "
             f"Import newer failures, say how far they reach with --covers-until, or pass --as-of {end}."

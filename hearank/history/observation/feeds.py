@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core import DAY, Span, count_of, format_duration
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.domain.records import PULLED
+from hearank.domain.records import FROM_METRICS
 from hearank.history.events.pulled import silence_caveat
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import FILES, last_observed
@@ -70,7 +70,7 @@ def _until(spans: Mapping[str, Sequence[Span]], at: datetime) -> dict[str, list[
 
 def _files(history: History) -> Iterator[Feed]:
     stated = history.observed.filter(pl.col("source").str.starts_with("import "), ~pl.col("monitored"))["until"]
-    starts = history.all_failures.filter(~pl.col("source").is_in([*PULLED, "jobs"]))["start"]
+    starts = history.all_failures.filter(~pl.col("source").is_in([*FROM_METRICS, "jobs"]))["start"]
     if stated.len() or (starts.len() and (history.observed.is_empty() or FILES in last_observed(history)["source"])):
         yield Feed(FILES, max(stated, default=None), max(starts.top_k(1), default=None))
 

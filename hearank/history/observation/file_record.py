@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core import EARLIEST, Span
 from hearank.core.times import to_micros
-from hearank.domain.records import PULLED
+from hearank.domain.records import FROM_METRICS
 
 # A silence is doubted once this many failures were due in it, at the pace of the last ones.
 _IMPLAUSIBLE_FAILURES = 20
@@ -26,7 +26,7 @@ class FileRecord:
     @classmethod
     def of(cls, failures: pl.DataFrame, observed: pl.DataFrame) -> Self:
         """From the imported failures that no stated span accounts for."""
-        imported = failures.filter("opens_incident", ~pl.col("source").is_in(PULLED), flapping=False)
+        imported = failures.filter("opens_incident", ~pl.col("source").is_in(FROM_METRICS), flapping=False)
         for host, since, until in observed.filter(~pl.col("monitored")).select("host", "since", "until").iter_rows():
             covered = pl.col("start").is_between(since, until)
             imported = imported.filter(~(covered & (pl.col("host") == host) if host else covered))

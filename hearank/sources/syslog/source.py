@@ -181,7 +181,7 @@ class Window:
             empty = f"The files of {name} hold no whole line yet. Check `folder` and `files`."
             raise SourceError(_first_of(problems + notes) if problems else " ".join(remarks) or empty)
         return Batch(
-            (min(self.start or began, self.end), self.end),
+            (self.end if problems else min(self.start or began, self.end), self.end),
             events=with_identity(gatherer.events, self.line_filter),
             heard=heard,
             counts=astuple(gatherer.tally),

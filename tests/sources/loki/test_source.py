@@ -10,8 +10,8 @@ from hearank.history.loading import load_history
 from hearank.queries.doctor import diagnose
 from hearank.settings import Settings, load_settings
 from hearank.sources.loki import source
+from hearank.store.log_events import read_log_events
 from hearank.store.monitoring import read_spans
-from hearank.store.pulled import read_pulled
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.fleets import day
@@ -37,7 +37,7 @@ def configured(loki, **more):
 
 
 def errors(store):
-    return read_pulled(store).sort("start").select("host", "start", "xid").rows()
+    return read_log_events(store).sort("start").select("host", "start", "xid").rows()
 
 
 def observed(store, settings):

@@ -15,8 +15,8 @@ from hearank.history.loading import load_events, load_history
 from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.sources.syslog import tailing
+from hearank.store.log_events import read_log_events
 from hearank.store.monitoring import read_spans
-from hearank.store.pulled import read_pulled
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.daemons import daemon, wait_for
@@ -53,7 +53,7 @@ def append(path, text, written=WRITTEN):
 
 
 def errors(store, *columns):
-    return read_pulled(store).sort("start", "host").select(columns or "xid").rows()
+    return read_log_events(store).sort("start", "host").select(columns or "xid").rows()
 
 
 def rename(path):
@@ -259,6 +259,6 @@ def test_a_refresh_reads_on_from_the_bookmark_and_an_ingest_from_there(store, fo
     pull(end=day(25))
     append(folder / "kern.log", line(day(19), xid(79)))
     assert poll_sources(store, Settings(syslog={"folder": folder}), None, TODAY) == ([], [])
-    assert read_pulled(store)["xid"].to_list() == [79]
+    assert read_log_events(store)["xid"].to_list() == [79]
     assert [spans[-1][1] for spans in read_spans(store).values()] == [day(25)]
-    assert (pull().read, read_pulled(store).height) == (0, 1)
+    assert (pull().read, read_log_events(store).height) == (0, 1)

@@ -13,7 +13,7 @@ _COLUMNS = ("host", "start", "end", "open", "source", "signal", "xid", "category
 _REVISED = ("start", "end", "open", "signal", "xid", "detail")
 
 
-def add_pulled(connection: sqlite3.Connection, source: str, batch: Batch) -> int:
+def add_log_events(connection: sqlite3.Connection, source: str, batch: Batch) -> int:
     """Returns how many events are new or revised. A drain's last state stands, and a message's first in its period."""
     if batch.bookmark is not None:
         connection.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [source, batch.bookmark])
@@ -26,7 +26,7 @@ def add_pulled(connection: sqlite3.Connection, source: str, batch: Batch) -> int
     ).rowcount
 
 
-def read_pulled(store: Store) -> pl.DataFrame:
+def read_log_events(store: Store) -> pl.DataFrame:
     """`EVENTS`, each with the `server` that gave it."""
     schema = {"server": pl.String()} | {name: EVENTS[name] for name in _COLUMNS}
     sql = f"SELECT server, {_names(_COLUMNS)} FROM pulled_events"
