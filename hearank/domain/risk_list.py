@@ -54,6 +54,7 @@ class RiskList(Displayed):
     check: Check = "none"
     warning: str | None = None  # what the check has to say, which is also the first of the notes
     topology: tuple[str, ...] = ()  # the metadata fields that are the network's levels, narrowest first
+    position: tuple[int, int] | None = None  # in the log of evidence, when that was read for it
 
     @property
     def held(self) -> bool:
@@ -115,8 +116,8 @@ class RiskList(Displayed):
         return {name: getattr(self, name) for name in names} | counts | {"riskiest": riskiest}
 
     def header(self) -> dict[str, Any]:
-        """Everything but the hosts, ready for JSON."""
-        fields = {name: value for name, value in vars(self).items() if name != "hosts"}
+        """What it says beside the hosts, ready for JSON."""
+        fields = {name: value for name, value in vars(self).items() if name not in ("hosts", "position")}
         return {name: format_time(value) if isinstance(value, datetime) else value for name, value in fields.items()}
 
 

@@ -62,6 +62,8 @@ class History:
     topology: tuple[str, ...] = ()
     # The `share` of a killed `job` that each `host` bears from `time` on, where nothing shows which of them failed.
     shared_blame: pl.DataFrame = field(default_factory=SHARED_BLAME.to_frame)
+    # The newest entry of the store's log when it was read. It holds all the evidence up to that.
+    position: tuple[int, int] | None = None
 
     @property
     def monitored_until(self) -> datetime | None:

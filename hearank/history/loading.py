@@ -30,7 +30,7 @@ from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
-from hearank.store import Store, cards, corrections, evidence, journal, monitoring, site_scores, telemetry
+from hearank.store import Store, cards, corrections, evidence, journal, log, monitoring, site_scores, telemetry
 from hearank.store.attempts import read_killed
 from hearank.store.log_events import read_log_events
 from hearank.store.sources import read_log_sources
@@ -59,6 +59,7 @@ def load_events(store: Store, settings: Settings, as_of: datetime = LATEST) -> p
 
 def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> History:
     """The fleet as it was known at `as_of`. By default, with all the evidence, whatever its date."""
+    position = log.position(store)
     # The watermark is read first, so that an ingest meanwhile cannot make hosts seem to have fallen silent.
     read = monitoring.read_spans(store)
     # Log sources see no host come or go, and how far they were read says nothing of Prometheus.
@@ -107,6 +108,7 @@ def load_history(store: Store, settings: Settings, as_of: datetime = LATEST) -> 
         repairs=known.corrections.filter(pl.col("kind").is_in(["repair", "done"])).select("host", "time", "reason"),
         topology=topology,
         shared_blame=known.shared_blame,
+        position=position,
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
     )
     return history.until(as_of)

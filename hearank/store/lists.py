@@ -55,7 +55,7 @@ def save_list(store: Store, risks: RiskList) -> int:
 
 def write_file(path: Path, risks: RiskList) -> None:
     content = io.BytesIO()
-    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header())})
+    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header() | {"position": risks.position})})
     write_atomically(path, content.getvalue())
 
 

@@ -38,6 +38,7 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
         notes=(*models.notes_on(store, info, as_of), *notes, *_caveats(history, hosts, settings.lists.percent)),
         quality=info.metrics.get("model", {}),
         topology=history.topology,
+        position=history.position,
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))
     return risks
