@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
@@ -9,19 +10,27 @@ from hypothesis import settings
 
 from hearank.cli import main
 from hearank.store import Store
+from tests.support.clock import fixed_clock, reset_clock
 from tests.support.cores import keep_to_own_share
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.add_cleanup((stack := ExitStack()).close)
+    stack.enter_context(fixed_clock())  # before any module of tests is imported, as some read the time then
     keep_to_own_share()
     gc.set_threshold(100_000)  # as the command line does, whichever test is the first to call it
 
 
 def pytest_collection_finish():
     gc.freeze()  # what the imports made is never garbage, so no collection need look through it
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    reset_clock(real=bool(item.get_closest_marker("real_clock")))
 
 
 @pytest.hookimpl(wrapper=True)

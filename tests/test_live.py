@@ -29,6 +29,7 @@ def add_history(store):
 
 
 @pytest.mark.parametrize("period", ["1s", pytest.param("1h", marks=pytest.mark.long)], ids=["in turn", "prompted"])
+@pytest.mark.real_clock
 def test_an_xid_on_the_safest_host_reaches_both_schedulers_with_the_next_refresh(store, hearank, tmp_path, period):
     add_history(store)
     lines = [f'{TEMP}{{Hostname="{node}",gpu="0",UUID="GPU-{node}"}} 50\n' for node in NODES]

@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from datetime import UTC, datetime
+
+import pytest
 
 from hearank.core.times import DAY, format_time, now, parse_time
 from hearank.store import journal, monitoring
@@ -56,12 +57,14 @@ def test_mistakes_have_their_own_statuses(hearank, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.real_clock
 def test_a_night_with_the_clock_far_ahead_spoils_no_later_one(fleet, used, store, hearank, monkeypatch, tmp_path):
     config = tmp_path / "hearank.toml"
     config.write_text('training.ranker = "count"\nreport.after_run = false')
+    present = now()
     with monkeypatch.context() as wrong:
-        set_clock(wrong, now() + 400 * DAY)
-        ingested = hearank("ingest", "--url", fleet.url, "--from", format_time(datetime.now(UTC) - DAY))
+        set_clock(wrong, present + 400 * DAY)
+        ingested = hearank("ingest", "--url", fleet.url, "--from", format_time(present - DAY))
         hearank("run", "--config", config)
     assert "behind ours" in ingested.stderr
     assert max(end for _, end in monitoring.read_spans(store)[fleet.url]) <= now()

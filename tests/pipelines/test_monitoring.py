@@ -1,7 +1,6 @@
 """The metrics, dashboard and alerts, from the real server through a real Prometheus to a real Alertmanager."""
 
 import json
-import time
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -21,6 +20,8 @@ from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
 from tests.support.lists import make_list
 from tests.support.monitoring import ALERTS, SHIPPED, monitoring, promtool
+
+pytestmark = pytest.mark.real_clock  # Prometheus judges the ages by its own
 
 ODD_NAME = 'odd "name\\\n'
 FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(22)}
@@ -68,7 +69,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     site, ask = watched.site, watched.ask
 
     def query(expression, instant=True):
-        span = {} if instant else {"start": time.time() - 10, "end": time.time(), "step": 0.5}
+        span = {} if instant else {"start": now().timestamp() - 9, "end": now().timestamp() + 1, "step": 0.5}
         path = "/api/v1/query" if instant else "/api/v1/query_range"
         return ask("prometheus", path, query=expression, **span).json()["data"]["result"]
 

@@ -81,6 +81,7 @@ def test_tiers_by_switch_keep_a_large_job_whole(slurm, run):
     assert "hearank" not in str(slurm.nodes())
 
 
+@pytest.mark.real_clock
 def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, run, hearank, store, tmp_path):
     job = running(slurm, "--nodelist=gpu[01-04]", "--no-requeue")
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=DOWN", "Reason=Not responding")
@@ -96,6 +97,6 @@ def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, r
 
     assert counts() == (["gpu03.dc.example"], 1)
     for form in (["-P", "-o", "JobID,JobName,Start,End,State,NodeList"], ["--json"]):
-        run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", *form))
+        run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", "-S", "now-1hours", *form))
         assert counts() == (["gpu03.dc.example"], 1)
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")

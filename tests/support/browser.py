@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from hearank.core import now
 from tests.support.needs import program
 
 _QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
@@ -25,6 +26,7 @@ def visit(browser, address, **options):
     """Open a page. Afterwards, fail if it logged anything, raised, opened an alert or asked for any other address."""
     with browser.new_context(**options) as context:
         page, trouble, asked = context.new_page(), [], []
+        page.clock.set_fixed_time(now())
         page.set_default_timeout(_PATIENCE_MS)
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))

@@ -17,6 +17,7 @@ from hearank.settings import Settings
 from hearank.store import Store, evidence, lists
 from hearank.store.monitoring import read_gaps, read_spans
 from hearank.tasks.ingest import ingest
+from tests.support.clock import NOW, set_clock
 from tests.support.daemons import wait_for
 from tests.support.gateway import Exchange, gateway
 from tests.support.lists import make_list
@@ -112,8 +113,7 @@ def test_an_empty_success_is_read_again_for_some_days(url, store, monkeypatch):
         settings = configured(url=thanos.url, window="1d", telemetry=False)
 
         def pull(days_later):
-            for module in ("jobs.ingest", "store.monitoring"):
-                monkeypatch.setattr(f"hearank.{module}.now", lambda: now() + timedelta(days=days_later))
+            set_clock(monkeypatch, NOW + timedelta(days=days_later))
             return ingest(store, settings, start=at(15 * DAY - HOUR), end=at(16 * DAY + 2 * HOUR))[0]
 
         ingest(store, settings, start=at(15 * DAY - HOUR), end=at(15 * DAY))
@@ -232,6 +232,7 @@ def test_an_exporter_without_temperatures_is_judged_by_what_it_has(store, tmp_pa
     assert load_history(store, Settings()).service_intervals["host"].to_list() == ["failing", "quiet"]
 
 
+@pytest.mark.real_clock
 def test_a_live_exporter_whose_series_end_as_they_vanish(store, tmp_path):
     codes = {"node-1": None, "node-2": 48}
 

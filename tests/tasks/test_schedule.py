@@ -27,6 +27,7 @@ def record_night(store, as_of):
     journal.record_run(store, journal.Run("run", as_of, as_of, ok=True))
 
 
+@pytest.mark.real_clock
 def test_it_makes_up_a_missed_night_then_ingests_and_stops_on_sigterm(store, hearank, tmp_path):
     fleet = simulate(Scenario(hosts=20, days=60, daily_rate=0.02), now())
     evidence.add_import(
@@ -68,6 +69,7 @@ def scheduled(store, tmp_path):
         process.kill()
 
 
+@pytest.mark.real_clock
 def test_jobs_never_overlap_and_a_running_one_may_finish(store, scheduled):
     record_night(store, now())
     process, jobs = scheduled(2, nightly_at=f"{now() + DAY / 2:%H:%M}", ingest_every="1s", stop_within="1h")
@@ -77,6 +79,7 @@ def test_jobs_never_overlap_and_a_running_one_may_finish(store, scheduled):
     assert jobs() == ["+ingest", "-ingest"] * (len(jobs()) // 2)
 
 
+@pytest.mark.real_clock
 def test_the_nightly_job_starts_at_its_time(store, scheduled):
     finish(start(int))  # so that the seconds below do not go on starting the fork server
     record_night(store, now())
@@ -86,6 +89,7 @@ def test_the_nightly_job_starts_at_its_time(store, scheduled):
     assert now() >= turn
 
 
+@pytest.mark.real_clock
 def test_refreshes_run_beside_the_nightly_job_and_start_again_if_they_end(store, scheduled):
     process, jobs = scheduled(1, refresh_every="500ms", stop_within="0s")
     wait_for(lambda: jobs().count("+refresh") == 2)
@@ -95,6 +99,7 @@ def test_refreshes_run_beside_the_nightly_job_and_start_again_if_they_end(store,
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.real_clock
 def test_a_job_that_outlasts_the_grace_is_ended(scheduled, stop):
     process, jobs = scheduled(3600, stop_within="0s")
     wait_for(jobs)

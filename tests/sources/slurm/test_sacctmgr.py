@@ -76,6 +76,7 @@ def test_a_failure_marks_nothing_as_read(store, settings, message):
 
 
 @pytest.mark.long
+@pytest.mark.real_clock
 def test_a_real_cluster(store, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     with slurm_cluster(accounting=True) as slurm:

@@ -209,6 +209,7 @@ def test_a_source_with_a_wrong_zone_can_be_forgotten(store, folder, pull, hearan
 @pytest.mark.long
 @pytest.mark.parametrize("template", ["RSYSLOG_TraditionalFileFormat", "RSYSLOG_FileFormat"])
 @pytest.mark.parametrize("rules", ["compress", "compress\ndelaycompress", "copytruncate\ncompress"])
+@pytest.mark.real_clock
 def test_real_rsyslog_and_logrotate(store, folder, pull, tmp_path, template, rules):
     port, sent, read = free_port(), [], 0
     (tmp_path / "rsyslog.conf").write_text(f"""module(load="imtcp")
