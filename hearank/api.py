@@ -1,4 +1,4 @@
-"""The job from Python. Each method does what the command of its name does."""
+"""hearank from Python. Each method does what the command of its name does."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
-from hearank.advice.domains import rank_domains
 from hearank.advice.measured import MeasuredImpact
 from hearank.advice.placement import Placement
 from hearank.core import InputError, now, parse_duration, parse_time
 from hearank.domain.actions import Action, Actions
+from hearank.domain.changes import Changes, Selection
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.risk_list import RiskList
-from hearank.domain.topology import domains_at
 from hearank.edits import imports
 from hearank.edits.topology_imports import import_topology
 from hearank.evaluation.backtest import Backtest
@@ -22,20 +21,23 @@ from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
 from hearank.queries.actions import list_actions
 from hearank.queries.backtest import USUAL_RANKERS, backtest
+from hearank.queries.changes import top_changes
+from hearank.queries.domains import riskiest_domains
 from hearank.queries.explain import Explanation, explain_host
 from hearank.queries.gpus import list_cards
 from hearank.queries.incidents import list_incidents
+from hearank.queries.lists import list_at
 from hearank.queries.measuring import measure_store
 from hearank.queries.placing import place
 from hearank.queries.scorecard import scorecard
-from hearank.queries.topology import located_list
+from hearank.queries.top import riskiest_hosts, select
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
 from hearank.sources.frames import TableLike, as_input
 from hearank.sources.inputs import name_of
 from hearank.sources.tables import TableOptions
 from hearank.sources.topology import read_topology
-from hearank.store import Store, current
+from hearank.store import Store
 from hearank.store.attempts import JobsReceipt
 from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
@@ -50,6 +52,7 @@ __all__ = ["Action", "MeasuredImpact", "Placement", "RiskList", "Scorecard", "Wo
 
 Duration = str | timedelta
 Time = str | date  # without a zone it is UTC, and a bare date means its 00:00
+Where = Mapping[str, str | Sequence[str]]
 
 
 class Workspace:
@@ -178,12 +181,57 @@ class Workspace:
 
     def risk_list(self, as_of: Time | None = None, *, horizon: Duration | None = None) -> RiskList:
         """The list that stood at `as_of`, or the newest, by default for the model's horizon. Ask if it `is_stale`."""
-        return current.newest_list(self._store, _time(as_of)).over(_duration(horizon))
+        return list_at(self._store, self._settings, _time(as_of), _duration(horizon))
 
-    def top(self, percent: float = 5, as_of: Time | None = None, *, horizon: Duration | None = None) -> pl.DataFrame:
-        if not 0 < percent <= 100:
-            raise InputError(f"percent must be over 0 and at most 100, not {percent}.")
-        return self.risk_list(as_of, horizon=horizon).top(percent)
+    def top(
+        self,
+        percent: float = 5,
+        as_of: Time | None = None,
+        *,
+        horizon: Duration | None = None,
+        count: int | None = None,
+        where: Where | None = None,
+        pool: str | None = None,
+    ) -> pl.DataFrame:
+        """`count` takes the place of `percent`. `where` maps a field to a value, or to several."""
+        risks = self.risk_list(as_of, horizon=horizon)
+        return riskiest_hosts(risks, self._select(risks, percent, count, where, pool)).hosts
+
+    def changes(
+        self,
+        percent: float = 5,
+        as_of: Time | None = None,
+        *,
+        since: Time | None = None,
+        horizon: Duration | None = None,
+        count: int | None = None,
+        where: Where | None = None,
+        pool: str | None = None,
+    ) -> Changes | None:
+        """As `top --changes`. None for the first list."""
+        at, over = _time(as_of), _duration(horizon)
+        risks = list_at(self._store, self._settings, at, over, daily=True)
+        selection = self._select(risks, percent, count, where, pool)
+        return top_changes(self._store, risks, selection, at, _time(since), over).changes
+
+    def domains(
+        self,
+        by: str,
+        as_of: Time | None = None,
+        *,
+        horizon: Duration | None = None,
+        where: Where | None = None,
+        pool: str | None = None,
+    ) -> pl.DataFrame:
+        """As `top --by`, with every domain."""
+        risks = self.risk_list(as_of, horizon=horizon)
+        return riskiest_domains(risks, by, self._select(risks, 100, None, where, pool)).domains
+
+    def _select(
+        self, risks: RiskList, percent: float, count: int | None, where: Where | None, pool: str | None
+    ) -> Selection:
+        selector = {name: [wanted] if isinstance(wanted, str) else wanted for name, wanted in (where or {}).items()}
+        return select(risks, percent, count, selector, pool, self._settings.fleet.pools)
 
     def explain(self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> Explanation:
         return explain_host(self._store, self._settings, host, _time(as_of), _duration(horizon))
@@ -196,11 +244,6 @@ class Workspace:
         if budget is not None and budget < 0:
             raise InputError(f"budget must be 0 or more host-hours, not {budget}.")
         return Actions(list_actions(self._store, self._settings, _time(as_of), budget and int(budget)).actions)
-
-    def domains(self, by: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> pl.DataFrame:
-        """As `top --by`, with every domain."""
-        risks = located_list(self._store, self._settings, _time(as_of)).over(_duration(horizon))
-        return rank_domains(risks.hosts.with_columns(domain=domains_at(risks.hosts, risks.topology, by)))
 
     def place(
         self,

@@ -1,8 +1,23 @@
 """Racks, switches or NVLink domains, ranked by the chance that a job filling one is stopped."""
 
+from typing import Annotated, TypedDict
+
 import polars as pl
 
 from hearank.domain.hazard import expected_failures
+
+
+class Domain(TypedDict):
+    rank: Annotated[int | None, "1 is the riskiest. Null if all its hosts are down."]
+    domain: Annotated[str, "Its name."]
+    probability: Annotated[float | None, "That a job filling it is stopped within the horizon."]
+    hosts: Annotated[int, "How many of its hosts are up."]
+    gpus: Annotated[int, "How many GPUs those are known to have."]
+    down: Annotated[int, "How many of its hosts are down."]
+    unobserved: Annotated[int, "How many no source has seen lately."]
+    riskiest_host: Annotated[str | None, "That host's name."]
+    riskiest_probability: Annotated[float | None, "That host's own chance of a failure."]
+    expected_failures: Annotated[float, "Of its hosts together, within the horizon."]
 
 
 def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:

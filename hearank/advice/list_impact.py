@@ -1,39 +1,16 @@
 """What it saves to place a job anywhere but at the top of the list."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
-from hearank.advice.outlook import Outlook, job_size, outlook_at_random, recovery_in
+from hearank.advice.outlook import job_size, outlook_at_random, recovery_in
 from hearank.advice.reliability import IS_AVAILABLE, rated_hosts
 from hearank.core import InputError, NotEnoughDataError
+from hearank.domain.outlook import Assumed, ProfileImpact
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.settings import Settings
-
-
-@dataclass(frozen=True)
-class Assumed:
-    gpu_hour_price: float
-    save_seconds: float
-    restart_seconds: float
-    queue_seconds: float
-
-
-@dataclass(frozen=True)
-class ProfileImpact:
-    """A random placement against one that avoids the top of the list. If there are no figures, `note` says why."""
-
-    profile: str
-    gpus: int | None
-    avoid_percent: float
-    currency: str
-    avoided_hosts: int | None = None
-    anywhere: Outlook | None = None
-    avoiding_top: Outlook | None = None
-    monthly_saving: float | None = None
-    note: str | None = None
-    assumed: Assumed | None = None
 
 
 def list_impact(risks: RiskList, history: History, settings: Settings) -> list[ProfileImpact]:

@@ -1,11 +1,10 @@
 """What failures cost a long job: its size, its recovery, and its prospects at a failure rate."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
 from hearank.advice.reliability import measure_fleet
 from hearank.core import HOUR_SECONDS, NotEnoughDataError
+from hearank.domain.outlook import Outlook
 from hearank.domain.risk_list import share_of
 from hearank.history.fleet import History
 from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate
@@ -13,17 +12,6 @@ from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
 HOURS_A_MONTH = 730
-
-
-@dataclass(frozen=True)
-class Outlook:
-    mttf_hours: float  # infinite if nothing fails, as the interval then is
-    tor: float
-    ettr: float
-    goodput_gpus: float
-    interval_seconds: float
-    monthly_lost_gpu_hours: float
-    monthly_lost_money: float
 
 
 def outlook(rate: float, gpus: int, recovery: Recovery, price: float) -> Outlook:

@@ -1,17 +1,18 @@
 """Comparing SPARe with replication and plain checkpointing."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
+from typing import Annotated
 
-from hearank.advice.documents import INLINE
 from hearank.advice.reliability import HostRate
 from hearank.core import InputError, track
+from hearank.core.results import INLINE
 from hearank.impact import Plan, Training, best_plan, golomb_ruler, plan, simulate_training
 
 
 @dataclass(frozen=True)
 class Trial:
-    plan: Plan = field(metadata=INLINE)
+    plan: Annotated[Plan, INLINE]
     simulated_time_to_train: float | None = None
     simulated_deviation: float | None = None
     note: str | None = None  # why it could not be simulated

@@ -12,6 +12,7 @@ import click
 from hearank.core import InputError, parse_duration, parse_time, printable
 
 if TYPE_CHECKING:
+    from hearank.domain.pools import Selector
     from hearank.settings import Settings
     from hearank.store import Store
 
@@ -136,11 +137,10 @@ def show_progress(shown: bool) -> None:
     logger.setLevel(logging.INFO if shown else logging.WARNING)
 
 
-def read_conditions(where: tuple[str, ...]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for condition in where:
-        field, equals, value = condition.partition("=")
-        if not (field and equals and value):
-            raise click.BadParameter(f"write {condition!r} as FIELD=VALUE, such as rack=r13.", param_hint="--where")
-        conditions.setdefault(field.strip(), []).append(value.strip())
-    return conditions
+def read_conditions(where: tuple[str, ...]) -> "Selector":
+    from hearank.domain.pools import parse_selector
+
+    try:
+        return parse_selector(where)
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint="--where") from None

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Annotated, TypedDict
 
 import polars as pl
 
-from hearank.core import InputError, format_time
+from hearank.core.results import As
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import RiskList, share_of
-
-_COLUMNS = ("host", "rank", "previous_rank", "probability", "reason")
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,7 @@ class Selection:
     percent: float = 5
     count: int | None = None
     selectors: Sequence[Selector] = ()
+    scope: str = ""  # the selectors as their user put them
 
     def narrow(self, risks: RiskList) -> RiskList:
         """The list with only the hosts that match. They keep their ranks in the whole fleet."""
@@ -29,27 +28,25 @@ class Selection:
             risks = replace(risks, hosts=select_hosts(risks.hosts, selector))
         return risks
 
-    def check(self, risks: RiskList, scope: str) -> None:
-        """Refuse a selection that leaves no host. `scope` is the selection as its user put it."""
-        if self.narrow(risks).hosts.is_empty():
-            raise InputError(f"No host in the list of {risks.as_of.date()} matches all of: {scope}.")
-
     def top(self, risks: RiskList) -> pl.DataFrame:
         ranked = self.narrow(risks).ranked
         return ranked.head(min(self.count or share_of(ranked.height, self.percent), ranked.height))
 
 
+class Moved(TypedDict):
+    host: Annotated[str, "Its name."]
+    rank: Annotated[int | None, "Null if it is down or out of service."]
+    previous_rank: Annotated[int | None, "The same in the earlier list."]
+    probability: Annotated[float | None, "Of a failure within the horizon."]
+    reason: Annotated[str | None, "Why it entered or left."]
+
+
 @dataclass(frozen=True)
 class Changes:
-    since: datetime
-    new_model: bool  # which moves hosts with no new evidence
-    # Each has `host`, `rank`, `previous_rank`, `probability` and `reason`. A rank is null if down or out of service.
-    entered: pl.DataFrame
-    left: pl.DataFrame
-
-    def document(self) -> dict[str, Any]:
-        moved = {"entered": self.entered.to_dicts(), "left": self.left.to_dicts()}
-        return {"since": format_time(self.since), "new_model": self.new_model, **moved}
+    since: Annotated[datetime, "The time of the earlier list."]
+    new_model: Annotated[bool, "Whether another model made that one. A new model moves hosts with no new evidence."]
+    entered: Annotated[pl.DataFrame, As(list[Moved]), "The hosts that are new in the top, riskiest first."]
+    left: Annotated[pl.DataFrame, As(list[Moved]), "Those that are no longer in it."]
 
 
 def compare_lists(risks: RiskList, earlier: RiskList, selection: Selection) -> Changes:
@@ -76,8 +73,8 @@ def compare_lists(risks: RiskList, earlier: RiskList, selection: Selection) -> C
     return Changes(
         since=earlier.as_of,
         new_model=earlier.model != risks.model,
-        entered=entered.select(_COLUMNS).sort("rank"),
-        left=left.select(_COLUMNS).sort("previous_rank"),
+        entered=entered.select(*Moved.__annotations__).sort("rank"),
+        left=left.select(*Moved.__annotations__).sort("previous_rank"),
     )
 
 

@@ -10,6 +10,16 @@ from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
 Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have
 
 
+def parse_selector(conditions: Sequence[str]) -> Selector:
+    selector: dict[str, list[str]] = {}
+    for condition in conditions:
+        field, equals, value = condition.partition("=")
+        if not (field and equals and value):
+            raise InputError(f"Write {condition!r} as FIELD=VALUE, such as rack=r13.")
+        selector.setdefault(field.strip(), []).append(value.strip())
+    return selector
+
+
 def select_hosts(hosts: pl.DataFrame, selector: Selector) -> pl.DataFrame:
     for name, values in selector.items():
         hosts = hosts.filter(hosts.get_column(field_column(hosts, name)).is_in(list(values)))

@@ -4,14 +4,16 @@ import json
 import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
 import polars as pl
 
 from hearank.core import DAY, count_of, format_duration, format_time, parse_time
 from hearank.core.display import Displayed
+from hearank.core.results import HIDDEN, As, as_records
 from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
 from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.domain.outlook import ProfileImpact
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 
 # The columns of `RiskList.hosts`. The host's metadata follows them, and then the shape of its hazard.
@@ -36,25 +38,27 @@ _STEADY = "This list has no figures for other horizons, so these chances assume 
 
 # How the check before publishing ended. Release 0.1 made none.
 Check = Literal["none", "passed", "held", "confirmed"]
+_QUALITY = "The model's metrics, by name, on dates that it had not seen."
+_IMPACT = "What avoiding the top saves, for each job profile."
 
 
 @dataclass(frozen=True)
 class RiskList(Displayed):
-    as_of: datetime
-    expires: datetime
-    created: datetime
-    model: str
-    horizon_days: int | float  # a whole number, but for what `over` gives
-    hosts: pl.DataFrame = field(repr=False)  # in order of rank, with the hosts that are down last
-    data_until: datetime | None = None  # the newest moment that the evidence covers
-    simulated: bool = False
-    notes: tuple[str, ...] = ()  # what a reader must know, such as too few failures to learn from
-    quality: dict[str, float] = field(default_factory=dict)  # the model's metrics on dates that it had not seen
-    impact: list[dict[str, Any]] = field(default_factory=list)  # one entry a job profile
-    check: Check = "none"
-    warning: str | None = None  # what the check has to say, which is also the first of the notes
-    topology: tuple[str, ...] = ()  # the metadata fields that are the network's levels, narrowest first
-    position: tuple[int, int] | None = None  # in the log of evidence, when that was read for it
+    as_of: Annotated[datetime, "The list uses only what happened before this time."]
+    expires: Annotated[datetime, "When the list turns stale."]
+    created: Annotated[datetime, "When it was made."]
+    model: Annotated[str, "The id of the model that made it."]
+    horizon_days: Annotated[int | float, As(float), "How far ahead its probabilities look."]  # whole, but from `over`
+    hosts: Annotated[pl.DataFrame, HIDDEN] = field(repr=False)  # in order of rank, with the hosts that are down last
+    data_until: Annotated[datetime | None, "The newest moment that its evidence covers."] = None
+    simulated: Annotated[bool, "Whether any of its data is made up."] = False
+    notes: Annotated[tuple[str, ...], "What a reader must know, such as that a source has stopped."] = ()
+    quality: Annotated[dict[str, float], _QUALITY] = field(default_factory=dict)
+    impact: Annotated[list[dict[str, Any]], As(list[ProfileImpact]), _IMPACT] = field(default_factory=list)
+    check: Annotated[Check, "`held` if the list is doubtful, and schedulers should not act on it."] = "none"
+    warning: Annotated[str | None, "What the check before publishing found. It is the first of the notes too."] = None
+    topology: Annotated[tuple[str, ...], "The metadata fields that are the network's levels, narrowest first."] = ()
+    position: Annotated[tuple[int, int] | None, HIDDEN] = None  # in the log of evidence, when that was read for it
 
     @property
     def held(self) -> bool:
@@ -130,11 +134,29 @@ def share_of(hosts: int, percent: float) -> int:
     return math.ceil(round(hosts * percent / 100, 9))
 
 
-def host_records(hosts: pl.DataFrame) -> list[dict[str, Any]]:
+class Host(TypedDict):
+    host: Annotated[str, "Its name."]
+    rank: Annotated[int | None, "1 is the riskiest in the fleet. Null for a host that is down."]
+    probability: Annotated[float | None, "Of a failure within the horizon. Null for a host that is down."]
+    reason: Annotated[str | None, "Why it stands there, in a few words."]
+    gpus: Annotated[int | None, "How many it has, if that is known."]
+    incidents: Annotated[int | None, "All of its own that are on record."]
+    last_failure: Annotated[str | None, As(datetime | None), "When the newest began."]
+    down_since: Annotated[str | None, As(datetime | None), "Set for a host that is inside an open failure."]
+    unobserved_since: Annotated[str | None, As(datetime | None), "Set for a host that no source has seen lately."]
+    unobserved_source: Annotated[str | None, "The source that last observed such a host."]
+    probation_until: Annotated[str | None, As(datetime | None), "Set for a host that is back, and not yet safe."]
+    metadata: Annotated[dict[str, str], "Its fields from the inventory and the topology, by name."]
+
+
+def host_records(hosts: pl.DataFrame) -> list[Host]:
     """Rows of a list ready for JSON: times as text, and metadata in an object of its own."""
     metadata = metadata_columns(hosts)
-    records = hosts.drop(half_lives(hosts)).with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%SZ")).to_dicts()
+    records = as_records(hosts.drop(half_lives(hosts)))
     for record in records:
         values = {name.removeprefix(METADATA_PREFIX): record.pop(name) for name in metadata}
         record["metadata"] = {name: value for name, value in values.items() if value is not None}
-    return records
+    return cast(list[Host], records)
+
+
+HostRows = Annotated[pl.DataFrame, As(list[Host], host_records)]

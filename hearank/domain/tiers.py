@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 Scheduler = Literal["kubernetes", "slurm"]
 
@@ -21,8 +21,8 @@ class Tier(StrEnum):
 class Override:
     """A pin, which holds a host in a tier, or an exemption, which keeps all marks off it."""
 
-    host: str
-    tier: Tier | None  # None for an exemption
-    reason: str
-    author: str
-    expires: datetime
+    host: Annotated[str, "The host that it is for."]
+    tier: Annotated[Tier | None, "That it is held in. Null for an exemption."]
+    reason: Annotated[str, "As its author gave it."]
+    author: Annotated[str, "The user who made it."]
+    expires: Annotated[datetime, "When it ends."]

@@ -10,6 +10,7 @@ import requests
 
 from hearank.core import SourceError, count_of, format_time, printable
 from hearank.core.deadline import within
+from hearank.core.results import as_document
 from hearank.domain.actions import Action
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
@@ -28,7 +29,7 @@ def changes_message(
         "text": "\n".join(_lines(risks, changes, percent, actions)),
         **{name: header[name] for name in _HEADER},
         "percent": percent,
-        "changes": changes.document() if changes else None,
+        "changes": as_document(changes) if changes else None,
         "actions": [action.record() | {"evidence_at": format_time(action.evidence_at)} for action in actions],
     }
 

@@ -11,8 +11,8 @@ from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.names.matching import match_listed
 from hearank.queries.impact import RateSource
+from hearank.queries.lists import list_at
 from hearank.queries.naming import scheduler_names
-from hearank.queries.topology import located_list
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 from hearank.store import Store
@@ -43,7 +43,7 @@ def place(
     **wishes: Any,
 ) -> Placed:
     """`wishes` are those of `place_job`."""
-    risks = located_list(store, settings, as_of).over(horizon)
+    risks = list_at(store, settings, as_of, horizon)
     if free_from:
         candidates = _free_among(_free_nodes(settings, free_from, partition), candidates, risks, settings)
     recovery = RateSource(store.path, as_of).recovery(settings, job)

@@ -2,23 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from typing import TYPE_CHECKING
 
 from hearank.core import StoreError
 from hearank.domain.risk_list import RiskList
 from hearank.history.topology import with_domains
-from hearank.settings import Settings
-from hearank.store import Store, current
+from hearank.store import Store
 from hearank.store.topology import read_topologies
 
-
-def located_list(store: Store, settings: Settings, at: datetime | None = None) -> RiskList:
-    """The newest list as of `at`, on today's network."""
-    return located(store, settings, current.newest_list(store, at))
+if TYPE_CHECKING:
+    from hearank.settings import Settings
 
 
-def located(store: Store, settings: Settings, risks: RiskList) -> RiskList:
+def located(store: Store, settings: "Settings | None", risks: RiskList) -> RiskList:
     with suppress(StoreError):  # without the database, the list's own topology stands
-        hosts, levels = with_domains(risks.hosts, read_topologies(store), settings.fleet)
+        hosts, levels = with_domains(risks.hosts, read_topologies(store), settings.fleet if settings else None)
         return replace(risks, hosts=hosts, topology=levels)
     return risks

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
+from hearank.core.results import as_document
 from hearank.domain.changes import Selection, compare_lists
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.report import charts

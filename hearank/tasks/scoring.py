@@ -6,9 +6,9 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
 from hearank.core import now
+from hearank.core.results import as_document
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.features.index import Index

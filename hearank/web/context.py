@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, HTTPException, Query, Request, Response
+from msgspec import json
 
 from hearank.core import NotEnoughDataError, format_time, now
+from hearank.core.results import as_document
 from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Snapshot, Watcher
 
@@ -18,6 +21,10 @@ Limit = Annotated[int | None, Query(ge=1, le=10**9, description="Give at most th
 def watcher_of(request: Request) -> Watcher:
     watcher: Watcher = request.app.state.watcher
     return watcher
+
+
+def answer(result: object) -> Response:
+    return Response(json.encode(as_document(result)), media_type="application/json")
 
 
 def read_in_subprocess(
@@ -37,12 +44,19 @@ class Served:
 
     request: Request
     snapshot: Snapshot
-    stale: bool
+    at: datetime
 
     @classmethod
     def to(cls, request: Request) -> "Served | None":
         snapshot = watcher_of(request).snapshot
-        return cls(request, snapshot, snapshot.risks.is_stale(now())) if snapshot else None
+        return cls(request, snapshot, now()) if snapshot else None
+
+    @property
+    def stale(self) -> bool:
+        return self.snapshot.risks.is_stale(self.at)
+
+    def answer(self, result: object) -> Response:
+        return self.reply(lambda: json.encode(as_document(result)))
 
     def headers(self) -> dict[str, str]:
         return {

@@ -1,25 +1,28 @@
 """The versioned API: the list, one host, and placement."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Annotated
 
-import polars as pl
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct, json, structs
 
-from hearank.advice.documents import as_document
-from hearank.advice.domains import rank_domains
 from hearank.advice.placement import place_job
-from hearank.core import parse_duration
-from hearank.domain.pools import select_pool
-from hearank.domain.risk_list import RiskList, host_records, share_of
-from hearank.domain.topology import domains_at
-from hearank.history.names.matching import match_listed
+from hearank.core import parse_duration, parse_time
+from hearank.core.results import as_document
+from hearank.domain.changes import Selection
+from hearank.domain.pools import parse_selector
+from hearank.domain.risk_list import RiskList
+from hearank.queries.changes import TopChanges, top_changes
+from hearank.queries.domains import Domains, riskiest_domains
+from hearank.queries.host import OneHost, one_host
+from hearank.queries.lists import list_at
+from hearank.queries.top import Hosts, Top, all_hosts, riskiest_hosts, select
 from hearank.web.bodies import documented, read_body
-from hearank.web.context import Limit, Offset, Served, ServedList, watcher_of
-from hearank.web.replies import UNCHANGED, problems
-from hearank.web.replies.lists import Domains, Hosts, OneHost
+from hearank.web.context import Limit, Offset, Served, ServedList, answer, watcher_of
 from hearank.web.replies.placement import Placement
+from hearank.web.schema import UNCHANGED, gives, problems
 
 router = APIRouter(prefix="/v1", tags=["scores"], responses=problems(422, 503))
 MAX_PLACEMENT_MIB = 8
@@ -28,6 +31,9 @@ _Duration = Annotated[str, Meta(max_length=100)]
 _Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Groups = Annotated[int, Meta(ge=3, le=5000)]
 Pool = Annotated[str | None, Query(description="Only the hosts of this pool from `fleet.pools`.", max_length=255)]
+Percent = Annotated[float, Query(gt=0, le=100, description="The share of the hosts that match, rounded up.")]
+Count = Annotated[int | None, Query(ge=1, le=10**9, description="This many hosts, in place of `percent`.")]
+Where = Annotated[tuple[str, ...], Query(description="Only hosts with this metadata, as `rack=r13`. It may repeat.")]
 Horizon = Annotated[
     str | None, Query(description="Go by the chance of a failure within this time, such as `6h`.", max_length=100)
 ]
@@ -45,22 +51,24 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
     redundancy: Annotated[int, Meta(ge=2, le=64, description="How many of those groups hold each shard.")] = 2
 
 
-@router.get("/top", response_model=Hosts, responses=UNCHANGED)
+@router.get("/top", responses=gives(Top) | UNCHANGED)
 def top(
     served: ServedList,
-    percent: Annotated[float, Query(gt=0, le=100, description="The share of the hosts.")] = 5,
+    percent: Percent = 5,
+    count: Count = None,
+    where: Where = (),
     pool: Pool = None,
     horizon: Horizon = None,
 ) -> Response:
-    """The riskiest hosts, riskiest first. Their number is rounded up."""
+    """The riskiest hosts, riskiest first, as `hearank top` gives them."""
     risks = _over(served, horizon)
-    ranked = _pool(served, risks.ranked, pool)
-    return _hosts_reply(served, risks, ranked.head(share_of(ranked.height, percent)), ranked.height)
+    return served.answer(riskiest_hosts(risks, _select(served, risks, percent, count, where, pool), served.at))
 
 
-@router.get("/scores", response_model=Hosts, responses=UNCHANGED)
+@router.get("/scores", responses=gives(Hosts) | UNCHANGED)
 def scores(
     served: ServedList,
+    where: Where = (),
     pool: Pool = None,
     offset: Offset = 0,
     limit: Limit = None,
@@ -68,35 +76,48 @@ def scores(
 ) -> Response:
     """Every host in service, riskiest first, with those that are down last."""
     risks = _over(served, horizon)
-    hosts = _pool(served, risks.hosts, pool)
-    return _hosts_reply(served, risks, hosts.slice(offset, limit), hosts.height)
+    return served.answer(all_hosts(risks, _select(served, risks, 100, None, where, pool), served.at, offset, limit))
 
 
-@router.get("/hosts/{host:path}", response_model=OneHost, responses=UNCHANGED | problems(404))
-def one_host(
+@router.get("/hosts/{host:path}", responses=gives(OneHost, 404) | UNCHANGED)
+def host(
     served: ServedList, host: Annotated[str, Path(description="In any letter case.")], horizon: Horizon = None
 ) -> Response:
     """One host, by its name or an alias."""
-    risks, aliases = _over(served, horizon), watcher_of(served.request).settings.fleet.aliases
-    name = match_listed([host], risks.hosts, aliases).get(host)
-    if name is None:
-        raise HTTPException(404, f"The list has no host {host[:255]!r}, so its risk is unknown.", served.headers())
-    (record,) = host_records(risks.hosts.filter(pl.col("host") == name))
-    return served.reply(lambda: _document(served, risks, record | {"override": served.snapshot.overrides.get(name)}))
+    aliases = watcher_of(served.request).settings.fleet.aliases
+    if found := one_host(_over(served, horizon), host, aliases, served.snapshot.overrides, served.at):
+        return served.answer(found)
+    raise HTTPException(404, f"The list has no host {host[:255]!r}, so its risk is unknown.", served.headers())
 
 
-@router.get("/domains", response_model=Domains, responses=UNCHANGED)
+@router.get("/domains", responses=gives(Domains) | UNCHANGED)
 def domains(
     served: ServedList,
     by: Annotated[str, Query(description="A level of the topology, or any metadata field.", max_length=255)],
+    where: Where = (),
+    pool: Pool = None,
     horizon: Horizon = None,
 ) -> Response:
     """Racks, switches or NVLink domains, by the chance that a job filling one is stopped."""
     risks = _over(served, horizon)
-    names = domains_at(risks.hosts, risks.topology, by)
-    ranked = rank_domains(risks.hosts.with_columns(domain=names))
-    fields = {"level": names.name, "total": ranked.height, "domains": ranked.to_dicts()}
-    return served.reply(lambda: _document(served, risks, fields))
+    return served.answer(riskiest_domains(risks, by, _select(served, risks, 100, None, where, pool), served.at))
+
+
+@router.get("/changes", responses=gives(TopChanges, 404))
+def changes(
+    served: ServedList,
+    since: Annotated[datetime | None, Query(description="Since the list of this time, and not the last day's.")] = None,
+    percent: Percent = 5,
+    count: Count = None,
+    where: Where = (),
+    pool: Pool = None,
+    horizon: Horizon = None,
+) -> Response:
+    """The top of the newest daily list, and who has entered and left it, as `hearank top --changes` gives them."""
+    watcher, over = watcher_of(served.request), _duration(horizon)
+    risks = list_at(watcher.store, watcher.settings, horizon=over, daily=True)
+    selection = _select(served, risks, percent, count, where, pool)
+    return answer(top_changes(watcher.store, risks, selection, served.at, since and parse_time(since), over))
 
 
 @router.post(
@@ -111,17 +132,15 @@ async def placement(served: ServedList, request: Request) -> Response:
     return served.reply(lambda: json.encode(as_document(placed) | {"stale": served.stale}))
 
 
+def _duration(text: str | None) -> timedelta | None:
+    return None if text is None else parse_duration(text)
+
+
 def _over(served: Served, horizon: str | None) -> RiskList:
-    return served.snapshot.risks.over(None if horizon is None else parse_duration(horizon))
+    return served.snapshot.risks.over(_duration(horizon))
 
 
-def _pool(served: Served, hosts: pl.DataFrame, pool: str | None) -> pl.DataFrame:
-    return hosts if pool is None else select_pool(hosts, watcher_of(served.request).settings.fleet.pools, pool)
-
-
-def _hosts_reply(served: Served, risks: RiskList, hosts: pl.DataFrame, total: int) -> Response:
-    return served.reply(lambda: _document(served, risks, {"total": total, "hosts": host_records(hosts)}))
-
-
-def _document(served: Served, risks: RiskList, fields: dict[str, Any]) -> bytes:
-    return json.encode(risks.header() | {"stale": served.stale} | fields)
+def _select(
+    served: Served, risks: RiskList, percent: float, count: int | None, where: Sequence[str], pool: str | None
+) -> Selection:
+    return select(risks, percent, count, parse_selector(where), pool, watcher_of(served.request).settings.fleet.pools)

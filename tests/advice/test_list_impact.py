@@ -3,8 +3,8 @@ import math
 
 import pytest
 
-from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
+from hearank.core.results import as_document
 from hearank.history.loading import load_history
 from hearank.settings import Settings, load_settings
 from tests.support.lists import make_list

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from hearank.advice.documents import as_document
 from hearank.advice.placement import CAVEAT, place_job
 from hearank.core.errors import InputError
+from hearank.core.results import as_document
 from hearank.settings import Settings
 from tests.support.lists import make_list
 from tests.support.outages import silenced

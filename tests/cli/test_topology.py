@@ -7,7 +7,7 @@ import yaml
 
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.history.loading import load_history
-from hearank.queries.topology import located_list
+from hearank.queries.lists import list_at
 from hearank.settings import Settings
 from hearank.store.lists import save_list
 from tests.support.lists import make_list
@@ -129,7 +129,7 @@ def test_a_switch_that_takes_its_hosts_down_is_an_outage(hearank, store):
 
 def tiers(store, control=frozenset(), **sync):
     settings = Settings(sync={"risky_percent": 25, "max_percent": 50, "max_daily_percent": 100} | sync)
-    risks = located_list(store, settings)
+    risks = list_at(store, settings)
     tiering = assign_tiers(risks.hosts, settings, {}, EarlierMarks(), risks.topology, control)
     return "".join(tiering.marks[host].tier[0] for host in RISKS), tiering.held_back
 

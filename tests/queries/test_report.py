@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
 from hearank.core import HearankError
+from hearank.core.results import as_document
 from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
 from hearank.queries import report

@@ -1,12 +1,14 @@
 """The routes that read the history, and the schema against what every route really gives."""
 
 import json
+from dataclasses import replace
 
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from hearank.advice.documents import as_document
 from hearank.advice.list_impact import list_impact
+from hearank.core.results import as_document
 from hearank.domain.actions import Action, WorkList
 from hearank.history.loading import load_history
 from hearank.report.reference import keys_of
@@ -16,6 +18,7 @@ from hearank.store.actions import save_work_list
 from hearank.store.lists import save_list
 from hearank.web.app import create_app
 from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, add_busy_site
+from tests.support.lists import make_list
 from tests.support.track_record import TODAY, add_list
 
 BODIES = {
@@ -35,7 +38,8 @@ def site(tmp_path_factory):
     (store.path / "hearank.toml").write_text(CONFIG)
     settings = load_settings(store.path / "hearank.toml")
     risks.impact.extend(map(as_document, list_impact(risks, load_history(store, settings, TODAY), settings)))
-    save_list(store, risks)
+    down = make_list({}, as_of=TODAY, down=["n126.dc.example"]).hosts
+    save_list(store, replace(risks, hosts=pl.concat([risks.hosts, down], how="diagonal")))
     reset = Action(action="reset", host="a", why="Made up", rule="a", source="b", evidence_at=TODAY)
     save_work_list(store, WorkList(TODAY, [reset]))
     with TestClient(create_app(store.path, settings, "sesame"), headers={"Authorization": "Bearer sesame"}) as client:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Annotated
 
 import polars as pl
 
 from hearank.advice.control import control_hosts
-from hearank.advice.documents import INLINE
-from hearank.advice.outlook import Outlook, outlook, outlook_at_random, recovery_of
+from hearank.advice.outlook import outlook, outlook_at_random, recovery_of
 from hearank.advice.placement import choosing
 from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
 from hearank.core import InputError, count_of, format_time, some_of
 from hearank.core.display import Displayed
+from hearank.core.results import INLINE
+from hearank.domain.outlook import Outlook
 from hearank.domain.pools import field_column
 from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import RiskList
@@ -55,7 +57,7 @@ class Placement(Displayed):
     racks: list[str] | None  # None unless their number is limited
     available_hosts: int
     left_out: dict[str, list[str]]  # by the reasons of `_LEFT_OUT`
-    safest: Outlook = field(metadata=INLINE)
+    safest: Annotated[Outlook, INLINE]
     random: Outlook
     monthly_saving: float
     currency: str

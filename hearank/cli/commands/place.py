@@ -78,7 +78,7 @@ def command(
       sbatch $(hearank place --gpus 512 --free-from slurm --format sbatch) train.sh
       hearank place --gpus 64 --free-from kubernetes --format pod
     """
-    from hearank.advice.documents import as_document
+    from hearank.core.results import as_document
     from hearank.queries.placing import place
 
     if (gpus := gpus or job.gpus) is None:

@@ -43,8 +43,8 @@ def command(
       hearank impact ettr --gpus 16000 --failures-per-1000-node-days 6.5 --interval 1h --save 0s --restart 5m
       hearank impact ettr --hosts 'gpu[001-128]' --work 30d
     """
-    from hearank.advice.documents import as_document
     from hearank.advice.ettr import estimate_ettr
+    from hearank.core.results import as_document
 
     if hosts is None:
         if (gpus := gpus or job.gpus) is None:

@@ -53,8 +53,8 @@ def command(
       hearank impact spare --groups 600 --redundancy 20
       hearank impact spare --groups 200 --group-gpus 512 --rates measured --simulate
     """
-    from hearank.advice.documents import as_document
     from hearank.advice.redundancy import compare_schemes, training_at_rate
+    from hearank.core.results import as_document
     from hearank.impact import Training
 
     if not simulate:

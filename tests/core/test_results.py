@@ -1,7 +1,8 @@
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Annotated
 
-from hearank.advice.documents import INLINE, as_document
+from hearank.core.results import INLINE, as_document
 
 
 @dataclass
@@ -13,7 +14,7 @@ class Wait:
 @dataclass
 class Choice:
     name: str
-    own: Wait = field(metadata=INLINE)
+    own: Annotated[Wait, INLINE]
     other: Wait
 
 

@@ -1,0 +1,43 @@
+"""What failures cost a long job, as a list and a placement state it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from hearank.core.results import OPTIONAL, As
+
+_OrNever = Annotated[float, As(float | None)]  # infinite if nothing fails
+
+
+@dataclass(frozen=True)
+class Outlook:
+    mttf_hours: Annotated[_OrNever, "The job's mean time to failure. Null for never."]
+    tor: Annotated[float, "Training overhead ratio: the share of the job's time that is useful."]
+    ettr: Annotated[float, "Effective training time ratio: the same, with slow recovery counted as useful."]
+    goodput_gpus: Annotated[float, "The GPUs' worth of useful work that it does."]
+    interval_seconds: Annotated[_OrNever, "The work between checkpoints: as configured, or else the best."]
+    monthly_lost_gpu_hours: Annotated[float, "To failures and checkpoints, in 730 hours."]
+    monthly_lost_money: Annotated[float, "What those GPU-hours cost."]
+
+
+@dataclass(frozen=True)
+class Assumed:
+    gpu_hour_price: Annotated[float, "The price when the list was made."]
+    save_seconds: Annotated[float, "For which a checkpoint blocks training."]
+    restart_seconds: Annotated[float, "From having hosts again until training resumes."]
+    queue_seconds: Annotated[float, "The wait for hosts after a failure."]
+
+
+@dataclass(frozen=True)
+class ProfileImpact:
+    """A random placement against one that avoids the top of the list."""
+
+    profile: Annotated[str, "The job's name under `[impact.jobs]`."]
+    gpus: Annotated[int | None, "Its size."]
+    avoid_percent: Annotated[float, "The share of the fleet, from the top of the list, that it avoids."]
+    currency: Annotated[str, "Of the sums of money."]
+    avoided_hosts: Annotated[int | None, "How many hosts that is."] = None
+    anywhere: Annotated[Outlook | None, "The job on random hosts."] = None
+    avoiding_top: Annotated[Outlook | None, "The job on random hosts outside the top."] = None
+    monthly_saving: Annotated[float | None, "The money that avoiding the top saves."] = None
+    note: Annotated[str | None, "Why the figures are null, or that the job cannot avoid the whole top."] = None
+    assumed: Annotated[Assumed | None, OPTIONAL, "What the figures rest on. A list of release 0.1 lacks it."] = None

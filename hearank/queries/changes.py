@@ -1,0 +1,36 @@
+"""Who has entered and left the top."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from hearank.core import InputError
+from hearank.domain.changes import Changes, Selection, compare_lists
+from hearank.domain.risk_list import RiskList
+from hearank.queries.top import Top, riskiest_hosts
+from hearank.store import Store
+from hearank.store.lists import latest_list, previous_list
+
+
+@dataclass(frozen=True)
+class TopChanges(Top):
+    changes: Annotated[Changes | None, "Null for the first list."]
+
+    def entered(self) -> list[str]:
+        return self.changes.entered["host"].to_list() if self.changes else []
+
+
+def top_changes(
+    store: Store,
+    risks: RiskList,
+    selection: Selection,
+    at: datetime | None = None,
+    since: datetime | None = None,
+    horizon: timedelta | None = None,
+) -> TopChanges:
+    """Since the last day's list, or the one that stood at `since`. `risks` is a daily list, over the `horizon`."""
+    if since and since >= risks.as_of:
+        raise InputError(f"--since must be before the list's own time, {risks.as_of:%Y-%m-%d %H:%M} UTC.")
+    earlier = latest_list(store, since) if since else previous_list(store, risks)
+    changes = compare_lists(risks, earlier.over(horizon), selection) if earlier else None
+    return TopChanges(**vars(riskiest_hosts(risks, selection, at)), changes=changes)

@@ -1,0 +1,45 @@
+"""Which racks, switches or other domains are riskiest."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated
+
+import polars as pl
+
+from hearank.advice.domains import Domain, rank_domains
+from hearank.core import now
+from hearank.core.results import HIDDEN, As
+from hearank.domain.changes import Selection
+from hearank.domain.risk_list import RiskList, share_of
+from hearank.domain.topology import domains_at
+from hearank.queries.top import FromList
+
+
+@dataclass(frozen=True)
+class Domains(FromList):
+    level: Annotated[str, "What the domains are, such as `switch`."]
+    total: Annotated[int, "How many there are."]
+    unplaced: Annotated[int, "How many hosts are in none."]
+    domains: Annotated[pl.DataFrame, As(list[Domain]), "Riskiest first."]
+    members: Annotated[pl.DataFrame, HIDDEN]  # each `host` and its `domain`
+
+    def hosts(self) -> list[str]:
+        return self.members.filter(pl.col("domain").is_in(self.domains["domain"].implode()))["host"].to_list()
+
+
+def riskiest_domains(
+    risks: RiskList, level: str, selection: Selection, at: datetime | None = None, fewest: int = 0
+) -> Domains:
+    """The selection's share is one of the domains, which are made of the hosts that match it."""
+    names = domains_at(risks.hosts, risks.topology, level)
+    hosts = selection.narrow(replace(risks, hosts=risks.hosts.with_columns(domain=names))).hosts
+    ranked = rank_domains(hosts)
+    return Domains(
+        risks,
+        at or now(),
+        level=names.name,
+        total=ranked.height,
+        unplaced=hosts["domain"].null_count(),
+        domains=ranked.head(max(selection.count or share_of(ranked.height, selection.percent), fewest)),
+        members=hosts.select("host", "domain"),
+    )
