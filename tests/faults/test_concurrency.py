@@ -50,7 +50,7 @@ def test_a_second_run_is_turned_away_and_the_first_is_unharmed(fleet, tmp_path, 
     first = start(pausing, gate, trial.reset(), trial.args)
     wait_for(gate.exists)
     for job in ("run", "train", "rank", "ingest"):
-        assert "Another hearank job" in hearank(*fleet.args(job), status=1).stderr
+        assert "Another hearank task" in hearank(*fleet.args(job), status=1).stderr
     assert json.loads(hearank("top", "--as-of", TODAY, "--format", "json", status=3).stdout)["as_of"] == YESTERDAY
     gate.unlink()
     assert finish(first) == 0

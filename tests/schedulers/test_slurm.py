@@ -181,7 +181,7 @@ def test_a_real_kill_leaves_no_lock_behind(slurm, sync, config, store, tmp_path)
     with subprocess.Popen(command, env=environment) as process:
         try:
             wait_for(lambda: slurm.nodes() != before[0])
-            assert "Another hearank job" in sync("--apply", status=1).stderr
+            assert "Another hearank task" in sync("--apply", status=1).stderr
         finally:
             process.kill()
     sync("--undo", "--apply")
