@@ -1,7 +1,6 @@
 """A host's risk, divided among its chassis and the cards in it."""
 
 from datetime import datetime
-from typing import NamedTuple
 
 import polars as pl
 
@@ -18,16 +17,11 @@ _SIGN_WEIGHT = 0.2  # of an incident, for each day with a warning sign
 _COLUMNS = "gpu", "serial", "host", "slot", "incidents", "probability", "share", "shared_incidents", "signs"
 
 
-class Risks(NamedTuple):
-    hosts: pl.DataFrame  # as a list's, but a host that is down has the `probability` that it would have if it were back
-    horizon_days: float
-    model: str
-
-
 def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
     """A row for each card, riskiest first. One that is in no host has no probability, and comes last.
 
-    `incidents` are from `ledger.blamed_incidents`. `share` is the card's part of its host's expected failures.
+    `incidents` are from `ledger.blamed_incidents`, and `hosts` have a `probability` and a `size` in cards. `share` is
+    the card's part of its host's expected failures.
     """
     faded = (0.5 ** ((history.as_of - pl.col("start")) / (_HALF_LIFE_DAYS * DAY))).sum()
     own = (
@@ -52,7 +46,7 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
         slot=pl.when(~is_out).then("slot"),
     )
     cards = cards.join(of_chassis, on="host", how="left").join(
-        hosts.select("host", "probability", "gpus"), on="host", how="left"
+        hosts.select("host", "probability", "size"), on="host", how="left"
     )
 
     # A host's next failure falls on a part in proportion to its record, and to what all parts begin with.
@@ -61,7 +55,7 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
         pl.col("weight") + pl.col("signs_weight"),
     )
     weight = _first_incidents_weight(incidents, cards) * record.clip(upper_bound=1) + (record - 1).clip(lower_bound=0)
-    at_first = _PRIOR_INCIDENTS * of_cards / pl.max_horizontal(pl.len().over("host"), "gpus")
+    at_first = _PRIOR_INCIDENTS * of_cards / pl.max_horizontal(pl.len().over("host"), "size")
     total = _PRIOR_INCIDENTS + weight.sum().over("host") + pl.col("chassis").fill_null(0)
     share = pl.when(pl.col("probability").is_not_null()).then((at_first + weight) / total)
     return (

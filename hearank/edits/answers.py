@@ -1,6 +1,5 @@
 """Marking an action done or declined."""
 
-from dataclasses import replace
 from datetime import datetime
 
 import polars as pl
@@ -8,14 +7,14 @@ import polars as pl
 from hearank.core import InputError
 from hearank.domain.actions import Action
 from hearank.history.fleet import History
-from hearank.queries.actions import work_list
+from hearank.queries.actions import list_actions, work_list
 from hearank.queries.fleet import fleet_at
-from hearank.queries.gpus import present
+from hearank.queries.risks import host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.actions import read_work_list
 from hearank.store.corrections import add_correction
-from hearank.tasks.work_list import publish_work_list
+from hearank.tasks.ranking import published_directory
+from hearank.tasks.work_list import ACTIONS_FILE, publish_work_list
 
 
 def answer_action(
@@ -23,16 +22,18 @@ def answer_action(
 ) -> tuple[int, Action]:
     """Keep an action away until there is new evidence. Returns the correction's number, and the action."""
     history = fleet_at(store, settings, as_of or present(store))
-    action, at = _find(work_list(store, settings, history).actions, action_id, history), history.as_of
+    action, at = (
+        _find(work_list(host_risks(store, settings, history), settings).actions, action_id, history),
+        history.as_of,
+    )
     host, part = action.subject
     if done and action.action == "burn-in":
         number = add_correction(store, "burn-in", host, at, at, reason)
     else:
         kind = "done" if done else "declined"
         number = add_correction(store, kind, host, at, at, reason, gpu=part, action=action.action)  # type: ignore[arg-type]
-    if published := read_work_list(store):
-        left = [other for other in published.actions if other.id != action.id or other.evidence_at > at]
-        publish_work_list(store, settings, replace(published, actions=left))
+    if (published_directory(store, settings) / ACTIONS_FILE).exists():
+        publish_work_list(store, settings, list_actions(store, settings))
     return number, action
 
 

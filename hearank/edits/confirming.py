@@ -8,7 +8,8 @@ from hearank.settings import Settings
 from hearank.store import Store, audit, clock, current, journal, lists
 from hearank.tasks.ranking import publish
 from hearank.tasks.runs import refresh_lock
-from hearank.tasks.sync import current_user, write_textfile
+from hearank.tasks.sync import current_user
+from hearank.tasks.textfile import write_textfile
 
 
 def confirm_list(store: Store, settings: Settings, reason: str, author: str | None) -> tuple[RiskList, bool]:

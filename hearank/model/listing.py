@@ -84,14 +84,6 @@ def listed_hosts(model: Model, horizon_days: int, index: Index, settings: Settin
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
 
 
-def host_risks(model: Model, horizon_days: int, index: Index, settings: Settings) -> pl.DataFrame:
-    """The ranked hosts of a list without its words: `gpus`, `rank`, `probability`, the hazard's shape and probation."""
-    rows = _ranked(model.predict(add_features(index, index.current_queries(), model.spec)))
-    gpus = index.service_intervals.value(pl.col("gpus"), INTERVAL).alias("gpus")
-    risks = rows.select("host", gpus, "rank", "probability", *model.fading_shares(rows))
-    return risks.join(probation_ends(risks, horizon_days, index.history, settings.probation), on="host", how="left")
-
-
 def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("score", "host", descending=[True, False]).with_columns(rank=pl.int_range(1, pl.len() + 1))
 

@@ -6,9 +6,9 @@ from hearank.advice.actions import due_actions
 from hearank.domain.actions import WorkList
 from hearank.features.index import Index
 from hearank.history.diagnostics.caveats import card_caveats, inventory_caveats, observation_caveats
-from hearank.history.fleet import History
 from hearank.queries.fleet import fleet_at
-from hearank.queries.gpus import NO_CARDS, present, score_hosts
+from hearank.queries.gpus import NO_CARDS
+from hearank.queries.risks import Risks, host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store
 
@@ -17,12 +17,13 @@ def list_actions(
     store: Store, settings: Settings, as_of: datetime | None = None, budget: int | None = None
 ) -> WorkList:
     """`budget` is in host-hours of burn-in."""
-    return work_list(store, settings, fleet_at(store, settings, as_of or present(store)), budget)
+    history = fleet_at(store, settings, as_of or present(store))
+    return work_list(host_risks(store, settings, history), settings, budget)
 
 
-def work_list(store: Store, settings: Settings, history: History, budget: int | None = None) -> WorkList:
-    index = Index.of(history)
-    actions = due_actions(index, score_hosts(store, settings, index), settings, budget)
+def work_list(risks: Risks, settings: Settings, budget: int | None = None) -> WorkList:
+    history = risks.history
+    actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget)
     notes = [NO_CARDS] if history.cards.is_empty() else []
     notes += [*inventory_caveats(history), *card_caveats(history), *observation_caveats(history)]
     return WorkList(history.as_of, actions, history.simulated, notes)

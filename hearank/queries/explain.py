@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from hearank.advice.cards import card_risks, suspect_among, suspect_slot
+from hearank.advice.cards import suspect_among, suspect_slot
 from hearank.core import DAY, InputError, NotEnoughDataError
 from hearank.core.display import Displayed
 from hearank.domain.cards import plain_name
-from hearank.domain.hazard import horizon_in_days, over_horizon
 from hearank.domain.installations import names_a_card
 from hearank.domain.risk_list import RiskList, host_records
 from hearank.features.index import Index
@@ -23,7 +22,8 @@ from hearank.history.names.matching import all_aliases, find_host, match_names
 from hearank.model.fitting import Model
 from hearank.model.listing import host_reasons
 from hearank.queries.fleet import fleet_at
-from hearank.queries.gpus import present, score_hosts
+from hearank.queries.gpus import card_list
+from hearank.queries.risks import host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store, current, lists, models
 
@@ -107,12 +107,14 @@ def explain_host(
     store: Store, settings: Settings, host: str, as_of: datetime | None = None, horizon: timedelta | None = None
 ) -> Explanation:
     risks = current.newest_list(store, as_of).over(horizon)
-    index = Index.of(history := fleet_at(store, settings, risks.as_of))
+    # The rank and its reasons are the list's. The cards and the incidents are as of the question, as on the page.
+    history = fleet_at(store, settings, max(as_of or present(store), risks.as_of))
+    index = Index.of(history.until(risks.as_of))
     host = _listed_name(risks, host, index, settings)
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
     (listed,) = host_records(risks.hosts.filter(host=host))
     blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
-    cards = card_risks(history, blamed, risks.hosts).filter(host=host)
+    cards = card_list(host_risks(store, settings, history), blamed, settings, horizon).cards.filter(host=host)
     own = incidents_with_cards(history, blamed, [host]).drop("lines", "whole")
     incidents = pl.concat([own, merge_incidents(history.outages.filter(host=host))], how="diagonal")
     changes = [
@@ -141,12 +143,9 @@ def explain_host(
 def _explain_card(
     store: Store, settings: Settings, history: History, gpu: str, horizon: timedelta | None
 ) -> CardExplanation:
-    hosts, days, model = score_hosts(store, settings, Index.of(history))
-    if horizon:
-        hosts, days = over_horizon(hosts, days, horizon_in_days(horizon)), horizon_in_days(horizon)
     places, blamed = places_of(history, gpu), blamed_incidents(history, settings.fleet.gpus_per_host)
-    cards = card_risks(history, blamed, hosts)
-    card = cards.with_columns(rank=pl.col("probability").rank("ordinal", descending=True)).row(
+    found = card_list(host_risks(store, settings, history), blamed, settings, horizon)
+    card = found.cards.with_columns(rank=pl.col("probability").rank("ordinal", descending=True)).row(
         by_predicate=pl.col("gpu") == gpu, named=True
     )
     incidents = incidents_with_cards(history, blamed, places["host"].to_list()).filter(
@@ -156,9 +155,9 @@ def _explain_card(
         **{name: card[name] for name in ("gpu", "serial", "host", "slot", "rank", "probability", "share")},
         as_of=history.as_of,
         simulated=history.simulated,
-        model=model,
-        horizon_days=days,
-        ranked=cards["probability"].count(),
+        model=found.model,
+        horizon_days=found.horizon_days,
+        ranked=found.cards["probability"].count(),
         places=places.select("host", "slot", "since", "until").to_dicts(),
         incidents=incidents.drop("lines", "whole").to_dicts(),
     )

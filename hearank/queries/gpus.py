@@ -1,21 +1,20 @@
 """Each card's risk."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.advice.cards import Risks, card_risks
-from hearank.core import NotEnoughDataError, now
-from hearank.features.index import Index
-from hearank.history.cards.ledger import blamed_incidents
+from hearank.advice.cards import card_risks
+from hearank.core import NotEnoughDataError
+from hearank.domain.hazard import horizon_in_days, over_horizon
+from hearank.history.cards.ledger import blamed_incidents, host_sizes
 from hearank.history.fleet import History
 from hearank.history.names.matching import all_aliases, find_host
-from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
-from hearank.model.listing import host_risks
 from hearank.queries.fleet import fleet_at
+from hearank.queries.risks import Risks, host_risks, present
 from hearank.settings import Settings
-from hearank.store import Store, current, lists, models
+from hearank.store import Store
 
 NO_CARDS = "No GPU is known by UUID or serial. `hearank ingest` learns them, and so does `hearank import gpus`."
 
@@ -31,37 +30,23 @@ class CardList:
 
 def list_cards(store: Store, settings: Settings, as_of: datetime | None = None, host: str | None = None) -> CardList:
     history = fleet_at(store, settings, as_of or present(store))
-    risks = score_hosts(store, settings, Index.of(history))
-    cards = card_risks(history, blamed_incidents(history, settings.fleet.gpus_per_host), risks.hosts)
-    if host:
-        cards = cards.filter(host=host_name(host, history, settings))
-    return CardList(history.as_of, risks.horizon_days, risks.model, history.simulated, cards)
+    blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
+    found = card_list(host_risks(store, settings, history), blamed, settings)
+    return replace(found, cards=found.cards.filter(host=host_name(host, history, settings))) if host else found
 
 
-def present(store: Store) -> datetime:
-    """Now, unless the newest list has expired. Then it is that list's time, as for `top`."""
-    if not (lists.list_times(store) or current.read(store)):
-        return now()
-    newest = current.newest_list(store)
-    return newest.as_of if newest.is_stale(now()) else now()
-
-
-def score_hosts(store: Store, settings: Settings, index: Index) -> Risks:
-    """By the model in service, or by the priors until there is one."""
-    history, recipe = index.history, settings.training
-    if info := models.serving_or_none(store, history.as_of):
-        model, name, days = Model.load(models.read_files(store, info)), info.id, info.settings["horizon_days"]
-    else:
-        training = TrainingSet.build(history, recipe, groups_for([], recipe))
-        model, name, days = fit_model("prior", training, recipe), "prior", recipe.horizon_days
-    hosts = host_risks(model, days, index, settings)
-    if index.in_service([history.as_of])["down"].any():
-        # A card whose host is down is the very one that people ask about.
-        back = history.failures.with_columns(end=pl.when("open").then(history.as_of).otherwise("end"), open=False)
-        if_back = host_risks(model, days, Index.of(replace(history, failures=back)), settings)
-        down = if_back.join(hosts, on="host", how="anti").with_columns(rank=pl.lit(None, pl.Int64))
-        hosts = pl.concat([hosts, down])
-    return Risks(hosts, days, name)
+def card_list(risks: Risks, blamed: pl.DataFrame, settings: Settings, horizon: timedelta | None = None) -> CardList:
+    """Every card's figures, wherever they are shown, come from here. `blamed` is from `blamed_incidents`."""
+    history, hosts = risks.history, risks.hosts.drop_nulls("probability")
+    # A card whose host is down is the very one that people ask about.
+    unranked = history.cards.filter(pl.col("until").is_null()).join(hosts, on="host", how="anti")
+    if (down := unranked.join(history.serving, on="host", how="semi")).height:
+        hosts = pl.concat([hosts, risks.if_back(down["host"].unique())], how="diagonal")
+    days = horizon_in_days(horizon) if horizon else risks.horizon_days
+    if days != risks.horizon_days:
+        hosts = over_horizon(hosts, risks.horizon_days, days)
+    sized = hosts.join(host_sizes(history, settings.fleet.gpus_per_host), on="host")
+    return CardList(history.as_of, days, risks.model_id, history.simulated, card_risks(history, blamed, sized))
 
 
 def host_name(typed: str, history: History, settings: Settings) -> str:

@@ -7,22 +7,24 @@ from typing import TypeVar
 
 import polars as pl
 
-from hearank.core import DAY, NotEnoughDataError, StoreError, now, write_atomically
+from hearank.core import DAY, NotEnoughDataError, SettingsError, StoreError, now, write_atomically
 from hearank.domain.actions import WorkList
 from hearank.domain.risk_list import RiskList
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.queries.actions import work_list
+from hearank.queries.gpus import card_list
 from hearank.queries.measuring import measure_store
 from hearank.queries.naming import scheduler_names
+from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
 from hearank.queries.sources import list_feeds
 from hearank.queries.topology import located
 from hearank.report.content import Report
 from hearank.report.page import render
 from hearank.settings import Settings
-from hearank.store import Store, journal, lists
-from hearank.store.actions import read_work_list
+from hearank.store import Store, current, journal, lists
 from hearank.store.corrections import read_corrections
 from hearank.store.lists import previous_list
 from hearank.store.overrides import read_override_changes, read_overrides
@@ -32,8 +34,8 @@ _Part = TypeVar("_Part")
 
 
 def write_report(store: Store, settings: Settings, out: Path, as_of: datetime | None = None) -> RiskList:
-    """Write the report of the newest daily list, or of the one that stood at `as_of`."""
-    risks = lists.latest_list(store, as_of)
+    """Write the report of the list in service, or of the one that stood at `as_of`."""
+    risks = current.newest_list(store, as_of)
     write_atomically(out, report_page(store, settings, risks, at=as_of))
     return risks
 
@@ -54,13 +56,19 @@ def report_page(
     history = history.until(moment) if history else load_history(store, settings, moment)
     stale, since = risks.is_stale(moment), moment - settings.report.days * DAY
     runs = () if at else (journal.last_run(store, job) for job in journal.TASKS)
+    # Once the list has expired, `gpus` and `actions` answer as of its time.
+    then = history.until(risks.as_of) if stale and not at else history
+    blamed = blamed_incidents(history, gpus := settings.fleet.gpus_per_host)
+    cards, work = _cards_and_work(store, settings, then, blamed if then is history else blamed_incidents(then, gpus))
     report = Report(
         risks=risks,
         previous=previous_list(store, risks),
         earlier=_earlier_lists(store, risks, settings.report.days),
         history=history,
         scorecard=_or_why_not(lambda: score_fleet(store, settings, history)),
-        work=_or_why_not(lambda: _work(store, settings, history.until(risks.as_of) if stale and not at else history)),
+        work=work,
+        cards=cards,
+        blamed=blamed,
         measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
         feeds=list_feeds(store, settings, history),
         failed_jobs={run.job: run.message for run in runs if run and not run.ok},
@@ -77,17 +85,19 @@ def report_page(
 def _or_why_not(part: Callable[[], _Part]) -> _Part | str:
     try:
         return part()
-    except (NotEnoughDataError, StoreError) as error:
+    except (NotEnoughDataError, SettingsError, StoreError) as error:
         return str(error)
 
 
-def _work(store: Store, settings: Settings, history: History) -> WorkList:
+def _cards_and_work(
+    store: Store, settings: Settings, history: History, blamed: pl.DataFrame
+) -> tuple[pl.DataFrame | None, WorkList | str]:
+    """What `gpus` and `actions` give."""
     if history.service_intervals.is_empty():
-        raise NotEnoughDataError(
-            "The store knows of no host. Add them with `hearank import hosts` or `hearank ingest`."
-        )
-    published = read_work_list(store)
-    return published if published and published.as_of == history.as_of else work_list(store, settings, history)
+        return None, "The store knows of no host. Add them with `hearank import hosts` or `hearank ingest`."
+    if isinstance(risks := _or_why_not(lambda: host_risks(store, settings, history)), str):
+        return None, risks
+    return card_list(risks, blamed, settings).cards, _or_why_not(lambda: work_list(risks, settings))
 
 
 def _earlier_lists(store: Store, risks: RiskList, days: int) -> Iterator[RiskList]:

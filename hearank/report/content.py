@@ -24,6 +24,8 @@ class Report:
     history: History  # as of the report, which may be later than the list
     scorecard: Scorecard | str
     work: WorkList | str
+    cards: pl.DataFrame | None  # the rows of `gpus`
+    blamed: pl.DataFrame  # the history's incidents, from `blamed_incidents`
     measured: MeasuredImpact | str
     feeds: Sequence[Feed]
     failed_jobs: Mapping[str, str]  # each of hearank's own whose last run failed, with the reason

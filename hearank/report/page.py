@@ -7,7 +7,6 @@ import polars as pl
 from hearank.advice.list_impact import list_impact
 from hearank.core.results import as_document
 from hearank.domain.changes import Selection, compare_lists
-from hearank.history.cards.ledger import blamed_incidents
 from hearank.report import charts
 from hearank.report.cards import card_data
 from hearank.report.cohorts import cohort_tables
@@ -28,12 +27,11 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
     top, shown, then = risks.top(percent), shown_hosts(report, settings), report.history.until(risks.as_of)
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
     card, work = (None if isinstance(part, str) else part for part in (report.scorecard, report.work))
-    blamed = blamed_incidents(report.history, settings.fleet.gpus_per_host)
     maps = map_data(risks, settings.impact.rack_field, top.height)
     data = {
         **host_data(report, shown, changes, percent),
-        **card_data(report, shown, blamed),
-        **timeline_data(report, shown, blamed, top.height),
+        **card_data(report, shown),
+        **timeline_data(report, shown, top.height),
         "maps": maps,
         "actions": [] if isinstance(report.work, str) else report.work.document()["actions"],
         "simulated": risks.simulated,

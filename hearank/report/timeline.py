@@ -23,9 +23,9 @@ _EVENTS = pl.Schema(
 _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Action done", "declined": "Action declined"}
 
 
-def timeline_data(report: Report, shown: pl.DataFrame, blamed: pl.DataFrame, top: int) -> dict[str, Any]:
+def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, Any]:
     """Newest first."""
-    parts = [*_failures(report.history, blamed), *_changes(report.history), *_decisions(report)]
+    parts = [*_failures(report.history, report.blamed), *_changes(report.history), *_decisions(report)]
     events = pl.concat(conform(part, _EVENTS) for part in parts).sort(
         ["start", "host", "kind", "text"], descending=True
     )

@@ -15,6 +15,7 @@ from hearank.store import Store
 from hearank.store.prompts import last_prompt
 from hearank.tasks.refresh import Refresher
 from hearank.tasks.runs import Steps
+from hearank.tasks.textfile import BackgroundTextfile
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
@@ -26,7 +27,7 @@ def keep_refreshing(
     store: Store, read_settings: Callable[[], Settings], every: timedelta, url: str | None, parent: int | None = None
 ) -> None:
     """Until SIGTERM or SIGINT, or until the process `parent` has gone. No failure of one refresh ends it."""
-    refresher, stop_within = Refresher(store, read_settings(), url), listen_for_stop()
+    refresher, stop_within = Refresher(store, read_settings(), url, BackgroundTextfile()), listen_for_stop()
     for handler in logging.getLogger("hearank").handlers:
         handler.addFilter(_OnceAnHour())
     failed = 0
@@ -35,7 +36,7 @@ def keep_refreshing(
         # The other jobs read the configuration whenever they start, and lists by two policies must not take turns.
         with steps.attempt("The settings stay as they were. "):
             if (settings := read_settings()) != refresher.settings:
-                refresher = Refresher(store, settings, url)
+                refresher = Refresher(store, settings, url, refresher.textfile)
         with steps.attempt():
             refresher.refresh()
         for failure in steps.failures:

@@ -10,7 +10,6 @@ from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import record_end
-from hearank.queries.actions import work_list
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.store import Store, clock, current, housekeeping, lists, models, monitoring
@@ -19,7 +18,6 @@ from hearank.tasks.ranking import published_directory, rank_fleet
 from hearank.tasks.runs import Steps, check_clock, exclusive_task, fleet_for_task
 from hearank.tasks.sync import after_run, due_syncs
 from hearank.tasks.training import recipe_of, train_on
-from hearank.tasks.work_list import publish_work_list
 
 log = logging.getLogger(__name__)
 # Cron never starts at quite the same second, and that must not put training off by a day.
@@ -54,8 +52,6 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             if newest > now() and due_syncs(settings):
                 raise HearankError("No sync was made, since this machine's clock is behind the newest list.")
         else:
-            with steps.attempt("The work list was not made: "):
-                publish_work_list(store, settings, work_list(store, settings, history))
             with steps.attempt():
                 after_run(store, settings, current.newest_list(store), now())  # refreshes went on meanwhile
             with steps.attempt():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from hearank.advice.actions.rules import signals_read
 from hearank.core import HearankError, SourceError, Span, format_time, parse_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, SITE_SIGNAL, Batch, kind_of
 from hearank.history.events.messages import load_line_filter
@@ -72,10 +73,11 @@ def _looked_until(read: Sequence[Span], polled: str | None, end: datetime) -> da
 
 
 def _failure_signals(settings: Settings) -> frozenset[str]:
-    """Xids and health checks are judged by their codes, so any may be a failure."""
+    """Those that may be a failure, as any Xid or health check may by its code, and those that actions rest on."""
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     outcomes = load_policy(settings.incidents.policy).signals | own
-    return frozenset({"xid", "health_warn", *(one for one, outcome in outcomes.items() if outcome not in NOT_FAILURES)})
+    failures = (one for one, outcome in outcomes.items() if outcome not in NOT_FAILURES)
+    return frozenset({"xid", "health_warn", *failures, *signals_read(settings.actions.rules)})
 
 
 def _pull(store: Store, signals: frozenset[str], end: datetime, pull: Polled) -> None:

@@ -16,7 +16,8 @@ from hearank.tasks.checking import check_against, since_trusted
 from hearank.tasks.following import Follower
 from hearank.tasks.runs import Steps, check_clock, refresh_lock
 from hearank.tasks.scoring import build_list
-from hearank.tasks.sync import live_syncs, write_textfile
+from hearank.tasks.sync import live_syncs
+from hearank.tasks.textfile import BackgroundTextfile, write_textfile
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Refresher:
     store: Store
     settings: Settings
     url: str | None = None
+    textfile: BackgroundTextfile | None = None  # without one, a refresh ends when the file is written
     _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
 
     def refresh(self, as_of: datetime | None = None) -> RiskList:
@@ -70,7 +72,8 @@ class Refresher:
                 follower.follow(risks, now())
         if self.settings.sync.textfile:
             with steps.attempt():
-                write_textfile(self.store, self.settings, risks, journal.task_statuses(self.store))
+                write = self.textfile.write if self.textfile else write_textfile
+                write(self.store, self.settings, risks, journal.task_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
         history = fleet_at(self.store, self.settings, as_of)

@@ -3,15 +3,14 @@
 import getpass
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 
-from hearank.core import DAY, InputError, count_of, format_time, write_for_all
+from hearank.core import DAY, InputError, count_of, format_time
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Scheduler
-from hearank.publish.metrics import action_metrics, list_metrics, task_metrics
 from hearank.queries.topology import located
 from hearank.schedulers.kubernetes.marks import KubernetesCluster
 from hearank.schedulers.planning import SyncReport, plan_sync
@@ -19,9 +18,9 @@ from hearank.schedulers.protocol import Cluster
 from hearank.schedulers.slurm.marks import SlurmCluster
 from hearank.settings import Settings
 from hearank.store import Store, audit, journal
-from hearank.store.actions import read_work_list
 from hearank.store.overrides import read_overrides
 from hearank.tasks.runs import Steps
+from hearank.tasks.textfile import write_textfile
 
 log = logging.getLogger(__name__)
 SCHEDULERS: tuple[Scheduler, ...] = ("kubernetes", "slurm")
@@ -109,12 +108,6 @@ def due_syncs(settings: Settings) -> list[Scheduler]:
 
 def live_syncs(settings: Settings) -> list[Scheduler]:
     return [name for name in SCHEDULERS if getattr(settings.sync, name).after_refresh]
-
-
-def write_textfile(store: Store, settings: Settings, risks: RiskList, statuses: Mapping[str, TaskStatus]) -> None:
-    if settings.sync.textfile:
-        metrics = list_metrics(risks) + task_metrics(statuses) + action_metrics(read_work_list(store))
-        write_for_all(settings.sync.textfile, metrics)
 
 
 def current_user() -> str:

@@ -1,18 +1,72 @@
-"""The work list that the nightly job last made."""
+"""The work list, as a route and as metrics."""
 
-from fastapi import APIRouter, HTTPException, Request, Response
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from threading import Event, Thread
+
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from msgspec import json
 
-from hearank.web.context import watcher_of
+from hearank.core import HearankError, NotEnoughDataError, Subject, warn
+from hearank.publish.metrics import action_metrics
+from hearank.queries.actions import list_actions
+from hearank.web.context import read_for, read_in_subprocess
 from hearank.web.replies import problems
 from hearank.web.replies.fleet import WorkList
 
 router = APIRouter(prefix="/v1", tags=["actions"])
 
 
-@router.get("/actions", response_model=WorkList, responses=problems(503))
+@router.get("/actions", response_model=WorkList, responses=problems(404, 422, 503))
 def actions(request: Request) -> Response:
-    """What to return, replace, inspect, reset and burn in, the gravest first. hearank does none of it."""
-    if (work := watcher_of(request).work) is None:
-        raise HTTPException(503, "There is no work list yet. `hearank run` makes one.", {"Retry-After": "60"})
+    """What to return, replace, inspect, reset and burn in, as `hearank actions` gives it. hearank does none of it."""
+    try:
+        work = read_in_subprocess(request, list_actions)
+    except NotEnoughDataError as error:
+        raise HTTPException(404, str(error)) from None
     return Response(json.encode(work.document()), media_type="application/json")
+
+
+@dataclass
+class ActionMetrics:
+    """The route's answer as metrics. They are made ahead, since a scrape cannot wait for a large fleet's."""
+
+    app: FastAPI
+    text: bytes = b""
+    problem: str = ""  # why they are not up to date, if they are not
+    _of: object = None
+
+    @contextmanager
+    def following(self, every_seconds: float) -> Iterator[None]:
+        stopped = Event()
+
+        def follow() -> None:
+            took = 0.0
+            # A store that never stops changing keeps the server busy for half of the time at most.
+            while not stopped.wait(max(every_seconds, took)):
+                began = time.monotonic()
+                self.refresh()
+                took = time.monotonic() - began
+
+        Thread(target=follow, name="action metrics", daemon=True).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+
+    def refresh(self) -> None:
+        """On a failure the last ones stay, so that an alert does not end for want of an answer."""
+        try:
+            work = read_for(self.app, list_actions)
+        except NotEnoughDataError:
+            work = None
+        except (HearankError, OSError) as error:
+            if str(error) != self.problem:
+                warn("actions.failing", Subject("task", "actions"), f"The work list was not made: {error}")
+            self.problem = str(error)
+            return
+        if work is not self._of:
+            self.text, self._of = action_metrics(work), work
+        self.problem = ""

@@ -27,12 +27,13 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
     watcher = Watcher(store_path, settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with watcher.watching():
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with watcher.watching(), app.state.actions.following(settings.serve.reload_every.total_seconds()):
             yield
 
     app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.watcher, app.state.subprocesses, app.state.has_token = watcher, Subprocesses(), bool(token)
+    app.state.actions = actions.ActionMetrics(app)
     app.add_exception_handler(HearankError, _error_reply)
     app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.

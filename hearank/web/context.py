@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, TypeVar, cast
 
-from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from msgspec import json
 
 from hearank.core import NotEnoughDataError, format_time, now
@@ -31,7 +31,11 @@ def read_in_subprocess(
     request: Request, work: Callable[..., _Result], *options: Any, version: str | None = None
 ) -> _Result:
     """`work(store, settings, *options)`, done anew only after a change. `version` stands for options that are large."""
-    watcher, subprocesses = watcher_of(request), cast(Subprocesses, request.app.state.subprocesses)
+    return read_for(request.app, work, *options, version=version)
+
+
+def read_for(app: FastAPI, work: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
+    watcher, subprocesses = cast(Watcher, app.state.watcher), cast(Subprocesses, app.state.subprocesses)
     if not watcher.store.exists():
         raise NotEnoughDataError("There is no store yet. Start one with `hearank run` or `hearank import`.")
     state = watcher.store.version(), watcher.snapshot and watcher.snapshot.digest, version or options

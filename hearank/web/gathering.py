@@ -9,7 +9,6 @@ from hearank.core import now
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.kept_lists import Kind
 from hearank.history.incidents.merging import merge_incidents
-from hearank.queries.actions import list_actions
 from hearank.queries.fleet import fleet_at
 from hearank.queries.gpus import list_cards
 from hearank.queries.measuring import measure_store
@@ -35,10 +34,6 @@ def scorecard(store: Store, settings: Settings, days: int | None, kind: Kind) ->
 
 def measured(store: Store, settings: Settings, start: datetime | None, end: datetime | None) -> dict[str, Any]:
     return measure_store(store, settings, settings.impact.job(), start, end).document()
-
-
-def actions(store: Store, settings: Settings) -> dict[str, Any]:
-    return list_actions(store, settings).document()
 
 
 def cards(store: Store, settings: Settings) -> dict[str, Any]:

@@ -31,12 +31,6 @@ def incidents(request: Request, host: Host = None, offset: Offset = 0, limit: Li
     return _reply(_part_of(request, _read(request, gathering.incidents), "incidents", host, offset, limit))
 
 
-@router.get("/actions/now", response_model=fleet.WorkList)
-def actions_now(request: Request) -> Response:
-    """The work list by today's evidence, as `hearank actions` gives it. `/v1/actions` is that of the last `run`."""
-    return _reply(_read(request, gathering.actions))
-
-
 @router.get("/sources", response_model=fleet.Sources)
 def sources(request: Request) -> Response:
     """How far each source was read, and whether it still has anything to give. No source is asked."""

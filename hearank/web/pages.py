@@ -19,7 +19,6 @@ _LOOK_AGAIN_SECONDS = 10
 
 
 @router.get("/")
-@router.get("/report")
 def report(request: Request) -> Response:
     if (served := Served.to(request)) is None:
         return _waiting(watcher_of(request).problem)

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from hearank.core import now
-from hearank.publish.metrics import action_metrics, server_metrics, task_metrics
+from hearank.domain.tasks import TaskStatus
+from hearank.publish.metrics import server_metrics, task_metrics
 from hearank.web.context import ServedList, watcher_of
 from hearank.web.replies import about, problems
 from hearank.web.replies.lists import Readiness
@@ -36,8 +37,8 @@ async def readyz(served: ServedList) -> Readiness:
 @router.get("/metrics", response_class=MetricsResponse)
 async def metrics(request: Request) -> Response:
     """Risk for each host, the open actions, the list's age, the last successes and the model's quality."""
-    watcher = watcher_of(request)
+    watcher, actions = watcher_of(request), request.app.state.actions
     snapshot = watcher.snapshot
     changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
-    changing += task_metrics(watcher.statuses) + action_metrics(watcher.work)
+    changing += task_metrics(watcher.statuses | {"actions": TaskStatus(None, bool(actions.problem))}) + actions.text
     return MetricsResponse(changing + (snapshot.metrics if snapshot else b""))

@@ -10,7 +10,6 @@ from pathlib import Path
 from threading import Event, Thread
 
 from hearank.core import HearankError, StoreError, format_time, now
-from hearank.domain.actions import WorkList
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Override
@@ -19,7 +18,6 @@ from hearank.queries.topology import located
 from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
 from hearank.store import Store, current, lists
-from hearank.store.actions import read_work_list
 from hearank.store.directory import UnreadableError
 from hearank.store.journal import task_statuses
 from hearank.store.overrides import read_overrides
@@ -58,7 +56,6 @@ class Watcher:
         self.store, self.settings = Store(path.absolute()), settings
         self.snapshot: Snapshot | None = None
         self.statuses: dict[str, TaskStatus] = {}
-        self.work: WorkList | None = None
         self.load_failing = False
         self.problem = ""  # why the lists cannot be read, if they cannot
         self._overrides: Mapping[str, Override] = {}
@@ -87,7 +84,7 @@ class Watcher:
         try:
             store = Store.open(self.store.path)
             self._overrides, self.statuses = read_overrides(store, now()), task_statuses(store)
-            self.work, self._topology = read_work_list(store), topology_stamp(store)
+            self._topology = topology_stamp(store)
             self._last_warning = ""
         except HearankError as error:
             self._warn_once(str(error))

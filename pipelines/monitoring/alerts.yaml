@@ -89,8 +89,9 @@ groups:
           summary: "{{ $value | humanizePercentage }} of hosts are on probation."
           description: None of them is in the safe tier. Look in `hearank incidents` for a common cause.
       - alert: HearankActionsOpen
-        expr: hearank_actions{action=~"return|replace"} > 0
-        for: 1h
+        # A server that has just started has no work list yet, which must not end the alert and raise it again.
+        expr: last_over_time(hearank_actions{action=~"return|replace"}[5m]) > 0
+        for: 0m
         labels: {severity: info}
         annotations:
           summary: "Cards to {{ $labels.action }}: {{ $value }}."

@@ -61,6 +61,7 @@ CASES = {
     "a small cluster is dark": ({'source_unobserved_hosts{source="east"}': 20}, "SourceLost"),
     "many are on probation": ({"list_probation_hosts": 251}, "ProbationWidespread"),
     "a card is to go back": ({'actions{action="return"}': 1}, "ActionsOpen"),
+    "it has been answered": ({'actions{action="return"}': f"0+0x{STEPS - 2} 1 0"}, None),
     "the model is weak": ({'model_quality{metric="auc"}': 0.54}, "ModelWeak"),
 }
 
@@ -79,12 +80,13 @@ def check_cases(folder, rules, job, beside=()):
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'
         return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
 
+    # None fires over a blip. An action is no blip, and is told of at once.
     tests = [
         {
             "name": name,
             "interval": "5m",
             "input_series": [*series(HEALTHY | changes, job), *beside],
-            "promql_expr_test": [firing(4, None), firing(5 * STEPS, alert)],  # none fires over a blip
+            "promql_expr_test": [firing(4, alert if alert == "ActionsOpen" else None), firing(5 * STEPS, alert)],
         }
         for name, (changes, alert) in CASES.items()
     ]

@@ -8,21 +8,23 @@ from functools import partial
 import polars as pl
 import pytest
 
+from hearank import Workspace
 from hearank.core.times import now
-from hearank.domain.actions import Action, WorkList
 from hearank.settings import Settings
 from hearank.settings.operations import RefreshSettings
 from hearank.store import journal
-from hearank.store.actions import save_work_list
+from hearank.store.evidence import add_import
 from hearank.store.lists import list_path, save_list
 from hearank.store.prompts import last_prompt
 from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
+from tests.support.events import event, events
 from tests.support.lists import make_list
 from tests.support.monitoring import ALERTS, SHIPPED, monitoring, promtool
 
 pytestmark = pytest.mark.real_clock  # Prometheus judges the ages by its own
 
+CARD = "GPU-0000000a-0000-4000-8000-000000000000"
 ODD_NAME = 'odd "name\\\n'
 FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(22)}
 
@@ -36,9 +38,9 @@ def fleet_list(*, unobserved=("a",), data_age=0, **header):
     return replace(risks, hosts=risks.hosts.with_columns(unobserved_since=since, unobserved_source=source))
 
 
-def advise(store, kind):
-    action = Action(action=kind, host="a", gpu="GPU-1", why="made up", rule="made-up", source="", evidence_at=now())
-    save_work_list(store, WorkList(now(), [action]))
+def report_of_a_card(store, signal):
+    said = {"host": "a", "gpu": CARD, "source": "prometheus", "signal": signal}
+    add_import(store, signal, events=events(event(**said) | {"start": now() - timedelta(hours=1)}))
 
 
 def record(store, task, *, hours_ago=0, ok=True):
@@ -58,7 +60,9 @@ def test_the_textfile_passes_promtool(store, tmp_path):
 @pytest.fixture
 def watched(store, tmp_path):
     save_list(store, fleet_list())
-    advise(store, "burn-in")
+    Workspace(store.path).import_hosts(pl.DataFrame({"host": ["a"]}))
+    Workspace(store.path).import_gpus(pl.DataFrame({"gpu": [CARD], "host": ["a"], "slot": [0]}))
+    report_of_a_card(store, "row_remap_pending")
     for task in ("run", "ingest"):
         record(store, task)
     with monitoring(store.path, tmp_path) as watched:
@@ -88,7 +92,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     assert shown["The 20 riskiest hosts"]["metric"]["host"] == ODD_NAME
     assert float(shown["Hosts expected to fail within the horizon"]["value"][1]) == pytest.approx(sum(FLEET.values()))
     assert float(shown["The 10 longest probations left"]["value"][1]) == pytest.approx(86400, abs=600)
-    assert shown["The work list"]["metric"]["gpu"] == "GPU-1"
+    assert shown["The work list"]["metric"]["gpu"] == CARD
     wait_for(lambda: not query("ALERTS"))
 
     all_wrong = {
@@ -100,7 +104,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     }
     save_list(store, fleet_list(**all_wrong))
     list_path(store, now()).write_text("damaged")
-    advise(store, "return")
+    report_of_a_card(store, "row_remap_failure")
     record(store, "sync_slurm", ok=False)
     record(store, "refresh", hours_ago=1)
     record(store, "run", hours_ago=27)

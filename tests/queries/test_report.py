@@ -207,6 +207,7 @@ def test_the_nightly_job_hands_its_actions_on(hearank, tmp_path, chat):
 
     def carried():
         with TestClient(create_app(folder / "store", Settings())) as client:
+            client.app.state.actions.refresh()
             served, metrics = client.get("/v1/actions").json()["actions"], client.get("/metrics").text
         assert served == json.loads((folder / "store/published/actions.json").read_text())["actions"]
         return served, metrics
@@ -217,5 +218,5 @@ def test_the_nightly_job_hands_its_actions_on(hearank, tmp_path, chat):
         assert f'hearank_action{{action="replace",gpu="{first["gpu"]}",host="h0"' in text
     hearank("actions", "decline", first["id"], "--as-of", today, "--reason", "It retires soon", *site)
     served, metrics = carried()
-    assert served == actions[1:]
+    assert [action for action in served if action["host"] != "h0"] == actions[1:]
     assert 'hearank_actions{action="replace"} 0.0' in metrics

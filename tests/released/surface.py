@@ -108,7 +108,6 @@ REQUESTS = {
     "GET /metrics": None,
     "GET /openapi.json": None,
     "GET /": None,
-    "GET /report": None,
     "GET /v1/top?percent=10": None,
     "GET /v1/scores?offset=1&limit=100": None,
     f"GET /v1/hosts/{HOST}": None,

@@ -9,12 +9,10 @@ from fastapi.testclient import TestClient
 
 from hearank.advice.list_impact import list_impact
 from hearank.core.results import as_document
-from hearank.domain.actions import Action, WorkList
 from hearank.history.loading import load_history
 from hearank.report.reference import keys_of
 from hearank.settings import Settings, load_settings
 from hearank.store import Store
-from hearank.store.actions import save_work_list
 from hearank.store.lists import save_list
 from hearank.web.app import create_app
 from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, add_busy_site
@@ -40,8 +38,6 @@ def site(tmp_path_factory):
     risks.impact.extend(map(as_document, list_impact(risks, load_history(store, settings, TODAY), settings)))
     down = make_list({}, as_of=TODAY, down=["n126.dc.example"]).hosts
     save_list(store, replace(risks, hosts=pl.concat([risks.hosts, down], how="diagonal")))
-    reset = Action(action="reset", host="a", why="Made up", rule="a", source="b", evidence_at=TODAY)
-    save_work_list(store, WorkList(TODAY, [reset]))
     with TestClient(create_app(store.path, settings, "sesame"), headers={"Authorization": "Bearer sesame"}) as client:
         yield store, client
 

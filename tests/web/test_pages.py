@@ -12,11 +12,10 @@ from tests.support.track_record import TODAY, add_fleet, add_list, ago, first
 
 def test_the_page_needs_the_token_as_the_api_does(store, client_for):
     client = client_for(add_list(store, TODAY), token="sesame")
-    for path in ("/", "/report"):
-        assert client.get(path).status_code == 401
-        reply = client.get(path, headers={"Authorization": "Bearer sesame"})
-        assert reply.headers["content-type"] == "text/html; charset=utf-8"
-        assert reply.headers["content-security-policy"].startswith("default-src 'none'")
+    assert client.get("/").status_code == 401
+    reply = client.get("/", headers={"Authorization": "Bearer sesame"})
+    assert reply.headers["content-type"] == "text/html; charset=utf-8"
+    assert reply.headers["content-security-policy"].startswith("default-src 'none'")
 
 
 def test_it_follows_the_list_and_is_built_once_for_each(store, client_for, monkeypatch):

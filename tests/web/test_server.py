@@ -14,10 +14,8 @@ import pytest
 
 from hearank.core.errors import SettingsError
 from hearank.core.times import format_time, now
-from hearank.domain.actions import Action, WorkList
 from hearank.settings.schedulers import ServeSettings
 from hearank.store import Store
-from hearank.store.actions import save_work_list
 from hearank.store.lists import save_list
 from hearank.web.access import check_exposure, read_token, tls_options
 from tests.support.daemons import wait_for
@@ -124,8 +122,6 @@ assert watcher.snapshot and not {"torch", "lightgbm"} & set(sys.modules)
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(store, tmp_path):
     save_list(store, RISKS)
-    reset = Action(action="reset", host="gpu01", why="Made up", rule="a", source="b", evidence_at=RISKS.as_of)
-    save_work_list(store, WorkList(RISKS.as_of, [reset]))
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = f"--checks={checks} --max-examples=15 --seed=1 --phases=coverage,fuzzing --suppress-health-check=all"
     with serving(store.path, tmp_path, "serve.extender.filter = true") as port:

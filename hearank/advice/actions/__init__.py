@@ -7,15 +7,16 @@ import polars as pl
 from hearank.advice.actions.burn_in import burn_ins
 from hearank.advice.actions.offenders import offender_actions
 from hearank.advice.actions.rules import load_rules, ruled_actions
-from hearank.advice.cards import Risks
 from hearank.domain.actions import KINDS, Action
 from hearank.features.index import Index
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.settings import Settings
 
 
-def due_actions(index: Index, risks: Risks, settings: Settings, budget: int | None = None) -> list[Action]:
-    """The gravest first, without those that were answered since their newest evidence."""
+def due_actions(
+    index: Index, listed: pl.DataFrame, horizon_days: float, settings: Settings, budget: int | None = None
+) -> list[Action]:
+    """The gravest first, without those that were answered since their newest evidence. `listed` is a list's rows."""
     history, options = index.history, settings.actions
     answers = history.answers.sort("time").select("action", "host", "gpu", "time")
     answered = {(action, host or "", part or ""): time for action, host, part, time in answers.iter_rows()}
@@ -34,13 +35,14 @@ def due_actions(index: Index, risks: Risks, settings: Settings, budget: int | No
     waiting = [action.host for action in actions if action.action in ("return", "replace")]
     passed = pl.concat([history.burn_ins, answers.filter(action="burn-in").select("host", "time")])
     hosts = (
-        risks.hosts.drop_nulls("rank")
+        listed.drop_nulls("rank")
+        .with_columns(pl.when(pl.col("probation_until") > history.as_of).then("probation_until"))
         .filter(~pl.col("host").is_in(waiting))
         .join(_newest_trouble(index), on="host")
         .join(passed.group_by("host").max(), on="host", how="left")
         .filter((pl.col("time") < pl.col("evidence")).fill_null(True))
     )
-    return [*actions, *burn_ins(hosts.sort("rank"), risks.horizon_days, options.burn_in_hours, budget)]
+    return [*actions, *burn_ins(hosts.sort("rank"), horizon_days, options.burn_in_hours, budget)]
 
 
 def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:

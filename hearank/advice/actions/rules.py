@@ -67,6 +67,15 @@ def load_rules(site: Path | None) -> dict[str, Rule]:
     return {name: rule for name, rule in rules.items() if not rule.off}
 
 
+def signals_read(site: Path | None) -> set[str]:
+    """By the rules in force, or by the built-in ones while a site's file is wrong, which must stop no poll."""
+    try:
+        rules = load_rules(site)
+    except SettingsError:
+        rules = load_rules(None)
+    return {signal for rule in rules.values() for signal in (*rule.signals, *rule.cleared_by)}
+
+
 def ruled_actions(history: History, rules: dict[str, Rule]) -> Iterator[Action]:
     """For each rule in turn, one for each card that meets it. A host gets one reset for all its cards."""
     events = _of_present_cards(history, rules)
