@@ -61,7 +61,7 @@ def as_utf8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
     head, blocks = peek(blocks)
     if head.startswith(b"LPKSHHRH"):
         raise InputError(f"{name} is a binary journal. Import the output of `journalctl -o json --file {name}`.")
-    if (encoding := detect_encoding(head[:4096])).startswith(("utf_16", "utf_32")):
+    if (encoding := detect_encoding(head[:4096])).startswith(("utf-16", "utf-32")):
         head, blocks = peek(text.encode() for text in codecs.iterdecode(blocks, encoding, errors="replace"))
     return (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks) if b"\r" in head else blocks
 
