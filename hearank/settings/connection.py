@@ -50,8 +50,12 @@ class ConnectionSettings(Section):
     )
 
     timeout: Duration = Field(timedelta(minutes=2), gt=timedelta(0), description="How long to wait for an answer.")
-    retries: int = Field(3, ge=0, le=20, description="How often a query that may work later is tried again.")
-    backoff: Duration = Field(timedelta(seconds=1), description="The wait before the first retry. It then doubles.")
+    retries: int = Field(
+        3, ge=0, le=20, description="How often a query is sent again to a server that is away or busy."
+    )
+    backoff: Duration = Field(
+        timedelta(seconds=1), description="The first retry is at once. The next wait 2, 4, 8 times this."
+    )
     concurrency: int = Field(2, ge=1, le=64, description="Queries in flight at once.")
 
     @model_validator(mode="after")

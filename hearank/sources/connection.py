@@ -1,11 +1,13 @@
 """Asking a server for JSON, in a way that is safe to leave alone: it times out, retries, and takes no half answer."""
 
 import re
-import time
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
+import msgspec
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
 
 from hearank.core import InputError, SettingsError, SourceError, format_duration, printable
 from hearank.core.deadline import within
@@ -24,8 +26,13 @@ class TooLargeError(SourceError):
     """A query or its answer is over a limit. Trying again cannot help, but asking for less can."""
 
 
-class TransientError(SourceError):
-    wait_seconds = 0
+class Envelope(msgspec.Struct, rename="camel"):
+    """What an answer says beside its data, which is skipped without being built."""
+
+    status: Any = None
+    error: Any = None
+    warnings: Any = None
+    is_partial: Any = None
 
 
 class Connection:
@@ -40,6 +47,16 @@ class Connection:
             self.session, self._secrets = open_session(server)
         except SettingsError as error:  # one server's missing secret must not stop the others being read
             raise SourceError(str(error)) from error
+        self.retry = Retry(
+            server.retries,
+            other=0,  # such as a certificate that is refused
+            status_forcelist=_TRANSIENT_STATUSES,
+            backoff_factor=server.backoff.total_seconds(),
+            backoff_max=_LONGEST_WAIT_SECONDS,
+            retry_after_max=_LONGEST_WAIT_SECONDS,
+            raise_on_status=False,  # or the server's own words would be lost
+        )
+        self.session.mount(str(server.url), HTTPAdapter(max_retries=self.retry))
         self.session.hooks["response"].append(self._inspect)
 
     def __enter__(self) -> Self:
@@ -49,22 +66,30 @@ class Connection:
         self.session.close()
 
     def ask(self, request: Callable[[], Answer]) -> Answer:
-        for attempt in range(self.server.retries):
-            try:
-                return self._ask_once(request)
-            except TransientError as error:
-                wait = max(error.wait_seconds, self.server.backoff.total_seconds() * 2**attempt)
-                time.sleep(min(wait, _LONGEST_WAIT_SECONDS))
-        return self._ask_once(request)
+        url, timeout = self.server.url, self.server.timeout.total_seconds()
+        try:
+            return within(timeout + self.server.retries * (timeout + _LONGEST_WAIT_SECONDS), request)
+        except requests.exceptions.SSLError as error:
+            raise SourceError(
+                f"TLS with {url} failed: {self._cause(error)}. Check `ca_file`, `cert_file` and `key_file`."
+            ) from None
+        except (requests.RequestException, TimeoutError) as error:
+            cause = self._cause(error)
+            if isinstance(error, TimeoutError) or "timed out" in cause:
+                waited = format_duration(self.server.timeout)
+                raise SourceError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
+            raise SourceError(f"Cannot reach {url}: {cause}. Check the address, and that it is up.") from None
+        except (KeyError, TypeError):
+            raise SourceError(f"{url} answered, but not as {self.server.product} does. Check the address.") from None
 
-    def accept(self, document: dict[str, Any]) -> None:
+    def accept(self, answer: Envelope) -> None:
         """Raise if an answer that calls itself a success is not whole."""
-        if warnings := document.get("warnings"):
-            raise self.partial("; ".join(map(str, warnings)))
+        if answer.warnings:
+            raise self.partial("; ".join(map(str, answer.warnings)))
 
     def partial(self, reason: str) -> SourceError:
         url = self.server.url
-        return TransientError(f"{url} gave a partial answer ({self.quote(reason)}). Check that all its storage is up.")
+        return SourceError(f"{url} gave a partial answer ({self.quote(reason)}). Check that all its storage is up.")
 
     def refusal(self, response: requests.Response, stated: object) -> SourceError:
         """The error for any status but 200. `stated` is the `error` of its body, if that is JSON."""
@@ -72,10 +97,7 @@ class Connection:
         said = str(stated or ("" if response.text.lstrip().startswith("<") else response.text))
         message = f"{self.server.url} answered HTTP {status}" + (f": {self.quote(said)}." if said.strip() else ".")
         if status in _TRANSIENT_STATUSES:
-            error = TransientError(f"{message} If it is overloaded, lower `concurrency` or `window`.")
-            wait = response.headers.get("Retry-After", "")
-            error.wait_seconds = int(wait[:6]) if wait.isdecimal() else 0
-            return error
+            return SourceError(f"{message} If it is overloaded, lower `concurrency` or `window`.")
         if status in (400, 413, 422) and _OVER_A_LIMIT.search(said):
             return TooLargeError(f"{message} Raise that limit, or narrow the query with `{self.narrow_with}`.")
         if response.is_redirect:
@@ -91,42 +113,24 @@ class Connection:
         # VictoriaMetrics repeats the query first and gives the reason last.
         return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
 
-    def _ask_once(self, request: Callable[[], Answer]) -> Answer:
-        url = self.server.url
-        try:
-            return within(self.server.timeout.total_seconds(), request)
-        except requests.exceptions.SSLError as error:
-            raise SourceError(
-                f"TLS with {url} failed: {self._cause(error)}. Check `ca_file`, `cert_file` and `key_file`."
-            ) from None
-        except (requests.RequestException, TimeoutError) as error:
-            cause = self._cause(error)
-            if isinstance(error, TimeoutError) or "timed out" in cause:
-                waited = format_duration(self.server.timeout)
-                raise TransientError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
-            raise TransientError(f"Cannot reach {url}: {cause}. Check the address, and that it is up.") from None
-        except (KeyError, TypeError):
-            raise SourceError(f"{url} answered, but not as {self.server.product} does. Check the address.") from None
-
     def _inspect(self, response: requests.Response, **_: object) -> None:
         """See each answer before its caller does, and before any redirect."""
         url = self.server.url
-        response._content = self._body(response)
+        response._content, response.encoding = self._body(response), "utf-8"
         try:
-            document = decode(response.content, object)
+            answer = decode(response.content, Envelope)
         except InputError:
-            document = None
+            answer = None
         if response.status_code != requests.codes.ok:
-            raise self.refusal(response, document.get("error") if isinstance(document, dict) else None)
-        if document is None and response.content[:1] in (b"{", b""):
-            raise TransientError(f"The answer from {url} was cut short. Check the server and any proxy before it.")
-        if not isinstance(document, dict) or document.get("status") != "success":
+            raise self.refusal(response, answer and answer.error)
+        if answer is None and response.content[:1] in (b"{", b""):
+            raise SourceError(f"The answer from {url} was cut short. Check the server and any proxy before it.")
+        if answer is None or answer.status != "success":
             raise SourceError(
                 f"{url} answered, but not as {self.server.product} does: a login page, perhaps. "
                 "Check the address and credentials."
             )
-        self.accept(document)
-        response.json = lambda **_: document  # type: ignore[method-assign]  # spares a second, slower parse
+        self.accept(answer)
 
     def _body(self, response: requests.Response) -> bytes:
         pieces, size = [], 0

@@ -9,12 +9,11 @@ import msgspec
 import polars as pl
 import requests
 from prometheus_api_client import PrometheusConnect
-from urllib3.util import Retry
 
 from hearank.core import SourceError, Span
 from hearank.domain.records import TIME
 from hearank.settings.prometheus import PrometheusSettings, ServerSettings
-from hearank.sources.connection import Answer, Connection, TooLargeError
+from hearank.sources.connection import Answer, Connection, Envelope, TooLargeError
 from hearank.sources.prometheus.aws import aws_signer
 
 Series = list[dict[str, Any]]  # as the API gives them: `metric`, and `value` or `values`
@@ -40,9 +39,8 @@ class Client(Connection):
             self.session.auth, secrets = aws_signer(server.aws_region)
             self._secrets += secrets
         self._strict = _STRICT if server.strict_parameters and server.url not in _REFUSE_STRICT else {}
-        # Retries are ours: the library's miss a body that is cut short, and lose the server's message.
         self._api = PrometheusConnect(
-            server.url, session=self.session, retry=Retry(0, read=False), timeout=server.timeout.total_seconds()
+            server.url, session=self.session, retry=self.retry, timeout=server.timeout.total_seconds()
         )
 
     def instant(self, query: str, at: datetime) -> Series:
@@ -107,11 +105,11 @@ class Client(Connection):
             raise SourceError(f"{self.server.url} answered with a bare value. The query must give series.")
         return series
 
-    def accept(self, document: dict[str, Any]) -> None:
+    def accept(self, answer: Envelope) -> None:
         """The library would drop the signs that an answer is partial."""
         # Prometheus 3 also lists remarks on the query's style here.
-        warnings = [text for text in map(str, document.get("warnings") or []) if not text.startswith("PromQL ")]
-        if warnings or document.get("isPartial"):
+        warnings = [text for text in map(str, answer.warnings or []) if not text.startswith("PromQL ")]
+        if warnings or answer.is_partial:
             raise self.partial("; ".join(warnings) or "isPartial")
 
 

@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import time
 from datetime import timedelta
+from socket import SHUT_RDWR
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_fault_leaves_the_store_whole_and_the_next_run_fills_the_hole(url, sto
 
 
 def test_a_passing_fault_is_retried(url):
-    answers = [FAULTS["HTTP 429"], FAULTS["Cannot reach"], Exchange.forward]
+    answers = [FAULTS["HTTP 429"], lambda exchange: exchange.connection.shutdown(SHUT_RDWR), Exchange.forward]
     with gateway(url, lambda exchange: answers.pop(0)(exchange)) as proxy:
         points = query_range(configured(url=proxy.url, retries=2).prometheus, "vector(7)", at(0), at(0), timedelta(1))
     assert points["value"].to_list() == [7]
