@@ -1,9 +1,11 @@
 """What hearank has to say beside a result: one type, and one way to report it. docs/diagnostics.md lists the codes."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal
+
+from hearank.core.results import HIDDEN, As, as_document
 
 log = logging.getLogger(__name__)
 
@@ -11,29 +13,37 @@ Severity = Literal["ok", "info", "warning", "error"]  # `ok` is a check that pas
 Kind = Literal["fleet", "hosts", "source", "input", "model", "list", "store", "settings", "task", "scheduler"]
 
 _LEVELS = {"ok": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
-_NAMES_SHOWN = 20
+NAMES_IN_JSON = 20
+
+
+def _first_names(names: tuple[str, ...]) -> list[str]:
+    return list(names[:NAMES_IN_JSON])
 
 
 @dataclass(frozen=True, init=False)
 class Subject:
     """What a diagnostic is about: `Subject("store")`, `Subject("source", name)` or `Subject("hosts", *hosts)`."""
 
-    kind: Kind
-    names: tuple[str, ...]
+    kind: Annotated[Kind, "What sort of thing it is."]
+    names: Annotated[tuple[str, ...], As(list[str], _first_names), "Which ones. Of many, these are the first."]
 
     def __init__(self, kind: Kind, *names: str) -> None:
         object.__setattr__(self, "kind", kind)
         object.__setattr__(self, "names", names)
 
+    @property
+    def count(self) -> Annotated[int, "How many names there are in all."]:
+        return len(self.names)
+
 
 @dataclass(frozen=True)
 class Diagnostic:
-    code: str  # `topic.what`, which programs and tests match. The words may change in any release
-    severity: Severity
-    subject: Subject
-    message: str
-    remedy: str = ""
-    lines: tuple[str, ...] = ()  # a part of the remedy, to copy into a file as it is
+    code: Annotated[str, "What programs match, as `topic.what`. The manual lists the codes."]
+    severity: Annotated[Severity, "`info` needs nothing done."]
+    subject: Annotated[Subject, "What it is about."]
+    message: Annotated[str, "What is amiss, in words that any release may change."]
+    remedy: Annotated[str, "What to do about it. It may be empty."] = ""
+    lines: Annotated[tuple[str, ...], HIDDEN] = ()  # a part of the remedy, to copy into a file as it is
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".rstrip()
@@ -48,16 +58,23 @@ class Diagnostic:
         return self.subject.kind != "hosts" or not set(hosts).isdisjoint(self.subject.names)
 
     def document(self) -> dict[str, Any]:
-        """Ready for JSON. Of many names it has the first, and `count` says how many there are."""
-        names = self.subject.names
-        subject = {"kind": self.subject.kind, "names": list(names[:_NAMES_SHOWN]), "count": len(names)}
-        said = {"message": self.message, "remedy": self.remedy}
-        return {"code": self.code, "severity": self.severity, "subject": subject} | said
+        return as_document(self)
 
-    @classmethod
-    def from_document(cls, document: dict[str, Any]) -> Self:
-        subject = Subject(document["subject"]["kind"], *document["subject"]["names"])
-        return cls(document["code"], document["severity"], subject, document["message"], document["remedy"])
+
+def diagnostic_keys(diagnostics: Iterable[Diagnostic]) -> dict[str, Any]:
+    """What a result's JSON has of them: `notes` for people, and `diagnostics` for programs."""
+    diagnostics = list(diagnostics)
+    return {"notes": list(map(str, diagnostics)), "diagnostics": [one.document() for one in diagnostics]}
+
+
+def read_diagnostics(document: Mapping[str, Any], subject: Subject) -> tuple[Diagnostic, ...]:
+    """The reverse. What was stored before there were codes has only `notes`, which are taken to be on `subject`."""
+    if "diagnostics" not in document:
+        return tuple(Diagnostic("store.old-note", "warning", subject, note) for note in document.get("notes", ()))
+    return tuple(
+        Diagnostic(**one | {"subject": Subject(one["subject"]["kind"], *one["subject"]["names"])})
+        for one in document["diagnostics"]
+    )
 
 
 def report(*diagnostics: Diagnostic) -> None:

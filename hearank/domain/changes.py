@@ -23,9 +23,10 @@ class Selection:
     scope: str = ""  # the selectors as their user put them
 
     def narrow(self, risks: RiskList) -> RiskList:
-        """The list with only the hosts that match. They keep their ranks in the whole fleet."""
-        for selector in self.selectors:
-            risks = replace(risks, hosts=select_hosts(risks.hosts, selector))
+        """The list with only the hosts that match, and what bears on them. They keep their ranks in the whole fleet."""
+        for selector in filter(None, self.selectors):
+            hosts = select_hosts(risks.hosts, selector)
+            risks = replace(risks, hosts=hosts, diagnostics=risks.diagnostics_on(hosts["host"]))
         return risks
 
     def top(self, risks: RiskList) -> pl.DataFrame:

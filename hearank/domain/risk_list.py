@@ -2,13 +2,16 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
+import msgspec
 import polars as pl
 
-from hearank.core import DAY, count_of, format_duration, format_time, parse_time
+from hearank.core import DAY, Diagnostic, Subject, count_of, format_duration, format_time, parse_time
+from hearank.core.diagnostics import NAMES_IN_JSON, diagnostic_keys, read_diagnostics
 from hearank.core.display import Displayed
 from hearank.core.results import HIDDEN, As, as_records
 from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
@@ -34,7 +37,14 @@ LISTED_HOSTS = pl.Schema(
 )
 ADDED_COLUMNS = ("unobserved_source", "probation_until")  # which the lists of earlier releases lack
 
-_STEADY = "This list has no figures for other horizons, so these chances assume that each host's risk stays as it is."
+_LIST = Subject("list")
+_STEADY = Diagnostic(
+    "list.steady-risk",
+    "warning",
+    _LIST,
+    "This list has no figures for other horizons, so these chances assume that each host's risk stays as it is.",
+)
+_ABOUT = "about."  # and a diagnostic's place in the header: the stored column that marks the hosts that it is about
 
 # How the check before publishing ended. Release 0.1 made none.
 Check = Literal["none", "passed", "held", "confirmed"]
@@ -52,13 +62,17 @@ class RiskList(Displayed):
     hosts: Annotated[pl.DataFrame, HIDDEN] = field(repr=False)  # in order of rank, with the hosts that are down last
     data_until: Annotated[datetime | None, "The newest moment that its evidence covers."] = None
     simulated: Annotated[bool, "Whether any of its data is made up."] = False
-    notes: Annotated[tuple[str, ...], "What a reader must know, such as that a source has stopped."] = ()
+    diagnostics: Annotated[tuple[Diagnostic, ...], "What a reader must know, such as that a source has stopped."] = ()
     quality: Annotated[dict[str, float], _QUALITY] = field(default_factory=dict)
     impact: Annotated[list[dict[str, Any]], As(list[ProfileImpact]), _IMPACT] = field(default_factory=list)
     check: Annotated[Check, "`held` if the list is doubtful, and schedulers should not act on it."] = "none"
     warning: Annotated[str | None, "What the check before publishing found. It is the first of the notes too."] = None
     topology: Annotated[tuple[str, ...], "The metadata fields that are the network's levels, narrowest first."] = ()
     position: Annotated[tuple[int, int] | None, HIDDEN] = None  # in the log of evidence, when that was read for it
+
+    @property
+    def notes(self) -> Annotated[tuple[str, ...], "The diagnostics as texts."]:
+        return tuple(map(str, self.diagnostics))
 
     @property
     def held(self) -> bool:
@@ -77,7 +91,7 @@ class RiskList(Displayed):
     def comparable_hosts(self) -> pl.DataFrame:
         """The hosts for choosing among. A gap that all of them share tells none apart, so it is left out.
 
-        Otherwise one unreadable server would leave no host fit for any job. The list's notes still tell of the gap.
+        Otherwise one unreadable server would leave no host fit for any job. A diagnostic still tells of the gap.
         """
         since = pl.col("unobserved_since")
         shared = since.is_not_null().filter(pl.col("rank").is_not_null()).all() & (
@@ -99,14 +113,27 @@ class RiskList(Displayed):
             rank=pl.when(pl.col("rank").is_not_null()).then(pl.int_range(1, pl.len() + 1))
         )
         steady = () if half_lives(hosts) else (_STEADY,)
-        return replace(self, hosts=hosts, horizon_days=days, notes=(*self.notes, *steady))
+        return replace(self, hosts=hosts, horizon_days=days, diagnostics=(*self.diagnostics, *steady))
+
+    def diagnostics_on(self, hosts: Iterable[str]) -> tuple[Diagnostic, ...]:
+        """Those that bear on these hosts. The rest are about others, or are remarks on the list as a whole."""
+        hosts = set(hosts) if self.diagnostics else ()
+        return tuple(one for one in self.diagnostics if one.severity != "info" and one.concerns(hosts))
 
     def is_stale(self, at: datetime | str) -> bool:
         return (at if isinstance(at, datetime) and at.tzinfo else parse_time(at)) >= self.expires
 
     def checked(self, check: Check, warning: str | None) -> Self:
-        others = [note for note in self.notes if note != self.warning]
-        return replace(self, check=check, warning=warning, notes=tuple([warning, *others] if warning else others))
+        others = tuple(one for one in self.diagnostics if str(one) != self.warning)
+        if not warning:
+            return replace(self, check=check, warning=None, diagnostics=others)
+        verdict = Diagnostic(
+            "list.held" if check == "held" else "list.confirmed" if check == "confirmed" else "list.doubtful",
+            "warning",
+            _LIST,
+            warning,
+        )
+        return replace(self, check=check, warning=warning, diagnostics=(verdict, *others))
 
     def says_the_same_as(self, other: "RiskList") -> bool:
         """Whether they differ in nothing but when they were made and how they were checked."""
@@ -122,7 +149,30 @@ class RiskList(Displayed):
     def header(self) -> dict[str, Any]:
         """What it says beside the hosts, ready for JSON."""
         fields = {name: value for name, value in vars(self).items() if name not in ("hosts", "position")}
+        fields |= diagnostic_keys(self.diagnostics)
         return {name: format_time(value) if isinstance(value, datetime) else value for name, value in fields.items()}
+
+    def stored(self) -> tuple[dict[str, Any], pl.DataFrame]:
+        """The header and the rows to keep. A diagnostic about many hosts marks them in a column, at a bit a host."""
+        header, rows = self.header() | {"position": self.position}, self.hosts
+        for place, one in enumerate(self.diagnostics):
+            if len(one.subject.names) > NAMES_IN_JSON:
+                names = pl.Series(one.subject.names)
+                rows = rows.with_columns(pl.col("host").is_in(names.implode()).alias(f"{_ABOUT}{place}"))
+                unlisted = names.filter(~names.is_in(rows["host"].implode()))
+                header["diagnostics"][place]["subject"]["names"] = unlisted.to_list()
+        return header, rows
+
+    @classmethod
+    def from_stored(cls, header: dict[str, Any], rows: pl.DataFrame) -> Self:
+        """It passes over keys that it does not know."""
+        diagnostics = list(read_diagnostics(header, _LIST))
+        for place, one in enumerate(diagnostics):
+            if (column := f"{_ABOUT}{place}") in rows:
+                names = pl.Series(one.subject.names, dtype=pl.String).append(rows["host"].filter(rows[column]))
+                diagnostics[place] = replace(one, subject=Subject(one.subject.kind, *names.sort().to_list()))
+                rows = rows.drop(column)
+        return msgspec.convert(header | {"hosts": rows, "diagnostics": diagnostics}, cls)
 
 
 def say_horizon(days: float) -> str:

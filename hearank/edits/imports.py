@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_time, now
+from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_time, now, report
 from hearank.domain.attempts import IS_KILLED
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records
@@ -65,8 +65,7 @@ def import_hosts(
     )
     listed, aliases = read_service_intervals(store), settings.fleet.aliases
     warn_of_service_intervals(store, settings, before, listed)
-    for caveat in (*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases)):
-        log.warning("%s", caveat)
+    report(*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases))
     return receipt
 
 
@@ -223,8 +222,7 @@ def _describe(judged: pl.DataFrame) -> None:
 
 def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
     hosts, aliases = known_hosts(store, settings)
-    for caveat in import_caveats(hosts, judged.filter(verdict="failure"), aliases):
-        log.warning("%s", caveat)
+    report(*import_caveats(hosts, judged.filter(verdict="failure"), aliases))
 
 
 def _inventory(store: Store | None, settings: Settings) -> Inventory:

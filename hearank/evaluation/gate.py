@@ -12,8 +12,8 @@ from typing import NamedTuple
 import polars as pl
 from scipy.special import stdtrit
 
-from hearank.core import count_of
-from hearank.domain.enough import MIN_FAILURES, WHAT_LEARNING_TAKES
+from hearank.core import Diagnostic, Subject
+from hearank.domain.enough import MIN_FAILURES
 from hearank.evaluation.calibration import calibration_summary
 from hearank.evaluation.drift import differs
 from hearank.evaluation.held_out import Trial, credit_failures
@@ -104,23 +104,17 @@ def judge(model: Trial, rivals: Mapping[str, Trial], standing_in: str | None = N
     return Verdict(f"Rejected in favour of {instead}: against {winner}, {losses[winner]}.", instead)
 
 
-def caveats(model: Model, trial: Trial, training: TrainingSet, wanted: str) -> list[str]:
+def caveats(model: Model, trial: Trial, training: TrainingSet, wanted: str) -> Iterator[Diagnostic]:
     """What the readers of a model's lists must know, where the ranker `wanted` was to be trained."""
     if model.name != wanted:
-        usable = f"about {count_of(training.failures, 'usable failure')}" if training.failures else "no usable failure"
-        lack = (
-            f"{usable}. {WHAT_LEARNING_TAKES}"
-            if training.failures < MIN_FAILURES
-            else "nearly every host on record failed, so there are no healthy ones to compare with."
-        )
-        return [
-            f"Too little history to learn from: {lack} Meanwhile, built-in weights rank hosts by their own and "
-            "similar hosts' incidents, so take the probabilities as rough."
-        ]
+        lack = "too few failures" if training.failures < MIN_FAILURES else "no healthy hosts"
+        message = f"With {lack} to learn from, built-in weights rank hosts, and the probabilities are rough."
+        yield Diagnostic("model.untrained", "warning", Subject("model"), message)
+        return
     lead = lead_over(trial.held_out, trial.held_out.with_columns(score=0.0))
     if lead and lead.auc <= _ABOVE_CHANCE * lead.error:
-        return ["On the most recent weeks before training, this model could not be told apart from chance."]
-    return []
+        message = "On the most recent weeks before training, this model could not be told apart from chance."
+        yield Diagnostic("model.like-chance", "warning", Subject("model"), message)
 
 
 def lead_over(ours: pl.DataFrame, theirs: pl.DataFrame) -> Lead | None:

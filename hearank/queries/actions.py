@@ -25,5 +25,5 @@ def work_list(risks: Risks, settings: Settings, budget: int | None = None) -> Wo
     history = risks.history
     actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget)
     notes = [NO_CARDS] if history.cards.is_empty() else []
-    notes += [*inventory_caveats(history), *card_caveats(history), *observation_caveats(history)]
+    notes += map(str, [*inventory_caveats(history), *card_caveats(history), *observation_caveats(history)])
     return WorkList(history.as_of, actions, history.simulated, notes)

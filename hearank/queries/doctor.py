@@ -1,11 +1,12 @@
 """What is wrong with the sources, the store and the set-up, and how to mend it. It changes nothing."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 from hearank.advice.actions.rules import load_rules
-from hearank.core import DAY, Finding, HearankError, NotEnoughDataError, format_time
+from hearank.core import DAY, Diagnostic, HearankError, NotEnoughDataError, Subject, format_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList
@@ -21,113 +22,120 @@ from hearank.sources.registry import configured_sources
 from hearank.store import Store, clock, current, journal, lists, models, monitoring
 from hearank.store.integrity import find_damage
 
+_STORE, _LIST = Subject("store"), Subject("list")
 
-def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | None = None) -> list[Finding]:
-    """`store` is None where there is none yet. A check that cannot finish is itself a finding."""
-    findings: list[Finding] = []
 
-    def check(name: str, look: Callable[[], Iterator[Finding]]) -> None:
+def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | None = None) -> list[Diagnostic]:
+    """`store` is None where there is none yet. A check that cannot finish gives an error, and the others go on."""
+    found: list[Diagnostic] = []
+
+    def check(look: Callable[[], Iterator[Diagnostic]], if_stopped: Diagnostic) -> None:
         try:
-            findings.extend(look())
+            found.extend(look())
         except HearankError as error:
-            if not any(finding.message == str(error) for finding in findings):
-                findings.append(Finding(name, "error", str(error)))
+            if str(error) not in map(str, found):
+                found.append(replace(if_stopped, message=str(error)))
 
-    check("settings", partial(_settings, settings))
+    check(partial(_settings, settings), Diagnostic("settings.invalid", "error", Subject("settings"), ""))
     if url or settings.has_sources:
         for source in configured_sources(settings, url, partial(load_line_filter, settings.incidents)):
-            check("connection", partial(_source, store, source, at))
+            failed = Diagnostic("connection.failed", "error", Subject("source", source.name), "")
+            check(partial(_source, store, source, at), failed)
     if not (url or settings.prometheus.configured):
-        findings.append(Finding("connection", "ok", "No Prometheus is configured, so none was checked."))
+        message = "No Prometheus is configured, so none was checked."
+        found.append(Diagnostic("connection.ok", "ok", Subject("source"), message))
     if store is None:
-        message = "There is no store yet. Name yours with --store, or start one with `hearank ingest` or `import`."
-        return [*findings, Finding("store", "warning", message)]
-    for name, look in (("store", _files), ("clock", _clock), ("gaps", _gaps), ("jobs", _jobs)):
-        check(name, partial(look, store, at))
-    check("gaps", partial(_logs, store, settings, at))
-    check("history", partial(_fleet, store, settings, at))
-    return findings
+        remedy = "Name yours with --store, or start one with `hearank ingest` or `import`."
+        return [*found, Diagnostic("store.missing", "warning", _STORE, "There is no store yet.", remedy)]
+    for look in (_files, _clock, _gaps, _logs, _tasks, _lists, _fleet):
+        check(partial(look, store, settings, at), Diagnostic("store.unreadable", "error", _STORE, ""))
+    return found
 
 
-def _settings(settings: Settings) -> Iterator[Finding]:
+def _settings(settings: Settings) -> Iterator[Diagnostic]:
     load_policy(settings.incidents.policy)
     load_rules(settings.actions.rules)
     check_ranker(settings.training.ranker)
-    yield Finding("settings", "ok", "The settings and the Xid policy are valid.")
+    yield Diagnostic("settings.ok", "ok", Subject("settings"), "The settings and the Xid policy are valid.")
 
 
-def _source(store: Store | None, source: Source, at: datetime) -> Iterator[Finding]:
+def _source(store: Store | None, source: Source, at: datetime) -> Iterator[Diagnostic]:
     read = monitoring.read_spans(store).get(source.name) if store else None
-    return source.check(at, read[-1][1] if read else None)
+    for one in source.check(at, read[-1][1] if read else None):
+        code = f"{one.check.replace(' ', '-')}.{one.status}"
+        yield Diagnostic(code, one.status, Subject("source", source.name), one.message, lines=one.lines)
 
 
-def _files(store: Store, _: datetime) -> Iterator[Finding]:
+def _files(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     damage = find_damage(store)
-    yield from (Finding("store", "error", message) for message in damage)
+    yield from (Diagnostic("store.damaged", "error", _STORE, message) for message in damage)
     if not damage:
-        yield Finding("store", "ok", f"Nothing in {store.path} is damaged.")
+        yield Diagnostic("store.ok", "ok", _STORE, f"Nothing in {store.path} is damaged.")
 
 
-def _clock(store: Store, _: datetime) -> Iterator[Finding]:
+def _clock(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     if (found := clock.compare_clock(store)).latest:
-        yield Finding("clock", "error" if found.behind else "warning", found.complaint())
+        yield Diagnostic("clock.wrong", "error" if found.behind else "warning", _STORE, found.complaint())
 
 
-def _gaps(store: Store, at: datetime) -> Iterator[Finding]:
+def _gaps(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     for source, spans in monitoring.read_spans(store).items():
         if kind_of(source) not in LOG_SOURCES:
             yield from check_gaps(source, spans, monitoring.read_gaps(store, source), at)
 
 
-def _logs(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
+def _logs(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     spans, heard = monitoring.read_spans(store), monitoring.read_heard(store)
     for source, own in settings.log_sources.items():
+        subject = Subject("source", source)
         if not (read := spans.get(source)):
-            yield Finding("gaps", "warning", f"{source} has not been read. Run `hearank ingest`.")
+            yield Diagnostic("gaps.unread", "warning", subject, f"{source} has not been read.", "Run `hearank ingest`.")
         elif at - read[-1][1] > DAY + UNOBSERVED_AFTER:
-            message = (
-                f"{source} was last read up to {format_time(read[-1][1])}. Run `hearank ingest` now, and then hourly."
-            )
-            yield Finding("gaps", "warning", message)
+            message = f"{source} was last read up to {format_time(read[-1][1])}."
+            yield Diagnostic("gaps.behind", "warning", subject, message, "Run `hearank ingest` now, and then hourly.")
         elif silence := silence_caveat(source, read, heard.get(source, []), own):
-            yield Finding("gaps", "warning", silence)
+            yield Diagnostic("gaps.nothing-new", "warning", subject, silence)
         else:
             yield from check_gaps(source, read, GAPS.to_frame(), at)  # an hour without a line is no gap
 
 
-def _jobs(store: Store, at: datetime) -> Iterator[Finding]:
-    for run in filter(None, (journal.last_run(store, job) for job in journal.TASKS)):
+def _tasks(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
+    for run in filter(None, (journal.last_run(store, task) for task in journal.TASKS)):
         if not run.ok:
-            yield Finding(
-                "jobs",
-                "warning",
-                f"The last `{run.job.replace('_', ' ')}`, at {format_time(run.finished)}, failed: {run.message}",
-            )
+            message = f"The last `{run.job.replace('_', ' ')}`, at {format_time(run.finished)}, failed: {run.message}"
+            yield Diagnostic("task.failed", "warning", Subject("task", run.job), message)
     if pinned := models.pinned_model(store):
-        yield Finding("jobs", "warning", f"{pinned} is pinned, so nothing is retrained until `hearank models unpin`.")
+        message = f"{pinned} is pinned, so nothing is retrained until `hearank models unpin`."
+        yield Diagnostic("task.model-pinned", "warning", Subject("model", pinned), message)
+
+
+def _lists(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     if refreshed := current.read(store, at=at):
-        yield from _current(refreshed, lists.list_times(store))
+        yield _current(refreshed, lists.list_times(store))
     try:
         risks = lists.latest_list(store, at)
     except NotEnoughDataError as error:
-        yield Finding("list", "warning", str(error))
+        yield Diagnostic("list.missing", "warning", _LIST, str(error))
         return
     newest = f"The newest {'daily list' if refreshed else 'list'} is as of {format_time(risks.as_of)}"
-    problems = [f"{newest}. {risks.warning}"] if risks.warning and risks.check != "confirmed" else []
+    problems = []
+    if risks.warning and risks.check != "confirmed":
+        message = f"{newest}. {risks.warning}"
+        problems.append(Diagnostic("list.held" if risks.held else "list.doubtful", "warning", _LIST, message))
     if risks.is_stale(at):
-        problems.append(f"{newest}, and is stale. Check that `hearank run` runs nightly.")
-    yield from [Finding("list", "warning", text) for text in problems] or [Finding("list", "ok", f"{newest}.")]
+        remedy = "Check that `hearank run` runs nightly."
+        problems.append(Diagnostic("list.stale", "warning", _LIST, f"{newest}, and is stale.", remedy))
+    yield from problems or [Diagnostic("list.ok", "ok", _LIST, f"{newest}.")]
 
 
-def _current(risks: RiskList, daily: list[datetime]) -> Iterator[Finding]:
-    found = f"The current list is as of {format_time(risks.as_of)}"
+def _current(risks: RiskList, daily: list[datetime]) -> Diagnostic:
+    found = f"The current list is as of {format_time(risks.as_of)}."
     if daily and daily[-1] > risks.as_of:
-        yield Finding("refresh", "ok", f"{found}. A daily list is newer, and is in service.")
-    elif risks.held:
-        yield Finding("refresh", "warning", f"{found}. {risks.warning}")
-    else:
-        yield Finding("refresh", "ok", f"{found}.")
+        return Diagnostic("refresh.ok", "ok", _LIST, f"{found} A daily list is newer, and is in service.")
+    if risks.held:
+        return Diagnostic("refresh.held", "warning", _LIST, f"{found} {risks.warning}")
+    return Diagnostic("refresh.ok", "ok", _LIST, found)
 
 
-def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Finding]:
+def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     return check_history(load_evidence(store, settings, at, xids=[]), load_history(store, settings, at), settings)

@@ -28,7 +28,7 @@ from hearank.settings import Settings
 from hearank.store import Store, current, lists, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
-_OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days", "notes"
+_OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days"
 _OF_THE_HOST = (
     "host",
     "rank",
@@ -127,6 +127,7 @@ def explain_host(
     return Explanation(
         **{name: getattr(risks, name) for name in _OF_THE_LIST},
         **{name: listed[name] for name in _OF_THE_HOST},
+        notes=tuple(map(str, risks.diagnostics_on([host]))),
         ranked=risks.ranked.height,
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
         reasons=host_reasons(model, index, settings, host).to_dicts(),

@@ -13,7 +13,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import polars as pl
 
 from hearank.core import NotEnoughDataError, StoreError, format_time, now, write_atomically
@@ -55,7 +54,8 @@ def save_list(store: Store, risks: RiskList) -> int:
 
 def write_file(path: Path, risks: RiskList) -> None:
     content = io.BytesIO()
-    risks.hosts.write_parquet(content, metadata={"hearank": json.dumps(risks.header() | {"position": risks.position})})
+    header, rows = risks.stored()
+    rows.write_parquet(content, metadata={"hearank": json.dumps(header)})
     write_atomically(path, content.getvalue())
 
 
@@ -86,7 +86,7 @@ def read_file(path: Path) -> RiskList:
         hosts = hosts.with_columns(
             pl.lit(None, LISTED_HOSTS[name]).alias(name) for name in ADDED_COLUMNS if name not in hosts
         )
-        return msgspec.convert(header | {"hosts": hosts}, RiskList)  # which passes over keys that it does not know
+        return RiskList.from_stored(header, hosts)
 
 
 def read_time(path: Path) -> datetime:

@@ -11,7 +11,17 @@ from typing import Any
 
 import msgspec
 
-from hearank.core import InputError, NotEnoughDataError, StoreError, did_you_mean, format_time, write_atomically
+from hearank.core import (
+    Diagnostic,
+    InputError,
+    NotEnoughDataError,
+    StoreError,
+    Subject,
+    did_you_mean,
+    format_time,
+    write_atomically,
+)
+from hearank.core.diagnostics import diagnostic_keys, read_diagnostics
 from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
@@ -34,11 +44,18 @@ class ModelInfo:
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]  # on the held-out dates: `model`, `count`, and `current` if it differs
     fleet: dict[str, Any]  # what the fleet looked like, to notice drift by
-    notes: list[str]
+    diagnostics: tuple[Diagnostic, ...]
     id: str = ""
     files: dict[str, str] = field(default_factory=dict)  # each one's SHA-256
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # `metrics` of its other rivals, by ranker
     stands_in_for: str | None = None  # the ranker that was rejected in its favour
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self.diagnostics))
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self) | diagnostic_keys(self.diagnostics)
 
 
 def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> ModelInfo:
@@ -48,7 +65,7 @@ def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> Mod
     info = replace(info, id=f"{info.as_of:%Y%m%d}-{info.ranker}-{identity[:8]}", files=digests)
     for name, content in files.items():
         write_atomically(_folder(store, info.id) / name, content)
-    write_atomically(_folder(store, info.id) / MANIFEST, json.dumps(asdict(info), indent=1, default=str))
+    write_atomically(_folder(store, info.id) / MANIFEST, json.dumps(info.document(), indent=1, default=str))
     return info
 
 
@@ -99,15 +116,13 @@ def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
     raise NotEnoughDataError("There is no usable model yet. Run `hearank train`, or `hearank run` for the whole job.")
 
 
-def notes_on(store: Store, serving: ModelInfo, as_of: datetime) -> list[str]:
-    """What a list from this model says of it: its own notes, and whether it serves because a newer one lost."""
+def diagnostics_on(store: Store, serving: ModelInfo, as_of: datetime) -> Iterator[Diagnostic]:
+    """What a list from this model says of it: its own diagnostics, and whether it serves because a newer one lost."""
+    yield from serving.diagnostics
     newest = list_models(store, as_of)[0]
-    if newest.accepted or serving.stands_in_for or serving.id == pinned_model(store):
-        return serving.notes
-    return [
-        *serving.notes,
-        f"A newer {newest.ranker} model was rejected, so this one stays. `hearank models` says why.",
-    ]
+    if not (newest.accepted or serving.stands_in_for or serving.id == pinned_model(store)):
+        message = f"A newer {newest.ranker} model was rejected, so this one stays."
+        yield Diagnostic("model.newer-rejected", "warning", Subject("model"), message, "`hearank models` says why.")
 
 
 def pinned_model(store: Store) -> str | None:
@@ -166,8 +181,10 @@ def _manifests(store: Store) -> list[Path]:
 
 def _read_manifest(path: Path) -> ModelInfo:
     try:
-        return msgspec.convert(json.loads(path.read_bytes()), ModelInfo)  # which passes over keys that it does not know
-    except (OSError, ValueError) as error:
+        manifest = json.loads(path.read_bytes())
+        diagnostics = read_diagnostics(manifest, Subject("model"))
+        return msgspec.convert(manifest | {"diagnostics": diagnostics}, ModelInfo)  # which passes over unknown keys
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise _unusable(path, error) from error
 
 

@@ -172,8 +172,8 @@ def _metric_notes(store: Store, settings: Settings, pull: Pull, span: Span) -> I
     if not pull.hosts and span[1] - span[0] >= HOUR:
         yield f"{pull.server} has no GPU metrics {_from_to(span)}."
     listed, sightings = evidence.read_service_intervals(store), monitoring.read_sightings(store, span)
-    yield from identity_problems(sightings, all_aliases(settings.fleet.aliases, listed))
-    yield from naming_caveats(listed, sightings, settings.fleet.aliases)
+    yield from map(str, identity_problems(sightings, all_aliases(settings.fleet.aliases, listed)))
+    yield from map(str, naming_caveats(listed, sightings, settings.fleet.aliases))
 
 
 def _log_notes(store: Store, settings: Settings, pull: Pull) -> Iterator[str]:

@@ -4,7 +4,17 @@ import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from hearank.core import DAY, EARLIEST, HearankError, NotEnoughDataError, format_duration, format_time, now
+from hearank.core import (
+    DAY,
+    EARLIEST,
+    Diagnostic,
+    HearankError,
+    NotEnoughDataError,
+    Subject,
+    format_duration,
+    format_time,
+    now,
+)
 from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
@@ -99,7 +109,7 @@ def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
     housekeeping.expire(store, before, models.pinned_model(store))
 
 
-def _drift(store: Store, history: History) -> list[str]:
+def _drift(store: Store, history: History) -> list[Diagnostic]:
     if (info := models.serving_or_none(store, history.as_of)) is None:
         return []
     findings = feature_drift(info.fleet, history)
@@ -107,7 +117,8 @@ def _drift(store: Store, history: History) -> list[str]:
         past = lists.latest_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
             findings += calibration_drift(past, history, info.settings["target"])
-    return [*findings, WHAT_DRIFT_MEANS] if findings else []
+    drift = Diagnostic("model.drift", "warning", Subject("model"), " ".join(findings), WHAT_DRIFT_MEANS)
+    return [drift] if findings else []
 
 
 def _why_train(store: Store, settings: Settings, as_of: datetime, *, drifted: bool) -> str | None:

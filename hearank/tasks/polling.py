@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from hearank.advice.actions.rules import signals_read
-from hearank.core import HearankError, SourceError, Span, format_time, parse_time
+from hearank.core import Diagnostic, HearankError, SourceError, Span, Subject, format_time, parse_time
 from hearank.domain.monitoring import GAPS, LOG_SOURCES, SITE_SIGNAL, Batch, kind_of
 from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import NOT_FAILURES, load_policy
@@ -37,7 +37,9 @@ class Polled:
     error: str | None = None
 
 
-def poll_sources(store: Store, settings: Settings, url: str | None, end: datetime) -> tuple[list[str], list[str]]:
+def poll_sources(
+    store: Store, settings: Settings, url: str | None, end: datetime
+) -> tuple[list[Diagnostic], list[str]]:
     """What a reader of the list must know, and the errors. A source that fails or hangs stops no other."""
     sources = configured_sources(_impatient(settings), url, partial(load_line_filter, settings.incidents))
     read, looked = monitoring.read_spans(store), journal.read_fact(store, _POLLED) or {}
@@ -54,7 +56,11 @@ def poll_sources(store: Store, settings: Settings, url: str | None, end: datetim
 
     replicas_read = {pull.source.cluster for pull in pulls if not pull.error} - {None}
     failed = [pull for pull in pulls if pull.error and pull.source.cluster not in replicas_read]
-    notes = [note for pull in pulls for note in pull.notes]
+    notes = [
+        Diagnostic("source.note", "warning", Subject("source", pull.source.name), note)
+        for pull in pulls
+        for note in pull.notes
+    ]
     return [*map(_unread_caveat, failed), *notes], [pull.error for pull in failed if pull.error]
 
 
@@ -103,6 +109,7 @@ def _save(store: Store, source: str, batch: Batch) -> None:
         monitoring.add_batch(store, source, replace(batch, span=nothing, gaps=GAPS.to_frame()))
 
 
-def _unread_caveat(pull: Polled) -> str:
+def _unread_caveat(pull: Polled) -> Diagnostic:
     since = f" since {format_time(pull.until)}" if pull.until else ""
-    return f"{pull.source.name} could not be read, so this list knows of no failure there{since}."
+    message = f"{pull.source.name} could not be read, so this list knows of no failure there{since}."
+    return Diagnostic("connection.failed", "warning", Subject("source", pull.source.name), message)

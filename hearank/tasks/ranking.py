@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core import StoreError, count_of, format_time
+from hearank.core import Diagnostic, StoreError, count_of, format_time, report
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.publish.exports import export_list
@@ -25,15 +25,14 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
         return rank_fleet(store, settings, fleet_for_task(store, settings, as_of))
 
 
-def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
+def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[Diagnostic] = ()) -> RiskList:
     risks = _keep(store, build_list(store, settings, history, notes), history)
     _displace_current(store, risks.as_of)
     publish(store, settings, risks)
     log.info(
         "Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of), risks.model
     )
-    for note in risks.notes:
-        log.warning("%s", note)
+    report(*risks.diagnostics)
     return risks
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from hearank.core import count_of, format_time, now
+from hearank.core import Diagnostic, Subject, count_of, format_time, now, report
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
@@ -53,13 +53,14 @@ class Refresher:
         assert risks is not None  # or the steps would have raised
         return risks
 
-    def _pull(self, as_of: datetime, steps: Steps) -> list[str]:
+    def _pull(self, as_of: datetime, steps: Steps) -> list[Diagnostic]:
         """What a reader of the list must know about the sources."""
         if not (self.url or self.settings.has_sources):
             return []
         from hearank.tasks.polling import poll_sources
 
-        notes = ["No source could be read, so this list knows of no new failure."]
+        message = "No source could be read, so this list knows of no new failure."
+        notes = [Diagnostic("connection.failed", "warning", Subject("source"), message)]
         with steps.attempt("The pull failed: "):
             notes, errors = poll_sources(self.store, self.settings, self.url, min(as_of, now()))
             steps.failures += errors
@@ -75,15 +76,17 @@ class Refresher:
                 write = self.textfile.write if self.textfile else write_textfile
                 write(self.store, self.settings, risks, journal.task_statuses(self.store))
 
-    def _score(self, as_of: datetime, notes: list[str]) -> tuple[RiskList, History]:
+    def _score(self, as_of: datetime, notes: list[Diagnostic]) -> tuple[RiskList, History]:
         history = fleet_at(self.store, self.settings, as_of)
         return build_list(self.store, self.settings, history, notes), history
 
-    def _nightly_caveats(self, as_of: datetime) -> Iterator[str]:
+    def _nightly_caveats(self, as_of: datetime) -> Iterator[Diagnostic]:
         """Fresh lists must not hide that nothing is trained or published any more."""
         daily = [time for time in lists.list_times(self.store) if time <= as_of]
         if daily and as_of >= daily[-1] + self.settings.lists.valid_for:
-            yield f"The last daily list is as of {format_time(daily[-1])}. Check that `hearank run` runs nightly."
+            message = f"The last daily list is as of {format_time(daily[-1])}."
+            remedy = "Check that `hearank run` runs nightly."
+            yield Diagnostic("task.nightly-missed", "warning", Subject("task", "run"), message, remedy)
 
     def _put_in_service(self, risks: RiskList, history: History) -> tuple[RiskList, bool]:
         """The list with its verdict, and whether it is in service now."""
@@ -105,6 +108,5 @@ class Refresher:
         if not risks.held:
             current.discard(store, "first-held")
         log.info("Refreshed %s as of %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of))
-        for note in risks.notes:
-            log.warning("%s", note)
+        report(*risks.diagnostics)
         return risks, True

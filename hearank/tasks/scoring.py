@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.advice.list_impact import list_impact
-from hearank.core import now
+from hearank.core import Diagnostic, Subject, now
 from hearank.core.results import as_document
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
@@ -20,7 +20,7 @@ from hearank.settings import Settings
 from hearank.store import Store, lists, models
 
 
-def build_list(store: Store, settings: Settings, history: History, notes: Sequence[str] = ()) -> RiskList:
+def build_list(store: Store, settings: Settings, history: History, notes: Sequence[Diagnostic] = ()) -> RiskList:
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     as_of = history.as_of
     info = models.serving_model(store, as_of)
@@ -35,7 +35,11 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
         hosts=hosts,
         data_until=_data_until(history),
         simulated=history.simulated,
-        notes=(*models.notes_on(store, info, as_of), *notes, *_caveats(history, hosts, settings.lists.percent)),
+        diagnostics=(
+            *models.diagnostics_on(store, info, as_of),
+            *notes,
+            *_caveats(history, hosts, settings.lists.percent),
+        ),
         quality=info.metrics.get("model", {}),
         topology=history.topology,
         position=history.position,
@@ -55,11 +59,12 @@ def _data_until(history: History) -> datetime | None:
     return max([*history.all_failures["start"].top_k(1), *looked_until], default=None)
 
 
-def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[str]:
+def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[Diagnostic]:
     yield from inventory_caveats(history)
     yield from record_caveats(history)
     risks = hosts["probability"].drop_nulls()
     cut = share_of(len(risks), percent)
     if cut < len(risks) and risks[cut - 1] == risks[cut]:
         tied = (risks == risks[cut]).sum()
-        yield f"{tied:,} hosts tie at the edge of the top {percent:g}%, and stand in order of name."
+        message = f"{tied:,} hosts tie at the edge of the top {percent:g}%, and stand in order of name."
+        yield Diagnostic("list.tie", "info", Subject("list"), message)

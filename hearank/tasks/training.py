@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import SettingsError, format_time
-from hearank.domain.enough import MIN_FAILURES
+from hearank.core import Diagnostic, SettingsError, Subject, count_of, format_time, report, warn
+from hearank.domain.enough import MIN_FAILURES, WHAT_LEARNING_TAKES
 from hearank.evaluation.drift import fleet_profile
 from hearank.evaluation.gate import BASELINES, caveats, judge
 from hearank.evaluation.held_out import Trial
@@ -44,6 +44,8 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
     _check_target(history, settings)
     training = TrainingSet.build(history, settings, list(dict.fromkeys(groups)))
     fitted = {role: fit_model(recipe.ranker, training, recipe) for role, recipe in recipes.items()}
+    if fitted[_MODEL].name != settings.ranker:
+        report(Diagnostic("failures.too-few", "info", Subject("fleet"), _why_untrained(training)))
     trials = {role: Trial.of(model.name, model.score, training, recipes[role]) for role, model in fitted.items()}
     metrics = {role: figures for role, trial in trials.items() if (figures := trial.quality())}
     incumbent = next((role for role, recipe in rivals.items() if recipe == serving), None)
@@ -53,7 +55,7 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
     verdict = judge(trials[_MODEL], met, incumbent if rejected_before else None)
     dates = pl.concat([training.learn["as_of"], training.held_out["as_of"]]).sort().to_frame()
 
-    def save(role: str, text: str, notes: list[str]) -> ModelInfo:
+    def save(role: str, text: str, *diagnostics: Diagnostic) -> ModelInfo:
         roles = {"model": role, "count": "count", "current": _IN_SERVICE}
         info = ModelInfo(
             ranker=fitted[role].name,
@@ -68,7 +70,7 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
             settings=recipe_of(recipes[role]),
             metrics={key: metrics[whose] for key, whose in roles.items() if whose in metrics},
             fleet=fleet_profile(history),
-            notes=[*notes, *caveats(fitted[role], trials[role], training, recipes[role].ranker)],
+            diagnostics=(*diagnostics, *caveats(fitted[role], trials[role], training, recipes[role].ranker)),
             baselines={name: metrics[name] for name in metrics if name not in (*roles.values(), _MODEL)},
             stands_in_for=None if role == _MODEL else settings.ranker,
         )
@@ -79,14 +81,16 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
         stays = current and instead == incumbent and current.settings == recipe_of(rivals[instead])
         if rejected_before or not stays:
             note = _stand_in_note(fitted[instead].name, settings.ranker)
-            save(instead, f'It stands in for {settings.ranker}, whose verdict was: "{verdict.text}"', [note])
+            save(instead, f'It stands in for {settings.ranker}, whose verdict was: "{verdict.text}"', note)
     # Saved last, since `run` tells from the newest model when it last tried, and with what settings.
-    info = save(_MODEL, verdict.text, [])
+    info = save(_MODEL, verdict.text)
     served = models.serving_model(store, history.as_of).id
     if not info.accepted and served != info.id:
-        log.warning("%s %s is served; `hearank models pin %s` overrules that.", info.verdict, served, info.id)
+        remedy = f"{served} is served; `hearank models pin {info.id}` overrules that."
+        warn("model.rejected", Subject("model", info.id), info.verdict, remedy)
     elif served == models.pinned_model(store) != info.id:
-        log.warning("%s is pinned, so %s is not served until `hearank models unpin`.", served, info.id)
+        message = f"{served} is pinned, so {info.id} is not served until `hearank models unpin`."
+        warn("task.model-pinned", Subject("model", served), message)
     return info
 
 
@@ -116,14 +120,21 @@ def _was_rejected(store: Store, settings: TrainingSettings, as_of: datetime) -> 
     return last is not None and not last.accepted and last.settings == recipe_of(settings)
 
 
-def _stand_in_note(served: str, rejected: str) -> str:
-    return f"Hosts are ranked by {served}, since {rejected} did worse on past dates. `hearank models` says how."
+def _stand_in_note(served: str, rejected: str) -> Diagnostic:
+    message = f"Hosts are ranked by {served}, since {rejected} did worse on past dates."
+    return Diagnostic("model.stand-in", "warning", Subject("model"), message, "`hearank models` says how.")
 
 
 def _check_target(history: History, settings: TrainingSettings) -> None:
     unseen = list(target_caveats(history, settings.target))
     if unseen and len(unseen) == len(settings.target) and history.failures.height >= MIN_FAILURES:
         # Likelier a slip than a fleet that is spared, and the priors must not displace a trained model for that.
-        raise SettingsError(f"{' '.join(unseen)} So there is nothing to learn: correct it, or leave it out.")
-    for caveat in unseen:
-        log.warning("%s", caveat)
+        raise SettingsError(f"{' '.join(map(str, unseen))} So there is nothing to learn: correct it, or leave it out.")
+    report(*unseen)
+
+
+def _why_untrained(training: TrainingSet) -> str:
+    if training.failures >= MIN_FAILURES:
+        return "Nearly every host on record failed, so there are no healthy ones to compare with."
+    usable = f"about {count_of(training.failures, 'usable failure')}" if training.failures else "no usable failure"
+    return f"The history has {usable}. {WHAT_LEARNING_TAKES}"

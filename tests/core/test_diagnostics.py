@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 from hearank.core import Diagnostic, Subject, report, warn
+from hearank.core.diagnostics import diagnostic_keys, read_diagnostics
 from tests.support.diagnostics import codes
 
 QUIET = Diagnostic("record.quiet", "warning", Subject("hosts", "a", "b"), "2 hosts are quiet.", "Check them.")
@@ -26,7 +27,7 @@ def test_one_about_hosts_concerns_only_those():
 
 
 def test_it_comes_back_from_json_and_from_another_process():
-    assert Diagnostic.from_document(json.loads(json.dumps(QUIET.document()))) == QUIET
+    assert read_diagnostics(json.loads(json.dumps(diagnostic_keys([QUIET]))), Subject("list")) == (QUIET,)
     assert pickle.loads(pickle.dumps(QUIET)) == QUIET
 
 

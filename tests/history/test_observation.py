@@ -17,6 +17,7 @@ from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
 from tests.support import track_record
+from tests.support.diagnostics import codes
 from tests.support.fleets import START, day, failure, fill, frames, history_of, interval
 from tests.support.sources import made_up_source, pull, sighting
 
@@ -106,7 +107,7 @@ def test_a_host_that_no_source_sees_is_never_taken_for_healthy(store):
     fill(store, [interval("a"), interval("misnamed")])
     pull(store, [made_up_source("east", [sighting("a", 0, 20)], [("a", day(2), 79)])], 0, 20)
     assert gaps(store, 20) == [("misnamed", 2, 20)]
-    (caveat,) = observation_caveats(history_at(store, 20))
+    (caveat,) = map(str, observation_caveats(history_at(store, 20)))
     assert "No source has ever observed 1 host (misnamed)" in caveat
 
 
@@ -235,7 +236,7 @@ def test_a_recent_hole_between_stated_spans_is_named(store):
     fill(store, [interval("a")], [failure("a", 1)])
     for since, until in ((0, 10), (20, 60)):
         add_import(store, "none", covers=Coverage(day(since), day(until)))
-    (caveat,) = record_caveats(history_at(store, 30))
+    (caveat,) = map(str, record_caveats(history_at(store, 30)))
     assert "covers 1 host (a) from 2024-01-11T00:00:00Z to 2024-01-21T00:00:00Z" in caveat
     assert not list(record_caveats(history_at(store, 55)))
 
@@ -244,4 +245,4 @@ def test_a_recent_hole_between_stated_spans_is_named(store):
 def test_files_that_have_long_had_nothing_new_are_noted_while_they_are_still_believed(store, quiet_days, is_noted):
     track_record.add_fleet(store, [("gpu-1", day(days)) for days in (0, 50, 100)])
     notes = list(observation_caveats(load_history(store, Settings(), day(100 + quiet_days))))
-    assert ["taken to be free of failures" in note for note in notes] == [True] * is_noted
+    assert codes(notes) == ["record.long-quiet"] * is_noted

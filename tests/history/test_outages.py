@@ -90,7 +90,7 @@ def test_an_outage_is_listed_and_costs_time_but_is_no_evidence(store, hearank):
     assert history.failures["host"].to_list() == ["n50", "n51"]
     assert not list(import_caveats(history.service_intervals, history.outages.drop("outage"), {}))
     assert "96 belong to 1 outage" in hearank("incidents").stdout
-    assert "Hosts failed together (fleet, 2024-01-11 00:00, 96 hosts)" in " ".join(record_caveats(history))
+    assert "Hosts failed together (fleet, 2024-01-11 00:00, 96 hosts)" in " ".join(map(str, record_caveats(history)))
     rate = measured_rate(history, Settings())
     assert rate.per_second == pytest.approx(calm.per_second, rel=0.01)
     assert (rate.of_job(64) - 8 * rate.per_second) * 12 * 86_400 == pytest.approx(1)

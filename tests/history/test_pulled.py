@@ -55,7 +55,7 @@ def test_what_was_read_is_observed_and_no_more(store, observes):
             (day(10), day(15)),
             (day(20), day(30)),
         ]
-        assert f"since {LOGS} has not been read" in next(observation_caveats(history))
+        assert f"since {LOGS} has not been read" in next(observation_caveats(history)).message
     else:
         assert history.observed.is_empty()
 

@@ -4,12 +4,13 @@ from datetime import timedelta
 
 import polars as pl
 
+from hearank.core import Diagnostic, Subject
 from hearank.core.times import now
 from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 
 
-def make_list(probabilities, *, as_of=None, down=(), probation=(), metadata=None, **header):
+def make_list(probabilities, *, as_of=None, down=(), probation=(), metadata=None, notes=(), **header):
     """`probabilities` maps hosts to risks, and `metadata` maps each field to a mapping from hosts to values."""
     as_of = as_of or now()
     order = sorted(probabilities, key=lambda host: (-probabilities[host], host))
@@ -22,4 +23,5 @@ def make_list(probabilities, *, as_of=None, down=(), probation=(), metadata=None
         for name, values in (metadata or {}).items()
     )
     defaults = {"expires": as_of + timedelta(hours=36), "created": as_of, "model": "made-up", "horizon_days": 7}
+    defaults["diagnostics"] = tuple(Diagnostic("list.doubtful", "warning", Subject("list"), note) for note in notes)
     return RiskList(as_of=as_of, hosts=hosts, **defaults | header)

@@ -210,7 +210,7 @@ def _groups(history: History) -> Iterator[Action]:
             action="inspect",
             host=None,
             slot=group,
-            why=why,
+            why=str(why),
             rule="repeated-outages",
             source="hearank: hosts do not fail together by chance",
             evidence_at=newest,

@@ -1,10 +1,9 @@
-from dataclasses import asdict
 from datetime import datetime
 
 import click
 
+from hearank.cli.checks import show_checks
 from hearank.cli.options import Exit, as_of_option, format_option, open_store, read_settings, store_path
-from hearank.cli.output import show
 from hearank.core import now
 
 
@@ -25,9 +24,7 @@ def command(url: str | None, as_of: datetime | None, output: str) -> None:
     from hearank.store import Store
 
     store = open_store() if Store(store_path()).exists() else None
-    findings = diagnose(store, read_settings(), as_of or now(), url)
-    lines = list(dict.fromkeys(line for finding in findings for line in finding.lines))
-    columns = dict.fromkeys(["check", "status", "message"], "")
-    show(output, [asdict(finding) for finding in findings], columns, notes=["", *lines] if lines else [])
-    if any(finding.status == "error" for finding in findings):
+    found = diagnose(store, read_settings(), as_of or now(), url)
+    show_checks(output, found)
+    if any(diagnostic.severity == "error" for diagnostic in found):
         click.get_current_context().exit(Exit.FAILED)

@@ -1,5 +1,4 @@
 import logging
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -116,4 +115,4 @@ def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
     if rows:
         notes += ["", *glosses(*columns, *(names[role] for role in info.metrics))]
         notes.append("Expected, observed: the failures that each ranker predicted, and those that happened.")
-    show(output, rows, columns, document=asdict(info), title=f"Model {info.id}", notes=notes)
+    show(output, rows, columns, document=info.document(), title=f"Model {info.id}", notes=notes)

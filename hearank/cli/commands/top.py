@@ -1,4 +1,3 @@
-import logging
 import math
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -19,7 +18,7 @@ from hearank.cli.options import (
 )
 from hearank.cli.output import show, show_json
 from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
-from hearank.core import count_of
+from hearank.core import count_of, report
 from hearank.domain.hostlist import fold_hostlist
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from hearank.queries.domains import Domains
     from hearank.queries.top import Top
 
-log = logging.getLogger(__name__)
 _USUAL_PERCENT = 5
 _FEWEST_DOMAINS = 10
 
@@ -120,8 +118,7 @@ def command(
     else:
         show_rows(output, notes)
     if output in ("csv", "hostlist") or (output == "table" and changes):  # these have no room for notes
-        for note in risks.notes:
-            log.warning("%s", note)
+        report(*selection.narrow(risks).diagnostics)
     exit_if_stale(risks.as_of, risks.expires, as_of)
 
 

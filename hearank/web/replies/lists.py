@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from hearank.core.diagnostics import Kind, Severity
 from hearank.domain.risk_list import Check
 from hearank.web.replies import about
 
@@ -43,6 +44,20 @@ class ProfileImpact(BaseModel):
     assumed: Assumed | None = about("What the figures rest on. A list of release 0.1 lacks it.", optional=True)
 
 
+class Subject(BaseModel):
+    kind: Kind = about("What sort of thing it is.")
+    names: list[str] = about("Of the hosts or the source, for example. Of many, these are the first.")
+    count: int = about("How many names there are in all.")
+
+
+class Diagnostic(BaseModel):
+    code: str = about("What programs match. The manual lists the codes.")
+    severity: Severity = about("`info` needs nothing done.")
+    subject: Subject = about("What it is about.")
+    message: str = about("What is amiss, in words that may change.")
+    remedy: str = about("What to do about it. It may be empty.")
+
+
 class ListHeader(Readiness):
     expires: datetime = about("When the list turns stale.")
     created: datetime = about("When it was made.")
@@ -51,6 +66,7 @@ class ListHeader(Readiness):
     horizon_days: float = about("How far ahead its probabilities look.")
     simulated: bool = about("Whether any of its data is made up.")
     notes: list[str] = about("What a reader must know, such as that a source has stopped.")
+    diagnostics: list[Diagnostic] = about("The same, each with its code.")
     check: Check = about("`held` if the list is doubtful, and schedulers should not act on it.")
     warning: str | None = about("What the check before publishing found.")
     quality: dict[str, float | None] = about("The model's metrics, by name, on dates that it had not seen.")
