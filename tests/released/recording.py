@@ -1,7 +1,7 @@
 """What the generators and the tests of a release share: running it, writing its answers down, and unpacking its stores.
 
-Nothing in this folder imports more of hearank than its public names, `hearank.cli.main`, `hearank.settings` and
-`hearank.web.app.create_app`. So the same code can question the release and every later version.
+Nothing in this folder imports more of hearank than its public names and `hearank.cli.main`. So the same code can
+question the release and every later version.
 """
 
 import json
@@ -17,10 +17,8 @@ import hearank
 from hearank.cli import main
 
 HERE = Path(__file__).parent
-INPUTS = HERE / "inputs"
 FIXTURES = HERE.parent / "fixtures"
 STORES, ANSWERS = FIXTURES / "release-0.1.tar.xz", FIXTURES / "release-0.1.json"
-SURFACE = HERE / "surface-0.1.json"
 
 TABLE_END = "2025-03-03"  # the record is current then, and monitoring has not begun
 LAST_LIST = "2025-03-06T01:00:00Z"
