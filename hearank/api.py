@@ -165,7 +165,7 @@ class Workspace:
         ingest(self._store, self._settings, url=url, start=_time(start), end=_time(end))
 
     def incidents(self, host: str | None = None) -> pl.DataFrame:
-        return list_incidents(self._store, self._settings, host)
+        return list_incidents(self._store, self._settings, host).incidents
 
     def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
         return training.train(self._store, self._settings, _time(as_of) or now(), ranker)
@@ -283,7 +283,7 @@ class Workspace:
     def scorecard(self, as_of: Time | None = None, *, days: int | None = None, lists: Kind = "auto") -> Scorecard:
         if lists not in get_args(Kind) or (days is not None and days < 1):
             raise InputError(f"lists must be one of {', '.join(get_args(Kind))}, and days 1 or more.")
-        return scorecard(self._store, self._settings, _time(as_of) or now(), days=days, kind=lists)
+        return scorecard(self._store, self._settings, _time(as_of), days, lists)
 
     def measured_impact(
         self, start: Time | None = None, end: Time | None = None, *, profile: str | None = None

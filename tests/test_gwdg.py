@@ -36,12 +36,12 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
     with prometheus(tmp_path, write_series(tmp_path / "series.om", metrics)) as url:
         ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
     assert len(expected) == 14
-    assert sorted(list_incidents(store, settings).select("host", "start", "category").rows()) == expected
+    assert sorted(list_incidents(store, settings).incidents.select("host", "start", "category").rows()) == expected
     check_cards(hearank, store, episodes)
 
     for table in ("failures", "hosts"):
         hearank("import", table, shared_file(f"data/gwdg/{table}.csv"))
-        incidents = list_incidents(store, settings)
+        incidents = list_incidents(store, settings).incidents
         seen = incidents.filter(pl.col("sources").list.contains("prometheus"))
         assert sorted(seen.select("host", "start", "category").rows()) == expected
         # The series' hosts have 12 tickets. Each is about an episode, and none is an incident of its own.
@@ -65,7 +65,7 @@ def check_cards(hearank, store, episodes):
         .group_by("host", start="time")
         .agg(gpus=pl.col("uuid").unique().sort())
     )
-    incidents = list_incidents(store, Settings()).join(named, on=["host", "start"], how="semi")
+    incidents = list_incidents(store, Settings()).incidents.join(named, on=["host", "start"], how="semi")
     assert sorted(incidents.select(named.columns).rows()) == sorted(named.rows())
     assert named.height == 14
     ((alone,),) = named.filter(pl.col("gpus").list.len() == 1)["gpus"].unique().to_list()

@@ -13,6 +13,7 @@ from hearank.core.errors import (
     SettingsError,
     SourceError,
     StoreError,
+    UnknownNameError,
 )
 from hearank.core.files import atomic_path, make_folder, remove_abandoned, sync_to_disk, write_atomically, write_for_all
 from hearank.core.findings import Finding
@@ -53,6 +54,7 @@ __all__ = [
     "Span",
     "StoreError",
     "Subject",
+    "UnknownNameError",
     "atomic_path",
     "count_of",
     "csv_text",

@@ -13,6 +13,10 @@ class InputError(HearankError):
     """A file, row or argument cannot be used."""
 
 
+class UnknownNameError(InputError):
+    """No host or card has the name that was asked about."""
+
+
 class SettingsError(HearankError):
     """The configuration cannot be used."""
 

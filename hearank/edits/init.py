@@ -66,7 +66,7 @@ def set_up(
         if hosts:
             findings.append(_joined(seen, listed))
         findings.append(_verdicts(load_events(store, settings)))
-        incidents = list_incidents(store, settings)
+        incidents = list_incidents(store, settings).incidents
     _keep_existing(out, force=force)
     write_atomically(out, settings_text(values, {"prometheus": _remarks(survey, values["prometheus"])}))
     return SetUp(survey, findings, start, incidents)

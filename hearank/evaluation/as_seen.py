@@ -1,12 +1,13 @@
 """The warned shares of the lists that readers really saw, refreshes included, beside the daily lists alone."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated
 
 import polars as pl
 
+from hearank.core.results import HIDDEN, Named
 from hearank.domain.bands import REST
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.intervals import Estimate
@@ -17,19 +18,24 @@ _PLACE = ("above", "tied", "ranked")
 
 
 @dataclass(frozen=True)
-class Warned:
-    since: datetime
-    until: datetime
-    failures: int
-    after_refresh: int  # the failures before which the newest list was a refreshed one
-    shares: dict[str, dict[str, Estimate]]  # for each of `LABELS`, each metric of `WARNED`
+class WarnedBy:
+    ranker: Annotated[str, "The ranking's short name."]
+    label: Annotated[str, "Its name for people."]
+    top_5: Annotated[Estimate, Named("warned@5%"), "The share of failures whose host was in its newest top 5%."]
+    top_1: Annotated[Estimate, Named("warned@1%"), "The same for its top 1%."]
 
-    def document(self) -> dict[str, Any]:
-        rankers = [
-            {"ranker": name, "label": LABELS[name]} | {metric: asdict(share) for metric, share in shares.items()}
-            for name, shares in self.shares.items()
-        ]
-        return {name: value for name, value in vars(self).items() if name != "shares"} | {"rankers": rankers}
+
+@dataclass(frozen=True)
+class Warned:
+    since: Annotated[datetime, "The first list's time."]
+    until: Annotated[datetime, "The last one's."]
+    failures: Annotated[int, "Between them."]
+    after_refresh: Annotated[int, "Those before which the newest list was a refreshed one."]
+    shares: Annotated[dict[str, dict[str, Estimate]], HIDDEN]  # for each of `LABELS`, each metric of `WARNED`
+
+    @property
+    def rankers(self) -> Annotated[list[WarnedBy], "With refreshes, with daily lists alone, and by counting."]:
+        return [WarnedBy(name, LABELS[name], of["warned@5%"], of["warned@1%"]) for name, of in self.shares.items()]
 
 
 def judge_as_seen(

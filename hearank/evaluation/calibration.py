@@ -1,5 +1,7 @@
 """Whether probabilities can be taken at their word. Rows have `as_of`, `probability`, `failed` and perhaps `weight`."""
 
+from typing import Annotated, TypedDict
+
 import polars as pl
 
 _RISK, _FAILED, _WEIGHT = pl.col("probability"), pl.col("failed"), pl.col("weight")
@@ -23,6 +25,15 @@ def share_in_top(rows: pl.DataFrame, by: str) -> pl.Series:
     """How much of each row is in its date's top 5%. A group of ties that straddles the line counts in proportion."""
     places = _with_place(rows, "as_of", by)
     return ((0.05 - places["above"]) / places["tied"]).clip(0, 1)
+
+
+class Decile(TypedDict):
+    decile: Annotated[int, "From 1, the safest tenth, to 10."]
+    rows: Annotated[float, "How many hosts of all the lists fell in it."]
+    expected: Annotated[float, "How many should have failed."]
+    observed: Annotated[float, "How many did."]
+    predicted: Annotated[float, "Their mean probability."]
+    failed: Annotated[float, "The share of them that failed."]
 
 
 def calibration_by_decile(rows: pl.DataFrame) -> pl.DataFrame:

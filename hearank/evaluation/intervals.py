@@ -6,7 +6,7 @@ Neighbouring dates share failures, since their horizons overlap, so dates are dr
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -22,9 +22,9 @@ _UNSEEN_FAILURES = 3
 
 @dataclass(frozen=True)
 class Estimate:
-    value: float
-    low: float | None = None  # None where the dates are too few for an interval
-    high: float | None = None
+    value: Annotated[float, "The figure."]
+    low: Annotated[float | None, "The lower end of its 95% interval. Null if the record is too short for one."] = None
+    high: Annotated[float | None, "The upper end."] = None
 
     def side_of(self, reference: float) -> int:
         """1 if surely above `reference`, -1 if surely below, and 0 if it can't be told."""

@@ -1,10 +1,10 @@
 """How kept lists did once their horizon had passed, beside rankings that need no model."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby, islice
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,12 @@ import polars as pl
 from hearank.core import DAY, count_of
 from hearank.core.arrays import Floats
 from hearank.core.display import Displayed
+from hearank.core.results import HIDDEN, As, Named
 from hearank.domain.capture import CaptureCurve
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.evaluation.as_seen import Warned
-from hearank.evaluation.calibration import calibration_by_decile
+from hearank.evaluation.calibration import Decile, calibration_by_decile
 from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HIT_PERCENTS
 from hearank.evaluation.outcomes import dates_at_once, weigh_observed
@@ -58,46 +59,91 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Result:
-    ranker: str
-    label: str
-    hits: dict[int, Estimate]  # for each of `HIT_PERCENTS`, the share of failing hosts within it
-    curve: Floats  # the same for 0%, 1%, ... 100%
+    ranker: Annotated[str, "The ranking's short name."]
+    label: Annotated[str, "Its name for people."]
+    hits: Annotated[dict[int, Estimate], HIDDEN]  # for each of `HIT_PERCENTS`, the share of failing hosts within it
+    curve: Annotated[Floats, HIDDEN]  # the same for 0%, 1%, ... 100%
+
+    @property
+    def top_5(self) -> Annotated[Estimate, Named("hit@5%"), "The share of failing hosts that were in its top 5%."]:
+        return self.hits[5]
+
+    @property
+    def top_20(self) -> Annotated[Estimate, Named("hit@20%"), "The same for its top 20%."]:
+        return self.hits[20]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lead(Estimate):
+    over: Annotated[str, "The best baseline."]
+
+
+class JudgedList(TypedDict):
+    as_of: Annotated[datetime, "The list's time."]
+    published: Annotated[bool, "Whether it was made in time for someone to act on it."]
+    model: Annotated[str, "The id of its model."]
+    failed: Annotated[int, "Its hosts that failed within the horizon."]
+
+
+class Miss(TypedDict):
+    host: Annotated[str, "Its host's name."]
+    start: Annotated[datetime, "When the failure began."]
+    category: Annotated[str | None, "Its cause."]
+    best_rank: Annotated[int, "The host's highest place in the lists that covered it."]
+    ranked: Annotated[int, "How many hosts that list ranked."]
+
+
+_ByList = Annotated[pl.DataFrame, As(list[JudgedList]), Named("lists")]
 
 
 @dataclass(frozen=True)
 class Scorecard(Displayed):
-    outcomes: Sequence[Outcome]  # oldest first
-    results: list[Result]  # the list, and then the baselines
-    rival: Result  # the baseline that caught most in its top 5%
-    lead: Estimate  # over the rival there, paired by date
-    failures: int  # each once, however many lists' horizons it fell in
-    missed: pl.DataFrame  # `host`, `start`, `category`, `best_rank` and `ranked`; newest first
-    deciles: pl.DataFrame
-    simulated: bool
-    notes: Sequence[str]
-    warned: Warned | None = None
+    outcomes: Annotated[Sequence[Outcome], HIDDEN]  # oldest first
+    results: Annotated[list[Result], Named("rankers"), "The list, and then the baselines."]
+    lead: Annotated[Lead, "Of the list over the best baseline, in the top 5%, paired by date."]
+    failures: Annotated[int, "Each once, however many lists' horizons it fell in."]
+    missed: Annotated[pl.DataFrame, As(list[Miss]), "The failures whose host no list had in its top 5%, newest first."]
+    deciles: Annotated[pl.DataFrame, As(list[Decile]), Named("calibration"), "Predicted beside observed, by risk."]
+    simulated: Annotated[bool, "Whether any of its data is made up."]
+    notes: Annotated[Sequence[str], "What a reader must know."]
+    warned: Annotated[Warned | None, "How often the newest list had a host at its top when it failed."] = None
 
     @property
-    def published(self) -> int:
+    def first(self) -> Annotated[datetime, "The oldest list that was judged."]:
+        return self.outcomes[0].as_of
+
+    @property
+    def last(self) -> Annotated[datetime, "The newest."]:
+        return self.outcomes[-1].as_of
+
+    @property
+    def published(self) -> Annotated[int, "How many of them were made in time for someone to act on."]:
         return sum(outcome.published for outcome in self.outcomes)
+
+    @property
+    def backdated(self) -> Annotated[int, "How many were made afterwards."]:
+        return len(self.outcomes) - self.published
+
+    @property
+    def rival(self) -> Result:
+        return self[self.lead.over]
 
     def __getitem__(self, ranker: str) -> Result:
         return {result.ranker: result for result in self.results}[ranker]
 
     def subject(self) -> str:
         """Which lists were judged."""
-        kinds = {"published list": self.published, "backdated list": len(self.outcomes) - self.published}
-        first, last = self.outcomes[0].as_of.date(), self.outcomes[-1].as_of.date()
+        kinds = {"published list": self.published, "backdated list": self.backdated}
+        first, last = self.first.date(), self.last.date()
         counted = " and ".join(count_of(number, kind) for kind, number in kinds.items() if number)
         return f"{counted}, {first}" + (f" to {last}" if last > first else "")
 
-    def verdict(self) -> str:
+    def verdict(self) -> Annotated[str, "That lead, in words."]:
         if self.lead.low is None:
             return "That is too short a record to tell the list from a baseline."
         return f"In the top {TOP}%, the list {standing(self.lead)} the best baseline ({self.rival.label.lower()})."
 
-    def by_list(self) -> pl.DataFrame:
-        """A row a list, with the failing hosts that each ranking caught, in columns such as `count@5%`."""
+    def by_list(self) -> Annotated[_ByList, "Each also has the failing hosts that each ranking caught, as `count@5%`."]:
         return pl.DataFrame(
             {name: getattr(outcome, name) for name in ("as_of", "published", "model")}
             | {"failed": outcome.failed.height}
@@ -119,28 +165,6 @@ class Scorecard(Displayed):
     def _displayed(self) -> dict[str, Any]:
         said = {"judged": self.subject(), "simulated": self.simulated, "verdict": self.verdict()}
         return said | {"caught": self.table, "missed": self.missed, "notes": self.notes}
-
-    def document(self) -> dict[str, Any]:
-        return {
-            "simulated": self.simulated,
-            "first": self.outcomes[0].as_of,
-            "last": self.outcomes[-1].as_of,
-            "published": self.published,
-            "backdated": len(self.outcomes) - self.published,
-            "failures": self.failures,
-            "rankers": [
-                {"ranker": result.ranker, "label": result.label}
-                | {f"hit@{top}%": asdict(share) for top, share in result.hits.items()}
-                for result in self.results
-            ],
-            "lead": {"over": self.rival.ranker, **asdict(self.lead)},
-            "verdict": self.verdict(),
-            "lists": self.by_list().to_dicts(),
-            "missed": self.missed.to_dicts(),
-            "calibration": self.deciles.to_dicts(),
-            "notes": self.notes,
-            "warned": self.warned and self.warned.document(),
-        }
 
 
 def was_published(risks: RiskList) -> bool:
@@ -229,8 +253,7 @@ def score_lists(outcomes: Sequence[Outcome], history: History, notes: Sequence[s
     return Scorecard(
         outcomes=outcomes,
         results=list(results.values()),
-        rival=results[rival],
-        lead=lead,
+        lead=Lead(**vars(lead), over=rival),
         failures=failures.height,
         missed=failures.filter(~pl.col("caught")).drop("caught"),
         deciles=calibration_by_decile(pl.concat(outcome.risks for outcome in outcomes)),

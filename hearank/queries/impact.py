@@ -44,11 +44,15 @@ class RateSource:
         return reliability.predicted_rate(current.newest_list(store, self.as_of), settings, pool, hosts)
 
     def mean_repair(self, settings: Settings) -> float:
-        history = load_history(Store.open(self.store), settings, self.as_of or now())
-        return reliability.measure_fleet(history, settings).mean_repair()
+        return mean_repair(Store.open(self.store), settings, self.as_of)
 
     def recovery(self, settings: Settings, job: JobProfile) -> Recovery:
         return recovery_of(job, self.mean_repair(settings) if job.wait_for_repair else 0)
+
+
+def mean_repair(store: Store, settings: Settings, as_of: datetime | None = None) -> float:
+    """In seconds."""
+    return reliability.measure_fleet(load_history(store, settings, as_of or now()), settings).mean_repair()
 
 
 def read_cluster(

@@ -1,18 +1,42 @@
 """The incidents on record, and the events that do not count."""
 
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Self
+
 import polars as pl
 
+from hearank.core import UnknownNameError, now
+from hearank.core.results import HIDDEN, As
 from hearank.domain.cards import IDENTITY_SIGNAL
-from hearank.history.incidents.merging import merge_incidents
+from hearank.history.fleet import History
+from hearank.history.incidents.merging import Incident, merge_incidents
 from hearank.history.loading import load_events, load_history
-from hearank.history.names.matching import all_aliases, find_host
+from hearank.history.names.known import KnownHosts
 from hearank.settings import Settings
 from hearank.store import Store
 
 
-def list_incidents(store: Store, settings: Settings, host: str | None = None) -> pl.DataFrame:
-    return merge_incidents(
-        failures_of(store, settings, host)[1] if host else load_history(store, settings).all_failures
+@dataclass(frozen=True)
+class Incidents:
+    as_of: Annotated[datetime, "It uses only what happened before this time."]
+    simulated: Annotated[bool, "Whether any of its data is made up."]
+    total: Annotated[int, "How many incidents match."]
+    incidents: Annotated[pl.DataFrame, As(list[Incident]), "Newest first."]  # once `page` has turned them round
+    known: Annotated[KnownHosts, HIDDEN]
+
+    def page(self, host: str | None, offset: int, limit: int | None) -> Self:
+        rows = self.incidents if host is None else self.incidents.filter(host=self.known.find(host))
+        return replace(self, total=rows.height, incidents=rows.reverse().slice(offset, limit))
+
+
+def list_incidents(store: Store, settings: Settings, host: str | None = None) -> Incidents:
+    """Oldest first."""
+    history = load_history(store, settings, now())
+    failures = history.all_failures
+    rows = merge_incidents(failures.filter(host=_name_of(store, settings, history, host)) if host else failures)
+    return Incidents(
+        history.as_of, history.simulated, rows.height, rows, KnownHosts.of(history, settings.fleet.aliases)
     )
 
 
@@ -33,9 +57,12 @@ def list_uncounted(store: Store, settings: Settings, host: str | None = None) ->
 def failures_of(store: Store, settings: Settings, typed: str) -> tuple[str, pl.DataFrame]:
     """The name that hearank uses for a host, however it was typed, and the host's failures."""
     history = load_history(store, settings)
-    known = {*history.service_intervals["host"], *history.all_failures["host"]}
-    if typed not in known:
-        known.update(load_events(store, settings)["host"])
-    aliases = all_aliases(settings.fleet.aliases, history.service_intervals)
-    host = find_host(typed, known, aliases, f"No source names the host {typed!r}.")
+    host = _name_of(store, settings, history, typed)
     return host, history.all_failures.filter(host=host)
+
+
+def _name_of(store: Store, settings: Settings, history: History, typed: str) -> str:
+    try:
+        return KnownHosts.of(history, settings.fleet.aliases).find(typed)
+    except UnknownNameError:  # it may have events, none of which count
+        return KnownHosts.of(history, settings.fleet.aliases, load_events(store, settings)["host"]).find(typed)

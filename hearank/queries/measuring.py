@@ -4,7 +4,7 @@ from datetime import datetime
 
 from hearank.advice.measured import MeasuredImpact, measure_jobs
 from hearank.advice.outlook import recovery_of
-from hearank.core import EARLIEST, LATEST, NotEnoughDataError, track
+from hearank.core import EARLIEST, LATEST, InputError, NotEnoughDataError, format_time, track
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.queries.topology import located
@@ -23,6 +23,8 @@ def measure_store(
     history: History | None = None,
 ) -> MeasuredImpact:
     """Of the attempts that lie wholly between `start` and `end`. Lists count as they were first published."""
+    if start and end and start >= end:
+        raise InputError(f"The start, {format_time(start)}, must be before the end, {format_time(end)}.")
     attempts = read_attempts(store, start or EARLIEST, end or LATEST)
     if attempts.is_empty():
         raise NotEnoughDataError(

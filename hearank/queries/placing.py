@@ -1,18 +1,21 @@
 """Placing a job with all that the store and the scheduler know: the topology, pins, free nodes and their names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
+from hearank.advice.outlook import recovery_of
 from hearank.advice.placement import Placement, place_job
 from hearank.core import InputError, now
+from hearank.core.results import HIDDEN, INLINE
 from hearank.domain.risk_list import RiskList
-from hearank.domain.tiers import Scheduler
+from hearank.domain.tiers import Override, Scheduler
 from hearank.history.names.matching import match_listed
-from hearank.queries.impact import RateSource
+from hearank.queries.impact import mean_repair
 from hearank.queries.lists import list_at
 from hearank.queries.naming import scheduler_names
+from hearank.queries.top import FromList
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 from hearank.store import Store
@@ -20,10 +23,10 @@ from hearank.store.overrides import read_overrides
 
 
 @dataclass(frozen=True)
-class Placed:
-    placement: Placement
-    risks: RiskList
-    offered: Sequence[str]  # the candidates, as they were named
+class Placed(FromList):
+    risks: Annotated[RiskList, HIDDEN]
+    placement: Annotated[Placement, INLINE]
+    offered: Annotated[Sequence[str], HIDDEN]  # the candidates, as they were named
 
     def nodes(self, store: Store, settings: Settings, hosts: Sequence[str], scheduler: Scheduler) -> list[str]:
         return scheduler_names(store, settings.fleet.aliases, self.risks.hosts, hosts, scheduler, self.offered)
@@ -46,19 +49,27 @@ def place(
     risks = list_at(store, settings, as_of, horizon)
     if free_from:
         candidates = _free_among(_free_nodes(settings, free_from, partition), candidates, risks, settings)
-    recovery = RateSource(store.path, as_of).recovery(settings, job)
+    repair_seconds = mean_repair(store, settings, as_of) if job.wait_for_repair else 0
+    overrides = read_overrides(store, now())
+    return place_on(risks, settings, job, gpus, overrides, repair_seconds, as_of, candidates=candidates, **wishes)
+
+
+def place_on(
+    risks: RiskList,
+    settings: Settings,
+    job: JobProfile,
+    gpus: int,
+    overrides: Mapping[str, Override],
+    repair_seconds: float,
+    at: datetime | None,
+    **wishes: Any,
+) -> Placed:
+    """The same, for whoever holds what it takes from the store. `repair_seconds` is how long the job waits for one."""
+    recovery = recovery_of(job, repair_seconds)
     placement = place_job(
-        risks,
-        settings,
-        gpus,
-        candidates=candidates,
-        pool=job.pool,
-        recovery=recovery,
-        repair=job.repair,
-        overrides=read_overrides(store, now()),
-        **wishes,
+        risks, settings, gpus, pool=job.pool, recovery=recovery, repair=job.repair, overrides=overrides, **wishes
     )
-    return Placed(placement, risks, candidates or ())
+    return Placed(risks, at or now(), placement, wishes["candidates"] or ())
 
 
 def _free_nodes(settings: Settings, scheduler: Scheduler, partition: str | None) -> list[str]:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
+from hearank.core import now
 from hearank.evaluation.as_seen import Warned, judge_as_seen
 from hearank.evaluation.kept_lists import KeptLists, Kind, covered_until, score_kept
 from hearank.evaluation.scorecard import PUBLISHED_WITHIN, Scorecard, was_published
@@ -16,10 +17,10 @@ from hearank.store import Store, lists, models, moves
 
 
 def scorecard(
-    store: Store, settings: Settings, as_of: datetime, *, days: int | None = None, kind: Kind = "auto"
+    store: Store, settings: Settings, as_of: datetime | None = None, days: int | None = None, kind: Kind = "auto"
 ) -> Scorecard:
     """Judge the newest `days` of the lists whose horizon had passed at `as_of`."""
-    history = fleet_at(store, settings, as_of)
+    history = fleet_at(store, settings, as_of or now())
     card = score_fleet(store, settings, history, days=days, kind=kind)
     return replace(card, warned=_warned(store, _kept(store, settings, history), history, card))
 

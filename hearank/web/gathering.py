@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from hearank.core import now
+from hearank.core.results import as_document
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.kept_lists import Kind
 from hearank.history.incidents.merging import merge_incidents
@@ -29,11 +30,11 @@ def page(store: Store, settings: Settings, risks: RiskList) -> tuple[bytes, str]
 
 
 def scorecard(store: Store, settings: Settings, days: int | None, kind: Kind) -> dict[str, Any]:
-    return judge_lists(store, settings, now(), days=days, kind=kind).document()
+    return as_document(judge_lists(store, settings, now(), days=days, kind=kind))
 
 
 def measured(store: Store, settings: Settings, start: datetime | None, end: datetime | None) -> dict[str, Any]:
-    return measure_store(store, settings, settings.impact.job(), start, end).document()
+    return as_document(measure_store(store, settings, settings.impact.job(), start, end))
 
 
 def cards(store: Store, settings: Settings) -> dict[str, Any]:

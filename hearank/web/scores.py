@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from msgspec import Meta, Struct, json, structs
+from msgspec import Meta, Struct, structs
 
-from hearank.advice.placement import place_job
 from hearank.core import parse_duration, parse_time
-from hearank.core.results import as_document
 from hearank.domain.changes import Selection
 from hearank.domain.pools import parse_selector
 from hearank.domain.risk_list import RiskList
 from hearank.queries.changes import TopChanges, top_changes
 from hearank.queries.domains import Domains, riskiest_domains
 from hearank.queries.host import OneHost, one_host
+from hearank.queries.impact import mean_repair
 from hearank.queries.lists import list_at
+from hearank.queries.placing import Placed, place_on
 from hearank.queries.top import Hosts, Top, all_hosts, riskiest_hosts, select
 from hearank.web.bodies import documented, read_body
-from hearank.web.context import Limit, Offset, Served, ServedList, answer, watcher_of
-from hearank.web.replies.placement import Placement
+from hearank.web.context import Limit, Offset, Served, ServedList, answer, read_in_subprocess, watcher_of
 from hearank.web.schema import UNCHANGED, gives, problems
 
 router = APIRouter(prefix="/v1", tags=["scores"], responses=problems(422, 503))
@@ -43,6 +42,7 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
     gpus: Annotated[int, Meta(ge=1, le=100_000_000, description="The job's size. It gets whole hosts.")]
     candidates: Annotated[list[_Name] | None, Meta(description="Choose among these hosts.")] = None
     pool: Annotated[_Name | None, Meta(description="Choose within this pool from `fleet.pools`.")] = None
+    profile: Annotated[_Name | None, Meta(description="The job under `[impact.jobs]`, if not the first.")] = None
     max_racks: Annotated[_Count | None, Meta(description="Keep within this many racks, wherever they are.")] = None
     horizon: Annotated[_Duration | None, Meta(description="Go by the risk over this time, such as `6h`.")] = None
     anywhere: Annotated[bool, Meta(description="Ignore the topology.")] = False
@@ -120,16 +120,20 @@ def changes(
     return answer(top_changes(watcher.store, risks, selection, served.at, since and parse_time(since), over))
 
 
-@router.post(
-    "/placement", response_model=Placement, responses=problems(413), openapi_extra=documented(PlacementRequest)
-)
+@router.post("/placement", responses=gives(Placed, 413), openapi_extra=documented(PlacementRequest))
 async def placement(served: ServedList, request: Request) -> Response:
     """The safest available hosts for a job, within the fewest domains, and what they save. Nothing is reserved."""
-    job = await read_body(request, PlacementRequest, MAX_PLACEMENT_MIB)
-    risks, settings = await run_in_threadpool(_over, served, job.horizon), watcher_of(request).settings
-    wishes = {name: value for name, value in structs.asdict(job).items() if name != "horizon"}
-    placed = await run_in_threadpool(place_job, risks, settings, overrides=served.snapshot.overrides, **wishes)
-    return served.reply(lambda: json.encode(as_document(placed) | {"stale": served.stale}))
+    asked = await read_body(request, PlacementRequest, MAX_PLACEMENT_MIB)
+    return served.answer(await run_in_threadpool(_place, served, **structs.asdict(asked)))
+
+
+def _place(served: Served, horizon: str | None, profile: str | None, pool: str | None, **wishes: Any) -> Placed:
+    settings, overrides = watcher_of(served.request).settings, served.snapshot.overrides
+    job = settings.impact.job(profile)
+    job = job if pool is None else job.with_values(pool=pool)
+    repair = read_in_subprocess(served.request, mean_repair) if job.wait_for_repair else 0
+    risks = _over(served, horizon)
+    return place_on(risks, settings, job, overrides=overrides, repair_seconds=repair, at=served.at, **wishes)
 
 
 def _duration(text: str | None) -> timedelta | None:

@@ -29,7 +29,7 @@ def history_at(store, number):
 
 
 def outages(store):
-    return dict(list_incidents(store, Settings()).drop_nulls("outage")["outage"].value_counts().rows())
+    return dict(list_incidents(store, Settings()).incidents.drop_nulls("outage")["outage"].value_counts().rows())
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_tickets_of_one_time_about_separate_xids_are_no_outage(store, written):
     fill(
         store, SERVICE_INTERVALS, xids(HOSTS[:5], 10.2, 0.1) + together(HOSTS[:5], written, 0, end=None, category=None)
     )
-    assert list_incidents(store, Settings()).select("outage", "events").rows() == [(None, 2)] * 5
+    assert list_incidents(store, Settings()).incidents.select("outage", "events").rows() == [(None, 2)] * 5
 
 
 def test_late_tickets_about_an_outage_are_part_of_it(store):
@@ -151,7 +151,7 @@ def test_an_operator_overrules_either_way_and_can_take_it_back(store, hearank):
 def test_one_command_dismisses_a_time_a_group_or_a_category(store, hearank, options, left):
     fill(store, SERVICE_INTERVALS, [*LONE, failure("n00", 20)])
     hearank("correct", "dismiss", *options.split(), "--reason", "burn-in")
-    assert list_incidents(store, Settings())["host"].to_list() == left
+    assert list_incidents(store, Settings()).incidents["host"].to_list() == left
     assert "dismissed" in hearank("incidents", "--uncounted").stdout
     assert "burn-in" in hearank("correct", "list").stdout
 

@@ -32,7 +32,7 @@ def ticket(at, end=None, category=None, detail="GPU dead", **more):
 
 
 def incidents(store):
-    return list_incidents(store, Settings()).select("start", "end", "category", "detail").rows()
+    return list_incidents(store, Settings()).incidents.select("start", "end", "category", "detail").rows()
 
 
 @pytest.mark.parametrize(

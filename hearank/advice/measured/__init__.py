@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
-import scipy
 
 from hearank.advice.control import draw_control
 from hearank.advice.measured.accounts import SECONDS, time_spent, with_intervals, with_jobs
 from hearank.advice.measured.fair_test import FairTest, fair_test
+from hearank.advice.measured.figures import Figures, OfMonth, OfSize, OfTier, figures_by
 from hearank.advice.measured.predicted_risk import CONTROL, NO_LIST, with_predicted_risk
-from hearank.core import DAY_SECONDS, HOUR_SECONDS, NotEnoughDataError, count_of, format_duration
+from hearank.core import DAY_SECONDS, NotEnoughDataError, count_of, format_duration
 from hearank.core.display import Displayed
+from hearank.core.results import INLINE, As, Named
 from hearank.domain.attempts import with_each_host
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
@@ -29,18 +30,18 @@ _TIERS = [*(tier.value for tier in Tier), CONTROL, NO_LIST]
 
 @dataclass(frozen=True, eq=False)
 class MeasuredImpact(Displayed):
-    start: datetime
-    end: datetime
-    simulated: bool
-    total: dict[str, Any]  # the figures that each row of the tables has
-    money_lost: float
-    currency: str
-    by_size: pl.DataFrame = field(repr=False)
-    by_month: pl.DataFrame = field(repr=False)
-    by_tier: pl.DataFrame = field(repr=False)
-    fair_test: FairTest | None  # None unless there is a control
-    assumed: dict[str, str]  # what the records do not say
-    notes: list[str]
+    start: Annotated[datetime, Named("from"), "When the first attempt began."]
+    end: Annotated[datetime, Named("to"), "When the last ended."]
+    simulated: Annotated[bool, "Whether any of its data is made up."]
+    total: Annotated[dict[str, Any], As(Figures), INLINE]
+    money_lost: Annotated[float, "What the lost GPU-hours cost."]
+    currency: Annotated[str, "Of that sum."]
+    by_size: Annotated[pl.DataFrame, As(list[OfSize]), "The same by the jobs' number of hosts."] = field(repr=False)
+    by_month: Annotated[pl.DataFrame, As(list[OfMonth]), "By month."] = field(repr=False)
+    by_tier: Annotated[pl.DataFrame, As(list[OfTier]), "By the hosts' tier."] = field(repr=False)
+    fair_test: Annotated[FairTest | None, "Null unless there is a control."]
+    assumed: Annotated[dict[str, str], "What the records do not say, by name."]
+    notes: Annotated[list[str], "What a reader must know."]
 
     @property
     def jobs(self) -> int:
@@ -49,12 +50,6 @@ class MeasuredImpact(Displayed):
     @property
     def interruptions(self) -> int:
         return int(self.total["interruptions"])
-
-    def document(self) -> dict[str, Any]:
-        tables = {name: one.to_dicts() for name, one in vars(self).items() if isinstance(one, pl.DataFrame)}
-        fields: dict[str, Any] = vars(self) | tables | {"fair_test": self.fair_test and self.fair_test.document()}
-        dates = {"from": fields.pop("start"), "to": fields.pop("end")}
-        return {**fields.pop("total"), **dates, **fields}
 
 
 def measure_jobs(
@@ -72,7 +67,7 @@ def measure_jobs(
     whole = _attempts(runs, job)
     runs = runs.select("attempt", "host", "tier", "blame", "host_days", "predicted").join(whole, on="attempt")
 
-    total = _figures(runs, pl.lit("all").alias("group")).drop("group").row(0, named=True)
+    total = figures_by(runs, pl.lit("all").alias("group")).drop("group").row(0, named=True)
     total["interruptions"] = round(total["interruptions"])
     size = pl.coalesce(pl.when(pl.col("size") <= most).then(pl.lit(name)) for name, most in _SIZES.items())
     counted = pl.col("interruptions").round().cast(pl.Int64)
@@ -83,9 +78,9 @@ def measure_jobs(
         total=total,
         money_lost=total["gpu_hours_lost"] * settings.impact.gpu_hour_price,
         currency=settings.impact.currency,
-        by_size=_figures(runs, size.cast(pl.Enum(list(_SIZES))).alias("hosts")).with_columns(counted),
-        by_month=_figures(runs, pl.col("end").dt.strftime("%Y-%m").alias("month")).with_columns(counted),
-        by_tier=_figures(runs, pl.col("tier").cast(pl.Enum(_TIERS))),
+        by_size=figures_by(runs, size.cast(pl.Enum(list(_SIZES))).alias("hosts")).with_columns(counted),
+        by_month=figures_by(runs, pl.col("end").dt.strftime("%Y-%m").alias("month")).with_columns(counted),
+        by_tier=figures_by(runs, pl.col("tier").cast(pl.Enum(_TIERS))),
         fair_test=_fair_test(runs, history, settings),
         assumed=dict(_assumed(whole, job, settings)),
         notes=list(_notes(runs, whole, left_out)),
@@ -125,43 +120,6 @@ def _attempts(runs: pl.DataFrame, job: Recovery) -> pl.DataFrame:
         predicted_useful=predicted["useful"],
         predicted_wall=predicted["wall"],
     )
-
-
-def _figures(runs: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
-    """Interruptions and what they lost go to the hosts that are to blame. All hosts of a job share its TOR and ETTR."""
-
-    def total(name: str) -> pl.Expr:
-        return (pl.col(name) / pl.col("size")).sum()
-
-    def share(part: str, whole: str) -> pl.Expr:
-        return pl.when(total(whole) > 0).then((total(part) / total(whole)).clip(0, 1))
-
-    days, listed_days = pl.sum("host_days"), pl.col("host_days").filter(pl.col("predicted").is_not_null()).sum()
-    rows = runs.group_by(group).agg(
-        jobs=pl.n_unique("job_number"),
-        interruptions=pl.sum("blame"),
-        attempts=pl.n_unique("attempt"),
-        host_days=days,
-        gpu_hours=(pl.col("gpus") * SECONDS / pl.col("size")).sum() / HOUR_SECONDS,
-        gpu_hours_lost=(pl.col("lost") * pl.col("blame")).sum() / HOUR_SECONDS,
-        tor=share("useful", "wall"),
-        ettr=share("kept", "wall"),
-        predicted_per_1000_host_days=pl.when(listed_days > 0).then(1000 * pl.sum("predicted") / listed_days),
-        predicted_tor=share("predicted_useful", "predicted_wall"),
-        predicted_share=pl.when(days > 0).then(listed_days / days),
-    )
-    # Garwood's interval for a count.
-    stops = rows["interruptions"].to_numpy()
-    counts = {
-        "": stops,
-        "_low": scipy.special.gammaincinv(stops, 0.025),
-        "_high": scipy.special.gammaincinv(stops + 1, 0.975),
-    }
-    per_1000 = pl.when(pl.col("host_days") > 0).then(1000 / pl.col("host_days"))
-    rates = {
-        f"per_1000_host_days{end}": pl.lit(pl.Series(count)).fill_nan(0) * per_1000 for end, count in counts.items()
-    }
-    return rows.with_columns(**rates).sort(pl.nth(0))
 
 
 def _fair_test(runs: pl.DataFrame, history: History, settings: Settings) -> FairTest | None:

@@ -3,43 +3,51 @@
 import math
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any
+from typing import Annotated
 
 import polars as pl
 
 from hearank.core import DAY, count_of
-from hearank.evaluation.intervals import Estimate, flatten
+from hearank.core.results import HIDDEN, Named
+from hearank.evaluation.intervals import Estimate
 from hearank.evaluation.rate_ratio import Arm, RateRatio, rate_ratio
 from hearank.settings.control import ControlSettings
 
 
 @dataclass(frozen=True)
 class Side:
-    domains: int
-    busy_host_days: float
-    interruptions: float
+    domains: Annotated[int, "On which jobs ran."]
+    busy_host_days: Annotated[float, "Spent in those jobs."]
+    interruptions: Annotated[float, "That its hosts are to blame for."]
 
 
 @dataclass(frozen=True)
 class FairTest:
-    steered: Side
-    control: Side
-    drawn: list[str]  # the domains of the control
-    verdict: str = ""
-    decided: bool = False
-    ratio: Estimate | None = None  # the steered rate over the control's
-    more_days: float | None = None  # that it needs while undecided. None if that is unknown, or no time will do
+    steered: Annotated[Side, "The domains that hearank steers."]
+    control: Annotated[Side, "Those that it leaves alone."]
+    drawn: Annotated[list[str], "The control's domains."]
+    verdict: Annotated[str, "The result, in words."] = ""
+    decided: Annotated[bool, "Whether it can tell yet."] = False
+    ratio: Annotated[Estimate | None, HIDDEN] = None
+    more_days: Annotated[float | None, "That it needs. Null if it has decided, or no time will do."] = None
+
+    @property
+    def ratio_value(self) -> Annotated[float | None, Named("ratio"), "The steered rate over the control's."]:
+        return self.ratio.value if self.ratio else None
+
+    @property
+    def ratio_low(self) -> Annotated[float | None, "The lower end of its 95% interval."]:
+        return self.ratio.low if self.ratio else None
+
+    @property
+    def ratio_high(self) -> Annotated[float | None, "The upper end."]:
+        return self.ratio.high if self.ratio else None
 
     @property
     def comparison(self) -> str:
         """The ratio in words, once the control has had an interruption."""
         is_known = self.ratio and math.isfinite(self.ratio.value)
         return f"Week for week, the steered rate was {self.ratio:.2f} times the control's." if is_known else ""
-
-    def document(self) -> dict[str, Any]:
-        fields = vars(self) | {"steered": vars(self.steered), "control": vars(self.control)}
-        flat = flatten(fields | {"ratio": self.ratio or Estimate(math.nan)})
-        return {name: None if isinstance(one, float) and not math.isfinite(one) else one for name, one in flat.items()}
 
 
 def fair_test(runs: pl.DataFrame, drawn: pl.DataFrame, control: ControlSettings) -> FairTest:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import polars as pl
@@ -15,7 +15,7 @@ from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_s
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
 from hearank.core import InputError, count_of, format_time, some_of
 from hearank.core.display import Displayed
-from hearank.core.results import INLINE
+from hearank.core.results import INLINE, As
 from hearank.domain.outlook import Outlook
 from hearank.domain.pools import field_column
 from hearank.domain.records import METADATA_PREFIX
@@ -41,35 +41,34 @@ _LEFT_OUT = {
 class Wider:
     """The placement with one more domain of the narrowest level."""
 
-    spans: dict[str, int]
-    chance_of_stop: float
-    tor: float
-    monthly_saving: float  # over the placement given, and before whatever the longer links cost
+    spans: Annotated[dict[str, int], "How many domains it spans, by level."]
+    chance_of_stop: Annotated[float, "Of a failure of one of its hosts within the horizon."]
+    tor: Annotated[float, "The share of its time that is useful."]
+    monthly_saving: Annotated[float, "Over the placement given, and before whatever the longer links cost."]
 
 
 @dataclass(frozen=True)
 class Placement(Displayed):
-    as_of: str
-    model: str
-    simulated: bool
-    gpus: int
-    hosts: list[str]
-    racks: list[str] | None  # None unless their number is limited
-    available_hosts: int
-    left_out: dict[str, list[str]]  # by the reasons of `_LEFT_OUT`
+    as_of: Annotated[str, As(datetime), "The list uses only what happened before this time."]
+    model: Annotated[str, "The id of the list's model."]
+    simulated: Annotated[bool, "Whether any of the list's data is made up."]
+    gpus: Annotated[int, "The job's size."]
+    hosts: Annotated[list[str], "Those that were chosen."]
+    racks: Annotated[list[str] | None, "Those that it spans, if their number was limited."]
+    available_hosts: Annotated[int, "How many there were to choose from."]
+    left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: `unknown`, `down`, `unobserved` or `no_rack`."]
     safest: Annotated[Outlook, INLINE]
-    random: Outlook
-    monthly_saving: float
-    currency: str
-    notes: list[str]
-    horizon_days: float
-    # Of a failure of one of the job's hosts within the horizon.
-    chance_of_stop: float
-    random_chance_of_stop: float
-    domains: dict[str, list[str]]  # that the job spans at each level of the topology, narrowest first
-    one_more_domain: Wider | None  # None if it was not placed by the topology, or another domain buys nothing
-    spares: Spares
-    groups: Groups | None
+    random: Annotated[Outlook, "The job on random hosts from anywhere."]
+    monthly_saving: Annotated[float, "Over those."]
+    currency: Annotated[str, "Of the sums of money."]
+    notes: Annotated[list[str], "What a reader must know."]
+    horizon_days: Annotated[float, "How far ahead the chances look."]
+    chance_of_stop: Annotated[float, "Of a failure of one of the job's hosts within the horizon."]
+    random_chance_of_stop: Annotated[float, "The same on random hosts."]
+    domains: Annotated[dict[str, list[str]], "Those that it spans, by level of the topology, narrowest first."]
+    one_more_domain: Annotated[Wider | None, "What another domain would buy, if anything."]
+    spares: Annotated[Spares, "The hosts to hold in reserve."]
+    groups: Annotated[Groups | None, "The hosts' groups for SPARe, if they were asked for."]
 
 
 def place_job(

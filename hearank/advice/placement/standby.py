@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Annotated
 
 import polars as pl
 
@@ -14,19 +15,17 @@ from hearank.impact import arrange_groups, best_spares, golomb_ruler, wipe_out_r
 
 @dataclass(frozen=True)
 class Spares:
-    count: int
-    hosts: list[str]  # fewer, if no more are available
-    repair_hours: float  # as assumed
-    blocked: float  # the share of time in which more hosts than that are away
+    count: Annotated[int, "The number that gives the most work a host."]
+    hosts: Annotated[list[str], "The nearest and safest. Fewer, if no more are available."]
+    repair_hours: Annotated[float, "How long a failed host is taken to be away."]
+    blocked: Annotated[float, "The share of time in which the spares still run out."]
 
 
 @dataclass(frozen=True)
 class Groups:
-    """For SPARe. Group g holds the shards g + mark, for each mark of the ruler, modulo the number of groups."""
-
-    ruler: list[int]
-    hosts: list[list[str]]  # of each group
-    wipe_out_ratio: float  # the risk that a shard loses all its holders, over that with the hosts in order of name
+    ruler: Annotated[list[int], "Group g holds the shards g + each of these, modulo the number of groups."]
+    hosts: Annotated[list[list[str]], "Of each group."]
+    wipe_out_ratio: Annotated[float, "The risk that a shard loses all its holders, over that in order of name."]
 
 
 def plan_spares(hosts: pl.DataFrame, chosen: pl.DataFrame, topology: Sequence[str], repair: timedelta) -> Spares:

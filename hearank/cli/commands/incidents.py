@@ -28,7 +28,7 @@ def command(host: str | None, uncounted: bool, output: str) -> None:
         columns = dict.fromkeys(rows.columns, "")
         notes = ["Every event counts as a failure."] if rows.is_empty() else []
     else:
-        rows, columns = list_incidents(store, settings, host), _COLUMNS
+        rows, columns = list_incidents(store, settings, host).incidents, _COLUMNS
         notes = [f"{count_of(rows.height, 'incident')} on {count_of(rows['host'].n_unique(), 'host')}."]
         if shared := rows["outage"].count():
             columns = columns | {"outage": ""}

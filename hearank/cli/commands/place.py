@@ -11,7 +11,7 @@ from hearank.cli.options import DURATION, as_of_option, cluster_options, format_
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import InputError, count_of, now, some_of
+from hearank.core import InputError, count_of, some_of
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.tiers import Scheduler
 
@@ -94,7 +94,7 @@ def command(
         _show_placement(placement)
     elif output in ("json", "csv"):
         rows = [{"host": host} for host in placement.hosts]
-        show(output, rows, {}, document=as_document(placement) | {"stale": risks.is_stale(as_of or now())})
+        show(output, rows, {}, document=as_document(placed))
     else:
         scheduler: Scheduler = "kubernetes" if output == "pod" else "slurm"
         click.echo(_FOR_SCHEDULERS[output](placed.nodes(store, settings, placement.hosts, scheduler)))

@@ -6,7 +6,8 @@ import click
 from hearank.cli.options import as_of_option, format_option, open_store, read_settings
 from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
-from hearank.core import count_of, now
+from hearank.core import count_of
+from hearank.core.results import as_document
 
 if TYPE_CHECKING:
     from hearank.evaluation.as_seen import Warned
@@ -43,13 +44,13 @@ def command(days: int | None, kind: "Kind", missed: bool, as_of: datetime | None
     """
     from hearank.queries.scorecard import scorecard
 
-    card = scorecard(open_store(), read_settings(), as_of or now(), days=days, kind=kind)
+    card = scorecard(open_store(), read_settings(), as_of, days, kind)
     if missed:
         _show_missed(card, output, card.missed.height)
     elif output == "table":
         _show_tables(card)
     else:
-        show(output, card.by_list().to_dicts(), {}, document=card.document())
+        show(output, card.by_list().to_dicts(), {}, document=as_document(card))
 
 
 def _show_tables(card: "Scorecard") -> None:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.core import InputError, did_you_mean, some_of
+from hearank.core import InputError, UnknownNameError, did_you_mean, some_of
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import IS_NAMED
 from hearank.domain.records import EVENTS
@@ -22,13 +22,15 @@ def find_card(history: History, typed: str) -> str | None:
     return found[0] if found else None
 
 
-def unknown_card(history: History, typed: str) -> InputError:
+def unknown_card(history: History, typed: str) -> UnknownNameError:
     names = pl.concat([history.cards["gpu"], history.cards["serial"].drop_nulls()]).unique()
     if (begun := names.filter(names.str.to_lowercase().str.starts_with(typed.lower())).sort()).len():
-        return InputError(f"Give a GPU's whole UUID or serial. {typed!r} begins: {some_of(begun.to_list(), 3)}.")
+        return UnknownNameError(f"Give a GPU's whole UUID or serial. {typed!r} begins: {some_of(begun.to_list(), 3)}.")
     # Comparing with every name of a large fleet would take minutes.
     near = names.filter(names.str.contains_any([typed[:10], typed[-6:]], ascii_case_insensitive=True)).sort().head(200)
-    return InputError(f"No GPU has the UUID or serial {typed!r}.{did_you_mean(typed, near)} `hearank gpus` lists them.")
+    return UnknownNameError(
+        f"No GPU has the UUID or serial {typed!r}.{did_you_mean(typed, near)} `hearank gpus` lists them."
+    )
 
 
 def places_of(history: History, gpu: str) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Merging a host's failures into incidents."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Annotated, TypedDict
 
 import polars as pl
 
@@ -41,6 +42,19 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
     return failures.sort("host", "start", PRECEDENCE, *rest, *_UNKNOWN_AT_START).with_columns(
         opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
     )
+
+
+class Incident(TypedDict):
+    host: Annotated[str, "Its host's name."]
+    start: Annotated[datetime, "When it began."]
+    end: Annotated[datetime | None, "Null while it is open."]
+    category: Annotated[str, "Its cause, such as `dbe` or `gpu_lost`."]
+    xids: Annotated[list[int], "The driver's error codes."]
+    gpus: Annotated[list[str], "The cards or slots that its evidence names."]
+    sources: Annotated[list[str], "The kinds of source that saw it."]
+    events: Annotated[int, "How many pieces of evidence it is made of."]
+    detail: Annotated[str | None, "Their words."]
+    outage: Annotated[str | None, "The outage that it was part of. It then counts against no host."]
 
 
 def merge_incidents(failures: pl.DataFrame) -> pl.DataFrame:

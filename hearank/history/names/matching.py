@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from hearank.core import InputError, did_you_mean
+from hearank.core import UnknownNameError, did_you_mean
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.spelling import identities, plain_name
 
@@ -107,5 +107,5 @@ def match_listed(names: Collection[str], hosts: pl.DataFrame, configured: Mappin
 def find_host(typed: str, hosts: Collection[str], aliases: Mapping[str, str], complaint: str) -> str:
     """The host that a user meant. Otherwise an error that begins with `complaint`."""
     if (host := match_names([typed], hosts, aliases).get(typed)) is None:
-        raise InputError(f"{complaint}{did_you_mean(typed, sorted(hosts))}")
+        raise UnknownNameError(f"{complaint}{did_you_mean(typed, sorted(hosts))}")
     return host

@@ -10,6 +10,7 @@ from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.cli.views import simulated_label
 from hearank.core import count_of, some_of
+from hearank.core.results import as_document
 
 if TYPE_CHECKING:
     from hearank.advice.measured import MeasuredImpact
@@ -56,7 +57,7 @@ def command(start: datetime | None, end: datetime | None, settings: "Settings", 
     if output == "table":
         _show_tables(measured, rows)
     else:
-        show(output, rows, {}, document=measured.document())
+        show(output, rows, {}, document=as_document(measured))
 
 
 def _show_tables(measured: "MeasuredImpact", rows: list[dict[str, Any]]) -> None:
