@@ -18,6 +18,7 @@ class Domain(TypedDict):
     riskiest_host: Annotated[str | None, "That host's name."]
     riskiest_probability: Annotated[float | None, "That host's own chance of a failure."]
     expected_failures: Annotated[float, "Of its hosts together, within the horizon."]
+    mean_probability: Annotated[float | None, "Of its hosts that are up. It compares groups of different sizes."]
 
 
 def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
@@ -36,6 +37,7 @@ def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
             riskiest_probability=risk.max(),
             # Large domains are all but certain to fail, and still differ.
             expected_failures=expected_failures(risk).sum(),
+            mean_probability=risk.mean(),
         )
         .sort(is_up, "expected_failures", "domain", descending=[True, True, False])
     )

@@ -9,11 +9,15 @@ import polars as pl
 
 from hearank.core import DAY, NotEnoughDataError, SettingsError, StoreError, now, write_atomically
 from hearank.domain.actions import WorkList
+from hearank.domain.changes import Selection
+from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import RiskList
+from hearank.features.spec import choose_spec
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.queries.actions import work_list
+from hearank.queries.domains import riskiest_domains
 from hearank.queries.gpus import card_list
 from hearank.queries.measuring import measure_store
 from hearank.queries.naming import scheduler_names
@@ -21,7 +25,7 @@ from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
 from hearank.queries.sources import list_feeds
 from hearank.queries.topology import located
-from hearank.report.content import Report
+from hearank.report.content import Grouping, Report
 from hearank.report.page import render
 from hearank.settings import Settings
 from hearank.store import Store, current, journal, lists
@@ -68,6 +72,7 @@ def report_page(
         scorecard=_or_why_not(lambda: score_fleet(store, settings, history)),
         work=work,
         cards=cards,
+        groupings=list(_groupings(risks, history, settings)),
         blamed=blamed,
         measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
         feeds=list_feeds(store, settings, history),
@@ -98,6 +103,16 @@ def _cards_and_work(
     if isinstance(risks := _or_why_not(lambda: host_risks(store, settings, history)), str):
         return None, risks
     return card_list(risks, blamed, settings).cards, _or_why_not(lambda: work_list(risks, settings))
+
+
+def _groupings(risks: RiskList, history: History, settings: Settings) -> Iterator[Grouping]:
+    """By the network's levels, and by the fields that a model would read."""
+    places = [*risks.topology, settings.impact.rack_field]
+    for field in dict.fromkeys([*places, *choose_spec(history, ()).fields]):
+        if METADATA_PREFIX + field in risks.hosts:
+            found = riskiest_domains(risks, field, Selection(100))
+            wider = risks.topology[risks.topology.index(field) + 1 :] if field in risks.topology else ()
+            yield Grouping(field, found.domains, found.members["domain"], field in places, wider)
 
 
 def _earlier_lists(store: Store, risks: RiskList, days: int) -> Iterator[RiskList]:

@@ -15,6 +15,17 @@ from hearank.history.observation.feeds import Feed
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """What `top --by FIELD` gives."""
+
+    field: str
+    domains: pl.DataFrame
+    names: pl.Series  # of the domain of each of the list's hosts
+    is_place: bool  # as a rack or a switch is, and a lot is not
+    wider: Sequence[str]  # the network's levels above it, narrowest first
+
+
+@dataclass(frozen=True)
 class Report:
     """A part that is a text says why there is none."""
 
@@ -25,6 +36,7 @@ class Report:
     scorecard: Scorecard | str
     work: WorkList | str
     cards: pl.DataFrame | None  # the rows of `gpus`
+    groupings: Sequence[Grouping]
     blamed: pl.DataFrame  # the history's incidents, from `blamed_incidents`
     measured: MeasuredImpact | str
     feeds: Sequence[Feed]

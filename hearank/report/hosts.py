@@ -26,7 +26,6 @@ def shown_hosts(report: Report, settings: Settings) -> pl.DataFrame:
 def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, percent: float) -> dict[str, Any]:
     risks, previous = report.risks, report.previous
     hosts = _attach(shown.with_columns(pl.col(TIME).dt.epoch("s")), previous_ranks(previous or risks))
-    hosts = _attach(hosts, report.history.failures.group_by("host").agg(count=pl.sum("opens_incident")))
     dismissed = report.corrections.filter(pl.col("recorded") >= risks.created, kind="dismissal")["host"].drop_nulls()
     # The network's levels go first, since the map searches by them.
     fields = list(dict.fromkeys([*(METADATA_PREFIX + level for level in risks.topology), *metadata_columns(hosts)]))
@@ -43,7 +42,7 @@ def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, perc
         ),
         "rank": hosts["rank"].to_list(),
         "previousRank": hosts["previous_rank"].to_list() if previous else None,
-        "count": hosts["count"].fill_null(0).to_list(),
+        "count": hosts["incidents"].to_list(),
         "dismissedSince": dismissed.to_list(),
         "downSince": sparse(hosts["down_since"]),
         "probationUntil": sparse(hosts["probation_until"]),

@@ -9,10 +9,9 @@ from hearank.core.results import as_document
 from hearank.domain.changes import Selection, compare_lists
 from hearank.report import charts
 from hearank.report.cards import card_data
-from hearank.report.cohorts import cohort_tables
 from hearank.report.columns import packed
 from hearank.report.content import Report
-from hearank.report.fleet_map import map_data
+from hearank.report.domains import group_tables, map_data
 from hearank.report.hosts import host_data, shown_hosts
 from hearank.report.templating import CONTENT_SECURITY_POLICY, SERVED_POLICY, fill
 from hearank.report.timeline import timeline_data
@@ -27,7 +26,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
     top, shown, then = risks.top(percent), shown_hosts(report, settings), report.history.until(risks.as_of)
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
     card, work = (None if isinstance(part, str) else part for part in (report.scorecard, report.work))
-    maps = map_data(risks, settings.impact.rack_field, top.height)
+    maps = map_data(report, top.height)
     data = {
         **host_data(report, shown, changes, percent),
         **card_data(report, shown),
@@ -51,7 +50,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         long_names=(risks.hosts["host"].str.len_chars() > _SHORT_NAME).any(),
         silent=risks.hosts["unobserved_since"].count(),
         fleet_risk=risks.hosts.select(pl.mean("probability")).item(),
-        cohorts=cohort_tables(risks, then, top.height),
+        groups=group_tables(report, top.height),
         maps=maps,
         work=work,
         card=card,

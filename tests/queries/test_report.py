@@ -1,5 +1,3 @@
-import base64
-import gzip
 import json
 import re
 from dataclasses import replace
@@ -23,6 +21,7 @@ from hearank.web.app import create_app
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day
 from tests.support.needs import free_port
+from tests.support.page import data_of, words
 from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, add_list, ago, first
 
 SECRET = "T000-secret"
@@ -59,14 +58,6 @@ def announce(store, risks, **webhook):
     after_list(store, settings, risks, load_history(store, settings))
 
 
-def words(page):
-    return " ".join(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL).split())
-
-
-def data_of(page):
-    return json.loads(gzip.decompress(base64.b64decode(re.search('id="data"[^>]*>(.*?)</script>', page)[1])))
-
-
 def test_the_first_list_gets_a_report_that_claims_nothing(store):
     announce(store, add_list(store, TODAY, simulated=True))
     text = words((store.path / "published/report.html").read_text())
@@ -94,7 +85,7 @@ def test_it_shows_groups_and_what_is_at_stake(store):
     risks = add_list(store, TODAY)
     risks.impact.extend(map(as_document, list_impact(risks, load_history(store, Settings(), risks.as_of), Settings())))
     text = words(report.report_page(store, Settings(), risks))
-    assert "r0 11.7% 10 2" in text  # 0.4 times the mean of 1, 1/2, ... 1/10
+    assert "r0 73.6% 10 2" in text  # 1 - (1 - 0.4)(1 - 0.4/2) ... (1 - 0.4/10)
     assert f"TOR) {risks.impact[0]['anywhere']['tor']:.2%} {risks.impact[0]['avoiding_top']['tor']:.2%}" in text
 
 

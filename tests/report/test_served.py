@@ -57,11 +57,11 @@ def test_it_follows_lists_pins_and_dismissals_and_the_reader_keeps_their_place(b
         page.keyboard.press("Escape")
         expect(page.locator("#table a").first).to_be_focused()
 
-        page.get_by_label("Search hosts").fill("n090")
-        hearank("correct", "dismiss", "n090", "--at", ago(9, 6), "--reason", "a false alarm")
-        look_until(page, page.locator("#table tbody td:nth-child(5)").get_by_text("4"))
+        page.get_by_label("Search hosts").fill(host := BUSY_HOSTS[30])
+        hearank("correct", "dismiss", host, "--at", ago(10, 6), "--reason", "a false alarm")
+        look_until(page, page.locator("#table").get_by_text("failure dismissed"))
         expect(page.get_by_label("Search hosts")).to_be_focused()
-        assert names(page) == [BUSY_HOSTS[0]]
+        assert names(page) == [host]
 
 
 def test_a_new_price_reaches_an_open_page_and_a_lost_server_is_told_of(browser, store, tmp_path):

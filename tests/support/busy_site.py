@@ -1,5 +1,7 @@
 """A made-up site with something in every view: cards, swaps, tickets, an outage, pins, jobs and a network."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from hearank import Workspace
@@ -68,5 +70,7 @@ def add_busy_site(store: Store):
 
 def add_busy_list(store, as_of, order=HOSTS):
     risks = {host: 0.4 / (place + 1) for place, host in enumerate(order)}
-    lists.save_list(store, made := make_list(risks, as_of=as_of, metadata=METADATA, simulated=True))
+    made = make_list(risks, as_of=as_of, metadata=METADATA, simulated=True)
+    made = replace(made, hosts=made.hosts.with_columns(incidents=6 * (pl.col("host") == HOSTS[0]).cast(pl.Int64)))
+    lists.save_list(store, made)
     return made

@@ -1,6 +1,6 @@
 // The map of the fleet. It is one stop for the Tab key, however many tiles it has.
 
-// Each shade's upper end, as a multiple of the fleet's mean risk.
+// Each shade's upper end, as a multiple of the failures that are expected of the mean domain.
 const SHADES = [0.8, 1.25, 2, 4, Infinity];
 let drawnMap;
 
@@ -15,11 +15,11 @@ function drawMap() {
   byId("level").value = map.level;
   const parents = [...new Set(map.tiles.parent)].sort((a, b) => naturally(a ?? "", b ?? ""));
   const groups = parents.map((parent) => {
-    const tiles = recordsWith(map.tiles, "parent", parent).sort((a, b) => naturally(a.name, b.name));
-    const heading = parents.length > 1 && html("h3", {}, parent === null ? `No ${map.wider}` : `Under ${parent}`);
+    const tiles = recordsWith(map.tiles, "parent", parent).sort((a, b) => naturally(a.domain, b.domain));
+    const heading = parents.length > 1 && html("h3", {}, parent === null ? `No ${map.wider[0]}` : `Under ${parent}`);
     return html("div", {}, heading, html("div", { class: "tiles" }, tiles.map((tile) => tileButton(map, tile))));
   });
-  const shown = map.tiles.name.length;
+  const shown = map.tiles.domain.length;
   const leftOut = shown < map.domains && muted(`These are the riskiest ${number(shown)} of ${number(map.domains)}.`);
   const unplaced = map.unplaced > 0 && muted(`Not on the map: ${countOf(map.unplaced, "host")} with no ${map.level}.`);
   byId("tiles").replaceChildren(html("div", {}, groups, mapKey(), leftOut, unplaced));
@@ -27,26 +27,23 @@ function drawMap() {
 }
 
 function tileButton(map, tile) {
-  const times = tile.risk / data.fleetRisk;
-  const shade = tile.risk === null ? "down" : `shade-${SHADES.findIndex((end) => times < end)}`;
-  const repeats = map.tiles.name.indexOf(tile.name) !== map.tiles.name.lastIndexOf(tile.name);
-  const search = searchFor([[map.level, tile.name], ...(repeats && tile.parent ? [[map.wider, tile.parent]] : [])]);
-  const counts = [tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`].filter(Boolean);
+  const shade = tile.rank === null ? "down" : `shade-${SHADES.findIndex((end) => tile.failures / map.usual < end)}`;
+  const counts = [tile.rank && `no. ${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`];
   return html(
     "button",
-    { class: `tile ${shade}`, tabindex: -1, "data-q": search },
-    html("span", {}, tile.name),
+    { class: `tile ${shade}`, tabindex: -1, "data-q": searchFor([map.level, ...map.wider], tile.search ?? [tile.domain]) },
+    html("span", {}, tile.domain),
     " ",
-    html("b", {}, tile.risk === null ? "down" : `${times.toFixed(1)}×`),
+    html("b", {}, tile.rank === null ? "down" : percent(tile.risk)),
     " ",
-    html("small", {}, counts.join(", ") || countOf(tile.hosts, "host")),
+    html("small", {}, counts.filter(Boolean).join(", ")),
   );
 }
 
 function mapKey() {
   const label = (end, at) => (at === 0 ? `under ${end}×` : end === Infinity ? `${SHADES[at - 1]}× or more` : `to ${end}×`);
   const keys = SHADES.map((end, at) => html("span", {}, html("span", { class: `swatch shade-${at}` }), label(end, at)));
-  return html("p", { class: "keys" }, keys);
+  return html("p", { class: "keys" }, html("span", {}, "Expected failures, against the mean:"), keys);
 }
 
 function moveOnMap(event) {

@@ -3,7 +3,7 @@
 const TERM = /(?:("(?:\\.|[^"\\])*"|[^\s="]+)\s*=\s*)?("(?:\\.|[^"\\])*"?|\S*)/g;
 const quoted = (text) => (/^[^\s="\\]+$/.test(text) ? text : `"${text.replace(/["\\]/g, "\\$&")}"`);
 const unquoted = (text) => (text.startsWith('"') ? text.replace(/^"|\\(.)|"$/g, "$1") : text);
-const searchFor = (pairs) => pairs.map((pair) => pair.map(quoted).join("=")).join(" ");
+const searchFor = (fields, values) => values.flatMap((value, at) => (value === null ? [] : `${quoted(fields[at])}=${quoted(value)}`)).join(" ");
 const wordsOf = (text) => text.toLowerCase().split(/[\s,;:()]+/);
 
 // Throws a RangeError that says what is wrong with the search.

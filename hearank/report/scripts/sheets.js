@@ -47,7 +47,7 @@ function hostSheet(typed) {
     data.trend.length > 1 ? riskChart(row, events) : muted("There is no earlier list yet."),
     present.length > 0 && [heading("Cards"), cardTable(present)],
     !present.length && data.cardsLeftOut > 0 && muted("This report has room for the cards of the riskiest hosts only."),
-    heading("Timeline", shown < all && `the newest ${shown} of ${countOf(all, "incident")}`),
+    heading("Timeline", shown < all && !data.dismissedSince.includes(name) && `the newest ${shown} of ${countOf(all, "incident")}`),
     timeline(withSwapsJoined([...events, ...cardMoves]), ({ gpu, cards }) => cards ?? (gpu && cardLink(gpu))),
     hint("hearank explain HOST", "gives every cause, fit for a ticket."),
   ];

@@ -3,7 +3,7 @@
 const CLICKS = {
   "[data-sort]": ({ dataset }) => sortBy(dataset.sort),
   "[data-show], [data-q]": ({ dataset }) => showOnly(dataset),
-  "[data-field]": ({ dataset }) => showOnly({ q: searchFor([[dataset.field, dataset.value]]) }),
+  "[data-domain]": ({ dataset }) => showOnly({ q: searchFor(...JSON.parse(dataset.domain)) }),
   "[data-take]": ({ dataset }) => TAKE[dataset.take](),
   "#previous": () => changeView({ page: view.page - 1 }),
   "#next": () => changeView({ page: view.page + 1 }),
