@@ -25,6 +25,7 @@ from hearank.core.diagnostics import diagnostic_keys, read_diagnostics
 from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
+from hearank.store.migrations.models import MODEL_FORMAT, upgrade_files
 
 MANIFEST = "manifest.json"
 _PINNED = "pinned_model"
@@ -49,6 +50,7 @@ class ModelInfo:
     files: dict[str, str] = field(default_factory=dict)  # each one's SHA-256
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # `metrics` of its other rivals, by ranker
     stands_in_for: str | None = None  # the ranker that was rejected in its favour
+    format: int = 1  # of its files
 
     @property
     def notes(self) -> list[str]:
@@ -62,7 +64,7 @@ def save_model(store: Store, info: ModelInfo, files: Mapping[str, bytes]) -> Mod
     """The id follows from the content, so training twice on the same data gives one model."""
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
     identity = hashlib.sha256(json.dumps([format_time(info.as_of), info.settings, digests]).encode()).hexdigest()
-    info = replace(info, id=f"{info.as_of:%Y%m%d}-{info.ranker}-{identity[:8]}", files=digests)
+    info = replace(info, id=f"{info.as_of:%Y%m%d}-{info.ranker}-{identity[:8]}", files=digests, format=MODEL_FORMAT)
     for name, content in files.items():
         write_atomically(_folder(store, info.id) / name, content)
     write_atomically(_folder(store, info.id) / MANIFEST, json.dumps(info.document(), indent=1, default=str))
@@ -94,7 +96,7 @@ def read_files(store: Store, info: ModelInfo) -> dict[str, bytes]:
             raise _unusable(path, error) from error
         if hashlib.sha256(files[name]).hexdigest() != digest:
             raise _damaged(path)
-    return files
+    return upgrade_files(files, info.format)
 
 
 def serving_or_none(store: Store, as_of: datetime | None = None) -> ModelInfo | None:
@@ -113,7 +115,7 @@ def serving_model(store: Store, as_of: datetime | None = None) -> ModelInfo:
     if as_of and list_models(store):
         time = format_time(as_of)
         raise NotEnoughDataError(f"No usable model dates from {time} or earlier. Run `hearank train --as-of {time}`.")
-    raise NotEnoughDataError("There is no usable model yet. Run `hearank train`, or `hearank run` for the whole job.")
+    raise NotEnoughDataError("There is no usable model yet. Run `hearank train`, or `hearank run` to train and rank.")
 
 
 def diagnostics_on(store: Store, serving: ModelInfo, as_of: datetime) -> Iterator[Diagnostic]:
@@ -164,7 +166,7 @@ def damaged_models(store: Store) -> list[str]:
 
 
 def is_finished(folder: Path) -> bool:
-    """One that we may not look into counts, so that it is reported and not taken for a killed job's leavings."""
+    """One that we may not look into counts, so that it is reported and not taken for a killed task's leavings."""
     try:
         return bool(files_in(folder, MANIFEST))
     except UnreadableError:

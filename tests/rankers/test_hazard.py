@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict
 from datetime import timedelta
 
 import numpy as np
@@ -15,6 +16,7 @@ from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.model.fitting import TrainingSet, fit_model
 from hearank.model.learning.rates import Rates
 from hearank.settings.ranking import TrainingSettings
+from hearank.store.migrations.models import MODEL_FORMAT, upgrade_files
 from tests.support.fleets import day, failure, history_of, interval
 from tests.support.lists import make_list
 
@@ -79,8 +81,10 @@ def test_a_stored_model_of_the_first_release_scores_as_it_did(horizon_days):
     stored = {"horizon_days": horizon_days, "slow": {}, "fading": {"decay.count_8d": math.log(0.03)}, "traits": {}}
     rows = pl.DataFrame({"decay.count_8d": [2.0], "cohorts.rate": [math.log(0.002)]})
     expected = 0.002 * horizon_days + 0.03 * math.log(3) * math.sqrt(horizon_days / 7)
-    loaded = Rates.load({"Rates.json": json.dumps(stored).encode()})
-    for rates in (loaded, Rates.load(loaded.dump())):
+    loaded = Rates.load(upgrade_files({"Rates.json": json.dumps(stored).encode()}, 1))
+    later = json.dumps(asdict(loaded) | {"continuous": True}).encode()  # as stores of formats 2 to 5 may have it
+    for files in (upgrade_files(loaded.dump(), MODEL_FORMAT), upgrade_files({"Rates.json": later}, 1)):
+        rates = Rates.load(files)
         assert rates.score(rows)[0] == pytest.approx(math.log(math.expm1(expected)))
 
 

@@ -9,9 +9,8 @@ Every coefficient has a prior, so the model gives a sensible list with no failur
 evidence comes. The fading terms are positive by construction: a failure never makes a host look safer.
 """
 
-import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ import polars as pl
 from hearank.core.arrays import Flags, Floats
 from hearank.domain.hazard import faded_days
 from hearank.features.table import feature_names
-from hearank.model.learning.storage import Files, StoredAsJson
+from hearank.model.learning.storage import StoredAsJson
 from hearank.model.learning.tuning import evidence_weights, heavy_tailed
 from hearank.settings.ranking import TrainingSettings
 
@@ -99,7 +98,6 @@ class Rates(StoredAsJson):
     slow: dict[str, float]
     fading: dict[str, float]
     traits: dict[str, float]
-    continuous: bool = False  # as stored: earlier releases took all fading terms to grow as the root of the horizon
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, settings: TrainingSettings) -> Self:
@@ -117,20 +115,7 @@ class Rates(StoredAsJson):
             found = _most_probable(loss, found, deviation, least)
         values = iter(found.tolist())
         slow, fading, traits = ({name: next(values) for name in part} for part in priors)
-        return cls(settings.horizon_days, slow, fading, traits, continuous=True)
-
-    @classmethod
-    def load(cls, files: Files) -> Self:
-        rates = super().load(files)
-        if rates.continuous:
-            return rates
-
-        def growth(name: str) -> float:
-            return faded_days(rates.horizon_days, _half_life(name)) / faded_days(_WEEK, _half_life(name))
-
-        root = math.sqrt(rates.horizon_days / _WEEK)
-        fading = {name: size + math.log(root / growth(name)) for name, size in rates.fading.items()}
-        return replace(rates, fading=fading, continuous=True)
+        return cls(settings.horizon_days, slow, fading, traits)
 
     def score(self, rows: pl.DataFrame) -> Floats:
         """The log-odds of at least one failure."""
