@@ -16,7 +16,8 @@ from hearank.core import DAY, now
 from hearank.domain.risk_list import RiskList
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
-from hearank.store import Store, current, evidence
+from hearank.store import Store, evidence
+from hearank.store.manifest import admit
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
 from tests.support.browser import chromium, wait_until_drawn
@@ -37,7 +38,7 @@ def main(hosts: int, changes: int) -> None:
             wait_until_drawn(page)
             for change in range(1, changes + 1):
                 began, model = time.perf_counter(), f"change-{change}"
-                current.save(store, replace(risks, as_of=risks.as_of + timedelta(seconds=change), model=model))
+                admit(store, replace(risks, as_of=risks.as_of + timedelta(seconds=change), model=model), daily=False)
                 while f"model {model} " not in page.locator("footer").inner_text():
                     # As when the reader comes back to the tab, so that the page does not rest between looks.
                     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

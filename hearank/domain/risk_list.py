@@ -35,7 +35,6 @@ LISTED_HOSTS = pl.Schema(
         "probation_until": TIME,  # set only for a host that is back from a failure, and not yet trusted
     }
 )
-ADDED_COLUMNS = ("unobserved_source", "probation_until")  # which the lists of earlier releases lack
 
 _LIST = Subject("list")
 _STEADY = Diagnostic(
@@ -46,7 +45,7 @@ _STEADY = Diagnostic(
 )
 _ABOUT = "about."  # and a diagnostic's place in the header: the stored column that marks the hosts that it is about
 
-# How the check before publishing ended. Release 0.1 made none.
+# How the check before publishing ended. No list is compared with one that had none.
 Check = Literal["none", "passed", "held", "confirmed"]
 _QUALITY = "The model's metrics, by name, on dates that it had not seen."
 _IMPACT = "What avoiding the top saves, for each job profile."
@@ -78,6 +77,18 @@ class RiskList(Displayed):
     def held(self) -> bool:
         """Whether schedulers must not act on it."""
         return self.check == "held"
+
+    @property
+    def is_fallback(self) -> bool:
+        """Whether it was read in place of a newer list that cannot be."""
+        return any(one.code == "list.damaged" for one in self.diagnostics)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why a sync may only take hosts in trouble out of the safe tier, if that is so."""
+        if self.is_fallback:
+            return next(str(one) for one in self.diagnostics if one.code == "list.damaged")
+        return (self.warning or "It is held.") if self.held else None
 
     @property
     def ranked(self) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 from hearank.core import DAY, count_of, some_of
@@ -29,11 +30,14 @@ def find_doubts(risks: RiskList, trusted: RiskList, elapsed: timedelta) -> Itera
     if not is_flat(trusted) and is_flat(risks):
         top, rest = _top_and_rest(risks)
         yield f"it is flat, with a risk of {top:.2%} at the top and {rest:.2%} below"
-    if (lost := trusted.ranked.join(risks.ranked, on="host", how="anti").height) > _much_of(trusted):
-        yield f"it no longer ranks {lost:,} of {count_of(trusted.ranked.height, 'host')}"
-    if (gained := _gained(risks, trusted).height) > _much_of(trusted):
-        yield f"it adds {gained:,} hosts to a fleet of {trusted.hosts.height:,}"
-    left, size = turnover(risks, trusted)
+    both = _in_both(risks, trusted)
+    ranked, known = trusted.hosts["rank"].count(), trusted.hosts.height
+    if (lost := ranked - both.drop_nulls(["new", "old"]).height) > _much_of(trusted):
+        yield f"it no longer ranks {lost:,} of {count_of(ranked, 'host')}"
+    # Hosts that come back from repair are no gain, or the end of an outage would be held like its start.
+    if (gained := risks.hosts.height - both.height) > _much_of(trusted):
+        yield f"it adds {gained:,} hosts to a fleet of {known:,}"
+    left, size = _turnover(both)
     if not is_flat(trusted) and left > usual_turnover(size, elapsed):
         yield f"{left:,} of the top {size:,} have left it"
 
@@ -45,16 +49,28 @@ def is_flat(risks: RiskList) -> bool:
 
 def turnover(risks: RiskList, trusted: RiskList) -> tuple[int, int]:
     """How many hosts left the top, and its size, among those that both lists rank. No tie makes a host leave."""
-    both = risks.ranked.join(trusted.ranked, on="host").select(
-        new="probability", old="probability_right", failed=(pl.col("last_failure") >= trusted.as_of).fill_null(False)
-    )
+    return _turnover(_in_both(risks, trusted))
+
+
+def _in_both(risks: RiskList, trusted: RiskList) -> pl.DataFrame:
+    """Each host's `new` and `old` risk, and whether it `failed` between the lists."""
+    failed = (pl.col("last_failure") >= trusted.as_of).fill_null(False)
+    new = risks.hosts.select("host", new="probability", failed=failed)
+    return new.join(trusted.hosts.select("host", old="probability"), on="host").drop("host")
+
+
+def _turnover(both: pl.DataFrame) -> tuple[int, int]:
+    both = both.drop_nulls()
     size = min(max(share_of(both.height, _TOP_PERCENT), _SMALLEST_TOP), both.height)
     # A host that has failed since is meant to push another out. Only more of them than the top holds are a doubt.
     if both["failed"].sum() <= size:
         both = both.filter(~pl.col("failed"))
-    was_in = pl.col("old").rank("max", descending=True) <= size
-    is_out = pl.col("new").rank("min", descending=True) > size
-    return both.filter(was_in & is_out).height, size
+    if both.height <= size:
+        return 0, size
+    old, new = both["old"].to_numpy(), both["new"].to_numpy()
+    was_in = old > np.partition(old, -size - 1)[-size - 1]
+    is_out = new < np.partition(new, -size)[-size]
+    return int((was_in & is_out).sum()), size
 
 
 def usual_turnover(size: int, elapsed: timedelta) -> int:
@@ -65,7 +81,7 @@ def usual_turnover(size: int, elapsed: timedelta) -> int:
 
 def likely_causes(risks: RiskList, trusted: RiskList) -> Iterator[str]:
     """Those that the two lists themselves show, likeliest first."""
-    much, gained = _much_of(trusted), _gained(risks, trusted)
+    much, gained = _much_of(trusted), risks.hosts.join(trusted.hosts, on="host", how="anti")
     gone = trusted.hosts.join(risks.hosts, on="host", how="anti")
     if min(gone.height, gained.height) > much:
         yield f"hosts were renamed or replaced, since {_named(gone)} left and {_named(gained)} came"
@@ -88,18 +104,13 @@ def likely_causes(risks: RiskList, trusted: RiskList) -> Iterator[str]:
 
 def _top_and_rest(risks: RiskList) -> tuple[float, float]:
     """The mean risk of each, or zeros if there is no rest."""
-    chances = risks.ranked["probability"].to_numpy()
+    chances = risks.hosts["probability"].drop_nulls().to_numpy()
     size = share_of(len(chances), _TOP_PERCENT)
     return (float(chances[:size].mean()), float(chances[size:].mean())) if size < len(chances) else (0, 0)
 
 
 def _much_of(fleet: RiskList) -> float:
     return max(_MUCH_OF_THE_FLEET * fleet.hosts.height, _FEW_HOSTS)
-
-
-def _gained(risks: RiskList, trusted: RiskList) -> pl.DataFrame:
-    """Hosts that come back from repair are no gain, or the end of an outage would be held like its start."""
-    return risks.hosts.join(trusted.hosts, on="host", how="anti")
 
 
 def _named(hosts: pl.DataFrame) -> str:

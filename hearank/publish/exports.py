@@ -10,7 +10,9 @@ import polars as pl
 
 from hearank.core import csv_text, write_atomically
 from hearank.domain.hazard import half_lives
-from hearank.domain.risk_list import ADDED_COLUMNS, RiskList, host_records
+from hearank.domain.risk_list import RiskList, host_records
+
+_LAST_COLUMNS = ("unobserved_source", "probation_until")  # the newest, so that none of the others moves
 
 
 def export_list(risks: RiskList, directory: Path, percent: float, later: Sequence[datetime] = ()) -> None:
@@ -41,5 +43,4 @@ def list_csv(risks: RiskList, top: pl.DataFrame, down: pl.DataFrame) -> str:
         if name in ("as_of", "expires", "model", "simulated")
     }
     rows = pl.concat([top, down]).drop(half_lives(top)).with_columns(status=status, **header)
-    # Columns that are newer than the others go last, so that none of them moves.
-    return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name in ADDED_COLUMNS))
+    return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name in _LAST_COLUMNS))

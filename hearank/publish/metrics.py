@@ -98,14 +98,15 @@ def action_metrics(work: WorkList | None) -> bytes:
 
 def server_metrics(risks: RiskList | None, now: datetime, *, load_failing: bool) -> bytes:
     """What only a server can say. In a file, an age would stand still."""
-    gauges = [
-        _gauge("list_loaded", "1 if a list is in service.", risks is not None),
-        _gauge("list_load_failing", "1 if the newest list cannot be read.", load_failing),
-    ]
+    gauges = [_gauge("list_loaded", "1 if a list is in service.", risks is not None)]
     if risks:
         gauges.append(_gauge("list_age_seconds", "Time since the as-of time.", (now - risks.as_of).total_seconds()))
         gauges.append(_gauge("list_stale", "1 if the list has expired.", risks.is_stale(now)))
-    return _text(*gauges)
+    return _text(*gauges) + load_metrics(load_failing)
+
+
+def load_metrics(is_failing: bool) -> bytes:
+    return _text(_gauge("list_load_failing", "1 if the newest list cannot be read.", is_failing))
 
 
 def _gauge(name: str, description: str, value: float) -> Metric:

@@ -1,15 +1,16 @@
 """From a list and a cluster's nodes to the marks that each node should have."""
 
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from hearank.advice.control import control_hosts
-from hearank.advice.tiering import EarlierMarks, assign_tiers
+from hearank.advice.tiering import EarlierMarks, Mark, assign_tiers
 from hearank.core import count_of, some_of
 from hearank.domain.risk_list import RiskList
-from hearank.domain.tiers import Override
+from hearank.domain.status import hosts_in_trouble
+from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import match_listed
 from hearank.schedulers.protocol import Cluster, Plan
 from hearank.settings import Settings
@@ -52,10 +53,26 @@ def plan_sync(
     )
     hosts = risks.comparable_hosts.filter(pl.col("host").is_in(list(node_of)))
     tiering = assign_tiers(hosts, settings, overrides, earlier, risks.topology, control_hosts(risks, settings.control))
+    marks = {node_of[host]: mark for host, mark in tiering.marks.items()}
+    if risks.doubt:
+        in_trouble = {node_of[host] for host in hosts_in_trouble(risks) if host in node_of}
+        plan, held_back = _leaving_safe(cluster, marks, in_trouble, risks), {}
+    else:
+        plan, held_back = cluster.plan(marks, risks), {node_of[host]: cap for host, cap in tiering.held_back.items()}
     return SyncReport(
         cluster.name,
-        cluster.plan({node_of[host]: mark for host, mark in tiering.marks.items()}, risks),
-        held_back={node_of[host]: cap for host, cap in tiering.held_back.items()},
+        plan,
+        held_back,
         hosts_without_node=sorted(host for host in listed if host not in node_of),
         nodes_without_host=sorted(cluster.gpu_nodes - set(node_of.values())),
     )
+
+
+def _leaving_safe(cluster: Cluster, marks: Mapping[str, Mark], in_trouble: Set[str], risks: RiskList) -> Plan:
+    """All that a doubtful list may do: take nodes in trouble out of the safe tier. It makes none of them risky."""
+    wanted = {node: Mark(tier, None, None) for node, tier in cluster.tiers.items() if tier}
+    safe = [node for node in in_trouble if cluster.tiers[node] is Tier.SAFE]
+    leaving = {node: marks[node] for node in safe if node in marks and marks[node].tier is not Tier.SAFE}
+    for node, mark in leaving.items():
+        wanted[node] = replace(mark, tier=Tier.NORMAL) if mark.tier is Tier.RISKY else mark
+    return cluster.plan(wanted, risks) if leaving else Plan([], lambda: None)

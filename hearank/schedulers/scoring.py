@@ -11,6 +11,7 @@ import numpy as np
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import hosts_in_trouble, status_over_order
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.settings import Settings
@@ -32,6 +33,7 @@ class Scorer:
     """Tables made once for each list, so that a request costs one look-up a node."""
 
     def __init__(self, risks: RiskList, settings: Settings, overrides: Mapping[str, Override]) -> None:
+        self.expires = risks.expires
         self._hosts: list[str] = risks.hosts["host"].to_list()
         self._aliases = all_aliases(settings.fleet.aliases, risks.hosts)
         self._rows = {host: row for row, host in enumerate(self._hosts)}
@@ -84,6 +86,9 @@ class Scorer:
     def down_or_risky(self, names: Sequence[str]) -> set[str]:
         return set(compress(names, self._down_or_risky[self._find(names)]))
 
+    def refuse_as(self, other: "Scorer", hosts: Sequence[str]) -> None:
+        self._down_or_risky[self._find(hosts)] = other._down_or_risky[other._find(hosts)]
+
     def _find(self, names: Sequence[str]) -> list[int]:
         rows = self._rows_as_asked
         with suppress(KeyError):
@@ -93,3 +98,15 @@ class Scorer:
         rows = rows | {name: self._rows[matched[name]] if name in matched else _UNKNOWN for name in new}
         self._rows_as_asked = rows if len(rows) <= _MAX_REMEMBERED_NAMES else self._rows
         return [rows[name] for name in names]
+
+
+def scorer_for(
+    risks: RiskList, order: RiskList | None, settings: Settings, overrides: Mapping[str, Override]
+) -> Scorer:
+    """While a list is held, scores go by `order`. The filter treats a host in trouble as it would with no hold."""
+    unheld = Scorer(risks, settings, overrides)
+    if not risks.held:
+        return unheld
+    scorer = Scorer(status_over_order(risks, order), settings, overrides)
+    scorer.refuse_as(unheld, hosts_in_trouble(risks))
+    return scorer

@@ -1,19 +1,20 @@
-"""Copying a store while jobs write to it.
+"""Copying a store while tasks write to it.
 
-No job is held up. Files are only ever replaced whole, and whatever points at a file is written after it: a watermark
+No task is held up. Files are only ever replaced whole, and whatever points at a file is written after it: a watermark
 after its telemetry, a pin or a list after its model. Copying in the opposite order leaves nothing dangling.
 """
 
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from hearank.core import InputError, StoreError, atomic_path, make_folder, sync_to_disk
 from hearank.store import models
 from hearank.store.directory import DATABASE, FOLDERS, Store, files_in
 from hearank.store.housekeeping import model_folders
+from hearank.store.manifest import MANIFEST
 
 
 def copy_store(store: Store, target: Path) -> int:
@@ -26,6 +27,9 @@ def copy_store(store: Store, target: Path) -> int:
         # As private as the store.
         scratch.mkdir(store.path.stat().st_mode & 0o777 | 0o700)
         _copy_database(store, scratch / DATABASE)
+        with suppress(FileNotFoundError):
+            shutil.copy2(store.path / MANIFEST, scratch)
+            sync_to_disk(scratch / MANIFEST)
         for name in [name for name in FOLDERS if name != "models"]:
             _copy_files(store.path / name, scratch / name)
             os.utime(scratch)  # a sign of life, or a second backup would take a slow one for abandoned

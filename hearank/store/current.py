@@ -1,81 +1,117 @@
-"""The current list, which each refresh replaces with one rename, and the few refreshed lists that outlast their turn.
+"""The list in service. Every reader gets it from `ListReader.serving`, which passes over lists that cannot be read."""
 
-Readers want the newest of the current and the daily lists. Of two with the same time, that is the current one.
-"""
-
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
-from typing import Literal, get_args
+from operator import attrgetter
 
-from hearank.core import NotEnoughDataError, StoreError
+from hearank.core import Diagnostic, NotEnoughDataError, StoreError, Subject, format_time, report
+from hearank.domain.manifest import Entry, Manifest
 from hearank.domain.risk_list import RiskList
-from hearank.store import lists
-from hearank.store.damage import damage_in, read_sound
-from hearank.store.directory import Store, files_in
+from hearank.store.directory import Store, UnreadableError
+from hearank.store.list_files import read_file
+from hearank.store.manifest import present, read_manifest
 
-# `trusted` is the last before a hold, `first-held` the one that began it, and `baseline` one to check later ones by.
-Role = Literal["list", "trusted", "first-held", "baseline"]
-
-
-def path_of(store: Store, role: Role = "list") -> Path:
-    return store.path / "current" / f"{role}.parquet"
+_Role = Callable[[Manifest], Entry | None]
+_REMEMBERED = 2  # as many as one question needs
 
 
-def save(store: Store, risks: RiskList, role: Role = "list") -> None:
-    lists.write_file(path_of(store, role), risks)
+@dataclass(frozen=True)
+class Found:
+    """The list that has a role, or failing that, the one that would have it next."""
+
+    entry: Entry | None = None
+    risks: RiskList | None = field(default=None, compare=False)
+    passed_over: tuple[StoreError, ...] = ()  # why each list with a better claim could not be read
 
 
-def discard(store: Store, role: Role = "list") -> None:
-    path_of(store, role).unlink(missing_ok=True)
+@dataclass(frozen=True)
+class Serving:
+    newest: Found
+    frozen: Found = field(default_factory=Found)  # while the newest is held: the last that was not, whose order stands
+
+    @property
+    def passed_over(self) -> tuple[Diagnostic, ...]:
+        about, newest, frozen = Subject("list"), self.newest.passed_over, self.frozen.passed_over
+        return (
+            *(Diagnostic("list.damaged", "warning", about, f"A newer list was passed over. {why}") for why in newest),
+            *(Diagnostic("list.order-lost", "warning", about, f"The hold lost its order. {why}") for why in frozen),
+        )
+
+    @property
+    def risks(self) -> RiskList | None:
+        """The newest sound list. It says what was passed over, so whoever shows it says so too."""
+        risks = self.newest.risks
+        return risks and replace(risks, diagnostics=(*self.passed_over, *risks.diagnostics))
 
 
-def read(store: Store, role: Role = "list", at: datetime | None = None) -> RiskList | None:
-    """None if there is none, or it is damaged, later than `at`, or from a future that a wrong clock made."""
-    with suppress(StoreError):  # `newest_list` warns of it, and so does `doctor`
-        return _if_in_force(store, lists.read_file(path_of(store, role)), at)
-    return None
+@dataclass
+class ListReader:
+    """A process that stays keeps one, and reads no list again that it has just read."""
+
+    store: Store
+    _remembered: dict[Entry, tuple[object, RiskList]] = field(default_factory=dict, init=False)
+
+    def serving(self, at: datetime | None = None, *, daily: bool | None = None) -> Serving:
+        """As of `at` or earlier. With `daily`, among the lists of that kind alone."""
+        manifest = self.manifest(at, daily=daily)
+        while True:
+            newest = self._find(manifest, attrgetter("newest"))
+            is_held = newest.risks and newest.risks.held and daily is None
+            serving = Serving(newest, self._find(manifest, attrgetter("last_unheld")) if is_held else Found())
+            # A refresh may have deleted a list between our reading the manifest and the list.
+            if not serving.passed_over or manifest == (manifest := self.manifest(at, daily=daily)):
+                return serving
+
+    def trusted(self, at: datetime) -> RiskList | None:
+        """The list that one as of `at` is compared with."""
+        return self._find(self.manifest(at), attrgetter("trusted")).risks
+
+    def manifest(self, at: datetime | None = None, *, daily: bool | None = None) -> Manifest:
+        manifest = read_manifest(self.store)
+        manifest = manifest.until(present(self.store, [entry.as_of for entry in manifest.entries])).until(at)
+        return manifest if daily is None else manifest.of_kind(daily=daily)
+
+    def _find(self, manifest: Manifest, role: _Role) -> Found:
+        passed_over: list[StoreError] = []
+        while entry := role(manifest):
+            try:
+                return Found(entry, self._read(entry), tuple(passed_over))
+            except StoreError as error:
+                passed_over.append(error)
+                manifest = manifest.without(entry)
+        return Found(passed_over=tuple(passed_over))
+
+    def _read(self, entry: Entry) -> RiskList:
+        """A file that is touched at all has been damaged or restored, and is read again."""
+        try:
+            status = (self.store.path / entry.file).stat()
+        except OSError:
+            return read_file(self.store, entry)  # which says why
+        version = status.st_ino, status.st_ctime_ns, status.st_size
+        known = self._remembered.pop(entry, None)
+        risks = known[1] if known and known[0] == version else read_file(self.store, entry)
+        self._remembered = dict([*self._remembered.items(), (entry, (version, risks))][-_REMEMBERED:])
+        return risks
 
 
-def read_time(store: Store) -> datetime | None:
-    """The current list's time, without reading its hosts. It raises if the file is damaged."""
-    if path_of(store) not in _files(store):
-        return None
-    as_of = lists.read_time(path_of(store))
-    return as_of if lists.in_force(store, [as_of]) else None
+def newest_list(store: Store, at: datetime | None = None, *, daily: bool | None = None) -> RiskList:
+    """The list in service, for a reader that cannot do without one. What was passed over is logged too."""
+    reader = ListReader(store)
+    serving = reader.serving(at, daily=daily)
+    if risks := serving.risks:
+        report(*serving.passed_over)
+        return risks
+    for why in serving.newest.passed_over[:1]:
+        raise why if isinstance(why, UnreadableError) else NotEnoughDataError(f"No list can be used. {why}")
+    if at is not None and reader.manifest().entries:
+        raise NotEnoughDataError(
+            f"There is no list as of {format_time(at)} or earlier. "
+            f"Make one with `hearank rank --as-of {format_time(at)}`."
+        )
+    raise NotEnoughDataError("There is no list yet. Make a daily one with `hearank run`.")
 
 
-def newest_list(store: Store, at: datetime | None = None) -> RiskList:
-    """The newest sound list as of `at` or earlier. Before the current list's time, that is a daily one."""
-    found = read_sound(lambda path: lists.read_file(path) if path in _files(store) else None, [path_of(store)])
-    if not (risks := _if_in_force(store, next(found, None), at)):
-        return lists.latest_list(store, at)
-    if any(risks.as_of < time <= (at or time) for time in lists.list_times(store)):
-        with suppress(NotEnoughDataError):
-            return newest_of(risks, lists.latest_list(store, at)) or risks
-    return risks
-
-
-def last_trusted(store: Store, at: datetime) -> RiskList | None:
-    """The newest list of either kind that is not held."""
-    refreshed = read(store, at=at)
-    if not refreshed or refreshed.held:
-        refreshed = read(store, "trusted", at)
-    return newest_of(refreshed, lists.last_trusted(store, at))
-
-
-def newest_of(refreshed: RiskList | None, daily: RiskList | None) -> RiskList | None:
-    return refreshed if refreshed and not (daily and daily.as_of > refreshed.as_of) else daily
-
-
-def damaged_lists(store: Store) -> list[str]:
-    kept = {path_of(store, role) for role in get_args(Role)}
-    return damage_in(lists.read_file, sorted(kept.intersection(_files(store))))
-
-
-def _files(store: Store) -> list[Path]:
-    return files_in(path_of(store).parent)
-
-
-def _if_in_force(store: Store, risks: RiskList | None, at: datetime | None) -> RiskList | None:
-    return risks if risks and risks.as_of <= (at or risks.as_of) and lists.in_force(store, [risks.as_of]) else None
+def read(store: Store, at: datetime | None = None) -> RiskList | None:
+    """The newest refreshed list, if one is kept."""
+    return ListReader(store).serving(at, daily=False).risks

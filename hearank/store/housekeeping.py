@@ -6,14 +6,16 @@ from datetime import datetime
 from pathlib import Path
 
 from hearank.core import StoreError, remove_abandoned
-from hearank.store import lists, models, moves
+from hearank.store import models, moves
 from hearank.store.directory import Store, files_in
+from hearank.store.list_files import read_file
+from hearank.store.manifest import read_manifest
 
 _MODEL_FOLDER = f"{'[0-9]' * 8}-*-{'[0-9a-f]' * 8}"
 
 
 def sweep(store: Store) -> None:
-    """Remove the half-written models and scratch files of killed jobs. No reader sees them, but they take space."""
+    """Remove the half-written models and scratch files of killed tasks. No reader sees them, but they take space."""
     for folder in model_folders(store):
         if models.is_finished(folder):
             remove_abandoned(folder)
@@ -25,18 +27,18 @@ def sweep(store: Store) -> None:
 
 def expire(store: Store, before: datetime, spared_model: str | None) -> None:
     """Delete the lists from before a time, with their revisions and moves, and such models as no other list used."""
-    files = [(time, path) for time, revisions in lists.list_files(store).items() for path in revisions]
-    expired = [path for time, path in files if time < before]
+    kept = read_manifest(store).entries
+    expired = [entry for entry in kept if entry.daily and entry.as_of < before]
     unused = {info.id for info in models.list_models(store) if info.as_of < before} - {spared_model}
-    for _, path in files[len(expired) :]:
+    for entry in set(kept).difference(expired):
         with suppress(StoreError):  # a damaged list needs no model
             if unused:
-                unused.discard(lists.read_file(path).model)
+                unused.discard(read_file(store, entry).model)
     try:
         for path in moves.files_before(store, before):
             path.unlink()
-        for path in reversed(expired):  # so that a kill leaves no revision to pass for the first
-            path.unlink()
+        for entry in reversed(expired):  # so that a kill leaves no revision to pass for the first
+            (store.path / entry.file).unlink()
         for folder in model_folders(store):
             if folder.name in unused:
                 (folder / models.MANIFEST).unlink()  # first, so that it is gone at once and whole

@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.store import cards, current, lists, models, moves, site_scores, telemetry, topology
+from hearank.store import cards, manifest, models, moves, site_scores, telemetry, topology
 from hearank.store.damage import read_sound
 from hearank.store.directory import DATABASE, Store
 
@@ -11,8 +11,7 @@ def find_damage(store: Store) -> list[str]:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     damage = [] if verdict == "ok" else [f"{store.path / DATABASE} is damaged: {verdict}. Restore a backup."]
     looks = (
-        lists.damaged_lists,
-        current.damaged_lists,
+        manifest.damaged_lists,
         moves.damaged_moves,
         models.damaged_models,
         telemetry.damaged_telemetry,

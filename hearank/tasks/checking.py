@@ -1,7 +1,6 @@
 """Holding a doubtful list back from the schedulers."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 import polars as pl
 
@@ -9,19 +8,15 @@ from hearank.core import format_time, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.list_check import find_doubts, is_flat, likely_causes
 from hearank.history.fleet import History
-from hearank.store import Store, corrections, current, evidence, lists
+from hearank.store import Store, corrections, evidence
+from hearank.store.current import ListReader
 
 _REMEDY = "No sync applies it. Mend the cause and rank again, or accept it with `hearank confirm`."
 
 
-def check_list(store: Store, risks: RiskList, history: History) -> RiskList:
+def check_list(reader: ListReader, risks: RiskList, history: History) -> RiskList:
     """The list with its verdict. It is compared with the last trusted one, so ranking again releases nothing."""
-    return check_against(store, risks, history, *since_trusted(store, risks.as_of))
-
-
-def check_against(
-    store: Store, risks: RiskList, history: History, trusted: RiskList | None, first_held: datetime | None
-) -> RiskList:
+    trusted, first_held = reader.trusted(risks.as_of), reader.manifest(risks.as_of).first_held
     if trusted is None:
         if first_held:
             return risks.checked(
@@ -29,31 +24,12 @@ def check_against(
             )
         return risks.checked("passed", "This list is flat: it tells no hosts apart." if is_flat(risks) else None)
     # Nor does waiting release it: the top is given no more time than the first held list had.
-    doubts = " and ".join(find_doubts(risks, trusted, (first_held or risks.as_of) - trusted.as_of))
+    doubts = " and ".join(find_doubts(risks, trusted, (first_held or risks).as_of - trusted.as_of))
     if not doubts:
         return risks.checked("passed", None)
-    causes = "; ".join([*likely_causes(risks, trusted), *_changes_since(store, risks, trusted, history)])
+    causes = "; ".join([*likely_causes(risks, trusted), *_changes_since(reader.store, risks, trusted, history)])
     found = f"Against the list of {format_time(trusted.as_of)}, {doubts}. Likely cause: {causes or 'new failures'}."
-    if trusted.check == "none":  # an upgrade may itself move the list, and must not stop the syncs
-        return risks.checked("passed", found)
     return risks.checked("held", f"This list is held. {found} {_REMEDY}")
-
-
-def since_trusted(store: Store, at: datetime) -> tuple[RiskList | None, datetime | None]:
-    """The last trusted list, and the time of the first that was held after it.
-
-    A refreshed list that merely passed is no yardstick, or a fault could creep in by small steps.
-    """
-    daily, held = None, []
-    for earlier in lists.revisions_until(store, at):
-        if not earlier.held:
-            daily = earlier
-            break
-        held.append(earlier.as_of)
-    if first := current.read(store, "first-held", at):
-        held.append(first.as_of)
-    trusted = current.newest_of(current.read(store, "baseline", at), daily)
-    return trusted, min((time for time in held if not trusted or time >= trusted.as_of), default=None)
 
 
 def _changes_since(store: Store, risks: RiskList, trusted: RiskList, history: History) -> Iterator[str]:

@@ -42,8 +42,8 @@ class Follower:
     _cluster: _Remembered | None = None
 
     def follow(self, risks: RiskList, now: datetime) -> None:
-        """A list that no sync may apply is passed over, and so is a turn in which another sync is running."""
-        if risks.held or risks.is_stale(now) or self._is_in_step(risks, now):
+        """A stale list is passed over, and so is a turn in which another sync is running."""
+        if risks.is_stale(now) or self._is_in_step(risks, now):
             return
         self._cluster = None
         with suppress(BusyError), syncing(self.store, self.scheduler):

@@ -4,15 +4,18 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
-from hearank.core import Diagnostic, Subject, count_of, format_time, now, report
+from hearank.core import Diagnostic, Subject, count_of, format_time, now, report, warn
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
 from hearank.queries.fleet import fleet_at
 from hearank.settings import Settings
-from hearank.store import Store, current, journal, lists, models, moves
-from hearank.tasks.checking import check_against, since_trusted
+from hearank.store import Store, journal, lists, models, moves
+from hearank.store.current import ListReader
+from hearank.store.manifest import admit, changing_lists
+from hearank.tasks.checking import check_list
 from hearank.tasks.following import Follower
 from hearank.tasks.runs import Steps, check_clock, refresh_lock
 from hearank.tasks.scoring import build_list
@@ -35,6 +38,10 @@ class Refresher:
     textfile: BackgroundTextfile | None = None  # without one, a refresh ends when the file is written
     _followers: dict[Scheduler, Follower] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def _lists(self) -> ListReader:
+        return ListReader(self.store)
+
     def refresh(self, as_of: datetime | None = None) -> RiskList:
         """A source or a sync that fails does not cost the list. It is raised at the end."""
         store, risks, in_service = self.store, None, False
@@ -45,6 +52,7 @@ class Refresher:
                 models.serving_model(store, as_of)  # without one, a pull would be in vain
                 notes = [*self._pull(as_of, parts), *self._nightly_caveats(as_of)]
                 risks, in_service = self._put_in_service(*self._score(as_of, notes))
+                steps.result = risks
                 if in_service:
                     with parts.attempt("The refresh is missing from the scorecard's record: "):
                         moves.add_moves(store, risks)
@@ -90,23 +98,11 @@ class Refresher:
 
     def _put_in_service(self, risks: RiskList, history: History) -> tuple[RiskList, bool]:
         """The list with its verdict, and whether it is in service now."""
-        store, before = self.store, current.read(self.store)
-        trusted, first_held = since_trusted(store, risks.as_of)
-        risks = check_against(store, risks, history, trusted, first_held)
-        newest = max([*lists.list_times(store)[-1:], before.as_of if before else risks.as_of])
-        if newest > risks.as_of:
-            log.warning("The list as of %s is newer, so it stays in service.", format_time(newest))
-            return risks, False
-        # The current list goes last, so that a kill leaves the old one with all that belongs to it.
-        if risks.held and before and not before.held:
-            current.save(store, before, "trusted")
-        if risks.held and not first_held:
-            current.save(store, risks, "first-held")
-        if not (trusted or risks.held):  # there is no daily list to check the next one by
-            current.save(store, risks, "baseline")
-        current.save(store, risks)
-        if not risks.held:
-            current.discard(store, "first-held")
+        with changing_lists(self.store):
+            risks = check_list(self._lists, risks, history)
+            if not admit(self.store, risks, daily=False):
+                warn("list.backdated", Subject("list"), "The list in service is newer, so this one was not kept.")
+                return risks, False
         log.info("Refreshed %s as of %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of))
         report(*risks.diagnostics)
         return risks, True

@@ -58,7 +58,7 @@ def exclusive_task(store: Store, job: str) -> Iterator[None]:
 
 
 def refresh_lock(store: Store) -> AbstractContextManager[None]:
-    """Whoever changes the current list holds this. A refresh is short, so it is waited for."""
+    """One refresh runs at a time. It is short, so it is waited for."""
     return store.lock("refresh", _WAIT_FOR_REFRESH_SECONDS)
 
 

@@ -39,9 +39,11 @@ def sync(
                 f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
                 "Make a new one with `hearank run`, or take the marks off with --undo."
             )
-        if risks.held:
-            raise InputError(f"The list as of {format_time(risks.as_of)} was not applied. {risks.warning}")
         report = plan_for(store, settings, connect(store, settings, scheduler), risks, now)
+        if risks.doubt:
+            if apply_list(store, report, risks, now, only_if_changed=True):
+                log.info("Took %s in trouble out of the safe tier.", count_of(len(report.plan.changes), "node"))
+            raise InputError(f"The list as of {format_time(risks.as_of)} was not applied. {risks.doubt}")
         apply_list(store, report, risks, now)
         return report
 
@@ -56,7 +58,7 @@ def apply_list(
     store: Store, report: SyncReport, risks: RiskList, now: datetime, *, only_if_changed: bool = False
 ) -> bool:
     """Whether it was applied, and so entered the audit record."""
-    if len(report.hosts_without_node) == risks.hosts.height:
+    if len(report.hosts_without_node) == risks.hosts.height and not risks.doubt:
         raise InputError(
             f"No node of {report.cluster} is named like a host in the list, so nothing was changed. "
             "Check that it is the right cluster, or map the names in fleet.aliases."
@@ -88,7 +90,7 @@ def undo(
 
 
 def after_run(store: Store, settings: Settings, risks: RiskList, now: datetime) -> None:
-    """The nightly job's last step: each sync that is configured, then the textfile. One's failure stops no other."""
+    """The nightly run's last step: each sync that is configured, then the textfile. One's failure stops no other."""
     with Steps() as steps:
         for scheduler in due_syncs(settings):
             with steps.attempt(f"The sync to {scheduler} failed: "):

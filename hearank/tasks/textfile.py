@@ -9,7 +9,7 @@ from hearank.core import NotEnoughDataError, write_for_all
 from hearank.core.executors import in_background
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
-from hearank.publish.metrics import action_metrics, list_metrics, task_metrics
+from hearank.publish.metrics import action_metrics, list_metrics, load_metrics, task_metrics
 from hearank.queries.actions import list_actions
 from hearank.settings import Settings
 from hearank.store import Store
@@ -25,7 +25,8 @@ def write_textfile(store: Store, settings: Settings, risks: RiskList, statuses: 
         with steps.attempt("The work list was not made: "), suppress(NotEnoughDataError):
             work = list_actions(store, settings)
         statuses = {**statuses, "actions": TaskStatus(None, bool(steps.failures))}
-        write_for_all(settings.sync.textfile, list_metrics(risks) + task_metrics(statuses) + action_metrics(work))
+        metrics = list_metrics(risks) + load_metrics(risks.is_fallback) + task_metrics(statuses) + action_metrics(work)
+        write_for_all(settings.sync.textfile, metrics)
 
 
 @dataclass

@@ -22,6 +22,7 @@ from tests.support.kubernetes import PODS, control_plane
 from tests.support.lists import make_list
 from tests.support.needs import ROOT, free_port
 from tests.support.serving import make_certificates, serving
+from tests.tasks.test_holds import in_trouble
 
 SHIPPED = ROOT / "pipelines/kubernetes"
 RISKS = {"gpu1": 0.05, "gpu2": 0.4, "gpu3": 0.01, "gpu4": 0.1, "gpu5": 0.02, "gpu6": 0.2}
@@ -284,3 +285,21 @@ def test_a_job_is_placed_in_the_safest_free_nvlink_domain(cluster, hearank, kube
             assert cluster.place(pod | {"spec": pod["spec"] | advised("pod")}) in ("gpu4", "gpu6")
     finally:
         cluster.call("DELETE", f"{PODS}/holder?gracePeriodSeconds=0")
+
+
+@pytest.mark.parametrize("by", ["sync", "refresh"])
+@pytest.mark.parametrize(("trouble", "tier"), [("down", "unknown"), ("unobserved", "unknown"), ("relapsing", "normal")])
+def test_a_held_list_takes_a_host_in_trouble_out_of_the_safe_tier_and_moves_no_other(
+    cluster, sync, store, kubeconfig, by, trouble, tier
+):
+    sync("--apply")
+    before = marks(cluster)
+    held = in_trouble(trouble, {host: 0.5 - risk for host, risk in RISKS.items()} | {"gpu3": 0.01}, "gpu3")
+    save_list(store, held := held.checked("held", "It turned over."))
+    if by == "sync":
+        assert "was not applied" in sync("--apply", status=1).stderr
+    else:
+        Follower(store, Settings(sync={"kubernetes": {"kubeconfig": kubeconfig}}), "kubernetes").follow(held, now())
+    after = marks(cluster)
+    assert [node for node in RISKS if after[node] != before[node]] == ["gpu3"]
+    assert (before["gpu3"][0]["hearank/tier"], tiers(cluster)["gpu3"]) == ("safe", tier)

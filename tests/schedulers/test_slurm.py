@@ -217,3 +217,20 @@ def test_a_weight_changed_in_the_sites_file_is_the_one_restored(slurm, sync):
     assert weights(slurm) == [21] * 4 + [20] * 4
     sync("--undo", "--apply")
     assert weights(slurm) == [20] * 8
+
+
+def test_a_held_list_takes_hosts_in_trouble_out_of_the_safe_tier_and_moves_no_other(slurm, sync, store):
+    sync("--apply", "--not-risky")
+    before = everything(slurm)
+    save_list(store, make_list(REVERSED, check="held", warning="It turned over."))
+    sync("--apply", "--not-risky", status=1)
+    assert everything(slurm) == before
+
+    troubled = make_list(dict(list(REVERSED.items())[:6]) | {"gpu08": 0.9}, down=["gpu07"], probation=["gpu08"])
+    save_list(store, troubled.checked("held", "It turned over."))
+    assert "was not applied" in sync("--apply", "--not-risky", status=1).stderr
+    for _ in ("before", "after"):
+        marked = slurm.nodes()
+        assert [name for name in NODES if marked[name] != before[0][name]] == ["gpu07", "gpu08"]
+        assert (having(slurm, "hearank_safe"), having(slurm, "hearank_risky")) == (NODES[4:6], ["gpu02"])
+        slurm.reconfigure()

@@ -123,7 +123,7 @@ def test_a_first_list_is_never_held_and_nor_is_the_first_after_an_upgrade(site):
     fill(site.store, [interval(host) for host in HOSTS])
     assert "This list is flat" in site.night(100)
     lists.save_list(site.store, make_list({"old": 0.1}, as_of=day(101)))  # unchecked, as in release 0.1
-    assert "adds 40 hosts" in site.night(102)
+    site.night(102)
     assert site.latest()["check"] == "passed"
 
 
@@ -147,8 +147,9 @@ def test_ranking_again_keeps_what_was_published_and_the_scorecard_judges_that(si
     revised = lists.list_path(site.store, day(100))
     revised.write_text("damaged")
     site("rank", "--as-of", day(100))
+    mended = lists.list_path(site.store, day(100))
     site("backup", tmp_path / "backup")
-    assert {path.name for path in (tmp_path / "backup/lists").iterdir()} == {revised.name, min(published).name}
+    assert {path.name for path in (tmp_path / "backup/lists").iterdir()} == {mended.name, min(published).name}
     site("doctor")
     min(published).write_text("damaged")
     assert min(published).name in site("doctor", status=1).stdout

@@ -14,6 +14,7 @@ from hearank.api import Workspace
 from hearank.core import DAY, HearankError, SettingsError, format_time
 from hearank.settings import Settings, load_settings
 from hearank.store import current, journal, lists
+from hearank.store.manifest import read_manifest
 from hearank.tasks import live
 from hearank.tasks.live import Pause
 from hearank.tasks.refresh import Refresher
@@ -93,7 +94,7 @@ def test_a_refresh_needs_a_model_but_no_daily_list(site):
 @pytest.mark.parametrize("damage", [lambda content: content[:-20], lambda content: bytes(200) + content[200:]])
 def test_a_damaged_current_list_falls_back_to_the_daily_one(ranked, damage):
     refresh(ranked, 100.3)
-    path = current.path_of(ranked.store)
+    path = ranked.store.path / read_manifest(ranked.store).newest.file
     path.write_bytes(damage(path.read_bytes()))
     assert f"{path} is damaged" in ranked("top").stderr
     assert ranked.json("top")["as_of"] == format_time(day(100))
@@ -111,7 +112,7 @@ def test_a_doubtful_refresh_is_held_however_often_and_late_until_it_is_confirmed
     import_the_wrong_tickets(ranked)
     for number in (100.6, 100.7, 900):
         assert refresh(ranked, number)["check"] == "held"
-        assert served(ranked).snapshot.trusted.as_of == day(100.3)
+        assert current.ListReader(ranked.store).serving().frozen.risks.as_of == day(100.3)
     assert "was not applied" in ranked("sync", "slurm", "--apply", status=1).stderr
 
     assert ranked.json("confirm")["confirmed"]

@@ -106,8 +106,8 @@ def _sync(
     risks = newest_list(store)
     report = job.sync(store, settings, scheduler, risks, time, apply=apply)
     _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time), "held": risks.held})
-    if risks.held:
-        log.warning("--apply would refuse this. %s", risks.warning)
+    if risks.doubt:
+        log.warning("--apply would only take hosts in trouble out of the safe tier, and fail. %s", risks.doubt)
     if risks.is_stale(time):
         log.warning("The list as of %s is stale, so --apply would refuse it.", format_time(risks.as_of))
         sys.exit(Exit.STALE)

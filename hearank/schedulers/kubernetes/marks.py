@@ -57,7 +57,7 @@ class KubernetesCluster:
         work, changes = [], []
         for node in self._nodes:
             wanted = self._render(marks[node.name], risks) if risks and node.name in marks else _Marks()
-            if wanted == node.marks:
+            if wanted == node.marks or (risks and risks.doubt and wanted.tier == node.marks.tier):
                 continue
             taint = "" if wanted.tainted == node.marks.tainted else "+taint" if wanted.tainted else "-taint"
             if taint or wanted.tier != node.marks.tier:
