@@ -45,7 +45,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("HEARANK_")]:
+    for name in [name for name in os.environ if name.startswith("HEARANK_") or name == "COLUMNS"]:
         monkeypatch.delenv(name)
     yield
     logging.getLogger("hearank").setLevel(logging.NOTSET)

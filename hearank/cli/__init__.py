@@ -5,7 +5,6 @@ import gc
 import importlib
 import keyword
 import os
-import pkgutil
 import sys
 from functools import cache
 from typing import Any
@@ -13,22 +12,44 @@ from typing import Any
 import click
 
 from hearank.cli import commands
-from hearank.cli.options import COMMON_OPTIONS, Exit, stacked
+from hearank.cli.layout import fit
+from hearank.cli.options import COMMON_OPTIONS, Exit, say_each_once, stacked
 from hearank.core import HearankError
+
+# By what people come to do, and each group in the order in which they would do it.
+GROUPS = {
+    "Daily work": (
+        "top",
+        "explain",
+        "actions",
+        "gpus",
+        "incidents",
+        "place",
+        "report",
+        "evidence",
+        "correct",
+        "confirm",
+    ),
+    "Set-up": ("demo", "init", "import", "doctor", "schedule", "serve", "sync", "backup"),
+    "Tasks that `schedule` runs for you": ("run", "ingest", "train", "rank", "refresh"),
+    "Trust and research": ("scorecard", "models", "backtest", "impact", "study", "simulate"),
+}
 
 
 class _Commands(click.Group):
     """Finds commands in `hearank.cli.commands`, and turns expected errors into a message and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(name for names in GROUPS.values() for name in names)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, self.list_commands(ctx)))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(widest), _load(name).short_help or "") for name in names])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        module = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{module}").command
-        return _with_common_options(command)
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,8 +57,13 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `hearank incidents | head` should
         except (HearankError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(fit(f"Error: {error}", sys.stderr), err=True)
             sys.exit(Exit.FAILED)
+
+
+def _load(name: str) -> click.Command:
+    module = f"{name}_" if keyword.iskeyword(name) else name
+    return _with_common_options(importlib.import_module(f"{commands.__name__}.{module}").command)
 
 
 @cache
@@ -64,6 +90,7 @@ def main() -> None:
 
     Exit status: 0 done, 1 failed, 2 wrong usage, 3 answered from a stale list.
     """
+    say_each_once()
     # Imports and database rows make millions of objects that are never garbage, and looking for some costs seconds.
     gc.set_threshold(100_000)
     # Polars would hand freed memory back within a second, and the next step would pay to fault it in again.

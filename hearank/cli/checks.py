@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hearank.cli.output import show
+from hearank.cli.output import show, show_table, show_verbatim
 from hearank.core import Diagnostic
 
+_WIDTH_IN_A_PIPE = 100  # these are paragraphs, which people read in a mail or a ticket
+_BEFORE_THE_MESSAGE = 24
 _CHECKS = {"task": "jobs", "missing-gpus": "missing GPUs"}  # whose names in JSON are not their codes' topics
 
 
@@ -23,7 +25,13 @@ def check_record(diagnostic: Diagnostic) -> dict[str, Any]:
 
 def show_checks(output: str, found: Sequence[Diagnostic]) -> None:
     rows = [check_record(diagnostic) for diagnostic in found]
-    lines = list(dict.fromkeys(line for diagnostic in found for line in diagnostic.lines))
-    document = [row | {"subject": one.document()["subject"]} for row, one in zip(rows, found, strict=True)]
-    columns = dict.fromkeys(["check", "status", "message"], "")
-    show(output, rows, columns, document=document, notes=["", *lines] if lines else [])
+    if output != "table":
+        document = [row | {"subject": one.document()["subject"]} for row, one in zip(rows, found, strict=True)]
+        show(output, rows, {}, document=document)
+        return
+    rows = [row | {"message": one.line} if row["status"] != "ok" else row for row, one in zip(rows, found, strict=True)]
+    longest_word = max(len(word) for row in rows for word in row["message"].split())
+    width = max(_WIDTH_IN_A_PIPE, _BEFORE_THE_MESSAGE + longest_word)  # so that grep finds a path whole
+    show_table(rows, dict.fromkeys(["check", "status", "message"], ""), width=width)
+    if lines := dict.fromkeys(line for diagnostic in found for line in diagnostic.lines):
+        show_verbatim(["", *lines])

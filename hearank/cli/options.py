@@ -1,6 +1,7 @@
 """Options that commands share, and the store and settings that they name."""
 
 import logging
+import sys
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial, reduce
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from hearank.cli.layout import fit
 from hearank.core import InputError, parse_duration, parse_time, printable
+from hearank.core.diagnostics import Repeats
 
 if TYPE_CHECKING:
     from hearank.domain.pools import Selector
@@ -125,10 +128,15 @@ def read_settings() -> "Settings":
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + printable(record.getMessage()), err=True)
+        click.echo(fit(prefix + printable(record.getMessage()), sys.stderr), err=True)
 
 
 _HANDLER = _StandardError()
+
+
+def say_each_once() -> None:
+    """However many of a command's steps come upon the same thing."""
+    _HANDLER.filters = [Repeats(lambda diagnostic: diagnostic)]
 
 
 def show_progress(shown: bool) -> None:

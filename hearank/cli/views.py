@@ -40,7 +40,7 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", not
             f"On probation after a failure, and not in the safe tier ({len(on_probation):,}): {some_of(on_probation)}"
         )
     columns = {"rank": "d", "host": "", "probability": ".1%" if risks.horizon_days >= 1 else ".2%", "reason": ""}
-    show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes, *risks.notes])
+    show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes])
 
 
 def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None) -> None:

@@ -1,11 +1,13 @@
 """What hearank has to say beside a result: one type, and one way to report it. docs/diagnostics.md lists the codes."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from hearank.core.results import HIDDEN, As, as_document
+from hearank.core.times import HOUR_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -85,3 +87,21 @@ def report(*diagnostics: Diagnostic) -> None:
 
 def warn(code: str, subject: Subject, message: str, remedy: str = "") -> None:
     report(Diagnostic(code, "warning", subject, message, remedy))
+
+
+@dataclass
+class Repeats:
+    """A log filter that drops a diagnostic if one of the same `gist` passed within the hour."""
+
+    gist: Callable[[Diagnostic], Hashable]
+    passed: dict[Hashable, float] = field(default_factory=dict)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not (diagnostic := getattr(record, "diagnostic", None)):
+            return True
+        present = time.monotonic()
+        self.passed = {gist: when for gist, when in self.passed.copy().items() if present - when < HOUR_SECONDS}
+        if (gist := self.gist(diagnostic)) in self.passed:
+            return False
+        self.passed[gist] = present
+        return True

@@ -7,6 +7,7 @@ from click.shell_completion import BashComplete
 
 from hearank.cli import main
 from hearank.store.lists import save_list
+from tests.support.diagnostics import codes
 from tests.support.lists import make_list
 from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_list, ago, first
 
@@ -83,9 +84,8 @@ def test_entries_and_exits(top, store, hearank):
 def test_the_lists_notes_are_shown_once_in_every_format(store, hearank, output, changes):
     save_list(store, make_list({"a": 0.1}, notes=("Nothing was read since Monday.",)))
     result = hearank("top", "--format", output, *changes)
-    has_room = output == "json" or (output == "table" and not changes)
-    assert ("since Monday" in result.stdout) == has_room
-    assert result.stderr == ("" if has_room else "Warning: Nothing was read since Monday.\n")
+    assert codes(result.stderr) == ([] if output == "json" else ["list.doubtful"])
+    assert ("since Monday" in result.stdout) == (output == "json")
 
 
 def test_a_rerun_hides_none_of_the_days_changes(top, store):

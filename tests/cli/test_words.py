@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from hearank.cli import main
 from hearank.domain.enough import WHAT_LEARNING_TAKES
+from tests.support.diagnostics import unwrapped
 from tests.support.needs import ROOT
 
 SPELT_OUT = {
@@ -43,7 +44,7 @@ def test_every_help_spells_out_its_abbreviations_and_cuts_no_summary_short():
     for path in commands():
         text = CliRunner().invoke(main, [*path, "--help"]).stdout
         assert unexplained(re.sub(r"hearank .*", "", text)) == [], path  # an example may name another command
-        assert "..." not in text.partition("Commands:")[2], path
+        assert "..." not in re.sub(r"(?s).*?(Commands:|Daily work:|$)", "", text, count=1), path
 
 
 def import_fleet(hearank, folder, hosts, days):
@@ -76,8 +77,8 @@ def test_every_table_explains_its_abbreviations(hearank, tmp_path):
 def test_train_and_doctor_ask_for_failures_in_the_same_words(hearank, tmp_path):
     import_fleet(hearank, tmp_path, 30, 90)
     assert re.search(r"Training needs 20 failures.* To beat a plain count .* about 50 in all", WHAT_LEARNING_TAKES)
-    assert WHAT_LEARNING_TAKES in hearank("train").stdout
-    assert WHAT_LEARNING_TAKES in hearank("doctor").stdout
+    assert WHAT_LEARNING_TAKES in hearank("train").stderr
+    assert WHAT_LEARNING_TAKES in unwrapped(hearank("doctor"))
 
 
 @pytest.mark.parametrize("word", ["spells?", "GPU stays?", "drift(ed)?", "sightings?", "watermarks?"])

@@ -10,6 +10,7 @@ from hearank.core import DAY, HOUR
 from hearank.evaluation.as_seen import judge_as_seen
 from hearank.evaluation.warned import WARNED, places_in, warned_shares
 from hearank.store import moves
+from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.lists import make_list
 from tests.support.track_record import add_fleet, add_list, ago, first
@@ -55,4 +56,4 @@ def test_the_scorecard_credits_a_refresh_unless_it_was_backdated_or_is_damaged(s
     assert "With refreshes" in hearank("scorecard").stdout
     (store.path / f"moves/{ago(20).date()}.parquet").write_text("damaged")
     assert shares() == {"seen": 1, "daily": 1}
-    assert "is damaged" in hearank("doctor", status=1).stdout
+    assert "store.damaged" in codes(hearank("doctor", status=1))

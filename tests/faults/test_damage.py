@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from hearank.store import FORMAT_VERSION
+from tests.support.diagnostics import unwrapped
 from tests.support.faults import fresh_copy, invoke
 from tests.support.small_fleet import TODAY, YESTERDAY
 from tests.support.trials import RUN
@@ -89,5 +90,5 @@ def test_a_store_from_a_newer_version_is_refused_untouched(fleet, used, hearank,
     before = everything()
     jobs = ["run", "schedule", "ingest", "train", "rank", "top", "doctor", f"backup {tmp_path}/backup"]
     for line in [*jobs, "import hosts {folder}/hosts.csv"]:
-        assert "Upgrade hearank" in hearank(*fleet.args(line), status=1).output
+        assert "Upgrade hearank" in unwrapped(hearank(*fleet.args(line), status=1))
     assert everything() == before

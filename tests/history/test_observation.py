@@ -17,7 +17,7 @@ from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
 from tests.support import track_record
-from tests.support.diagnostics import codes
+from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import START, day, failure, fill, frames, history_of, interval
 from tests.support.sources import made_up_source, pull, sighting
 
@@ -132,7 +132,7 @@ def test_the_hosts_of_an_unreadable_source_stay_listed_and_every_view_says_why(w
         **dict.fromkeys(["w1", "w2"], ("west", "2024-01-11T00:00:00Z")),
     }
     hearank("report", "--out", tmp_path / "report.html", *when)
-    views = hearank("top", *when).stdout, hearank("doctor", *when).stdout, (tmp_path / "report.html").read_text()
+    views = hearank("top", *when).stderr, unwrapped(hearank("doctor", *when)), (tmp_path / "report.html").read_text()
     for view in views:
         assert "last read up to 2024-01-11T00:00:00Z from west. That leaves 2 hosts (w1, w2) unobserved" in view
     assert "not been observed by west since 2024-01-11" in hearank("explain", "w2", *when).stdout
@@ -169,7 +169,7 @@ def test_a_server_at_a_new_address_retires_the_hosts_that_it_does_not_see(store)
 
 def test_doctor_shows_a_failed_sync(store, hearank):
     journal.record_run(store, journal.Run("sync_slurm", day(0), day(0), ok=False, message="slurmctld is down."))
-    assert "The last `sync slurm`, at 2024-01-01T00:00:00Z, failed: slurmctld is down." in hearank("doctor").stdout
+    assert "The last `sync slurm`, at 2024-01-01T00:00:00Z, failed: slurmctld is down." in unwrapped(hearank("doctor"))
 
 
 def test_a_span_is_stated_on_the_command_line_and_can_be_undone(store, hearank):

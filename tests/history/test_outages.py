@@ -11,6 +11,7 @@ from hearank.history.diagnostics.caveats import import_caveats, record_caveats
 from hearank.history.loading import load_history
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, failure, fill, interval
 from tests.support.needs import shared_file
 
@@ -121,7 +122,7 @@ def test_an_open_outage_keeps_its_hosts_down_unless_it_takes_most_of_the_fleet(s
 
 def test_a_rack_that_keeps_failing_as_a_whole_is_a_finding(store, hearank):
     fill(store, SERVICE_INTERVALS, [row for at in (10, 30, 50) for row in together(HOSTS[8:16], at)])
-    assert "failed as a whole" not in hearank("doctor", "--as-of", "2024-02-15").stdout
+    assert "record.repeated-outages" not in codes(hearank("doctor", "--as-of", "2024-02-15"))
     assert "The rack r1 has failed as a whole 3 times" in hearank("doctor", "--as-of", "2024-03-15").stdout
 
 

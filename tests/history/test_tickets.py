@@ -9,6 +9,7 @@ from hearank.history.loading import load_history
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.store.telemetry import add_telemetry
+from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import day, failure, fill, interval
 from tests.support.sources import made_up_source, pull, sighting
 
@@ -97,11 +98,11 @@ def test_a_host_is_back_when_the_evidence_says_so_and_doctor_names_the_ticket(st
     for at, is_down in ((back - 0.1, True), (back + 0.1, False), (40, False)):
         assert load_history(store, Settings(), day(at)).failures["open"][0] == is_down
     assert incidents(store)[0][:2] == (day(10), day(back))
-    said = hearank("doctor").stdout
+    said = unwrapped(hearank("doctor"))
     assert "The failure 'INC-7' of a, opened 2024-01-11T00:00:00Z, was never closed" in said
     assert why in said
     hearank("correct", "repair", "a", "--at", "2024-02-20", "--reason", "closed by hand")
-    assert "never closed" not in hearank("doctor").stdout
+    assert "tickets.never-closed" not in codes(hearank("doctor"))
 
 
 def test_a_host_that_reports_but_idles_stays_down(store):

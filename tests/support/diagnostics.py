@@ -41,3 +41,8 @@ def codes(said):
     if isinstance(text, str):
         return Codes(_PRINTED.findall(text))
     return Codes(one["code"] if isinstance(one, dict) else one.code for one in said)
+
+
+def unwrapped(result):
+    """What a command printed, on one line, for matching a name or a figure in a table that wraps."""
+    return " ".join(result.output.split())

@@ -33,7 +33,7 @@ KILLED = -signal.SIGKILL
 _FORKS = multiprocessing.get_context("forkserver")
 _COMMANDS = [f"hearank.cli.commands.{name}" for name in ("import_", "ingest", "train", "rank", "run")]
 _JOBS = ["hearank.tasks.nightly", "hearank.tasks.ingest", "hearank.edits.imports"]
-_FORKS.set_forkserver_preload([__name__, *_COMMANDS, *_JOBS, "filelock", "pytest", "rich.table", "scipy.optimize"])
+_FORKS.set_forkserver_preload([__name__, *_COMMANDS, *_JOBS, "filelock", "pytest", "scipy.optimize"])
 
 
 def invoke(store_path, *args):

@@ -33,7 +33,7 @@ def test_a_list_that_turned_over_is_held_until_it_is_confirmed(site, tmp_path):
     said = site.night(101, status=1)
     assert "10 of the top 10 have left it. Likely cause: import 2 (test)." in said
     assert (site.latest()["check"], site.latest()["hosts"][0]["host"]) == ("held", HOSTS[30])
-    assert "hearank confirm" in site("top").stdout
+    assert "hearank confirm" in site("top").stderr
     assert "hearank_list_held 1.0" in (tmp_path / "hearank.prom").read_text()
     ((status, message),) = list_findings(site)
     assert (status, "is held" in message) == ("warning", True)

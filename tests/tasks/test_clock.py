@@ -4,6 +4,7 @@ import pytest
 
 from hearank.core import format_time
 from hearank.store import lists
+from tests.support.diagnostics import unwrapped
 from tests.support.fleets import day
 from tests.support.nights import SYNCING
 
@@ -19,7 +20,7 @@ def test_a_clock_set_back_replaces_nothing(site, wrong):
         assert "No sync was made" in said
     assert site.files("published/latest.*") == published
     assert site.json("top")["as_of"] == format_time(day(101))
-    assert "clock is behind" in site("doctor", status=1).stdout
+    assert "clock is behind" in unwrapped(site("doctor", status=1))
 
     site.set_day(102)
     assert site.json("sync", "audit") == synced

@@ -19,6 +19,7 @@ from hearank.store.monitoring import read_gaps, read_spans
 from hearank.tasks.ingest import ingest
 from tests.support.clock import NOW, set_clock
 from tests.support.daemons import wait_for
+from tests.support.diagnostics import unwrapped
 from tests.support.gateway import Exchange, gateway
 from tests.support.lists import make_list
 from tests.support.needs import free_port, shared_file
@@ -209,7 +210,7 @@ def test_doctor_names_damaged_files_and_ingest_mends_telemetry(url, store, heara
 
 
 def test_doctor_needs_no_store_and_reports_a_server_that_is_down(url, hearank):
-    assert "none of it has been read" in hearank("doctor", "--url", url, "--as-of", "2025-03-10").stdout
+    assert "none of it has been read" in unwrapped(hearank("doctor", "--url", url, "--as-of", "2025-03-10"))
     assert "Cannot reach" in hearank("doctor", "--url", f"http://127.0.0.1:{free_port()}", status=1).stdout
 
 

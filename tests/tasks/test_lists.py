@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import day, failure, fill, fill_simulated, interval
 
 AT = day(150).date()
@@ -155,7 +156,7 @@ def test_unlisted_hosts_and_forgotten_tickets_are_named(hearank, store):
     notes = " ".join(everyone(hearank, AT)["notes"])
     assert "The inventory lacks 1 host (stray)" in notes
     assert "open for over 60 days on 1 host (a)" in notes
-    assert "open for over 60 days" in hearank("doctor", "--as-of", AT).stdout
+    assert "record.long-open" in codes(hearank("doctor", "--as-of", AT))
     assert "has no rank" in hearank("explain", "stray", status=1).stderr
 
 
@@ -171,7 +172,7 @@ def test_a_mistyped_setting_does_not_displace_a_trained_model(hearank, fleet, tm
     assert "Did you mean 'dbe'" in hearank("run", "--as-of", day(151).date(), "--config", config, status=1).stderr
     assert read_json(hearank, "top", "--as-of", day(151).date())["model"] == model
     config.write_text("[training]\nranker = 'defualt'\n")
-    assert "Did you mean 'default'" in hearank("doctor", "--config", config, status=1).stdout
+    assert "Did you mean 'default'" in unwrapped(hearank("doctor", "--config", config, status=1))
     assert "Cannot read" in hearank("top", "--config", tmp_path / "absent.toml", status=1).stderr
 
 

@@ -10,6 +10,7 @@ from hearank.rankers.prior import PriorRates
 from hearank.settings import Settings
 from hearank.store.models import damaged_models, list_models
 from hearank.tasks.nightly import run_nightly
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, fill_simulated
 
 
@@ -53,7 +54,7 @@ def test_a_worse_model_is_kept_but_not_served_unless_pinned(hearank, train, serv
     assert not bad["accepted"]
     assert set(bad["metrics"]) == {"model", "count", "current"}
     assert served() == good["id"]
-    assert "newer logistic model was rejected" in hearank("top", "--as-of", day(165).date()).stdout
+    assert "model.newer-rejected" in codes(hearank("top", "--as-of", day(165).date()))
     hearank("models", "pin", bad["id"])
     assert served() == bad["id"]
 
@@ -98,7 +99,7 @@ def test_a_rollback_holds_until_unpinned(hearank, two_models, served):
     hearank("models", "rollback")
     hearank("run", "--as-of", day(165).date())
     assert served() == old["id"]
-    assert "is pinned" in hearank("doctor").stdout
+    assert "task.model-pinned" in codes(hearank("doctor"))
     assert "No accepted model is older" in hearank("models", "rollback", status=1).stderr
     hearank("models", "unpin")
     assert served() == new["id"]

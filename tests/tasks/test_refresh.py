@@ -20,6 +20,7 @@ from hearank.tasks.live import Pause
 from hearank.tasks.refresh import Refresher
 from hearank.web.watcher import Watcher
 from tests.released.recording import HOST
+from tests.support.diagnostics import unwrapped
 from tests.support.fleets import day, failure, fill
 from tests.support.needs import free_port
 from tests.support.nights import HOSTS
@@ -98,7 +99,7 @@ def test_a_damaged_current_list_falls_back_to_the_daily_one(ranked, damage):
     path.write_bytes(damage(path.read_bytes()))
     assert f"{path} is damaged" in ranked("top").stderr
     assert ranked.json("top")["as_of"] == format_time(day(100))
-    assert f"{path} is damaged" in ranked("doctor", status=1).stdout
+    assert f"{path} is damaged" in unwrapped(ranked("doctor", status=1))
     watcher = served(ranked)
     assert (watcher.snapshot.risks.as_of, watcher.load_failing) == (day(100), True)
 

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from hearank.settings import Settings
 from hearank.store.lists import list_path, save_list
 from hearank.web.app import create_app
+from tests.support.diagnostics import unwrapped
 from tests.support.fleets import day
 from tests.support.lists import make_list
 
@@ -52,7 +53,7 @@ def test_commands_and_doctor_name_it(site, tmp_path):
         (folders, ["doctor"], 1),
     ]:
         with forbidden(*paths):
-            said = site(*command, status=status).output
+            said = unwrapped(site(*command, status=status))
         assert all(f"Cannot read {path}" in said for path in paths), said
         assert "There is no" not in said
 

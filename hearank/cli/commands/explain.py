@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli.options import TIME, format_option, horizon_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.output import show, show_text
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import EARLIEST, count_of, format_duration, printable
+from hearank.core import EARLIEST, count_of, format_duration
 
 if TYPE_CHECKING:
     from hearank.queries.explain import CardExplanation, Explanation
@@ -33,12 +33,12 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
     found = explain(open_store(), read_settings(), host, as_of, horizon)
     if isinstance(found, CardExplanation):
         if output == "table":
-            click.echo("\n".join(map(printable, _card_ticket(found))))
+            show_text(_card_ticket(found))
         else:
             show(output, found.incidents, dict.fromkeys(("host", "start", "category"), ""), document=asdict(found))
         return
     if output == "table":
-        click.echo("\n".join(map(printable, _ticket(found))))
+        show_text(_ticket(found))
     else:
         show(output, found.reasons, dict.fromkeys(("cause", "factor", "reason"), ""), document=asdict(found))
     exit_if_stale(found.as_of, found.expires, as_of)

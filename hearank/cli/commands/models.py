@@ -103,7 +103,7 @@ def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
     names = {"model": info.ranker, "count": "count (baseline)", "current": "recipe in service"}
     rows = [{"on_held-out_dates": names[role], **figures} for role, figures in info.metrics.items()]
     rows += [{"on_held-out_dates": f"{name} (baseline)", **figures} for name, figures in info.baselines.items()]
-    notes = ["", info.verdict, *info.notes]
+    notes = ["", info.verdict]
     if info.data_from and info.data_until:
         failures = count_of(info.failures, "failure")
         notes.append(f"Data from {info.data_from.date()} to {info.data_until.date()}; learned from about {failures}.")
@@ -115,4 +115,12 @@ def show_model(info: "ModelInfo", output: str, *, full: bool = False) -> None:
     if rows:
         notes += ["", *glosses(*columns, *(names[role] for role in info.metrics))]
         notes.append("Expected, observed: the failures that each ranker predicted, and those that happened.")
-    show(output, rows, columns, document=info.document(), title=f"Model {info.id}", notes=notes)
+    show(
+        output,
+        rows,
+        columns,
+        document=info.document(),
+        title=f"Model {info.id}",
+        notes=notes,
+        diagnostics=info.diagnostics,
+    )

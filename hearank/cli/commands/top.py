@@ -117,7 +117,7 @@ def command(
         click.echo(fold_hostlist(scheduler_names(store, aliases, risks.hosts, hosts(), "slurm")))
     else:
         show_rows(output, notes)
-    if output in ("csv", "hostlist") or (output == "table" and changes):  # these have no room for notes
+    if output != "json":
         report(*selection.narrow(risks).diagnostics)
     exit_if_stale(risks.as_of, risks.expires, as_of)
 
@@ -144,7 +144,7 @@ def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
     )
     meaning = f"Probability that a job filling the domain is stopped within {say_horizon(risks.horizon_days)}."
     columns = {"rank": "d", "domain": "", "probability": ".1%", "hosts": ",", "down": ",", "riskiest_host": ""}
-    show(output, found.domains.to_dicts(), columns, title=title, notes=["", meaning, *notes, *risks.notes])
+    show(output, found.domains.to_dicts(), columns, title=title, notes=["", meaning, *notes])
 
 
 def _show_changes(found: "TopChanges", output: str, notes: list[str]) -> None:
