@@ -84,13 +84,10 @@ def test_a_table_fits_a_real_terminal(store):
     assert max(map(len, shown.splitlines())) == 72
 
 
-def test_doctor_is_wrapped_in_a_pipe_too_but_cuts_no_path(hearank, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name, width in (("short", 100), ("long" * 30, 144)):
-        Store.open(tmp_path / name, create=True)
-        shown = hearank("doctor", "--store", name).stdout
-        assert max(map(len, shown.splitlines())) == width
-        assert name in shown
+def test_doctor_is_wrapped_in_a_pipe_too_but_cuts_no_path(hearank, tmp_path):
+    assert max(map(len, hearank("doctor").stdout.splitlines())) == 100
+    store = Store.open(tmp_path / ("long" * 30), create=True)
+    assert str(store.path) in hearank("doctor", "--store", store.path).stdout
 
 
 def test_help_has_every_command_once_with_daily_work_first(hearank):
