@@ -69,10 +69,8 @@ def diagnostic_keys(diagnostics: Iterable[Diagnostic]) -> dict[str, Any]:
     return {"notes": list(map(str, diagnostics)), "diagnostics": [one.document() for one in diagnostics]}
 
 
-def read_diagnostics(document: Mapping[str, Any], subject: Subject) -> tuple[Diagnostic, ...]:
-    """The reverse. What was stored before there were codes has only `notes`, which are taken to be on `subject`."""
-    if "diagnostics" not in document:
-        return tuple(Diagnostic("store.old-note", "warning", subject, note) for note in document.get("notes", ()))
+def read_diagnostics(document: Mapping[str, Any]) -> tuple[Diagnostic, ...]:
+    """The reverse."""
     return tuple(
         Diagnostic(**one | {"subject": Subject(one["subject"]["kind"], *one["subject"]["names"])})
         for one in document["diagnostics"]

@@ -8,6 +8,7 @@ left give the same roles as the manifest did.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import Self
 
 from hearank.domain.risk_list import Check
@@ -35,7 +36,7 @@ class Manifest:
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> Self:
-        return cls(tuple(sorted(entries)))
+        return cls(tuple(sorted(entries, key=attrgetter("as_of", "revision", "file"))))
 
     def until(self, at: datetime | None) -> Self:
         return self.of(entry for entry in self.entries if at is None or entry.as_of <= at)
@@ -57,7 +58,7 @@ class Manifest:
     @property
     def last_unheld(self) -> Entry | None:
         """The list whose order stands during a hold."""
-        return max((entry for entry in self.entries if entry.check and not entry.held), default=None)
+        return next((entry for entry in reversed(self.entries) if entry.check and not entry.held), None)
 
     @property
     def trusted(self) -> Entry | None:
@@ -67,7 +68,7 @@ class Manifest:
         """
         accepted = [entry for entry in self.entries if entry.check in ("passed", "confirmed")]
         vouched_for = [entry for entry in accepted if entry.daily or entry.check == "confirmed"]
-        return max(vouched_for, default=min(accepted, default=None))
+        return vouched_for[-1] if vouched_for else next(iter(accepted), None)
 
     @property
     def first_held(self) -> Entry | None:

@@ -177,7 +177,7 @@ class RiskList(Displayed):
     @classmethod
     def from_stored(cls, header: dict[str, Any], rows: pl.DataFrame) -> Self:
         """It passes over keys that it does not know."""
-        diagnostics = list(read_diagnostics(header, _LIST))
+        diagnostics = list(read_diagnostics(header))
         for place, one in enumerate(diagnostics):
             if (column := f"{_ABOUT}{place}") in rows:
                 names = pl.Series(one.subject.names, dtype=pl.String).append(rows["host"].filter(rows[column]))

@@ -63,9 +63,9 @@ class ListReader:
             if not serving.passed_over or manifest == (manifest := self.manifest(at, daily=daily)):
                 return serving
 
-    def trusted(self, at: datetime) -> RiskList | None:
-        """The list that one as of `at` is compared with."""
-        return self._find(self.manifest(at), attrgetter("trusted")).risks
+    def trusted(self, manifest: Manifest) -> RiskList | None:
+        """The list that the next is compared with."""
+        return self._find(manifest, attrgetter("trusted")).risks
 
     def manifest(self, at: datetime | None = None, *, daily: bool | None = None) -> Manifest:
         manifest = read_manifest(self.store)

@@ -26,14 +26,18 @@ class UnreadableError(StoreError):
 
 
 def files_in(folder: Path, pattern: str = "*") -> list[Path]:
-    """In order of name. `Path.glob` would take a folder that cannot be read for an empty one."""
+    """In order of name."""
+    return [folder / name for name in sorted(fnmatch.filter(file_names(folder), pattern))]
+
+
+def file_names(folder: Path) -> list[str]:
+    """`Path.glob` would take a folder that cannot be read for an empty one."""
     try:
-        names = os.listdir(f"{folder}/.")  # the dot also needs the right to enter it  # noqa: PTH208
+        return os.listdir(f"{folder}/.")  # the dot also needs the right to enter it  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise UnreadableError.of(folder, error) from error
-    return [folder / name for name in sorted(fnmatch.filter(names, pattern))]
 
 
 @dataclass(frozen=True)

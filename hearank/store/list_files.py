@@ -16,8 +16,8 @@ from hearank.core import StoreError, format_time, write_atomically
 from hearank.domain.manifest import Entry
 from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 from hearank.store import parquet
-from hearank.store.directory import Store, UnreadableError, files_in
-from hearank.store.migrations.lists import upgrade_hosts
+from hearank.store.directory import Store, UnreadableError, file_names
+from hearank.store.migrations.lists import upgrade_list
 
 DAILY, REFRESHED = "lists", "current"
 _NAME = re.compile(r"([0-9]{8}T[0-9]{6}Z)(?:\.r([0-9]+))?\.parquet")
@@ -29,15 +29,18 @@ def entry_for(as_of: datetime, revision: int, *, daily: bool) -> Entry:
     return Entry(as_of, revision, f"{DAILY if daily else REFRESHED}/{name}", daily, None)
 
 
-def entries_in(store: Store, folder: str) -> list[Entry]:
-    """What the names of its files say, oldest first."""
-    entries = []
-    for path in files_in(store.path / folder):
-        with suppress(ValueError):  # a name of that shape which is no date is not ours
-            if name := _NAME.fullmatch(path.name):
-                as_of, revision = datetime.fromisoformat(name[1]), int(name[2] or 1)
-                entries.append(Entry(as_of, revision, f"{folder}/{path.name}", folder == DAILY, None))
-    return sorted(entries)
+def names_in(store: Store, folder: str) -> list[str]:
+    """The files of a folder, as entries name them."""
+    return [f"{folder}/{name}" for name in file_names(store.path / folder)]
+
+
+def named(file: str) -> Entry | None:
+    """What a file's name says, if it is a list's."""
+    folder, _, name = file.partition("/")
+    with suppress(ValueError):  # a name of that shape which is no date is not ours
+        if parts := _NAME.fullmatch(name):
+            return Entry(datetime.fromisoformat(parts[1]), int(parts[2] or 1), file, folder == DAILY, None)
+    return None
 
 
 def write_file(store: Store, entry: Entry, risks: RiskList) -> Entry:
@@ -55,10 +58,10 @@ def read_file(store: Store, entry: Entry) -> RiskList:
         if entry.checksum not in (None, zlib.crc32(content)):
             raise ValueError("another checksum")
         header = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["hearank"])
-        rows = upgrade_hosts(pl.read_parquet(content))
-        if LISTED_HOSTS.keys() - rows.columns:
+        risks = upgrade_list(header, pl.read_parquet(content))
+        if LISTED_HOSTS.keys() - risks.hosts.columns:
             raise ValueError("too few columns")
-        return RiskList.from_stored(header, rows)
+        return risks
 
 
 def described(store: Store, entry: Entry) -> Entry:

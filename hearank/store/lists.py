@@ -13,7 +13,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.store.current import newest_list
 from hearank.store.damage import read_sound
 from hearank.store.directory import Store, UnreadableError
-from hearank.store.list_files import DAILY, entries_in, entry_for, read_file
+from hearank.store.list_files import DAILY, entry_for, named, names_in, read_file
 from hearank.store.manifest import admit, changing_lists, present, read_manifest
 
 
@@ -27,7 +27,7 @@ def list_files(store: Store) -> dict[datetime, list[Entry]]:
 
 def list_times(store: Store) -> list[datetime]:
     """The as-of times of the kept lists, oldest first."""
-    times = sorted({entry.as_of for entry in entries_in(store, DAILY)})
+    times = sorted({entry.as_of for entry in map(named, names_in(store, DAILY)) if entry})
     limit = present(store, times)
     return [time for time in times if time <= limit]
 

@@ -18,7 +18,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.store import clock
 from hearank.store.damage import damage_in
 from hearank.store.directory import Store, UnreadableError
-from hearank.store.list_files import DAILY, REFRESHED, described, entries_in, entry_for, read_file, write_file
+from hearank.store.list_files import DAILY, REFRESHED, described, entry_for, named, names_in, read_file, write_file
 from hearank.store.migrations.lists import role_entries
 
 MANIFEST = "lists.json"
@@ -39,7 +39,7 @@ def read_manifest(store: Store) -> Manifest:
     """Every list in the store. The newest stays if its file has gone, so that no older one passes for it unremarked."""
     stored = _stored_or_empty(store)
     found = _with_files(store, stored)
-    return Manifest.of({*found.entries, *stored.entries[-1:]})
+    return Manifest.of([*found.entries, *(one for one in stored.entries[-1:] if one not in found.entries)])
 
 
 def changing_lists(store: Store) -> AbstractContextManager[None]:
@@ -54,13 +54,13 @@ def admit(store: Store, risks: RiskList, *, daily: bool) -> Entry | None:
         before = _with_files(store, stored)
         entry = replace(entry_for(risks.as_of, before.next_revision(risks.as_of), daily=daily), check=risks.check)
         after = advance(before, entry, present(store, [one.as_of for one in before.entries]))
-        if entry not in after.entries:
+        if after == before:
             return None
         if entry in stored.entries:  # a deleted list had this name, and a kill must not leave us its verdict
             _write(store, before)
         entry = write_file(store, entry, risks)
         _write(store, Manifest.of([*after.without(entry).entries, entry]))
-        for unneeded in sorted(set(before.entries) - set(after.entries)):
+        for unneeded in [one for one in before.entries if not one.daily and one not in after.entries]:
             with suppress(OSError):  # the next list tries again
                 (store.path / unneeded.file).unlink()
         return entry
@@ -82,8 +82,9 @@ def damaged_lists(store: Store) -> list[str]:
 
 def _with_files(store: Store, stored: Manifest) -> Manifest:
     known = {entry.file: entry for entry in stored.entries}
-    named = entries_in(store, REFRESHED) + entries_in(store, DAILY)
-    entries = [known.get(entry.file, entry) for entry in named + role_entries(store.path / REFRESHED, named)]
+    files = names_in(store, REFRESHED) + names_in(store, DAILY)
+    entries = [entry for file in files if (entry := known.get(file) or named(file))]
+    entries += [entry for entry in role_entries(files, entries) if entry.file not in known]
     return Manifest.of(entry if entry.check else described(store, entry) for entry in entries)
 
 
@@ -97,7 +98,7 @@ def _read(store: Store) -> Manifest:
     path = store.path / MANIFEST
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
-        if stored != _Stored.of(stored.entries):
+        if stored.checksum != _Stored.of(stored.entries).checksum:
             raise ValueError("another checksum")
     except (FileNotFoundError, NotADirectoryError):
         return Manifest()
@@ -105,7 +106,7 @@ def _read(store: Store) -> Manifest:
         raise UnreadableError.of(path, error) from error
     except (OSError, ValueError) as error:
         raise StoreError(f"{path} is damaged. No list is lost, and the next one writes it anew.") from error
-    return Manifest.of(stored.entries)
+    return Manifest(stored.entries)
 
 
 def _write(store: Store, manifest: Manifest) -> None:

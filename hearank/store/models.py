@@ -26,6 +26,7 @@ from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
 from hearank.store.migrations.models import MODEL_FORMAT, upgrade_files
+from hearank.store.migrations.notes import upgrade_notes
 
 MANIFEST = "manifest.json"
 _PINNED = "pinned_model"
@@ -184,7 +185,7 @@ def _manifests(store: Store) -> list[Path]:
 def _read_manifest(path: Path) -> ModelInfo:
     try:
         manifest = json.loads(path.read_bytes())
-        diagnostics = read_diagnostics(manifest, Subject("model"))
+        diagnostics = read_diagnostics(upgrade_notes(manifest, Subject("model")))
         return msgspec.convert(manifest | {"diagnostics": diagnostics}, ModelInfo)  # which passes over unknown keys
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise _unusable(path, error) from error

@@ -16,7 +16,8 @@ _REMEDY = "No sync applies it. Mend the cause and rank again, or accept it with 
 
 def check_list(reader: ListReader, risks: RiskList, history: History) -> RiskList:
     """The list with its verdict. It is compared with the last trusted one, so ranking again releases nothing."""
-    trusted, first_held = reader.trusted(risks.as_of), reader.manifest(risks.as_of).first_held
+    manifest = reader.manifest(risks.as_of)
+    trusted, first_held = reader.trusted(manifest), manifest.first_held
     if trusted is None:
         if first_held:
             return risks.checked(

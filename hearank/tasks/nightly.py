@@ -99,7 +99,8 @@ def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
     if settings.retention.lists is None:
         return
     before = min(as_of - settings.retention.lists, clock.time_in_use_ago(store, settings.retention.lists))
-    if trusted := current.ListReader(store).trusted(as_of):  # which the next list is compared with
+    reader = current.ListReader(store)
+    if trusted := reader.trusted(reader.manifest(as_of)):  # which the next list is compared with
         before = min(before, trusted.as_of)
     times = lists.list_times(store)
     # Published files go first, since only their lists tell that they are ours.

@@ -27,7 +27,7 @@ def test_one_about_hosts_concerns_only_those():
 
 
 def test_it_comes_back_from_json_and_from_another_process():
-    assert read_diagnostics(json.loads(json.dumps(diagnostic_keys([QUIET]))), Subject("list")) == (QUIET,)
+    assert read_diagnostics(json.loads(json.dumps(diagnostic_keys([QUIET])))) == (QUIET,)
     assert pickle.loads(pickle.dumps(QUIET)) == QUIET
 
 

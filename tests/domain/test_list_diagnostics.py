@@ -16,21 +16,21 @@ def about(*hosts):
 
 
 @pytest.mark.parametrize("named", [HOSTS[:1], HOSTS[:21], HOSTS[::2], HOSTS, ["a-stranger", *HOSTS[5:90], "z"]])
-def test_a_stored_list_knows_each_host_that_a_diagnostic_is_about_and_its_header_stays_small(tmp_path, named):
+def test_a_stored_list_knows_each_host_that_a_diagnostic_is_about_and_its_header_stays_small(store, named):
     risks = make_list({host: number % 7 / 10 for number, host in enumerate(HOSTS)}, diagnostics=(about(*named),))
-    lists.write_file(path := tmp_path / "list.parquet", risks)
-    read = lists.read_file(path)
+    lists.save_list(store, risks)
+    read, path = lists.latest_list(store), lists.list_path(store, risks.as_of)
     assert read.diagnostics == risks.diagnostics
     assert read.says_the_same_as(risks)
     assert len(pl.read_parquet_metadata(path)["hearank"]) < 1200
     assert len(json.dumps(read.header())) < 1200
 
 
-def test_a_list_that_was_stored_with_plain_notes_keeps_them(tmp_path):
+def test_a_list_that_was_stored_with_plain_notes_keeps_them(store):
     risks = make_list({"a": 0.1})
     header = {name: value for name, value in risks.header().items() if name != "diagnostics"} | {"notes": ["Old."]}
-    risks.hosts.write_parquet(path := tmp_path / "list.parquet", metadata={"hearank": json.dumps(header)})
-    assert lists.read_file(path).notes == ("Old.",)
+    risks.hosts.write_parquet(lists.list_path(store, risks.as_of), metadata={"hearank": json.dumps(header)}, mkdir=True)
+    assert lists.latest_list(store).notes == ("Old.",)
 
 
 def test_a_host_is_told_only_of_what_bears_on_it():

@@ -200,6 +200,7 @@ def test_a_hold_of_format_5_goes_on_and_its_files_go_when_it_ends(tmp_path, hear
     kept = {path: path.stat().st_mtime_ns for path in store.path.rglob("*")}
     assert roles(store) == [day(93), day(91), day(90), day(92)]
     assert ListReader(store).serving().frozen.risks.as_of == day(91)
+    assert "list.held" in codes(current.newest_list(store).diagnostics)
     assert {path: path.stat().st_mtime_ns for path in store.path.rglob("*")} == kept
 
     def refresh(number):
