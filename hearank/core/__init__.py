@@ -16,7 +16,6 @@ from hearank.core.errors import (
     UnknownNameError,
 )
 from hearank.core.files import atomic_path, make_folder, remove_abandoned, sync_to_disk, write_atomically, write_for_all
-from hearank.core.findings import Finding
 from hearank.core.progress import track
 from hearank.core.spans import Span, unread_spans
 from hearank.core.text import count_of, csv_text, did_you_mean, printable, some_of
@@ -44,7 +43,6 @@ __all__ = [
     "LATEST",
     "BusyError",
     "Diagnostic",
-    "Finding",
     "HearankError",
     "InputError",
     "MissingExtraError",

@@ -1,12 +1,13 @@
 """The shapes of what monitoring yields. Each piece of time can be read alone, twice or out of order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core import HOUR, Span, floor_hour
+from hearank.core import HOUR, Diagnostic, Span, floor_hour
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.records import EVENTS, TIME
@@ -18,9 +19,6 @@ SITE_SIGNAL = "series:"  # begins the signal of a series that the site has named
 # What an exporter calls its host where it knows only its own container or pod.
 CONTAINER_ID = r"(?i:^[0-9a-f]{12}(?:[0-9a-f]{52})?$)"
 POD_NAME = r"(?i:dcgm.*-[a-z0-9]{5}$)"
-
-# A log source gives events, and no sightings. Its name begins with one of these words, and stored names depend on that.
-LOG_SOURCES = ("loki", "syslog", "sacctmgr", "sacct")
 
 # A moment at which one of a GPU's error metrics got worse, or was first seen to be set.
 CHANGES = pl.Schema(
@@ -79,31 +77,25 @@ class Batch:
     telemetry: pl.DataFrame = field(default_factory=STORED_TELEMETRY.to_frame)
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     inventory_records: pl.DataFrame = field(default_factory=INVENTORY_RECORDS.to_frame)  # what labels say of each card
-    hints: tuple[str, ...] = ()  # true of most fleets, so not worth a warning each hour
-    notes: tuple[str, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
 
     events: pl.DataFrame = field(default_factory=PULLED_EVENTS.to_frame)
     attempts: pl.DataFrame = field(default_factory=ATTEMPTS.to_frame)
     heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
     bookmark: str | None = None  # comes back with the source's next request
-    failure: str | None = None  # why some of the span could not be read. The rest is kept, and the span stays unread
-    rest: Callable[[], "Batch"] | None = None  # reads on, where a window held too much for one batch
-
-    def with_rest(self) -> Iterator["Batch"]:
-        yield (batch := self)
-        while batch.rest:
-            yield (batch := batch.rest())
 
     @property
     def is_empty(self) -> bool:
         return self.sightings.is_empty() and not self.heard
 
 
-def kind_of(source: str) -> str:
-    """`prometheus` or one of `LOG_SOURCES`, by a source's name."""
-    word = source.partition(" ")[0]
-    return word if word in LOG_SOURCES else "prometheus"
+class Down(NamedTuple):
+    """A source whose last pull failed."""
+
+    since: datetime  # the first of the pulls that have failed in a row
+    tried: datetime  # the last of them, to the hour
+    reason: str  # of the last
 
 
 def empty_hours(span: Span) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from hearank.core import Finding, InputError, count_of, format_duration, format_time, some_of
+from hearank.core import Diagnostic, InputError, Subject, count_of, format_duration, format_time, some_of
 from hearank.core.files import write_atomically
 from hearank.domain.records import SERVICE_INTERVALS
 from hearank.history.loading import load_events
@@ -26,13 +26,14 @@ from hearank.store import Store, evidence, monitoring
 from hearank.store.log_events import read_log_events
 from hearank.tasks.ingest import Pull, ingest
 
+_FLEET = Subject("fleet")
 Values = Mapping[str, Mapping[str, Any]]  # settings, by section
 
 
 @dataclass(frozen=True, eq=False)
 class SetUp:
     survey: Survey
-    findings: list[Finding]
+    findings: list[Diagnostic]
     previewed_from: datetime
     incidents: pl.DataFrame  # from then on
 
@@ -60,7 +61,7 @@ def set_up(
         store = Store.open(Path(folder), create=True)
         evidence.add_import(store, "hosts", service_intervals=inventory)
         pulls = ingest(store, settings.with_values(prometheus={"telemetry": False}), start=start, end=newest)
-        findings += (_loki(pull) for pull in pulls[1:])
+        findings += (one for pull in pulls[1:] for one in _loki(pull))
         seen = monitoring.read_sightings(store)["host"].unique().sort().to_list()
         findings += _strangers(read_log_events(store)["host"].unique().sort().to_list(), [*seen, *names], aliases)
         if hosts:
@@ -99,47 +100,46 @@ def _settings(values: Values) -> Settings:
     raise InputError(flag + problem["msg"].removeprefix("Value error, "))
 
 
-def _described(survey: Survey, url: str) -> Iterator[Finding]:
+def _described(survey: Survey, url: str) -> Iterator[Diagnostic]:
     oldest, newest = survey.held
-    span = f"from {format_time(oldest)} to {format_time(newest)}"
-    yield Finding("retention", "ok", f"{url} holds {format_duration(newest - oldest)} of GPU metrics, {span}.")
-    generations = " and ".join(survey.generations) or "any generation"
-    yield Finding("exporter", "ok", f"Its metrics have the names of dcgm-exporter {generations}.")
+    held = f"{format_duration(newest - oldest)} of GPU metrics, from {format_time(oldest)} to {format_time(newest)}"
+    source, generations = Subject("source", url), " and ".join(survey.generations) or "any generation"
+    yield Diagnostic("retention.ok", "ok", source, f"{url} holds {held}.")
+    yield Diagnostic("exporter.ok", "ok", source, f"Its metrics have the names of dcgm-exporter {generations}.")
     clusters = ", with their cluster before them" if survey.needed.get("qualify_hosts") else ""
-    yield Finding("host label", "ok", f"Hosts are named by `{survey.host_label}`{clusters}.")
+    yield Diagnostic("host-label.ok", "ok", source, f"Hosts are named by `{survey.host_label}`{clusters}.")
 
 
-def _loki(pull: Pull) -> Finding:
-    used = f"Of {count_of(pull.read, 'line')} about hardware, {pull.used:,} can be used."
-    return Finding(
-        "log lines", "warning" if pull.notes else "ok", " ".join([f"{pull.server} answers. {used}", *pull.notes])
-    )
+def _loki(pull: Pull) -> list[Diagnostic]:
+    used = f"{pull.server} answers. Of {count_of(pull.read, 'line')} about hardware, {pull.used:,} can be used."
+    return [Diagnostic("log-lines.ok", "ok", Subject("source", pull.server), used), *pull.diagnostics]
 
 
-def _strangers(logged: list[str], known: list[str], aliases: Mapping[str, str]) -> Iterator[Finding]:
+def _strangers(logged: list[str], known: list[str], aliases: Mapping[str, str]) -> Iterator[Diagnostic]:
     if logged and not match_names(logged, known, aliases):
-        message = (
-            f"Loki's errors are of {some_of(logged, 3)}, and no such host has GPU metrics. "
-            "If that is a log shipper's name, give the label that names the host with --loki-host-label."
-        )
-        yield Finding("host label", "warning", message)
+        message = f"Loki's errors are of {some_of(logged, 3)}, and no such host has GPU metrics."
+        remedy = "If that is a log shipper's name, give the label that names the host with --loki-host-label."
+        yield Diagnostic("host-label.strangers", "warning", _FLEET, message, remedy)
 
 
-def _joined(seen: list[str], listed: Listed) -> Finding:
+def _joined(seen: list[str], listed: Listed) -> Diagnostic:
     if not (unlisted := sorted(set(seen) - listed(seen))):
-        return Finding("inventory", "ok", f"The inventory has every host that monitoring sees: {len(seen):,}.")
+        return Diagnostic(
+            "inventory.ok", "ok", _FLEET, f"The inventory has every host that monitoring sees: {len(seen):,}."
+        )
     message = (
         f"The inventory lacks {len(unlisted):,} of the {count_of(len(seen), 'host')} that monitoring sees: "
-        f"{some_of(unlisted, 3)}. If it names them otherwise, import it with --alias-from COLUMN."
+        f"{some_of(unlisted, 3)}."
     )
-    return Finding("inventory", "warning", message)
+    remedy = "If it names them otherwise, import it with --alias-from COLUMN."
+    return Diagnostic("inventory.unlisted", "warning", Subject("hosts", *unlisted), message, remedy)
 
 
-def _verdicts(events: pl.DataFrame) -> Finding:
+def _verdicts(events: pl.DataFrame) -> Diagnostic:
     kind = pl.when(signal="xid").then(pl.format("Xid {}", "xid")).otherwise("signal")
     kinds = events.group_by("verdict").agg(pl.len(), kind.unique().sort()).sort("verdict")
     said = "; ".join(f"{verdict} {count:,} ({some_of(names, 5)})" for verdict, count, names in kinds.iter_rows())
-    return Finding("events", "ok", f"By the policy's verdict: {said}." if said else "There were none.")
+    return Diagnostic("events.ok", "ok", _FLEET, f"By the policy's verdict: {said}." if said else "There were none.")
 
 
 def _remarks(survey: Survey, chosen: Mapping[str, Any]) -> list[str]:

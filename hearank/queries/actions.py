@@ -5,7 +5,7 @@ from datetime import datetime
 from hearank.advice.actions import due_actions
 from hearank.domain.actions import WorkList
 from hearank.features.index import Index
-from hearank.history.diagnostics.caveats import card_caveats, inventory_caveats, observation_caveats
+from hearank.history.diagnostics.caveats import card_caveats, inventory_caveats
 from hearank.queries.fleet import fleet_at
 from hearank.queries.gpus import NO_CARDS
 from hearank.queries.risks import Risks, host_risks, present
@@ -25,5 +25,5 @@ def work_list(risks: Risks, settings: Settings, budget: int | None = None) -> Wo
     history = risks.history
     actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget)
     notes = [NO_CARDS] if history.cards.is_empty() else []
-    notes += map(str, [*inventory_caveats(history), *card_caveats(history), *observation_caveats(history)])
+    notes += map(str, [*inventory_caveats(history), *card_caveats(history), *risks.sources.diagnostics])
     return WorkList(history.as_of, actions, history.simulated, notes)

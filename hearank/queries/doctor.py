@@ -6,21 +6,21 @@ from datetime import datetime
 from functools import partial
 
 from hearank.advice.actions.rules import load_rules
-from hearank.core import DAY, Diagnostic, HearankError, NotEnoughDataError, Subject, format_time
-from hearank.domain.monitoring import GAPS, LOG_SOURCES, kind_of
-from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.core import Diagnostic, HearankError, NotEnoughDataError, Subject, format_time
+from hearank.domain.monitoring import GAPS
 from hearank.domain.risk_list import RiskList
 from hearank.history.diagnostics.checks import check_gaps, check_history
 from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import load_policy
-from hearank.history.events.pulled import silence_caveat
 from hearank.history.loading import load_evidence, load_history
+from hearank.queries.sources import list_sources
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.sources.protocol import Source
 from hearank.sources.registry import configured_sources
 from hearank.store import Store, clock, current, journal, lists, models, monitoring
 from hearank.store.integrity import find_damage
+from hearank.store.sources import read_log_sources
 
 _STORE, _LIST = Subject("store"), Subject("list")
 
@@ -47,7 +47,7 @@ def diagnose(store: Store | None, settings: Settings, at: datetime, url: str | N
     if store is None:
         remedy = "Name yours with --store, or start one with `hearank ingest` or `import`."
         return [*found, Diagnostic("store.missing", "warning", _STORE, "There is no store yet.", remedy)]
-    for look in (_files, _clock, _gaps, _logs, _tasks, _lists, _fleet):
+    for look in (_files, _clock, _gaps, _tasks, _lists, _fleet):
         check(partial(look, store, settings, at), Diagnostic("store.unreadable", "error", _STORE, ""))
     return found
 
@@ -61,9 +61,7 @@ def _settings(settings: Settings) -> Iterator[Diagnostic]:
 
 def _source(store: Store | None, source: Source, at: datetime) -> Iterator[Diagnostic]:
     read = monitoring.read_spans(store).get(source.name) if store else None
-    for one in source.check(at, read[-1][1] if read else None):
-        code = f"{one.check.replace(' ', '-')}.{one.status}"
-        yield Diagnostic(code, one.status, Subject("source", source.name), one.message, lines=one.lines)
+    return source.check(at, read[-1][1] if read else None)
 
 
 def _files(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
@@ -79,24 +77,12 @@ def _clock(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnosti
 
 
 def _gaps(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
+    logs = read_log_sources(store)
     for source, spans in monitoring.read_spans(store).items():
-        if kind_of(source) not in LOG_SOURCES:
+        if source not in logs:
             yield from check_gaps(source, spans, monitoring.read_gaps(store, source), at)
-
-
-def _logs(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
-    spans, heard = monitoring.read_spans(store), monitoring.read_heard(store)
-    for source, own in settings.log_sources.items():
-        subject = Subject("source", source)
-        if not (read := spans.get(source)):
-            yield Diagnostic("gaps.unread", "warning", subject, f"{source} has not been read.", "Run `hearank ingest`.")
-        elif at - read[-1][1] > DAY + UNOBSERVED_AFTER:
-            message = f"{source} was last read up to {format_time(read[-1][1])}."
-            yield Diagnostic("gaps.behind", "warning", subject, message, "Run `hearank ingest` now, and then hourly.")
-        elif silence := silence_caveat(source, read, heard.get(source, []), own):
-            yield Diagnostic("gaps.nothing-new", "warning", subject, silence)
-        else:
-            yield from check_gaps(source, read, GAPS.to_frame(), at)  # an hour without a line is no gap
+        elif source in settings.log_sources:
+            yield from check_gaps(source, spans, GAPS.to_frame(), at)  # an hour without a line is no gap
 
 
 def _tasks(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
@@ -138,4 +124,6 @@ def _current(risks: RiskList, daily: list[datetime]) -> Diagnostic:
 
 
 def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
-    return check_history(load_evidence(store, settings, at, xids=[]), load_history(store, settings, at), settings)
+    history = load_history(store, settings, at)
+    yield from list_sources(store, settings, history).diagnostics
+    yield from check_history(load_evidence(store, settings, at, xids=[]), history, settings)

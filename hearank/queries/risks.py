@@ -11,8 +11,10 @@ from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 from hearank.features.index import KEY, Index
 from hearank.features.table import add_features
 from hearank.history.fleet import History
+from hearank.history.observation.feeds import Sources
 from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.model.listing import listed_hosts
+from hearank.queries.sources import list_sources
 from hearank.settings import Settings
 from hearank.store import Store, current, models
 
@@ -24,6 +26,7 @@ class Risks:
     horizon_days: float
     model_id: str
     model: Model
+    sources: Sources
 
     def if_back(self, hosts: pl.Series) -> pl.DataFrame:
         """The `probability` and the hazard's shape that each of these hosts would have if it were back in service."""
@@ -47,18 +50,18 @@ def host_risks(store: Store, settings: Settings, history: History) -> Risks:
 
     Until there is a model, they come from the priors.
     """
-    recipe = settings.training
+    recipe, sources = settings.training, list_sources(store, settings, history)
     if info := models.serving_or_none(store, history.as_of):
         model, name, days = Model.load(models.read_files(store, info)), info.id, info.settings["horizon_days"]
     else:
         training = TrainingSet.build(history, recipe, groups_for([], recipe))
         model, name, days = fit_model("prior", training, recipe), "prior", recipe.horizon_days
     if history.serving.is_empty():
-        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model)
+        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model, sources)
     listed = _in_service(store, history.as_of)
     if listed and listed.model == name and _is_up_to_date(listed, history):
-        return Risks(history, listed.hosts, days, name, model)
-    return Risks(history, listed_hosts(model, days, Index.of(history), settings), days, name, model)
+        return Risks(history, listed.hosts, days, name, model, sources)
+    return Risks(history, listed_hosts(model, days, Index.of(history), settings), days, name, model, sources)
 
 
 def _in_service(store: Store, at: datetime | None) -> RiskList | None:

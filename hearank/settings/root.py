@@ -51,6 +51,12 @@ class Settings(Section):
         }
 
     @property
+    def source_names(self) -> set[str]:
+        """Of all that are configured."""
+        servers = self.prometheus.resolve() if self.prometheus.configured else []
+        return {*(server.key for server in servers), *self.log_sources}
+
+    @property
     def has_sources(self) -> bool:
         """Whether there is anything to pull."""
         return self.prometheus.configured or bool(self.log_sources)

@@ -26,3 +26,11 @@ def configured_sources(
         sources.append(SyslogFolder(settings.syslog.folder, settings.syslog, line_filter))
     sources += [Sacctmgr(cluster, settings.sacctmgr) for cluster in settings.sacctmgr.clusters]
     return sources + [Sacct(cluster, settings.sacct) for cluster in settings.sacct.clusters]
+
+
+def impatient(settings: Settings) -> Settings:
+    """For a poll. The next one is the retry, and no source may keep the list waiting for long."""
+    limit = {"timeout": settings.refresh.timeout}
+    once = limit | {"retries": 0}
+    servers = [server.with_values(**once) for server in settings.prometheus.servers]
+    return settings.with_values(prometheus=once | {"servers": servers}, loki=once, sacctmgr=limit, sacct=limit)

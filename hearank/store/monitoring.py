@@ -46,7 +46,15 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
 
 def forget_log_source(store: Store, source: str) -> None:
     with recording(store, "undo") as connection:
-        for table in ("pulled_events", "bookmarks", "heard_spans", "read_spans", "monitoring_gaps", "sources_down"):
+        for table in (
+            "pulled_events",
+            "bookmarks",
+            "heard_spans",
+            "read_spans",
+            "monitoring_gaps",
+            "sources_down",
+            "log_sources",
+        ):
             connection.execute(f"DELETE FROM {table} WHERE server = ?", [source])
         forget_pulled_attempts(connection, source)
 

@@ -1,17 +1,11 @@
 """What the store knows of each source itself: whether it is a log, and how its last pull ended."""
 
 from datetime import datetime
-from typing import NamedTuple
 
 from hearank.core import HOUR
 from hearank.core.times import from_micros, to_micros
+from hearank.domain.monitoring import Down
 from hearank.store.directory import Store
-
-
-class Down(NamedTuple):
-    since: datetime  # the first of the pulls that have failed in a row
-    tried: datetime  # the last of them, to the hour
-    reason: str  # of the last
 
 
 def read_log_sources(store: Store) -> set[str]:
@@ -48,11 +42,12 @@ def note_outcome(store: Store, source: str, at: datetime, error: str | None) -> 
             )
 
 
-def last_sighting(store: Store, source: str, before: datetime) -> datetime | None:
-    """The end of the last hour in which a source saw any host."""
-    sql = (
-        "SELECT last FROM sightings CROSS JOIN lineups ON id = lineup WHERE source = ? AND first < ? ORDER BY last DESC"
-    )
+def last_sighting(store: Store, source: str, watermark: datetime, at: datetime) -> datetime | None:
+    """The end of the last hour before `at` in which a source saw any host. Its watermark spares a scan."""
     with store.reading(needs_format=2) as connection:
-        row = connection.execute(sql, [source, to_micros(before) + HOUR // HOUR.resolution]).fetchone()
-    return min(from_micros(row[0]), before) if row else None
+        row = connection.execute(
+            "SELECT last FROM sightings CROSS JOIN lineups ON id = lineup "
+            "WHERE source = ? AND last <= ? AND first < ? ORDER BY last DESC LIMIT 1",
+            [source, to_micros(watermark + HOUR), to_micros(min(at, watermark) + HOUR)],
+        ).fetchone()
+    return min(from_micros(row[0]), at) if row else None

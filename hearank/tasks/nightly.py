@@ -15,7 +15,6 @@ from hearank.core import (
     format_time,
     now,
 )
-from hearank.domain.monitoring import LOG_SOURCES, kind_of
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
 from hearank.history.fleet import History
@@ -23,6 +22,7 @@ from hearank.history.observation.gaps import record_end
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.store import Store, clock, current, housekeeping, lists, models, monitoring
+from hearank.store.sources import read_log_sources
 from hearank.tasks.announcing import after_list
 from hearank.tasks.ranking import published_directory, rank_fleet
 from hearank.tasks.runs import Steps, check_clock, exclusive_task, fleet_for_task
@@ -83,10 +83,10 @@ def _ingest(store: Store, settings: Settings, as_of: datetime, url: str | None) 
 
 def _data_held(store: Store, settings: Settings, as_of: datetime) -> str:
     """Prometheus and each log source are dated apart, so that a fresh one does not hide a stale one."""
-    watermarks: dict[str, datetime] = {}
+    watermarks, logs = dict[str, datetime](), read_log_sources(store)
     for source, spans in monitoring.read_spans(store).items():
-        if (kind := kind_of(source)) not in LOG_SOURCES or source in settings.log_sources:
-            name = source if kind in LOG_SOURCES else "Prometheus"
+        if source not in logs or source in settings.log_sources:
+            name = source if source in logs else "Prometheus"
             watermarks[name] = min(as_of, max(spans[-1][1], watermarks.get(name, EARLIEST)))
     if not watermarks:
         return "Nothing has been read from monitoring yet."

@@ -16,6 +16,7 @@ from hearank.history.diagnostics.caveats import inventory_caveats, record_caveat
 from hearank.history.fleet import History
 from hearank.model.fitting import Model
 from hearank.model.listing import listed_hosts
+from hearank.queries.sources import list_sources
 from hearank.settings import Settings
 from hearank.store import Store, lists, models
 
@@ -38,6 +39,7 @@ def build_list(store: Store, settings: Settings, history: History, notes: Sequen
         diagnostics=(
             *models.diagnostics_on(store, info, as_of),
             *notes,
+            *list_sources(store, settings, history).diagnostics,
             *_caveats(history, hosts, settings.lists.percent),
         ),
         quality=info.metrics.get("model", {}),

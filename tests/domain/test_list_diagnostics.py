@@ -12,7 +12,7 @@ HOSTS = [f"gpu-{number:05}" for number in range(3000)]
 
 
 def about(*hosts):
-    return Diagnostic("record.stopped-reporting", "warning", Subject("hosts", *hosts), "They stopped.")
+    return Diagnostic("hosts.unobserved", "warning", Subject("hosts", *hosts), "They stopped.")
 
 
 @pytest.mark.parametrize("named", [HOSTS[:1], HOSTS[:21], HOSTS[::2], HOSTS, ["a-stranger", *HOSTS[5:90], "z"]])
@@ -36,5 +36,5 @@ def test_a_list_that_was_stored_with_plain_notes_keeps_them(store):
 def test_a_host_is_told_only_of_what_bears_on_it():
     tie = Diagnostic("list.tie", "info", Subject("list"), "Some tie.")
     risks = make_list({"a": 0.1, "b": 0.1}, diagnostics=(about("a"), tie)).checked("held", "Held.")
-    assert codes(risks.diagnostics_on(["a"])) == ["list.held", "record.stopped-reporting"]
+    assert codes(risks.diagnostics_on(["a"])) == ["list.held", "hosts.unobserved"]
     assert codes(risks.checked("confirmed", "Fine.").diagnostics_on(["b"])) == ["list.confirmed"]

@@ -9,10 +9,11 @@ from hearank.core.errors import SourceError
 from hearank.domain.observation import Coverage
 from hearank.features.index import Index
 from hearank.features.labels import add_labels, share_to_learn_from
-from hearank.history.diagnostics.caveats import observation_caveats, record_caveats
+from hearank.history.diagnostics.caveats import record_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation.gaps import record_start, unobserved_hosts, unobserved_spans
 from hearank.publish.metrics import list_metrics
+from hearank.queries.sources import list_sources
 from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
@@ -107,8 +108,9 @@ def test_a_host_that_no_source_sees_is_never_taken_for_healthy(store):
     fill(store, [interval("a"), interval("misnamed")])
     pull(store, [made_up_source("east", [sighting("a", 0, 20)], [("a", day(2), 79)])], 0, 20)
     assert gaps(store, 20) == [("misnamed", 2, 20)]
-    (caveat,) = map(str, observation_caveats(history_at(store, 20)))
-    assert "No source has ever observed 1 host (misnamed)" in caveat
+    found = list_sources(store, Settings(), history_at(store, 20))
+    assert [(one.code, one.subject.names) for one in found.diagnostics] == [("hosts.never-observed", ("misnamed",))]
+    assert found.unobserved_hosts == 1
 
 
 @pytest.fixture
@@ -134,7 +136,7 @@ def test_the_hosts_of_an_unreadable_source_stay_listed_and_every_view_says_why(w
     hearank("report", "--out", tmp_path / "report.html", *when)
     views = hearank("top", *when).stderr, unwrapped(hearank("doctor", *when)), (tmp_path / "report.html").read_text()
     for view in views:
-        assert "last read up to 2024-01-11T00:00:00Z from west. That leaves 2 hosts (w1, w2) unobserved" in view
+        assert "west was last read up to 2024-01-11T00:00:00Z. That leaves 2 hosts (w1, w2) unobserved" in view
     assert "not been observed by west since 2024-01-11" in hearank("explain", "w2", *when).stdout
     metrics = list_metrics(lists.latest_list(west_lost)).decode()
     assert 'hearank_source_unobserved_hosts{source="west"} 2.0' in metrics
@@ -149,7 +151,7 @@ def test_a_gap_that_all_hosts_share_stops_no_placement(west_lost, hearank):
     assert lists.latest_list(west_lost).hosts["unobserved_since"].null_count() == 0
     placed = json.loads(hearank("place", "--gpus", 2, "--format", "json", *when).stdout)
     assert (sorted(placed["hosts"]), placed["left_out"]["unobserved"]) == (["e1", "e2"], ["w1", "w2"])
-    assert "from east" in " ".join(placed["notes"])
+    assert "east was last read" in " ".join(placed["notes"])
 
 
 def test_they_leave_once_their_server_is_no_longer_configured(west_lost):
@@ -241,8 +243,8 @@ def test_a_recent_hole_between_stated_spans_is_named(store):
     assert not list(record_caveats(history_at(store, 55)))
 
 
-@pytest.mark.parametrize(("quiet_days", "is_noted"), [(20, False), (23, True)])
+@pytest.mark.parametrize(("quiet_days", "is_noted"), [(6, False), (8, True)])
 def test_files_that_have_long_had_nothing_new_are_noted_while_they_are_still_believed(store, quiet_days, is_noted):
     track_record.add_fleet(store, [("gpu-1", day(days)) for days in (0, 50, 100)])
-    notes = list(observation_caveats(load_history(store, Settings(), day(100 + quiet_days))))
-    assert codes(notes) == ["record.long-quiet"] * is_noted
+    notes = list_sources(store, Settings(), load_history(store, Settings(), day(100 + quiet_days))).diagnostics
+    assert codes(notes) == ["source.behind"] * is_noted

@@ -8,9 +8,9 @@ from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import Batch
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import as_events
-from hearank.history.diagnostics.caveats import observation_caveats
 from hearank.history.loading import load_events, load_history
 from hearank.history.observation.gaps import unobserved_hosts, unobserved_spans
+from hearank.queries.sources import list_sources
 from hearank.settings import Settings
 from hearank.store import evidence, monitoring
 from hearank.store.sources import add_log_source
@@ -55,7 +55,8 @@ def test_what_was_read_is_observed_and_no_more(store, observes):
             (day(10), day(15)),
             (day(20), day(30)),
         ]
-        assert f"since {LOGS} has not been read" in next(observation_caveats(history)).message
+        (feed,) = list_sources(store, Settings(), history).sources
+        assert (feed.source, feed.state, feed.since, feed.unobserved_hosts) == (LOGS, "behind", day(20), 2)
     else:
         assert history.observed.is_empty()
 

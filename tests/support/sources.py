@@ -22,27 +22,17 @@ class MadeUpSource:
     sightings: pl.DataFrame
     changes: pl.DataFrame
     readable: bool = True
-    cluster = None
-    concurrency = 1
+    kind, unit, sees_hosts, cluster = "made-up", "row", True, None
 
-    def plan(self, request, read):
+    def read(self, request):
         if not self.readable:
             raise SourceError(f"Cannot reach {self.name}.")
-        return [_Window(self, span) for span in unread_spans((request.start, request.end), read)]
-
-
-@dataclass(frozen=True)
-class _Window:
-    source: MadeUpSource
-    span: tuple
-
-    def read(self):
-        start, end = self.span
-        sightings = self.source.sightings.with_columns(
-            pl.col("first").clip(lower_bound=start + HOUR), pl.col("last").clip(upper_bound=end)
-        )
-        changes = self.source.changes.filter(pl.col("time").is_between(start, end, "left"))
-        return Batch(self.span, sightings.filter(pl.col("first") <= pl.col("last")), changes)
+        for start, end in unread_spans(request.span, request.read):
+            sightings = self.sightings.with_columns(
+                pl.col("first").clip(lower_bound=start + HOUR), pl.col("last").clip(upper_bound=end)
+            )
+            changes = self.changes.filter(pl.col("time").is_between(start, end, "left"))
+            yield Batch((start, end), sightings.filter(pl.col("first") <= pl.col("last")), changes)
 
 
 def sighting(host, since, until, gpu="a"):

@@ -57,7 +57,7 @@ def failures(store):
 
 def findings(store, settings, minute, url=None):
     found = diagnose(store, settings, at(minute), url)
-    return "\n".join(f"{one.status}: {one.message} {' '.join(one.lines)}" for one in found)
+    return "\n".join(f"{one.severity}: {one} {' '.join(one.lines)}" for one in found)
 
 
 def test_a_sticky_code_and_one_on_a_window_boundary_are_each_one_incident(url, store):

@@ -181,5 +181,5 @@ def test_a_record_that_has_stopped_or_lacks_an_inventory_says_so(hearank, store)
     listed = everyone(hearank, AT)
     assert not any("hardware" in host["reason"] for host in listed["hosts"])
     notes = " ".join(listed["notes"])
-    assert "No failure is on record after 2024-02-29" in notes
+    assert "pass --as-of 2024-02-29" in notes
     assert "Only hosts that have failed are known" in notes

@@ -149,7 +149,7 @@ def test_a_source_that_cannot_be_read_costs_no_list_and_is_not_hidden(ranked):
         assert f"Cannot reach {url}" in ranked("refresh", "--url", url, status=1).stderr
     top = ranked.json("top")
     assert (top["as_of"], top["data_until"]) == (format_time(day(100.4)), ranked.latest()["data_until"])
-    assert f"{url} could not be read, so this list knows of no failure there." in top["notes"]
+    assert [one["subject"]["names"] for one in top["diagnostics"] if one["code"] == "source.down"] == [[url]]
     assert journal.task_statuses(ranked.store)["refresh"].failing
     with ranked.store.reading() as connection:
         assert connection.execute("SELECT count(*) FROM runs WHERE job = 'refresh'").fetchone() == (1,)

@@ -1,12 +1,12 @@
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
+from hearank.cli.checks import check_record
 from hearank.cli.options import DEFAULT_STORE, DURATION, as_of_option, config_path, format_option, stacked, store_path
 from hearank.cli.output import show, show_table
 from hearank.core import DAY, count_of, format_time, now
@@ -76,7 +76,7 @@ def command(
     done = set_up(_as_settings(flags), out, min(as_of or now(), now()), preview, hosts, force=force)
     (oldest, newest), incidents = done.survey.held, done.incidents
     steps = list(_next_steps(out, hosts, newest))
-    findings = [asdict(finding) for finding in done.findings]
+    findings = [check_record(finding) for finding in done.findings]
     document = {
         "config": str(out),
         "host_label": done.survey.host_label,

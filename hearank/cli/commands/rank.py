@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from hearank.cli.options import as_of_option, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.outcomes import show_new_list
 from hearank.core import now
 
 
@@ -23,14 +23,5 @@ def command(as_of: datetime | None, output: str) -> None:
     from hearank.tasks.ranking import published_directory, rank
 
     store, settings = open_store(), read_settings()
-    risks = rank(store, settings, as_of or now())
-    summary = {
-        "as_of": risks.as_of,
-        "expires": risks.expires,
-        "model": risks.model,
-        "ranked": risks.ranked.height,
-        "down": risks.down.height,
-        "published": str(published_directory(store, settings)),
-        "check": risks.check,
-    }
-    show(output, [summary], dict.fromkeys(summary, ""), document=summary)
+    published = str(published_directory(store, settings))
+    show_new_list(output, lambda: rank(store, settings, as_of or now()), published=published)

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import click
 
 from hearank.cli.options import DURATION, as_of_option, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.outcomes import show_new_list
 
 
 @click.command("refresh")
@@ -16,7 +16,7 @@ def command(as_of: datetime | None, url: str | None, every: timedelta | None, pa
     """Pull new failures, score with the model in service, and replace the current list.
 
     It never trains, and leaves the daily lists as they are. If a source cannot be read, it still scores from the
-    store, and exits with 1. `schedule` does this every minute.
+    store, prints what it made, and exits with 1. `schedule` does this every minute.
 
     \b
     Examples:
@@ -33,14 +33,4 @@ def command(as_of: datetime | None, url: str | None, every: timedelta | None, pa
             raise click.UsageError("--every takes a duration such as 1m, and no --as-of.")
         keep_refreshing(open_store(), read_settings, every, url, parent)
         return
-    risks = Refresher(open_store(), read_settings(), url).refresh(as_of)
-    summary = {
-        "as_of": risks.as_of,
-        "expires": risks.expires,
-        "model": risks.model,
-        "ranked": risks.ranked.height,
-        "down": risks.down.height,
-        "data_until": risks.data_until,
-        "check": risks.check,
-    }
-    show(output, [summary], dict.fromkeys(summary, ""), document=summary)
+    show_new_list(output, lambda: Refresher(open_store(), read_settings(), url).refresh(as_of))

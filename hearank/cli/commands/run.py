@@ -1,8 +1,10 @@
 from datetime import datetime
+from functools import partial
 
 import click
 
 from hearank.cli.options import as_of_option, open_store, read_settings, show_progress
+from hearank.cli.outcomes import show_new_list
 from hearank.core import now
 
 
@@ -10,7 +12,8 @@ from hearank.core import now
 @as_of_option
 @click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
 @click.option("-v", "--verbose", is_flag=True, help="Show progress even when not on a terminal.")
-def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
+@click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), help="Print a summary of the list.")
+def command(as_of: datetime | None, url: str | None, verbose: bool, output: str | None) -> None:
     """Do the nightly job once: ingest, train if due, rank, publish.
 
     Away from a terminal it prints only warnings and errors, as cron wants. If a step fails, as when Prometheus is
@@ -31,4 +34,8 @@ def command(as_of: datetime | None, url: str | None, verbose: bool) -> None:
     ingests = bool(url) or settings.has_sources
     if ingests:
         settings.servers(url)  # a mistaken address should not leave an empty store behind
-    run_nightly(open_store(create=ingests), settings, as_of or now(), url)
+    run = partial(run_nightly, open_store(create=ingests), settings, as_of or now(), url)
+    if output:
+        show_new_list(output, run)
+    else:
+        run()

@@ -5,75 +5,24 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import HOUR, LATEST, Diagnostic, Subject, count_of, did_you_mean, format_time, some_of
-from hearank.domain.monitoring import LOG_SOURCES, kind_of
-from hearank.domain.observation import UNOBSERVED_AFTER
-from hearank.domain.records import FROM_METRICS, as_service_intervals
+from hearank.core import HOUR, Diagnostic, Subject, count_of, did_you_mean, format_time, some_of
+from hearank.domain.records import as_service_intervals
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_outages
 from hearank.history.names.identity import unjoined_caveats
 from hearank.history.names.matching import unify_names
-from hearank.history.observation.gaps import FILES, record_end, unobserved_hosts, unobserved_spans
+from hearank.history.observation.gaps import unobserved_spans
 
 _LATELY = timedelta(days=30)
-_LONG_QUIET = timedelta(days=21)
 _NEWS = timedelta(days=7)
 _REPEATED_OUTAGES, _OUTAGES_WITHIN = 3, timedelta(days=90)
 _LONGEST_REPAIR = timedelta(days=60)
 _FLEET = Subject("fleet")
 
 
-def observation_caveats(history: History) -> Iterator[Diagnostic]:
-    """Which hosts are unobserved, by which source, and since when."""
-    unobserved = unobserved_hosts(history).sort("source", maintain_order=True)
-    for (source, monitored), rows in unobserved.group_by("source", "monitored", maintain_order=True):
-        hosts, since = hosts_in(rows), format_time(rows["until"].sort()[0])
-        read_until = history.read_until.get(source) or history.monitored_until or history.as_of
-        if source is None:
-            message = f"No source has ever observed {named(hosts)}, so no failure of theirs would be seen."
-            remedy = "Check their exporters, and fleet.aliases."
-            yield Diagnostic("record.never-observed", "warning", hosts, message, remedy)
-        elif monitored and history.as_of - read_until > UNOBSERVED_AFTER:
-            message = (
-                f"Monitoring was last read up to {format_time(read_until)} from {source}. That leaves "
-                f"{named(hosts)} unobserved, and later failures are missing."
-            )
-            yield Diagnostic("record.source-behind", "warning", hosts, message, "Run `hearank ingest`.")
-        elif monitored:
-            message = (
-                f"{named(hosts)} stopped reporting to {source}, the first at {since}, so the record may lack "
-                "failures of theirs."
-            )
-            yield Diagnostic("record.stopped-reporting", "warning", hosts, message, "Check their exporters.")
-        elif kind_of(source) in LOG_SOURCES:
-            message = f"{named(hosts)} went unobserved at {since}, since {source} has not been read or has nothing new."
-            yield Diagnostic("record.source-behind", "warning", hosts, message, "Run `hearank ingest`.")
-        elif source != FILES:
-            message = f"{named(hosts)} went unobserved at {since}, which is as far as {source} is said to cover."
-            yield Diagnostic("record.coverage-ended", "warning", hosts, message, "Import newer failures.")
-    if FILES in unobserved["source"] or (history.observed.is_empty() and record_end(history) < history.as_of):
-        end = history.failures.filter(~pl.col("source").is_in(FROM_METRICS))["start"].sort()[-1].date()
-        message = f"No failure is on record after {end} in the imported files, so their record seems to stop there."
-        remedy = f"Import newer failures, say how far they reach with --covers-until, or pass --as-of {end}."
-        yield Diagnostic("record.stops", "warning", _FLEET, message, remedy)
-    elif history.observed.is_empty() and (newest := _newest_if_long_ago(history)):
-        message = (
-            f"The imported files have nothing after {newest.date()}, and the time since is taken to be free of "
-            "failures."
-        )
-        remedy = "If it was not, import them. If it was, say so with --covers-until."
-        yield Diagnostic("record.long-quiet", "warning", _FLEET, message, remedy)
-
-
-def _newest_if_long_ago(history: History) -> datetime | None:
-    newest = max(history.all_failures["start"].top_k(1), default=None)
-    return newest if newest and newest + _LONG_QUIET < history.as_of < LATEST else None
-
-
 def record_caveats(history: History) -> Iterator[Diagnostic]:
     yield from _unjoined_caveats(history.serving["host"], history.listed, history.observed)
-    yield from observation_caveats(history)
     yield from _hole_caveats(history)
     yield from _outage_caveats(history)
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:

@@ -1,105 +1,180 @@
-"""Whether each source still feeds the store. Lists go on being made when none does, and would otherwise look fresh."""
+"""Whether each source still feeds the store. Lists go on being made when none does, and would otherwise look fresh.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+This is the one rule, for lists, `doctor`, the page and the API. It runs in every refresh, so it looks only at when each
+host was last observed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
 import polars as pl
 
-from hearank.core import DAY, Span, count_of, format_duration
-from hearank.domain.monitoring import LOG_SOURCES, kind_of
-from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.core import LATEST, Diagnostic, Subject, count_of, floor_hour, format_duration, format_time, some_of
+from hearank.domain.monitoring import Down
+from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
-from hearank.history.events.pulled import silence_caveat
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import FILES, last_observed
-from hearank.settings import Settings
+from hearank.history.observation.gaps import FILES, last_observed, unobserved_hosts
+from hearank.settings.logs import LogSourceSettings
 
-# A site may pull only once a night.
-READ_WITHIN = DAY + UNOBSERVED_AFTER
 # Files that state no span cannot tell a quiet fleet from an export that has stopped.
 _FILES_QUIET_FOR = timedelta(days=7)
 _MOST_UNOBSERVED = 0.1
 
-State = Literal["ok", "behind", "silent", "partial", "unused"]
+State = Literal["ok", "down", "behind", "silent", "partial", "unused"]
 
 
 @dataclass(frozen=True)
 class Feed:
-    source: str
-    read_until: datetime | None  # for files, the end of the last span that was stated
+    source: Annotated[str, "Its name."]
+    state: Annotated[
+        State,
+        "`down`: its last pull failed. `behind`: not read lately. `silent`: it has nothing new. "
+        "`partial`: it has lost many hosts. `unused`: it is not configured, and observes no host.",
+    ]
+    since: Annotated[datetime | None, "When its trouble began."]
+    problem: Annotated[str | None, "What is wrong, and the remedy."]
+    read_until: Annotated[datetime | None, "How far it was read. For files, the end of the last span that was stated."]
+    newest_data: Annotated[datetime | None, "The newest thing that it gave."]
+    hosts: Annotated[int, "How many it was the last to observe."]
+    unobserved_hosts: Annotated[int, "How many of those it no longer does."]
+
+
+@dataclass(frozen=True)
+class Sources:
+    as_of: Annotated[datetime, "The time that this describes."]
+    simulated: Annotated[bool, "Whether the data is simulated."]
+    sources: Annotated[list[Feed], "Each that is configured, or has been read."]
+    unobserved_hosts: Annotated[int, "As a list of this time marks them: those of each source, and those of none."]
+    diagnostics: Annotated[tuple[Diagnostic, ...], "What is wrong with each, as a list of this time says it."]
+
+
+class Standing(NamedTuple):
+    """What the store and the settings say of a source."""
+
+    name: str
+    read_until: datetime | None
     newest_data: datetime | None
-    hosts: int = 0  # that it was the last to observe
-    unobserved_hosts: int = 0  # of those
-    state: State = "ok"
-    problem: str | None = None
+    configured: bool = False
+    log: LogSourceSettings | None = None  # None for a source that sees hosts
+    down: Down | None = None
 
 
-def feeds_of(
-    history: History, read: Mapping[str, Sequence[Span]], heard: Mapping[str, Sequence[Span]], settings: Settings
-) -> list[Feed]:
-    """As of the history's time. `read` and `heard` are the store's spans, by source."""
-    at, servers = history.as_of, settings.prometheus.resolve() if settings.prometheus.configured else []
-    configured = {*(server.key for server in servers), *settings.log_sources}
-    read, heard = _until(read, at), _until(heard, at)
-    read_until = {source: spans[-1][1] for source, spans in read.items()} | dict(history.read_until)
-    monitored = history.observed.filter("monitored").group_by("source").agg(pl.max("until"))
-    newest = dict(monitored.iter_rows()) | {source: spans[-1][1] for source, spans in heard.items()}
-    pulled = [Feed(source, read_until.get(source), newest.get(source)) for source in sorted({*read_until, *configured})]
-
-    source = pl.when(pl.col("source").is_in(list(read_until))).then("source").otherwise(pl.lit(FILES))
-    last = last_observed(history).drop_nulls("source").group_by(source)
-    counts = {name: rest for name, *rest in last.agg(pl.len(), (pl.col("until") < at - UNOBSERVED_AFTER).sum()).rows()}
-    feeds = []
-    for feed in (*pulled, *_files(history)):
-        hosts, unobserved = counts.get(feed.source, (0, 0))
-        feed = replace(feed, hosts=hosts, unobserved_hosts=unobserved)
-        if not (hosts or feed.source in configured or not pulled):
-            feed = replace(feed, state="unused")
-        elif found := next(_troubles(feed, at, read, heard, settings), None):
-            feed = replace(feed, state=found[0], problem=found[1])
-        feeds.append(feed)
-    return feeds
+class _Verdict(NamedTuple):
+    state: State
+    since: datetime | None = None
+    diagnostic: Diagnostic | None = None
 
 
-def _until(spans: Mapping[str, Sequence[Span]], at: datetime) -> dict[str, list[Span]]:
-    cut = {source: [(start, min(end, at)) for start, end in own if start < at] for source, own in spans.items()}
-    return {source: own for source, own in cut.items() if own}
+def judge_sources(history: History, pulled: Sequence[Standing]) -> Sources:
+    """Each source that is pulled, and then the imported files, as of the history's time."""
+    names = [*(source.name for source in pulled), UNNAMED_SOURCE]
+    feed = (
+        pl.when(pl.col("source").is_in(names)).then("source").when(pl.col("source").is_not_null()).then(pl.lit(FILES))
+    )
+    last, unobserved = (hosts.with_columns(feed=feed) for hosts in (last_observed(history), unobserved_hosts(history)))
+    counts = dict(last["feed"].value_counts().iter_rows())
+    unnamed = [Standing(UNNAMED_SOURCE, history.monitored_until, history.monitored_until)] * (UNNAMED_SOURCE in counts)
+    any_read = any(source.read_until for source in pulled)
+    files = _files(history, last) if FILES in counts or not any_read else []
+
+    feeds, diagnostics = [], []
+    for source in (*pulled, *unnamed, *files):
+        hosts, lost = counts.get(source.name, 0), unobserved.filter(feed=source.name)
+        if source.name == FILES:
+            state, since, diagnostic = _judge_files(source, history.as_of, lost, alone=not any_read)
+        else:
+            state, since, diagnostic = _judge(source, history.as_of, hosts, lost)
+        problem = None if state in ("ok", "unused") else str(diagnostic)
+        feeds.append(Feed(source.name, state, since, problem, source.read_until, source.newest_data, hosts, len(lost)))
+        diagnostics += [diagnostic] if diagnostic else []
+    if (unseen := unobserved.filter(pl.col("source").is_null())).height:
+        message = f"No source has ever observed {_named(unseen)}, so no failure of theirs would be seen."
+        remedy = "Check their exporters, and fleet.aliases."
+        diagnostics.append(Diagnostic("hosts.never-observed", "warning", _hosts(unseen), message, remedy))
+    return Sources(history.as_of, history.simulated, feeds, unobserved.height, tuple(diagnostics))
 
 
-def _files(history: History) -> Iterator[Feed]:
-    stated = history.observed.filter(pl.col("source").str.starts_with("import "), ~pl.col("monitored"))["until"]
-    starts = history.all_failures.filter(~pl.col("source").is_in([*FROM_METRICS, "jobs"]))["start"]
-    if stated.len() or (starts.len() and (history.observed.is_empty() or FILES in last_observed(history)["source"])):
-        yield Feed(FILES, max(stated, default=None), max(starts.top_k(1), default=None))
+def down_diagnostic(source: str, down: Down, leaves: str = "") -> Diagnostic:
+    message = f"{source} has been down since {format_time(down.since)}, so no newer failure there is known.{leaves}"
+    return Diagnostic("source.down", "warning", Subject("source", source), message, down.reason)
 
 
-def _troubles(
-    feed: Feed,
-    at: datetime,
-    read: Mapping[str, Sequence[Span]],
-    heard: Mapping[str, Sequence[Span]],
-    settings: Settings,
-) -> Iterator[tuple[State, str]]:
-    """The gravest first."""
-    name, is_read = feed.source, bool(feed.read_until and at - feed.read_until <= READ_WITHIN)
-    if name == FILES:
-        newest = max(filter(None, (feed.read_until, feed.newest_data)))
-        if not is_read and (newest == feed.read_until or at - newest > _FILES_QUIET_FOR):
-            remedy = "Import newer failures. If there were none, say how far the files reach with `--covers-until`."
-            yield "behind", f"The imported files have nothing for the last {format_duration(at - newest)}. {remedy}"
-        return
-    if not is_read:
-        when = f"for {format_duration(at - feed.read_until)}" if feed.read_until else "yet"
-        yield "behind", f"{name} has not been read {when}. Run `hearank ingest`, and `hearank doctor` if that fails."
-    elif kind_of(name) in LOG_SOURCES:
-        own = settings.log_sources.get(name)
-        if own and (silence := silence_caveat(name, read.get(name, []), heard.get(name, []), own)):
-            yield "silent", silence
-    elif feed.read_until and (not feed.newest_data or feed.read_until - feed.newest_data > UNOBSERVED_AFTER):
-        when = f" for {format_duration(at - feed.newest_data)}" if feed.newest_data else ""
-        yield "silent", f"{name} answers, but has had no GPU's metrics{when}. Check the exporters, and their scraping."
-    elif feed.unobserved_hosts > _MOST_UNOBSERVED * feed.hosts:
-        lost = f"{feed.unobserved_hosts:,} of its {count_of(feed.hosts, 'host')}"
-        yield "partial", f"{name} has lost sight of {lost}. Check their exporters."
+def silence_of(source: Standing, leaves: str = "") -> Diagnostic | None:
+    """Whether a log had no line in the end of what was read, for too long to be that of a quiet fleet."""
+    name, read, heard, log = source.name, source.read_until, source.newest_data, source.log
+    if not (log and log.observes and read and heard) or read - heard <= log.silent_after:
+        return None
+    message = (
+        f"{name} has had nothing new for {format_duration(read - heard)}, since {format_time(heard)}, "
+        f"so it no longer observes any host.{leaves}"
+    )
+    remedy = "Check what feeds it. If the fleet is just that quiet, raise `silent_after`."
+    return Diagnostic("source.silent", "warning", Subject("source", name), message, remedy)
+
+
+def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame) -> _Verdict:
+    """The gravest trouble alone, so that exporters are blamed only where their server answers and has been read."""
+    name, read, newest, leaves = source.name, source.read_until, source.newest_data, _leaves(lost)
+    subject, recently = Subject("source", name), at - UNOBSERVED_AFTER
+    if source.down:
+        return _Verdict("down", source.down.since, down_diagnostic(name, source.down, leaves))
+    if not (hosts or source.configured):
+        return _Verdict("unused")
+    if not read or floor_hour(read) < recently:  # hosts are sighted by the hour
+        message = f"{name} was last read up to {format_time(read)}.{leaves}" if read else f"{name} has not been read."
+        remedy = "Run `hearank ingest` now, and hourly."
+        return _Verdict("behind", read, Diagnostic("source.behind", "warning", subject, message, remedy))
+    if silence := silence_of(source, leaves):
+        return _Verdict("silent", newest, silence)
+    if not source.log and (not newest or newest < recently):
+        since = f" since {format_time(newest)}" if newest else ""
+        message, remedy = f"{name} answers, but has had no GPU's metrics{since}.{leaves}", "Check what it scrapes."
+        return _Verdict("silent", newest, Diagnostic("source.silent", "warning", subject, message, remedy))
+    if lost.is_empty():
+        return _Verdict("ok")
+    first = lost["until"].sort()[0]
+    message = (
+        f"{_named(lost)} stopped reporting to {name}, the first at {format_time(first)}, "
+        "so the record may lack failures of theirs."
+    )
+    diagnostic = Diagnostic("hosts.unobserved", "warning", _hosts(lost), message, "Check their exporters.")
+    if lost.height > _MOST_UNOBSERVED * hosts:
+        return _Verdict("partial", first, diagnostic)
+    return _Verdict("ok", None, diagnostic)
+
+
+def _files(history: History, last: pl.DataFrame) -> list[Standing]:
+    stated = last.filter(pl.col("feed") == FILES, pl.col("source") != FILES)["until"]
+    imported = pl.col("start").filter(~pl.col("source").is_in([*FROM_METRICS, "jobs"])).max()
+    starts = (failures.select(imported).item() for failures in (history.failures, history.outages))
+    read, newest = max(stated.top_k(1), default=None), max(filter(None, starts), default=None)
+    return [Standing(FILES, read, newest)] if read or newest else []
+
+
+def _judge_files(files: Standing, at: datetime, lost: pl.DataFrame, *, alone: bool) -> _Verdict:
+    end = max(filter(None, (files.read_until, files.newest_data)))
+    if lost.height:
+        source, end = lost.sort("until", "source").select("source", "until").row(0)
+        said = "their last failure" if source == FILES else f"as far as {source} is said to cover"
+        message = f"The imported files end at {format_time(end)}, which is {said}.{_leaves(lost)}"
+    elif alone and end + _FILES_QUIET_FOR < at < LATEST:
+        message = f"The imported files have nothing after {end.date()}. The time since is taken to be free of failures."
+    else:
+        return _Verdict("ok")
+    remedy = f"Import newer failures, say how far the files reach with --covers-until, or pass --as-of {end.date()}."
+    return _Verdict("behind", end, Diagnostic("source.behind", "warning", Subject("source", FILES), message, remedy))
+
+
+def _leaves(lost: pl.DataFrame) -> str:
+    return f" That leaves {_named(lost)} unobserved." if lost.height else ""
+
+
+def _named(hosts: pl.DataFrame) -> str:
+    return f"{count_of(hosts.height, 'host')} ({some_of(hosts['host'].to_list(), 5)})"
+
+
+def _hosts(hosts: pl.DataFrame) -> Subject:
+    return Subject("hosts", *hosts["host"].to_list())

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, HOUR, Finding, count_of, format_duration, format_time
+from hearank.core import DAY, EARLIEST, HOUR, Diagnostic, Subject, count_of, format_duration, format_time
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
@@ -17,15 +17,16 @@ from hearank.sources.prometheus.windows import find_oldest
 
 def check_server(
     server: ServerSettings, at: datetime, watermark: datetime | None, reach: timedelta
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     """Raises `SourceError` if the server stops answering. `reach` is how far back to look for its oldest metrics."""
     with Client(server) as client:
         client.instant("vector(1)", at)
-        yield Finding("connection", "ok", f"{server.url} answers queries.")
+        yield Diagnostic("connection.ok", "ok", _about(server), f"{server.url} answers queries.")
         oldest = find_oldest(client, (max(EARLIEST, at - reach), at))
         if oldest is None:
-            message = f"{server.url} has no dcgm-exporter metrics. Check the tenant, and that it scrapes the exporter."
-            yield Finding("metrics", "error", message)
+            message = f"{server.url} has no dcgm-exporter metrics."
+            remedy = "Check the tenant, and that it scrapes the exporter."
+            yield Diagnostic("metrics.none", "error", _about(server), message, remedy)
             return
         scope = Scope(client, (at - DAY, at))
         yield check_host_label(scope, at)
@@ -34,29 +35,29 @@ def check_server(
         yield from (_site_series(scope, name, at) for name in server.series)
 
 
-def check_host_label(scope: Scope, at: datetime) -> Finding:
-    url = scope.server.url
+def check_host_label(scope: Scope, at: datetime) -> Diagnostic:
+    url, subject = scope.server.url, _about(scope.server)
     reporting = [ranged("last", name, HOUR) for name in scope.heartbeats]
     query = " or ".join(f"count by {scope.by_host()} ({series})" for series in reporting)
     hosts = scope.at(query, at).get_column("host").unique().sort() if reporting else pl.Series([], dtype=pl.String)
     if hosts.is_empty():
-        message = f"No GPU reported to {url} in the hour before {format_time(at)}. Check its targets, and `match`."
-        return Finding("host label", "warning", message)
+        message = f"No GPU reported to {url} in the hour before {format_time(at)}."
+        return Diagnostic("host-label.no-hosts", "warning", subject, message, "Check its targets, and `match`.")
     pods = hosts.filter(hosts.str.contains(f"{POD_NAME}|{CONTAINER_ID}"))
     if not hosts.has_nulls() and pods.is_empty():
-        return Finding("host label", "ok", f"{url} has {count_of(hosts.len(), 'host')}, such as {hosts[0]}.")
+        message = f"{url} has {count_of(hosts.len(), 'host')}, such as {hosts[0]}."
+        return Diagnostic("host-label.ok", "ok", subject, message)
     examples = scope.client.instant(scope.filtered(" or ".join(f"topk(1, {series})" for series in reporting)), at)
     labels = ", ".join(sorted({label for one in examples for label in one["metric"]} - {"__name__"}))
     remedy = f"Set `host_label` to the label that names the node. The series have: {labels}."
     if hosts.has_nulls():
-        message = f"GPU series on {url} have no {' or '.join(scope.host_labels)} label. {remedy}"
-        return Finding("host label", "error" if hosts.len() == 1 else "warning", message)
-    return Finding(
-        "host label", "warning", f"Hosts on {url} are named like pods or containers, such as {pods[0]}. {remedy}"
-    )
+        message = f"GPU series on {url} have no {' or '.join(scope.host_labels)} label."
+        return Diagnostic("host-label.missing", "error" if hosts.len() == 1 else "warning", subject, message, remedy)
+    message = f"Hosts on {url} are named like pods or containers, such as {pods[0]}."
+    return Diagnostic("host-label.pods", "warning", subject, message, remedy)
 
 
-def check_error_metrics(scope: Scope) -> Finding:
+def check_error_metrics(scope: Scope) -> Diagnostic:
     counts_xids = any(scope.having(metric.names) for metric in XID_COUNTS)
     # New exporters publish the gauge only after an Xid, and old ones refuse a file that names the total.
     optional = [XID_GAUGE, *CRITERIA, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]
@@ -65,37 +66,45 @@ def check_error_metrics(scope: Scope) -> Finding:
     off = [metric.names[-1 if renamed else 0] for metric in CRITERIA if not scope.having(metric.names)]
     wish = f" `hearank actions` would also use, from GPUs that have them: {', '.join(off)}." if off else ""
     if not missing:
-        return Finding(
-            "error metrics", "ok", f"{scope.server.url} has every error metric that the ranking needs.{wish}"
-        )
+        message = f"{scope.server.url} has every error metric that the ranking needs.{wish}"
+        return Diagnostic("error-metrics.ok", "ok", _about(scope.server), message)
     lines = []
     for metric in missing:
         kind = "gauge" if metric.kind in (Kind.WINDOWED, Kind.STATUS) or "failure" in metric.signal else "counter"
         lines.append(f"{metric.names[-1 if renamed else 0]}, {kind}, {metric.about}.")
     repeats = "" if counts_xids else " A repeat of a GPU's last Xid is invisible until then."
-    message = (
-        f"The exporters behind {scope.server.url} have {count_of(len(missing), 'error metric')} switched off. "
-        f"Add these lines to their counters file.{repeats}{wish}"
-    )
-    return Finding("error metrics", "warning", message, tuple(lines))
+    message = f"The exporters behind {scope.server.url} have {count_of(len(missing), 'error metric')} switched off."
+    remedy = f"Add these lines to their counters file.{repeats}{wish}"
+    return Diagnostic("error-metrics.off", "warning", _about(scope.server), message, remedy, tuple(lines))
 
 
-def _site_series(scope: Scope, name: str, at: datetime) -> Finding:
-    hosts = find_points(scope, name, scope.server.series[name].query, (at, at)).get_column("host").unique().sort()
+def _site_series(scope: Scope, name: str, at: datetime) -> Diagnostic:
+    server = scope.server
+    hosts = find_points(scope, name, server.series[name].query, (at, at)).get_column("host").unique().sort()
     if hosts.is_empty():
-        message = f"The query of {name} gives nothing on {scope.server.url}. Check it, unless it is absent while well."
-        return Finding("series", "warning", message)
-    return Finding("series", "ok", f"{name} covers {count_of(hosts.len(), 'host')}, such as {hosts[0]}.")
+        message = f"The query of {name} gives nothing on {server.url}."
+        return Diagnostic(
+            "series.empty", "warning", _about(server), message, "Check it, unless it is absent while well."
+        )
+    message = f"{name} covers {count_of(hosts.len(), 'host')}, such as {hosts[0]}."
+    return Diagnostic("series.ok", "ok", _about(server), message)
 
 
-def _retention(server: ServerSettings, oldest: datetime, watermark: datetime | None, at: datetime) -> Finding:
-    held = f"{server.url} holds {format_duration(at - oldest)}"
+def _retention(server: ServerSettings, oldest: datetime, watermark: datetime | None, at: datetime) -> Diagnostic:
+    held, subject = f"{server.url} holds {format_duration(at - oldest)}", _about(server)
     if watermark is None:
-        return Finding("retention", "warning", f"{held}, and none of it has been read. Run `hearank ingest`.")
+        message = f"{held}, and none of it has been read."
+        return Diagnostic("retention.unread", "warning", subject, message, "Run `hearank ingest`.")
     read = f"{held}, and was last read up to {format_time(watermark)}."
     if watermark < oldest:
-        lost = f"What happened from then to {format_time(oldest)} has expired unread; import kernel logs for it."
-        return Finding("retention", "error", f"{read} {lost} Run `hearank ingest` now, and hourly.")
+        message = f"{read} What happened from then to {format_time(oldest)} has expired unread."
+        remedy = "Import kernel logs for it. Run `hearank ingest` now, and hourly."
+        return Diagnostic("retention.expired", "error", subject, message, remedy)
     if at - watermark > min(2 * DAY, max(2 * HOUR, (at - oldest) / 2)):
-        return Finding("retention", "warning", f"{read} Run `hearank ingest` before the rest expires, and hourly.")
-    return Finding("retention", "ok", read)
+        remedy = "Run `hearank ingest` before the rest expires, and hourly."
+        return Diagnostic("retention.expiring", "warning", subject, read, remedy)
+    return Diagnostic("retention.ok", "ok", subject, read)
+
+
+def _about(server: ServerSettings) -> Subject:
+    return Subject("source", server.key)

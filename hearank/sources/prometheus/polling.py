@@ -10,7 +10,7 @@ from datetime import datetime
 import msgspec
 import polars as pl
 
-from hearank.core import HOUR, Span, format_time
+from hearank.core import HOUR, Diagnostic, Span, Subject, format_time
 from hearank.core.spans import cut_span
 from hearank.domain.monitoring import CHANGES, SITE_SIGNAL, Batch
 from hearank.settings.prometheus import ServerSettings
@@ -20,7 +20,7 @@ from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.scope import Names, Scope
 from hearank.sources.prometheus.site_series import read_recent_series
 from hearank.sources.prometheus.windows import has_samples
-from hearank.sources.protocol import Poll
+from hearank.sources.protocol import Request
 
 
 class _Bookmark(msgspec.Struct):
@@ -30,8 +30,8 @@ class _Bookmark(msgspec.Struct):
     names: Names
 
 
-def read_poll(server: ServerSettings, poll: Poll) -> Iterator[Batch]:
-    (start, end), signals = poll.span, poll.signals
+def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
+    (start, end), signals = poll.span, poll.signals or frozenset()
     metrics = [metric for metric in ERROR_METRICS if metric.signal in signals]
     with Client(server) as client:
         scope, bookmark = _remembered(client, poll), None
@@ -41,8 +41,9 @@ def read_poll(server: ServerSettings, poll: Poll) -> Iterator[Batch]:
             scope = Scope(client, (start - HOUR, end))
             bookmark = msgspec.json.encode(_Bookmark(end, scope.names)).decode()
         if not scope.metrics:
-            note = f"{server.url} has no GPU metrics since {format_time(start)}, so no new failure can be seen there."
-            yield Batch((start, start), notes=(note,))
+            said = f"{server.url} has no GPU metrics since {format_time(start)}, so no new failure can be seen there."
+            nothing = Diagnostic("source.no-metrics", "warning", Subject("source", server.key), said)
+            yield Batch((start, start), diagnostics=(nothing,))
             return
         for span in _pieces(poll.span):
             found = [
@@ -53,7 +54,7 @@ def read_poll(server: ServerSettings, poll: Poll) -> Iterator[Batch]:
             bookmark = None
 
 
-def _remembered(client: Client, poll: Poll) -> Scope | None:
+def _remembered(client: Client, poll: Request) -> Scope | None:
     known = msgspec.json.decode(poll.bookmark, type=_Bookmark) if poll.bookmark else None
     fresh = known and known.time <= poll.span[1] < known.time + HOUR
     return Scope(client, poll.span, names=known.names) if known and fresh else None

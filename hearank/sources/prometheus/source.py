@@ -1,20 +1,17 @@
 """One server, as a source that is pulled."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from hearank.core import EARLIEST, HOUR, Finding, SourceError, Span, format_time, unread_spans
+from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, unread_spans, warn
 from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.polling import read_poll
-from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows
-from hearank.sources.protocol import Poll, Request
-
-log = logging.getLogger(__name__)
+from hearank.sources.prometheus.polling import read_failures
+from hearank.sources.prometheus.windows import find_oldest, plan_windows, read_window
+from hearank.sources.protocol import Request, read_each
 
 # Samples may reach a server this late, so the end of what was read is read again.
 _SETTLING = timedelta(minutes=5)
@@ -24,6 +21,7 @@ _SETTLING = timedelta(minutes=5)
 class Prometheus:
     server: ServerSettings
     first_pull: timedelta
+    kind, unit, sees_hosts = "prometheus", "GPU hour", True
 
     @property
     def name(self) -> str:
@@ -33,23 +31,22 @@ class Prometheus:
     def cluster(self) -> str | None:
         return self.server.cluster
 
-    @property
-    def concurrency(self) -> int:
-        return self.server.concurrency
-
-    def plan(self, request: Request, read: Sequence[Span]) -> list[Window]:
+    def read(self, request: Request) -> Iterator[Batch]:
+        if request.is_poll:
+            yield from read_failures(self.server, request)
+            return
         with Client(self.server) as client:
-            return plan_windows(client, self._wanted(client, request, read), read)
+            windows = plan_windows(client, self._wanted(client, request), request.read)
+        if windows:
+            title = f"{self.name} from {format_time(windows[0].span[0])} to {format_time(windows[-1].span[1])}"
+            yield from read_each(read_window, windows, title, self.server.concurrency, request.dask)
 
-    def poll(self, poll: Poll) -> Iterator[Batch]:
-        return read_poll(self.server, poll)
-
-    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)
 
-    def _wanted(self, client: Client, request: Request, read: Sequence[Span]) -> list[Span]:
-        end = _reached(client, request.end)
-        start = request.start or (read[0][0] if read else max(EARLIEST, end - self.first_pull))
+    def _wanted(self, client: Client, request: Request) -> list[Span]:
+        read, end = request.read, _reached(client, request.end)
+        start = replace(request, end=end).start_or(self.first_pull)
         if not read or start < read[0][0]:
             # Years that the server does not retain are passed over quickly.
             oldest = find_oldest(client, (start, end))
@@ -68,5 +65,6 @@ def _reached(client: Client, end: datetime) -> datetime:
     theirs = client.clock()
     if end - theirs < _SETTLING:
         return end
-    log.warning("The clock of %s says %s, which is behind ours. Check both.", client.server.url, format_time(theirs))
+    message = f"The clock of {client.server.url} says {format_time(theirs)}, which is behind ours."
+    warn("clock.source-behind", Subject("source", client.server.key), message, "Check both.")
     return theirs

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import EARLIEST, HOUR, Finding, SourceError, Span, format_time
+from hearank.core import EARLIEST, HOUR, Diagnostic, SourceError, Span, format_time
 from hearank.settings.prometheus import PrometheusSettings
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, XID_GAUGE
 from hearank.sources.prometheus.checks import check_error_metrics, check_host_label
@@ -32,7 +32,7 @@ class Survey:
     generations: list[str]
     host_label: str  # that names most hosts
     needed: dict[str, str | bool]  # the settings without which hosts would be misnamed
-    findings: list[Finding]
+    findings: list[Diagnostic]
 
 
 def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) -> Survey:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hearank.core import DAY, HOUR, SourceError, Span, floor_hour
+from hearank.core import DAY, HOUR, Diagnostic, SourceError, Span, Subject, floor_hour
 from hearank.core.spans import cut_span
 from hearank.core.times import EPOCH
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
@@ -22,11 +22,6 @@ from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import read_site_series
 from hearank.sources.prometheus.telemetry import read_telemetry
 from hearank.sources.prometheus.timelines import CONTEXT
-
-_REPEATS_INVISIBLE = (
-    "Only DCGM_FI_DEV_XID_ERRORS shows Xids here, so a repeat of a GPU's last code is invisible. "
-    "`hearank doctor` says what to switch on."
-)
 
 # Windows of these sizes never straddle midnight, so each day's telemetry file is written few times.
 _WINDOW_HOURS = (96, 48, 24, 12, 6, 3, 2, 1)
@@ -44,9 +39,6 @@ class Window:
     span: Span  # it starts on the hour
     begins_record: bool  # the time just before it has not been read
     halvings: int
-
-    def read(self) -> Batch:
-        return _read_window(self)
 
 
 def find_oldest(client: Client, span: Span) -> datetime | None:
@@ -110,20 +102,24 @@ def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) ->
     return windows
 
 
-def _read_window(window: Window) -> Batch:
+def read_window(window: Window) -> Batch:
     server, (start, end) = window.server, window.span
     whole_hours = (start, floor_hour(end))
     with Client(server) as client:
         scope = Scope(client, (start - CONTEXT, end), window.halvings)
         everything = read_presence(scope, window.span)
         presence = everything.drop_nulls("host")
-        notes = []
+        diagnostics, subject = [], Subject("source", server.key)
         if presence.height < everything.height:
             problem = f"GPU series on {server.url} have no host label ({' or '.join(scope.host_labels)})"
             if presence.is_empty():
                 raise SourceError(f"The {problem}. Set `host_label`; `hearank doctor` lists the labels that they have.")
-            notes.append(f"Some {problem}, and were left out. Check `host_label`.")
-        only_gauge = scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS)
+            message, remedy = f"Some {problem}, and were left out.", "Check `host_label`."
+            diagnostics.append(Diagnostic("host-label.missing", "warning", subject, message, remedy))
+        if scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS):
+            message = "Only DCGM_FI_DEV_XID_ERRORS shows Xids here, so a repeat of a GPU's last code is invisible."
+            remedy = "`hearank doctor` says what to switch on."
+            diagnostics.append(Diagnostic("error-metrics.repeats-invisible", "info", subject, message, remedy))
         telemetry = STORED_TELEMETRY.to_frame()
         if server.telemetry and whole_hours[1] > start and not presence.is_empty():
             telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
@@ -136,8 +132,7 @@ def _read_window(window: Window) -> Batch:
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,
             site_scores=_read_site_scores(scope, window.span),
-            hints=(_REPEATS_INVISIBLE,) if only_gauge else (),
-            notes=tuple(notes),
+            diagnostics=tuple(diagnostics),
             counts=(everything.height, presence.height, everything.height - presence.height),
         )
 

@@ -1,14 +1,14 @@
 """One Slurm cluster's finished jobs, as a source that is pulled."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from hearank.core import DAY, Finding, InputError, SourceError, Span, count_of
+from hearank.core import DAY, Diagnostic, InputError, SourceError, Span, Subject, count_of
 from hearank.domain.monitoring import Batch
 from hearank.settings.logs import SacctSettings
-from hearank.sources.protocol import Poll, Request, wanted_spans
+from hearank.sources.protocol import Request, read_each
 from hearank.sources.slurm.accounting import ask, slurm_time
 from hearank.sources.slurm.jobs import Jobs, parse_jobs
 from hearank.sources.slurm.sacct_forms import COLUMNS
@@ -22,31 +22,30 @@ _LATE, _LATE_ONCE_A_DAY = timedelta(hours=3), timedelta(days=7)
 class Sacct:
     slurm_cluster: str
     settings: SacctSettings
-    cluster = None
-    concurrency = 1
+    kind, unit, sees_hosts, cluster = "sacct", "row", False, None
 
     @property
     def name(self) -> str:
         return self.settings.key_of(self.slurm_cluster)
 
-    def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
-        start = request.start or (read[0][0] if read else request.end - self.settings.first_pull)
-        late = _LATE if read and read[-1][1].date() == request.end.date() else _LATE_ONCE_A_DAY
+    def read(self, request: Request) -> Iterator[Batch]:
+        if request.is_poll:
+            yield Batch(request.span, attempts=self.jobs(request.span, "--state=NODE_FAIL").attempts)
+            return
+        late = _LATE if request.read and request.read[-1][1].date() == request.end.date() else _LATE_ONCE_A_DAY
         windows, step = [], self.settings.window
-        for first, last in wanted_spans(replace(request, start=start), read, late):
+        for first, last in request.wanted(request.start_or(self.settings.first_pull), late):
             starts = (first + number * step for number in range(-((first - last) // step)))
-            windows += [Window(self, (start, min(start + step, last))) for start in starts]
-        return windows
+            windows += [(start, min(start + step, last)) for start in starts]
+        yield from read_each(self._read_window, windows, self.name)
 
-    def poll(self, poll: Poll) -> Iterator[Batch]:
-        yield Batch(poll.span, attempts=self.jobs(poll.span, "--state=NODE_FAIL").attempts)
-
-    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
-        jobs = self.jobs((at - DAY, at))
-        yield Finding("connection", "ok", f"{self.name} answers, with {count_of(jobs.read, 'job')} in a day.")
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
+        jobs, subject = self.jobs((at - DAY, at)), Subject("source", self.name)
+        message = f"{self.name} answers, with {count_of(jobs.read, 'job')} in a day."
+        yield Diagnostic("connection.ok", "ok", subject, message)
         if not jobs.read:
             remedy = "Check `clusters` under [sacct], and that `PrivateData` does not hide jobs from this user."
-            yield Finding("jobs", "warning", f"{self.name} has no job in the last day. {remedy}")
+            yield Diagnostic("jobs.none", "warning", subject, f"{self.name} has no job in the last day.", remedy)
 
     def jobs(self, span: Span, *more: str) -> Jobs:
         """Every attempt that overlaps the span. One that is still running comes again until it has ended."""
@@ -63,13 +62,7 @@ class Sacct:
         known = ask(self.settings, self.name, ["--helpformat"]).split()
         return f"{COLUMNS},FailedNode" if b"FailedNode" in known else COLUMNS
 
-
-@dataclass(frozen=True)
-class Window:
-    source: Sacct
-    span: Span
-
-    def read(self) -> Batch:
-        jobs = self.source.jobs(self.span)
+    def _read_window(self, span: Span) -> Batch:
+        jobs = self.jobs(span)
         counts = jobs.read, jobs.attempts.height, jobs.skipped["with no possible end"]
-        return Batch(self.span, attempts=jobs.attempts, heard=(self.span,) if jobs.read else (), counts=counts)
+        return Batch(span, attempts=jobs.attempts, heard=(span,) if jobs.read else (), counts=counts)

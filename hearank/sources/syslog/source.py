@@ -17,10 +17,10 @@ from xopen import xopen
 from hearank.core import (
     EARLIEST,
     HOUR,
-    Finding,
+    Diagnostic,
     InputError,
     SourceError,
-    Span,
+    Subject,
     count_of,
     format_duration,
     format_time,
@@ -33,7 +33,7 @@ from hearank.domain.pulled import with_identity
 from hearank.settings.logs import SyslogSettings
 from hearank.sources.inputs import explaining, name_of
 from hearank.sources.logs import LineFilter
-from hearank.sources.protocol import Poll, Request
+from hearank.sources.protocol import Request
 from hearank.sources.syslog.gathering import Gatherer, Origin
 from hearank.sources.syslog.tailing import Place, head_of, new_lines
 from hearank.sources.zones import to_utc
@@ -41,6 +41,7 @@ from hearank.sources.zones import to_utc
 _BYTES_CHECKED = 2**16
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
 _PACKING_PAUSE = timedelta(minutes=1)  # a packed file that changed this lately may not be whole yet
+_SKIP_IT = "To leave a file or folder out, add its name to `skip` under [syslog]."
 
 
 class _Bookmark(msgspec.Struct):
@@ -64,29 +65,43 @@ class SyslogFolder:
     folder: Path
     settings: SyslogSettings
     line_filter: Callable[[], LineFilter]
-    cluster = None
-    concurrency = 1
+    kind, unit, sees_hosts, cluster = "syslog", "line", False, None
 
     @property
     def name(self) -> str:
         return self.settings.key
 
-    def plan(self, request: Request, read: Sequence[Span]) -> list["Window"]:
-        """One window, for all that is new in the files whatever its time."""
+    def read(self, request: Request) -> Iterator[Batch]:
+        """One batch, of all that is new in the files whatever its time. No line is read twice, though a poll read it.
+
+        A file that cannot be read stops no other, but leaves the span unread.
+        """
         self._check_timezone()
-        fresh = request.again or not request.bookmark
-        bookmark = _Bookmark() if fresh else msgspec.json.decode(request.bookmark or "", type=_Bookmark)
-        start = min(read[-1][1], request.end) if read and not fresh else None
-        return [Window(self, start, request.end, bookmark, self.line_filter())]
+        known = None if request.again else request.bookmark
+        before = msgspec.json.decode(known, type=_Bookmark) if known else _Bookmark()
+        gatherer = Gatherer(self.name, self.settings.timezone, line_filter := self.line_filter())
+        places, problems = self._read_files(before.places, gatherer)
+        # A host that boots with a wrong clock must not move the start of a record.
+        since, until = before.began or EARLIEST, now()
+        heard = tuple((max(first, since), last) for first, last in gatherer.heard() if since < last and first <= until)
+        doubts = [*_ahead_of(until, gatherer), *_not_understood(gatherer)]
+        if not (began := before.began or (heard[0][0] if heard else None)):
+            empty = f"The files of {self.name} hold no whole line yet. Check `folder` and `files`."
+            raise SourceError(str(self._unreadable(problems)) if problems else " ".join(map(str, doubts)) or empty)
+        start = request.read[-1][1] if request.read and known else began
+        bookmark = msgspec.json.encode(_Bookmark(began, places)).decode()
+        yield Batch(
+            (request.end if problems else min(start, request.end), request.end),
+            events=with_identity(gatherer.events, line_filter),
+            heard=heard,
+            counts=astuple(gatherer.tally),
+            bookmark=None if bookmark == request.bookmark else bookmark,
+            diagnostics=(*doubts, *(() if before.began else self._passed_over())),
+        )
+        if problems:
+            raise SourceError(str(self._unreadable(problems)))
 
-    def poll(self, poll: Poll) -> Iterator[Batch]:
-        """The bookmark moves on, so an ingest does not read these lines again."""
-        start, end = poll.span
-        for window in self.plan(Request(None, end, bookmark=poll.bookmark), [(start, start)]):
-            batch = window.read()
-            yield replace(batch, bookmark=None) if batch.bookmark == poll.bookmark else batch
-
-    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Finding]:
+    def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
         self._check_timezone()
         files, problems = self.files()
         problems += [
@@ -95,18 +110,18 @@ class SyslogFolder:
             if not os.access(file.path, os.R_OK)
         ]
         if problems:
-            yield Finding("connection", "error", _first_of(problems))
+            yield self._unreadable(problems)
             return
         newest = max(files, key=lambda file: file.changed)
         held = f"{self.name} has {count_of(len(files), 'log')}, last written {format_time(newest.changed)}."
-        yield Finding("connection", "ok", held)
+        yield Diagnostic("connection.ok", "ok", Subject("source", self.name), held)
         gatherer = Gatherer(self.name, self.settings.timezone, self.line_filter())
         with explaining(name := name_of(newest.path)), xopen(newest.path, "rb", threads=0) as content:
             gatherer.add(
                 content.read(_BYTES_CHECKED) + content.readline(_BYTES_CHECKED), Origin(name, "any", newest.changed)
             )
         gatherer.flush()
-        yield from (Finding("log lines", "error", message) for message in _not_understood(gatherer))
+        yield from (replace(doubt, severity="error") for doubt in _not_understood(gatherer))
 
     def _check_timezone(self) -> None:
         try:
@@ -114,12 +129,18 @@ class SyslogFolder:
         except InputError as error:
             raise SourceError(f"`timezone` under [syslog]: {error}") from None
 
-    def passed_over(self) -> tuple[str, ...]:
+    def _passed_over(self) -> Iterator[Diagnostic]:
         """A hint at the files that no pattern names, since rsyslog is often set to call each after its host."""
         patterns = [*self.settings.files, *self.settings.skip]
         others = {name for _, _, names in os.walk(self.folder) for name in names if not _is_like(name, patterns)}
-        named = printable(some_of(sorted(others), 5))
-        return (f"{self.name}: not read, since `files` does not name them: {named}.",) if others else ()
+        if others:
+            message = (
+                f"{self.name}: not read, since `files` does not name them: {printable(some_of(sorted(others), 5))}."
+            )
+            yield Diagnostic("log-lines.files-passed-over", "info", Subject("source", self.name), message)
+
+    def _unreadable(self, problems: list[str]) -> Diagnostic:
+        return Diagnostic("connection.unreadable", "error", Subject("source", self.name), _first_of(problems), _SKIP_IT)
 
     def files(self) -> tuple[list[_File], list[str]]:
         """The logs, and what kept others from being listed."""
@@ -141,28 +162,14 @@ class SyslogFolder:
             raise SourceError(f"{problems[0] if problems else none} Check `folder` and `files` under [syslog].")
         return sorted(files), problems
 
-
-@dataclass(frozen=True)
-class Window:
-    source: SyslogFolder
-    start: datetime | None  # None: from the oldest line
-    end: datetime
-    bookmark: _Bookmark
-    line_filter: LineFilter
-
-    @property
-    def span(self) -> Span:
-        return self.start or self.end, self.end
-
-    def read(self) -> Batch:
-        """A file that cannot be read stops no other, but leaves the span unread."""
-        name, (files, problems), places, known = self.source.name, self.source.files(), {}, defaultdict(set)
-        gatherer = Gatherer(name, self.source.settings.timezone, self.line_filter)
-        for place in self.bookmark.places.values():
+    def _read_files(self, before: dict[str, Place], gatherer: Gatherer) -> tuple[dict[str, Place], list[str]]:
+        """How far each file has now been read, and what kept some from being read."""
+        (files, problems), places, known = self.files(), {}, defaultdict(set)
+        for place in before.values():
             known[place.head].add(place)
         for file in files:
             try:
-                unchanged = self.bookmark.places.get(file.state)
+                unchanged = before.get(file.state)
                 state, place = (file.state, unchanged) if unchanged else self._read_file(file.path, known, gatherer)
                 places[state] = place
                 known[place.head].add(place)  # its packed copy may lie beside it
@@ -171,28 +178,10 @@ class Window:
                 if file.path.exists() and not is_packing:
                     problems.append(str(error))
         gatherer.flush()
-        # A host that boots with a wrong clock must not move the start of a record.
-        since, until = self.bookmark.began or EARLIEST, now()
-        heard = tuple((max(first, since), last) for first, last in gatherer.heard() if since < last and first <= until)
-        began = self.bookmark.began or (heard[0][0] if heard else None)
-        notes = _not_understood(gatherer)
-        remarks = [*_ahead_of(until, gatherer), *([_first_of(notes)] if notes else [])]
-        if not began:
-            empty = f"The files of {name} hold no whole line yet. Check `folder` and `files`."
-            raise SourceError(_first_of(problems + notes) if problems else " ".join(remarks) or empty)
-        return Batch(
-            (self.end if problems else min(self.start or began, self.end), self.end),
-            events=with_identity(gatherer.events, self.line_filter),
-            heard=heard,
-            counts=astuple(gatherer.tally),
-            bookmark=msgspec.json.encode(_Bookmark(began, places)).decode(),
-            notes=tuple(remarks),
-            hints=() if self.bookmark.began else self.source.passed_over(),
-            failure=_first_of(problems) if problems else None,
-        )
+        return places, problems
 
     def _read_file(self, path: Path, known: dict[str, set[Place]], gatherer: Gatherer) -> tuple[str, Place]:
-        folders, name = path.relative_to(self.source.folder).parts[:-1], name_of(path)
+        folders, name = path.relative_to(self.folder).parts[:-1], name_of(path)
         with explaining(name), path.open("rb") as raw, xopen(raw, "rb", threads=0) as content:
             file = _File.of(path, os.fstat(raw.fileno()))  # anew, since the name may have passed to another file
             origin = Origin(name, name_of(Path(folders[0])) if folders else None, file.changed)
@@ -203,25 +192,25 @@ class Window:
         return file.state, reached
 
 
-def _not_understood(gatherer: Gatherer) -> list[str]:
-    return [
-        f"No new line of {file} was understood, such as {text[:160]!r}. A line must begin with its date."
-        for file, text in sorted(gatherer.undated.items())
-    ]
+def _not_understood(gatherer: Gatherer) -> Iterator[Diagnostic]:
+    undated = sorted(gatherer.undated.items())
+    if said := [f"No new line of {file} was understood, such as {text[:160]!r}." for file, text in undated]:
+        remedy = f"A line must begin with its date. {_SKIP_IT}"
+        yield Diagnostic("log-lines.undated", "warning", Subject("source", gatherer.name), _first_of(said), remedy)
 
 
-def _ahead_of(present: datetime, gatherer: Gatherer) -> Iterator[str]:
+def _ahead_of(present: datetime, gatherer: Gatherer) -> Iterator[Diagnostic]:
     """Lines with no zone are read as UTC by default, which puts those of an eastern site in the future."""
     newest_hour = max((last - HOUR for _, last in gatherer.heard()), default=present)
     if newest_hour > present + HOUR:
         lead = format_duration(newest_hour - present)
-        yield f"{gatherer.name} has lines that are over {lead} ahead of this machine's clock. Check `timezone`."
+        message = f"{gatherer.name} has lines that are over {lead} ahead of this machine's clock."
+        yield Diagnostic("log-lines.ahead", "warning", Subject("source", gatherer.name), message, "Check `timezone`.")
 
 
 def _first_of(problems: list[str]) -> str:
     more = len(problems) - 1
-    others = f" The same goes for {more:,} more." if more else ""
-    return f"{problems[0]}{others} To leave a file or folder out, add its name to `skip` under [syslog]."
+    return problems[0] + (f" The same goes for {more:,} more." if more else "")
 
 
 def _is_like(name: str, patterns: Sequence[str]) -> bool:

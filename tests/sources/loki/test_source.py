@@ -45,7 +45,7 @@ def observed(store, settings):
 
 
 def findings(store, settings, at):
-    return "\n".join(f"{one.status}: {one.message}" for one in diagnose(store, settings, at))
+    return "\n".join(f"{one.severity}: {one}" for one in diagnose(store, settings, at))
 
 
 def test_the_record_begins_at_the_first_line_and_a_second_pull_adds_nothing(loki, store):

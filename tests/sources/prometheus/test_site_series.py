@@ -66,7 +66,7 @@ def test_a_query_that_cannot_serve_is_named_and_marks_nothing_as_read(url, store
 def test_doctor_says_which_series_give_nothing(url):
     settings = with_series(url, found={"query": "problem_counter"}, misspelt={"query": "problem_count"})
     findings = [finding for finding in diagnose(None, settings, at(END)) if finding.check == "series"]
-    assert [finding.status for finding in findings] == ["ok", "warning"]
+    assert [finding.severity for finding in findings] == ["ok", "warning"]
     assert "found covers 2 hosts" in findings[0].message
 
 

@@ -72,7 +72,7 @@ def test_a_failure_marks_nothing_as_read(store, settings, message):
     with pytest.raises(SourceError, match=message):
         ingest(store, settings)
     assert not read_spans(store)
-    assert any(one.status == "error" and message in one.message for one in diagnose(None, settings, now()))
+    assert any(one.severity == "error" and message in str(one) for one in diagnose(None, settings, now()))
 
 
 @pytest.mark.long

@@ -174,7 +174,7 @@ def test_a_wrong_folder_marks_nothing_as_read(store, folder, pull, name, text, m
     with pytest.raises(SourceError, match=message):
         pull()
     assert not read_spans(store)
-    assert any(one.status == "error" for one in diagnose(None, Settings(syslog={"folder": folder}), TODAY))
+    assert any(one.severity == "error" for one in diagnose(None, Settings(syslog={"folder": folder}), TODAY))
 
 
 def test_a_bad_line_or_file_is_told_of_and_stops_nothing(store, folder, pull):
