@@ -55,8 +55,9 @@ def turnover(risks: RiskList, trusted: RiskList) -> tuple[int, int]:
 def _in_both(risks: RiskList, trusted: RiskList) -> pl.DataFrame:
     """Each host's `new` and `old` risk, and whether it `failed` between the lists."""
     failed = (pl.col("last_failure") >= trusted.as_of).fill_null(False)
-    new = risks.hosts.select("host", new="probability", failed=failed)
-    return new.join(trusted.hosts.select("host", old="probability"), on="host").drop("host")
+    key = pl.col("host").hash()  # a join on the names themselves takes several times as long
+    new = risks.hosts.select(key, new="probability", failed=failed)
+    return new.join(trusted.hosts.select(key, old="probability"), on="host").drop("host")
 
 
 def _turnover(both: pl.DataFrame) -> tuple[int, int]:
