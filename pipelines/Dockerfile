@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f pipelines/Dockerfile -t hearank:0.1.0 .
+# From the top of the checkout: docker build -f pipelines/Dockerfile -t hearank:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 # torch's CPU build is several gigabytes smaller. To train on a GPU, name an index that has a CUDA build.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

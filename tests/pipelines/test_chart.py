@@ -122,10 +122,10 @@ def test_a_mistake_is_refused_by_name(helm, values, complaint):
 
 
 @pytest.mark.parametrize(("mode", "commands"), [("schedule", {"schedule"}), ("cron", {"run", "ingest"})])
-def test_each_pod_has_a_real_command_the_files_that_it_reads_and_the_manifests_hardening(helm, mode, commands):
+def test_each_pod_has_a_real_command_the_files_that_it_reads_and_the_images_user(helm, mode, commands):
     objects = helm.render(EVERYTHING | {"jobs": EVERYTHING["jobs"] | {"mode": mode}})
     settings, found = helm.settings(objects[CONFIG]), set()
-    plain = yaml.safe_load((ROOT / "pipelines/kubernetes/refresh.yaml").read_text())["spec"]["template"]["spec"]
+    user = re.search(r"^USER (.*)", (ROOT / "pipelines/Dockerfile").read_text(), re.MULTILINE)[1]
     assert settings.incidents.policy.read_text() == EVERYTHING["files"]["policy.toml"]
     assert settings.sync.kubernetes.after_refresh
     for pod in pods(objects).values():
@@ -148,8 +148,8 @@ def test_each_pod_has_a_real_command_the_files_that_it_reads_and_the_manifests_h
             needed = [settings.prometheus.bearer_token_file, settings.syslog.folder / "kern.log"]
         assert {path.parent for path in needed} <= set(mounts)
         assert pod["spec"]["automountServiceAccountToken"] == (name != "serve")
-        assert pod["spec"]["securityContext"] == plain["securityContext"]
-        assert container["securityContext"] == plain["containers"][0]["securityContext"]
+        assert pod["spec"]["securityContext"]["runAsUser"] == pod["spec"]["securityContext"]["fsGroup"] == int(user)
+        assert container["securityContext"]["readOnlyRootFilesystem"]
     assert found == commands | {"serve"}
 
 

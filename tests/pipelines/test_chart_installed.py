@@ -10,7 +10,6 @@ from tests.support.daemons import wait_for
 from tests.support.helm import CHART, EVERYTHING, MANUAL, Helm
 from tests.support.kubernetes import control_plane
 from tests.support.lists import make_list
-from tests.support.needs import ROOT
 
 KINDS = (
     "deployments,cronjobs,services,configmaps,serviceaccounts,persistentvolumeclaims,servicemonitors,prometheusrules,"
@@ -114,11 +113,11 @@ def test_its_account_marks_nodes_cannot_cordon_and_is_removed_without_a_trace(cl
     assert marks() == unmarked
 
 
-def test_it_takes_over_the_store_of_the_plain_manifests(cluster, helm):
-    plain = ROOT / "pipelines/kubernetes"
-    cluster.kubectl("apply", "-f", plain)
-    others = [path for path in plain.glob("*.yaml") if path.name not in ("00-namespace.yaml", "storage.yaml")]
-    cluster.kubectl("delete", *(f"-f={path}" for path in others))
+def test_it_takes_over_a_store_that_is_there(cluster, helm):
+    cluster.kubectl("create", "namespace", "hearank")
+    spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    theirs = {"metadata": {"name": "hearank-store"}, "spec": spec}
+    cluster.call("POST", "/api/v1/namespaces/hearank/persistentvolumeclaims", theirs)
     helm("install", "hearank", CHART, "-n", "hearank", values={"storage": {"existingClaim": "hearank-store"}})
     pod = cluster.call("GET", "/apis/apps/v1/namespaces/hearank/deployments/hearank-jobs")["spec"]["template"]["spec"]
     (claim,) = cluster.call("GET", "/api/v1/namespaces/hearank/persistentvolumeclaims")["items"]

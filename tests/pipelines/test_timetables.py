@@ -1,4 +1,4 @@
-"""The shipped ways to run unattended. tests/publish gives the CronJob to a real API server."""
+"""The shipped ways to run unattended. The chart has tests of its own."""
 
 import json
 import re
@@ -6,9 +6,6 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
-import yaml
 
 from tests.support.needs import ROOT, program
 
@@ -32,29 +29,10 @@ def shipped_commands():
         yield re.findall(r"^Unit=hearank@(\w+)\.service$", timer.read_text(), re.M)
     yield json.loads(re.search(r"^CMD (.*)$", (SHIPPED / "Dockerfile").read_text(), re.M)[1])
     yield re.search(r"^ExecStart=\S+ (.*)$", (SHIPPED / "systemd/hearank-refresh.service").read_text(), re.M)[1].split()
-    for name in ("cronjob.yaml", "ingest.yaml", "refresh.yaml"):
-        yield pod(name)["containers"][0]["args"]
-
-
-def pod(name):
-    spec = next(yaml.safe_load_all((SHIPPED / "kubernetes" / name).read_text()))["spec"]
-    return (spec["jobTemplate"]["spec"] if "jobTemplate" in spec else spec)["template"]["spec"]
 
 
 def test_hearank_knows_every_shipped_command_and_option(hearank):
     commands = list(shipped_commands())
-    assert len(commands) == 11
+    assert len(commands) == 8
     for args in commands:
         assert "Examples:" in hearank(*args, "--help").stdout
-
-
-@pytest.mark.parametrize("volume", ["store", "config"])
-def test_the_cronjob_and_the_server_share_a_volume_an_image_and_a_user(volume):
-    def view(spec):
-        (container,) = spec["containers"]
-        (source,) = (one for one in spec["volumes"] if one["name"] == volume)
-        (path,) = (one["mountPath"] for one in container["volumeMounts"] if one["name"] == volume)
-        return source, path, container["image"], spec["securityContext"]["runAsUser"]
-
-    assert view(pod("cronjob.yaml")) == view(pod("deployment.yaml")) == view(pod("refresh.yaml"))
-    assert f"USER {view(pod('cronjob.yaml'))[-1]}\n" in (SHIPPED / "Dockerfile").read_text()

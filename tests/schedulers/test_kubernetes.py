@@ -1,7 +1,6 @@
-"""The sync, the extender and the shipped manifests, against a real control plane."""
+"""The sync, the extender and the shipped examples, against a real control plane."""
 
 import json
-import tomllib
 from datetime import timedelta
 
 import pytest
@@ -18,6 +17,7 @@ from hearank.store.lists import save_list
 from hearank.tasks.following import Follower
 from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
+from tests.support.helm import CHART, Helm
 from tests.support.kubernetes import PODS, control_plane
 from tests.support.lists import make_list
 from tests.support.needs import ROOT, free_port
@@ -33,7 +33,11 @@ OUR_TAINT = {"key": "hearank/risky", "effect": "PreferNoSchedule"}
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("kubernetes")) as cluster:
-        cluster.kubectl("apply", "--validate=strict", "-f", SHIPPED, "-f", SHIPPED / "examples/priority-classes.yaml")
+        chart = Helm(cluster.folder)("template", "hearank", CHART, "-n", "hearank", "--set", "nodeSync=manual")
+        (manifests := cluster.folder / "hearank.yaml").write_text(chart)
+        cluster.kubectl("create", "namespace", "hearank")
+        for path in (manifests, SHIPPED / "examples/priority-classes.yaml"):
+            cluster.kubectl("apply", "--validate=strict", "-n", "hearank", "-f", path)
         yield cluster
 
 
@@ -84,8 +88,7 @@ def test_the_api_server_accepts_every_shipped_manifest(installed):
     paths = [path for path in sorted(SHIPPED.rglob("*.y*ml")) if path.parent.name != "scheduler"]
     objects = [document for path in paths for document in yaml.safe_load_all(path.read_text())]
     accepted = installed.kubectl("apply", "--validate=strict", "--dry-run=server", *(f"-f={path}" for path in paths))
-    assert len(accepted.splitlines()) == len(objects) > 10
-    assert Settings.model_validate(tomllib.loads(shipped("config.yaml")["data"]["hearank.toml"])).serve.client_ca_file
+    assert len(accepted.splitlines()) == len(objects) > 5
 
 
 @pytest.fixture(params=[True, False], ids=["names", "whole nodes"])
@@ -247,7 +250,7 @@ def test_bad_credentials_and_addresses_are_explained(cluster, hearank, tmp_path)
         return hearank("sync", "kubernetes", "--kubeconfig", path, status=1).stderr
 
     powerless = cluster.kubeconfig("powerless", cluster.service_account_token("default", "default"))
-    assert "rbac.yaml" in complaint(powerless)
+    assert "nodeSync" in complaint(powerless)
     (broken := tmp_path / "broken").write_text("token: [a-secret")
     assert "not a valid kubeconfig" in complaint(broken)
     assert "a-secret" not in complaint(broken)

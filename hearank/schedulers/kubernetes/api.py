@@ -14,7 +14,7 @@ PARALLEL_PATCHES = 8
 _TIMEOUT_SECONDS = 30
 _REMEDIES = {
     401: "Check the credentials.",
-    403: "Grant `list` and `patch` on nodes, as rbac.yaml or Helm's nodeSync does, and for `place`, `list` on pods.",
+    403: "Grant `list` and `patch` on nodes, as the chart's nodeSync does, and for `place`, `list` on pods.",
 }
 
 Node = dict[str, Any]

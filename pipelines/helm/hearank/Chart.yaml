@@ -2,5 +2,5 @@ apiVersion: v2
 name: hearank
 description: Ranks the hosts of a GPU fleet by their risk of failing
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

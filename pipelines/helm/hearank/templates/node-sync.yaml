@@ -20,7 +20,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .Release.Namespace }}}
 ---
-# RBAC cannot narrow `patch` to some fields. This is the plain manifests' policy, for this release's account.
+# RBAC cannot narrow `patch` to some fields. This policy does, for this release's account.
 {{- $policy := (.Files.Get "shared/admission-policy.yaml" | splitList "\n---\n" | first | fromYaml).spec }}
 {{- $user := printf "request.userInfo.username == 'system:serviceaccount:%s:%s'" .Release.Namespace $account }}
 apiVersion: admissionregistration.k8s.io/v1
