@@ -9,8 +9,8 @@ from tests.support.fleets import day, fill_simulated
 from tests.support.needs import shared_file
 
 TRACES = {
-    "infinitehbd": ("fault_trace.json", "--from 2024-08-01 --to 2025-03-06 --step-days 1 --retrain-days 28", 0.61),
-    "titan": ("gc_full.csv", "--from 2017-07-03 --to 2017-12-18 --step-days 14 --retrain-days 182", 0.825),
+    "infinitehbd": ("fault_trace.json", "--from 2024-08-01 --to 2025-03-06 --step 1d --retrain-days 28", 0.61),
+    "titan": ("gc_full.csv", "--from 2017-07-03 --to 2017-12-18 --step 14d --retrain-days 182", 0.825),
 }
 
 
@@ -124,4 +124,3 @@ def test_a_step_that_cannot_be_taken_is_refused_with_a_remedy(hearank, store):
     assert "or fewer --rankers" in hearank("backtest", "--step", "1m", status=1).stderr
     for step in ("0s", "1500ms"):
         assert "whole number of seconds" in hearank("backtest", "--step", step, status=1).stderr
-    assert "not both" in hearank("backtest", "--step", "1h", "--step-days", 1, status=2).stderr

@@ -6,15 +6,14 @@ import click
 from hearank.cli.options import DURATION, TIME, dask_option, format_option, horizon_option, open_store, read_settings
 from hearank.cli.views import show_backtest
 
-_DAYS = click.IntRange(1, 36_500)
-
 
 @click.command("backtest")
 @click.option("--from", "start", type=TIME, help="The first as-of time.  [default: halfway through the record]")
 @click.option("--to", "end", type=TIME, help="The last as-of time.  [default: the last whose horizon is on record]")
 @click.option("--step", type=DURATION, help="The time between lists, such as 1h or 2d.  [default: 7d]")
-@click.option("--step-days", type=_DAYS, default=7, help="The time between lists, in days.")
-@click.option("--retrain-days", type=_DAYS, default=91, show_default=True, help="Days between trainings.")
+@click.option(
+    "--retrain-days", type=click.IntRange(1, 36_500), default=91, show_default=True, help="Days between trainings."
+)
 @click.option(
     "--rankers",
     metavar="A,B",
@@ -37,9 +36,6 @@ def command(rankers: str | None, scores: Path | None, dask: str | None, output: 
     from hearank.core.executors import open_executor
     from hearank.queries.backtest import USUAL_RANKERS, backtest
 
-    days_given = click.get_current_context().get_parameter_source("step_days") != click.core.ParameterSource.DEFAULT
-    if days_given and dates["step"] is not None:
-        raise click.UsageError("Give --step or --step-days, not both.")
     store, settings = open_store(), read_settings()
     names = [name.strip() for name in (rankers or "").split(",") if name.strip()] or USUAL_RANKERS
     with open_executor(dask) as executor:

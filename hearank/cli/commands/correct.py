@@ -115,9 +115,7 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
 
 @command.command()
 @click.argument("host")
-@click.option(
-    "--gpu", "--slot", "--old", "old", help="What came out: a slot's index or PCI address, a UUID or a serial."
-)
+@click.option("--gpu", "old", help="What came out: a slot's index or PCI address, a UUID or a serial.")
 @click.option("--all", "whole", is_flag=True, help="All of the host's GPUs came out, as with a new baseboard.")
 @click.option("--new", help="The UUID or serial of the card that went in, if it is known.")
 @click.option("--at", type=TIME, help="When it was swapped.  [default: now]")

@@ -40,7 +40,7 @@ def _connection_options(prefix: str) -> Callable[[Any], Any]:
 @click.option("--url", required=True, help="The Prometheus that scrapes dcgm-exporter.")
 @click.option("--out", type=_FILE, help="The file to write.  [default: that of --config, or hearank.toml]")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
-@click.option("--hosts", "--inventory", type=_FILE, help="A table of hosts, whose names help to find the host label.")
+@click.option("--hosts", type=_FILE, help="A table of hosts, whose names help to find the host label.")
 @click.option("--preview", type=DURATION, default="30d", show_default=True, help="How much to read for failures.")
 @click.option("--match", multiple=True, metavar="LABEL=VALUE", help="Read only such series. May be repeated.")
 @click.option("--aws-region", metavar="REGION", help="Sign requests for Amazon's managed Prometheus.")
