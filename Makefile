@@ -12,7 +12,7 @@ test: .venv/tooled
 	$(BIN)/pytest -n 2 --dist loadfile -ra
 
 test-long: .venv/tooled
-	$(BIN)/pytest -m long
+	$(BIN)/python -m tests.long $(FILES)
 
 lint: .venv/tooled
 	$(BIN)/ruff check .

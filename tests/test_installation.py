@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -62,6 +63,7 @@ def test_the_wheel_holds_every_file_and_runs_the_demo(wheel, outside):
     demonstrate(outside)
 
 
+@pytest.mark.real_clock
 def test_the_quick_start_leads_from_prometheus_to_a_list_an_action_and_a_dry_run(outside, tmp_path):
     series, end = Series(now() - timedelta(days=3)), 3 * DAY
     for node in NODES:
@@ -79,9 +81,17 @@ def test_the_quick_start_leads_from_prometheus_to_a_list_an_action_and_a_dry_run
 
 
 @pytest.mark.long
-def test_an_install_from_git_runs_the_demo(tmp_path):
-    program("git")
-    demonstrate(install(f"git+{ROOT.as_uri()}", tmp_path))
+def test_an_install_from_the_tracked_files_runs_the_demo(tmp_path):
+    """Never by a `git+file://` address: pip makes a partial clone, and from a shallow repository git then starts
+    fetches without end. The checkout's own repository, which may be shallow, is only asked for its files' names."""
+    git, source = program("git"), tmp_path / "source"
+    for name in run(git, "ls-files", "-z", cwd=ROOT).split("\0")[:-1]:
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name, follow_symlinks=False)
+    commit = "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "--message=All"
+    for args in (["init"], ["add", "--force", "."], commit, ["clone", ".", tmp_path / "clone"]):
+        run(git, *args, cwd=source, env={"HOME": str(tmp_path)})  # with no variable that names another repository
+    demonstrate(install(tmp_path / "clone", tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def contents(store_path):
     history = load_history(store, Settings())
     frames = {
         "imports": evidence.list_imports(store).drop("imported"),
-        "spells": history.service_intervals,
+        "service_intervals": history.service_intervals,
         "failures": history.failures,
         "health": history.site_scores,
         "telemetry": history.telemetry.collect(),
