@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
 from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.runs import bridge
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
@@ -79,6 +81,17 @@ class History:
         """The intervals that have not ended."""
         return self.service_intervals.filter(pl.col("in_service_until").is_null())
 
+    @cached_property
+    def last_monitored(self) -> pl.DataFrame:
+        """For each `host` in service: `until` when monitoring saw it, and by which `source`. Null if it never did."""
+        seen = bridge(self.observed.filter("monitored"), ["source", "host"], ends=("since", "until"))
+        # Of replicas that lost a host together, the one that is still read tells best what became of it.
+        read_until = pl.col("source").replace_strict(self.read_until, default=None, return_dtype=TIME)
+        newest = seen.sort("until", read_until, "source").unique("host", keep="last").select("host", "source", "until")
+        return self.serving.select(pl.col("host").unique(maintain_order=True)).join(
+            newest, "host", "left", maintain_order="left"
+        )
+
     @property
     def all_failures(self) -> pl.DataFrame:
         return pl.concat([self.failures, self.outages])
@@ -119,9 +132,7 @@ class History:
             repairs=self.repairs.filter(pl.col("time") <= as_of),
             shared_blame=self.shared_blame.filter(pl.col("time") < as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
-            observed=self.observed.filter(pl.col("since") < as_of).with_columns(
-                pl.col("until").clip(upper_bound=as_of)
-            ),
+            observed=observed_until(self.observed, as_of),
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
         )
 
@@ -129,7 +140,7 @@ class History:
 def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     since, until = pl.col("since"), pl.col("until")
     if not installations.select(((since > as_of) | (until > as_of)).any()).item():
-        return installations  # the very frame, which steps that remember then know at a glance
+        return installations
     return installations.filter((since <= as_of).fill_null(True)).with_columns(pl.when(until <= as_of).then(until))
 
 
@@ -138,3 +149,7 @@ def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     return events.filter(pl.col("start") < as_of).with_columns(
         open=pl.col("open") | unfinished, end=pl.when(~unfinished).then("end")
     )
+
+
+def observed_until(observed: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    return observed.filter(pl.col("since") < as_of).with_columns(pl.col("until").clip(upper_bound=as_of))

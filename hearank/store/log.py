@@ -26,7 +26,11 @@ def recording(store: Store, kind: Kind) -> Iterator[sqlite3.Connection]:
     with store.writing() as connection:
         yield connection
         if connection.in_transaction and connection.total_changes:
-            connection.execute("INSERT INTO evidence_log VALUES (NULL, random(), ?, ?)", [kind, to_micros(now())])
+            append(connection, kind)
+
+
+def append(connection: sqlite3.Connection, kind: Kind) -> None:
+    connection.execute("INSERT INTO evidence_log VALUES (NULL, random(), ?, ?)", [kind, to_micros(now())])
 
 
 def position(store: Store) -> Position:
@@ -37,3 +41,10 @@ def position(store: Store) -> Position:
 
 def position_in(connection: sqlite3.Connection) -> Position:
     return Position(*connection.execute("SELECT number, token FROM evidence_log ORDER BY number DESC").fetchone())
+
+
+def has_only_polls_since(connection: sqlite3.Connection, earlier: Position) -> bool:
+    """False too if that entry is not in this log."""
+    known = connection.execute("SELECT 1 FROM evidence_log WHERE number = ? AND token = ?", earlier).fetchone()
+    other = connection.execute("SELECT 1 FROM evidence_log WHERE number > ? AND kind != 'poll'", earlier[:1]).fetchone()
+    return bool(known and not other)

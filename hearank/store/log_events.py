@@ -13,26 +13,32 @@ _COLUMNS = ("host", "start", "end", "open", "source", "signal", "xid", "category
 _REVISED = ("start", "end", "open", "signal", "xid", "detail")
 
 
-def add_log_events(connection: sqlite3.Connection, source: str, batch: Batch) -> int:
+def add_log_events(connection: sqlite3.Connection, source: str, batch: Batch, entry: int | None) -> int:
     """Returns how many events are new or revised. A drain's last state stands, and a message's first in its period."""
     if batch.bookmark is not None:
         connection.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [source, batch.bookmark])
-    rows = batch.events.select(pl.lit(source).alias("server"), "identity", *_COLUMNS)
+    rows = batch.events.select(pl.lit(source).alias("server"), "identity", *_COLUMNS, entry=pl.lit(entry, pl.Int64))
     old, new = (f"({_names(_REVISED, table)})" for table in ("", "excluded."))
     return connection.executemany(
-        f"INSERT INTO pulled_events VALUES ({', '.join('?' * rows.width)}) ON CONFLICT DO UPDATE SET {old} = {new} "
+        f"INSERT INTO pulled_events VALUES ({', '.join('?' * rows.width)}) ON CONFLICT DO UPDATE "
+        f"SET {old} = {new}, entry = excluded.entry "
         f"WHERE iif(source = 'slurm', {new} IS NOT {old}, (excluded.start, excluded.detail) < (start, detail))",
         to_rows(rows),
     ).rowcount
 
 
 def read_log_events(store: Store) -> pl.DataFrame:
-    """`EVENTS`, each with the `server` that gave it."""
-    schema = {"server": pl.String()} | {name: EVENTS[name] for name in _COLUMNS}
-    sql = f"SELECT server, {_names(_COLUMNS)} FROM pulled_events"
+    """`EVENTS`, each with the `server` that gave it and its `identity` there."""
     with store.reading(needs_format=3) as connection:
-        rows = query_frame(connection, sql, schema)
-    return as_events(rows).with_columns(rows["server"])
+        return log_events_in(connection)
+
+
+def log_events_in(connection: sqlite3.Connection, where: str = "true") -> pl.DataFrame:
+    schema = dict.fromkeys(("server", "identity"), pl.String()) | {name: EVENTS[name] for name in _COLUMNS}
+    rows = query_frame(
+        connection, f"SELECT server, identity, {_names(_COLUMNS)} FROM pulled_events WHERE {where}", schema
+    )
+    return as_events(rows).with_columns(rows["server"], rows["identity"])
 
 
 def read_bookmark(store: Store, source: str) -> str | None:

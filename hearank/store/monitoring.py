@@ -5,34 +5,51 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 import polars as pl
 
 from hearank.core import HOUR, Span, now
 from hearank.core.times import from_micros, to_micros
+from hearank.domain.attempts import IS_KILLED
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
+from hearank.store import log
 from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
-from hearank.store.log import recording
-from hearank.store.log_events import add_log_events
+from hearank.store.log_events import add_log_events, log_events_in
 from hearank.store.sql import query_columns, query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
 _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in LINEUP} | {"source": pl.String()})
+_SELECT_CHANGES = f"SELECT {', '.join(CHANGES)} FROM changes"
+
+
+class Polled(NamedTuple):
+    """The rows that polls have written, up to a position of the log."""
+
+    position: log.Position
+    changes: pl.DataFrame
+    log_events: pl.DataFrame
 
 
 def add_batch(store: Store, source: str, batch: Batch) -> int:
     """Keep what a window gave and mark it as read, all or nothing. Returns how many changes and events are new."""
-    with recording(store, "ingest") as connection:
+    is_poll = batch.span[0] == batch.span[1] and batch.sightings.is_empty() and batch.inventory_records.is_empty()
+    with store.writing() as connection:
+        entry = log.position_in(connection).number + 1 if is_poll else None
         new = connection.executemany(
-            f"INSERT INTO changes VALUES ({', '.join('?' * len(CHANGES))}) ON CONFLICT DO UPDATE "
-            "SET since = excluded.since, dated = excluded.dated WHERE excluded.dated > dated",
-            to_rows(batch.changes),
+            f"INSERT INTO changes VALUES ({', '.join('?' * len(CHANGES))}, ?) ON CONFLICT DO UPDATE "
+            "SET since = excluded.since, dated = excluded.dated, entry = excluded.entry WHERE excluded.dated > dated",
+            to_rows(batch.changes.with_columns(entry=pl.lit(entry, pl.Int64))),
         ).rowcount
-        new += add_log_events(connection, source, batch) + add_pulled_attempts(connection, source, batch.attempts)
+        new += add_log_events(connection, source, batch, entry)
+        # A job that a node killed bears on many hosts, and the others on none.
+        killed, others = (
+            add_pulled_attempts(connection, source, batch.attempts.filter(part)) for part in (IS_KILLED, ~IS_KILLED)
+        )
         if not batch.sightings.is_empty():
             _add_sightings(connection, batch.sightings.with_columns(source=pl.lit(source)), batch.span)
         add_labelled(connection, batch.inventory_records)
@@ -41,11 +58,27 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
             _add_span(connection, "heard_spans", source, span)
         if batch.span[0] < batch.span[1]:
             _add_span(connection, "read_spans", source, batch.span)
-    return new
+        if new or killed or others or not is_poll:
+            log.append(connection, "poll" if is_poll and not killed else "ingest")
+    return new + killed + others
+
+
+def read_polled(store: Store, since: log.Position, xids: Collection[int]) -> Polled | None:
+    """What has come since a position, with `xids` as for `read_changes`. None unless it all came from polls."""
+    with store.reading(needs_format=6) as connection:
+        if not log.has_only_polls_since(connection, since):
+            return None
+        sql = f"{_SELECT_CHANGES} WHERE entry > ?"
+        changes = query_frame(connection, sql, CHANGES, [since.number])
+        return Polled(
+            log.position_in(connection),
+            changes.filter((pl.col("signal") != "xid") | pl.col("xid").is_in(list(xids))),
+            log_events_in(connection, f"entry > {since.number:d}"),
+        )
 
 
 def forget_log_source(store: Store, source: str) -> None:
-    with recording(store, "undo") as connection:
+    with log.recording(store, "undo") as connection:
         for table in (
             "pulled_events",
             "bookmarks",
@@ -88,22 +121,18 @@ def read_gaps(store: Store, source: str) -> pl.DataFrame:
 
 def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFrame:
     """Every change, or with `xids` every one but those of the other Xids."""
+    sql = _SELECT_CHANGES
+    if xids is not None:
+        listed = ", ".join(str(int(xid)) for xid in xids)
+        sql = f"{sql} WHERE signal < 'xid' OR signal > 'xid' UNION ALL {sql} WHERE signal = 'xid' AND xid IN ({listed})"
     with store.reading() as connection:
-        return _changes(connection, xids, "true")
+        return query_columns(connection, sql, CHANGES)
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
     """Every sighting with its `source`, or those that reach into a span. A lineup's are together, oldest first."""
     with store.reading(needs_format=2) as connection:
         return _sightings(connection, span)
-
-
-def _changes(connection: sqlite3.Connection, xids: Collection[int] | None, when: str) -> pl.DataFrame:
-    sql = f"SELECT * FROM changes WHERE {when}"
-    if xids is not None:
-        listed = ", ".join(str(int(xid)) for xid in xids)
-        sql += f" AND (signal < 'xid' OR signal > 'xid') UNION ALL {sql} AND signal = 'xid' AND xid IN ({listed})"
-    return query_columns(connection, sql, CHANGES)
 
 
 def _sightings(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:

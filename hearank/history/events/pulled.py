@@ -17,7 +17,11 @@ _DRAIN = ["host", "start", "source"]
 def with_pulled(imported: pl.DataFrame, pulled: pl.DataFrame) -> pl.DataFrame:
     """The events of both, each once. `pulled` has a `server` too, and the hosts of both have their one name."""
     events = imported
-    for own in pulled.sort("server", maintain_order=True).partition_by("server", include_key=False):
+    for own in (
+        pulled.select(*imported.columns, "server")
+        .sort("server", maintain_order=True)
+        .partition_by("server", include_key=False)
+    ):
         lines, drains = own.filter(source="log"), own.filter(source="slurm")
         # A pull knows a drain's present state, unless it has stopped and a file shows the end.
         ended = events.filter(~pl.col("open")).select(*_DRAIN, open=True)

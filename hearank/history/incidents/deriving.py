@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hearank.core import DAY
 from hearank.history.incidents.flapping import mark_flapping
 from hearank.history.incidents.merging import DOWN_UNTIL, IS_TICKET, mark_incidents
-from hearank.history.incidents.outages import mark_outages
+from hearank.history.incidents.outages import mark_outages, may_make_outage
 from hearank.history.incidents.tickets import join_tickets
 from hearank.history.observation.file_record import find_strays
 from hearank.settings.history import IncidentSettings
@@ -23,15 +24,57 @@ class Incidents(NamedTuple):
 def derive_incidents(failures: pl.DataFrame, service_intervals: pl.DataFrame, rules: IncidentSettings) -> Incidents:
     """`service_intervals` are the inventory's, and tell the groups and their sizes."""
     marked, in_outages = _find_outages(failures, service_intervals, rules)
-    (own, tickets), (shared, _) = (
-        _merge(marked.filter(part), rules) for part in (pl.col("outage").is_null(), pl.col("outage").is_not_null())
+    own, unsettled = _own_incidents(marked.filter(pl.col("outage").is_null()), rules)
+    shared, _ = _merge(marked.drop_nulls("outage"), rules)
+    return Incidents(own, shared, _unsettled(in_outages, unsettled, find_strays(own).drop("resumes")))
+
+
+def revise_incidents(
+    standing: Incidents,
+    is_revised: pl.Expr,
+    failures: pl.DataFrame,
+    service_intervals: pl.DataFrame,
+    rules: IncidentSettings,
+) -> Incidents | None:
+    """With new `failures` for some hosts. None if an outage might change, which takes all hosts to tell."""
+    columns = failures.columns
+    own, shared = (rows.filter(is_revised).select(columns) for rows in (standing.failures, standing.outages))
+    before = pl.concat([own, shared])
+    changed = pl.concat([_without(failures, before), _without(before, failures)])
+    if changed.is_empty() and failures.height == before.height:
+        return standing
+    failures, was_in_outages = _without(failures, shared), failures.height - shared.height
+    if changed.is_empty() or failures.height != was_in_outages or changed["ruling"].count():
+        return None
+    # A ticket makes no outage while it is joined to what a machine saw.
+    tickets = pl.concat([failures, shared]).filter(
+        IS_TICKET, pl.col("start") >= changed["start"].min() - rules.ticket_delay - DAY
     )
+    others = [standing.failures, standing.outages]
+    if may_make_outage(pl.concat([changed, tickets]), others, service_intervals, rules.outage_window):
+        return None
+    own, unsettled = _own_incidents(failures.with_columns(outage=pl.lit(None, pl.String)), rules)
+    spliced = standing.failures.filter(~is_revised).merge_sorted(own, "host")
+    # What was unsettled stays so, which at worst makes `History.until` derive more than it need.
+    unsettled = _unsettled(standing.unsettled, unsettled, find_strays(spliced).drop("resumes"))
+    return Incidents(spliced, standing.outages, unsettled)
+
+
+def _own_incidents(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Of failures that are in no outage. No host's depend on another's."""
+    own, tickets = _merge(failures, rules)
     own, flaps = mark_flapping(own, rules.flapping_at)
-    strays = find_strays(own).drop("resumes")
     # Until its host was known to be back, a forgotten ticket seemed to take these in.
     freed = own.select("start", confirmed=pl.when("opens_incident").then(DOWN_UNTIL))
-    unsettled = pl.concat([in_outages, tickets, flaps, strays, freed]).filter(pl.col("start") < pl.col("confirmed"))
-    return Incidents(own, shared, unsettled)
+    return own, pl.concat([tickets, flaps, freed])
+
+
+def _unsettled(*stretches: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(stretches).filter(pl.col("start") < pl.col("confirmed"))
+
+
+def _without(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(others, on=rows.columns, how="anti", nulls_equal=True) if others.height else rows
 
 
 def _merge(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -57,6 +57,33 @@ def mark_outages(
     return marked.drop("row"), found.select("start", "confirmed")
 
 
+def may_make_outage(
+    suspects: pl.DataFrame, others: list[pl.DataFrame], service_intervals: pl.DataFrame, window: timedelta
+) -> bool:
+    """Whether these failures could bear on an outage, beside the `others`. It errs towards yes, and is quick."""
+    first, last = suspects.select(first=pl.min("start") - 2 * window, last=pl.max("start") + 2 * window).row(0)
+    near = pl.concat(
+        rows.filter(pl.col("start").is_between(first, last)).select("host", "start") for rows in (suspects, *others)
+    )
+    if not window or near["host"].n_unique() < _MOST_OF_A_GROUP[0]:
+        return False
+    intervals = service_intervals.with_columns(pl.lit(FLEET).alias(FLEET))
+    struck = intervals.filter(pl.col("host").is_in(near["host"].implode()))
+    # Tickets that share a start vouch for each other.
+    involved = pl.col("host").is_in(near.filter(pl.col("start").is_in(suspects["start"].implode()))["host"].implode())
+    strangers = near.join(struck, on="host", how="anti").select("host", pl.lit(FLEET).alias(FLEET))
+    struck = pl.concat([struck, strangers], how="diagonal")
+    throughout = (pl.col("in_service_from") < first).fill_null(True) & pl.col("in_service_until").is_null()
+    for field in (FLEET, *_group_fields(service_intervals)):
+        groups = struck.drop_nulls(field).group_by(field).agg(struck=pl.n_unique("host"), involved=involved.any())
+        groups = groups.filter("involved", pl.col("struck") >= _MOST_OF_A_GROUP[0])
+        if groups.height:
+            sizes = intervals.select(pl.col(field).filter(throughout).value_counts(name="size")).unnest(field)
+            if groups.join(sizes, on=field, how="left").select(_is_enough().fill_null(True).any()).item():
+                return True
+    return False
+
+
 def group_of(outage: pl.Expr) -> pl.Expr:
     return outage.str.replace(", [^,]*$", "")
 
@@ -93,7 +120,7 @@ def _members(rows: pl.DataFrame, service_intervals: pl.DataFrame, window: timede
 
 def _groups(service_intervals: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """The intervals with a column for each kind of group, and each kind's `_sizes`. Names are categories, for speed."""
-    fields = [name for name in metadata_columns(service_intervals) if not holds_aliases(name)]
+    fields = _group_fields(service_intervals)
     names = {FLEET: pl.lit(FLEET)} | {name: f"{name.removeprefix(METADATA_PREFIX)} " + pl.col(name) for name in fields}
     periods = service_intervals.with_columns(
         pl.col("in_service_from").fill_null(EARLIEST),
@@ -112,15 +139,24 @@ def _bursting(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.
         .filter(struck >= _MOST_OF_A_GROUP[0])
     )
     sized = candidates.join_asof(sizes, left_on="before", right_on="time", by="group", check_sortedness=False)
-    enough = (
-        (struck >= hosts) & (struck >= share * pl.col("size")) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
-    )
     # Where no one knows how large the group is, only a great many hosts will do.
-    bursting = sized.filter(pl.any_horizontal(enough).fill_null(struck >= _MANY_HOSTS[0]))
+    bursting = sized.filter(_is_enough().fill_null(struck >= _MANY_HOSTS[0]))
     begins = (pl.col("start").diff().over("group") > window).fill_null(True)
     return bursting.with_columns(run=begins.cum_sum()).select(
         "group", "start", "run", pl.max("struck").over("run"), pl.max("size").over("run")
     )
+
+
+def _is_enough() -> pl.Expr:
+    """Whether the hosts `struck` make an outage of a group of this `size`."""
+    struck, size = pl.col("struck"), pl.col("size")
+    return pl.any_horizontal(
+        (struck >= hosts) & (struck >= share * size) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
+    )
+
+
+def _group_fields(service_intervals: pl.DataFrame) -> list[str]:
+    return [name for name in metadata_columns(service_intervals) if not holds_aliases(name)]
 
 
 def _sizes(periods: pl.DataFrame, field: str) -> pl.DataFrame:

@@ -3,7 +3,6 @@
 A host is observed while monitoring sees it, while a file covers it, and while it is known to be down.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -102,26 +101,31 @@ def last_observed(history: History) -> pl.DataFrame:
 
     Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
     """
-    files, believed = FileRecord.of(history.failures, history.observed), history.observed.clear()
-    if not files.starts.is_empty():
-        since, until = files.uncovered(history.as_of, monitored=False)[-1]
-        row = (FILES, None, record_start(history), since if until == history.as_of else history.as_of, False)
-        believed = pl.DataFrame([row], believed.schema, orient="row")
-    return _newest_spans(history.serving["host"], history.observed, believed, history.read_until)
-
-
-def _newest_spans(
-    names: pl.Series, observed: pl.DataFrame, believed: pl.DataFrame, read: Mapping[str, datetime]
-) -> pl.DataFrame:
-    hosts, observed = names.unique().to_frame(), pl.concat([bridge(observed, ["source", "host"], ends=_ENDS), believed])
-    # Of replicas that lost a host together, the one that is still read tells best what became of it.
-    read_until = pl.col("source").replace_strict(read, default=None, return_dtype=TIME)
-    newest = (
-        _for_each_host(observed.sort("until").unique(["source", "host"], keep="last"), hosts)
-        .sort("monitored", "until", read_until, "source")
-        .unique("host", keep="last")
+    hosts = history.last_monitored.with_columns(monitored=_UNTIL.is_not_null())
+    if hosts["monitored"].all():
+        return hosts
+    spans = pl.concat([history.observed.filter(~pl.col("monitored")), _believed(history)]).sort("until", "source")
+    shared = spans.filter(pl.col("host").is_null()).tail(1)
+    # A span of one host counts only if it outlasts those of all.
+    own = pl.concat([shared, spans.drop_nulls("host")]).sort("until", "source").drop("since", "monitored")
+    own = own.filter(pl.col("host").is_null().cum_sum() == shared.height).drop_nulls("host").unique("host", keep="last")
+    if own.height:
+        hosts = hosts.update(own.join(hosts.filter(~pl.col("monitored")), on="host", how="semi"), on="host")
+    return (
+        hosts.with_columns(pl.col(name).fill_null(shared[name].first()) for name in ("source", "until"))
+        if shared.height
+        else hosts
     )
-    return hosts.join(newest.drop("since"), on="host", how="left").with_columns(pl.col("monitored").fill_null(False))
+
+
+def _believed(history: History) -> pl.DataFrame:
+    """The span that files cover without having said so."""
+    files = FileRecord.of(history.failures, history.observed)
+    if files.starts.is_empty():
+        return history.observed.clear()
+    since, until = files.uncovered(history.as_of, monitored=False)[-1]
+    row = (FILES, None, EARLIEST, since if until == history.as_of else history.as_of, False)
+    return pl.DataFrame([row], history.observed.schema, orient="row")
 
 
 def unobserved_hosts(history: History) -> pl.DataFrame:

@@ -7,3 +7,9 @@ CREATE TABLE evidence_log (
 );
 INSERT INTO evidence_log VALUES (1, random(), 'migration', 1000000 * CAST(strftime('%s') AS INTEGER));
 DELETE FROM facts WHERE name GLOB 'stamp *';
+
+-- The entry of the poll that last wrote a row. Null if none has.
+ALTER TABLE changes ADD COLUMN entry INTEGER;
+CREATE INDEX polled_changes ON changes (entry) WHERE entry NOT NULL;
+ALTER TABLE pulled_events ADD COLUMN entry INTEGER;
+CREATE INDEX polled_events ON pulled_events (entry) WHERE entry NOT NULL;

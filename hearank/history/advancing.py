@@ -1,0 +1,129 @@
+"""Advancing a saved state by what polls have brought since. It gives what deriving the fleet anew would.
+
+Only the hosts that the news names are derived again. News that could reach further, such as a new name, a card in a
+new place or the makings of an outage, is left to a rebuild.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core import DAY, HOUR
+from hearank.domain.cards import logged_inventory_records, plain_name
+from hearank.domain.installations import names_a_card
+from hearank.domain.monitoring import SIGHTINGS
+from hearank.history.deriving import failures_among, hourly_telemetry, lesser_events, logged_spans, newest_hour
+from hearank.history.evidence import Pulled, corrected_events, judged_events, renamed
+from hearank.history.fleet import History, observed_until
+from hearank.history.incidents.deriving import Incidents, revise_incidents
+from hearank.history.saving import FRAMES, Header, terms_of
+from hearank.history.state import RECENT, FleetState
+from hearank.settings import Settings
+from hearank.store import Store, journal, monitoring
+from hearank.store.state import Saved
+
+# What makes a row the same row, as in the store.
+_KEYS = ["signal", "xid", "host", "gpu", "time", "reading"], ["server", "identity"]
+_HOST = pl.col("host")
+
+
+def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datetime) -> FleetState | None:
+    """None if it takes a rebuild."""
+    header = saved.header
+    if not (header.as_of <= as_of < header.expires and header.terms == terms_of(settings)):
+        return None
+    if (polled := monitoring.read_polled(store, header.position, header.xids)) is None:
+        return None
+    unfinished = Pulled(*(saved.frame(f"unfinished_{name}") for name in Pulled._fields))
+    news = _revised(unfinished, Pulled(polled.changes, polled.log_events)).before(as_of)
+    history: History | None = replace(_restored(saved, store, settings, as_of), position=polled.position)
+    if history and any(rows.height for rows in news):
+        history = _with_news(history, news, saved, settings)
+    if history is None:
+        return None
+    vars(history)["last_monitored"] = saved.frame("last_monitored")  # no poll changes it
+    return FleetState(history, saved.scan("old_warnings"), header.origin)
+
+
+def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: datetime) -> History:
+    header, frames = saved.header, {name: saved.frame(name) for name in FRAMES}
+    # These may reach past any one time, and a poll may find that a log was not silent.
+    spans = observed_until(pl.concat([saved.frame("stated"), logged_spans(store, settings)]), as_of)
+    return History(
+        as_of=as_of,
+        **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},  # type: ignore[arg-type]
+        rules=settings.incidents,
+        telemetry=hourly_telemetry(store, header.renames).filter(pl.col("time") <= as_of),
+        read_until=header.read_until,
+        has_inventory=header.has_inventory,
+        simulated=header.simulated or journal.is_marked_simulated(store),
+        listed=saved.frame("listed").to_series(),
+        topology=header.topology,
+    )
+
+
+def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: Settings) -> History | None:
+    as_of, renames, recent_from = history.as_of, saved.header.renames, saved.header.as_of - RECENT
+    told = pl.concat([news.changes.select("host", start="time"), news.log_events.select("host", "start")])
+    hosts, earliest = set(renamed(told, renames)["host"]), min(told["start"].bottom_k(1))
+    is_touched = _HOST.is_in(list(hosts))
+    spellings = _HOST.is_in([*hosts, *(name for name, host in renames.items() if host in hosts)])
+    before = Pulled(*(saved.scan(name).filter(spellings).collect() for name in Pulled._fields))
+    if (
+        not history.has_inventory
+        or earliest < recent_from + DAY  # it could change the warning signs that stay packed
+        or _has_new_names(news, before, saved.frame("known_names").filter(spellings))
+        or _may_move_cards(renamed(news.log_events, renames), history.cards)
+        # It could settle which host killed a job.
+        or saved.frame("suspects").filter(is_touched, pl.col("end") > earliest - HOUR).height
+    ):
+        return None
+
+    pulled, filed = _revised(before, news), saved.scan("filed").filter(is_touched).collect()
+    # Sightings are many, and serve only to date a change or to end a ticket.
+    needs_sightings = not pulled.changes["dated"].all() or filed["open"].any()
+    sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()
+    judged = judged_events(filed, pulled, sightings, renames, settings, as_of)
+    events = corrected_events(judged, saved.frame("corrections"), renames, as_of)
+    intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
+    failures = failures_among(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
+    standing = Incidents(history.failures, history.outages, history.unsettled)
+    if (incidents := revise_incidents(standing, is_touched, failures, intervals, history.rules)) is None:
+        return None
+    lesser = lesser_events(events)
+    lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)
+    spliced = {name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()}
+    return replace(history, **incidents._asdict(), **spliced)
+
+
+def _revised(old: Pulled, new: Pulled) -> Pulled:
+    return Pulled(
+        *(
+            pl.concat([rows.join(newer, on=key, how="anti"), newer]) if newer.height else rows
+            for rows, newer, key in zip(old, new, _KEYS, strict=True)
+        )
+    )
+
+
+def _has_new_names(news: Pulled, before: Pulled, known: pl.DataFrame) -> bool:
+    """Which spelling is shown depends on the kind of evidence that has it, so a stranger is new to each kind."""
+    return any(
+        set(new["host"]) - {*known["host"], *old["host"].unique()} for new, old in zip(news, before, strict=True)
+    )
+
+
+def _may_move_cards(log_events: pl.DataFrame, cards: pl.DataFrame) -> bool:
+    """A kernel names a card before its first Xid, which nearly always repeats what is known."""
+    if log_events.is_empty():
+        return False
+    if log_events.select(names_a_card(plain_name(pl.col("gpu"))).any()).item():
+        return True
+    if (records := logged_inventory_records(log_events).with_row_index("record")).is_empty():
+        return False
+    present = cards.filter(_HOST.is_in(records["host"].implode()), pl.col("until").is_null())
+    repeated = records.join(present, left_on=["host", "uuid", "address"], right_on=["host", "gpu", "slot"]).filter(
+        (pl.col("since_right") <= pl.col("since")).fill_null(True),
+        pl.col("serial").is_null() | (pl.col("serial") == pl.col("serial_right")),
+    )
+    return repeated["record"].n_unique() < records.height

@@ -1,0 +1,157 @@
+"""Deriving a fleet's whole history from its evidence, by today's policy."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core import HOUR, now
+from hearank.domain.cards import logged_inventory_records
+from hearank.domain.installations import RECORDED_SWAPS
+from hearank.domain.monitoring import TELEMETRY
+from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
+from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
+from hearank.history.cards.installations import derive_installations
+from hearank.history.cards.swaps import derive_swaps
+from hearank.history.events.pulled import observed_spans
+from hearank.history.evidence import Evidence, counted_xids, load_evidence
+from hearank.history.fleet import History
+from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.incidents.returns import end_forgotten
+from hearank.history.service_intervals import derive_service_intervals
+from hearank.history.topology import with_domains
+from hearank.settings import Settings
+from hearank.settings.logs import LogSourceSettings
+from hearank.store import Store, journal, log, monitoring, telemetry
+from hearank.store.sources import read_log_sources
+from hearank.store.topology import read_topologies
+
+
+def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[History, Evidence]:
+    # These two are read first. Evidence that comes meanwhile is then read again later, and an ingest cannot make
+    # hosts seem to have fallen silent.
+    position, read_until = log.position(store), watermarks(store, as_of)
+    known = load_evidence(store, settings, as_of, xids=counted_xids(settings))
+    installations, swaps = _cards(known, as_of)
+    given_up, topologies = _given_up(read_until, settings), read_topologies(store)
+    intervals = derive_service_intervals(
+        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up
+    )
+    intervals, topology = with_domains(intervals, topologies, settings.fleet)
+    hourly = hourly_telemetry(store, known.renames)
+    failures = failures_among(known.events, intervals, swaps, known.sightings, hourly, newest_hour(read_until, as_of))
+    incidents = derive_incidents(failures, intervals, settings.incidents)
+    if not (has_inventory := not intervals.is_empty()):
+        intervals = _without_inventory(failures, installations.join(known.inventory_records, on="host", how="semi"))
+        intervals, topology = with_domains(intervals, topologies, settings.fleet)
+    seen = known.sightings.select("source", "host", since=pl.col("first") - HOUR, until="last", monitored=True)
+    corrections = known.corrections.rename({"start": "time"})
+    history = History(
+        as_of=as_of,
+        service_intervals=intervals.sort("host", "in_service_from", maintain_order=True),
+        **incidents._asdict(),
+        **lesser_events(known.events),
+        rules=settings.incidents,
+        site_scores=known.site_scores,
+        telemetry=hourly,
+        observed=pl.concat([seen, stated_spans(known.imports), logged_spans(store, settings)]),
+        read_until=read_until,
+        has_inventory=has_inventory,
+        listed=known.listed["host"],
+        cards=installations,
+        swaps=swaps,
+        answers=corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
+        burn_ins=corrections.filter(kind="burn-in").select("host", "time"),
+        repairs=corrections.filter(pl.col("kind").is_in(["repair", "done"])).select("host", "time", "reason"),
+        topology=topology,
+        shared_blame=known.shared_blame,
+        simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
+        position=position,
+    )
+    return history.until(as_of), known
+
+
+def watermarks(store: Store, as_of: datetime) -> dict[str, datetime]:
+    """Log sources see no host come or go, and how far they were read says nothing of Prometheus."""
+    read, logs = monitoring.read_spans(store), read_log_sources(store)
+    return {source: end for source in read if source not in logs for start, end in read[source] if start < as_of}
+
+
+def newest_hour(read_until: Mapping[str, datetime], as_of: datetime) -> datetime:
+    """Up to when there may be telemetry."""
+    return min(as_of, max(read_until.values(), default=now()))
+
+
+def hourly_telemetry(store: Store, renames: Mapping[str, str]) -> pl.LazyFrame:
+    hourly = telemetry.scan_telemetry(store).drop_nulls("mean").select(list(TELEMETRY))
+    return hourly.with_columns(pl.col("host").replace(renames)) if renames else hourly
+
+
+def failures_among(
+    events: pl.DataFrame,
+    intervals: pl.DataFrame,
+    swaps: pl.DataFrame,
+    sightings: pl.DataFrame,
+    hourly: pl.LazyFrame,
+    newest: datetime,
+) -> pl.DataFrame:
+    changes = pl.concat([intervals.select("host", time="in_service_from"), swaps.select("host", "time")])
+    return end_forgotten(events, changes, sightings, hourly, newest).filter(verdict="failure").drop("verdict")
+
+
+def lesser_events(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The fields of `History` for the events that do not count as failures."""
+    is_reading = pl.col("source").is_in(FROM_METRICS) & (pl.col("signal") != "xid")
+    return {
+        "warnings": events.filter(verdict="warning").drop("verdict"),
+        "readings": events.filter(pl.col("verdict").is_in(["undated", "ignored"]), is_reading).select(list(EVENTS)),
+        "dismissed": events.filter(verdict="dismissed").select(list(EVENTS)),
+    }
+
+
+def stated_spans(imports: pl.DataFrame) -> pl.DataFrame:
+    return imports.drop_nulls("covers_since").select(
+        source=pl.format("import {} ({})", "id", "origin"),
+        host="host",
+        since="covers_since",
+        until="covers_until",
+        monitored=False,
+    )
+
+
+def logged_spans(store: Store, settings: Settings) -> pl.DataFrame:
+    """A log source observes as a file with a stated span does, so it does not vouch for a host that monitoring lost."""
+    read, heard = monitoring.read_spans(store), monitoring.read_heard(store)
+    rows = [
+        (source, None, *span, False)
+        for source in sorted(read_log_sources(store) & set(read))
+        for span in observed_spans(
+            read[source], heard.get(source, []), settings.log_sources.get(source, LogSourceSettings())
+        )
+    ]
+    return pl.DataFrame(rows, OBSERVED, orient="row")
+
+
+def _cards(known: Evidence, as_of: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Installations and swaps. A metric's events need not be searched, since its sightings name every card."""
+    told = known.events.filter(~pl.col("source").is_in(FROM_METRICS), pl.col("gpu").is_not_null())
+    named = told.filter(verdict="failure").select("host", "gpu", "start")
+    recorded = known.corrections.filter(kind="swap").rename({"start": "time"}).select(list(RECORDED_SWAPS))
+    records = pl.concat([known.inventory_records, logged_inventory_records(told)])
+    installations = derive_installations(records, known.sightings, named, recorded)
+    return installations, derive_swaps(installations, recorded, known.listed).filter(pl.col("time") <= as_of)
+
+
+def _without_inventory(failures: pl.DataFrame, listed_installations: pl.DataFrame) -> pl.DataFrame:
+    """A host is known from a table of cards, or else from its first failure on. A sooner start would foretell that."""
+    failed = failures.select("host", since=pl.col("start") + pl.duration(microseconds=1))
+    known = pl.concat([failed, listed_installations.select("host", "since")]).sort("since")
+    return as_service_intervals(known.group_by("host").agg(in_service_from=pl.first("since")))
+
+
+def _given_up(sources: Iterable[str], settings: Settings) -> set[str]:
+    """The sources that will not be read again, as far as the configuration tells."""
+    wanted = (
+        {server.key for server in settings.prometheus.resolve()} if settings.prometheus.configured else set(sources)
+    )
+    return {UNNAMED_SOURCE, *sources} - wanted
