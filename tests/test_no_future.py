@@ -18,7 +18,7 @@ from hearank.features.table import GROUPS, STANDARD_GROUPS, add_features, featur
 from hearank.history.diagnostics.caveats import record_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation.gaps import unobserved_spans
-from hearank.model.listing import host_facts
+from hearank.model.facts import host_facts
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import add_correction

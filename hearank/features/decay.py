@@ -1,5 +1,6 @@
 """Recent trouble, fading at several speeds, and what the last incident was like."""
 
+import numpy as np
 import polars as pl
 
 from hearank.core import DAY_SECONDS
@@ -43,22 +44,29 @@ def decay(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFram
             for days in EVIDENCE_HALF_LIVES
         },
     }
-    incidents = index.failures.events.filter("typical")
-    unseen = expected_unseen(index, queries, incidents, {days for _, days in faded})
-    swapped = index.service_intervals.value(following(pl.col("time")), pl.col("interval"))
-    incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))
-    unseen_unswapped = expected_unseen(index, queries, incidents, UNSWAPPED_HALF_LIVES)
     return queries.with_columns(evidence_row=evidence.row_before(VERSION, NOW)).select(
-        **{
-            f"{name}_{days}d": seen + (unseen_unswapped if name == "unswapped" else unseen)[days]
-            for (name, days), seen in faded.items()
-        },
+        **{f"{name}_{days}d": seen for (name, days), seen in faded.items()},
         **{f"relapse_{days}d": fading(since_back, days).fill_null(0) for days in RELAPSE_HALF_LIVES},
         last_repair_hours=failures.value((BACK - started) * 24 / DAY_SECONDS, NEWEST),
         last_was_blip=failures.value(_is_blip(BACK - started), NEWEST),
         last_was_overhaul=failures.value(BACK - started > _OVERHAUL_SECONDS, NEWEST),
         **{f"last_was.{name}": failures.value(pl.col("category") == name, NEWEST) for name in spec.categories},
     )
+
+
+def unseen_decay(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
+    """What to add to the fading features for the time that went unobserved."""
+    kinds = {"count": COUNT_HALF_LIVES, "returned": RETURN_HALF_LIVES} | dict.fromkeys(
+        _EVIDENCE_FEATURES, EVIDENCE_HALF_LIVES
+    )
+    incidents = index.failures.events.filter("typical")
+    unseen = expected_unseen(index, queries, incidents, {days for own in kinds.values() for days in own})
+    swapped = index.service_intervals.value(following(pl.col("time")), pl.col("interval"))
+    incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))
+    unswapped = expected_unseen(index, queries, incidents, UNSWAPPED_HALF_LIVES)
+    return {f"{name}_{days}d": unseen[days] for name, own in kinds.items() for days in own} | {
+        f"unswapped_{days}d": counts for days, counts in unswapped.items()
+    }
 
 
 def _evidence(index: Index) -> Timeline:
@@ -75,7 +83,9 @@ def _evidence(index: Index) -> Timeline:
     incidents, time = incidents.select(KEY, "time", "fresh").sort("time"), pl.col("time")
     # Also of hosts that the inventory lacks, or one that joins it later would change the past.
     counted = pl.col("opens_incident") & ~pl.col("flapping")
-    starts = index.history.failures.select(seconds(pl.col("start").filter(counted)).sort()).to_series().to_numpy()
+    starts = np.sort(
+        index.history.fleet.failures.select(seconds(pl.col("start").filter(counted))).to_series().to_numpy()
+    )
 
     def within(before: int, after: int) -> pl.Series:
         times = incidents["time"].to_numpy()

@@ -75,6 +75,14 @@ class Index:
         gaps = Gaps.of(self.history)
         return replace(gaps, silences=self.keyed(gaps.silences))
 
+    @cached_property
+    def signs(self) -> Timeline:
+        """Each `row` of the warnings, but one an hour at most, since a storm of a thousand messages is one sign."""
+        signs = self.keyed(self.history.warnings.select("host", "start", "gpu").with_row_index("row"))
+        hour = pl.col("start").dt.truncate("1h")
+        first = signs.sort("start", "gpu").filter(pl.struct(KEY, hour).is_first_distinct())
+        return Timeline.of(first.select("row", KEY, time=seconds(pl.col("start"))), self.hosts.height)
+
     def keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The rows of `frame` whose host is known, with its `key`."""
         return _keyed(frame, self.hosts)

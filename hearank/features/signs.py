@@ -12,22 +12,19 @@ HALF_LIVES = (4, 30)
 
 
 def signs(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    # One an hour at most, since a storm of a thousand messages is one sign.
-    hour = pl.col("start").dt.truncate("1h")
-    signs = index.keyed(index.history.warnings.with_row_index("row")).sort("start", "gpu")
-    first = signs.filter(pl.struct(KEY, hour).is_first_distinct()).select("row", KEY, time=seconds(pl.col("start")))
-    own = Timeline.of(first, index.hosts.height)
-    unseen = expected_unseen(index, queries, own.events.filter(one=1), HALF_LIVES)
-    record = index.record_of(own, sign_charges(index.history))
+    record = index.record_of(index.signs, sign_charges(index.history))
     timeline = record.timeline
     return queries.with_columns(row=timeline.row_before(record.version(KEY, NOW), NOW)).select(
         **{
-            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days)
-            + unseen[days]
-            + _shared_blame(index, days)
+            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days) + _shared_blame(index, days)
             for days in HALF_LIVES
         }
     )
+
+
+def unseen_signs(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
+    unseen = expected_unseen(index, queries, index.signs.events.filter(one=1), HALF_LIVES)
+    return {f"count_{days}d": counts for days, counts in unseen.items()}
 
 
 def _shared_blame(index: Index, half_life: float) -> pl.Expr | float:

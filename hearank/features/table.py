@@ -8,11 +8,11 @@ from hearank.core.executors import in_background
 from hearank.features.calendar import calendar
 from hearank.features.cohorts import cohorts
 from hearank.features.composition import composition
-from hearank.features.decay import decay
+from hearank.features.decay import decay, unseen_decay
 from hearank.features.index import Index
 from hearank.features.metadata import metadata
 from hearank.features.recurrence import recurrence
-from hearank.features.signs import signs
+from hearank.features.signs import signs, unseen_signs
 from hearank.features.site_score import site_score
 from hearank.features.spec import FeatureSpec
 from hearank.features.telemetry import telemetry
@@ -31,19 +31,49 @@ GROUPS: dict[str, Callable[[Index, pl.DataFrame, FeatureSpec], pl.DataFrame]] = 
 }
 PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
 STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "signs")
+# It takes the whole fleet to work these out, so they are as of the hour: some groups, and a part of some features.
+_SURVEYED_GROUPS = ("cohorts", "health", "telemetry")
+_UNSEEN = {"decay": unseen_decay, "signs": unseen_signs}
 
 
-def add_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32."""
-    # `decay` costs as much as all the others together.
-    slow = {group: in_background(GROUPS[group], index, queries, spec) for group in spec.groups if group == "decay"}
-    built = {group: GROUPS[group](index, queries, spec) for group in spec.groups if group not in slow}
-    columns = [
-        (column if column.dtype == pl.Categorical else column.cast(pl.Float32)).alias(f"{group}.{column.name}")
+def add_features(
+    index: Index, queries: pl.DataFrame, spec: FeatureSpec, surveyed: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Add `as_of`, `host` and the features to each query. Metadata fields are categories, and the rest Float32.
+
+    With the queries' `surveyed_features`, the index need not hold the other hosts.
+    """
+    own = in_background(_columns, index, queries, spec, [name for name in spec.groups if name not in _SURVEYED_GROUPS])
+    surveyed = surveyed_features(index, queries, spec) if surveyed is None else surveyed
+    columns = own.result()
+    for part in surveyed:
+        columns[part.name] = columns[part.name] + part if part.name in columns else part
+    features = (
+        column if column.dtype == pl.Categorical else column.cast(pl.Float32)
         for group in spec.groups
-        for column in (slow[group].result() if group in slow else built[group])
-    ]
-    return queries.with_columns(*index.names(), *columns)
+        for name, column in columns.items()
+        if name.startswith(f"{group}.")
+    )
+    return queries.with_columns(*index.names(), *features)
+
+
+def surveyed_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
+    """The part of each query's features that rests on other hosts."""
+    whole = _columns(index, queries, spec, [name for name in spec.groups if name in _SURVEYED_GROUPS])
+    parts = {
+        f"{group}.{name}": counts
+        for group in spec.groups
+        if group in _UNSEEN
+        for name, counts in _UNSEEN[group](index, queries).items()
+    }
+    return pl.DataFrame(whole | parts)
+
+
+def _columns(index: Index, queries: pl.DataFrame, spec: FeatureSpec, groups: Iterable[str]) -> dict[str, pl.Series]:
+    named = (
+        column.alias(f"{group}.{column.name}") for group in groups for column in GROUPS[group](index, queries, spec)
+    )
+    return {column.name: column for column in named}
 
 
 def feature_names(rows: pl.DataFrame, groups: Iterable[str] = GROUPS) -> list[str]:

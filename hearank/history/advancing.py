@@ -43,7 +43,7 @@ def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datet
     if history is None:
         return None
     vars(history)["last_monitored"] = saved.frame("last_monitored")  # no poll changes it
-    return FleetState(history, saved.scan("old_warnings"), header.origin)
+    return FleetState(history, saved.scan("old_warnings"), header.as_of - RECENT, header.origin)
 
 
 def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: datetime) -> History:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -66,6 +67,12 @@ class History:
     shared_blame: pl.DataFrame = field(default_factory=SHARED_BLAME.to_frame)
     # The newest entry of the store's log when it was read. It holds all the evidence up to that.
     position: tuple[int, int] | None = None
+    # Of which this is a part, if it has only some hosts.
+    whole: "History | None" = None
+
+    @property
+    def fleet(self) -> "History":
+        return self.whole or self
 
     @property
     def monitored_until(self) -> datetime | None:
@@ -95,6 +102,12 @@ class History:
     @property
     def all_failures(self) -> pl.DataFrame:
         return pl.concat([self.failures, self.outages])
+
+    def of_hosts(self, is_wanted: pl.Expr) -> "History":
+        """Some hosts' own record, without what was observed of them."""
+        kinds = "service_intervals", "failures", "outages", "warnings", "cards", "swaps", "shared_blame"
+        own: dict[str, Any] = {name: getattr(self, name).filter(is_wanted) for name in kinds}
+        return replace(self, **own, observed=self.observed.clear(), whole=self)
 
     def is_unsettled(self, at: datetime) -> bool:
         return not self.unsettled.filter(pl.col("start") < at, pl.col("confirmed") >= at).is_empty()

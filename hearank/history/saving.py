@@ -12,7 +12,7 @@ from hearank.history.deriving import stated_spans, watermarks
 from hearank.history.events.policy import load_policy
 from hearank.history.evidence import NEVER, Evidence, counted_xids
 from hearank.history.fleet import History
-from hearank.history.state import RECENT, FleetState
+from hearank.history.state import FleetState
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.log import Position
@@ -44,11 +44,10 @@ class Header:
 
 def save_fleet(store: Store, settings: Settings, history: History, known: Evidence) -> FleetState:
     """A state of the past, which the next moment's evidence outdates, is not saved."""
-    as_of, is_old = history.as_of, pl.col("start") < history.as_of - RECENT
-    old, recent = history.warnings.filter(is_old), replace(history, warnings=history.warnings.filter(~is_old))
+    as_of, state = history.as_of, FleetState.of(history)
     is_past = any(end > as_of for end in watermarks(store, NEVER).values())
     if is_past or known.expires < as_of + _WORTH_SAVING:
-        return FleetState(recent, old.lazy(), None)
+        return state
     header = Header(
         terms=terms_of(settings),
         position=Position(*history.position or ()),
@@ -63,21 +62,26 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
     )
     settled, unfinished = known.pulled.before(as_of), known.pulled.unfinished(as_of)
     # These are searched by host.
-    packed = {"old_warnings": old, "filed": known.filed, "sightings": known.sightings, **settled._asdict()}
+    packed = {
+        "old_warnings": state.old_warnings.collect(),
+        "filed": known.filed,
+        "sightings": known.sightings,
+        **settled._asdict(),
+    }
     frames = {
-        **{name: getattr(recent, name) for name in FRAMES},
+        **{name: getattr(state.recent, name) for name in FRAMES},
         **{name: rows.sort("host", maintain_order=True) for name, rows in packed.items()},
         **{f"unfinished_{name}": rows for name, rows in unfinished._asdict().items()},
         "observed": history.observed.filter("monitored"),
         "stated": stated_spans(known.imports),
-        "last_monitored": recent.last_monitored,
+        "last_monitored": state.recent.last_monitored,
         "listed": history.listed.to_frame(),
         "known_names": known.known_names,
         "corrections": known.corrections,
-        "suspects": known.suspects.filter(pl.col("share") < 1, pl.col("end") >= as_of - RECENT),
+        "suspects": known.suspects.filter(pl.col("share") < 1, pl.col("end") >= state.recent_from),
     }
     save_state(store, "fleet", header, frames)
-    return FleetState(recent, old.lazy(), header.origin)
+    return replace(state, origin=header.origin)
 
 
 def terms_of(settings: Settings) -> str:

@@ -1,7 +1,8 @@
 """The fleet's state: its history, in the form that a refresh can afford to hold."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Self
 
 import polars as pl
 
@@ -12,10 +13,17 @@ RECENT = timedelta(days=7)
 
 @dataclass(frozen=True, eq=False)
 class FleetState:
-    # One noisy GPU gives warning signs by the million, so those from well before the state was built stay packed.
-    recent: History  # whole, but for `old_warnings`
+    # One noisy GPU gives warning signs by the million, so those from before `recent_from` stay packed.
+    recent: History  # whole, but for those
     old_warnings: pl.LazyFrame
-    origin: str | None  # equal for states that were advanced from one saved state. None if it could not be saved
+    recent_from: datetime  # advancing changes nothing earlier
+    origin: str | None = None  # equal for states that were advanced from one saved state. None if there is none
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        is_old = pl.col("start") < (recent_from := history.as_of - RECENT)
+        old, recent = (history.warnings.filter(part) for part in (is_old, ~is_old))
+        return cls(replace(history, warnings=recent), old.lazy(), recent_from)
 
     @property
     def history(self) -> History:

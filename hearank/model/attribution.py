@@ -19,7 +19,7 @@ _CAUSES = {
 }
 
 
-def attribute(model: Model, rows: pl.DataFrame, fleet_rows: pl.DataFrame) -> pl.DataFrame:
+def attribute(model: Model, rows: pl.DataFrame, ordinary: pl.DataFrame) -> pl.DataFrame:
     """For each of `rows` and each `cause`: the `factor` that it puts on the odds, and the cohort's own `ratio`.
 
     The factors are the model's answers to one change at a time, so they need not multiply to the whole.
@@ -29,20 +29,25 @@ def attribute(model: Model, rows: pl.DataFrame, fleet_rows: pl.DataFrame) -> pl.
         **{cause: [name for name in model.features if name.startswith(starts)] for cause, starts in _CAUSES.items()},
         **{cause: [name for name in names if name in model.features] for cause, names in fields.items()},
     }
-    actual = model.score(rows)
-    parts = []
+    features = {name: rows[name] for name in model.features}
+    changed, named = [features], []
     for cause, names in causes.items():
         if names:
             effect = next((name for name in names if name.startswith(("cohorts.field.", "cohorts.installed"))), None)
-            ordinary = rows.with_columns(_ordinary(name, fleet_rows) for name in names)
+            changed.append(features | {name: ordinary[name].new_from_index(0, rows.height) for name in names})
             if effect:
-                ordinary = ordinary.with_columns(pl.col("cohorts.rate") - rows.get_column(effect))
-            gain = model.calibration.slope * (actual - model.score(ordinary))
-            ratio = rows.get_column(effect).exp().cast(pl.Float64) if effect else pl.lit(None, pl.Float64)
-            parts.append(
-                rows.select("host", cause=pl.lit(cause), factor=pl.Series(np.exp(gain.clip(-30, 30))), ratio=ratio)
-            )
-    return pl.concat(parts)
+                changed[-1]["cohorts.rate"] = rows["cohorts.rate"] - rows[effect]
+            ratio = rows[effect].exp().cast(pl.Float64) if effect else pl.lit(None, pl.Float64)
+            named.append(rows.select("host", cause=pl.lit(cause), ratio=ratio))
+    # In one pass, since a pass over a few hosts costs nearly as much as one over thousands.
+    scores = model.score(pl.concat(map(pl.DataFrame, changed), rechunk=True)).reshape(len(changed), rows.height)
+    gain = model.calibration.slope * (scores[0] - scores[1:])
+    return pl.concat(named).with_columns(factor=np.exp(gain.clip(-30, 30)).ravel())
+
+
+def ordinary_host(model: Model, fleet_rows: pl.DataFrame) -> pl.DataFrame:
+    """One row of features."""
+    return pl.select(_ordinary(name, fleet_rows) for name in model.features)
 
 
 def _ordinary(name: str, fleet_rows: pl.DataFrame) -> pl.Expr:

@@ -42,9 +42,16 @@ def days_to_fade(hosts: pl.DataFrame, horizon_days: int, usual: float, rule: Pro
     """How long until the fading part of each host's hazard is low enough, beside the fleet's `usual` daily rate."""
     days = np.linspace(0, rule.at_most / DAY, _STEPS)
     expected = hosts.select(expected_failures(pl.col("probability"))).to_series().to_numpy()
-    hazards = np.zeros((hosts.height, _STEPS))
-    for name, half_life in half_lives(hosts).items():
-        at_first = expected * hosts[name].to_numpy() / faded_days(horizon_days, half_life)
-        hazards += at_first[:, None] * 0.5 ** (days / half_life)
-    needed: Floats = days[(hazards > rule.until_hazard * usual).sum(axis=1).clip(max=_STEPS - 1)]
+    lives = half_lives(hosts)
+    at_first = np.array(
+        [expected * hosts[name].to_numpy() / faded_days(horizon_days, life) for name, life in lives.items()]
+    )
+    left = 0.5 ** (days / np.array(list(lives.values()))[:, None])
+    # A hazard only falls, so the first step at which it is low enough is found by halving.
+    low, high = np.zeros(hosts.height, int), np.full(hosts.height, _STEPS - 1 if lives else 0)
+    while (searching := low < high).any():
+        middle = (low + high) // 2
+        is_high = (at_first * left[:, middle]).sum(axis=0) > rule.until_hazard * usual
+        low, high = np.where(is_high & searching, middle + 1, low), np.where(is_high, high, middle)
+    needed: Floats = days[low]
     return needed

@@ -12,12 +12,16 @@ from hearank.store import Store
 def fleet_at(store: Store, settings: Settings, as_of: datetime) -> History:
     refuse_future(as_of, DAY)  # a reader may ask for the end of today
     history = load_history(store, settings, as_of)
+    check_hosts(history)
+    return history
+
+
+def check_hosts(history: History) -> None:
     if history.service_intervals.is_empty():
         raise NotEnoughDataError(
-            f"The store knows of no host as of {format_time(as_of)}. "
+            f"The store knows of no host as of {format_time(history.as_of)}. "
             "Add some with `hearank import hosts FILE` or `hearank ingest --url URL`, or give a later --as-of."
         )
-    return history
 
 
 def refuse_future(as_of: datetime, tolerance: timedelta) -> None:

@@ -26,7 +26,7 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     Slots are read as of an event's `at`, or else its `start`.
     """
     installations, gpu = history.cards, pl.col("gpu")
-    if _has_one_card_a_host(history):
+    if _has_one_card_a_host(history.fleet):
         gpu = gpu.fill_null(pl.when(pl.col("category").is_in(_CARD_CATEGORIES)).then(pl.lit(_ONLY_CARD)))
     rows = events.with_columns(text=gpu, at="at" if "at" in events else "start").drop_nulls("text")
     rows = rows.join(_names(rows["text"], installations), on="text", maintain_order="left").with_row_index("naming")
@@ -80,7 +80,7 @@ def _with_first(rows: pl.DataFrame, found: pl.DataFrame, **columns: str) -> pl.D
 
 
 def _has_one_card_a_host(history: History) -> bool:
-    present = history.cards.filter(pl.col("until").is_null())["host"]
-    if present.is_empty() or (history.service_intervals["gpus"] > 1).any():
+    if history.cards.is_empty() or (history.service_intervals["gpus"] > 1).any():
         return False
+    present = history.cards.filter(pl.col("until").is_null())["host"]
     return are_most_hosts(int(present.is_unique().sum()), history)

@@ -1,0 +1,79 @@
+"""What a reader would want to know of a host, beside its risk."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.domain.records import TIME, metadata_columns
+from hearank.features.index import INTERVAL, Index
+from hearank.history.incidents.merging import lazy_incidents
+from hearank.settings import Settings
+
+_MONTH = timedelta(days=30)
+
+
+def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
+    """A row for each host in service."""
+    return with_record(standing_facts(index, settings), index)
+
+
+def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
+    """Those that no failure of its own changes."""
+    history, as_of = index.history, index.history.as_of
+    columns = ["in_service_from", "gpus", *metadata_columns(history.service_intervals)]
+    hosts = index.in_service([as_of]).select(
+        index.names()[1], *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in columns)
+    )
+    gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
+    # An outage that takes most hosts down is no reason to lose the list.
+    cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))
+    for more in (gaps, cut_off if 2 * cut_off.height < hosts.height else cut_off.clear()):
+        hosts = hosts.join(more, on="host", how="left")
+    return hosts.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host))
+
+
+def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
+    """Add its incidents and warning signs to each host's `standing_facts`."""
+    history, start, lately = index.history, pl.col("start"), index.history.as_of - _MONTH
+    incidents = (
+        lazy_incidents(history.failures)
+        .group_by("host")
+        .agg(
+            incidents=pl.len(),
+            incidents_30d=(start >= lately).sum(),
+            last_failure=start.last(),
+            last_category=pl.last("category"),
+            down_since=pl.when(pl.col("end").is_null()).then(start).first(ignore_nulls=True),
+        )
+        .collect()
+    )
+    signs = history.warnings.filter(start >= lately).group_by("host").len("signs_30d")
+    killed = history.shared_blame.filter(pl.col("time") >= lately).group_by("host").len("killed_30d")
+    for more in (incidents, _records_of_moves(index), signs, killed):
+        hosts = hosts.join(more, on="host", how="left")
+    return hosts.with_columns(
+        pl.coalesce("down_since", "outage_since"), pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0)
+    )
+
+
+def _records_of_moves(index: Index) -> pl.DataFrame:
+    """What counts against each host that a card with a past has come to or left, and how much of it was `brought`."""
+    now, record = int(index.history.as_of.timestamp()), index.record
+    present = record.versions.slice(index.hosts.height).filter(pl.col("begins") <= now, now < pl.col("ends"))
+    homes = index.failures.events.select("row", home="key")
+    counted = record.timeline.events.join(present, on="key").filter((pl.col("opens") == 1) | (pl.col("one") == 0))
+    time = pl.when(pl.col("one") == 1).then((pl.col("time") * 1_000_000).cast(TIME))
+    return (
+        counted.join(homes, on="row", how="left")
+        .sort("time")
+        .group_by(key="host")
+        .agg(
+            counted=pl.sum("one"),
+            counted_30d=(time >= index.history.as_of - _MONTH).sum(),
+            last_counted=time.last(),
+            last_counted_category=pl.last("category"),
+            brought=(pl.col("home") != pl.col("host")).sum(),
+        )
+        .join(index.hosts, on="key")
+        .drop("key")
+    )

@@ -1,0 +1,168 @@
+"""Scoring a whole fleet is costly, so it is done about once an hour, in a survey.
+
+Until the next, the hosts with news are scored again, and the others' hazards fade. Every list is made this way, so it
+does not matter whether its survey was saved or has just been taken.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
+from hearank.core.executors import in_background
+from hearank.domain.hazard import half_lives
+from hearank.domain.records import metadata_columns
+from hearank.features.index import Index
+from hearank.features.table import add_features, surveyed_features
+from hearank.history.fleet import History
+from hearank.history.state import FleetState
+from hearank.model.attribution import attribute, ordinary_host
+from hearank.model.facts import standing_facts, with_record
+from hearank.model.fitting import Model
+from hearank.model.reasons import NOTHING_STANDS_OUT, short_reasons
+from hearank.settings import Settings
+
+_LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
+_LIVELY = DAY  # after a failure, a hazard is too steep, and its reason too soon outdated, to be carried along
+_SIGNS_COUNT_FOR = 240 * DAY  # eight of their longest half-life
+_HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
+_OF_ITS_RECORD = ("incidents", "last_failure", "down_since", "reason", "score")
+_HOST, _START, _SECOND = pl.col("host"), pl.col("start"), timedelta(seconds=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    at: datetime
+    hosts: pl.DataFrame  # each in service, with its facts, `reason`, `score` and the shape of its hazard
+    features: pl.DataFrame  # each `host`'s that rest on the others
+    ordinary: pl.DataFrame  # the features of a host that nothing sets apart
+    links: pl.DataFrame  # each `host`, and each `other` that one of its cards has been in
+
+
+def survey_time(history: History) -> datetime:
+    """When the sources were last read, or else the hour. Whatever has shaken the fleet since calls for a new survey."""
+    as_of = history.as_of
+    read = max(history.looked_until, default=None)
+    changes = (
+        *history.service_intervals.select("in_service_from", "in_service_until"),
+        *history.cards.select("since", "until"),
+        *history.outages.select("start", "end"),
+        history.site_scores["time"],
+    )
+    shaken = (time + _SECOND for column in changes if isinstance(time := column.max(), datetime))
+    regular = read if read and as_of - read < _LASTS else floor_hour(as_of)
+    return min(max([regular, *shaken]).replace(microsecond=0), as_of)
+
+
+def take_survey(model: Model, state: FleetState, at: datetime, settings: Settings) -> Survey:
+    history = replace(state.recent, warnings=state.warnings(at - _SIGNS_COUNT_FOR <= _START))
+    index = Index.of(history.until(at) if at < history.as_of else history)
+    if (queries := index.in_service([at])).is_empty():
+        raise NotEnoughDataError(
+            f"No host is in service as of {format_time(state.recent.as_of)}. "
+            "Check --as-of, and the dates in the hosts table."
+        )
+    facts = in_background(lambda: with_record(standing_facts(index, settings), index))
+    surveyed = surveyed_features(index, queries, model.spec)  # of the hosts that are down too, which may come back
+    rows = add_features(index, queries, model.spec, surveyed)
+    ordinary = ordinary_host(model, rows.filter(~pl.col("down")))
+    hosts = _scored(model, rows, facts.result(), ordinary, at)
+    return Survey(at, hosts, surveyed.with_columns(rows["host"]), ordinary, _links(history.cards))
+
+
+def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFrame:
+    """The survey's `hosts`, as of the state's time."""
+    history = state.recent
+    if history.as_of == survey.at:
+        return survey.hosts
+    lively = _with_linked(_lively_hosts(history, survey.at), survey.links)
+    is_lively = _HOST.is_in(lively.implode())
+    carried = _faded(survey.hosts.filter(~is_lively), (history.as_of - survey.at) / DAY)
+    if carried.height == survey.hosts.height:
+        return carried
+    is_needed = _HOST.is_in(_with_linked(lively, survey.links).implode())
+    warnings = state.warnings(is_needed & (survey.at - _SIGNS_COUNT_FOR <= _START))
+    index = Index.of(replace(history.of_hosts(is_needed), warnings=warnings))
+    standing = survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))
+    facts = in_background(with_record, standing, index)
+    queries = index.in_service([history.as_of]).with_columns(index.names()).filter(is_lively)
+    surveyed = queries.select("host").join(survey.features.filter(is_lively), "host", "left", maintain_order="left")
+    rows = add_features(index, queries, model.spec, surveyed.drop("host"))
+    return pl.concat([carried, _scored(model, rows, facts.result(), survey.ordinary, history.as_of)])
+
+
+def past_digest(state: FleetState, at: datetime) -> list[int]:
+    """Equal for states of one origin unless evidence from before a survey came after it."""
+    history, end = state.recent, pl.when(pl.col("end") <= at).then("end")
+    bears = (at > _START) & (pl.coalesce(end, _START) >= state.recent_from)
+    spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < at)
+    parts = (
+        history.failures.filter(bears).select("host", "start", end, "source", "signal", "category", "gpu"),
+        history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
+        spans.with_columns(pl.col("until").clip(upper_bound=at)),
+    )
+    return [int(rows.hash_rows().sum()) if rows.height else 0 for rows in parts]
+
+
+def _scored(
+    model: Model, rows: pl.DataFrame, facts: pl.DataFrame, ordinary: pl.DataFrame, as_of: datetime
+) -> pl.DataFrame:
+    """A host that is down has no score."""
+    rows = rows.filter(~pl.col("down"), ~_HOST.is_in(facts.drop_nulls("outage")["host"].implode()))
+    rows = rows.with_columns(score=model.score(rows)).sort("score", "host", descending=[True, False])
+    reasons = short_reasons(attribute(model, rows.head(_HOSTS_WITH_REASONS), ordinary), facts, as_of)
+    risks = rows.select(
+        "host", "score", *model.fading_shares(rows), is_far=pl.int_range(pl.len()) >= _HOSTS_WITH_REASONS
+    )
+    otherwise = (
+        pl.when(pl.col("score").is_null())
+        .then("down: " + pl.coalesce("outage of " + pl.col("outage"), "last_category"))
+        .when("is_far")
+        .then(pl.lit("far down the list"))
+        .otherwise(pl.lit(NOTHING_STANDS_OUT))
+    )
+    hosts = facts.join(risks, on="host", how="left").join(reasons, on="host", how="left")
+    standing = "host", "in_service_from", "gpus", "gaps_30d", "outage", "outage_since", *metadata_columns(hosts)
+    hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise))
+    return hosts.select(*standing, *_OF_ITS_RECORD, *half_lives(hosts))
+
+
+def _faded(hosts: pl.DataFrame, days: float) -> pl.DataFrame:
+    """Each part of a hazard is multiplied by what its half-life leaves of it. A score with no such parts stays."""
+    if not (left := {name: 0.5 ** (days / half_life) for name, half_life in half_lives(hosts).items()}):
+        return hosts
+    kept = 1 - sum(hosts[name].to_numpy().astype(np.float64) * (1 - share) for name, share in left.items())
+    # A score is the log-odds of at least one failure.
+    expected = np.logaddexp(0, hosts["score"].fill_null(0).to_numpy()) * kept
+    return hosts.with_columns(
+        *(
+            pl.Series(name, (hosts[name].to_numpy() * share / kept).round(4), pl.Float32, nan_to_null=True)
+            for name, share in left.items()
+        ),
+        score=pl.Series(expected + np.log(-np.expm1(-expected)), nan_to_null=True),
+    )
+
+
+def _lively_hosts(history: History, since: datetime) -> pl.Series:
+    return pl.concat(
+        [
+            history.failures["host"].filter(
+                history.failures.select(pl.coalesce("end", "start") >= since - _LIVELY).to_series()
+            ),
+            history.warnings.filter(since <= _START)["host"],
+            history.shared_blame.filter(pl.col("time") >= since)["host"],
+        ]
+    )
+
+
+def _links(cards: pl.DataFrame) -> pl.DataFrame:
+    moved = cards.filter(pl.col("gpu").is_in(cards.drop_nulls("until")["gpu"].implode())).select("gpu", "host")
+    pairs = moved.join(moved.rename({"host": "other"}), on="gpu").drop("gpu")
+    return pairs.filter(pl.col("other") != _HOST).unique()
+
+
+def _with_linked(hosts: pl.Series, links: pl.DataFrame) -> pl.Series:
+    """A card's record goes with it."""
+    return pl.concat([hosts, links.filter(_HOST.is_in(hosts.implode()))["other"]]).unique()

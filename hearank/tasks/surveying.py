@@ -1,0 +1,76 @@
+"""Keeping the fleet's state and its survey saved, so that a refresh costs only what has changed."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+
+import polars as pl
+
+from hearank.core import NotEnoughDataError
+from hearank.history.loading import StateKeeper
+from hearank.history.state import FleetState
+from hearank.model.fitting import Model
+from hearank.model.survey import Survey, past_digest, survey_time, take_survey
+from hearank.queries.fleet import check_hosts
+from hearank.settings import Settings
+from hearank.store import Store, models
+from hearank.store.models import ModelInfo
+from hearank.store.state import DamagedStateError, open_state, save_state
+
+_FRAMES = [field.name for field in fields(Survey) if field.type is pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """All that a survey was made from."""
+
+    origin: str | None
+    at: datetime
+    past: list[int]
+    model: dict[str, str]  # its files' digests
+
+
+@dataclass
+class Surveyor:
+    """A process that stays keeps one, and so reads the saved state only when that has been replaced."""
+
+    store: Store
+    settings: Settings
+    _keeper: StateKeeper = field(init=False, repr=False)
+    _last: tuple[_Basis, Survey] | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._keeper = StateKeeper(self.store, self.settings)
+
+    def state_at(self, as_of: datetime) -> FleetState:
+        state = self._keeper.state_at(as_of)
+        check_hosts(state.recent)
+        return state
+
+    def survey_of(self, state: FleetState, info: ModelInfo, model: Model) -> Survey:
+        at = survey_time(state.recent)
+        if state.origin is None:
+            return take_survey(model, state, at, self.settings)
+        basis = _Basis(state.origin, at, past_digest(state, at), info.files)
+        if not (self._last and self._last[0] == basis):
+            self._last = None  # so that two are never held
+            if (survey := self._saved(basis)) is None:
+                survey = take_survey(model, state, at, self.settings)
+                save_state(self.store, "survey", basis, {name: getattr(survey, name) for name in _FRAMES})
+            self._last = basis, survey
+        return self._last[1]
+
+    def _saved(self, basis: _Basis) -> Survey | None:
+        with suppress(DamagedStateError):
+            if (saved := open_state(self.store, "survey", _Basis)) and saved.header == basis:
+                return Survey(basis.at, *map(saved.frame, _FRAMES))
+        return None
+
+
+def survey_ahead(store: Store, settings: Settings, as_of: datetime) -> None:
+    """After an ingest, do the work that the next refresh would otherwise wait for."""
+    if info := models.serving_or_none(store, as_of):
+        with suppress(NotEnoughDataError):
+            surveyor = Surveyor(store, settings)
+            if (state := surveyor.state_at(as_of)).origin:
+                surveyor.survey_of(state, info, Model.load(models.read_files(store, info)))
