@@ -12,6 +12,7 @@ from hearank.features.index import KEY, Index
 from hearank.features.table import add_features
 from hearank.history.fleet import History
 from hearank.history.observation.feeds import Sources
+from hearank.history.state import FleetState
 from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.model.listing import listed_hosts
 from hearank.queries.sources import list_sources
@@ -61,7 +62,7 @@ def host_risks(store: Store, settings: Settings, history: History) -> Risks:
     listed = _in_service(store, history.as_of)
     if listed and listed.model == name and _is_up_to_date(listed, history):
         return Risks(history, listed.hosts, days, name, model, sources)
-    return Risks(history, listed_hosts(model, days, Index.of(history), settings), days, name, model, sources)
+    return Risks(history, listed_hosts(model, days, FleetState.of(history), settings), days, name, model, sources)
 
 
 def _in_service(store: Store, at: datetime | None) -> RiskList | None:

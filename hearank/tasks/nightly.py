@@ -25,7 +25,8 @@ from hearank.store import Store, clock, current, housekeeping, lists, models, mo
 from hearank.store.sources import read_log_sources
 from hearank.tasks.announcing import after_list
 from hearank.tasks.ranking import published_directory, rank_fleet
-from hearank.tasks.runs import Steps, check_clock, exclusive_task, fleet_for_task
+from hearank.tasks.runs import Steps, check_clock, exclusive_task
+from hearank.tasks.surveying import fleet_for_task
 from hearank.tasks.sync import after_run, due_syncs
 from hearank.tasks.training import recipe_of, train_on
 
@@ -44,7 +45,8 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
         if url or settings.has_sources:
             with steps.attempt("Ingest failed: "):
                 _ingest(store, settings, as_of, url)
-        history, drift = fleet_for_task(store, settings, as_of), []
+        state, drift = fleet_for_task(store, settings, as_of), []
+        history = state.history
         with steps.attempt("The check for changes in the fleet failed: "):
             drift = _drift(store, history)
         if reason := _why_train(store, settings, as_of, drifted=bool(drift)):
@@ -52,7 +54,7 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             with steps.attempt("Training failed: "), exclusive_task(store, "train"):
                 train_on(store, history, settings.training)
         with exclusive_task(store, "rank"):
-            steps.result = risks = rank_fleet(store, settings, history, drift)
+            steps.result = risks = rank_fleet(store, settings, state, drift)
         # A backdated list must not move marks on today's cluster.
         if (newest := lists.list_times(store)[-1]) != as_of:
             log.warning(

@@ -9,14 +9,16 @@ from pathlib import Path
 from hearank.core import Diagnostic, StoreError, Subject, count_of, format_time, report, warn
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
+from hearank.history.state import FleetState
 from hearank.publish.exports import export_list
 from hearank.settings import Settings
 from hearank.store import Store, lists
 from hearank.store.current import ListReader
 from hearank.store.manifest import changing_lists
 from hearank.tasks.checking import check_list
-from hearank.tasks.runs import check_clock, exclusive_task, fleet_for_task
+from hearank.tasks.runs import check_clock, exclusive_task
 from hearank.tasks.scoring import build_list
+from hearank.tasks.surveying import Surveyor, fleet_for_task
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +29,8 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
         return rank_fleet(store, settings, fleet_for_task(store, settings, as_of))
 
 
-def rank_fleet(store: Store, settings: Settings, history: History, notes: Sequence[Diagnostic] = ()) -> RiskList:
-    risks = _keep(store, build_list(store, settings, history, notes), history)
+def rank_fleet(store: Store, settings: Settings, state: FleetState, notes: Sequence[Diagnostic] = ()) -> RiskList:
+    risks = _keep(store, build_list(Surveyor(store, settings), state, notes), state.recent)
     publish(store, settings, risks)
     log.info(
         "Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of), risks.model

@@ -10,7 +10,6 @@ from hearank.core import Diagnostic, Subject, count_of, format_time, now, report
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
-from hearank.queries.fleet import fleet_at
 from hearank.settings import Settings
 from hearank.store import Store, journal, lists, models, moves
 from hearank.store.current import ListReader
@@ -19,6 +18,7 @@ from hearank.tasks.checking import check_list
 from hearank.tasks.following import Follower
 from hearank.tasks.runs import Steps, check_clock, refresh_lock
 from hearank.tasks.scoring import build_list
+from hearank.tasks.surveying import Surveyor
 from hearank.tasks.sync import live_syncs
 from hearank.tasks.textfile import BackgroundTextfile, write_textfile
 
@@ -85,8 +85,12 @@ class Refresher:
                 write(self.store, self.settings, risks, journal.task_statuses(self.store))
 
     def _score(self, as_of: datetime, notes: list[Diagnostic]) -> tuple[RiskList, History]:
-        history = fleet_at(self.store, self.settings, as_of)
-        return build_list(self.store, self.settings, history, notes), history
+        state = self._surveyor.state_at(as_of)
+        return build_list(self._surveyor, state, notes), state.recent
+
+    @cached_property
+    def _surveyor(self) -> Surveyor:
+        return Surveyor(self.store, self.settings)
 
     def _nightly_caveats(self, as_of: datetime) -> Iterator[Diagnostic]:
         """Fresh lists must not hide that nothing is trained or published any more."""

@@ -3,20 +3,16 @@
 import logging
 import traceback
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from hearank.core import BusyError, HearankError, format_duration, format_time, now
-from hearank.history.fleet import History
-from hearank.queries.fleet import fleet_at, refuse_future
-from hearank.settings import Settings
+from hearank.core import HearankError, format_duration, format_time, now
+from hearank.queries.fleet import refuse_future
 from hearank.store import Store, clock
-from hearank.store.directory import UnreadableError
 from hearank.store.housekeeping import sweep
 from hearank.store.journal import journalled
-from hearank.store.telemetry import mark_damaged_telemetry
 
 log = logging.getLogger(__name__)
 _WAIT_FOR_REFRESH_SECONDS = 45
@@ -78,11 +74,3 @@ def check_clock(store: Store, as_of: datetime) -> None:
     refuse_future(as_of, clock.SKEW)
     if found.was_ahead:
         clock.accept_clock(store)
-
-
-def fleet_for_task(store: Store, settings: Settings, as_of: datetime) -> History:
-    """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
-    if settings.training.telemetry:
-        with suppress(BusyError, UnreadableError), store.lock("ingest"):
-            mark_damaged_telemetry(store)
-    return fleet_at(store, settings, as_of)

@@ -11,22 +11,22 @@ from hearank.core import Diagnostic, Subject, now
 from hearank.core.results import as_document
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
-from hearank.features.index import Index
 from hearank.history.diagnostics.caveats import inventory_caveats, record_caveats
 from hearank.history.fleet import History
+from hearank.history.state import FleetState
 from hearank.model.fitting import Model
 from hearank.model.listing import listed_hosts
 from hearank.queries.sources import list_sources
-from hearank.settings import Settings
-from hearank.store import Store, lists, models
+from hearank.store import lists, models
+from hearank.tasks.surveying import Surveyor
 
 
-def build_list(store: Store, settings: Settings, history: History, notes: Sequence[Diagnostic] = ()) -> RiskList:
+def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic] = ()) -> RiskList:
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
-    as_of = history.as_of
+    store, settings, history, as_of = surveyor.store, surveyor.settings, state.recent, state.recent.as_of
     info = models.serving_model(store, as_of)
     model = Model.load(models.read_files(store, info))
-    hosts = listed_hosts(model, info.settings["horizon_days"], Index.of(history), settings)
+    hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info, model))
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import NotEnoughDataError
+from hearank.core import BusyError, NotEnoughDataError
 from hearank.history.loading import StateKeeper
 from hearank.history.state import FleetState
 from hearank.model.fitting import Model
@@ -14,8 +14,10 @@ from hearank.model.survey import Survey, past_digest, survey_time, take_survey
 from hearank.queries.fleet import check_hosts
 from hearank.settings import Settings
 from hearank.store import Store, models
+from hearank.store.directory import UnreadableError
 from hearank.store.models import ModelInfo
 from hearank.store.state import DamagedStateError, open_state, save_state
+from hearank.store.telemetry import mark_damaged_telemetry
 
 _FRAMES = [field.name for field in fields(Survey) if field.type is pl.DataFrame]
 
@@ -65,6 +67,14 @@ class Surveyor:
             if (saved := open_state(self.store, "survey", _Basis)) and saved.header == basis:
                 return Survey(basis.at, *map(saved.frame, _FRAMES))
         return None
+
+
+def fleet_for_task(store: Store, settings: Settings, as_of: datetime) -> FleetState:
+    """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
+    if settings.training.telemetry:
+        with suppress(BusyError, UnreadableError), store.lock("ingest"):
+            mark_damaged_telemetry(store)
+    return Surveyor(store, settings).state_at(as_of)
 
 
 def survey_ahead(store: Store, settings: Settings, as_of: datetime) -> None:

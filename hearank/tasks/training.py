@@ -19,7 +19,8 @@ from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
 from hearank.store import Store, models
 from hearank.store.models import ModelInfo
-from hearank.tasks.runs import check_clock, exclusive_task, fleet_for_task
+from hearank.tasks.runs import check_clock, exclusive_task
+from hearank.tasks.surveying import fleet_for_task
 
 log = logging.getLogger(__name__)
 _MODEL, _IN_SERVICE = "the new model", "the recipe in service"
@@ -30,7 +31,7 @@ def train(store: Store, settings: Settings, as_of: datetime, ranker: str | None 
     check_ranker(wanted.ranker)
     with exclusive_task(store, "train"):
         check_clock(store, as_of)
-        return train_on(store, fleet_for_task(store, settings, as_of), wanted)
+        return train_on(store, fleet_for_task(store, settings, as_of).history, wanted)
 
 
 def train_on(store: Store, history: History, settings: TrainingSettings) -> ModelInfo:
