@@ -29,7 +29,8 @@ _LIVELY = DAY  # after a failure, a hazard is too steep, and its reason too soon
 _SIGNS_COUNT_FOR = 240 * DAY  # eight of their longest half-life
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 _OF_ITS_RECORD = ("incidents", "last_failure", "down_since", "reason", "score")
-_HOST, _START, _SECOND = pl.col("host"), pl.col("start"), timedelta(seconds=1)
+_HOST, _START = pl.col("host"), pl.col("start")
+_SECOND, _INSTANT = timedelta(seconds=1), timedelta.resolution
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +49,10 @@ def survey_time(history: History) -> datetime:
     changes = (
         *history.service_intervals.select("in_service_from", "in_service_until"),
         *history.cards.select("since", "until"),
-        *history.outages.select("start", "end"),
+        *history.outages.select(_START + _INSTANT, "end"),
         history.site_scores["time"],
     )
-    shaken = (time + _SECOND for column in changes if isinstance(time := column.max(), datetime))
+    shaken = (time + _SECOND - _INSTANT for column in changes if isinstance(time := column.max(), datetime))
     regular = read if read and as_of - read < _LASTS else floor_hour(as_of)
     return min(max([regular, *shaken]).replace(microsecond=0), as_of)
 
