@@ -12,7 +12,8 @@ from hearank.domain.risk_list import RiskList
 from hearank.history.diagnostics.checks import check_gaps, check_history
 from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import load_policy
-from hearank.history.loading import load_evidence, load_history
+from hearank.history.evidence import load_evidence
+from hearank.history.loading import load_history
 from hearank.queries.sources import list_sources
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings

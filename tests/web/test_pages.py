@@ -54,7 +54,7 @@ def test_the_server_itself_never_holds_a_history(store, client_for, monkeypatch)
     """Memory that a history takes is not given back, so only a process that ends may load one."""
     add_fleet(store, [("gpu-1", ago(8))])
     client = client_for(add_list(store, TODAY))
-    monkeypatch.setattr("hearank.history.loading.load_evidence", None)
+    monkeypatch.setattr("hearank.history.deriving.load_evidence", None)
     for path in ("/", "/v1/incidents", "/v1/sources"):
         assert client.get(path).status_code == 200
     assert not multiprocessing.active_children()

@@ -17,8 +17,8 @@ from hearank.history.diagnostics.caveats import (
     unlisted_caveats,
 )
 from hearank.history.events.policy import has_unknown_reason, load_policy
+from hearank.history.evidence import Evidence
 from hearank.history.fleet import History
-from hearank.history.loading import Evidence
 from hearank.history.names.identity import identity_problems
 from hearank.history.observation.gaps import record_start
 from hearank.settings import Settings
