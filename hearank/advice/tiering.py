@@ -1,6 +1,5 @@
 """Which tier each host belongs in: by its risk, steadied by hysteresis, overruled by people, and capped."""
 
-import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -9,15 +8,13 @@ from statistics import mode
 
 import polars as pl
 
-from hearank.core import InputError
+from hearank.core import InputError, Subject, warn
 from hearank.domain.pools import select_hosts
 from hearank.domain.risk_list import share_of
 from hearank.domain.tiers import Override, Tier
 from hearank.domain.topology import domain_names, domains_at, find_level
 from hearank.settings import Settings
 from hearank.settings.schedulers import SyncSettings
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -189,4 +186,9 @@ def _pools(hosts: pl.DataFrame, settings: Settings) -> Iterator[tuple[str, set[s
         try:
             yield name, set(select_hosts(hosts, selector)["host"])
         except InputError as error:  # it must not keep a list out of service, or block releases
-            log.warning("The pool '%s' has no cap. %s", name, error)
+            warn(
+                "sync.pool-uncapped",
+                Subject("settings", f"fleet.pools.{name}"),
+                f"The pool '{name}' has no cap.",
+                f"{error}",
+            )

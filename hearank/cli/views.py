@@ -1,6 +1,5 @@
 """How lists and backtests are shown, by every command that shows one."""
 
-import logging
 import sys
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,15 +8,13 @@ from typing import TYPE_CHECKING
 from hearank.cli.options import Exit
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
-from hearank.core import count_of, format_duration, format_time, now, some_of
+from hearank.core import Subject, count_of, format_duration, format_time, now, some_of, warn
 
 if TYPE_CHECKING:
     import polars as pl
 
     from hearank.domain.risk_list import RiskList
     from hearank.evaluation.backtest import Backtest
-
-log = logging.getLogger(__name__)
 
 
 def simulated_label(simulated: bool) -> str:
@@ -46,10 +43,11 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", not
 def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None) -> None:
     at = asked_for or now()
     if at >= expires:
-        log.warning(
-            "This list is stale: it is %s old, and expired at %s. `hearank rank` makes a newer one.",
-            format_duration(at - as_of),
-            format_time(expires),
+        warn(
+            "list.stale",
+            Subject("list"),
+            f"This list is stale: it is {format_duration(at - as_of)} old, and expired at {format_time(expires)}.",
+            "`hearank rank` makes a newer one.",
         )
         sys.exit(Exit.STALE)
 

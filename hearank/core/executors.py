@@ -1,6 +1,5 @@
 """Where independent pieces of work run: in this process, or on a Dask cluster."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -9,9 +8,9 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from hearank.core import Subject, warn
 from hearank.core.errors import HearankError, MissingExtraError, SourceError
 
-log = logging.getLogger(__name__)
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -45,7 +44,11 @@ class DaskExecutor:
         address = self.client.scheduler.address
         try:
             if not (threads := sum(self.client.nthreads().values())):
-                log.warning("The Dask scheduler at %s has no workers. Waiting for one.", address)
+                warn(
+                    "task.no-workers",
+                    Subject("task"),
+                    f"The Dask scheduler at {address} has no workers. Waiting for one.",
+                )
             # Twice the cluster's threads keeps it busy while the oldest result is awaited.
             futures = (self.client.submit(function, task, pure=False) for task in tasks)
             yield from _in_order(futures, 2 * max(1, threads))

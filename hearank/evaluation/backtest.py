@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import InputError, NotEnoughDataError, count_of, format_duration, write_atomically
+from hearank.core import InputError, NotEnoughDataError, Subject, count_of, format_duration, warn, write_atomically
 from hearank.core.display import Displayed
 from hearank.core.executors import Executor
 from hearank.evaluation.comparison import CONFIGURED, Comparison, compare
@@ -109,10 +109,10 @@ def backtest_dates(
     horizon, stops = timedelta(days=settings.horizon_days), record_end(history)
     last = stops - horizon
     if end and end > last:
-        log.warning(
-            "The record seems to stop on %s. Dates after %s may lack failures, or be left out.",
-            stops.date(),
-            last.date(),
+        warn(
+            "record.stops",
+            Subject("fleet"),
+            f"The record seems to stop on {stops.date()}. Dates after {last.date()} may lack failures, or be left out.",
         )
     # The caller may know that the record runs on a little past its last failure, but not that it runs into the future.
     end = min(end or last, stops, history.as_of - horizon)

@@ -1,13 +1,12 @@
 """What a backtest's scores amount to: each ranker's figures with intervals, and how it stands against the baselines."""
 
-import logging
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 import polars as pl
 
-from hearank.core import count_of
+from hearank.core import Subject, count_of, warn
 from hearank.evaluation.calibration import calibration_by_decile, calibration_summary
 from hearank.evaluation.intervals import Estimate, flatten
 from hearank.evaluation.metrics import HEADLINE, METRICS, metrics_by_date
@@ -15,7 +14,6 @@ from hearank.evaluation.outcomes import WHY_LEFT_OUT, weigh_observed
 from hearank.evaluation.paired import Paired, standing
 from hearank.evaluation.warned import WARNED, places_in, warned_shares
 
-log = logging.getLogger(__name__)
 # In a backtest or a replay this name stands for the ranker that `training.ranker` names, which may be another.
 CONFIGURED = "default"
 
@@ -85,7 +83,11 @@ def compare(
             places[name] = places_in(lists, failures)
     unobserved = len(times) - observed
     if unobserved:
-        log.warning("Left out: %s after which %s.", count_of(unobserved, "date"), WHY_LEFT_OUT)
+        warn(
+            "backtest.dates-left-out",
+            Subject("fleet"),
+            f"Left out: {count_of(unobserved, 'date')} after which {WHY_LEFT_OUT}.",
+        )
     paired = Paired.of(by_date, horizon_days, alike_days)
     judges = dict.fromkeys(METRICS, paired)
     if warned := warned_shares(places, times[0], times[-1], max(horizon_days, alike_days)):

@@ -3,7 +3,6 @@
 Building features costs far more than fitting, so the variants of a fold share one set of rows.
 """
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import DAY, count_of, track
+from hearank.core import DAY, Subject, count_of, track, warn
 from hearank.core.executors import Executor, LocalExecutor
 from hearank.domain.hazard import over_horizon
 from hearank.evaluation.outcomes import labelled_batches
@@ -23,7 +22,6 @@ from hearank.history.fleet import History
 from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.settings.ranking import TrainingSettings
 
-log = logging.getLogger(__name__)
 _SCORES = ("as_of", "host", "score", "probability", "failed", "observed")
 
 Reducer = Callable[[pl.DataFrame], pl.DataFrame]
@@ -84,7 +82,11 @@ def run_folds(folds: Sequence[Fold], reduce: Reducer, executor: Executor) -> pl.
     done = list(track(executor.map(partial(_run_fold, reduce), folds), doing, len(folds)))
     unlearned = {(fold.trained.date(), names) for fold, (_, names) in zip(folds, done, strict=True) if names}
     for date, names in sorted(unlearned):
-        log.warning("Too few failures before %s: the untrained `prior` ranker stands in for %s.", date, names)
+        warn(
+            "backtest.untrained",
+            Subject("model"),
+            f"Too few failures before {date}: the untrained `prior` ranker stands in for {names}.",
+        )
     return pl.concat(kept for kept, _ in done)
 
 

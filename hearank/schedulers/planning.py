@@ -7,7 +7,7 @@ import polars as pl
 
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, Mark, assign_tiers
-from hearank.core import count_of, some_of
+from hearank.core import Diagnostic, Subject, count_of, some_of
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import hosts_in_trouble
 from hearank.domain.tiers import Override, Tier
@@ -24,19 +24,23 @@ class SyncReport:
     hosts_without_node: list[str] = field(default_factory=list)
     nodes_without_host: list[str] = field(default_factory=list)  # only nodes with GPUs
 
-    def warnings(self) -> Iterator[str]:
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        cluster = Subject("scheduler", self.cluster)
         for cap in sorted(set(self.held_back.values())):
             nodes = [node for node, reason in self.held_back.items() if reason == cap]
-            yield f"The cap {cap} keeps {count_of(len(nodes), 'node')} out of the risky tier: {some_of(nodes)}."
+            message = f"The cap {cap} keeps {count_of(len(nodes), 'node')} out of the risky tier: {some_of(nodes)}."
+            yield Diagnostic("sync.capped", "warning", cluster, message)
         if names := self.hosts_without_node:
-            yield f"No node was found for {count_of(len(names), 'listed host')}: {some_of(names)}."
+            message = f"No node was found for {count_of(len(names), 'listed host')}: {some_of(names)}."
+            yield Diagnostic("sync.hosts-without-node", "warning", cluster, message)
         if names := self.nodes_without_host:
-            yield f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}. See fleet.aliases."
-        yield from self.notes
+            message = f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}."
+            yield Diagnostic("sync.nodes-without-host", "warning", cluster, message, "See fleet.aliases.")
+        yield from self.plan.diagnostics
 
     @property
     def notes(self) -> list[str]:
-        return [*self.plan.notes, self.plan.objection] if self.plan.objection else self.plan.notes
+        return list(map(str, self.plan.diagnostics))
 
 
 def plan_sync(

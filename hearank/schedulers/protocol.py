@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from hearank.advice.tiering import Mark
+from hearank.core import Diagnostic
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
 from hearank.store.audit import NodeChange
@@ -16,7 +17,7 @@ class Plan:
     apply: Callable[[], None]  # safe to kill: the next plan starts from whatever the cluster then holds
     refreshed: int = 0  # further nodes on which only the figures change
     files: list[str] = field(default_factory=list)  # that it rewrites
-    notes: list[str] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     objection: str | None = None  # why applying this needs --force
 
 

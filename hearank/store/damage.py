@@ -1,15 +1,16 @@
 """Reading many files, of which any may be damaged. One that is must not cost the others."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import TypeVar
 
-from hearank.core import StoreError
+from hearank.core import StoreError, Subject, warn
 
 Item = TypeVar("Item")
 Content = TypeVar("Content")
-_warn = partial(logging.getLogger(__name__).warning, "%s")
+
+
+def _warn(damage: str) -> None:
+    warn("store.damaged", Subject("store"), damage)
 
 
 def read_sound(

@@ -4,7 +4,6 @@ There is one small file a day, replaced whole. It begins with all of the top, so
 Each refresh has a row with no host, which holds its bands' bounds, and a row for each host that moved.
 """
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import StoreError
+from hearank.core import StoreError, Subject, warn
 from hearank.domain.bands import REST, band_hosts
 from hearank.domain.records import TIME
 from hearank.domain.risk_list import RiskList
@@ -20,7 +19,6 @@ from hearank.store import parquet
 from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 
-log = logging.getLogger(__name__)
 _ROWS = pl.Schema(
     {"time": TIME, "host": pl.String(), "band": pl.UInt8(), "bounds": pl.List(pl.Int64()), "created": TIME}
 )
@@ -34,7 +32,11 @@ def add_moves(store: Store, risks: RiskList) -> None:
     except UnreadableError:
         raise
     except StoreError:
-        log.warning("%s was damaged, so that day's record of refreshes begins anew.", path)
+        warn(
+            "store.damaged",
+            Subject("store", str(path)),
+            f"{path} was damaged, so that day's record of refreshes begins anew.",
+        )
     if (kept["time"] >= risks.as_of).any():
         return
     top, bounds = band_hosts(risks)

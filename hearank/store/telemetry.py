@@ -3,7 +3,6 @@
 A day's file supersedes that day's hour files, so there is no moment at which a reader counts an hour twice.
 """
 
-import logging
 import time
 from collections import defaultdict
 from datetime import date, timedelta
@@ -11,12 +10,10 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import DAY, HOUR, remove_abandoned
+from hearank.core import DAY, HOUR, Subject, remove_abandoned, warn
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.store import parquet
 from hearank.store.directory import Store, UnreadableError, files_in
-
-log = logging.getLogger(__name__)
 
 _DAY_NAME = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _HOURS_A_DAY = 24
@@ -48,9 +45,9 @@ def scan_telemetry(store: Store) -> pl.LazyFrame:
             if parquet.looks_whole(path):
                 paths.append(path)
             else:
-                log.warning("%s", _damaged(path))
+                warn("store.damaged", Subject("store", str(path)), _damaged(path))
     except UnreadableError as error:
-        log.warning("%s Telemetry is left out meanwhile.", error)
+        warn("store.unreadable", Subject("store"), f"{error} Telemetry is left out meanwhile.")
     return parquet.scan(paths, STORED_TELEMETRY)
 
 
@@ -99,7 +96,11 @@ def _unsound_files(store: Store) -> list[Path]:
 def _merge(target: Path, sources: list[Path], rows: pl.DataFrame) -> None:
     sound = [path for path in sources if parquet.reads_whole(path, STORED_TELEMETRY)]
     for path in set(sources) - set(sound):
-        log.warning("%s was damaged. Its rows are lost, but for those being read again now.", path)
+        warn(
+            "store.damaged",
+            Subject("store", str(path)),
+            f"{path} was damaged. Its rows are lost, but for those being read again now.",
+        )
     kept = parquet.scan(sound, STORED_TELEMETRY)
     touched = pl.col("time").is_in(rows.get_column("time").unique().implode())
     both = pl.concat([kept.filter(touched).collect(), rows])

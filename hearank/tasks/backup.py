@@ -1,15 +1,13 @@
 """Taking a backup, and checking that it could be restored."""
 
-import logging
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from hearank.core import Subject, warn
 from hearank.store import Store, lists, models
 from hearank.store.backup import copy_store
 from hearank.store.integrity import find_damage
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,6 @@ def back_up(store: Store, target: Path) -> Backup:
     size = copy_store(store, target)
     copy = Store.open(target)
     for problem in find_damage(copy):
-        log.warning("%s", problem)
+        warn("store.damaged", Subject("store"), problem)
     times = lists.list_times(copy)
     return Backup(str(copy.path), size, len(models.list_models(copy)), len(times), max(times, default=None))

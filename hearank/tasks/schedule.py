@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from hearank.core import DAY, StoreError, count_of, format_duration, format_time, now
+from hearank.core import DAY, Diagnostic, StoreError, Subject, count_of, format_duration, format_time, now, report, warn
 from hearank.core.signals import listen_for_stop
 from hearank.settings import Settings
 from hearank.settings.operations import ScheduleSettings
@@ -85,7 +85,7 @@ class _Jobs:
             elif self.ingests:
                 self._run("ingest")
         except (StoreError, OSError) as error:
-            log.error("No job could be started: %s", error)
+            report(Diagnostic("task.failed", "error", Subject("task"), f"No task could be started: {error}"))
 
     def keep_refreshing(self) -> None:
         if not self.stopping.is_set():
@@ -110,8 +110,12 @@ class _Jobs:
             log.info("%s %s finished.", format_time(now()), job)
             if (failed := self.failures.pop(job, 0)) and not endless:  # which ends well only by being stopped
                 # A warning, so that a log that shows the failures shows their end too.
-                log.warning("%s %s works again, after %s.", format_time(now()), job, count_of(failed, "failed run"))
+                warn(
+                    "task.recovered",
+                    Subject("task", job),
+                    f"{format_time(now())} {job} works again, after {count_of(failed, 'failed run')}.",
+                )
         else:
             self.failures[job] += 1
             ending = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
-            log.warning("%s %s %s.", format_time(now()), job, ending)
+            warn("task.failed", Subject("task", job), f"{format_time(now())} {job} {ending}.")

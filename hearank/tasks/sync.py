@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 
-from hearank.core import DAY, InputError, count_of, format_time
+from hearank.core import DAY, InputError, count_of, diagnostics, format_time
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Scheduler
@@ -71,8 +71,7 @@ def apply_list(
 
 def tell_of(report: SyncReport) -> None:
     log.info("Changed %s in %s", count_of(len(report.plan.changes), "node"), report.cluster)
-    for warning in report.warnings():
-        log.warning("%s", warning)
+    diagnostics.report(*report.diagnostics())
 
 
 def undo(

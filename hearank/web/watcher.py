@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from threading import Event, Thread
 
-from hearank.core import HearankError, StoreError, format_time, now
+from hearank.core import Diagnostic, HearankError, StoreError, Subject, format_time, now, report
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Override
@@ -49,7 +49,7 @@ class Watcher:
         self._reader, self._serving = ListReader(self.store), Serving(Found())
         self._overrides: Mapping[str, Override] = {}
         self._topology: object = None
-        self._warned: set[str] = set()
+        self._warned: set[Diagnostic] = set()
 
     @property
     def load_failing(self) -> bool:
@@ -78,17 +78,16 @@ class Watcher:
             self._overrides, self.statuses = read_overrides(store, now()), task_statuses(store)
             self._topology = topology_stamp(store)
         except HearankError as error:
-            warnings.add(str(error))
+            warnings.add(Diagnostic("store.unreadable", "warning", Subject("store"), str(error)))
         try:
             self._serving = self._look()
             self._put_in_service(self._serving)
             self.problem = " ".join(map(str, self._serving.newest.passed_over[:1]))
-            warnings |= {str(why) for why in (*self._serving.newest.passed_over, *self._serving.frozen.passed_over)}
+            warnings |= set(self._serving.passed_over)
         except Exception as error:  # whatever is wrong with a list, it must not end the watching
             self.problem = f"The newest list was not put in service. {error}"
-            warnings.add(self.problem)
-        for warning in sorted(warnings - self._warned):
-            log.warning("%s", warning)
+            warnings.add(Diagnostic("list.not-served", "warning", Subject("list"), self.problem))
+        report(*sorted(warnings - self._warned, key=str))
         self._warned = warnings
 
     def _look(self) -> Serving:

@@ -1,4 +1,3 @@
-import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,14 +19,13 @@ from hearank.cli.options import (
     stacked,
 )
 from hearank.cli.output import show, show_frame
-from hearank.core import count_of, format_time, now, some_of
+from hearank.core import Subject, count_of, diagnostics, format_time, now, some_of, warn
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.tiers import Override, Scheduler, Tier
 
 if TYPE_CHECKING:
     from hearank.schedulers.planning import SyncReport
 
-log = logging.getLogger(__name__)
 _MOST_ROWS = 50
 _apply_option = click.option("--apply", is_flag=True, help="Make the changes, instead of only printing them.")
 _by_option = click.option(
@@ -107,20 +105,27 @@ def _sync(
     report = job.sync(store, settings, scheduler, risks, time, apply=apply)
     _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time), "held": risks.held})
     if risks.doubt:
-        log.warning("--apply would only take hosts in trouble out of the safe tier, and fail. %s", risks.doubt)
+        warn(
+            "list.held",
+            Subject("list"),
+            f"--apply would only take hosts in trouble out of the safe tier, and fail. {risks.doubt}",
+        )
     if risks.is_stale(time):
-        log.warning("The list as of %s is stale, so --apply would refuse it.", format_time(risks.as_of))
+        warn(
+            "list.stale",
+            Subject("list"),
+            f"The list as of {format_time(risks.as_of)} is stale, so --apply would refuse it.",
+        )
         sys.exit(Exit.STALE)
 
 
 def _show_report(report: "SyncReport", output: str, applied: bool, about_list: dict[str, Any]) -> None:
     plan = report.plan
-    for warning in report.warnings():
-        log.warning("%s", warning)
+    diagnostics.report(*report.diagnostics())
     rows: list[dict[str, Any]] = [change._asdict() for change in plan.changes]
     document = {name: value for name, value in vars(report).items() if name != "plan"} | about_list
     document |= {"applied": applied, "changes": rows, "refreshed": plan.refreshed, "files": plan.files}
-    document["notes"] = report.notes
+    document |= {"notes": report.notes, "diagnostics": [one.document() for one in report.diagnostics()]}
     columns = ["node", "old_tier", "new_tier", "detail"]
     verb = "Changed" if applied else "Would change"
     figures = f", and only the risk figures on {plan.refreshed:,} more" if plan.refreshed else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from hearank.advice.tiering import Mark
-from hearank.core import SettingsError, some_of, write_for_all
+from hearank.core import Diagnostic, SettingsError, Subject, some_of, write_for_all
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
 from hearank.schedulers.protocol import Plan
@@ -21,6 +21,7 @@ from hearank.store.slurm_weights import RaisedWeight, read_weights, replace_weig
 
 States = Mapping[str, NodeState]
 _WEIGHABLE = ("topology/tree", "topology/none", "topology/default", "topology/flat")
+_SLURM = Subject("scheduler", "slurm")
 
 
 class SlurmCluster:
@@ -52,16 +53,19 @@ class SlurmCluster:
             if state != wanted[node]
         ]
 
-        notes = list(self._empty_tiers(tiers))
+        found = list(self._empty_tiers(tiers))
         if kept:
-            notes.append(f"These nodes keep their old tier, since waiting jobs need it: {some_of(sorted(kept))}.")
-        include = self._include(additions, notes)
+            message = f"These nodes keep their old tier, since waiting jobs need it: {some_of(sorted(kept))}."
+            found.append(Diagnostic("sync.tier-kept", "warning", _SLURM, message))
+        include = self._include(additions, found)
         objection = f"These waiting jobs ask for a feature that too few nodes would have: {some_of(stranded)}."
-        if stranded and risks:  # only pins, exemptions and retired hosts get here, and those must take effect
-            notes.append(objection)
+        if stranded:
+            found.append(Diagnostic("sync.jobs-stranded", "warning", _SLURM, objection))
         apply = partial(self._apply, wanted, include)
         files = [str(self._settings.include_file)] if include else []
-        return Plan(changes, apply, files=files, notes=notes, objection=objection if stranded and not risks else None)
+        # With a list, only pins, exemptions and retired hosts strand a job, and those must take effect.
+        objects = stranded and not risks
+        return Plan(changes, apply, files=files, diagnostics=found, objection=objection if objects else None)
 
     def _find_site_weights(self) -> dict[str, int]:
         """A weight that hearank did not set is the site's, even if it replaced one of hearank's."""
@@ -94,21 +98,24 @@ class SlurmCluster:
         state = self._states[node]
         return NodeState(merged(state.available), merged(state.active), self._site_weights[node] + addition.weight)
 
-    def _empty_tiers(self, tiers: Mapping[str, Tier]) -> Iterator[str]:
+    def _empty_tiers(self, tiers: Mapping[str, Tier]) -> Iterator[Diagnostic]:
         found = defaultdict(set)
         for node, tier in tiers.items():
             for partition in self._nodes[node].partitions:
                 found[partition].add(tier)
         for tier in (Tier.SAFE, Tier.RISKY):
             if lacking := sorted(partition for partition in found if tier not in found[partition]):
-                yield f"Slurm will refuse new jobs that ask for {FEATURES[tier]} in the partitions: {some_of(lacking)}."
+                message = f"Slurm will refuse new jobs that ask for {FEATURES[tier]} in the partitions: "
+                yield Diagnostic("sync.empty-tier", "warning", _SLURM, f"{message}{some_of(lacking)}.")
 
-    def _include(self, additions: Mapping[str, Addition], notes: list[str]) -> bytes | None:
+    def _include(self, additions: Mapping[str, Addition], found: list[Diagnostic]) -> bytes | None:
         """The Include file's new content, if it needs any."""
         source, included = self._source, self._included
         if not source:
             if additions:
-                notes.append("`scontrol reconfigure` will drop these marks. To keep them, set sync.slurm.include_file.")
+                message = "`scontrol reconfigure` will drop these marks."
+                remedy = "To keep them, set sync.slurm.include_file."
+                found.append(Diagnostic("sync.marks-not-kept", "warning", _SLURM, message, remedy))
             return None
         text = source.with_additions(additions)
         if included and included.text not in ("", source.text) and not included.text.startswith(HEADER):
@@ -117,7 +124,8 @@ class SlurmCluster:
                 "If it holds nothing of value, copy the second over it."
             )
         if missing := sorted(set(additions) - set(source.weights)):
-            notes.append(f"A reconfigure will drop the marks of nodes that {source.path} lacks: {some_of(missing)}.")
+            message = f"A reconfigure will drop the marks of nodes that {source.path} lacks: {some_of(missing)}."
+            found.append(Diagnostic("sync.marks-not-kept", "warning", _SLURM, message))
         return None if included and included.text == text else text.encode(errors="surrogateescape")
 
     def _apply(self, wanted: States, include: bytes | None) -> None:

@@ -1,6 +1,5 @@
 """What became of a log's lines, and what to tell of those that could not be used."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,10 +7,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core import InputError, count_of
+from hearank.core import InputError, Subject, count_of, warn
 from hearank.domain.line_filter import ERRORS_PACE, SIGNS_PACE
-
-log = logging.getLogger(__name__)
 
 _EXPORT = "Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C."
 # What is wrong with a line, and the remedy.
@@ -90,13 +87,18 @@ class Account:
             line = self.first_line
             raise InputError(f"No line of {self.name} was understood. It has {line[:_SHOWN]!r}. {_likely_cause(line)}")
         if self.senders == {"program"} and not self._left_out:
-            log.warning("%s seems to hold only programs' lines. Check that the kernel's go there too.", self.name)
+            warn(
+                "log-lines.no-kernel",
+                Subject("input", self.name),
+                f"{self.name} seems to hold only programs' lines.",
+                "Check that the kernel's go there too.",
+            )
 
     def warn(self, *, with_remedies: bool = True) -> None:
         for problem, count in self._left_out.items():
             (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]
             text = f"{self.name}: left out {count_of(count, noun)} {what}, such as {line[:_SHOWN]!r}."
-            log.warning("%s", f"{text} {remedy}" if remedy and with_remedies else text)
+            warn("log-lines.left-out", Subject("input", self.name), text, remedy if with_remedies else "")
 
     def _error(self, problem: str) -> InputError:
         (what, remedy), (noun, line) = PROBLEMS[problem], self._examples[problem]

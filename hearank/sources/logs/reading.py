@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core import InputError, count_of, track
+from hearank.core import InputError, Subject, count_of, track, warn
 from hearank.domain.cards import IDENTITY_SIGNAL
 from hearank.domain.line_filter import LineFilter
 from hearank.domain.records import EVENTS, TIME, as_events
@@ -87,7 +87,11 @@ class _Reader:
             account.insist_on_something()
             account.warn()
         if options.host and (others := self.events().filter(pl.col("host") != options.host)["host"].min()):
-            log.warning("Lines that name their host, such as %s, kept it over --host.", others)
+            warn(
+                "import.own-host-kept",
+                Subject("input"),
+                f"Lines that name their host, such as {others}, kept it over --host.",
+            )
 
     def read(self, found: Iterable[tuple[int, Found]], options: LogOptions, last_day: int | None = None) -> int | None:
         """Each `Found` comes with its account's position. Returns the first line's day, if it had no year."""
@@ -111,7 +115,11 @@ class _Reader:
             if sum(part.height for part in self._kept[1:]) > MAX_EVENTS // 4:
                 self._merge()
         for file in sorted(calendar.doubted) if last_day is None else ():
-            log.warning("%s: %s", self.accounts[file].name, OUT_OF_ORDER)
+            warn(
+                "log-lines.out-of-order",
+                Subject("input", self.accounts[file].name),
+                f"{self.accounts[file].name}: {OUT_OF_ORDER}",
+            )
         return calendar.first_day
 
     def events(self) -> pl.DataFrame:
@@ -132,7 +140,12 @@ class _Reader:
     def _read_bug_report(self, file: int, content: bytes, options: LogOptions) -> None:
         report, account = bug_reports.parse_bug_report(content), self.accounts[file]
         if report.zone not in (None, "UTC", "GMT") and options.timezone == "UTC":
-            log.warning("%s was made in %s, and is read as UTC. Give --timezone.", account.name, report.zone)
+            warn(
+                "import.zone-assumed",
+                Subject("input", account.name),
+                f"{account.name} was made in {report.zone}, and is read as UTC.",
+                "Give --timezone.",
+            )
         made = report.made or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
         last_day = next_boot = day_number(made) if made else None
         options = replace(options, host=options.host or report.host)

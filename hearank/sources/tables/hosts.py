@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from hearank.core import InputError, count_of, some_of
+from hearank.core import InputError, Subject, count_of, some_of, warn
 from hearank.domain.hostlist import MAX_NAME, expand_hostlist
 from hearank.settings.section import check_pattern
 from hearank.sources.tables.table import Table, check_size, without_blanks
@@ -139,7 +139,11 @@ def skip_hostless(table: Table, remedy: str = "Check --column host=HEADING.") ->
     if not named.any():
         cells = some_of([repr(cells[0][:40]) for cells in (*table.columns.values(), *table.extra) if cells[0]], 5)
         raise InputError(f"{table.name}: no row names a host. Row {table.rows[0]} has {cells}. {remedy}")
-    log.warning("%s: skipped %s.", table.name, some_rows(table.rows.filter(~named), "with no host"))
+    warn(
+        "import.rows-skipped",
+        Subject("input", table.name),
+        f"{table.name}: skipped {some_rows(table.rows.filter(~named), 'with no host')}.",
+    )
     return table.only(named)
 
 

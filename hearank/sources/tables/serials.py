@@ -1,13 +1,10 @@
 """Serial numbers, which are digits, and which spreadsheets therefore take for numbers."""
 
-import logging
-
 import polars as pl
 
+from hearank.core import Subject, warn
 from hearank.sources.tables.hosts import some_rows
 from hearank.sources.tables.table import Table
-
-log = logging.getLogger(__name__)
 
 _AS_TEXT = "Export the table again, with that column as text."
 ROUNDED = r"(?i)^[0-9]([.,][0-9]+e\+?|e\+)[0-9]{1,3}$"
@@ -21,12 +18,12 @@ def as_typed(cell: pl.Expr) -> pl.Expr:
 
 def warn_of_lost_zeros(table: Table, serials: pl.Series) -> None:
     if (rows := table.rows.filter(serials.str.contains("^[1-9][0-9]{11}$"))).len():
-        log.warning(
-            "%s has %s. NVIDIA's have 13, so a spreadsheet may have dropped a leading 0, and they would then match "
-            "no other source. If so, undo this import. %s",
-            table.name,
-            some_rows(rows.unique(maintain_order=True), "with a serial of 12 digits"),
-            _AS_TEXT,
+        warn(
+            "import.short-serials",
+            Subject("input", table.name),
+            f"{table.name} has {some_rows(rows.unique(maintain_order=True), 'with a serial of 12 digits')}. NVIDIA's "
+            "have 13, so a spreadsheet may have dropped a leading 0, and they would then match no other source.",
+            f"If so, undo this import. {_AS_TEXT}",
         )
 
 
@@ -34,4 +31,9 @@ def warn_of_rounding(table: Table, column: str) -> None:
     """For a table whose rows are of use even if they name no card."""
     if (rows := table.rows.filter(table.text(column).str.contains(ROUNDED))).len():
         found = some_rows(rows.unique(maintain_order=True), "with a serial that a spreadsheet has turned into a number")
-        log.warning("%s has %s, which will match no card. %s", table.name, found, _AS_TEXT)
+        warn(
+            "import.numeric-serials",
+            Subject("input", table.name),
+            f"{table.name} has {found}, which will match no card.",
+            f"{_AS_TEXT}",
+        )

@@ -1,6 +1,5 @@
 """From switches and what is plugged into them to one domain for each host at each level."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from typing import NamedTuple
 import polars as pl
 import scipy
 
-from hearank.core import InputError, did_you_mean, some_of
+from hearank.core import InputError, Subject, did_you_mean, some_of, warn
 from hearank.domain.hostlist import MAX_HOSTS, fold_hostlist
 from hearank.domain.tiers import Scheduler
 from hearank.domain.topology import FABRIC, block_level, tree_level
 
-log = logging.getLogger(__name__)
 MAX_LEVELS = 12
 MAX_LINKS = 10 * MAX_HOSTS
 
@@ -38,7 +36,11 @@ def tree_domains(switches: Mapping[str, Switch]) -> pl.DataFrame:
     widest = domains.to_series(-1)
     if widest.n_unique() == 1:
         return domains
-    log.warning("No switch joins %s, so Slurm runs no job across them.", some_of(widest.unique().sort().to_list()))
+    warn(
+        "topology.unjoined",
+        Subject("input"),
+        f"No switch joins {some_of(widest.unique().sort().to_list())}, so Slurm runs no job across them.",
+    )
     return domains.with_columns(widest.alias(FABRIC)) if any(one.children for one in switches.values()) else domains
 
 
@@ -71,7 +73,12 @@ def _domains(switches: Mapping[str, Switch], level_at: Callable[[int], str]) -> 
 
     lowest = {name for name, switch in switches.items() if switch.nodes}
     if len(lowest) > 2 and any(len(set(switches[name].nodes)) == len(under) for name in lowest):
-        log.warning("One switch has every node, so all are one domain. If it is only for management, leave it out.")
+        warn(
+            "topology.one-switch",
+            Subject("input"),
+            "One switch has every node, so all are one domain.",
+            "If it is only for management, leave it out.",
+        )
     domains = pl.DataFrame({"host": list(under)})
     leaves = pl.Series([first for first, *_ in under.values()])
     topmost: set[str] = set()

@@ -1,6 +1,5 @@
 """Slurm's topology.conf and topology.yaml, and what `scontrol show topology` prints."""
 
-import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,12 +8,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from hearank.core import InputError, did_you_mean, some_of
+from hearank.core import InputError, Subject, did_you_mean, some_of, warn
 from hearank.domain.hostlist import expand_hostlist
 from hearank.sources.slurm.conf import logical_lines, pairs_in
 from hearank.sources.topology.network import MAX_LINKS, Switch, block_domains, tree_domains
 
-log = logging.getLogger(__name__)
 _KINDS = "Only switches and blocks can be read"
 
 
@@ -124,7 +122,12 @@ def parse_yaml(document: Any, wanted: str | None) -> pl.DataFrame:
     defaults = (one for one in usable.values() if one.cluster_default.lower() in ("true", "yes"))
     chosen = usable[wanted] if wanted is not None else next(defaults, next(iter(usable.values())))
     if wanted is None and (others := [one.topology for one in topologies if one is not chosen]):
-        log.warning("Read the topology %s, and not %s. --name chooses another.", chosen.topology, some_of(others))
+        warn(
+            "topology.one-of-several",
+            Subject("input"),
+            f"Read the topology {chosen.topology}, and not {some_of(others)}.",
+            "--name chooses another.",
+        )
 
     described = _Described(block_sizes=sorted(chosen.block.block_sizes) if chosen.block else [])
     for switch in chosen.tree.switches if chosen.tree else ():
