@@ -126,6 +126,10 @@ class RiskList(Displayed):
         steady = () if half_lives(hosts) else (_STEADY,)
         return replace(self, hosts=hosts, horizon_days=days, diagnostics=(*self.diagnostics, *steady))
 
+    def own_diagnostics(self) -> tuple[Diagnostic, ...]:
+        """What to report on making it. Those on its model were reported by the training."""
+        return tuple(one for one in self.diagnostics if one.subject.kind != "model")
+
     def diagnostics_on(self, hosts: Iterable[str]) -> tuple[Diagnostic, ...]:
         """Those that bear on these hosts. The rest are about others, or are remarks on the list as a whole."""
         hosts = set(hosts) if self.diagnostics else ()
@@ -165,14 +169,14 @@ class RiskList(Displayed):
 
     def stored(self) -> tuple[dict[str, Any], pl.DataFrame]:
         """The header and the rows to keep. A diagnostic about many hosts marks them in a column, at a bit a host."""
-        header, rows = self.header() | {"position": self.position}, self.hosts
+        header, rows = self.header(), self.hosts
         for place, one in enumerate(self.diagnostics):
             if len(one.subject.names) > NAMES_IN_JSON:
                 names = pl.Series(one.subject.names)
                 rows = rows.with_columns(pl.col("host").is_in(names.implode()).alias(f"{_ABOUT}{place}"))
                 unlisted = names.filter(~names.is_in(rows["host"].implode()))
                 header["diagnostics"][place]["subject"]["names"] = unlisted.to_list()
-        return header, rows
+        return header | {"position": self.position}, rows
 
     @classmethod
     def from_stored(cls, header: dict[str, Any], rows: pl.DataFrame) -> Self:

@@ -120,7 +120,7 @@ def _drift(store: Store, history: History) -> list[Diagnostic]:
         past = lists.latest_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
             findings += calibration_drift(past, history, info.settings["target"])
-    drift = Diagnostic("model.drift", "warning", Subject("model"), " ".join(findings), WHAT_DRIFT_MEANS)
+    drift = Diagnostic("model.drift", "warning", Subject("fleet"), " ".join(findings), WHAT_DRIFT_MEANS)
     return [drift] if findings else []
 
 

@@ -35,7 +35,7 @@ def rank_fleet(store: Store, settings: Settings, state: FleetState, notes: Seque
     log.info(
         "Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of), risks.model
     )
-    report(*risks.diagnostics)
+    report(*risks.own_diagnostics())
     return risks
 
 

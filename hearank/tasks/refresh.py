@@ -108,5 +108,5 @@ class Refresher:
                 warn("list.backdated", Subject("list"), "The list in service is newer, so this one was not kept.")
                 return risks, False
         log.info("Refreshed %s as of %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of))
-        report(*risks.diagnostics)
+        report(*risks.own_diagnostics())
         return risks, True

@@ -85,7 +85,9 @@ def train_on(store: Store, history: History, settings: TrainingSettings) -> Mode
             save(instead, f'It stands in for {settings.ranker}, whose verdict was: "{verdict.text}"', note)
     # Saved last, since `run` tells from the newest model when it last tried, and with what settings.
     info = save(_MODEL, verdict.text)
-    served = models.serving_model(store, history.as_of).id
+    in_service = models.serving_model(store, history.as_of)
+    report(*in_service.diagnostics)
+    served = in_service.id
     if not info.accepted and served != info.id:
         remedy = f"{served} is served; `hearank models pin {info.id}` overrules that."
         warn("model.rejected", Subject("model", info.id), info.verdict, remedy)

@@ -90,7 +90,7 @@ class _Reader:
             warn(
                 "import.own-host-kept",
                 Subject("input"),
-                f"Lines that name their host, such as {others}, kept it over --host.",
+                f"Lines that name their host, such as {others!s}, kept it over --host.",
             )
 
     def read(self, found: Iterable[tuple[int, Found]], options: LogOptions, last_day: int | None = None) -> int | None:

@@ -35,5 +35,5 @@ def warn_of_rounding(table: Table, column: str) -> None:
             "import.numeric-serials",
             Subject("input", table.name),
             f"{table.name} has {found}, which will match no card.",
-            f"{_AS_TEXT}",
+            _AS_TEXT,
         )
