@@ -92,14 +92,16 @@ class Repeats:
     """A log filter that drops a diagnostic if one of the same `gist` passed within the hour."""
 
     gist: Callable[[Diagnostic], Hashable]
-    passed: dict[Hashable, float] = field(default_factory=dict)
+    _passed: dict[Hashable, tuple[str, float]] = field(default_factory=dict)  # the code of each, and when
 
     def filter(self, record: logging.LogRecord) -> bool:
         if not (diagnostic := getattr(record, "diagnostic", None)):
             return True
         present = time.monotonic()
-        self.passed = {gist: when for gist, when in self.passed.copy().items() if present - when < HOUR_SECONDS}
-        if (gist := self.gist(diagnostic)) in self.passed:
-            return False
-        self.passed[gist] = present
-        return True
+        # A copy, since any thread may log.
+        self._passed = {gist: said for gist, said in self._passed.copy().items() if present - said[1] < HOUR_SECONDS}
+        said = diagnostic.code, present
+        return self._passed.setdefault(self.gist(diagnostic), said) is said
+
+    def forget(self, *codes: str) -> None:
+        self._passed = {gist: said for gist, said in self._passed.copy().items() if said[0] not in codes}

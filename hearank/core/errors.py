@@ -7,6 +7,7 @@ class HearankError(Exception):
     """Base of every error that a caller should catch."""
 
     result: Any = None  # what the task made all the same, if only one of its steps failed
+    failures: tuple[Any, ...] = ()  # and then a diagnostic for each that did
 
 
 class InputError(HearankError):

@@ -132,8 +132,16 @@ class RiskList(Displayed):
 
     def diagnostics_on(self, hosts: Iterable[str]) -> tuple[Diagnostic, ...]:
         """Those that bear on these hosts. The rest are about others, or are remarks on the list as a whole."""
-        hosts = set(hosts) if self.diagnostics else ()
-        return tuple(one for one in self.diagnostics if one.severity != "info" and one.concerns(hosts))
+        hosts = set(hosts) if self.diagnostics else set()
+
+        def bears(diagnostic: Diagnostic) -> bool:
+            if diagnostic.subject.kind != "source":
+                return diagnostic.severity != "info" and diagnostic.concerns(hosts)
+            # Once a source's trouble leaves hosts unobserved, it is known whose source that is.
+            lost = self.hosts["host"].filter(self.hosts["unobserved_source"].is_in(diagnostic.subject.names))
+            return lost.is_empty() or not hosts.isdisjoint(lost)
+
+        return tuple(filter(bears, self.diagnostics))
 
     def is_stale(self, at: datetime | str) -> bool:
         return (at if isinstance(at, datetime) and at.tzinfo else parse_time(at)) >= self.expires

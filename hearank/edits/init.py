@@ -132,7 +132,7 @@ def _joined(seen: list[str], listed: Listed) -> Diagnostic:
         f"{some_of(unlisted, 3)}."
     )
     remedy = "If it names them otherwise, import it with --alias-from COLUMN."
-    return Diagnostic("inventory.unlisted", "warning", Subject("hosts", *unlisted), message, remedy)
+    return Diagnostic("inventory.lacks-monitored", "warning", Subject("hosts", *unlisted), message, remedy)
 
 
 def _verdicts(events: pl.DataFrame) -> Diagnostic:

@@ -2,13 +2,13 @@
 
 import logging
 import os
-import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 
-from hearank.core import HOUR_SECONDS, count_of, format_time, now
+from hearank.core import Subject, count_of, format_time, now, report, warn
+from hearank.core.diagnostics import Repeats
 from hearank.core.signals import listen_for_stop
 from hearank.settings import Settings
 from hearank.store import Store
@@ -17,10 +17,8 @@ from hearank.tasks.refresh import Refresher
 from hearank.tasks.runs import Steps
 from hearank.tasks.textfile import BackgroundTextfile
 
-log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 _REST_SECONDS = 5  # at least, before a refresh that was prompted
-_WORKS_AGAIN = "%s refresh works again, after %s."
 
 
 def keep_refreshing(
@@ -28,21 +26,24 @@ def keep_refreshing(
 ) -> None:
     """Until SIGTERM or SIGINT, or until the process `parent` has gone. No failure of one refresh ends it."""
     refresher, stop_within = Refresher(store, read_settings(), url, BackgroundTextfile()), listen_for_stop()
+    # The figures in a message change from minute to minute, which makes it no news.
+    repeats = Repeats(lambda diagnostic: (diagnostic.code, diagnostic.subject))
     for handler in logging.getLogger("hearank").handlers:
-        handler.addFilter(_OnceAnHour())
+        handler.addFilter(repeats)
     failed = 0
     while True:
         began, prompted, steps = time.monotonic(), last_prompt(store, refresher.settings.refresh), Steps()
-        # The other jobs read the configuration whenever they start, and lists by two policies must not take turns.
+        # The other tasks read the configuration whenever they start, and lists by two policies must not take turns.
         with steps.attempt("The settings stay as they were. "):
             if (settings := read_settings()) != refresher.settings:
                 refresher = Refresher(store, settings, url, refresher.textfile)
         with steps.attempt():
             refresher.refresh()
-        for failure in steps.failures:
-            log.error("%s", failure)
+        report(*steps.failures)
         if failed and not steps.failures:
-            log.warning(_WORKS_AGAIN, format_time(now()), count_of(failed, "failed run"))
+            repeats.forget("task.failed", "task.recovered")  # a failure that comes back after this is news
+            message = f"{format_time(now())} refresh works again, after {count_of(failed, 'failed run')}."
+            warn("task.recovered", Subject("task", "refresh"), message)
         failed = failed + 1 if steps.failures else 0
         pause = Pause(began, time.monotonic(), every.total_seconds())
         while True:
@@ -64,20 +65,3 @@ class Pause:
         """A storm of prompts keeps the process busy for half of the time at most."""
         rested = present - self.ended >= max(_REST_SECONDS, self.ended - self.began)
         return present - self.began >= self.period or (prompted and rested)
-
-
-@dataclass
-class _OnceAnHour:
-    """A log filter: a warning that differs from a recent one only in its numbers would fill the log."""
-
-    said: dict[tuple[int, str], float] = field(default_factory=dict)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
-            return True
-        if record.msg == _WORKS_AGAIN:  # an error that comes back after this is news
-            self.said = {key: when for key, when in self.said.items() if key[0] < logging.ERROR}
-            return True
-        present, gist = time.monotonic(), (record.levelno, re.sub("[0-9]+", "", record.getMessage()))
-        self.said = {key: when for key, when in self.said.items() if present - when < HOUR_SECONDS}
-        return self.said.setdefault(gist, present) is present

@@ -14,6 +14,7 @@ from hearank.core import (
     format_duration,
     format_time,
     now,
+    warn,
 )
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
@@ -57,9 +58,11 @@ def run_nightly(store: Store, settings: Settings, as_of: datetime, url: str | No
             steps.result = risks = rank_fleet(store, settings, state, drift)
         # A backdated list must not move marks on today's cluster.
         if (newest := lists.list_times(store)[-1]) != as_of:
-            log.warning(
-                "The list as of %s is newer, so latest.json, the report and the cluster's marks stay as they are.",
-                format_time(newest),
+            warn(
+                "list.backdated",
+                Subject("list"),
+                f"The list as of {format_time(newest)} is newer, so latest.json, the report and the cluster's marks "
+                "stay as they are.",
             )
             if newest > now() and due_syncs(settings):
                 raise HearankError("No sync was made, since this machine's clock is behind the newest list.")

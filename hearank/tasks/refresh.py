@@ -71,7 +71,8 @@ class Refresher:
         notes = [Diagnostic("connection.failed", "warning", Subject("source"), message)]
         with steps.attempt("The pull failed: "):
             notes, errors = poll_sources(self.store, self.settings, self.url, min(as_of, now()))
-            steps.failures += errors
+            for error in errors:
+                steps.fail(error, "poll")
         return notes
 
     def _hand_on(self, risks: RiskList, steps: Steps) -> None:

@@ -1,20 +1,18 @@
 """What training, ranking and the nightly job share: the lock, the journal, steps that may fail, and the fleet."""
 
-import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
-from hearank.core import HearankError, format_duration, format_time, now
+from hearank.core import Diagnostic, HearankError, Subject, format_duration, format_time, now, warn
 from hearank.queries.fleet import refuse_future
 from hearank.store import Store, clock
 from hearank.store.housekeeping import sweep
 from hearank.store.journal import journalled
 
-log = logging.getLogger(__name__)
 _WAIT_FOR_REFRESH_SECONDS = 45
 
 
@@ -22,7 +20,7 @@ _WAIT_FOR_REFRESH_SECONDS = 45
 class Steps:
     """Steps of which one's failure stops no other. Leaving the block raises all their failures as one error."""
 
-    failures: list[str] = field(default_factory=list)
+    failures: list[Diagnostic] = field(default_factory=list)
     result: object = None  # what the steps have made, which that error then carries
 
     def __enter__(self) -> Self:
@@ -30,8 +28,8 @@ class Steps:
 
     def __exit__(self, kind: object, *_: object) -> None:
         if self.failures and not kind:
-            error = HearankError("\n".join(self.failures))
-            error.result = self.result
+            error = HearankError("\n".join(map(str, self.failures)))
+            error.result, error.failures = self.result, tuple(self.failures)
             raise error
 
     @contextmanager
@@ -39,9 +37,16 @@ class Steps:
         try:
             yield
         except (HearankError, OSError) as error:
-            self.failures.append(f"{prefix}{error}")
-        except Exception:  # a defect, or too little memory, in one step must not cost the night's list either
-            self.failures.append(f"{prefix}{traceback.format_exc()}")
+            if inner := getattr(error, "failures", ()):
+                self.failures += [replace(failure, message=f"{prefix}{failure.message}") for failure in inner]
+            else:
+                self.fail(f"{prefix}{error}", prefix, type(error).__name__)
+        except Exception as error:  # a defect, or too little memory, in one step must not cost the night's list either
+            self.fail(f"{prefix}{traceback.format_exc()}", prefix, type(error).__name__)
+
+    def fail(self, message: str, *step: str) -> None:
+        """`step` tells this failure from others, however its words and figures vary from one run to the next."""
+        self.failures.append(Diagnostic("task.failed", "error", Subject("task", *step), message))
 
 
 @contextmanager
@@ -62,13 +67,13 @@ def check_clock(store: Store, as_of: datetime) -> None:
     """Before a job that writes: refuse a time that has not come, and say if the clock seems wrong."""
     found = clock.compare_clock(store)
     if found.latest:
-        log.warning("%s", found.complaint())
+        warn("clock.wrong", Subject("store"), found.complaint())
     elif (idle := clock.idle_for(store)) > clock.LEAP:
-        log.warning(
-            "No job has run for %s by this machine's clock, which says %s. If that is wrong, set it right and run "
-            "again. In deleting old data, the pause counts as one day.",
-            format_duration(idle),
-            format_time(now()),
+        warn(
+            "clock.leapt",
+            Subject("store"),
+            f"No task has run for {format_duration(idle)} by this machine's clock, which says {format_time(now())}.",
+            "If that is wrong, set it right and run again. In deleting old data, the pause counts as one day.",
         )
     # What it made would outrank everything real until that time came.
     refuse_future(as_of, clock.SKEW)

@@ -12,7 +12,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from hearank.core import HearankError, SettingsError, StoreError
+from hearank.core import HearankError, SettingsError, StoreError, Subject, warn
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
@@ -53,7 +53,12 @@ def serve(store_path: Path, settings: Settings) -> None:
     token = access.read_token(options)
     access.check_exposure(options, token)
     if token and not options.tls_cert_file and not access.is_loopback(options.host):
-        log.warning("The token crosses the network unencrypted. Set serve.tls_cert_file and serve.tls_key_file.")
+        warn(
+            "settings.token-unencrypted",
+            Subject("settings", "serve"),
+            "The token crosses the network unencrypted.",
+            "Set serve.tls_cert_file and serve.tls_key_file.",
+        )
     run_app(create_app(store_path, settings, token), options)
 
 

@@ -1,11 +1,12 @@
 import json
 import logging
 import pickle
+from unittest.mock import Mock
 
 import pytest
 
 from hearank.core import Diagnostic, Subject, report, warn
-from hearank.core.diagnostics import diagnostic_keys, read_diagnostics
+from hearank.core.diagnostics import Repeats, diagnostic_keys, read_diagnostics
 from tests.support.diagnostics import codes
 
 QUIET = Diagnostic("record.quiet", "warning", Subject("hosts", "a", "b"), "2 hosts are quiet.", "Check them.")
@@ -18,6 +19,12 @@ def test_a_report_is_logged_at_its_severity_with_its_code(caplog):
     assert codes(caplog) == ["record.quiet", "store.damaged"]
     assert caplog.messages[0] == "2 hosts are quiet. Check them. [record.quiet]"
     assert (caplog.records[0].diagnostic, caplog.records[0].levelname) == (QUIET, "WARNING")
+
+
+def test_a_repeat_is_dropped_for_an_hour(monkeypatch):
+    repeats, record = Repeats(lambda one: one), logging.makeLogRecord({"diagnostic": QUIET})
+    monkeypatch.setattr("hearank.core.diagnostics.time", Mock(monotonic=Mock(side_effect=[0, 0, 3599, 3600])))
+    assert [repeats.filter(record) for _ in range(4)] == [True, False, False, True]
 
 
 def test_one_about_hosts_concerns_only_those():

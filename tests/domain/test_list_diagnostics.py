@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -38,3 +39,10 @@ def test_a_host_is_told_only_of_what_bears_on_it():
     risks = make_list({"a": 0.1, "b": 0.1}, diagnostics=(about("a"), tie)).checked("held", "Held.")
     assert codes(risks.diagnostics_on(["a"])) == ["list.held", "hosts.unobserved"]
     assert codes(risks.checked("confirmed", "Fine.").diagnostics_on(["b"])) == ["list.confirmed"]
+
+
+def test_a_source_that_has_left_hosts_unobserved_bears_on_those_alone():
+    west, loki = (Diagnostic("source.down", "warning", Subject("source", name), "Down.") for name in ("west", "loki"))
+    risks = make_list({"e": 0.2, "w": 0.1}, diagnostics=(west, loki))
+    risks = replace(risks, hosts=risks.hosts.with_columns(unobserved_source=pl.Series([None, "west"])))
+    assert (risks.diagnostics_on(["e"]), risks.diagnostics_on(["w"])) == ((loki,), (west, loki))

@@ -32,7 +32,7 @@ def test_a_clock_a_year_ahead_deletes_nothing_and_blocks_no_later_run(site):
     site.configure('retention.lists = "3d"')
     site.night(101)
     kept = site.files("lists/*") | site.files("models/*/*") | site.files("published/2*")
-    assert "No job has run for 365 days" in site.night(466)
+    assert "No task has run for 365 days" in site.night(466)
     assert "the clock was ahead then" in site.night(102)
     assert all(path.read_bytes() == content for path, content in kept.items())
     assert site.latest()["as_of"] == format_time(day(102))

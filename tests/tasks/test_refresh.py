@@ -11,13 +11,14 @@ from unittest.mock import Mock
 import pytest
 
 from hearank.api import Workspace
-from hearank.core import DAY, HearankError, SettingsError, format_time
+from hearank.core import DAY, HearankError, SettingsError, Subject, format_time, warn
 from hearank.settings import Settings, load_settings
 from hearank.store import current, journal, lists
 from hearank.store.manifest import read_manifest
 from hearank.tasks import live
 from hearank.tasks.live import Pause
 from hearank.tasks.refresh import Refresher
+from hearank.tasks.runs import Steps
 from hearank.web.watcher import Watcher
 from tests.released.recording import HOST
 from tests.support.diagnostics import unwrapped
@@ -215,8 +216,29 @@ def test_the_loop_outlasts_failures_takes_up_new_settings_and_ends_with_its_pare
     monkeypatch.setattr(os, "getppid", lambda: 1 if read_settings.call_count > len(turns) else 77)
     live.keep_refreshing(ranked.store, read_settings, timedelta.resolution, None, parent=77)
     assert current.read(ranked.store).expires == day(109)
-    errors = [record.getMessage() for record in said.buffer if record.levelno == logging.ERROR]
+    errors = [str(record.diagnostic) for record in said.buffer if record.levelno == logging.ERROR]
     assert errors == ["The settings stay as they were. Line 1 is wrong."]
+
+
+def test_the_loop_tells_repeats_apart_by_their_subjects_and_not_by_their_words(store, monkeypatch):
+    def turn():
+        for name in ("prom-1", "prom-2"):
+            warn("source.down", Subject("source", name), f"Down {'very ' * refresh.call_count}long.")
+        with Steps() as steps:
+            for scheduler in ["slurm", "slurm", "kubernetes"][: refresh.call_count]:
+                with steps.attempt(f"{scheduler}: "):
+                    raise HearankError("!" * refresh.call_count)
+
+    refresh, said = Mock(side_effect=turn), BufferingHandler(100)
+    monkeypatch.setattr(Refresher, "refresh", refresh)
+    monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
+    monkeypatch.setattr(live, "listen_for_stop", lambda: lambda _: refresh.call_count == 3)
+    live.keep_refreshing(store, Settings, timedelta.resolution, None)
+    assert [str(record.diagnostic) for record in said.buffer] == [
+        *["Down very long."] * 2,
+        "slurm: !",
+        "kubernetes: !!!",
+    ]
 
 
 def test_the_loop_says_when_it_works_again_and_when_it_fails_anew(store, monkeypatch):
@@ -227,7 +249,7 @@ def test_the_loop_says_when_it_works_again_and_when_it_fails_anew(store, monkeyp
     monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
     monkeypatch.setattr(live, "listen_for_stop", lambda: lambda _: refresh.call_count == len(turns))
     live.keep_refreshing(store, Settings, timedelta.resolution, None)
-    assert [record.getMessage().split("Z ")[-1] for record in said.buffer] == [
+    assert [str(record.diagnostic).split("Z ")[-1] for record in said.buffer] == [
         "The server is down.",
         "refresh works again, after 2 failed runs.",
         "The server is down.",

@@ -139,5 +139,5 @@ def test_a_job_that_works_again_is_logged_once(store, tmp_path, monkeypatch):
         if turn == 2:
             mended.touch()
         jobs.do_what_is_due()
-    warnings = [record.getMessage().split("Z ")[1] for record in said.buffer if record.levelno == logging.WARNING]
+    warnings = [str(record.diagnostic).split("Z ")[1] for record in said.buffer if record.levelno == logging.WARNING]
     assert warnings == [*["run failed with status 1."] * 2, "run works again, after 2 failed runs."]
