@@ -1,4 +1,7 @@
-"""Each kind of 95% interval holds the truth about that often. `-m long -s` prints the manual's figures."""
+"""Each kind of 95% interval holds the truth about that often, and not by being wide.
+
+`-m long -s` prints the manual's figures.
+"""
 
 from functools import partial
 
@@ -38,6 +41,9 @@ CHECKS = {
     "KL distance by chance": chance_distance_holds,
     "top share if alike": partial(alike_range_holds, 100),
 }
+# An interval allows for few runs and for failures that the dates lacked, so on a short record it is up to twice as wide
+# as its estimate's real spread calls for.
+WIDEST = 2.5
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +67,9 @@ def share_that_hold(check, records):
     ids=["rankings", "stages", "probation", "repairs", "replay"],
 )
 def test_intervals_hold_where_failures_are_rare(trial):
-    assert min(coverage(trial, 30).values()) >= 0.85
+    shares, widths = coverage(trial, 30)
+    assert min(shares.values()) >= 0.85
+    assert all(width < WIDEST for width in widths.values()), widths
 
 
 @pytest.mark.parametrize("name", CHECKS)
@@ -69,12 +77,26 @@ def test_the_other_studies_ranges_hold(name):
     assert share_that_hold(CHECKS[name], 30) >= 0.85
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        partial(timing_auc_holds, 20, auc=0.5),
+        partial(chance_distance_holds, rise=2),
+        partial(alike_range_holds, 100, spread=2),
+    ],
+    ids=["timing AUC", "KL distance", "top share"],
+)
+def test_the_other_studies_ranges_leave_out_what_is_plainly_false(check):
+    assert share_that_hold(check, 10) <= 0.2
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name", LONG_TRIALS)
 def test_intervals_hold_over_many_records(name):
-    shares = coverage(LONG_TRIALS[name], 400)
-    print(name, {figure: f"{share:.1%}" for figure, share in shares.items()})
+    shares, widths = coverage(LONG_TRIALS[name], 400)
+    print(name, {figure: f"{share:.1%}, {widths[figure]:.1f} times as wide" for figure, share in shares.items()})
     assert min(shares.values()) >= 0.9
+    assert all(width < WIDEST for width in widths.values()), widths
 
 
 @pytest.mark.long

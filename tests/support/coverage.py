@@ -82,16 +82,23 @@ def wandering(random, shape, memory):
 
 
 def coverage(trial, records):
-    """`trial` gives a name, an estimate and its weight in the truth for each figure of one record."""
+    """For each figure, the share of intervals that hold the truth, and their median width over the one that is needed.
+
+    That is the width of a normal 95% range with the spread that the estimates really have. `trial` gives a name, an
+    estimate and its weight in the truth for each figure of one record.
+    """
     found = defaultdict(list)
     for seed in range(records):
         for name, *figure in trial(np.random.default_rng(seed)):
             found[name].append(figure)
-    shares = {}
+    shares, widths = {}, {}
     for name, figures in found.items():
-        truth = np.average([estimate.value for estimate, _ in figures], weights=[weight for _, weight in figures])
-        shares[name] = np.mean([estimate.side_of(truth) == 0 for estimate, _ in figures if estimate.low is not None])
-    return shares
+        estimates, weights = zip(*figures, strict=True)
+        values, intervals = [one.value for one in estimates], [one for one in estimates if one.low is not None]
+        truth = np.average(values, weights=weights)
+        shares[name] = np.mean([one.side_of(truth) == 0 for one in intervals])
+        widths[name] = np.median([one.high - one.low for one in intervals]) / (2 * 1.96 * np.std(values, ddof=1))
+    return shares, widths
 
 
 def rankings(fleet, random, metrics=(*METRICS, "lift")):
@@ -191,24 +198,25 @@ def replays(fleet, share, random):
     yield "monthly_saving_over_count", result.monthly_saving_over_count, 1
 
 
-def timing_auc_holds(hosts, random):
+def timing_auc_holds(hosts, random, auc=None):
     """`study predictability`. Each host's score wanders, and is one deviation higher before its one failure."""
     failed = (np.arange(200) - random.integers(194, size=(hosts, 1))) // 6 == 0
     host, hour = np.indices(failed.shape).reshape(2, -1)
     scores = wandering(random, failed.shape, memory=6) + failed
     estimate = windows._timing_auc(windows.Windows(host, hour, None, failed.ravel()), scores.ravel())
-    return estimate.side_of(ndtr(0.5**0.5)) == 0
+    return estimate.side_of(auc or ndtr(0.5**0.5)) == 0
 
 
-def chance_distance_holds(random):
-    """The same study's bound on the KL distance, where readings have nothing to do with failures."""
+def chance_distance_holds(random, rise=0):
+    """The same study's bound on the KL distance, where readings `rise` by this much before failures."""
     before = (np.arange(300) - random.integers(276, size=(10, 1))) // 24 == 0
-    found, *by_chance = signals._kl_distances(wandering(random, before.shape, memory=24), before)
+    found, *by_chance = signals._kl_distances(wandering(random, before.shape, memory=24) + rise * before, before)
     return found <= np.quantile(by_chance, 1 - ALPHA, method="higher")
 
 
-def alike_range_holds(hosts, random):
-    """`study concentration`, where the hosts are alike."""
+def alike_range_holds(hosts, random, spread=0):
+    """`study concentration`, where the logarithms of the hosts' rates have this spread."""
     days = random.uniform(30, 90, hosts)
-    figures = concentration._judge(concentration._Period(random.poisson(0.01 * days).astype(float), days))
+    rate = 0.01 * np.exp(spread * np.linspace(-(3**0.5), 3**0.5, hosts))
+    figures = concentration._judge(concentration._Period(random.poisson(rate * days).astype(float), days))
     return figures["if_alike"].side_of(figures["top_share"]) == 0
