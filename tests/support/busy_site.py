@@ -56,8 +56,8 @@ def add_busy_site(store: Store):
         rows.filter(pl.col("start") < ago(20)), covers_from=ago(60), covers_until=ago(20), simulated=True
     )
     fleet.import_failures(rows.filter(pl.col("start") > ago(20)), covers_from=ago(16), covers_until=now())
-    # The fair test compares within a week. Both jobs start in the same one, as the tests' today is a Tuesday.
-    jobs = [(1, "n[090-091]", ago(13), ago(12, 6), "NODE_FAIL"), (2, "n[100-120]", ago(9), ago(8), "COMPLETED")]
+    # The fair test compares within a week. These start on one day, and so in one week whatever today is.
+    jobs = [(1, "n[090-091]", ago(13), ago(12, 6), "NODE_FAIL"), (2, "n[100-120]", ago(13), ago(12), "COMPLETED")]
     fleet.import_jobs(pl.DataFrame(jobs, ["job", "hosts", "start", "end", "state"], orient="row"))
     for days in (28, 14, 1):
         add_busy_list(store, ago(days), HOSTS[::-1] if days == 1 else HOSTS)

@@ -13,7 +13,7 @@ from unittest import mock
 from hearank.core import times
 
 # After the stores in tests/fixtures were written, and in the past, so that no real server's clock is behind it.
-NOW = datetime(2026, 12, 29, 12, tzinfo=UTC)
+NOW = times.parse_time(os.environ.get("TESTS_NOW", "2026-12-29T12:00"))
 
 
 class _Clock:
