@@ -10,7 +10,7 @@ import pytest
 from hearank.core.times import DAY, format_time, now, parse_time
 from hearank.store import journal, monitoring
 from hearank.tasks import nightly
-from tests.support.clock import set_clock
+from tests.support.clock import clock_variables, set_clock
 from tests.support.needs import free_port
 from tests.support.small_fleet import TODAY, YESTERDAY
 from tests.support.trials import RUN
@@ -26,7 +26,7 @@ def test_a_good_night_prints_nothing(fleet, used, hearank, tmp_path):
     config.write_text(f'training.ranker = "prior"\nprometheus.url = "{fleet.url}"')
     environment = {"PATH": os.defpath, "HEARANK_STORE": str(used), "HEARANK_CONFIG": str(config)}
     command = [sys.executable, "-m", "hearank", "run", "--as-of", TODAY]
-    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment | clock_variables(), cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert newest_list(hearank) == TODAY
     assert "Ranked" in hearank("run", "--config", config, "--as-of", TODAY, "--verbose").stderr

@@ -12,6 +12,7 @@ import pytest
 from hearank.core.times import now
 from hearank.schedulers.slurm import marks as marking
 from hearank.store.lists import save_list
+from tests.support.clock import clock_variables
 from tests.support.daemons import wait_for
 from tests.support.lists import make_list
 from tests.support.needs import program
@@ -178,7 +179,7 @@ def test_a_real_kill_leaves_no_lock_behind(slurm, sync, config, store, tmp_path)
     stalling.chmod(0o755)
     command = [sys.executable, "-m", "hearank", "sync", "slurm", "--apply", "--weights", "--config", config]
     environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HEARANK_STORE": str(store.path)}
-    with subprocess.Popen(command, env=environment) as process:
+    with subprocess.Popen(command, env=environment | clock_variables()) as process:
         try:
             wait_for(lambda: slurm.nodes() != before[0])
             assert "Another hearank task" in sync("--apply", status=1).stderr

@@ -48,6 +48,11 @@ def reset_clock(*, real):
     times.datetime.time = None if real else NOW
 
 
+def clock_variables():
+    """What a process with an environment of its own needs, to follow this clock."""
+    return {name: os.environ[name] for name in ("TESTS_CLOCK", "PYTHONPATH")}
+
+
 def follow_clock():
     times.datetime = _Clock(os.environ["TESTS_CLOCK"])
 
