@@ -20,7 +20,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.add_cleanup((stack := ExitStack()).close)
     stack.enter_context(fixed_clock())  # before any module of tests is imported, as some read the time then
-    keep_to_own_share()
+    worker, workers = os.environ.get("PYTEST_XDIST_WORKER", "gw0"), os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)
+    keep_to_own_share(int(worker.removeprefix("gw")), int(workers))
     gc.set_threshold(100_000)  # as the command line does, whichever test is the first to call it
 
 

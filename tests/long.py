@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from tests.support.cores import keep_to_own_share
 from tests.support.needs import ROOT
 
 _LIMITED = sys.executable, "-m", "tests.support.limits"
@@ -16,7 +17,7 @@ _PYTEST = sys.executable, "-m", "pytest", "-m", "long", "-q", "-p", "no:cachepro
 
 
 def _files(paths):
-    """Those that have long tests. The ones with most go first, so that no core is left alone with one at the end."""
+    """Those that have long tests. The ones with most go first, as they tend to take longest."""
     found = subprocess.run([*_LIMITED, *_PYTEST, "--collect-only", *paths], cwd=ROOT, capture_output=True, text=True)
     if found.returncode:
         raise click.ClickException(f"No long tests could be collected.\n{found.stdout}{found.stderr}")
@@ -39,7 +40,8 @@ def _run(file):
 @click.option("--workers", default=2, show_default=True, help="How many files run at once.")
 @click.argument("paths", nargs=-1)
 def main(workers, paths):
-    with ThreadPoolExecutor(workers) as pool:
+    numbers = iter(range(workers))
+    with ThreadPoolExecutor(workers, initializer=lambda: keep_to_own_share(next(numbers), workers)) as pool:
         outcomes = list(pool.map(_run, _files(paths)))
     failed = sum(not passed for passed, _ in outcomes)
     click.echo("\n".join([*(line for _, line in outcomes), f"{failed} of {len(outcomes)} files failed."]))

@@ -80,8 +80,11 @@ def test_unread_days_move_the_prediction_no_more_than_sampling_does():
 @pytest.mark.long
 @pytest.mark.parametrize("fill", [by_monitoring, by_tables])
 def test_wherever_they_fall_and_whatever_the_source(fill):
-    for shift, error in list(mean_shifts(12, fill, [(name, fill) for name in READ])):
-        assert abs(shift) < 3 * error
+    # Fixed bounds, since one in standard errors would pass any bias, given noise enough. Recent days weigh most.
+    bounds = {"the last": 0.05, "lately": 0.05, "earlier": 0.02, "scattered": 0.03}
+    found = list(mean_shifts(12, fill, [(name, fill) for name in bounds]))
+    for bound, (shift, error) in zip(bounds.values(), found, strict=True):
+        assert max(abs(shift), error) < bound
 
 
 def test_a_measured_rate_is_of_observed_days(store):

@@ -31,9 +31,13 @@ def scores(store, ranker):
     return walk_forward(history, Settings().training, DATES, [ranker], retrain_days=182)
 
 
-def check_auc(hearank, tmp_path, ranker, seed):
-    clean = scores(imported(hearank, tmp_path / "clean", "--seed", seed), ranker)
-    messy = scores(imported(hearank, tmp_path / "messy", "--seed", seed, "--accidents", "all"), ranker)
+def clean_and_messy(hearank, tmp_path, seed):
+    clean = imported(hearank, tmp_path / "clean", "--seed", seed)
+    return clean, imported(hearank, tmp_path / "messy", "--seed", seed, "--accidents", "all")
+
+
+def check_auc(stores, ranker, seed):
+    clean, messy = (scores(store, ranker) for store in stores)
     # Both are judged by what really happened. A host whose ticket is still open is shown as down, and has no rank.
     judged = clean.join(messy.select("as_of", "host", messy="score"), on=["as_of", "host"], how="left")
     both, unranked = judged.drop_nulls("messy"), judged["messy"].null_count() / judged.height
@@ -46,14 +50,15 @@ def check_auc(hearank, tmp_path, ranker, seed):
 
 
 def test_a_fleet_with_every_accident_ranks_as_well_as_without(hearank, tmp_path):
-    check_auc(hearank, tmp_path, "default", seed=0)
+    check_auc(clean_and_messy(hearank, tmp_path, seed=0), "default", seed=0)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(1, 9))
-@pytest.mark.parametrize("ranker", ["default", "count"])
-def test_whatever_the_seed_and_the_ranker(hearank, tmp_path, ranker, seed):
-    check_auc(hearank, tmp_path, ranker, seed)
+def test_whatever_the_seed_and_the_ranker(hearank, tmp_path, seed):
+    stores = clean_and_messy(hearank, tmp_path, seed)
+    for ranker in ("default", "count"):
+        check_auc(stores, ranker, seed)
 
 
 @pytest.mark.parametrize("accident", ACCIDENTS)

@@ -1,4 +1,4 @@
-"""Dividing the machine's cores among the workers of `make test`.
+"""Dividing the machine's cores among the workers of `make test` and `make test-long`.
 
 Polars hands every step to another thread, and BLAS spins while it waits. On a core that another worker keeps busy,
 each such wait costs far more than the work.
@@ -10,13 +10,11 @@ from contextlib import contextmanager
 ALL = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
-def keep_to_own_share():
-    """Threads and programs that start later inherit the share."""
-    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+def keep_to_own_share(worker, workers):
+    """Threads and programs that this thread starts later inherit the share."""
     if 1 < workers <= len(ALL):
         # Polars takes other paths with one thread, and users have several.
         os.environ.setdefault("POLARS_MAX_THREADS", str(len(ALL)))
-        worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
         os.sched_setaffinity(0, ALL[worker % workers :: workers])
 
 
