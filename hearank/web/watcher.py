@@ -107,8 +107,8 @@ class Watcher:
         if not (risks and entry):
             return
         order = order if order and not order.is_stale(now()) else None
-        # A list never changes, so its file's name and its header stand for its rows, on every replica.
-        made_from = entry.file, risks.header(), order and order.as_of, self._overrides, self._topology
+        # A list never changes, so its entry and its header stand for its rows, on every replica.
+        made_from = entry, risks.header(), order and order.as_of, self._overrides, self._topology
         digest = hashlib.blake2b(repr((made_from, self.settings.fleet)).encode(), digest_size=12).hexdigest()
         if self.snapshot and self.snapshot.digest == digest:
             return

@@ -109,6 +109,15 @@ def test_a_broken_list_leaves_the_old_in_service(client, store, offset, damage):
     assert "hearank_list_load_failing 0.0" in client.get("/metrics").text
 
 
+def test_a_list_that_takes_a_deleted_ones_name_is_served_under_another_etag(client, store):
+    before = client.get("/v1/top").headers["ETag"]
+    list_path(store, YESTERDAY.as_of).unlink()
+    save_list(store, replace(YESTERDAY, hosts=make_list({"new": 0.1}).hosts))
+    client.refresh()
+    reply = client.get("/v1/top")
+    assert (names(reply), reply.headers["ETag"] != before) == (["new"], True)
+
+
 def test_a_damaged_database_does_not_stop_new_lists(client, store):
     (store.path / "hearank.db").write_bytes(b"not a database" * 100)
     save_list(store, make_list({"new": 0.1}))
