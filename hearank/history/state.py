@@ -14,7 +14,7 @@ RECENT = timedelta(days=7)
 @dataclass(frozen=True, eq=False)
 class FleetState:
     # One noisy GPU gives warning signs by the million, so those from before `recent_from` stay packed.
-    recent: History  # whole, but for those
+    recent: History  # whole but for those, and with the failures of hosts that have news out of order
     old_warnings: pl.LazyFrame
     recent_from: datetime  # advancing changes nothing earlier
     origin: str | None = None  # equal for states that were advanced from one saved state. None if there is none
@@ -27,7 +27,9 @@ class FleetState:
 
     @property
     def history(self) -> History:
-        return replace(self.recent, warnings=self.warnings(pl.lit(True)))
+        return self.history_of(self.recent, pl.lit(True))
 
-    def warnings(self, wanted: pl.Expr) -> pl.DataFrame:
-        return pl.concat([self.old_warnings.filter(wanted).collect(), self.recent.warnings.filter(wanted)])
+    def history_of(self, part: History, is_wanted: pl.Expr) -> History:
+        """Some or all of `recent`, put in order, with all the warning signs that are wanted."""
+        warnings = pl.concat([self.old_warnings.filter(is_wanted).collect(), part.warnings.filter(is_wanted)])
+        return replace(part, failures=part.failures.sort("host", maintain_order=True), warnings=warnings)

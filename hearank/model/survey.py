@@ -4,7 +4,7 @@ Until the next, the hosts with news are scored again, and the others' hazards fa
 does not matter whether its survey was saved or has just been taken.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -58,7 +58,7 @@ def survey_time(history: History) -> datetime:
 
 
 def take_survey(model: Model, state: FleetState, at: datetime, settings: Settings) -> Survey:
-    history = replace(state.recent, warnings=state.warnings(at - _SIGNS_COUNT_FOR <= _START))
+    history = state.history_of(state.recent, at - _SIGNS_COUNT_FOR <= _START)
     index = Index.of(history.until(at) if at < history.as_of else history)
     if (queries := index.in_service([at])).is_empty():
         raise NotEnoughDataError(
@@ -80,18 +80,18 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
         return survey.hosts
     lively = _with_linked(_lively_hosts(history, survey.at), survey.links)
     is_lively = _HOST.is_in(lively.implode())
-    carried = _faded(survey.hosts.filter(~is_lively), (history.as_of - survey.at) / DAY)
-    if carried.height == survey.hosts.height:
-        return carried
+    carried = in_background(lambda: _faded(survey.hosts.filter(~is_lively), (history.as_of - survey.at) / DAY))
+    if (standing := survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))).is_empty():
+        return carried.result()
     is_needed = _HOST.is_in(_with_linked(lively, survey.links).implode())
-    warnings = state.warnings(is_needed & (survey.at - _SIGNS_COUNT_FOR <= _START))
-    index = Index.of(replace(history.of_hosts(is_needed), warnings=warnings))
-    standing = survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))
+    index = Index.of(
+        state.history_of(history.of_hosts(is_needed), is_needed & (survey.at - _SIGNS_COUNT_FOR <= _START))
+    )
     facts = in_background(with_record, standing, index)
     queries = index.in_service([history.as_of]).with_columns(index.names()).filter(is_lively)
     surveyed = queries.select("host").join(survey.features.filter(is_lively), "host", "left", maintain_order="left")
     rows = add_features(index, queries, model.spec, surveyed.drop("host"))
-    return pl.concat([carried, _scored(model, rows, facts.result(), survey.ordinary, history.as_of)])
+    return pl.concat([carried.result(), _scored(model, rows, facts.result(), survey.ordinary, history.as_of)])
 
 
 def past_digest(state: FleetState, at: datetime) -> list[int]:

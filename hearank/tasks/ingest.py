@@ -29,6 +29,7 @@ from hearank.sources.registry import configured_sources
 from hearank.store import Store, evidence, journal, monitoring, telemetry
 from hearank.store.sources import read_log_sources
 from hearank.tasks.pulling import Pull, pull_source, uncovered_failures
+from hearank.tasks.surveying import survey_ahead
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ def pull_sources(store: Store, settings: Settings, sources: Sequence[Source], re
     with store.lock("ingest"), journal.journalled(store, "ingest"):
         pulls = [_pull(store, settings, source, request) for source in sources]
         telemetry.tidy_telemetry(store, settings.prometheus.keep_telemetry)
+        survey_ahead(store, settings, request.end)
         if failed := uncovered_failures(sources, pulls):
             error = SourceError(" ".join(str(pull.error) for pull in failed))
             error.result = pulls

@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.advice.list_impact import list_impact
 from hearank.core import Diagnostic, Subject, now
+from hearank.core.executors import in_background
 from hearank.core.results import as_document
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
@@ -17,7 +18,8 @@ from hearank.history.state import FleetState
 from hearank.model.fitting import Model
 from hearank.model.listing import listed_hosts
 from hearank.queries.sources import list_sources
-from hearank.store import lists, models
+from hearank.settings import Settings
+from hearank.store import Store, lists, models
 from hearank.tasks.surveying import Surveyor
 
 
@@ -26,6 +28,7 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
     store, settings, history, as_of = surveyor.store, surveyor.settings, state.recent, state.recent.as_of
     info = models.serving_model(store, as_of)
     model = Model.load(models.read_files(store, info))
+    caveats, data_until = in_background(_caveats, store, settings, history), in_background(_data_until, history)
     hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info, model))
     risks = RiskList(
         as_of=as_of,
@@ -34,13 +37,13 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
         model=info.id,
         horizon_days=info.settings["horizon_days"],
         hosts=hosts,
-        data_until=_data_until(history),
+        data_until=data_until.result(),
         simulated=history.simulated,
         diagnostics=(
             *models.diagnostics_on(store, info, as_of),
             *notes,
-            *list_sources(store, settings, history).diagnostics,
-            *_caveats(history, hosts, settings.lists.percent),
+            *caveats.result(),
+            *_tie(hosts, settings.lists.percent),
         ),
         quality=info.metrics.get("model", {}),
         topology=history.topology,
@@ -61,9 +64,11 @@ def _data_until(history: History) -> datetime | None:
     return max([*history.all_failures["start"].top_k(1), *looked_until], default=None)
 
 
-def _caveats(history: History, hosts: pl.DataFrame, percent: float) -> Iterator[Diagnostic]:
-    yield from inventory_caveats(history)
-    yield from record_caveats(history)
+def _caveats(store: Store, settings: Settings, history: History) -> list[Diagnostic]:
+    return [*list_sources(store, settings, history).diagnostics, *inventory_caveats(history), *record_caveats(history)]
+
+
+def _tie(hosts: pl.DataFrame, percent: float) -> Iterator[Diagnostic]:
     risks = hosts["probability"].drop_nulls()
     cut = share_of(len(risks), percent)
     if cut < len(risks) and risks[cut - 1] == risks[cut]:

@@ -22,7 +22,7 @@ _FLEET = Subject("fleet")
 
 
 def record_caveats(history: History) -> Iterator[Diagnostic]:
-    yield from _unjoined_caveats(history.serving["host"], history.listed, history.observed)
+    yield from _unjoined_caveats(history)
     yield from _hole_caveats(history)
     yield from _outage_caveats(history)
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
@@ -46,9 +46,12 @@ def record_caveats(history: History) -> Iterator[Diagnostic]:
         yield Diagnostic("record.long-open", "warning", hosts, message, remedy)
 
 
-def _unjoined_caveats(serving: pl.Series, listed: pl.Series, observed: pl.DataFrame) -> list[Diagnostic]:
-    monitored = observed.filter("monitored")["host"].rle().struct["value"]
-    return list(unjoined_caveats(*(serving.filter(serving.is_in(some.implode())) for some in (listed, monitored))))
+def _unjoined_caveats(history: History) -> Iterator[Diagnostic]:
+    serving, is_monitored = history.last_monitored["host"], history.last_monitored["until"].is_not_null()
+    if is_monitored.any() and not is_monitored.all():
+        yield from unjoined_caveats(
+            serving.filter(serving.is_in(history.listed.implode())), serving.filter(is_monitored)
+        )
 
 
 def _hole_caveats(history: History) -> Iterator[Diagnostic]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from hearank.core import Span, format_duration, format_time, unread_spans
+from hearank.core import Span, unread_spans
 from hearank.domain.pulled import line_kind
 from hearank.settings.logs import LogSourceSettings
 
@@ -36,15 +36,6 @@ def observed_spans(read: Sequence[Span], heard: Sequence[Span], settings: LogSou
         return []
     alive = [(first, last + settings.silent_after) for first, last in heard]
     return [piece for span in read for piece in unread_spans(span, unread_spans(span, alive))]
-
-
-def silence_caveat(source: str, read: Sequence[Span], heard: Sequence[Span], settings: LogSourceSettings) -> str | None:
-    if not (settings.observes and read and heard) or (silence := read[-1][1] - heard[-1][1]) <= settings.silent_after:
-        return None
-    return (
-        f"{source} has had nothing new for {format_duration(silence)}, since {format_time(heard[-1][1])}, so it no "
-        "longer observes any host. Check what feeds it. If the fleet is just that quiet, raise `silent_after`."
-    )
 
 
 def _unheard(lines: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:

@@ -36,7 +36,7 @@ def revise_incidents(
     service_intervals: pl.DataFrame,
     rules: IncidentSettings,
 ) -> Incidents | None:
-    """With new `failures` for some hosts. None if an outage might change, which takes all hosts to tell."""
+    """With new `failures` for some hosts, which then come last. None if an outage might change."""
     columns = failures.columns
     own, shared = (rows.filter(is_revised).select(columns) for rows in (standing.failures, standing.outages))
     before = pl.concat([own, shared])
@@ -54,7 +54,7 @@ def revise_incidents(
     if may_make_outage(pl.concat([changed, tickets]), others, service_intervals, rules.outage_window):
         return None
     own, unsettled = _own_incidents(failures.with_columns(outage=pl.lit(None, pl.String)), rules)
-    spliced = standing.failures.filter(~is_revised).merge_sorted(own, "host")
+    spliced = pl.concat([standing.failures.filter(~is_revised), own], rechunk=False)
     # What was unsettled stays so, which at worst makes `History.until` derive more than it need.
     unsettled = _unsettled(standing.unsettled, unsettled, find_strays(spliced).drop("resumes"))
     return Incidents(spliced, standing.outages, unsettled)
@@ -74,7 +74,7 @@ def _unsettled(*stretches: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    return rows.join(others, on=rows.columns, how="anti", nulls_equal=True) if others.height else rows
+    return rows.filter(~rows.hash_rows().is_in(others.hash_rows().implode())) if others.height else rows
 
 
 def _merge(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFrame, pl.DataFrame]:

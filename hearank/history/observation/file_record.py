@@ -26,7 +26,8 @@ class FileRecord:
     @classmethod
     def of(cls, failures: pl.DataFrame, observed: pl.DataFrame) -> Self:
         """From the imported failures that no stated span accounts for."""
-        imported = failures.filter("opens_incident", ~pl.col("source").is_in(FROM_METRICS), flapping=False)
+        counts = pl.col("opens_incident") & ~pl.col("source").is_in(FROM_METRICS) & ~pl.col("flapping")
+        imported = failures.select(pl.col("host", "start").filter(counts))
         for host, since, until in observed.filter(~pl.col("monitored")).select("host", "since", "until").iter_rows():
             covered = pl.col("start").is_between(since, until)
             imported = imported.filter(~(covered & (pl.col("host") == host) if host else covered))
@@ -65,7 +66,9 @@ def find_strays(failures: pl.DataFrame) -> pl.DataFrame:
 
     That is one row: the first one's `start`, when the record `resumes`, and when its pace `confirmed` the doubt.
     """
-    starts = failures.filter("opens_incident")["start"].bottom_k(_MOST_STRAYS + _IMPLAUSIBLE_FAILURES + 1).sort()
+    starts = (
+        failures["start"].filter(failures["opens_incident"]).bottom_k(_MOST_STRAYS + _IMPLAUSIBLE_FAILURES + 1).sort()
+    )
     start, confirmed = pl.col("start"), pl.col("start").shift(-_IMPLAUSIBLE_FAILURES)
     doubted = start.diff() > (confirmed - start).clip(lower_bound=_ALWAYS_BELIEVABLE)
     found = starts.to_frame().select(start.first(), resumes=start, confirmed=confirmed, doubted=doubted)

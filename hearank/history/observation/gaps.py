@@ -90,7 +90,7 @@ def record_start(history: History) -> datetime | None:
 
 def record_end(history: History) -> datetime:
     """When the evidence stops: at the as-of time, unless all sources have been silent for too long to believe."""
-    starts = history.failures.filter("opens_incident")["start"].sort()
+    starts = history.failures["start"].filter(history.failures["opens_incident"]).sort()
     if starts.is_empty():
         return history.as_of
     return believed_until(starts, max([starts[-1], *history.looked_until]), history.as_of)
