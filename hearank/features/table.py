@@ -43,9 +43,13 @@ def add_features(
 
     With the queries' `surveyed_features`, the index need not hold the other hosts.
     """
-    own = in_background(_columns, index, queries, spec, [name for name in spec.groups if name not in _SURVEYED_GROUPS])
+    own = [name for name in spec.groups if name not in _SURVEYED_GROUPS]
+    # These two cost as much as all the others.
+    slow = in_background(_columns, index, queries, spec, [name for name in own if name in ("recurrence", "decay")])
     surveyed = surveyed_features(index, queries, spec) if surveyed is None else surveyed
-    columns = own.result()
+    columns = (
+        _columns(index, queries, spec, [name for name in own if name not in ("recurrence", "decay")]) | slow.result()
+    )
     for part in surveyed:
         columns[part.name] = columns[part.name] + part if part.name in columns else part
     features = (

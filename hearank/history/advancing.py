@@ -69,7 +69,9 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     hosts, earliest = set(renamed(told, renames)["host"]), min(told["start"].bottom_k(1))
     is_touched = _HOST.is_in(list(hosts))
     spellings = _HOST.is_in([*hosts, *(name for name, host in renames.items() if host in hosts)])
-    before = Pulled(*(saved.scan(name).filter(spellings).collect() for name in Pulled._fields))
+    scans = (saved.scan(name).filter(spellings) for name in Pulled._fields)
+    filed, *found = pl.collect_all([saved.scan("filed").filter(is_touched), *scans])
+    before = Pulled(*found)
     if (
         not history.has_inventory
         or earliest < recent_from + DAY  # it could change the warning signs that stay packed
@@ -80,7 +82,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     ):
         return None
 
-    pulled, filed = _revised(before, news), saved.scan("filed").filter(is_touched).collect()
+    pulled = _revised(before, news)
     # Sightings are many, and serve only to date a change or to end a ticket.
     needs_sightings = not pulled.changes["dated"].all() or filed["open"].any()
     sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()

@@ -81,7 +81,7 @@ class History:
     @property
     def looked_until(self) -> list[datetime]:
         """How far each source that is pulled was read, and the end of the last stated span."""
-        return [*self.read_until.values(), *self.observed.filter(~pl.col("monitored"))["until"].top_k(1)]
+        return [*self.read_until.values(), *self.observed["until"].filter(~self.observed["monitored"]).top_k(1)]
 
     @property
     def serving(self) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.domain.records import TIME, metadata_columns
-from hearank.features.index import INTERVAL, Index
+from hearank.features.index import INTERVAL, KEY, Index
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.settings import Settings
 
@@ -22,7 +22,7 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
     history, as_of = index.history, index.history.as_of
     columns = ["in_service_from", "gpus", *metadata_columns(history.service_intervals)]
     hosts = index.in_service([as_of]).select(
-        index.names()[1], *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in columns)
+        KEY, index.names()[1], *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in columns)
     )
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
     # An outage that takes most hosts down is no reason to lose the list.

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hearank.core.executors import in_background
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
@@ -23,16 +24,20 @@ def listed_hosts(
 ) -> pl.DataFrame:
     """`survey` saves taking the one that is due."""
     history, score = state.recent, pl.col("score")
-    hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
-    hosts = hosts.sort(score, "host", descending=[True, False], nulls_last=True).with_columns(
-        rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1))
+    unobserved = in_background(
+        lambda: unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
     )
+    hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
     hosts = hosts.with_columns(
         probability=pl.Series(model.calibration.probability(hosts["score"].to_numpy()), nan_to_null=True)
     )
-    risks = hosts.select("host", "probability", *half_lives(hosts)).head(hosts["rank"].count())
-    unobserved = unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
-    for more in (unobserved, probation_ends(risks, horizon_days, history, settings.probation)):
+    risks = hosts.select("host", "probability", *half_lives(hosts)).drop_nulls("probability")
+    probation = in_background(probation_ends, risks, horizon_days, history, settings.probation)
+    # Names break ties. Their numbers sort faster.
+    order = hosts.select(pl.arg_sort_by(score, "key", descending=[True, False], nulls_last=True)).to_series()
+    hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage", "outage_since")[order]
+    hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
+    for more in (unobserved.result(), probation.result()):
         hosts = hosts.hstack(hosts.select("host").join(more, on="host", how="left", maintain_order="left").drop("host"))
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
 

@@ -10,6 +10,7 @@ from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
 from hearank.settings.ranking import ProbationSettings
 
+_SPAN = "host", "start", "end", "open"
 _STEPS = 400  # at which a hazard is looked at, over the longest probation
 # An outage adds to no hazard, so it earns only the set time. Past this share of hosts, that would empty the safe tier.
 _MOST_FOR_OUTAGES = 0.25
@@ -23,15 +24,16 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
     if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
         shared = shared.clear()
     returned = (
-        pl.concat([history.failures.filter(as_of - rule.at_most < OVER_AT), shared])
+        pl.concat([history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT), shared.select(_SPAN)])
         .group_by("host")
         .agg(failed=pl.max("start"), back=OVER_AT.max())
         .join(burnt_in, on="host", how="left")
         # A burn-in is often run before the ticket is closed, so it need only be later than the failure.
         .filter((pl.col("burnt_in") <= pl.col("failed")).fill_null(True))
-        .join(hosts, on="host")
     )
-    usual = hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0
+    returned = returned.join(hosts.filter(pl.col("host").is_in(returned["host"].implode())), on="host")
+    # Rounded, since a sum depends on the order of its terms.
+    usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)
     seconds = pl.lit(days_to_fade(returned, horizon_days, usual, rule) * DAY.total_seconds()).cast(pl.Int64)
     faded = pl.when(seconds > 0).then(as_of + pl.duration(seconds=seconds))
     until = pl.min_horizontal(pl.max_horizontal(faded, back + rule.at_least), back + rule.at_most)

@@ -97,10 +97,10 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
 def past_digest(state: FleetState, at: datetime) -> list[int]:
     """Equal for states of one origin unless evidence from before a survey came after it."""
     history, end = state.recent, pl.when(pl.col("end") <= at).then("end")
-    bears = (at > _START) & (pl.coalesce(end, _START) >= state.recent_from)
+    bears = (at > _START) & ((state.recent_from <= _START) | (pl.col("end") >= state.recent_from))
     spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < at)
     parts = (
-        history.failures.filter(bears).select("host", "start", end, "source", "signal", "category", "gpu"),
+        history.failures.select("host", "start", end, "source", "signal", "category", "gpu").filter(bears),
         history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
         spans.with_columns(pl.col("until").clip(upper_bound=at)),
     )
@@ -125,7 +125,7 @@ def _scored(
         .otherwise(pl.lit(NOTHING_STANDS_OUT))
     )
     hosts = facts.join(risks, on="host", how="left").join(reasons, on="host", how="left")
-    standing = "host", "in_service_from", "gpus", "gaps_30d", "outage", "outage_since", *metadata_columns(hosts)
+    standing = "key", "host", "in_service_from", "gpus", "gaps_30d", "outage", "outage_since", *metadata_columns(hosts)
     hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise))
     return hosts.select(*standing, *_OF_ITS_RECORD, *half_lives(hosts))
 

@@ -22,7 +22,7 @@ Name = Literal["fleet", "survey"]
 Header = TypeVar("Header")
 
 _HEADER = "header.json"
-_ROW_GROUP = 20_000  # small enough that a search for a few hosts or days passes most rows over
+_ROW_GROUP = 5_000  # small enough that a search for a few hosts or days passes most rows over
 # A damaged archive's offsets, flags and methods may be anything.
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, msgspec.DecodeError)
 

@@ -55,13 +55,17 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
 
 def _data_until(history: History) -> datetime | None:
     """A server that answers, but has long had no host's metrics, covers nothing since its last."""
-    seen = dict(history.observed.filter("monitored").group_by("source").agg(pl.max("until")).iter_rows())
+    seen = {
+        source: newest
+        for source in history.read_until
+        if (newest := history.observed.select(pl.col("until").filter(pl.col("source") == source).max()).item())
+    }
     covered = {
         source: seen[source] if until - seen.get(source, until) > UNOBSERVED_AFTER else until
         for source, until in history.read_until.items()
     }
     looked_until = replace(history, read_until=covered).looked_until
-    return max([*history.all_failures["start"].top_k(1), *looked_until], default=None)
+    return max([*history.failures["start"].top_k(1), *history.outages["start"].top_k(1), *looked_until], default=None)
 
 
 def _caveats(store: Store, settings: Settings, history: History) -> list[Diagnostic]:

@@ -33,10 +33,9 @@ def record_caveats(history: History) -> Iterator[Diagnostic]:
         )
         remedy = "If they are false, see `hearank correct dismiss --help`."
         yield Diagnostic("record.flapping", "warning", hosts, message, remedy)
-    stuck = history.all_failures.filter("open", pl.col("start") < history.as_of - _LONGEST_REPAIR).join(
-        history.serving, "host", "semi"
-    )
-    if stuck.height:
+    is_stuck = pl.col("open") & (pl.col("start") < history.as_of - _LONGEST_REPAIR)
+    stuck = pl.concat(rows.select(pl.col("host").filter(is_stuck)) for rows in (history.failures, history.outages))
+    if (stuck := history.last_monitored.join(stuck, "host", "semi")).height:
         hosts = hosts_in(stuck)
         message = (
             f"A failure has been open for over {_LONGEST_REPAIR.days} days on {named(hosts)}. That keeps a host "
@@ -104,9 +103,9 @@ def inventory_caveats(history: History) -> Iterator[Diagnostic]:
         known = "have failed or hold a listed GPU" if history.cards.height else "have failed"
         message = f"Only hosts that {known} are known, so the rest are not ranked."
         yield Diagnostic("inventory.missing", "warning", _FLEET, message, "Run `hearank import hosts`.")
-    yield from unlisted_caveats(
-        history.failures.filter(pl.col("start") >= history.as_of - _LATELY), history.service_intervals
-    )
+    lately = history.failures.select(pl.col("host").filter(pl.col("start") >= history.as_of - _LATELY))
+    # Looking a few names up in a large fleet is far quicker than the reverse.
+    yield from unlisted_caveats(lately, history.service_intervals.select("host").join(lately, "host", "semi"))
 
 
 def card_caveats(history: History) -> Iterator[Diagnostic]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hearank.core import DAY
+from hearank.core.executors import in_background
 from hearank.history.incidents.flapping import mark_flapping
 from hearank.history.incidents.merging import DOWN_UNTIL, IS_TICKET, mark_incidents
 from hearank.history.incidents.outages import mark_outages, may_make_outage
@@ -50,14 +51,13 @@ def revise_incidents(
     tickets = pl.concat([failures, shared]).filter(
         IS_TICKET, pl.col("start") >= changed["start"].min() - rules.ticket_delay - DAY
     )
-    others = [standing.failures, standing.outages]
-    if may_make_outage(pl.concat([changed, tickets]), others, service_intervals, rules.outage_window):
-        return None
+    suspects, others = pl.concat([changed, tickets]), [standing.failures, standing.outages]
+    doubt = in_background(may_make_outage, suspects, others, service_intervals, rules.outage_window)
     own, unsettled = _own_incidents(failures.with_columns(outage=pl.lit(None, pl.String)), rules)
     spliced = pl.concat([standing.failures.filter(~is_revised), own], rechunk=False)
     # What was unsettled stays so, which at worst makes `History.until` derive more than it need.
     unsettled = _unsettled(standing.unsettled, unsettled, find_strays(spliced).drop("resumes"))
-    return Incidents(spliced, standing.outages, unsettled)
+    return None if doubt.result() else Incidents(spliced, standing.outages, unsettled)
 
 
 def _own_incidents(failures: pl.DataFrame, rules: IncidentSettings) -> tuple[pl.DataFrame, pl.DataFrame]:

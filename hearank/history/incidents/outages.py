@@ -63,7 +63,7 @@ def may_make_outage(
     """Whether these failures could bear on an outage, beside the `others`. It errs towards yes, and is quick."""
     first, last = suspects.select(first=pl.min("start") - 2 * window, last=pl.max("start") + 2 * window).row(0)
     near = pl.concat(
-        rows.filter(pl.col("start").is_between(first, last)).select("host", "start") for rows in (suspects, *others)
+        rows.select("host", "start").filter(pl.col("start").is_between(first, last)) for rows in (suspects, *others)
     )
     if not window or near["host"].n_unique() < _MOST_OF_A_GROUP[0]:
         return False
@@ -77,9 +77,9 @@ def may_make_outage(
     for field in (FLEET, *_group_fields(service_intervals)):
         groups = struck.drop_nulls(field).group_by(field).agg(struck=pl.n_unique("host"), involved=involved.any())
         groups = groups.filter("involved", pl.col("struck") >= _MOST_OF_A_GROUP[0])
-        if groups.height:
-            sizes = intervals.select(pl.col(field).filter(throughout).value_counts(name="size")).unnest(field)
-            if groups.join(sizes, on=field, how="left").select(_is_enough().fill_null(True).any()).item():
+        for group, hosts, _ in groups.iter_rows():
+            size = intervals.select((throughout & (pl.col(field) == group)).sum()).item()
+            if any(hosts >= least and hosts >= share * size for least, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)):
                 return True
     return False
 
@@ -139,19 +139,14 @@ def _bursting(rows: pl.DataFrame, sizes: pl.DataFrame, window: timedelta) -> pl.
         .filter(struck >= _MOST_OF_A_GROUP[0])
     )
     sized = candidates.join_asof(sizes, left_on="before", right_on="time", by="group", check_sortedness=False)
+    enough = (
+        (struck >= hosts) & (struck >= share * pl.col("size")) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
+    )
     # Where no one knows how large the group is, only a great many hosts will do.
-    bursting = sized.filter(_is_enough().fill_null(struck >= _MANY_HOSTS[0]))
+    bursting = sized.filter(pl.any_horizontal(enough).fill_null(struck >= _MANY_HOSTS[0]))
     begins = (pl.col("start").diff().over("group") > window).fill_null(True)
     return bursting.with_columns(run=begins.cum_sum()).select(
         "group", "start", "run", pl.max("struck").over("run"), pl.max("size").over("run")
-    )
-
-
-def _is_enough() -> pl.Expr:
-    """Whether the hosts `struck` make an outage of a group of this `size`."""
-    struck, size = pl.col("struck"), pl.col("size")
-    return pl.any_horizontal(
-        (struck >= hosts) & (struck >= share * size) for hosts, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)
     )
 
 

@@ -130,7 +130,7 @@ def _believed(history: History) -> pl.DataFrame:
 
 def unobserved_hosts(history: History) -> pl.DataFrame:
     """The rows of `last_observed` that are too old. For a host with no source, `until` is when the first one began."""
-    began = min([*history.observed["since"].bottom_k(1)], default=history.as_of)
+    began = history.observed["since"].min() or history.as_of
     hosts = last_observed(history).with_columns(_UNTIL.fill_null(began))
     return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
 

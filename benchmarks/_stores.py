@@ -1,4 +1,4 @@
-"""A store as two years of hourly ingests leave it, written by the release, so that every version can open it."""
+"""Stores of a simulated fleet with two years of history. The release writes them, so that both versions open them."""
 
 import subprocess
 import sys
@@ -9,30 +9,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks._session import Session
 from hearank.core import DAY, HOUR
 from hearank.domain.monitoring import CHANGES, SIGHTINGS
 from hearank.simulation.fleet import GPUS, Scenario, simulate
 
-RELEASE = "317b0c9"
-_DROPPED = ("orjson", "stringzilla")  # libraries that it needs, and today's package does not
-SOURCE = "made up"
+RELEASE = "f3fc06d"
 END = datetime(2026, 1, 1, tzinfo=UTC)
 DAYS = 730
 _SILENCES, _SILENCE = 9, 3 * HOUR  # of each host in those days
 _SWAPPED = 0.02  # of failures, which makes about one host in 20
-
-_WRITE = """
-import sys
-from datetime import datetime
-import polars as pl
-from hearank.core.monitoring import GAPS, HEALTH_SCORES, STORED_TELEMETRY, Batch
-from hearank.store import Store, monitoring
-
-store, source, changes, sightings, *span = sys.argv[1:]
-rest = (shape.to_frame() for shape in (GAPS, STORED_TELEMETRY, HEALTH_SCORES))
-batch = Batch(tuple(map(datetime.fromisoformat, span)), pl.read_parquet(changes), pl.read_parquet(sightings), *rest)
-monitoring.add_batch(Store.open(store, create=True), source, batch)
-"""
 
 
 def unpack_release(folder: Path) -> list[str]:
@@ -41,28 +27,60 @@ def unpack_release(folder: Path) -> list[str]:
         archive = subprocess.check_output(["git", "archive", RELEASE, "hearank"], cwd=Path(__file__).parents[1])
         folder.mkdir(parents=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, *_DROPPED], check=True)
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
 
 
-def write_store(store: Path, hosts: int, release: list[str], *, with_uuids: bool = True) -> None:
-    """Monitoring gives Xids and GPUs, and a hosts table gives racks and lots."""
+def write_store(store: Path, hosts: int, kind: str, release: list[str]) -> None:
+    """A table gives racks and lots. Xids and cards come from `tables` too, or else are `monitored`.
+
+    A `noisy` fleet is a monitored one, with a million corrected errors from about 300 days before the end.
+    """
     fleet = simulate(Scenario(hosts=hosts, days=DAYS, replaced=_SWAPPED, joining=0), END)
     sightings = _sightings(fleet.service_intervals)
-    if not with_uuids:
-        sightings = sightings.with_columns(gpus=pl.lit(" ".join(f"{gpu}={gpu}" for gpu in range(GPUS))))
-    with tempfile.TemporaryDirectory() as name:
-        parts = [Path(name, part) for part in ("changes", "sightings", "hosts.csv")]
-        xid_changes(fleet.events, sightings).write_parquet(parts[0])
-        sightings.write_parquet(parts[1])
-        fleet.service_intervals.unique("host", keep="first").select("host", rack="meta.rack", lot="meta.lot").write_csv(
-            parts[2]
-        )
-        span = fleet.start.isoformat(), END.isoformat()
-        subprocess.run([*release, "-c", _WRITE, store, SOURCE, *parts[:2], *span], check=True)
-        subprocess.run(
-            [*release, "-m", "hearank", "--quiet", "--store", store, "import", "hosts", parts[2]], check=True
-        )
+    listed = fleet.service_intervals.unique("host", keep="first").select("host", rack="meta.rack", lot="meta.lot")
+    tables = {"hosts": listed}
+    if kind == "tables":
+        tables["failures"] = fleet.events.select("host", "start", "xid", "gpu")
+        tables["gpus"] = _installations(sightings)
+    else:
+        changes = xid_changes(fleet.events, sightings)
+        with Session(release, store) as session:
+            session.add(
+                (fleet.start, END), pl.concat([changes, _noise(listed)]) if kind == "noisy" else changes, sightings
+            )
+    with tempfile.TemporaryDirectory() as folder:
+        for name, rows in tables.items():
+            rows.write_csv(table := Path(folder, f"{name}.csv"))
+            subprocess.run(
+                [*release, "-m", "hearank", "--quiet", "--store", store, "import", name, table],
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
+
+
+def _installations(sightings: pl.DataFrame) -> pl.DataFrame:
+    sets = sightings.group_by("host", "gpus").agg(pl.min("first"))
+    members = sets.with_columns(pl.col("gpus").str.split(" ")).explode("gpus", empty_as_null=False)
+    cards = members.group_by("host", slot=pl.col("gpus").str.head(1), gpu=pl.col("gpus").str.slice(2))
+    return cards.agg(in_service_from=pl.min("first"))
+
+
+def _noise(hosts: pl.DataFrame, count: int = 1_000_000) -> pl.DataFrame:
+    turn = pl.int_range(count) // hosts.height
+    time = END - 300 * DAY + pl.duration(minutes=10 * turn)
+    return pl.select(
+        signal=pl.lit("ecc_sbe"),
+        xid=0,
+        host=pl.lit(hosts["host"]).gather(pl.int_range(count) % hosts.height),
+        gpu=pl.lit("0"),
+        time=time,
+        reading=pl.lit("DCGM_FI_DEV_ECC_SBE_VOL_TOTAL"),
+        value=turn + 1,
+        since=time - HOUR / 120,
+        dated=True,
+        category=None,
+        detail=None,
+    ).cast(CHANGES)
 
 
 def xid_changes(xids: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
