@@ -28,7 +28,7 @@ def advanced_and_anew(site):
 
 
 def test_hosts_with_news_are_scored_exactly_and_the_others_nearly(site):
-    site.xid(HOSTS[2], site.now - 2 * DAY)
+    site.xid(HOSTS[2], site.now - DAY - HOUR)
     site.now += 55 * MINUTE
     site.xid(HOSTS[0], site.now - MINUTE)
     site.xid(HOSTS[1], site.now - MINUTE, 63)
@@ -40,8 +40,8 @@ def test_hosts_with_news_are_scored_exactly_and_the_others_nearly(site):
     assert_frame_equal(advanced.filter(with_news).drop("rank"), anew.filter(with_news).drop("rank"), rel_tol=1e-6)
     assert advanced.filter(rank=1)["host"].item() == HOSTS[0]
     assert advanced.filter(pl.col("rank").is_null())["host"].item() == HOSTS[3]
-    # Standing still for these minutes would leave the host that failed two days ago 0.6% too high.
-    assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.002
+    # With no fading, the host that failed yesterday would be 0.24% too high.
+    assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.001
 
 
 def test_a_card_that_fails_where_it_was_counts_against_the_host_that_has_it_now(site):
