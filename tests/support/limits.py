@@ -90,7 +90,7 @@ def _watch(process, tasks, gib, seconds):
 @click.command(context_settings={"allow_interspersed_args": False, "show_default": True})
 @click.option("--tasks", default=1000, help="The most processes and threads.")
 @click.option("--gib", default=8.0, help="The most memory.")
-@click.option("--seconds", default=1200.0, help="The longest time.")
+@click.option("--seconds", default=1800.0, help="The longest time.")
 @click.argument("command", nargs=-1, required=True)
 def main(tasks, gib, seconds, command):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
