@@ -24,7 +24,8 @@ from hearank.sources.prometheus.survey import Listed, Survey, survey_server
 from hearank.sources.tables.fleet import read_hosts
 from hearank.store import Store, evidence, monitoring
 from hearank.store.log_events import read_log_events
-from hearank.tasks.ingest import Pull, ingest
+from hearank.tasks.ingest import ingest
+from hearank.tasks.pulling import Pull
 
 _FLEET = Subject("fleet")
 Values = Mapping[str, Mapping[str, Any]]  # settings, by section

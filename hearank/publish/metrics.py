@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from hearank.domain.actions import KINDS, WorkList
+from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 
@@ -80,6 +81,12 @@ def task_metrics(statuses: Mapping[str, TaskStatus]) -> bytes:
         _gauges("last_success_timestamp_seconds", "When the task last succeeded.", "task", successes),
         _gauges("task_failing", "1 if the task's last attempt failed.", "task", failing),
     )
+
+
+def source_metrics(down: Mapping[str, Down]) -> bytes:
+    since = [(source, one.since.timestamp()) for source, one in down.items()]
+    about = "Since when every pull of the source has failed."
+    return _text(_gauges("source_down_since_timestamp_seconds", about, "source", since))
 
 
 def action_metrics(work: WorkList | None) -> bytes:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from hearank.core import Diagnostic, StoreError, Subject, count_of, format_time, report, warn
+from hearank.core import Diagnostic, HearankError, StoreError, Subject, count_of, format_time, report, warn
 from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.history.state import FleetState
@@ -31,7 +31,11 @@ def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:
 
 def rank_fleet(store: Store, settings: Settings, state: FleetState, notes: Sequence[Diagnostic] = ()) -> RiskList:
     risks = _keep(store, build_list(Surveyor(store, settings), state, notes), state.recent)
-    publish(store, settings, risks)
+    try:
+        publish(store, settings, risks)
+    except HearankError as error:
+        error.result = risks  # which is kept, and in service
+        raise
     log.info(
         "Ranked %s as of %s with %s.", count_of(risks.ranked.height, "host"), format_time(risks.as_of), risks.model
     )

@@ -37,6 +37,7 @@ class Steps:
         try:
             yield
         except (HearankError, OSError) as error:
+            self.result = self.result or getattr(error, "result", None)
             if inner := getattr(error, "failures", ()):
                 self.failures += [replace(failure, message=f"{prefix}{failure.message}") for failure in inner]
             else:

@@ -5,12 +5,13 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hearank.core import NotEnoughDataError, write_for_all
+from hearank.core import NotEnoughDataError, now, write_for_all
 from hearank.core.executors import in_background
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
-from hearank.publish.metrics import action_metrics, list_metrics, load_metrics, task_metrics
+from hearank.publish.metrics import action_metrics, list_metrics, load_metrics, source_metrics, task_metrics
 from hearank.queries.actions import list_actions
+from hearank.queries.sources import down_sources
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.tasks.runs import Steps
@@ -26,7 +27,7 @@ def write_textfile(store: Store, settings: Settings, risks: RiskList, statuses: 
             work = list_actions(store, settings)
         statuses = {**statuses, "actions": TaskStatus(None, bool(steps.failures))}
         metrics = list_metrics(risks) + load_metrics(risks.is_fallback) + task_metrics(statuses) + action_metrics(work)
-        write_for_all(settings.sync.textfile, metrics)
+        write_for_all(settings.sync.textfile, metrics + source_metrics(down_sources(store, settings, now())))
 
 
 @dataclass

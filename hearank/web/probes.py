@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from hearank.core import now
 from hearank.domain.tasks import TaskStatus
-from hearank.publish.metrics import server_metrics, task_metrics
+from hearank.publish.metrics import server_metrics, source_metrics, task_metrics
 from hearank.web.context import ServedList, watcher_of
 from hearank.web.replies import about, problems
 from hearank.web.replies.lists import Readiness
@@ -41,4 +41,4 @@ async def metrics(request: Request) -> Response:
     snapshot = watcher.snapshot
     changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
     changing += task_metrics(watcher.statuses | {"actions": TaskStatus(None, bool(actions.problem))}) + actions.text
-    return MetricsResponse(changing + (snapshot.metrics if snapshot else b""))
+    return MetricsResponse(changing + source_metrics(watcher.down) + (snapshot.metrics if snapshot else b""))

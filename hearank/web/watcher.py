@@ -10,10 +10,12 @@ from pathlib import Path
 from threading import Event, Thread
 
 from hearank.core import Diagnostic, HearankError, StoreError, Subject, format_time, now, report
+from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Override
 from hearank.publish.metrics import list_metrics
+from hearank.queries.sources import down_sources
 from hearank.queries.topology import located
 from hearank.schedulers.scoring import Scorer, scorer_for
 from hearank.settings import Settings
@@ -45,6 +47,7 @@ class Watcher:
         self.store, self.settings = Store(path.absolute()), settings
         self.snapshot: Snapshot | None = None
         self.statuses: dict[str, TaskStatus] = {}
+        self.down: dict[str, Down] = {}
         self.problem = ""  # why the newest list is not in service, if it is not
         self._reader, self._serving = ListReader(self.store), Serving(Found())
         self._overrides: Mapping[str, Override] = {}
@@ -76,7 +79,7 @@ class Watcher:
         try:
             store = Store.open(self.store.path)
             self._overrides, self.statuses = read_overrides(store, now()), task_statuses(store)
-            self._topology = topology_stamp(store)
+            self._topology, self.down = topology_stamp(store), down_sources(store, self.settings, now())
         except HearankError as error:
             warnings.add(Diagnostic("store.unreadable", "warning", Subject("store"), str(error)))
         try:

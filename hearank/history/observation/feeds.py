@@ -98,7 +98,7 @@ def judge_sources(history: History, pulled: Sequence[Standing]) -> Sources:
 
 
 def down_diagnostic(source: str, down: Down, leaves: str = "") -> Diagnostic:
-    message = f"{source} has been down since {format_time(down.since)}, so no newer failure there is known.{leaves}"
+    message = f"{source} has been down since {format_time(down.since)}, so newer failures may be missing.{leaves}"
     return Diagnostic("source.down", "warning", Subject("source", source), message, down.reason)
 
 

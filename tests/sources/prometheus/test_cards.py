@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from urllib.parse import unquote
 
 import polars as pl
 import pytest
@@ -14,7 +13,6 @@ from hearank.store.cards import read_inventory_records
 from hearank.store.monitoring import read_changes, read_sightings
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
-from tests.support.gateway import gateway
 from tests.support.prometheus import HOUR, TEMP, Series, at, module_server
 
 END = 6 * HOUR
@@ -95,17 +93,8 @@ def test_an_hour_with_the_same_cards_writes_none_of_them(url, store):
     assert read_inventory_records(store).equals(before)
 
 
-def test_a_refresh_asks_for_none_of_the_counters(url, store):
-    asked = []
-
-    def respond(exchange):
-        asked.append(unquote(exchange.path))
-        exchange.forward()
-
-    with gateway(url, respond) as proxy:
-        settings = pull(store, proxy.url, [(0, 3)])
-        assert any(PENDING in query for query in asked)
-        asked.clear()
-        assert poll_sources(store, settings, None, at(205)) == ([], [])
-    assert asked
-    assert not [query for query in asked if any(word in query for word in ("PENDING", "SRM", "RETIRED"))]
+def test_a_poll_finds_the_counters_that_actions_rest_on(url, store):
+    settings = pull(store, url, [(0, 3)])
+    assert read_changes(store).filter(time=at(200)).is_empty()
+    assert poll_sources(store, settings, None, at(205)) == ([], [])
+    assert read_changes(store).filter(time=at(200))["host"].to_list() == ["plain"]

@@ -65,8 +65,8 @@ def test_a_query_that_cannot_serve_is_named_and_marks_nothing_as_read(url, store
 
 def test_doctor_says_which_series_give_nothing(url):
     settings = with_series(url, found={"query": "problem_counter"}, misspelt={"query": "problem_count"})
-    findings = [finding for finding in diagnose(None, settings, at(END)) if finding.check == "series"]
-    assert [finding.severity for finding in findings] == ["ok", "warning"]
+    findings = [finding for finding in diagnose(None, settings, at(END)) if "series." in finding.code]
+    assert [finding.code for finding in findings] == ["series.ok", "series.empty"]
     assert "found covers 2 hosts" in findings[0].message
 
 
