@@ -2,6 +2,7 @@ import pytest
 
 from hearank.core.encodings import decode
 from hearank.core.errors import InputError
+from tests.support.diagnostics import codes
 
 WESTERN = [
     "host\né\n",
@@ -22,7 +23,7 @@ def test_unicode_is_read_without_a_word(text, encoding, caplog):
 @pytest.mark.parametrize("text", WESTERN, ids=range(5))
 def test_windows_1252_is_read_with_a_warning(text, caplog):
     assert decode(text.encode("cp1252"), "t") == text
-    assert "t is not UTF-8" in caplog.text
+    assert "import.not-utf8" in codes(caplog)
 
 
 def test_another_code_page_spoils_only_its_own_letters_unless_it_is_named():

@@ -11,6 +11,7 @@ from hearank.core.times import DAY, format_time, now, parse_time
 from hearank.store import journal, monitoring
 from hearank.tasks import nightly
 from tests.support.clock import clock_variables, set_clock
+from tests.support.diagnostics import codes
 from tests.support.needs import free_port
 from tests.support.small_fleet import TODAY, YESTERDAY
 from tests.support.trials import RUN
@@ -66,7 +67,7 @@ def test_a_night_with_the_clock_far_ahead_spoils_no_later_one(fleet, used, store
         set_clock(wrong, present + 400 * DAY)
         ingested = hearank("ingest", "--url", fleet.url, "--from", format_time(present - DAY))
         hearank("run", "--config", config)
-    assert "behind ours" in ingested.stderr
+    assert "clock.source-behind" in codes(ingested)
     assert max(end for _, end in monitoring.read_spans(store)[fleet.url]) <= now()
     hearank("run", "--config", config)
     shown = json.loads(hearank("top", "--format", "json").stdout)

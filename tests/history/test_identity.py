@@ -8,12 +8,13 @@ from hearank.features.spec import choose_spec
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store.lists import latest_list
+from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.sources import made_up_source, pull, sighting
 
 NAMES = [f"gpu-{number}" for number in range(1, 5)]
 ADDRESSES = [f"10.0.3.{number}" for number in range(1, 5)]
-TWICE = "Hosts are probably counted twice"
+TWICE = "record.counted-twice"
 
 
 def inventory(heading, addresses):
@@ -22,7 +23,7 @@ def inventory(heading, addresses):
 
 def ingest(store):
     source = made_up_source("server", [sighting(address, 0, 40) for address in ADDRESSES], [(ADDRESSES[0], day(9), 79)])
-    return " ".join(pull(store, [source], 0, 40)[0].notes)
+    return codes(pull(store, [source], 0, 40)[0].diagnostics)
 
 
 def fleet(store):
@@ -38,7 +39,7 @@ def run(hearank, store, tmp_path):
         site = ["--config", tmp_path / "site.toml"]
         hearank("run", "--as-of", day(40).isoformat(), *site)
         risks = latest_list(store)
-        return " ".join(risks.notes), sorted(risks.hosts["host"])
+        return codes(risks.diagnostics), sorted(risks.hosts["host"])
 
     return ranked
 
@@ -48,10 +49,10 @@ def test_hosts_that_are_not_joined_are_reported_everywhere(hearank, store, run):
     assert TWICE in ingest(store)
     notes, hosts = run()
     assert TWICE in notes
-    assert "--alias-from" in notes
+    assert "--alias-from" in " ".join(latest_list(store).notes)
     assert len(hosts) == 8
-    assert TWICE in hearank("doctor").stdout
-    assert TWICE in hearank("import", "hosts", "-", stdin=inventory("rack", "aabb")).stderr
+    assert TWICE in codes(hearank("doctor"))
+    assert TWICE in codes(hearank("import", "hosts", "-", stdin=inventory("rack", "aabb")))
 
 
 def test_an_alias_may_have_a_port(hearank, store, run):

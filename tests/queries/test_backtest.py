@@ -5,6 +5,7 @@ import sys
 import polars as pl
 import pytest
 
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, fill_simulated
 from tests.support.needs import shared_file
 
@@ -59,8 +60,8 @@ def test_it_scores_as_train_and_rank_would_have(hearank, store, tmp_path):
     dates = "--from", day(150).date(), "--to", day(300).date()
     result = hearank("backtest", *dates, "--rankers", "default", "--scores", tmp_path / "s.parquet")
     assert "count" in result.stdout
-    assert "left out" in result.stderr
-    assert "stands for" not in result.stderr
+    assert "record.stops" in codes(result)
+    assert "`default`" not in result.stderr
     scores = pl.read_parquet(tmp_path / "s.parquet")
     assert scores["ranker"].unique().to_list() == ["default"]
     assert scores["as_of"].max() == day(192)

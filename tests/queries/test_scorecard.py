@@ -12,6 +12,7 @@ from hearank.queries.scorecard import scorecard
 from hearank.settings import Settings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import evidence, lists, site_scores
+from tests.support.diagnostics import codes
 from tests.support.track_record import FORMULA, HOSTS, TODAY, add_fleet, add_list, ago, first
 
 
@@ -102,7 +103,7 @@ def test_a_damaged_list_is_passed_over(store, caplog):
         add_list(store, ago(days))
     lists.list_path(store, ago(12)).write_text("cut short")
     assert len(judge(store).outcomes) == 1
-    assert "damaged" in caplog.text
+    assert "store.damaged" in codes(caplog)
 
 
 def test_it_agrees_with_the_backtest(store, hearank, tmp_path):

@@ -17,6 +17,7 @@ from hearank.model.fitting import TrainingSet, fit_model
 from hearank.model.learning.rates import Rates
 from hearank.settings.ranking import TrainingSettings
 from hearank.store.migrations.models import MODEL_FORMAT, upgrade_files
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, failure, history_of, interval
 from tests.support.lists import make_list
 
@@ -72,7 +73,7 @@ def test_a_short_horizon_puts_a_fresh_return_above_a_steady_risk():
 def test_a_list_with_no_shape_is_taken_for_steady_and_says_so():
     longer = make_list({"a": 0.5}).over(timedelta(days=14))
     assert longer.hosts["probability"].to_list() == [pytest.approx(0.75)]
-    assert "risk stays as it is" in longer.notes[0]
+    assert codes(longer.diagnostics) == ["list.steady-risk"]
     assert make_list({"a": 0.5}).over(timedelta(days=3650)).hosts["probability"][0] < 1
 
 

@@ -14,6 +14,7 @@ from hearank.schedulers.slurm import marks as marking
 from hearank.store.lists import save_list
 from tests.support.clock import clock_variables
 from tests.support.daemons import wait_for
+from tests.support.diagnostics import codes
 from tests.support.lists import make_list
 from tests.support.needs import program
 from tests.support.slurm import NODES, slurm_cluster
@@ -190,7 +191,7 @@ def test_a_real_kill_leaves_no_lock_behind(slurm, sync, config, store, tmp_path)
 
 
 def test_without_an_include_file_the_sync_warns(slurm, hearank):
-    assert "will drop these marks" in hearank("sync", "slurm", "--slurm-conf", slurm.conf, "--apply").stderr
+    assert "sync.marks-not-kept" in codes(hearank("sync", "slurm", "--slurm-conf", slurm.conf, "--apply"))
     assert having(slurm, "hearank_safe") == NODES[4:]
 
 

@@ -8,6 +8,7 @@ import pytest
 from hearank.core import DAY, format_time
 from hearank.evaluation.list_check import find_doubts, likely_causes
 from hearank.store import lists
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, failure, fill, interval
 from tests.support.lists import make_list
 from tests.support.nights import HOSTS, SYNCING
@@ -33,7 +34,7 @@ def test_a_list_that_turned_over_is_held_until_it_is_confirmed(site, tmp_path):
     said = site.night(101, status=1)
     assert "10 of the top 10 have left it. Likely cause: import 2 (test)." in said
     assert (site.latest()["check"], site.latest()["hosts"][0]["host"]) == ("held", HOSTS[30])
-    assert "hearank confirm" in site("top").stderr
+    assert "list.held" in codes(site("top"))
     assert "hearank_list_held 1.0" in (tmp_path / "hearank.prom").read_text()
     ((status, message),) = list_findings(site)
     assert (status, "is held" in message) == ("warning", True)
@@ -137,7 +138,7 @@ def test_ranking_again_keeps_what_was_published_and_the_scorecard_judges_that(si
     card = site.json("scorecard")
 
     fill(site.store, [], [failure(HOSTS[39], start) for start in range(5, 99, 10)])
-    assert "revision 2" in site("rank", "--as-of", day(100)).stderr
+    assert "list.revised" in codes(site("rank", "--as-of", day(100)))
     assert site.json("top", "--as-of", day(100))["hosts"] == site.latest()["hosts"]
     assert site.latest()["hosts"][0]["host"] == HOSTS[39]
     assert published.items() < site.files("lists/*").items()

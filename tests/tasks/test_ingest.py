@@ -19,7 +19,7 @@ from hearank.store.monitoring import read_gaps, read_spans
 from hearank.tasks.ingest import ingest
 from tests.support.clock import NOW, set_clock
 from tests.support.daemons import wait_for
-from tests.support.diagnostics import unwrapped
+from tests.support.diagnostics import codes
 from tests.support.gateway import Exchange, gateway
 from tests.support.lists import make_list
 from tests.support.needs import free_port, shared_file
@@ -64,13 +64,14 @@ def test_a_sticky_code_and_one_on_a_window_boundary_are_each_one_incident(url, s
     settings = configured(url=url, window="1d")
     (pull,) = ingest(store, settings, end=at(END))
     assert failures(store) == PLANTED
-    assert any("repeat" in note for note in pull.notes)
+    assert "error-metrics.repeats-invisible" in codes(pull.diagnostics)
     assert ingest(store, settings, end=at(END))[0].changes == 0
 
     report = findings(store, settings, END)
-    assert "Monitoring gap: no host reported" in report
+    found = codes(diagnose(store, settings, at(END)))
+    assert "gaps.no-host-reported" in found
     assert "about 20 minutes" in report
-    assert "Missing GPU" not in report
+    assert "missing-gpus.silent" not in found
     assert "DCGM_EXP_XID_ERRORS_COUNT, gauge," in report
     assert "Only 2 incidents" in report
 
@@ -132,8 +133,8 @@ def test_an_empty_success_is_read_again_for_some_days(url, store, monkeypatch):
 
 def test_pod_names_are_noticed_and_the_node_label_mends_them(url, store, tmp_path):
     by_pod = configured(url=url, match={"site": "k8s"})
-    assert "changed host" in " ".join(ingest(store, by_pod, end=at(2 * DAY))[0].notes)
-    assert "named like pods" in findings(store, by_pod, 2 * DAY)
+    assert "host-label.gpus-changed-host" in codes(ingest(store, by_pod, end=at(2 * DAY))[0].diagnostics)
+    assert "host-label.pods" in codes(diagnose(store, by_pod, at(2 * DAY)))
 
     mended = Store.open(tmp_path / "mended", create=True)
     ingest(mended, configured(url=url, match={"site": "k8s"}, host_label="node"), end=at(2 * DAY))
@@ -164,7 +165,7 @@ def test_replicas_double_nothing_and_one_may_be_down(url, store):
 
 def test_clusters_that_share_host_names_are_told_apart(url, store, tmp_path):
     shared = {"url": url, "match": {"Hostname": "sticky"}, "cluster_label": "site"}
-    assert "qualify_hosts" in " ".join(ingest(store, configured(**shared), end=at(DAY))[0].notes)
+    assert "host-label.shared-by-clusters" in codes(ingest(store, configured(**shared), end=at(DAY))[0].diagnostics)
     apart = Store.open(tmp_path / "apart", create=True)
     ingest(apart, configured(**shared, qualify_hosts=True), end=at(DAY))
     assert load_history(apart, Settings()).service_intervals["host"].to_list() == ["a/sticky", "b/sticky"]
@@ -198,7 +199,7 @@ def test_the_sites_health_score_is_kept_with_higher_as_riskier(url, store):
 def test_doctor_names_damaged_files_and_ingest_mends_telemetry(url, store, hearank):
     ingest(store, Settings(), url=url, end=at(DAY))
     lists.save_list(store, make_list({"sticky": 0.5}, as_of=at(DAY)))
-    assert "Nothing in" in hearank("doctor").stdout
+    assert "store.damaged" not in codes(hearank("doctor"))
     day, listed = store.path / "telemetry/2025-03-03.parquet", lists.list_path(store, at(DAY))
     for path in (day, listed):
         path.write_bytes(path.read_bytes()[:200])
@@ -210,8 +211,8 @@ def test_doctor_names_damaged_files_and_ingest_mends_telemetry(url, store, heara
 
 
 def test_doctor_needs_no_store_and_reports_a_server_that_is_down(url, hearank):
-    assert "none of it has been read" in unwrapped(hearank("doctor", "--url", url, "--as-of", "2025-03-10"))
-    assert "Cannot reach" in hearank("doctor", "--url", f"http://127.0.0.1:{free_port()}", status=1).stdout
+    assert "retention.unread" in codes(hearank("doctor", "--url", url, "--as-of", "2025-03-10"))
+    assert "connection.failed" in codes(hearank("doctor", "--url", f"http://127.0.0.1:{free_port()}", status=1))
 
 
 def test_run_gets_the_planted_incidents_back_and_a_list_out(url, hearank):

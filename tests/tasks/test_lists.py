@@ -103,7 +103,7 @@ def test_drift_warns_and_retrains_early(hearank, store, fleet):
     hearank("run", "--as-of", AT)
     fill(store, [interval(f"new{number}", 151, gpu_model="B200") for number in range(20)])
     assert "B200" in hearank("run", "--as-of", day(152).date()).stderr
-    assert "B200" not in hearank("run", "--as-of", day(153).date()).stderr
+    assert "model.drift" not in codes(hearank("run", "--as-of", day(153).date()))
     assert [model["as_of"][:10] for model in read_json(hearank, "models")] == ["2024-06-01", "2024-05-30"]
 
 
@@ -140,7 +140,7 @@ def test_a_thin_history_still_gets_a_list(hearank, store, hosts, failures, ranke
     listed = read_json(hearank, "top", "--percent", 100, "--as-of", AT)
     assert listed["hosts"][0]["host"] == (failures[-1]["host"] if failures else "a")
     assert all(0 < host["probability"] < 1 for host in listed["hosts"])
-    assert any("built-in weights rank hosts" in note for note in listed["notes"]) == (ranker != "count")
+    assert ("model.untrained" in codes(listed["diagnostics"])) == (ranker != "count")
 
 
 def test_a_fleet_that_is_all_down_or_all_gone(hearank, store):
@@ -182,4 +182,4 @@ def test_a_record_that_has_stopped_or_lacks_an_inventory_says_so(hearank, store)
     assert not any("hardware" in host["reason"] for host in listed["hosts"])
     notes = " ".join(listed["notes"])
     assert "pass --as-of 2024-02-29" in notes
-    assert "Only hosts that have failed are known" in notes
+    assert "inventory.missing" in codes(listed["diagnostics"])

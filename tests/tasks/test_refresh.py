@@ -21,7 +21,7 @@ from hearank.tasks.refresh import Refresher
 from hearank.tasks.runs import Steps
 from hearank.web.watcher import Watcher
 from tests.released.recording import HOST
-from tests.support.diagnostics import unwrapped
+from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import day, failure, fill
 from tests.support.needs import free_port
 from tests.support.nights import HOSTS
@@ -79,7 +79,7 @@ def test_a_refresh_equals_a_rank_and_of_two_at_one_time_the_later_stands(ranked)
 
 def test_an_older_time_displaces_nothing_and_a_future_one_is_refused(ranked):
     newest = refresh(ranked, 100.5)["as_of"]
-    assert "is newer" in ranked("refresh", "--as-of", format_time(day(100.4))).stderr
+    assert "list.backdated" in codes(ranked("refresh", "--as-of", format_time(day(100.4))))
     assert "in the future" in ranked("refresh", "--as-of", format_time(day(101)), status=1).stderr
     assert ranked.json("top")["as_of"] == newest
 
@@ -134,7 +134,7 @@ def test_refreshing_does_not_release_a_held_daily_list_and_one_confirmation_does
 
 def test_a_refresh_does_not_hide_that_the_nightly_job_has_stopped(ranked):
     refresh(ranked, 103)
-    assert any("Check that `hearank run` runs nightly" in note for note in ranked.json("top")["notes"])
+    assert "task.nightly-missed" in codes(ranked.json("top")["diagnostics"])
 
 
 def test_a_backup_holds_the_current_list(ranked, tmp_path):

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from hearank.settings import Settings
 from hearank.store.lists import list_path, save_list
 from hearank.web.app import create_app
-from tests.support.diagnostics import unwrapped
+from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import day
 from tests.support.lists import make_list
 
@@ -53,9 +53,10 @@ def test_commands_and_doctor_name_it(site, tmp_path):
         (folders, ["doctor"], 1),
     ]:
         with forbidden(*paths):
-            said = unwrapped(site(*command, status=status))
+            said = unwrapped(result := site(*command, status=status))
         assert all(f"Cannot read {path}" in said for path in paths), said
-        assert "There is no" not in said
+        assert "There is no" not in said  # an error, which has no code
+        assert "list.missing" not in codes(result)
 
 
 @pytest.mark.parametrize("levels_up", range(3), ids=["list", "lists", "store"])

@@ -6,6 +6,7 @@ import pytest
 
 from hearank.core import InputError
 from hearank.sources.logs import DATED_LINES, LineFilter, LogOptions, Tally, read_dated, read_logs
+from tests.support.diagnostics import codes
 from tests.support.logs import read_log
 
 TIME = datetime(2026, 3, 4, 3, 2, 6, tzinfo=UTC)
@@ -58,7 +59,7 @@ def test_what_other_programs_put_in_front(prefix):
 @pytest.mark.parametrize(("days", "doubted"), [(["Nov 20", "Mar  4"], True), (["Dec 20", "Jan  4", "Sep  1"], False)])
 def test_a_new_year_that_may_be_disorder_is_pointed_out(caplog, days, doubted):
     read_log("".join(f"{day} 00:00:00 a kernel: {XID}\n" for day in days), year=2025)
-    assert ("step back by months" in caplog.text) == doubted
+    assert ("log-lines.out-of-order" in codes(caplog)) == doubted
 
 
 def test_a_daemons_log_is_not_a_healthy_kernels():

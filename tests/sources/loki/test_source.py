@@ -14,6 +14,7 @@ from hearank.store.log_events import read_log_events
 from hearank.store.monitoring import read_spans
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
+from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.loki import mock_loki
 from tests.support.needs import ROOT
@@ -155,7 +156,7 @@ def test_a_long_silence_is_unobserved_until_its_lines_arrive(loki, store):
     (pull,) = ingest(store, settings, end=day(7))
     assert observed(store, settings) == [(day(0), day(4.5))]
     assert "nothing new for 3.5 days" in pull.notes[0]
-    assert "nothing new" in findings(store, settings, day(7))
+    assert "source.silent" in codes(diagnose(store, settings, day(7)))
     for number in (4.25, 5, 6):
         loki.push(day(number), xid(79), job="syslog", host="a")
     ingest(store, settings, end=day(7))

@@ -16,6 +16,7 @@ from hearank.settings import Settings
 from hearank.sources.prometheus import query_range
 from hearank.store.monitoring import read_spans
 from hearank.tasks.ingest import ingest
+from tests.support.diagnostics import codes
 from tests.support.gateway import gateway
 from tests.support.prometheus import HOUR, at
 from tests.support.site import END, site_url
@@ -57,7 +58,7 @@ def test_what_was_read_under_pods_names_joins_the_node_and_is_not_doubled(url, s
     history = load_history(store, mended)
     assert history.failures.select("host", "xid").rows() == [("worker-1", 48)]
     assert history.service_intervals["host"].to_list() == ["worker-1", "worker-2"]
-    assert "changed host" not in " ".join(again.notes)
+    assert "host-label.gpus-changed-host" not in codes(again.diagnostics)
 
 
 def test_googles_refusal_of_unknown_parameters_is_met_once(url, store):

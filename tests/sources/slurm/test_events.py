@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
 from hearank.sources.slurm.events import read_slurm_events
+from tests.support.diagnostics import codes
 
 REASON = "Xid 79: GPU has fallen off the bus | ticket=42"
 START, END = datetime(2026, 3, 4, 5, 0, tzinfo=UTC), datetime(2026, 3, 4, 6, 0, tzinfo=UTC)
@@ -59,7 +60,7 @@ def test_saved_as_a_workbook(read, tmp_path, caplog):
         book.active.append(line.split("|", 5))
     book.save(tmp_path / "events.xlsx")
     assert read_slurm_events(tmp_path / "events.xlsx").equals(read(ADVISED))
-    assert "UTF-8" not in caplog.text
+    assert "import.not-utf8" not in codes(caplog)
 
 
 def test_no_events(read):

@@ -20,6 +20,7 @@ from hearank.store.monitoring import read_spans
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.daemons import daemon, wait_for
+from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.needs import free_port, program
 
@@ -140,7 +141,7 @@ def test_the_year_comes_from_when_the_file_was_written(store, folder, pull):
 
 def test_only_the_time_in_which_lines_were_written_is_observed(store, folder, pull):
     append(folder / "kern.log", "".join(line(day(half / 2)) for half in (*range(7), *range(20, 25))))
-    assert "nothing new" in pull().notes[0]
+    assert "source.silent" in codes(pull().diagnostics)
     append(folder / "kern.log", "2019-05-01T00:00:00Z a kernel: booting with a flat battery\n")
     pull()
     observed = load_history(store, Settings()).observed.select("since", "until").rows()
@@ -250,9 +251,9 @@ def test_lines_from_the_future_and_files_that_are_passed_over_are_named(pull, fo
         pull(now())
     append(folder / "syslog", line(now() - HOUR), now())
     append(folder / "gpu-02.log", line(now() - HOUR), now())
-    ahead, passed_over = pull(now()).notes
-    assert "Check `timezone`" in ahead
-    assert "does not name them: gpu-02.log" in passed_over
+    ahead, passed_over = pull(now()).diagnostics
+    assert ahead.code == "log-lines.ahead"
+    assert "does not name them: gpu-02.log" in passed_over.message
 
 
 def test_a_refresh_reads_on_from_the_bookmark_and_an_ingest_from_there(store, folder, pull):
