@@ -44,10 +44,12 @@ def named(file: str) -> Entry | None:
 
 
 def write_file(store: Store, entry: Entry, risks: RiskList) -> Entry:
-    """The entry, with the checksum of what was written. A refreshed list lasts a minute, so it is packed quickly."""
+    """The entry, with the checksum of what was written. A refreshed list lasts a minute, so it is not compressed."""
     (header, rows), content = risks.stored(), io.BytesIO()
     metadata = {"hearank": json.dumps(header)}
-    rows.write_parquet(content, compression="zstd" if entry.daily else "lz4", statistics=False, metadata=metadata)
+    rows.write_parquet(
+        content, compression="zstd" if entry.daily else "uncompressed", statistics=False, metadata=metadata
+    )
     write_atomically(store.path / entry.file, content.getvalue())
     return replace(entry, checksum=zlib.crc32(content.getbuffer()))
 
