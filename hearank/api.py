@@ -12,6 +12,8 @@ from hearank.advice.placement import Placement
 from hearank.core import InputError, now, parse_duration, parse_time
 from hearank.domain.actions import Action, Actions
 from hearank.domain.changes import Changes, Selection
+from hearank.domain.evidence import OnConflict
+from hearank.domain.evidence.receipt import Receipt
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.risk_list import RiskList
 from hearank.edits import imports
@@ -38,10 +40,7 @@ from hearank.sources.inputs import name_of
 from hearank.sources.tables import TableOptions
 from hearank.sources.topology import read_topology
 from hearank.store import Store
-from hearank.store.attempts import JobsReceipt
-from hearank.store.evidence import Receipt
 from hearank.store.models import ModelInfo
-from hearank.store.topology import TopologyReceipt
 from hearank.tasks import nightly, ranking, training
 from hearank.tasks.refresh import Refresher
 
@@ -77,10 +76,13 @@ class Workspace:
         alias_from: Sequence[str] = (),
         source: str | None = None,
         replace: bool = False,
+        on_conflict: OnConflict | None = None,
+        dry_run: bool = False,
     ) -> Receipt:
         """`columns` maps hearank's column names to the file's headings. `mapping` names one in the configuration."""
         options = TableOptions(columns or {}, timezone, where=where, host_from=host_from, alias_from=alias_from)
-        options, stated = self._mapped(mapping, options, imports.Stated(source=source, replace=replace))
+        stated = imports.Stated(source=source, replace=replace, on_conflict=on_conflict, dry_run=dry_run)
+        options, stated = self._mapped(mapping, options, stated)
         return imports.import_hosts(self._store, self._settings, as_input(path), options, stated)
 
     def import_failures(
@@ -99,12 +101,22 @@ class Workspace:
         host_pattern: str | None = None,
         source: str | None = None,
         replace: bool = False,
+        on_conflict: OnConflict | None = None,
+        dry_run: bool = False,
     ) -> Receipt:
         """`covers_from` and `covers_until` state the span of which the table holds every failure."""
         options = TableOptions(
             columns or {}, timezone, where=where, host_from=host_from, text_from=text_from, host_pattern=host_pattern
         )
-        stated = imports.Stated(_time(covers_from), _time(covers_until), simulated, source=source, replace=replace)
+        stated = imports.Stated(
+            _time(covers_from),
+            _time(covers_until),
+            simulated,
+            source=source,
+            replace=replace,
+            on_conflict=on_conflict,
+            dry_run=dry_run,
+        )
         options, stated = self._mapped(mapping, options, stated)
         return imports.import_failures(self._store, self._settings, as_input(path), options, stated)
 
@@ -121,10 +133,15 @@ class Workspace:
         host_from: str | None = None,
         source: str | None = None,
         replace: bool = False,
+        on_conflict: OnConflict | None = None,
+        dry_run: bool = False,
     ) -> Receipt:
         """`host` is for rows that name none, as those of nvidia-smi. `at` is when an undated table was taken."""
         options = TableOptions(columns or {}, timezone, where=where, host_from=host_from)
-        options, stated = self._mapped(mapping, options, imports.Stated(only_host=host, source=source, replace=replace))
+        stated = imports.Stated(
+            only_host=host, source=source, replace=replace, on_conflict=on_conflict, dry_run=dry_run
+        )
+        options, stated = self._mapped(mapping, options, stated)
         return imports.import_gpus(self._store, self._settings, as_input(path), options, stated, _time(at))
 
     def _mapped(self, mapping: str | None, *arguments: Any) -> Sequence[Any]:
@@ -143,21 +160,35 @@ class Workspace:
         columns: Mapping[str, str] | None = None,
         timezone: str = "UTC",
         simulated: bool = False,
-    ) -> JobsReceipt:
+        source: str | None = None,
+        replace: bool = False,
+        on_conflict: OnConflict | None = None,
+        dry_run: bool = False,
+    ) -> Receipt:
+        stated = imports.Stated(
+            simulated=simulated, source=source, replace=replace, on_conflict=on_conflict, dry_run=dry_run
+        )
         options = TableOptions(columns or {}, timezone)
-        return imports.import_jobs(self._store, self._settings, as_input(path), options, simulated=simulated)
+        return imports.import_jobs(self._store, self._settings, as_input(path), options, stated)
 
     def import_topology(
-        self, path: str | Path, *, name: str | None = None, source: str | None = None, replace: bool = False
-    ) -> TopologyReceipt:
+        self,
+        path: str | Path,
+        *,
+        name: str | None = None,
+        source: str | None = None,
+        replace: bool = False,
+        dry_run: bool = False,
+    ) -> Receipt:
         """From Slurm's or Kubernetes's own file. A table of racks is one of hosts, with `fleet.topology` set."""
         if not isinstance(given := as_input(path), Path):
             raise InputError("Give a table of racks to import_hosts, and name its columns in fleet.topology.")
         network = read_topology(given, name=name)
-        return import_topology(self._store, self._settings, network, name_of(given), source=source, replace=replace)
+        stated = imports.Stated(source=source, replace=replace, dry_run=dry_run)
+        return import_topology(self._store, self._settings, network, name_of(given), stated)
 
-    def import_trace(self, name: str, path: TableLike) -> Receipt:
-        return imports.import_trace(self._store, self._settings, as_input(path), name)
+    def import_trace(self, name: str, path: TableLike, *, dry_run: bool = False) -> Receipt:
+        return imports.import_trace(self._store, self._settings, as_input(path), name, imports.Stated(dry_run=dry_run))
 
     def ingest(self, url: str | None = None, *, start: Time | None = None, end: Time | None = None) -> None:
         from hearank.tasks.ingest import ingest

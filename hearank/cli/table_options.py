@@ -67,7 +67,14 @@ where_option = click.option(
     metavar="CONDITION",
     help="Keep only the rows with COLUMN=VALUE, COLUMN!=VALUE, COLUMN~REGEX or COLUMN!~REGEX. May be repeated.",
 )
-dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be read, and store nothing.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show what would be added, changed and removed, and store nothing."
+)
+conflict_option = click.option(
+    "--on-conflict",
+    type=click.Choice(["correct", "add"]),
+    help="What a row means that may correct an earlier one, or be another.  [default: refuse the file]",
+)
 source_options = stacked(
     click.option(
         "--source", metavar="NAME", help="A name for the system that the file comes from.  [default: the kind of file]"
@@ -80,6 +87,7 @@ _EXPORT_OPTIONS = [
     click.option("--mapping", metavar="NAME", help="Take these options from [imports.NAME] in the configuration."),
     where_option,
     click.option("--host-from", metavar="TEMPLATE", help="Build the host's name from columns, as '{rack}-{slot}'."),
+    conflict_option,
     dry_run_option,
 ]
 

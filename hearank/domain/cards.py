@@ -39,6 +39,12 @@ def plain_name(name: pl.Expr) -> pl.Expr:
     )
 
 
+def card_key() -> pl.Expr:
+    """Equal for the records about one card. A serial stands for a UUID unless it is that of a board with several."""
+    least, greatest = pl.min("uuid").over("serial"), pl.max("uuid").over("serial")
+    return pl.coalesce("uuid", pl.when(least == greatest).then(least), "serial")
+
+
 def real_serial(serial: pl.Expr) -> pl.Expr:
     """Null for what drivers print where a board has none."""
     return pl.when(~serial.str.contains(_NO_NAME)).then(serial)

@@ -39,21 +39,8 @@ SERVICE_INTERVALS = pl.Schema(
     }
 )
 
-# A intervals frame carries each metadata field as a text column with this prefix, so that no user's name can clash.
+# A frame of intervals carries each metadata field as a text column with this prefix, so that no user's name can clash.
 METADATA_PREFIX = "meta."
-
-# What decides how an import's rows bear on those of earlier ones.
-IMPORT_TERMS = pl.Schema(
-    {
-        "import": pl.Int64(),  # its number, which rises with time
-        "scope": pl.Int64(),  # equal for imports of one kind of file from one named source
-        "imported": TIME,
-        "replaces_since": TIME,  # the span in which it is the whole truth for its scope. Null if it only adds
-        "replaces_until": TIME,
-        "has_ends": pl.Boolean(),  # a null `in_service_until` means "still in service", and not "left out"
-        "redates": pl.Boolean(),  # a hosts table whose starts correct earlier ones
-    }
-)
 
 _DEFAULTS = {"open": False, "dated": True}
 
@@ -65,8 +52,10 @@ class Records:
     events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     service_intervals: pl.DataFrame = field(default_factory=SERVICE_INTERVALS.to_frame)
     simulated: bool = False  # the file itself says so
-    unwanted_ids: Sequence[str] = ()  # of the rows that the user's conditions left out
     inventory_records: pl.DataFrame | None = None  # `cards.INVENTORY_RECORDS`
+    left_out: pl.Series | None = None  # the `mark` of each row that the user's conditions left out. Events have theirs
+    unwanted_ids: Sequence[str] = ()  # of those rows
+    unmet: str | None = None  # why the conditions left no row, if they did
 
 
 def as_events(frame: pl.DataFrame) -> pl.DataFrame:

@@ -66,3 +66,11 @@ def domains_at(hosts: pl.DataFrame, topology: Sequence[str], typed: str) -> pl.S
     """Each host's domain at one level, under that level's name. Null where it is not known."""
     level = find_level(hosts, typed)
     return domain_names(hosts, topology[topology.index(level) :] if level in topology else [level])[level]
+
+
+def as_places(domains: pl.DataFrame, scheduler: str) -> pl.DataFrame:
+    """A frame of `host` and its levels, as the records that the store keeps."""
+    levels = domains.drop("host")
+    return domains.select(
+        "host", scheduler=pl.lit(scheduler), levels=pl.lit(levels.columns, pl.List(pl.String))
+    ).hstack(levels.rename(lambda level: METADATA_PREFIX + level))

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, get_args
 
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, LATEST, InputError, count_of, format_time, now, report
+from hearank.core import DAY, EARLIEST, LATEST, InputError, Subject, count_of, format_time, now, report, warn
 from hearank.domain.attempts import IS_KILLED
+from hearank.domain.evidence import EVENT, OnConflict
+from hearank.domain.evidence.receipt import Receipt
 from hearank.domain.observation import stated_coverage
-from hearank.domain.records import Records
-from hearank.edits.revisions import warn_of_revisions, warn_of_service_intervals
-from hearank.history.diagnostics.caveats import import_caveats, named_hosts
+from hearank.domain.records import Records, as_events
+from hearank.edits.import_warnings import warn_of_events, warn_of_service_intervals
+from hearank.history.diagnostics.caveats import import_caveats, named
 from hearank.history.diagnostics.job_caveats import attempt_caveats
 from hearank.history.events.killed_jobs import kill_events, suspects
 from hearank.history.events.messages import load_line_filter
@@ -32,11 +35,12 @@ from hearank.sources.tables.cards import read_gpus
 from hearank.sources.tables.fleet import read_failures, read_hosts, read_site_scores
 from hearank.sources.tables.hosts import Inventory
 from hearank.sources.tables.traces import TRACES
+from hearank.sources.zones import written_offsets
 from hearank.store import Store
-from hearank.store.attempts import JobsReceipt, add_jobs_import, read_attempts
-from hearank.store.evidence import Receipt, add_cards_import, add_import, read_service_intervals
+from hearank.store.attempts import read_pulled_attempts
+from hearank.store.evidence import add_import, read_service_intervals
 from hearank.store.monitoring import read_sightings
-from hearank.store.site_scores import ScoresReceipt, add_scores_import
+from hearank.store.site_scores import highest_scores
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +55,12 @@ class Stated:
     only_host: str | None = None
     source: str | None = None  # the name of where it comes from
     replace: bool = False  # it is the whole truth for that source, within the ends that are stated
+    on_conflict: OnConflict | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.on_conflict not in (None, *get_args(OnConflict)):
+            raise InputError(f"--on-conflict must be correct or add, not {self.on_conflict!r}.")
 
 
 _NOTHING_STATED = Stated()
@@ -59,13 +69,14 @@ _NOTHING_STATED = Stated()
 def import_hosts(
     store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
-    before = read_service_intervals(store)
-    receipt = _keep(
-        store, settings, f"hosts {name_of(path)}", Records(service_intervals=read_hosts(path, options)), stated
-    )
-    listed, aliases = read_service_intervals(store), settings.fleet.aliases
-    warn_of_service_intervals(store, settings, before, listed)
-    report(*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases))
+    intervals = _with_offsets(read_hosts(path, options), "in_service_from", options)
+    receipt = keep(store, f"hosts {name_of(path)}", stated, service_intervals=intervals)
+    for difference in receipt.differences:
+        warn_of_service_intervals(store, settings, receipt, difference, replacing=stated.replace)
+        listed, aliases = difference.after, settings.fleet.aliases
+        report(*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases))
+        if not stated.dry_run:
+            _check_inventory(store, settings, load_events(store, settings))
     return receipt
 
 
@@ -73,7 +84,8 @@ def import_failures(
     store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
     records = read_failures(path, options, _inventory(store, settings))
-    return _keep(store, settings, f"failures {name_of(path)}", records, stated)
+    records = replace(records, events=_with_offsets(records.events, "start", options))
+    return _keep_events(store, settings, f"failures {name_of(path)}", records, stated)
 
 
 def import_gpus(
@@ -85,117 +97,129 @@ def import_gpus(
     taken: datetime | None = None,
 ) -> Receipt:
     """`taken` is when the table was true, for its rows that have no start."""
-    inventory_records = preview_gpus(store, settings, path, options, stated.only_host, taken)
-    # Each host's own output is a source, so that --replace leaves the other hosts alone.
-    source = " ".join(filter(None, [stated.source, stated.only_host]))
-    return add_cards_import(
-        store, f"gpus {name_of(path)}", inventory_records, taken=taken, source=source, replace=stated.replace
-    )
-
-
-def preview_gpus(
-    store: Store | None,
-    settings: Settings,
-    path: Input,
-    options: TableOptions | None,
-    host: str | None,
-    taken: datetime | None,
-) -> pl.DataFrame:
-    """The installations that `import_gpus` would store. There may be no store."""
     if taken and taken > now() + DAY:
         raise InputError(f"--at {format_time(taken)} is in the future. Give the time at which the table was taken.")
-    inventory_records = read_gpus(path, options, host)
-    names = inventory_records["host"].unique().to_list()
-    if unknown := set(names).difference(_inventory(store, settings)(names)):
-        log.warning(
-            "The inventory lacks %s of this table. Cards count only in hosts that are ranked: import the hosts too, "
-            "or add these names to fleet.aliases.",
-            named_hosts(pl.DataFrame({"host": sorted(unknown)})),
+    records = _with_offsets(read_gpus(path, options, stated.only_host), "since", options)
+    names = records["host"].unique().to_list()
+    if unknown := sorted(set(names).difference(_inventory(store, settings)(names))):
+        warn(
+            "import.unknown-hosts",
+            Subject("hosts", *unknown),
+            f"The inventory lacks {named(Subject('hosts', *unknown))} of this table.",
+            "Cards count only in hosts that are ranked: import the hosts too, or add these names to fleet.aliases.",
         )
-    return inventory_records
+    # Each host's own output is a source, so that --replace leaves the other hosts alone.
+    stated = replace(stated, source=" ".join(filter(None, [stated.source, stated.only_host])))
+    return keep(store, f"gpus {name_of(path)}", stated, inventory_records=records, taken=taken)
 
 
-def preview_hosts(path: Path, options: TableOptions) -> pl.DataFrame:
-    """The intervals that `import_hosts` would store."""
-    return read_hosts(path, options)
-
-
-def preview_failures(store: Store | None, settings: Settings, path: Path, options: TableOptions) -> pl.DataFrame:
-    """The events that `import_failures` would store, with the policy's category and verdict. There may be no store."""
-    judged = judge_events(read_failures(path, options, _inventory(store, settings)).events, settings.incidents)
-    _describe(judged)
-    if store:
-        _check_inventory(store, settings, judged)
-    return judged.drop("source", "signal", "fatal", "dated")
-
-
-def import_trace(store: Store, settings: Settings, path: Input, name: str) -> Receipt:
+def import_trace(store: Store, settings: Settings, path: Input, name: str, stated: Stated = _NOTHING_STATED) -> Receipt:
     """Import the hosts and failures of a public trace: `infinitehbd` or `titan`."""
     if name not in TRACES:
         raise InputError(f"There is no trace '{name}'. Choose from: {', '.join(TRACES)}.")
-    return _keep(store, settings, f"trace {name} {name_of(path)}", TRACES[name](path))
+    return _keep_events(store, settings, f"trace {name} {name_of(path)}", TRACES[name](path), stated)
 
 
 def import_logs(
     store: Store, settings: Settings, paths: Sequence[Path], options: LogOptions, stated: Stated
 ) -> Receipt:
-    more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    records = Records(read_logs(paths, options, load_line_filter(settings.incidents)))
-    return _keep(store, settings, f"log {name_of(paths[0])}{more}", records, replace(stated, only_host=options.host))
+    origin = f"log {name_of(paths[0])}" + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+    events = read_logs(paths, options, load_line_filter(settings.incidents))
+    offsets = written_offsets(events["start"], options.timezone, yearless=options.year is not None)
+    records = Records(events.with_columns(offsets))
+    return _keep_events(store, settings, origin, records, replace(stated, only_host=options.host))
 
 
 def import_slurm(store: Store, settings: Settings, path: Path, timezone: str, stated: Stated) -> Receipt:
-    return _keep(store, settings, f"slurm {name_of(path)}", Records(read_slurm_events(path, timezone)), stated)
+    events = _with_offsets(read_slurm_events(path, timezone), "start", TableOptions(timezone=timezone))
+    return _keep_events(store, settings, f"slurm {name_of(path)}", Records(events), stated)
 
 
 def import_jobs(
-    store: Store, settings: Settings, path: Input, options: TableOptions | None = None, *, simulated: bool = False
-) -> JobsReceipt:
+    store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
+) -> Receipt:
     attempts = read_jobs(path, options)
-    if attempts.height:
-        first, last = attempts.select(pl.min("start"), pl.max("end")).row(0)
-        log.info("They ran from %s to %s UTC.", f"{first:%Y-%m-%d %H:%M}", f"{last:%Y-%m-%d %H:%M}")
-        if last > now() + DAY:
-            log.warning("Some jobs end in the future. Check the year and the date order.")
-        stored = read_attempts(store, first - DAY, last + DAY)
-        for caveat in attempt_caveats(attempts, stored, *known_hosts(store, settings)):
-            log.warning("%s", caveat)
     killing = judge_events(kill_events(suspects(attempts.filter(IS_KILLED))), settings.incidents)
-    receipt = add_jobs_import(store, f"jobs {name_of(path)}", attempts, simulated=simulated)
+    if attempts.is_empty():
+        return keep(store, f"jobs {name_of(path)}", stated)
+    first, last = attempts.select(pl.min("start"), pl.max("end")).row(0)
+    log.info("They ran from %s to %s UTC.", f"{first:%Y-%m-%d %H:%M}", f"{last:%Y-%m-%d %H:%M}")
+    _warn_of_future("Some jobs end", last)
+    pulled = read_pulled_attempts(store, first - DAY, last + DAY)
+    receipt = keep(store, f"jobs {name_of(path)}", stated, attempts=_with_offsets(attempts, "start", options))
+    imported = receipt.differences[0].after.select(attempts.columns)
+    stored = pl.concat([pulled, imported.filter(pl.col("start").is_between(first - DAY, last + DAY))])
+    report(*attempt_caveats(attempts, stored, *known_hosts(store, settings)))
     if killing.height:
         _check_inventory(store, settings, killing)
     return receipt
 
 
 def import_site_scores(
-    store: Store, path: Path, options: TableOptions | None = None, *, higher_is_healthier: bool
-) -> ScoresReceipt:
+    store: Store,
+    path: Path,
+    options: TableOptions | None = None,
+    stated: Stated = _NOTHING_STATED,
+    *,
+    higher_is_healthier: bool,
+) -> Receipt:
     scores = read_site_scores(path, options)
-    risks = scores.with_columns(-pl.col("score")) if higher_is_healthier else scores
-    return add_scores_import(store, f"health {name_of(path)}", risks)
+    risks = highest_scores(scores.with_columns(-pl.col("score")) if higher_is_healthier else scores)
+    return keep(store, f"health {name_of(path)}", stated, scores=_with_offsets(risks, "time", options))
 
 
-def _keep(store: Store, settings: Settings, origin: str, records: Records, stated: Stated = _NOTHING_STATED) -> Receipt:
-    events, simulated = records.events, records.simulated or stated.simulated
-    judged = judge_events(events.unique(), settings.incidents)  # first, so that a broken policy stores nothing
-    _describe(judged)
-    covers = stated_coverage(events, stated.covers_from, stated.covers_until, stated.only_host, now())
-    replaces = (stated.covers_from or EARLIEST, stated.covers_until or LATEST) if stated.replace else None
+def keep(store: Store, origin: str, stated: Stated, **given: Any) -> Receipt:
+    """`add_import` on the user's terms. A dry run's receipt has the `rows` to show."""
     receipt = add_import(
         store,
         origin,
-        events=events,
-        service_intervals=records.service_intervals,
-        covers=covers,
-        simulated=simulated,
+        simulated=stated.simulated,
         source=stated.source,
-        replaces=replaces,
-        inventory_records=records.inventory_records,
+        replaces=(stated.covers_from or EARLIEST, stated.covers_until or LATEST) if stated.replace else None,
+        on_conflict=stated.on_conflict,
+        dry_run=stated.dry_run,
+        **given,
     )
-    warn_of_revisions(store, receipt, records, replacing=stated.replace)
-    if receipt.import_id is not None:
-        _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
+    if stated.dry_run and receipt.differences:
+        files = [rows for rows in given.values() if isinstance(rows, pl.DataFrame) and rows.height]
+        parts = [each.rows(files[0] if len(files) == 1 else None) for each in receipt.differences]
+        return replace(receipt, rows=pl.concat(parts, how="diagonal"))
     return receipt
+
+
+def _keep_events(store: Store, settings: Settings, origin: str, records: Records, stated: Stated) -> Receipt:
+    judged = judge_events(as_events(records.events).unique(), settings.incidents)  # a broken policy stores nothing
+    _describe(judged)
+    stated = replace(stated, simulated=records.simulated or stated.simulated)
+    left_out = [] if records.left_out is None else [records.left_out.to_frame()]
+    given = {
+        "events": pl.concat([records.events, *left_out], how="diagonal"),
+        "service_intervals": records.service_intervals,
+        "inventory_records": records.inventory_records,
+        "covers": stated_coverage(records.events, stated.covers_from, stated.covers_until, stated.only_host, now()),
+    }
+    # Conditions that leave no row are mistyped, unless they take back one that met them before.
+    if records.unmet:
+        trial = None if stated.replace else keep(store, origin, replace(stated, dry_run=True), **given)
+        if not (trial and (trial.removed or trial.repeated)):
+            raise InputError(records.unmet)
+    receipt = keep(store, origin, stated, **given)
+    for difference in receipt.differences:
+        if difference.kind is EVENT:
+            warn_of_events(receipt, difference, records, replacing=stated.replace)
+    if receipt.differences and not (stated.dry_run and records.service_intervals.height):
+        _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
+    if receipt.rows.height and records.service_intervals.is_empty():
+        rows = judge_events(receipt.rows, settings.incidents).drop("source", "signal", "fatal", "dated")
+        return replace(receipt, rows=rows.select(pl.exclude("was"), "was"))
+    return receipt
+
+
+def _with_offsets(rows: pl.DataFrame, time: str, options: TableOptions | None) -> pl.DataFrame:
+    """So that the same rows are known again if they are read with other options."""
+    options = options or TableOptions()
+    month_first = options.date_order == "month-first"
+    return rows.with_columns(written_offsets(rows[time], options.timezone, month_first=month_first))
 
 
 def _say_verdict(verdict: str, count: int) -> str:
@@ -216,8 +240,13 @@ def _describe(judged: pl.DataFrame) -> None:
         f"{last:%Y-%m-%d %H:%M}",
         ", ".join(_say_verdict(verdict, count) for verdict, count in verdicts.iter_rows()),
     )
+    _warn_of_future("Some events lie", last)
+
+
+def _warn_of_future(some: str, last: datetime) -> None:
     if last > now() + DAY:
-        log.warning("Some events lie in the future, up to %s. Check the year and the date order.", f"{last:%Y-%m-%d}")
+        message = f"{some} in the future, up to {last:%Y-%m-%d}."
+        warn("import.future", Subject("input"), message, "Check the year and the date order.")
 
 
 def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> None:
@@ -225,13 +254,11 @@ def _check_inventory(store: Store, settings: Settings, judged: pl.DataFrame) -> 
     report(*import_caveats(hosts, judged.filter(verdict="failure"), aliases))
 
 
-def _inventory(store: Store | None, settings: Settings) -> Inventory:
+def _inventory(store: Store, settings: Settings) -> Inventory:
     """The store is read only if a name needs it, as few files do."""
     known = cache(partial(known_hosts, settings=settings))
 
     def match(names: Collection[str]) -> dict[str, str]:
-        if store is None:
-            return {}
         hosts, aliases = known(store)
         return match_names(names, hosts["host"].to_list(), aliases)
 

@@ -30,6 +30,9 @@ class ImportMapping(Section):
     sheet: str | None = Field(None, description="The sheet of a workbook.")
     source: str | None = Field(None, description="Names where the file comes from. Ids and `replace` hold within it.")
     replace: bool = Field(False, description="The file is the whole truth, and supersedes its source's earlier rows.")
+    on_conflict: Literal["correct", "add"] | None = Field(
+        None, description="What a row means that may correct an earlier one, or be another. Otherwise it is refused."
+    )
 
 
 def apply_mapping(

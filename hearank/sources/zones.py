@@ -46,6 +46,23 @@ def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
     return earlier.dt.convert_time_zone("UTC")
 
 
+def written_offsets(times: pl.Series, timezone: str, *, month_first: bool = False, yearless: bool = False) -> pl.Series:
+    """Seconds from each time to what a file wrote for it, which is the same whichever options it was read with."""
+    time = pl.col("time")
+    utc = time.dt.replace_time_zone(None)
+    if (offset := pl.select(utc_offset(pl.lit(timezone))).item()) is None:
+        _check_zone(timezone)
+    wall = time.dt.convert_time_zone(timezone).dt.replace_time_zone(None) if offset is None else utc + offset
+    if month_first:
+        day, month = wall.dt.day(), wall.dt.month()
+        wall = wall.dt.replace(
+            month=pl.when(day <= 12).then(day).otherwise(month), day=pl.when(day <= 12).then(month).otherwise(day)
+        )
+    if yearless:
+        wall = wall.dt.replace(year=2000)  # a leap year
+    return times.to_frame("time").select(offset=(wall - utc).dt.total_seconds()).to_series()
+
+
 @cache  # listing the zones is slow
 def _check_zone(timezone: str) -> None:
     zones = available_timezones() - {"localtime", "Factory"}

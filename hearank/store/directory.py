@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from hearank.core import BusyError, StoreError, make_folder
@@ -85,11 +86,12 @@ class Store:
             if not needs_format or self._version(connection) >= needs_format:
                 yield connection
                 return
-            # We may not write to this store, so a copy is migrated in its place.
-            with closing(sqlite3.connect(":memory:")) as copy:
-                connection.backup(copy)
-                self._upgrade(copy)
-                yield copy
+        try:
+            yield _migrated_copy(self, self.version())
+        except sqlite3.Error as error:
+            raise StoreError(
+                f"Cannot read {self.path / DATABASE}: {error}. If it is damaged, restore a backup."
+            ) from error
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -176,6 +178,22 @@ class Store:
                 f"{FORMAT_VERSION}. It was left untouched. Upgrade hearank."
             )
         return version
+
+
+class _Copy(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()
+
+
+@lru_cache(maxsize=1)
+def _migrated_copy(store: Store, _version: object) -> sqlite3.Connection:
+    """Stands in for an older store that we may not write to. Migrating can take seconds, so all its reads share one."""
+    copy = sqlite3.connect(":memory:", factory=_Copy, check_same_thread=False, cached_statements=0)
+    with store.reading() as connection:
+        connection.backup(copy)
+    store._upgrade(copy)
+    copy.commit()
+    return copy
 
 
 def _sqlite_error(error: StoreError) -> str:

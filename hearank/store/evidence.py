@@ -1,41 +1,27 @@
-"""Imported events, service intervals and cards. An import is all or nothing, safe to repeat, and can be undone.
-
-Every row is kept as it was given. Which of them still stand is worked out on each read.
-"""
+"""The imports, numbered. Each is all or nothing, safe to repeat, and can be undone."""
 
 import hashlib
-import json
 import sqlite3
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST, InputError, Span, now
 from hearank.core.times import to_micros
-from hearank.domain.cards import INVENTORY_RECORDS
-from hearank.domain.inventory import dates_the_fleet, standing_service_intervals
+from hearank.domain.evidence import EVENT, KINDS, SERVICE_INTERVAL, Kind, OnConflict, Terms
+from hearank.domain.evidence.conflicts import refuse_conflicts
+from hearank.domain.evidence.receipt import Difference, Receipt, receipt_of
+from hearank.domain.evidence.resolver import as_given, is_unchanged, resolve, standing_records
 from hearank.domain.observation import Coverage
-from hearank.domain.records import (
-    EVENTS,
-    IMPORT_TERMS,
-    METADATA_PREFIX,
-    SERVICE_INTERVALS,
-    TIME,
-    as_events,
-    as_service_intervals,
-    conform,
-    metadata_columns,
-)
-from hearank.domain.revisions import standing_events
-from hearank.store.cards import add_inventory_records, imported_inventory_records, settle_inventory_records
+from hearank.domain.records import TIME
+from hearank.store import standing
 from hearank.store.directory import Store
+from hearank.store.given import add_given, remove_given
 from hearank.store.log import recording
-from hearank.store.rows import drop_unclaimed, insert, with_ids
-from hearank.store.sql import query_columns, query_frame
+from hearank.store.sql import query_frame
 
 _IMPORTS = pl.Schema(
     {"id": pl.Int64(), "origin": pl.String(), "imported": TIME, "events": pl.Int64(), "spells": pl.Int64()}
@@ -45,19 +31,15 @@ _IMPORTS = pl.Schema(
 )
 
 
-@dataclass(frozen=True)
-class Receipt:
-    import_id: int | None  # None if there was nothing to keep
-    events: int  # distinct rows given
-    spells: int  # service intervals, by the name that the released JSON gives them
-    new_events: int  # of those, how many the store lacked
-    new_spells: int
-    repeated: bool = False  # the very same rows had been imported before, and nothing changed
-    replaced_events: int = 0  # earlier events that no longer stand
-    changed_spells: int = 0  # earlier intervals that were corrected or ended
-    removed_hosts: int = 0  # hosts that were in service, and now have an end
-    cards: int = 0  # distinct installations of GPUs given
-    new_cards: int = 0  # stays that are new, or that this import changed
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """What an import does to one kind of record."""
+
+    given: pl.DataFrame
+    former: pl.DataFrame  # the resolver's rows
+    rows: pl.DataFrame
+    conflicts: pl.DataFrame
+    difference: Difference
 
 
 def add_import(
@@ -66,131 +48,87 @@ def add_import(
     *,
     events: pl.DataFrame | None = None,
     service_intervals: pl.DataFrame | None = None,
+    inventory_records: pl.DataFrame | None = None,
+    attempts: pl.DataFrame | None = None,
+    scores: pl.DataFrame | None = None,
+    places: pl.DataFrame | None = None,
     covers: Coverage | None = None,
     simulated: bool = False,
     source: str | None = None,
     replaces: Span | None = None,
-    inventory_records: pl.DataFrame | None = None,
-) -> Receipt:
-    """`origin` begins with the kind of import. `replaces` is the span in which it is all that its `source` has to say.
-
-    A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. Intervals
-    without a column `in_service_until` leave the ends as they were.
-    `inventory_records` are the cards behind a trace's intervals.
-    """
-    events = EVENTS.to_frame() if events is None else as_events(events)
-    has_ends = service_intervals is None or "in_service_until" in service_intervals or replaces is not None
-    service_intervals = (
-        SERVICE_INTERVALS.to_frame() if service_intervals is None else as_service_intervals(service_intervals)
-    )
-    event_rows, interval_rows = with_ids(events, "events"), with_ids(_pack_metadata(service_intervals), "spells")
-    ids = [*event_rows["id"].to_list(), *interval_rows["id"].to_list()]
-    if not (ids or covers):
-        if replaces:
-            raise InputError(
-                "The file has no rows, so --replace would leave nothing of its source. Check the export. "
-                "If nothing failed in some span, state it with --covers-from and --covers-until."
-            )
-        return Receipt(None, 0, 0, 0, 0)
-    span = [covers.host, to_micros(covers.since), to_micros(covers.until)] if covers else [None, None, None]
-    digest = hashlib.sha256(b"".join(ids) + (json.dumps(span).encode() if covers else b"")).hexdigest()
-    sizes = event_rows.height, interval_rows.height
-    terms = import_terms(origin, source, replaces)
-
-    facts: dict[str, Any] = {"events": sizes[0], "spells": sizes[1], "simulated": simulated, "has_ends": has_ends}
-    facts |= zip(("covers_host", "covers_since", "covers_until"), span, strict=True)
-    with recording(store, "import") as connection:
-        earlier = find_same_import(connection, digest, terms)
-        connection.execute("SAVEPOINT trial")
-        service_intervals_before = _service_intervals(connection) if service_intervals.height else service_intervals
-        redates = replaces is not None or dates_the_fleet(service_intervals, service_intervals_before)
-        import_id = number_import(connection, origin, digest, terms | facts | {"redates": redates})
-        connection.executemany("INSERT INTO imported_rows VALUES (?, ?)", ((row, import_id) for row in ids))
-        new = insert(connection, "events", event_rows), insert(connection, "spells", interval_rows)
-        service_intervals_after = (
-            _service_intervals(connection) if service_intervals_before.height else service_intervals_before
-        )
-        can_revise = events.height or (replaces and service_intervals.is_empty())
-        before, after = _revised_events(connection, import_id) if can_revise else (events, events)
-        # The same rows are no repeat if another import has revised them since.
-        if earlier is not None and before.equals(after) and service_intervals_before.equals(service_intervals_after):
-            connection.execute("ROLLBACK TO trial")
-            cards, new_cards = _add_trace_inventory_records(connection, earlier, inventory_records)
-            if not new_cards:
-                connection.rollback()  # so that not a byte of the file changes
-            connection.execute("UPDATE imports SET simulated = 1 WHERE id = ? AND ?", [earlier, simulated])
-            return Receipt(earlier, *sizes, 0, 0, repeated=not new_cards, cards=cards, new_cards=new_cards)
-        cards, new_cards = _add_trace_inventory_records(connection, import_id, inventory_records)
-    changed, removed = _count_changed(service_intervals_before, service_intervals_after)
-    return Receipt(
-        import_id,
-        *sizes,
-        *new,
-        replaced_events=_count_replaced(before, after),
-        changed_spells=changed,
-        removed_hosts=removed,
-        cards=cards,
-        new_cards=new_cards,
-    )
-
-
-def add_cards_import(
-    store: Store,
-    origin: str,
-    inventory_records: pl.DataFrame,
-    *,
     taken: datetime | None = None,
-    source: str | None = None,
-    replace: bool = False,
+    on_conflict: OnConflict | None = None,
+    dry_run: bool = False,
 ) -> Receipt:
-    """Keep a table of cards that was `taken` at some time, or now. Without a column `until`, ends stay as they were."""
-    if inventory_records.is_empty():
-        if replace:
-            raise InputError("The file has no rows, so --replace would leave nothing of its source. Check the export.")
-        return Receipt(None, 0, 0, 0, 0)
-    given = (
-        conform(inventory_records.with_columns(noted=pl.lit(taken, TIME)), INVENTORY_RECORDS).unique().sort(pl.all())
-    )
-    digest = hashlib.sha256(given.write_csv().encode()).hexdigest()
-    terms = import_terms(origin, source, (EARLIEST, LATEST) if replace else None)
-    with recording(store, "import") as connection:
-        earlier, before = find_same_import(connection, digest, terms), imported_inventory_records(connection)
-        import_id = number_import(connection, origin, digest, terms | {"has_ends": "until" in inventory_records})
-        new = add_inventory_records(connection, import_id, given.with_columns(noted=taken or now()), _terms(connection))
-        # The same rows are no repeat if another import has said otherwise since.
-        if earlier is not None and before.equals(imported_inventory_records(connection)):
-            connection.rollback()
-            return Receipt(earlier, 0, 0, 0, 0, repeated=True, cards=given.height)
-    return Receipt(import_id, 0, 0, 0, 0, cards=given.height, new_cards=new)
+    """`origin` begins with the kind of file. `replaces` is the span in which it is all that its `source` has to say.
+
+    A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. `taken` is when it
+    was true, if not now. A conflict is refused unless `on_conflict` settles it.
+    """
+    frames = zip(KINDS, (service_intervals, events, inventory_records, attempts, scores, places), strict=True)
+    given = {kind: as_given(kind, rows, bool(replaces)) for kind, rows in frames if rows is not None and rows.height}
+    counts = {kind.name: _count(kind, given.get(kind)) for kind in KINDS}
+    if replaces and not (covers or any(counts.values())):
+        raise InputError(
+            "The file has no rows, so --replace would leave nothing of its source. Check the export. "
+            "If nothing failed in some span, state it with --covers-from and --covers-until."
+        )
+    if not (given or covers):
+        return Receipt(dry_run=dry_run)
+    given = given or {EVENT: as_given(EVENT, pl.DataFrame(schema=EVENT.schema), True)}
+    file, at = origin.partition(" ")[0], now()
+    facts: dict[str, Any] = counts | {"kind": file, "source": (source or "").strip().lower() or file}
+    facts |= {"covers_host": covers and covers.host, "taken": taken and to_micros(taken)}
+    for name, span in {"covers": covers and (covers.since, covers.until), "replaces": replaces}.items():
+        facts |= zip((f"{name}_since", f"{name}_until"), map(to_micros, span) if span else (None, None), strict=True)
+    digest = _digest(given)
+
+    with store.reading(needs_format=6) if dry_run else recording(store, "import") as connection:
+        (number,) = connection.execute("SELECT total(seq) + 1 FROM sqlite_sequence WHERE name = 'imports'").fetchone()
+        terms = Terms(int(number), f"{file} {facts['source']}", taken or at, replaces, on_conflict)
+        steps = [_step(connection, kind, rows, terms) for kind, rows in given.items()]
+        receipt = receipt_of([step.difference for step in steps], counts, dry_run=dry_run)
+
+        if (earlier := _repeated(connection, digest, facts, steps)) is not None:
+            if not dry_run:
+                sql = "UPDATE imports SET simulated = 1 WHERE id = ? AND simulated < ?"
+                connection.execute(sql, [earlier, simulated])
+                for kind in [kind for kind in given if standing.is_damaged(connection, kind)]:
+                    standing.settle(connection, kind)
+            return replace(receipt, import_id=earlier, repeated=True)
+        for step in steps:
+            refuse_conflicts(step.difference.kind, step.conflicts)
+        if dry_run:
+            return receipt
+
+        facts |= {"id": terms.number, "origin": origin, "imported": to_micros(at), "simulated": simulated}
+        # Format 1 made digests unique, and the same rows may come again after others have revised them.
+        facts |= {"digest": f"{digest} {terms.number}", "on_conflict": on_conflict}
+        sql = f"INSERT INTO imports ({', '.join(facts)}) VALUES ({', '.join('?' * len(facts))})"
+        connection.execute(sql, list(facts.values()))
+        for kind, step in zip(given, steps, strict=True):
+            add_given(connection, kind, terms.number, step.given)
+            standing.save(connection, kind, step.rows, step.difference.after)
+    return replace(receipt, import_id=terms.number)
 
 
-def import_terms(origin: str, source: str | None = None, replaces: Span | None = None) -> dict[str, Any]:
-    """What must be equal, besides their rows, for one import to repeat another."""
-    kind = origin.partition(" ")[0]
-    since, until = map(to_micros, replaces) if replaces else (None, None)
-    return {
-        "kind": kind,
-        "source": (source or "").strip().lower() or kind,
-        "replaces_since": since,
-        "replaces_until": until,
-    }
+def undo_import(store: Store, import_id: int) -> None:
+    """What stands afterwards is what the other imports would have given without it."""
+    with recording(store, "undo") as connection:
+        bearing = ", ".join(map(standing.bears_on, KINDS))
+        found = connection.execute(f"SELECT by_old_rules, {bearing} FROM imports WHERE id = ?", [import_id]).fetchone()
+        if found is None:
+            raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
+        kinds = [kind for kind, bears in zip(KINDS, found[1:], strict=True) if bears]
+        for kind in kinds:
+            remove_given(connection, kind, import_id)
+        connection.execute("DELETE FROM imports WHERE id = ?", [import_id])
+        if found[0]:
+            from hearank.store.migrations import old_rules
 
-
-def find_same_import(connection: sqlite3.Connection, digest: str, terms: Mapping[str, Any]) -> int | None:
-    same = "".join(f" AND {name} IS ?" for name in terms)
-    sql = f"SELECT max(id) FROM imports WHERE digest GLOB ?{same}"
-    found: int | None = connection.execute(sql, [f"{digest}*", *terms.values()]).fetchone()[0]
-    return found
-
-
-def number_import(connection: sqlite3.Connection, origin: str, digest: str, facts: Mapping[str, Any]) -> int:
-    # Format 1 made digests unique, so one that is taken gets the number of its newest holder appended.
-    if holder := find_same_import(connection, digest, {}):
-        digest = f"{digest} after {holder}"
-    row = {"origin": origin, "imported": to_micros(now()), "digest": digest, "events": 0, "spells": 0, **facts}
-    sql = f"INSERT INTO imports ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) RETURNING id"
-    number: int = connection.execute(sql, list(row.values())).fetchone()[0]
-    return number
+            old_rules.forget_undone(connection)
+        for kind in kinds:
+            standing.settle(connection, kind, import_id)
 
 
 def list_imports(store: Store) -> pl.DataFrame:
@@ -205,120 +143,49 @@ def list_imports(store: Store) -> pl.DataFrame:
     return imports.with_columns(pl.when(holds).then(pl.col("covers_since", "covers_until"))).select(list(_IMPORTS))
 
 
-def undo_import(store: Store, import_id: int) -> None:
-    """Remove the rows that only this import gave. What it had replaced then stands again."""
-    with recording(store, "undo") as connection:
-        sql = "DELETE FROM imports WHERE id = ? RETURNING cards, attempts"
-        if not (undone := connection.execute(sql, [import_id]).fetchall()):
-            raise InputError(f"There is no import {import_id}. `hearank import list` shows them.")
-        ((cards, attempts),) = undone
-        for table in ["attempts"] if attempts else ["events", "spells"]:
-            drop_unclaimed(connection, table)
-        if cards:
-            settle_inventory_records(connection, _terms(connection))
-
-
 def read_events(store: Store) -> pl.DataFrame:
     """Every imported event that no later import has revised."""
-    with store.reading(needs_format=2) as connection:
-        terms = _terms(connection)
-        return standing_events(_read(connection, "events", EVENTS), terms)
+    return standing.read_standing(store, EVENT)
 
 
 def read_service_intervals(store: Store) -> pl.DataFrame:
     """The imported intervals, with every later fix applied."""
-    with store.reading(needs_format=2) as connection:
-        return _service_intervals(connection)
+    return standing.read_standing(store, SERVICE_INTERVAL)
 
 
-def read_events_left_open(store: Store, import_id: int) -> pl.DataFrame:
-    """The open events that still stand from earlier imports of one import's source, and that it did not give."""
-    with store.reading(needs_format=2) as connection:
-        rows, terms = _read(connection, "events", EVENTS, _with_rivals("open")), _terms(connection)
-    own_scope = terms.filter(pl.col("import") == import_id)["scope"].implode()
-    own = terms.filter(pl.col("scope").is_in(own_scope))["import"].implode()
-    given_by = pl.col("import").list
-    earlier = rows.filter("open", given_by.eval(pl.element().is_in(own)).list.any(), ~given_by.contains(import_id))
-    if earlier.is_empty():
-        return EVENTS.to_frame()
-    return standing_events(rows, terms).join(earlier, on=list(EVENTS), how="semi", nulls_equal=True)
+def _step(connection: sqlite3.Connection, kind: Kind, given: pl.DataFrame, terms: Terms) -> _Step:
+    former = standing.resolved(connection, kind)
+    resolution = resolve(kind, former, given, terms)
+    rows = standing.replay(connection, kind, (terms, given)) if resolution.is_late else resolution.rows
+    difference = Difference(kind, standing.standing(connection, kind), standing_records(kind, rows), terms.number)
+    return _Step(given, former, rows, resolution.conflicts, difference)
 
 
-def _add_trace_inventory_records(
-    connection: sqlite3.Connection, import_id: int, inventory_records: pl.DataFrame | None
-) -> tuple[int, int]:
-    """How many there are, and how many are new. An import from before format 4 has none yet."""
-    if inventory_records is None or inventory_records.is_empty():
-        return 0, 0
-    (kept,) = connection.execute("SELECT cards FROM imports WHERE id = ?", [import_id]).fetchone()
-    given = inventory_records.unique().with_columns(noted=now())
-    return given.height, 0 if kept else add_inventory_records(connection, import_id, given, _terms(connection))
+def _count(kind: Kind, given: pl.DataFrame | None) -> int:
+    return 0 if given is None else given["host"].count() if kind is EVENT else given.height
 
 
-def _revised_events(connection: sqlite3.Connection, import_id: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Of the events that the newest import can bear on, those that stand without it, and with it."""
-    terms = _terms(connection)
-    if connection.execute("SELECT count(*) FROM imports WHERE events AND id < ?", [import_id]).fetchone() == (0,):
-        return EVENTS.to_frame(), EVENTS.to_frame()
-    own = f"id IN (SELECT row FROM imported_rows WHERE import = {import_id:d})"
-    rows = _read(connection, "events", EVENTS, "true" if terms.item(-1, "replaces_since") else _with_rivals(own))
-    return standing_events(rows, terms.head(-1)), standing_events(rows, terms)
+def _digest(given: Mapping[Kind, pl.DataFrame]) -> str:
+    digest = hashlib.sha256()
+    for rows in given.values():
+        # Times that give their own zone are the same under any --timezone.
+        plain = rows.drop("offset", strict=False).with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
+        for part in plain.with_columns(pl.col(TIME).dt.epoch()).iter_slices(100_000):
+            digest.update(part.write_csv().encode())
+    return digest.hexdigest()
 
 
-def _with_rivals(where: str) -> str:
-    """Widen a condition to every event that could revise those that meet it, or be revised by them."""
-    return f"start IN (SELECT start FROM events WHERE ticket NOT NULL OR {where})"
-
-
-def _service_intervals(connection: sqlite3.Connection) -> pl.DataFrame:
-    rows = _read(connection, "spells", pl.Schema({**SERVICE_INTERVALS, "metadata": pl.String()}))
-    if rows.is_empty():
-        return SERVICE_INTERVALS.to_frame()
-    fields = msgspec.json.decode(f"[{rows['metadata'].str.join(',').item()}]")
-    names = sorted(set().union(*fields))
-    columns = [pl.Series(METADATA_PREFIX + name, [row.get(name) for row in fields], pl.String) for name in names]
-    return standing_service_intervals(rows.drop("metadata").with_columns(columns), _terms(connection))
-
-
-def _read(connection: sqlite3.Connection, table: str, schema: pl.Schema, where: str = "true") -> pl.DataFrame:
-    """The rows, each with a list of every `import` that gave it."""
-    columns = ", ".join(f'"{name}"' for name in schema)
-    sql = (
-        f"SELECT {columns}, (SELECT group_concat(import) FROM imported_rows WHERE row = id) FROM {table} WHERE {where}"
-    )
-    # Only events can have texts too long to be read as one.
-    rows = (query_frame if table == "events" else query_columns)(connection, sql, {**schema, "import": pl.String()})
-    return rows.with_columns(pl.col("import").str.split(",").cast(pl.List(pl.Int64)))
-
-
-def _terms(connection: sqlite3.Connection) -> pl.DataFrame:
-    columns = ["id", "min(id) OVER (PARTITION BY kind, source)", *list(IMPORT_TERMS)[2:]]
-    return query_frame(connection, f"SELECT {', '.join(columns)} FROM imports ORDER BY id", IMPORT_TERMS)
-
-
-def _count_replaced(before: pl.DataFrame, after: pl.DataFrame) -> int:
-    """A row that has only gained or lost its id is the same event."""
-    return before.join(after, on=[name for name in EVENTS if name != "ticket"], how="anti", nulls_equal=True).height
-
-
-def _count_changed(before: pl.DataFrame, after: pl.DataFrame) -> tuple[int, int]:
-    """How many intervals changed, and how many hosts left service."""
-    if before.is_empty():
-        return 0, 0
-    before, after = (
-        pl.concat([rows, other.clear()], how="diagonal") for rows, other in [(before, after), (after, before)]
-    )
-    serving, still_serving = (rows.filter(pl.col("in_service_until").is_null()) for rows in (before, after))
-    changed = before.join(after, on=before.columns, how="anti", nulls_equal=True)
-    return changed.height, serving.join(still_serving, on="host", how="anti").height
-
-
-def _pack_metadata(service_intervals: pl.DataFrame) -> pl.DataFrame:
-    names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(service_intervals)]
-    packed = [
-        json.dumps(
-            {name: value for name, value in zip(names, row[len(SERVICE_INTERVALS) :], strict=True) if value is not None}
-        )
-        for row in service_intervals.with_columns(pl.col(TIME).dt.epoch()).iter_rows()
-    ]
-    return service_intervals.select(*SERVICE_INTERVALS, metadata=pl.Series(packed, dtype=pl.String))
+def _repeated(
+    connection: sqlite3.Connection, digest: str, facts: Mapping[str, Any], steps: Sequence[_Step]
+) -> int | None:
+    """The import that gave the very same rows on the same terms, unless another has revised them since."""
+    if any(step.difference.count("added", "changed", "removed") for step in steps):
+        return None
+    # An import of an earlier format has another digest, and is known by being the last to have given all these rows.
+    givers = set(pl.concat(step.difference.paired["import_was"] for step in steps).unique())
+    same = "".join(f" AND {name} IS ?" for name in facts)
+    sql = f"SELECT max(id) FROM imports WHERE (substr(digest, 1, 64) = ? OR by_old_rules AND id = ?){same}"
+    found: int | None = connection.execute(
+        sql, [digest, givers.pop() if len(givers) == 1 else None, *facts.values()]
+    ).fetchone()[0]
+    return found if found and all(is_unchanged(step.former, step.rows) for step in steps) else None

@@ -1,6 +1,6 @@
 """Looking for damage in everything that the store keeps."""
 
-from hearank.store import cards, manifest, models, moves, site_scores, telemetry, topology
+from hearank.store import manifest, models, moves, site_scores, standing, telemetry
 from hearank.store.damage import read_sound
 from hearank.store.directory import DATABASE, Store
 
@@ -16,8 +16,7 @@ def find_damage(store: Store) -> list[str]:
         models.damaged_models,
         telemetry.damaged_telemetry,
         site_scores.damaged_site_scores,
-        cards.damaged_inventory_records,
-        topology.damaged_topologies,
+        standing.damaged_imports,
     )
     # One folder that cannot be read must not hide the others' damage.
     for messages in read_sound(lambda look: look(store), looks, damage.append):

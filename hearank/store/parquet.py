@@ -50,3 +50,11 @@ def packed(rows: pl.DataFrame) -> bytes:
     """For keeping in the database."""
     rows.write_parquet(content := BytesIO())
     return content.getvalue()
+
+
+def unpacked(content: bytes, columns: list[str] | None = None, where: pl.Expr | bool = True) -> pl.DataFrame | None:
+    """None if it is damaged."""
+    try:
+        return pl.scan_parquet(content).filter(where).select(columns or pl.all()).collect()
+    except READ_ERRORS:
+        return None

@@ -14,7 +14,6 @@ from hearank.impact import Recovery
 from hearank.settings import Settings
 from hearank.settings.control import ControlSettings
 from hearank.simulation.jobs import Workload
-from hearank.store.attempts import add_jobs_import
 from hearank.store.evidence import add_import
 from tests.support.fleets import day
 from tests.support.steering import Site, fair_tests
@@ -73,7 +72,7 @@ def test_it_says_when_no_time_will_do(store):
 def test_the_command_gives_the_verdict(hearank, store, tmp_path):
     site, config = Site(), tmp_path / "hearank.toml"
     add_import(store, "hosts", service_intervals=site.service_intervals())
-    add_jobs_import(store, "jobs", site.jobs(Workload(days=60, effect=0.2), 0), simulated=True)
+    add_import(store, "jobs", attempts=site.jobs(Workload(days=60, effect=0.2), 0), simulated=True)
     config.write_text(f'[control]\npercent = 25\nsince = {day(0).date()}\nlevel = "rack"')
     printed = hearank("impact", "jobs", "--config", config).stdout
     assert "less often where steered" in printed

@@ -77,7 +77,7 @@ def test_mappings_give_the_same_history_and_can_be_repeated(hearank, incidents):
 
 def test_a_workspace_takes_mappings_and_options(tmp_path):
     fleet = Workspace(tmp_path / "store", SITE[1])
-    assert fleet.import_hosts(ROOT / "examples/netbox-devices.csv", where=["Role=GPU Server"]).service_intervals == 8
+    assert fleet.import_hosts(ROOT / "examples/netbox-devices.csv", where=["Role=GPU Server"]).spells == 8
     fleet.import_failures(ROOT / "examples/jira.csv", mapping="jira", where=["Priority=High"])
     assert [(host, start.hour) for host, start in fleet.incidents()["host", "start"].rows()] == [
         ("r12-n01", 14),

@@ -108,7 +108,7 @@ def test_health_scores_are_turned_so_that_higher_is_riskier(hearank, store):
     assert riskiest() == "gpu-02"
     hearank(*command, "--higher-is", "healthier")
     assert riskiest() == "gpu-03"
-    assert "0 new" in hearank(*command, "--higher-is", "healthier").stdout
+    assert "Nothing changed" in hearank(*command, "--higher-is", "healthier").stdout
 
 
 def test_times_in_the_future_are_pointed_out(hearank):

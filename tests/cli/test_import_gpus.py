@@ -244,9 +244,10 @@ def test_damage_is_found_and_its_remedy_works(gpus, hearank, store, inventory_re
     gpus("gpu,host\nS1,h1\n")
     gpus("gpu,host\nS2,h1\n")
     with closing(sqlite3.connect(store.path / "hearank.db")) as database, database:
-        database.execute("UPDATE imported_claims SET parquet = x'00' WHERE import = 1")
-        database.execute("UPDATE standing_claims SET parquet = x'00'")
+        database.execute("UPDATE given SET parquet = x'00' WHERE import = 1")
+        database.execute("UPDATE standing SET parquet = x'00'")
     assert ["import undo 1" in message for message in find_damage(store)] == [True, False]
+    assert inventory_records("serial") == [("S1",), ("S2",)]
     hearank("import", "undo", 1)
     assert (find_damage(store), inventory_records("serial")) == ([], [("S2",)])
 
@@ -262,11 +263,11 @@ def test_titan_adds_its_cards_to_an_import_that_lacks_them(hearank, store, inven
     service_intervals = read_service_intervals(store)
     assert "2 GPU rows (2 new)" in hearank("import", "trace", "titan", path).stdout
     assert "Nothing changed" in hearank("import", "trace", "titan", path).stdout
-    assert list_imports(store).select("id", "cards").rows() == [(1, 2)]
+    assert list_imports(store).select("id", "cards").rows() == [(1, 0), (2, 2)]
     assert read_service_intervals(store).equals(service_intervals)
     assert inventory_records("serial", "index", "since", "until") == [
         ("0320199000001", "0", 1, 3),
         ("0320199000001", "0", 2, None),
     ]
-    hearank("import", "undo", 1)
+    hearank("import", "undo", 2)
     assert read_inventory_records(store).is_empty()

@@ -70,7 +70,10 @@ def test_a_later_table_replaces_a_service_intervals_metadata(store):
 
 def test_a_write_that_fails_keeps_nothing(store):
     with store.writing() as connection:
-        connection.execute("CREATE TRIGGER full BEFORE INSERT ON spells BEGIN SELECT RAISE(FAIL, 'disk full'); END")
+        connection.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON standing WHEN NEW.kind = 'events' "
+            "BEGIN SELECT RAISE(FAIL, 'disk full'); END"
+        )
     with pytest.raises(StoreError, match="disk full"):
         add_import(store, "test", events=events(event()), service_intervals=pl.DataFrame({"host": ["a"]}))
     assert read_events(store).is_empty()

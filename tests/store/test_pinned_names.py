@@ -5,6 +5,8 @@ import json
 import polars as pl
 
 from hearank.settings import Settings
+from hearank.sources.tables import TableOptions
+from hearank.sources.tables.fleet import read_failures
 from hearank.store import lists, models
 from hearank.store.integrity import find_damage
 from hearank.tasks.ranking import rank
@@ -12,13 +14,10 @@ from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, interval
 
 
-def test_rows_keep_the_ids_that_format_1_gave_them(store):
-    fill(store, [interval("a", 0, 9, rack="r1")], [failure("a", 1, 2)])
-    with store.reading() as connection:
-        ids = connection.execute("SELECT hex(id) FROM events UNION ALL SELECT hex(id) FROM spells").fetchall()
-        (digest,) = connection.execute("SELECT digest FROM imports").fetchone()
-    assert ids == [("805B4D76BDDD543DDB7E9FFBC434DC4C",), ("98110A19D2D03009BA5351919DB9340B",)]
-    assert digest == "9b9d8e655169c4a9bddd1bd5e6fab8f6e31b598772e8a3199e955a98a6d06aee"
+def test_a_row_keeps_the_mark_by_which_a_later_export_takes_it_back(tmp_path):
+    (path := tmp_path / "tickets.csv").write_text("id,host,start,kind\nT1,a,2025-01-01,x\n,b,2025-01-02,x\n")
+    events = read_failures(path, TableOptions(where=["kind=x"])).events
+    assert events["mark"].to_list() == [485232466708732934, -6131180371587833198]
 
 
 def test_keys_from_a_later_release_are_no_damage(store):

@@ -9,8 +9,7 @@ import polars as pl
 
 from hearank.core import EARLIEST, InputError
 from hearank.core.encodings import decode
-from hearank.domain.card_revisions import card_key
-from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, plain_name, real_serial
+from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, card_key, plain_name, real_serial
 from hearank.domain.spelling import host_keys
 from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_span

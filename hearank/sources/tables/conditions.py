@@ -1,9 +1,10 @@
 """Choosing rows by conditions such as `Issue Type=Fault`."""
 
+import hashlib
 import logging
 import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import polars as pl
@@ -43,6 +44,8 @@ def parse_condition(text: str) -> Condition:
 
 
 def rows_meeting(table: Table, conditions: list[Condition]) -> Table:
+    if not conditions:
+        return table
     given = table.rows.len()
     for condition in conditions:
         columns = table.headed(condition.heading)
@@ -51,10 +54,19 @@ def rows_meeting(table: Table, conditions: list[Condition]) -> Table:
             counts = pl.concat(columns).alias("value").value_counts().sort("count", "value", descending=[True, False])
             values = [f"{repr(value[:40]) if value else 'empty'} ({count:,})" for value, count in counts.iter_rows()]
             among = "" if columns[0].len() == given else " among the rows that meet the earlier conditions"
-            raise InputError(
+            unmet = (
                 f"{table.name}: no row meets --where {condition.text!r}. "
                 f"The values of {columns[0].name!r}{among} are: {some_of(values, 15)}."
             )
-    if conditions:
-        log.info("%s: --where left out %s of %s.", table.name, f"{given - table.rows.len():,}", count_of(given, "row"))
+            return replace(table, unmet=unmet)
+    log.info("%s: --where left out %s of %s.", table.name, f"{given - table.rows.len():,}", count_of(given, "row"))
     return table
+
+
+def marks(table: Table, identity: pl.Series) -> pl.Series:
+    """A number for each row's `identity`, which is the same in any export that is read with the same conditions."""
+    conditions = sorted(
+        {(one.heading.lower(), one.pattern.lower(), one.negated) for one in map(parse_condition, table.options.where)}
+    )
+    digests = (hashlib.blake2b(f"{conditions}{text}".encode(), digest_size=8).digest() for text in identity)
+    return pl.Series("mark", [int.from_bytes(digest, signed=True) for digest in digests], pl.Int64)

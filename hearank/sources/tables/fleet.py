@@ -20,6 +20,7 @@ from hearank.sources.tables import (
     parse_times,
     read_table,
 )
+from hearank.sources.tables.conditions import marks
 from hearank.sources.tables.hosts import (
     Inventory,
     build_hosts,
@@ -60,6 +61,7 @@ FAILURES = Layout(
     ranked=["id"],
     last_resorts={"host": [_TICKET_HOST, *([heading] for heading in _SUMMARY)]},
     repeatable=["host", "category", "gpu", "detail"],
+    takes_back=True,
 )
 SCORES = Layout(["host", "time", "score"], (), _HOST | {"time": [*_TIME, "as of"], "score": ["health", "health score"]})
 
@@ -93,7 +95,8 @@ def read_hosts(path: Input, options: TableOptions | None = None) -> pl.DataFrame
 
 
 def read_failures(path: Input, options: TableOptions | None = None, inventory: Inventory = lambda _: {}) -> Records:
-    table, texts = _with_texts(_read_export(path, FAILURES, options or TableOptions()))
+    export = _read_export(path, FAILURES, options or TableOptions())
+    table, texts = _with_texts(export)
     table = _last_of_each_ticket(_find_hosts(table, texts, inventory))
     hosts, (start, end) = host_names(table), parse_span(table, "start", "end")
     table.refuse("start", start.is_null(), "gives no time. Every failure needs its start.")
@@ -109,7 +112,8 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
             "category": table.text("category"),
             "gpu": table.text("gpu").str.replace(r"^([0-9]+)\.0+$", "$1"),  # a column with gaps is saved as 3.0
             "detail": table.text("detail").str.head(MAX_DETAIL),
-            "ticket": table.text("id").str.replace(r"^([0-9]+)\.0+$", "$1").str.head(MAX_DETAIL),
+            "ticket": _ids(table),
+            "row": table.rows,
         }
     ).with_columns(
         pl.when(category.str.contains(_OWN_CATEGORY))
@@ -125,7 +129,8 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
         log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
     _warn_of_closed_without_end(table, end.is_null() & ("end" in table.columns))
     simulated = table.text("simulated").str.contains("(?i)^(true|yes|1)$").any()
-    return Records(as_reported(failures), simulated=simulated, unwanted_ids=table.unwanted_ids)
+    records = Records(as_reported(failures), simulated=simulated, unmet=table.unmet)
+    return _with_marks(records, failures["row"], export.rows, table.unfiltered) if table.unfiltered else records
 
 
 def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
@@ -145,6 +150,32 @@ def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.Data
 def as_reported(failures: pl.DataFrame) -> pl.DataFrame:
     """Events for rows that a table calls failures."""
     return as_events(failures.with_columns(source=pl.lit("table"), signal=pl.lit("reported")))
+
+
+def _ids(table: Table) -> pl.Series:
+    return table.text("id").str.replace(r"^([0-9]+)\.0+$", "$1").str.head(MAX_DETAIL)
+
+
+def _with_marks(records: Records, rows: pl.Series, met: pl.Series, table: Table) -> Records:
+    """Mark each event by its row of the unfiltered `table`, so that a later export can take it back.
+
+    The rows that are not among those `met` may hold anything, so a mark is made of text. An id that is a plain number
+    may be only that of its row.
+    """
+    options, ids = table.options, _ids(table)
+    headings = template_headings(options.host_from) if options.host_from else options.text_from
+    places = [table.text("host"), table.text("category"), *(table.joined([heading]) for heading in headings)]
+    place = pl.concat_str([pl.lit(cells) for cells in places], separator="\n", ignore_nulls=True).str.to_lowercase()
+    name = pl.when(~ids.str.contains("^[0-9]+$")).then(ids)
+    identity = pl.coalesce(name, pl.coalesce(ids, place) + "\n" + pl.lit(table.text("start")).fill_null(""))
+    marked = marks(table, pl.select(identity).to_series())
+    is_left_out = ~table.rows.is_in(met.implode())
+    return replace(
+        records,
+        events=records.events.with_columns(marked.gather(table.rows.search_sorted(rows))),
+        left_out=marked.filter(is_left_out),
+        unwanted_ids=list(set(ids.filter(is_left_out).drop_nulls()) - set(records.events["ticket"])),
+    )
 
 
 def _read_export(path: Input, layout: Layout, options: TableOptions) -> Table:

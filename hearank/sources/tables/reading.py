@@ -45,10 +45,17 @@ def parse_table(content: bytes, name: str, layout: Layout, options: TableOptions
     named = [column.alias(heading) for heading, column in zip(headings, columns, strict=True)]
     positions = _find_columns(name, named, layout, options)
     _refuse_overflow(name, rows, headings, columns)
-    table = rows_meeting(Table(name, rows, {}, named, options, rows.len()), conditions)
+    whole = Table(name, rows, {}, named, options, rows.len())
+    table = rows_meeting(whole, conditions)
+    if conditions and layout.takes_back:
+        table = replace(table, unfiltered=_with_known(whole, positions))
+    elif table.unmet:
+        raise InputError(table.unmet)
+    return _with_known(table, positions)
+
+
+def _with_known(table: Table, positions: dict[str, list[int]]) -> Table:
     known = {column: _as_one([table.extra[at] for at in found]) for column, found in positions.items()}
-    if conditions and "id" in known:
-        table = replace(table, unwanted_ids=list(set(named[positions["id"][0]].drop_nulls()) - set(known["id"])))
     used = {at for found in positions.values() for at in found}
     extra = [column for at, column in enumerate(table.extra) if column.name and at not in used]
     return replace(table, columns=known, extra=extra)

@@ -49,6 +49,7 @@ class Layout:
     last_resorts: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # tried in turn, after those
     repeatable: Sequence[str] = ()  # columns whose values may be spread under one repeated heading
     headings: Sequence[str] = ()  # that the file must have besides, since options name them
+    takes_back: bool = False  # a row that the conditions leave out says something too, so they may leave out all
 
     @property
     def names(self) -> list[str]:
@@ -90,7 +91,8 @@ class Table:
     extra: list[pl.Series]  # all the others
     options: TableOptions
     read: int = 0  # rows of data, however many have been left out since
-    unwanted_ids: Sequence[str] = ()  # of the rows that `options.where` left out
+    unfiltered: "Table | None" = None  # as it was before `options.where`, if the layout `takes_back`
+    unmet: str | None = None  # why they left no row, if they did
 
     def text(self, column: str) -> pl.Series:
         """A column in which `n/a` and its like are null too. One that the file lacks is all null."""

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli.commands.import_ import topology
-from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked, store_path
-from hearank.cli.output import show, show_frame
+from hearank.cli.commands.import_.receipts import show_receipt, store_for
+from hearank.cli.options import TIME, Parsed, format_option, open_store, read_settings, stacked
+from hearank.cli.output import show_frame
 from hearank.cli.table_options import (
     FILE,
+    conflict_option,
     dry_run_option,
     export_options,
     source_options,
@@ -17,17 +18,10 @@ from hearank.cli.table_options import (
     timezone_option,
     where_option,
 )
-from hearank.core import EARLIEST, LATEST, InputError, count_of
+from hearank.core import EARLIEST, LATEST, InputError
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from hearank.sources.tables import TableOptions
-    from hearank.store import Store
-    from hearank.store.attempts import JobsReceipt
-    from hearank.store.evidence import Receipt
-
-_PREVIEW_ROWS = 10
 
 
 def _host_name(text: str) -> str:
@@ -66,7 +60,7 @@ def command() -> None:
 @click.option("--alias-from", multiple=True, metavar="COLUMN", help="Hosts' addresses or other names. May be repeated.")
 @source_options
 @format_option()
-def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
+def hosts(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import a table of hosts, a row for each, and another for each time that its hardware was replaced.
 
     It needs `host`, and may have `in_service_from`, `in_service_until` and `gpus`. Other columns are metadata.
@@ -76,12 +70,9 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
       hearank import hosts inventory.csv --column host='Asset name'
       hearank import hosts netbox_devices.csv --where 'Role=GPU Server' --dry-run
     """
-    from hearank.edits.imports import Stated, import_hosts, preview_hosts
+    from hearank.edits.imports import Stated, import_hosts
 
-    if dry_run:
-        _show_preview(output, preview_hosts(file, options), "host row", stated["replace"])
-    else:
-        _show_receipt(output, import_hosts(open_store(create=True), read_settings(), file, options, Stated(**stated)))
+    show_receipt(output, import_hosts(store_for(stated), read_settings(), file, options, Stated(**stated)))
 
 
 @command.command()
@@ -92,7 +83,7 @@ def hosts(file: Path, options: "TableOptions", dry_run: bool, output: str, **sta
 @_stated_options
 @source_options
 @format_option()
-def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **stated: Any) -> None:
+def failures(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import a table of failures.
 
     It needs `host` and `start`, and may have `id`, `end` (empty while open), `category`, `xid`, `gpu` and `detail`.
@@ -102,13 +93,10 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
       hearank import failures tickets.xlsx --column category=Component --timezone Europe/Berlin
       hearank import failures jira.csv --where 'Issue Type=Hardware fault' --text-from Summary --dry-run
     """
-    from hearank.edits.imports import Stated, import_failures, preview_failures
+    from hearank.edits.imports import Stated, import_failures
 
     settings = read_settings()
-    if dry_run:
-        _show_preview(output, preview_failures(_untouched_store(), settings, file, options), "event", stated["replace"])
-    else:
-        _show_receipt(output, import_failures(open_store(create=True), settings, file, options, Stated(**stated)))
+    show_receipt(output, import_failures(store_for(stated), settings, file, options, Stated(**stated)))
 
 
 @command.command()
@@ -120,7 +108,7 @@ def failures(file: Path, options: "TableOptions", dry_run: bool, output: str, **
 @click.option("--at", type=TIME, help="When the table was taken, for rows with no start.  [default: now]")
 @source_options
 @format_option()
-def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None, output: str, **stated: Any) -> None:
+def gpus(file: Path, options: "TableOptions", at: datetime | None, output: str, **stated: Any) -> None:
     """Import a table of GPUs, a row for each card and each host that it has been in.
 
     It needs `gpu` (a UUID or a serial) and `host`, and may have `slot`, `serial`, `in_service_from` and
@@ -131,21 +119,18 @@ def gpus(file: Path, options: "TableOptions", dry_run: bool, at: datetime | None
       hearank import gpus cards.xlsx --column gpu='Serial no.'
       nvidia-smi --query-gpu=index,uuid,serial,pci.bus_id --format=csv | hearank import gpus - --host gpu-01
     """
-    from hearank.edits.imports import Stated, import_gpus, preview_gpus
+    from hearank.edits.imports import Stated, import_gpus
 
     settings = read_settings()
-    if dry_run:
-        installations = preview_gpus(_untouched_store(), settings, file, options, stated["only_host"], at)
-        _show_preview(output, installations, "GPU row", stated["replace"])
-    else:
-        _show_receipt(output, import_gpus(open_store(create=True), settings, file, options, Stated(**stated), at))
+    show_receipt(output, import_gpus(store_for(stated), settings, file, options, Stated(**stated), at))
 
 
 @command.command()
 @click.argument("name", type=click.Choice(["infinitehbd", "titan"]))
 @click.argument("file", type=FILE)
+@dry_run_option
 @format_option()
-def trace(name: str, file: Path, output: str) -> None:
+def trace(name: str, file: Path, output: str, **stated: Any) -> None:
     """Import a public failure history, as it was published.
 
     \b
@@ -153,9 +138,9 @@ def trace(name: str, file: Path, output: str) -> None:
       hearank import trace infinitehbd fault_trace.json
       hearank import trace titan gc_full.csv
     """
-    from hearank.edits.imports import import_trace
+    from hearank.edits.imports import Stated, import_trace
 
-    _show_receipt(output, import_trace(open_store(create=True), read_settings(), file, name))
+    show_receipt(output, import_trace(store_for(stated), read_settings(), file, name, Stated(**stated)))
 
 
 @command.command()
@@ -167,6 +152,8 @@ def trace(name: str, file: Path, output: str) -> None:
 @timezone_option
 @click.option("--boot-time", type=TIME, help="When the host booted, for times in seconds since boot. UTC by default.")
 @_stated_options
+@conflict_option
+@dry_run_option
 @format_option()
 def log(
     files: tuple[Path, ...],
@@ -188,7 +175,7 @@ def log(
     from hearank.sources.logs import LogOptions
 
     options = LogOptions(host, year, timezone, boot_time)
-    _show_receipt(output, import_logs(open_store(create=True), read_settings(), files, options, Stated(**stated)))
+    show_receipt(output, import_logs(store_for(stated), read_settings(), files, options, Stated(**stated)))
 
 
 @command.command()
@@ -196,6 +183,8 @@ def log(
 @timezone_option
 @_stated_options
 @source_options
+@conflict_option
+@dry_run_option
 @format_option()
 def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """Import the times that Slurm nodes were down or drained. The policy says which reasons are failures.
@@ -207,17 +196,19 @@ def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
     """
     from hearank.edits.imports import Stated, import_slurm
 
-    _show_receipt(output, import_slurm(open_store(create=True), read_settings(), file, timezone, Stated(**stated)))
+    show_receipt(output, import_slurm(store_for(stated), read_settings(), file, timezone, Stated(**stated)))
 
 
 @command.command()
 @click.argument("file", type=FILE)
 @table_options
 @where_option
+@source_options
+@conflict_option
 @dry_run_option
 @_simulated_option
 @format_option()
-def jobs(file: Path, options: "TableOptions", dry_run: bool, simulated: bool, output: str) -> None:
+def jobs(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import finished jobs, from sacct or a table with a row for each attempt. No user's name or command is kept.
 
     A table needs `job`, `hosts` (a hostlist), `start`, `end` and `state`, and may have `failed_host` and `gpus`.
@@ -228,13 +219,9 @@ def jobs(file: Path, options: "TableOptions", dry_run: bool, simulated: bool, ou
       SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now \\
         -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode | hearank import jobs -
     """
-    from hearank.edits.imports import import_jobs
-    from hearank.sources.slurm.jobs import read_jobs
+    from hearank.edits.imports import Stated, import_jobs
 
-    if dry_run:
-        _show_preview(output, read_jobs(file, options), "attempt", replacing=False)
-    else:
-        _show_receipt(output, import_jobs(open_store(create=True), read_settings(), file, options, simulated=simulated))
+    show_receipt(output, import_jobs(store_for(stated), read_settings(), file, options, Stated(**stated)))
 
 
 @command.command()
@@ -243,8 +230,11 @@ def jobs(file: Path, options: "TableOptions", dry_run: bool, simulated: bool, ou
     "--higher-is", type=click.Choice(["healthier", "riskier"]), required=True, help="What a higher score means."
 )
 @table_options
+@source_options
+@conflict_option
+@dry_run_option
 @format_option()
-def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> None:
+def health(file: Path, higher_is: str, options: "TableOptions", output: str, **stated: Any) -> None:
     """Import a site's own health score, to compare with the rankers.
 
     The table needs `host`, `time` and `score`. A score replaces any earlier one for its host and time.
@@ -253,15 +243,11 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str) -> 
     Example:
       hearank import health scores.csv --higher-is healthier
     """
-    from hearank.edits.imports import import_site_scores
+    from hearank.edits.imports import Stated, import_site_scores
 
-    receipt = import_site_scores(open_store(create=True), file, options, higher_is_healthier=higher_is == "healthier")
-    if output == "table":
-        is_new = receipt.import_id is not None and not receipt.repeated
-        undo = f" To take this back: hearank import undo {receipt.import_id}" if is_new else ""
-        click.echo(f"Imported {count_of(receipt.scores, 'score')} ({receipt.new_scores:,} new or changed).{undo}")
-    else:
-        show(output, [asdict(receipt)], {}, document=asdict(receipt))
+    is_health = higher_is == "healthier"
+    receipt = import_site_scores(store_for(stated), file, options, Stated(**stated), higher_is_healthier=is_health)
+    show_receipt(output, receipt)
 
 
 @command.command("list")
@@ -286,51 +272,3 @@ def undo(number: int) -> None:
 
     undo_import(open_store(), number)
     click.echo(f"Import {number} is undone. The next `hearank train` and `hearank rank` will do without it.")
-
-
-def _untouched_store() -> "Store | None":
-    """The store, if there is one. Opening it would migrate an older one."""
-    from hearank.store.directory import DATABASE, Store
-
-    return Store(store_path().absolute()) if (store_path() / DATABASE).exists() else None
-
-
-def _show_preview(output: str, rows: "pl.DataFrame", noun: str, replacing: bool) -> None:
-    """A table has the first rows and the columns in use. JSON and CSV have all."""
-    first = rows.head(_PREVIEW_ROWS) if output == "table" else rows
-    columns = {cells.name: "" for cells in first if output != "table" or cells.count()}
-    note = f"Dry run: nothing was stored. The file gives {count_of(rows.height, noun)}."
-    unseen = "It does not show what --replace would take away. The import says that, and `import undo` restores it."
-    show(output, first.to_dicts(), columns, notes=[note, unseen] if replacing else [note])
-
-
-def _show_receipt(output: str, receipt: "Receipt | JobsReceipt") -> None:
-    if output != "table":
-        show(output, [asdict(receipt)], {}, document=asdict(receipt))
-    elif receipt.import_id is None:
-        click.echo("There was nothing to import.")
-    elif receipt.repeated:
-        click.echo(f"Nothing changed: import {receipt.import_id} gave the very same rows.")
-    else:
-        click.echo(f"Imported {_counts(receipt)}To take this back: hearank import undo {receipt.import_id}")
-
-
-def _counts(receipt: "Receipt | JobsReceipt") -> str:
-    from hearank.store.attempts import JobsReceipt
-
-    if isinstance(receipt, JobsReceipt):
-        given = f"{count_of(receipt.attempts, 'job attempt')} ({receipt.new_attempts:,} new)"
-        return f"{given}, of which {receipt.killed:,} ended in a node's failure. "
-    kinds = (
-        ("host row", receipt.spells, receipt.new_spells),
-        ("event", receipt.events, receipt.new_events),
-        ("GPU row", receipt.cards, receipt.new_cards),
-    )
-    counts = " and ".join(f"{count_of(given, noun)} ({new:,} new)" for noun, given, new in kinds if given)
-    effects = (
-        ("Replaced {}. ", receipt.replaced_events, "earlier event"),
-        ("Changed {}. ", receipt.changed_spells, "earlier host row"),
-        ("{} left service. ", receipt.removed_hosts, "host"),
-    )
-    revised = "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
-    return f"{counts or 'a span with no event'}. {revised}"

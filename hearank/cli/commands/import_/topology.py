@@ -1,13 +1,13 @@
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
+from hearank.cli.commands.import_.receipts import show_receipt, store_for
 from hearank.cli.impact_options import refuse_options
-from hearank.cli.options import Parsed, cluster_options, format_option, open_store, read_settings
-from hearank.cli.output import show
-from hearank.cli.table_options import FILE, source_options
-from hearank.core import InputError, count_of
+from hearank.cli.options import Parsed, cluster_options, format_option, read_settings
+from hearank.cli.table_options import FILE, dry_run_option, source_options
+from hearank.core import InputError
 from hearank.domain.tiers import Scheduler
 
 
@@ -31,6 +31,7 @@ def _parse_label(text: str) -> tuple[str, str]:
     help="A label of Kubernetes nodes, in place of the known ones. Repeat it, narrowest first.",
 )
 @source_options
+@dry_run_option
 @format_option()
 def command(
     file: Path | None,
@@ -39,9 +40,8 @@ def command(
     kubeconfig: Path | None,
     name: str | None,
     labels: list[tuple[str, str]],
-    source: str | None,
-    replace: bool,
     output: str,
+    **stated: Any,
 ) -> None:
     """Import the network's switches, blocks or NVLink domains.
 
@@ -53,6 +53,7 @@ def command(
       hearank import topology /etc/slurm/topology.conf
       hearank import topology --from kubernetes
     """
+    from hearank.edits.imports import Stated
     from hearank.edits.topology_imports import ask_cluster, import_topology
     from hearank.sources.inputs import name_of
     from hearank.sources.topology import read_topology
@@ -69,19 +70,4 @@ def command(
         network, origin = ask_cluster(settings, scheduler, name, dict(labels)), f"from {scheduler}"
     else:
         raise click.UsageError("Give either a FILE or --from.")
-    receipt = import_topology(open_store(create=True), settings, network, origin, source=source, replace=replace)
-    if output != "table":
-        show(
-            output,
-            [{"level": level, "domains": count} for level, count in receipt.domains.items()],
-            {},
-            document=asdict(receipt),
-        )
-    elif receipt.repeated:
-        click.echo(f"Nothing changed: import {receipt.import_id} gave the very same topology.")
-    else:
-        levels = ", ".join(f"{count:,} by {level}" for level, count in receipt.domains.items())
-        click.echo(
-            f"Imported the domains of {count_of(receipt.hosts, 'host')}: {levels}. "
-            f"To take this back: hearank import undo {receipt.import_id}"
-        )
+    show_receipt(output, import_topology(store_for(stated), settings, network, origin, Stated(**stated)))

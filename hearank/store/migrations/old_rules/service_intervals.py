@@ -1,14 +1,11 @@
-"""The service intervals that a series of hosts tables adds up to.
-
-Each row is a statement about one interval. Of each value, the newest statement that gives one holds.
-"""
+"""Which service intervals stood in format 5, with their values as they were stated."""
 
 import polars as pl
 
 from hearank.core import EARLIEST
-from hearank.domain.records import as_service_intervals, metadata_columns
-from hearank.domain.revisions import each_giving
+from hearank.domain.records import metadata_columns
 from hearank.domain.spelling import host_keys
+from hearank.store.migrations.old_rules.events import each_giving
 
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 _IMPORT, _KEY, _START = pl.col("import"), pl.col("key"), pl.col("start")
@@ -16,47 +13,23 @@ _FIRST, _LAST = pl.col("first_import"), pl.col("last_import")
 
 
 def standing_service_intervals(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
-    """`rows` are intervals, each with a list of every `import` that gave it. `imports` are `records.IMPORT_TERMS`."""
-    service_intervals = rows = rows.with_row_index("row").with_columns(key=host_keys(rows["host"]).rank("dense"))
-    # Most hosts have one row, which needs no work.
-    if (several := rows.filter(_KEY.is_duplicated())).height:
-        merged = _merge(_statements(several, imports), ["gpus", *metadata_columns(rows)])
-        service_intervals = pl.concat([rows.filter(_KEY.is_unique()).select(merged.columns), merged])
-    if imports["replaces_since"].count():
-        service_intervals = (
-            service_intervals.join(_departures(rows, imports), on="key", how="left")
-            .filter((pl.col("left") > _FROM).fill_null(True))
-            .with_columns(in_service_until=pl.min_horizontal(_UNTIL, "left"))
-        )
-    return as_service_intervals(service_intervals.sort("key", "in_service_from"))
-
-
-def dates_the_fleet(table: pl.DataFrame, standing: pl.DataFrame) -> bool:
-    """Whether a table is the inventory over again, whose dates correct it, and not a record of some swaps."""
-    dated = table.drop_nulls("in_service_from")
-    only_dates = not any(dated[name].count() for name in ["gpus", *metadata_columns(dated)])
-    if dated.height == 1 and only_dates:
-        return False
-    serving = standing.filter(_UNTIL.is_null())["host"].unique()
-    keys = host_keys(pl.concat([serving, dated["host"]]))
-    return 2 * keys.head(serving.len()).is_in(keys.tail(dated.height).implode()).sum() > serving.len()
-
-
-def _merge(given: pl.DataFrame, values: list[str]) -> pl.DataFrame:
-    """One row a interval, under the host's first spelling."""
-    given = _number_service_intervals(_aim_undated(given), values)
-    service_intervals = (
-        _newest(given, ["key", "interval"], values)
+    """`rows` are intervals, each with a list of every `import` that gave it."""
+    rows = rows.with_row_index("row").with_columns(key=host_keys(rows["host"]).rank("dense"))
+    values = ["gpus", *metadata_columns(rows)]
+    given = _number_service_intervals(_aim_undated(_statements(rows, imports)), values)
+    name = pl.col("host")
+    spellings = (
+        given.sort("import", name.str.len_chars(), name, descending=[False, False, True])
+        .group_by("key")
+        .agg(name.first(), full_name=name.get(name.str.len_chars().arg_max()))
+    )
+    return (
+        _newest(given, ["key", "interval"], values, pl.last("import", "scope"), known=pl.first("imported"))
         .join(_not_replaced(given), on="interval", how="semi")
-        .sort("interval")
-    )
-    # A interval inherits from the earlier ones alone, since a later one was not known in its day.
-    service_intervals = _end_at_next(service_intervals.with_columns(_carried_on(pl.col(name)) for name in values))
-    spellings = given.select("key", "import", "host").sort(
-        "import", pl.col("host").str.len_chars(), "host", descending=[False, False, True]
-    )
-    return service_intervals.join(spellings.unique("key", keep="first"), on="key").select(
-        "key", "host", _FROM, _UNTIL, *values
+        .join(spellings, on="key")
+        .join(_departures(rows, imports), on="key")
+        .rename({"end_import": "ended_in"})
+        .drop("key", "interval")
     )
 
 
@@ -149,20 +122,6 @@ def _not_replaced(given: pl.DataFrame) -> pl.DataFrame:
     return service_intervals.sort("interval").filter(pl.col("replacing").cum_max().over("key", "scope") <= _LAST)
 
 
-def _end_at_next(service_intervals: pl.DataFrame) -> pl.DataFrame:
-    """New hardware ends the period of the old, and takes over a later end that was stated for the host."""
-    stated_in = pl.col("end_import")
-    end, end_stated_in = _carried_on(_UNTIL), _carried_on(pl.when(_UNTIL.is_not_null()).then(stated_in))
-    inherited = pl.when(end > _FROM, end_stated_in > stated_in.fill_null(0)).then(end)
-    # One table's periods may overlap, as those of a host's cards do: one that has an end, or that outlasts the latest.
-    latest_ended_in = pl.when(_UNTIL.is_not_null()).then(stated_in).last().over("key")
-    may_overlap = _UNTIL.is_not_null() | (latest_ended_in == stated_in).fill_null(False)
-    is_cut = (_KEY.shift(-1) == _KEY) & ~((_FIRST.shift(-1) == _FIRST) & may_overlap)
-    return service_intervals.with_columns(
-        in_service_until=pl.min_horizontal(_UNTIL.fill_null(inherited), pl.when(is_cut).then(_FROM.shift(-1)))
-    )
-
-
 def _departures(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
     """When each host `left`: once every source that had named it had been replaced by a table without it."""
     replacements = imports.drop_nulls("replaces_since").select("scope", "import", left="imported")
@@ -173,11 +132,8 @@ def _departures(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
         .sort("import")
         .join_asof(replacements.sort("import"), on="import", by="scope", strategy="forward", check_sortedness=False)
         .group_by("key")
-        .agg(pl.when(pl.col("left").null_count() == 0).then(pl.max("left")).alias("left"))
+        .agg(
+            left=pl.when(pl.col("left").null_count() == 0).then(pl.max("left")),
+            scopes=pl.col("scope").filter(pl.col("left").is_null()),
+        )
     )
-
-
-def _carried_on(value: pl.Expr) -> pl.Expr:
-    """Forward fill within each host, in rows sorted by host. It is far quicker than a window over each."""
-    filled_from = pl.when(value.is_not_null()).then(_KEY).forward_fill()
-    return pl.when(filled_from == _KEY).then(value.forward_fill())

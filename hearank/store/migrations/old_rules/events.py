@@ -1,8 +1,7 @@
-"""Which imported events still stand, now that later imports have had their say."""
+"""Which events stood in format 5."""
 
 import polars as pl
 
-from hearank.domain.records import EVENTS, Records
 from hearank.domain.spelling import host_keys
 
 _IMPORT, _TICKET = pl.col("import"), pl.col("ticket")
@@ -13,31 +12,20 @@ _WORDS = pl.when(pl.col("signal") == "message").then("detail")  # which alone te
 
 
 def standing_events(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
-    """`rows` are `EVENTS`, each with a list of every `import` that gave it. Only `imports` count: `IMPORT_TERMS`."""
+    """`rows` are `EVENTS`, each with a list of every `import` that gave it."""
     rows = rows.with_row_index("row")
     given = each_giving(rows.select("row", "import", "start", "ticket"), imports)
     if given["import"].n_unique() > 1:
         given = _without_replaced(given, imports)
         revised = _TICKET.is_not_null() & _is_older_than(_IMPORT.max().over("scope", "ticket"))
         given = given.filter(~revised).join(_corrected(given, rows), on=["row", "import"], how="anti")
-    return rows.join(given, on="row", how="semi").select(list(EVENTS)).sort(pl.all())
+    givers = given.sort("import").group_by("row").agg(pl.last("import", "scope"), scopes=pl.col("scope").unique())
+    return rows.drop("import").join(givers, on="row").drop("row")
 
 
 def each_giving(rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
     """A row for each `import` in a row's list, with its `scope`."""
     return rows.explode("import", empty_as_null=False).join(imports.select("import", "scope"), on="import")
-
-
-def absent_open_events(earlier: pl.DataFrame, records: Records) -> pl.DataFrame:
-    """The open ones of a source's earlier events, which its new file leaves standing though it should know of them."""
-    left_open, file = earlier.filter("open"), records.events
-    if not file["ticket"].count():
-        return left_open
-    # An export with ids may hold only what has changed, so its silence on another host's older ticket means nothing.
-    keys = host_keys(pl.concat([left_open["host"], file["host"]]))
-    named = keys.head(left_open.height).is_in(keys.tail(file.height).implode())
-    unwanted = left_open["ticket"].is_in(list(records.unwanted_ids))  # as when it turned out to be a duplicate
-    return left_open.filter(named | unwanted | (left_open["start"] >= file["start"].min()))
 
 
 def _without_replaced(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:

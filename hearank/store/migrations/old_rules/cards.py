@@ -1,30 +1,23 @@
-"""Which imported records about cards still stand, now that later imports have had their say."""
+"""Which inventory records stood in format 5."""
 
 import polars as pl
 
-from hearank.domain.cards import INVENTORY_RECORDS
+from hearank.domain.cards import card_key
 from hearank.domain.spelling import host_keys
 
 _IMPORT, _NOTED, _SINCE, _UNTIL = map(pl.col, ("import", "noted", "since", "until"))
 _NAMES = ("uuid", "serial", "index", "address")
+_KEPT = (*_NAMES, "host", "since", "until", "import", "scope")
 
 
 def standing_inventory_records(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
     """`given` are `INVENTORY_RECORDS`, each with its `import`, and `noted` even if it is dated."""
-    if given["import"].n_unique() > 1:
-        keyed = given.with_columns(card=card_key(), place=host_keys(given["host"]))
-        rows = keyed.join(_turns(given, imports), on="import").sort("turn")
-        dated = rows.filter(_SINCE.is_not_null(), pl.col("replaced").is_null())
-        given = pl.concat([_revised(dated), _first_noted(rows, dated)])
-    return (
-        given.with_columns(noted=pl.when(_SINCE.is_null()).then(_NOTED)).select(list(INVENTORY_RECORDS)).sort(pl.all())
-    )
-
-
-def card_key() -> pl.Expr:
-    """Equal for the records about one card. A serial stands for a UUID unless it is that of a board with several."""
-    least, greatest = pl.min("uuid").over("serial"), pl.max("uuid").over("serial")
-    return pl.coalesce("uuid", pl.when(least == greatest).then(least), "serial")
+    keyed = given.with_columns(card=card_key(), place=host_keys(given["host"]))
+    rows = keyed.join(_turns(given, imports), on="import").sort("turn")
+    if given["import"].n_unique() == 1:
+        return rows.select(*_KEPT, scopes=pl.concat_list("scope"), known=_NOTED, seen=_NOTED, over=False)
+    dated = rows.filter(_SINCE.is_not_null(), pl.col("replaced").is_null())
+    return pl.concat([_revised(dated), _first_noted(rows, dated)], how="diagonal")
 
 
 def _turns(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
@@ -37,7 +30,7 @@ def _turns(given: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
         .sort("import")
         .with_columns(replaced=whole.shift(-1).backward_fill().over("scope"))
         .sort("noted", "import")
-        .select("import", "has_ends", "replaced", turn=pl.int_range(pl.len()))
+        .select("import", "scope", "has_ends", "replaced", turn=pl.int_range(pl.len()))
     )
 
 
@@ -50,9 +43,10 @@ def _revised(dated: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             pl.col(_NAMES).forward_fill().over(installation),
             until=pl.when("has_ends").then(_UNTIL).otherwise(stated_end),
+            scopes=pl.col("scope").unique().over(installation, mapping_strategy="join"),
         )
         .filter(_IMPORT.max().over(installation) == _IMPORT)
-        .select(list(INVENTORY_RECORDS))
+        .select(*_KEPT, "scopes", known=_NOTED, seen=_NOTED, over=False)
     )
 
 
@@ -64,7 +58,9 @@ def _first_noted(rows: pl.DataFrame, dated: pl.DataFrame) -> pl.DataFrame:
         f"of_{slot}": pl.when(pl.col(slot).is_not_null()).then(pl.col("turn").rank("dense").over("place", slot))
         for slot in ("index", "address")
     }
-    undated = rows.with_columns(**counts).filter(_SINCE.is_null()).with_row_index("row")
+    slots = (pl.col(f"of_{slot}") < pl.max(f"of_{slot}").over("place", slot) for slot in ("address", "index"))
+    is_over = (pl.col("of_card") < pl.max("of_card").over("card")) | pl.coalesce(*slots, False)
+    undated = rows.with_columns(**counts).with_columns(over=is_over).filter(_SINCE.is_null()).with_row_index("row")
     dates = dated.select(*installation, dated_by="import", dated_from="since")
     given_a_date = undated.join(dates, on=installation).filter(
         pl.col("dated_by") > _IMPORT, pl.col("dated_from") <= _NOTED
@@ -87,8 +83,14 @@ def _first_noted(rows: pl.DataFrame, dated: pl.DataFrame) -> pl.DataFrame:
         undated.join(given_a_date, on="row", how="anti")
         .sort(*installation, "turn")
         .group_by(run=begins.cum_sum())
-        .agg(pl.col(_NAMES).drop_nulls().last(), pl.last("host", "since", "until", "replaced"), _NOTED.first())
-        .filter((pl.col("replaced") > _NOTED).fill_null(True))
-        .with_columns(until=pl.coalesce("until", "replaced"))
-        .select(list(INVENTORY_RECORDS))
+        .agg(
+            pl.col(_NAMES).drop_nulls().last(),
+            pl.last("host", "since", "until", "import", "scope", "over"),
+            scopes=pl.col("scope").filter(pl.col("replaced").is_null()).unique(),
+            known=_NOTED.first(),
+            seen=_NOTED.last(),
+            left=pl.last("replaced"),
+        )
+        .filter((pl.col("left") > pl.col("known")).fill_null(True))
+        .drop("run")
     )

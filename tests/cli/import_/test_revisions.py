@@ -11,39 +11,12 @@ from hearank.core import HOUR, now
 from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.sources.tables.fleet import read_hosts
-from hearank.store.evidence import add_import, read_events, read_service_intervals
+from hearank.store.attempts import read_killed
+from hearank.store.evidence import add_import
 from hearank.store.integrity import find_damage
 from hearank.store.site_scores import add_site_scores, read_site_scores
-
-
-def lines(table):
-    """Tables are written on one line here, with a blank between rows."""
-    return table.replace(" ", "\n")
-
-
-def days(frame):
-    return [",".join(f"{cell:%m-%d}" if hasattr(cell, "day") else cell or "" for cell in row) for row in frame.rows()]
-
-
-@pytest.fixture
-def send(hearank):
-    return lambda kind, table, *flags, status=0: hearank("import", kind, "-", *flags, stdin=lines(table), status=status)
-
-
-@pytest.fixture
-def failures(store):
-    def standing(*more):
-        return " ".join(days(read_events(store).select("host", "start", "end", *more)))
-
-    return standing
-
-
-@pytest.fixture
-def service_intervals(store):
-    def standing():
-        return " ".join(days(read_service_intervals(store).drop("gpus")))
-
-    return standing
+from tests.support.diagnostics import codes
+from tests.support.importing import DATED, FROM, SPAN, SWAP, UNDATED, UNTIL, lines, service_intervals_of_a
 
 
 @pytest.mark.parametrize(
@@ -96,23 +69,11 @@ def test_the_last_row_of_a_tickets_history_wins_for_each_host(send, failures):
     assert failures() == "a,01-02,01-03 b,01-01,"
 
 
-def test_row_numbers_replace_loudly_and_only_within_a_source(hearank, send, failures):
-    send("failures", "id,host,start 1,a,2025-01-01 2,b,2025-01-02")
-    clash = send("failures", "id,host,start 1,c,2025-02-01")
-    assert "Replaced 1 earlier event." in clash.stdout
-    assert "Warning: This import replaced 1 earlier event" in clash.stderr
-    assert "--source" in clash.stderr
-    hearank("import", "undo", 2)
-    apart = send("failures", "id,host,start 1,c,2025-02-01", "--source", "lab", "--format", "json")
-    assert json.loads(apart.stdout)["replaced_events"] == 0
-    assert failures() == "a,01-01, b,01-02, c,02-01,"
-
-
 @pytest.mark.parametrize("flags", [[], ["--source", "jira"]])
 def test_a_file_whose_ids_were_not_read_at_first_does_not_double(send, failures, flags):
     rows = "T1,a,2025-01-01, T2,b,2025-01-02,2025-01-03"
     send("failures", f"unread,host,start,end {rows}")
-    assert "eplaced" not in send("failures", f"id,host,start,end {rows}", *flags).output
+    assert "import.replaced" not in codes(send("failures", f"id,host,start,end {rows}", *flags))
     assert failures("ticket") == "a,01-01,,T1 b,01-02,01-03,T2"
     send("failures", "id,host,start,end T1,c,2025-01-05,", *flags)
     assert failures() == "b,01-02,01-03 c,01-05,"
@@ -122,9 +83,9 @@ def test_a_corrected_start_without_an_id_is_pointed_out_and_replace_settles_it(h
     send("failures", "host,start,end a,2025-01-01,")
     send("failures", "host,start,end z,2025-01-01,", "--source", "lab")
     corrected = "host,start,end a,2025-01-02,2025-01-03"
-    warned = send("failures", corrected).stderr
-    assert "Absent from this file: 1 earlier open row of its source, on 1 host (a)" in warned
-    assert "--replace" in warned
+    warned = send("failures", corrected)
+    assert "import.open-rows-absent" in codes(warned)
+    assert "1 host (a)" in warned.stderr
     assert "Replaced 1 earlier event." in send("failures", corrected, "--replace").stdout
     assert "Nothing changed" in send("failures", corrected, "--replace").stdout
     assert failures() == "a,01-02,01-03 z,01-01,"
@@ -170,9 +131,14 @@ def test_two_logs_may_each_hold_an_xid_of_one_second(hearank, failures):
     ("kind", "one", "other", "flags"),
     [
         ("failures", "host,start,end a,2025-01-01,", "host,start,end a,2025-01-01,2025-01-02", []),
-        ("failures", "id,host,start 1,a,2025-01-01", "id,host,start 1,b,2025-01-02", []),
+        ("failures", "id,host,start T1,a,2025-01-01", "id,host,start T1,b,2025-01-02", []),
         ("failures", "host,start a,2025-01-01", "host,start b,2025-01-02", ["--replace"]),
-        ("hosts", "host,in_service_from,rack a,2024-05-01,1", "host,in_service_from,rack a,2024-06-01,1", []),
+        (
+            "hosts",
+            "host,in_service_from,rack a,2024-05-01,1",
+            "host,in_service_from,rack a,2024-06-01,1",
+            ["--on-conflict", "correct"],
+        ),
         ("hosts", "host a b", "host a", ["--replace"]),
     ],
 )
@@ -188,24 +154,12 @@ def test_the_first_file_again_has_the_last_word(hearank, send, failures, service
     assert (failures(), service_intervals()) == second
 
 
-FROM, UNTIL = "host,in_service_from", "host,in_service_until"
-SPAN = f"{FROM},in_service_until"
-UNDATED, DATED = "host,rack a,1 b,1 c,1", f"{FROM},rack a,2024-06-01,1 b,2024-06-01,1 c,2024-06-01,1"
-SWAP = f"{FROM} a,2024-09-01"
-
-
-def service_intervals_of_a(service_intervals):
-    return " ".join(interval for interval in service_intervals.split() if interval[0] not in "bc")
-
-
 @pytest.mark.parametrize(
     ("tables", "expected"),
     [
         pytest.param([DATED, "host,rack a,2 b,1 c,1"], "a,06-01,,2", id="dates, then none"),
-        pytest.param([UNDATED, DATED.replace("01,1", "01,2")], "a,06-01,,2", id="no dates, then dates"),
         pytest.param([DATED, "host,zone a,x"], "a,06-01,,1,x", id="a further column"),
         pytest.param([DATED, f"{FROM} a,2024-05-01"], "a,05-01,,1", id="an earlier start"),
-        pytest.param([DATED, DATED.replace("a,2024-06", "a,2024-07")], "a,07-01,,1", id="a later start"),
         pytest.param([DATED, f"{UNTIL} a,2024-12-01"], "a,06-01,12-01,1", id="a removal"),
         pytest.param([UNDATED, f"{UNTIL} A,2024-12-01", "host,rack a,2"], "a,,12-01,2", id="a fix after a removal"),
         pytest.param([DATED, f"{UNTIL} a,2024-12-01", f"{UNTIL} a,"], "a,06-01,,1", id="a removal taken back"),
@@ -225,9 +179,9 @@ def test_a_hosts_table_imported_again_is_applied(send, service_intervals, tables
         pytest.param([DATED, f"{SPAN},rack a,2024-09-01,,"], "a,06-01,09-01,1 a,09-01,,1", id="a swap with blanks"),
         pytest.param([f"{DATED} a,2024-09-01,"], "a,06-01,09-01,1 a,09-01,,1", id="a swap in the same table"),
         pytest.param(
-            [DATED, DATED.replace("a,2024-06-01,1", "a,2024-09-01,2")],
+            [DATED, f"{FROM},rack a,2024-09-01,2"],
             "a,06-01,09-01,1 a,09-01,,2",
-            id="a swap shown by other values",
+            id="a swap with other values",
         ),
         pytest.param([DATED, f"{FROM},lot a,2024-09-01,x"], "a,06-01,09-01,,1 a,09-01,,x,1", id="nothing flows back"),
         pytest.param([DATED, SWAP, "host,rack a,2"], "a,06-01,09-01,1 a,09-01,,2", id="a fix of the current spell"),
@@ -242,14 +196,8 @@ def test_a_hosts_table_imported_again_is_applied(send, service_intervals, tables
             "a,06-01,08-01 a,08-01,09-01 a,10-01,",
             id="one open spell at most",
         ),
-        pytest.param([UNDATED, SWAP, DATED], "a,06-01,09-01,1 a,09-01,,1", id="dates after a swap"),
         pytest.param(
             [DATED, SWAP, f"{FROM} a,2024-08-01"], "a,06-01,08-01,1 a,08-01,09-01,1 a,09-01,,1", id="a forgotten swap"
-        ),
-        pytest.param(
-            [f"{SPAN},rack a,2024-06-01,2024-{month}-01,1 a,2024-{month}-01,,2" for month in ("09", "10")],
-            "a,06-01,10-01,1 a,10-01,,2",
-            id="a swap's date corrected",
         ),
     ],
 )
@@ -284,7 +232,7 @@ def test_a_host_that_the_whole_truth_lacks_leaves_service_and_keeps_its_past(hea
     before = now() - HOUR
     done = send("hosts", "host a", "--replace")
     assert "1 host left service." in done.stdout
-    assert "took 1 host out of service" in done.stderr
+    assert "import.hosts-removed" in codes(done)
     assert (serving(before), serving(now())) == (["a", "b", "c", "z"], ["a", "c", "z"])
     hearank("import", "undo", 3)
     assert serving(now()) == ["a", "b", "c", "z"]
@@ -315,7 +263,7 @@ def test_health_scores_are_undone_down_to_those_in_the_monthly_files(hearank, st
     listed = json.loads(hearank("import", "list", "--format", "json").stdout)
     assert [(row["id"], row["source"], row["scores"]) for row in listed] == [(2, "health", 2), (3, "health", 1)]
     assert scores() == [3, 2]
-    assert "1 new or changed" in score("a,2025-01-01,2 b,2025-01-01,2")
+    assert "(1 new)" in score("a,2025-01-01,2 b,2025-01-01,2")
     for number, left in [(4, [3, 2]), (3, [2, 2]), (2, [1])]:
         hearank("import", "undo", number)
         assert scores() == left
@@ -324,34 +272,73 @@ def test_health_scores_are_undone_down_to_those_in_the_monthly_files(hearank, st
 def test_damaged_imported_scores_are_named_and_cost_no_history(store, send):
     send("health", "host,time,score a,2025-01-01,1", "--higher-is", "riskier")
     with closing(sqlite3.connect(store.path / "hearank.db")) as database, database:
-        database.execute("UPDATE imported_scores SET parquet = zeroblob(100)")
-    assert "Undo their imports" in find_damage(store)[0]
-    assert load_history(store, Settings()).site_scores.is_empty()
+        database.execute("UPDATE given SET parquet = zeroblob(100)")
+    assert "import undo 1" in find_damage(store)[0]
+    assert read_site_scores(store)["score"].to_list() == [1]
 
 
-def test_an_open_ticket_that_is_now_left_out_is_pointed_out(send):
-    header, where = "id,host,start,end,resolution ", ["--where", "resolution!=Duplicate"]
-    send("failures", header + "1,a,2025-01-01,, 2,b,2025-01-02,,", *where)
-    rows = "1,a,2025-01-01,2025-01-05,Duplicate 3,c,2025-01-09,,"
-    assert "1 earlier open row of its source, on 1 host (a)" in send("failures", header + rows, *where).stderr
+HEADER, NO_DUPLICATES = "Key,host,start,end,resolution", ("--where", "resolution!=Duplicate")
 
 
-def test_the_same_file_in_another_zone_is_pointed_out(send):
-    table = "host,start a,2025-01-01T10:00 b,2025-01-02T10:00"
-    assert "import undo 1`" not in send("failures", table).stderr
-    assert "run `hearank import undo 1`" in send("failures", table, "--timezone", "Asia/Tokyo").stderr
+@pytest.mark.parametrize("ids", [("HW-1", "HW-2"), ("1", "2"), ("", "")])
+@pytest.mark.parametrize("others", ["", "{},b,2025-01-02,,"])
+def test_a_ticket_that_has_become_a_duplicate_goes(hearank, store, send, failures, ids, others):
+    send("failures", f"{HEADER} {ids[0]},a,2025-01-01,, {ids[1]},b,2025-01-02,,", *NO_DUPLICATES)
+    newer = f"{HEADER} {ids[0]},a,2025-01-01,2025-01-05,Duplicate ,,junk,,Duplicate {others.format(ids[1])}"
+    assert json.loads(send("failures", newer, *NO_DUPLICATES, "--format", "json").stdout)["removed"] == 1
+    assert failures() == "b,01-02,"
+    assert load_history(store, Settings()).failures["host"].to_list() == ["b"]
+    assert "Nothing changed" in send("failures", newer, *NO_DUPLICATES).stdout
+    hearank("import", "undo", 2)
+    assert failures() == "a,01-01, b,01-02,"
+
+
+def test_other_conditions_and_other_sources_take_nothing_back(send, failures):
+    export = f"{HEADER} T1,a,2025-01-01,,Fixed T2,b,2025-01-02,,Wontfix"
+    send("failures", export, "--where", "resolution=Fixed")
+    assert "import.open-rows-absent" in codes(send("failures", export, "--where", "resolution=Wontfix"))
+    send(
+        "failures", f"{HEADER} T1,a,2025-01-01,, T3,c,2025-01-03,,Fixed", "--where", "resolution=Fixed", "--source", "x"
+    )
+    assert failures() == "a,01-01, b,01-02, c,01-03,"
+
+
+def test_a_row_number_that_is_left_out_takes_no_other_files_row(send, failures):
+    send("failures", f"{HEADER} 1,a,2025-10-01,,", *NO_DUPLICATES)
+    send("failures", f"{HEADER} 1,b,2025-11-01,,Duplicate 2,c,2025-11-02,,", *NO_DUPLICATES)
+    assert failures() == "a,10-01, c,11-02,"
+
+
+@pytest.mark.parametrize("flags", [[], ["--replace", "--covers-from", "2024-01-01", "--covers-until", "2026-01-01"]])
+def test_conditions_that_only_leave_no_row_are_an_error(send, stored, flags):
+    send("failures", f"{HEADER} T1,a,2025-01-01,,")
+    before = stored()
+    refused = send("failures", f"{HEADER} T1,a,2025-01-01,,Fixed", "--where", "resolution=Fxed", *flags, status=1)
+    assert ("'Fixed' (1)" in refused.stderr, stored()) == (True, before)
 
 
 @pytest.mark.parametrize(
-    ("table", "warning"),
+    ("table", "expected"),
     [
-        ("host,in_service_until z,2025-03-01", "removes 1 host (z) that the inventory never had"),
-        ("host,in_service_from a,2025-03-01 b,2025-03-01", "in_service_from of 1 host (a) to after failures"),
-        ("host,in_service_until a,2025-03-01", None),
+        (f"{UNTIL} z,2025-03-01", ["import.unknown-hosts-removed"]),
+        (f"{FROM} a,2025-03-01 b,2025-03-01", ["import.start-after-failures"]),
+        (f"{UNTIL} a,2025-03-01", []),
     ],
 )
-def test_likely_slips_in_a_hosts_table_are_pointed_out(send, table, warning):
-    send("hosts", "host,in_service_from a,2025-01-01 b,2025-01-01")
+def test_likely_slips_in_a_hosts_table_are_pointed_out(send, table, expected):
+    send("hosts", f"{FROM} a,2025-01-01 b,2025-01-01")
     send("failures", "host,start a,2025-02-01")
-    said = send("hosts", table).stderr
-    assert warning in said if warning else "undo this import" not in said
+    assert [code for code in codes(send("hosts", table, "--on-conflict", "correct")) if "import." in code] == expected
+
+
+def test_a_host_with_a_domain_stays_apart_from_its_namesake_in_another(send, service_intervals):
+    for table in ("host,rack a,1", "host,rack a.east.example.com,2", "host,rack a.west.example.com,3", "host,rack a,4"):
+        send("hosts", table)
+    assert service_intervals() == "a,,,4 a.west.example.com,,,3"
+
+
+def test_jobs_and_scores_may_be_the_whole_truth_too(store, send):
+    for host in "ab":
+        send("jobs", f"job,hosts,start,end,state {host},{host},2025-01-01,2025-01-02,NODE_FAIL", "--replace")
+        send("health", f"host,time,score {host},2025-01-01,1", "--higher-is", "riskier", "--replace")
+    assert read_killed(store)["hosts"].to_list() == read_site_scores(store)["host"].to_list() == ["b"]

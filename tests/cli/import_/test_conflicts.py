@@ -1,0 +1,160 @@
+"""A file that could mean two things is refused, and each answer that the error offers does what it says."""
+
+import pytest
+
+from hearank.core import EARLIEST, LATEST
+from hearank.store.attempts import read_attempts
+from hearank.store.cards import read_inventory_records
+from hearank.store.evidence import read_events, read_service_intervals
+from hearank.store.site_scores import read_site_scores
+from tests.support.importing import DATED, FROM, SPAN, SWAP, UNDATED, service_intervals_of_a
+
+CORRECT, ADD, TOKYO = ("--on-conflict", "correct"), ("--on-conflict", "add"), ("--timezone", "Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    ("ids", "hosts"),
+    [(("1", "2"), "cd"), (("1", "2"), "ab"), (("2", "3"), "cd"), (("F-001", "F-002"), "cd")],
+)
+@pytest.mark.parametrize("answer", [ADD, ("--source", "november")])
+def test_two_months_whose_ids_both_count_rows_are_both_kept(send, failures, stored, ids, hosts, answer):
+    send("failures", f"ID,host,start {ids[0]},a,2025-10-01 {ids[1]},b,2025-10-02")
+    november, before = f"ID,host,start {ids[0]},{hosts[0]},2025-11-01 {ids[1]},{hosts[1]},2025-11-02", stored()
+    assert answer[0] in send("failures", november, status=1).stderr
+    assert stored() == before
+    send("failures", november, *answer)
+    assert "Nothing changed" in send("failures", november, *answer).stdout
+    assert set(failures().split()) == {"a,10-01,", "b,10-02,", f"{hosts[0]},11-01,", f"{hosts[1]},11-02,"}
+
+
+def test_the_whole_truth_of_one_month_takes_no_other_months_rows_by_their_ids(send, failures):
+    send("failures", "id,host,start 1,a,2025-10-01")
+    november = "id,host,start 1,b,2025-11-01"
+    send("failures", november, "--replace", "--covers-from", "2025-10-15", status=1)
+    send("failures", november, "--replace")
+    assert failures() == "b,11-01,"
+
+
+def test_ids_that_have_proved_to_be_stable_correct_their_rows(send, failures):
+    send("failures", "id,host,start 1,a,2025-10-01 2,b,2025-10-02 3,c,2025-10-03")
+    send("failures", "id,host,start 1,a,2025-10-01 2,b,2025-10-02 3,d,2025-10-04")
+    send("failures", "id,host,start 1,e,2025-10-05", *CORRECT)
+    assert failures() == "b,10-02, d,10-04, e,10-05,"
+
+
+XID = "{} {} kernel: NVRM: Xid (PCI:0000:3b:00): 79, x"
+# A header, a row, how to read the stored times, and the command's own flags.
+FILES = {
+    "failures": ("host,start", "{1},{0}", lambda store: read_events(store)["start"]),
+    "numbered failures": ("id,host,start", "{2},{1},{0}", lambda store: read_events(store)["start"]),
+    "log": ("", XID, lambda store: read_events(store)["start"]),
+    "slurm": (
+        "NodeName|TimeStart|TimeEnd|State|Reason",
+        "{1}|{0}|Unknown|DOWN|xid79",
+        lambda store: read_events(store)["start"],
+    ),
+    "jobs": (
+        "job,hosts,start,end,state",
+        "{2},{1},{0},2025-08-01,NODE_FAIL",
+        lambda store: read_attempts(store, EARLIEST, LATEST)["start"],
+    ),
+    "gpus": ("gpu,host,in_service_from", "S{2},{1},{0}", lambda store: read_inventory_records(store)["since"]),
+    "health": ("host,time,score", "{1},{0},1", lambda store: read_site_scores(store)["time"]),
+    "hosts": (FROM, "{1},{0}", lambda store: read_service_intervals(store)["in_service_from"]),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_that_has_grown_and_is_read_in_another_zone_is_not_counted_twice(hearank, store, stored, tmp_path, name):
+    header, row, read = FILES[name]
+    times = ["2025-01-01T10:00:00", "2025-07-01T11:00:00", "2025-07-02T12:00:00"]
+
+    def send(rows, *flags, status=0):
+        path = tmp_path / f"export-of-{rows}"
+        path.write_text("\n".join([header, *map(row.format, times[:rows], "abc", "123")]).strip())
+        own = ["--higher-is", "riskier"] if name == "health" else []
+        return hearank("import", name.split()[-1], path, *own, *flags, status=status)
+
+    send(2, "--timezone", "Europe/Berlin")
+    before = stored()
+    assert "--timezone" in send(3, status=1).stderr
+    assert stored() == before
+    send(3, *CORRECT)
+    assert read(store).sort().dt.hour().to_list() == [10, 11, 12]
+    hearank("import", "undo", 2)
+    assert read(store).sort().dt.hour().to_list() == [9, 9]
+
+
+def test_another_zone_corrects_only_the_rows_that_the_file_has(store, send):
+    send("failures", "host,start a,2025-01-01T10:00 a,2025-01-01T11:00 a,2025-01-01T12:00")
+    send("failures", "host,start a,2025-01-01T11:00", *TOKYO, *CORRECT)
+    assert read_events(store)["start"].dt.hour().to_list() == [2, 10, 12]
+
+
+def test_tickets_follow_their_ids_into_another_zone(store, send):
+    for flags in ((), TOKYO):
+        send("failures", "Key,host,start HW-1,a,2025-01-01T10:00 HW-2,b,2025-01-01T11:00", *flags)
+    assert read_events(store)["start"].dt.hour().to_list() == [1, 2]
+
+
+def test_another_date_order_or_year_is_noticed_as_another_zone_is(hearank, send, failures):
+    send("failures", "host,start a,03/04/2025", "--date-order", "month-first")
+    send("failures", "host,start a,03/04/2025", "--date-order", "day-first", status=1)
+    for year, status in [(2024, 0), (2025, 1)]:
+        hearank("import", "log", "-", "--year", year, stdin=XID.format("Feb  1 10:00:00", "b"), status=status)
+    assert failures() == "a,03-04, b,02-01,"
+
+
+def test_rows_that_only_look_shifted_are_no_conflict(send, failures):
+    send("failures", "host,start,category a,2025-01-01,fan")
+    send("failures", "host,start,category a,2025-01-02,fan a,2025-01-01T01:00,fan")
+    send("failures", "host,start,category a,2025-01-02,psu", *TOKYO, "--source", "other")
+    assert len(failures().split()) == 4
+    send("failures", "host,start b,2025-01-01T00:00Z")
+    assert "Nothing changed" in send("failures", "host,start b,2025-01-01T00:00Z", *TOKYO).stdout
+
+
+@pytest.mark.parametrize(
+    ("tables", "corrected", "swapped"),
+    [
+        pytest.param([UNDATED, DATED], "a,06-01,,1", "a,,06-01,1 a,06-01,,1", id="no dates, then dates"),
+        pytest.param([DATED, f"{FROM},rack a,2024-07-01,1"], "a,07-01,,1", "a,06-01,07-01,1 a,07-01,,1", id="one row"),
+        pytest.param(
+            [DATED, DATED.replace("a,2024-06-01,1", "a,2024-09-01,2")],
+            "a,09-01,,2",
+            "a,06-01,09-01,1 a,09-01,,2",
+            id="the inventory again",
+        ),
+        pytest.param(
+            [UNDATED, SWAP, DATED],
+            "a,06-01,09-01,1 a,09-01,,1",
+            "a,,06-01,1 a,06-01,09-01,1 a,09-01,,1",
+            id="dates after a swap",
+        ),
+        pytest.param(
+            [f"{SPAN},rack a,2024-06-01,2024-{month}-01,1 a,2024-{month}-01,,2" for month in ("10", "09")],
+            "a,06-01,09-01,1 a,09-01,,2",
+            "a,06-01,09-01,1 a,09-01,10-01,2 a,10-01,,2",
+            id="a swap's date",
+        ),
+    ],
+)
+def test_a_start_that_may_be_a_swap_or_a_correction_is_asked_about(
+    hearank, send, service_intervals, tables, corrected, swapped
+):
+    *earlier, last = tables
+    for table in earlier:
+        send("hosts", table)
+    assert "--on-conflict" in send("hosts", last, status=1).stderr
+    send("hosts", last, *CORRECT)
+    assert service_intervals_of_a(service_intervals()) == corrected
+    hearank("import", "undo", len(tables))
+    send("hosts", last, *ADD)
+    assert service_intervals_of_a(service_intervals()) == swapped
+
+
+@pytest.mark.parametrize(("flags", "expected"), [((), "a,07-01,,1"), (ADD, "a,06-01,07-01,1 a,07-01,,1")])
+def test_the_whole_truth_corrects_a_start_unless_it_is_told_of_a_swap(send, service_intervals, flags, expected):
+    send("hosts", DATED)
+    send("hosts", DATED.replace("a,2024-06", "a,2024-07"), "--replace", *flags)
+    assert service_intervals_of_a(service_intervals()) == expected
