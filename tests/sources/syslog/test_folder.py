@@ -150,8 +150,8 @@ def test_only_the_time_in_which_lines_were_written_is_observed(store, folder, pu
 
 def test_a_damaged_file_stops_no_other_and_leaves_the_time_unread(store, folder, pull):
     append(folder / "kern.log", line(day(1), xid(79)))
-    append(folder / "kern.log.2.gz", "")
     (folder / "kern.log.2.gz").write_bytes(gzip.compress(line(day(0)).encode())[:-9])
+    append(folder / "kern.log.2.gz", "", now())
     assert pull(day(1.5)).end == day(1.5)  # it may still be being packed
     append(folder / "kern.log.2.gz", "")
     append(folder / "kern.log", line(day(2), xid(48)))
