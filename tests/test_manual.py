@@ -113,7 +113,9 @@ def keys(table, *above):
 @each_page
 def test_its_settings_exist(page):
     dotted = (re.fullmatch(r"\[*(\w+(?:\.\w+)+)\]*(?: = .*)?", span) for span in spans(page))
-    shown = [match[1].split(".") for match in dotted if match and not re.search(r"\.(lock|html|json|toml)$", match[1])]
+    shown = [
+        match[1].split(".") for match in dotted if match and not re.search(r"\.(lock|html|json|toml|zip)$", match[1])
+    ]
     shown += [names for code in blocks(page, "toml") for names in keys(tomllib.loads(code))]
     assert [".".join(names) for names in shown if names[0] in Settings.model_fields and not is_setting(names)] == []
 
