@@ -23,9 +23,10 @@ from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
 from hearank.queries.actions import list_actions
 from hearank.queries.backtest import USUAL_RANKERS, backtest
+from hearank.queries.card import CardExplanation
 from hearank.queries.changes import top_changes
 from hearank.queries.domains import riskiest_domains
-from hearank.queries.explain import Explanation, explain_host
+from hearank.queries.explain import Explanation, explain
 from hearank.queries.gpus import list_cards
 from hearank.queries.incidents import list_incidents
 from hearank.queries.lists import list_at
@@ -264,8 +265,11 @@ class Workspace:
         selector = {name: [wanted] if isinstance(wanted, str) else wanted for name, wanted in (where or {}).items()}
         return select(risks, percent, count, selector, pool, self._settings.fleet.pools)
 
-    def explain(self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None) -> Explanation:
-        return explain_host(self._store, self._settings, host, _time(as_of), _duration(horizon))
+    def explain(
+        self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None
+    ) -> Explanation | CardExplanation:
+        """`host` may also be a card's UUID or serial."""
+        return explain(self._store, self._settings, host, _time(as_of), _duration(horizon))
 
     def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
         return list_cards(self._store, self._settings, _time(as_of), host).cards

@@ -1,6 +1,7 @@
 """A host's risk, divided among its chassis and the cards in it."""
 
 from datetime import datetime
+from typing import Annotated, TypedDict
 
 import polars as pl
 
@@ -14,7 +15,23 @@ from hearank.history.fleet import History
 _HALF_LIFE_DAYS = 120
 _PRIOR_INCIDENTS = 2  # what an even division among the parts is worth
 _SIGN_WEIGHT = 0.2  # of an incident, for each day with a warning sign
-_COLUMNS = "gpu", "serial", "host", "slot", "incidents", "probability", "share", "shared_incidents", "signs"
+
+
+class Card(TypedDict):
+    gpu: Annotated[str, "Its UUID, or else its serial."]
+    serial: Annotated[str | None, "If it is known."]
+    host: Annotated[str | None, "Null once it is in no host."]
+    slot: Annotated[str | None, "Its PCI address, or else its index."]
+    incidents: Annotated[int, "Those that are charged to it alone, in any host."]
+    probability: Annotated[float | None, "Of a failure within the horizon."]
+    share: Annotated[float | None, "Of its host's risk."]
+    shared_incidents: Annotated[int, "Those that named other cards too."]
+    signs: Annotated[int, "Days on which it gave a warning sign."]
+    last_failure: Annotated[datetime | None, "When its newest incident began."]
+    index: Annotated[str | None, "Its number in its last host."]
+    last_host: Annotated[str, "The host that it is in, or was in last."]
+    in_service_from: Annotated[datetime | None, "When it came there. Null for before the record."]
+    in_service_until: Annotated[datetime | None, "When it left."]
 
 
 def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
@@ -61,12 +78,19 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
     return (
         cards.with_columns(share=share, probability=1 - (-expected_failures(pl.col("probability")) * share).exp())
         .sort(pl.col("probability").round(12), "incidents", "gpu", descending=[True, True, False], nulls_last=True)
-        .select(*_COLUMNS, "last_failure", "index", "last_host", in_service_from="since", in_service_until="until")
+        .rename({"since": "in_service_from", "until": "in_service_until"})
+        .select(*Card.__annotations__)
     )
 
 
-def suspect_among(cards: pl.DataFrame) -> str | None:
-    """Of one host's rows of `card_risks`, the card that has failed alone most often, if one stands out."""
+def suspect_card(cards: pl.DataFrame, incidents: pl.DataFrame, host: str, slot: str | None) -> str | None:
+    """Of one host's rows of `card_risks`, the card that has failed alone most often, if one stands out.
+
+    `slot` is the host's `suspect_slot`. A card that has failed nowhere else is more likely its victim.
+    """
+    if slot:
+        elsewhere = incidents.filter((pl.col("host") != host) | pl.col("slot").ne_missing(slot))["card"]
+        cards = cards.filter(pl.col("gpu").is_in(elsewhere.implode()))
     failed = cards.filter(pl.col("incidents") > 0).sort("share", "incidents", descending=True, nulls_last=True)
     return failed["gpu"][0] if failed.height and 2 * failed["incidents"][0] > failed["incidents"].sum() else None
 

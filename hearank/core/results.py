@@ -15,12 +15,14 @@ from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from enum import Enum
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin
 
 from hearank.core.times import TIME_FORMAT, format_time
 
 if TYPE_CHECKING:
     import polars as pl
+
+_Row = TypeVar("_Row")
 
 
 class Mark(Enum):
@@ -79,6 +81,11 @@ def as_records(rows: "pl.DataFrame") -> list[dict[str, Any]]:
     numbers = pl.col(pl.Float32, pl.Float64)
     times = pl.col(pl.Datetime).dt.to_string(TIME_FORMAT)
     return rows.with_columns(times, pl.when(numbers.is_finite()).then(numbers)).to_dicts()
+
+
+def rows_of(rows: "pl.DataFrame", kind: type[_Row]) -> list[_Row]:
+    """A few rows for a result to hold, with just the columns of their type."""
+    return cast(list[_Row], rows.select(key.attribute for key in keys_of(kind)).to_dicts())
 
 
 def _plain(value: Any) -> Any:

@@ -1,11 +1,13 @@
 """The work list: what hearank advises doing to a card, a slot or a host. It does none of it."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
+from hearank.core import Diagnostic
 from hearank.core.display import Displayed
+from hearank.core.results import as_document
 
 # The gravest first.
 Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
@@ -14,18 +16,18 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Displayed):
-    action: Kind
-    host: str | None  # None for a rack or another group, which `slot` then names
-    gpu: str | None = None  # None if it is about no one card, or the card has no known name
-    why: str
-    slot: str | None = None
-    serial: str | None = None
-    rule: str
-    source: str  # of the rule
-    evidence_at: datetime  # the newest evidence. Marking it done or declined hides the action until there is newer
-    chance: float | None = None  # of evidence this strong, were nothing wrong
-    hours: int | None = None  # of a burn-in
-    failures_avoided: float | None = None  # how many are expected to fall in it, and so not in a job
+    action: Annotated[Kind, "What to do."]
+    host: Annotated[str | None, "Null for a rack or another group, which `slot` then names."]
+    gpu: Annotated[str | None, "The card's UUID or serial, if it is about one whose name is known."] = None
+    why: Annotated[str, "The evidence, in words."]
+    slot: Annotated[str | None, "The card's place in its host."] = None
+    serial: Annotated[str | None, "The card's, if it is known."] = None
+    rule: Annotated[str, "The name of the rule that it meets."]
+    source: Annotated[str, "Where that rule comes from."]
+    evidence_at: Annotated[datetime, "The newest evidence. An answer hides the action until there is newer."]
+    chance: Annotated[float | None, "Of evidence this strong, were nothing wrong."] = None
+    hours: Annotated[int | None, "Of a burn-in."] = None
+    failures_avoided: Annotated[float | None, "How many are expected to fall in that burn-in, and not in a job."] = None
 
     @property
     def subject(self) -> tuple[str, str]:
@@ -34,14 +36,10 @@ class Action(Displayed):
         return "" if about_a_card else self.host or "", self.gpu or self.slot or ""
 
     @property
-    def id(self) -> str:
-        """The same from day to day."""
+    def id(self) -> Annotated[str, "The same from day to day. `hearank actions done` takes it."]:
         return hashlib.sha256("\0".join([self.action, *self.subject]).encode()).hexdigest()[:8]
 
-    def record(self) -> dict[str, Any]:
-        return {**asdict(self), "id": self.id}
-
-    _displayed = record
+    _displayed = as_document
 
 
 class Actions(list[Action], Displayed):
@@ -54,10 +52,11 @@ class Actions(list[Action], Displayed):
 
 @dataclass(frozen=True)
 class WorkList:
-    as_of: datetime
-    actions: list[Action]
-    simulated: bool = False
-    notes: list[str] = field(default_factory=list)
+    as_of: Annotated[datetime, "It uses only what happened before this time."]
+    actions: Annotated[list[Action], "The gravest first."]
+    simulated: Annotated[bool, "Whether any of its data is made up."] = False
+    diagnostics: Annotated[tuple[Diagnostic, ...], "What a reader must know."] = ()
 
-    def document(self) -> dict[str, Any]:
-        return {**vars(self), "actions": [action.record() for action in self.actions]}
+    @property
+    def notes(self) -> Annotated[list[str], "The diagnostics as texts."]:
+        return list(map(str, self.diagnostics))

@@ -11,7 +11,7 @@ from hearank.domain.installations import IS_NAMED, names_a_card
 from hearank.history.cards.story import find_card
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
-from hearank.queries.gpus import host_name
+from hearank.history.names.known import KnownHosts
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.clock import SKEW
@@ -32,7 +32,7 @@ def record_swap(
     if at > now() + SKEW:
         raise InputError(f"{format_time(at)} is in the future. Record a swap once it has been made.")
     history = load_history(store, settings)
-    host = host_name(host, history, settings)
+    host = KnownHosts.of(history, settings.fleet.aliases).find(host)
     part = _part_taken_out(history, host, old, at) if old else ""
     put_in = _plain(new, history) if new else ""
     if put_in and len(put_in) < 4:

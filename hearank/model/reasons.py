@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import polars as pl
 
@@ -14,6 +14,12 @@ NOTHING_STANDS_OUT = "nothing stands out"
 NOTABLE_FACTOR = 1.1
 _SHORT_REASON_CAUSES = 2
 _QUIRK = "a quirk of the model, since it has had no incident"
+
+
+class Reason(TypedDict):
+    cause: Annotated[str, "What moves the host's odds, such as `incidents`."]
+    factor: Annotated[float, "That it puts on them."]
+    reason: Annotated[str, "The same in words."]
 
 
 def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import requests
 
-from hearank.core import SourceError, count_of, format_time, printable
+from hearank.core import SourceError, count_of, printable
 from hearank.core.deadline import within
 from hearank.core.results import as_document
 from hearank.domain.actions import Action
@@ -30,7 +30,7 @@ def changes_message(
         **{name: header[name] for name in _HEADER},
         "percent": percent,
         "changes": as_document(changes) if changes else None,
-        "actions": [action.record() | {"evidence_at": format_time(action.evidence_at)} for action in actions],
+        "actions": list(map(as_document, actions)),
     }
 
 

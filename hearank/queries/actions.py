@@ -24,6 +24,6 @@ def list_actions(
 def work_list(risks: Risks, settings: Settings, budget: int | None = None) -> WorkList:
     history = risks.history
     actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget)
-    notes = [NO_CARDS] if history.cards.is_empty() else []
-    notes += map(str, [*inventory_caveats(history), *card_caveats(history), *risks.sources.diagnostics])
-    return WorkList(history.as_of, actions, history.simulated, notes)
+    found = [NO_CARDS] if history.cards.is_empty() else []
+    found += [*inventory_caveats(history), *card_caveats(history), *risks.sources.diagnostics]
+    return WorkList(history.as_of, actions, history.simulated, tuple(found))

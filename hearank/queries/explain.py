@@ -1,91 +1,75 @@
 """Why one host stands where it does."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, TypedDict
 
 import polars as pl
 
-from hearank.advice.cards import suspect_among, suspect_slot
-from hearank.core import DAY, InputError, NotEnoughDataError
+from hearank.advice.cards import Card, suspect_card, suspect_slot
+from hearank.core import DAY, Diagnostic, InputError, NotEnoughDataError, UnknownNameError, now
 from hearank.core.display import Displayed
+from hearank.core.results import As, rows_of
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import names_a_card
 from hearank.domain.risk_list import RiskList, host_records
 from hearank.features.index import Index
+from hearank.history.cards import story
 from hearank.history.cards.ledger import blamed_incidents
-from hearank.history.cards.story import find_card, incidents_with_cards, moves_of, places_of, unknown_card
-from hearank.history.fleet import History
-from hearank.history.incidents.merging import merge_incidents
 from hearank.history.loading import load_history
 from hearank.history.names.matching import all_aliases, find_host, match_names
 from hearank.model.fitting import Model
 from hearank.model.listing import host_reasons
+from hearank.model.reasons import Reason
+from hearank.queries.card import CardExplanation, explain_card
 from hearank.queries.fleet import fleet_at
 from hearank.queries.gpus import card_list
+from hearank.queries.lists import list_at
 from hearank.queries.risks import host_risks, present
 from hearank.settings import Settings
-from hearank.store import Store, current, lists, models
+from hearank.store import Store, lists, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
-_OF_THE_LIST = "as_of", "expires", "model", "simulated", "horizon_days"
-_OF_THE_HOST = (
-    "host",
-    "rank",
-    "probability",
-    "down_since",
-    "unobserved_since",
-    "unobserved_source",
-    "metadata",
-    "probation_until",
-)
+_TimeAsText = Annotated[str | None, As(datetime | None)]
+
+
+class Standing(TypedDict):
+    as_of: Annotated[datetime, "The time of a daily list."]
+    rank: Annotated[int | None, "The host's in it."]
+    probability: Annotated[float | None, "Its chance of a failure then."]
 
 
 @dataclass(frozen=True)
 class Explanation(Displayed):
-    host: str
-    as_of: datetime
-    expires: datetime
-    model: str
-    simulated: bool
-    horizon_days: float
-    rank: int | None  # None while the host is down
-    ranked: int
-    probability: float | None
-    fleet_probability: float | None  # the mean over ranked hosts
-    down_since: str | None
-    unobserved_since: str | None
-    metadata: dict[str, str]
-    reasons: list[dict[str, Any]]  # `cause`, `reason`, and the `factor` that it puts on the odds; strongest first
-    trend: list[dict[str, Any]]  # `as_of`, `rank` and `probability` in earlier lists
-    incidents: list[dict[str, Any]]
-    hardware_changes: list[datetime]
-    notes: tuple[str, ...]
-    unobserved_source: str | None = None
-    probation_until: str | None = None
-    gpus: list[dict[str, Any]] = field(default_factory=list)  # the cards in it, as `gpus` lists them
-    suspect: str | None = None  # the card that most of its risk is due to, if there is one
-    suspect_slot: str | None = None  # one that has failed with card after card
-    # `time`, `slot`, `gpu`, and whether the card `came` or left, the `other_host`, and its `incidents` by then
-    moves: list[dict[str, Any]] = field(default_factory=list)
+    host: Annotated[str, "Its name."]
+    as_of: Annotated[datetime, "The time of the list that ranks it."]
+    expires: Annotated[datetime, "When that list turns stale."]
+    stale: Annotated[bool, "Whether it has."]
+    model: Annotated[str, "The id of its model."]
+    simulated: Annotated[bool, "Whether any of its data is made up."]
+    horizon_days: Annotated[float, "How far ahead the probabilities look."]
+    rank: Annotated[int | None, "1 is the riskiest. Null while it is down."]
+    ranked: Annotated[int, "How many hosts have a rank."]
+    probability: Annotated[float | None, "Of a failure within the horizon."]
+    fleet_probability: Annotated[float | None, "The mean over ranked hosts."]
+    down_since: Annotated[_TimeAsText, "Set while it is inside an open failure."]
+    unobserved_since: Annotated[_TimeAsText, "Set if no source has seen it lately."]
+    unobserved_source: Annotated[str | None, "The source that then observed it last."]
+    probation_until: Annotated[_TimeAsText, "Set if it is back from a failure, and not yet safe."]
+    metadata: Annotated[dict[str, str], "Its fields from the inventory and the topology, by name."]
+    reasons: Annotated[list[Reason], "Why it differs from an average host, the strongest first."]
+    trend: Annotated[list[Standing], "How it stood over the last four weeks."]
+    incidents: Annotated[list[story.BlamedIncident], "Oldest first."]
+    hardware_changes: Annotated[list[datetime], "When it was rebuilt, or had a card swapped."]
+    gpus: Annotated[list[Card], "The cards in it, as `hearank gpus` lists them."]
+    suspect: Annotated[str | None, "The card that most of its risk is due to, if there is one."]
+    suspect_slot: Annotated[str | None, "A slot that has failed with card after card."]
+    moves: Annotated[list[story.Move], "The cards that came from another host, or left."]
+    diagnostics: Annotated[tuple[Diagnostic, ...], "Those of the list's that bear on it."]
 
-
-@dataclass(frozen=True)
-class CardExplanation:
-    gpu: str
-    serial: str | None
-    as_of: datetime
-    simulated: bool
-    model: str
-    horizon_days: float
-    host: str | None  # None once it is in no host
-    slot: str | None
-    rank: int | None  # among the `ranked` cards
-    ranked: int
-    probability: float | None
-    share: float | None  # of its host's risk
-    places: list[dict[str, Any]]
-    incidents: list[dict[str, Any]]  # all that name it, each with the `suspect` that it is charged to
+    @property
+    def notes(self) -> Annotated[tuple[str, ...], "The diagnostics as texts."]:
+        return tuple(map(str, self.diagnostics))
 
 
 def explain(
@@ -93,20 +77,20 @@ def explain(
 ) -> Explanation | CardExplanation:
     """`name` is a host's, or else a card's UUID or serial."""
     try:
-        return explain_host(store, settings, name, as_of, horizon)
+        return _explain_host(store, settings, name, as_of, horizon)
     except (InputError, NotEnoughDataError):
         history = load_history(store, settings, as_of or present(store))
-        if gpu := find_card(history, name):
-            return _explain_card(store, settings, history, gpu, horizon)
+        if gpu := story.find_card(history, name):
+            return explain_card(store, settings, history, gpu, horizon)
         if pl.select(names_a_card(plain_name(pl.lit(name)))).item() and name not in history.service_intervals["host"]:
-            raise unknown_card(history, name) from None
+            raise story.unknown_card(history, name) from None
         raise
 
 
-def explain_host(
-    store: Store, settings: Settings, host: str, as_of: datetime | None = None, horizon: timedelta | None = None
+def _explain_host(
+    store: Store, settings: Settings, host: str, as_of: datetime | None, horizon: timedelta | None
 ) -> Explanation:
-    risks = current.newest_list(store, as_of).over(horizon)
+    risks = list_at(store, settings, as_of, horizon)
     # The rank and its reasons are the list's. The cards and the incidents are as of the question, as on the page.
     history = fleet_at(store, settings, max(as_of or present(store), risks.as_of))
     index = Index.of(history.until(risks.as_of))
@@ -115,52 +99,33 @@ def explain_host(
     (listed,) = host_records(risks.hosts.filter(host=host))
     blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
     cards = card_list(host_risks(store, settings, history), blamed, settings, horizon).cards.filter(host=host)
-    own = incidents_with_cards(history, blamed, [host]).drop("lines", "whole")
-    incidents = pl.concat([own, merge_incidents(history.outages.filter(host=host))], how="diagonal")
-    changes = [
-        *history.service_intervals.filter(host=host)["in_service_from"][1:],
-        *history.swaps.filter(host=host)["time"],
-    ]
     slot = suspect_slot(blamed, host, history.as_of)
-    # A card that has failed nowhere but in such a slot is more likely its victim.
-    elsewhere = blamed.filter((pl.col("host") != host) | pl.col("slot").ne_missing(slot))["card"]
     return Explanation(
-        **{name: getattr(risks, name) for name in _OF_THE_LIST},
-        **{name: listed[name] for name in _OF_THE_HOST},
-        notes=tuple(map(str, risks.diagnostics_on([host]))),
+        host=host,
+        as_of=risks.as_of,
+        expires=risks.expires,
+        stale=risks.is_stale(as_of or now()),
+        model=risks.model,
+        simulated=risks.simulated,
+        horizon_days=risks.horizon_days,
+        rank=listed["rank"],
         ranked=risks.ranked.height,
+        probability=listed["probability"],
         fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
-        reasons=host_reasons(model, index, settings, host).to_dicts(),
+        down_since=listed["down_since"],
+        unobserved_since=listed["unobserved_since"],
+        unobserved_source=listed["unobserved_source"],
+        probation_until=listed["probation_until"],
+        metadata=listed["metadata"],
+        reasons=rows_of(host_reasons(model, index, settings, host), Reason),
         trend=_trend(store, risks, host, horizon),
-        incidents=incidents.sort("start").drop("host").to_dicts(),
-        hardware_changes=sorted(set(changes)),
-        gpus=cards.to_dicts(),
-        suspect=suspect_among(cards.filter(pl.col("gpu").is_in(elsewhere.implode())) if slot else cards),
+        incidents=rows_of(story.incidents_of_host(history, blamed, host), story.BlamedIncident),
+        hardware_changes=story.hardware_changes(history, host),
+        gpus=rows_of(cards, Card),
+        suspect=suspect_card(cards, blamed, host, slot),
         suspect_slot=slot,
-        moves=moves_of(history, blamed, host).to_dicts(),
-    )
-
-
-def _explain_card(
-    store: Store, settings: Settings, history: History, gpu: str, horizon: timedelta | None
-) -> CardExplanation:
-    places, blamed = places_of(history, gpu), blamed_incidents(history, settings.fleet.gpus_per_host)
-    found = card_list(host_risks(store, settings, history), blamed, settings, horizon)
-    card = found.cards.with_columns(rank=pl.col("probability").rank("ordinal", descending=True)).row(
-        by_predicate=pl.col("gpu") == gpu, named=True
-    )
-    incidents = incidents_with_cards(history, blamed, places["host"].to_list()).filter(
-        pl.col("cards").list.contains(gpu)
-    )
-    return CardExplanation(
-        **{name: card[name] for name in ("gpu", "serial", "host", "slot", "rank", "probability", "share")},
-        as_of=history.as_of,
-        simulated=history.simulated,
-        model=found.model,
-        horizon_days=found.horizon_days,
-        ranked=found.cards["probability"].count(),
-        places=places.select("host", "slot", "since", "until").to_dicts(),
-        incidents=incidents.drop("lines", "whole").to_dicts(),
+        moves=rows_of(story.moves_of(history, blamed, host), story.Move),
+        diagnostics=risks.diagnostics_on([host]),
     )
 
 
@@ -171,20 +136,20 @@ def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) 
         return host
     known = {*listed, *index.hosts["host"], *index.history.failures["host"]}
     find_host(typed, known, aliases, f"The list of {day} has no host '{typed}' in service.")
-    raise InputError(
+    raise UnknownNameError(
         f"'{typed}' has no rank, since the inventory did not have it in service on {day}. "
         "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
     )
 
 
-def _trend(store: Store, risks: RiskList, host: str, horizon: timedelta | None) -> list[dict[str, Any]]:
+def _trend(store: Store, risks: RiskList, host: str, horizon: timedelta | None) -> list[Standing]:
     """The host's place in the daily lists nearest to a few days back."""
     if not (times := [time for time in lists.list_times(store) if time <= risks.as_of]):
         return []
     nearest = {min((abs(time - (risks.as_of - days * DAY)), time) for time in times)[1] for days in _TREND_DAYS}
     earlier = {past.as_of: past for past in (lists.latest_list(store, time) for time in sorted(nearest))}
     return [
-        {"as_of": time, **row}
+        Standing(as_of=time, rank=rank, probability=chance)
         for time, past in earlier.items()
-        for row in past.over(horizon).hosts.filter(host=host).select("rank", "probability").to_dicts()
+        for rank, chance in past.over(horizon).hosts.filter(host=host).select("rank", "probability").rows()
     ]

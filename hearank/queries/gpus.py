@@ -2,37 +2,49 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Annotated, Self
 
 import polars as pl
 
-from hearank.advice.cards import card_risks
-from hearank.core import NotEnoughDataError
+from hearank.advice.cards import Card, card_risks
+from hearank.core import Diagnostic, Subject
+from hearank.core.results import HIDDEN, As, Named
 from hearank.domain.hazard import horizon_in_days, over_horizon
 from hearank.history.cards.ledger import blamed_incidents, host_sizes
-from hearank.history.fleet import History
-from hearank.history.names.matching import all_aliases, find_host
+from hearank.history.names.known import KnownHosts
 from hearank.queries.fleet import fleet_at
 from hearank.queries.risks import Risks, host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store
 
-NO_CARDS = "No GPU is known by UUID or serial. `hearank ingest` learns them, and so does `hearank import gpus`."
+NO_CARDS = Diagnostic(
+    "cards.none",
+    "warning",
+    Subject("fleet"),
+    "No GPU is known by UUID or serial.",
+    "`hearank ingest` learns them, and so does `hearank import gpus`.",
+)
 
 
 @dataclass(frozen=True)
 class CardList:
-    as_of: datetime
-    horizon_days: float
-    model: str
-    simulated: bool
-    cards: pl.DataFrame
+    as_of: Annotated[datetime, "It uses only what happened before this time."]
+    horizon_days: Annotated[float, "How far ahead the probabilities look."]
+    model: Annotated[str, "The id of the model in service."]
+    simulated: Annotated[bool, "Whether any of its data is made up."]
+    total: Annotated[int, "How many cards match."]
+    cards: Annotated[pl.DataFrame, As(list[Card]), Named("gpus"), "Riskiest first."]
+    known: Annotated[KnownHosts, HIDDEN]
+
+    def page(self, host: str | None, offset: int = 0, limit: int | None = None) -> Self:
+        rows = self.cards.filter(host=self.known.find(host)) if host else self.cards
+        return replace(self, total=rows.height, cards=rows.slice(offset, limit))
 
 
 def list_cards(store: Store, settings: Settings, as_of: datetime | None = None, host: str | None = None) -> CardList:
     history = fleet_at(store, settings, as_of or present(store))
     blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
-    found = card_list(host_risks(store, settings, history), blamed, settings)
-    return replace(found, cards=found.cards.filter(host=host_name(host, history, settings))) if host else found
+    return card_list(host_risks(store, settings, history), blamed, settings).page(host)
 
 
 def card_list(risks: Risks, blamed: pl.DataFrame, settings: Settings, horizon: timedelta | None = None) -> CardList:
@@ -46,12 +58,5 @@ def card_list(risks: Risks, blamed: pl.DataFrame, settings: Settings, horizon: t
     if days != risks.horizon_days:
         hosts = over_horizon(hosts, risks.horizon_days, days)
     sized = hosts.join(host_sizes(history, settings.fleet.gpus_per_host), on="host")
-    return CardList(history.as_of, days, risks.model_id, history.simulated, card_risks(history, blamed, sized))
-
-
-def host_name(typed: str, history: History, settings: Settings) -> str:
-    known = {*history.service_intervals["host"], *history.cards["host"]}
-    if not known:
-        raise NotEnoughDataError("The store knows of no host. Add some with `hearank import hosts FILE`.")
-    aliases = all_aliases(settings.fleet.aliases, history.service_intervals)
-    return find_host(typed, known, aliases, f"No source names the host {typed!r}.")
+    cards, known = card_risks(history, blamed, sized), KnownHosts.of(history, settings.fleet.aliases)
+    return CardList(history.as_of, days, risks.model_id, history.simulated, cards.height, cards, known)

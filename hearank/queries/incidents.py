@@ -26,7 +26,7 @@ class Incidents:
     known: Annotated[KnownHosts, HIDDEN]
 
     def page(self, host: str | None, offset: int, limit: int | None) -> Self:
-        rows = self.incidents if host is None else self.incidents.filter(host=self.known.find(host))
+        rows = self.incidents.filter(host=self.known.find(host)) if host else self.incidents
         return replace(self, total=rows.height, incidents=rows.reverse().slice(offset, limit))
 
 

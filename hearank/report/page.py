@@ -32,7 +32,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         **card_data(report, shown),
         **timeline_data(report, shown, top.height),
         "maps": maps,
-        "actions": [] if isinstance(report.work, str) else report.work.document()["actions"],
+        "actions": [] if isinstance(report.work, str) else list(map(as_document, report.work.actions)),
         "simulated": risks.simulated,
         "expires": None if report.of_the_past else risks.expires.timestamp(),
         "followSeconds": follow_every and follow_every.total_seconds(),

@@ -2,7 +2,8 @@
 
 import json
 
-from hearank.core import format_time, write_atomically
+from hearank.core import write_atomically
+from hearank.core.results import as_document
 from hearank.domain.actions import WorkList
 from hearank.settings import Settings
 from hearank.store import Store
@@ -12,5 +13,5 @@ ACTIONS_FILE = "actions.json"
 
 
 def publish_work_list(store: Store, settings: Settings, work: WorkList) -> None:
-    content = json.dumps(work.document(), indent=1, default=format_time)
+    content = json.dumps(as_document(work), indent=1)
     write_atomically(published_directory(store, settings) / ACTIONS_FILE, content)

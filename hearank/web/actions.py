@@ -1,4 +1,4 @@
-"""The work list, as a route and as metrics."""
+"""The work list as metrics."""
 
 import time
 from collections.abc import Iterator
@@ -6,32 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Event, Thread
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from msgspec import json
+from fastapi import FastAPI
 
 from hearank.core import HearankError, NotEnoughDataError, Subject, warn
 from hearank.publish.metrics import action_metrics
 from hearank.queries.actions import list_actions
-from hearank.web.context import read_for, read_in_subprocess
-from hearank.web.replies import problems
-from hearank.web.replies.fleet import WorkList
-
-router = APIRouter(prefix="/v1", tags=["actions"])
-
-
-@router.get("/actions", response_model=WorkList, responses=problems(404, 422, 503))
-def actions(request: Request) -> Response:
-    """What to return, replace, inspect, reset and burn in, as `hearank actions` gives it. hearank does none of it."""
-    try:
-        work = read_in_subprocess(request, list_actions)
-    except NotEnoughDataError as error:
-        raise HTTPException(404, str(error)) from None
-    return Response(json.encode(work.document()), media_type="application/json")
+from hearank.web.context import read_for
 
 
 @dataclass
 class ActionMetrics:
-    """The route's answer as metrics. They are made ahead, since a scrape cannot wait for a large fleet's."""
+    """From the answer of /v1/actions. They are made ahead, since a scrape cannot wait for a large fleet's."""
 
     app: FastAPI
     text: bytes = b""

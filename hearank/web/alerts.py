@@ -10,7 +10,7 @@ from hearank.store.prompts import prompt
 from hearank.web.access import TOKEN_VARIABLE
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import watcher_of
-from hearank.web.replies import problems
+from hearank.web.schema import problems
 
 router = APIRouter(prefix="/v1", tags=["refresh"], responses=problems(403, 413, 422, 503))
 MAX_NOTIFICATION_MIB = 4

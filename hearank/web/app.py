@@ -12,11 +12,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from hearank.core import HearankError, SettingsError, StoreError, Subject, warn
+from hearank.core import HearankError, SettingsError, StoreError, Subject, UnknownNameError, warn
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
-from hearank.web.replies import problems
+from hearank.web.schema import problems
 from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Watcher
 
@@ -38,7 +38,7 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
     app.add_exception_handler(RequestValidationError, _error_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    guarded = [(module.router, token) for module in (scores, actions, history, alerts, probes, pages)]
+    guarded = [(module.router, token) for module in (scores, history, alerts, probes, pages)]
     for router, needed in ((extenders.router, extender_token), (probes.public, None), (pages.public, None), *guarded):
         if needed:
             app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
@@ -84,4 +84,5 @@ async def _error_reply(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
         return JSONResponse({"detail": detail}, 422)
-    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, StoreError) else 422)
+    status = 503 if isinstance(error, StoreError) else 404 if isinstance(error, UnknownNameError) else 422
+    return JSONResponse({"detail": str(error)}, status)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, TypeVar, cast
 
-from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from msgspec import json
 
 from hearank.core import NotEnoughDataError, format_time, now
@@ -14,8 +14,6 @@ from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Snapshot, Watcher
 
 _Result = TypeVar("_Result")
-Offset = Annotated[int, Query(ge=0, le=10**9, description="Skip this many.")]
-Limit = Annotated[int | None, Query(ge=1, le=10**9, description="Give at most this many.")]
 
 
 def watcher_of(request: Request) -> Watcher:

@@ -12,7 +12,7 @@ from hearank.schedulers.pods import Adviser
 from hearank.schedulers.volcano import extender as volcano
 from hearank.web.bodies import documented, read_body
 from hearank.web.context import Served, watcher_of
-from hearank.web.replies import problems
+from hearank.web.schema import problems
 
 router = APIRouter(tags=["extender"], responses=problems(413, 422))
 

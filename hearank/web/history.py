@@ -2,52 +2,78 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-import polars as pl
-from fastapi import APIRouter, HTTPException, Query, Request, Response
-from msgspec import json
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 
+from hearank.advice.measured import MeasuredImpact
 from hearank.core import NotEnoughDataError, parse_time
+from hearank.domain.actions import WorkList
 from hearank.evaluation.kept_lists import Kind
-from hearank.history.names.matching import match_listed
-from hearank.web import gathering
-from hearank.web.context import Limit, Offset, read_in_subprocess, watcher_of
-from hearank.web.replies import fleet, problems, record
+from hearank.evaluation.scorecard import Scorecard
+from hearank.history.observation.feeds import Sources
+from hearank.queries.actions import list_actions
+from hearank.queries.card import CardExplanation
+from hearank.queries.explain import Explanation, explain
+from hearank.queries.gpus import CardList, list_cards
+from hearank.queries.incidents import Incidents, list_incidents
+from hearank.queries.measuring import measure_store
+from hearank.queries.scorecard import scorecard
+from hearank.queries.sources import sources_at
+from hearank.web.context import answer, read_in_subprocess, watcher_of
+from hearank.web.parameters import Horizon, Limit, Offset, horizon_of
+from hearank.web.schema import gives, problems
 
 router = APIRouter(prefix="/v1", tags=["history"], responses=problems(404, 422, 503))
 Host = Annotated[str | None, Query(description="Only this host's, by its name or an alias.", max_length=255)]
+_Result = TypeVar("_Result")
 
 
-@router.get("/gpus", response_model=fleet.Cards)
+@router.get("/gpus", responses=gives(CardList))
 def gpus(request: Request, host: Host = None, offset: Offset = 0, limit: Limit = 1000) -> Response:
     """Every card that is known by UUID or serial, riskiest first, as `hearank gpus` gives them."""
-    return _reply(_part_of(request, _read(request, gathering.cards), "gpus", host, offset, limit))
+    return answer(_ask(request, list_cards).page(host, offset, limit))
 
 
-@router.get("/incidents", response_model=fleet.Incidents)
+@router.get("/incidents", responses=gives(Incidents))
 def incidents(request: Request, host: Host = None, offset: Offset = 0, limit: Limit = 1000) -> Response:
     """The failures that count, merged into incidents, newest first."""
-    return _reply(_part_of(request, _read(request, gathering.incidents), "incidents", host, offset, limit))
+    return answer(_ask(request, list_incidents).page(host, offset, limit))
 
 
-@router.get("/sources", response_model=fleet.Sources)
+@router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | CardExplanation))
+def explanation(
+    request: Request,
+    name: Annotated[str, Path(description="A host's name or alias, or a card's UUID or serial.", max_length=255)],
+    horizon: Horizon = None,
+) -> Response:
+    """Why a host ranks where it does, or where a card has been, as `hearank explain` gives it."""
+    return answer(_ask(request, explain, name, None, horizon_of(horizon)))
+
+
+@router.get("/actions", responses=gives(WorkList))
+def actions(request: Request) -> Response:
+    """What to return, replace, inspect, reset and burn in, as `hearank actions` gives it. hearank does none of it."""
+    return answer(_ask(request, list_actions))
+
+
+@router.get("/sources", responses=gives(Sources))
 def sources(request: Request) -> Response:
     """How far each source was read, and whether it still has anything to give. No source is asked."""
-    return _reply(_read(request, gathering.sources))
+    return answer(_ask(request, sources_at))
 
 
-@router.get("/scorecard", response_model=record.Scorecard)
-def scorecard(
+@router.get("/scorecard", name="scorecard", responses=gives(Scorecard))
+def judged_lists(
     request: Request,
     days: Annotated[int | None, Query(ge=1, le=36_500, description="Judge this many days of lists.")] = None,
     lists: Annotated[Kind, Query(description="`auto` is the published ones, if there are any.")] = "auto",
 ) -> Response:
     """How past lists did against the baselines, as `hearank scorecard` gives it. 404 until one can be judged."""
-    return _reply(_read(request, gathering.scorecard, days, lists))
+    return answer(_ask(request, scorecard, None, days, lists))
 
 
-@router.get("/impact/jobs", response_model=record.MeasuredImpact)
+@router.get("/impact/jobs", responses=gives(MeasuredImpact))
 def measured_impact(
     request: Request,
     start: Annotated[
@@ -56,33 +82,12 @@ def measured_impact(
     end: Annotated[datetime | None, Query(alias="to", description="Only those that ended before then.")] = None,
 ) -> Response:
     """What failures cost the site's own jobs, as `hearank impact jobs` gives it. 404 if there are none."""
-    start, end = start and parse_time(start), end and parse_time(end)
-    if start and end and start >= end:
-        raise HTTPException(422, "`from` must be before `to`.")
-    return _reply(_read(request, gathering.measured, start, end))
+    job = watcher_of(request).settings.impact.job()
+    return answer(_ask(request, measure_store, job, start and parse_time(start), end and parse_time(end)))
 
 
-def _read(request: Request, work: Callable[..., dict[str, Any]], *options: Any) -> dict[str, Any]:
+def _ask(request: Request, query: Callable[..., _Result], *options: Any) -> _Result:
     try:
-        return read_in_subprocess(request, work, *options)
+        return read_in_subprocess(request, query, *options)
     except NotEnoughDataError as error:
         raise HTTPException(404, str(error)) from None
-
-
-def _part_of(
-    request: Request, document: dict[str, Any], key: str, host: str | None, offset: int, limit: int | None
-) -> dict[str, Any]:
-    """The document with some rows of its frame."""
-    rows: pl.DataFrame = document[key]
-    if host is not None:
-        watcher = watcher_of(request)
-        listed = [watcher.snapshot.risks.hosts] if watcher.snapshot else []
-        known = pl.concat([*listed, rows.select("host").drop_nulls().unique()], how="diagonal")
-        if (name := match_listed([host], known, watcher.settings.fleet.aliases).get(host)) is None:
-            raise HTTPException(404, f"No host is called {host!r}.")
-        rows = rows.filter(host=name)
-    return document | {"total": rows.height, key: rows.slice(offset, limit).to_dicts()}
-
-
-def _reply(document: dict[str, Any]) -> Response:
-    return Response(json.encode(document, enc_hook=float), media_type="application/json")

@@ -1,37 +1,46 @@
 """Probes and metrics."""
 
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 
 from hearank.core import now
 from hearank.domain.tasks import TaskStatus
 from hearank.publish.metrics import server_metrics, source_metrics, task_metrics
-from hearank.web.context import ServedList, watcher_of
-from hearank.web.replies import about, problems
-from hearank.web.replies.lists import Readiness
+from hearank.web.context import ServedList, answer, watcher_of
+from hearank.web.schema import gives
 
 public = APIRouter(tags=["health"])
 router = APIRouter(tags=["health"])
 
 
-class Health(BaseModel):
-    status: str = about("Always `ok`.")
+@dataclass(frozen=True)
+class Health:
+    status: Annotated[str, "Always `ok`."] = "ok"
+
+
+@dataclass(frozen=True)
+class Readiness:
+    as_of: Annotated[datetime, "The list uses only what happened before this time."]
+    stale: Annotated[bool, "Whether the list has expired."]
 
 
 class MetricsResponse(Response):
     media_type = "text/plain; version=0.0.4"
 
 
-@public.get("/healthz")
-async def healthz() -> Health:
+@public.get("/healthz", responses=gives(Health))
+async def healthz() -> Response:
     """The process is alive."""
-    return Health(status="ok")
+    return answer(Health())
 
 
-@public.get("/readyz", responses=problems(503))
-async def readyz(served: ServedList) -> Readiness:
+@public.get("/readyz", responses=gives(Readiness, 503))
+async def readyz(served: ServedList) -> Response:
     """A list is in service. A stale one counts, so that callers can still learn that it is stale."""
-    return Readiness(as_of=served.snapshot.risks.as_of, stale=served.stale)
+    return answer(Readiness(served.snapshot.risks.as_of, served.stale))
 
 
 @router.get("/metrics", response_class=MetricsResponse)

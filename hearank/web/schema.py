@@ -18,7 +18,7 @@ class Problem:
     detail: Annotated[str, "What is wrong, and the remedy."]
 
 
-def gives(result: type, *errors: int) -> Responses:
+def gives(result: Any, *errors: int) -> Responses:
     """A route's `responses`: the type that it returns, and the statuses of its errors."""
     return {200: _content(result)} | problems(*errors)
 
@@ -54,5 +54,5 @@ def _object(kind: Any) -> dict[str, Any]:
     return {"title": kind.__name__, "type": "object", "properties": properties, "required": required}
 
 
-def _content(kind: type) -> dict[str, Any]:
+def _content(kind: Any) -> dict[str, Any]:
     return {"content": {"application/json": {"schema": schema_of(kind)}}}

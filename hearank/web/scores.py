@@ -1,14 +1,14 @@
 """The versioned API: the list, one host, and placement."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct, structs
 
-from hearank.core import parse_duration, parse_time
+from hearank.core import parse_time
 from hearank.domain.changes import Selection
 from hearank.domain.pools import parse_selector
 from hearank.domain.risk_list import RiskList
@@ -20,7 +20,8 @@ from hearank.queries.lists import list_at
 from hearank.queries.placing import Placed, place_on
 from hearank.queries.top import Hosts, Top, all_hosts, riskiest_hosts, select
 from hearank.web.bodies import documented, read_body
-from hearank.web.context import Limit, Offset, Served, ServedList, answer, read_in_subprocess, watcher_of
+from hearank.web.context import Served, ServedList, answer, read_in_subprocess, watcher_of
+from hearank.web.parameters import Count, Horizon, Limit, Offset, Percent, Pool, Where, horizon_of
 from hearank.web.schema import UNCHANGED, gives, problems
 
 router = APIRouter(prefix="/v1", tags=["scores"], responses=problems(422, 503))
@@ -29,13 +30,6 @@ _Name = Annotated[str, Meta(max_length=255)]
 _Duration = Annotated[str, Meta(max_length=100)]
 _Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Groups = Annotated[int, Meta(ge=3, le=5000)]
-Pool = Annotated[str | None, Query(description="Only the hosts of this pool from `fleet.pools`.", max_length=255)]
-Percent = Annotated[float, Query(gt=0, le=100, description="The share of the hosts that match, rounded up.")]
-Count = Annotated[int | None, Query(ge=1, le=10**9, description="This many hosts, in place of `percent`.")]
-Where = Annotated[tuple[str, ...], Query(description="Only hosts with this metadata, as `rack=r13`. It may repeat.")]
-Horizon = Annotated[
-    str | None, Query(description="Go by the chance of a failure within this time, such as `6h`.", max_length=100)
-]
 
 
 class PlacementRequest(Struct, forbid_unknown_fields=True):
@@ -114,7 +108,7 @@ def changes(
     horizon: Horizon = None,
 ) -> Response:
     """The top of the newest daily list, and who has entered and left it, as `hearank top --changes` gives them."""
-    watcher, over = watcher_of(served.request), _duration(horizon)
+    watcher, over = watcher_of(served.request), horizon_of(horizon)
     risks = list_at(watcher.store, watcher.settings, horizon=over, daily=True)
     selection = _select(served, risks, percent, count, where, pool)
     return answer(top_changes(watcher.store, risks, selection, served.at, since and parse_time(since), over))
@@ -136,12 +130,8 @@ def _place(served: Served, horizon: str | None, profile: str | None, pool: str |
     return place_on(risks, settings, job, overrides=overrides, repair_seconds=repair, at=served.at, **wishes)
 
 
-def _duration(text: str | None) -> timedelta | None:
-    return None if text is None else parse_duration(text)
-
-
 def _over(served: Served, horizon: str | None) -> RiskList:
-    return served.snapshot.risks.over(_duration(horizon))
+    return served.snapshot.risks.over(horizon_of(horizon))
 
 
 def _select(

@@ -43,7 +43,7 @@ def _run(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     # Forked from a process that has imported everything, so that it starts at once. A pool's worker would outlive a
     # server that is killed.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hearank.web.gathering", __name__])
+    context.set_forkserver_preload(["hearank.web.gathering", "hearank.queries.explain", __name__])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_answer, args=(sender, work, arguments), daemon=True)
     with receiver:

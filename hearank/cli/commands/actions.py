@@ -6,7 +6,8 @@ import click
 from hearank.cli.options import format_option, open_store, present_option, read_settings, reason_option
 from hearank.cli.output import show
 from hearank.cli.views import simulated_label
-from hearank.core import count_of, printable
+from hearank.core import count_of, printable, report
+from hearank.core.results import as_document
 
 
 @click.group("actions", invoke_without_command=True)
@@ -42,7 +43,8 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
         hours, avoided = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "failures_avoided"))
         notes.append(f"The burn-ins take {hours:,} host-hours, and are expected to spare jobs {avoided:.2g} failures.")
     columns = dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), "")
-    show(output, [action.record() for action in work.actions], columns, title=title, notes=[*notes, *work.notes])
+    show(output, list(map(as_document, work.actions)), columns, title=title, notes=notes)
+    report(*work.diagnostics)
 
 
 @command.command()

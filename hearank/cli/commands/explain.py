@@ -1,17 +1,18 @@
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from hearank.cli.options import TIME, format_option, horizon_option, open_store, read_settings
-from hearank.cli.output import show, show_text
+from hearank.cli.output import Row, show, show_text
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import EARLIEST, count_of, format_duration
+from hearank.core import EARLIEST, count_of, format_duration, report
+from hearank.core.results import as_document
 
 if TYPE_CHECKING:
-    from hearank.queries.explain import CardExplanation, Explanation
+    from hearank.queries.card import CardExplanation
+    from hearank.queries.explain import Explanation
 
 _INCIDENTS_SHOWN = 20
 
@@ -28,20 +29,25 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
     Example:
       hearank explain gpu-0042
     """
-    from hearank.queries.explain import CardExplanation, explain
+    from hearank.history.cards.story import BlamedIncident
+    from hearank.model.reasons import Reason
+    from hearank.queries.card import CardExplanation
+    from hearank.queries.explain import explain
 
     found = explain(open_store(), read_settings(), host, as_of, horizon)
     if isinstance(found, CardExplanation):
-        if output == "table":
-            show_text(_card_ticket(found))
-        else:
-            show(output, found.incidents, dict.fromkeys(("host", "start", "category"), ""), document=asdict(found))
-        return
-    if output == "table":
-        show_text(_ticket(found))
+        _show(found, output, _card_ticket(found), found.incidents, BlamedIncident)
     else:
-        show(output, found.reasons, dict.fromkeys(("cause", "factor", "reason"), ""), document=asdict(found))
-    exit_if_stale(found.as_of, found.expires, as_of)
+        _show(found, output, _ticket(found), found.reasons, Reason)
+        report(*(() if output == "json" else found.diagnostics))
+        exit_if_stale(found.as_of, found.expires, as_of)
+
+
+def _show(found: object, output: str, ticket: Iterator[str], rows: Sequence[Row], kind: type) -> None:
+    if output == "table":
+        show_text(ticket)
+    else:
+        show(output, rows, dict.fromkeys(kind.__annotations__, ""), document=as_document(found))
 
 
 def _ticket(found: "Explanation") -> Iterator[str]:
@@ -84,8 +90,6 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         yield from ("", "Why, compared with an average host that has no history yet:")
         yield from (f"  {say_effect(reason['factor'], reason['reason'])}" for reason in found.reasons)
     yield from ("", *_timeline(found))
-    if found.notes:
-        yield from ("", *found.notes)
 
 
 def _timeline(found: "Explanation") -> Iterator[str]:
@@ -120,7 +124,10 @@ def _card_ticket(found: "CardExplanation") -> Iterator[str]:
     for incident in found.incidents:
         shared = "" if incident["suspect"] == found.gpu else ", not charged to this card"
         entries.append(
-            (incident["start"], f"on {incident['host']}: {_incident(incident | {'gpus': [], 'suspect': None})}{shared}")
+            (
+                incident["start"],
+                f"on {incident['host']}: {_incident({**incident, 'gpus': [], 'suspect': None})}{shared}",
+            )
         )
     own = sum(incident["suspect"] == found.gpu for incident in found.incidents)
     count = count_of(own, "incident") if own else "No incident"
@@ -135,7 +142,7 @@ def _newest(entries: list[tuple[datetime, str]], command: str) -> Iterator[str]:
         yield f"  ... and older ones, which {command} lists."
 
 
-def _incident(incident: dict[str, Any]) -> str:
+def _incident(incident: Row) -> str:
     start, end, suspect = incident["start"], incident["end"], incident["suspect"]
     parts = [
         incident["category"],
@@ -149,7 +156,7 @@ def _incident(incident: dict[str, Any]) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _move(move: dict[str, Any]) -> str:
+def _move(move: Row) -> str:
     card, other, incidents = _card(move["gpu"], move["slot"]), move["other_host"], move["incidents"]
     record = (
         f", and {'brought' if move['came'] else 'took away'} {count_of(incidents, 'incident')}" if incidents else ""

@@ -42,7 +42,7 @@ def command(as_of: datetime | None, host: str | None, limit: int | None, output:
     columns = dict.fromkeys(("gpu", "serial", "host", "slot"), "") | {"probability": ".2%"}
     columns |= dict.fromkeys(("incidents", "shared_incidents", "last_failure"), "")
     if cards.is_empty():
-        title, notes = "", [NO_CARDS]
+        title, notes = "", [str(NO_CARDS)]
     elif not cards["serial"].count():
         del columns["serial"]
     show(output, cards.to_dicts(), columns, title=title, notes=notes)

@@ -1,5 +1,8 @@
 """What happened to one card, and to the cards of one host."""
 
+from datetime import datetime
+from typing import Annotated, TypedDict
+
 import polars as pl
 
 from hearank.core import InputError, UnknownNameError, did_you_mean, some_of
@@ -9,7 +12,28 @@ from hearank.domain.records import EVENTS
 from hearank.history.cards.blame import numbered
 from hearank.history.cards.named_cards import SINCE, named_cards
 from hearank.history.fleet import History
-from hearank.history.incidents.merging import lazy_incidents
+from hearank.history.incidents.merging import Incident, lazy_incidents, merge_incidents
+
+
+class BlamedIncident(Incident):
+    cards: Annotated[list[str], "The cards that it names, by UUID or serial."]
+    suspect: Annotated[str | None, "The one that it is charged to."]
+
+
+class Place(TypedDict):
+    host: Annotated[str, "The host that the card was in."]
+    slot: Annotated[str | None, "Its PCI address there, or else its index."]
+    since: Annotated[datetime | None, "Null for before the record."]
+    until: Annotated[datetime | None, "Null while it is there."]
+
+
+class Move(TypedDict):
+    gpu: Annotated[str | None, "The card, if its name is known."]
+    slot: Annotated[str | None, "Its place in this host."]
+    time: Annotated[datetime, "When it moved."]
+    came: Annotated[bool, "False if it left."]
+    other_host: Annotated[str | None, "That it came from or left for."]
+    incidents: Annotated[int, "That it had had by then."]
 
 
 def find_card(history: History, typed: str) -> str | None:
@@ -53,6 +77,23 @@ def incidents_with_cards(history: History, blamed: pl.DataFrame, hosts: list[str
         .sort("start", "host")
         .drop("incident")
     )
+
+
+def incidents_of_host(history: History, blamed: pl.DataFrame, host: str) -> pl.DataFrame:
+    """With those that were part of an outage, which name no card."""
+    own, shared = incidents_with_cards(history, blamed, [host]), merge_incidents(history.outages.filter(host=host))
+    return pl.concat([own, shared], how="diagonal").with_columns(pl.col("cards").fill_null([])).sort("start")
+
+
+def incidents_of_card(history: History, blamed: pl.DataFrame, gpu: str) -> pl.DataFrame:
+    hosts = places_of(history, gpu)["host"].to_list()
+    return incidents_with_cards(history, blamed, hosts).filter(pl.col("cards").list.contains(gpu))
+
+
+def hardware_changes(history: History, host: str) -> list[datetime]:
+    """When the host began a new service interval, or had a card swapped."""
+    intervals, swaps = history.service_intervals.filter(host=host), history.swaps.filter(host=host)
+    return sorted({*intervals["in_service_from"][1:], *swaps["time"]})
 
 
 def card_events(events: pl.DataFrame, history: History, gpu: str) -> pl.DataFrame:

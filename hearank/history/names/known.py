@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from hearank.core import UnknownNameError
 from hearank.history.fleet import History
 from hearank.history.names.matching import all_aliases, find_host
 
@@ -27,4 +28,6 @@ class KnownHosts:
         """The name that hearank uses for a host, however it was typed."""
         if typed in self.names:
             return typed
+        if self.names.is_empty():
+            raise UnknownNameError("The store knows of no host. Add some with `hearank import hosts FILE`.")
         return find_host(typed, self.names.to_list(), self.aliases, f"No source names the host {typed!r}.")

@@ -33,7 +33,7 @@ _COLUMNS = {
 
 @click.command("jobs")
 @click.option("--from", "start", type=TIME, help="Only job attempts that began at this UTC time or later.")
-@click.option("--to", "--as-of", "end", type=TIME, help="Only those that ended before this one.")
+@click.option("--to", "end", type=TIME, help="Only those that ended before this one.")
 @shared.job_options
 @format_option()
 def command(start: datetime | None, end: datetime | None, settings: "Settings", job: "JobProfile", output: str) -> None:
