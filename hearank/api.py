@@ -21,6 +21,7 @@ from hearank.edits.topology_imports import import_topology
 from hearank.evaluation.backtest import Backtest
 from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
+from hearank.history.observation.feeds import Sources
 from hearank.queries.actions import list_actions
 from hearank.queries.backtest import USUAL_RANKERS, backtest
 from hearank.queries.card import CardExplanation
@@ -33,6 +34,7 @@ from hearank.queries.lists import list_at
 from hearank.queries.measuring import measure_store
 from hearank.queries.placing import place
 from hearank.queries.scorecard import scorecard
+from hearank.queries.sources import sources_at
 from hearank.queries.top import riskiest_hosts, select
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
@@ -279,6 +281,10 @@ class Workspace:
         if budget is not None and budget < 0:
             raise InputError(f"budget must be 0 or more host-hours, not {budget}.")
         return Actions(list_actions(self._store, self._settings, _time(as_of), budget and int(budget)).actions)
+
+    def sources(self, as_of: Time | None = None) -> Sources:
+        """How far each source was read, and whether it still has anything to give. No source is asked."""
+        return sources_at(self._store, self._settings, _time(as_of))
 
     def place(
         self,

@@ -15,10 +15,8 @@ class Key(NamedTuple):
 
 
 def render_reference(api: Schema) -> str:
-    named = api.get("components", {}).get("schemas", {})
-
     def body_keys(part: Schema) -> list[Key]:
-        return list(keys_of(part.get("content", {}).get("application/json", {}).get("schema", {}), named))
+        return list(keys_of(part.get("content", {}).get("application/json", {}).get("schema", {})))
 
     routes = [
         {
@@ -26,7 +24,7 @@ def render_reference(api: Schema) -> str:
             "description": route.get("description", ""),
             "parts": {
                 "Parameters": [
-                    Key(one["name"], _kind(one["schema"], named), one.get("description", ""))
+                    Key(one["name"], _kind(one["schema"]), one.get("description", ""))
                     for one in route.get("parameters", [])
                 ],
                 "Body": body_keys(route.get("requestBody", {})),
@@ -40,26 +38,26 @@ def render_reference(api: Schema) -> str:
     return fill("reference.html", version=api["info"]["version"], routes=routes)
 
 
-def keys_of(schema: Schema, named: dict[str, Schema], path: str = "") -> Iterator[Key]:
-    for option in _options(schema, named):
+def keys_of(schema: Schema, path: str = "") -> Iterator[Key]:
+    for option in _options(schema):
         if "items" in option:
-            yield from keys_of(option["items"], named, f"{path}[]")
+            yield from keys_of(option["items"], f"{path}[]")
         for name, inner in option.get("properties", {}).items():
             whole = f"{path}.{name}" if path else name
-            yield Key(whole, _kind(inner, named), inner.get("description", ""))
-            yield from keys_of(inner, named, whole)
+            yield Key(whole, _kind(inner), inner.get("description", ""))
+            yield from keys_of(inner, whole)
 
 
-def _options(schema: Schema, named: dict[str, Schema]) -> Iterator[Schema]:
-    for option in schema.get("anyOf", [schema]):
-        yield named[option["$ref"].rpartition("/")[2]] if "$ref" in option else option
+def _options(schema: Schema) -> list[Schema]:
+    options: list[Schema] = schema.get("anyOf", [schema])
+    return options
 
 
-def _kind(schema: Schema, named: dict[str, Schema]) -> str:
+def _kind(schema: Schema) -> str:
     def said(option: Schema) -> str:
         if "enum" in option:
             return ", ".join(option["enum"])
         return "time" if option.get("format") == "date-time" else option.get("type", "anything")
 
     default = "" if schema.get("default") is None else f"; {str(schema['default']).lower()} by default"
-    return " or ".join(map(said, _options(schema, named))) + default
+    return " or ".join(map(said, _options(schema))) + default

@@ -1,28 +1,68 @@
+import json
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, TypedDict
 
-from hearank.core.results import INLINE, as_document
+import numpy as np
+import polars as pl
+
+from hearank.core.results import HIDDEN, INLINE, As, Named, as_document
+from hearank.domain.tiers import Tier
+from hearank.web.schema import schema_of
+
+TIME = datetime(2026, 1, 2, 3, 4, 5, 678, UTC)
 
 
 @dataclass
 class Wait:
+    hours: Annotated[float, "How long."]
+    until: Annotated[datetime | None, Named("to"), "Null for ever."]
+
+
+class Row(TypedDict):
     hours: float
-    money: float
+    until: datetime
 
 
 @dataclass
 class Choice:
-    name: str
+    tier: Tier
     own: Annotated[Wait, INLINE]
-    other: Wait
+    others: Annotated[list[Wait], "Longest first."]
+    rows: Annotated[pl.DataFrame, As(list[Row])]
+    secret: Annotated[object, HIDDEN] = None
+
+    @property
+    def count(self) -> Annotated[int, "Of the others."]:
+        return len(self.others)
+
+    @property
+    def for_python(self) -> int:
+        raise AssertionError
 
 
-def test_an_inline_field_gives_its_place_to_its_own_fields():
-    document = as_document(Choice("a", Wait(1, 2), Wait(3, 4)))
-    assert list(document.items()) == [("name", "a"), ("hours", 1), ("money", 2), ("other", {"hours": 3, "money": 4})]
+ROWS = pl.DataFrame({"hours": [1.5, math.nan, math.inf], "until": [TIME] * 3})
+CHOICE = Choice(Tier.SAFE, Wait(np.float64(2), TIME), [Wait(math.inf, None)], ROWS)
 
 
-def test_what_json_cannot_hold_is_null():
-    document = as_document(Choice("a", Wait(math.inf, 0.0), Wait(1.5, math.nan)))
-    assert document == {"name": "a", "hours": None, "money": 0, "other": {"hours": 1.5, "money": None}}
+def test_a_document_has_only_what_json_can_hold():
+    document = as_document(CHOICE)
+    assert document == {
+        "tier": "safe",
+        "hours": 2,
+        "to": "2026-01-02T03:04:05Z",
+        "others": [{"hours": None, "to": None}],
+        "rows": [{"hours": hours, "until": "2026-01-02T03:04:05Z"} for hours in (1.5, None, None)],
+        "count": 1,
+    }
+    assert repr(json.loads(json.dumps(document))) == repr(document)
+
+
+def test_the_schema_has_the_same_keys_in_the_same_order():
+    schema = schema_of(Choice)
+    keys = schema["properties"]
+    assert list(keys) == schema["required"] == list(as_document(CHOICE))
+    assert keys["count"] == {"type": "integer", "description": "Of the others."}
+    assert keys["to"]["anyOf"] == [{"type": "string", "format": "date-time"}, {"type": "null"}]
+    assert (keys["rows"]["items"]["required"], set(keys["tier"]["enum"])) == (["hours", "until"], set(Tier))

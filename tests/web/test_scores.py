@@ -31,6 +31,11 @@ def test_top_and_scores(client):
     assert names(client.get("/v1/scores?offset=29&limit=5")) == ["gpu01", "a/b <i>"]
 
 
+@pytest.mark.parametrize("query", ["where=rack", "where=rack=r9", "where=row=1", "where=rack=r1&pool=first", "count=0"])
+def test_a_filter_that_is_wrong_or_leaves_no_host_is_refused(client, query):
+    assert client.get(f"/v1/top?{query}").status_code == 422
+
+
 def test_one_host(client, hearank):
     assert client.get("/v1/hosts/ip-7").json()["probability"] == 0.07
     assert client.get("/v1/hosts/a/b <i>").json()["probability"] is None

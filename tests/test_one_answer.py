@@ -1,0 +1,308 @@
+"""Every question has one answer, whether the command, a route, Python or the page gives it. The site is simulated.
+
+Each reply is also held to the route's schema. The last test fails if a question is added and not compared here.
+"""
+
+import csv
+import io
+import json
+import pkgutil
+import shlex
+from functools import partial
+from html import unescape
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from fastapi.testclient import TestClient
+
+from hearank import Workspace, queries
+from hearank.cli import main
+from hearank.core import format_time, parse_time
+from hearank.core.results import as_document, as_records
+from hearank.domain.risk_list import host_records
+from hearank.settings import load_settings
+from hearank.store import Store
+from hearank.web.app import create_app
+from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, ODD_CARD, add_busy_site
+from tests.support.page import data_of, millionths, rows_of, words
+from tests.support.replies import ask
+from tests.support.track_record import TAG, ago
+
+# Whatever one way in might forget: a pool, an alias, and a job that has its own pool and waits for repairs.
+SETTINGS = f"""{CONFIG}
+[fleet]
+aliases = {{ "10.0.0.9" = "{HOSTS[0]}" }}
+pools = {{ a100 = {{ model = ["A100"] }} }}
+[lists]
+percent = 20
+[impact.jobs.patient]
+pool = "a100"
+wait_for_repair = true
+[impact.jobs.hasty]
+restart = "1m"
+"""
+COMPARED = {"modules": set(), "routes": set(), "methods": set()}
+
+
+def compares(module, route, method):
+    for kind, name in zip(COMPARED, (module, route, method), strict=True):
+        COMPARED[kind].add(name)
+    return lambda test: test
+
+
+class Site:
+    def __init__(self, path, client):
+        self.path, self.client, self.get = path, client, partial(ask, client)
+        self.python = Workspace(path, path / "hearank.toml")
+        page = client.get("/").text
+        self.data, self.words = data_of(page), unescape(words(page))
+
+    def printed(self, command, output):
+        where = ["--store", str(self.path), "--config", str(self.path / "hearank.toml")]
+        result = CliRunner().invoke(main, [*shlex.split(command), *where, "--format", output], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    def json(self, command):
+        return json.loads(self.printed(command, "json"))
+
+    def csv(self, command):
+        return list(csv.DictReader(io.StringIO(self.printed(command, "csv"))))
+
+
+def as_cells(records):
+    """As CSV has them."""
+
+    def cell(value):
+        text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+        return f"'{text}" if isinstance(value, str | list) and text.startswith(("=", "+", "-", "@")) else text
+
+    return [{name: cell(value) for name, value in record.items()} for record in records]
+
+
+def only(records, *names):
+    return [{name: record[name] for name in names} for record in records]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    store = Store.open(tmp_path_factory.mktemp("busy"), create=True)
+    add_busy_site(store)
+    (config := store.path / "hearank.toml").write_text(SETTINGS)
+    fleet = Workspace(store.path, config)
+    fleet.train(ranker="count")
+    fleet.rank()
+    # After the list was made: the network is rewired, and a failure comes in that is said to end tomorrow.
+    (conf := store.path / "topology.conf").write_text(
+        "SwitchName=s0 Nodes=n[090-099]\nSwitchName=s1 Nodes=n[100-111]\nSwitchName=s2 Nodes=n[112-125]\n"
+        "SwitchName=top Switches=s[0-2]"
+    )
+    fleet.import_topology(conf)
+    fleet.import_failures(pl.DataFrame({"host": [HOSTS[7]], "start": [ago(0, 9)], "end": [ago(-1)]}), source="late")
+    with TestClient(create_app(store.path, load_settings(config))) as client:
+        yield Site(store.path, client)
+
+
+FILTERS = [
+    ("--percent 20", {"percent": 20}, {"percent": 20}),
+    (
+        "-n 3 --where switch=s1 --where switch=s2",
+        {"count": 3, "where": ["switch=s1", "switch=s2"]},
+        {"count": 3, "where": {"switch": ["s1", "s2"]}},
+    ),
+    ("--percent 50 --pool a100 --horizon 6h", *[{"percent": 50, "pool": "a100", "horizon": "6h"}] * 2),
+]
+
+
+@compares("top", "/v1/top", "top")
+@pytest.mark.parametrize(("flags", "parameters", "arguments"), FILTERS)
+def test_top(site, flags, parameters, arguments):
+    top = site.get("/v1/top", **parameters)
+    assert len(top["hosts"]) >= 3
+    assert site.json(f"top {flags}") == top
+    assert host_records(site.python.top(**arguments)) == top["hosts"]
+    rows = [host | {f"meta.{name}": value for name, value in host["metadata"].items()} for host in top["hosts"]]
+    for printed, row in zip(site.csv(f"top {flags}"), as_cells(rows), strict=True):
+        assert (row | {"metadata": None}).items() <= (printed | {"metadata": None}).items()
+
+
+@compares("top", "/v1/scores", "risk_list")
+def test_every_host(site):
+    scores, top = site.get("/v1/scores"), site.json("top --percent 100")
+    assert (scores["hosts"], len(top["down"])) == (top["hosts"] + top["down"], 1)
+    risks = site.python.risk_list()
+    assert host_records(risks.hosts) == scores["hosts"]
+    assert as_document(risks).items() <= scores.items()
+    on_the_page = zip(site.data["host"], site.data["rank"], site.data["trend"][-1]["risk"], strict=True)
+    assert list(on_the_page) == [(one["host"], one["rank"], millionths(one["probability"])) for one in scores["hosts"]]
+
+
+@compares("host", "/v1/hosts/{host}", "risk_list")
+def test_one_host(site):
+    host = site.get("/v1/hosts/{host}", "10.0.0.9")
+    (listed,) = site.json(f"top --where host={HOSTS[0]}")["hosts"]
+    assert listed.items() <= host.items()
+    (pin,) = site.data["pins"]
+    assert pin == host["override"] | {"expires": parse_time(host["override"]["expires"]).timestamp()}
+
+
+@compares("changes", "/v1/changes", "changes")
+@pytest.mark.parametrize(("flags", "parameters", "arguments"), FILTERS)
+def test_changes(site, flags, parameters, arguments):
+    since = format_time(ago(1))
+    found = site.get("/v1/changes", since=since, **parameters)
+    changes = found["changes"]
+    assert changes["entered"]
+    assert site.json(f"top --since {since} {flags}") == site.json(f"top --changes {flags}") == found
+    assert as_document(site.python.changes(**arguments)) == changes
+    rows = [{"change": change} | row for change in ("entered", "left") for row in changes[change]]
+    assert site.csv(f"top --changes {flags}") == as_cells(rows)
+    if parameters == {"percent": 20}:
+        assert site.data["entered"] == [host["host"] for host in changes["entered"]]
+
+
+@compares("domains", "/v1/domains", "domains")
+@pytest.mark.parametrize("level", ["rack", "switch"])
+def test_domains(site, level):
+    found = site.get("/v1/domains", by=level)
+    assert len(domains := found["domains"]) >= 3
+    assert site.json(f"top --by {level}") == found
+    assert site.csv(f"top --by {level}") == as_cells(domains)
+    assert as_records(site.python.domains(level)) == domains
+    (tiles,) = [rows_of(one["tiles"]) for one in site.data["maps"] if one["level"] == level]
+    shown = "domain", "rank", "hosts", "down", "risk"
+    assert only(tiles, *shown) == only([one | {"risk": millionths(one["probability"])} for one in domains], *shown)
+
+    of_pool = site.get("/v1/domains", by=level, pool="a100", horizon="1d")
+    assert site.json(f"top --by {level} --pool a100 --horizon 1d") == of_pool != found
+    assert as_records(site.python.domains(level, pool="a100", horizon="1d")) == of_pool["domains"]
+
+
+@compares("explain", "/v1/explain/{name}", "explain")
+@pytest.mark.parametrize("host", [HOSTS[0], TAG], ids=["up", "down"])
+def test_explaining_a_host(site, host):
+    found, command = site.get("/v1/explain/{name}", host), f"explain {shlex.quote(host)}"
+    assert site.json(command) == as_document(site.python.explain(host)) == found
+    assert site.csv(command) == as_cells(found["reasons"])
+    listed = site.get("/v1/hosts/{host}", host)
+    shared = found.keys() & listed.keys() - {"gpus", "incidents", "notes", "diagnostics"}  # those are lists here
+    assert only([found], *shared) == only([listed], *shared)
+    assert found["gpus"] == site.get("/v1/gpus", host=host)["gpus"] != []
+    incidents = site.get("/v1/incidents", host=host)["incidents"][::-1]
+    assert only(found["incidents"], *incidents[0]) == incidents
+
+
+@compares("card", "/v1/explain/{name}", "explain")
+@pytest.mark.parametrize("gpu", [BAD_CARD, ODD_CARD], ids=["moved", "in a host that is down"])
+def test_explaining_a_card(site, gpu):
+    found, command = site.get("/v1/explain/{name}", gpu), f"explain {shlex.quote(gpu)}"
+    assert site.json(command) == as_document(site.python.explain(gpu)) == found
+    assert site.csv(command) == as_cells(found["incidents"]) != []
+    card = site.get("/v1/gpus")["gpus"][found["rank"] - 1]
+    shared = "gpu", "serial", "host", "slot", "probability", "share"
+    assert only([found], *shared) == only([card], *shared)
+    row = site.data["cards"]["gpu"].index(gpu)
+    places = [place for place in rows_of(site.data["installations"]) if place["card"] == row]
+    assert only(places, "host", "slot") == only(found["places"], "host", "slot")
+
+
+@compares("gpus", "/v1/gpus", "gpus")
+def test_cards(site):
+    cards = site.get("/v1/gpus")["gpus"]
+    assert len(cards) == 3
+    assert site.json("gpus") == as_records(site.python.gpus()) == cards
+    assert site.csv("gpus") == as_cells(cards)
+    on_the_page = {(card["gpu"], card["incidents"], card["risk"]) for card in rows_of(site.data["cards"])}
+    assert on_the_page == {(card["gpu"], card["incidents"], millionths(card["probability"])) for card in cards}
+    of_one = site.get("/v1/gpus", host="10.0.0.9")["gpus"]
+    assert site.json("gpus --host 10.0.0.9") == as_records(site.python.gpus(host="10.0.0.9")) == of_one != []
+
+
+@compares("actions", "/v1/actions", "actions")
+def test_actions(site):
+    actions = site.get("/v1/actions")["actions"]
+    assert len(actions) >= 2
+    assert site.json("actions") == list(map(as_document, site.python.actions())) == site.data["actions"] == actions
+    assert site.csv("actions") == as_cells(actions)
+
+
+@compares("incidents", "/v1/incidents", "incidents")
+def test_incidents(site):
+    incidents = site.get("/v1/incidents")["incidents"][::-1]  # the route's pages begin with the newest
+    assert site.json("incidents") == as_records(site.python.incidents()) == incidents
+    assert site.csv("incidents") == as_cells(incidents)
+    events = [event for event in rows_of(site.data["events"]) if event["kind"] in ("Incident", "Ticket", "Outage")]
+    assert {(event["host"], event["start"], event["seconds"] is None) for event in events} == {
+        (one["host"], parse_time(one["start"]).timestamp(), one["end"] is None) for one in incidents
+    }
+    of_one = site.get("/v1/incidents", host="10.0.0.9")["incidents"][::-1]
+    assert site.json("incidents --host 10.0.0.9") == as_records(site.python.incidents("10.0.0.9")) == of_one != []
+
+
+@compares("scorecard", "/v1/scorecard", "scorecard")
+def test_the_scorecard(site):
+    card = site.get("/v1/scorecard")
+    assert site.json("scorecard") == as_document(site.python.scorecard()) == card
+    assert site.csv("scorecard") == as_cells(card["lists"])
+    assert site.json("scorecard --missed") == card["missed"] != []
+    assert card["verdict"] in site.words
+    for ranker in card["rankers"]:
+        assert f"{ranker['label']} {ranker['hit@5%']['value']:.0%} {ranker['hit@20%']['value']:.0%}" in site.words
+    recent = site.get("/v1/scorecard", days=1, lists="all")
+    assert site.json("scorecard --days 1 --lists all") == as_document(site.python.scorecard(days=1, lists="all"))
+    assert site.json("scorecard --days 1 --lists all") == recent != card
+
+
+@compares("sources", "/v1/sources", "sources")
+def test_sources(site):
+    found = site.get("/v1/sources")
+    assert as_document(site.python.sources()) == found
+    (files,) = found["sources"]
+    assert f"Hosts observed {files['hosts'] - files['unobserved_hosts']} of {files['hosts']}" in site.words
+
+
+@compares("placing", "/v1/placement", "place")
+@pytest.mark.parametrize(
+    ("flags", "wishes"),
+    [
+        ("", {}),
+        ("--profile hasty --groups 7 --horizon 6h", {"profile": "hasty", "groups": 7, "horizon": "6h"}),
+        ("--profile hasty --pool a100 --max-racks 3", {"profile": "hasty", "pool": "a100", "max_racks": 3}),
+    ],
+)
+def test_placement(site, flags, wishes):
+    placed = site.get("/v1/placement", body={"gpus": 56} | wishes)
+    assert site.json(f"place --gpus 56 {flags}") == placed
+    assert as_document(site.python.place(56, **wishes)) | {"stale": False} == placed
+    assert site.csv(f"place --gpus 56 {flags}") == as_cells({"host": host} for host in placed["hosts"])
+
+
+@compares("measuring", "/v1/impact/jobs", "measured_impact")
+def test_measured_impact(site):
+    found = site.get("/v1/impact/jobs")
+    assert site.json("impact jobs") == as_document(site.python.measured_impact()) == found
+    whole, *groups = site.csv("impact jobs")
+    figures = whole.keys() - {"by", "group"}
+    rows = [found, *found["by_size"], *found["by_month"], *found["by_tier"]]
+    assert only([whole, *groups], *figures) == as_cells(only(rows, *figures))
+    assert f"{found['interruptions']} interruption of {found['jobs']} jobs" in site.words
+    assert found["fair_test"]["verdict"] in site.words
+    start = format_time(ago(10))
+    later = site.get("/v1/impact/jobs", **{"from": start})
+    assert site.json(f"impact jobs --from {start}") == as_document(site.python.measured_impact(start)) == later != found
+
+
+def test_no_question_is_left_out(site):
+    parts = {"fleet", "lists", "naming", "risks", "topology"}  # of other queries
+    one_way_in = {"doctor", "evidence", "impact", "replay"}  # the command
+    research = {"backtest", "studies"}  # the command prints what Python gets, and neither is served
+    modules = {module.name for module in pkgutil.iter_modules(queries.__path__)}
+    assert modules - parts - one_way_in - research - {"report"} == COMPARED["modules"]
+
+    assert {path for path in site.client.app.openapi()["paths"] if path.startswith("/v1")} - {"/v1/alerts"} == COMPARED[
+        "routes"
+    ]
+
+    methods = {name for name in vars(Workspace) if not name.startswith(("_", "import_"))}
+    assert methods - {"ingest", "train", "rank", "run", "refresh", "backtest", "study"} == COMPARED["methods"]
