@@ -30,7 +30,10 @@ class Selection:
         return risks
 
     def top(self, risks: RiskList) -> pl.DataFrame:
-        ranked = self.narrow(risks).ranked
+        return self.head(self.narrow(risks))
+
+    def head(self, matching: RiskList) -> pl.DataFrame:
+        ranked = matching.ranked
         return ranked.head(min(self.count or share_of(ranked.height, self.percent), ranked.height))
 
 

@@ -32,10 +32,11 @@ def riskiest_domains(
 ) -> Domains:
     """The selection's share is one of the domains, which are made of the hosts that match it."""
     names = domains_at(risks.hosts, risks.topology, level)
-    hosts = selection.narrow(replace(risks, hosts=risks.hosts.with_columns(domain=names))).hosts
+    matching = selection.narrow(replace(risks, hosts=risks.hosts.with_columns(domain=names)))
+    hosts = matching.hosts
     ranked = rank_domains(hosts)
     return Domains(
-        risks,
+        replace(matching, hosts=hosts.drop("domain")),
         at or now(),
         level=names.name,
         total=ranked.height,

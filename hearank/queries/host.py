@@ -1,7 +1,7 @@
 """What a list says of one host."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated
 
@@ -29,5 +29,6 @@ def one_host(
     """By any of its names. None if the list lacks it."""
     if (name := match_listed([typed], risks.hosts, aliases).get(typed)) is None:
         return None
-    (host,) = host_records(risks.hosts.filter(host=name))
-    return OneHost(risks, at or now(), host, overrides.get(name))
+    own = replace(risks, hosts=risks.hosts.filter(host=name), diagnostics=risks.diagnostics_on([name]))
+    (host,) = host_records(own.hosts)
+    return OneHost(own, at or now(), host, overrides.get(name))

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-import polars as pl
-
 from hearank.core import InputError, now
 from hearank.core.results import HIDDEN, INLINE
 from hearank.domain.changes import Selection
@@ -19,7 +17,7 @@ from hearank.domain.risk_list import HostRows, RiskList
 
 @dataclass(frozen=True)
 class FromList:
-    risks: Annotated[RiskList, INLINE]
+    risks: Annotated[RiskList, INLINE]  # with only the hosts that match, and the diagnostics that bear on them
     at: Annotated[datetime, HIDDEN]  # for which it was asked
 
     @property
@@ -36,7 +34,6 @@ class Hosts(FromList):
 @dataclass(frozen=True)
 class Top(Hosts):
     down: Annotated[HostRows, "The hosts that match and are down. They have no rank."]
-    matching: Annotated[pl.DataFrame, HIDDEN]
 
     @property
     def ranked(self) -> Annotated[int, "The same as `total`."]:
@@ -56,26 +53,28 @@ def select(
         raise InputError(f"percent must be over 0 and at most 100, not {percent}.")
     if count is not None and count < 1:
         raise InputError(f"count must be 1 or more, not {count}.")
-    check_values(risks.hosts, where := where or {})
-    said = [f"{name}={value}" for name, values in where.items() for value in values]
-    selection = Selection(percent, count, [where], ", ".join(said))
+    selectors, said = [], []
     if pool is not None:
-        selection = Selection(
-            percent, count, [where, pool_named(pools or {}, pool)], ", ".join([f"pool {pool}", *said])
-        )
-    if selection.scope and selection.narrow(risks).hosts.is_empty():
+        selectors.append(pool_named(pools or {}, pool))
+        said.append(f"pool {pool}")
+    if where:
+        check_values(risks.hosts, where)
+        selectors.append(where)
+        said += [f"{name}={value}" for name, values in where.items() for value in values]
+    selection = Selection(percent, count, selectors, ", ".join(said))
+    if selectors and selection.narrow(risks).hosts.is_empty():
         raise InputError(f"No host in the list of {risks.as_of.date()} matches all of: {selection.scope}.")
     return selection
 
 
 def riskiest_hosts(risks: RiskList, selection: Selection, at: datetime | None = None) -> Top:
     matching = selection.narrow(risks)
-    return Top(risks, at or now(), matching.ranked.height, selection.top(risks), matching.down, matching.hosts)
+    return Top(matching, at or now(), matching.ranked.height, selection.head(matching), matching.down)
 
 
 def all_hosts(
     risks: RiskList, selection: Selection, at: datetime | None = None, offset: int = 0, limit: int | None = None
 ) -> Hosts:
     """Those that are down come last."""
-    hosts = selection.narrow(risks).hosts
-    return Hosts(risks, at or now(), hosts.height, hosts.slice(offset, limit))
+    matching = selection.narrow(risks)
+    return Hosts(matching, at or now(), matching.hosts.height, matching.hosts.slice(offset, limit))

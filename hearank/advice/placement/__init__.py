@@ -13,7 +13,7 @@ from hearank.advice.outlook import outlook, outlook_at_random, recovery_of
 from hearank.advice.placement import choosing
 from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
-from hearank.core import InputError, count_of, format_time, some_of
+from hearank.core import Diagnostic, InputError, Subject, count_of, format_time, some_of
 from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As
 from hearank.domain.outlook import Outlook
@@ -29,6 +29,7 @@ CAVEAT = (
     "The risky hosts still run someone's work: placement moves failures to the jobs that they cost least, "
     "and prevents none. A job that fills the fleet saves nothing."
 )
+_CHOICE = Subject("fleet")
 _LEFT_OUT = {
     "unknown": "not in the list or the pool",
     "down": "down",
@@ -61,7 +62,7 @@ class Placement(Displayed):
     random: Annotated[Outlook, "The job on random hosts from anywhere."]
     monthly_saving: Annotated[float, "Over those."]
     currency: Annotated[str, "Of the sums of money."]
-    notes: Annotated[list[str], "What a reader must know."]
+    diagnostics: Annotated[tuple[Diagnostic, ...], "The list's that bear on these hosts, and the choice's own."]
     horizon_days: Annotated[float, "How far ahead the chances look."]
     chance_of_stop: Annotated[float, "Of a failure of one of the job's hosts within the horizon."]
     random_chance_of_stop: Annotated[float, "The same on random hosts."]
@@ -69,6 +70,10 @@ class Placement(Displayed):
     one_more_domain: Annotated[Wider | None, "What another domain would buy, if anything."]
     spares: Annotated[Spares, "The hosts to hold in reserve."]
     groups: Annotated[Groups | None, "The hosts' groups for SPARe, if they were asked for."]
+
+    @property
+    def notes(self) -> Annotated[list[str], "The diagnostics as texts, and then what no placement does."]:
+        return [*map(str, self.diagnostics), CAVEAT]
 
 
 def place_job(
@@ -108,7 +113,7 @@ def place_job(
         "no_rack": _names(available, ~is_located),
     }
     reasons = ", ".join(f"{len(names):,} {_LEFT_OUT[reason]}" for reason, names in left_out.items() if names)
-    notes = [f"Hosts left out: {reasons}."] if reasons else []
+    lacking = [Diagnostic("place.left-out", "info", _CHOICE, f"Hosts left out: {reasons}.")] if reasons else []
     try:
         if topology:
             chosen, wider = _on_topology(hosts, gpus, topology, extra_domains)
@@ -117,7 +122,7 @@ def place_job(
         else:
             chosen = wider = choosing.cheapest(hosts, gpus)
     except InputError as error:
-        raise InputError(" ".join([str(error), *notes])) from None
+        raise InputError(" ".join(map(str, [error, *lacking]))) from None
 
     job, price = settings.impact.job(), settings.impact.gpu_hour_price
     recovery = recovery or recovery_of(job)
@@ -127,6 +132,7 @@ def place_job(
     def chance(way: Outlook) -> float:
         return -math.expm1(-risks.horizon_days * 24 / way.mttf_hours)
 
+    own = *_compromises(chosen, available), *_layout_faults(risks, chosen, topology)
     one_more = Wider(choosing.spans(wider, topology), chance(spread), spread.tor, _saving(spread, safest))
     return Placement(
         as_of=format_time(risks.as_of),
@@ -141,7 +147,7 @@ def place_job(
         random=random,
         monthly_saving=_saving(safest, random),
         currency=settings.impact.currency,
-        notes=[*risks.notes, *notes, *_compromises(chosen, available), *_layout_notes(risks, chosen, topology), CAVEAT],
+        diagnostics=(*risks.diagnostics_on(chosen["host"]), *lacking, *own),
         horizon_days=risks.horizon_days,
         chance_of_stop=chance(safest),
         random_chance_of_stop=chance(random),
@@ -179,26 +185,32 @@ def _saving(way: Outlook, other: Outlook) -> float:
     return round(other.monthly_lost_money - way.monthly_lost_money, 2) + 0.0
 
 
-def _compromises(chosen: pl.DataFrame, available: pl.DataFrame) -> Iterator[str]:
+def _compromises(chosen: pl.DataFrame, available: pl.DataFrame) -> Iterator[Diagnostic]:
     if chosen.height == available.height:
-        yield f"The job takes all {count_of(available.height, 'available host')}, so there was no choice to make."
-    if untrusted := _names(chosen, pl.col("untrusted")):
-        yield f"For want of others that are as near, the job has hosts on probation: {some_of(untrusted)}."
-    if pinned := _names(chosen, pl.col("pinned_risky")):
-        yield f"There were too few others, so the job has hosts that are pinned as risky: {some_of(pinned)}."
-    if vouched := _names(chosen, pl.col("pinned_safe")):
-        yield f"Chosen as if of no risk, being pinned as safe: {some_of(vouched)}. The figures have their risk."
+        message = f"The job takes all {count_of(available.height, 'available host')}, so there was no choice to make."
+        yield Diagnostic("place.no-choice", "warning", _CHOICE, message)
+    if hosts := _names(chosen, pl.col("untrusted")):
+        message = f"For want of others that are as near, the job has hosts on probation: {some_of(hosts)}."
+        yield Diagnostic("place.on-probation", "warning", Subject("hosts", *hosts), message)
+    if hosts := _names(chosen, pl.col("pinned_risky")):
+        message = f"There were too few others, so the job has hosts that are pinned as risky: {some_of(hosts)}."
+        yield Diagnostic("place.pinned-risky", "warning", Subject("hosts", *hosts), message)
+    if hosts := _names(chosen, pl.col("pinned_safe")):
+        message = f"Chosen as if of no risk, being pinned as safe: {some_of(hosts)}. The figures have their risk."
+        yield Diagnostic("place.pinned-safe", "info", Subject("hosts", *hosts), message)
 
 
-def _layout_notes(risks: RiskList, chosen: pl.DataFrame, topology: Sequence[str]) -> Iterator[str]:
+def _layout_faults(risks: RiskList, chosen: pl.DataFrame, topology: Sequence[str]) -> Iterator[Diagnostic]:
     if FABRIC in risks.topology and chosen[METADATA_PREFIX + FABRIC].n_unique() > 1:
-        yield "No switch joins all these hosts, so one job cannot run on them. Place it by the topology."
+        message = "No switch joins all these hosts, so one job cannot run on them."
+        yield Diagnostic("place.split-fabric", "warning", _CHOICE, message, "Place it by the topology.")
     for level in topology:
         if 0 < (lacking := chosen[METADATA_PREFIX + level].null_count()) < chosen.height:
-            yield (
+            message = (
                 f"The job has {count_of(lacking, 'host')} with no {level} beside others with one, and each counts as "
-                "a domain of its own. To keep to one kind of host, use --pool."
+                "a domain of its own."
             )
+            yield Diagnostic("place.mixed-hosts", "warning", _CHOICE, message, "To keep to one kind, use --pool.")
 
 
 def _names(hosts: pl.DataFrame, condition: pl.Expr) -> list[str]:

@@ -44,7 +44,7 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
         notes.append(f"The burn-ins take {hours:,} host-hours, and are expected to spare jobs {avoided:.2g} failures.")
     columns = dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), "")
     show(output, list(map(as_document, work.actions)), columns, title=title, notes=notes)
-    report(*work.diagnostics)
+    report(*work.diagnostics)  # also with JSON, which is the rows alone
 
 
 @command.command()

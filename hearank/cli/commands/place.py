@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,7 +10,7 @@ from hearank.cli.options import DURATION, as_of_option, cluster_options, format_
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import InputError, count_of, some_of
+from hearank.core import InputError, Subject, count_of, report, some_of, warn
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.tiers import Scheduler
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from hearank.settings import Settings
     from hearank.settings.impact import JobProfile
 
-log = logging.getLogger(__name__)
 _MOST_GROUPS_SHOWN = 32
 
 
@@ -89,7 +87,8 @@ def command(
     placed = place(store, settings, job, gpus, as_of=as_of, **wishes)
     placement, risks = placed.placement, placed.risks
     if unknown := placement.left_out["unknown"]:
-        log.warning("Left out, since the list or the pool lacks them: %s.", some_of(unknown))
+        message = f"Left out, since the list or the pool lacks them: {some_of(unknown)}."
+        warn("place.unknown-hosts", Subject("hosts", *unknown), message)
     if output == "table":
         _show_placement(placement)
     elif output in ("json", "csv"):
@@ -98,8 +97,8 @@ def command(
     else:
         scheduler: Scheduler = "kubernetes" if output == "pod" else "slurm"
         click.echo(_FOR_SCHEDULERS[output](placed.nodes(store, settings, placement.hosts, scheduler)))
-        for note in placement.notes[:-1]:  # there is no room for them, and the last is always the same
-            log.warning("%s", note)
+    if output != "json":
+        report(*placement.diagnostics)
     exit_if_stale(risks.as_of, risks.expires, as_of)
 
 
@@ -130,6 +129,7 @@ _FOR_SCHEDULERS: dict[str, Callable[[Sequence[str]], str]] = {
 
 
 def _show_placement(placed: "Placement") -> None:
+    from hearank.advice.placement import CAVEAT
     from hearank.domain.risk_list import say_horizon
 
     lost = f"{placed.currency} lost a month"
@@ -160,7 +160,7 @@ def _show_placement(placed: "Placement") -> None:
         f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
         *_say_one_more(placed),
         *_say_reserves(placed),
-        *placed.notes,
+        CAVEAT,
     ]
     show_table(rows, dict.fromkeys(rows[0], "") | {"TOR": ".4f", lost: ",.0f"}, title=title, notes=notes)
 

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -118,7 +117,7 @@ def command(
     else:
         show_rows(output, notes)
     if output != "json":
-        report(*selection.narrow(risks).diagnostics)
+        report(*found.risks.diagnostics)
     exit_if_stale(risks.as_of, risks.expires, as_of)
 
 
@@ -129,7 +128,7 @@ def _show_top(top: "Top", output: str, notes: list[str]) -> None:
         click.echo(list_csv(top.risks, top.hosts, top.hosts.clear()), nl=False)
     else:
         shown = top.hosts.select("rank", "host", "probability", "reason")
-        show_hosts(replace(top.risks, hosts=top.matching), shown, top.down, notes)
+        show_hosts(top.risks, shown, top.down, notes)
 
 
 def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
