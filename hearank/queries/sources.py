@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from hearank.core import Span
+from hearank.core import Span, now
 from hearank.domain.monitoring import Down
 from hearank.history.fleet import History
+from hearank.history.loading import load_history
 from hearank.history.observation.feeds import Feed, Sources, Standing, judge_sources
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
@@ -13,6 +14,11 @@ from hearank.store import Store, monitoring, sources
 
 # A site may pull only once a night.
 _TRIED_WITHIN = timedelta(hours=30)
+
+
+def sources_at(store: Store, settings: Settings, as_of: datetime | None = None) -> Sources:
+    """It answers before any host is known, since a source that is down may be why none is."""
+    return list_sources(store, settings, load_history(store, settings, as_of or now()))
 
 
 def list_sources(store: Store, settings: Settings, history: History) -> Sources:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
+from datetime import datetime
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, is_typeddict
 
@@ -37,6 +38,8 @@ def schema_of(kind: Any) -> dict[str, Any]:
         return {"type": "object", "additionalProperties": schema_of(parts[1])}
     if is_dataclass(kind) or is_typeddict(kind):
         return _object(kind)
+    if kind is datetime:
+        return {"type": "string", "format": "date-time"}
     schema = msgspec.json.schema(kind)
     return next(iter(schema.get("$defs", {}).values()), schema)  # an enum is defined apart
 
