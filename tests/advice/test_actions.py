@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from hearank.advice.actions.burn_in import burn_ins
-from hearank.advice.actions.offenders import SLOT_CARDS_RATE
+from hearank.advice.actions.offenders import SLOT_CARDS_RATE, _strongest
 from hearank.advice.actions.rules import load_rules
 from hearank.core import SettingsError
 from tests.support.cards import Fleet, card, judge_advice
@@ -228,3 +228,9 @@ def test_a_rule_that_could_never_work_is_refused(tmp_path, rule, complaint):
     (tmp_path / "rules.toml").write_text(rule)
     with pytest.raises(SettingsError, match=complaint):
         load_rules(tmp_path / "rules.toml")
+
+
+def test_rounding_does_not_choose_between_windows_that_hold_the_same_failures():
+    chances = {90: 1.7080599918418906e-06, 365: 1.7080599918418873e-06}
+    windows = {days: pl.DataFrame({"card": ["a"], "chance": [chance]}) for days, chance in chances.items()}
+    assert _strongest(windows, ["card"]).select("days", "chance").rows() == [(90, 2 * 1.70806e-06)]

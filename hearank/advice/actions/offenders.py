@@ -100,7 +100,9 @@ def _strongest(by_window: dict[int, pl.DataFrame], keys: list[str]) -> pl.DataFr
     """Each part's least likely window. Looking at several makes a low chance that much more likely."""
     every = pl.concat(parts.with_columns(days=days) for days, parts in by_window.items())
     return (
-        every.sort("chance", "days")
+        # Sums in another order differ in their last digits, which must not choose between windows that hold the same.
+        every.with_columns(_CHANCE.round_sig_figs(8))
+        .sort("chance", "days")
         .unique(keys, keep="first")
         .with_columns(_CHANCE * len(by_window))
         .sort("chance", *keys)
