@@ -6,9 +6,11 @@ Each reply is also held to the route's schema. The last test fails if a question
 import csv
 import io
 import json
+import math
 import pkgutil
+import re
 import shlex
-from functools import partial
+from datetime import timedelta
 from html import unescape
 
 import polars as pl
@@ -42,6 +44,7 @@ wait_for_repair = true
 [impact.jobs.hasty]
 restart = "1m"
 """
+FLOAT = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)")
 COMPARED = {"modules": set(), "routes": set(), "methods": set()}
 
 
@@ -51,9 +54,19 @@ def compares(module, route, method):
     return lambda test: test
 
 
+class Figure(float):
+    """Equal but for its last digits, which depend on the order in which threads add."""
+
+    def __eq__(self, other):
+        return isinstance(other, int | float) and math.isclose(self, other, rel_tol=1e-11)
+
+    def __ne__(self, other):
+        return not self == other
+
+
 class Site:
     def __init__(self, path, client):
-        self.path, self.client, self.get = path, client, partial(ask, client)
+        self.path, self.client = path, client
         self.python = Workspace(path, path / "hearank.toml")
         page = client.get("/").text
         self.data, self.words = data_of(page), unescape(words(page))
@@ -65,16 +78,22 @@ class Site:
         return result.stdout
 
     def json(self, command):
-        return json.loads(self.printed(command, "json"))
+        return json.loads(self.printed(command, "json"), parse_float=Figure)
 
     def csv(self, command):
-        return list(csv.DictReader(io.StringIO(self.printed(command, "csv"))))
+        rows = csv.DictReader(io.StringIO(self.printed(command, "csv")))
+        return [{name: Figure(cell) if FLOAT.fullmatch(cell) else cell for name, cell in row.items()} for row in rows]
+
+    def get(self, route, name=None, body=None, **parameters):
+        return json.loads(json.dumps(ask(self.client, route, name, body, **parameters)), parse_float=Figure)
 
 
 def as_cells(records):
     """As CSV has them."""
 
     def cell(value):
+        if isinstance(value, float):
+            return value
         text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
         return f"'{text}" if isinstance(value, str | list) and text.startswith(("=", "+", "-", "@")) else text
 
@@ -124,7 +143,7 @@ def test_top(site, flags, parameters, arguments):
     assert host_records(site.python.top(**arguments)) == top["hosts"]
     rows = [host | {f"meta.{name}": value for name, value in host["metadata"].items()} for host in top["hosts"]]
     for printed, row in zip(site.csv(f"top {flags}"), as_cells(rows), strict=True):
-        assert (row | {"metadata": None}).items() <= (printed | {"metadata": None}).items()
+        assert only([printed], *row.keys() - {"metadata"}) == only([row], *row.keys() - {"metadata"})
 
 
 @compares("top", "/v1/scores", "risk_list")
@@ -223,7 +242,7 @@ def test_cards(site):
 def test_actions(site):
     actions = site.get("/v1/actions")["actions"]
     assert len(actions) >= 2
-    assert site.json("actions") == list(map(as_document, site.python.actions())) == site.data["actions"] == actions
+    assert site.json("actions") == list(map(as_document, site.python.actions())) == actions == site.data["actions"]
     assert site.csv("actions") == as_cells(actions)
 
 
@@ -288,7 +307,7 @@ def test_measured_impact(site):
     assert only([whole, *groups], *figures) == as_cells(only(rows, *figures))
     assert f"{found['interruptions']} interruption of {found['jobs']} jobs" in site.words
     assert found["fair_test"]["verdict"] in site.words
-    start = format_time(ago(10))
+    start = format_time(parse_time(found["from"]) + timedelta(seconds=1))
     later = site.get("/v1/impact/jobs", **{"from": start})
     assert site.json(f"impact jobs --from {start}") == as_document(site.python.measured_impact(start)) == later != found
 

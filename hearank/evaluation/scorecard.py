@@ -221,7 +221,9 @@ def _outcome(risks: RiskList, rows: pl.DataFrame, unknown_hosts: int) -> Outcome
             ranked=risks.hosts.height,
             caught=pl.col("rank") <= share_of(risks.hosts.height, TOP),
         ),
-        risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed").agg(pl.sum("weight")),
+        risks=rows.group_by(pl.col("probability").round_sig_figs(3), "failed")
+        .agg(pl.sum("weight"))
+        .sort("probability", "failed"),
     )
 
 
