@@ -10,7 +10,6 @@ import math
 import pkgutil
 import re
 import shlex
-from datetime import timedelta
 from html import unescape
 
 import polars as pl
@@ -307,9 +306,9 @@ def test_measured_impact(site):
     assert only([whole, *groups], *figures) == as_cells(only(rows, *figures))
     assert f"{found['interruptions']} interruption of {found['jobs']} jobs" in site.words
     assert found["fair_test"]["verdict"] in site.words
-    start = format_time(parse_time(found["from"]) + timedelta(seconds=1))
-    later = site.get("/v1/impact/jobs", **{"from": start})
-    assert site.json(f"impact jobs --from {start}") == as_document(site.python.measured_impact(start)) == later != found
+    end = format_time(ago(12, 3))
+    earlier = site.get("/v1/impact/jobs", to=end)
+    assert site.json(f"impact jobs --to {end}") == as_document(site.python.measured_impact(end=end)) == earlier != found
 
 
 def test_no_question_is_left_out(site):
