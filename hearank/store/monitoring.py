@@ -20,7 +20,7 @@ from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
 from hearank.store.log_events import add_log_events, log_events_in
-from hearank.store.sql import query_columns, query_frame, to_rows
+from hearank.store.sql import query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
 _LINEUPS = pl.Schema({"lineup": pl.Int64()} | {name: SIGHTINGS[name] for name in LINEUP} | {"source": pl.String()})
@@ -126,7 +126,7 @@ def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFr
         listed = ", ".join(str(int(xid)) for xid in xids)
         sql = f"{sql} WHERE signal < 'xid' OR signal > 'xid' UNION ALL {sql} WHERE signal = 'xid' AND xid IN ({listed})"
     with store.reading() as connection:
-        return query_columns(connection, sql, CHANGES)
+        return query_frame(connection, sql, CHANGES)
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:
@@ -139,7 +139,7 @@ def _sightings(connection: sqlite3.Connection, span: Span | None) -> pl.DataFram
     runs = _read_runs(connection, span)
     wanted = " WHERE id IN (SELECT lineup FROM sightings WHERE last >= ?)" if span else ""
     since = [to_micros(span[0] - HOUR)] if span else []
-    lineups = query_columns(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
+    lineups = query_frame(connection, f"SELECT * FROM lineups{wanted}", _LINEUPS, since)
     lineups = lineups.with_columns(pl.col("source").fill_null(UNNAMED_SOURCE)).sort("host", "lineup")
     return lineups.join(runs, on="lineup", maintain_order="left_right").select(*SIGHTINGS, "source")
 
@@ -196,9 +196,9 @@ def _add_sightings(connection: sqlite3.Connection, sightings: pl.DataFrame, span
 def _read_runs(connection: sqlite3.Connection, span: Span | None) -> pl.DataFrame:
     """The runs that reach into a span or touch it, in order of `last`."""
     if span is None:
-        return query_columns(connection, "SELECT * FROM sightings", _RUNS)
+        return query_frame(connection, "SELECT * FROM sightings", _RUNS)
     bounds = [to_micros(span[0] - HOUR), to_micros(span[1] + HOUR)]
-    return query_columns(connection, "SELECT * FROM sightings WHERE last >= ? AND first <= ?", _RUNS, bounds)
+    return query_frame(connection, "SELECT * FROM sightings WHERE last >= ? AND first <= ?", _RUNS, bounds)
 
 
 def _digest(lineup: tuple[str, ...]) -> int:

@@ -4,10 +4,11 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from hearank.domain.records import TIME
+
+_BATCH = 2_000  # rows, few enough to stay in the processor's cache. All at once takes twice as long
 
 
 def to_rows(frame: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
@@ -18,28 +19,7 @@ def query_frame(
     connection: sqlite3.Connection, sql: str, schema: Mapping[str, pl.DataType], parameters: Sequence[Any] = ()
 ) -> pl.DataFrame:
     """Run a query whose columns are those of `schema`, in order."""
-    rows = connection.execute(sql, parameters).fetchall()
-    return pl.DataFrame(rows, schema=_stored(schema), orient="row").cast(pl.Schema(schema))
-
-
-def query_columns(
-    connection: sqlite3.Connection, sql: str, schema: Mapping[str, pl.DataType], parameters: Sequence[Any] = ()
-) -> pl.DataFrame:
-    """`query_frame` for years of short rows, in half the time. Each column comes as one text, of at most 1 GB."""
-    names, stored = [f'"{name}"' for name in schema], _stored(schema)
-    # SQLite's JSON keeps only 15 digits of a float.
-    cells = (
-        f"iif({name} = CAST({name} AS INT), CAST({name} AS INT), quote({name}))" if dtype.is_float() else name
-        for name, dtype in zip(names, stored.values(), strict=True)
-    )
-    arrays = ", ".join(f"CAST(json_group_array({cell}) AS BLOB)" for cell in cells)
-    texts = connection.execute(f"WITH found({', '.join(names)}) AS ({sql}) SELECT {arrays} FROM found", parameters)
-    columns = (
-        pl.Series(name, msgspec.json.decode(text, type=list[float] if dtype.is_float() else list, strict=False), dtype)
-        for (name, dtype), text in zip(stored.items(), texts.fetchone(), strict=True)
-    )
-    return pl.DataFrame(list(columns)).cast(pl.Schema(schema))
-
-
-def _stored(schema: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
-    return {name: pl.Int64() if dtype in (TIME, pl.Boolean) else dtype for name, dtype in schema.items()}
+    stored = {name: pl.Int64() if dtype in (TIME, pl.Boolean) else dtype for name, dtype in schema.items()}
+    cursor = connection.execute(sql, parameters)
+    batches = (pl.DataFrame(rows, stored, orient="row") for rows in iter(lambda: cursor.fetchmany(_BATCH), []))
+    return pl.concat([pl.DataFrame(schema=stored), *batches], rechunk=True).cast(pl.Schema(schema))
