@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -14,6 +16,7 @@ log = logging.getLogger(__name__)
 Severity = Literal["ok", "info", "warning", "error"]  # `ok` is a check that passed; `info` needs nothing done
 Kind = Literal["fleet", "hosts", "source", "input", "model", "list", "store", "settings", "task", "scheduler"]
 
+_collected: ContextVar[list["Diagnostic"]] = ContextVar("collected")
 _LEVELS = {"ok": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 NAMES_IN_JSON = 20
 
@@ -79,8 +82,19 @@ def read_diagnostics(document: Mapping[str, Any]) -> tuple[Diagnostic, ...]:
 
 def report(*diagnostics: Diagnostic) -> None:
     """Log them. The record of each has it as `diagnostic`."""
+    _collected.get([]).extend(diagnostics)
     for diagnostic in diagnostics:
         log.log(_LEVELS[diagnostic.severity], "%s", diagnostic.line, extra={"diagnostic": diagnostic})
+
+
+@contextmanager
+def collecting() -> Iterator[list[Diagnostic]]:
+    """What the block reports, which is logged all the same."""
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
 
 
 def warn(code: str, subject: Subject, message: str, remedy: str = "") -> None:

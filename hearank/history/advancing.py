@@ -6,6 +6,7 @@ new place or the makings of an outage, is left to a rebuild.
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
@@ -47,12 +48,13 @@ def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datet
 
 
 def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: datetime) -> History:
-    header, frames = saved.header, {name: saved.frame(name) for name in FRAMES}
+    header = saved.header
+    frames: dict[str, Any] = {name: saved.frame(name) for name in FRAMES}
     # These may reach past any one time, and a poll may find that a log was not silent.
     spans = observed_until(pl.concat([saved.frame("stated"), logged_spans(store, settings)]), as_of)
     return History(
         as_of=as_of,
-        **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},  # type: ignore[arg-type]
+        **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},
         rules=settings.incidents,
         telemetry=hourly_telemetry(store, header.renames).filter(pl.col("time") <= as_of),
         read_until=header.read_until,
@@ -95,7 +97,9 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         return None
     lesser = lesser_events(events)
     lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)
-    spliced = {name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()}
+    spliced: dict[str, Any] = {
+        name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()
+    }
     return replace(history, **incidents._asdict(), **spliced)
 
 

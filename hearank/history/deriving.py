@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
@@ -99,7 +100,7 @@ def failures_among(
     return end_forgotten(events, changes, sightings, hourly, newest).filter(verdict="failure").drop("verdict")
 
 
-def lesser_events(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def lesser_events(events: pl.DataFrame) -> dict[str, Any]:
     """The fields of `History` for the events that do not count as failures."""
     is_reading = pl.col("source").is_in(FROM_METRICS) & (pl.col("signal") != "xid")
     return {

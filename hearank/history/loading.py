@@ -7,6 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import LATEST
+from hearank.core.diagnostics import collecting
 from hearank.history.advancing import advance
 from hearank.history.deriving import derive_history
 from hearank.history.evidence import load_evidence
@@ -44,7 +45,14 @@ class StateKeeper:
         if state := _advanced(self._saved, self.store, self.settings, as_of):
             return state
         self._saved = None
-        return save_fleet(self.store, self.settings, *derive_history(self.store, self.settings, as_of))
+        return rebuild_state(self.store, self.settings, as_of)
+
+
+def rebuild_state(store: Store, settings: Settings, as_of: datetime) -> FleetState:
+    """One that lacks damaged or unreadable evidence is not saved, since mending a file enters no log."""
+    with collecting() as troubles:
+        history, known = derive_history(store, settings, as_of)
+    return FleetState.of(history) if troubles else save_fleet(store, settings, history, known)
 
 
 def _advanced(saved: Saved[Header] | None, store: Store, settings: Settings, as_of: datetime) -> FleetState | None:

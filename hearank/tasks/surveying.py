@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import BusyError, NotEnoughDataError
-from hearank.history.loading import StateKeeper
+from hearank.history.loading import StateKeeper, rebuild_state
 from hearank.history.state import FleetState
 from hearank.model.fitting import Model
 from hearank.model.survey import Survey, past_digest, survey_time, take_survey
@@ -70,11 +70,13 @@ class Surveyor:
 
 
 def fleet_for_task(store: Store, settings: Settings, as_of: datetime) -> FleetState:
-    """The fleet for a job that may write, and so can first put damaged telemetry out of its way."""
+    """For training and daily lists. It is always rebuilt, so that no cache outlasts a night or hides damage."""
     if settings.training.telemetry:
         with suppress(BusyError, UnreadableError), store.lock("ingest"):
             mark_damaged_telemetry(store)
-    return Surveyor(store, settings).state_at(as_of)
+    state = rebuild_state(store, settings, as_of)
+    check_hosts(state.recent)
+    return state
 
 
 def survey_ahead(store: Store, settings: Settings, as_of: datetime) -> None:

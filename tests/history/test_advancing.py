@@ -12,6 +12,7 @@ from hearank.history.deriving import derive_history
 from hearank.history.loading import load_history
 from hearank.history.state import FleetState
 from hearank.model.survey import take_survey
+from hearank.store import site_scores
 from hearank.store.state import path_of
 from hearank.tasks import surveying
 from hearank.tasks.scoring import build_list
@@ -144,3 +145,14 @@ def test_a_refresh_holds_no_old_warning_sign_and_a_question_sees_them_all(tmp_pa
     state = Surveyor(site.store, SETTINGS).state_at(site.now)
     assert state.recent.warnings.filter(pl.col("start") < site.now - 8 * DAY).is_empty()
     assert state.history.warnings.filter(pl.col("start") < site.now - 8 * DAY).height > 3
+
+
+def test_a_state_that_lacks_damaged_evidence_is_not_saved(tmp_path):
+    site = Site(tmp_path)
+    site_scores.add_site_scores(site.store, pl.DataFrame({"host": HOSTS[0], "time": site.now - DAY, "score": 1.0}))
+    (path,) = (site.store.path / "health").iterdir()
+    sound = path.read_bytes()
+    path.write_bytes(b"damaged")
+    assert Surveyor(site.store, SETTINGS).state_at(site.now).recent.site_scores.is_empty()
+    path.write_bytes(sound)
+    assert Surveyor(site.store, SETTINGS).state_at(site.now + MINUTE).recent.site_scores.height == 1

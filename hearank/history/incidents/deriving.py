@@ -49,7 +49,7 @@ def revise_incidents(
         return None
     # A ticket makes no outage while it is joined to what a machine saw.
     tickets = pl.concat([failures, shared]).filter(
-        IS_TICKET, pl.col("start") >= changed["start"].min() - rules.ticket_delay - DAY
+        IS_TICKET, pl.col("start") >= changed.select(pl.min("start")).item() - rules.ticket_delay - DAY
     )
     suspects, others = pl.concat([changed, tickets]), [standing.failures, standing.outages]
     doubt = in_background(may_make_outage, suspects, others, service_intervals, rules.outage_window)
