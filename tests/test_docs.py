@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hearank.settings import load_settings
+from tests.support.diagnostics import CODE, known_codes
 from tests.support.needs import ROOT, shared_file
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,3 +59,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_lists_each_diagnostic_once():
+    tables = (ROOT / "docs/diagnostics.md").read_text().split("| Code |")[1:]
+    listed = [
+        code
+        for table in tables
+        for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+        for code in CODE.findall(cell)
+    ]
+    assert sorted(listed) == sorted(code for code in known_codes() if not code.endswith(".ok"))

@@ -16,6 +16,7 @@ import hearank.impact
 from hearank.cli import main
 from hearank.settings import Settings
 from hearank.web.app import create_app
+from tests.support.diagnostics import known_codes
 from tests.support.needs import ROOT
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -112,7 +113,7 @@ def keys(table, *above):
 
 @each_page
 def test_its_settings_exist(page):
-    dotted = (re.fullmatch(r"\[*(\w+(?:\.\w+)+)\]*(?: = .*)?", span) for span in spans(page))
+    dotted = (re.fullmatch(r"\[*(\w+(?:\.\w+)+)\]*(?: = .*)?", span) for span in set(spans(page)) - known_codes())
     shown = [
         match[1].split(".") for match in dotted if match and not re.search(r"\.(lock|html|json|toml|zip)$", match[1])
     ]

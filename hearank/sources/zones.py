@@ -1,15 +1,12 @@
 """From the clock on the wall to UTC."""
 
-import logging
 from datetime import timedelta
 from functools import cache
 from zoneinfo import available_timezones
 
 import polars as pl
 
-from hearank.core import InputError, count_of, did_you_mean
-
-log = logging.getLogger(__name__)
+from hearank.core import InputError, Subject, count_of, did_you_mean, warn
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # Only the abbreviations that mean one thing to nearly everyone. CST, IST and BST do not.
@@ -37,11 +34,11 @@ def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:
     earlier = wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
     later = wall.dt.replace_time_zone(timezone, ambiguous="latest", non_existent="null")
     if twice := int((earlier != later).sum()):
-        log.warning(
-            "%s: %s fell in the hour that %s repeats when its clocks go back. The first such hour was taken.",
-            name,
-            count_of(twice, "time"),
-            timezone,
+        warn(
+            "import.repeated-hour",
+            Subject("input", name),
+            f"{name}: {count_of(twice, 'time')} fell in the hour that {timezone} repeats when its clocks go back. The"
+            " first such hour was taken.",
         )
     return earlier.dt.convert_time_zone("UTC")
 

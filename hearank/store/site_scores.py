@@ -3,18 +3,17 @@
 Those that are pulled, or that format 1 imported, are in a Parquet file a month. The imported ones are laid over them.
 """
 
-import logging
 from pathlib import Path
 
 import polars as pl
 
+from hearank.core import Subject, warn
 from hearank.domain.evidence import SCORE
 from hearank.domain.monitoring import SITE_SCORES
 from hearank.store import parquet
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.standing import read_standing
 
-log = logging.getLogger(__name__)
 _WAIT_FOR_WRITER_SECONDS = 600
 _KEY = list(SCORE.order)
 
@@ -58,7 +57,7 @@ def _files_or_none(store: Store) -> list[Path]:
     try:
         return _files(store)
     except UnreadableError as error:
-        log.warning("%s Health scores are left out meanwhile.", error)
+        warn("store.unreadable", Subject("store"), f"{error} Health scores are left out meanwhile.")
         return []
 
 
@@ -66,7 +65,7 @@ def _read(path: Path) -> pl.DataFrame:
     try:
         return parquet.scan([path], SITE_SCORES).collect()
     except parquet.READ_ERRORS:
-        log.warning("%s", _damaged(path))
+        warn("store.damaged", Subject("store", str(path)), _damaged(path))
         return SITE_SCORES.to_frame()
 
 

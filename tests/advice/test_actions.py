@@ -14,6 +14,7 @@ from hearank.advice.actions.offenders import SLOT_CARDS_RATE, _strongest
 from hearank.advice.actions.rules import load_rules
 from hearank.core import SettingsError
 from tests.support.cards import Fleet, card, judge_advice
+from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server
 
@@ -204,9 +205,9 @@ def test_a_table_of_cards_is_enough_without_one_of_hosts(tmp_path, hearank):
     fleet.store_in(tmp_path)
     hearank("import", "undo", 1)
     assert repairs(listed(hearank)) == [("replace", "h1", card("h0", 3)), ("inspect", "h2", None)]
-    said = hearank("actions", "--as-of", TODAY).stdout
-    assert "in 90 days in h0," in said
-    assert "Run `hearank import hosts`" in said
+    said = hearank("actions", "--as-of", TODAY)
+    assert "in 90 days in h0," in said.stdout
+    assert "inventory.missing" in codes(said)
 
 
 def test_a_host_with_more_cards_than_gpus_is_named(tmp_path, hearank):

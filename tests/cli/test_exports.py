@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from hearank import Workspace
+from tests.support.diagnostics import codes
 from tests.support.needs import ROOT
 from tests.test_docs import blocks
 
@@ -62,7 +63,9 @@ def config(tmp_path):
 def test_the_manuals_four_exports_go_in_with_one_command_each(hearank, incidents, monkeypatch):
     monkeypatch.chdir(ROOT)
     for line in blocks("docs/exports.md", "sh")[0].replace("\\\n", "").splitlines():
-        assert "lacks" not in hearank(*shlex.split(line)[1:]).stderr
+        said = codes(hearank(*shlex.split(line)[1:]))
+        assert "inventory.lacks-failed" not in said
+        assert "import.unknown-hosts" not in said
     assert incidents("host", "start", "end", "category", "xids", args=SITE) == EXAMPLE_INCIDENTS
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from hearank.history.loading import load_history
 from hearank.settings import Settings
+from tests.support.diagnostics import codes
 from tests.support.needs import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -112,7 +113,7 @@ def test_health_scores_are_turned_so_that_higher_is_riskier(hearank, store):
 
 
 def test_times_in_the_future_are_pointed_out(hearank):
-    assert "in the future" in hearank("import", "failures", "-", stdin="host,start\na,2095-01-01").stderr
+    assert "import.future" in codes(hearank("import", "failures", "-", stdin="host,start\na,2095-01-01"))
 
 
 def test_a_changed_policy_applies_to_all_history(hearank, incidents, import_log):

@@ -22,6 +22,7 @@ from hearank.store.evidence import add_import, list_imports, read_events, read_s
 from hearank.store.integrity import find_damage
 from tests.fixtures.make_store import HERE
 from tests.support.clock import set_clock
+from tests.support.diagnostics import codes
 
 A, B = (f"GPU-0a1b2c3d-0000-4000-8000-00000000{tail}" for tail in ("beef", "cafe"))
 DATED = "gpu,host,slot,in_service_from,in_service_until\n"
@@ -101,7 +102,7 @@ def test_a_serial_keeps_its_zero_in_every_form_of_both_tables(hearank, store, in
 
 def test_mangled_serials_are_told_of(gpus, hearank):
     assert "row 2, column 'gpu': '3.2E+11' is a serial that" in gpus("gpu,host\n3.2E+11,h1\n", status=1).output
-    assert "dropped a leading 0" in gpus("gpu,host\n320000000001,h1\n").stderr
+    assert "import.short-serials" in codes(gpus("gpu,host\n320000000001,h1\n"))
     failures = "host,start,gpu\nh1,2025-01-01,3.2E+11\nh1,2025-01-02,320000000001\n"
     warnings = hearank("import", "failures", "-", stdin=failures).stderr
     assert "turned into a number (row 2)" in warnings

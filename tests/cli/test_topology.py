@@ -10,6 +10,7 @@ from hearank.history.loading import load_history
 from hearank.queries.lists import list_at
 from hearank.settings import Settings
 from hearank.store.lists import save_list
+from tests.support.diagnostics import codes
 from tests.support.lists import make_list
 
 TREE = """SwitchName=s0 Nodes=n[01-04]
@@ -167,4 +168,4 @@ def test_an_nvlink_domain_that_holds_several_switches_is_kept_whole(hearank, sto
 def test_levels_that_an_import_leaves_behind_and_placements_across_networks_are_warned_of(placed, hearank):
     assert "--replace" in hearank("import", "topology", "-", stdin="BlockName=b Nodes=n[01-12]").stderr
     hearank("import", "topology", "-", "--replace", stdin=TREE.replace("SwitchName=top Switches=east,west", ""))
-    assert "No switch joins all" in " ".join(placed(4, "--anywhere", output="json")["notes"])
+    assert "place.split-fabric" in codes(placed(4, "--anywhere", output="json")["diagnostics"])

@@ -1,13 +1,12 @@
 """Tables of GPUs: a row for each installation of a card in a host, or what `nvidia-smi --query-gpu` prints."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from hearank.core import EARLIEST, InputError
+from hearank.core import EARLIEST, InputError, Subject, warn
 from hearank.core.encodings import decode
 from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, card_key, plain_name, real_serial
 from hearank.domain.spelling import host_keys
@@ -18,8 +17,6 @@ from hearank.sources.tables.hosts import host_names, skip_hostless, some_rows, t
 from hearank.sources.tables.reading import MissingColumnError, trimmed
 from hearank.sources.tables.serials import ROUNDED, ROUNDED_REMEDY, as_typed, warn_of_lost_zeros
 from hearank.sources.tables.table import find_heading
-
-log = logging.getLogger(__name__)
 
 _UUIDS, _SERIALS = ["uuid", "gpu uuid"], ["serial", "serial number", "serial no", "gpu serial", "sn"]
 GPUS = Layout(
@@ -102,7 +99,11 @@ def _with_hosts(table: Table, host: str | None) -> Table:
     if not host:
         return skip_hostless(table)
     if (others := table.text("host").filter(table.text("host") != host)).len():
-        log.warning("Rows that name their host, such as %s, kept it over --host.", others[0])
+        warn(
+            "import.own-host-kept",
+            Subject("input", table.name),
+            f"Rows that name their host, such as {others[0]}, kept it over --host.",
+        )
     return table.with_column("host", table.text("host").fill_null(host))
 
 
@@ -123,7 +124,11 @@ def _with_cards_only(table: Table) -> Table:
     if not is_named.any() and is_named.len():
         table.refuse("gpu", ~is_named, "names no card, and no row does. Check --column gpu=HEADING.")
     if not is_named.all():
-        log.warning("%s: skipped %s.", table.name, some_rows(table.rows.filter(~is_named), "with no UUID or serial"))
+        warn(
+            "import.rows-skipped",
+            Subject("input", table.name),
+            f"{table.name}: skipped {some_rows(table.rows.filter(~is_named), 'with no UUID or serial')}.",
+        )
     warn_of_lost_zeros(table, names["serial"])
     return table.only(is_named)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hearank.core import InputError, count_of, some_of
+from hearank.core import InputError, Subject, count_of, some_of, warn
 from hearank.domain.aliases import ALIASES
 from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_service_intervals, field_name
 from hearank.sources.inputs import Input, name_of, read_whole
@@ -255,12 +255,12 @@ def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
 def _warn_of_closed_without_end(table: Table, is_open: pl.Series) -> None:
     for status in (cells for cells in table.extra if field_name(cells.name) in ("status", "state")):
         if (rows := table.rows.filter(is_open & status.str.contains(_CLOSED)).unique(maintain_order=True)).len():
-            log.warning(
-                "%s has %s with an empty %r. That keeps a host down. Choose another --column end=HEADING, "
-                "or leave such rows out with --where.",
-                table.name,
-                some_rows(rows, f"whose {status.name!r} says closed"),
-                table.columns["end"].name,
+            warn(
+                "import.closed-without-end",
+                Subject("input", table.name),
+                f"{table.name} has {some_rows(rows, f'whose {status.name!r} says closed')} with an empty "
+                f"{table.columns['end'].name!r}. That keeps a host down.",
+                "Choose another --column end=HEADING, or leave such rows out with --where.",
             )
 
 
@@ -272,12 +272,11 @@ def _last_of_each_ticket(table: Table) -> Table:
     is_last = names["id"].is_null() | names.to_struct().is_last_distinct()
     rows = pl.DataFrame(table.columns)
     if skipped := rows.n_unique() - rows.filter(is_last).n_unique():
-        log.warning(
-            "%s: skipped %s that a later row with the same id and host replaces. "
-            "If %r does not hold the ids of failures, rename that column.",
-            table.name,
-            count_of(skipped, "row"),
-            table.columns["id"].name,
+        warn(
+            "import.rows-skipped",
+            Subject("input", table.name),
+            f"{table.name}: skipped {count_of(skipped, 'row')} that a later row with the same id and host replaces.",
+            f"If {table.columns['id'].name!r} does not hold the ids of failures, rename that column.",
         )
     return table.only(is_last)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hearank.core.errors import InputError
 from hearank.core.times import EARLIEST, LATEST
 from hearank.sources.tables import parse_times
+from tests.support.diagnostics import codes
 from tests.support.tables import table
 
 TIME = datetime(2025, 1, 14, 16, 5, tzinfo=UTC)
@@ -80,7 +81,7 @@ def test_a_partial_or_unsound_time_is_not_made_whole(cell):
 
 def test_the_repeated_hour_is_read_as_the_first_with_a_warning(caplog):
     assert times("2025-10-26 02:30", timezone="Europe/Berlin")[0].hour == 0
-    assert "clocks go back" in caplog.text
+    assert "import.repeated-hour" in codes(caplog)
 
 
 @pytest.mark.parametrize(
