@@ -23,7 +23,7 @@ from hearank.queries.measuring import measure_store
 from hearank.queries.naming import scheduler_names
 from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
-from hearank.queries.sources import list_feeds
+from hearank.queries.sources import list_sources
 from hearank.queries.topology import located
 from hearank.report.content import Grouping, Report
 from hearank.report.page import render
@@ -59,7 +59,7 @@ def report_page(
     moment, risks = at or max(now(), risks.as_of), located(store, settings, risks)
     history = history.until(moment) if history else load_history(store, settings, moment)
     stale, since = risks.is_stale(moment), moment - settings.report.days * DAY
-    runs = () if at else (journal.last_run(store, job) for job in journal.TASKS)
+    runs = () if at else (journal.last_run(store, task) for task in journal.TASKS)
     # Once the list has expired, `gpus` and `actions` answer as of its time.
     then = history.until(risks.as_of) if stale and not at else history
     blamed = blamed_incidents(history, gpus := settings.fleet.gpus_per_host)
@@ -75,8 +75,8 @@ def report_page(
         groupings=list(_groupings(risks, history, settings)),
         blamed=blamed,
         measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
-        feeds=list_feeds(store, settings, history),
-        failed_jobs={run.job: run.message for run in runs if run and not run.ok},
+        sources=list_sources(store, settings, history),
+        failed_tasks={run.job: run.message for run in runs if run and not run.ok},
         overrides={} if at else read_overrides(store, moment),
         pins=read_override_changes(store, moment),
         corrections=read_corrections(store).filter(pl.col("start") <= moment),

@@ -11,7 +11,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
 from hearank.evaluation.scorecard import Scorecard
 from hearank.history.fleet import History
-from hearank.history.observation.feeds import Feed
+from hearank.history.observation.feeds import Sources
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Report:
     groupings: Sequence[Grouping]
     blamed: pl.DataFrame  # the history's incidents, from `blamed_incidents`
     measured: MeasuredImpact | str
-    feeds: Sequence[Feed]
-    failed_jobs: Mapping[str, str]  # each of hearank's own whose last run failed, with the reason
+    sources: Sources
+    failed_tasks: Mapping[str, str]  # each whose last run failed, with the reason
     overrides: Mapping[str, Override]
     pins: pl.DataFrame  # the `time`, `host`, `action`, `tier` and `detail` of each change to those
     corrections: pl.DataFrame

@@ -13,6 +13,7 @@ from hearank.report.columns import packed
 from hearank.report.content import Report
 from hearank.report.domains import group_tables, map_data
 from hearank.report.hosts import host_data, shown_hosts
+from hearank.report.notices import host_notices, placed_notices
 from hearank.report.templating import CONTENT_SECURITY_POLICY, SERVED_POLICY, fill
 from hearank.report.timeline import timeline_data
 from hearank.settings import Settings
@@ -27,12 +28,14 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
     changes = compare_lists(risks, previous, Selection(percent)) if previous else None
     card, work = (None if isinstance(part, str) else part for part in (report.scorecard, report.work))
     maps = map_data(report, top.height)
+    notices = placed_notices(report)
     data = {
         **host_data(report, shown, changes, percent),
         **card_data(report, shown),
         **timeline_data(report, shown, top.height),
         "maps": maps,
         "actions": [] if isinstance(report.work, str) else list(map(as_document, report.work.actions)),
+        "notices": host_notices(notices, shown),
         "simulated": risks.simulated,
         "expires": None if report.of_the_past else risks.expires.timestamp(),
         "followSeconds": follow_every and follow_every.total_seconds(),
@@ -46,9 +49,11 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         top_name=f"top {percent:g}%",
         top=top,
         changes=changes,
-        troubled=[feed for feed in report.feeds if feed.problem],
+        notices=notices,
+        troubled=sorted(
+            (feed for feed in report.sources.sources if feed.problem), key=lambda feed: feed.state != "down"
+        ),
         long_names=(risks.hosts["host"].str.len_chars() > _SHORT_NAME).any(),
-        silent=risks.hosts["unobserved_since"].count(),
         fleet_risk=risks.hosts.select(pl.mean("probability")).item(),
         groups=group_tables(report, top.height),
         maps=maps,

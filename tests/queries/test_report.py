@@ -11,7 +11,6 @@ from fastapi.testclient import TestClient
 from hearank.advice.list_impact import list_impact
 from hearank.core import HearankError
 from hearank.core.results import as_document
-from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
 from hearank.queries import report
 from hearank.settings import Settings
@@ -22,6 +21,7 @@ from tests.support.cards import Fleet, card
 from tests.support.fleets import day
 from tests.support.needs import free_port
 from tests.support.page import data_of, words
+from tests.support.sources import watch
 from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, add_list, ago, first
 
 SECRET = "T000-secret"
@@ -74,10 +74,11 @@ def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(s
         add_list(store, ago(days))
     risks = add_list(store, TODAY)
     silent = risks.hosts.with_columns(unobserved_since=pl.when(pl.col("host") == "gpu-3").then(ago(4)))
-    seen = pl.DataFrame([("server", host, ago(30), ago(2), True) for host in HOSTS], OBSERVED, orient="row")
-    history = replace(load_history(store, Settings()), read_until={"server": ago(2)}, observed=seen)
-    page = report.report_page(store, Settings(), replace(risks, hosts=silent), history, TODAY)
-    assert all(part in words(page) for part in ("2 days behind", "1 host unobserved", "on 1 published list"))
+    watch(store, "server", HOSTS, ago(30), ago(2), ago(2))
+    page = report.report_page(store, Settings(), replace(risks, hosts=silent), at=TODAY)
+    # The count is that of the sources, as of the page. The list marked one.
+    for part in ("2 days behind", "40 hosts unobserved", "on 1 published list"):
+        assert part in words(page)
     assert data_of(page)["silentSince"] == {"2": ago(4).timestamp()}
 
 

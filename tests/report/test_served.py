@@ -2,14 +2,11 @@
 
 import json
 import re
-from dataclasses import replace
 
-import polars as pl
 import pytest
 from playwright.sync_api import expect
 
 from hearank.core import DAY, HOUR, now
-from hearank.domain.observation import OBSERVED
 from hearank.history.loading import load_history
 from hearank.queries.report import report_page
 from hearank.settings import Settings
@@ -20,6 +17,7 @@ from tests.support.busy_site import add_busy_list, add_busy_site
 from tests.support.daemons import wait_for
 from tests.support.needs import free_port
 from tests.support.serving import serving
+from tests.support.sources import watch
 from tests.support.track_record import HOSTS, TODAY, add_fleet, add_list, ago
 
 QUICK = 'serve.reload_every = "0.1s"\n'
@@ -106,28 +104,24 @@ def test_the_track_record_has_the_scorecards_figures(browser, store, tmp_path, h
     assert f"to {ago(8).date()}" in subject
 
 
-def seen_until(time, hosts=HOSTS):
-    return pl.DataFrame([("server", host, ago(60), time, True) for host in hosts], OBSERVED, orient="row")
-
-
 @pytest.mark.parametrize(
-    ("feed", "figure", "remedy"),
+    ("servers", "figure", "remedy"),
     [
         ({}, "23 days behind", "Import newer failures"),
-        ({"read_until": {"server": -23}, "observed": -23}, "23 days behind", "Run hearank ingest"),
-        ({"read_until": {"server": 0}, "observed": -23}, "23 days behind", "Check the exporters"),
-        ({"read_until": {"server": 0, "retired": -40}, "observed": 0}, "Fresh", ""),
+        ({"server": (3, 3)}, "3 days behind", "Run hearank ingest"),
+        ({"server": (3, 0)}, "3 days behind", "Check what it scrapes"),
+        ({"server": (0, 0), "retired": (20, 20)}, "Fresh", ""),
     ],
     ids=["files stop", "ingest stops", "exporters stop", "an old server is no longer read"],
 )
-def test_lists_that_go_on_after_the_data_has_stopped_are_not_fresh(browser, store, tmp_path, feed, figure, remedy):
+def test_lists_that_go_on_after_the_data_has_stopped_are_not_fresh(browser, store, tmp_path, servers, figure, remedy):
+    """`servers` has how many days ago each last saw a host, and was last read."""
     add_fleet(store, [("gpu-1", now() - days * DAY) for days in (200, 100, 23)])
+    for name, (seen, read) in servers.items():
+        watch(store, name, HOSTS, ago(30), now() - seen * DAY, now() - read * DAY)
     risks, history = add_list(store, now() - HOUR), load_history(store, Settings())
-    if feed:
-        read_until = {source: now() + days * DAY for source, days in feed["read_until"].items()}
-        history = replace(history, read_until=read_until, observed=seen_until(now() + feed["observed"] * DAY))
     with opened(browser, tmp_path, report_page(store, Settings(), risks, history)) as page:
         expect(page.locator("#freshness .figure:visible")).to_contain_text(figure)
         expect(page.locator("#sources")).to_contain_text(remedy or "Not in use")
         assert page.locator("main > * > .notice:visible").count() == bool(remedy)
-    assert (now() - scoring._data_until(history.until(now())) > 22 * DAY) == bool(remedy)
+    assert (now() - scoring._data_until(history.until(now())) > 2 * DAY) == bool(remedy)

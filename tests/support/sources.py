@@ -61,3 +61,9 @@ def monitoring_of(fleet, name="server"):
 
 def pull(store, sources, since, until):
     return pull_sources(store, Settings(), sources, Request(day(since), day(until)))
+
+
+def watch(store, name, hosts, since, seen_until, read_until):
+    """Read a server that saw these hosts for a while."""
+    sightings = [sighting(host, 0, 0) | {"first": since + HOUR, "last": seen_until} for host in hosts]
+    pull_sources(store, Settings(), [made_up_source(name, sightings)], Request(since, read_until))

@@ -19,6 +19,7 @@ function drawSheet() {
 function drawBanners() {
   const banners = [...document.querySelectorAll("[data-banner]")].map((banner) => banner.cloneNode(true));
   for (const banner of banners) ["id", "role", "data-banner"].forEach((name) => banner.removeAttribute(name));
+  for (const link of banners.flatMap((banner) => [...banner.querySelectorAll("a")])) link.replaceWith(link.textContent); // it leads behind the sheet
   byId("sheet-tags").replaceChildren(...banners.filter((banner) => banner.matches(".tag")));
   byId("sheet-notices").replaceChildren(...banners.filter((banner) => banner.matches(".notice")));
 }
@@ -37,6 +38,7 @@ function hostSheet(typed) {
       notice(`Not observed by ${valueOf(data.silentSource, row) || "any source"} since ${moment(data.silentSince[row])} UTC, so failures may be missing.`),
     events.some((event) => isIncident(event) && event.start >= data.asOf) && notice("It has failed since this list was made."),
     data.dismissedSince.includes(name) && notice("One of its failures was dismissed after this list was made. The next list will rank it without that failure."),
+    data.notices.filter(({ rows }) => rows.includes(row)).map(({ text }) => notice(text)),
     pin && notice(html("b", {}, pin.tier ? `Pinned as ${pin.tier}` : "Exempt from all marks"), ` by ${pin.author} until ${moment(pin.expires)} UTC: ${pin.reason}`),
     html("p", {}, standing(row)),
     muted(valueOf(data.reason, row)),
