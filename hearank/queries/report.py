@@ -51,10 +51,11 @@ def report_page(
     history: History | None = None,
     at: datetime | None = None,
     follow_every: timedelta | None = None,
+    work: WorkList | None = None,
 ) -> str:
     """The report as HTML. With `at`, it is a view of that past moment. It only reads the store.
 
-    Each part is as its command would give it at the same moment.
+    Each part is as its command would give it at the same moment. A caller who has the history's `work` spares its cost.
     """
     moment, risks = at or max(now(), risks.as_of), located(store, settings, risks)
     history = history.until(moment) if history else load_history(store, settings, moment)
@@ -63,14 +64,16 @@ def report_page(
     # Once the list has expired, `gpus` and `actions` answer as of its time.
     then = history.until(risks.as_of) if stale and not at else history
     blamed = blamed_incidents(history, gpus := settings.fleet.gpus_per_host)
-    cards, work = _cards_and_work(store, settings, then, blamed if then is history else blamed_incidents(then, gpus))
+    cards, due = _cards_and_work(
+        store, settings, then, blamed if then is history else blamed_incidents(then, gpus), work
+    )
     report = Report(
         risks=risks,
         previous=previous_list(store, risks),
         earlier=_earlier_lists(store, risks, settings.report.days),
         history=history,
         scorecard=_or_why_not(lambda: score_fleet(store, settings, history)),
-        work=work,
+        work=due,
         cards=cards,
         groupings=list(_groupings(risks, history, settings)),
         blamed=blamed,
@@ -95,14 +98,14 @@ def _or_why_not(part: Callable[[], _Part]) -> _Part | str:
 
 
 def _cards_and_work(
-    store: Store, settings: Settings, history: History, blamed: pl.DataFrame
+    store: Store, settings: Settings, history: History, blamed: pl.DataFrame, work: WorkList | None
 ) -> tuple[pl.DataFrame | None, WorkList | str]:
     """What `gpus` and `actions` give."""
     if history.service_intervals.is_empty():
         return None, "The store knows of no host. Add them with `hearank import hosts` or `hearank ingest`."
     if isinstance(risks := _or_why_not(lambda: host_risks(store, settings, history)), str):
         return None, risks
-    return card_list(risks, blamed, settings).cards, _or_why_not(lambda: work_list(risks, settings))
+    return card_list(risks, blamed, settings).cards, work or _or_why_not(lambda: work_list(risks, settings))
 
 
 def _groupings(risks: RiskList, history: History, settings: Settings) -> Iterator[Grouping]:

@@ -29,18 +29,17 @@ def after_list(store: Store, settings: Settings, risks: RiskList, history: Histo
     if any(time > risks.as_of for time in lists.list_times(store)):
         return
     with Steps() as steps:
-        actions = []
+        work = None
         with steps.attempt("The work list was not made: "):
             work = work_list(host_risks(store, settings, history), settings)
-            actions = work.actions
             publish_work_list(store, settings, work)
         if settings.report.after_run:
             with steps.attempt("The report was not written: "):
-                page = report_page(store, settings, risks, history)
+                page = report_page(store, settings, risks, history, work=work)
                 write_atomically(published_directory(store, settings) / REPORT_FILE, page)
         if settings.report.webhook.configured:
             with steps.attempt():
-                _post_changes(store, settings, risks, actions)
+                _post_changes(store, settings, risks, work.actions if work else [])
 
 
 def _post_changes(store: Store, settings: Settings, risks: RiskList, actions: list[Action]) -> None:
