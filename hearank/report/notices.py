@@ -40,3 +40,6 @@ def _placed(report: Report) -> Iterator[tuple[Place, Diagnostic]]:
                 yield "sources", replace(one, message=f"When the list was made: {one.message}", remedy="")
         elif one.code not in _UNOBSERVED:
             yield _PLACES.get(one.subject.kind, "hosts" if one.severity == "info" else "summary"), one
+    if not isinstance(report.work, str):
+        said = {one.code for one in (*report.risks.diagnostics, *report.sources.diagnostics)}
+        yield from (("actions", one) for one in report.work.diagnostics if one.code not in said)

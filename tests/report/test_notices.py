@@ -47,11 +47,12 @@ def test_each_stands_beside_its_subject_and_a_host_shows_only_its_own(opened, st
             ["failures.too-few", "summary"],
             ["record.flapping", "host-notices"],
             ["list.tie", "host-notices"],
+            ["record.too-many-cards", "actions"],
             ["model.untrained", "record"],
         ]
-        expect(page.locator("dialog .notice")).to_have_text([f"It flaps {TAG}"])
+        expect(page.locator("dialog .notice:visible")).to_have_text([f"It flaps {TAG}"])
         page.goto(page.url.replace("gpu-1", "gpu-3"))
-        expect(page.locator("dialog .notice")).to_have_count(0)
+        expect(page.locator("dialog .notice:visible")).to_have_count(0)
         page.keyboard.press("Escape")
         assert serious_faults(page) == []
 
@@ -63,7 +64,7 @@ def test_a_source_that_is_down_is_not_fresh_and_says_since_when(opened, store):
     with opened("#host=gpu-1") as page:
         expect(badge(page)).to_have_text("!Source down")
         since = f"{now() - HOUR:%-d %b %Y, %H:%M} UTC"
-        expect(page.locator("dialog .notice")).to_contain_text(f"{EAST} has been down since {since}")
+        expect(page.locator("dialog .notice:visible")).to_contain_text(f"{EAST} has been down since {since}")
         expect(page.locator("#sources .card").first).to_contain_text(f"{EAST} Down Since{since}")
         assert page.locator("main").text_content().count(REASON) == 1
 
