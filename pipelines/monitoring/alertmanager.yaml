@@ -1,4 +1,4 @@
-# Add these routes, this receiver and this inhibition to your Alertmanager's. docs/live.md says what `serve` needs.
+# Add these routes, this receiver and these inhibitions to your Alertmanager's. docs/live.md says what `serve` needs.
 route:
   receiver: people  # stands for your own
   routes:
@@ -28,3 +28,7 @@ inhibit_rules:
   - source_matchers: ['alertname = "HearankDataStopped"']
     target_matchers: ['alertname =~ "HearankHostsUnobserved|HearankSourceLost"']
     equal: [job]
+  # Its hosts' exporters are not to blame.
+  - source_matchers: ['alertname = "HearankSourceDown"']
+    target_matchers: ['alertname = "HearankSourceLost"']
+    equal: [job, source]

@@ -16,7 +16,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The risk list has expired.
-          description: The extender is neutral, and marks on nodes are no longer renewed. Check the nightly job.
+          description: The extender is neutral, and marks on nodes are no longer renewed. Check the nightly task.
       - alert: HearankListUnreadable
         expr: hearank_list_load_failing == 1
         for: 10m
@@ -49,13 +49,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: hearank's last {{ $labels.task }} failed.
-          description: Read the job's log, or run `hearank doctor`.
+          description: Read the task's log, or run `hearank doctor`.
       - alert: HearankRunOverdue
         expr: time() - hearank_last_success_timestamp_seconds{task="run"} > 26 * 3600
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The nightly job has not succeeded for over 26 hours.
+          summary: The nightly task has not succeeded for over 26 hours.
           description: Check that it is still scheduled.
       - alert: HearankRefreshOverdue
         # It ends after a day, so that one refresh by hand does not raise it for ever.
@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: Over 5% of hosts have stopped reporting.
           description: Their failures go unseen. hearank_source_unobserved_hosts and `hearank doctor` name the source.
+      - alert: HearankSourceDown
+        expr: time() - hearank_source_down_since_timestamp_seconds
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has been down for {{ $value | humanizeDuration }}."
+          description: No newer failure there is known. `hearank doctor` says why it cannot be read.
       - alert: HearankSourceLost
         # One small cluster can go dark well within 5% of a large fleet.
         expr: hearank_source_unobserved_hosts{source!=""} >= 20

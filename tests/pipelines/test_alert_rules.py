@@ -58,6 +58,7 @@ CASES = {
     "refreshes have stopped": ({REFRESH: -600}, "RefreshOverdue"),
     "one refresh by hand, yesterday": ({REFRESH: -DAY}, None),
     "many hosts are silent": ({'list_hosts{state="unobserved"}': 51}, "HostsUnobserved"),
+    "a server is down": ({'source_down_since_timestamp_seconds{source="east"}': 0}, "SourceDown"),
     "a small cluster is dark": ({'source_unobserved_hosts{source="east"}': 20}, "SourceLost"),
     "many are on probation": ({"list_probation_hosts": 251}, "ProbationWidespread"),
     "a card is to go back": ({'actions{action="return"}': 1}, "ActionsOpen"),

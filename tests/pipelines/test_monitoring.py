@@ -16,6 +16,7 @@ from hearank.store import journal
 from hearank.store.evidence import add_import
 from hearank.store.lists import list_path, save_list
 from hearank.store.prompts import last_prompt
+from hearank.store.sources import note_outcome
 from hearank.tasks.sync import after_run
 from tests.support.daemons import wait_for
 from tests.support.events import event, events
@@ -83,6 +84,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
 
     promtool("check", "metrics", stdin=ask("hearank", "/metrics").text)
     (job,) = (one["metric"]["job"] for one in wait_for(lambda: query("hearank_list_info")))
+    note_outcome(store, "west", now() - timedelta(hours=1), "Refused.")
     shown = {}
     for panel in json.loads((SHIPPED / "dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:
@@ -93,6 +95,8 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     assert float(shown["Hosts expected to fail within the horizon"]["value"][1]) == pytest.approx(sum(FLEET.values()))
     assert float(shown["The 10 longest probations left"]["value"][1]) == pytest.approx(86400, abs=600)
     assert shown["The work list"]["metric"]["gpu"] == CARD
+    assert float(shown["Sources that are down, and for how long"]["value"][1]) == pytest.approx(3600, abs=600)
+    note_outcome(store, "west", now(), None)
     wait_for(lambda: not query("ALERTS"))
 
     all_wrong = {
@@ -105,12 +109,16 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     save_list(store, fleet_list(**all_wrong))
     list_path(store, now()).write_text("damaged")
     report_of_a_card(store, "row_remap_failure")
+    note_outcome(store, "west", now(), "Refused.")
     record(store, "sync_slurm", ok=False)
     record(store, "refresh", hours_ago=1)
     record(store, "run", hours_ago=27)
     wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
     assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 24 of its hosts."
     assert muted() == set()
+    note_outcome(store, "east", now(), "Refused.")
+    wait_for(lambda: muted() == {"HearankSourceLost"})
+    note_outcome(store, "east", now(), None)
 
     save_list(store, fleet_list(data_age=7, **all_wrong))
     wait_for(lambda: "HearankDataStopped" in site.firing())

@@ -50,7 +50,7 @@ server:
   clientCertificates: false   # every caller needs one that ca.crt signed, which is kube-scheduler's way in
   resources:
     requests: {cpu: 250m, memory: 512Mi}
-    limits: {memory: 2Gi}
+    limits: {memory: 4Gi}
 
 # Marking nodes with their tier. Beyond `none` it needs Kubernetes 1.30, for the policy that refuses any other change.
 #   none: hearank only advises, and has no rights in the cluster.
