@@ -23,14 +23,16 @@ class Subprocesses:
     """Does one piece of work at a time, however many callers ask, and keeps the last result of each kind."""
 
     _results: dict[Callable[..., Any], tuple[Hashable, float, Any]] = field(default_factory=dict)
-    _lock: Lock = field(default_factory=Lock)
+    _asking: dict[Callable[..., Any], Lock] = field(default_factory=dict)
+    _working: Lock = field(default_factory=Lock)
 
     def result(self, version: Hashable, work: Callable[..., _Result], *arguments: Any) -> _Result:
-        """`version` must change whenever the result would."""
-        with self._lock:
+        """`version` must change whenever the result would. A kept result waits for no other kind of work."""
+        with self._asking.setdefault(work, Lock()):
             kept_version, made, outcome = self._results.pop(work, (None, 0, None))
             if kept_version != version or time.monotonic() - made > _KEPT_SECONDS:
-                outcome, made = _run(work, arguments), time.monotonic()
+                with self._working:
+                    outcome, made = _run(work, arguments), time.monotonic()
             if not isinstance(outcome, StoreError):  # which may pass
                 self._results[work] = version, made, outcome
         if isinstance(outcome, HearankError):

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from hearank.core import StoreError
+from hearank.core.executors import in_background
 from hearank.web import subprocesses
 from tests.support.track_record import TODAY, add_fleet, add_list, ago, first
 
@@ -65,3 +66,14 @@ def test_a_reader_that_dies_is_explained_and_the_next_one_works():
     with pytest.raises(StoreError, match="more memory"):
         reader.result(1, os._exit, 1)
     assert reader.result(1, os.getpid) != os.getpid()
+
+
+def test_a_kept_result_does_not_wait_for_other_work(monkeypatch):
+    """The work list is made after every change, and may take seconds."""
+    monkeypatch.setattr(subprocesses, "_run", lambda work, arguments: work(*arguments))
+    reader = subprocesses.Subprocesses()
+
+    def ask_meanwhile():
+        return in_background(reader.result, 1, os.getpid).result(timeout=30)
+
+    assert reader.result(1, os.getpid) == reader.result(1, ask_meanwhile)
