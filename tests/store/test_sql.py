@@ -5,7 +5,7 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from hearank.store.sql import query_columns, query_frame
+from hearank.store.sql import query_frame
 
 SCHEMA = pl.Schema({"end": pl.String(), "number": pl.Int64(), "value": pl.Float64()})
 ROWS = [
@@ -17,11 +17,11 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize("rows", [ROWS, []])
-def test_reading_by_column_gives_what_reading_by_row_does(rows):
+@pytest.mark.parametrize("rows", [ROWS * 1000, []])
+def test_rows_come_back_as_they_were_stored(rows):
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute("CREATE TABLE things (text TEXT, number INTEGER, value REAL NOT NULL)")
         connection.executemany("INSERT INTO things VALUES (?, ?, ?)", rows)
-        by_column, by_row = (read(connection, "SELECT * FROM things", SCHEMA) for read in (query_columns, query_frame))
-    assert by_column.schema == SCHEMA
-    assert by_column.rows() == by_row.rows() == rows
+        found = query_frame(connection, "SELECT * FROM things", SCHEMA)
+    assert found.schema == SCHEMA
+    assert found.rows() == rows
