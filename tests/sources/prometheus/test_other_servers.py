@@ -107,7 +107,7 @@ def test_azure_with_its_changing_case_and_an_index_that_has_no_dates(url, store)
     with gateway(url, azure) as proxy:
         history = pull(store, proxy.url, match={"site": "azure"}, first_pull="100d", lookback="90d", window="2h")
         settings = Settings(prometheus={"url": proxy.url, "match": {"site": "azure"}, "first_pull": "100d"})
-        said = {finding.check: finding.message for finding in diagnose(None, settings, at(END))}
+        said = {finding.code.partition(".")[0]: finding.message for finding in diagnose(None, settings, at(END))}
     assert [(host.lower(), *rest) for host, *rest in failures(history)] == [("aks-1", at(100), 79, "GPU-aks-1-0")]
     assert history.service_intervals.select("gpus", "in_service_from").rows() == [(1, None)]
     assert history.service_intervals["meta.gpu_model"].item().lower() == "nvidia h100"
