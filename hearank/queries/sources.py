@@ -7,7 +7,7 @@ from hearank.core import Span, now
 from hearank.domain.monitoring import Down
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
-from hearank.history.observation.feeds import Feed, Sources, Standing, judge_sources
+from hearank.history.observation.feeds import Sources, Standing, judge_sources
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, monitoring, sources
@@ -23,10 +23,6 @@ def sources_at(store: Store, settings: Settings, as_of: datetime | None = None) 
 
 def list_sources(store: Store, settings: Settings, history: History) -> Sources:
     return judge_sources(history, standings(store, settings, history.as_of))
-
-
-def list_feeds(store: Store, settings: Settings, history: History) -> list[Feed]:
-    return list_sources(store, settings, history).sources
 
 
 def down_sources(store: Store, settings: Settings, at: datetime) -> dict[str, Down]:
