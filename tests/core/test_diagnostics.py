@@ -1,6 +1,7 @@
 import json
 import logging
 import pickle
+import re
 from unittest.mock import Mock
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from hearank.core import Diagnostic, Subject, report, warn
 from hearank.core.diagnostics import Repeats, diagnostic_keys, read_diagnostics
 from tests.support.diagnostics import codes
+from tests.support.needs import ROOT
 
 QUIET = Diagnostic("record.quiet", "warning", Subject("hosts", "a", "b"), "2 hosts are quiet.", "Check them.")
 
@@ -47,3 +49,8 @@ def test_its_json_stays_small_however_many_hosts_it_is_about():
 def test_no_test_can_pass_on_the_absence_of_a_code_that_does_not_exist():
     with pytest.raises(AssertionError, match="No diagnostic has"):
         assert "no.such-code" not in codes([QUIET])
+
+
+def test_no_warning_is_logged_without_a_code():
+    bare = re.compile(r"\b(log|logging|getLogger\(\w*\))\.(warning|error|exception)\b")
+    assert [path.name for path in (ROOT / "hearank").rglob("*.py") if bare.search(path.read_text())] == []
