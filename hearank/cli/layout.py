@@ -50,9 +50,9 @@ def terminal_width(stream: TextIO) -> int | None:
 
 
 def fit(text: str, stream: TextIO) -> str:
-    """Wrapped for that stream's terminal."""
+    """Wrapped for that stream's terminal. A long path or hostlist is left whole, so that it can be copied."""
     width = terminal_width(stream)
-    return "\n".join(part for line in text.split("\n") for part in wrap(line, width)) if width else text
+    return "\n".join(part for line in text.split("\n") for part in wrap(line, width, cut=False)) if width else text
 
 
 def table_lines(columns: Sequence[Column], width: int | None, rule: str) -> Iterator[str]:
@@ -78,8 +78,8 @@ def table_lines(columns: Sequence[Column], width: int | None, rule: str) -> Iter
     return _lines(kept, _widths(kept, width), _TIGHT_GAP, rule, under, width)
 
 
-def wrap(text: str, width: int) -> list[str]:
-    """At spaces, and inside a word only if it is wider than a line. An indented text hangs by two more."""
+def wrap(text: str, width: int, *, cut: bool = True) -> list[str]:
+    """At spaces. A word that is wider than a line is `cut`, or else sticks out. An indented text hangs by two more."""
     if width_of(text) <= width:
         return [text]
     indent = len(text) - len(text.lstrip(" "))
@@ -89,7 +89,7 @@ def wrap(text: str, width: int) -> list[str]:
         while fitting > 1 and width_of(text[:fitting]) > width:  # some characters take two cells
             fitting -= 1
         space = text.rfind(" ", len(hanging) + 1, fitting + 1)
-        end = space if space > 0 else fitting
+        end = space if space > 0 else fitting if cut else f"{text} ".find(" ", fitting)
         lines.append(text[:end].rstrip(" "))
         text = hanging + text[end:].lstrip(" ")
     return [*lines, text] if text.strip() else lines

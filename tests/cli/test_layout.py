@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearank.cli import GROUPS, commands
-from hearank.cli.layout import Column, table_lines, width_of, wrap
+from hearank.cli.layout import Column, fit, table_lines, width_of, wrap
 from hearank.store import Store
 from hearank.store.lists import save_list
 from tests.support.lists import make_list
@@ -40,6 +40,12 @@ def test_any_table_fits_any_terminal_and_loses_nothing(columns, width):
 @given(PROSE, st.integers(24, 60))
 def test_prose_is_wrapped_between_words(text, width):
     assert " ".join(wrap(text, width)) == text
+
+
+def test_a_hostlist_in_a_note_stays_whole(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    hosts = "gpu-[01,03,05,07,09,11,13]"
+    assert fit(f"Hosts: {hosts} and no more.", sys.stdout).splitlines() == ["Hosts:", hosts, "and no more."]
 
 
 def test_what_has_no_room_goes_under_its_row_and_names_stay_whole():

@@ -15,7 +15,7 @@ from hearank.settings import Settings, load_settings
 from hearank.settings.operations import ScheduleSettings
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import evidence, journal, lists
-from hearank.tasks.schedule import _Jobs, nightly_is_owed, run_schedule
+from hearank.tasks.schedule import _Tasks, nightly_is_owed, run_schedule
 from tests.support.daemons import daemon, wait_for
 from tests.support.faults import finish, start
 from tests.support.lists import make_list
@@ -134,7 +134,7 @@ def test_a_doubtful_time_of_day_is_refused(tmp_path, written):
 def test_a_job_that_works_again_is_logged_once(store, tmp_path, monkeypatch):
     said, mended = BufferingHandler(100), tmp_path / "mended"
     monkeypatch.setattr(logging.getLogger("hearank"), "handlers", [said])
-    jobs = _Jobs(store, ScheduleSettings(), ["sh", "-c", 'test -e "$0"', str(mended)], [], ingests=True)
+    jobs = _Tasks(store, ScheduleSettings(), ["sh", "-c", 'test -e "$0"', str(mended)], [], ingests=True)
     for turn in range(4):
         if turn == 2:
             mended.touch()

@@ -11,9 +11,9 @@ from hearank.cli.output import show
 @click.argument("target", metavar="DIR", type=click.Path(path_type=Path))
 @format_option()
 def command(target: Path, output: str) -> None:
-    """Copy the store to a new directory, even while jobs run.
+    """Copy the store to a new directory, even while tasks run.
 
-    The copy is a store. To restore it, stop the jobs and copy it to where the store was.
+    The copy is a store. To restore it, stop the tasks and copy it to where the store was.
 
     \b
     Examples:

@@ -16,7 +16,7 @@ from hearank.core import now
     help="The demo's own store.",
 )
 def command(out: Path) -> None:
-    """Run the whole job on a simulated fleet.
+    """Run the whole pipeline on a simulated fleet.
 
     It reads no configuration, and never touches your store.
     """

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from hearank.cli.checks import check_record
+from hearank.cli.checks import check_record, show_checks
 from hearank.cli.options import DEFAULT_STORE, DURATION, as_of_option, config_path, format_option, stacked, store_path
-from hearank.cli.output import show, show_table
+from hearank.cli.output import show, show_table, show_verbatim
 from hearank.core import DAY, count_of, format_time, now
 
 _INCIDENTS_SHOWN = 20
@@ -87,17 +87,19 @@ def command(
         "incidents": incidents.to_dicts(),
         "next": steps,
     }
-    lines = [line for finding in done.findings for line in finding.lines]
-    columns = dict.fromkeys(["check", "status", "message"], "")
-    show(output, findings, columns, document=document, notes=["", *lines, ""] if lines else [""])
-    if output == "table":
+    if output != "table":
+        show(output, findings, {}, document=document)
+    else:
+        show_checks(output, done.findings)
+        click.echo()
         title = f"It would count {count_of(incidents.height, 'incident')} since {format_time(done.previewed_from)}."
         show_table(
             incidents.tail(_INCIDENTS_SHOWN).to_dicts(),
             dict.fromkeys(["host", "start", "category", "xids", "sources"], ""),
             title=title + (f" These are the last {_INCIDENTS_SHOWN}." if incidents.height > _INCIDENTS_SHOWN else ""),
-            notes=["", f"Wrote {out}. Next, run:", *(f"  {step}" for step in steps)],
+            notes=["", f"Wrote {out}. Next, run:"],
         )
+        show_verbatim(f"  {step}" for step in steps)
 
 
 def _as_settings(flags: dict[str, Any]) -> dict[str, dict[str, Any]]:

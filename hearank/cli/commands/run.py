@@ -14,7 +14,7 @@ from hearank.core import now
 @click.option("-v", "--verbose", is_flag=True, help="Show progress even when not on a terminal.")
 @click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), help="Print a summary of the list.")
 def command(as_of: datetime | None, url: str | None, verbose: bool, output: str | None) -> None:
-    """Do the nightly job once: ingest, train if due, rank, publish.
+    """Do the night's work once: ingest, train if due, rank, publish.
 
     Away from a terminal it prints only warnings and errors, as cron wants. If a step fails, as when Prometheus is
     down, it still ranks from the store, and exits with 1. So it does if a sync was due and the list is held.

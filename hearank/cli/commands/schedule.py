@@ -8,9 +8,9 @@ from hearank.cli.options import config_path, open_store, read_settings
 @click.command("schedule")
 @click.option("--url", help="The Prometheus to ingest from, in place of the configured ones.")
 def command(url: str | None) -> None:
-    """Refresh every minute, ingest hourly and do the nightly job daily, until stopped.
+    """Refresh every minute, ingest hourly and do the nightly run daily, until stopped.
 
-    A night that was missed is made up at the start. Only refreshes run beside another job, and SIGTERM stops it
+    A night that was missed is made up at the start. Only refreshes run beside another task, and SIGTERM stops it
     cleanly. The times are set under [schedule].
 
     \b
