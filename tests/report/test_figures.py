@@ -147,7 +147,7 @@ def test_the_worst_rack_is_the_likeliest_to_stop_a_job_and_not_that_of_the_worst
     page()
     with visit(browser, (tmp_path / "page.html").as_uri()) as shown:
         expect(shown.locator(".tile")).to_have_text(
-            [f"large {worst['probability']:.1%} no. 1, 1 in top", "small 40.0% no. 2, 1 in top"]
+            [f"large {worst['probability']:.1%} #1 · 1 in top", "small 40.0% #2 · 1 in top"]
         )
         expect(shown.locator("#groups tbody th")).to_have_text(["large", "small"])
 

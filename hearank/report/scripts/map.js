@@ -28,7 +28,7 @@ function drawMap() {
 
 function tileButton(map, tile) {
   const shade = tile.rank === null ? "down" : `shade-${SHADES.findIndex((end) => tile.failures / map.usual < end)}`;
-  const counts = [tile.rank && `no. ${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`];
+  const counts = [tile.rank && `#${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`];
   return html(
     "button",
     { class: `tile ${shade}`, tabindex: -1, "data-q": searchFor([map.level, ...map.wider], tile.search ?? [tile.domain]) },
@@ -36,7 +36,7 @@ function tileButton(map, tile) {
     " ",
     html("b", {}, tile.rank === null ? "down" : percent(tile.risk)),
     " ",
-    html("small", {}, counts.filter(Boolean).join(", ")),
+    html("small", {}, counts.filter(Boolean).join(" · ")),
   );
 }
 
