@@ -59,7 +59,7 @@ class Key(NamedTuple):
 
 
 @cache
-def keys_of(result: type) -> list[Key]:
+def keys_of(result: Any) -> list[Key]:
     keys = (_key(attribute, hint) for attribute, hint in _hints(result))
     return [key for key in keys if HIDDEN not in key.marks]
 
@@ -67,7 +67,7 @@ def keys_of(result: type) -> list[Key]:
 def as_document(result: Any) -> dict[str, Any]:
     """Ready for any JSON encoder. Times are text, and since JSON has no infinity, "never" is null."""
     document: dict[str, Any] = {}
-    for key in keys_of(type(result)):
+    for key in keys_of(result.__class__):
         value = getattr(result, key.attribute)
         value = (key.convert or _plain)(value() if inspect.ismethod(value) else value)
         document |= value if INLINE in key.marks else {key.name: value}
@@ -85,7 +85,7 @@ def as_records(rows: "pl.DataFrame") -> list[dict[str, Any]]:
 
 def rows_of(rows: "pl.DataFrame", kind: type[_Row]) -> list[_Row]:
     """A few rows for a result to hold, with just the columns of their type."""
-    return cast(list[_Row], rows.select(key.attribute for key in keys_of(kind)).to_dicts())
+    return cast(list[_Row], rows.select(*kind.__annotations__).to_dicts())
 
 
 def _plain(value: Any) -> Any:

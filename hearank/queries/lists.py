@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from hearank.domain.risk_list import RiskList
-from hearank.queries.topology import located
 from hearank.store import Store, current, lists
 
 if TYPE_CHECKING:
@@ -25,4 +24,8 @@ def list_at(
     Settings are slow to import, so None stands for the defaults. Whoever uses no field may go without the topology.
     """
     risks = (lists.latest_list if daily else current.newest_list)(store, at).over(horizon)
-    return located(store, settings, risks) if with_topology else risks
+    if not with_topology:
+        return risks
+    from hearank.queries.topology import located
+
+    return located(store, settings, risks)

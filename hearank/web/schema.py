@@ -45,7 +45,8 @@ def schema_of(kind: Any) -> dict[str, Any]:
 
 
 def _object(kind: Any) -> dict[str, Any]:
-    properties, required = {}, []
+    properties: dict[str, Any] = {}
+    required: list[str] = []
     for key in keys_of(kind):
         schema = schema_of(key.kind)
         if INLINE in key.marks:

@@ -116,11 +116,12 @@ def _card_ticket(found: "CardExplanation") -> Iterator[str]:
             f"Rank {found.rank:,} of {count_of(found.ranked, 'GPU')}. Its chance of failing within "
             f"{say_horizon(found.horizon_days)} is {found.probability:.2%}, or {found.share:.0%} of its host's."
         )
-    entries = [(EARLIEST, f"in {_place(place['host'], place['slot'])}") for place in found.places if not place["since"]]
-    for edge, verb in (("until", "left"), ("since", "put in")):
-        entries += [
-            (place[edge], f"{verb} {_place(place['host'], place['slot'])}") for place in found.places if place[edge]
-        ]
+    entries = [
+        (place["until"], f"left {_place(place['host'], place['slot'])}") for place in found.places if place["until"]
+    ]
+    for place in found.places:
+        verb = "put in" if place["since"] else "in"
+        entries.append((place["since"] or EARLIEST, f"{verb} {_place(place['host'], place['slot'])}"))
     for incident in found.incidents:
         shared = "" if incident["suspect"] == found.gpu else ", not charged to this card"
         entries.append(

@@ -75,8 +75,6 @@ def command(
       sbatch --exclude="$(hearank top --format hostlist)" job.sh
     """
     from hearank.core.results import as_document
-    from hearank.queries.changes import top_changes
-    from hearank.queries.domains import riskiest_domains
     from hearank.queries.lists import list_at
     from hearank.queries.top import riskiest_hosts, select
 
@@ -98,9 +96,13 @@ def command(
 
     found: Domains | Top
     if level is not None:
+        from hearank.queries.domains import riskiest_domains
+
         found = domains = riskiest_domains(risks, level, selection, as_of, 0 if percent or count else _FEWEST_DOMAINS)
         hosts, show_rows = domains.hosts, partial(_show_domains, domains)
     elif changes:
+        from hearank.queries.changes import top_changes
+
         found = moved = top_changes(store, risks, selection, as_of, since, horizon)
         hosts, show_rows = moved.entered, partial(_show_changes, moved)
     else:
