@@ -148,6 +148,8 @@ def test_the_workspace_has_its_methods_with_their_parameters():
 
 
 def members(kind):
+    if get_args(kind):  # a union
+        return set().union(*map(members, get_args(kind)))
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     return {*fields, *dir(kind)}
 

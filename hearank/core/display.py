@@ -16,7 +16,7 @@ class Displayed:
     """A notebook shows it as a table of its fields, or of whatever `_displayed` gives."""
 
     def _displayed(self) -> Mapping[str, Any]:
-        return vars(self)
+        return vars(self) | {"diagnostics": None, "notes": getattr(self, "notes", None)}  # the same, in words
 
     def _repr_html_(self) -> str:
         return f"<p><b>{type(self).__name__}</b></p>{_as_html(self._displayed())}"

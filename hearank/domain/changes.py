@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 
 import polars as pl
 
+from hearank.core.display import Displayed
 from hearank.core.results import As
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import metadata_columns
@@ -46,7 +47,7 @@ class Moved(TypedDict):
 
 
 @dataclass(frozen=True)
-class Changes:
+class Changes(Displayed):
     since: Annotated[datetime, "The time of the earlier list."]
     new_model: Annotated[bool, "Whether another model made that one. A new model moves hosts with no new evidence."]
     entered: Annotated[pl.DataFrame, As(list[Moved]), "The hosts that are new in the top, riskiest first."]

@@ -22,10 +22,11 @@ class Incidents:
     as_of: Annotated[datetime, "It uses only what happened before this time."]
     simulated: Annotated[bool, "Whether any of its data is made up."]
     total: Annotated[int, "How many incidents match."]
-    incidents: Annotated[pl.DataFrame, As(list[Incident]), "Newest first."]  # once `page` has turned them round
+    incidents: Annotated[pl.DataFrame, As(list[Incident]), "A page of them, newest first."]
     known: Annotated[KnownHosts, HIDDEN]
 
     def page(self, host: str | None, offset: int, limit: int | None) -> Self:
+        """Pages begin with the newest, whereas `list_incidents` gives the oldest first."""
         rows = self.incidents.filter(host=self.known.find(host)) if host else self.incidents
         return replace(self, total=rows.height, incidents=rows.reverse().slice(offset, limit))
 

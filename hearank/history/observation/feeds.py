@@ -12,6 +12,7 @@ from typing import Annotated, Literal, NamedTuple
 import polars as pl
 
 from hearank.core import LATEST, Diagnostic, Subject, count_of, floor_hour, format_duration, format_time, some_of
+from hearank.core.display import Displayed
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
@@ -43,7 +44,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Sources:
+class Sources(Displayed):
     as_of: Annotated[datetime, "The time that this describes."]
     simulated: Annotated[bool, "Whether the data is simulated."]
     sources: Annotated[list[Feed], "Each that is configured, or has been read."]
