@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from hearank.store import FORMAT_VERSION, Store
+from hearank.store.attempts import read_killed
 from hearank.store.cards import read_inventory_records
 from hearank.store.directory import DATABASE
 from hearank.store.evidence import read_events, read_service_intervals, undo_import
@@ -107,3 +108,16 @@ def test_the_next_day_is_not_taken_for_another_zone(send, tmp_path):
     before = read_events(Store.open(tmp_path / "store")).height
     send("failures --source lab", "host,start z,2025-01-07T10:00 d,2025-01-09T11:00")
     assert read_events(Store.open(tmp_path / "store")).height == before + 2
+
+
+def test_pulled_attempts_are_kept_and_still_yield_to_a_file(stood, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store" / DATABASE)) as database, database:
+        database.execute("UPDATE attempts SET server = 'sacct' WHERE job = '2' AND state = 'FAILED'")
+        database.execute(
+            "INSERT INTO attempts VALUES (x'00', NULL, '3', 'c', 4e13, 5e13, 'NODE_FAIL', NULL, 8, 'sacct')"
+        )
+    store = Store.open(tmp_path / "store")
+    assert read_killed(store)["job"].to_list() == ["3", "1"]
+    for number in (21, 20):
+        undo_import(store, number)
+    assert read_killed(store)["job"].to_list() == ["3", "2"]
