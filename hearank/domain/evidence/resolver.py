@@ -50,10 +50,11 @@ def resolve(kind: Kind, standing: pl.DataFrame, given: pl.DataFrame, terms: Term
     left_out, new = _split(new, pl.all_horizontal(pl.col(kind.order).is_null()))
 
     is_left_out = pl.col("mark").is_in(left_out["mark"].implode()).fill_null(False)
-    earlier = earlier.with_columns(_taken_back=_is_within_whole(kind, terms) | is_left_out)
+    is_taken_back = _is_within_whole(kind, terms) | (is_left_out & _SCOPES.list.contains(terms.scope))
+    earlier = earlier.with_columns(_taken_back=is_taken_back, _goes=is_taken_back & (_SCOPES.list.len() == 1))
     pairs = _pairs([*clock_keys(kind), *kind.keys], earlier, new, terms)
-    # What the whole truth would take away in any case is not in doubt.
-    is_settled = pl.col("doubt").is_null() | (terms.on_conflict == "correct") | pl.col("is_own")
+    # What the import would take away in any case is not in doubt.
+    is_settled = pl.col("doubt").is_null() | (terms.on_conflict == "correct") | pl.col("goes")
     pairs, doubted = _split(pairs, is_settled)
 
     replaced = pairs.select("row", "row_later").join(earlier, on="row", maintain_order="left")
@@ -98,7 +99,7 @@ def _is_within_whole(kind: Kind, terms: Terms) -> pl.Expr:
 
 def _pairs(keys: list[Key], earlier: pl.DataFrame, new: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     """Each earlier `row` that shares a key, with the first `row_later` that has it. Keys in doubt are tried last."""
-    found = [pl.DataFrame(schema={"row": pl.Int64, "row_later": pl.Int64, "doubt": pl.String, "is_own": pl.Boolean})]
+    found = [pl.DataFrame(schema={"row": pl.Int64, "row_later": pl.Int64, "doubt": pl.String, "goes": pl.Boolean})]
     for key in sorted(keys, key=lambda key: key.doubt is not None):
         if earlier.is_empty() or (key.doubt and terms.on_conflict == "add"):
             break
@@ -108,7 +109,7 @@ def _pairs(keys: list[Key], earlier: pl.DataFrame, new: pl.DataFrame, terms: Ter
             earlier.lazy()
             .join(rivals, left_on=key.columns, right_on=columns, nulls_equal=True, coalesce=False)
             .filter(key.where)
-            .select("row", "row_later", doubt=pl.lit(key.doubt, pl.String), is_own="_taken_back")
+            .select("row", "row_later", doubt=pl.lit(key.doubt, pl.String), goes="_goes")
             .sort("row")
             .collect()
         )

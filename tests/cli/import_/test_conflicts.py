@@ -35,6 +35,15 @@ def test_the_whole_truth_of_one_month_takes_no_other_months_rows_by_their_ids(se
     assert failures() == "b,11-01,"
 
 
+def test_the_whole_truth_takes_no_row_of_another_source_by_its_id(send, failures):
+    for source in ("lab", "ops"):
+        send("failures", "id,host,start 1,a,2025-10-01", "--source", source)
+    november = "id,host,start 1,b,2025-11-01", "--source", "ops", "--replace"
+    send("failures", *november, status=1)
+    send("failures", *november, *ADD)
+    assert failures() == "a,10-01, b,11-01,"
+
+
 def test_ids_that_have_proved_to_be_stable_correct_their_rows(send, failures):
     send("failures", "id,host,start 1,a,2025-10-01 2,b,2025-10-02 3,c,2025-10-03")
     send("failures", "id,host,start 1,a,2025-10-01 2,b,2025-10-02 3,d,2025-10-04")
