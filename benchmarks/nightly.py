@@ -1,4 +1,4 @@
-"""The nightly job from the command line, on simulated fleets with two years of history."""
+"""The nightly run from the command line, on simulated fleets with two years of history."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""How the recurring jobs are faring."""
+"""How the recurring tasks are faring."""
 
 from dataclasses import dataclass
 from datetime import datetime

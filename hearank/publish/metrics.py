@@ -1,4 +1,4 @@
-"""A list and the jobs' status in Prometheus's text format, for `/metrics` and for node-exporter."""
+"""A list and the tasks' status in Prometheus's text format, for `/metrics` and for node-exporter."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

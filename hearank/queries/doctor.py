@@ -89,8 +89,8 @@ def _gaps(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic
 def _tasks(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     for run in filter(None, (journal.last_run(store, task) for task in journal.TASKS)):
         if not run.ok:
-            message = f"The last `{run.job.replace('_', ' ')}`, at {format_time(run.finished)}, failed: {run.message}"
-            yield Diagnostic("task.failed", "warning", Subject("task", run.job), message)
+            message = f"The last `{run.task.replace('_', ' ')}`, at {format_time(run.finished)}, failed: {run.message}"
+            yield Diagnostic("task.failed", "warning", Subject("task", run.task), message)
     if pinned := models.pinned_model(store):
         message = f"{pinned} is pinned, so nothing is retrained until `hearank models unpin`."
         yield Diagnostic("task.model-pinned", "warning", Subject("model", pinned), message)

@@ -79,7 +79,7 @@ def report_page(
         blamed=blamed,
         measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
         sources=list_sources(store, settings, history),
-        failed_tasks={run.job: run.message for run in runs if run and not run.ok},
+        failed_tasks={run.task: run.message for run in runs if run and not run.ok},
         overrides={} if at else read_overrides(store, moment),
         pins=read_override_changes(store, moment),
         corrections=read_corrections(store).filter(pl.col("start") <= moment),

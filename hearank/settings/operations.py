@@ -18,13 +18,13 @@ def _read_time_of_day(value: object) -> time:
 
 class ScheduleSettings(Section):
     nightly_at: Annotated[time, BeforeValidator(_read_time_of_day)] = Field(
-        time(2, 30), description="The UTC time of day at which `schedule` starts the nightly job."
+        time(2, 30), description="The UTC time of day at which `schedule` starts the nightly run."
     )
     ingest_every: Duration = Field(
         timedelta(hours=1),
         ge=timedelta(seconds=1),
         le=timedelta(days=1),
-        description="How often `schedule` ingests, and tries again a nightly job that made no list.",
+        description="How often `schedule` ingests, and tries again a nightly run that made no list.",
     )
     refresh_every: Duration = Field(
         timedelta(minutes=1), le=timedelta(days=1), description="How often `schedule` refreshes. `0s` is never."
@@ -32,7 +32,7 @@ class ScheduleSettings(Section):
     stop_within: Duration = Field(
         timedelta(seconds=20),
         le=timedelta(days=1),
-        description="Once `schedule` is told to stop, a running job gets this long to finish.",
+        description="Once `schedule` is told to stop, a running task gets this long to finish.",
     )
 
 

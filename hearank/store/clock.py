@@ -29,7 +29,7 @@ class Clock:
     def complaint(self) -> str:
         if self.latest is None:
             return ""
-        found = f"This machine's clock says {format_time(now())}, but a job ran at {format_time(self.latest)}"
+        found = f"This machine's clock says {format_time(now())}, but a task ran at {format_time(self.latest)}"
         if self.was_ahead:
             return f"{found}, so the clock was ahead then. Lists from the future are kept, but not used."
         return (
@@ -62,14 +62,14 @@ def accept_clock(store: Store) -> None:
 
 
 def idle_for(store: Store) -> timedelta:
-    """How long ago a job last ended."""
+    """How long ago a task last ended."""
     times = _job_times(store)
     return times[-1] - times[-2] if len(times) > 1 else timedelta()
 
 
 def time_in_use_ago(store: Store, age: timedelta) -> datetime:
-    """The time `age` ago, where a long pause between jobs counts as one day, since it may be the clock's leap."""
-    longest_pause = min(max(age / 2, 2 * DAY), 8 * DAY)  # a weekly job's pauses count in full, if `age` allows
+    """The time `age` ago, where a long pause between tasks counts as one day, since it may be the clock's leap."""
+    longest_pause = min(max(age / 2, 2 * DAY), 8 * DAY)  # a weekly task's pauses count in full, if `age` allows
     times = _job_times(store)
     then = times[-1] - age
     for end, start in pairwise(reversed(times)):
@@ -79,7 +79,7 @@ def time_in_use_ago(store: Store, age: timedelta) -> datetime:
 
 
 def _job_times(store: Store) -> list[datetime]:
-    """When each past job ended, in order of time, and then the present."""
+    """When each past task ended, in order of time, and then the present."""
     present = now()
     with store.reading() as connection:
         rows = connection.execute("SELECT finished FROM runs WHERE finished <= ? ORDER BY 1", [to_micros(present)])

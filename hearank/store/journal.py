@@ -1,4 +1,4 @@
-"""What the store remembers about itself: named facts, and how each job ended."""
+"""What the store remembers about itself: named facts, and how each task ended."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _SIMULATED = "simulated"
 
 @dataclass(frozen=True)
 class Run:
-    job: str
+    task: str
     started: datetime
     finished: datetime
     ok: bool
@@ -43,39 +43,39 @@ def record_run(store: Store, run: Run) -> None:
     with store.writing() as connection:
         connection.execute(
             "INSERT INTO runs (job, started, finished, ok, message) VALUES (?, ?, ?, ?, ?)",
-            [run.job, to_micros(run.started), to_micros(run.finished), run.ok, run.message],
+            [run.task, to_micros(run.started), to_micros(run.finished), run.ok, run.message],
         )
-        if run.job in _FREQUENT:
+        if run.task in _FREQUENT:
             connection.execute(
-                "DELETE FROM runs WHERE job = ? AND ok = ? AND id < last_insert_rowid()", [run.job, run.ok]
+                "DELETE FROM runs WHERE job = ? AND ok = ? AND id < last_insert_rowid()", [run.task, run.ok]
             )
 
 
 @contextmanager
-def journalled(store: Store, job: str) -> Iterator[None]:
-    """Note how the job in the block ends."""
+def journalled(store: Store, task: str) -> Iterator[None]:
+    """Note how the task in the block ends."""
     started = now()
     try:
         yield
     except Exception as error:
         with suppress(HearankError):  # the first error is the one to report
-            record_run(store, Run(job, started, now(), ok=False, message=str(error) or repr(error)))
+            record_run(store, Run(task, started, now(), ok=False, message=str(error) or repr(error)))
         raise
-    record_run(store, Run(job, started, now(), ok=True))
+    record_run(store, Run(task, started, now(), ok=True))
 
 
-def last_run(store: Store, job: str, *, only_ok: bool = False) -> Run | None:
+def last_run(store: Store, task: str, *, only_ok: bool = False) -> Run | None:
     """The last to be recorded, whatever its times say: the clock may have been set back since an earlier one."""
     with store.reading() as connection:
         row = connection.execute(
             "SELECT started, finished, ok, message FROM runs WHERE job = ? AND ok >= ? ORDER BY id DESC",
-            [job, only_ok],
+            [task, only_ok],
         ).fetchone()
-    return Run(job, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None
+    return Run(task, from_micros(row[0]), from_micros(row[1]), bool(row[2]), row[3]) if row else None
 
 
 def task_statuses(store: Store) -> dict[str, TaskStatus]:
-    """The status of each job that has ever run."""
+    """The status of each task that has ever run."""
     statuses = {}
     for task in TASKS:
         if last := last_run(store, task):

@@ -17,7 +17,7 @@ from hearank.store.directory import Store, UnreadableError, files_in
 
 _DAY_NAME = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _HOURS_A_DAY = 24
-# Superseded files stay this long, since a job that is training may have listed them and not yet read them.
+# Superseded files stay this long, since a task that is training may have listed them and not yet read them.
 _GRACE_SECONDS = 6 * 3600
 # Doctor decodes the newest files up to this size. Of older ones it checks only that they are not cut short.
 _DECODED_BYTES = 2**30

@@ -1,4 +1,4 @@
-"""The whole job on a simulated fleet, in a store of its own."""
+"""The whole of hearank on a simulated fleet, in a store of its own."""
 
 import logging
 import shutil

@@ -1,4 +1,4 @@
-"""The nightly job: ingest, train if due, rank, publish."""
+"""The nightly run: ingest, train if due, rank, publish."""
 
 import logging
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What training, ranking and the nightly job share: the lock, the journal, steps that may fail, and the fleet."""
+"""What training, ranking and the nightly run share: the lock, the journal, steps that may fail, and the fleet."""
 
 import traceback
 from collections.abc import Iterator
@@ -51,11 +51,11 @@ class Steps:
 
 
 @contextmanager
-def exclusive_task(store: Store, job: str) -> Iterator[None]:
-    """Hold the store's lock, clear what a killed job left, and note how the job ended."""
+def exclusive_task(store: Store, task: str) -> Iterator[None]:
+    """Hold the store's lock, clear what a killed task left, and note how the task ended."""
     with store.lock():
         sweep(store)
-        with journalled(store, job):
+        with journalled(store, task):
             yield
 
 
@@ -65,7 +65,7 @@ def refresh_lock(store: Store) -> AbstractContextManager[None]:
 
 
 def check_clock(store: Store, as_of: datetime) -> None:
-    """Before a job that writes: refuse a time that has not come, and say if the clock seems wrong."""
+    """Before a task that writes: refuse a time that has not come, and say if the clock seems wrong."""
     found = clock.compare_clock(store)
     if found.latest:
         warn("clock.wrong", Subject("store"), found.complaint())

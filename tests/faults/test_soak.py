@@ -1,4 +1,4 @@
-"""Night after night of the real nightly job on a simulated fleet, read from a real Prometheus, with no operator."""
+"""Night after night of the real nightly run on a simulated fleet, read from a real Prometheus, with no operator."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""A site that runs the nightly job by a clock that the test sets, and may sync a one-node stand-in for Slurm."""
+"""A site that runs the nightly run by a clock that the test sets, and may sync a one-node stand-in for Slurm."""
 
 import json
 from dataclasses import dataclass

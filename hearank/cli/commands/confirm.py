@@ -8,7 +8,7 @@ from hearank.core import now
 @click.command("confirm")
 @click.option("--reason", default="", help="Why, for the audit record.")
 @click.option("--author", help="Who decided.  [default: this user]")
-@click.option("--clock", is_flag=True, help="Confirm instead that the clock is right, though jobs ran at later times.")
+@click.option("--clock", is_flag=True, help="Confirm instead that the clock is right, though tasks ran at later times.")
 @format_option()
 def command(reason: str, author: str | None, clock: bool, output: str) -> None:
     """Accept the newest list, which was held as doubtful, so that syncs apply it.
