@@ -48,6 +48,7 @@ def pytest_runtest_makereport():
 def _isolated(monkeypatch):
     for name in [name for name in os.environ if name.startswith("HEARANK_") or name == "COLUMNS"]:
         monkeypatch.delenv(name)
+    os.unsetenv("COLUMNS")  # which readline sets behind Python's back, for every process that a test starts
     yield
     logging.getLogger("hearank").setLevel(logging.NOTSET)
 

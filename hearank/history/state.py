@@ -27,9 +27,12 @@ class FleetState:
 
     @property
     def history(self) -> History:
-        return self.history_of(self.recent, pl.lit(True))
+        return _completed(self.recent, self.old_warnings)
 
-    def history_of(self, part: History, is_wanted: pl.Expr) -> History:
-        """Some or all of `recent`, put in order, with all the warning signs that are wanted."""
-        warnings = pl.concat([self.old_warnings.filter(is_wanted).collect(), part.warnings.filter(is_wanted)])
-        return replace(part, failures=part.failures.sort("host", maintain_order=True), warnings=warnings)
+    def of_hosts(self, is_wanted: pl.Expr) -> History:
+        return _completed(self.recent.of_hosts(is_wanted), self.old_warnings.filter(is_wanted))
+
+
+def _completed(history: History, old_warnings: pl.LazyFrame) -> History:
+    warnings = pl.concat([old_warnings.collect(), history.warnings])
+    return replace(history, failures=history.failures.sort("host", maintain_order=True), warnings=warnings)

@@ -26,7 +26,6 @@ from hearank.settings import Settings
 
 _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
 _LIVELY = DAY  # after a failure, a hazard is too steep, and its reason too soon outdated, to be carried along
-_SIGNS_COUNT_FOR = 240 * DAY  # eight of their longest half-life
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 _OF_ITS_RECORD = ("incidents", "last_failure", "down_since", "reason", "score")
 _HOST, _START = pl.col("host"), pl.col("start")
@@ -58,7 +57,7 @@ def survey_time(history: History) -> datetime:
 
 
 def take_survey(model: Model, state: FleetState, at: datetime, settings: Settings) -> Survey:
-    history = state.history_of(state.recent, at - _SIGNS_COUNT_FOR <= _START)
+    history = state.history
     index = Index.of(history.until(at) if at < history.as_of else history)
     if (queries := index.in_service([at])).is_empty():
         raise NotEnoughDataError(
@@ -84,9 +83,7 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
     if (standing := survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))).is_empty():
         return carried.result()
     is_needed = _HOST.is_in(_with_linked(lively, survey.links).implode())
-    index = Index.of(
-        state.history_of(history.of_hosts(is_needed), is_needed & (survey.at - _SIGNS_COUNT_FOR <= _START))
-    )
+    index = Index.of(state.of_hosts(is_needed))
     facts = in_background(with_record, standing, index)
     queries = index.in_service([history.as_of]).with_columns(index.names()).filter(is_lively)
     surveyed = queries.select("host").join(survey.features.filter(is_lively), "host", "left", maintain_order="left")

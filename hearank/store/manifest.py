@@ -39,7 +39,9 @@ def read_manifest(store: Store) -> Manifest:
     """Every list in the store. The newest stays if its file has gone, so that no older one passes for it unremarked."""
     stored = _stored_or_empty(store)
     found = _with_files(store, stored)
-    return Manifest.of([*found.entries, *(one for one in stored.entries[-1:] if one not in found.entries)])
+    whole = Manifest.of([*found.entries, *(one for one in stored.entries[-1:] if one not in found.entries)])
+    # A newer file may have come that a full disk or a kill kept out of the manifest.
+    return found if whole.entries[-1:] == found.entries[-1:] else whole
 
 
 def changing_lists(store: Store) -> AbstractContextManager[None]:

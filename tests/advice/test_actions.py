@@ -214,7 +214,7 @@ def test_a_host_with_more_cards_than_gpus_is_named(tmp_path, hearank):
     fleet = Fleet(background=0)
     fleet.fail("h7", "1650000009999", 190)
     fleet.store_in(tmp_path)
-    assert "More cards than GPUs are on record for 1 host (h7)" in hearank("actions", "--as-of", TODAY).stdout
+    assert "More cards than GPUs are on record for 1 host (h7)" in hearank("actions", "--as-of", TODAY).stderr
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def back_up_without_room(store_path, disk):
     with limited(2 * PAGE):
         done = invoke(store_path, "backup", disk / "backup")
     assert (done.exit_code, list(disk.iterdir())) == (1, [])
-    assert f"Cannot write {disk / 'backup'}" in done.stderr
+    assert f"Cannot write {disk / 'backup'}" in done.stderr, done.stderr
 
 
 def test_a_backup_that_does_not_fit_leaves_nothing(fleet, tmp_path):

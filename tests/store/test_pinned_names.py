@@ -9,6 +9,7 @@ from hearank.sources.tables import TableOptions
 from hearank.sources.tables.fleet import read_failures
 from hearank.store import lists, models
 from hearank.store.integrity import find_damage
+from hearank.store.manifest import MANIFEST
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
 from tests.support.fleets import day, failure, fill, interval
@@ -25,7 +26,8 @@ def test_keys_from_a_later_release_are_no_damage(store):
     info, risks = train(store, Settings(), day(5), "count"), rank(store, Settings(), day(5))
     manifest, path = store.path / "models" / info.id / models.MANIFEST, lists.list_path(store, day(5))
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"later": 1}))
-    pl.read_parquet(path).write_parquet(path, metadata={"hearank": json.dumps(risks.header() | {"later": 1})})
+    pl.read_parquet(path).write_parquet(path, metadata={"hearank": json.dumps(risks.stored()[0] | {"later": 1})})
+    (store.path / MANIFEST).unlink()  # which has the checksum of the file as it was
     assert find_damage(store) == []
     assert models.serving_model(store).id == info.id
     assert lists.latest_list(store).header() == risks.header()

@@ -121,7 +121,7 @@ def fresh_copy(source, target):
 def contents(store_path):
     """All that a user can learn from a store, but when it was written. Any damage fails the test."""
     store = Store.open(store_path, create=True)
-    assert find_damage(store) == []
+    assert not (damage := find_damage(store)), damage
     history = load_history(store, Settings())
     frames = {
         "imports": evidence.list_imports(store).drop("imported"),
