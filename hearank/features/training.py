@@ -10,7 +10,6 @@ from hearank.features.index import KEY, LAST, NOW, SURVEYED, Index
 from hearank.features.labels import add_labels, share_to_learn_from
 from hearank.features.returns import return_queries
 from hearank.history.fleet import History
-from hearank.history.observation.file_record import FileRecord
 from hearank.history.observation.gaps import record_end, record_start
 from hearank.settings.ranking import TrainingSettings
 
@@ -29,7 +28,7 @@ def training_dates(history: History, settings: TrainingSettings) -> list[datetim
     step = settings.query_step_days * DAY
     dates = [last - back * step for back in range((last - first) // step, -1, -1)]
     # A hole between files is bounded by failures, so even the dates that only touch it would mislead.
-    holes = FileRecord.of(history.failures, history.observed).holes if history.observed.is_empty() else []
+    holes = history.file_record.holes if history.observed.is_empty() else []
     for since, until in holes:
         dates = [date for date in dates if date > until or date + settings.horizon_days * DAY <= since]
     return dates

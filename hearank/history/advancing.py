@@ -43,7 +43,8 @@ def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datet
         history = _with_news(history, news, saved, settings)
     if history is None:
         return None
-    vars(history)["last_monitored"] = saved.frame("last_monitored")  # no poll changes it
+    # The cached properties that no poll changes.
+    vars(history).update(last_monitored=saved.frame("last_monitored"), has_one_card_a_host=header.has_one_card_a_host)
     return FleetState(history, saved.scan("old_warnings"), header.as_of - RECENT, header.origin)
 
 

@@ -14,6 +14,7 @@ from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
 from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.observation.file_record import FileRecord
 from hearank.history.runs import bridge
 from hearank.settings.history import IncidentSettings
 
@@ -88,6 +89,20 @@ class History:
         """The intervals that have not ended."""
         return self.service_intervals.filter(pl.col("in_service_until").is_null())
 
+    def are_most_hosts(self, hosts: int) -> bool:
+        """Logs name only the cards that have erred, so those on record are usual only if most hosts have some."""
+        return hosts > 0.9 * self.serving["host"].n_unique()
+
+    @cached_property
+    def has_one_card_a_host(self) -> bool:
+        if self.cards.is_empty() or (self.service_intervals["gpus"] > 1).any():
+            return False
+        return self.are_most_hosts(int(self.cards.filter(pl.col("until").is_null())["host"].is_unique().sum()))
+
+    @cached_property
+    def file_record(self) -> FileRecord:
+        return FileRecord.of(self.failures, self.observed)
+
     @cached_property
     def last_monitored(self) -> pl.DataFrame:
         """For each `host` in service: `until` when monitoring saw it, and by which `source`. Null if it never did."""
@@ -106,7 +121,9 @@ class History:
     def of_hosts(self, is_wanted: pl.Expr) -> "History":
         """Some hosts' own record, without what was observed of them."""
         kinds = "service_intervals", "failures", "outages", "warnings", "cards", "swaps", "shared_blame"
-        own: dict[str, Any] = {name: getattr(self, name).filter(is_wanted) for name in kinds}
+        own: dict[str, Any] = dict(
+            zip(kinds, pl.collect_all(getattr(self, name).lazy().filter(is_wanted) for name in kinds), strict=True)
+        )
         return replace(self, **own, observed=self.observed.clear(), whole=self)
 
     def is_unsettled(self, at: datetime) -> bool:

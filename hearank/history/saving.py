@@ -34,6 +34,7 @@ class Header:
     renames: dict[str, str]
     read_until: dict[str, datetime]
     has_inventory: bool
+    has_one_card_a_host: bool
     topology: tuple[str, ...]
     simulated: bool
 
@@ -57,6 +58,7 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         renames=known.renames,
         read_until=dict(history.read_until),
         has_inventory=history.has_inventory,
+        has_one_card_a_host=history.has_one_card_a_host,
         topology=history.topology,
         simulated=known.imports["simulated"].any(),
     )

@@ -97,7 +97,10 @@ def past_digest(state: FleetState, at: datetime) -> list[int]:
     bears = (at > _START) & ((state.recent_from <= _START) | (pl.col("end") >= state.recent_from))
     spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < at)
     parts = (
-        history.failures.select("host", "start", end, "source", "signal", "category", "gpu").filter(bears),
+        history.failures.lazy()
+        .filter(bears)
+        .select("host", "start", end, "source", "signal", "category", "gpu")
+        .collect(),
         history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
         spans.with_columns(pl.col("until").clip(upper_bound=at)),
     )

@@ -27,8 +27,8 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
     """The list that the model in service gives, unchecked and unsaved. Ranking and refreshing both make it here."""
     store, settings, history, as_of = surveyor.store, surveyor.settings, state.recent, state.recent.as_of
     info = models.serving_model(store, as_of)
-    model = Model.load(models.read_files(store, info))
     caveats, data_until = in_background(_caveats, store, settings, history), in_background(_data_until, history)
+    model = Model.load(models.read_files(store, info))
     hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info, model))
     risks = RiskList(
         as_of=as_of,

@@ -23,7 +23,7 @@ UNORDERED = "warnings", "readings", "dismissed", "cards", "observed"
 
 
 def assert_same_history(ours, theirs):
-    for name in {field.name for field in fields(ours)} - {"unsettled"} | {"last_monitored"}:
+    for name in {field.name for field in fields(ours)} - {"unsettled"}:
         one, other = getattr(ours, name), getattr(theirs, name)
         if isinstance(one, pl.DataFrame | pl.LazyFrame):
             assert_frame_equal(one, other, check_row_order=name not in UNORDERED, check_exact=True)
@@ -50,6 +50,7 @@ def check_against_a_rebuild(site, surveyor):
     advanced, risks = load_history(site.store, SETTINGS, site.now), listed(surveyor, site.now)
     rebuilt, _ = derive_history(site.store, SETTINGS, site.now)
     assert_same_history(advanced, rebuilt)
+    assert_frame_equal(surveyor.state_at(site.now).recent.last_monitored, rebuilt.last_monitored)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(surveying, "take_survey", take_survey)
         assert risks.says_the_same_as(build_list(Surveyor(site.store, SETTINGS), FleetState.of(rebuilt)))

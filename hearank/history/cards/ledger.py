@@ -4,7 +4,6 @@ import polars as pl
 
 from hearank.core import LATEST
 from hearank.history.cards.blame import numbered, suspects
-from hearank.history.cards.named_cards import are_most_hosts
 from hearank.history.fleet import History
 
 _ALL = r"(?i)^all( gpus)?$"
@@ -41,6 +40,6 @@ def blamed_incidents(history: History, usual_gpus: int) -> pl.DataFrame:
 def host_sizes(history: History, usual_gpus: int) -> pl.DataFrame:
     """Each `host`, and its `size` in cards, of which some may be unknown."""
     present = history.cards.filter(pl.col("until").is_null()).group_by("host").len("cards")
-    usual = present["cards"].median() if are_most_hosts(present.height, history) else usual_gpus
+    usual = present["cards"].median() if history.are_most_hosts(present.height) else usual_gpus
     sizes = history.service_intervals.group_by("host").agg(pl.max("gpus")).join(present, on="host", how="left")
     return sizes.select("host", size=pl.coalesce("gpus", pl.max_horizontal("cards", pl.lit(usual))).cast(pl.Int64))

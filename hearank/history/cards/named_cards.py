@@ -26,7 +26,7 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     Slots are read as of an event's `at`, or else its `start`.
     """
     installations, gpu = history.cards, pl.col("gpu")
-    if _has_one_card_a_host(history.fleet):
+    if history.fleet.has_one_card_a_host:
         gpu = gpu.fill_null(pl.when(pl.col("category").is_in(_CARD_CATEGORIES)).then(pl.lit(_ONLY_CARD)))
     rows = events.with_columns(text=gpu, at="at" if "at" in events else "start").drop_nulls("text")
     rows = rows.join(_names(rows["text"], installations), on="text", maintain_order="left").with_row_index("naming")
@@ -48,16 +48,14 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     return rows.select(*events.columns, "card", pl.coalesce("slot", as_typed))
 
 
-def are_most_hosts(hosts: int, history: History) -> bool:
-    """Logs name only the cards that have erred, so those on record show what is usual only if most hosts have some."""
-    return hosts > 0.9 * history.serving["host"].n_unique()
-
-
 def _names(texts: pl.Series, installations: pl.DataFrame) -> pl.DataFrame:
     """For each `text`, each plain `name` in it, and the `card` if it names one `outright`."""
     whole, text = texts.unique().to_frame(), pl.col("text")
+    cards = installations["gpu"].filter(installations["gpu"].is_in(whole["text"].implode()))
+    if cards.n_unique() == whole.height:  # as with metrics' events, which need none of the patterns
+        return whole.with_columns(name=text, card=text, outright=True)
     # A table may call a card `GPU-3`, which would otherwise be a slot.
-    is_known = text.is_in(installations["gpu"].filter(installations["gpu"].is_in(whole["text"].implode())).implode())
+    is_known = text.is_in(cards.implode())
     whole = whole.with_columns(name=pl.coalesce(plain_name(pl.when(~is_known).then(text)), text))
     several = ~is_known & (text == _NAME) & (_NAME.str.contains(_SEVERAL) | _NAME.str.contains(_RANGE))
     ends = [_NAME.str.extract(_RANGE, end).cast(pl.Int64) for end in (1, 2)]
@@ -77,10 +75,3 @@ def _names(texts: pl.Series, installations: pl.DataFrame) -> pl.DataFrame:
 def _with_first(rows: pl.DataFrame, found: pl.DataFrame, **columns: str) -> pl.DataFrame:
     first = found.unique("naming", keep="first").select("naming", **columns)
     return rows.join(first, on="naming", how="left", maintain_order="left")
-
-
-def _has_one_card_a_host(history: History) -> bool:
-    if history.cards.is_empty() or (history.service_intervals["gpus"] > 1).any():
-        return False
-    present = history.cards.filter(pl.col("until").is_null())["host"]
-    return are_most_hosts(int(present.is_unique().sum()), history)

@@ -20,6 +20,8 @@ def plain_code(code: str) -> str:
 
 def apply_health_codes(events: pl.DataFrame, codes: Mapping[str, str]) -> pl.DataFrame:
     """Revise the `outcome` of the health checks whose code is listed. The others are judged by their level."""
+    if not events["signal"].is_in(HEALTH_SIGNALS).any():
+        return events
     detail = pl.when(pl.col("signal").is_in(HEALTH_SIGNALS)).then("detail")
     code = detail.str.extract(r"^Health watch \S* (?:DCGM_FR_)?(.+)$")
     events = events.with_row_index().with_columns(

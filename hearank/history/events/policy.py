@@ -176,6 +176,8 @@ def _by_gravest_xid(reason: pl.Expr, policy: Policy) -> pl.Expr:
 
 def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:
     """Slurm starts a new row whenever a reason is edited. Once an outage is a failure, it stays one to its end."""
+    if "slurm" not in events["source"]:
+        return events
     outcome = pl.col("outcome")
     begins = (pl.col("start") != pl.col("end").shift()) | (pl.col("host") != pl.col("host").shift())
     begins |= pl.col("signal") == "slurm_idle"  # the node is back, or out of the cluster
@@ -187,7 +189,7 @@ def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:
         .with_columns(outage=begins.fill_null(True).cum_sum())
         .select("index", pl.coalesce(cause, outcome))
     )
-    return events.with_columns(events["outcome"].scatter(rows["index"], rows["outcome"])) if rows.height else events
+    return events.with_columns(events["outcome"].scatter(rows["index"], rows["outcome"]))
 
 
 def _check(site: Policy, base: Policy, path: Path) -> None:

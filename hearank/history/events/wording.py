@@ -18,6 +18,8 @@ _GPU_WORDINGS = {
 
 def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.DataFrame:
     """Revise the `outcome` of tables' rows. A site's rules beat all else, and ours fill in where nothing says more."""
+    if "reported" not in events["signal"]:
+        return events
     reported, category, outcome = pl.col("signal") == "reported", pl.col("category"), pl.col("outcome")
     words = pl.when(reported).then(pl.concat_str(category, "detail", separator=": ", ignore_nulls=True))
     by_site = _first_match(words, site_rules)

@@ -12,7 +12,7 @@ from hearank.domain.records import FROM_METRICS
 
 # A silence is doubted once this many failures were due in it, at the pace of the last ones.
 _IMPLAUSIBLE_FAILURES = 20
-_USUAL_GAPS = 100
+USUAL_GAPS = 100
 _ALWAYS_BELIEVABLE = timedelta(days=14)
 _MOST_STRAYS = 5
 _SECOND = timedelta(seconds=1)
@@ -31,12 +31,12 @@ class FileRecord:
         for host, since, until in observed.filter(~pl.col("monitored")).select("host", "since", "until").iter_rows():
             covered = pl.col("start").is_between(since, until)
             imported = imported.filter(~(covered & (pl.col("host") == host) if host else covered))
-        start = pl.col("start").sort()
+        starts, start = imported["start"].sort(), pl.col("start")
         gap = start.diff().dt.total_seconds()
-        usual = gap.shift().rolling_mean(_USUAL_GAPS, min_samples=_IMPLAUSIBLE_FAILURES)
+        usual = gap.shift().rolling_mean(USUAL_GAPS, min_samples=_IMPLAUSIBLE_FAILURES)
         believable = (_IMPLAUSIBLE_FAILURES * usual).clip(lower_bound=_ALWAYS_BELIEVABLE.total_seconds())
-        holes = imported.select(since=start.shift(), until=start, doubted=gap > believable).filter("doubted")
-        return cls(imported["start"].sort(), holes.drop("doubted").rows())
+        holes = starts.to_frame().select(since=start.shift(), until=start, doubted=gap > believable).filter("doubted")
+        return cls(starts, holes.drop("doubted").rows())
 
     def uncovered(self, now: datetime, *, monitored: bool) -> list[Span]:
         """The spans before `now` that the files did not cover, as it seemed then.
@@ -55,7 +55,7 @@ class FileRecord:
 
 def believed_until(starts: pl.Series, newest_evidence: datetime, now: datetime) -> datetime:
     """`now`, unless the silence since the newest evidence is too long for a fleet whose incidents had these starts."""
-    latest = starts.tail(_USUAL_GAPS)
+    latest = starts.tail(USUAL_GAPS)
     usual_gap = (latest[-1] - latest[0]) / max(len(latest) - 1, 1)
     believable = max(_IMPLAUSIBLE_FAILURES * usual_gap, _ALWAYS_BELIEVABLE)
     return now if now - newest_evidence <= believable else newest_evidence.replace(microsecond=0) + _SECOND

@@ -18,7 +18,7 @@ from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
-from hearank.history.observation.file_record import FileRecord, believed_until, find_strays
+from hearank.history.observation.file_record import USUAL_GAPS, FileRecord, believed_until, find_strays
 from hearank.history.runs import bridge, latest_before
 
 FILES = "imported files"  # the source, where none of them states its span
@@ -40,7 +40,7 @@ class Gaps:
 
     @classmethod
     def of(cls, history: History) -> Self:
-        files = FileRecord.of(history.failures, history.observed)
+        files = history.file_record
         down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
         return cls(
             _silences(history.service_intervals["host"], history.observed, down), files, record_start(history) or LATEST
@@ -90,7 +90,7 @@ def record_start(history: History) -> datetime | None:
 
 def record_end(history: History) -> datetime:
     """When the evidence stops: at the as-of time, unless all sources have been silent for too long to believe."""
-    starts = history.failures["start"].filter(history.failures["opens_incident"]).sort()
+    starts = history.failures["start"].filter(history.failures["opens_incident"]).top_k(USUAL_GAPS).sort()
     if starts.is_empty():
         return history.as_of
     return believed_until(starts, max([starts[-1], *history.looked_until]), history.as_of)
@@ -120,7 +120,7 @@ def last_observed(history: History) -> pl.DataFrame:
 
 def _believed(history: History) -> pl.DataFrame:
     """The span that files cover without having said so."""
-    files = FileRecord.of(history.failures, history.observed)
+    files = history.file_record
     if files.starts.is_empty():
         return history.observed.clear()
     since, until = files.uncovered(history.as_of, monitored=False)[-1]
@@ -130,8 +130,8 @@ def _believed(history: History) -> pl.DataFrame:
 
 def unobserved_hosts(history: History) -> pl.DataFrame:
     """The rows of `last_observed` that are too old. For a host with no source, `until` is when the first one began."""
-    began = history.observed["since"].min() or history.as_of
-    hosts = last_observed(history).with_columns(_UNTIL.fill_null(began))
+    if (hosts := last_observed(history))["until"].has_nulls():
+        hosts = hosts.with_columns(_UNTIL.fill_null(history.observed["since"].min() or history.as_of))
     return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
 
 

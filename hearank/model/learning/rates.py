@@ -150,8 +150,7 @@ def _matching(priors: dict[str, Prior], names: list[str]) -> dict[str, Prior]:
 
 def _design(rows: pl.DataFrame, slow: Collection[str], fading: Collection[str], traits: Collection[str]) -> _Design:
     def matrix(names: Collection[str]) -> Floats:
-        filled = rows.select(pl.col([name for name in names if name != "level"]).fill_null(0))
-        columns = [np.ones(rows.height) if name == "level" else filled[name].to_numpy() for name in names]
+        columns = [np.ones(rows.height) if name == "level" else _filled(rows[name]) for name in names]
         return np.array(columns, np.float64).reshape(len(names), rows.height)
 
     daily = matrix(["cohorts.rate"])[0] if "cohorts.rate" in rows else np.log(_FALLBACK_DAILY_RATE)
@@ -159,6 +158,10 @@ def _design(rows: pl.DataFrame, slow: Collection[str], fading: Collection[str], 
     weekly = np.array([faded_days(_WEEK, half_life) for half_life in half_lives])
     # Concave, since the fifth incident of a bad week says less than the first.
     return _Design(daily, matrix(slow), np.log1p(matrix(fading)) / weekly[:, None], matrix(traits), half_lives)
+
+
+def _filled(column: pl.Series) -> Floats:
+    return (column.fill_null(0) if column.has_nulls() else column).to_numpy()
 
 
 def _survival_loss(design: _Design, failed: Flags, days: Floats, weight: Floats) -> _Loss:
