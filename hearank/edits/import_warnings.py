@@ -14,9 +14,11 @@ from hearank.store import Store
 _APART = "undo it, and give each its own --source."
 
 
-def warn_of_events(receipt: Receipt, events: Difference, records: Records, *, replacing: bool) -> None:
-    if receipt.replaced_events:
-        message = f"This import replaced {count_of(receipt.replaced_events, 'earlier event')}."
+def warn_of_events(
+    receipt: Receipt, events: Difference, records: Records, *, replacing: bool, correcting: bool
+) -> None:
+    if receipt.corrected_events and not (replacing or correcting):
+        message = f"This import replaced {count_of(receipt.corrected_events, 'earlier event')}."
         warn("import.replaced", Subject("input"), message, f"If the files are unrelated, {_APART}")
     if not replacing and (absent := _absent_open_events(events, records)).height:
         warn(

@@ -206,7 +206,8 @@ def _keep_events(store: Store, settings: Settings, origin: str, records: Records
     receipt = keep(store, origin, stated, **given)
     for difference in receipt.differences:
         if difference.kind is EVENT:
-            warn_of_events(receipt, difference, records, replacing=stated.replace)
+            correcting = stated.on_conflict == "correct"
+            warn_of_events(receipt, difference, records, replacing=stated.replace, correcting=correcting)
     if receipt.differences and not (stated.dry_run and records.service_intervals.height):
         _check_inventory(store, settings, load_events(store, settings) if judged.is_empty() else judged)
     if receipt.rows.height and records.service_intervals.is_empty():

@@ -12,9 +12,9 @@ _QUESTIONS = {
         "--on-conflict add to ignore them. If the tickets were corrected, give --on-conflict correct."
     ),
     "clock": (
-        "This file has {count} of {imports} again at another time, as another --timezone, --date-order or --year "
-        "gives. That of {host} was at {was}, and is now at {now}. If the earlier times are right, give the options of "
-        "that import. If these are, give --on-conflict correct. If both happened, give --on-conflict add."
+        "This file has {count} of {imports} again at another time, as another --timezone, --date-order, --year or "
+        "--boot-time gives. That of {host} was at {was}, and is now at {now}. If the earlier times are right, give the "
+        "options of that import. If these are, give --on-conflict correct. If both happened, give --on-conflict add."
     ),
     "start": (
         "This table gives another in_service_from to {count} of {imports}. That of {host} was {was}, and is now {now}. "

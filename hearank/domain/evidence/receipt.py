@@ -40,6 +40,11 @@ class Receipt:
     rows: pl.DataFrame = field(default_factory=pl.DataFrame, repr=False, compare=False)  # of a dry run
     differences: Sequence["Difference"] = field(default=(), repr=False, compare=False)
 
+    @property
+    def corrected_events(self) -> int:
+        """Those of the `replaced_events` whose place another has taken."""
+        return self.replaced_events - sum(each.count("removed") for each in self.differences if each.kind is EVENT)
+
     def document(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 

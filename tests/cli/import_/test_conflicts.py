@@ -7,6 +7,7 @@ from hearank.store.attempts import read_attempts
 from hearank.store.cards import read_inventory_records
 from hearank.store.evidence import read_events, read_service_intervals
 from hearank.store.site_scores import read_site_scores
+from tests.support.diagnostics import codes
 from tests.support.importing import DATED, FROM, SPAN, SWAP, UNDATED, service_intervals_of_a
 
 CORRECT, ADD, TOKYO = ("--on-conflict", "correct"), ("--on-conflict", "add"), ("--timezone", "Asia/Tokyo")
@@ -49,6 +50,68 @@ def test_ids_that_have_proved_to_be_stable_correct_their_rows(send, failures):
     send("failures", "id,host,start 1,a,2025-10-01 2,b,2025-10-02 3,d,2025-10-04")
     send("failures", "id,host,start 1,e,2025-10-05", *CORRECT)
     assert failures() == "b,10-02, d,10-04, e,10-05,"
+
+
+OCTOBER = "ID,host,start {0}1,a,2025-10-03T04:00 {0}2,b,2025-10-10T04:00 {0}3,c,2025-10-20T04:00"
+NOVEMBER = "ID,host,start {0}1,d,2025-11-03T04:00 {0}2,e,2025-11-10T04:00"
+
+
+@pytest.mark.parametrize("prefix", ["", "row-"])
+def test_a_file_whose_ids_were_ignored_never_takes_the_rows_that_have_them(store, send, failures, prefix):
+    october, november = OCTOBER.format(prefix), NOVEMBER.format(prefix)
+    send("failures", october)
+    send("failures", november, *ADD)
+    assert "Nothing changed" in send("failures", november).stdout
+    berlin = "--timezone", "Europe/Berlin"
+    assert "row numbers" not in send("failures", november, *berlin, status=1).stderr
+    assert "Replaced 2 earlier events." in send("failures", november, *berlin, *CORRECT).stdout
+    send("failures", f"{november} {prefix}3,c,2025-11-20T04:00", *berlin)
+    assert "Nothing changed" in send("failures", october).stdout
+    assert failures() == "a,10-03, b,10-10, c,10-20, c,11-20, d,11-03, e,11-10,"
+    assert read_events(store)["start"].dt.hour().to_list() == [4, 4, 4, 3, 3, 3]
+
+
+def test_a_file_that_another_source_gave_takes_no_rows_by_their_ids(send, failures):
+    send("failures", OCTOBER.format(""))
+    send("failures", NOVEMBER.format(""), "--source", "november")
+    send("failures", NOVEMBER.format(""), *CORRECT)
+    assert failures() == "a,10-03, b,10-10, c,10-20, d,11-03, e,11-10,"
+
+
+@pytest.mark.parametrize("prefix", ["", "HW-"])
+def test_tickets_that_all_move_by_some_hours_are_corrected_unasked(store, send, failures, prefix):
+    october = OCTOBER.format(prefix)
+    send("failures", f"{october} {prefix}4,x,2025-10-21T04:00 {prefix}5,y,2025-10-22T04:00")
+    send("failures", f"{october.replace('T04', 'T12')} {prefix}4,y,2025-10-21T12:00 {prefix}5,x,2025-10-22T12:00")
+    assert failures() == "a,10-03, b,10-10, c,10-20, x,10-22, y,10-21,"
+    assert set(read_events(store)["start"].dt.hour()) == {12}
+
+
+@pytest.mark.parametrize("others", ["", " row-2,b,2025-10-10T04:00 row-3,c,2025-10-20T04:00"])
+def test_an_id_on_another_host_and_day_is_asked_about_however_few(send, failures, others):
+    send("failures", OCTOBER.format("row-"))
+    later = f"ID,host,start row-1,d,2025-11-03T04:00{others}"
+    send("failures", later, status=1)
+    send("failures", later, *ADD)
+    assert "Nothing changed" in send("failures", later).stdout
+    assert failures("ticket") == "a,10-03,,row-1 b,10-10,,row-2 c,10-20,,row-3 d,11-03,,"
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "said", "is_warned_of"),
+    [
+        ("T1,a,2025-01-02,Fixed", (), "Replaced 1 earlier event. To", True),
+        ("T1,a,2025-01-02,Fixed", CORRECT, "Replaced 1 earlier event. To", False),
+        ("T1,a,2025-01-02,Fixed", ("--replace",), "Replaced 1 earlier event. To", False),
+        ("T1,a,2025-01-01,Duplicate", (), "new). Removed 1 earlier row. To", False),
+    ],
+)
+def test_undoing_is_advised_only_for_what_the_user_did_not_ask_for(send, row, flags, said, is_warned_of):
+    table, where = "id,host,start,resolution T2,b,2025-01-01,Fixed", ("--where", "resolution!=Duplicate")
+    send("failures", f"{table} T1,a,2025-01-01,Fixed", *where)
+    done = send("failures", f"{table} {row}", *where, *flags)
+    assert said in done.stdout
+    assert ("import.replaced" in codes(done)) == is_warned_of
 
 
 XID = "{} {} kernel: NVRM: Xid (PCI:0000:3b:00): 79, x"

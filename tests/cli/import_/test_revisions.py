@@ -75,8 +75,8 @@ def test_a_file_whose_ids_were_not_read_at_first_does_not_double(send, failures,
     send("failures", f"unread,host,start,end {rows}")
     assert "import.replaced" not in codes(send("failures", f"id,host,start,end {rows}", *flags))
     assert failures("ticket") == "a,01-01,,T1 b,01-02,01-03,T2"
-    send("failures", "id,host,start,end T1,c,2025-01-05,", *flags)
-    assert failures() == "b,01-02,01-03 c,01-05,"
+    send("failures", "id,host,start,end T1,c,2025-01-02,", *flags)
+    assert failures() == "b,01-02,01-03 c,01-02,"
 
 
 def test_a_corrected_start_without_an_id_is_pointed_out_and_replace_settles_it(hearank, send, failures):
@@ -86,7 +86,7 @@ def test_a_corrected_start_without_an_id_is_pointed_out_and_replace_settles_it(h
     warned = send("failures", corrected)
     assert "import.open-rows-absent" in codes(warned)
     assert "1 host (a)" in warned.stderr
-    assert "Replaced 1 earlier event." in send("failures", corrected, "--replace").stdout
+    assert "Removed 1 earlier row." in send("failures", corrected, "--replace").stdout
     assert "Nothing changed" in send("failures", corrected, "--replace").stdout
     assert failures() == "a,01-02,01-03 z,01-01,"
     hearank("import", "undo", 4)

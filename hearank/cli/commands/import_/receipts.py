@@ -80,11 +80,11 @@ def _given(receipt: "Receipt") -> str:
 
 
 def _effects(receipt: "Receipt") -> str:
-    others = 0 if receipt.replaced_events or receipt.changed_spells else receipt.removed
+    removed = receipt.replaced_events - receipt.corrected_events if receipt.changed_spells else receipt.removed
     effects = (
-        ("Replaced {}. ", receipt.replaced_events, "earlier event"),
+        ("Replaced {}. ", receipt.corrected_events, "earlier event"),
         ("Changed {}. ", receipt.changed_spells, "earlier host row"),
         ("{} left service. ", receipt.removed_hosts, "host"),
-        ("Removed {}. ", others, "earlier row"),
+        ("Removed {}. ", removed, "earlier row"),
     )
     return "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
