@@ -3,6 +3,7 @@
 import polars as pl
 
 from hearank.core import EARLIEST, Subject, count_of, format_time, warn
+from hearank.domain.evidence.kind import ARRIVED
 from hearank.domain.evidence.receipt import Difference, Receipt
 from hearank.domain.records import Records
 from hearank.domain.spelling import host_keys
@@ -29,6 +30,20 @@ def warn_of_events(
             "An open failure keeps its host down.",
             "If the file is the whole truth, import it again with --replace. If the files come from different "
             "systems, give each its own --source.",
+        )
+
+
+def warn_of_newcomers(intervals: Difference, table: pl.DataFrame) -> None:
+    if ARRIVED not in table:
+        return
+    added = intervals.paired.filter(change="added")
+    if (dated := added.join(table, left_on="in_service_from", right_on=ARRIVED, how="semi")).height:
+        warn(
+            "import.newcomers-dated",
+            hosts_in(dated),
+            f"This table adds {named_hosts(dated)} with no in_service_from. They count as in service from now, or "
+            "from when they were first seen or first failed.",
+            "If they began earlier, import a table with their host and in_service_from.",
         )
 
 

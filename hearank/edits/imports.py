@@ -16,7 +16,8 @@ from hearank.domain.evidence import EVENT, OnConflict
 from hearank.domain.evidence.receipt import Receipt
 from hearank.domain.observation import stated_coverage
 from hearank.domain.records import Records, as_events
-from hearank.edits.import_warnings import warn_of_events, warn_of_service_intervals
+from hearank.edits.import_warnings import warn_of_events, warn_of_newcomers, warn_of_service_intervals
+from hearank.edits.newcomers import with_arrivals
 from hearank.history.diagnostics.caveats import import_caveats, named
 from hearank.history.diagnostics.job_caveats import attempt_caveats
 from hearank.history.events.killed_jobs import kill_events, suspects
@@ -69,9 +70,10 @@ _NOTHING_STATED = Stated()
 def import_hosts(
     store: Store, settings: Settings, path: Input, options: TableOptions | None = None, stated: Stated = _NOTHING_STATED
 ) -> Receipt:
-    intervals = _with_offsets(read_hosts(path, options), "in_service_from", options)
+    intervals = with_arrivals(store, settings, _with_offsets(read_hosts(path, options), "in_service_from", options))
     receipt = keep(store, f"hosts {name_of(path)}", stated, service_intervals=intervals)
     for difference in receipt.differences:
+        warn_of_newcomers(difference, intervals)
         warn_of_service_intervals(store, settings, receipt, difference, replacing=stated.replace)
         listed, aliases = difference.after, settings.fleet.aliases
         report(*shared_alias_caveats(listed, aliases), *naming_caveats(listed, read_sightings(store), aliases))
@@ -126,7 +128,9 @@ def import_logs(
     origin = f"log {name_of(paths[0])}" + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
     events = read_logs(paths, options, load_line_filter(settings.incidents))
     offsets = written_offsets(events["start"], options.timezone, yearless=options.year is not None)
-    records = Records(events.with_columns(offsets))
+    if options.boot_time:  # such a line wrote only the time since then
+        offsets = offsets.set(events["by_uptime"], -int(options.boot_time.timestamp()))
+    records = Records(events.drop("by_uptime", strict=False).with_columns(offsets))
     return _keep_events(store, settings, origin, records, replace(stated, only_host=options.host))
 
 

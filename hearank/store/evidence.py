@@ -13,6 +13,7 @@ from hearank.core import EARLIEST, LATEST, InputError, Span, now
 from hearank.core.times import to_micros
 from hearank.domain.evidence import EVENT, KINDS, SERVICE_INTERVAL, Kind, OnConflict, Terms
 from hearank.domain.evidence.conflicts import refuse_conflicts
+from hearank.domain.evidence.kind import ARRIVED
 from hearank.domain.evidence.receipt import Difference, Receipt, receipt_of
 from hearank.domain.evidence.resolver import as_given, is_unchanged, resolve, standing_records
 from hearank.domain.observation import Coverage
@@ -168,8 +169,8 @@ def _count(kind: Kind, given: pl.DataFrame | None) -> int:
 def _digest(given: Mapping[Kind, pl.DataFrame]) -> str:
     digest = hashlib.sha256()
     for rows in given.values():
-        # Times that give their own zone are the same under any --timezone.
-        plain = rows.drop("offset", strict=False).with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
+        # Times that give their own zone are the same under any --timezone, and no file gives an arrival.
+        plain = rows.drop("offset", ARRIVED, strict=False).with_columns(pl.col(pl.List(pl.String)).list.join("\n"))
         for part in plain.with_columns(pl.col(TIME).dt.epoch()).iter_slices(100_000):
             digest.update(part.write_csv().encode())
     return digest.hexdigest()

@@ -27,6 +27,7 @@ NOTES = pl.Schema(
         "mark": pl.Int64(),  # by which a later export, with the same conditions, can say that it no longer meets them
     }
 )
+ARRIVED = "_arrived"  # beside a given host that has no start, the one that it takes if it is new
 _ROWS_AN_IMPORT = 2**32
 FIRST_IMPORT = pl.col("row") // _ROWS_AN_IMPORT
 

@@ -10,8 +10,8 @@ import polars as pl
 
 from hearank.core import LATEST
 from hearank.domain.evidence.clocks import clock_keys, with_written_times
-from hearank.domain.evidence.kind import ALWAYS, IS_NEW, NEVER, NOTES, Key, Kind, Terms, row_numbers
-from hearank.domain.records import conform, metadata_columns
+from hearank.domain.evidence.kind import ALWAYS, ARRIVED, IS_NEW, NEVER, NOTES, Key, Kind, Terms, row_numbers
+from hearank.domain.records import TIME, conform, metadata_columns
 
 _ROW, _SCOPES = pl.col("row"), pl.col("scopes")
 
@@ -25,7 +25,7 @@ class Resolution:
 
 def as_given(kind: Kind, rows: pl.DataFrame, is_whole: bool) -> pl.DataFrame:
     """A file's distinct rows, in order. An empty end becomes `LATEST`, unless the file says nothing of ends."""
-    notes = {name: NOTES[name] for name in ("offset", "mark") if name in rows}
+    notes = {name: NOTES.get(name, TIME) for name in ("offset", "mark", ARRIVED) if name in rows}
     given = conform(rows, {**kind.schema, **dict.fromkeys(metadata_columns(rows), pl.String()), **notes})
     if kind.end and (kind.end in rows or is_whole):
         given = given.with_columns(pl.col(kind.end).fill_null(LATEST))

@@ -6,7 +6,7 @@ An `in_service_until` of `LATEST` says that the host is still in service, and a 
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST
-from hearank.domain.evidence.kind import FIRST_IMPORT, IS_NEW, Key, Kind, Terms
+from hearank.domain.evidence.kind import ARRIVED, FIRST_IMPORT, IS_NEW, Key, Kind, Terms
 from hearank.domain.records import SERVICE_INTERVALS, metadata_columns
 from hearank.domain.spelling import host_keys
 
@@ -16,7 +16,10 @@ _INTERVAL = "_host", "_start"
 
 
 def _keyed(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
-    rows = _with_one_spelling(rows).with_columns(
+    rows = _with_one_spelling(rows)
+    if ARRIVED in rows:
+        rows = rows.with_columns(_FROM.fill_null(pl.when(IS_NEW.all().over(_HOST)).then(ARRIVED)))
+    rows = rows.with_columns(
         _start=_FROM.fill_null(EARLIEST),
         ended_in=pl.col("ended_in").fill_null(pl.when(_UNTIL.is_not_null()).then("import")),
     )

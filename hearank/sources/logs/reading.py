@@ -47,7 +47,10 @@ class Reading(NamedTuple):
 
 
 def read_logs(paths: Sequence[Path], options: LogOptions, line_filter: LineFilter | None = None) -> pl.DataFrame:
-    """The lines of interest, as events. Of those that a host repeats, the first in a while stands for all."""
+    """The lines of interest, as events. Of those that a host repeats, the first in a while stands for all.
+
+    With a boot time, `by_uptime` tells which events it dated.
+    """
     reader = _Reader(line_filter or LineFilter())
     tracked = track(paths, f"Reading {count_of(len(paths), 'log')}")
     reader.read_files((file for path in tracked for file in read_files(path)), options)
@@ -56,7 +59,9 @@ def read_logs(paths: Sequence[Path], options: LogOptions, line_filter: LineFilte
         counts = f"Used {used:,} and skipped {skipped:,}."
         rest = " The others tell of no fault." if read > used + skipped else ""
         log.info("Read %s of %s. %s%s", count_of(read, "line"), account.name, counts, rest)
-    return reader.events()
+    if not options.boot_time:
+        return reader.events()
+    return reader.events().with_columns(by_uptime=pl.col("start").is_in(reader.by_uptime.implode()))
 
 
 def read_dated(lines: pl.DataFrame, name: str, line_filter: LineFilter) -> Reading:
@@ -77,6 +82,7 @@ class _Reader:
 
     def __init__(self, line_filter: LineFilter) -> None:
         self.accounts: list[Account] = []
+        self.by_uptime = EVENTS.to_frame()["start"]  # the times that a boot time gave
         self._line_filter, self._needles = line_filter, line_filter.needles
         self._kept: list[pl.DataFrame] = []
         self._naming_cards: list[pl.DataFrame] = []  # paired at the end, since a batch may end between two lines
@@ -109,6 +115,8 @@ class _Reader:
             messages = _with_problems(with_starts(messages, options.timezone, options.boot_time))
             note_messages(messages, self.accounts)
             usable, names_card = messages.filter(pl.col("problem").is_null()), pl.col("signal") == IDENTITY_SIGNAL
+            if options.boot_time:
+                self.by_uptime.append(usable.filter(pl.col("wall").is_null(), pl.col("epoch").is_null())["start"])
             self._kept.append(thin(usable.filter(~names_card).select(_KEPT)))
             if (naming := usable.select("file", "host", "start", "signal", "gpu", "detail").filter(names_card)).height:
                 self._naming_cards.append(naming)

@@ -177,6 +177,18 @@ def test_another_date_order_or_year_is_noticed_as_another_zone_is(hearank, send,
     assert failures() == "a,03-04, b,02-01,"
 
 
+def test_another_boot_time_is_noticed_and_moves_only_the_lines_that_it_dates(hearank, failures):
+    def send(boot, *flags, status=0):
+        log = f"[  100.123456] NVRM: Xid (PCI:0000:3b:00): 48, x\n{XID.format('2025-03-01T10:00:00', 'a')}"
+        hearank("import", "log", "-", "--host", "a", "--boot-time", boot, *flags, stdin=log, status=status)
+
+    send("2025-01-01")
+    send("2025-01-05", status=1)
+    send("2025-01-05", *CORRECT)
+    send("2025-01-05", *TOKYO, status=1)
+    assert failures() == "a,01-05, a,03-01,"
+
+
 def test_rows_that_only_look_shifted_are_no_conflict(send, failures):
     send("failures", "host,start,category a,2025-01-01,fan")
     send("failures", "host,start,category a,2025-01-02,fan a,2025-01-01T01:00,fan")

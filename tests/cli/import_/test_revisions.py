@@ -342,3 +342,14 @@ def test_jobs_and_scores_may_be_the_whole_truth_too(store, send):
         send("jobs", f"job,hosts,start,end,state {host},{host},2025-01-01,2025-01-02,NODE_FAIL", "--replace")
         send("health", f"host,time,score {host},2025-01-01,1", "--higher-is", "riskier", "--replace")
     assert read_killed(store)["hosts"].to_list() == read_site_scores(store)["host"].to_list() == ["b"]
+
+
+def test_the_list_of_imports_has_only_the_columns_in_use(hearank, send):
+    send("hosts", UNDATED)
+    send("failures", "host,start a,2025-01-01")
+    header, *_, hosts, failures = hearank("import", "list").stdout.splitlines()
+    assert header.split() == ["id", "imported", "origin", "rows", "source"]
+    assert [line.split()[-2:] for line in (hosts, failures)] == [["3", "hosts"], ["1", "failures"]]
+    for number in (1, 2):
+        hearank("import", "undo", number)
+    assert "Nothing has been imported" in hearank("import", "list").stdout

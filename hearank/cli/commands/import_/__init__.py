@@ -256,7 +256,13 @@ def list_(output: str) -> None:
     """List the imports, with the numbers that `undo` takes."""
     from hearank.store.evidence import list_imports
 
-    show_frame(output, list_imports(open_store()), "Nothing has been imported.")
+    imports = list_imports(open_store())
+    if output == "table":  # one count, and only the columns in use
+        counts = ["events", "spells", "cards", "attempts", "scores", "placed_hosts"]
+        imports = imports.with_columns(rows=imports.select(counts).sum_horizontal()).drop(counts)
+        in_use = [cells.name for cells in imports if any(cells)]
+        imports = imports.select(list(dict.fromkeys(["id", "imported", "origin", "rows", *in_use])))
+    show_frame(output, imports, "Nothing has been imported.")
 
 
 @command.command()
