@@ -228,7 +228,7 @@ def test_a_host_that_the_whole_truth_lacks_leaves_service_and_keeps_its_past(hea
         return load_history(store, Settings(), as_of).serving["host"].to_list()
 
     send("hosts", DATED)
-    send("hosts", "host c z", "--source", "lab")
+    send("hosts", f"{FROM} c, z,2024-06-01", "--source", "lab")
     before = now() - HOUR
     done = send("hosts", "host a", "--replace")
     assert "1 host left service." in done.stdout
