@@ -38,7 +38,7 @@ def complete_condition(typed: str) -> Iterable[str]:
     from hearank.domain.records import METADATA_PREFIX, metadata_columns
     from hearank.store.current import newest_list
 
-    hosts = newest_list(open_store()).hosts
+    hosts = newest_list(open_store(migrate=False)).hosts
     fields = [name.removeprefix(METADATA_PREFIX) for name in ("host", *metadata_columns(hosts))]
     fitting = [name for name in fields if f"{name}=".startswith(typed) or typed.startswith(f"{name}=")]
     if len(fitting) != 1:

@@ -113,10 +113,10 @@ def config_path() -> Path | None:
     return path
 
 
-def open_store(*, create: bool = False) -> "Store":
+def open_store(*, create: bool = False, migrate: bool = True) -> "Store":
     from hearank.store import Store
 
-    return Store.open(store_path(), create=create)
+    return Store.open(store_path(), create=create, migrate=migrate)
 
 
 def read_settings() -> "Settings":

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from hearank.core import BusyError, StoreError, make_folder
+from hearank.core import BusyError, StoreError, Subject, make_folder, warn
 from hearank.store.migrations import migrate_to
 
 FORMAT_VERSION = 6
@@ -46,8 +46,8 @@ class Store:
     path: Path
 
     @classmethod
-    def open(cls, path: str | Path, *, create: bool = False) -> "Store":
-        """Open a store, migrating it if it is older. Only commands that add data pass `create`."""
+    def open(cls, path: str | Path, *, create: bool = False, migrate: bool = True) -> "Store":
+        """Open a store, and by default migrate it if it is older. Only commands that add data pass `create`."""
         store = cls(Path(path).absolute())
         if not store.exists():
             if not create:
@@ -59,7 +59,8 @@ class Store:
                 make_folder(store.path)
             except OSError as error:
                 raise StoreError(f"Cannot make a store at {path}: {error.strerror}. Choose another --store.") from error
-        store._migrate()
+        if store._is_older() and migrate:
+            store._migrate()
         return store
 
     def exists(self) -> bool:
@@ -136,27 +137,35 @@ class Store:
                 "Check its permissions and the free space; if it is damaged, restore a backup."
             ) from error
 
-    def _migrate(self) -> None:
+    def _is_older(self) -> bool:
+        """One that is newer, or has been emptied, is refused."""
         version = self._stored_version()
-        if version == FORMAT_VERSION:
-            return
         if version == 0 and any((self.path / name).exists() for name in FOLDERS):
             raise StoreError(
                 f"{self.path / DATABASE} is empty, though this store has been used. "
                 "Restore a backup, or delete that file to import and ingest everything again."
             )
+        return version < FORMAT_VERSION
+
+    def _migrate(self) -> None:
         try:
             with self.writing() as connection:
-                self._upgrade(connection)
+                was = self._upgrade(connection)
         except StoreError as error:
             # An older store on a read-only mount can still be read. Its next writer migrates it.
-            if not (version and _sqlite_error(error).startswith("SQLITE_READONLY")):
-                raise
+            if _sqlite_error(error).startswith("SQLITE_READONLY") and self._stored_version():
+                return
+            raise
+        if 0 < was < FORMAT_VERSION:
+            message = f"{self.path} was migrated from format {was} to {FORMAT_VERSION}, which older releases refuse."
+            warn("store.migrated", Subject("store"), message, "Upgrade whatever else uses it.")
 
-    def _upgrade(self, connection: sqlite3.Connection) -> None:
-        # The version is asked again under the write lock, since another process may have migrated meanwhile.
-        for version in range(self._version(connection) + 1, FORMAT_VERSION + 1):
+    def _upgrade(self, connection: sqlite3.Connection) -> int:
+        """Returns the format that it had, asked under the write lock, since another process may have migrated it."""
+        was = self._version(connection)
+        for version in range(was + 1, FORMAT_VERSION + 1):
             migrate_to(version, connection)
+        return was
 
     def _stored_version(self) -> int:
         try:

@@ -22,7 +22,7 @@ class Backup:
 def back_up(store: Store, target: Path) -> Backup:
     """Files that are damaged in the store are copied as they are, with a warning."""
     size = copy_store(store, target)
-    copy = Store.open(target)
+    copy = Store.open(target, migrate=False)  # it may be the way back to an older release
     for problem in find_damage(copy):
         warn("store.damaged", Subject("store"), problem)
     times = lists.list_times(copy)

@@ -10,7 +10,13 @@ import pytest
 from hearank.store import FORMAT_VERSION, Store
 from hearank.store.integrity import find_damage
 from tests.fixtures.make_store import HERE, holdings
+from tests.support.diagnostics import codes
 from tests.support.small_fleet import TODAY
+
+
+def unpack(version, folder):
+    with tarfile.open(HERE / f"store-{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
 
 
 def schema(store):
@@ -21,8 +27,7 @@ def schema(store):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_store_of_each_format_opens_whole(version, tmp_path, hearank):
-    with tarfile.open(HERE / f"store-{version}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack(version, tmp_path)
     store, expected = Store.open(tmp_path / "store"), json.loads((HERE / f"store-{version}.json").read_text())
     assert schema(store) == schema(Store.open(tmp_path / "new", create=True))
     assert find_damage(store) == []
@@ -33,3 +38,25 @@ def test_a_store_of_each_format_opens_whole(version, tmp_path, hearank):
         hearank("models", "pin", model)
         assert json.loads(hearank("rank", "--as-of", TODAY, "--format", "json").stdout)["model"] == model
     hearank("explain", "gpu-0003", "--as-of", TODAY)
+
+
+def contents(path):
+    with closing(sqlite3.connect(path / "hearank.db")) as database:
+        tables = database.execute("PRAGMA user_version").fetchone(), list(database.iterdump())
+    return tables, {file.relative_to(path): file.read_bytes() for file in path.glob("*/**/*") if file.is_file()}
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_a_backup_migrates_neither_store_and_the_command_that_does_says_so(version, tmp_path, hearank):
+    unpack(version, tmp_path)
+    before = contents(tmp_path / "store")
+    assert codes(hearank("backup", tmp_path / "copy")) == []
+    assert contents(tmp_path / "store") == contents(tmp_path / "copy") == before
+
+    top = "top", "--as-of", TODAY, "--quiet"
+    assert [codes(hearank(*top)).count("store.migrated") for _ in range(2)] == [1, 0]
+
+
+def test_a_new_store_is_not_said_to_be_migrated(tmp_path, caplog):
+    Store.open(tmp_path / "new", create=True)
+    assert "store.migrated" not in codes(caplog)

@@ -13,7 +13,8 @@ from hearank.cli.output import show
 def command(target: Path, output: str) -> None:
     """Copy the store to a new directory, even while tasks run.
 
-    The copy is a store. To restore it, stop the tasks and copy it to where the store was.
+    The copy is a store, of the same format: neither is migrated. To restore it, stop the tasks and copy it to where
+    the store was.
 
     \b
     Examples:
@@ -22,5 +23,5 @@ def command(target: Path, output: str) -> None:
     """
     from hearank.tasks.backup import back_up
 
-    summary = asdict(back_up(open_store(), target))
+    summary = asdict(back_up(open_store(migrate=False), target))
     show(output, [summary], dict.fromkeys(summary, "") | {"bytes": ","}, document=summary)
