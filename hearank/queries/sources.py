@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from hearank.core import Span, now
 from hearank.domain.monitoring import Down
@@ -10,7 +11,7 @@ from hearank.history.loading import load_history
 from hearank.history.observation.feeds import Sources, Standing, judge_sources
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
-from hearank.store import Store, monitoring, sources
+from hearank.store import Store, evidence, monitoring, sources
 
 # A site may pull only once a night.
 _TRIED_WITHIN = timedelta(hours=30)
@@ -22,7 +23,7 @@ def sources_at(store: Store, settings: Settings, as_of: datetime | None = None) 
 
 
 def list_sources(store: Store, settings: Settings, history: History) -> Sources:
-    return judge_sources(history, standings(store, settings, history.as_of))
+    return judge_sources(history, standings(store, settings, history.as_of), partial(evidence.read_event_starts, store))
 
 
 def down_sources(store: Store, settings: Settings, at: datetime) -> dict[str, Down]:

@@ -149,6 +149,11 @@ def read_events(store: Store) -> pl.DataFrame:
     return standing.read_standing(store, EVENT)
 
 
+def read_event_starts(store: Store) -> pl.Series:
+    with store.reading(needs_format=6) as connection:
+        return standing.standing(connection, EVENT, ["start"])["start"]
+
+
 def read_service_intervals(store: Store) -> pl.DataFrame:
     """The imported intervals, with every later fix applied."""
     return standing.read_standing(store, SERVICE_INTERVAL)

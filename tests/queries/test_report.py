@@ -18,7 +18,7 @@ from hearank.store import lists
 from hearank.tasks.announcing import after_list
 from hearank.web.app import create_app
 from tests.support.cards import Fleet, card
-from tests.support.fleets import day
+from tests.support.fleets import day, failure, fill
 from tests.support.needs import free_port
 from tests.support.page import data_of, words
 from tests.support.sources import watch
@@ -212,3 +212,12 @@ def test_the_nightly_job_hands_its_actions_on(hearank, tmp_path, chat):
     served, metrics = carried()
     assert [action for action in served if action["host"] != "h0"] == actions[1:]
     assert 'hearank_actions{action="replace"} 0.0' in metrics
+
+
+def test_the_page_says_how_far_the_lists_data_reaches_and_not_the_stores(site, tmp_path):
+    site.night(100)
+    fill(site.store, [], [failure("gpu-0020", 100.25)])
+    site.set_day(100.5)
+    site("report", "--out", tmp_path / "report.html")
+    assert site.latest()["data_until"].startswith("2024-04-08")
+    assert "The data reaches to 8 Apr 2024" in words((tmp_path / "report.html").read_text())

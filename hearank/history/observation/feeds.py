@@ -4,7 +4,7 @@ This is the one rule, for lists, `doctor`, the page and the API. It runs in ever
 host was last observed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
@@ -69,8 +69,11 @@ class _Verdict(NamedTuple):
     diagnostic: Diagnostic | None = None
 
 
-def judge_sources(history: History, pulled: Sequence[Standing]) -> Sources:
-    """Each source that is pulled, and then the imported files, as of the history's time."""
+def judge_sources(history: History, pulled: Sequence[Standing], imported_starts: Callable[[], pl.Series]) -> Sources:
+    """Each source that is pulled, and then the imported files, as of the history's time.
+
+    A history does not tell a log source's events from a file's, so `imported_starts` is asked where it may have both.
+    """
     names = [*(source.name for source in pulled), UNNAMED_SOURCE]
     feed = (
         pl.when(pl.col("source").is_in(names)).then("source").when(pl.col("source").is_not_null()).then(pl.lit(FILES))
@@ -79,7 +82,9 @@ def judge_sources(history: History, pulled: Sequence[Standing]) -> Sources:
     counts = dict(last["feed"].value_counts().iter_rows())
     unnamed = [Standing(UNNAMED_SOURCE, history.monitored_until, history.monitored_until)] * (UNNAMED_SOURCE in counts)
     any_read = any(source.read_until for source in pulled)
-    files = _files(history, last) if FILES in counts or not any_read else []
+    files = []
+    if FILES in counts or not any_read:
+        files = _files(history, last, imported_starts() if any(source.log for source in pulled) else None)
 
     feeds, diagnostics = [], []
     for source in (*pulled, *unnamed, *files):
@@ -147,16 +152,19 @@ def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame) -> _V
     return _Verdict("ok", None, diagnostic)
 
 
-def _files(history: History, last: pl.DataFrame) -> list[Standing]:
+def _files(history: History, last: pl.DataFrame, imported_starts: pl.Series | None) -> list[Standing]:
     stated = last.filter(pl.col("feed") == FILES, pl.col("source") != FILES)["until"]
-    imported = pl.col("start").filter(~pl.col("source").is_in([*FROM_METRICS, "jobs"])).max()
+    is_imported = ~pl.col("source").is_in([*FROM_METRICS, "jobs"])
+    if imported_starts is not None:
+        is_imported &= pl.col("start").is_in(imported_starts.implode())
+    imported = pl.col("start").filter(is_imported).max()
     starts = (failures.select(imported).item() for failures in (history.failures, history.outages))
     read, newest = max(stated.top_k(1), default=None), max(filter(None, starts), default=None)
-    return [Standing(FILES, read, newest)] if read or newest else []
+    return [Standing(FILES, read, newest)] if read or newest or FILES in last["feed"] else []
 
 
 def _judge_files(files: Standing, at: datetime, lost: pl.DataFrame, *, alone: bool) -> _Verdict:
-    end = max(filter(None, (files.read_until, files.newest_data)))
+    end = max(filter(None, (files.read_until, files.newest_data)), default=at)
     if lost.height:
         source, end = lost.sort("until", "source").select("source", "until").row(0)
         said = "their last failure" if source == FILES else f"as far as {source} is said to cover"

@@ -33,7 +33,7 @@ class Gatherer:
     events: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     undated: dict[str, str] = field(default_factory=dict)  # the files of which no line had a date, each with a line
     _dated: set[str] = field(default_factory=set)
-    _hours: set[datetime] = field(default_factory=set)
+    _hours: dict[datetime, datetime] = field(default_factory=dict)  # each that had lines, with the time of its last
     _origins: list[Origin] = field(default_factory=list)
     _lines: list[pl.Series] = field(default_factory=list)
     _waiting: int = 0
@@ -57,7 +57,8 @@ class Gatherer:
         self._origins, self._lines, self._waiting = [], [], 0
 
         dated = lines.drop_nulls("time")
-        self._hours.update(dated["time"].dt.truncate(HOUR).unique())
+        for hour, last in dated.group_by(hour=pl.col("time").dt.truncate(HOUR)).agg(pl.max("time")).iter_rows():
+            self._hours[hour] = max(last, self._hours.get(hour, last))
         self._dated.update(dated["file"].unique())
         examples = dict(
             lines.filter(pl.col("text").str.strip_chars() != "").unique("file").select("file", "text").rows()
@@ -70,9 +71,10 @@ class Gatherer:
         self.tally += Tally(0, tally.used, tally.skipped)
 
     def heard(self) -> list[Span]:
+        """Each run of hours that had lines, up to its last line."""
         hours = pl.Series(list(self._hours), dtype=TIME)
         runs = merge_runs(pl.DataFrame({"first": hours, "last": hours}), [])
-        return [(first, last + HOUR) for first, last in runs.iter_rows()]
+        return [(first, self._hours[last]) for first, last in runs.iter_rows()]
 
 
 def _with_times(lines: pl.DataFrame, timezone: str) -> pl.DataFrame:

@@ -22,6 +22,7 @@ from hearank.core import (
     SourceError,
     Subject,
     count_of,
+    floor_hour,
     format_duration,
     format_time,
     now,
@@ -83,7 +84,8 @@ class SyslogFolder:
         places, problems = self._read_files(before.places, gatherer)
         # A host that boots with a wrong clock must not move the start of a record.
         since, until = before.began or EARLIEST, now()
-        heard = tuple((max(first, since), last) for first, last in gatherer.heard() if since < last and first <= until)
+        clipped = ((max(first, since), min(last, until)) for first, last in gatherer.heard())
+        heard = tuple((first, last) for first, last in clipped if first <= last)
         doubts = [*_ahead_of(until, gatherer), *_not_understood(gatherer)]
         if not (began := before.began or (heard[0][0] if heard else None)):
             empty = f"The files of {self.name} hold no whole line yet. Check `folder` and `files`."
@@ -201,7 +203,7 @@ def _not_understood(gatherer: Gatherer) -> Iterator[Diagnostic]:
 
 def _ahead_of(present: datetime, gatherer: Gatherer) -> Iterator[Diagnostic]:
     """Lines with no zone are read as UTC by default, which puts those of an eastern site in the future."""
-    newest_hour = max((last - HOUR for _, last in gatherer.heard()), default=present)
+    newest_hour = max((floor_hour(last) for _, last in gatherer.heard()), default=present)
     if newest_hour > present + HOUR:
         lead = format_duration(newest_hour - present)
         message = f"{gatherer.name} has lines that are over {lead} ahead of this machine's clock."

@@ -13,15 +13,17 @@ import pytest
 from hearank.core import HOUR, SourceError, now, parse_time
 from hearank.history.loading import load_events, load_history
 from hearank.queries.doctor import diagnose
+from hearank.queries.sources import sources_at
 from hearank.settings import Settings
 from hearank.sources.syslog import tailing
 from hearank.store.log_events import read_log_events
-from hearank.store.monitoring import read_spans
+from hearank.store.monitoring import read_heard, read_spans
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
+from tests.support.clock import set_clock
 from tests.support.daemons import daemon, wait_for
 from tests.support.diagnostics import codes
-from tests.support.fleets import day
+from tests.support.fleets import day, failure, fill, interval
 from tests.support.needs import free_port, program
 
 WRITTEN, TODAY = day(20), day(30)
@@ -145,7 +147,7 @@ def test_only_the_time_in_which_lines_were_written_is_observed(store, folder, pu
     append(folder / "kern.log", "2019-05-01T00:00:00Z a kernel: booting with a flat battery\n")
     pull()
     observed = load_history(store, Settings()).observed.select("since", "until").rows()
-    assert observed == [(day(0), day(4) + HOUR), (day(10), day(13) + HOUR)]
+    assert observed == [(day(0), day(4)), (day(10), day(13))]
 
 
 def test_a_damaged_file_stops_no_other_and_leaves_the_time_unread(store, folder, pull):
@@ -264,3 +266,29 @@ def test_a_refresh_reads_on_from_the_bookmark_and_an_ingest_from_there(store, fo
     assert read_log_events(store)["xid"].to_list() == [79]
     assert [spans[-1][1] for spans in read_spans(store).values()] == [day(25)]
     assert (pull().read, read_log_events(store).height) == (0, 1)
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_each_source_has_the_newest_data_that_it_gave_itself(store, folder, pull, monkeypatch, has_file):
+    minute, settings = HOUR / 60, Settings(syslog={"folder": folder})
+    fill(store, [interval("a"), interval("b")], [failure("b", 15)] * has_file)
+    set_clock(monkeypatch, WRITTEN + 10 * minute)
+    append(folder / "kern.log", line(day(19)) + line(WRITTEN + 2 * minute, xid(79)))
+    pull(now())
+    append(folder / "kern.log", line(WRITTEN + 12 * minute, xid(48), host="b"))
+    set_clock(monkeypatch, WRITTEN + 15 * minute)
+    poll_sources(store, settings, None, now())
+    shutil.rmtree(folder)
+    for minutes in (20, 40):
+        set_clock(monkeypatch, WRITTEN + minutes * minute)
+        poll_sources(store, settings, None, now())
+        syslog, files = sources_at(store, settings).sources
+        assert (syslog.state, syslog.newest_data) == ("down", WRITTEN + 12 * minute)
+        assert files.newest_data == (day(15) if has_file else None)
+
+
+def test_a_line_from_a_clock_that_is_ahead_is_not_heard_in_the_future(store, folder, pull, monkeypatch):
+    set_clock(monkeypatch, WRITTEN + HOUR / 6)
+    append(folder / "kern.log", line(WRITTEN + HOUR / 2))
+    pull(now())
+    assert list(read_heard(store).values()) == [[(WRITTEN, now())]]

@@ -1,0 +1,3 @@
+from tests.support.nights import site
+
+__all__ = ["site"]
