@@ -7,7 +7,7 @@ from typing import Annotated, TypedDict
 import polars as pl
 
 from hearank.advice.cards import Card, suspect_card, suspect_slot
-from hearank.core import DAY, Diagnostic, InputError, NotEnoughDataError, UnknownNameError, now
+from hearank.core import DAY, Diagnostic, InputError, NotEnoughDataError, Subject, UnknownNameError, now
 from hearank.core.display import Displayed
 from hearank.core.results import As, rows_of
 from hearank.domain.cards import plain_name
@@ -25,11 +25,16 @@ from hearank.queries.card import CardExplanation, explain_card
 from hearank.queries.fleet import fleet_at
 from hearank.queries.gpus import card_list
 from hearank.queries.lists import list_at
-from hearank.queries.risks import host_risks, present
+from hearank.queries.risks import Risks, host_risks, present
 from hearank.settings import Settings
-from hearank.store import Store, lists, models
+from hearank.store import Store, lists, log, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
+_RECORD = "incidents", "last_failure", "down_since"
+_OUTDATED = (
+    "The evidence or the model has changed since the list was made. The rank, the chance and the probation are still "
+    "the list's, as in `top`, while the reasons, the incidents and the cards may already differ."
+)
 _TimeAsText = Annotated[str | None, As(datetime | None)]
 
 
@@ -65,7 +70,7 @@ class Explanation(Displayed):
     suspect: Annotated[str | None, "The card that most of its risk is due to, if there is one."]
     suspect_slot: Annotated[str | None, "A slot that has failed with card after card."]
     moves: Annotated[list[story.Move], "The cards that came from another host, or left."]
-    diagnostics: Annotated[tuple[Diagnostic, ...], "Those of the list's that bear on it."]
+    diagnostics: Annotated[tuple[Diagnostic, ...], "Those of the list's that bear on it, and `list.outdated`."]
 
     @property
     def notes(self) -> Annotated[tuple[str, ...], "The diagnostics as texts."]:
@@ -91,14 +96,20 @@ def _explain_host(
     store: Store, settings: Settings, host: str, as_of: datetime | None, horizon: timedelta | None
 ) -> Explanation:
     risks = list_at(store, settings, as_of, horizon)
-    # The rank and its reasons are the list's. The cards and the incidents are as of the question, as on the page.
+    # The rank is the list's, and the reasons are as of its time, but from the evidence as it is now.
+    # The cards and the incidents are as of the question, as on the page.
     history = fleet_at(store, settings, max(as_of or present(store), risks.as_of))
     index = Index.of(history.until(risks.as_of))
     host = _listed_name(risks, host, index, settings)
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
     (listed,) = host_records(risks.hosts.filter(host=host))
     blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
-    cards = card_list(host_risks(store, settings, history), blamed, settings, horizon).cards.filter(host=host)
+    latest = host_risks(store, settings, history)
+    cards = card_list(latest, blamed, settings, horizon).cards.filter(host=host)
+    diagnostics = risks.diagnostics_on([host])
+    if _is_outdated(store, risks, latest, host):
+        remedy = "" if as_of else "`hearank refresh` makes them agree."
+        diagnostics += (Diagnostic("list.outdated", "warning", Subject("hosts", host), _OUTDATED, remedy),)
     slot = suspect_slot(blamed, host, history.as_of)
     return Explanation(
         host=host,
@@ -125,8 +136,21 @@ def _explain_host(
         suspect=suspect_card(cards, blamed, host, slot),
         suspect_slot=slot,
         moves=rows_of(story.moves_of(history, blamed, host), story.Move),
-        diagnostics=risks.diagnostics_on([host]),
+        diagnostics=diagnostics,
     )
+
+
+def _is_outdated(store: Store, risks: RiskList, latest: Risks, host: str) -> bool:
+    """An edit may change anything. Pulls come all the time, so they count only if they brought news of this host."""
+    if risks.model != latest.model_id:
+        return True
+    if risks.position == latest.history.position:
+        return False
+    if risks.position and log.was_edited_since(store, log.Position(*risks.position)):
+        return True
+    then, since = (hosts.filter(host=host).select(_RECORD).rows() for hosts in (risks.hosts, latest.hosts))
+    new_signs = latest.history.warnings.filter(pl.col("start") > (risks.data_until or risks.as_of), host=host)
+    return then != since or not new_signs.is_empty()
 
 
 def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
@@ -147,9 +171,8 @@ def _trend(store: Store, risks: RiskList, host: str, horizon: timedelta | None) 
     if not (times := [time for time in lists.list_times(store) if time <= risks.as_of]):
         return []
     nearest = {min((abs(time - (risks.as_of - days * DAY)), time) for time in times)[1] for days in _TREND_DAYS}
-    earlier = {past.as_of: past for past in (lists.latest_list(store, time) for time in sorted(nearest))}
     return [
-        Standing(as_of=time, rank=rank, probability=chance)
-        for time, past in earlier.items()
+        Standing(as_of=past.as_of, rank=rank, probability=chance)
+        for past in lists.sound_lists(store, sorted(nearest))
         for rank, chance in past.over(horizon).hosts.filter(host=host).select("rank", "probability").rows()
     ]

@@ -45,6 +45,16 @@ def position_in(connection: sqlite3.Connection) -> Position:
 
 def has_only_polls_since(connection: sqlite3.Connection, earlier: Position) -> bool:
     """False too if that entry is not in this log."""
+    return _has_only(connection, {"poll"}, earlier)
+
+
+def was_edited_since(store: Store, earlier: Position) -> bool:
+    """Whether anything but a pull has changed the evidence. Restoring a backup that lacks that entry has."""
+    with store.reading(needs_format=6) as connection:
+        return not _has_only(connection, {"poll", "ingest"}, earlier)
+
+
+def _has_only(connection: sqlite3.Connection, kinds: set[Kind], earlier: Position) -> bool:
     known = connection.execute("SELECT 1 FROM evidence_log WHERE number = ? AND token = ?", earlier).fetchone()
-    other = connection.execute("SELECT 1 FROM evidence_log WHERE number > ? AND kind != 'poll'", earlier[:1]).fetchone()
-    return bool(known and not other)
+    later = connection.execute("SELECT DISTINCT kind FROM evidence_log WHERE number > ?", earlier[:1]).fetchall()
+    return bool(known) and kinds.issuperset(kind for (kind,) in later)
