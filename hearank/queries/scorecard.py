@@ -35,7 +35,7 @@ def _warned(store: Store, kept: KeptLists, history: History, card: Scorecard) ->
     """From the card's first list to the newest of any kind, since a warning needs no horizon to pass."""
     since, end = card.outcomes[0].as_of, covered_until(history)
     kinds = {outcome.published for outcome in card.outcomes}
-    failures = failures_to_warn_of(history, since, end, kept.target_of(lists.latest_list(store, history.as_of)))
+    failures = failures_to_warn_of(history, since, end, kept.target_of(lists.past_list(store, history.as_of)))
     moved = moves.read_moves(store, since, end, failures["host"].unique().to_list()).filter(pl.col("time") <= end)
     if kinds == {True}:  # nothing that was backdated
         moved = moved.filter((pl.col("created") - pl.col("time") <= PUBLISHED_WITHIN).fill_null(True))
@@ -48,7 +48,7 @@ def _kept(store: Store, settings: Settings, history: History) -> KeptLists:
     targets = {info.id: info.settings["target"] for info in models.list_models(store)}
     return KeptLists(
         times=lists.list_times(store),
-        horizon_days=int(lists.latest_list(store, history.as_of).horizon_days),
+        horizon_days=int(lists.past_list(store, history.as_of).horizon_days),
         read=lambda times: lists.first_revisions(store, times),
         target_of=lambda risks: targets.get(risks.model, settings.training.target),
     )

@@ -32,7 +32,7 @@ class Serving:
 
     @property
     def passed_over(self) -> tuple[Diagnostic, ...]:
-        about, newest, frozen = Subject("list"), self.newest.passed_over, self.frozen.passed_over
+        about, newest, frozen = Subject("list"), _in_brief(self.newest.passed_over), _in_brief(self.frozen.passed_over)
         return (
             *(Diagnostic("list.damaged", "warning", about, f"A newer list was passed over. {why}") for why in newest),
             *(Diagnostic("list.order-lost", "warning", about, f"The hold lost its order. {why}") for why in frozen),
@@ -43,6 +43,12 @@ class Serving:
         """The newest sound list. It says what was passed over, so whoever shows it says so too."""
         risks = self.newest.risks
         return risks and replace(risks, diagnostics=(*self.passed_over, *risks.diagnostics))
+
+
+def _in_brief(errors: tuple[StoreError, ...]) -> list[str]:
+    """One text for all of them, if there are any."""
+    more = f" `hearank doctor` names {len(errors) - 1:,} more that cannot be read." if errors[1:] else ""
+    return [f"{first}{more}" for first in errors[:1]]
 
 
 @dataclass
@@ -63,9 +69,9 @@ class ListReader:
             if not serving.passed_over or manifest == (manifest := self.manifest(at, daily=daily)):
                 return serving
 
-    def trusted(self, manifest: Manifest) -> RiskList | None:
+    def trusted(self, manifest: Manifest) -> Found:
         """The list that the next is compared with."""
-        return self._find(manifest, attrgetter("trusted")).risks
+        return self._find(manifest, attrgetter("trusted"))
 
     def manifest(self, at: datetime | None = None, *, daily: bool | None = None) -> Manifest:
         manifest = read_manifest(self.store)

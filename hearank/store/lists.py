@@ -68,11 +68,17 @@ def latest_list(store: Store, at: datetime | None = None) -> RiskList:
     return newest_list(store, at, daily=True)
 
 
+def past_list(store: Store, at: datetime) -> RiskList:
+    """The same, to look back on. It stands in for no list in service, so damage is told of as the store's."""
+    times = [time for time in reversed(list_times(store)) if time <= at]
+    return next(sound_lists(store, times), None) or latest_list(store, at)  # which says why there is none
+
+
 def previous_list(store: Store, risks: RiskList) -> RiskList | None:
     """The last list of an earlier day, so that a rerun hides none of the day's changes. Failing that, of this day."""
     for before in (risks.as_of.replace(hour=0, minute=0, second=0), risks.as_of):
         with suppress(NotEnoughDataError, UnreadableError):
-            return latest_list(store, before - timedelta(seconds=1))
+            return past_list(store, before - timedelta(seconds=1))
     return None
 
 

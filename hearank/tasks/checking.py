@@ -12,25 +12,29 @@ from hearank.store import Store, corrections, evidence
 from hearank.store.current import ListReader
 
 _REMEDY = "No sync applies it. Mend the cause and rank again, or accept it with `hearank confirm`."
+_UNCOMPARED = (
+    "This list is held, since a hold stands, and there is no sound trusted list to compare it with. "
+    "No sync applies it. Restore that list, or accept the newest with `hearank confirm`."
+)
 
 
 def check_list(reader: ListReader, risks: RiskList, history: History) -> RiskList:
     """The list with its verdict. It is compared with the last trusted one, so ranking again releases nothing."""
-    manifest = reader.manifest(risks.as_of)
-    trusted, first_held = reader.trusted(manifest), manifest.first_held
-    if trusted is None:
-        if first_held:
-            return risks.checked(
-                "held", f"This list is held, since no trusted one is left to compare it with. {_REMEDY}"
-            )
+    whole = reader.manifest()
+    manifest = whole.until(risks.as_of)
+    found, first_held = reader.trusted(manifest), manifest.first_held
+    # A hold that began later counts too: a backdated list that passed would be the next to be compared with.
+    if (first_held or whole.first_held) and (found.passed_over or not found.risks):
+        return risks.checked("held", _UNCOMPARED)
+    if (trusted := found.risks) is None:
         return risks.checked("passed", "This list is flat: it tells no hosts apart." if is_flat(risks) else None)
     # Nor does waiting release it: the top is given no more time than the first held list had.
     doubts = " and ".join(find_doubts(risks, trusted, (first_held or risks).as_of - trusted.as_of))
     if not doubts:
         return risks.checked("passed", None)
     causes = "; ".join([*likely_causes(risks, trusted), *_changes_since(reader.store, risks, trusted, history)])
-    found = f"Against the list of {format_time(trusted.as_of)}, {doubts}. Likely cause: {causes or 'new failures'}."
-    return risks.checked("held", f"This list is held. {found} {_REMEDY}")
+    why = f"Against the list of {format_time(trusted.as_of)}, {doubts}. Likely cause: {causes or 'new failures'}."
+    return risks.checked("held", f"This list is held. {why} {_REMEDY}")
 
 
 def _changes_since(store: Store, risks: RiskList, trusted: RiskList, history: History) -> Iterator[str]:

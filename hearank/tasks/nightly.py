@@ -105,7 +105,7 @@ def _expire(store: Store, settings: Settings, as_of: datetime) -> None:
         return
     before = min(as_of - settings.retention.lists, clock.time_in_use_ago(store, settings.retention.lists))
     reader = current.ListReader(store)
-    if trusted := reader.trusted(reader.manifest(as_of)):  # which the next list is compared with
+    if trusted := reader.trusted(reader.manifest(as_of)).risks:  # which the next list is compared with
         before = min(before, trusted.as_of)
     times = lists.list_times(store)
     # Published files go first, since only their lists tell that they are ours.
@@ -120,7 +120,7 @@ def _drift(store: Store, history: History) -> list[Diagnostic]:
         return []
     findings = feature_drift(info.fleet, history)
     with suppress(NotEnoughDataError):
-        past = lists.latest_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
+        past = lists.past_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
             findings += calibration_drift(past, history, info.settings["target"])
     drift = Diagnostic("model.drift", "warning", Subject("fleet"), " ".join(findings), WHAT_DRIFT_MEANS)

@@ -3,11 +3,14 @@
 A large fleet's history takes gigabytes, which allocators do not give back, and seconds that schedulers cannot wait.
 """
 
+import logging
 import multiprocessing
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -52,18 +55,24 @@ def _run(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         with sender:
             process.start()
         try:
-            return receiver.recv()
+            outcome, logged = receiver.recv()
         except (EOFError, OSError):
             raise StoreError(
                 "The process that reads the store's history died. If the log has no cause, give the server more memory."
             ) from None
         finally:
             process.join()
+    for record in logged:
+        logging.getLogger(record.name).handle(record)
+    return outcome
 
 
 def _answer(sender: Connection, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    # The server logs for it, since only that knows what has been said already.
+    logged = SimpleQueue[logging.LogRecord]()
+    logging.getLogger("hearank").addHandler(QueueHandler(logged))
     try:
         outcome = work(*arguments)
     except HearankError as error:
         outcome = error
-    sender.send(outcome)
+    sender.send((outcome, [logged.get() for _ in range(logged.qsize())]))

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import httpx2
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
@@ -23,6 +24,7 @@ from tests.support.diagnostics import codes
 from tests.support.fleets import day, failure, fill, interval
 from tests.support.lists import make_list
 from tests.support.nights import HOSTS
+from tests.support.serving import serving
 
 OLD, NEW = [f"gpu-{number:04}" for number in range(100)], [f"new-{number:04}" for number in range(30)]
 RISKS = {host: 0.3 / (1 + place) for place, host in enumerate(OLD)}
@@ -156,3 +158,66 @@ def test_everything_says_that_the_newest_list_is_damaged(site, tmp_path, kind):
     site("rank")
     assert "list.damaged" not in codes(site("top"))
     assert list_path(site.store, day(100.5)).exists()
+
+
+@pytest.mark.parametrize("loss", ["damaged", "deleted"])
+@pytest.mark.parametrize("as_of", [100, 99.5], ids=["rebuilt", "backdated"])
+def test_losing_the_trusted_list_and_ranking_again_releases_no_hold(site, loss, as_of):
+    site("train")
+    site.night(100)
+    fill(site.store, [interval(host) for host in NEW])
+    site.set_day(100.1)
+    assert site.json("refresh")["check"] == "held"
+    trusted = list_path(site.store, day(100))
+    trusted.write_text("damaged") if loss == "damaged" else trusted.unlink()
+
+    assert site.json("rank", "--as-of", day(as_of))["check"] == "held"
+    site.set_day(100.2)
+    assert site.json("refresh")["check"] == "held"
+    assert site.json("confirm")["confirmed"]
+    assert [entry["action"] for entry in site.json("sync", "audit")] == ["confirm"]
+    site.set_day(100.3)
+    assert site.json("refresh")["check"] == "passed"
+
+
+def test_an_older_list_does_not_stand_in_for_a_damaged_trusted_one_during_a_hold(site):
+    site.night(100)
+    fill(site.store, [interval(host) for host in NEW])
+    site.night(101)
+    site("confirm")
+    site("import", "undo", 2)
+    site.set_day(101.1)
+    assert site.json("refresh")["check"] == "held"
+    list_path(site.store, day(101)).write_text("damaged")
+    site.set_day(101.2)
+    assert site.json("refresh")["check"] == "held"
+
+
+def test_without_a_hold_a_damaged_list_is_simply_rebuilt(site):
+    site.night(100)
+    list_path(site.store, day(100)).write_text("damaged")
+    assert site.json("rank", "--as-of", day(100))["check"] == "passed"
+
+
+def test_several_damaged_lists_are_told_of_once(site, tmp_path):
+    for night in (100, 101):
+        site.night(night)
+    site.set_day(101.1)
+    site("refresh")
+    for entry in read_manifest(site.store).entries[1:]:
+        (site.store.path / entry.file).write_text("damaged")
+    for command in (["top"], ["explain", HOSTS[0]], ["report", "--out", tmp_path / "report.html"]):
+        assert codes(site(*command)).count("list.damaged") == 1, command
+
+
+@pytest.mark.real_clock
+def test_the_server_logs_a_damaged_list_once_whichever_process_comes_upon_it(store, tmp_path):
+    fill(store, [interval(host) for host in HOSTS], [failure(HOSTS[0], 1)])
+    for age in (0.2, 0.1):
+        save_list(store, make_list(RISKS, as_of=now().replace(microsecond=0) - age * DAY, check="passed"))
+    (store.path / read_manifest(store).newest.file).write_text("damaged")
+    with serving(store.path, tmp_path) as port:
+        for route in ("gpus", "actions"):
+            httpx2.get(f"http://127.0.0.1:{port}/v1/{route}", timeout=60, trust_env=False).raise_for_status()
+    logged = (tmp_path / "serve.log").read_text()
+    assert (codes(logged).count("list.damaged"), logged.count("Warning: ")) == (1, len(codes(logged)))
