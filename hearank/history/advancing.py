@@ -45,7 +45,9 @@ def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datet
         return None
     # The cached properties that no poll changes.
     vars(history).update(last_monitored=saved.frame("last_monitored"), has_one_card_a_host=header.has_one_card_a_host)
-    return FleetState(history, saved.scan("old_warnings"), header.as_of - RECENT, header.origin)
+    return FleetState(
+        history, saved.scan("old_warnings"), saved.scan("old_signs"), header.as_of - RECENT, header.origin
+    )
 
 
 def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: datetime) -> History:

@@ -65,7 +65,7 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
     settled, unfinished = known.pulled.before(as_of), known.pulled.unfinished(as_of)
     # These are searched by host.
     packed = {
-        "old_warnings": state.old_warnings.collect(),
+        "old_signs": state.old_signs.collect(),
         "filed": known.filed,
         "sightings": known.sightings,
         **settled._asdict(),
@@ -74,6 +74,7 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         **{name: getattr(state.recent, name) for name in FRAMES},
         **{name: rows.sort("host", maintain_order=True) for name, rows in packed.items()},
         **{f"unfinished_{name}": rows for name, rows in unfinished._asdict().items()},
+        "old_warnings": state.old_warnings.collect(),
         "observed": history.observed.filter("monitored"),
         "stated": stated_spans(known.imports),
         "last_monitored": state.recent.last_monitored,
@@ -83,7 +84,7 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         "suspects": known.suspects.filter(pl.col("share") < 1, pl.col("end") >= state.recent_from),
     }
     save_state(store, "fleet", header, frames)
-    return replace(state, origin=header.origin)
+    return replace(state, old_signs=frames["old_signs"].lazy(), origin=header.origin)
 
 
 def terms_of(settings: Settings) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from hearank.history.fleet import History
 
 RECENT = timedelta(days=7)
+_COUNTED_FOR = timedelta(days=31)  # a reason gives the number of a month's signs
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,7 @@ class FleetState:
     # One noisy GPU gives warning signs by the million, so those from before `recent_from` stay packed.
     recent: History  # whole but for those, and with the failures of hosts that have news out of order
     old_warnings: pl.LazyFrame
+    old_signs: pl.LazyFrame  # the same for scoring, which goes by a host's first in each hour
     recent_from: datetime  # advancing changes nothing earlier
     origin: str | None = None  # equal for states that were advanced from one saved state. None if there is none
 
@@ -23,14 +25,20 @@ class FleetState:
     def of(cls, history: History) -> Self:
         is_old = pl.col("start") < (recent_from := history.as_of - RECENT)
         old, recent = (history.warnings.filter(part) for part in (is_old, ~is_old))
-        return cls(replace(history, warnings=recent), old.lazy(), recent_from)
+        hour = pl.col("start").dt.truncate("1h")
+        is_needed = pl.struct("host", hour).is_first_distinct() | (hour >= history.as_of - _COUNTED_FOR)
+        signs = old.lazy().sort("start", "gpu").filter(is_needed)
+        return cls(replace(history, warnings=recent), old.lazy(), signs, recent_from)
 
     @property
     def history(self) -> History:
         return _completed(self.recent, self.old_warnings)
 
-    def of_hosts(self, is_wanted: pl.Expr) -> History:
-        return _completed(self.recent.of_hosts(is_wanted), self.old_warnings.filter(is_wanted))
+    def for_scoring(self, is_wanted: pl.Expr | None = None) -> History:
+        """Of all hosts, or of some."""
+        if is_wanted is None:
+            return _completed(self.recent, self.old_signs)
+        return _completed(self.recent.of_hosts(is_wanted), self.old_signs.filter(is_wanted))
 
 
 def _completed(history: History, old_warnings: pl.LazyFrame) -> History:

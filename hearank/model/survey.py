@@ -57,7 +57,7 @@ def survey_time(history: History) -> datetime:
 
 
 def take_survey(model: Model, state: FleetState, at: datetime, settings: Settings) -> Survey:
-    history = state.history
+    history = state.for_scoring()
     index = Index.of(history.until(at) if at < history.as_of else history)
     if (queries := index.in_service([at])).is_empty():
         raise NotEnoughDataError(
@@ -83,7 +83,7 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
     if (standing := survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))).is_empty():
         return carried.result()
     is_needed = _HOST.is_in(_with_linked(lively, survey.links).implode())
-    index = Index.of(state.of_hosts(is_needed))
+    index = Index.of(state.for_scoring(is_needed))
     facts = in_background(with_record, standing, index)
     queries = index.in_service([history.as_of]).with_columns(index.names()).filter(is_lively)
     surveyed = queries.select("host").join(survey.features.filter(is_lively), "host", "left", maintain_order="left")

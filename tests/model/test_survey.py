@@ -1,5 +1,7 @@
 """Between two surveys, a list must stay close to what scoring the whole fleet anew would give."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -67,3 +69,13 @@ def test_an_outage_or_a_new_card_calls_for_a_survey_at_once(site):
     assert site.now - 3 * MINUTE < survey_time(load_history(site.store, SETTINGS, site.now)) < site.now - 2 * MINUTE
     site.log([site.identity(HOSTS[0], site.now - MINUTE / 2) | {"host": HOSTS[2]}])
     assert survey_time(load_history(site.store, SETTINGS, site.now)) > site.now - 2 * MINUTE
+
+
+def test_thinning_old_signs_changes_no_list(site):
+    for minutes in (*range(0, 200, 7), *range(30_000, 30_100, 7)):
+        site.xid(HOSTS[0], site.now - 40 * DAY + minutes * MINUTE, 63)
+    model = Model.load(models.read_files(site.store, models.serving_model(site.store)))
+    thinned = FleetState.of(load_history(site.store, SETTINGS, site.now))
+    assert thinned.old_signs.collect().height <= thinned.old_warnings.collect().height - 25
+    whole = replace(thinned, old_signs=thinned.old_warnings)
+    assert_frame_equal(*(listed_hosts(model, 7, state, SETTINGS) for state in (thinned, whole)), check_exact=True)
