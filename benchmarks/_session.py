@@ -21,7 +21,11 @@ SOURCE = "made up"
 
 class Session:
     def __init__(self, python: list[str], store: Path) -> None:
-        environment = os.environ | {"_RJEM_MALLOC_CONF": "dirty_decay_ms:10000"}  # as the command line sets it
+        from hearank.cli import allocator  # here, since the release runs this file too
+
+        # As each version's command line sets it.
+        keeping = allocator.BETWEEN_REFRESHES if python == [sys.executable] else allocator.BETWEEN_STEPS
+        environment = os.environ | {allocator.VARIABLE: keeping}
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         self._process = subprocess.Popen([*python, "-P", __file__, store], text=True, env=environment, **pipes)
 

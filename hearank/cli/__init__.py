@@ -4,14 +4,13 @@ import atexit
 import gc
 import importlib
 import keyword
-import os
 import sys
 from functools import cache
 from typing import Any
 
 import click
 
-from hearank.cli import commands
+from hearank.cli import allocator, commands
 from hearank.cli.layout import fit
 from hearank.cli.options import COMMON_OPTIONS, Exit, say_each_once, stacked
 from hearank.core import HearankError
@@ -93,6 +92,5 @@ def main() -> None:
     say_each_once()
     # Imports and database rows make millions of objects that are never garbage, and looking for some costs seconds.
     gc.set_threshold(100_000)
-    # Polars would hand freed memory back within a second, and the next step would pay to fault it in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
+    allocator.keep_freed_memory(allocator.BETWEEN_STEPS)
     atexit.register(gc.freeze)

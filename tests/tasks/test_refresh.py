@@ -2,6 +2,8 @@
 
 import logging
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
@@ -11,6 +13,7 @@ from unittest.mock import Mock
 import pytest
 
 from hearank.api import Workspace
+from hearank.cli import allocator
 from hearank.core import DAY, HearankError, SettingsError, Subject, format_time, warn
 from hearank.settings import Settings, load_settings
 from hearank.store import current, journal, lists
@@ -255,3 +258,12 @@ def test_the_loop_says_when_it_works_again_and_when_it_fails_anew(store, monkeyp
         "The server is down.",
         "refresh works again, after 1 failed run.",
     ]
+
+
+def test_a_process_that_stays_tells_polars_to_keep_its_memory_before_polars_starts(tmp_path):
+    script = "import atexit, os; from hearank.cli import main; "
+    script += f"atexit.register(lambda: print(os.environ[{allocator.VARIABLE!r}])); main()"
+    command = [sys.executable, "-c", script, "--store", tmp_path / "none", "refresh", "--every", "1m"]
+    from_schedule = os.environ | {allocator.VARIABLE: allocator.BETWEEN_STEPS}
+    told = subprocess.run(command, env=from_schedule, capture_output=True, text=True).stdout.strip()
+    assert told.endswith(f",{allocator.BETWEEN_REFRESHES}")  # after Polars's own, which it puts first on import

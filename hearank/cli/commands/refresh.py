@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import click
 
+from hearank.cli import allocator
 from hearank.cli.options import DURATION, as_of_option, format_option, open_store, read_settings
 from hearank.cli.outcomes import show_new_list
 
@@ -23,6 +24,8 @@ def command(as_of: datetime | None, url: str | None, every: timedelta | None, pa
       hearank refresh
       hearank refresh --url http://localhost:9090 --every 1m
     """
+    if every:
+        allocator.keep_freed_memory(allocator.BETWEEN_REFRESHES)
     from hearank.tasks.live import keep_refreshing
     from hearank.tasks.refresh import Refresher
 
