@@ -20,6 +20,9 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.add_cleanup((stack := ExitStack()).close)
     stack.enter_context(fixed_clock())  # before any module of tests is imported, as some read the time then
+    # Readline sets it behind Python's back. Messages would be wrapped by it, at places that depend on a path's length.
+    os.environ.pop("COLUMNS", None)
+    os.unsetenv("COLUMNS")
     worker, workers = os.environ.get("PYTEST_XDIST_WORKER", "gw0"), os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)
     keep_to_own_share(int(worker.removeprefix("gw")), int(workers))
     gc.set_threshold(100_000)  # as the command line does, whichever test is the first to call it
@@ -46,9 +49,8 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("HEARANK_") or name == "COLUMNS"]:
+    for name in [name for name in os.environ if name.startswith("HEARANK_")]:
         monkeypatch.delenv(name)
-    os.unsetenv("COLUMNS")  # which readline sets behind Python's back, for every process that a test starts
     yield
     logging.getLogger("hearank").setLevel(logging.NOTSET)
 

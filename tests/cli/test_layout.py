@@ -83,7 +83,7 @@ def test_a_table_fits_a_real_terminal(store):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 72))
     command = [sys.executable, "-m", "hearank", "top", "-n", "2", "--store", store.path]
-    subprocess.run(command, stdout=theirs, check=True, env=dict(os.environ))  # readline sets COLUMNS behind its back
+    subprocess.run(command, stdout=theirs, check=True)
     shown = re.sub(r"\x1b\[\d+m", "", os.read(ours, 4096).decode())
     os.close(ours)
     os.close(theirs)
