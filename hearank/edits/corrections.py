@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import EARLIEST, InputError, format_time, now
+from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
 from hearank.domain.pools import Selector, check_values
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.incidents.merging import OVER_AT
@@ -71,4 +71,11 @@ def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, re
         raise InputError(f"{format_time(at)} is in the future. Record a burn-in once it has been passed.")
     if failures.filter(pl.col("start") < at).is_empty():
         raise InputError(f"{host} has no failure before {format_time(at)}, so it has no probation to end.")
+    if not failures.filter(pl.col("start") < at, at < OVER_AT).is_empty():
+        warn(
+            "burn-in.host-down",
+            Subject("hosts", host),
+            f"{host} is down at {format_time(at)}, so this burn-in will not end the probation of its return.",
+            "If it was back by then, say so with `hearank correct repair --at`.",
+        )
     return add_correction(store, "burn-in", host, at, at, reason)

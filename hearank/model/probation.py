@@ -19,18 +19,11 @@ _MOST_FOR_OUTAGES = 0.25
 def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
     """The `host` and `probation_until` of those ranked hosts that are on probation."""
     as_of, back = history.as_of, pl.col("back")
-    burnt_in = history.burn_ins.group_by("host").agg(burnt_in=pl.max("time"))
     shared = history.outages.filter(as_of - rule.at_least < OVER_AT)
     if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
         shared = shared.clear()
-    returned = (
-        pl.concat([history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT), shared.select(_SPAN)])
-        .group_by("host")
-        .agg(failed=pl.max("start"), back=OVER_AT.max())
-        .join(burnt_in, on="host", how="left")
-        # A burn-in is often run before the ticket is closed, so it need only be later than the failure.
-        .filter((pl.col("burnt_in") <= pl.col("failed")).fill_null(True))
-    )
+    recent = history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT)
+    returned = not_burnt_in(pl.concat([recent, shared.select(_SPAN)]), history.burn_ins)
     returned = returned.join(hosts.filter(pl.col("host").is_in(returned["host"].implode())), on="host")
     # Rounded, since a sum depends on the order of its terms.
     usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)
@@ -38,6 +31,21 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
     faded = pl.when(seconds > 0).then(as_of + pl.duration(seconds=seconds))
     until = pl.min_horizontal(pl.max_horizontal(faded, back + rule.at_least), back + rule.at_most)
     return returned.select("host", probation_until=until.dt.truncate("1s")).filter(pl.col("probation_until") > as_of)
+
+
+def not_burnt_in(failures: pl.DataFrame, burn_ins: pl.DataFrame) -> pl.DataFrame:
+    """Each `host` that has passed no burn-in since it last `failed` and was `back`.
+
+    One that it passed while it was down counts for nothing, since the repair may have gone on after it.
+    """
+    burnt_in = pl.col("burnt_in")
+    return (
+        failures.group_by("host")
+        .agg(failed=pl.max("start"), back=OVER_AT.max())
+        .join(burn_ins.group_by("host").agg(burnt_in=pl.max("time")), on="host", how="left")
+        .filter(((burnt_in <= pl.col("failed")) | (burnt_in < pl.col("back"))).fill_null(True))
+        .drop("burnt_in")
+    )
 
 
 def days_to_fade(hosts: pl.DataFrame, horizon_days: int, usual: float, rule: ProbationSettings) -> Floats:

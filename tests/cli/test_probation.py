@@ -12,6 +12,7 @@ from hearank.schedulers.scoring import BEST, NEUTRAL, Preference, Scorer
 from hearank.settings import Settings
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
+from tests.support.diagnostics import codes
 from tests.support.fleets import day, failure, fill, interval
 from tests.support.lists import make_list
 
@@ -71,6 +72,23 @@ def test_a_passed_burn_in_ends_probation_from_then_on_but_not_the_next_one(fleet
     assert list(on_probation(fleet(101.5))) == ["h0"]
     assert "no failure" in hearank("correct", "burn-in", "h39", "--reason", "Why not", status=1).output
     assert "future" in hearank("correct", "burn-in", "h0", "--at", "2099-01-01", "--reason", "Hope", status=1).output
+
+
+def test_a_burn_in_while_the_host_is_down_leaves_it_the_probation_of_its_return(fleet, hearank):
+    def burn_in(at):
+        return codes(hearank("correct", "burn-in", "h0", "--at", day(at).isoformat(), "--reason", "Passed"))
+
+    def advised():
+        actions = json.loads(hearank("actions", "--as-of", day(100.5).isoformat(), "--format", "json").stdout)
+        return [action["action"] for action in actions if action["host"] == "h0"]
+
+    said = burn_in(99.5)
+    assert list(on_probation(fleet(100.5))) == ["h0"]
+    assert advised() == ["burn-in"]
+    assert "burn-in.host-down" in said
+    assert "burn-in.host-down" not in burn_in(100)
+    assert on_probation(fleet(100.5)) == {}
+    assert advised() == []
 
 
 def test_the_safest_host_is_not_safe_on_probation_unless_it_is_pinned():

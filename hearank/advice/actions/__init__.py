@@ -10,6 +10,8 @@ from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.domain.actions import KINDS, Action
 from hearank.features.index import Index
 from hearank.history.cards.ledger import blamed_incidents
+from hearank.history.fleet import History
+from hearank.model.probation import not_burnt_in
 from hearank.settings import Settings
 
 
@@ -38,9 +40,7 @@ def due_actions(
         listed.drop_nulls("rank")
         .with_columns(pl.when(pl.col("probation_until") > history.as_of).then("probation_until"))
         .filter(~pl.col("host").is_in(waiting))
-        .join(_newest_trouble(index), on="host")
-        .join(passed.group_by("host").max(), on="host", how="left")
-        .filter((pl.col("time") < pl.col("evidence")).fill_null(True))
+        .join(not_burnt_in(_troubles(history), passed).select("host", evidence="failed"), on="host")
     )
     return [*actions, *burn_ins(hosts.sort("rank"), horizon_days, options.burn_in_hours, budget)]
 
@@ -57,8 +57,7 @@ def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:
             leaving.add(part)
 
 
-def _newest_trouble(index: Index) -> pl.DataFrame:
-    """When each host last failed, or was given a card."""
-    history = index.history
-    times = [history.all_failures.select("host", time="start"), history.swaps.select("host", "time")]
-    return pl.concat(times).group_by("host").agg(evidence=pl.max("time"))
+def _troubles(history: History) -> pl.DataFrame:
+    """Each failure, and each time that a host was given a card."""
+    swaps = history.swaps.select("host", start="time", end="time", open=False)
+    return pl.concat([history.all_failures.select(swaps.columns), swaps])

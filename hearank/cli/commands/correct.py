@@ -153,7 +153,7 @@ def _what_left(swap: "RecordedSwap") -> str:
 @click.option("--at", type=TIME, help="When the host passed it.  [default: now]")
 @reason_option
 def burn_in(host: str, at: datetime | None, reason: str) -> None:
-    """Say that a host passed a burn-in, which ends its probation. Its failures still count.
+    """Say that a host passed a burn-in once it was back, which ends its probation. Its failures still count.
 
     \b
     Example:
@@ -163,10 +163,7 @@ def burn_in(host: str, at: datetime | None, reason: str) -> None:
 
     at = at or now()
     number = record_burn_in(open_store(), read_settings(), host, at, reason)
-    click.echo(
-        f"Recorded a burn-in passed at {format_time(at)}. The next list will show it. "
-        f"To take this back: hearank correct undo {number}"
-    )
+    click.echo(f"Recorded a burn-in passed at {format_time(at)}. To take this back: hearank correct undo {number}")
 
 
 @command.command("list")
