@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
 from hearank.domain.pools import Selector, check_values
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
+from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import OVER_AT
 from hearank.history.loading import load_events, load_history
 from hearank.queries.incidents import failures_of
@@ -52,13 +53,13 @@ def correct_range(
 
 
 def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
-    """End the failures that kept a host down at a time. Returns the correction's number."""
+    """End the failures and drains that kept a host down at a time. Returns the correction's number."""
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
-    failures = load_events(store, settings).filter(host=host, verdict="failure")
+    failures = load_events(store, settings).filter(MAY_KEEP_DOWN, host=host)
     if failures.filter(pl.col("start") <= at, at <= OVER_AT).is_empty():
         raise InputError(
-            f"{host} has no open failure at {format_time(at)}, so there is nothing to end. "
+            f"{host} has no open failure or drain at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
     return add_correction(store, "repair", host, at, at, reason)

@@ -14,7 +14,14 @@ from hearank.core import DAY, HOUR
 from hearank.domain.cards import logged_inventory_records, plain_name
 from hearank.domain.installations import names_a_card
 from hearank.domain.monitoring import SIGHTINGS
-from hearank.history.deriving import failures_among, hourly_telemetry, lesser_events, logged_spans, newest_hour
+from hearank.history.deriving import (
+    failures_among,
+    hourly_telemetry,
+    lesser_events,
+    logged_spans,
+    newest_hour,
+    with_ends,
+)
 from hearank.history.evidence import Pulled, corrected_events, judged_events, renamed
 from hearank.history.fleet import History, observed_until
 from hearank.history.incidents.deriving import Incidents, revise_incidents
@@ -94,7 +101,8 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     judged = judged_events(filed, pulled, sightings, renames, settings, as_of)
     events = corrected_events(judged, saved.frame("corrections"), renames, as_of)
     intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
-    failures = failures_among(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
+    events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
+    failures = failures_among(events)
     standing = Incidents(history.failures, history.outages, history.unsettled)
     if (incidents := revise_incidents(standing, is_touched, failures, intervals, history.rules)) is None:
         return None

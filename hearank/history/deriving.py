@@ -14,6 +14,7 @@ from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
+from hearank.history.events.drains import IS_UNCOUNTED_DRAIN
 from hearank.history.events.pulled import observed_spans
 from hearank.history.evidence import Evidence, counted_xids, load_evidence
 from hearank.history.fleet import History
@@ -40,7 +41,8 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     )
     intervals, topology = with_domains(intervals, topologies, settings.fleet)
     hourly = hourly_telemetry(store, known.renames)
-    failures = failures_among(known.events, intervals, swaps, known.sightings, hourly, newest_hour(read_until, as_of))
+    events = with_ends(known.events, intervals, swaps, known.sightings, hourly, newest_hour(read_until, as_of))
+    failures = failures_among(events)
     incidents = derive_incidents(failures, intervals, settings.incidents)
     if not (has_inventory := not intervals.is_empty()):
         intervals = _without_inventory(failures, installations.join(known.inventory_records, on="host", how="semi"))
@@ -51,7 +53,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         as_of=as_of,
         service_intervals=intervals.sort("host", "in_service_from", maintain_order=True),
         **incidents._asdict(),
-        **lesser_events(known.events),
+        **lesser_events(events),
         rules=settings.incidents,
         site_scores=known.site_scores,
         telemetry=hourly,
@@ -88,7 +90,7 @@ def hourly_telemetry(store: Store, renames: Mapping[str, str]) -> pl.LazyFrame:
     return hourly.with_columns(pl.col("host").replace(renames)) if renames else hourly
 
 
-def failures_among(
+def with_ends(
     events: pl.DataFrame,
     intervals: pl.DataFrame,
     swaps: pl.DataFrame,
@@ -97,14 +99,19 @@ def failures_among(
     newest: datetime,
 ) -> pl.DataFrame:
     changes = pl.concat([intervals.select("host", time="in_service_from"), swaps.select("host", "time")])
-    return end_forgotten(events, changes, sightings, hourly, newest).filter(verdict="failure").drop("verdict")
+    return end_forgotten(events, changes, sightings, hourly, newest)
+
+
+def failures_among(events: pl.DataFrame) -> pl.DataFrame:
+    return events.filter(verdict="failure").drop("verdict")
 
 
 def lesser_events(events: pl.DataFrame) -> dict[str, Any]:
     """The fields of `History` for the events that do not count as failures."""
     is_reading = pl.col("source").is_in(FROM_METRICS) & (pl.col("signal") != "xid")
     return {
-        "warnings": events.filter(verdict="warning").drop("verdict"),
+        "warnings": events.filter(verdict="warning").drop("verdict", "back_because"),
+        "drains": events.filter(IS_UNCOUNTED_DRAIN).select(list(EVENTS)),
         "readings": events.filter(pl.col("verdict").is_in(["undated", "ignored"]), is_reading).select(list(EVENTS)),
         "dismissed": events.filter(verdict="dismissed").select(list(EVENTS)),
     }

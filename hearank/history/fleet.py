@@ -54,6 +54,8 @@ class History:
     readings: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     # The failures that an operator has struck from the record.
     dismissed: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    # The drains and tickets that are no failure, but kept their host from work while they were open.
+    drains: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     cards: pl.DataFrame = field(default_factory=INSTALLATIONS.to_frame)
     swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
     # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
@@ -155,6 +157,7 @@ class History:
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             readings=events_until(self.readings, as_of),
             dismissed=events_until(self.dismissed, as_of),
+            drains=events_until(self.drains, as_of),
             cards=_installations_until(self.cards, as_of),
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),

@@ -19,7 +19,7 @@ from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
 from tests.support.happenings import HOSTS, MINUTE, SETTINGS, Site
 
-UNORDERED = "warnings", "readings", "dismissed", "cards", "observed"
+UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed"
 
 
 def assert_same_history(ours, theirs):

@@ -104,7 +104,8 @@ class Site:
 
     def drain_or_resume(self):
         host = self.random.choice(HOSTS[:2])
-        drain = {"host": host, "source": "slurm", "signal": "slurm_reason", "detail": "GPU lost"}
+        reason = "GPU lost" if host == HOSTS[0] else "testing"
+        drain = {"host": host, "source": "slurm", "signal": "slurm_reason", "detail": reason}
         if start := self.drained.pop(host, None):
             self.log([drain | {"start": start, "end": self.now}])
         else:

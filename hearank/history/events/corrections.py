@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core import Span
 from hearank.domain.pools import Selector, select_hosts
+from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import OVER_AT
 
 _SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
@@ -32,11 +33,11 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: 
     numbered = judged.with_row_index()
     start, since, until = pl.col("start"), pl.col("since"), pl.col("until")
     corrected = (
-        numbered.filter(verdict="failure")
+        numbered.filter(MAY_KEEP_DOWN)
         .join(corrections.select("host", "kind", since="start", until="end"), on="host")
         .group_by("index")
         .agg(
-            dismissed=((pl.col("kind") == "dismissal") & start.is_between(since, until)).any(),
+            dismissed=start.is_between(since, until).filter(kind="dismissal", verdict="failure").any(),
             repaired=since.filter(pl.col("kind") == "repair", start <= since, since < OVER_AT).min(),
         )
     )

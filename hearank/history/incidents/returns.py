@@ -7,6 +7,7 @@ import polars as pl
 from hearank.core import DAY, HOUR
 from hearank.domain.monitoring import merge_runs
 from hearank.domain.records import TIME
+from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import IS_TICKET, OVER_AT
 
 # Half a day of work within a day is more than a diagnostic run.
@@ -28,7 +29,7 @@ def end_forgotten(
     `changes` have the `host` and `time` of each change of hardware.
     """
     numbered = events.with_row_index("row")
-    still_open = numbered.filter("open", verdict="failure").select("row", "host", opened="start", is_ticket=IS_TICKET)
+    still_open = numbered.filter("open", MAY_KEEP_DOWN).select("row", "host", opened="start", is_ticket=IS_TICKET)
     if still_open.is_empty():
         return events.with_columns(back_because=pl.lit(None, pl.String))
     load, later = _load(still_open, telemetry, now), still_open.join(events, on="host")
