@@ -77,6 +77,12 @@ class Manifest:
         held = (entry for entry in self.entries if entry.held)
         return next((entry for entry in held if not (end := trusted if entry.daily else unheld) or entry > end), None)
 
+    def is_behind_a_hold(self, as_of: datetime) -> bool:
+        """Whether a list of this time would be older than a held one in service, and revise none that is held."""
+        revised = (entry for entry in self.entries if entry.as_of == as_of)
+        is_older = bool(self.newest and self.newest.held and as_of < self.newest.as_of)
+        return is_older and not any(entry.held for entry in revised)
+
 
 def advance(manifest: Manifest, entry: Entry, present: datetime) -> Manifest:
     """The manifest after a new list, without the refreshed lists that have no role any more.

@@ -87,6 +87,8 @@ def _with_files(store: Store, stored: Manifest) -> Manifest:
     files = names_in(store, REFRESHED) + names_in(store, DAILY)
     entries = [entry for file in files if (entry := known.get(file) or named(file))]
     entries += [entry for entry in role_entries(files, entries) if entry.file not in known]
+    if stored.first_held and stored.trusted and stored.trusted not in entries:
+        entries.append(stored.trusted)  # or deleting it would let an older list, which may be more lenient, judge
     return Manifest.of(entry if entry.check else described(store, entry) for entry in entries)
 
 

@@ -31,7 +31,8 @@ def check_list(reader: ListReader, risks: RiskList, history: History) -> RiskLis
     # Nor does waiting release it: the top is given no more time than the first held list had.
     doubts = " and ".join(find_doubts(risks, trusted, (first_held or risks).as_of - trusted.as_of))
     if not doubts:
-        return risks.checked("passed", None)
+        # Were it trusted, a list from partway through the change that is held would make two small steps of it.
+        return risks.checked("none" if whole.is_behind_a_hold(risks.as_of) else "passed", None)
     causes = "; ".join([*likely_causes(risks, trusted), *_changes_since(reader.store, risks, trusted, history)])
     why = f"Against the list of {format_time(trusted.as_of)}, {doubts}. Likely cause: {causes or 'new failures'}."
     return risks.checked("held", f"This list is held. {why} {_REMEDY}")

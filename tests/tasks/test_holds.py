@@ -15,6 +15,7 @@ from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.status import status_over_order
 from hearank.settings import Settings
 from hearank.store import Store, current
+from hearank.store.integrity import find_damage
 from hearank.store.lists import list_path, save_list
 from hearank.store.manifest import read_manifest
 from hearank.store.models import list_models
@@ -180,7 +181,8 @@ def test_losing_the_trusted_list_and_ranking_again_releases_no_hold(site, loss, 
     assert site.json("refresh")["check"] == "passed"
 
 
-def test_an_older_list_does_not_stand_in_for_a_damaged_trusted_one_during_a_hold(site):
+@pytest.mark.parametrize("loss", ["damaged", "deleted", "rebuilt"])
+def test_an_older_list_does_not_stand_in_for_a_lost_trusted_one_during_a_hold(site, loss):
     site.night(100)
     fill(site.store, [interval(host) for host in NEW])
     site.night(101)
@@ -188,8 +190,26 @@ def test_an_older_list_does_not_stand_in_for_a_damaged_trusted_one_during_a_hold
     site("import", "undo", 2)
     site.set_day(101.1)
     assert site.json("refresh")["check"] == "held"
-    list_path(site.store, day(101)).write_text("damaged")
-    site.set_day(101.2)
+    trusted = list_path(site.store, day(101))
+    trusted.write_text("damaged") if loss == "damaged" else trusted.unlink()
+    if loss == "rebuilt":
+        site("rank", "--as-of", day(101))
+    for later in (101.2, 101.3):
+        site.set_day(later)
+        assert site.json("refresh")["check"] == "held"
+    site("confirm")
+    site.set_day(101.4)
+    assert site.json("refresh")["check"] == "passed"
+    assert len(find_damage(site.store)) == (loss == "damaged")
+
+
+def test_a_backdated_list_does_not_halve_a_step_that_is_held(site):
+    site.night(100)
+    fill(site.store, [interval(host, 100.2) for host in NEW[:6]] + [interval(host, 100.6) for host in NEW[6:12]])
+    site.set_day(100.7)
+    assert site.json("refresh")["check"] == "held"
+    assert site.json("rank", "--as-of", day(100.4))["check"] == "none"
+    site.set_day(100.8)
     assert site.json("refresh")["check"] == "held"
 
 
