@@ -18,6 +18,7 @@ from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.outlook import ProfileImpact
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
+from hearank.domain.status import STATUS_COLUMNS, Status, has_status
 
 # The columns of `RiskList.hosts`. The host's metadata follows them, and then the shape of its hazard.
 LISTED_HOSTS = pl.Schema(
@@ -33,6 +34,7 @@ LISTED_HOSTS = pl.Schema(
         "unobserved_since": TIME,  # set only for a host that no source has observed lately
         "unobserved_source": pl.String(),  # the one that observed it last, if any ever did
         "probation_until": TIME,  # set only for a host that is back from a failure, and not yet trusted
+        **STATUS_COLUMNS,
     }
 )
 
@@ -104,11 +106,14 @@ class RiskList(Displayed):
 
         Otherwise one unreadable server would leave no host fit for any job. A diagnostic still tells of the gap.
         """
-        since = pl.col("unobserved_since")
-        shared = since.is_not_null().filter(pl.col("rank").is_not_null()).all() & (
-            since >= since.max() - UNOBSERVED_AFTER
+        if self.hosts.select(has_status(Status.UP).any()).item():
+            return self.hosts
+        since = pl.when(has_status(Status.UNOBSERVED)).then("status_since")
+        shared = (since >= since.max() - UNOBSERVED_AFTER).fill_null(False)
+        return self.hosts.with_columns(
+            pl.when(~shared).then(pl.col("unobserved_since", "status_since", "status_cause")),
+            status=pl.when(shared).then(pl.lit(Status.UP.value)).otherwise("status"),
         )
-        return self.hosts.with_columns(pl.when(~shared).then(since))
 
     def top(self, percent: float = 5) -> pl.DataFrame:
         """The riskiest `percent` of the ranked hosts, rounded up."""
@@ -219,6 +224,9 @@ class Host(TypedDict):
     unobserved_since: Annotated[str | None, As(datetime | None), "Set for a host that no source has seen lately."]
     unobserved_source: Annotated[str | None, "The source that last observed such a host."]
     probation_until: Annotated[str | None, As(datetime | None), "Set for a host that is back, and not yet safe."]
+    status: Annotated[Status, "What state it is in, as of the list's time."]
+    status_since: Annotated[str | None, As(datetime | None), "Null for a host that is up."]
+    status_cause: Annotated[str | None, "In a few words. Null for a host that is up."]
     metadata: Annotated[dict[str, str], "Its fields from the inventory and the topology, by name."]
 
 

@@ -1,38 +1,61 @@
-"""A host's status is a fact about now, and its risk a forecast. A hold freezes the forecast alone."""
+"""What state a host is in now, and how each state is treated. Status comes before risk."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
 
 import polars as pl
 
-from hearank.core import DAY
-from hearank.domain.risk_list import RiskList
+from hearank.domain.records import TIME
 
-_DOWN, _ON_PROBATION = pl.col("rank").is_null(), pl.col("probation_until").is_not_null()
-# The rows of a list whose status keeps them out of the safe tier, whatever their risk.
-_IN_TROUBLE = _DOWN | _ON_PROBATION | pl.col("unobserved_since").is_not_null()
+BEST, NEUTRAL, WORST = 10, 5, 0  # of the extenders' scores
 
 
-def hosts_in_trouble(risks: RiskList) -> list[str]:
-    return risks.comparable_hosts.filter(_IN_TROUBLE)["host"].to_list()
+class Status(StrEnum):
+    """Gravest first. A host that fits several has the first."""
+
+    DOWN = "down"  # it has a standing fault, or an open ticket or drain
+    SILENT = "silent"  # it stopped reporting while its peers go on. Its exporter alone may be at fault
+    UNOBSERVED = "unobserved"  # its source cannot be read
+    UP = "up"
 
 
-def status_over_order(held: RiskList, order: RiskList | None) -> RiskList:
-    """A held list's hosts, with their status of now and the risks of the last list that was not held.
+class Treatment(NamedTuple):
+    ranked: bool  # it has a rank and a probability
+    trusted: bool  # its risk may put it in the safe tier, and `place` may choose it
+    score: int | None  # from the extenders. None: by its risk
+    refused: bool | None  # by their filter. None: by its risk
 
-    A host that has left since keeps its row, and one that has joined has a row only while it is in trouble.
-    With no order left, all hosts are alike but for their status.
-    """
-    hosts, risk, frozen = held.comparable_hosts, pl.col("probability"), pl.col("frozen")
-    if order:
-        earlier = order.over(held.horizon_days * DAY).hosts
-        places = earlier.select("host", frozen=risk, known=True)
-        hosts = hosts.join(places, on="host", how="left").filter(pl.col("known") | _IN_TROUBLE).drop("known")
-        hosts = pl.concat([hosts, earlier.join(hosts, on="host", how="anti")], how="diagonal_relaxed")
-    else:
-        hosts = hosts.with_columns(frozen=risk.mean())
-    # The failure behind a probation is a fact too, so the risk may rise. No held list lowers one.
-    chance = pl.when(_ON_PROBATION).then(pl.max_horizontal(risk, frozen)).otherwise(pl.coalesce(frozen, risk))
-    hosts = hosts.with_columns(probability=pl.when(~_DOWN).then(chance)).drop("frozen")
-    hosts = hosts.sort(risk, "host", descending=[True, False], nulls_last=True)
-    hosts = hosts.with_columns(rank=pl.when(~_DOWN).then(pl.int_range(1, pl.len() + 1)))
-    return replace(held, hosts=hosts, expires=min(held.expires, (order or held).expires))
+
+TREATMENTS = {
+    Status.DOWN: Treatment(ranked=False, trusted=False, score=WORST, refused=True),
+    Status.SILENT: Treatment(ranked=True, trusted=False, score=WORST, refused=False),
+    Status.UNOBSERVED: Treatment(ranked=True, trusted=False, score=NEUTRAL, refused=False),
+    Status.UP: Treatment(ranked=True, trusted=True, score=None, refused=None),
+}
+
+# The columns of a list that tell it.
+STATUS_COLUMNS = pl.Schema(
+    {
+        "status": pl.String(),
+        "status_since": TIME,  # null for a host that is up
+        "status_cause": pl.String(),  # in a few words; null for a host that is up
+    }
+)
+
+
+def has_status(status: Status) -> pl.Expr:
+    return pl.col("status") == status.value
+
+
+def is_treated(so: Callable[[Treatment], bool]) -> pl.Expr:
+    """For the rows of a list: whether a host's status is treated so."""
+    return pl.col("status").is_in([status.value for status, treatment in TREATMENTS.items() if so(treatment)])
+
+
+def is_trusted() -> pl.Expr:
+    return is_treated(lambda treatment: treatment.trusted)
+
+
+def unobserved_cause(source: pl.Expr) -> pl.Expr:
+    return pl.coalesce("no data from " + source, pl.lit("no source covers it"))

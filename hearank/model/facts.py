@@ -25,9 +25,8 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
         KEY, index.names()[1], *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in columns)
     )
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
-    # An outage that takes most hosts down is no reason to lose the list.
     cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))
-    for more in (gaps, cut_off if 2 * cut_off.height < hosts.height else cut_off.clear()):
+    for more in (gaps, cut_off):
         hosts = hosts.join(more, on="host", how="left")
     return hosts.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host))
 

@@ -6,10 +6,12 @@ from hearank.core.executors import in_background
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import LISTED_HOSTS
+from hearank.domain.status import Status, has_status, is_treated
 from hearank.features.index import Index
 from hearank.features.table import add_features
 from hearank.history.observation.gaps import unobserved_hosts
 from hearank.history.state import FleetState
+from hearank.history.status.hosts import host_statuses
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
@@ -27,7 +29,9 @@ def listed_hosts(
     unobserved = in_background(
         lambda: unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
     )
+    statuses = in_background(host_statuses, history)
     hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
+    hosts = _with_status(hosts, statuses.result())
     hosts = hosts.with_columns(
         probability=pl.Series(model.calibration.probability(hosts["score"].to_numpy()), nan_to_null=True)
     )
@@ -38,8 +42,24 @@ def listed_hosts(
     hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage", "outage_since")[order]
     hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
     for more in (unobserved.result(), probation.result()):
-        hosts = hosts.hstack(hosts.select("host").join(more, on="host", how="left", maintain_order="left").drop("host"))
+        hosts = _beside(hosts, more)
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
+
+
+def _with_status(hosts: pl.DataFrame, statuses: pl.DataFrame) -> pl.DataFrame:
+    is_ranked = is_treated(lambda treatment: treatment.ranked)
+    hosts = _beside(hosts, statuses).with_columns(pl.col("status").fill_null(Status.UP.value))
+    return hosts.with_columns(
+        pl.when(is_ranked).then(pl.col("score", *half_lives(hosts))),
+        down_since=pl.when(has_status(Status.DOWN)).then("status_since"),
+        reason=pl.when(~is_ranked, pl.col("score").is_not_null())
+        .then(pl.format("{}: {}", "status", "status_cause"))
+        .otherwise("reason"),
+    )
+
+
+def _beside(hosts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    return hosts.hstack(hosts.select("host").join(more, on="host", how="left", maintain_order="left").drop("host"))
 
 
 def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> pl.DataFrame:

@@ -12,7 +12,8 @@ from hearank.core import csv_text, write_atomically
 from hearank.domain.hazard import half_lives
 from hearank.domain.risk_list import RiskList, host_records
 
-_LAST_COLUMNS = ("unobserved_source", "probation_until")  # the newest, so that none of the others moves
+# The newest, so that none of the others moves.
+_LAST_COLUMNS = ("unobserved_source", "probation_until", "host_status", "status_since", "status_cause")
 
 
 def export_list(risks: RiskList, directory: Path, percent: float, later: Sequence[datetime] = ()) -> None:
@@ -42,5 +43,6 @@ def list_csv(risks: RiskList, top: pl.DataFrame, down: pl.DataFrame) -> str:
         for name, value in risks.header().items()
         if name in ("as_of", "expires", "model", "simulated")
     }
-    rows = pl.concat([top, down]).drop(half_lives(top)).with_columns(status=status, **header)
+    rows = pl.concat([top, down]).drop(half_lives(top)).rename({"status": "host_status"})
+    rows = rows.with_columns(status=status, **header)
     return csv_text(rows.iter_rows(named=True), sorted(rows.columns, key=lambda name: name in _LAST_COLUMNS))

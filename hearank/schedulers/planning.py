@@ -8,8 +8,8 @@ import polars as pl
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, Mark, assign_tiers
 from hearank.core import Diagnostic, Subject, count_of, some_of
+from hearank.domain.holding import hosts_in_trouble
 from hearank.domain.risk_list import RiskList
-from hearank.domain.status import hosts_in_trouble
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import match_listed
 from hearank.schedulers.protocol import Cluster, Plan

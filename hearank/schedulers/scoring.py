@@ -10,8 +10,8 @@ import numpy as np
 
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
+from hearank.domain.holding import hosts_in_trouble, status_over_order
 from hearank.domain.risk_list import RiskList
-from hearank.domain.status import hosts_in_trouble, status_over_order
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.settings import Settings

@@ -108,14 +108,14 @@ def test_an_outage_is_known_only_once_enough_hosts_have_failed(store):
     assert scores.filter(pl.col("score") > 0, as_of=day(10))["host"].to_list() == [*HOSTS[:3], "n50", "n51"]
 
 
-@pytest.mark.parametrize(("hosts", "down"), [(HOSTS[:8], HOSTS[:8]), (HOSTS, [])])
-def test_an_open_outage_keeps_its_hosts_down_unless_it_takes_most_of_the_fleet(store, hearank, hosts, down):
-    fill(store, SERVICE_INTERVALS, LONE + together(hosts, 10, end=None, open=True))
+@pytest.mark.parametrize(("down", "group"), [(HOSTS[:8], "rack r0"), (HOSTS, "fleet")])
+def test_an_open_outage_keeps_its_hosts_down_however_many_they_are(store, hearank, down, group):
+    fill(store, SERVICE_INTERVALS, LONE + together(down, 10, end=None, open=True))
     hearank("train", "--ranker", "count", "--as-of", "2024-01-12")
     hearank("rank", "--as-of", "2024-01-12")
     top = json.loads(hearank("top", "--as-of", "2024-01-12", "--format", "json").stdout)
     assert [(host["host"], host["reason"]) for host in top["down"]] == [
-        (host, "down: outage of rack r0, 2024-01-11 00:00") for host in down
+        (host, f"down: outage of {group}, 2024-01-11 00:00") for host in down
     ]
     assert top["ranked"] == 96 - len(down)
 

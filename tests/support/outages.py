@@ -27,6 +27,8 @@ def record_fleet(store, hosts, outages):
 
 
 def silenced(risks, host):
-    """The same list, in which a host has stopped reporting."""
-    since = pl.when(pl.col("host") == host).then(pl.lit(risks.as_of).cast(TIME))
-    return replace(risks, hosts=risks.hosts.with_columns(unobserved_since=since))
+    """The same list, in which a host is unobserved."""
+    is_lost = pl.when(pl.col("host") == host)
+    since = is_lost.then(pl.lit(risks.as_of).cast(TIME))
+    status = is_lost.then(pl.lit("unobserved")).otherwise("status")
+    return replace(risks, hosts=risks.hosts.with_columns(unobserved_since=since, status_since=since, status=status))

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import httpx2
 import polars as pl
@@ -11,8 +10,8 @@ from fastapi.testclient import TestClient
 
 from hearank.api import Workspace
 from hearank.core import DAY, format_time, now
+from hearank.domain.holding import status_over_order
 from hearank.domain.hostlist import expand_hostlist
-from hearank.domain.status import status_over_order
 from hearank.settings import Settings
 from hearank.store import Store, current
 from hearank.store.integrity import find_damage
@@ -81,9 +80,7 @@ def in_trouble(trouble, risks, host=SAFEST, **header):
     if trouble == "down":
         return make_list({name: risk for name, risk in risks.items() if name != host}, down=[host], **header)
     if trouble == "unobserved":
-        listed = make_list(risks, **header)
-        since = pl.when(pl.col("host") == host).then(day(99))
-        return replace(listed, hosts=listed.hosts.with_columns(unobserved_since=since))
+        return make_list(risks, unobserved=[host], **header)
     # At the edge, it is among the riskiest 5% of 130 hosts, but would not be among those of the first 100.
     risk = {"relapsing": 0.6, "at the edge": 0.055, "mending": 0.001}[trouble]
     return make_list(risks | {host: risk}, probation=[host], **header)

@@ -1,0 +1,1 @@
+"""Which hosts are down, silent or unobserved now."""

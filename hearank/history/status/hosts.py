@@ -1,0 +1,63 @@
+"""Each host's status, as of a history's time. A producer gives the `host`, `since` and `cause` of one status."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
+from hearank.history.fleet import History
+from hearank.history.incidents.merging import lazy_incidents
+from hearank.history.incidents.outages import group_of
+from hearank.history.observation.gaps import unobserved_hosts
+
+_HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
+_LONGEST_CAUSE = 80
+
+
+def _open_failures(history: History) -> pl.DataFrame:
+    """Down since its incident began, of whatever in it is still open."""
+    failures = history.failures
+    standing = failures.filter("open").unique("host", keep="first")
+    if standing.is_empty():
+        return standing
+    incidents = lazy_incidents(failures.filter(pl.col("host").is_in(standing["host"].implode())))
+    began = incidents.filter(pl.col("end").is_null()).group_by("host").agg(since=pl.min("start")).collect()
+    return standing.join(began, on="host").select("host", "since", cause=pl.coalesce("detail", "category"))
+
+
+def _open_outages(history: History) -> pl.DataFrame:
+    return history.outages.filter("open").select("host", since="start", cause="outage of " + group_of(pl.col("outage")))
+
+
+def _unobserved(history: History) -> pl.DataFrame:
+    return unobserved_hosts(history).select("host", since="until", cause=unobserved_cause(pl.col("source")))
+
+
+# Each may give a host several rows, hosts that are out of service, or an empty frame of any shape.
+_PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
+    (Status.DOWN, _open_failures),
+    (Status.DOWN, _open_outages),
+    (Status.UNOBSERVED, _unobserved),
+)
+
+
+def host_statuses(history: History) -> pl.DataFrame:
+    """`host` and `STATUS_COLUMNS` for each host in service that is not up: its gravest status, from its first cause."""
+    found = [
+        rows.select(
+            "host", status=pl.lit(status.value), status_since="since", status_cause=_brief(pl.col("cause"))
+        ).cast(_HOST_STATUSES)
+        for status, produce in _PRODUCERS
+        if (rows := produce(history)).height
+    ]
+    if not found:
+        return _HOST_STATUSES.to_frame()
+    gravest_first = pl.col("status").cast(pl.Enum(Status)), "status_since", "status_cause"
+    statuses = pl.concat(found).sort(gravest_first).unique("host", keep="first", maintain_order=True)
+    return statuses.join(history.serving.select("host"), on="host", how="semi", maintain_order="left")
+
+
+def _brief(cause: pl.Expr) -> pl.Expr:
+    """A ticket may run to pages."""
+    line = cause.str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars()
+    return pl.when(line.str.len_chars() > _LONGEST_CAUSE).then(line.str.head(_LONGEST_CAUSE - 1) + "…").otherwise(line)
