@@ -7,6 +7,9 @@ from hearank.core.times import from_micros, to_micros
 from hearank.domain.monitoring import Down
 from hearank.store.directory import Store
 
+# A site that has stopped polling has no poll left to succeed.
+_POLLS_GIVEN_UP = 3 * HOUR
+
 
 def read_log_sources(store: Store) -> set[str]:
     """Those that give events, and see no single host. They need not be configured any more."""
@@ -22,24 +25,43 @@ def add_log_source(store: Store, source: str) -> None:
 
 
 def read_down(store: Store) -> dict[str, Down]:
-    with store.reading(needs_format=6) as connection:
-        rows = connection.execute("SELECT * FROM sources_down ORDER BY server").fetchall()
-    return {name: Down(from_micros(since), from_micros(tried), reason) for name, since, tried, reason in rows}
+    """A source is down while either kind of pull fails: since the first did, and for the reason of the latest."""
+    down: dict[str, Down] = {}
+    for (name, _), one in _read_failing(store).items():
+        down[name] = one._replace(since=min(one.since, down.get(name, one).since))
+    return down
 
 
-def note_outcome(store: Store, source: str, at: datetime, error: str | None) -> None:
-    """It writes only what is news, since this is called every minute."""
-    known = read_down(store).get(source)
-    if error is None and known:
-        with store.writing() as connection:
-            connection.execute("DELETE FROM sources_down WHERE server = ?", [source])
-    elif error and not (known and known.reason == error and known.since <= at < known.tried + HOUR):
+def note_outcome(store: Store, source: str, at: datetime, error: str | None, *, is_poll: bool = False) -> None:
+    """A poll asks for other things than an ingest, so neither vouches for the other.
+
+    It writes only what is news, since this is called every minute.
+    """
+    failing = _read_failing(store)
+    known, poll = failing.get((source, is_poll)), failing.get((source, True))
+    if error is None:
+        mended = {is_poll} if known else set()
+        if poll and at - poll.tried > _POLLS_GIVEN_UP:
+            mended.add(True)
+        for kind in mended:
+            with store.writing() as connection:
+                connection.execute("DELETE FROM sources_down WHERE server = ? AND is_poll = ?", [source, kind])
+    elif not (known and known.reason == error and known.since <= at < known.tried + HOUR):
         with store.writing() as connection:
             connection.execute(
-                "INSERT INTO sources_down VALUES (?1, ?2, ?2, ?3) "
-                "ON CONFLICT DO UPDATE SET since = min(since, ?2), tried = ?2, reason = ?3",
-                [source, to_micros(at), error],
+                "INSERT INTO sources_down VALUES (?1, ?2, ?3, ?3, ?4) "
+                "ON CONFLICT DO UPDATE SET since = min(since, ?3), tried = ?3, reason = ?4",
+                [source, is_poll, to_micros(at), error],
             )
+
+
+def _read_failing(store: Store) -> dict[tuple[str, bool], Down]:
+    with store.reading(needs_format=6) as connection:
+        rows = connection.execute("SELECT * FROM sources_down ORDER BY server, tried, is_poll").fetchall()
+    return {
+        (name, bool(is_poll)): Down(from_micros(since), from_micros(tried), reason)
+        for name, is_poll, since, tried, reason in rows
+    }
 
 
 def last_sighting(store: Store, source: str, watermark: datetime, at: datetime) -> datetime | None:

@@ -63,7 +63,7 @@ def pull_source(store: Store, settings: Settings, source: Source, request: Reque
         pull.error = str(error).replace("`timeout`", "`refresh.timeout`") if request.is_poll else str(error)
     # A mistyped --url is no source of this store's.
     if (answered or pull.error) and (read or source.name in settings.source_names):
-        sources.note_outcome(store, source.name, began, pull.error)
+        sources.note_outcome(store, source.name, began, pull.error, is_poll=request.is_poll)
     return pull
 
 

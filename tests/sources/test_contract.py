@@ -192,8 +192,9 @@ def test_it_is_down_from_the_first_failure_until_it_is_read_and_nothing_is_lost(
     assert (log.position(store), read_spans(store)) == before
 
     begun.start()
-    ingest(store, begun.settings) if first == "ingest" else poll_sources(store, begun.settings, None, at(minute))
-    assert (read_down(store), failures(store)) == ({}, FAILURES)
+    for how, is_down in zip(sorted(["poll", "ingest"], key=first.__ne__), [True, False], strict=True):
+        ingest(store, begun.settings) if how == "ingest" else poll_sources(store, begun.settings, None, at(minute + 1))
+        assert (bool(read_down(store)), failures(store)) == (is_down, FAILURES)
 
 
 def test_its_check_tells_whether_it_answers(rig):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -10,8 +11,10 @@ from hearank.core import HOUR, SourceError, format_time
 from hearank.history.loading import load_history
 from hearank.queries.sources import down_sources, list_sources
 from hearank.settings import Settings, load_settings
-from hearank.store.sources import note_outcome
+from hearank.sources.protocol import Request
+from hearank.store.sources import note_outcome, read_down
 from hearank.tasks.ingest import ingest
+from hearank.tasks.pulling import pull_source
 from hearank.web.app import create_app
 from tests.support import prometheus as servers
 from tests.support.clock import NOW
@@ -150,6 +153,29 @@ def test_only_a_source_in_use_is_down_and_only_from_its_failure_on(store):
     assert [bool(down_sources(store, Settings(), day(number))) for number in (2, 3)] == [True, False]
     note_outcome(store, "http://127.0.0.1:1", day(3), "Cannot reach it.")
     assert down_sources(store, Settings(), day(3))["http://127.0.0.1:1"].since == day(1)
+
+
+@pytest.mark.parametrize("polls_fail", [False, True])
+def test_a_source_is_down_until_the_kind_of_pull_that_failed_works(store, polls_fail):
+    source = made_up_source("east", [sighting("a", 0, 30)])
+    pull(store, [source], 0, 1)
+
+    def is_down_after(*, is_poll, works):
+        request = Request(day(1), NOW, signals=frozenset()) if is_poll else Request(day(1), day(2))
+        pull_source(store, Settings(), replace(source, readable=works), request)
+        return "east" in down_sources(store, Settings(), NOW)
+
+    assert is_down_after(is_poll=polls_fail, works=False)
+    assert is_down_after(is_poll=not polls_fail, works=True)
+    assert not is_down_after(is_poll=polls_fail, works=True)
+
+
+def test_a_poll_that_no_one_tries_any_more_keeps_no_source_down(store):
+    note_outcome(store, "east", day(1), "Timed out.", is_poll=True)
+    note_outcome(store, "east", day(1) + HOUR, "Too many samples.")
+    assert read_down(store) == {"east": (day(1), day(1) + HOUR, "Too many samples.")}
+    note_outcome(store, "east", day(2), None)
+    assert not read_down(store)
 
 
 def test_a_mistyped_address_leaves_no_source_down(store):
