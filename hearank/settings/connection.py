@@ -12,13 +12,14 @@ from hearank.settings.section import ConfigPath, Duration, Section
 LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 SECRETS = ("bearer_token_file", "bearer_token_env", "password_file", "password_env")
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 def check_url(url: str) -> str:
     """The messages leave the address out, since a mistaken one may hold a secret."""
     try:
         parts = urlsplit(url.strip())
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        sound = parts.scheme in _USUAL_PORTS and parts.hostname and parts.port != 0
     except ValueError:
         sound = False
     if "@" in url:
@@ -26,6 +27,15 @@ def check_url(url: str) -> str:
     if not sound or parts.query or parts.fragment:
         raise ValueError("give the server's base address, with http:// or https:// before it and no query after it.")
     return parts.geturl().rstrip("/").removesuffix("/api/v1")
+
+
+def same_address(one: str, other: str) -> bool:
+    """Whether two checked addresses have the same scheme, host, port and path."""
+    first, second = (
+        (parts.scheme, parts.hostname, parts.port or _USUAL_PORTS[parts.scheme], parts.path)
+        for parts in map(urlsplit, (one, other))
+    )
+    return first == second
 
 
 Url = Annotated[str, AfterValidator(check_url)]

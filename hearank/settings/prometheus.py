@@ -5,11 +5,13 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from hearank.core import InputError, SettingsError
-from hearank.settings.connection import SECRETS, ConnectionSettings, LabelName, Url, check_url
+from hearank.core import InputError, SettingsError, Subject, warn
+from hearank.settings.connection import SECRETS, ConnectionSettings, LabelName, Url, check_url, same_address
 from hearank.settings.section import Duration, Section
 
 _CREDENTIALS = (*SECRETS, "aws_region")
+# All that tells a server who is asking.
+_IDENTITY = (*_CREDENTIALS, "username", "cert_file", "key_file", "tenant", "headers", "header_files")
 SeriesName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
@@ -136,10 +138,24 @@ class PrometheusSettings(ServerSettings):
                 url = check_url(url)
             except ValueError as error:
                 raise InputError(f"--url: {error}") from None
-            return [server for server in servers if server.url == url] or [shared.with_values(url=url)]
+            named = [server for server in servers if same_address(str(server.url), url)]
+            # Where the file names no address, its credentials can only be meant for this one.
+            return named or [(_anonymous(shared, url) if servers else shared).with_values(url=url)]
         if not servers:
             raise SettingsError("No Prometheus is named. Pass --url, or set `url` under [prometheus].")
         return servers
+
+
+def _anonymous(shared: ServerSettings, url: str) -> ServerSettings:
+    """For an address that the credentials were not given for."""
+    if withheld := [name for name in _IDENTITY if getattr(shared, name)]:
+        warn(
+            "connection.credentials-withheld",
+            Subject("source", url),
+            f"{url} is not a configured address, so it is asked without {', '.join(f'`{one}`' for one in withheld)}.",
+            "If it needs credentials, give it its own under [[prometheus.servers]], or in another --config file.",
+        )
+    return shared.with_values(**{name: ServerSettings.model_fields[name].get_default() for name in withheld})
 
 
 def _inherit(shared: ServerSettings, server: ServerSettings) -> ServerSettings:

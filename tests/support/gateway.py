@@ -12,6 +12,8 @@ class Exchange(BaseHTTPRequestHandler):
         with suppress(OSError):  # the client may have given up
             self.server.respond(self)
 
+    do_POST = do_GET
+
     def upstream(self):
         return requests.get(self.server.upstream + self.path, timeout=60)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from urllib3.util import Retry
+
 from hearank.core import InputError, MissingExtraError, SettingsError, SourceError
 from hearank.core.deadline import within
 from hearank.core.decoding import decode
@@ -33,6 +35,7 @@ class NodeApi:
         configuration = client.Configuration()
         _load_credentials(configuration, settings)
         configuration.connection_pool_maxsize = PARALLEL_PATCHES
+        configuration.retries = Retry(3, redirect=False)  # a client certificate would follow a redirect anywhere
         self.address: str = configuration.host
         self._core = client.CoreV1Api(client.ApiClient(configuration))
         self._page_size = settings.page_size

@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from hearank.core import SourceError, Span, format_time
@@ -77,7 +78,9 @@ class Client(Connection):
     def _query(self, query: str, start: int, end: int, limit: int, direction: str) -> list[Entry]:
         parameters = {"query": query, "start": str(start), "end": str(end), "limit": str(limit), "direction": direction}
         address, timeout = f"{self.server.url}/loki/api/v1/query_range", self.server.timeout.total_seconds()
-        entries = self.ask(lambda: _entries(self.session.get(address, params=parameters, timeout=timeout).json()))
+        # Unless `verify` is given here, REQUESTS_CA_BUNDLE takes the place of `ca_file`.
+        get = partial(self.session.get, address, params=parameters, timeout=timeout, verify=self.session.verify)
+        entries = self.ask(lambda: _entries(get().json()))
         if entries and not start <= entries[0].nanoseconds <= entries[-1].nanoseconds < end:
             # Or paging might never end.
             raise SourceError(
