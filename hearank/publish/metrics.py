@@ -1,7 +1,7 @@
 """A list and the tasks' status in Prometheus's text format, for `/metrics` and for node-exporter."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,14 +12,19 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from hearank.domain.actions import KINDS, WorkList
 from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import Status, has_status
 from hearank.domain.tasks import TaskStatus
+from hearank.domain.troubles import HOST, find_troubles
+
+_ESCAPES = ["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]
 
 
 def list_metrics(risks: RiskList) -> bytes:
     """What holds for as long as the list is the newest."""
-    ranked, unobserved = risks.ranked, risks.hosts.filter(pl.col("unobserved_since").is_not_null())
+    ranked, unobserved = risks.ranked, risks.hosts.filter(has_status(Status.UNOBSERVED))
     probation = ranked.filter(pl.col("probation_until").is_not_null())
-    counts = {"ranked": ranked.height, "down": risks.down.height, "unobserved": unobserved.height}
+    statuses = dict(risks.hosts["status"].value_counts().iter_rows())
+    counts = {"ranked": ranked.height} | {one.value: statuses.get(one, 0) for one in Status if one != Status.UP}
     about = {"model": risks.model, "horizon_days": str(risks.horizon_days), "simulated": str(risks.simulated).lower()}
     info = GaugeMetricFamily("hearank_list_info", "The model behind the list.", labels=list(about))
     info.add_metric(list(about.values()), 1)
@@ -32,20 +37,20 @@ def list_metrics(risks: RiskList) -> bytes:
     )
     one = pl.lit(1)
     of_hosts = [
-        _by_host(
+        _by_row(
             "host_failure_probability", "The chance of a failure within the horizon.", ranked, pl.col("probability")
         ),
-        _by_host("host_rank", "1 is the riskiest.", ranked, pl.col("rank")),
-        _by_host("host_down", "The host is inside an open failure.", risks.down, one),
-        _by_host("host_unobserved", "No source has observed the host lately.", unobserved, one),
-        _by_host(
+        _by_row("host_rank", "1 is the riskiest.", ranked, pl.col("rank")),
+        _by_row("host_down", "The host has a standing fault, or an open ticket or drain.", risks.down, one),
+        _by_row("host_unobserved", "No source has observed the host lately.", unobserved, one),
+        _by_row(
             "host_probation_until_timestamp_seconds",
             "When the host's probation is expected to end.",
             probation,
             pl.col("probation_until").dt.epoch("s"),
         ),
     ]
-    return b"".join(of_hosts) + _text(
+    return b"".join([*of_hosts, *_status_metrics(risks)]) + _text(
         info,
         *(
             _gauge(f"list_{name}_timestamp_seconds", f"The list's {name} time.", time.timestamp())
@@ -71,6 +76,20 @@ def list_metrics(risks: RiskList) -> bytes:
             sources.drop("hosts").rows(),
         ),
     )
+
+
+def _status_metrics(risks: RiskList) -> Iterator[bytes]:
+    # A lost source can leave the whole fleet unobserved, so those hosts' times are given by source instead.
+    broken = risks.hosts.filter(~has_status(Status.UP), ~has_status(Status.UNOBSERVED)).rename(
+        {"status_cause": "cause"}
+    )
+    about, since = "Since when the host has been down or silent.", pl.col("status_since").dt.epoch("s")
+    yield _by_row("host_status_since_timestamp_seconds", about, broken, since, ("cause", "host", "status"))
+
+    labels, name = ("level", "name", "status"), pl.when(pl.col("level") != HOST).then("name")
+    troubles = find_troubles(risks).with_columns(name=name).group_by(labels).agg(pl.sum("hosts")).sort(labels)
+    about = "Hosts that are not up, by the rack or other group that they are told as. Lone hosts are counted together."
+    yield _by_row("trouble_hosts", about, troubles, pl.col("hosts"), labels)
 
 
 def task_metrics(statuses: Mapping[str, TaskStatus]) -> bytes:
@@ -127,11 +146,16 @@ def _gauges(name: str, description: str, label: str, samples: Iterable[tuple[str
     return family
 
 
-def _by_host(name: str, description: str, hosts: pl.DataFrame, value: pl.Expr) -> bytes:
+def _by_row(
+    name: str, description: str, rows: pl.DataFrame, value: pl.Expr, labels: Sequence[str] = ("host",)
+) -> bytes:
     """The library takes seconds over a large fleet's samples, which would slow the server at each refresh."""
-    label = pl.col("host").str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"])
-    lines = pl.concat_str(pl.lit(f'hearank_{name}{{host="'), label, pl.lit('"} '), value.cast(pl.Float64), pl.lit("\n"))
-    samples: str = hosts.select(lines.str.join("")).item()
+    texts = (pl.col(label).fill_null("").str.replace_many(*_ESCAPES) for label in labels)
+    pairs = ",".join(f'{label}="{{}}"' for label in labels)
+    lines = pl.concat_str(
+        pl.lit(f"hearank_{name}{{"), pl.format(pairs, *texts), pl.lit("} "), value.cast(pl.Float64), pl.lit("\n")
+    )
+    samples: str = rows.select(lines.str.join("")).item()
     return _text(_gauges(name, description, "host", [])) + samples.encode()
 
 

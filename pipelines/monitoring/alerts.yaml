@@ -65,13 +65,33 @@ groups:
         annotations:
           summary: No refresh has succeeded for over 10 minutes.
           description: New failures do not reach the schedulers. Check `hearank schedule`, or run `hearank doctor`.
+      - alert: HearankGroupDark
+        # One for a rack, and none for its hosts. It stays the same one while they turn from silent to down,
+        # and over a restart of the server.
+        expr: max without (status) (last_over_time(hearank_trouble_hosts{level!="host",status=~"down|silent"}[5m]))
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.level }}{{ with $labels.name }} {{ . }}{{ end }}: {{ $value }} hosts are silent or down."
+          description: Look for what they share, such as power or a switch. `hearank top` says since when.
+      - alert: HearankHostsSilent
+        # Hosts that stop one by one are in no group, and a few always do.
+        expr: >-
+          hearank_trouble_hosts{level="host",status="silent"} >= 3
+          and ignoring (level, status) hearank_trouble_hosts{level="host",status="silent"}
+          / ignoring (level, status, state) hearank_list_hosts{state="ranked"} > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} scattered hosts are silent, which is over 5% of the fleet."
+          description: None of them is in the safe tier. Check their exporters, or retire the hosts.
       - alert: HearankHostsUnobserved
         expr: >-
           hearank_list_hosts{state="unobserved"} / ignoring (state) hearank_list_hosts{state="ranked"} > 0.05
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of hosts have stopped reporting.
+          summary: Over 5% of hosts are unobserved.
           description: Their failures go unseen. hearank_source_unobserved_hosts and `hearank doctor` name the source.
       - alert: HearankSourceDown
         expr: time() - hearank_source_down_since_timestamp_seconds

@@ -13,6 +13,8 @@ AS_OF, DATA_UNTIL = "list_as_of_timestamp_seconds", "list_data_until_timestamp_s
 EXPIRY, INGEST = "list_expiry_timestamp_seconds", 'task_failing{task="ingest"}'
 RUN, REFRESH = (f'last_success_timestamp_seconds{{task="{task}"}}' for task in ("run", "refresh"))
 STEPS = 18  # of 5 minutes
+LONE = 'trouble_hosts{level="host",status="silent"}'
+RACK = 'trouble_hosts{{level="rack",name="r7",status="{}"}}'.format
 
 
 def ago(seconds):
@@ -32,6 +34,9 @@ HEALTHY = {
     "list_held": 0,
     'list_hosts{state="ranked"}': 1000,
     'list_hosts{state="unobserved"}': 50,
+    LONE: 50,
+    'trouble_hosts{level="host",status="down"}': 100,
+    'trouble_hosts{level="cluster",name="east",status="unobserved"}': 19,
     'source_unobserved_hosts{source="east"}': 19,
     'source_unobserved_hosts{source=""}': 31,
     "list_probation_hosts": 250,
@@ -40,6 +45,8 @@ HEALTHY = {
     'model_quality{metric="auc"}': 0.55,
     'model_quality{metric="hit@5%"}': 0.1,
 }
+NONE_LOST = {'list_hosts{state="unobserved"}': 0, "list_probation_hosts": 0}
+AT_ONCE = "ActionsOpen", "GroupDark"
 # What differs from that, where None is no series, and the alert that it raises.
 CASES = {
     "healthy": ({}, None),
@@ -57,7 +64,10 @@ CASES = {
     "a night was missed": ({RUN: -26 * HOUR}, "RunOverdue"),
     "refreshes have stopped": ({REFRESH: -600}, "RefreshOverdue"),
     "one refresh by hand, yesterday": ({REFRESH: -DAY}, None),
-    "many hosts are silent": ({'list_hosts{state="unobserved"}': 51}, "HostsUnobserved"),
+    "a rack is dark": ({RACK("silent"): 16, 'list_hosts{state="silent"}': 66}, "GroupDark"),
+    "many hosts have stopped, each alone": ({LONE: 51}, "HostsSilent"),
+    "two hosts of a small fleet have": ({LONE: 2, 'list_hosts{state="ranked"}': 8} | NONE_LOST, None),
+    "many hosts are unobserved": ({'list_hosts{state="unobserved"}': 51}, "HostsUnobserved"),
     "a server is down": ({'source_down_since_timestamp_seconds{source="east"}': 0}, "SourceDown"),
     "a small cluster is dark": ({'source_unobserved_hosts{source="east"}': 20}, "SourceLost"),
     "many are on probation": ({"list_probation_hosts": 251}, "ProbationWidespread"),
@@ -81,25 +91,42 @@ def check_cases(folder, rules, job, beside=()):
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'
         return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
 
-    # None fires over a blip. An action is no blip, and is told of at once.
+    # None fires over a blip. An action is no blip, nor is a silence that hearank has already waited out.
     tests = [
         {
             "name": name,
             "interval": "5m",
             "input_series": [*series(HEALTHY | changes, job), *beside],
-            "promql_expr_test": [firing(4, alert if alert == "ActionsOpen" else None), firing(5 * STEPS, alert)],
+            "promql_expr_test": [firing(4, alert if alert in AT_ONCE else None), firing(5 * STEPS, alert)],
         }
         for name, (changes, alert) in CASES.items()
     ]
-    (folder / "cases.json").write_text(
-        json.dumps({"rule_files": [str(rules)], "evaluation_interval": "5m", "tests": tests})
-    )
+    check(folder, rules, "5m", tests)
+
+
+def check(folder, rules, every, tests):
+    cases = {"rule_files": [str(rules)], "evaluation_interval": every, "tests": tests}
+    (folder / "cases.json").write_text(json.dumps(cases))
     assert "SUCCESS" in promtool("test", "rules", folder / "cases.json")
 
 
 def test_each_rule_fires_and_stays_quiet(tmp_path):
     assert {f"Hearank{alert}" for _, alert in CASES.values() if alert} == ALERTS
     check_cases(tmp_path, SHIPPED / "alerts.yaml", "hearank")
+
+
+def test_a_dark_rack_raises_one_alert_from_its_silence_to_its_return(tmp_path):
+    """It is silent from minute 2, the server is away from 5 to 7, its outage opens at 10, and it is back at 15."""
+    samples = {RACK("silent"): "_x2 16x2 stale _x2 16x1 stale", RACK("down"): "_x10 16x4 stale"}
+    rack = {"exp_labels": {"job": "hearank", "level": "rack", "name": "r7", "severity": "warning"}}
+    (rule,) = (one for one in RULES if one["alert"] == "HearankGroupDark")
+    rack["exp_annotations"] = rule["annotations"] | {"summary": "rack r7: 16 hosts are silent or down."}
+    looks = [
+        {"eval_time": f"{minute}m", "alertname": rule["alert"], "exp_alerts": [rack] * (2 <= minute < 20)}
+        for minute in (*range(19), 20)
+    ]
+    test = {"interval": "1m", "input_series": list(series(samples, "hearank")), "alert_rule_test": looks}
+    check(tmp_path, SHIPPED / "alerts.yaml", "1m", [test])
 
 
 def test_the_manual_lists_each_rule_with_its_wait():

@@ -1,7 +1,6 @@
 """The metrics, dashboard and alerts, from the real server through a real Prometheus to a real Alertmanager."""
 
 import json
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -27,16 +26,15 @@ pytestmark = pytest.mark.real_clock  # Prometheus judges the ages by its own
 
 CARD = "GPU-0000000a-0000-4000-8000-000000000000"
 ODD_NAME = 'odd "name\\\n'
-FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(22)}
+FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(42)}
+RACK, SCATTERED = [f"gpu{number}" for number in range(16)], ["gpu20", "gpu21", "gpu22", ODD_NAME]
 
 
-def fleet_list(*, unobserved=("a",), data_age=0, **header):
+def fleet_list(*, data_age=0, **header):
     as_of = now() - timedelta(minutes=1)
-    sound = {"probation": ["a"], "quality": {"auc": 0.8, "hit@5%": 0.4}}
-    risks = make_list(FLEET, as_of=as_of, down=["c"], data_until=as_of - timedelta(hours=data_age), **sound | header)
-    lost = pl.when(pl.col("host").is_in(unobserved))
-    since, source = lost.then(pl.lit(as_of - timedelta(hours=7))), lost.then(pl.lit("east"))
-    return replace(risks, hosts=risks.hosts.with_columns(unobserved_since=since, unobserved_source=source))
+    sound = {"unobserved": ["a"], "probation": ["a"], "quality": {"auc": 0.8, "hit@5%": 0.4}}
+    known = {"data_until": as_of - timedelta(hours=data_age), "metadata": {"rack": dict.fromkeys(RACK, "r7")}}
+    return make_list(FLEET, as_of=as_of, down=["c"], **known, **sound | header)
 
 
 def report_of_a_card(store, signal):
@@ -94,6 +92,10 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     assert shown["The 20 riskiest hosts"]["metric"]["host"] == ODD_NAME
     assert float(shown["Hosts expected to fail within the horizon"]["value"][1]) == pytest.approx(sum(FLEET.values()))
     assert float(shown["The 10 longest probations left"]["value"][1]) == pytest.approx(86400, abs=600)
+    assert shown["Hosts that are not up, by group"]["metric"]["level"] == "host"
+    broken = shown["Hosts that are down or silent, and for how long"]
+    assert broken["metric"] == {"host": "c", "status": "down", "cause": "made up"}
+    assert float(broken["value"][1]) == pytest.approx(3 * 3600, abs=600)
     assert shown["The work list"]["metric"]["gpu"] == CARD
     assert float(shown["Sources that are down, and for how long"]["value"][1]) == pytest.approx(3600, abs=600)
     note_outcome(store, "west", now(), None)
@@ -101,6 +103,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
 
     all_wrong = {
         "unobserved": list(FLEET),
+        "silent": RACK + SCATTERED,
         "probation": FLEET,
         "expires": now(),
         "quality": {"auc": 0.5},
@@ -115,6 +118,8 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     record(store, "run", hours_ago=27)
     wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
     assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 24 of its hosts."
+    assert site.paged["HearankGroupDark"]["annotations"]["summary"] == "rack r7: 16 hosts are silent or down."
+    assert len(query('ALERTS{alertname="HearankGroupDark"}')) == 1
     assert muted() == set()
     note_outcome(store, "east", now(), "Refused.")
     wait_for(lambda: muted() == {"HearankSourceLost"})
