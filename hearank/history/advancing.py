@@ -20,6 +20,7 @@ from hearank.history.deriving import (
     lesser_events,
     logged_spans,
     newest_hour,
+    unreadable_sources,
     with_ends,
 )
 from hearank.history.evidence import Pulled, corrected_events, judged_events, renamed
@@ -33,6 +34,8 @@ from hearank.store.state import Saved
 
 # What makes a row the same row, as in the store.
 _KEYS = ["signal", "xid", "host", "gpu", "time", "reading"], ["server", "identity"]
+# News is taken in anew at each refresh until the state is saved again, so that of a wave is worth one rebuild.
+_MOST_HOSTS = 2000
 _HOST = pl.col("host")
 
 
@@ -68,6 +71,7 @@ def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: dat
         rules=settings.incidents,
         telemetry=hourly_telemetry(store, header.renames).filter(pl.col("time") <= as_of),
         read_until=header.read_until,
+        unreadable=unreadable_sources(store, as_of),
         has_inventory=header.has_inventory,
         simulated=header.simulated or journal.is_marked_simulated(store),
         listed=saved.frame("listed").to_series(),
@@ -79,6 +83,8 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     as_of, renames, recent_from = history.as_of, saved.header.renames, saved.header.as_of - RECENT
     told = pl.concat([news.changes.select("host", start="time"), news.log_events.select("host", "start")])
     hosts, earliest = set(renamed(told, renames)["host"]), min(told["start"].bottom_k(1))
+    if len(hosts) > _MOST_HOSTS:
+        return None
     is_touched = _HOST.is_in(list(hosts))
     spellings = _HOST.is_in([*hosts, *(name for name, host in renames.items() if host in hosts)])
     scans = (saved.scan(name).filter(spellings) for name in Pulled._fields)
@@ -98,7 +104,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     # Sightings are many, and serve only to date a change or to end a ticket.
     needs_sightings = not pulled.changes["dated"].all() or filed["open"].any()
     sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()
-    judged = judged_events(filed, pulled, sightings, renames, settings, as_of)
+    judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
     events = corrected_events(judged, saved.frame("corrections"), renames, as_of)
     intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
     events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
@@ -106,7 +112,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     standing = Incidents(history.failures, history.outages, history.unsettled)
     if (incidents := revise_incidents(standing, is_touched, failures, intervals, history.rules)) is None:
         return None
-    lesser = lesser_events(events)
+    lesser = lesser_events(events) | {"absences": absences}
     lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)
     spliced: dict[str, Any] = {
         name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()

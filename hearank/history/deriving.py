@@ -25,7 +25,7 @@ from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, journal, log, monitoring, telemetry
-from hearank.store.sources import read_log_sources
+from hearank.store.sources import read_down, read_log_sources
 from hearank.store.topology import read_topologies
 
 
@@ -59,6 +59,8 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         telemetry=hourly,
         observed=pl.concat([seen, stated_spans(known.imports), logged_spans(store, settings)]),
         read_until=read_until,
+        unreadable=unreadable_sources(store, as_of),
+        absences=known.absences,
         has_inventory=has_inventory,
         listed=known.listed["host"],
         cards=installations,
@@ -78,6 +80,10 @@ def watermarks(store: Store, as_of: datetime) -> dict[str, datetime]:
     """Log sources see no host come or go, and how far they were read says nothing of Prometheus."""
     read, logs = monitoring.read_spans(store), read_log_sources(store)
     return {source: end for source in read if source not in logs for start, end in read[source] if start < as_of}
+
+
+def unreadable_sources(store: Store, as_of: datetime) -> dict[str, datetime]:
+    return {source: down.since for source, down in read_down(store).items() if down.since <= as_of}
 
 
 def newest_hour(read_until: Mapping[str, datetime], as_of: datetime) -> datetime:

@@ -9,6 +9,7 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST
 from hearank.core.executors import in_background
+from hearank.domain.liveness import IS_LIVENESS, SPELLS, spells
 from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
 from hearank.domain.records import TIME, as_events
 from hearank.history.events.corrections import apply_corrections
@@ -20,6 +21,7 @@ from hearank.history.events.pulled import with_pulled
 from hearank.history.fleet import events_until
 from hearank.history.names.identity import with_stand_ins
 from hearank.history.names.matching import all_aliases, find_renames
+from hearank.history.status.absences import derive_absences
 from hearank.settings import Settings
 from hearank.store import Store, cards, corrections, evidence, monitoring, site_scores
 from hearank.store.attempts import read_killed
@@ -48,6 +50,7 @@ class Evidence:
     """What the store knew at some time, with one name for each host."""
 
     events: pl.DataFrame  # in no particular order, each with the policy's `verdict`
+    absences: pl.DataFrame
     listed: pl.DataFrame  # the intervals of the hosts table
     sightings: pl.DataFrame
     site_scores: pl.DataFrame
@@ -89,10 +92,11 @@ def load_evidence(
     )
 
     filed = pl.concat([imported, missing_gpu_events(sightings), kill_events(suspected)])
-    judged = judged_events(filed, pulled, sightings, renames, settings, as_of)
+    judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
     shared = share_blame(suspected, judged)  # first, so that dismissing an incident does not spread its blame
     return Evidence(
         events=corrected_events(judged, corrected, renames, as_of),
+        absences=absences,
         listed=listed,
         sightings=sightings,
         site_scores=scores,
@@ -116,12 +120,14 @@ def judged_events(
     renames: Mapping[str, str],
     settings: Settings,
     as_of: datetime,
-) -> pl.DataFrame:
-    """Each event once, with its `verdict`. No host's depend on another's."""
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each event once, with its `verdict`, and the `ABSENCES`. No host's depend on another's."""
     changes, logged = (renamed(rows, renames) for rows in pulled.before(as_of))
     events = events_until(pl.concat([with_pulled(filed, logged), change_events(changes, sightings)]), as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
-    return excuse_planned(judge_events(events, settings.incidents, own))
+    judged = excuse_planned(judge_events(events, settings.incidents, own))
+    facts = changes.filter(IS_LIVENESS)
+    return judged, derive_absences(facts, spells(facts) if facts.height else SPELLS.to_frame(), judged)
 
 
 def corrected_events(

@@ -16,6 +16,7 @@ from hearank.domain.records import EVENTS, TIME, metadata_columns
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.observation.file_record import FileRecord
 from hearank.history.runs import bridge
+from hearank.history.status.absences import ABSENCES, absences_until
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
@@ -45,6 +46,10 @@ class History:
     observed: pl.DataFrame = field(default_factory=OBSERVED.to_frame)
     # How far each source that is pulled has been read.
     read_until: Mapping[str, datetime] = field(default_factory=dict)
+    # Since when each source has been down, if its last pull failed.
+    unreadable: Mapping[str, datetime] = field(default_factory=dict)
+    # Each time that a server lost a host, in no particular order.
+    absences: pl.DataFrame = field(default_factory=ABSENCES.to_frame)
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
@@ -167,6 +172,8 @@ class History:
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=observed_until(self.observed, as_of),
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
+            unreadable={source: since for source, since in self.unreadable.items() if since <= as_of},
+            absences=absences_until(self.absences, as_of),
         )
 
 

@@ -8,12 +8,14 @@ from hearank.core.arrays import Floats
 from hearank.domain.hazard import expected_failures, faded_days, half_lives
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
+from hearank.history.status.silence import unexplained_returns
 from hearank.settings.ranking import ProbationSettings
 
 _SPAN = "host", "start", "end", "open"
 _STEPS = 400  # at which a hazard is looked at, over the longest probation
 # An outage adds to no hazard, so it earns only the set time. Past this share of hosts, that would empty the safe tier.
 _MOST_FOR_OUTAGES = 0.25
+_MOST_FOR_SILENCES = 0.5  # with those of outages. A rack may be half of a small fleet
 
 
 def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
@@ -23,7 +25,8 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
     if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
         shared = shared.clear()
     recent = history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT)
-    returned = not_burnt_in(pl.concat([recent, shared.select(_SPAN)]), history.burn_ins)
+    silences = _silences(history, rule, shared["host"], _MOST_FOR_SILENCES * hosts.height)
+    returned = not_burnt_in(pl.concat([recent, shared.select(_SPAN), *silences]), history.burn_ins)
     returned = returned.join(hosts.filter(pl.col("host").is_in(returned["host"].implode())), on="host")
     # Rounded, since a sum depends on the order of its terms.
     usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)
@@ -31,6 +34,16 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
     faded = pl.when(seconds > 0).then(as_of + pl.duration(seconds=seconds))
     until = pl.min_horizontal(pl.max_horizontal(faded, back + rule.at_least), back + rule.at_most)
     return returned.select("host", probation_until=until.dt.truncate("1s")).filter(pl.col("probation_until") > as_of)
+
+
+def _silences(history: History, rule: ProbationSettings, others: pl.Series, most: float) -> list[pl.DataFrame]:
+    """Those that earn the set time. If they are too many, only those of hosts that are known to have gone down."""
+    if (returns := unexplained_returns(history, history.as_of - rule.at_least)).is_empty():
+        return []
+    for rows in (returns, returns.drop_nulls("rebooted")):
+        if pl.concat([rows["host"], others]).n_unique() <= most:
+            return [rows.select("host", "start", "end", open=False)]
+    return []
 
 
 def not_burnt_in(failures: pl.DataFrame, burn_ins: pl.DataFrame) -> pl.DataFrame:

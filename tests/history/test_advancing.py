@@ -19,7 +19,7 @@ from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
 from tests.support.happenings import HOSTS, MINUTE, SETTINGS, Site
 
-UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed"
+UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed", "absences"
 
 
 def assert_same_history(ours, theirs):
@@ -62,6 +62,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     surveyor = Surveyor(site.store, SETTINGS)
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
     polls += [site.flap, site.log_lines, site.kill_job, site.wait, *[site.half_an_outage, site.drain_or_resume] * 2]
+    polls += [site.silence_or_return] * 2
     others = [
         site.move_cards,
         site.import_ticket,
@@ -70,7 +71,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
         site.undo_correction,
         site.forget_log,
     ]
-    steps = site.random.sample([*polls, *polls[:2], *polls[-3:], *others, site.move_cards, site.restore], 26)
+    steps = site.random.sample([*polls, *polls[:2], *polls[-3:], *others, site.move_cards, site.restore], 28)
     advanced = 0
     for happen in [site.xids, *steps]:
         site.now += MINUTE
@@ -81,7 +82,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     assert advanced >= 5
 
 
-@pytest.mark.parametrize("news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume"])
+@pytest.mark.parametrize("news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume", "silence_or_return"])
 def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tmp_path, costly, news):
     site = Site(tmp_path)
     surveying.survey_ahead(site.store, SETTINGS, site.now)

@@ -18,6 +18,7 @@ from hearank.store import Store, corrections, evidence, monitoring
 from hearank.store.directory import DATABASE
 from hearank.store.sources import add_log_source
 from hearank.tasks.training import train
+from tests.support import liveness
 
 BEGAN, MINUTE = datetime(2025, 3, 1, tzinfo=UTC), timedelta(minutes=1)
 
@@ -37,6 +38,7 @@ class Site:
     def __init__(self, path, seed=0):
         self.store, self.random = Store.open(path / "store", create=True), random.Random(seed)
         self.backup, self.now, self.read_until, self.drained = path / "backup.db", BEGAN + 60 * DAY, BEGAN, {}
+        self.silent = set()
         self.cards = {
             host: [f"GPU-{number:08x}-0000-4000-8000-{slot:012}" for slot in (0, 1)]
             for number, host in enumerate(HOSTS)
@@ -110,6 +112,15 @@ class Site:
             self.log([drain | {"start": start, "end": self.now}])
         else:
             self.log([drain | {"start": self.drained.setdefault(host, self.moment(MINUTE)), "open": True}])
+
+    def silence_or_return(self):
+        for host in HOSTS[2:4]:
+            if host in self.silent:
+                facts = liveness.back(host, self.now - MINUTE / 2, rebooted=self.random.random() < 0.7)
+            else:
+                facts = liveness.lost(host, self.now - MINUTE / 2 - liveness.PATIENCE)
+            liveness.poll(self.store, facts)
+            self.silent ^= {host}
 
     def kill_job(self):
         row = (

@@ -9,6 +9,7 @@ from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import unobserved_hosts
+from hearank.history.status.silence import silent_hosts
 
 _HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
 _LONGEST_CAUSE = 80
@@ -37,6 +38,7 @@ def _unobserved(history: History) -> pl.DataFrame:
 _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.DOWN, _open_failures),
     (Status.DOWN, _open_outages),
+    (Status.SILENT, silent_hosts),
     (Status.UNOBSERVED, _unobserved),
 )
 
