@@ -12,6 +12,7 @@ from hearank.core.results import as_document
 # The gravest first.
 Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+OF_A_CARD = "return", "replace"  # these take a card out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class Action(Displayed):
     @property
     def subject(self) -> tuple[str, str]:
         """The host and the part that a mark is about. A card stays the same subject wherever it goes."""
-        about_a_card = self.gpu and self.action in ("return", "replace")
+        about_a_card = self.gpu and self.action in OF_A_CARD
         return "" if about_a_card else self.host or "", self.gpu or self.slot or ""
 
     @property

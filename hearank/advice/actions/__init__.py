@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from hearank.advice.actions.answers import latest_answers, open_actions
 from hearank.advice.actions.burn_in import burn_ins
 from hearank.advice.actions.offenders import offender_actions
 from hearank.advice.actions.rules import load_rules, ruled_actions
-from hearank.domain.actions import KINDS, Action
+from hearank.domain.actions import KINDS, OF_A_CARD, Action
 from hearank.features.index import Index
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
@@ -19,23 +20,10 @@ def due_actions(
     index: Index, listed: pl.DataFrame, horizon_days: float, settings: Settings, budget: int | None = None
 ) -> list[Action]:
     """The gravest first, without those that were answered since their newest evidence. `listed` is a list's rows."""
-    history, options = index.history, settings.actions
-    answers = history.answers.sort("time").select("action", "host", "gpu", "time")
-    answered = {(action, host or "", part or ""): time for action, host, part, time in answers.iter_rows()}
-    found = [
-        *ruled_actions(history, load_rules(options.rules)),
-        *offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), settings),
-    ]
-    found.sort(key=lambda action: KINDS.index(action.action))
-
-    def is_open(action: Action) -> bool:
-        time = answered.get((action.action, *action.subject))
-        return time is None or time < action.evidence_at
-
-    actions = list(filter(is_open, _one_a_part(found)))
+    history, options, actions = index.history, settings.actions, repairs_due(index, settings)
     # A host that is to lose a card is burnt in after that.
-    waiting = [action.host for action in actions if action.action in ("return", "replace")]
-    passed = pl.concat([history.burn_ins, answers.filter(action="burn-in").select("host", "time")])
+    waiting = [action.host for action in actions if action.action in OF_A_CARD]
+    passed = pl.concat([history.burn_ins, history.answers.filter(action="burn-in").select("host", "time")])
     hosts = (
         listed.drop_nulls("rank")
         .with_columns(pl.when(pl.col("probation_until") > history.as_of).then("probation_until"))
@@ -43,6 +31,14 @@ def due_actions(
         .join(not_burnt_in(_troubles(history), passed).select("host", evidence="failed"), on="host")
     )
     return [*actions, *burn_ins(hosts.sort("rank"), horizon_days, options.burn_in_hours, budget)]
+
+
+def repairs_due(index: Index, settings: Settings) -> list[Action]:
+    """All but the burn-ins, which rest on a list. An action that was answered stands in the way of no other."""
+    history, answers = index.history, latest_answers(index.history)
+    offenders = offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), settings)
+    found = [*ruled_actions(history, load_rules(settings.actions.rules), answers), *open_actions([*offenders], answers)]
+    return list(_one_a_part(sorted(found, key=lambda action: KINDS.index(action.action))))
 
 
 def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:
@@ -53,7 +49,7 @@ def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:
         if (action.action, part) not in seen and part not in leaving:
             yield action
         seen.add((action.action, part))
-        if action.action in ("return", "replace") and part[1]:
+        if action.action in OF_A_CARD and part[1]:
             leaving.add(part)
 
 

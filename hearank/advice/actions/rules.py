@@ -8,6 +8,7 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from hearank.advice.actions.answers import answered_events
 from hearank.advice.actions.wording import say_time
 from hearank.core import EARLIEST, HOUR, SettingsError
 from hearank.domain.actions import Action
@@ -17,6 +18,7 @@ from hearank.domain.records import EVENTS
 from hearank.history.cards.named_cards import named_cards
 from hearank.history.events.policy import load_policy
 from hearank.history.fleet import History
+from hearank.history.incidents.merging import IS_TICKET
 from hearank.settings.loading import load_toml
 from hearank.settings.section import Duration, Pattern, Section
 
@@ -76,25 +78,40 @@ def signals_read(site: Path | None) -> set[str]:
     return {signal for rule in rules.values() for signal in (*rule.signals, *rule.cleared_by)}
 
 
-def ruled_actions(history: History, rules: dict[str, Rule]) -> Iterator[Action]:
-    """For each rule in turn, one for each card that meets it. A host gets one reset for all its cards."""
+def ruled_actions(history: History, rules: dict[str, Rule], answers: pl.DataFrame | None = None) -> Iterator[Action]:
+    """For each rule in turn, one for each card that meets it. A host gets one reset for all its cards.
+
+    The events that `answers` cover ask for nothing.
+    """
     events = _of_present_cards(history, rules)
     for name, rule in rules.items():
-        met = _meeting(rule, events, history).sort("start", "part")
+        met = _meeting(rule, events, history)
+        if answers is not None and answers.height and met.height:
+            met = met.join(answered_events(events, rule.action, answers), on=["event", "part"], how="anti")
         subject = ["host", "part"] if rule.action == "return" else ["host"]
-        for _, rows in met.group_by(subject, maintain_order=True):
-            newest, parts = rows.row(-1, named=True), rows["part"].n_unique()
+        for _, rows in _told_once(met).sort("start", "part").group_by(subject, maintain_order=True):
+            newest, parts = rows.row(-1, named=True), rows["part"].unique()
+            gpus = (parts != "").sum()
             xid = f"Xid {newest['xid']}, " if newest["xid"] else ""
             when = f"{'' if newest['dated'] else 'already so '}{say_time(newest['start'])}"
             yield Action(
                 action=rule.action,
                 host=newest["host"],
-                **({name: newest[name] for name in ("gpu", "slot", "serial")} if parts == 1 else {}),
-                why=f"{rule.why} ({xid}{f'{parts} GPUs, ' if parts > 1 else ''}{when}).",
+                **({name: newest[name] for name in ("gpu", "slot", "serial")} if len(parts) == 1 else {}),
+                why=f"{rule.why} ({xid}{f'{gpus} GPUs, ' if gpus > 1 else ''}{when}).",
                 rule=name,
                 source=rule.source,
                 evidence_at=newest["start"],
             )
+
+
+def _told_once(events: pl.DataFrame) -> pl.DataFrame:
+    """Sources call one GPU by different names, or by none. Of each incident, keep the account that names it best."""
+    unnamed = pl.col("part") == ""
+    best = pl.struct("source", unnamed)
+    return events.sort(pl.col("card").is_null(), unnamed, IS_TICKET, "start", "source").filter(
+        pl.col("incident").is_null() | pl.col("card").is_not_null() | (best == best.first().over("incident"))
+    )
 
 
 def _of_present_cards(history: History, rules: dict[str, Rule]) -> pl.DataFrame:
@@ -102,8 +119,13 @@ def _of_present_cards(history: History, rules: dict[str, Rule]) -> pl.DataFrame:
     read = pl.any_horizontal(
         False, *(_fits((*rule.signals, *rule.cleared_by), (*rule.xids, *rule.after_xids)) for rule in rules.values())
     )
-    kinds = history.failures, history.outages, history.warnings, history.readings
-    events = pl.concat(kind.filter(read).select(list(EVENTS)) for kind in kinds).with_row_index("event")
+    kinds = (
+        history.all_failures.with_columns(incident=pl.col("opens_incident").cum_sum()),
+        history.warnings,
+        history.readings,
+    )
+    columns = pl.selectors.by_name(*EVENTS, "incident", require_all=False)
+    events = pl.concat((kind.filter(read).select(columns) for kind in kinds), how="diagonal").with_row_index("event")
     named = named_cards(events, history).select("event", "card", "slot")
     events = events.drop("gpu").join(named, on="event", how="left")
 
