@@ -11,6 +11,7 @@ import polars as pl
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of, format_duration, format_time, some_of
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import is_trusted
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.names.matching import match_listed
@@ -18,8 +19,7 @@ from hearank.history.observation.gaps import unobserved_spans
 from hearank.impact import failure_rates
 from hearank.settings import Settings
 
-# Silence is not safety: a host that has stopped reporting is as unavailable as one that is down.
-IS_AVAILABLE = pl.col("probability").is_not_null() & pl.col("unobserved_since").is_null() & (pl.col("gpus") > 0)
+IS_AVAILABLE = is_trusted() & (pl.col("gpus") > 0)
 _THOUSAND_DAYS = 1000 * DAY.total_seconds()
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from hearank.core import InputError, Subject, warn
 from hearank.domain.pools import select_hosts
 from hearank.domain.risk_list import share_of
+from hearank.domain.status import TREATMENTS, Status, has_status
 from hearank.domain.tiers import Override, Tier
 from hearank.domain.topology import domain_names, domains_at, find_level
 from hearank.settings import Settings
@@ -23,6 +24,16 @@ class Mark:
     percentile: int | None  # the share of hosts that are safer, from 0 to 99
     probability: float | None  # where tiers go by domain, the mean of the host's domain
     pinned: bool = False
+    on_probation: bool = False
+    status: Status = Status.UP
+
+    @property
+    def trusted(self) -> bool:
+        return TREATMENTS[self.status].trusted
+
+    @property
+    def barred(self) -> bool:
+        return TREATMENTS[self.status].barred
 
 
 _UNSTEERED = Mark(Tier.NORMAL, 50, None)
@@ -58,12 +69,10 @@ def assign_tiers(
     control: Set[str] = frozenset(),
 ) -> Tiering:
     """Tier some rows of a list. Shares are of these rows, so each cluster has safe and risky hosts of its own."""
-    policy, is_vouched_for = settings.sync, pl.col("probability").is_not_null() & pl.col("unobserved_since").is_null()
-    is_control = pl.col("host").is_in(list(control))
+    policy, is_control = settings.sync, pl.col("host").is_in(list(control))
     units = _units(hosts, topology, policy.tier_by).filter(~is_control)
     marks = dict(_marks_by_risk(units, policy, earlier))
-    for host, known in hosts.filter(is_control).select("host", is_vouched_for).iter_rows():
-        marks[host] = _UNSTEERED if known else Mark(Tier.UNKNOWN, None, None)
+    marks |= dict.fromkeys(hosts.filter(is_control)["host"], _UNSTEERED)
     for host in overrides.keys() & marks.keys():
         if tier := overrides[host].tier:
             marks[host] = replace(marks[host], tier=tier, pinned=True)
@@ -77,9 +86,19 @@ def assign_tiers(
         together[host if marks[host].pinned else unit_of[host]].append(host)
     caps = [*_caps(hosts, settings, overrides, earlier), *_domain_caps(hosts, topology, policy, risky)]
     held_back = _over_caps(together.values(), caps, set(risky))
-    return Tiering(
-        marks | {host: replace(marks[host], tier=Tier.NORMAL, pinned=False) for host in held_back}, held_back
-    )
+    marks |= {host: replace(marks[host], tier=Tier.NORMAL, pinned=False) for host in held_back}
+    # Status comes last, so that nothing above can overrule it.
+    statuses = hosts.filter(~has_status(Status.UP)).select("host", "status").iter_rows()
+    marks |= {
+        host: _by_status(replace(marks[host], status=Status(status))) for host, status in statuses if host in marks
+    }
+    return Tiering(marks, held_back)
+
+
+def _by_status(mark: Mark) -> Mark:
+    """A risky host stays so, since that tier is trusted still less."""
+    stands = mark.trusted or mark.tier is Tier.RISKY or (mark.pinned and not mark.barred)
+    return mark if stands else replace(mark, tier=Tier.UNKNOWN, percentile=None, pinned=False)
 
 
 def _units(hosts: pl.DataFrame, topology: Sequence[str], level: str | None) -> pl.DataFrame:
@@ -100,9 +119,9 @@ def _marks_by_risk(units: pl.DataFrame, policy: SyncSettings, earlier: EarlierMa
     ascending = units["probability"].drop_nulls().sort().to_list()
     total = len(ascending)
     were = _earlier_tiers(units, earlier) if policy.tier_by else earlier.tiers
-    flags = pl.col("unobserved_since", "probation_until").is_not_null()
-    rows = units.select("host", "probability", flags, riskier=pl.col("unit").rank("min") - 1).iter_rows()
-    for host, probability, unobserved, on_probation, riskier in rows:
+    flag = pl.col("probation_until").is_not_null()
+    rows = units.select("host", "probability", flag, riskier=pl.col("unit").rank("min") - 1).iter_rows()
+    for host, probability, on_probation, riskier in rows:
         if probability is None:
             yield host, Mark(Tier.UNKNOWN, None, None)
             continue
@@ -114,14 +133,11 @@ def _marks_by_risk(units: pl.DataFrame, policy: SyncSettings, earlier: EarlierMa
         among_safest = safer < share_of(total, policy.safe_percent)
         if not among_safest and riskier < share_of(total, risky_percent):
             tier = Tier.RISKY
-        elif unobserved:
-            yield host, Mark(Tier.UNKNOWN, None, probability)
-            continue
         elif safer < share_of(total, safe_percent) and not on_probation:
             tier = Tier.SAFE
         else:
             tier = Tier.NORMAL
-        yield host, Mark(tier, 100 * safer // total, probability)
+        yield host, Mark(tier, 100 * safer // total, probability, on_probation=on_probation)
 
 
 def _earlier_tiers(units: pl.DataFrame, earlier: EarlierMarks) -> dict[str, Tier | None]:

@@ -4,35 +4,52 @@ from dataclasses import replace
 
 import polars as pl
 
-from hearank.core import DAY
+from hearank.core import DAY, Diagnostic, Subject, format_time
+from hearank.domain.hazard import half_lives
 from hearank.domain.risk_list import RiskList
 
-_DOWN, _ON_PROBATION = pl.col("rank").is_null(), pl.col("probation_until").is_not_null()
-# The rows of a list whose status keeps them out of the safe tier, whatever their risk.
-_IN_TROUBLE = _DOWN | _ON_PROBATION | pl.col("unobserved_since").is_not_null()
-
-
-def hosts_in_trouble(risks: RiskList) -> list[str]:
-    return risks.comparable_hosts.filter(_IN_TROUBLE)["host"].to_list()
+_RISK, _IS_RANKED = pl.col("probability"), pl.col("rank").is_not_null()
+_FROZEN = "_frozen"
 
 
 def status_over_order(held: RiskList, order: RiskList | None) -> RiskList:
     """A held list's hosts, with their status of now and the risks of the last list that was not held.
 
-    A host that has left since keeps its row, and one that has joined has a row only while it is in trouble.
-    With no order left, all hosts are alike but for their status.
+    A host that the order does not rank is taken for an average one. So are all, once the order has expired or is lost.
     """
-    hosts, risk, frozen = held.comparable_hosts, pl.col("probability"), pl.col("frozen")
-    if order:
-        earlier = order.over(held.horizon_days * DAY).hosts
-        places = earlier.select("host", frozen=risk, known=True)
-        hosts = hosts.join(places, on="host", how="left").filter(pl.col("known") | _IN_TROUBLE).drop("known")
-        hosts = pl.concat([hosts, earlier.join(hosts, on="host", how="anti")], how="diagonal_relaxed")
-    else:
-        hosts = hosts.with_columns(frozen=risk.mean())
+    order = order if order and not order.is_stale(held.as_of) else None
+    earlier = order.over(held.horizon_days * DAY).ranked if order else held.hosts.clear()
+    hosts, shapes = held.hosts, list(half_lives(held.hosts))
+    if shapes != list(half_lives(earlier)):  # another model's hazards have other parts
+        hosts, shapes = hosts.drop(shapes), []
+    average = {
+        "probability": (earlier if earlier.height else hosts)["probability"].mean(),
+        "reason": "taken for an average host while the list is held",
+    } | dict.fromkeys(shapes, 0)
+    frozen = {name: pl.col(name + _FROZEN).fill_null(pl.lit(value)) for name, value in average.items()}
     # The failure behind a probation is a fact too, so the risk may rise. No held list lowers one.
-    chance = pl.when(_ON_PROBATION).then(pl.max_horizontal(risk, frozen)).otherwise(pl.coalesce(frozen, risk))
-    hosts = hosts.with_columns(probability=pl.when(~_DOWN).then(chance)).drop("frozen")
-    hosts = hosts.sort(risk, "host", descending=[True, False], nulls_last=True)
-    hosts = hosts.with_columns(rank=pl.when(~_DOWN).then(pl.int_range(1, pl.len() + 1)))
-    return replace(held, hosts=hosts, expires=min(held.expires, (order or held).expires))
+    stands = ~_IS_RANKED | (pl.col("probation_until").is_not_null() & (frozen["probability"] < _RISK))
+    hosts = (
+        hosts.join(earlier.select("host", *average, place="rank"), on="host", how="left", suffix=_FROZEN)
+        .with_columns(pl.when(stands).then(name).otherwise(value).name.keep() for name, value in frozen.items())
+        .sort(_RISK, "place", "host", descending=[True, False, False], nulls_last=True)
+        .select(hosts.columns)
+        .with_columns(rank=pl.when(_IS_RANKED).then(pl.int_range(1, pl.len() + 1)))
+    )
+    return replace(held, hosts=hosts, diagnostics=(*held.diagnostics, _frozen_order(order)))
+
+
+def with_departed(served: RiskList, order: RiskList | None) -> RiskList:
+    """Add the hosts that only the order has. If a scheduler asks about one, the held list was wrong to lose it."""
+    if order is None or order.is_stale(served.as_of):
+        return served
+    departed = order.over(served.horizon_days * DAY).comparable_hosts.join(served.hosts, on="host", how="anti")
+    hosts = pl.concat([served.comparable_hosts, departed], how="diagonal_relaxed")
+    return replace(served, hosts=hosts.sort(_RISK, descending=True, nulls_last=True, maintain_order=True))
+
+
+def _frozen_order(order: RiskList | None) -> Diagnostic:
+    message = "The list is held and no earlier one is fresh, so only status and probation tell hosts apart."
+    if order:
+        message = f"While the list is held, the risks are those of {format_time(order.as_of)}. Statuses are current."
+    return Diagnostic("list.order-frozen", "info", Subject("list"), message)

@@ -45,6 +45,7 @@ _STEADY = Diagnostic(
     _LIST,
     "This list has no figures for other horizons, so these chances assume that each host's risk stays as it is.",
 )
+_OUTDATED = "list.damaged", "list.stale"
 _ABOUT = "about."  # and a diagnostic's place in the header: the stored column that marks the hosts that it is about
 
 # How the check before publishing ended. No list is compared with one that had none.
@@ -86,10 +87,15 @@ class RiskList(Displayed):
         return any(one.code == "list.damaged" for one in self.diagnostics)
 
     @property
+    def is_outdated(self) -> bool:
+        """Whether it is known not to be the last word on its hosts."""
+        return any(one.code in _OUTDATED for one in self.diagnostics)
+
+    @property
     def doubt(self) -> str | None:
-        """Why a sync may only take hosts in trouble out of the safe tier, if that is so."""
-        if self.is_fallback:
-            return next(str(one) for one in self.diagnostics if one.code == "list.damaged")
+        """Why a sync may go only by its hosts' status and probation, if that is so."""
+        if self.is_outdated:
+            return next(str(one) for one in self.diagnostics if one.code in _OUTDATED)
         return (self.warning or "It is held.") if self.held else None
 
     @property
@@ -99,6 +105,11 @@ class RiskList(Displayed):
     @property
     def down(self) -> pl.DataFrame:
         return self.hosts.filter(pl.col("rank").is_null())
+
+    @property
+    def not_up(self) -> pl.DataFrame:
+        """The hosts whose status sets them apart from the rest."""
+        return self.comparable_hosts.filter(~has_status(Status.UP))
 
     @property
     def comparable_hosts(self) -> pl.DataFrame:
@@ -150,6 +161,15 @@ class RiskList(Displayed):
 
     def is_stale(self, at: datetime | str) -> bool:
         return (at if isinstance(at, datetime) and at.tzinfo else parse_time(at)) >= self.expires
+
+    def judged_at(self, time: datetime) -> Self:
+        """The same list, which says so if it is stale by then."""
+        if not self.is_stale(time):
+            return self
+        age, expiry = format_duration(time - self.as_of), format_time(self.expires)
+        message = f"This list is stale: it is {age} old, and expired at {expiry}."
+        stale = Diagnostic("list.stale", "warning", _LIST, message, "`hearank run` makes a newer one.")
+        return replace(self, diagnostics=(stale, *self.diagnostics))
 
     def checked(self, check: Check, warning: str | None) -> Self:
         others = tuple(one for one in self.diagnostics if str(one) != self.warning)

@@ -23,15 +23,16 @@ class Status(StrEnum):
 class Treatment(NamedTuple):
     ranked: bool  # it has a rank and a probability
     trusted: bool  # its risk may put it in the safe tier, and `place` may choose it
-    score: int | None  # from the extenders. None: by its risk
+    barred: bool  # not even a pin or a waiting job keeps it in the safe tier
+    score: int | None  # from the extenders. None: by its tier and its risk
     refused: bool | None  # by their filter. None: by its risk
 
 
 TREATMENTS = {
-    Status.DOWN: Treatment(ranked=False, trusted=False, score=WORST, refused=True),
-    Status.SILENT: Treatment(ranked=True, trusted=False, score=WORST, refused=False),
-    Status.UNOBSERVED: Treatment(ranked=True, trusted=False, score=NEUTRAL, refused=False),
-    Status.UP: Treatment(ranked=True, trusted=True, score=None, refused=None),
+    Status.DOWN: Treatment(ranked=False, trusted=False, barred=True, score=WORST, refused=True),
+    Status.SILENT: Treatment(ranked=True, trusted=False, barred=True, score=WORST, refused=False),
+    Status.UNOBSERVED: Treatment(ranked=True, trusted=False, barred=False, score=None, refused=False),
+    Status.UP: Treatment(ranked=True, trusted=True, barred=False, score=None, refused=None),
 }
 
 # The columns of a list that tell it.

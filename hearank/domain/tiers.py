@@ -13,7 +13,7 @@ class Tier(StrEnum):
 
     SAFE = "safe"
     NORMAL = "normal"
-    UNKNOWN = "unknown"  # down or not reporting, so nothing vouches for it
+    UNKNOWN = "unknown"  # not up, so nothing vouches for it
     RISKY = "risky"
 
 

@@ -1,5 +1,6 @@
 """Putting incidents right."""
 
+import shlex
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -22,7 +23,9 @@ def dismiss_incident(store: Store, settings: Settings, host: str, at: datetime, 
     """Stop counting the incident that began, or was going on, at a time. Returns the correction's number."""
     host, failures = failures_of(store, settings, host)
     if (span := incident_at(failures, at)) is None:
-        raise InputError(f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {host}`.")
+        raise InputError(
+            f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {shlex.quote(host)}`."
+        )
     return add_correction(store, "dismissal", host, *span, reason)
 
 

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import polars as pl
 
 from hearank.core import StoreError
+from hearank.domain.plain_names import split_plain
 from hearank.domain.spelling import short_names
 from hearank.domain.tiers import Scheduler
 from hearank.history.names.matching import match_listed
@@ -25,7 +26,7 @@ def scheduler_names(
     known: dict[str, str] = {}
 
     def learn(names: Sequence[str]) -> bool:
-        for name, host in match_listed(names, listed, aliases).items():
+        for name, host in match_listed(split_plain(names)[0], listed, aliases).items():
             known.setdefault(host, name)
         return known.keys() >= set(hosts)
 

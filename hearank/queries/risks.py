@@ -73,7 +73,8 @@ def _in_service(store: Store, at: datetime | None) -> RiskList | None:
 
 
 def _is_up_to_date(risks: RiskList, history: History) -> bool:
-    if risks.position is None or risks.position != history.position or risks.is_stale(history.as_of):
+    # A held list is served with older risks.
+    if risks.position is None or risks.position != history.position or risks.is_stale(history.as_of) or risks.held:
         return False
     # A backdated list leaves out evidence that the store already had.
     is_later = pl.any_horizontal(False, pl.col(TIME) > risks.as_of).any()

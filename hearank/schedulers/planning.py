@@ -8,7 +8,6 @@ import polars as pl
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, Mark, assign_tiers
 from hearank.core import Diagnostic, Subject, count_of, some_of
-from hearank.domain.holding import hosts_in_trouble
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import match_listed
@@ -23,6 +22,7 @@ class SyncReport:
     held_back: dict[str, str] = field(default_factory=dict)  # node, and the cap that kept it from the risky tier
     hosts_without_node: list[str] = field(default_factory=list)
     nodes_without_host: list[str] = field(default_factory=list)  # only nodes with GPUs
+    overruled_pins: list[str] = field(default_factory=list)  # nodes whose status keeps them from their pin's tier
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         cluster = Subject("scheduler", self.cluster)
@@ -36,6 +36,9 @@ class SyncReport:
         if names := self.nodes_without_host:
             message = f"The list lacks {count_of(len(names), 'GPU node')}: {some_of(names)}."
             yield Diagnostic("sync.nodes-without-host", "warning", cluster, message, "See fleet.aliases.")
+        if names := self.overruled_pins:
+            message = f"The pins of these nodes wait until they are up: {some_of(names)}."
+            yield Diagnostic("sync.pin-overruled", "warning", cluster, message)
         yield from self.plan.diagnostics
 
     @property
@@ -56,11 +59,12 @@ def plan_sync(
         newly_risky={matched.get(node, node) for node in newly_risky},
     )
     hosts = risks.comparable_hosts.filter(pl.col("host").is_in(list(node_of)))
+    if risks.doubt:  # a new exemption waits, and must not shield an old mark meanwhile
+        overrides = {host: pin for host, pin in overrides.items() if pin.tier}
     tiering = assign_tiers(hosts, settings, overrides, earlier, risks.topology, control_hosts(risks, settings.control))
     marks = {node_of[host]: mark for host, mark in tiering.marks.items()}
     if risks.doubt:
-        in_trouble = {node_of[host] for host in hosts_in_trouble(risks) if host in node_of}
-        plan, held_back = _leaving_safe(cluster, marks, in_trouble, risks), {}
+        plan, held_back = _by_status_alone(cluster, marks, risks), {}
     else:
         plan, held_back = cluster.plan(marks, risks), {node_of[host]: cap for host, cap in tiering.held_back.items()}
     return SyncReport(
@@ -69,14 +73,26 @@ def plan_sync(
         held_back,
         hosts_without_node=sorted(host for host in listed if host not in node_of),
         nodes_without_host=sorted(cluster.gpu_nodes - set(node_of.values())),
+        overruled_pins=sorted(
+            node_of[host]
+            for host, pin in overrides.items()
+            if (mark := tiering.marks.get(host)) and mark.barred and pin.tier in (Tier.SAFE, Tier.NORMAL)
+        ),
     )
 
 
-def _leaving_safe(cluster: Cluster, marks: Mapping[str, Mark], in_trouble: Set[str], risks: RiskList) -> Plan:
-    """All that a doubtful list may do: take nodes in trouble out of the safe tier. It makes none of them risky."""
-    wanted = {node: Mark(tier, None, None) for node, tier in cluster.tiers.items() if tier}
-    safe = [node for node in in_trouble if cluster.tiers[node] is Tier.SAFE]
-    leaving = {node: marks[node] for node in safe if node in marks and marks[node].tier is not Tier.SAFE}
-    for node, mark in leaving.items():
-        wanted[node] = replace(mark, tier=Tier.NORMAL) if mark.tier is Tier.RISKY else mark
-    return cluster.plan(wanted, risks) if leaving else Plan([], lambda: None)
+def _by_status_alone(cluster: Cluster, marks: Mapping[str, Mark], risks: RiskList) -> Plan:
+    """All that a doubtful list may do. It moves no node for its risk, and none into `safe` or `risky`."""
+    wanted, has_news, is_newest = dict[str, Mark](), False, not risks.is_outdated
+    for node, was in cluster.tiers.items():
+        if was is None:
+            continue
+        mark = marks.get(node, Mark(was, None, None))
+        wanted[node] = replace(mark, tier=was)
+        if mark.tier is was:
+            continue
+        if (was is Tier.SAFE and not mark.trusted) or (was is Tier.NORMAL and mark.barred):
+            wanted[node], has_news = replace(mark, tier=Tier.UNKNOWN, percentile=None), True
+        elif (was is Tier.SAFE and mark.on_probation) or (was is Tier.UNKNOWN and mark.trusted and is_newest):
+            wanted[node], has_news = replace(mark, tier=Tier.NORMAL), True
+    return cluster.plan(wanted, risks) if has_news else Plan([], lambda: None)

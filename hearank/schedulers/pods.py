@@ -8,7 +8,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from hearank.schedulers.scoring import NEUTRAL, Preference, Scorer
+from hearank.domain.status import NEUTRAL
+from hearank.schedulers.scoring import Preference, Scorer
 from hearank.settings.schedulers import ExtenderSettings
 
 PREFER_ANNOTATION = "hearank/prefer"
@@ -86,11 +87,9 @@ class Adviser:
         return Preference.ANY
 
     def scores(self, names: Sequence[str], preference: Preference) -> list[int]:
-        if self.scorer and preference is not Preference.ANY:
-            return self.scorer.scores(names, preference)
-        return [NEUTRAL] * len(names)
+        return self.scorer.scores(names, preference) if self.scorer else [NEUTRAL] * len(names)
 
     def rejects(self, names: Sequence[str], preference: Preference) -> set[str]:
         if self.scorer and self.settings.filter and preference in (Preference.SAFE, Preference.NOT_RISKY):
-            return self.scorer.down_or_risky(names)
+            return self.scorer.refused(names)
         return set()

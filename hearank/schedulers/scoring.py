@@ -10,13 +10,13 @@ import numpy as np
 
 from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, assign_tiers
-from hearank.domain.holding import hosts_in_trouble, status_over_order
+from hearank.core.arrays import Floats, Integers
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import BEST, NEUTRAL, TREATMENTS, WORST
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.settings import Settings
 
-BEST, NEUTRAL, WORST = 10, 5, 0
 _LEAST_STEP = math.log(1.1)  # a smaller difference in risk is not worth a level
 _MAX_REMEMBERED_NAMES = 200_000
 _UNKNOWN = -1  # the last row of each table stands for every node that is not in the list
@@ -48,46 +48,41 @@ class Scorer:
         pinned = {Tier.SAFE: log_risk(known.min()) - _LEAST_STEP, Tier.RISKY: log_risk(known.max()) + _LEAST_STEP}
         log_risks = np.full(len(self._hosts) + 1, np.nan)  # NaN: there is no risk to go by
         self._fixed_levels = np.full(len(log_risks), NEUTRAL)
-        self._down_or_risky = np.full(len(log_risks), False)
-        on_probation = risks.hosts["probation_until"].is_not_null() & (settings.sync.tier_by is None)
-        self._on_probation = np.append(on_probation.to_numpy(), False)
-        is_down, control = risks.hosts["probability"].is_null().to_list(), control_hosts(risks, settings.control)
-        tiering = assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks(), risks.topology, control)
-        for host, mark in tiering.marks.items():
+        self._is_risky, self._is_refused, self._on_probation = np.full((3, len(log_risks)), False)
+        control = control_hosts(risks, settings.control)
+        marks = assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks(), risks.topology, control).marks
+        for host, mark in marks.items():
             row = self._rows[host]
-            self._down_or_risky[row] = mark.tier is Tier.RISKY
+            self._is_risky[row] = self._is_refused[row] = mark.tier is Tier.RISKY
             if mark.pinned:
-                log_risks[row], self._on_probation[row] = pinned.get(mark.tier, np.nan), False
-            elif is_down[row]:
-                self._fixed_levels[row], self._down_or_risky[row] = WORST, True
-            elif mark.probability is None:  # a control
-                self._on_probation[row] = False
-            elif mark.tier is not Tier.UNKNOWN:
-                log_risks[row] = log_risk(mark.probability)
+                log_risks[row] = pinned.get(mark.tier, np.nan)
+            elif mark.probability is not None:  # or else it is down, or a control
+                log_risks[row] = np.nan if mark.tier is Tier.UNKNOWN else log_risk(mark.probability)
+                self._on_probation[row] = mark.on_probation
+        for host, status in risks.not_up.select("host", "status").iter_rows():
+            row, treatment = self._rows[host], TREATMENTS[status]
+            if treatment.score is not None:  # even if it is exempt
+                log_risks[row], self._fixed_levels[row] = np.nan, treatment.score
+            is_pinned_risky = self._is_risky[row] and marks[host].pinned
+            if treatment.refused is not None and not is_pinned_risky:
+                self._is_refused[row] = treatment.refused
         self._costs = {Preference.SAFE: log_risks, Preference.RISKY: -log_risks}
 
     def scores(self, names: Sequence[str], preference: Preference) -> list[int]:
         """Spread the levels over the risks of these nodes, around NEUTRAL. Only the very best get the top level."""
         rows = np.array(self._find(names), np.intp)
+        levels = self._fixed_levels.take(rows)
         if preference is Preference.NOT_RISKY:  # all other nodes are alike, so the scheduler is free to pack a job
-            return [WORST if avoided else NEUTRAL for avoided in self._down_or_risky.take(rows).tolist()]
-        costs, levels = self._costs[preference].take(rows), self._fixed_levels.take(rows)
-        least = np.fmin.reduce(costs, initial=np.inf)
-        span = np.fmax.reduce(costs, initial=-np.inf) - least
-        if span > 0:
-            steps = min(BEST - WORST, math.ceil(span / _LEAST_STEP))
-            spread = NEUTRAL + math.ceil(steps / 2) - np.ceil((costs - least) / span * steps)
-            levels = np.where(np.isnan(costs), levels, spread).astype(np.int64)
+            levels = np.where(self._is_risky.take(rows), WORST, levels)
+        elif preference is not Preference.ANY:
+            levels = _spread(self._costs[preference].take(rows), levels)
         if preference is Preference.SAFE:
             levels = np.where(self._on_probation.take(rows), levels.clip(max=NEUTRAL - 1), levels)
         scores: list[int] = levels.tolist()
         return scores
 
-    def down_or_risky(self, names: Sequence[str]) -> set[str]:
-        return set(compress(names, self._down_or_risky[self._find(names)]))
-
-    def refuse_as(self, other: "Scorer", hosts: Sequence[str]) -> None:
-        self._down_or_risky[self._find(hosts)] = other._down_or_risky[other._find(hosts)]
+    def refused(self, names: Sequence[str]) -> set[str]:
+        return set(compress(names, self._is_refused[self._find(names)]))
 
     def _find(self, names: Sequence[str]) -> list[int]:
         rows = self._rows_as_asked
@@ -100,13 +95,11 @@ class Scorer:
         return [rows[name] for name in names]
 
 
-def scorer_for(
-    risks: RiskList, order: RiskList | None, settings: Settings, overrides: Mapping[str, Override]
-) -> Scorer:
-    """While a list is held, scores go by `order`. The filter treats a host in trouble as it would with no hold."""
-    unheld = Scorer(risks, settings, overrides)
-    if not risks.held:
-        return unheld
-    scorer = Scorer(status_over_order(risks, order), settings, overrides)
-    scorer.refuse_as(unheld, hosts_in_trouble(risks))
-    return scorer
+def _spread(costs: Floats, fixed_levels: Integers) -> Integers:
+    least = np.fmin.reduce(costs, initial=np.inf)
+    span = np.fmax.reduce(costs, initial=-np.inf) - least
+    if not span > 0:
+        return fixed_levels
+    steps = min(BEST - WORST, math.ceil(span / _LEAST_STEP))
+    spread = NEUTRAL + math.ceil(steps / 2) - np.ceil((costs - least) / span * steps)
+    return np.where(np.isnan(costs), fixed_levels, spread).astype(np.int64)

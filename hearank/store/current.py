@@ -6,6 +6,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from hearank.core import Diagnostic, NotEnoughDataError, StoreError, Subject, format_time, report
+from hearank.domain.holding import status_over_order
 from hearank.domain.manifest import Entry, Manifest
 from hearank.domain.risk_list import RiskList
 from hearank.store.directory import Store, UnreadableError
@@ -28,11 +29,12 @@ class Found:
 @dataclass(frozen=True)
 class Serving:
     newest: Found
-    frozen: Found = field(default_factory=Found)  # while the newest is held: the last that was not, whose order stands
+    frozen: Found | None = None  # while the newest is held: the last that was not, whose order stands
 
     @property
     def passed_over(self) -> tuple[Diagnostic, ...]:
-        about, newest, frozen = Subject("list"), _in_brief(self.newest.passed_over), _in_brief(self.frozen.passed_over)
+        about, newest = Subject("list"), _in_brief(self.newest.passed_over)
+        frozen = _in_brief(self.frozen.passed_over if self.frozen else ())
         return (
             *(Diagnostic("list.damaged", "warning", about, f"A newer list was passed over. {why}") for why in newest),
             *(Diagnostic("list.order-lost", "warning", about, f"The hold lost its order. {why}") for why in frozen),
@@ -40,8 +42,10 @@ class Serving:
 
     @property
     def risks(self) -> RiskList | None:
-        """The newest sound list. It says what was passed over, so whoever shows it says so too."""
+        """The newest sound list, in the order that stands. It says what was passed over, so all who show it do."""
         risks = self.newest.risks
+        if risks and self.frozen:
+            risks = status_over_order(risks, self.frozen.risks)
         return risks and replace(risks, diagnostics=(*self.passed_over, *risks.diagnostics))
 
 
@@ -64,7 +68,7 @@ class ListReader:
         while True:
             newest = self._find(manifest, attrgetter("newest"))
             is_held = newest.risks and newest.risks.held and daily is None
-            serving = Serving(newest, self._find(manifest, attrgetter("last_unheld")) if is_held else Found())
+            serving = Serving(newest, self._find(manifest, attrgetter("last_unheld")) if is_held else None)
             # A refresh may have deleted a list between our reading the manifest and the list.
             if not serving.passed_over or manifest == (manifest := self.manifest(at, daily=daily)):
                 return serving

@@ -42,8 +42,9 @@ class Follower:
     _cluster: _Remembered | None = None
 
     def follow(self, risks: RiskList, now: datetime) -> None:
-        """A stale list is passed over, and so is a turn in which another sync is running."""
-        if risks.is_stale(now) or self._is_in_step(risks, now):
+        """A turn in which another sync is running is passed over."""
+        risks = risks.judged_at(now)
+        if self._is_in_step(risks, now):
             return
         self._cluster = None
         with suppress(BusyError), syncing(self.store, self.scheduler):

@@ -57,7 +57,7 @@ def _keep(store: Store, risks: RiskList, history: History) -> RiskList:
     with changing_lists(store):
         reader = ListReader(store)
         with suppress(StoreError):  # there is none of this time, or it is damaged
-            kept, standing = lists.read_list(store, risks.as_of), reader.serving(risks.as_of).risks
+            kept, standing = lists.read_list(store, risks.as_of), reader.serving(risks.as_of).newest.risks
             if standing and kept.says_the_same_as(risks) and standing.says_the_same_as(risks):
                 return kept
         risks = check_list(reader, risks, history)

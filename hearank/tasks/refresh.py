@@ -57,7 +57,7 @@ class Refresher:
                     with parts.attempt("The refresh is missing from the scorecard's record: "):
                         moves.add_moves(store, risks)
             if risks and in_service:
-                self._hand_on(risks, steps)
+                self._hand_on((risks.held and self._lists.serving().risks) or risks, steps)
         assert risks is not None  # or the steps would have raised
         return risks
 

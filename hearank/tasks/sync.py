@@ -34,15 +34,11 @@ def sync(
     if not apply:
         return plan_for(store, settings, connect(store, settings, scheduler), risks, now)
     with syncing(store, scheduler, _wait_for_refresh(settings, scheduler)):
-        if risks.is_stale(now):
-            raise InputError(
-                f"The list as of {format_time(risks.as_of)} is stale, so it was not applied. "
-                "Make a new one with `hearank run`, or take the marks off with --undo."
-            )
+        risks = risks.judged_at(now)
         report = plan_for(store, settings, connect(store, settings, scheduler), risks, now)
         if risks.doubt:
             if apply_list(store, report, risks, now, only_if_changed=True):
-                log.info("Took %s in trouble out of the safe tier.", count_of(len(report.plan.changes), "node"))
+                log.info("Moved %s for their status or probation.", count_of(len(report.plan.changes), "node"))
             raise InputError(f"The list as of {format_time(risks.as_of)} was not applied. {risks.doubt}")
         apply_list(store, report, risks, now)
         return report

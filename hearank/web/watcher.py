@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 from hearank.core import Diagnostic, HearankError, StoreError, Subject, format_time, now, report
+from hearank.domain.holding import with_departed
 from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
@@ -17,7 +18,7 @@ from hearank.domain.tiers import Override
 from hearank.publish.metrics import list_metrics
 from hearank.queries.sources import down_sources
 from hearank.queries.topology import located
-from hearank.schedulers.scoring import Scorer, scorer_for
+from hearank.schedulers.scoring import Scorer
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.current import Found, ListReader, Serving
@@ -106,17 +107,24 @@ class Watcher:
         return replace(self._serving, newest=replace(had, passed_over=why))
 
     def _put_in_service(self, serving: Serving) -> None:
-        risks, entry, order = serving.risks, serving.newest.entry, serving.frozen.risks
-        if not (risks and entry):
+        newest, entry, order = serving.newest.risks, serving.newest.entry, serving.frozen and serving.frozen.risks
+        if not (newest and entry):
             return
-        order = order if order and not order.is_stale(now()) else None
         # A list never changes, so its entry and its header stand for its rows, on every replica.
-        made_from = entry, risks.header(), order and order.as_of, self._overrides, self._topology
+        made_from = (
+            entry,
+            newest.header(),
+            serving.passed_over,
+            order and order.header(),
+            self._overrides,
+            self._topology,
+        )
         digest = hashlib.blake2b(repr((made_from, self.settings.fleet)).encode(), digest_size=12).hexdigest()
         if self.snapshot and self.snapshot.digest == digest:
             return
         level = logging.DEBUG if self.snapshot and not entry.daily else logging.INFO  # not every minute
-        risks, order = located(self.store, self.settings, risks), order and located(self.store, self.settings, order)
-        scorer = scorer_for(risks, order, self.settings, self._overrides)
+        risks = located(self.store, self.settings, serving.risks or newest)
+        steered = with_departed(risks, order and located(self.store, self.settings, order))
+        scorer = Scorer(steered, self.settings, self._overrides)
         self.snapshot = Snapshot(risks, self._overrides, scorer, list_metrics(risks), digest)
         log.log(level, "Serving the list as of %s", format_time(risks.as_of))

@@ -29,7 +29,8 @@ def test_the_safest_whole_hosts_beat_a_random_placement():
 def test_down_silent_and_unknown_hosts_are_not_safe():
     placed = place_job(silenced(RISKS, "a"), SETTINGS, 8, candidates=["a", "broken", "new", "e.example", "f"])
     assert placed.hosts == ["e"]
-    assert placed.left_out == {"unknown": ["new"], "down": ["broken"], "unobserved": ["a"], "no_rack": []}
+    left_out = {reason: hosts for reason, hosts in placed.left_out.items() if hosts}
+    assert left_out == {"unknown": ["new"], "down": ["broken"], "unobserved": ["a"]}
 
 
 def test_pools_and_racks():

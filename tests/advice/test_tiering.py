@@ -1,7 +1,5 @@
 from collections import Counter
-from dataclasses import replace
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,13 +37,31 @@ def test_hosts_that_tie_with_the_safe_ones_are_never_risky():
     assert (within(result), len(within(result, Tier.SAFE))) == (["h7"], 99)
 
 
-def test_down_and_silent_hosts_are_never_safe():
-    risks = make_list(FLEET, down=["broken"])
-    silent = pl.when(pl.col("host").is_in(["h1", "h100"])).then(risks.as_of)
-    result = tiering(replace(risks, hosts=risks.hosts.with_columns(unobserved_since=silent)))
+@pytest.mark.parametrize("status", ["silent", "unobserved"])
+def test_a_host_that_is_not_up_is_unknown_unless_it_is_risky(status):
+    risks = make_list(FLEET, down=["broken"], **{status: ["h1", "h100"]})
+    result = tiering(risks)
     assert within(result, Tier.UNKNOWN) == ["h100", "broken"]
     assert result.marks["h100"].percentile is None
     assert "h1" in within(result)
+    assert within(tiering(risks, max_hosts=0), Tier.UNKNOWN) == ["h1", "h100", "broken"]
+
+
+@pytest.mark.parametrize("tier_by", [None, "rack"])
+def test_nothing_keeps_a_third_of_the_fleet_safe_once_it_is_down_or_silent(tier_by):
+    down, silent = list(FLEET)[66:80], list(FLEET)[80:]
+    racks = {host: f"r{place // 8}" for place, host in enumerate(FLEET)}
+    up = {host: risk for host, risk in FLEET.items() if host not in down}
+    risks = make_list(up, down=down, silent=silent, metadata={"rack": racks})
+    settings = Settings(sync={"tier_by": tier_by, "hysteresis_percent": 20, "max_daily_percent": 0})
+    pins = {host: Override(host, Tier.SAFE, "why", "who", now()) for host in (down[0], silent[0])}
+    earlier = EarlierMarks(dict.fromkeys(FLEET, Tier.SAFE))
+    result = assign_tiers(risks.comparable_hosts, settings, pins, earlier, control={down[1], silent[1]})
+    assert set(within(result, Tier.UNKNOWN)) == {*down, *silent}
+
+
+def test_a_pin_vouches_for_a_host_whose_source_cannot_be_read():
+    assert "h60" in within(tiering(make_list(FLEET, unobserved=["h60"]), pins={"h60": Tier.SAFE}), Tier.SAFE)
 
 
 def test_a_host_near_a_boundary_keeps_its_tier():

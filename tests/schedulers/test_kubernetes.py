@@ -104,15 +104,17 @@ def extended(request, store, tmp_path):
     return config, lambda more="": serving(store.path, tmp_path, settings + more, port)
 
 
-def test_the_extender_steers_pods_and_is_not_needed(cluster, extended):
+def test_the_extender_steers_pods_and_is_not_needed(cluster, extended, store):
     config, server = extended
+    cluster.add_node("dead")
+    save_list(store, make_list(RISKS | {"dead": 0.001}, silent=["dead"]))
     with cluster.scheduler(config):
         with server():
             for _ in range(3):
                 assert cluster.place(gpu_pod("important-training")) == "gpu3"
                 assert cluster.place(gpu_pod("preemptible")) == "gpu2"
             assert cluster.place(gpu_pod("preemptible", prefer="safe")) == "gpu3"
-        assert cluster.place(gpu_pod("important-training")) in RISKS
+        assert cluster.place(gpu_pod("important-training")) in {*RISKS, "dead"}
 
 
 def test_the_filter_rejects_a_risky_node_unless_it_is_the_only_one(cluster, extended):
@@ -219,6 +221,21 @@ def test_a_stale_list_is_shown_but_not_applied(cluster, sync, store):
     assert "Would change" in sync(status=3).stdout
     assert "stale" in sync("--apply", status=1).stderr
     assert set(tiers(cluster).values()) == {None}
+
+
+@pytest.mark.parametrize("by", ["sync", "refresh"])
+def test_a_stale_list_still_takes_a_silent_host_out_of_the_safe_tier(cluster, sync, store, kubeconfig, by):
+    sync("--apply")
+    before = marks(cluster)
+    save_list(
+        store, stale := make_list({host: 0.5 - risk for host, risk in RISKS.items()}, silent=["gpu5"], expires=now())
+    )
+    if by == "sync":
+        sync("--apply", status=1)
+    else:
+        Follower(store, Settings(sync={"kubernetes": {"kubeconfig": kubeconfig}}), "kubernetes").follow(stale, now())
+    assert [node for node, own in marks(cluster).items() if own != before[node]] == ["gpu5"]
+    assert tiers(cluster)["gpu5"] == "unknown"
 
 
 def test_the_nightly_job_syncs_when_configured(cluster, store, kubeconfig):

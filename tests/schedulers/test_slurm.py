@@ -120,6 +120,23 @@ def test_a_waiting_job_keeps_the_nodes_that_it_needs(slurm, sync, store):
     assert having(slurm, "hearank_safe") == []
 
 
+def test_a_waiting_job_gets_sound_nodes_in_place_of_dead_ones_whatever_their_pins(slurm, sync, store, hearank):
+    sync("--apply", "--not-risky")
+    job = slurm.submit("--constraint=hearank_safe", "-N4", "--hold")
+    hearank("sync", "pin", "gpu08", "--tier", "safe", "--reason", "trusted", "--for", "1d")
+    save_list(store, make_list(RISKS, silent=["gpu07", "gpu08"]))
+    assert {"sync.pin-overruled", "sync.tier-kept"} <= set(codes(sync("--apply", "--not-risky")))
+    assert having(slurm, "hearank_not_risky") == ["gpu01", *NODES[2:6]]
+    slurm.run("scontrol", "release", job)
+    assert slurm.nodes_of(job) == ["gpu01", "gpu04", "gpu05", "gpu06"]
+
+    job = slurm.submit("--constraint=hearank_safe", "-N2", "--hold")
+    slurm.run("scontrol", "update", "NodeName=gpu[01-08]", "State=DRAIN", "Reason=maintenance")
+    save_list(store, make_list({}, down=NODES))
+    assert "sync.jobs-stranded" not in codes(sync("--apply", "--not-risky"))
+    assert len(having(slurm, "hearank_safe")) == 2
+
+
 def test_pins_and_exemptions_overrule_the_list(slurm, sync, hearank):
     sync("--apply")
     hearank("sync", "pin", "gpu08", "--reason", "ticket 7", "--for", "1d")

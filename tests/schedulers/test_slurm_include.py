@@ -3,7 +3,7 @@ import pytest
 from hearank.core.errors import SettingsError
 from hearank.schedulers.slurm.include import Addition, NodesFile
 
-RISKY = {"n2": Addition("hearank_risky", 2)}
+RISKY = {"n2": Addition(("hearank_risky",), 2)}
 
 
 def render(tmp_path, text, additions=RISKY):

@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 
 from hearank.api import Workspace
 from hearank.core import DAY, format_time, now
-from hearank.domain.holding import status_over_order
+from hearank.domain.holding import status_over_order, with_departed
 from hearank.domain.hostlist import expand_hostlist
 from hearank.settings import Settings
 from hearank.store import Store, current
@@ -79,14 +79,21 @@ def in_trouble(trouble, risks, host=SAFEST, **header):
     """A list in which `host` has this trouble, and all other risks are as given."""
     if trouble == "down":
         return make_list({name: risk for name, risk in risks.items() if name != host}, down=[host], **header)
-    if trouble == "unobserved":
-        return make_list(risks, unobserved=[host], **header)
+    if trouble in ("silent", "unobserved"):
+        return make_list(risks, **{trouble: [host]}, **header)
     # At the edge, it is among the riskiest 5% of 130 hosts, but would not be among those of the first 100.
     risk = {"relapsing": 0.6, "at the edge": 0.055, "mending": 0.001}[trouble]
     return make_list(risks | {host: risk}, probation=[host], **header)
 
 
-TROUBLES = {"down": True, "unobserved": False, "relapsing": True, "at the edge": True, "mending": False}
+TROUBLES = {
+    "down": True,
+    "silent": False,
+    "unobserved": False,
+    "relapsing": True,
+    "at the edge": True,
+    "mending": False,
+}
 
 
 @pytest.mark.parametrize("age", [0.5, 3], ids=["order stands", "order has expired"])
@@ -101,14 +108,28 @@ def test_status_counts_during_a_hold_as_it_would_without(
     save_list(unheld, in_trouble(trouble, grown, check="passed"))
 
     scores, refused = advice(store)
-    assert scores[SAFEST] <= (0 if trouble == "down" else 5 if trouble == "unobserved" else 4)
+    assert scores[SAFEST] <= (0 if trouble in ("down", "silent") else 5 if trouble == "unobserved" else 4)
     assert (SAFEST in refused, SAFEST in advice(unheld)[1]) == (is_refused, is_refused)
-    for command in (["top", "--format", "hostlist"], ["place", "--gpus", 129 * 8, "--format", "hostlist"]):
-        assert hearank(*command).stdout == hearank(*command, "--store", unheld.path).stdout
-    assert SAFEST not in expand_hostlist(hearank(*command).stdout.strip())
+    assert SAFEST not in json.loads(hearank("place", "--gpus", 129 * 8, "--format", "json").stdout)["hosts"]
 
 
-def test_a_hold_keeps_the_order_and_the_hosts_of_before_but_not_their_status():
+def test_every_way_of_asking_gets_the_order_that_stands(store, hearank):
+    save_list(store, make_list(RISKS, as_of=now() - DAY, check="passed"))
+    upturned = dict(zip(OLD, reversed(RISKS.values()), strict=True))
+    save_list(store, make_list(upturned, silent=[SAFEST], check="held"))
+    scores, refused = advice(store)
+    top = json.loads(hearank("top", "--format", "json").stdout)
+    assert [host["host"] for host in top["hosts"]] == OLD[:5] == sorted(refused)
+    assert "list.order-frozen" in codes(top["diagnostics"])
+    assert json.loads(hearank("place", "--gpus", 8, "--format", "json").stdout)["hosts"] == [OLD[-2]]
+    assert (scores[OLD[-2]], scores[SAFEST]) == (10, 0)
+    assert Workspace(store.path).top()["host"].to_list() == OLD[:5]
+    with serve(store) as client:
+        assert client.get("/v1/top").json() == top
+        assert client.post("/v1/placement", json={"gpus": 8}).json()["hosts"] == [OLD[-2]]
+
+
+def test_a_hold_keeps_the_order_of_before_but_not_its_hosts_or_their_status():
     order = make_list({"a": 0.4, "b": 0.3, "gone": 0.2, "c": 0.1}, down=["back"], probation=["a", "b"], as_of=day(0))
     risks = {"a": 0.01, "b": 0.02, "c": 0.9, "back": 0.15, "new": 0.5}
     held = make_list(risks, down=["new-down"], probation=["b"], as_of=day(1), check="held")
@@ -116,12 +137,12 @@ def test_a_hold_keeps_the_order_and_the_hosts_of_before_but_not_their_status():
     assert steering.hosts.select("rank", "host", "probability", pl.col("probation_until").is_not_null()).rows() == [
         (1, "a", 0.4, False),
         (2, "b", 0.3, True),
-        (3, "gone", 0.2, False),
-        (4, "back", 0.15, False),
+        (3, "back", 0.25, False),
+        (4, "new", 0.25, False),
         (5, "c", 0.1, False),
         (None, "new-down", None, False),
     ]
-    assert steering.expires == order.expires < held.as_of + DAY
+    assert with_departed(steering, order).hosts["host"].to_list() == ["a", "b", "back", "new", "gone", "c", "new-down"]
 
 
 @pytest.mark.parametrize("kind", ["daily", "refreshed"])

@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 
-import polars as pl
 import pytest
 
 from hearank.core.times import DAY, format_time, now
@@ -64,9 +63,20 @@ def test_levels_go_where_the_risk_differs(client_for):
     assert scores(client, ["tail50", "tail99"]) == [10, 0]
 
 
-def test_unknown_silent_and_down_hosts(client_for):
-    silent = pl.when(pl.col("host") == "fair").then(LIST.as_of)
-    client = client_for(replace(LIST, hosts=LIST.hosts.with_columns(unobserved_since=silent)))
+@pytest.mark.parametrize("override", [[], ["pin", "--tier", "safe"], ["exempt"]], ids=["plain", "pinned", "exempt"])
+def test_status_comes_before_risk_and_before_pins(client_for, hearank, override):
+    risks = make_list(RISKS | {"silent": 0.001}, down=["down"], silent=["silent", "risky"])
+    client, names = client_for(risks, extender={"filter": True}), ["safe", "silent", "down", "risky"]
+    if override:
+        hearank("sync", *override, "silent,down", "--reason", "trusted", "--for", "1d")
+        client.refresh()
+    for prefer in ("safe", "not-risky", "risky", "any"):
+        assert scores(client, names, prefer=prefer) == [5, 0, 0, 0]
+    assert passed(client, names) == ["safe", "silent", "risky"]
+
+
+def test_unknown_unobserved_and_down_hosts(client_for):
+    client = client_for(make_list(RISKS, down=["down"], unobserved=["fair"]))
     names = ["SAFE.example.org", "stranger", "fair", "down", "risky"]
     assert scores(client, names) == scores(client, names) == [10, 5, 5, 0, 0]
     assert scores(client, names, priority=-1) == [0, 5, 5, 0, 10]

@@ -17,9 +17,11 @@ from hearank.core import Diagnostic, InputError, Subject, count_of, format_time,
 from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As
 from hearank.domain.outlook import Outlook
+from hearank.domain.plain_names import is_plain, withheld
 from hearank.domain.pools import field_column
 from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import TREATMENTS, has_status
 from hearank.domain.tiers import Override
 from hearank.domain.topology import FABRIC, domain_names
 from hearank.impact import Recovery
@@ -32,8 +34,7 @@ CAVEAT = (
 _CHOICE = Subject("fleet")
 _LEFT_OUT = {
     "unknown": "not in the list or the pool",
-    "down": "down",
-    "unobserved": "not reporting",
+    "odd_name": "whose name a shell could misread",
     "no_rack": "whose place in the network is not known",
 }
 
@@ -57,7 +58,7 @@ class Placement(Displayed):
     hosts: Annotated[list[str], "Those that were chosen."]
     racks: Annotated[list[str] | None, "Those that it spans, if their number was limited."]
     available_hosts: Annotated[int, "How many there were to choose from."]
-    left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: `unknown`, `down`, `unobserved` or `no_rack`."]
+    left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: a status, `unknown`, `odd_name` or `no_rack`."]
     safest: Annotated[Outlook, INLINE]
     random: Annotated[Outlook, "The job on random hosts from anywhere."]
     monthly_saving: Annotated[float, "Over those."]
@@ -99,8 +100,9 @@ def place_job(
     offered, unknown = rated_hosts(risks, settings, pool), list[str]()
     if candidates is not None:
         offered, unknown = named_hosts(offered, candidates, settings)
+    is_nameable = is_plain(pl.col("host"))
     available = choosing.with_costs(
-        offered.filter(IS_AVAILABLE), overrides or {}, control_hosts(risks, settings.control)
+        offered.filter(IS_AVAILABLE, is_nameable), overrides or {}, control_hosts(risks, settings.control)
     )
     rack = None if max_racks is None else _rack_column(risks, settings)
     places = [rack] if rack else [METADATA_PREFIX + level for level in topology]
@@ -108,11 +110,13 @@ def place_job(
     hosts = choosing.with_domain_numbers(available.filter(is_located), topology)
     left_out = {
         "unknown": unknown,
-        "down": _names(offered, pl.col("probability").is_null()),
-        "unobserved": _names(offered, pl.col("probability").is_not_null() & pl.col("unobserved_since").is_not_null()),
+        **{status.value: _names(offered, has_status(status)) for status, it in TREATMENTS.items() if not it.trusted},
+        "odd_name": _names(offered, IS_AVAILABLE & ~is_nameable),
         "no_rack": _names(available, ~is_located),
     }
-    reasons = ", ".join(f"{len(names):,} {_LEFT_OUT[reason]}" for reason, names in left_out.items() if names)
+    reasons = ", ".join(
+        f"{len(names):,} {_LEFT_OUT.get(reason, reason)}" for reason, names in left_out.items() if names
+    )
     lacking = [Diagnostic("place.left-out", "info", _CHOICE, f"Hosts left out: {reasons}.")] if reasons else []
     try:
         if topology:
@@ -147,7 +151,7 @@ def place_job(
         random=random,
         monthly_saving=_saving(safest, random),
         currency=settings.impact.currency,
-        diagnostics=(*risks.diagnostics_on(chosen["host"]), *lacking, *own),
+        diagnostics=(*risks.diagnostics_on(chosen["host"]), *lacking, *withheld(left_out["odd_name"]), *own),
         horizon_days=risks.horizon_days,
         chance_of_stop=chance(safest),
         random_chance_of_stop=chance(random),

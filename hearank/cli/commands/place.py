@@ -10,7 +10,7 @@ from hearank.cli.options import DURATION, as_of_option, cluster_options, format_
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import InputError, Subject, count_of, report, some_of, warn
+from hearank.core import Subject, count_of, report, some_of, warn
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.tiers import Scheduler
 
@@ -152,7 +152,7 @@ def _show_placement(placed: "Placement") -> None:
         "",
         *glosses(*rows[0]),
         "",
-        f"Hosts: {_listed(placed.hosts)}",
+        f"Hosts: {fold_hostlist(placed.hosts)}",
         *([f"Racks: {', '.join(placed.racks)}"] if placed.racks else []),
         *(f"By {level} ({len(names):,}): {some_of(names, separator='; ')}" for level, names in placed.domains.items()),
         f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
@@ -180,7 +180,7 @@ def _say_reserves(placed: "Placement") -> Iterator[str]:
     advice = (
         f"hold {count_of(spares.count, 'spare host')}" if spares.count else "a spare host would cost more than it saves"
     )
-    named = f": {_listed(spares.hosts)}" if spares.hosts else ""
+    named = f": {fold_hostlist(spares.hosts)}" if spares.hosts else ""
     yield (
         f"If a repair takes {say_hours(spares.repair_hours)}, {advice}{named}. "
         f"The job then waits for a repair {spares.blocked:.2%} of the time.{lacking}"
@@ -190,13 +190,8 @@ def _say_reserves(placed: "Placement") -> Iterator[str]:
             f"SPARe: group g holds the shards g + {groups.ruler} modulo {len(groups.hosts)}. Losing every copy of a "
             f"shard is {groups.wipe_out_ratio:.2f} times as likely as with the hosts in order of name."
         )
-        yield from (f"  {number}: {_listed(hosts)}" for number, hosts in enumerate(groups.hosts[:_MOST_GROUPS_SHOWN]))
+        yield from (
+            f"  {number}: {fold_hostlist(hosts)}" for number, hosts in enumerate(groups.hosts[:_MOST_GROUPS_SHOWN])
+        )
         if len(groups.hosts) > _MOST_GROUPS_SHOWN:
             yield "  --format json lists every group."
-
-
-def _listed(hosts: Sequence[str]) -> str:
-    try:
-        return fold_hostlist(hosts)
-    except InputError:
-        return ", ".join(hosts)

@@ -108,13 +108,13 @@ def _sync(
         warn(
             "list.held",
             Subject("list"),
-            f"--apply would only take hosts in trouble out of the safe tier, and fail. {risks.doubt}",
+            f"--apply would go only by status, and fail. {risks.doubt}",
         )
     if risks.is_stale(time):
         warn(
             "list.stale",
             Subject("list"),
-            f"The list as of {format_time(risks.as_of)} is stale, so --apply would refuse it.",
+            f"The list as of {format_time(risks.as_of)} is stale, so --apply would go only by status, and fail.",
         )
         sys.exit(Exit.STALE)
 

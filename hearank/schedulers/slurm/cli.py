@@ -27,6 +27,7 @@ class Node:
     state: NodeState
     partitions: tuple[str, ...]
     has_gpus: bool
+    drained: bool = False  # so that no job starts on it until someone resumes it
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class SlurmCli:
                 name, available, active, gres, weight = match.groups()
                 partitions = re.search(r" Partitions=(\S+)", line)
                 state = NodeState(_items(available), _items(active), int(weight))
-                nodes[name] = Node(state, _items(partitions[1] if partitions else ""), "gpu" in gres)
+                drained = bool(re.search(r" State=\S*DRAIN", line))
+                nodes[name] = Node(state, _items(partitions[1] if partitions else ""), "gpu" in gres, drained)
         return nodes
 
     def topology(self, name: str | None = None) -> str:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from hearank.core import InputError, SettingsError
 from hearank.domain.hostlist import expand_hostlist, fold_hostlist
-from hearank.schedulers.slurm.policy import NOT_RISKY
 from hearank.settings.section import read_named_file
 from hearank.sources.slurm.conf import logical_lines, pairs_in
 
@@ -24,13 +23,8 @@ _FEATURES = ("feature", "features")
 
 @dataclass(frozen=True)
 class Addition:
-    feature: str | None = None
+    features: tuple[str, ...] = ()
     weight: int = 0
-    not_risky: bool = False
-
-    @property
-    def features(self) -> list[str]:
-        return [self.feature, *[NOT_RISKY] * self.not_risky] if self.feature else []
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,15 @@ from hearank.domain.tiers import Tier
 from hearank.schedulers.protocol import Plan
 from hearank.schedulers.slurm.cli import NodeState, SlurmCli
 from hearank.schedulers.slurm.include import HEADER, Addition, NodesFile
-from hearank.schedulers.slurm.policy import FEATURES, NOT_RISKY, RAISES, TIERS_WITH, keep_for_jobs, weight_steps
+from hearank.schedulers.slurm.policy import (
+    FEATURES,
+    NOT_RISKY,
+    RAISES,
+    TIER_OF,
+    features_of,
+    keep_for_jobs,
+    weight_steps,
+)
 from hearank.settings.schedulers import SlurmSettings
 from hearank.sources.topology.slurm import leaves_of
 from hearank.store import Store
@@ -40,11 +48,12 @@ class SlurmCluster:
     def plan(self, marks: Mapping[str, Mark], risks: RiskList | None) -> Plan:
         not_risky = self._settings.not_risky
         kept, stranded = keep_for_jobs(self._cli.waiting_jobs(), self._nodes, marks, not_risky=not_risky)
-        tiers = {node: mark.tier for node, mark in marks.items()} | kept
-        steps = weight_steps(tiers, self._site_weights, self._switches()) if self._settings.weights and tiers else {}
+        weighed = {node: Tier.RISKY if marks[node].barred else kept.get(node, marks[node]).tier for node in marks}
+        steps = weight_steps(weighed, self._site_weights, self._switches()) if self._settings.weights and marks else {}
+        marks = {**marks, **kept}
+        tiers = {node: mark.tier for node, mark in marks.items()}
         additions = {
-            node: Addition(FEATURES[tier], steps.get(node, 0), not_risky and tier is not Tier.RISKY)
-            for node, tier in tiers.items()
+            node: Addition(features_of(mark, not_risky=not_risky), steps.get(node, 0)) for node, mark in marks.items()
         }
         wanted = {node: self._state_with(node, additions.get(node, Addition())) for node in self._states}
         changes = [
@@ -55,15 +64,18 @@ class SlurmCluster:
 
         found = list(self._empty_tiers(tiers))
         if kept:
-            message = f"These nodes keep their old tier, since waiting jobs need it: {some_of(sorted(kept))}."
+            message = (
+                f"These nodes have another tier than their own, since waiting jobs need it: {some_of(sorted(kept))}."
+            )
             found.append(Diagnostic("sync.tier-kept", "warning", _SLURM, message))
         include = self._include(additions, found)
         objection = f"These waiting jobs ask for a feature that too few nodes would have: {some_of(stranded)}."
         if stranded:
-            found.append(Diagnostic("sync.jobs-stranded", "warning", _SLURM, objection))
+            remedy = "Slurm holds them. Once the nodes are back, free them with `scontrol release`."
+            found.append(Diagnostic("sync.jobs-stranded", "warning", _SLURM, objection, remedy))
         apply = partial(self._apply, wanted, include)
         files = [str(self._settings.include_file)] if include else []
-        # With a list, only pins, exemptions and retired hosts strand a job, and those must take effect.
+        # With a list, only statuses, pins, exemptions and retired hosts strand a job, and those must take effect.
         objects = stranded and not risks
         return Plan(changes, apply, files=files, diagnostics=found, objection=objection if objects else None)
 
@@ -92,7 +104,7 @@ class SlurmCluster:
 
     def _state_with(self, node: str, addition: Addition) -> NodeState:
         def merged(features: tuple[str, ...]) -> tuple[str, ...]:
-            kept = (one for one in features if one in addition.features or one not in TIERS_WITH)
+            kept = (one for one in features if one in addition.features or one not in TIER_OF)
             return tuple(dict.fromkeys([*kept, *addition.features]))
 
         state = self._states[node]

@@ -1,7 +1,7 @@
 """Keeping Slurm's marks from doing harm: no stranded job, no split switch, no overturned order of weights."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 
@@ -11,43 +11,50 @@ from hearank.schedulers.slurm.cli import Node, WaitingJob
 
 FEATURES = {tier: f"hearank_{tier}" for tier in Tier}
 NOT_RISKY = "hearank_not_risky"
-# The tiers that have each of hearank's features.
-TIERS_WITH = {feature: {tier} for tier, feature in FEATURES.items()} | {NOT_RISKY: set(Tier) - {Tier.RISKY}}
+# Each of hearank's features, with the tier of a node that is kept for its sake.
+TIER_OF = {feature: tier for tier, feature in FEATURES.items()} | {NOT_RISKY: Tier.NORMAL}
 _WEIGHT_STEPS = {Tier.SAFE: 0, Tier.NORMAL: 1, Tier.UNKNOWN: 1, Tier.RISKY: 2}
 RAISES = set(_WEIGHT_STEPS.values()) - {0}
 _MAX_WEIGHT = 0xFFFFFFF0
 
 
+def features_of(mark: Mark, *, not_risky: bool) -> tuple[str, ...]:
+    """Important jobs ask for `NOT_RISKY` too, so a node that is barred from the safe tier loses it."""
+    return FEATURES[mark.tier], *[NOT_RISKY] * (not_risky and mark.tier is not Tier.RISKY and not mark.barred)
+
+
 def keep_for_jobs(
     jobs: Iterable[WaitingJob], nodes: Mapping[str, Node], marks: Mapping[str, Mark], *, not_risky: bool = False
-) -> tuple[dict[str, Tier], list[str]]:
-    """The nodes that must keep their old tier so that waiting jobs can still run, and the jobs that none can save.
+) -> tuple[dict[str, Mark], list[str]]:
+    """The marks that nodes must have in place of their own so that waiting jobs can run, and the jobs past saving.
 
     Slurm holds a job for good once its constraint cannot be met, even if the feature comes back.
     """
-    site_features = {feature for node in nodes.values() for feature in node.state.available} - TIERS_WITH.keys()
+    site_features = {feature for node in nodes.values() for feature in node.state.available} - TIER_OF.keys()
     needs: dict[tuple[str, tuple[str, ...], frozenset[str]], list[WaitingJob]] = {}
     for job in jobs:
-        for feature in filter(job.features.__contains__, TIERS_WITH):
+        for feature in filter(job.features.__contains__, TIER_OF):
             needs.setdefault((feature, job.partitions, job.features & site_features), []).append(job)
 
-    kept: dict[str, Tier] = {}
+    kept: dict[str, Mark] = {}
     # Keeping a node for one job takes it from its new tier, which another job may need, so repeat until no more stay.
     while True:
         before, stranded = len(kept), list[str]()
         for (feature, partitions, features), asking in needs.items():
-            tiers = TIERS_WITH[feature] if not_risky or feature != NOT_RISKY else set()
-            fitting = [name for name, node in nodes.items() if _fits(node, partitions, features)]
-            had = [name for name in fitting if feature in nodes[name].state.available]
-            will_have = {name for name in fitting if name in marks and kept.get(name, marks[name].tier) in tiers}
-            possible = [job for job in asking if job.nodes <= len(had)]
-            missing = max((job.nodes for job in possible), default=0) - len(will_have)
-            losing = set(had).difference(will_have, kept)
-            leaving = [name for name in losing if tiers and name in marks and not marks[name].pinned]
-            leaving.sort(key=lambda name: (_keeping_order(marks[name], tiers), name))
-            staying = leaving[: max(missing, 0)]
-            kept |= dict.fromkeys(staying, Tier.NORMAL if feature == NOT_RISKY else min(tiers))
-            stranded += [job.id for job in possible if job.nodes > len(will_have) + len(staying)]
+            fitting = {name: node for name, node in nodes.items() if _fits(node, partitions, features)}
+            had = sum(feature in node.state.available for node in fitting.values())
+            marked = {name: kept.get(name, marks[name]) for name in fitting if name in marks}
+            lacking = {
+                name: one for name, one in marked.items() if feature not in features_of(one, not_risky=not_risky)
+            }
+            will_have, possible = len(marked) - len(lacking), [job for job in asking if job.nodes <= had]
+            free = {name: mark for name, mark in lacking.items() if name not in kept and not mark.pinned}
+            reserves = _reserves(feature, free, nodes) if not_risky or feature != NOT_RISKY else []
+            # No node is kept for a job that would be stranded all the same.
+            saved = [job.nodes for job in possible if job.nodes <= will_have + len(reserves)]
+            staying = reserves[: max(max(saved, default=0) - will_have, 0)]
+            kept |= {name: Mark(TIER_OF[feature], None, marks[name].probability) for name in staying}
+            stranded += [job.id for job in possible if job.nodes > will_have + len(staying)]
         if len(kept) == before:
             return kept, sorted(set(stranded))
 
@@ -56,11 +63,32 @@ def _fits(node: Node, partitions: tuple[str, ...], features: frozenset[str]) -> 
     return features.issubset(node.state.available) and not set(partitions).isdisjoint(node.partitions)
 
 
-def _keeping_order(mark: Mark, tiers: Set[Tier]) -> float:
-    """The nodes whose risk best suits the tier come first, and those of unknown risk last."""
-    if mark.probability is None:
-        return math.inf
-    return -mark.probability if Tier.RISKY in tiers else mark.probability
+def _reserves(feature: str, marks: Mapping[str, Mark], nodes: Mapping[str, Node]) -> list[str]:
+    """Which of these nodes may have a feature for a waiting job's sake, best first.
+
+    No job may start on a barred node, so the safest normal nodes stand in for those. The last resort is a node that
+    Slurm has drained, or maintenance of the whole cluster would strand every job.
+    """
+
+    def suitability(name: str) -> tuple[float, str]:
+        risk = marks[name].probability
+        return math.inf if risk is None else -risk if TIER_OF[feature] is Tier.RISKY else risk, name
+
+    ordered = sorted(marks, key=suitability)
+    losing = [name for name in ordered if feature in nodes[name].state.available]
+    barred = [name for name in losing if marks[name].barred]
+    stand_ins = [
+        name
+        for name in (ordered if TIER_OF[feature] is Tier.SAFE else ())
+        if feature not in nodes[name].state.available and _is_sound(marks[name])
+    ]
+    drained = [name for name in barred if nodes[name].drained]
+    return [*(name for name in losing if not marks[name].barred), *stand_ins[: len(barred)], *drained]
+
+
+def _is_sound(mark: Mark) -> bool:
+    """A control has no probability, and must stay unsteered."""
+    return mark.tier is Tier.NORMAL and mark.trusted and not mark.on_probation and mark.probability is not None
 
 
 def weight_steps(

@@ -1,4 +1,5 @@
 # A hard rule, which Kueue and KAI honour too. With NotIn, nodes that have no label stay usable.
+# `unknown` keeps the pod off hosts that are down, silent or unobserved.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -8,7 +9,7 @@ spec:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
-          - matchExpressions: [{key: hearank/tier, operator: NotIn, values: [risky]}]
+          - matchExpressions: [{key: hearank/tier, operator: NotIn, values: [risky, unknown]}]
   containers:
     - name: train
       image: your-training-image
