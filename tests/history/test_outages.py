@@ -6,13 +6,15 @@ import polars as pl
 import pytest
 
 from hearank.advice.reliability import measured_rate
+from hearank.core import HOUR
 from hearank.evaluation.walk_forward import walk_forward
 from hearank.history.diagnostics.caveats import import_caveats, record_caveats
+from hearank.history.incidents.outages import mark_outages
 from hearank.history.loading import load_history
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from tests.support.diagnostics import codes
-from tests.support.fleets import day, failure, fill, interval
+from tests.support.fleets import day, failure, fill, frames, interval
 from tests.support.needs import shared_file
 
 MINUTE = 1 / 1440
@@ -60,6 +62,55 @@ def test_what_is_an_outage(store, failures, expected):
 def xids(hosts, at, apart):
     logged = {"source": "log", "signal": "xid", "xid": 79, "category": None, "end": None}
     return [row | logged for row in together(hosts, at, apart)]
+
+
+def marked(failures, **fields):
+    """The outage of each host that failed, in a fleet of 200 with 20 to a rack and 40 to a pod."""
+    hosts = [interval(f"m{at}", **{name: str(at // size) for name, size in fields.items()}) for at in range(200)]
+    intervals, rows = frames(hosts, failures)
+    found, _ = mark_outages(rows.with_columns(ruling=pl.lit(None, pl.String)), intervals, HOUR)
+    return dict(found.select("host", "outage").rows())
+
+
+def lose_power(hosts):
+    return together([f"m{at}" for at in range(hosts)], 10, MINUTE / 100, category="other")
+
+
+@pytest.mark.parametrize("minutes", [38, 0, -38])
+@pytest.mark.parametrize("cause", ["dbe", "other"])
+@pytest.mark.parametrize(("hosts", "group"), [(20, "rack 0"), (19, "rack 0"), (40, "pod 0"), (100, "fleet")])
+def test_an_outage_leaves_a_failure_elsewhere_alone(hosts, group, cause, minutes):
+    strangers = ["m199", "m150"] if hosts > 20 else ["m199", "m30"]  # the second is in the rack's pod
+    others = [failure(host, 10 + minutes * MINUTE, category=cause) for host in strangers]
+    found = marked(lose_power(hosts) + others, rack=20, pod=40)
+    assert [found.pop(host) for host in strangers] == [None, None]
+    assert set(found.values()) == {f"{group}, 2024-01-11 00:00"}
+
+
+@pytest.mark.parametrize(("minutes", "counts"), [(38, True), (-38, True), (2, False)])
+def test_with_no_racks_known_another_cause_at_another_time_is_left_alone(minutes, counts):
+    found = marked([*lose_power(20), failure("m199", 10 + minutes * MINUTE)])
+    assert (found["m199"] is None, found["m0"]) == (counts, "fleet, 2024-01-11 00:00")
+
+
+@pytest.mark.parametrize(("hosts", "scattered"), [(20, range(50, 200, 30)), (180, [199])])
+def test_an_outage_that_reaches_beyond_its_racks_is_the_fleets(hosts, scattered):
+    others = together([f"m{at}" for at in scattered], 10 + MINUTE, category="other")
+    assert set(marked(lose_power(hosts) + others, rack=20).values()) == {"fleet, 2024-01-11 00:00"}
+
+
+def test_no_outage_is_of_one_host():
+    late = [failure(f"m{at}", 10 + 55 * MINUTE + at * MINUTE / 1000, category="other") for at in range(180, 190)]
+    found = marked([*lose_power(180), *late, failure("m199", 10 + 110 * MINUTE, category="other")], rack=20)
+    assert (found.pop("m199"), set(found.values())) == (None, {"fleet, 2024-01-11 00:00"})
+
+
+def test_whether_a_bystander_belongs_is_judged_by_what_was_known(store):
+    scattered = together(HOSTS[40::8], 10 + 20 * MINUTE, 5 * MINUTE, end=None)
+    fill(store, SERVICE_INTERVALS, together(HOSTS[:24], 10, end=None) + scattered)
+    then, later = history_at(store, 10 + 32 * MINUTE), history_at(store, 30)
+    assert (then.failures.height, later.failures.height) == (3, 0)
+    assert later.until(then.as_of).failures.equals(then.failures)
 
 
 @pytest.mark.parametrize("written", [10, 12], ids=["dated that day", "in a later batch"])

@@ -12,6 +12,7 @@ from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.history.incidents.bursts import count_within, in_bursts
 from hearank.history.incidents.merging import IS_ON_THE_HOUR, IS_TICKET
+from hearank.history.incidents.tickets import GPU_CAUSES
 from hearank.history.runs import before
 
 FLEET = "fleet"
@@ -20,17 +21,22 @@ DECLARED = "declared"  # in place of the group, where only an operator says that
 _MOST_OF_A_GROUP = 4, 0.5
 _MANY_HOSTS = 20, 0.1
 _NEARLY_ALL = 0.8
+# The hosts outside a rack's outage go on failing meanwhile, but never this many by chance.
+_BEYOND_CHANCE = 4, 0.01
+# A GPU's fault that under this share of an outage's hosts have, this far in time from the rest, is its own.
+_RARE_CAUSE, _APART = 0.1, timedelta(minutes=10)
 _FOUND = pl.Schema(
-    {"row": pl.UInt32(), "start": TIME, "group": pl.String(), "confirmed": TIME}
-    | dict.fromkeys(("struck", "size"), pl.Int64())
-    | {"began": TIME}
+    {"row": pl.UInt32(), "start": TIME}
+    | dict.fromkeys(("host", "category", "group"), pl.String())
+    | dict.fromkeys(("run", "struck", "size"), pl.Int64())
 )
+_BURST = "group", "run"
 
 
 def mark_outages(
     failures: pl.DataFrame, service_intervals: pl.DataFrame, window: timedelta, hearsay: pl.Expr | bool = False
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Add `outage`, such as "rack r13, 2025-03-04 04:02". Also gives each member's `start` and `confirmed` time.
+    """Add `outage`, such as "rack r13, 2025-03-04 04:02". Also gives each suspect's `start` and `confirmed` time.
 
     Rows that are `hearsay` can be part of an outage, but make none. An operator's `ruling` stands, either way.
     """
@@ -38,23 +44,18 @@ def mark_outages(
     # Tickets with only a date seem to start together. That is no sign unless their causes agree.
     same_day = IS_TICKET & IS_ON_THE_HOUR & pl.col("start").is_duplicated()
     merely_same_day = same_day & pl.struct("start", "category").is_unique()
-    rows = numbered.select("row", "host", "start", hearsay=merely_same_day | hearsay).filter(
+    rows = numbered.select("row", "host", "start", "category", hearsay=merely_same_day | hearsay).filter(
         failures["ruling"].ne_missing("not-outage")
     )
     found = _members(rows, service_intervals, window) if window else _FOUND.to_frame()
-    # A rack's outage may also be a tenth of the fleet, and the fleet's takes every rack down. The group to name is the
-    # smallest that holds nearly all who failed.
     named = (
-        found.filter(pl.col("struck") >= _NEARLY_ALL * pl.max("struck").over("row"))
-        .sort("size", pl.col("group") != FLEET, "group")
-        .unique("row", keep="first")
-        .select("row", outage=_name(pl.col("group"), pl.col("began")))
+        _named(_without_bystanders(_without_stragglers(found))) if found.height else found.select("row", outage="group")
     )
     declared = pl.when(ruling="outage").then(_name(pl.lit(DECLARED), pl.col("start").dt.truncate("1d")).str.head(-6))
     marked = numbered.join(named, on="row", how="left", maintain_order="left").with_columns(
         pl.coalesce("outage", declared)
     )
-    return marked.drop("row"), found.select("start", "confirmed")
+    return marked.drop("row"), found.select("start", confirmed=pl.max("start").over(_BURST))
 
 
 def may_make_outage(
@@ -93,7 +94,7 @@ def _name(group: pl.Expr, began: pl.Expr) -> pl.Expr:
 
 
 def _members(rows: pl.DataFrame, service_intervals: pl.DataFrame, window: timedelta) -> pl.DataFrame:
-    """A row for each failure and each group that had an outage then."""
+    """A row for each failure and each group that had a burst of failures then."""
     periods, sizes = _groups(service_intervals)
     ordered = rows.sort("host", "start", "row")
     # A host counts once however often it fails.
@@ -110,12 +111,52 @@ def _members(rows: pl.DataFrame, service_intervals: pl.DataFrame, window: timede
     placed = placed.with_columns(pl.lit(FLEET, placed.schema[FLEET]).alias(FLEET)).sort("start")
     found = [_FOUND.to_frame()]
     for field, size in sizes.items():
-        own = placed.select("row", "start", "counts", group=field).drop_nulls("group")
+        own = placed.select("row", "host", "start", "category", "counts", group=field).drop_nulls("group")
         if (bursting := _bursting(own.filter("counts"), size, window)).height:
-            found.append(
-                in_bursts(own.drop("counts"), bursting, window).with_columns(began=pl.min("start").over("run"))
-            )
+            found.append(in_bursts(own.drop("counts"), bursting, window))
     return pl.concat(part.select(list(_FOUND)).cast(_FOUND) for part in found)
+
+
+def _without_stragglers(found: pl.DataFrame) -> pl.DataFrame:
+    """A lone Xid 48, half an hour after the power went, is no part of that, even where no table tells the racks."""
+    hosts = pl.col("host").n_unique()
+    is_rare = hosts.over(*_BURST, "category") < _RARE_CAUSE * hosts.over(_BURST)
+    marked = found.with_columns(odd=is_rare & pl.col("category").is_in(GPU_CAUSES).fill_null(False)).sort("start")
+    usual = marked.filter(~pl.col("odd")).select(*_BURST, "start", near=True)
+    return marked.join_asof(
+        usual, on="start", by=_BURST, strategy="nearest", tolerance=_APART, check_sortedness=False
+    ).filter("near")
+
+
+def _without_bystanders(found: pl.DataFrame) -> pl.DataFrame:
+    """A rack's outage may be a tenth of the fleet too. The hosts outside it belong only if they are many themselves.
+
+    The burst then `spreads` beyond the narrower groups in it.
+    """
+    size = pl.col("size").fill_null(2**62)  # unknown, which only the fleet's is
+    found = found.with_columns(explained=size > size.min().over("row"))
+    explained, host = pl.col("explained"), pl.col("host")
+    inside, outside = (host.filter(part).n_unique().over(_BURST) for part in (explained, ~explained))
+    least, share = _BEYOND_CHANCE
+    are_many = (outside >= least) & (outside >= share * (pl.col("size") - inside)).fill_null(True)
+    stands = (inside == 0) | are_many | (pl.col("struck") >= _NEARLY_ALL * size)
+    return found.with_columns(spreads=stands & (outside > 0)).filter(explained | pl.col("spreads"))
+
+
+def _named(found: pl.DataFrame) -> pl.DataFrame:
+    """Each `row`'s `outage`. The fleet's takes every rack down, so it is of the narrowest group that holds nearly all
+    who failed, and leaves none of them out."""
+    struck, size = pl.col("struck"), pl.col("size")
+    widest_needed = size.filter(pl.col("spreads")).max().over("row")
+    return (
+        found.with_columns(outage=_name(pl.col("group"), pl.min("start").over(_BURST)))
+        .filter((size >= widest_needed).fill_null(True))
+        .filter(struck >= _NEARLY_ALL * struck.max().over("row"))
+        .sort("size", pl.col("group") != FLEET, "group")
+        .unique("row", keep="first")
+        .filter(pl.n_unique("host").over("outage") > 1)
+        .select("row", "outage")
+    )
 
 
 def _groups(service_intervals: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:

@@ -8,7 +8,7 @@ from hearank.core import DAY
 from hearank.history.incidents.merging import IS_ON_THE_HOUR, IS_TICKET
 
 _ABOUT_A_GPU = r"(?i)gpu|xid|ecc|nvidia|cuda"
-_EXACT_CAUSES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
+GPU_CAUSES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
 
 
 def join_tickets(failures: pl.DataFrame, delay: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -34,7 +34,7 @@ def join_tickets(failures: pl.DataFrame, delay: timedelta) -> tuple[pl.DataFrame
     behind, ahead = start - neighbour("last", -1), neighbour("machine_at", 1) - start
     # After the first day, a ticket that names another cause is another matter.
     fits = (category == neighbour("category", -1)) | (category == "other")
-    fits |= ~category.is_in(_EXACT_CAUSES) & pl.col("words").str.contains(_ABOUT_A_GPU)
+    fits |= ~category.is_in(GPU_CAUSES) & pl.col("words").str.contains(_ABOUT_A_GPU)
     may_follow = (~neighbour("has_ticket", -1) & (behind <= delay) & ((behind <= DAY) | fits)).fill_null(False)
     # A bare date seems to come before that day's Xid.
     may_lead = IS_ON_THE_HOUR & (ahead < min(DAY, delay)) & (ahead == neighbour("start", 1) - start)
