@@ -13,7 +13,8 @@ from hearank.advice.actions.rules import signals_read
 from hearank.core import Diagnostic, Span, format_time, parse_time
 from hearank.domain.monitoring import SITE_SIGNAL, Down
 from hearank.history.events.messages import load_line_filter
-from hearank.history.events.policy import NOT_FAILURES, load_policy
+from hearank.history.events.policy import load_policy
+from hearank.history.events.reasons import NOT_FAILURES
 from hearank.history.observation.feeds import down_diagnostic
 from hearank.queries.sources import down_sources
 from hearank.settings import Settings

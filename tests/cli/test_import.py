@@ -120,7 +120,7 @@ def test_a_changed_policy_applies_to_all_history(hearank, incidents, import_log)
     import_log(("10.0.3.7", 0, xid(94)), ("b", 0, xid(119)), ("b", 0, xid(999)))
     drains = "c|1772600400|1772604000|DRAIN|root(0)|CHG12\nd|1772600400|Unknown|DOWN|root(0)|mlx5 flaps\n"
     hearank("import", "slurm", "-", stdin=SLURM_HEADER + drains)
-    assert incidents("host", "category") == [("b", "gsp"), ("c", "other"), ("d", "other")]
+    assert incidents("host", "category") == [("b", "gsp"), ("d", "other")]
     assert "does not know: 999" in hearank("incidents").stdout
     site = ["--config", ROOT / "configs/incidents.toml"]
     assert incidents("host", "category", args=site) == [("gpu-07", "dbe"), ("d", "network")]

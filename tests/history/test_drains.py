@@ -1,11 +1,20 @@
 """Slurm's node events, from the row to the verdict."""
 
+import json
+
 import polars as pl
 import pytest
 
+from hearank.history.events.killed_jobs import excuse_planned
 from hearank.history.events.policy import judge_events
+from hearank.history.events.reasons import NOT_FAILURES
+from hearank.history.loading import load_history
+from hearank.history.status.hosts import host_statuses
+from hearank.settings import Settings
 from hearank.settings.history import IncidentSettings
 from hearank.sources.slurm.events import read_slurm_events
+from tests.support.events import event, events
+from tests.support.fleets import day, failure, fill, interval
 
 MEANINGS = [
     ("DOWN", "cold-start", "ignored"),
@@ -15,7 +24,7 @@ MEANINGS = [
     ("FUTR", "not delivered", "ignored"),
     ("IDLE~", "", "ignored"),
     ("IDLE+CLOUD+POWERED_DOWN", "", "ignored"),
-    ("IDLE+DRAIN", "ask Kim", "other"),
+    ("IDLE+DRAIN", "ask Kim", "warning"),
     ("DRAIN$", "RT 7731", "ignored"),
     ("DOWN$", "Not responding", "ignored"),
     ("DOWN$", "NVLink errors on GPU 2", "nvlink"),
@@ -49,6 +58,57 @@ MEANINGS = [
     ("DRAIN", "rolling reboot", "ignored"),
     ("DRAIN", "Duplicate jobid", "warning"),
 ]
+FAULTS = {
+    "gpu_lost": [
+        "Xid 79 on GPU 3",
+        "GPU 4 is missing",
+        "gpus fell of bus",
+        "Found XID errors: 31, 79",
+        "Xid 45, GPU lost",
+    ],
+    "dbe": ["uncorrectable ECC", "ECC errors", "DBE on GPU 1", "correctable and uncorrectable errors", "Xid 63/48"],
+    "nvlink": ["NVLink down", "NVSwitch 2 failed", "SXid 20034"],
+    "gsp": ["GSP RPC timeout"],
+    "row_remap": ["row remap failure", "row remapping failed, remap pending"],
+    "other": [
+        *("PSU 2 is dead", "replace bad DIMM", "DIMM A1 uncorrectable ECC", "IB link flapping", "kernel panic"),
+        *("GPU 3 failed, no errors in the log", "fan failure; correctable ECC", "burn-in failed", "won't boot"),
+    ],
+}
+PLANS = ["", "maintenance: ", "Scheduled RMA: ", "[planned] ", "driver upgrade - ", "testing, ", "powered down: "]
+NO_FAULTS = [
+    *("Prolog error", "Epilog error", "prolog failed on GPU node", "Kill task failed", "Low RealMemory", "", "RT 7731"),
+    *("testing", "GPU testing", "NVLink bandwidth test", "running health check", "moving to rack 4", "user request"),
+    *("correctable ECC errors", "GPU 2 ECC errors (corrected)", "single-bit errors", "DIMM B3 correctable errors"),
+    *("pending row remap", "GPU 0 row remap pending", "health check failed: pending page retirement", "Xid 63"),
+    *("no ECC errors found", "checking for GPU errors", "driver update to avoid Xid 119", "disk full"),
+    *("GPU node down for patching", "scaling down gpu pool", "hardware upgrade", "planned PSU replacement"),
+    *("NHC: check_fs_mount: /home not mounted", "maintenance : Not responding", "NHC: Found XID errors: 31"),
+    *("gpu03 is down for maintenance", "out of memory error"),
+]
+CONDITIONS = {
+    "SysLogsXIDError=True": "other",
+    "SysLogsSXIDError=True": "nvlink",
+    "SysLogsGPUFallenOff=True": "gpu_lost",
+    "GpuNvlinkWatch=True": "nvlink",
+    "GpuPcieWatch=True": "other",
+    "KernelDeadlock=True": "other",
+    "ReadonlyFilesystem=True": "other",
+    "example.com/gpu-unhealthy": "other",
+    "GpuRowRemapPending=True": "warning",
+    "GpuDcgmConnectivityFailure=True": "warning",
+    "DiskPressure=True": "warning",
+    "MemoryPressure=True": "warning",
+    "FrequentKubeletRestart=True": "warning",
+    "Ready=Unknown": "warning",
+    "nvidia.com/gpu": "warning",
+    "ToBeDeletedByClusterAutoscaler": "ignored",
+}
+
+
+def judged(texts, **fields):
+    rows = judge_events(events(*(event(detail=text, **fields) for text in texts)), IncidentSettings())
+    return dict(rows.select("detail", pl.coalesce("category", "verdict")).rows())
 
 
 @pytest.fixture
@@ -71,12 +131,64 @@ def test_bookkeeping_and_operators_routine_are_no_failures(outcomes):
     assert [(*row[:2], outcome) for row, outcome in zip(MEANINGS, found, strict=True)] == MEANINGS
 
 
+def test_a_fault_counts_whatever_planned_word_stands_before_it(outcomes):
+    expected = {plan + fault: cause for cause, faults in FAULTS.items() for fault in faults for plan in PLANS}
+    found = outcomes((f"n{at}", 0, "DRAIN", reason) for at, reason in enumerate(expected))
+    assert dict(zip(expected, found, strict=True)) == expected
+    assert outcomes([("a", 0, "MAINT", "Xid 79"), ("b", 0, "MAINT", "Not responding")]) == ["gpu_lost", "ignored"]
+
+
+def test_a_reason_that_names_no_fault_is_at_most_a_warning_sign(outcomes):
+    found = outcomes((f"n{at}", 0, "DRAIN", reason) for at, reason in enumerate(NO_FAULTS))
+    assert [pair for pair in zip(NO_FAULTS, found, strict=True) if pair[1] not in NOT_FAILURES] == []
+
+
+def test_a_nodes_conditions_are_read_as_reasons():
+    assert judged(CONDITIONS, signal="node_condition") == CONDITIONS
+
+
+def test_a_row_of_a_failures_table_counts_unless_it_tells_only_of_routine_or_a_warning_sign():
+    harmless = ["gpu01: correctable ECC errors", "Row remap pending", "Prolog error", "testing", "n1 moving to rack 4"]
+    counted = ["ask Kim", "froze during testing", "Maintenance: no picture", "correctable errors, then GPU 2 died"]
+    expected = dict.fromkeys(harmless, "warning") | dict.fromkeys(counted, "other")
+    assert judged(expected, signal="reported") == expected
+    assert judged(["testing"], signal="reported", category="fan") == {"testing": "fan"}
+
+
+def test_a_job_that_died_as_its_node_was_set_down_has_that_reasons_verdict():
+    reasons = {"a": "ResumeTimeout reached", "b": "moving to rack 4", "c": "Xid 79"}
+    drains = [event(host=host, source="slurm", signal="slurm_reason", detail=why) for host, why in reasons.items()]
+    kills = [event(host=host, source="jobs", signal="job_killed") for host in reasons]
+    verdicts = excuse_planned(judge_events(events(*drains, *kills), IncidentSettings()))["verdict"]
+    assert verdicts.to_list() == ["warning", "ignored", "failure"] * 2
+
+
+def test_an_open_drain_or_ticket_keeps_its_host_down_though_it_is_no_failure(store, hearank):
+    def drain(host, start, end=None, signal="slurm_reason"):
+        return failure(host, start, end, None, end is None) | {"source": "slurm", "signal": signal, "detail": "testing"}
+
+    tickets = [failure("d", 3, None, None, True) | {"xid": 13}, failure("f", 3, None, None, True) | {"xid": 154}]
+    drains = [drain("a", 1, 2), drain("a", 3), drain("b", 1, 5), drain("c", 1, signal="slurm_idle"), drain("e", 2)]
+    fill(store, [*(interval(host) for host in "abcdf"), interval("e", 0, 5), interval("e", 5)], drains + tickets)
+
+    def down(history):
+        return host_statuses(history).filter(status="down").sort("host").select("host", "status_since", "status_cause")
+
+    history = load_history(store, Settings(), day(6))
+    assert history.failures.is_empty()
+    assert down(history).rows() == [("a", day(3), "drained: testing"), ("d", day(3), "open ticket")]
+    assert down(history.until(day(4)))["host"].to_list() == ["a", "b", "d", "e"]
+    hearank("correct", "repair", "a", "--at", "2024-01-06", "--reason", "resumed")
+    assert down(load_history(store, Settings(), day(6)))["host"].to_list() == ["d"]
+
+
 def test_a_reservation_continues_a_failure_and_power_saving_does_not(outcomes):
-    rows = [("a", 0, "DOWN", "ask Kim"), ("a", 1, "DOWN$", "ask Kim"), ("a", 2, "IDLE~", ""), ("a", 3, "DOWN$", "RT 1")]
+    rows = [("a", 0, "DOWN", "bad fan"), ("a", 1, "DOWN$", "ask Kim"), ("a", 2, "IDLE~", ""), ("a", 3, "DOWN$", "RT 1")]
     assert outcomes(rows) == ["other", "other", "ignored", "ignored"]
 
 
 def test_a_row_that_was_stored_without_its_state_is_corrected_and_not_doubled(hearank):
     for state in ("DRAIN", "DRAIN$"):
         hearank("import", "slurm", "-", stdin=f"a|1772600400|1772604000|{state}|u(1)|RT 7731")
-    assert "0 incidents on 0 hosts.\nNot counted: 1 event" in hearank("incidents").stdout
+    uncounted = json.loads(hearank("incidents", "--uncounted", "--format", "json").stdout)
+    assert [(row["verdict"], row["events"]) for row in uncounted] == [("ignored", 1)]

@@ -86,7 +86,7 @@ def test_undated_evidence_is_never_a_failure():
         ("gres/gpu count reported lower than configured (7 < 8)", None, "gpu_lost"),
         ("Node unexpectedly rebooted", None, "other"),
         ("unplanned outage", None, "other"),
-        (None, None, "other"),
+        (None, None, "warning"),
     ],
 )
 def test_slurm_reasons(reason, xid, outcome):

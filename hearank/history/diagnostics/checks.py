@@ -16,7 +16,7 @@ from hearank.history.diagnostics.caveats import (
     target_caveats,
     unlisted_caveats,
 )
-from hearank.history.events.policy import has_unknown_reason, load_policy
+from hearank.history.events.policy import load_policy, with_unknown_reason
 from hearank.history.evidence import Evidence
 from hearank.history.fleet import History
 from hearank.history.names.identity import identity_problems
@@ -111,8 +111,8 @@ def _unknown(events: pl.DataFrame, settings: Settings) -> Iterator[Diagnostic]:
     messages = events.filter(pl.col("signal").is_in(["message", "xid"]), source="log", verdict="unknown")
     remedy = "It is not counted. Judge it under [[messages]] or [xids] in your policy."
     yield from (Diagnostic("messages.unknown", "warning", policy, *said) for said in _commonest(messages, remedy))
-    drains = events.filter(has_unknown_reason(load_policy(settings.incidents.policy)), verdict="failure")
-    remedy = "It counts as a failure. If it is routine, say so under [[slurm_reasons]]."
+    drains = with_unknown_reason(events.filter(verdict="warning"), load_policy(settings.incidents.policy))
+    remedy = "It is only a warning sign. If it names a fault, or is routine, say so under [[slurm_reasons]]."
     yield from (Diagnostic("drain-reasons.unknown", "warning", policy, *said) for said in _commonest(drains, remedy))
 
 

@@ -30,12 +30,14 @@ def kill_events(suspected: pl.DataFrame) -> pl.DataFrame:
 
 
 def excuse_planned(events: pl.DataFrame) -> pl.DataFrame:
-    """Judged events, in which a node that was taken down on purpose has not failed, though its jobs died."""
+    """Judged events, in which a node that was set down for no fault has not failed, though its jobs died."""
     kills = events.with_row_index("row").filter(source=SOURCE).select("row", "host", end="start")
     if kills.is_empty():
         return events
-    planned = kills.filter(_struck(kills, _planned(events), _SAME_ACT, _SAME_ACT))["row"]
-    return events.with_columns(events["verdict"].scatter(planned, "ignored"))
+    verdicts, doubtful = events["verdict"].clone(), events.filter(source="slurm", verdict="warning")
+    for verdict, drains in (("warning", doubtful), ("ignored", _planned(events))):
+        verdicts.scatter(kills.filter(_struck(kills, drains, _SAME_ACT, _SAME_ACT))["row"], verdict)
+    return events.with_columns(verdicts)
 
 
 def share_blame(suspected: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Which events are failures. The rules are data: `policy.toml`, `messages.toml`, and a site's file over them."""
+"""Which events are failures. The rules are `policy.toml`, `messages.toml`, `reasons.py`, and a site's over them."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -11,23 +11,18 @@ from pydantic import BeforeValidator, Field
 from hearank.core import SettingsError, did_you_mean
 from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, SIGNS_PACE, LineFilter, Sought
 from hearank.history.events.health import BY_XID, apply_health_codes, plain_code
+from hearank.history.events.reasons import NOT_FAILURES, ReasonRule, judge_reasons
 from hearank.history.events.wording import apply_wording
 from hearank.settings.history import IncidentSettings
 from hearank.settings.loading import load_toml
 from hearank.settings.section import Pattern, Section
 
 BUILT_IN = Path(__file__).with_name("policy.toml")
-NOT_FAILURES = ("warning", "application", "ignored")
-_UNKNOWN, _RESERVED = "unknown", "slurm_reserved"
-_DRAINS = ("slurm_reason", _RESERVED)  # the signals that are judged by their reason
+_UNKNOWN = "unknown"
+_RESERVED = ("slurm_reserved", "slurm_maintenance")
+_WITH_REASONS = ("slurm_reason", "node_condition", *_RESERVED)  # the signals that are judged by their `detail`
 _PACES = {"warning": SIGNS_PACE} | dict.fromkeys(["application", "ignored", _UNKNOWN], OTHERS_PACE)
 Code = Annotated[int, Field(ge=0, lt=10**9)]
-
-
-class ReasonRule(Section):
-    pattern: Pattern
-    outcome: str
-    vague: bool = False  # it names no hardware, so it does not count during a maintenance reservation
 
 
 class MessageRule(Section):
@@ -79,7 +74,6 @@ def load_policy(override: Path | None = None) -> Policy:
             "xids": base.xids | site.xids,
             "signals": base.signals | site.signals,
             "health_codes": base.health_codes | {plain_code(code): to for code, to in site.health_codes.items()},
-            "slurm_reasons": site.slurm_reasons + base.slurm_reasons,
             "messages": site.messages + tuple(rule for rule in base.messages if rule.of_xid not in site.xids),
         }
     )
@@ -114,12 +108,10 @@ def judge_events(
     return _continue_outages(judged).with_columns(verdict=verdict, category=category).drop("outcome")
 
 
-def has_unknown_reason(policy: Policy) -> pl.Expr:
-    """Whether an event is a drain that only a rule for any reason at all fits."""
-    reason = pl.when(signal="slurm_reason").then(pl.col("detail").fill_null(""))
-    return ~pl.any_horizontal(
-        reason.str.contains(f"(?i){rule.pattern}") for rule in policy.slurm_reasons if rule.pattern
-    )
+def with_unknown_reason(events: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    """The drains that no rule fits."""
+    drains = events.filter(signal="slurm_reason")
+    return drains.filter(_by_reason(drains, policy).is_null())
 
 
 def _outcome(policy: Policy) -> pl.Expr:
@@ -153,25 +145,12 @@ def _by_message(events: pl.DataFrame, policy: Policy) -> pl.Series:
     return pl.Series(outcomes, dtype=pl.String).gather(policy.line_filter.match(events))
 
 
-def _by_reason(events: pl.DataFrame, policy: Policy) -> pl.Expr:
-    if not events["signal"].is_in(_DRAINS).any():  # which saves compiling the patterns
-        return pl.lit(None, pl.String)
-    reason = pl.when(pl.col("signal").is_in(_DRAINS)).then(pl.col("detail").fill_null(""))
-    return pl.coalesce(
-        pl.when(reason.str.contains(f"(?i){rule.pattern}"), ~pl.lit(rule.vague) | (pl.col("signal") != _RESERVED)).then(
-            _by_gravest_xid(reason, policy) if rule.outcome == BY_XID else pl.lit(rule.outcome)
-        )
-        for rule in policy.slurm_reasons
-    )
-
-
-def _by_gravest_xid(reason: pl.Expr, policy: Policy) -> pl.Expr:
-    """An event has one `xid`, but a reason may name a job's fault first and the hardware's after it."""
-    code = pl.element().str.extract("([0-9]+)$").cast(pl.Int64)
-    outcomes = reason.str.extract_all(r"(?i)\bxid\W{0,3}[0-9]{1,3}\b").list.eval(
-        code.replace_strict(policy.xids, default=None, return_dtype=pl.String)
-    )
-    return pl.coalesce(outcomes.list.filter(~pl.element().is_in(NOT_FAILURES)).list.first(), _by_xid(policy))
+def _by_reason(events: pl.DataFrame, policy: Policy) -> pl.Series:
+    signal = events["signal"]
+    if not (has_reason := signal.is_in(_WITH_REASONS)).any():  # which saves compiling the patterns
+        return pl.repeat(None, events.height, dtype=pl.String, eager=True)
+    reasons = events.select(pl.when(has_reason).then(pl.col("detail").fill_null(""))).to_series()
+    return judge_reasons(reasons, signal.is_in(_RESERVED), policy.xids, policy.slurm_reasons)
 
 
 def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:

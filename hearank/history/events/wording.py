@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from hearank.history.events.reasons import NOT_FAILURES, WARNING_SIGNS, judge_reasons
+
 # Only what can hardly mean anything else: a bare "ECC error" may be correctable, or in the host's own memory.
 _GPU_WORDINGS = {
     "dbe": r"\bdbe\b|double[ -]bit|\b(gpu|hbm)[^.;]*\buncorrectable (ecc|memory)"
@@ -14,6 +16,11 @@ _GPU_WORDINGS = {
     "nvlink": r"nv ?link|nvswitch|\bsxid",
     "row_remap": r"\brow[ _-]?remap|\bremapped rows?\b",
 }
+# A table of failures is taken at its word, unless this is all that a row has to say after its host's name.
+_ROUTINE = (
+    r"^(\S*[0-9]\S* )?((planned|scheduled) )?(maintenance|testing|reimag\w+|(pro|epi)log (error|fail\w+)"
+    r"|(driver|firmware|bios|kernel|os) up(grade|date)|mov(e|ed|ing) to (rack|row|room) ?\S+)\W*$"
+)
 
 
 def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.DataFrame:
@@ -26,8 +33,19 @@ def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.Dat
     undescribed = reported & category.is_null() & pl.col("xid").is_null()
     built_in = _first_match(pl.when(undescribed).then("detail"), _GPU_WORDINGS)
     return events.with_columns(
-        outcome=pl.coalesce(by_site, built_in, outcome), category=pl.when(by_site.is_null()).then(category)
+        outcome=pl.coalesce(by_site, _harmless(events, undescribed), built_in, outcome),
+        category=pl.when(by_site.is_null()).then(category),
     )
+
+
+def _harmless(events: pl.DataFrame, is_asked: pl.Expr) -> pl.Series:
+    """The outcome of the rows that tell of routine or of a warning sign, and name no fault beside it."""
+    detail = pl.when(is_asked).then("detail")
+    texts = events.select(pl.when(detail.str.contains(f"(?i){WARNING_SIGNS}|{_ROUTINE}")).then(detail)).to_series()
+    if not texts.count():
+        return texts
+    outcomes = judge_reasons(texts, texts.is_null(), {})
+    return pl.select(pl.when(outcomes.is_in(NOT_FAILURES)).then(pl.lit("warning"))).to_series()
 
 
 def _first_match(text: pl.Expr, rules: Mapping[str, str]) -> pl.Expr:

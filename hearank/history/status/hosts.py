@@ -9,6 +9,7 @@ from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import unobserved_hosts
+from hearank.history.status.drains import open_drains
 from hearank.history.status.silence import silent_hosts
 
 _HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
@@ -38,6 +39,7 @@ def _unobserved(history: History) -> pl.DataFrame:
 _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.DOWN, _open_failures),
     (Status.DOWN, _open_outages),
+    (Status.DOWN, open_drains),
     (Status.SILENT, silent_hosts),
     (Status.UNOBSERVED, _unobserved),
 )
