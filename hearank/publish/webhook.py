@@ -10,10 +10,11 @@ import requests
 
 from hearank.core import SourceError, count_of, printable
 from hearank.core.deadline import within
-from hearank.core.results import as_document
+from hearank.core.results import as_document, as_records
 from hearank.domain.actions import Action
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
+from hearank.domain.troubles import find_troubles, say_troubles
 from hearank.settings.report import WebhookSettings
 from hearank.settings.secrets import read_secret
 
@@ -24,11 +25,12 @@ _HEADER = ("as_of", "expires", "model", "horizon_days", "simulated", "notes", "c
 def changes_message(
     risks: RiskList, changes: Changes | None, percent: float, actions: Sequence[Action] = ()
 ) -> dict[str, Any]:
-    header = risks.header()
+    header, troubles = risks.header(), find_troubles(risks)
     return {
-        "text": "\n".join(_lines(risks, changes, percent, actions)),
+        "text": "\n".join(_lines(risks, troubles, changes, percent, actions)),
         **{name: header[name] for name in _HEADER},
         "percent": percent,
+        "troubles": as_records(troubles),
         "changes": as_document(changes) if changes else None,
         "actions": list(map(as_document, actions)),
     }
@@ -59,11 +61,15 @@ def _address(webhook: WebhookSettings) -> str:
     return read_secret(f"report.webhook.{name}", getattr(webhook, name), r"(?i)https?://\S+", wanted)
 
 
-def _lines(risks: RiskList, changes: Changes | None, percent: float, actions: Sequence[Action]) -> Iterator[str]:
+def _lines(
+    risks: RiskList, troubles: pl.DataFrame, changes: Changes | None, percent: float, actions: Sequence[Action]
+) -> Iterator[str]:
     top = risks.top(percent)
     title = f"{'SIMULATED DATA. ' if risks.simulated else ''}hearank, {risks.as_of.date()}"
+    not_up = _not_up(risks, troubles)
     if changes is None:
         yield f"{title}: the first list has {count_of(top.height, 'host')} in its top {percent:g}%."
+        yield from not_up
         yield from _hosts("Riskiest", top)
     else:
         yield (
@@ -71,10 +77,17 @@ def _lines(risks: RiskList, changes: Changes | None, percent: float, actions: Se
             f"and {changes.left.height:,} left it since {changes.since.date()}."
             f"{' The model is new.' if changes.new_model else ''}"
         )
+        yield from not_up
         yield from _hosts("Entered", changes.entered)
         yield from _hosts("Left", changes.left)
     yield from _actions(actions)
     yield from (f"Note: {_plain_text(note)}" for note in risks.notes)
+
+
+def _not_up(risks: RiskList, troubles: pl.DataFrame) -> Iterator[str]:
+    if troubles.height:
+        yield f"Not up at {risks.as_of:%H:%M} UTC:"
+    yield from (f"• {_plain_text(line)}" for line in say_troubles(troubles))
 
 
 def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
