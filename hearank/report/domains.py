@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.status import Status, has_status
 from hearank.report.columns import RISK, as_columns
 from hearank.report.content import Grouping, Report
 
@@ -26,7 +27,9 @@ def map_data(report: Report, top: int) -> list[dict[str, Any]]:
     """For each level that divides the fleet. Its tiles are grouped by their `parent`, the next wider domain."""
     maps = []
     for level in (one for one in report.groupings if one.is_place and one.domains.height > 1):
-        tiles = _for_browsing(level, report, top).head(MAX_TILES)
+        tiles = _for_browsing(level, report, top)
+        # However safe it was, a domain that is dark is never left out.
+        tiles = tiles.filter(pl.col("state").is_null().rank("ordinal") <= MAX_TILES)
         maps.append(
             {
                 "level": level.field,
@@ -36,7 +39,18 @@ def map_data(report: Report, top: int) -> list[dict[str, Any]]:
                 "usual": level.domains.drop_nulls("rank")["expected_failures"].mean(),
                 "tiles": as_columns(
                     tiles.select(
-                        *("domain", "rank", "hosts", "down", "top", "parent", "search"),
+                        *(
+                            "domain",
+                            "rank",
+                            "hosts",
+                            "down",
+                            "silent",
+                            "unobserved",
+                            "state",
+                            "top",
+                            "parent",
+                            "search",
+                        ),
                         risk=RISK,
                         failures=pl.col("expected_failures").round_sig_figs(3),
                     )
@@ -66,14 +80,22 @@ def _for_browsing(grouping: Grouping, report: Report, top: int) -> pl.DataFrame:
     """Its domains, with how many of their hosts are in the `top`, their `parent`, and what finds their hosts.
 
     That is the domain's name, unless it is a path. Then `search` has the value of each level from its own up.
+    A domain in which half of the hosts or more are not up has their commonest status as its `state`.
     """
     hosts, names = report.risks.hosts, {one.field: one.names for one in report.groupings}
     values = [hosts[METADATA_PREFIX + level] for level in (grouping.field, *grouping.wider)]
     members = hosts.select(
         "rank",
+        "status",
         domain=grouping.names,
         parent=names[grouping.wider[0]] if grouping.wider else pl.lit(None, pl.String),
         search=pl.when(grouping.names != values[0]).then(pl.concat_list(one.alias("search") for one in values)),
     )
-    more = members.group_by("domain").agg(pl.first("parent", "search"), top=(pl.col("rank") <= top).sum())
+    is_broken = ~has_status(Status.UP)
+    more = members.group_by("domain").agg(
+        pl.first("parent", "search"),
+        top=(pl.col("rank") <= top).sum(),
+        silent=has_status(Status.SILENT).sum(),
+        state=pl.when(is_broken.mean() >= 0.5).then(pl.col("status").filter(is_broken).mode().min()),
+    )
     return grouping.domains.join(more, on="domain", maintain_order="left")

@@ -15,10 +15,10 @@ _MAX_FIELDS = 24
 
 
 def shown_hosts(report: Report, settings: Settings) -> pl.DataFrame:
-    """In the list's order: the riskiest, those that are down, and any that someone has pinned or must see to."""
+    """In the list's order: the riskiest of each status, and any that someone has pinned or must see to."""
     risks, most = report.risks, settings.report.max_hosts
     named = [*report.overrides, *(() if isinstance(report.work, str) else (one.host for one in report.work.actions))]
-    is_early = pl.int_range(pl.len()).over(pl.col("rank").is_null()) < most
+    is_early = pl.int_range(pl.len()).over("status") < most
     hosts = risks.hosts.with_columns(slurm_name=pl.Series(report.slurm_names, dtype=pl.String))
     return hosts.filter(is_early | pl.col("host").is_in(named))
 
@@ -44,10 +44,10 @@ def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, perc
         "previousRank": hosts["previous_rank"].to_list() if previous else None,
         "count": hosts["incidents"].to_list(),
         "dismissedSince": dismissed.to_list(),
-        "downSince": sparse(hosts["down_since"]),
+        "status": coded(hosts["status"]),
+        "statusSince": sparse(hosts["status_since"]),
+        "statusCause": coded(hosts["status_cause"]),
         "probationUntil": sparse(hosts["probation_until"]),
-        "silentSince": sparse(hosts["unobserved_since"]),
-        "silentSource": coded(hosts["unobserved_source"]),
         "reason": coded(hosts["reason"]),
         "pins": [vars(pin) | {"expires": int(pin.expires.timestamp())} for pin in report.overrides.values()],
         "metadata": [

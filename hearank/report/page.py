@@ -16,6 +16,7 @@ from hearank.report.hosts import host_data, shown_hosts
 from hearank.report.notices import host_notices, placed_notices
 from hearank.report.templating import CONTENT_SECURITY_POLICY, SERVED_POLICY, fill
 from hearank.report.timeline import timeline_data
+from hearank.report.troubles import broken_now
 from hearank.settings import Settings
 
 _SHORT_NAME = 14
@@ -48,6 +49,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         settings=settings,
         top_name=f"top {percent:g}%",
         top=top,
+        broken=broken_now(risks),
         changes=changes,
         notices=notices,
         troubled=sorted(

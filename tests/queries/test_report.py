@@ -1,10 +1,8 @@
 import json
 import re
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
-import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
@@ -13,6 +11,7 @@ from hearank.core import HearankError
 from hearank.core.results import as_document
 from hearank.history.loading import load_history
 from hearank.queries import report
+from hearank.report import domains
 from hearank.settings import Settings
 from hearank.store import lists
 from hearank.tasks.announcing import after_list
@@ -20,7 +19,7 @@ from hearank.web.app import create_app
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day, failure, fill
 from tests.support.needs import free_port
-from tests.support.page import data_of, words
+from tests.support.page import data_of, rows_of, words
 from tests.support.sources import watch
 from tests.support.track_record import FORMULA, HOSTS, TAG, TODAY, add_fleet, add_list, ago, first
 
@@ -72,14 +71,24 @@ def test_a_list_with_every_host_down_has_a_report(store):
 def test_monitoring_that_is_behind_is_shown_and_its_unread_days_are_not_judged(store):
     for days in (12, 8):
         add_list(store, ago(days))
-    risks = add_list(store, TODAY)
-    silent = risks.hosts.with_columns(unobserved_since=pl.when(pl.col("host") == "gpu-3").then(ago(4)))
+    risks = add_list(store, TODAY, unobserved=["gpu-3"])
     watch(store, "server", HOSTS, ago(30), ago(2), ago(2))
-    page = report.report_page(store, Settings(), replace(risks, hosts=silent), at=TODAY)
+    page = report.report_page(store, Settings(), risks, at=TODAY)
     # The count is that of the sources, as of the page. The list marked one.
-    for part in ("2 days behind", "40 hosts unobserved", "on 1 published list"):
+    for part in ("2 days behind", "No data from 40 hosts", "1 host of 40 1 unobserved", "on 1 published list"):
         assert part in words(page)
-    assert data_of(page)["silentSince"] == {"2": ago(4).timestamp()}
+    assert data_of(page)["statusSince"] == {"2": ago(0, -7).timestamp()}
+
+
+def test_a_page_with_no_room_for_the_safest_hosts_keeps_those_that_are_not_up(store, monkeypatch):
+    monkeypatch.setattr(domains, "MAX_TILES", 2)
+    risks = add_list(store, TODAY, silent=HOSTS[30:])
+    data = data_of(report.report_page(store, Settings(report={"max_hosts": 12}), risks))
+    assert data["host"] == HOSTS[:12] + HOSTS[30:]
+    assert [(tile["domain"], tile["state"]) for tile in rows_of(data["maps"][0]["tiles"])] == [
+        ("r0", None),
+        ("r3", "silent"),
+    ]
 
 
 def test_it_shows_groups_and_what_is_at_stake(store):
@@ -125,7 +134,7 @@ def test_its_cost_does_not_grow_with_the_lists_kept(store, monkeypatch):
 def test_the_days_changes_are_posted_once(store, chat, tmp_path):
     (tmp_path / "url").write_text(f"{chat.url}\r\n", encoding="utf-8-sig")
     add_list(store, ago(1))
-    risks = add_list(store, TODAY, [TAG, FORMULA, *HOSTS[2:]], down=["gpu-1"])
+    risks = add_list(store, TODAY, [TAG, FORMULA, *HOSTS[2:]], down=["gpu-1"], silent=[*HOSTS[30:], TAG])
     for _ in range(2):
         announce(store, risks, url_file=tmp_path / "url")
 
@@ -133,6 +142,8 @@ def test_the_days_changes_are_posted_once(store, chat, tmp_path):
     assert [host["host"] for host in post["changes"]["entered"]] == [TAG, FORMULA]
     assert [host["host"] for host in post["changes"]["left"]] == ["gpu-1", "gpu-2"]
     assert "2 hosts entered the top 5% and 2 left it" in post["text"]
+    assert post["text"].splitlines()[1:3] == ["Not up at 00:00 UTC:", f"• {post['troubles'][0]['text']}"]
+    assert post["troubles"][0]["text"].startswith("rack r3: 10 of 10 silent since")
     assert "&lt;img" in post["text"]
     assert not re.search("<|@channel", post["text"])
 

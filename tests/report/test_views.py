@@ -12,9 +12,9 @@ from hearank.queries.report import write_report
 from hearank.settings import load_settings
 from hearank.store import Store
 from tests.support.browser import names, serious_faults, visit, wait_until_drawn
-from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, LONG, ODD_CARD, PLAIN, add_busy_site
+from tests.support.busy_site import BAD_CARD, CONFIG, DARK_RACK, HOSTS, LONG, ODD_CARD, PLAIN, add_busy_site
 from tests.support.daemons import wait_for
-from tests.support.track_record import FORMULA, TAG
+from tests.support.track_record import FORMULA, TAG, ago
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 PHONE = {"viewport": {"width": 360, "height": 740}}
@@ -62,6 +62,32 @@ def test_a_search_matches_all_its_terms_and_a_bare_word_is_a_name(browser, file)
         expect(page.locator("#status")).to_contain_text("There is no field “rakc”")
 
 
+def test_the_page_leads_with_what_is_broken_and_each_line_leads_to_its_hosts(browser, file):
+    with visit(browser, file, **PHONE) as page:
+        broken, since = page.locator("main > :first-child"), f"since {ago(1):%Y-%m-%d}"
+        expect(broken.locator("li p")).to_have_text(
+            [
+                f"rack r3: 10 of 10 silent {since} 23:44 (no samples)",
+                f"{LONG[0]}: silent {since} 23:44 (no samples)",
+                f"{HOSTS[15]}: unobserved {since} 17:00 (no data from east)",
+            ]
+        )
+        expect(broken.locator("li").last).to_be_in_viewport()
+        for button, hosts in (("rack r3", DARK_RACK), ("11 silent", [LONG[0], *DARK_RACK]), ("1 unobs", [HOSTS[15]])):
+            broken.get_by_role("button", name=button).click()
+            expect(page.locator("#table a")).to_have_text(hosts)
+        expect(page.locator("#table .state")).to_have_text(f"unobserved {since} 17:00 (no data from east)")
+
+        page.get_by_label("Which hosts").select_option("all")
+        assert (
+            found(page, "status=silent") == found(page, "silent") == found(page, "why=samples") == [LONG[0], *DARK_RACK]
+        )
+        page.get_by_label("Level of the map").select_option("rack")
+        expect(page.locator(".tile.silent")).to_have_text(["r3 silent 10 silent"])
+        broken.get_by_role("link", name=LONG[0]).click()
+        expect(page.get_by_role("dialog")).to_contain_text(f"Silent {since} 23:44 UTC, for 16 min (no samples).")
+
+
 def test_a_view_has_an_address_that_gives_it_again(browser, file):
     with visit(browser, file, **CLIPBOARD) as page:
         found(page, "dc.example")
@@ -102,6 +128,11 @@ def test_downloads_hold_the_whole_view_and_no_formula(browser, file):
         assert [row["host"] for row in hosts] == [f"'{host}" if host == FORMULA else host for host in HOSTS]
         assert [hosts[0][key] for key in ("probability", "pin", "simulated")] == ["0.4", "pinned risky", "true"]
         assert hosts[1]["meta.rack"] == TAG
+        assert [hosts[3][key] for key in ("status", "host_status", "status_cause")] == [
+            "ranked",
+            "silent",
+            "no samples",
+        ]
         found(page, "rack=r3")
         assert len(downloaded(page, "Download CSV")) == 10
         actions = downloaded(page, "Download actions as CSV")
@@ -210,7 +241,7 @@ def test_measured_impact_stands_beside_the_prediction(browser, file):
 @pytest.mark.parametrize(("screen", "theme"), [({}, "light"), ({}, "dark"), (PHONE, "light"), (PHONE, "dark")])
 def test_every_view_fits_and_has_no_serious_fault_of_access(browser, file, screen, theme):
     with visit(browser, file, color_scheme=theme, offline=True, **screen) as page:
-        for address in ("#level=rack", f"#host={HOSTS[0]}", f"#gpu={BAD_CARD}"):
+        for address in ("#level=rack", f"#host={HOSTS[0]}", f"#host={DARK_RACK[0]}", f"#gpu={BAD_CARD}"):
             page.goto(file + address)
             wait_until_drawn(page)
             assert serious_faults(page) == []

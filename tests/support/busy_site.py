@@ -16,6 +16,7 @@ from tests.support.track_record import FORMULA, TAG, TODAY, ago
 PLAIN = [f"n{number:03}.dc.example" for number in range(90, 126)]
 LONG = [f"ip-10-128-64-17.us-west-2.compute.internal.training-cluster-east-{end}" for end in ("a1", "b1")]
 HOSTS = [PLAIN[0], TAG, FORMULA, *LONG, *PLAIN[1:]]  # riskiest first
+DARK_RACK = HOSTS[30:]  # r3
 BAD_CARD, ODD_CARD = "GPU-0000000a-0000-4000-8000-000000000000", "<b>&card"
 METADATA = {
     "rack": {host: TAG if host in (TAG, FORMULA) else f"r{at // 10}" for at, host in enumerate(HOSTS)},
@@ -61,16 +62,16 @@ def add_busy_site(store: Store):
     fleet.import_jobs(pl.DataFrame(jobs, ["job", "hosts", "start", "end", "state"], orient="row"))
     for days in (28, 14, 1):
         add_busy_list(store, ago(days), HOSTS[::-1] if days == 1 else HOSTS)
-    risks = add_busy_list(store, TODAY)
+    risks = add_busy_list(store, TODAY, silent=[*DARK_RACK, LONG[0]], unobserved=[HOSTS[15]])
     dismiss_incident(store, Settings(), first, ago(4, 6), f"a drill {TAG}")
     pin = Override(first, Tier.RISKY, TAG, "operator", now() + 7 * DAY)
     overrides.add_overrides(store, [pin], audit.Entry(ago(2), "operator", "pin", TAG))
     return risks
 
 
-def add_busy_list(store, as_of, order=HOSTS):
+def add_busy_list(store, as_of, order=HOSTS, **statuses):
     risks = {host: 0.4 / (place + 1) for place, host in enumerate(order)}
-    made = make_list(risks, as_of=as_of, metadata=METADATA, simulated=True)
+    made = make_list(risks, as_of=as_of, metadata=METADATA, simulated=True, **statuses)
     made = replace(made, hosts=made.hosts.with_columns(incidents=6 * (pl.col("host") == HOSTS[0]).cast(pl.Int64)))
     lists.save_list(store, made)
     return made

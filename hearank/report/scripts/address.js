@@ -58,7 +58,7 @@ function onSheetClosed() {
 }
 
 // Drawing replaces elements, so the one in focus is remembered by where it is and what it says.
-const sayingOf = (element) => element.getAttribute("href") ?? element.dataset.q ?? element.textContent;
+const sayingOf = (element) => element.getAttribute("href") ?? element.dataset.domain ?? element.textContent;
 const alikeIn = ({ within, name, saying }) => [...(byId(within)?.querySelectorAll(name) ?? [])].filter((other) => sayingOf(other) === saying);
 const findAgain = (place) => place && (alikeIn(place)[place.number] ?? alikeIn(place)[0]);
 

@@ -18,6 +18,8 @@ async function unpack(text) {
 }
 
 const valueOf = (coded, row) => coded.values[coded.codes[row]];
+const statusOf = (row) => valueOf(data.status, row);
+const causeOf = (row) => valueOf(data.statusCause, row);
 const inTop = (row) => data.rank[row] !== null && data.rank[row] <= data.top;
 const placesUp = (row) => (data.rank[row] && data.previousRank?.[row] ? data.previousRank[row] - data.rank[row] : null);
 const slurmName = (row) => data.slurmName[row] ?? data.host[row];

@@ -24,6 +24,7 @@ const countOf = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "
 const percent = (millionths) => `${millionths >= 9950 ? (millionths / 1e4).toFixed(1) : (millionths / 1e4).toPrecision(2)}%`;
 const isoTime = (seconds) => new Date(seconds * 1000).toISOString().replace(".000", "");
 const moment = (seconds) => isoTime(seconds).slice(0, 16).replace("T", " ");
+const timeOfDay = (seconds, today) => (moment(seconds).slice(0, 10) === moment(today).slice(0, 10) ? moment(seconds).slice(11) : moment(seconds));
 const day = (seconds) => new Date(seconds * 1000).toUTCString().slice(5, 11).replace(/^0/, "");
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 

@@ -20,30 +20,33 @@ function drawMap() {
     return html("div", {}, heading, html("div", { class: "tiles" }, tiles.map((tile) => tileButton(map, tile))));
   });
   const shown = map.tiles.domain.length;
-  const leftOut = shown < map.domains && muted(`These are the riskiest ${number(shown)} of ${number(map.domains)}.`);
+  const leftOut = shown < map.domains && muted(`These are ${number(shown)} of ${number(map.domains)}: the broken and the riskiest.`);
   const unplaced = map.unplaced > 0 && muted(`Not on the map: ${countOf(map.unplaced, "host")} with no ${map.level}.`);
   byId("tiles").replaceChildren(html("div", {}, groups, mapKey(), leftOut, unplaced));
   byId("tiles").querySelector(".tile").tabIndex = 0;
 }
 
 function tileButton(map, tile) {
-  const shade = tile.rank === null ? "down" : `shade-${SHADES.findIndex((end) => tile.failures / map.usual < end)}`;
-  const counts = [tile.rank && `#${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`, tile.down && `${number(tile.down)} down`];
+  const shade = tile.state ?? `shade-${SHADES.findIndex((end) => tile.failures / map.usual < end)}`;
+  const broken = ["down", "silent", "unobserved"].filter((status) => tile[status]).map((status) => `${number(tile[status])} ${status}`);
+  const counts = tile.state ? [] : [`#${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`].filter(Boolean);
   return html(
     "button",
-    { class: `tile ${shade}`, tabindex: -1, "data-q": searchFor([map.level, ...map.wider], tile.search ?? [tile.domain]) },
+    { class: `tile ${shade}`, tabindex: -1, "data-domain": JSON.stringify([[map.level, ...map.wider], tile.search ?? [tile.domain]]) },
     html("span", {}, tile.domain),
     " ",
-    html("b", {}, tile.rank === null ? "down" : percent(tile.risk)),
+    html("b", {}, tile.state ?? percent(tile.risk)),
     " ",
-    html("small", {}, counts.filter(Boolean).join(" · ")),
+    html("small", {}, counts.join(" · ")),
+    broken.flatMap((count) => [" ", html("small", {}, html("b", {}, count))]),
   );
 }
 
 function mapKey() {
   const label = (end, at) => (at === 0 ? `under ${end}×` : end === Infinity ? `${SHADES[at - 1]}× or more` : `to ${end}×`);
   const keys = SHADES.map((end, at) => html("span", {}, html("span", { class: `swatch shade-${at}` }), label(end, at)));
-  return html("p", { class: "keys" }, html("span", {}, "Expected failures, against the mean:"), keys);
+  const dark = html("span", {}, html("span", { class: "swatch down" }), "half or more are not up");
+  return html("p", { class: "keys" }, html("span", {}, "Expected failures, against the mean:"), keys, dark);
 }
 
 function moveOnMap(event) {

@@ -44,13 +44,15 @@ function hostsTest(text) {
 function fieldTest(name, text) {
   if (name === "host") return hostsTest(text);
   const field = data.metadata.find((field) => field.name.toLowerCase() === name);
-  if (field) return codedTest(field, (value) => value.toLowerCase() === text);
-  if (name === "why") return codedTest(data.reason, (reason) => reason.toLowerCase().includes(text));
-  const fields = ["host", "why", ...data.metadata.map((field) => field.name)];
+  // An inventory often has a `status` of its own.
+  const columns = [field, name === "status" && data.status].filter(Boolean);
+  if (columns.length) return codedTest(columns, (value) => value.toLowerCase() === text);
+  if (name === "why") return codedTest([data.reason, data.statusCause], (why) => why.toLowerCase().includes(text));
+  const fields = [...new Set(["host", "status", "why", ...data.metadata.map((field) => field.name)])];
   throw new RangeError(`There is no field “${name}”. The fields are: ${fields.join(", ")}.`);
 }
 
-// A word is sought in names. Only if none has it may it be a card, or a whole word of a host's metadata or reason.
+// A word is sought in names. Only if none has it may it be a card, or a whole word of a host's metadata, status or reason.
 function wordTest(word) {
   if (data.lowerNames.some((name) => name.includes(word))) return (row) => data.lowerNames[row].includes(word);
   const card = findCard(word) ?? (/^gpu-.{4}/.test(word) ? data.cards.gpu.findIndex((gpu) => gpu.toLowerCase().startsWith(word)) : -1);
@@ -60,11 +62,12 @@ function wordTest(word) {
   }
   if (!/\p{L}/u.test(word)) return () => false;
   const hasWord = (text) => text.toLowerCase() === word || wordsOf(text).includes(word);
-  const tests = [...data.metadata, data.reason].map((coded) => codedTest(coded, hasWord));
-  return (row) => isNamed(row, word) || tests.some((test) => test(row));
+  const test = codedTest([...data.metadata, data.reason, data.status, data.statusCause], hasWord);
+  return (row) => isNamed(row, word) || test(row);
 }
 
-function codedTest(coded, test) {
-  const passes = coded.values.map(test);
-  return (row) => passes[coded.codes[row]];
+// Whether a row passes in any of these columns.
+function codedTest(columns, test) {
+  const passes = columns.map((coded) => coded.values.map(test));
+  return (row) => columns.some((coded, at) => passes[at][coded.codes[row]]);
 }

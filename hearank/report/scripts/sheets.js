@@ -1,5 +1,10 @@
 // The sheet that lies over the page, with one host or one card.
 
+const STATUSES = {
+  down: ["Down", "It has no rank until it is back."],
+  silent: ["Silent", "Its peers still report, and its exporter alone may be at fault. It is kept out of the safe tier."],
+  unobserved: ["Unobserved", "Its failures may be missing."],
+};
 const isIncident = ({ kind }) => kind === "Incident" || kind === "Ticket";
 const heading = (text, aside) => html("h3", {}, `${text} `, html("span", { class: "muted" }, aside));
 const hint = (command, text) => html("p", { class: "more" }, html("code", {}, command), ` ${text}`);
@@ -34,14 +39,12 @@ function hostSheet(typed) {
   const present = installations.filter(({ until }) => until === null).sort((a, b) => naturally(a.slot ?? "", b.slot ?? ""));
   return [
     name,
-    FILTERS.silent(row) &&
-      notice(`Not observed by ${valueOf(data.silentSource, row) || "any source"} since ${moment(data.silentSince[row])} UTC, so failures may be missing.`),
+    FILTERS.broken(row) && statusNotice(row),
     events.some((event) => isIncident(event) && event.start >= data.asOf) && notice("It has failed since this list was made."),
     data.dismissedSince.includes(name) && notice("One of its failures was dismissed after this list was made. The next list will rank it without that failure."),
     data.notices.filter(({ rows }) => rows.includes(row)).map(({ text }) => notice(text)),
     pin && notice(html("b", {}, pin.tier ? `Pinned as ${pin.tier}` : "Exempt from all marks"), ` by ${pin.author} until ${moment(pin.expires)} UTC: ${pin.reason}`),
-    html("p", {}, standing(row)),
-    muted(valueOf(data.reason, row)),
+    data.rank[row] !== null && [html("p", {}, standing(row)), muted(valueOf(data.reason, row))],
     FILTERS.probation(row) && muted(`Back from a failure, and kept out of the safe tier until ${moment(data.probationUntil[row])} UTC.`),
     facts(data.metadata.map((field) => [field.name, valueOf(field, row)])),
     actionList(data.actions.filter(({ host }) => host === name)),
@@ -55,8 +58,14 @@ function hostSheet(typed) {
   ];
 }
 
+function statusNotice(row) {
+  const [name, meaning] = STATUSES[statusOf(row)];
+  const since = html("b", {}, `${name} since ${moment(data.statusSince[row])} UTC`);
+  const cause = causeOf(row) && ` (${causeOf(row)})`;
+  return html("p", { class: `notice ${statusOf(row)}` }, since, `, ${lasted(data.asOf - data.statusSince[row]) || "just now"}`, cause, `. ${meaning}`);
+}
+
 function standing(row) {
-  if (data.rank[row] === null) return [html("b", {}, "Down"), ` since ${moment(data.downSince[row])} UTC, so it has no rank.`];
   return [
     html("b", {}, `Rank ${number(data.rank[row])} of ${number(data.ranked)}.`),
     ` Its chance of failing within ${countOf(data.horizon, "day")} is `,

@@ -2,8 +2,7 @@
 
 const CLICKS = {
   "[data-sort]": ({ dataset }) => sortBy(dataset.sort),
-  "[data-show], [data-q]": ({ dataset }) => showOnly(dataset),
-  "[data-domain]": ({ dataset }) => showOnly({ q: searchFor(...JSON.parse(dataset.domain)) }),
+  "[data-show], [data-domain]": ({ dataset }) => showOnly(dataset),
   "[data-take]": ({ dataset }) => TAKE[dataset.take](),
   "#previous": () => changeView({ page: view.page - 1 }),
   "#next": () => changeView({ page: view.page + 1 }),

@@ -8,8 +8,8 @@ const FILTERS = {
   action: (row) => data.withAction.has(data.host[row]),
   pinned: pinOf,
   probation: (row) => row in data.probationUntil,
-  down: (row) => data.rank[row] === null,
-  silent: (row) => row in data.silentSince,
+  broken: (row) => statusOf(row) !== "up",
+  ...Object.fromEntries(["down", "silent", "unobserved"].map((status) => [status, (row) => statusOf(row) === status])),
 };
 const SORT_KEYS = {
   rank: (row) => data.rank[row],
@@ -63,8 +63,9 @@ function tableRow(row, place, rows) {
     data.dismissedSince.includes(data.host[row]) && tag("failure dismissed", "calm"),
     FILTERS.action(row) && tag("action"),
     FILTERS.probation(row) && tag("on probation", "calm"),
-    FILTERS.silent(row) && tag("unobserved", "silent"),
   ];
+  // The reason of a host with no rank only repeats its status.
+  const why = [...tags.filter(Boolean).flatMap((one) => [one, " "]), data.rank[row] !== null && valueOf(data.reason, row)];
   return html(
     "tr",
     { class: inTop(row) ? "top" : belowEdge ? "edge" : "" },
@@ -73,12 +74,17 @@ function tableRow(row, place, rows) {
     html("td", {}, riskBar(row)),
     html("td", { class: "number" }, movement(row)),
     html("td", { class: "number" }, number(data.count[row])),
-    html("td", {}, tags.filter(Boolean).flatMap((one) => [one, " "]), valueOf(data.reason, row)),
+    html("td", {}, FILTERS.broken(row) && statusLine(row), why),
   );
 }
 
+function statusLine(row) {
+  const since = ` since ${timeOfDay(data.statusSince[row], data.asOf)}`;
+  return html("p", { class: "state" }, tag(statusOf(row), statusOf(row)), since, causeOf(row) && ` (${causeOf(row)})`);
+}
+
 function riskBar(row) {
-  if (data.risk[row] === null) return html("span", { class: "risk" }, html("span", {}, "down"));
+  if (data.risk[row] === null) return html("span", { class: "risk" }, html("span", {}, "–"));
   const bar = svg("rect", { y: 2, height: 8, width: Math.max(2, (100 * data.risk[row]) / data.risk[0]) });
   const frame = { class: "bar", viewBox: "0 0 100 12", preserveAspectRatio: "none", "aria-hidden": true };
   return html("span", { class: "risk" }, html("span", {}, percent(data.risk[row])), svg("svg", frame, bar));
@@ -95,7 +101,8 @@ function sortBy(sort) {
   changeView({ sort, order: descending ? "descending" : "ascending", page: 1 });
 }
 
-function showOnly({ show = "all", q = "" }) {
+function showOnly({ show = "all", domain }) {
+  const q = domain ? searchFor(...JSON.parse(domain)) : "";
   if (show !== view.show || q !== view.q) history.pushState(null, "");
   changeView({ show, q, page: 1 });
   byId("hosts").scrollIntoView();

@@ -73,8 +73,11 @@ const TAKE = {
       ["status", (row) => (FILTERS.down(row) ? "down" : "ranked")],
       ["reason", (row) => valueOf(data.reason, row)],
       ["incidents", (row) => data.count[row]],
-      ["unobserved_since", (row) => data.silentSince[row] && isoTime(data.silentSince[row])],
+      ["unobserved_since", (row) => (FILTERS.unobserved(row) ? isoTime(data.statusSince[row]) : null)],
       ["pin", (row) => pinOf(row) && sayPin(pinOf(row))],
+      ["host_status", statusOf],
+      ["status_since", (row) => data.statusSince[row] && isoTime(data.statusSince[row])],
+      ["status_cause", causeOf],
       ...data.metadata.map((field) => [`meta.${field.name}`, (row) => valueOf(field, row)]),
     ]);
     byId("taken").textContent = `Downloaded ${countOf(matching.length, "host")}.${beyondTheReport()}`;
