@@ -16,6 +16,8 @@ from hearank.domain.status import Status, has_status
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.troubles import HOST, find_troubles
 
+# The causes that say that a person or an autoscaler took the host away. No one need be told of those.
+_PLANNED = "^(cordoned|drained|powered down|scaled in)"
 _ESCAPES = ["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]
 
 
@@ -86,8 +88,12 @@ def _status_metrics(risks: RiskList) -> Iterator[bytes]:
     about, since = "Since when the host has been down or silent.", pl.col("status_since").dt.epoch("s")
     yield _by_row("host_status_since_timestamp_seconds", about, broken, since, ("cause", "host", "status"))
 
-    labels, name = ("level", "name", "status"), pl.when(pl.col("level") != HOST).then("name")
-    troubles = find_troubles(risks).with_columns(name=name).group_by(labels).agg(pl.sum("hosts")).sort(labels)
+    labels = "level", "name", "planned", "status"
+    troubles = find_troubles(risks).with_columns(
+        name=pl.when(pl.col("level") != HOST).then("name"),
+        planned=pl.col("cause").str.contains(_PLANNED).fill_null(False).cast(pl.String),
+    )
+    troubles = troubles.group_by(labels).agg(pl.sum("hosts")).sort(labels)
     about = "Hosts that are not up, by the rack or other group that they are told as. Lone hosts are counted together."
     yield _by_row("trouble_hosts", about, troubles, pl.col("hosts"), labels)
 

@@ -68,7 +68,9 @@ groups:
       - alert: HearankGroupDark
         # One for a rack, and none for its hosts. It stays the same one while they turn from silent to down,
         # and over a restart of the server.
-        expr: max without (status) (last_over_time(hearank_trouble_hosts{level!="host",status=~"down|silent"}[5m]))
+        expr: >-
+          max without (status, planned)
+          (last_over_time(hearank_trouble_hosts{level!="host",status=~"down|silent",planned="false"}[5m]))
         for: 0m
         labels: {severity: warning}
         annotations:
@@ -77,9 +79,8 @@ groups:
       - alert: HearankHostsSilent
         # Hosts that stop one by one are in no group, and a few always do.
         expr: >-
-          hearank_trouble_hosts{level="host",status="silent"} >= 3
-          and ignoring (level, status) hearank_trouble_hosts{level="host",status="silent"}
-          / ignoring (level, status, state) hearank_list_hosts{state="ranked"} > 0.05
+          hearank_trouble_hosts{level="host",status="silent",planned="false"} >= 3
+          > ignoring (level, status, planned, state) 0.05 * hearank_list_hosts{state="ranked"}
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -13,8 +13,8 @@ AS_OF, DATA_UNTIL = "list_as_of_timestamp_seconds", "list_data_until_timestamp_s
 EXPIRY, INGEST = "list_expiry_timestamp_seconds", 'task_failing{task="ingest"}'
 RUN, REFRESH = (f'last_success_timestamp_seconds{{task="{task}"}}' for task in ("run", "refresh"))
 STEPS = 18  # of 5 minutes
-LONE = 'trouble_hosts{level="host",status="silent"}'
-RACK = 'trouble_hosts{{level="rack",name="r7",status="{}"}}'.format
+LONE = 'trouble_hosts{level="host",planned="false",status="silent"}'
+RACK = 'trouble_hosts{{level="rack",name="r7",planned="false",status="{}"}}'.format
 
 
 def ago(seconds):
@@ -35,8 +35,10 @@ HEALTHY = {
     'list_hosts{state="ranked"}': 1000,
     'list_hosts{state="unobserved"}': 50,
     LONE: 50,
-    'trouble_hosts{level="host",status="down"}': 100,
-    'trouble_hosts{level="cluster",name="east",status="unobserved"}': 19,
+    'trouble_hosts{level="host",planned="true",status="silent"}': 100,
+    'trouble_hosts{level="host",planned="false",status="down"}': 100,
+    'trouble_hosts{level="rack",name="r1",planned="true",status="down"}': 16,
+    'trouble_hosts{level="cluster",name="east",planned="false",status="unobserved"}': 19,
     'source_unobserved_hosts{source="east"}': 19,
     'source_unobserved_hosts{source=""}': 31,
     "list_probation_hosts": 250,
