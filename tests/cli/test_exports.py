@@ -235,7 +235,7 @@ def test_categories_from_wording(read):
         "Fell off the bus": "gpu_lost",
         "Uncorrectable ECC error on GPU 2": "dbe",
         "Uncorrectable ECC error in DIMM 3": "other",
-        "Correctable ECC errors on GPU 2": "other",
+        "Correctable ECC errors on GPU 2": None,
         "GSP timeout": "gsp",
         "Row remapping failed": "row_remap",
     }

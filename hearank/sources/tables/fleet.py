@@ -22,11 +22,10 @@ from hearank.sources.tables import (
 )
 from hearank.sources.tables.conditions import marks
 from hearank.sources.tables.hosts import (
+    OWN_WORDS,
     Inventory,
     build_hosts,
     host_names,
-    hosts_in_cells,
-    hosts_in_text,
     one_host_a_row,
     skip_hostless,
     some_rows,
@@ -123,7 +122,7 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
     warn_of_lost_zeros(table, failures["gpu"])
     warn_of_rounding(table, "gpu")
     if texts:
-        failures = _with_named_xids(failures, table.text("detail"))
+        failures = _with_named_xids(failures, table.text(OWN_WORDS).fill_null(table.text("detail")))
     report_columns(table, "Not kept")
     if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
         log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
@@ -236,11 +235,10 @@ def _find_hosts(table: Table, texts: list[pl.Series], inventory: Inventory) -> T
         return skip_hostless(table, "Check the columns in --host-from.")
     if "host" not in table.columns:
         table = table.with_column("host", table.text("host").alias(texts[0].name))
-    in_text = [hosts_in_text(text, table.options.host_pattern, inventory) for text in texts]
     remedy = "Name their column with --column host=HEADING."
     if texts:
         remedy += f" To find them in {texts[0].name!r}, import the hosts first, or give a --host-pattern that fits."
-    return skip_hostless(one_host_a_row(table, [hosts_in_cells(table, inventory), *in_text]), remedy)
+    return skip_hostless(one_host_a_row(table, texts, inventory), remedy)
 
 
 def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
@@ -293,7 +291,9 @@ def _metadata(table: Table) -> list[pl.Series]:
 
 def report_columns(table: Table, fate_of_others: str) -> None:
     used = [
-        name if name == cells.name.lower() else f"{name} from {cells.name!r}" for name, cells in table.columns.items()
+        name if name == cells.name.lower() else f"{name} from {cells.name!r}"
+        for name, cells in table.columns.items()
+        if name != OWN_WORDS
     ]
     unused = list(dict.fromkeys(cells.name for cells in table.extra))
     others = f" {fate_of_others}: {some_of(unused, 30)}." if unused else ""

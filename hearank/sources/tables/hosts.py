@@ -11,6 +11,7 @@ import polars as pl
 from hearank.core import InputError, Subject, count_of, some_of, warn
 from hearank.domain.hostlist import MAX_NAME, expand_hostlist
 from hearank.settings.section import check_pattern
+from hearank.sources.tables.mentions import MAY_BE_IN_PASSING, read_blame
 from hearank.sources.tables.table import Table, check_size, without_blanks
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 # The inventory's host for each of the names that means one.
 Inventory = Callable[[Collection[str]], Mapping[str, str]]
 
+OWN_WORDS = "own words"
+_BLAMED = pl.Schema({"index": pl.UInt32(), "host": pl.String(), "part": pl.String()})
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MAY_BE_SEVERAL = r"[\s,;|\[/&]"
 _SEPARATOR = re.compile(r"[,;|\n](?![0-9, -]*\])|\s(?:and|&)\s")
@@ -42,7 +45,7 @@ def build_hosts(table: Table, template: str) -> pl.Series:
     return pl.select(pl.concat_str(parts)).to_series().alias(template)
 
 
-def hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
+def _hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
     """A list for each row. A name that the inventory has is never taken apart."""
     cells = table.text("host")
     several = cells.filter(cells.str.contains(_MAY_BE_SEVERAL)).unique(maintain_order=True)
@@ -56,6 +59,10 @@ def hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
             hosts[cell] = [cell] if cell in known else [host for part in parts[cell] for host in _split(part, known)]
         except InputError as error:
             table.refuse("host", cells == cell, f"cannot be read as hosts. {error}")
+        if re.search(MAY_BE_IN_PASSING, cell):  # such as `gpu01 (job moved to gpu02)`
+            named = [host for host in hosts[cell] if host in known and host in cell]
+            blame = read_blame(cell, named)
+            hosts[cell] = [host for host in hosts[cell] if host not in named or host in (*blame.failed, *blame.unclear)]
         check_size(table.name, total := total + len(hosts[cell]), 1)
     listed = pl.DataFrame({"cell": list(hosts), "hosts": hosts.values()}, {"cell": str, "hosts": pl.List(pl.String)})
     rows = cells.to_frame("cell").join(listed, "cell", "left", maintain_order="left")
@@ -82,8 +89,39 @@ def _split(part: str, known: Mapping[str, str]) -> list[str]:
     return [word for word in re.findall(_WORD, part) if word in known and not word.isdigit()] or [part]
 
 
-def hosts_in_text(text: pl.Series, pattern: str | None, inventory: Inventory) -> pl.Series:
-    """A list for each row: what fits the pattern (its first group, if it has one), or else the inventory's hosts."""
+def _hosts_in_text(table: Table, text: pl.Series, inventory: Inventory) -> pl.DataFrame:
+    """Each `host` that a text says has failed, with the row's `index` and its `part` of the text, if not all is its."""
+    named = _named_in(text, table.options.host_pattern, inventory)
+    # Most texts name one host and need no reading.
+    has_cue = pl.lit(text.str.contains(MAY_BE_IN_PASSING).gather(named["index"]))
+    needs_reading = has_cue | (pl.n_unique("word").over("index") > 1)
+    asked = named.filter(needs_reading).group_by("index", maintain_order=True).agg("word", "host")
+    failed, unclear = [], {}
+    for index, words, hosts in asked.iter_rows():
+        blame, pairs = read_blame(text[index], dict.fromkeys(words)), list(zip(words, hosts, strict=True))
+        failed += [(index, host, blame.failed[word]) for word, host in pairs if word in blame.failed]
+        sure = {host for word, host in pairs if word in blame.failed}
+        if doubtful := [host for word, host in pairs if word in blame.unclear and host not in sure]:
+            unclear[index] = doubtful
+    _warn_of_unclear(table, unclear)
+    read = pl.DataFrame(failed, _BLAMED, orient="row")
+    return pl.concat([read, named.filter(~needs_reading).drop("word")], how="diagonal")
+
+
+def _warn_of_unclear(table: Table, hosts_by_index: Mapping[int, list[str]]) -> None:
+    if hosts_by_index:
+        rows = some_rows(table.rows.gather(list(hosts_by_index)), "whose text is unclear")
+        hosts = list(dict.fromkeys(host for some in hosts_by_index.values() for host in some))
+        warn(
+            "import.unclear-hosts",
+            Subject("input", table.name),
+            f"{table.name} has {rows} on whether {some_of(hosts, 5)} failed too. Such a host gets no failure.",
+            "If it did, name the failed hosts in a `host` column, which beats the text.",
+        )
+
+
+def _named_in(text: pl.Series, pattern: str | None, inventory: Inventory) -> pl.DataFrame:
+    """The row's `index`, `word` and `host` of what fits the pattern (or its first group), or else the inventory."""
     if pattern:
         try:
             pattern = f"(?i){check_pattern(pattern)}"
@@ -100,9 +138,7 @@ def hosts_in_text(text: pl.Series, pattern: str | None, inventory: Inventory) ->
     if not pattern:
         known = _known(set(names["host"]), inventory)
         names = names.with_columns(pl.col("host").replace_strict(known, default=None, return_dtype=pl.String))
-    found = words.join(names.drop_nulls(), "word", maintain_order="left_right")
-    hosts = found.group_by("index").agg(pl.col("host").unique(maintain_order=True))
-    return text.to_frame("text").with_row_index().join(hosts, "index", "left", maintain_order="left")["host"]
+    return words.join(names.drop_nulls(), "word", maintain_order="left_right")
 
 
 def _expanded(words: pl.Series) -> pl.DataFrame:
@@ -121,15 +157,24 @@ def _known(words: set[str], inventory: Inventory) -> dict[str, str]:
     return {word: host for some in (dotted, words - dotted) if some for word, host in inventory(some).items()}
 
 
-def one_host_a_row(table: Table, choices: Sequence[pl.Series]) -> Table:
-    """Repeat each row for every host in the first of its lists that has any."""
-    filled = [pl.when(hosts.list.len() > 0).then(hosts) for hosts in choices]
-    hosts = pl.select(host=pl.coalesce(filled).list.unique(maintain_order=True))
-    if (several := table.rows.filter(hosts["host"].list.len() > 1)).len():
+def one_host_a_row(table: Table, texts: Sequence[pl.Series], inventory: Inventory) -> Table:
+    """Repeat each row for every host in its own cell, or else in the first of the texts that has any.
+
+    Where that text tells of several hosts apart, the column `OWN_WORDS` has each one's part of it.
+    """
+    rows = table.rows.to_frame("row").with_row_index()
+    in_cells = _hosts_in_cells(table, inventory).to_frame("host").with_row_index().explode("host", empty_as_null=False)
+    found = pl.concat([_BLAMED.to_frame(), in_cells], how="diagonal")
+    for text in texts:
+        unsettled = pl.select(pl.when(~rows["index"].is_in(found["index"].implode())).then(text)).to_series()
+        found = pl.concat([found, _hosts_in_text(table, unsettled, inventory)])
+    check_size(table.name, found.height, 1)
+    found = found.unique(["index", "host"], keep="first", maintain_order=True)
+    rows = rows.join(found, "index", "left", maintain_order="left_right")
+    if (several := rows.filter(pl.col("index").is_duplicated())["row"].unique(maintain_order=True)).len():
         log.info("%s: a failure on each host of %s.", table.name, some_rows(several, "with several"))
-    check_size(table.name, hosts.select(pl.col("host").list.len().sum()).item(), 1)
-    rows = hosts.with_row_index().explode("host", empty_as_null=True)
-    return table.take(rows["index"]).with_column("host", rows["host"].alias(table.text("host").name))
+    hosts = rows["host"].alias(table.text("host").name)
+    return table.take(rows["index"]).with_column("host", hosts).with_column(OWN_WORDS, rows["part"])
 
 
 def skip_hostless(table: Table, remedy: str = "Check --column host=HEADING.") -> Table:
