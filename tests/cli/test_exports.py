@@ -237,6 +237,8 @@ def test_categories_from_wording(read):
         "Uncorrectable ECC error in DIMM 3": "other",
         "Correctable ECC errors on GPU 2": None,
         "GSP timeout": "gsp",
+        "Xid 31 and then Xid 119": "gsp",
+        "Xid 999": "other",
         "Row remapping failed": "row_remap",
     }
     text = "host,start,detail\n" + "".join(f"a,2025-01-01,{detail}\n" for detail in categories)
@@ -253,7 +255,7 @@ def test_a_sites_rules_apply_to_tickets_that_are_already_stored(hearank, inciden
 def test_text_beside_a_column_of_hosts_changes_no_row_unasked(hearank, read):
     text = "Node,Name,cmdb_ci,Created,Summary\na,b,c,2025-01-01,Xid 13 on d\n"
     assert read(text, fields="host xid detail") == [("a", None, None)]
-    assert read(text, "--column", "detail=Summary", fields="host xid verdict") == [("a", None, "failure")]
+    assert read(text, "--column", "detail=Summary", fields="host xid verdict") == [("a", None, "application")]
     assert "--text-from 'Summary'" in hearank("import", "failures", "-", stdin=text).stderr
 
 
@@ -329,6 +331,7 @@ def test_short_ways_to_name_two_hosts(read, cell):
     assert read(f'host,start\n"{cell}",2025-01-01\n') == ["gpu01", "gpu02"]
 
 
-def test_a_closed_ticket_with_no_end_is_pointed_out(hearank):
+def test_a_closed_ticket_with_no_end_keeps_no_host_down(hearank, read):
     text = "Host,Created,Resolved,Status\na,2025-01-01,,Closed\nb,2025-01-02,,Open\nc,2025-01-03,2025-01-04,Done\n"
     assert "1 row whose 'Status' says closed (row 2)" in hearank("import", "failures", "-", stdin=text).stderr
+    assert read(text, fields="host open") == [("a", False), ("b", True), ("c", False)]

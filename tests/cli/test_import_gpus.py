@@ -100,13 +100,14 @@ def test_a_serial_keeps_its_zero_in_every_form_of_both_tables(hearank, store, in
     assert inventory_records("serial") == read_events(store).select("gpu").rows() == [("0320000000001",)]
 
 
-def test_mangled_serials_are_told_of(gpus, hearank):
+def test_mangled_serials_are_told_of(gpus, hearank, store):
     assert "row 2, column 'gpu': '3.2E+11' is a serial that" in gpus("gpu,host\n3.2E+11,h1\n", status=1).output
     assert "import.short-serials" in codes(gpus("gpu,host\n320000000001,h1\n"))
     failures = "host,start,gpu\nh1,2025-01-01,3.2E+11\nh1,2025-01-02,320000000001\n"
     warnings = hearank("import", "failures", "-", stdin=failures).stderr
     assert "turned into a number (row 2)" in warnings
     assert "12 digits (row 3)" in warnings
+    assert read_events(store).sort("start")["gpu"].to_list() == [None, "320000000001"]
 
 
 @pytest.mark.parametrize("header", [DATED, "gpu,host,slot,in_service_from,comment\n"])

@@ -94,7 +94,7 @@ def judge_events(
     judged = apply_health_codes(
         events.with_columns(outcome=pl.coalesce(by_rule, _outcome(policy))), policy.health_codes
     )
-    judged = apply_wording(judged, settings.ticket_rules)
+    judged = apply_wording(judged, settings.ticket_rules, policy.xids)
     verdict = (
         pl.when(~pl.col("dated"))
         .then(pl.lit("undated"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from hearank.history.events.reasons import NOT_FAILURES, WARNING_SIGNS, judge_reasons
+from hearank.history.events.reasons import WARNING_SIGNS, judge_reasons
 
 # Only what can hardly mean anything else: a bare "ECC error" may be correctable, or in the host's own memory.
 _GPU_WORDINGS = {
@@ -23,7 +23,7 @@ _ROUTINE = (
 )
 
 
-def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.DataFrame:
+def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str], xids: Mapping[int, str]) -> pl.DataFrame:
     """Revise the `outcome` of tables' rows. A site's rules beat all else, and ours fill in where nothing says more."""
     if "reported" not in events["signal"]:
         return events
@@ -33,19 +33,19 @@ def apply_wording(events: pl.DataFrame, site_rules: Mapping[str, str]) -> pl.Dat
     undescribed = reported & category.is_null() & pl.col("xid").is_null()
     built_in = _first_match(pl.when(undescribed).then("detail"), _GPU_WORDINGS)
     return events.with_columns(
-        outcome=pl.coalesce(by_site, _harmless(events, undescribed), built_in, outcome),
+        outcome=pl.coalesce(by_site, _as_reasons(events, undescribed, xids), built_in, outcome),
         category=pl.when(by_site.is_null()).then(category),
     )
 
 
-def _harmless(events: pl.DataFrame, is_asked: pl.Expr) -> pl.Series:
-    """The outcome of the rows that tell of routine or of a warning sign, and name no fault beside it."""
+def _as_reasons(events: pl.DataFrame, is_asked: pl.Expr, xids: Mapping[int, str]) -> pl.Series:
+    """Rows that name an Xid, a warning sign or mere routine are read as a drain's reason would be."""
     detail = pl.when(is_asked).then("detail")
-    texts = events.select(pl.when(detail.str.contains(f"(?i){WARNING_SIGNS}|{_ROUTINE}")).then(detail)).to_series()
-    if not texts.count():
+    is_like_one = detail.str.contains(rf"(?i)\bxid|{WARNING_SIGNS}|{_ROUTINE}")
+    if not (texts := events.select(pl.when(is_like_one).then(detail)).to_series()).count():
         return texts
-    outcomes = judge_reasons(texts, texts.is_null(), {})
-    return pl.select(pl.when(outcomes.is_in(NOT_FAILURES)).then(pl.lit("warning"))).to_series()
+    # Planned work is never `ignored` here, since its open ticket keeps the host down.
+    return judge_reasons(texts, texts.is_null(), xids).replace({"ignored": "warning", "other": None})
 
 
 def _first_match(text: pl.Expr, rules: Mapping[str, str]) -> pl.Expr:

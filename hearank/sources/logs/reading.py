@@ -99,8 +99,17 @@ class _Reader:
                 f"Lines that name their host, such as {others!s}, kept it over --host.",
             )
 
-    def read(self, found: Iterable[tuple[int, Found]], options: LogOptions, last_day: int | None = None) -> int | None:
-        """Each `Found` comes with its account's position. Returns the first line's day, if it had no year."""
+    def read(
+        self,
+        found: Iterable[tuple[int, Found]],
+        options: LogOptions,
+        last_day: int | None = None,
+        zone: str | None = None,
+    ) -> int | None:
+        """Each `Found` comes with its account's position. Returns the first line's day, if it had no year.
+
+        `last_day` and `zone` are what the file says of all its lines.
+        """
         batches: Iterable[pl.DataFrame] = (
             split_prefixes(merge_repeats(lines)) for lines in join_lost_gpus(self._in_batches(found))
         )
@@ -111,7 +120,10 @@ class _Reader:
         for lines in batches:
             note_lines(lines, self.accounts)
             messages = find_messages(calendar.with_years(lines), self._line_filter)
-            messages = messages.with_columns(pl.col("host").fill_null(pl.lit(options.host, pl.String)))
+            messages = messages.with_columns(
+                pl.col("host").fill_null(pl.lit(options.host, pl.String)),
+                pl.col("zone").fill_null(pl.lit(zone, pl.String)),
+            )
             messages = _with_problems(with_starts(messages, options.timezone, options.boot_time))
             note_messages(messages, self.accounts)
             usable, names_card = messages.filter(pl.col("problem").is_null()), pl.col("signal") == IDENTITY_SIGNAL
@@ -147,13 +159,7 @@ class _Reader:
 
     def _read_bug_report(self, file: int, content: bytes, options: LogOptions) -> None:
         report, account = bug_reports.parse_bug_report(content), self.accounts[file]
-        if report.zone not in (None, "UTC", "GMT") and options.timezone == "UTC":
-            warn(
-                "import.zone-assumed",
-                Subject("input", account.name),
-                f"{account.name} was made in {report.zone}, and is read as UTC.",
-                "Give --timezone.",
-            )
+        zone = report.zone if options.timezone == "UTC" else None
         made = report.made or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
         last_day = next_boot = day_number(made) if made else None
         options = replace(options, host=options.host or report.host)
@@ -161,7 +167,7 @@ class _Reader:
         for section in report.sections:
             if any(needle.encode() in section.content for needle in self._needles):
                 parts = ((file, found) for found in scan(iter([section.content]), account.name, self._needles))
-                began = self.read(parts, options, next_boot if section.is_boot else last_day)
+                began = self.read(parts, options, next_boot if section.is_boot else last_day, zone)
                 next_boot = began if section.is_boot and began else next_boot
         account.tally = replace(account.tally, read=len(content.splitlines()))
 

@@ -32,7 +32,7 @@ from hearank.sources.tables.hosts import (
     template_headings,
 )
 from hearank.sources.tables.reading import parse_table
-from hearank.sources.tables.serials import warn_of_lost_zeros, warn_of_rounding
+from hearank.sources.tables.serials import warn_of_lost_zeros, without_rounded
 from hearank.sources.tables.table import find_heading, join_cells
 
 log = logging.getLogger(__name__)
@@ -106,10 +106,10 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
             "host": hosts,
             "start": start,
             "end": end,
-            "open": end.is_null() & ("end" in table.columns),
+            "open": _still_open(table, end.is_null() & ("end" in table.columns)),
             "xid": parse_counts(table, "xid", label="xid"),
             "category": table.text("category"),
-            "gpu": table.text("gpu").str.replace(r"^([0-9]+)\.0+$", "$1"),  # a column with gaps is saved as 3.0
+            "gpu": without_rounded(table, "gpu").str.replace(r"^([0-9]+)\.0+$", "$1"),  # 3.0 in a column with gaps
             "detail": table.text("detail").str.head(MAX_DETAIL),
             "ticket": _ids(table),
             "row": table.rows,
@@ -120,13 +120,11 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
         .otherwise(category)
     )
     warn_of_lost_zeros(table, failures["gpu"])
-    warn_of_rounding(table, "gpu")
     if texts:
         failures = _with_named_xids(failures, table.text(OWN_WORDS).fill_null(table.text("detail")))
     report_columns(table, "Not kept")
     if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
         log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
-    _warn_of_closed_without_end(table, end.is_null() & ("end" in table.columns))
     simulated = table.text("simulated").str.contains("(?i)^(true|yes|1)$").any()
     records = Records(as_reported(failures), simulated=simulated, unmet=table.unmet)
     return _with_marks(records, failures["row"], export.rows, table.unfiltered) if table.unfiltered else records
@@ -250,16 +248,20 @@ def _with_named_xids(failures: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
     return failures.with_columns(xid=xids).explode("xid", empty_as_null=True)
 
 
-def _warn_of_closed_without_end(table: Table, is_open: pl.Series) -> None:
+def _still_open(table: Table, is_open: pl.Series) -> pl.Series:
+    """Of the rows with no end, one whose status says closed is over all the same."""
     for status in (cells for cells in table.extra if field_name(cells.name) in ("status", "state")):
-        if (rows := table.rows.filter(is_open & status.str.contains(_CLOSED)).unique(maintain_order=True)).len():
+        is_closed = is_open & status.str.contains(_CLOSED).fill_null(False)
+        is_open &= ~is_closed
+        if (rows := table.rows.filter(is_closed).unique(maintain_order=True)).len():
             warn(
                 "import.closed-without-end",
                 Subject("input", table.name),
                 f"{table.name} has {some_rows(rows, f'whose {status.name!r} says closed')} with an empty "
-                f"{table.columns['end'].name!r}. That keeps a host down.",
-                "Choose another --column end=HEADING, or leave such rows out with --where.",
+                f"{table.columns['end'].name!r}. Such a failure counts, but has no length.",
+                "If another column has its end, give --column end=HEADING.",
             )
+    return is_open
 
 
 def _last_of_each_ticket(table: Table) -> Table:

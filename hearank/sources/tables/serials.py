@@ -27,13 +27,16 @@ def warn_of_lost_zeros(table: Table, serials: pl.Series) -> None:
         )
 
 
-def warn_of_rounding(table: Table, column: str) -> None:
-    """For a table whose rows are of use even if they name no card."""
-    if (rows := table.rows.filter(table.text(column).str.contains(ROUNDED))).len():
+def without_rounded(table: Table, column: str) -> pl.Series:
+    """For a table whose rows are of use even if they name no card. Many cards' serials round to one number."""
+    cells = table.text(column)
+    is_rounded = cells.str.contains(ROUNDED).fill_null(False)
+    if (rows := table.rows.filter(is_rounded)).len():
         found = some_rows(rows.unique(maintain_order=True), "with a serial that a spreadsheet has turned into a number")
         warn(
             "import.numeric-serials",
             Subject("input", table.name),
-            f"{table.name} has {found}, which will match no card.",
+            f"{table.name} has {found}. Such a row counts against its host, and no card.",
             _AS_TEXT,
         )
+    return cells.set(is_rounded, None)

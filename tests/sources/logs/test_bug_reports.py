@@ -7,11 +7,11 @@ RULE = "_" * 44
 XID = "NVRM: Xid (PCI:0000:5e:00): 48, pid=1"
 
 
-def read(date, sections, **options):
+def read(date, sections, shown="%F", **options):
     head = f"{RULE}\n\nStart of NVIDIA bug report log file.\n\nDate: {date}\nuname: Linux a 6.8.0 #1 SMP\n\n{RULE}\n"
     text = head + "".join(f"\n{heading}:\n" + "".join(lines) for heading, lines in sections.items())
     events = read_log(text, **options)
-    return sorted(events["start"].dt.to_string("%F"))
+    return sorted(events["start"].dt.to_string(shown))
 
 
 def lines(*days):
@@ -37,10 +37,22 @@ def test_a_date_that_cannot_be_read_takes_the_year():
         read("今日 です よ ね", sections)
 
 
+@pytest.mark.parametrize(
+    ("zone", "options", "time"),
+    [("PST", {}, "20:00"), ("+0530", {}, "06:30"), ("CST", {"timezone": "Asia/Shanghai"}, "04:00"), ("", {}, "12:00")],
+)
+def test_lines_are_in_the_reports_own_zone_unless_one_is_given(zone, options, time):
+    assert read(f"Tue Feb 10 09:00:00 {zone} 2026", {"  journalctl -b -0": lines("Feb 09")}, "%R", **options) == [time]
+
+
+def test_an_unclear_zone_is_not_taken_for_utc():
+    with pytest.raises(InputError, match="--timezone"):
+        read("Tue Feb 10 09:00:00 CST 2026", {"  journalctl -b -0": lines("Feb 09")})
+
+
 def test_dmesg_needs_the_boot_time_only_where_the_journal_has_no_error(caplog):
     date, dmesg = "Tue Feb 10 09:00:00 PST 2026", {f"{RULE}\ndmesg": [f"[ 99.5] {XID}\n"]}
     assert read(date, {"  journalctl -b -0": lines("Feb 09")} | dmesg) == ["2026-02-09"]
     assert "left out 1 GPU error whose time is in seconds since boot" in caplog.text
-    assert "made in PST" in caplog.text
     with pytest.raises(InputError, match="--boot-time"):
         read(date, dmesg)
