@@ -27,6 +27,7 @@ IS_LIVENESS = pl.col("signal").is_in(SIGNALS)
 
 # What node-exporter did while the GPU series stopped. A host that has none has neither.
 ANSWERS, GONE = "node-exporter answers", "node-exporter stopped too"
+TOGETHER = "all hosts stopped together"  # and the others came back
 UNKNOWN_LOAD = -1.0
 BOOT_JITTER = 30  # seconds. The kernel's boot time moves when its clock is adjusted
 

@@ -23,11 +23,13 @@ from hearank.history.deriving import (
     unreadable_sources,
     with_ends,
 )
+from hearank.history.events.liveness import with_reboots
 from hearank.history.evidence import Pulled, corrected_events, judged_events, renamed
 from hearank.history.fleet import History, observed_until
 from hearank.history.incidents.deriving import Incidents, revise_incidents
 from hearank.history.saving import FRAMES, Header, terms_of
 from hearank.history.state import RECENT, FleetState
+from hearank.history.status.waves import BLACKOUT, WENT_DOWN, judge_reboots
 from hearank.settings import Settings
 from hearank.store import Store, journal, monitoring
 from hearank.store.state import Saved
@@ -105,6 +107,10 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     needs_sightings = not pulled.changes["dated"].all() or filed["open"].any()
     sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()
     judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
+    if (revised := _with_absences(history, is_touched, absences)) is None:
+        return None
+    history = revised
+    judged = with_reboots(judged, history.reboots.filter(is_touched), history.rules)
     events = corrected_events(judged, saved.frame("corrections"), renames, as_of)
     intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
     events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
@@ -112,12 +118,25 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     standing = Incidents(history.failures, history.outages, history.unsettled)
     if (incidents := revise_incidents(standing, is_touched, failures, intervals, history.rules)) is None:
         return None
-    lesser = lesser_events(events) | {"absences": absences}
+    lesser = lesser_events(events)
     lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)
     spliced: dict[str, Any] = {
         name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()
     }
     return replace(history, **incidents._asdict(), **spliced)
+
+
+def _with_absences(history: History, is_touched: pl.Expr, absences: pl.DataFrame) -> History | None:
+    """None if they make or change an outage, or show another host's crash to have been none."""
+    if (former := history.absences.filter(is_touched)).is_empty() and absences.is_empty():
+        return history
+    spliced = pl.concat([history.absences.filter(~is_touched), absences], rechunk=False)
+    if former.filter(WENT_DOWN).equals(absences.filter(WENT_DOWN)):
+        return replace(history, absences=spliced)
+    reboots, reaches_further = judge_reboots(spliced), ~is_touched | (pl.col("kind") == BLACKOUT)
+    if not reboots.filter(reaches_further).equals(history.reboots.filter(reaches_further)):
+        return None
+    return replace(history, absences=spliced, reboots=reboots)
 
 
 def _revised(old: Pulled, new: Pulled) -> Pulled:

@@ -61,6 +61,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         read_until=read_until,
         unreadable=unreadable_sources(store, as_of),
         absences=known.absences,
+        reboots=known.reboots,
         has_inventory=has_inventory,
         listed=known.listed["host"],
         cards=installations,

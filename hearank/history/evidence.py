@@ -9,12 +9,13 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST
 from hearank.core.executors import in_background
-from hearank.domain.liveness import IS_LIVENESS, SPELLS, spells
+from hearank.domain.liveness import GONE, IS_LIVENESS
 from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
 from hearank.domain.records import TIME, as_events
 from hearank.history.events.corrections import apply_corrections
 from hearank.history.events.health import HEALTH_XIDS
 from hearank.history.events.killed_jobs import excuse_planned, kill_events, share_blame, suspects
+from hearank.history.events.liveness import condition_events, with_reboots
 from hearank.history.events.monitored import change_events, missing_gpu_events
 from hearank.history.events.policy import judge_events
 from hearank.history.events.pulled import with_pulled
@@ -22,6 +23,7 @@ from hearank.history.fleet import events_until
 from hearank.history.names.identity import with_stand_ins
 from hearank.history.names.matching import all_aliases, find_renames
 from hearank.history.status.absences import derive_absences
+from hearank.history.status.waves import judge_reboots
 from hearank.settings import Settings
 from hearank.store import Store, cards, corrections, evidence, monitoring, site_scores
 from hearank.store.attempts import read_killed
@@ -51,6 +53,7 @@ class Evidence:
 
     events: pl.DataFrame  # in no particular order, each with the policy's `verdict`
     absences: pl.DataFrame
+    reboots: pl.DataFrame
     listed: pl.DataFrame  # the intervals of the hosts table
     sightings: pl.DataFrame
     site_scores: pl.DataFrame
@@ -93,10 +96,14 @@ def load_evidence(
 
     filed = pl.concat([imported, missing_gpu_events(sightings), kill_events(suspected)])
     judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
-    shared = share_blame(suspected, judged)  # first, so that dismissing an incident does not spread its blame
+    # First, so that dismissing an incident does not spread its blame. A host that went dark settles it, crash or not.
+    dark = absences.filter(detail=GONE).select("host", "start", verdict=pl.lit("failure"))
+    shared = share_blame(suspected, pl.concat([judged, dark], how="diagonal"))
+    judged = with_reboots(judged, reboots := judge_reboots(absences), settings.incidents)
     return Evidence(
         events=corrected_events(judged, corrected, renames, as_of),
         absences=absences,
+        reboots=reboots,
         listed=listed,
         sightings=sightings,
         site_scores=scores,
@@ -126,8 +133,9 @@ def judged_events(
     events = events_until(pl.concat([with_pulled(filed, logged), change_events(changes, sightings)]), as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = excuse_planned(judge_events(events, settings.incidents, own))
-    facts = changes.filter(IS_LIVENESS)
-    return judged, derive_absences(facts, spells(facts) if facts.height else SPELLS.to_frame(), judged)
+    if (conditions := condition_events(facts := changes.filter(IS_LIVENESS))).height:
+        judged = pl.concat([judged, judge_events(conditions, settings.incidents)], how="diagonal")
+    return judged, derive_absences(facts, judged)
 
 
 def corrected_events(

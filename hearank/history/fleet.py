@@ -13,10 +13,12 @@ from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
+from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.observation.file_record import FileRecord
 from hearank.history.runs import bridge
 from hearank.history.status.absences import ABSENCES, absences_until
+from hearank.history.status.waves import REBOOTS, judge_reboots, was_unsettled
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
@@ -50,6 +52,8 @@ class History:
     unreadable: Mapping[str, datetime] = field(default_factory=dict)
     # Each time that a server lost a host, in no particular order.
     absences: pl.DataFrame = field(default_factory=ABSENCES.to_frame)
+    # What those that ended in a reboot were.
+    reboots: pl.DataFrame = field(default_factory=REBOOTS.to_frame)
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
@@ -134,6 +138,8 @@ class History:
         return replace(self, **own, observed=self.observed.clear(), whole=self)
 
     def is_unsettled(self, at: datetime) -> bool:
+        if at < self.as_of and was_unsettled(self.reboots, at):
+            return True
         return not self.unsettled.filter(pl.col("start") < at, pl.col("confirmed") >= at).is_empty()
 
     def until(self, as_of: datetime) -> "History":
@@ -146,10 +152,15 @@ class History:
         service_intervals = service_intervals.with_columns(pl.when(until <= as_of).then(until))
         failures, outages = events_until(self.failures, as_of), events_until(self.outages, as_of)
         unsettled = self.unsettled.filter(pl.col("confirmed") < as_of)
+        absences, reboots = absences_until(self.absences, as_of), self.reboots.filter(pl.col("start") < as_of)
+        warnings = events_until(self.warnings, as_of)
         if self.is_unsettled(as_of):
             inventory = service_intervals if self.has_inventory else service_intervals.clear()
             known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
             known = known.with_columns(pl.when(~pl.col("open")).then("back_because"))
+            if reboots.height:
+                reboots, warnings = judge_reboots(absences), warnings.filter(~(IS_REBOOT & pl.col("open")))
+                known = with_other_reboots(known, reboots, self.dismissed, self.rules)
             failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
         return replace(
             self,
@@ -158,7 +169,7 @@ class History:
             failures=failures,
             outages=outages,
             unsettled=unsettled,
-            warnings=events_until(self.warnings, as_of),
+            warnings=warnings,
             site_scores=self.site_scores.filter(pl.col("time") <= as_of),
             readings=events_until(self.readings, as_of),
             dismissed=events_until(self.dismissed, as_of),
@@ -173,7 +184,8 @@ class History:
             observed=observed_until(self.observed, as_of),
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
             unreadable={source: since for source, since in self.unreadable.items() if since <= as_of},
-            absences=absences_until(self.absences, as_of),
+            absences=absences,
+            reboots=reboots,
         )
 
 

@@ -16,6 +16,7 @@ from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
 from hearank.features.index import Index
 from hearank.features.table import add_features, surveyed_features
+from hearank.history.events.liveness import IS_REBOOT
 from hearank.history.fleet import History
 from hearank.history.state import FleetState
 from hearank.model.attribution import attribute, ordinary_host
@@ -95,6 +96,7 @@ def past_digest(state: FleetState, at: datetime) -> list[int]:
     """Equal for states of one origin unless evidence from before a survey came after it."""
     history, end = state.recent, pl.when(pl.col("end") <= at).then("end")
     bears = (at > _START) & ((state.recent_from <= _START) | (pl.col("end") >= state.recent_from))
+    bears &= ~IS_REBOOT | (pl.col("end") < at)
     spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < at)
     parts = (
         history.failures.lazy()

@@ -62,7 +62,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     surveyor = Surveyor(site.store, SETTINGS)
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
     polls += [site.flap, site.log_lines, site.kill_job, site.wait, *[site.half_an_outage, site.drain_or_resume] * 2]
-    polls += [site.silence_or_return] * 2
+    polls += [site.silence_or_return, site.wave] * 2
     others = [
         site.move_cards,
         site.import_ticket,
@@ -71,7 +71,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
         site.undo_correction,
         site.forget_log,
     ]
-    steps = site.random.sample([*polls, *polls[:2], *polls[-3:], *others, site.move_cards, site.restore], 28)
+    steps = site.random.sample([*polls, *polls[:2], *polls[-3:], *others, site.move_cards, site.restore], 30)
     advanced = 0
     for happen in [site.xids, *steps]:
         site.now += MINUTE

@@ -113,8 +113,11 @@ class Site:
         else:
             self.log([drain | {"start": self.drained.setdefault(host, self.moment(MINUTE)), "open": True}])
 
-    def silence_or_return(self):
-        for host in HOSTS[2:4]:
+    def wave(self):
+        self.silence_or_return(self.random.sample(HOSTS[16:], 6))
+
+    def silence_or_return(self, hosts=HOSTS[2:4]):
+        for host in hosts:
             if host in self.silent:
                 facts = liveness.back(host, self.now - MINUTE / 2, rebooted=self.random.random() < 0.7)
             else:

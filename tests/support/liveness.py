@@ -24,14 +24,19 @@ def at(minutes):
     return NOON + timedelta(minutes=minutes)
 
 
-def lost(host, last_sample, *, busy=0.95, detail=liveness.GONE):
-    fact = {"signal": liveness.SILENT, "host": host, "time": last_sample + PATIENCE, "since": last_sample}
+def lost(host, last_sample, *, busy=0.95, detail=liveness.GONE, overdue=None):
+    fact = {"signal": liveness.SILENT, "host": host, "time": overdue or last_sample + PATIENCE, "since": last_sample}
     return [fact | {"value": busy, "detail": detail}]
 
 
 def back(host, at, *, rebooted=False):
     heard = {"signal": liveness.HEARD, "host": host, "time": at}
     return [heard, *booted(host, at - timedelta(seconds=40), seen=at)] if rebooted else [heard]
+
+
+def reboot(host, down, up, **how):
+    """Between two times in minutes."""
+    return [*lost(host, at(down), **how), *back(host, at(up), rebooted=True)]
 
 
 def booted(host, at, seen):

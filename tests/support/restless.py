@@ -55,8 +55,9 @@ class Scraped(NamedTuple):
     load: np.ndarray  # NaN where the GPU exporter gave nothing
     booted: np.ndarray  # NaN where node-exporter gave nothing
     cordoned: np.ndarray
+    blind: list[tuple[float, float]]  # when the server was down
     xids: list[float]  # when a GPU fell off the bus
-    crashes: list[tuple[float, float, bool]]  # the truth: from when, until when, and whether it had a job
+    crashes: list[tuple[float, float, bool]]  # the truth: from when, until when, and whether a job used its GPUs
 
 
 def simulate(habits, seed):
@@ -174,7 +175,7 @@ def _scrape(habits, stops, blind, random):
         if start - notice < up_from or start > times[-1]:
             continue
         if why == "crash":
-            crashes.append((start, end, bool(load[during(start - 2 * MINUTE, start)].any())))
+            crashes.append((start, end, bool(load_at(start))))
         elif why == "mended":
             xids.append(start - notice)
             load[during(start - notice, start)] = load_at(start - notice)
@@ -192,4 +193,4 @@ def _scrape(habits, stops, blind, random):
     for start, end in blind:
         gpu_gone[during(start, end)] = node_gone[during(start, end)] = True
     load[gpu_gone], booted[node_gone] = np.nan, np.nan
-    return Scraped(times, load, booted.round(), cordoned, xids, crashes)
+    return Scraped(times, load, booted.round(), cordoned, blind, xids, crashes)

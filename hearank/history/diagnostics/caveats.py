@@ -13,6 +13,7 @@ from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_ou
 from hearank.history.names.identity import unjoined_caveats
 from hearank.history.names.matching import unify_names
 from hearank.history.observation.gaps import unobserved_spans
+from hearank.history.status.waves import UNGROUPED
 
 _LATELY = timedelta(days=30)
 _NEWS = timedelta(days=7)
@@ -87,7 +88,7 @@ def repeated_outages(history: History) -> Iterator[tuple[str, datetime, Diagnost
         .filter(pl.col("start") >= history.as_of - _OUTAGES_WITHIN)
         .group_by(group=group_of(pl.col("outage")))
         .agg(pl.n_unique("outage"), pl.max("start"), pl.col("host").unique().sort())
-        .filter(pl.col("outage") >= _REPEATED_OUTAGES, ~pl.col("group").is_in([FLEET, DECLARED]))
+        .filter(pl.col("outage") >= _REPEATED_OUTAGES, ~pl.col("group").is_in([FLEET, DECLARED, UNGROUPED]))
     )
     for group, times, newest, hosts in repeated.sort("group").iter_rows():
         message = (

@@ -11,6 +11,7 @@ from hearank.history.incidents.merging import DOWN_UNTIL, IS_TICKET, mark_incide
 from hearank.history.incidents.outages import mark_outages, may_make_outage
 from hearank.history.incidents.tickets import join_tickets
 from hearank.history.observation.file_record import find_strays
+from hearank.history.status.waves import name_blackouts
 from hearank.settings.history import IncidentSettings
 
 
@@ -25,6 +26,7 @@ class Incidents(NamedTuple):
 def derive_incidents(failures: pl.DataFrame, service_intervals: pl.DataFrame, rules: IncidentSettings) -> Incidents:
     """`service_intervals` are the inventory's, and tell the groups and their sizes."""
     marked, in_outages = _find_outages(failures, service_intervals, rules)
+    marked = name_blackouts(marked)
     own, unsettled = _own_incidents(marked.filter(pl.col("outage").is_null()), rules)
     shared, _ = _merge(marked.drop_nulls("outage"), rules)
     return Incidents(own, shared, _unsettled(in_outages, unsettled, find_strays(own).drop("resumes")))

@@ -28,32 +28,41 @@ ABSENCES = pl.Schema(
 )
 _LEARNED_LATER = "end", "rebooted", "not_ready", "ready"
 
-_BUSY = 0.2
-# A cordon shows only at its own exporter's next scrape, which may come after the host's last.
-_SEEN_LATE = timedelta(seconds=45)
+_BUSY = 0.02  # any work at all. A host that is rebooted or turned off for being idle has none
+# A host runs on for up to a scrape after its last sample, and a cordon shows only at its own exporter's next.
+_RUNS_ON, _SHOWS_LATE = timedelta(seconds=45), timedelta(seconds=30)
+# Where no host at all was heard for longer, a host's last load says nothing of what it did when it went down.
+_LOAD_HOLDS = timedelta(minutes=15)
 _CLOCKS_DIFFER = timedelta(seconds=30)
 # A host that had been running for longer before anyone saw it was unwatched, and nothing dates its going down.
 _SEEN_SOON = HOUR
 # A fault that came later than this before the silence brought the host down itself.
 _SAME_EVENT = timedelta(minutes=10)
+_TAINT = pl.when(signal=liveness.TAINT).then("detail").otherwise(pl.lit(""))
 # What autoscalers and clouds put on a node that they are about to take away.
-IS_SCALE_IN = (pl.col("signal") == liveness.TAINT) & pl.col("detail").str.contains(
-    r"^ToBeDeletedByClusterAutoscaler|^karpenter\.sh/disrupt|impending-node-termination|^aws-node-termination-handler/"
+IS_SCALE_IN = _TAINT.str.contains("(?i)delet|disrupt|terminat|preempt|rebalanc|spot-itn")
+_IS_CORDON = (pl.col("signal") == liveness.CORDON) | _TAINT.str.contains(
+    "(?i)unschedulable|cordon|drain|quarantine|mainten|repair|reboot|upgrad"
 )
 _START, _END = pl.col("start"), pl.col("end")
 
 
-def derive_absences(changes: pl.DataFrame, spells: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-    """`spells` are those of the `changes`, and `events` have their `verdict`."""
-    if (silences := spells.filter(signal=liveness.SILENT)).is_empty():
+def derive_absences(changes: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """`events` have their `verdict`."""
+    if liveness.SILENT not in changes["signal"]:
         return ABSENCES.to_frame()
+    spells = liveness.spells(changes)
+    silences = spells.filter(signal=liveness.SILENT)
     events = events.filter(pl.col("host").is_in(silences["host"].implode()))
-    marks = spells.filter(pl.col("signal") != liveness.SILENT).with_columns(open=_END.is_null())
+    marks = spells.filter(pl.col("signal") != liveness.SILENT).with_columns(
+        start=pl.col("known") - _SHOWS_LATE, open=_END.is_null()
+    )
     slurm, is_idle = events.filter(source="slurm"), pl.col("signal") == "slurm_idle"
-    silences = silences.sort("start", "host", "server").with_columns(busy=pl.col("busy") >= _BUSY)
+    is_stale = pl.col("detail").eq_missing(liveness.TOGETHER) & (pl.col("known") - _START > _LOAD_HOLDS)
+    silences = silences.sort("start", "host", "server").with_columns(pl.when(~is_stale).then(pl.col("busy") >= _BUSY))
     planned = pl.coalesce(
         pl.when(_came_first(silences, marks.filter(IS_SCALE_IN))).then(pl.lit("scaled in")),
-        pl.when(_came_first(silences, marks.filter(signal=liveness.CORDON))).then(pl.lit("cordoned")),
+        pl.when(_came_first(silences, marks.filter(_IS_CORDON))).then(pl.lit("cordoned")),
         pl.when(_came_first(silences, slurm.filter(~is_idle))).then(pl.lit("drained")),
         pl.when(_came_first(silences, slurm.filter(is_idle)), ~pl.col("busy")).then(pl.lit("powered down")),
     )
@@ -75,7 +84,7 @@ def _came_first(silences: pl.DataFrame, marks: pl.DataFrame) -> pl.Expr:
     if marks.is_empty():
         return pl.lit(False)
     reach = marks.sort("host", "start").select(
-        "host", time=_START - _SEEN_LATE, until=pl.max_horizontal(OVER_AT, latest_before(OVER_AT))
+        "host", time=_START - _RUNS_ON, until=pl.max_horizontal(OVER_AT, latest_before(OVER_AT))
     )
     return pl.lit(_latest(silences, reach).select((pl.col("until") >= _START).fill_null(False)).to_series())
 
@@ -107,7 +116,7 @@ def _with_reboots(silences: pl.DataFrame, boots: pl.DataFrame) -> pl.DataFrame:
 
 def _with_readiness(silences: pl.DataFrame, marks: pl.DataFrame) -> pl.DataFrame:
     is_not_ready = (pl.col("signal") == liveness.CONDITION) & pl.col("detail").str.starts_with("Ready=")
-    spans = marks.filter(is_not_ready).select("host", not_ready="start", ready="end").sort("not_ready", "ready")
+    spans = marks.filter(is_not_ready).select("host", not_ready="known", ready="end").sort("not_ready", "ready")
     return (
         silences.with_columns(near=_START - _SAME_EVENT)
         .join_asof(spans, left_on="near", right_on="not_ready", by="host", strategy="forward", check_sortedness=False)

@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.liveness import ANSWERS, GONE
+from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.fleet import History
 from hearank.history.incidents.bursts import count_within
+from hearank.history.status.waves import without_rolling
 
 # A rack may be half of a small fleet. No fault of hosts takes this much of what one server sees.
 _NEARLY_ALL = 0.8
@@ -37,6 +38,7 @@ def silent_hosts(history: History) -> pl.DataFrame:
         pl.when(pl.col("rebooted").is_not_null()).then(pl.lit("rebooted, and its GPU exporter is not back")),
         pl.when(detail=ANSWERS).then(pl.lit("its GPU exporter alone")),
         pl.when(detail=GONE).then(pl.lit("its GPU exporter and node-exporter both stopped")),
+        pl.when(detail=TOGETHER).then(pl.lit("all hosts stopped, and it did not come back with the rest")),
         pl.lit("its GPU metrics stopped"),
     )
     return lost.select("host", since="start", cause=cause)
@@ -45,10 +47,11 @@ def silent_hosts(history: History) -> pl.DataFrame:
 def unexplained_returns(history: History, since: datetime) -> pl.DataFrame:
     """The absences that have ended since a time, but for those that give no reason to doubt their host."""
     lately = history.absences.filter((since < _END).fill_null(True))
-    is_doubtful = _END.is_not_null() & ~_STAYED_UP & pl.col("planned").is_null()
+    straggled = pl.col("detail").eq_missing(TOGETHER) & (_END - pl.col("known") <= _STRAGGLES)
+    is_doubtful = _END.is_not_null() & ~_STAYED_UP & ~straggled & pl.col("planned").is_null()
     if lately.is_empty() or not lately.select(is_doubtful.any()).item():
         return lately.clear()
-    return _their_own(lately, history).filter(is_doubtful)
+    return without_rolling(_their_own(lately, history).filter(is_doubtful), history.reboots)
 
 
 def _their_own(absences: pl.DataFrame, history: History) -> pl.DataFrame:

@@ -1,0 +1,148 @@
+"""Which unplanned reboots were a host's own. Many at one moment lost their power, and many in turn were rebooted."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from hearank.core import DAY, HOUR
+from hearank.core.arrays import Flags, Floats
+from hearank.domain.liveness import GONE
+from hearank.domain.records import TIME
+from hearank.history.runs import before
+
+CRASH = "crash"  # it went down alone
+BLACKOUT = "blackout"  # at one moment with others
+ROLLING = "rolling"  # in turn with others
+_UNCLEAR = "unclear"  # at one moment with others, of which too few have rebooted
+# Each unplanned reboot that struck a busy host, or that host's peers with it. Its `kind` is one of those.
+REBOOTS = pl.Schema({"host": pl.String(), "start": TIME, "end": TIME, "kind": pl.String()})
+
+UNGROUPED = "several hosts"  # in an outage's name, in place of a group
+
+_AT_ONCE = timedelta(minutes=2)  # the last samples of one moment lie a scrape or two apart
+_LEAST_AT_ONCE, _LEAST_BUSY = 3, 2  # idle hosts are powered down in batches, and one crash may fall among them
+_POWER_RETURNS = timedelta(minutes=15)
+_QUICK = timedelta(minutes=30)  # no planned reboot of a working host takes longer
+_IN_TURN = 2 * HOUR
+_LEAST_IN_TURN, _LEAST_BATCHES = 4, 3
+_USUAL_DAYS = 14
+# For this long after a host went down, its peers may still show what it was.
+_SETTLES_IN = _IN_TURN + _QUICK + HOUR
+
+_START, _END, _BUSY, _BATCH = pl.col("start"), pl.col("end"), pl.col("busy"), pl.col("batch")
+_HAS_REBOOTED = pl.col("rebooted").is_not_null()
+WENT_DOWN = pl.col("planned").is_null() & ~pl.col("mends") & (_HAS_REBOOTED | pl.col("detail").eq_missing(GONE))
+
+
+def judge_reboots(absences: pl.DataFrame) -> pl.DataFrame:
+    """`REBOOTS`, in order of start. One has its `end` when both its GPUs and its new boot time have been seen."""
+    if (down := absences.filter(WENT_DOWN))["rebooted"].count() == 0:
+        return REBOOTS.to_frame()
+    down = _each_once(down).with_columns(quick=(_END - _START <= _QUICK).fill_null(False) & _BUSY)
+    down = down.with_columns(usual=_usual_a_day(down))
+    back = down.with_columns(batch=_batches(down)).drop_nulls("end")
+    # An idle host was one of them if it came back with them. Otherwise it happened to be powered down just then.
+    with_the_busy = (_END - _END.filter(_BUSY).min().over("batch")).abs() <= _POWER_RETURNS
+    back = back.filter(_BUSY | (_BATCH.is_not_null() & with_the_busy))
+    kind = (
+        pl.when(pl.lit(_in_turn(back)))
+        .then(pl.lit(ROLLING))
+        .when(_BATCH.is_null())
+        .then(pl.lit(CRASH))
+        .when(pl.len().over("batch") >= _LEAST_AT_ONCE)
+        .then(pl.lit(BLACKOUT))
+        .otherwise(pl.lit(_UNCLEAR))
+    )
+    return back.select("host", "start", "end", kind=kind)
+
+
+def was_unsettled(reboots: pl.DataFrame, at: datetime) -> bool:
+    """Whether some reboot may have looked otherwise at a time, or had not yet been seen."""
+    return bool(reboots.height and reboots.filter(at > _START, (at <= _END) | (at <= _START + _SETTLES_IN)).height)
+
+
+def without_rolling(absences: pl.DataFrame, reboots: pl.DataFrame) -> pl.DataFrame:
+    """Without the quick reboots amid a rolling one, which takes idle hosts too."""
+    if (rolling := reboots.filter(kind=ROLLING)).is_empty():
+        return absences
+    near = absences.sort("start").join_asof(
+        rolling.select("start", "kind"), on="start", strategy="nearest", tolerance=_QUICK
+    )
+    return near.filter(pl.col("kind").is_null() | ~_HAS_REBOOTED | (_END - _START > _QUICK)).drop("kind")
+
+
+def name_blackouts(failures: pl.DataFrame) -> pl.DataFrame:
+    """Give an `outage` to those that no known group accounts for, as where the inventory has no racks."""
+    is_nameless = (pl.col("signal") == BLACKOUT) & pl.col("outage").is_null() & pl.col("ruling").is_null()
+    if (rows := failures.with_row_index().filter(is_nameless).sort("start")).is_empty():
+        return failures
+    began = pl.when((_START.diff() > _AT_ONCE).fill_null(True)).then(_START).forward_fill()
+    names = rows.select("index", outage=began.dt.strftime(f"{UNGROUPED}, %Y-%m-%d %H:%M"))
+    return failures.with_row_index().update(names, on="index").drop("index")
+
+
+def _each_once(down: pl.DataFrame) -> pl.DataFrame:
+    """However many servers saw it. Of one reboot, the last sample that any of them had counts."""
+    end = pl.when(_HAS_REBOOTED, _END.is_not_null()).then(pl.max_horizontal("end", "rebooted"))
+    down = down.select("host", "server", "start", "rebooted", end=end, busy=_BUSY.fill_null(False))
+    if (down["server"] != down["server"][0]).any():
+        down = down.sort("host", _END.is_not_null(), "start", "server")
+        down = down.filter(~_HAS_REBOOTED | pl.struct("host", "rebooted").is_last_distinct()).sort("host", "start")
+        down = down.filter(_HAS_REBOOTED | (_START - before(_START) > _AT_ONCE).fill_null(True))
+    return down.sort("start", "host")
+
+
+def _usual_a_day(down: pl.DataFrame) -> pl.Series:
+    """How many quick reboots the fleet has on most days, by the days before each row's. A wave moves no median."""
+    moments = down.filter("quick")["start"].dt.truncate(_AT_ONCE).unique().dt.epoch("d").to_numpy()
+    days = down["start"].dt.epoch("d").to_numpy()
+    counts = pl.Series(np.bincount(moments - days[0], minlength=days[-1] - days[0] + 1))
+    return counts.rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).gather(days - days[0])
+
+
+def _beyond_chance(rows: pl.DataFrame, window: timedelta, least: int) -> Floats:
+    """For each row, a number of crashes that a window all but never holds by chance."""
+    expected = rows["usual"].to_numpy() * (window / DAY)
+    needed: Floats = np.maximum(least, np.floor(2 + expected + 5 * np.sqrt(expected)))
+    return needed
+
+
+def _batches(down: pl.DataFrame) -> pl.Series:
+    """A number for the rows of each moment at which several went down, and null for the others."""
+    busy = _sums_within(down, down["busy"].to_numpy(), _AT_ONCE) >= _beyond_chance(down, _AT_ONCE, _LEAST_BUSY)
+    many = _sums_within(down, np.ones(down.height), _AT_ONCE) >= _LEAST_AT_ONCE
+    is_member = pl.lit(pl.Series(_shortly_before(down, busy & many, _AT_ONCE)))
+    begins = (_START - pl.when(is_member).then(_START).forward_fill().shift() > _AT_ONCE).fill_null(True)
+    return down.select(pl.when(is_member).then((begins & is_member).cum_sum())).to_series()
+
+
+def _in_turn(back: pl.DataFrame) -> pl.Series:
+    """Whether each was part of a rolling reboot: of more quick ones than chance explains, singly or in batches."""
+    is_quick = pl.col("quick")
+    # A host that crashes again and again counts once, and so does a batch.
+    is_fresh = (_START - pl.when(is_quick).then(_START).forward_fill().shift().over("host") > _IN_TURN).fill_null(True)
+    counts = is_quick & is_fresh
+    counts &= _BATCH.is_null() | pl.when(counts).then(_BATCH).is_first_distinct()
+    needed = pl.when(_BATCH.is_null()).then(_beyond_chance(back, _IN_TURN, _LEAST_IN_TURN)).otherwise(_LEAST_BATCHES)
+    shares = back.select(counts / needed).to_series().to_numpy()
+    within = _shortly_before(back, _sums_within(back, shares, _IN_TURN) > 0.999, _IN_TURN)
+    return pl.Series(within) & back.select(_END - _START <= _QUICK).to_series()
+
+
+def _sums_within(rows: pl.DataFrame, values: Floats, window: timedelta) -> Floats:
+    """Over the window that ends with each row."""
+    starts, totals = rows["start"].to_numpy(), np.concatenate([[0], np.cumsum(values)])
+    sums: Floats = (
+        totals[starts.searchsorted(starts, "right")] - totals[starts.searchsorted(starts - np.timedelta64(window))]
+    )
+    return sums
+
+
+def _shortly_before(rows: pl.DataFrame, marked: Flags, window: timedelta) -> Flags:
+    """Whether each row is in the window that ends with a marked one."""
+    starts = rows["start"].to_numpy()
+    within: Flags = starts[marked].searchsorted(starts + np.timedelta64(window), "right") > starts[marked].searchsorted(
+        starts
+    )
+    return within
