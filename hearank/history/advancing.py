@@ -29,7 +29,7 @@ from hearank.history.fleet import History, observed_until
 from hearank.history.incidents.deriving import Incidents, revise_incidents
 from hearank.history.saving import FRAMES, Header, terms_of
 from hearank.history.state import RECENT, FleetState
-from hearank.history.status.waves import BLACKOUT, WENT_DOWN, judge_reboots
+from hearank.history.status.waves import BLACKOUT, WENT_DOWN, revise_reboots
 from hearank.settings import Settings
 from hearank.store import Store, journal, monitoring
 from hearank.store.state import Saved
@@ -128,12 +128,14 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
 
 def _with_absences(history: History, is_touched: pl.Expr, absences: pl.DataFrame) -> History | None:
     """None if they make or change an outage, or show another host's crash to have been none."""
-    if (former := history.absences.filter(is_touched)).is_empty() and absences.is_empty():
+    if (former := history.absences.filter(is_touched)).equals(absences):
         return history
     spliced = pl.concat([history.absences.filter(~is_touched), absences], rechunk=False)
-    if former.filter(WENT_DOWN).equals(absences.filter(WENT_DOWN)):
+    both = pl.concat([former, absences]).filter(WENT_DOWN)
+    if (changed := both.filter(both.is_unique())).is_empty():
         return replace(history, absences=spliced)
-    reboots, reaches_further = judge_reboots(spliced), ~is_touched | (pl.col("kind") == BLACKOUT)
+    reboots = revise_reboots(history.reboots, spliced, changed.select(pl.min("start")).item())
+    reaches_further = ~is_touched | (pl.col("kind") == BLACKOUT)
     if not reboots.filter(reaches_further).equals(history.reboots.filter(reaches_further)):
         return None
     return replace(history, absences=spliced, reboots=reboots)

@@ -49,7 +49,6 @@ def condition_events(facts: pl.DataFrame) -> pl.DataFrame:
         spells.filter(~IS_SCALE_IN, ~detail.str.contains(_SAYS_NOTHING_NEW))
         .sort("start", "host", "detail")
         .with_columns(
-            detail.str.strip_suffix("=True"),
             start="known",
             open=pl.col("end").is_null(),
             source=pl.lit("prometheus"),

@@ -89,7 +89,7 @@ def _hosts_seen(history: History, server: str, at: datetime) -> int:
 
 
 def _without_witnessed(own: pl.DataFrame, absences: pl.DataFrame, history: History) -> pl.DataFrame:
-    """Without those during which another server went on seeing the host. A new boot time needs no second witness."""
+    """Without those during which another server went on seeing the host. A past reboot needs no second witness."""
     readable = {name: until for name, until in history.read_until.items() if name not in history.unreadable}
     if own.is_empty() or all(set(readable) <= {server} for server in own["server"].unique()):
         return own
@@ -100,7 +100,7 @@ def _without_witnessed(own: pl.DataFrame, absences: pl.DataFrame, history: Histo
         pl.col("source").is_in(list(readable)),
     )
     watchers = (
-        own.filter(pl.col("rebooted").is_null())
+        own.filter(pl.col("rebooted").is_null() | _END.is_null())
         .join(seen, on="host")
         .filter(
             pl.col("source") != pl.col("server"),

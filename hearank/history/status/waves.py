@@ -35,12 +35,24 @@ _HAS_REBOOTED = pl.col("rebooted").is_not_null()
 WENT_DOWN = pl.col("planned").is_null() & ~pl.col("mends") & (_HAS_REBOOTED | pl.col("detail").eq_missing(GONE))
 
 
-def judge_reboots(absences: pl.DataFrame) -> pl.DataFrame:
-    """`REBOOTS`, in order of start. One has its `end` when both its GPUs and its new boot time have been seen."""
+def revise_reboots(standing: pl.DataFrame, absences: pl.DataFrame, changed_from: datetime) -> pl.DataFrame:
+    """What `judge_reboots` gives, where only absences that started from some time on have changed."""
+    is_revised = changed_from - DAY <= _START
+    first = absences.select(_START.filter(WENT_DOWN).min()).item()
+    lately = absences.filter(changed_from - (_USUAL_DAYS + 3) * DAY <= _START)
+    return pl.concat([standing.filter(~is_revised), judge_reboots(lately, first).filter(is_revised)])
+
+
+def judge_reboots(absences: pl.DataFrame, first: datetime | None = None) -> pl.DataFrame:
+    """`REBOOTS`, in order of start. One has its `end` when both its GPUs and its new boot time have been seen.
+
+    `first` is when the first host went down, if that is not among the `absences`.
+    """
     if (down := absences.filter(WENT_DOWN))["rebooted"].count() == 0:
         return REBOOTS.to_frame()
+    first = first or down.select(_START.min()).item()
     down = _each_once(down).with_columns(quick=(_END - _START <= _QUICK).fill_null(False) & _BUSY)
-    down = down.with_columns(usual=_usual_a_day(down))
+    down = down.with_columns(usual=_usual_a_day(down, first))
     back = down.with_columns(batch=_batches(down)).drop_nulls("end")
     # An idle host was one of them if it came back with them. Otherwise it happened to be powered down just then.
     with_the_busy = (_END - _END.filter(_BUSY).min().over("batch")).abs() <= _POWER_RETURNS
@@ -93,12 +105,11 @@ def _each_once(down: pl.DataFrame) -> pl.DataFrame:
     return down.sort("start", "host")
 
 
-def _usual_a_day(down: pl.DataFrame) -> pl.Series:
+def _usual_a_day(down: pl.DataFrame, first: datetime) -> pl.Series:
     """How many quick reboots the fleet has on most days, by the days before each row's. A wave moves no median."""
-    moments = down.filter("quick")["start"].dt.truncate(_AT_ONCE).unique().dt.epoch("d").to_numpy()
-    days = down["start"].dt.epoch("d").to_numpy()
-    counts = pl.Series(np.bincount(moments - days[0], minlength=days[-1] - days[0] + 1))
-    return counts.rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).gather(days - days[0])
+    days = (down["start"].dt.date() - first.date()).dt.total_days().to_numpy()
+    counts = pl.Series(np.bincount(days, down["quick"].to_numpy()))
+    return counts.rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).gather(days)
 
 
 def _beyond_chance(rows: pl.DataFrame, window: timedelta, least: int) -> Floats:
@@ -110,8 +121,8 @@ def _beyond_chance(rows: pl.DataFrame, window: timedelta, least: int) -> Floats:
 
 def _batches(down: pl.DataFrame) -> pl.Series:
     """A number for the rows of each moment at which several went down, and null for the others."""
-    busy = _sums_within(down, down["busy"].to_numpy(), _AT_ONCE) >= _beyond_chance(down, _AT_ONCE, _LEAST_BUSY)
-    many = _sums_within(down, np.ones(down.height), _AT_ONCE) >= _LEAST_AT_ONCE
+    busy = _count_within(down, down["busy"], _AT_ONCE) >= _beyond_chance(down, _AT_ONCE, _LEAST_BUSY)
+    many = _count_within(down, down["start"].is_not_null(), _AT_ONCE) >= _LEAST_AT_ONCE
     is_member = pl.lit(pl.Series(_shortly_before(down, busy & many, _AT_ONCE)))
     begins = (_START - pl.when(is_member).then(_START).forward_fill().shift() > _AT_ONCE).fill_null(True)
     return down.select(pl.when(is_member).then((begins & is_member).cum_sum())).to_series()
@@ -124,19 +135,20 @@ def _in_turn(back: pl.DataFrame) -> pl.Series:
     is_fresh = (_START - pl.when(is_quick).then(_START).forward_fill().shift().over("host") > _IN_TURN).fill_null(True)
     counts = is_quick & is_fresh
     counts &= _BATCH.is_null() | pl.when(counts).then(_BATCH).is_first_distinct()
-    needed = pl.when(_BATCH.is_null()).then(_beyond_chance(back, _IN_TURN, _LEAST_IN_TURN)).otherwise(_LEAST_BATCHES)
-    shares = back.select(counts / needed).to_series().to_numpy()
-    within = _shortly_before(back, _sums_within(back, shares, _IN_TURN) > 0.999, _IN_TURN)
+    singly, batches = back.select(singly=counts & _BATCH.is_null(), batches=counts & _BATCH.is_not_null())
+    enough = _count_within(back, singly, _IN_TURN) >= _beyond_chance(back, _IN_TURN, _LEAST_IN_TURN)
+    enough |= _count_within(back, batches, _IN_TURN) >= _LEAST_BATCHES
+    within = _shortly_before(back, enough, _IN_TURN)
     return pl.Series(within) & back.select(_END - _START <= _QUICK).to_series()
 
 
-def _sums_within(rows: pl.DataFrame, values: Floats, window: timedelta) -> Floats:
-    """Over the window that ends with each row."""
-    starts, totals = rows["start"].to_numpy(), np.concatenate([[0], np.cumsum(values)])
-    sums: Floats = (
+def _count_within(rows: pl.DataFrame, flags: pl.Series, window: timedelta) -> Floats:
+    """How many are set in the window that ends with each row."""
+    starts, totals = rows["start"].to_numpy(), np.concatenate([[0], flags.cum_sum().to_numpy()])
+    counts: Floats = (
         totals[starts.searchsorted(starts, "right")] - totals[starts.searchsorted(starts - np.timedelta64(window))]
     )
-    return sums
+    return counts
 
 
 def _shortly_before(rows: pl.DataFrame, marked: Flags, window: timedelta) -> Flags:

@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, TAINT, TOGETHER
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.status.hosts import host_statuses
+from hearank.history.status.waves import revise_reboots
 from hearank.store import corrections
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
@@ -116,8 +117,10 @@ def test_a_rolling_reboot_that_cordons_nothing_is_no_failure_but_a_long_crash_am
 
 
 def test_a_fleet_that_crashes_often_is_not_taken_for_one_that_is_being_rebooted(site):
-    site.poll(*(reboot(site.hosts[n % 64], -20 * n - 6, -20 * n) for n in range(1, 3 * 72)))
-    assert site.history(0).failures.filter(pl.col("start") > at(-DAY)).height == 71
+    site.poll(*(reboot(site.hosts[n % 64], -20 * n - 6, -20 * n) for n in range(1, 20 * 72)))
+    history = site.history(0)
+    assert history.failures.filter(pl.col("start") > at(-DAY)).height == 71
+    assert_frame_equal(revise_reboots(history.reboots, history.absences, at(-10)), history.reboots)
 
 
 def test_at_any_time_a_history_holds_what_was_known_then(site):
@@ -143,5 +146,5 @@ def test_a_nodes_condition_is_a_failure_while_it_stands_and_a_cordon_is_none(sit
         marked(cordoned, TAINT, at(6), detail="node.kubernetes.io/not-ready"),
     )
     site.poll(marked(broken, CONDITION, at(6), at(50), "GpuXidError=True"), server="west")
-    assert host_statuses(site.history(30)).rows() == [(broken, "down", at(5), "GpuXidError")]
+    assert host_statuses(site.history(30)).rows() == [(broken, "down", at(5), "GpuXidError=True")]
     assert incidents(site.history(60), "host", "start", "end") == [(broken, at(5), at(50))]

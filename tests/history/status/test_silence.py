@@ -89,6 +89,8 @@ def test_a_host_that_one_replica_still_sees_is_not_silent(tmp_path):
     site.poll(lost(to_one, at(5)), lost(to_both, at(5)), back(to_one, at(30)), back(to_both, at(30)))
     site.poll(lost(to_both, at(5.2)), back(to_both, at(30)), server="west")
     assert list(site.silent(10)) == site.on_probation(31) == [to_both]
+    site.poll(booted(to_one, at(6), seen=at(7)))  # so quickly that the other replica has it again
+    assert list(site.silent(10)) == [to_both]
     note_outcome(site.store, "west", at(12), "It does not answer.")
     assert list(site.silent(10)) == [to_both]
     assert sorted(site.silent(15)) == [to_one, to_both]

@@ -1,6 +1,8 @@
 """How many simulated crashes are found, and how many of those reported are real. `pytest -s` prints the figures."""
 
 from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -10,8 +12,10 @@ from hearank.domain import liveness
 from hearank.domain.monitoring import CHANGES, Batch
 from hearank.domain.records import TIME
 from hearank.history.loading import load_history
-from hearank.store import monitoring
+from hearank.store import Store, monitoring
+from hearank.tasks.ingest import ingest
 from tests.support.liveness import NOON, SETTINGS, Watched
+from tests.support.prometheus import XID, prometheus
 from tests.support.restless import DAY, FLEETS, HOUR, MINUTE, simulate
 
 pytestmark = pytest.mark.long
@@ -89,3 +93,37 @@ def test_the_crashes_of_busy_hosts_are_found_and_little_else(tmp_path, fleet):
         store, crashes = stored(tmp_path / str(seed), FLEETS[fleet], simulate(FLEETS[fleet], seed))
         counts += tally(load_history(store, SETTINGS, NOON), crashes)
     check(fleet, counts)
+
+
+def exported(name, host):
+    """As lines of OpenMetrics."""
+    gpu, lost = f'Hostname="{name}",gpu="0",UUID="GPU-{name}"', np.zeros(len(host.times))
+    for time in host.xids:
+        lost[(host.times > time) & ~(host.booted > time)] = 79
+    series = {
+        f"DCGM_FI_DEV_GPU_UTIL{{{gpu}}}": (100 * host.load).round(),
+        f"{XID}{{{gpu}}}": lost + 0 * host.load,
+        f'node_boot_time_seconds{{instance="{name}:9100"}}': BEGAN + host.booted,
+        f'kube_node_spec_unschedulable{{node="{name}"}}': host.cordoned.astype(float),
+    }
+    is_scraped = np.all([(host.times < start) | (host.times >= end) for start, end in host.blind], axis=0)
+    for labels, values in series.items():
+        rows = is_scraped & ~np.isnan(values)
+        samples = zip(values[rows].tolist(), (BEGAN + host.times[rows]).tolist(), strict=True)
+        yield from (f"{labels} {value:.0f} {time:.0f}\n" for value, time in samples)
+
+
+def test_so_they_are_through_a_real_prometheus(tmp_path):
+    """A small fleet, with all that befalls a large one in 4 weeks, and more crashes, in 4 days."""
+    habits = replace(FLEETS["Kubernetes, training"], hosts=128, days=4, scrape=60, crashes=0.05, elastic=0.2)
+    crashes = {}
+    with (tmp_path / "fleet.om").open("w") as file:
+        for number, host in enumerate(simulate(habits, SEEDS[0])):
+            file.writelines(exported(f"node-{number}", host))
+            crashes[f"node-{number}"] = host.crashes
+        file.write("# EOF\n")
+    store = Store.open(tmp_path / "store", create=True)
+    start, end = (datetime.fromtimestamp(BEGAN + days * DAY, UTC) for days in (0, habits.days))
+    with prometheus(tmp_path, tmp_path / "fleet.om") as url:
+        ingest(store, settings := SETTINGS.with_values(prometheus={"url": url}), start=start, end=end)
+    check("Through Prometheus", tally(load_history(store, settings, end), crashes))
