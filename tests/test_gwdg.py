@@ -4,11 +4,13 @@ The data is GWDG's: Bidollahkhani, Nordsiek and Kunkel, doi:10.5281/zenodo.19052
 """
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
+from hearank.history.loading import load_history
+from hearank.history.status.hosts import host_statuses
 from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.tasks.ingest import ingest
@@ -28,16 +30,18 @@ def write_series(path, metrics):
     return path
 
 
-@pytest.mark.parametrize("metrics", ["XID", pytest.param("DCGM", marks=pytest.mark.long)])
+@pytest.mark.parametrize("metrics", ["XID", pytest.param("DCGM|boot", marks=pytest.mark.long)])
 def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, tmp_path, metrics):
     episodes = pl.read_csv(shared_file("data/gwdg/xid_episodes.csv"), try_parse_dates=True).filter(xid=79)
     expected = sorted((host, start, "gpu_lost") for host, start in episodes.select("host", "first_seen").rows())
-    settings = Settings(prometheus={"telemetry": metrics == "DCGM"})
+    settings = Settings(prometheus={"telemetry": metrics != "XID"})
     with prometheus(tmp_path, write_series(tmp_path / "series.om", metrics)) as url:
         ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
     assert len(expected) == 14
     assert sorted(list_incidents(store, settings).incidents.select("host", "start", "category").rows()) == expected
     check_cards(hearank, store, episodes)
+    if metrics != "XID":
+        check_ends(store, settings, episodes)
 
     for table in ("failures", "hosts"):
         hearank("import", table, shared_file(f"data/gwdg/{table}.csv"))
@@ -51,6 +55,24 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
         assert incidents.join(episodes, on="host", how="semi").height == 14
         assert incidents["outage"].count() == 0
     check_cards(hearank, store, episodes)
+
+
+def check_ends(store, settings, episodes):
+    """Each loss ends at the boot that its host's next sample shows, unless that host had long been up by then."""
+    series = pl.read_parquet(shared_file("data/gwdg/telemetry.parquet")).sort("time")
+    power, boots = (series.filter(metric=name) for name in ("DCGM_FI_DEV_POWER_USAGE", "node_boot_time_seconds"))
+    ends = {row["start"]: row["end"] for row in list_incidents(store, settings).incidents.to_dicts()}
+    history, time, frozen_hours, rebooted = load_history(store, settings), pl.col("time"), 0, 0
+    for host, start, gpus in episodes.select("host", "first_seen", "gpus").rows():
+        readings = power.filter(time > start, node=host, gpu=gpus[0])
+        frozen_until = readings.filter(pl.col("value").rle_id() == 0)["time"].max()
+        heard, booted = boots.filter(time > frozen_until, node=host).select("time", "value").row(0)
+        booted = datetime.fromtimestamp(booted, UTC)
+        is_fresh = frozen_until < booted and heard - booted < timedelta(minutes=20)
+        assert ends[start] == (booted if is_fresh else frozen_until), (host, start)
+        assert host in host_statuses(history.until(frozen_until)).filter(status="down")["host"]
+        frozen_hours, rebooted = frozen_hours + (frozen_until - start) / timedelta(hours=1), rebooted + is_fresh
+    assert (round(frozen_hours), rebooted) == (587, 12)
 
 
 def check_cards(hearank, store, episodes):

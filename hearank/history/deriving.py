@@ -19,7 +19,7 @@ from hearank.history.events.pulled import observed_spans
 from hearank.history.evidence import Evidence, counted_xids, load_evidence
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
-from hearank.history.incidents.returns import end_forgotten
+from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
 from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
@@ -106,7 +106,7 @@ def with_ends(
     newest: datetime,
 ) -> pl.DataFrame:
     changes = pl.concat([intervals.select("host", time="in_service_from"), swaps.select("host", "time")])
-    return end_forgotten(events, changes, sightings, hourly, newest)
+    return end_forgotten(end_at_new_boards(events, swaps), changes, sightings, hourly, newest)
 
 
 def failures_among(events: pl.DataFrame) -> pl.DataFrame:

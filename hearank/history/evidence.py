@@ -13,6 +13,7 @@ from hearank.domain.liveness import GONE, IS_LIVENESS
 from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
 from hearank.domain.records import TIME, as_events
 from hearank.history.events.corrections import apply_corrections
+from hearank.history.events.faults import with_faults
 from hearank.history.events.health import HEALTH_XIDS
 from hearank.history.events.killed_jobs import excuse_planned, kill_events, share_blame, suspects
 from hearank.history.events.liveness import condition_events, with_reboots
@@ -130,7 +131,8 @@ def judged_events(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each event once, with its `verdict`, and the `ABSENCES`. No host's depend on another's."""
     changes, logged = (renamed(rows, renames) for rows in pulled.before(as_of))
-    events = events_until(pl.concat([with_pulled(filed, logged), change_events(changes, sightings)]), as_of)
+    events = pl.concat([with_pulled(filed, logged), change_events(changes, sightings)])
+    events = events_until(with_faults(events, changes), as_of)
     own = {SITE_SIGNAL + name: outcome for name, outcome in settings.prometheus.series_outcomes.items()}
     judged = excuse_planned(judge_events(events, settings.incidents, own))
     if (conditions := condition_events(facts := changes.filter(IS_LIVENESS))).height:

@@ -197,9 +197,12 @@ def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.Dat
 
 
 def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
-    unfinished = (pl.col("end") > as_of).fill_null(False)
+    ends, unfinished = ["end"], pl.col("end") > as_of
+    if "end_known" in events:
+        ends, unfinished = ["end", "end_known"], pl.coalesce(pl.col("end_known") >= as_of, unfinished)
+    unfinished = unfinished.fill_null(False)
     return events.filter(pl.col("start") < as_of).with_columns(
-        open=pl.col("open") | unfinished, end=pl.when(~unfinished).then("end")
+        pl.when(~unfinished).then(pl.col(ends)), open=pl.col("open") | unfinished
     )
 
 

@@ -4,6 +4,8 @@ import sqlite3
 
 import polars as pl
 
+from hearank.core import Span
+from hearank.core.times import to_micros
 from hearank.domain.monitoring import Batch
 from hearank.domain.records import EVENTS, as_events
 from hearank.store.directory import Store
@@ -11,6 +13,7 @@ from hearank.store.sql import query_frame, to_rows
 
 _COLUMNS = ("host", "start", "end", "open", "source", "signal", "xid", "category", "gpu", "fatal", "dated", "detail")
 _REVISED = ("start", "end", "open", "signal", "xid", "detail")
+_LATE_ENTRIES = 1000
 
 
 def add_log_events(connection: sqlite3.Connection, source: str, batch: Batch, entry: int | None) -> int:
@@ -31,6 +34,15 @@ def read_log_events(store: Store) -> pl.DataFrame:
     """`EVENTS`, each with the `server` that gave it and its `identity` there."""
     with store.reading(needs_format=3) as connection:
         return log_events_in(connection)
+
+
+def read_xid_lines(store: Store, span: Span, *, lately_polled: bool) -> pl.DataFrame:
+    """Those of the driver's errors in a span. Only what the last polls brought can be found without reading all."""
+    where = f"signal IN ('xid', 'off_the_bus') AND start BETWEEN {to_micros(span[0])} AND {to_micros(span[1])}"
+    if lately_polled:
+        where += f" AND entry > (SELECT max(entry) FROM pulled_events WHERE entry NOT NULL) - {_LATE_ENTRIES}"
+    with store.reading(needs_format=6) as connection:
+        return log_events_in(connection, where)
 
 
 def log_events_in(connection: sqlite3.Connection, where: str = "true") -> pl.DataFrame:

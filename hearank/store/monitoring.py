@@ -12,6 +12,8 @@ import polars as pl
 from hearank.core import HOUR, Span, now
 from hearank.core.times import from_micros, to_micros
 from hearank.domain.attempts import IS_KILLED
+from hearank.domain.faults import ENDED, STANDS
+from hearank.domain.liveness import BOOT
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
 from hearank.domain.records import TIME
@@ -127,6 +129,27 @@ def read_changes(store: Store, xids: Collection[int] | None = None) -> pl.DataFr
         sql = f"{sql} WHERE signal < 'xid' OR signal > 'xid' UNION ALL {sql} WHERE signal = 'xid' AND xid IN ({listed})"
     with store.reading() as connection:
         return query_frame(connection, sql, CHANGES)
+
+
+def read_changes_in(store: Store, span: Span, signals: Collection[str], xids: Collection[int]) -> pl.DataFrame:
+    """The changes in a span that have one of these signals, or are one of these Xids."""
+    sql = f"{_SELECT_CHANGES} WHERE time BETWEEN ?1 AND ?2 AND"
+    named, listed = ", ".join(f"?{at + 3}" for at in range(len(signals))), ", ".join(f"{xid:d}" for xid in xids)
+    sql = f"{sql} signal IN ({named}) UNION ALL {sql} signal = 'xid' AND xid IN ({listed})"
+    with store.reading() as connection:
+        return query_frame(connection, sql, CHANGES, [*map(to_micros, span), *signals])
+
+
+def read_faults(store: Store, since: datetime) -> pl.DataFrame:
+    """The changes of the faults that had not ended by some time."""
+    same = " AND ".join(f"{name} = changes.{name}" for name in ("xid", "host", "gpu", "reading"))
+    over = f"SELECT 1 FROM changes AS ends WHERE signal = ?2 AND {same} AND time > changes.time AND time < ?3"
+    booted = "signal = ?4 AND xid = 0 AND host = changes.host AND value * 1e6 > changes.time AND time < ?3"
+    rebooted = f"SELECT 1 FROM changes AS boots WHERE changes.xid > 0 AND {booted}"
+    stands = f"signal = ?1 AND NOT EXISTS ({over}) AND NOT EXISTS ({rebooted})"
+    sql = f"{_SELECT_CHANGES} WHERE {stands} UNION ALL {_SELECT_CHANGES} WHERE signal = ?2 AND time >= ?3"
+    with store.reading() as connection:
+        return query_frame(connection, sql, CHANGES, [STANDS, ENDED, to_micros(since), BOOT])
 
 
 def read_sightings(store: Store, span: Span | None = None) -> pl.DataFrame:

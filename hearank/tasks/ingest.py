@@ -28,6 +28,7 @@ from hearank.sources.protocol import Request, Source
 from hearank.sources.registry import configured_sources
 from hearank.store import Store, evidence, journal, monitoring, telemetry
 from hearank.store.sources import read_log_sources
+from hearank.tasks.faults import follow_faults
 from hearank.tasks.pulling import Pull, pull_source, uncovered_failures
 from hearank.tasks.surveying import survey_ahead
 
@@ -61,6 +62,8 @@ def pull_sources(store: Store, settings: Settings, sources: Sequence[Source], re
     """One source's failure does not stop the others. It is raised at the end, unless a replica of it was read."""
     with store.lock("ingest"), journal.journalled(store, "ingest"):
         pulls = [_pull(store, settings, source, request) for source in sources]
+        for source, pull in zip(sources, pulls, strict=True):
+            follow_faults(store, settings, source, request, pull)
         telemetry.tidy_telemetry(store, settings.prometheus.keep_telemetry)
         survey_ahead(store, settings, request.end)
         if failed := uncovered_failures(sources, pulls):

@@ -21,6 +21,7 @@ from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
 from hearank.sources.registry import configured_sources, impatient
 from hearank.store import Store, journal, monitoring
+from hearank.tasks.faults import follow_faults
 from hearank.tasks.pulling import Pull, pull_source, uncovered_failures
 
 _POLLED = "glanced_until"  # a fact: for each source, how far refreshes have looked
@@ -43,14 +44,17 @@ def poll_sources(
     ]
     signals = _urgent_signals(settings)
 
-    def poll(source: Source) -> Pull:
-        start = _start(read.get(source.name, []), looked.get(source.name), end)
-        if start >= end:
-            return Pull(source.name)
-        return pull_source(store, settings, source, Request(start, end, signals=signals))
+    requests = [
+        Request(_start(read.get(one.name, []), looked.get(one.name), end), end, signals=signals) for one in sources
+    ]
+
+    def poll(source: Source, request: Request) -> Pull:
+        return pull_source(store, settings, source, request) if request.span[0] < end else Pull(source.name)
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        pulls = list(pool.map(poll, sources))
+        pulls = list(pool.map(poll, sources, requests))
+        # Afterwards, so that an error which only a log has is followed up at once.
+        list(pool.map(partial(follow_faults, store, settings), sources, requests, pulls))
     if reached := {pull.server: format_time(pull.end) for pull in pulls if pull.end}:
         journal.write_fact(store, _POLLED, looked | reached)
 

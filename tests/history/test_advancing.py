@@ -62,7 +62,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     surveyor = Surveyor(site.store, SETTINGS)
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
     polls += [site.flap, site.log_lines, site.kill_job, site.wait, *[site.half_an_outage, site.drain_or_resume] * 2]
-    polls += [site.silence_or_return, site.wave] * 2
+    polls += [site.silence_or_return, site.wave, site.lose_or_regain_gpu] * 2
     others = [
         site.move_cards,
         site.import_ticket,
@@ -82,7 +82,9 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     assert advanced >= 5
 
 
-@pytest.mark.parametrize("news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume", "silence_or_return"])
+@pytest.mark.parametrize(
+    "news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume", "silence_or_return", "lose_or_regain_gpu"]
+)
 def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tmp_path, costly, news):
     site = Site(tmp_path)
     surveying.survey_ahead(site.store, SETTINGS, site.now)

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from hearank.core import DAY, HOUR
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import IDENTITY_SIGNAL
+from hearank.domain.faults import Fault, as_changes
 from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, Batch
 from hearank.domain.pulled import with_identity
@@ -39,6 +41,7 @@ class Site:
         self.store, self.random = Store.open(path / "store", create=True), random.Random(seed)
         self.backup, self.now, self.read_until, self.drained = path / "backup.db", BEGAN + 60 * DAY, BEGAN, {}
         self.silent = set()
+        self.lost = {}
         self.cards = {
             host: [f"GPU-{number:08x}-0000-4000-8000-{slot:012}" for slot in (0, 1)]
             for number, host in enumerate(HOSTS)
@@ -124,6 +127,15 @@ class Site:
                 facts = liveness.lost(host, self.now - MINUTE / 2 - liveness.PATIENCE)
             liveness.poll(self.store, facts)
             self.silent ^= {host}
+
+    def lose_or_regain_gpu(self):
+        for host in HOSTS[3:5]:
+            if fault := self.lost.pop(host, None):
+                fault = replace(fault, end=self.now - MINUTE / 4, last_heard=fault.time)
+            else:
+                fault = self.lost[host] = Fault("xid", 79, "", host, self.cards[host][0], self.moment(MINUTE))
+                self.xid(host, fault.time, gpu=fault.gpu)
+            monitoring.add_batch(self.store, "east", Batch((self.now, self.now), changes=as_changes([fault])))
 
     def kill_job(self):
         row = (

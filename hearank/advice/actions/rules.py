@@ -12,6 +12,7 @@ from hearank.advice.actions.answers import answered_events
 from hearank.advice.actions.wording import say_time
 from hearank.core import EARLIEST, HOUR, SettingsError
 from hearank.domain.actions import Action
+from hearank.domain.faults import IS_FOLLOWED
 from hearank.domain.installations import IS_NAMED
 from hearank.domain.monitoring import SITE_SIGNAL
 from hearank.domain.records import EVENTS
@@ -25,6 +26,8 @@ from hearank.settings.section import Duration, Pattern, Section
 BUILT_IN = Path(__file__).with_name("rules.toml")
 _WEEK = timedelta(days=7)
 _START, _SIGNAL = pl.col("start"), pl.col("signal")
+# A ticket may be open long after the reset that it asked for.
+_STANDS = pl.col("open") & IS_FOLLOWED
 # A metric's event gives its reading at the end of its text.
 _READING = pl.col("detail").str.extract(": ([0-9]+)$").cast(pl.Int64)
 
@@ -161,14 +164,14 @@ def _meeting(rule: Rule, events: pl.DataFrame, history: History) -> pl.DataFrame
     if rule.at_least or rule.rose_by:
         met = met.join(_high_enough(rule, met, history), on=part, how="semi")
     if rule.lasts:
-        met = met.filter(history.as_of - rule.lasts <= _START)
+        met = met.filter(_STANDS | (history.as_of - rule.lasts <= _START))
     cleared = events.filter(_SIGNAL.is_in(rule.cleared_by)).group_by(part).agg(cleared=pl.max("start"))
     met = met.join(cleared, on=part, how="left").filter((pl.col("cleared") < _START).fill_null(True))
     if rule.action == "reset":
         repairs = history.all_failures.filter(pl.col("end") > _START).select("host", time="end")
         back = pl.concat([repairs, history.swaps.select("host", "time"), history.burn_ins]).group_by("host").max()
         met = met.join(back, on="host", how="left").filter(
-            pl.col("time").fill_null(EARLIEST) <= _START, happened_in=pl.col("host")
+            _STANDS | (pl.col("time").fill_null(EARLIEST) <= _START), happened_in=pl.col("host")
         )
     return met
 

@@ -9,7 +9,7 @@ import polars as pl
 from hearank.core import Span
 from hearank.domain.pools import Selector, select_hosts
 from hearank.history.events.drains import MAY_KEEP_DOWN
-from hearank.history.incidents.merging import OVER_AT
+from hearank.history.incidents.merging import KNOWN_OVER_AT, OVER_AT
 
 _SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
 
@@ -38,7 +38,7 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: 
         .group_by("index")
         .agg(
             dismissed=start.is_between(since, until).filter(kind="dismissal", verdict="failure").any(),
-            repaired=since.filter(pl.col("kind") == "repair", start <= since, since < OVER_AT).min(),
+            repaired=since.filter(pl.col("kind") == "repair", start <= since, since < KNOWN_OVER_AT).min(),
         )
     )
     return (
@@ -46,6 +46,7 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: 
         .with_columns(
             verdict=pl.when("dismissed").then(pl.lit("dismissed")).otherwise("verdict"),
             end=pl.coalesce("repaired", "end"),
+            end_known=pl.when(pl.col("repaired").is_null()).then("end_known"),
             open=pl.col("open") & pl.col("repaired").is_null(),
         )
         .select(judged.columns)

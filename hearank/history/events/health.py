@@ -23,7 +23,7 @@ def apply_health_codes(events: pl.DataFrame, codes: Mapping[str, str]) -> pl.Dat
     if not events["signal"].is_in(HEALTH_SIGNALS).any():
         return events
     detail = pl.when(pl.col("signal").is_in(HEALTH_SIGNALS)).then("detail")
-    code = detail.str.extract(r"^Health watch \S* (?:DCGM_FR_)?(.+)$")
+    code = detail.str.extract(r"^(?:\S+(?: [0-9]+)?, )?Health watch \S* (?:DCGM_FR_)?(.+)$")
     events = events.with_row_index().with_columns(
         listed=code.replace_strict(codes, default=None, return_dtype=pl.String)
     )

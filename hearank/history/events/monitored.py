@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
+from hearank.domain.faults import IS_FAULT
 from hearank.domain.liveness import IS_LIVENESS
 from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
@@ -20,7 +21,7 @@ def change_events(changes: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFram
     error = ["signal", "xid", "check", "host", "gpu"]
     # Each watch and code is an error of its own. Its `detail` names both, whichever version stored its `reading`.
     check = pl.when(pl.col("signal").is_in(HEALTH_SIGNALS)).then("detail")
-    changes = changes.filter(~IS_LIVENESS)
+    changes = changes.filter(~IS_LIVENESS, ~IS_FAULT)
     changes = changes.with_columns(check=check.fill_null(""), reading=pl.coalesce(check, "reading"))
     # Any order of errors will do, and numbers sort faster than text.
     changes = changes.sort(pl.struct(error).hash(), "reading", "time").with_columns(

@@ -96,7 +96,7 @@ def judge_events(
     )
     judged = apply_wording(judged, settings.ticket_rules, policy.xids)
     verdict = (
-        pl.when(~pl.col("dated"))
+        pl.when(~pl.col("dated"), ~pl.col("open"), pl.col("end").is_null())  # one that was seen to stand is a failure
         .then(pl.lit("undated"))
         .when(outcome.is_null())
         .then(pl.lit("unknown"))

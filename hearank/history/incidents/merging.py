@@ -13,6 +13,8 @@ from hearank.history.runs import latest_before
 _NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
 OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
+# A fault's end may be learnt only later, as when its host was silent. Until then the host was held to be down.
+KNOWN_OVER_AT = pl.coalesce("end_known", OVER_AT)
 # For failures in order: until when the host's earlier ones kept it down.
 DOWN_UNTIL = latest_before(OVER_AT)
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import DAY, HOUR
+from hearank.domain.faults import IS_FOLLOWED
 from hearank.domain.monitoring import merge_runs
 from hearank.domain.records import TIME
 from hearank.history.events.drains import MAY_KEEP_DOWN
@@ -29,7 +30,9 @@ def end_forgotten(
     `changes` have the `host` and `time` of each change of hardware.
     """
     numbered = events.with_row_index("row")
-    still_open = numbered.filter("open", MAY_KEEP_DOWN).select("row", "host", opened="start", is_ticket=IS_TICKET)
+    # Monitoring sees its own faults end, and a frozen GPU can seem busy for ever.
+    still_open = numbered.filter("open", MAY_KEEP_DOWN, ~IS_FOLLOWED)
+    still_open = still_open.select("row", "host", opened="start", is_ticket=IS_TICKET)
     if still_open.is_empty():
         return events.with_columns(back_because=pl.lit(None, pl.String))
     load, later = _load(still_open, telemetry, now), still_open.join(events, on="host")
@@ -62,6 +65,24 @@ def end_forgotten(
         .with_columns(end=pl.coalesce("time", "end"), open=pl.col("open") & _TIME.is_null())
         .drop("row", "time")
     )
+
+
+def end_at_new_boards(events: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
+    """A standing fault ends when all of its host's cards are replaced, even before the host is heard again."""
+    if swaps.is_empty():
+        return events
+    lasting = events.with_row_index("row").filter(IS_FOLLOWED, pl.col("start") < OVER_AT)
+    ends = (
+        lasting.join(swaps.filter("whole").select("host", "time"), on="host")
+        .filter(_TIME.is_between("start", OVER_AT, closed="none"))
+        .group_by("row")
+        .agg(pl.min("time"))
+        .sort("row")
+    )
+    if ends.is_empty():
+        return events
+    revised = {"end": ends["time"], "end_known": None, "open": False}
+    return events.with_columns(events[name].clone().scatter(ends["row"], value) for name, value in revised.items())
 
 
 def _load(still_open: pl.DataFrame, telemetry: pl.LazyFrame, now: datetime) -> pl.DataFrame:

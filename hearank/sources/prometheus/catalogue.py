@@ -71,6 +71,10 @@ CRITERIA = (
         "Pages retired for double-bit errors",
     ),
 )
+REMAP_FAILURE = ErrorMetric(
+    _dev("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Kind.LIFETIME, "row_remap_failure", "Row remap failure"
+)
+HEALTH_STATUS = ErrorMetric(("DCGM_EXP_GPU_HEALTH_STATUS",), Kind.STATUS, "health_warn", "Health status")
 ERROR_METRICS = (
     XID_GAUGE,
     *XID_COUNTS,
@@ -90,8 +94,8 @@ ERROR_METRICS = (
         "row_remap_correctable",
         "Rows remapped for correctable errors",
     ),
-    ErrorMetric(_dev("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Kind.LIFETIME, "row_remap_failure", "Row remap failure"),
-    ErrorMetric(("DCGM_EXP_GPU_HEALTH_STATUS",), Kind.STATUS, "health_warn", "Health status"),
+    REMAP_FAILURE,
+    HEALTH_STATUS,
     *CRITERIA,
 )
 
@@ -131,9 +135,13 @@ TELEMETRY_METRICS = (
     _metric("nvlink", 1e7, "DEV_NVLINK_BANDWIDTH_TOTAL", "DEV_NVLINK_THROUGHPUT_BYTES_PER_SECOND", 1e-6),
 )
 
+TEMPERATURES, POWER_DRAW = TELEMETRY_METRICS[0], TELEMETRY_METRICS[2]
+ENERGY_COUNTERS = (*_dev("TOTAL_ENERGY_CONSUMPTION", "GPU_ENERGY_JOULES_TOTAL"), "dcgm_total_energy_consumption")
+
 KNOWN_NAMES = (
     *(name for metric in TELEMETRY_METRICS for name in metric.scales),
     *(name for metric in ERROR_METRICS for name in metric.names),
+    *ENERGY_COUNTERS,
 )
 # Every GPU that reports has one of these. An exporter that has none of them is judged by whatever it does have.
 HEARTBEATS = (*TELEMETRY_METRICS[0].scales, *TELEMETRY_METRICS[1].scales)

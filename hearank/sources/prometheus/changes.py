@@ -32,7 +32,7 @@ def read_changes(scope: Scope, span: Span, *, begins_record: bool) -> pl.DataFra
             returned = _left_while_set(scope, metric, whole) if metric.kind is Kind.FLAG else []
             found += _changes(scope, metric, whole, _suspects, returned)
             if begins_record and metric.kind is not Kind.WINDOWED:
-                found.append(_already_set(scope, metric, span[0]))
+                found.append(already_set(scope, metric, span[0]))
     return pl.concat(found)
 
 
@@ -117,7 +117,7 @@ def _other_heartbeats(scope: Scope, metric: ErrorMetric) -> list[str]:
     return [name for name in scope.heartbeats if scope.metrics[name] not in metric.names]
 
 
-def _already_set(scope: Scope, metric: ErrorMetric, start: datetime) -> pl.DataFrame:
+def already_set(scope: Scope, metric: ErrorMetric, start: datetime) -> pl.DataFrame:
     by = scope.by_gpu(*timelines.LABELS)
     levels = pl.concat(
         scope.at(f"max by {by} ({ranged('last', name, timelines.CONTEXT)} > 0)", start, timelines.LABELS)

@@ -98,6 +98,15 @@ class Scope:
                 pattern = "(?i)" * respelt + "|".join(map(_literal, values[at : at + size]))
                 yield [_matcher(spelt, "=~", pattern) for spelt in spellings]
 
+    def labelled(self, labels: Sequence[str], names: Iterable[str], hours: float) -> Iterator[list[str]]:
+        """The same for names that come from the store: a matcher for each of the labels that may hold them."""
+        size, values = max(1, min(_NAMES_A_BATCH, int(_HOURS_A_BATCH / hours))), sorted(names)
+        # VictoriaMetrics's index omits names with capitals.
+        present = [label for label in labels if label in self.labels or not label.islower()]
+        for at in range(0, len(values) if present else 0, size):
+            pattern = "(?i)" * self._changes_case + "|".join(map(_literal, values[at : at + size]))
+            yield [_matcher(one, "=~", f"({pattern})(:[0-9]+)?" if one == "instance" else pattern) for one in present]
+
     def frame(self, series: Series, labels: Sequence[str] = (), naming: Naming | None = None) -> pl.DataFrame:
         """Points with `host`, `cluster`, `gpu` and `index`, and each label that was read as `label.NAME`."""
         named = (naming or self.naming).describe(series, labels)

@@ -36,6 +36,12 @@ def read_recent_series(scope: Scope, name: str, span: Span) -> pl.DataFrame:
     return _changes(scope, name, series, (start - (start - EPOCH) % _PACE, end))
 
 
+def find_set(scope: Scope, name: str, span: Span) -> pl.DataFrame:
+    """The points at which a named flag is 1, from the start of the span's first minute."""
+    minutes = span[0] - (span[0] - EPOCH) % _STEP, span[1]
+    return find_points(scope, name, f"{_value(scope.server.series[name])} == 1", minutes)
+
+
 def find_points(scope: Scope, name: str, query: str, span: Span) -> pl.DataFrame:
     """The value of a query about a named series at each minute of a span, with its `host`, `gpu` and `detail`."""
     naming, setting = _naming(scope, scope.server.series[name]), f"[prometheus.series.{name}]"

@@ -19,6 +19,7 @@ _ECHO = timedelta(minutes=5)
 _DEFAULT_WINDOW_MS = 300_000
 
 _TIME, _VALUE = pl.col("time"), pl.col("value")
+CHECK = pl.format("Health watch {} {}", "track", "code").str.strip_chars()
 
 
 def plausible(metric: ErrorMetric, samples: pl.DataFrame) -> pl.DataFrame:
@@ -144,7 +145,7 @@ def as_changes(metric: ErrorMetric, rises: pl.DataFrame) -> pl.DataFrame:
     elif metric.kind is Kind.STATUS:
         signal = pl.when(_VALUE >= HEALTH_FAIL).then(pl.lit("health_fail")).otherwise(signal)
         reading = pl.concat_str(reading, "track", "code", separator=" ").str.strip_chars()
-        detail = pl.format("Health watch {} {}", "track", "code").str.strip_chars()
+        detail = CHECK
         category = pl.coalesce(
             pl.when(_VALUE >= HEALTH_FAIL, text.str.contains(pattern)).then(pl.lit(name))
             for text in (pl.col("code"), pl.col("track"))

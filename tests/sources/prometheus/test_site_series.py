@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from hearank.core import SourceError
 from hearank.history.loading import load_events
 from hearank.queries.doctor import diagnose
+from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings, load_settings
 from hearank.store.monitoring import read_changes, read_spans
 from hearank.tasks.ingest import ingest
@@ -37,20 +38,19 @@ def test_each_rise_is_one_event_though_pulls_end_at_it(url, store):
     for end in (70, 125, END):
         ingest(store, settings, end=at(end))
     assert own_events(store, settings) == [
-        ("gpu-2", at(70), "failure"),  # and not again after a gap in its scrapes
-        ("gpu-3", at(0), "undated"),  # and not again under its next pod
+        ("gpu-2", at(70), "failure"),
+        ("gpu-2", at(130), "failure"),  # it stands again after a gap in its scrapes, in the same incident
+        ("gpu-3", at(0), "failure"),  # it stood when the record began, and is not new under its next pod
         ("gpu-3", at(30), "warning"),
         ("gpu-3", at(120), "warning"),
         ("gpu-4", at(65), "failure"),  # a series that exists only while it is set
         ("gpu-4", at(220), "failure"),
     ]
-    (deadlock,) = (
-        load_events(store, settings).filter(host="gpu-2", verdict="failure").select("category", "detail").rows()
-    )
-    assert deadlock == ("other", "node_condition: reason=DockerHung type=KernelDeadlock")
+    (deadlock,) = list_incidents(store, settings, "gpu-2").incidents.select("category", "detail", "end").rows()
+    assert deadlock == ("other", "node_condition: reason=DockerHung type=KernelDeadlock", None)
 
     milder = with_series(url, node_condition={"query": "problem_gauge", "outcome": "ignored"})
-    assert {verdict for *_, verdict in own_events(store, milder)} == {"ignored", "undated", "unknown"}
+    assert {verdict for *_, verdict in own_events(store, milder)} == {"ignored", "unknown"}
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_refreshes_find_the_failures_that_an_ingest_finds_and_double_none(url, s
     ingest(store, settings, end=at(61))
     for end in (66, 70, 73):
         poll_sources(store, settings, None, at(end))
-    found = [("gpu-2", at(70), "failure"), ("gpu-4", at(65), "failure")]
+    found = [("gpu-2", at(70), "failure"), ("gpu-3", at(0), "failure"), ("gpu-4", at(65), "failure")]
     assert [event for event in own_events(store, settings) if "failure" in event] == found
     ingest(store, settings, end=at(120))
     assert [event for event in own_events(store, settings) if "failure" in event] == found

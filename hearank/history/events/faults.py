@@ -1,0 +1,57 @@
+"""Giving an error its length, where monitoring saw its fault stand."""
+
+import polars as pl
+
+from hearank.core import HOUR
+from hearank.domain.faults import IS_FAULT, faults_in
+from hearank.domain.liveness import boots
+from hearank.domain.records import TIME, as_events
+
+# What a host does in a longer silence is unknown, unless it was starting up.
+_RESTART = HOUR
+_END, _BOOTED, _KNOWN = pl.col("end"), pl.col("booted"), pl.col("known")
+
+
+def with_faults(events: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
+    """Add an event for each fault, in place of its error's. `end_known` is when a fault was seen to be over."""
+    if (rows := changes.filter(IS_FAULT)).is_empty():
+        return events.with_columns(end_known=pl.lit(None, TIME))
+    faults = _with_ends(faults_in(rows), boots(changes.filter(pl.col("host").is_in(rows["host"].implode()))))
+    faults = faults.filter(pl.struct("signal", "xid", "check", "host", "gpu", "end_known").is_first_distinct())
+    faults = faults.with_columns(
+        pl.col("xid").replace(0, None), pl.col("gpu").replace("", None), start="time", source=pl.lit("prometheus")
+    )
+    error = ["source", "signal", "xid", "host", "gpu", "start"]
+    numbered = events.with_row_index()
+    same = numbered.filter(pl.col("start").is_in(faults["start"].implode())).join(faults, on=error, nulls_equal=True)
+    same = same.filter((pl.col("check") == "") | (pl.col("check") == pl.col("detail")))
+    # The store may have dated an error that the server could not.
+    dated = pl.col("dated") | pl.struct(error).is_in(
+        same.filter("dated").select(pl.struct(error)).to_series().implode()
+    )
+    standing = as_events(faults.with_columns(dated=dated, open=_END.is_null())).with_columns(faults["end_known"])
+    others = numbered.filter(~pl.col("index").is_in(same["index"].implode())).drop("index")
+    return pl.concat([others, standing], how="diagonal")
+
+
+def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
+    """A reboot ends a fault of readings, but a flag must be seen to fall.
+
+    A host that fell silent was down until its reboot only if it was heard again at once. If it had been up for
+    long by then, it may have been mended at any time, and the fault counts only until its last sample.
+    """
+    faults = faults.join_asof(
+        booted.select("host", "booted", "known").sort("booted"),
+        left_on="time",
+        right_on="booted",
+        by="host",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    rebooted = ((pl.col("xid") > 0) & _KNOWN.is_not_null() & (_KNOWN <= _END).fill_null(True)).fill_null(False)
+    seen = pl.when(_END - pl.col("last_heard") > _RESTART).then("last_heard").otherwise(_END)
+    at_boot = pl.min_horizontal(_BOOTED, _KNOWN, pl.when(_KNOWN - _BOOTED > _RESTART).then(seen))
+    return faults.with_columns(
+        end=pl.when(rebooted).then(at_boot).otherwise(seen), end_known=pl.when(rebooted).then(_KNOWN).otherwise(_END)
+    )

@@ -1,0 +1,217 @@
+"""Faults that stand, from a real Prometheus to statuses, actions and downtime."""
+
+import shutil
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from hearank import Workspace
+from hearank.advice.actions.rules import load_rules, ruled_actions
+from hearank.advice.reliability import measure_fleet
+from hearank.core import format_time
+from hearank.domain.faults import IS_FAULT
+from hearank.features.exposure import Service
+from hearank.features.index import Index
+from hearank.history.incidents.merging import merge_incidents
+from hearank.history.loading import load_history
+from hearank.history.status.hosts import host_statuses
+from hearank.settings import Settings
+from hearank.store import Store, corrections
+from hearank.store.journal import write_fact
+from hearank.store.monitoring import read_changes
+from hearank.studies.repairs.kinds import told_with_failures
+from hearank.tasks import ingest as ingesting
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
+from tests.support.broken_fleet import END, INCIDENTS, ONSET, SERIES, broken_fleet
+from tests.support.gateway import gateway
+from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, prometheus, victoria_metrics
+
+# So many hosts fail at once here that it would be an outage.
+RULES = {"outage_window": "0s"}
+SETTINGS = Settings(prometheus={"telemetry": False, "series": SERIES}, incidents=RULES)
+MINUTE, SECOND = timedelta(minutes=1), timedelta(seconds=1)
+
+url = module_server(broken_fleet)
+
+
+@pytest.fixture(scope="module")
+def ingested(url, tmp_path_factory):
+    store = Store.open(tmp_path_factory.mktemp("ingested"), create=True)
+    ingest(store, SETTINGS, url=url, start=START, end=at(END))
+    return store
+
+
+@pytest.fixture(scope="module")
+def history(ingested):
+    return load_history(ingested, SETTINGS, at(END))
+
+
+@pytest.fixture
+def copy(ingested, tmp_path):
+    return Store.open(shutil.copytree(ingested.path, tmp_path / "store"))
+
+
+def spans(history):
+    rows = merge_incidents(history.all_failures).select("host", "start", "end").rows()
+    assert len({host for host, *_ in rows}) == len(rows)
+    return {host: tuple(time and (time - START) / MINUTE for time in times) for host, *times in rows}
+
+
+def down(history):
+    return dict(host_statuses(history).filter(status="down").select("host", "status_cause").rows())
+
+
+def test_each_incident_lasts_as_long_as_its_fault(history):
+    assert spans(history) == INCIDENTS
+
+
+def test_a_host_is_down_of_its_gpu_and_its_fault(history):
+    assert down(history) == {
+        **dict.fromkeys(
+            ["frozen", "vanished", "goes-dark", "dark-then-frozen", "lost-before"], "GPU 1 is lost (Xid 79)"
+        ),
+        **dict.fromkeys(["remap", "remap-before"], "GPU 1, Row remap failure: 1"),
+        "check-flaps": "GPU 1, Health watch NVLINK DCGM_FR_NVLINK_DOWN",
+        "deadlock-before": "deadlock",
+    }
+    assert down(history.until(at(300)))["hung"] == "GPU 1 has no live readings since Xid 119"
+
+
+def test_whether_a_fault_stands_rests_on_the_past(ingested, history):
+    for minute in (20, ONSET + 1, ONSET + 9, 400, 401, 10 * HOUR):
+        then = load_history(ingested, SETTINGS, at(minute))
+        assert_frame_equal(history.until(at(minute)).failures, then.failures)
+    assert "dark-then-mended" in down(then)  # though its downtime turns out to end at its last sample
+
+
+def test_polls_see_each_start_and_end_at_once_and_as_an_ingest_does(url, ingested, store):
+    ingest(store, SETTINGS, url=url, start=START, end=at(ONSET - 20))
+    for minute in (ONSET, ONSET + 6, 398, 400, 402, 420, 15 * HOUR):
+        assert poll_sources(store, SETTINGS, url, at(minute) + SECOND)[1] == []
+        polled, read = (
+            read_changes(one).filter(IS_FAULT, pl.col("time") <= at(minute)).sort(pl.all()) for one in (store, ingested)
+        )
+        assert_frame_equal(polled, read)
+    assert spans(load_history(store, SETTINGS, at(END))) == INCIDENTS
+
+
+@pytest.mark.parametrize(
+    "pulls",
+    [
+        [(300, 410), (0, 301), (410, END)],
+        pytest.param(
+            [(0, cut) for cut in (40, ONSET, ONSET + 3, 399, 400, 401, 419, 890, END)], marks=pytest.mark.long
+        ),
+        pytest.param([(600, END), (410, 600), (0, 410)], marks=pytest.mark.long),
+    ],
+)
+def test_it_is_the_same_however_ingests_are_cut(url, store, pulls):
+    for start, end in pulls:
+        ingest(store, SETTINGS, url=url, start=at(start), end=at(end))
+    assert spans(load_history(store, SETTINGS, at(END))) == INCIDENTS
+
+
+@pytest.mark.long
+def test_victoria_metrics_gives_the_same(store, tmp_path):
+    with victoria_metrics(tmp_path, broken_fleet()) as address:
+        ingest(store, SETTINGS, url=address, start=START, end=at(END))
+    assert spans(load_history(store, SETTINGS, at(END))) == INCIDENTS
+
+
+def test_a_quiet_poll_asks_only_about_the_hosts_that_have_a_fault(url, copy):
+    asked = []
+
+    def note(exchange):
+        asked.append(exchange.path)
+        exchange.forward()
+
+    with gateway(url, note) as proxy:
+        write_fact(copy, "glanced_until", {proxy.url: format_time(at(END - 11))})
+        assert poll_sources(copy, SETTINGS, proxy.url, at(END - 10))[1] == []
+    of_readings = [path for path in asked if "POWER" in path or "ENERGY" in path]
+    assert len(of_readings) == 2
+    assert all("GPU-frozen-1" in path and "thaws" not in path for path in of_readings)
+
+
+@pytest.mark.long
+def test_an_older_store_has_no_host_down_until_the_server_has_been_asked(url, store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(ingesting, "follow_faults", lambda *_: None)
+        ingest(store, SETTINGS, url=url, start=START, end=at(END - HOUR))
+    assert down(load_history(store, SETTINGS, at(END))) == {}
+    ingest(store, SETTINGS, url=url, end=at(END))
+    assert spans(load_history(store, SETTINGS, at(END))) == INCIDENTS
+
+
+@pytest.mark.long
+def test_faults_that_the_server_has_forgotten_stand_only_if_it_shows_them_now(url, store, tmp_path, monkeypatch):
+    lately = broken_fleet()
+    for samples in lately.samples.values():
+        for minute in [minute for minute in samples if minute < END - 2 * HOUR]:
+            del samples[minute]
+    with gateway(url) as proxy:
+        with monkeypatch.context() as patch:
+            patch.setattr(ingesting, "follow_faults", lambda *_: None)
+            ingest(store, SETTINGS, url=proxy.url, start=START, end=at(END - HOUR))
+        with prometheus(tmp_path, lately.write(tmp_path / "series.om")) as proxy.upstream:
+            ingest(store, SETTINGS, url=proxy.url, end=at(END))
+    found = set(down(load_history(store, SETTINGS, at(END))))
+    assert found == {host for host, (_, end) in INCIDENTS.items() if end is None} - {"goes-dark"}
+
+
+def test_a_loss_that_only_the_log_has_lasts_as_long_as_its_frozen_readings(url, copy, hearank, tmp_path):
+    line = "2025-03-03T03:19:30+0000 LOGGED.example.org kernel: NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off"
+    (tmp_path / "kern.log").write_text(line + " the bus.\n")
+    hearank("import", "log", tmp_path / "kern.log")
+    ingest(copy, SETTINGS, url=url, end=at(END + 1))
+    history = load_history(copy, SETTINGS, at(END))
+    assert spans(history)["logged"] == (ONSET - 0.5, 400)
+    assert down(history.until(at(300)))["logged"] == "GPU 1 is lost (Xid 79)"
+
+
+def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):
+    corrections.add_correction(copy, "repair", "remap", at(500), at(500), "The card is fenced off")
+    corrections.add_correction(copy, "dismissal", "frozen", at(ONSET), at(ONSET), "A drill")
+    ingest(copy, SETTINGS, url=url, start=at(END - 2 * HOUR), end=at(END), again=True)
+    expected = INCIDENTS | {"remap": (ONSET, 500)}
+    del expected["frozen"]
+    assert spans(load_history(copy, SETTINGS, at(END))) == expected
+
+
+def test_exposure_impact_and_repair_times_use_the_real_downtime(history):
+    lengths = [(end or END) - start for start, end in INCIDENTS.values()]
+    hosts, begins = history.serving.height, START.timestamp() / 86400
+    assert Service.of(Index.of(history)).up_days(begins, begins + 1) == pytest.approx(hosts - sum(lengths) / DAY, 1e-3)
+
+    repaired = {host: end - start for host, (start, end) in INCIDENTS.items() if end and end > start}
+    measured = measure_fleet(history, SETTINGS)
+    assert measured.repair_seconds == pytest.approx(60 * sum(repaired.values()) / len(repaired))
+    assert measured.host_seconds <= 60 * (hosts * DAY - sum(lengths))
+    assert {at(INCIDENTS[host][1]) for host in repaired} == set(told_with_failures(history)["time"])
+
+
+def test_after_two_weeks_a_lost_gpu_and_a_failed_remap_still_have_their_hosts_down(store, tmp_path):
+    series, end = Series(), 15 * DAY
+    for host in ("lost", "remap", "mended", "sound"):
+        series.add(TEMP, host, [50, 55], 0, end, 10)
+        series.add(TEMP, host, [50, 55], 0, DAY if host in ("lost", "mended") else end, 10, gpu=1)
+    for host in ("lost", "mended"):
+        series.xids(host, {0: 0, DAY: 79}, DAY + 10, 10, gpu=1)
+    series.add(TEMP, "mended", [50, 55], end - HOUR, end, 10, gpu=1)
+    series.add("DCGM_FI_DEV_ROW_REMAP_FAILURE", "remap", [0] * 144 + [1] * 14 * 144, 0, end, 10, gpu=1)
+    settings = Settings(prometheus={"telemetry": False, "window": "31d"})
+    with prometheus(tmp_path, series.write(tmp_path / "series.om")) as address:
+        ingest(store, settings, url=address, start=START, end=at(end))
+
+    actions = ruled_actions(load_history(store, settings, at(end)), load_rules(None))
+    assert {(one.action, one.gpu) for one in actions} == {("reset", "GPU-lost-1"), ("return", "GPU-remap-1")}
+    workspace = Workspace(store.path)
+    workspace.train(at(end), ranker="prior")
+    listed = workspace.rank(at(end)).hosts
+    statuses = dict(listed.select("host", "status").rows())
+    assert statuses == {"lost": "down", "remap": "down", "mended": "up", "sound": "up"}
+    # Counted from the Xid, it would have been over long ago.
+    assert listed.filter(host="mended")["probation_until"].item() >= at(end - HOUR) + settings.probation.at_least
