@@ -32,6 +32,7 @@ from hearank.queries.gpus import list_cards
 from hearank.queries.incidents import list_incidents
 from hearank.queries.lists import list_at
 from hearank.queries.measuring import measure_store
+from hearank.queries.naming import slurm_hostlist
 from hearank.queries.placing import place
 from hearank.queries.scorecard import scorecard
 from hearank.queries.sources import sources_at
@@ -231,6 +232,28 @@ class Workspace:
         risks = self.risk_list(as_of, horizon=horizon)
         return riskiest_hosts(risks, self._select(risks, percent, count, where, pool)).hosts
 
+    def troubles(
+        self, as_of: Time | None = None, *, where: Where | None = None, pool: str | None = None
+    ) -> pl.DataFrame:
+        """What `top` leads with: a row for each group or lone host that is not up."""
+        risks = self.risk_list(as_of)
+        return riskiest_hosts(risks, self._select(risks, 100, None, where, pool)).troubles
+
+    def hostlist(
+        self,
+        percent: float = 5,
+        as_of: Time | None = None,
+        *,
+        horizon: Duration | None = None,
+        count: int | None = None,
+        where: Where | None = None,
+        pool: str | None = None,
+    ) -> str:
+        """As `top --format hostlist`: the hosts to keep a job off, for Slurm's `--exclude`."""
+        risks = self.risk_list(as_of, horizon=horizon)
+        hosts = riskiest_hosts(risks, self._select(risks, percent, count, where, pool)).exclude
+        return slurm_hostlist(self._store, self._settings.fleet.aliases, risks.hosts, hosts)
+
     def changes(
         self,
         percent: float = 5,
@@ -246,7 +269,7 @@ class Workspace:
         at, over = _time(as_of), _duration(horizon)
         risks = list_at(self._store, self._settings, at, over, daily=True)
         selection = self._select(risks, percent, count, where, pool)
-        return top_changes(self._store, risks, selection, at, _time(since), over).changes
+        return top_changes(self._store, risks, self.risk_list(as_of), selection, at, _time(since), over).changes
 
     def domains(
         self,

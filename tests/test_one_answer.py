@@ -21,6 +21,7 @@ from hearank import Workspace, queries
 from hearank.cli import main
 from hearank.core import format_time, parse_time
 from hearank.core.results import as_document, as_records
+from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.risk_list import host_records
 from hearank.settings import load_settings
 from hearank.store import Store
@@ -142,7 +143,22 @@ def test_top(site, flags, parameters, arguments):
     assert host_records(site.python.top(**arguments)) == top["hosts"]
     rows = [host | {f"meta.{name}": value for name, value in host["metadata"].items()} for host in top["hosts"]]
     for printed, row in zip(site.csv(f"top {flags}"), as_cells(rows), strict=True):
+        printed["status"] = printed["host_status"]
         assert only([printed], *row.keys() - {"metadata"}) == only([row], *row.keys() - {"metadata"})
+
+
+@compares("top", "/v1/top", "troubles")
+@compares("top", "/v1/top", "hostlist")
+def test_status(site):
+    top = site.get("/v1/top", percent=20)
+    (trouble,) = top["troubles"]
+    assert as_records(site.python.troubles()) == [trouble] == site.get("/v1/domains", by="switch")["troubles"]
+    for flags in ("", "--by switch", "--changes"):
+        assert trouble["text"] in site.printed(f"top {flags}", "table").splitlines()[0]
+    hostlist = site.printed("top --percent 20", "hostlist").strip()
+    assert site.python.hostlist(20) == hostlist
+    assert trouble["name"] == TAG in top["exclude"]
+    assert {f"{node}.dc.example" for node in expand_hostlist(hostlist)} == set(top["exclude"]) - {TAG}
 
 
 @compares("top", "/v1/scores", "risk_list")

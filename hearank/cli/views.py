@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from hearank.cli.options import Exit
-from hearank.cli.output import show, show_table
+from hearank.cli.output import show, show_table, show_text
 from hearank.cli.terms import glosses
 from hearank.core import Subject, count_of, format_duration, format_time, now, some_of, warn
 
@@ -22,7 +22,14 @@ def simulated_label(simulated: bool) -> str:
     return "SIMULATED DATA. " if simulated else ""
 
 
-def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
+def show_troubles(troubles: "pl.DataFrame", simulated: bool) -> None:
+    from hearank.domain.troubles import say_troubles
+
+    if lines := say_troubles(troubles):
+        show_text([simulated_label(simulated) + lines[0], *lines[1:], ""])
+
+
+def show_hosts(risks: "RiskList", top: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
     from hearank.domain.risk_list import say_horizon
 
     title = (
@@ -30,14 +37,14 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", down: "pl.DataFrame", not
         f"as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
     footer = [f"Probability of a failure within {say_horizon(risks.horizon_days)}, by model {risks.model}."]
-    if down.height:
-        footer.append(f"Down, and not ranked ({down.height:,}): {some_of(down['host'].to_list())}")
     if on_probation := risks.hosts.drop_nulls("probation_until")["host"].to_list():
         footer.append(
             f"On probation after a failure, and not in the safe tier ({len(on_probation):,}): {some_of(on_probation)}"
         )
-    columns = {"rank": "d", "host": "", "probability": ".1%" if risks.horizon_days >= 1 else ".2%", "reason": ""}
-    show_table(top.to_dicts(), columns, title=title, notes=["", *footer, *notes])
+    status = {"status": ""} if (top["status"] != "up").any() else {}
+    digits = ".1%" if risks.horizon_days >= 1 else ".2%"
+    columns = {"rank": "d", "host": "", **status, "probability": digits, "reason": ""}
+    show_table(top.select(*columns).to_dicts(), columns, title=title, notes=["", *footer, *notes])
 
 
 def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None) -> None:

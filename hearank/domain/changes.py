@@ -12,6 +12,9 @@ from hearank.core.results import As
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import metadata_columns
 from hearank.domain.risk_list import RiskList, share_of
+from hearank.domain.status import Status
+
+_ROUNDING = 1e-9  # a sum depends on the order of its terms
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,19 @@ class Selection:
         return ranked.head(min(self.count or share_of(ranked.height, self.percent), ranked.height))
 
 
+def without_ties(top: pl.DataFrame, ranked: pl.DataFrame, risk: str) -> pl.DataFrame:
+    """The head of a ranking, less the rows that are no riskier than the next, and so are there by their names alone."""
+    following = ranked[risk].slice(top.height, 1).fill_null(0).sum()
+    return top.filter(pl.col(risk) > following * (1 + _ROUNDING))
+
+
 class Moved(TypedDict):
     host: Annotated[str, "Its name."]
     rank: Annotated[int | None, "Null if it is down or out of service."]
     previous_rank: Annotated[int | None, "The same in the earlier list."]
     probability: Annotated[float | None, "Of a failure within the horizon."]
     reason: Annotated[str | None, "Why it entered or left."]
+    status: Annotated[Status | None, "Null if it is out of service."]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
 from hearank.model.probation import probation_ends
-from hearank.model.reasons import NOTABLE_FACTOR, worded
+from hearank.model.reasons import FAR_DOWN, NOTABLE_FACTOR, NOTHING_STANDS_OUT, worded
 from hearank.model.survey import Survey, advance_survey, survey_time, take_survey
 from hearank.settings import Settings
 
@@ -49,12 +49,12 @@ def listed_hosts(
 def _with_status(hosts: pl.DataFrame, statuses: pl.DataFrame) -> pl.DataFrame:
     is_ranked = is_treated(lambda treatment: treatment.ranked)
     hosts = _beside(hosts, statuses).with_columns(pl.col("status").fill_null(Status.UP.value))
+    is_unremarkable = pl.col("reason").is_in([NOTHING_STANDS_OUT, FAR_DOWN])
+    needs_reason = ~has_status(Status.UP) & pl.col("score").is_not_null() & (~is_ranked | is_unremarkable)
     return hosts.with_columns(
         pl.when(is_ranked).then(pl.col("score", *half_lives(hosts))),
         down_since=pl.when(has_status(Status.DOWN)).then("status_since"),
-        reason=pl.when(~is_ranked, pl.col("score").is_not_null())
-        .then(pl.format("{}: {}", "status", "status_cause"))
-        .otherwise("reason"),
+        reason=pl.when(needs_reason).then(pl.format("{}: {}", "status", "status_cause")).otherwise("reason"),
     )
 
 

@@ -11,6 +11,7 @@ from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.model.attribution import FIELD
 
 NOTHING_STANDS_OUT = "nothing stands out"
+FAR_DOWN = "far down the list"
 NOTABLE_FACTOR = 1.1
 _SHORT_REASON_CAUSES = 2
 _QUIRK = "a quirk of the model, since it has had no incident"

@@ -1,12 +1,13 @@
 """Who has entered and left the top."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Annotated
 
 from hearank.core import InputError
 from hearank.domain.changes import Changes, Selection, compare_lists
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import STATUS_COLUMNS
 from hearank.queries.top import Top, riskiest_hosts
 from hearank.store import Store
 from hearank.store.lists import latest_list, previous_list
@@ -23,6 +24,7 @@ class TopChanges(Top):
 def top_changes(
     store: Store,
     risks: RiskList,
+    in_service: RiskList,
     selection: Selection,
     at: datetime | None = None,
     since: datetime | None = None,
@@ -32,5 +34,8 @@ def top_changes(
     if since and since >= risks.as_of:
         raise InputError(f"--since must be before the list's own time, {risks.as_of:%Y-%m-%d %H:%M} UTC.")
     earlier = latest_list(store, since) if since else previous_list(store, risks)
+    # The ranks are the day's, but a refresh may have news of a status.
+    statuses = in_service.hosts.select("host", *STATUS_COLUMNS)
+    risks = replace(risks, hosts=risks.hosts.update(statuses, on="host", include_nulls=True))
     changes = compare_lists(risks, earlier.over(horizon), selection) if earlier else None
-    return TopChanges(**vars(riskiest_hosts(risks, selection, at)), changes=changes)
+    return TopChanges(**vars(riskiest_hosts(risks, selection, at)) | {"fleet": in_service}, changes=changes)

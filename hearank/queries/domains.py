@@ -9,22 +9,19 @@ import polars as pl
 from hearank.advice.domains import Domain, rank_domains
 from hearank.core import now
 from hearank.core.results import HIDDEN, As
-from hearank.domain.changes import Selection
+from hearank.domain.changes import Selection, without_ties
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.domain.topology import domains_at
-from hearank.queries.top import FromList
+from hearank.queries.top import Overview
 
 
 @dataclass(frozen=True)
-class Domains(FromList):
+class Domains(Overview):
     level: Annotated[str, "What the domains are, such as `switch`."]
     total: Annotated[int, "How many there are."]
     unplaced: Annotated[int, "How many hosts are in none."]
     domains: Annotated[pl.DataFrame, As(list[Domain]), "Riskiest first."]
     members: Annotated[pl.DataFrame, HIDDEN]  # each `host` and its `domain`
-
-    def hosts(self) -> list[str]:
-        return self.members.filter(pl.col("domain").is_in(self.domains["domain"].implode()))["host"].to_list()
 
 
 def riskiest_domains(
@@ -35,12 +32,16 @@ def riskiest_domains(
     matching = selection.narrow(replace(risks, hosts=risks.hosts.with_columns(domain=names)))
     hosts = matching.hosts
     ranked = rank_domains(hosts)
+    top = ranked.head(max(selection.count or share_of(ranked.height, selection.percent), fewest))
+    standing_out = without_ties(top, ranked, "expected_failures")["domain"]
     return Domains(
         replace(matching, hosts=hosts.drop("domain")),
         at or now(),
+        risks,
+        hosts["host"].filter(hosts["domain"].is_in(standing_out.implode())),
         level=names.name,
         total=ranked.height,
         unplaced=hosts["domain"].null_count(),
-        domains=ranked.head(max(selection.count or share_of(ranked.height, selection.percent), fewest)),
+        domains=top,
         members=hosts.select("host", "domain"),
     )

@@ -5,8 +5,9 @@ from contextlib import closing, suppress
 
 import polars as pl
 
-from hearank.core import StoreError
-from hearank.domain.plain_names import split_plain
+from hearank.core import StoreError, report
+from hearank.domain.hostlist import fold_hostlist
+from hearank.domain.plain_names import split_plain, withheld
 from hearank.domain.spelling import short_names
 from hearank.domain.tiers import Scheduler
 from hearank.history.names.matching import match_listed
@@ -37,3 +38,10 @@ def scheduler_names(
     is_short = scheduler == "slurm" and not any("." in name for name in known.values())
     guessed = short_names(listed["host"].to_list()) if is_short else {}
     return [known.get(host) or guessed.get(host, host) for host in hosts]
+
+
+def slurm_hostlist(store: Store, aliases: Mapping[str, str], listed: pl.DataFrame, hosts: Sequence[str]) -> str:
+    """These `hosts` of a list, fit for a shell. The names that are not are reported."""
+    plain, odd = split_plain(scheduler_names(store, aliases, listed, hosts, "slurm"))
+    report(*withheld(odd))
+    return fold_hostlist(plain)

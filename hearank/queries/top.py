@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
+import polars as pl
+
 from hearank.core import InputError, now
-from hearank.core.results import HIDDEN, INLINE
-from hearank.domain.changes import Selection
+from hearank.core.results import HIDDEN, INLINE, As
+from hearank.domain.changes import Selection, without_ties
 from hearank.domain.pools import Selector, check_values, pool_named
 from hearank.domain.risk_list import HostRows, RiskList
+from hearank.domain.troubles import Trouble, find_troubles
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,27 @@ class Hosts(FromList):
 
 
 @dataclass(frozen=True)
-class Top(Hosts):
+class Overview(FromList):
+    """A ranking that leads with status."""
+
+    fleet: Annotated[RiskList, HIDDEN]  # the whole list in service, since a part cannot tell what all hosts share
+    standing_out: Annotated[pl.Series, HIDDEN]  # the hosts of the ranking's top, but for any that a tie put there
+
+    @property
+    def troubles(self) -> Annotated[pl.DataFrame, As(list[Trouble]), "The hosts that match and are not up, summed up."]:
+        return find_troubles(self.fleet, self.risks.hosts["host"])
+
+    @property
+    def not_up(self) -> Annotated[HostRows, "Each of them, unless all that it has is a gap that the fleet shares."]:
+        return self.fleet.not_up.filter(pl.col("host").is_in(self.risks.hosts["host"].implode()))
+
+    @property
+    def exclude(self) -> Annotated[list[str], "Those, and the top without its ties: the hosts to keep a job off."]:
+        return pl.concat([self.not_up["host"], self.standing_out]).unique().sort().to_list()
+
+
+@dataclass(frozen=True)
+class Top(Hosts, Overview):
     down: Annotated[HostRows, "The hosts that match and are down. They have no rank."]
 
     @property
@@ -69,7 +92,9 @@ def select(
 
 def riskiest_hosts(risks: RiskList, selection: Selection, at: datetime | None = None) -> Top:
     matching = selection.narrow(risks)
-    return Top(matching, at or now(), matching.ranked.height, selection.head(matching), matching.down)
+    ranked, top = matching.ranked, selection.head(matching)
+    standing_out = without_ties(top, ranked, "probability")["host"]
+    return Top(matching, at or now(), risks, standing_out, total=ranked.height, hosts=top, down=matching.down)
 
 
 def all_hosts(

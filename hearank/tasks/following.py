@@ -16,6 +16,7 @@ from hearank.tasks.sync import apply_list, connect, plan_for, syncing, tell_of
 
 # Someone else may take the marks off, as `scontrol reconfigure` can.
 _READ_AGAIN_AFTER = timedelta(minutes=15)
+_URGENTLY = timedelta(minutes=4)  # the longest wait after failures, while a host that is not up is marked safe
 
 
 @dataclass
@@ -49,8 +50,8 @@ class Follower:
         self._cluster = None
         with suppress(BusyError), syncing(self.store, self.scheduler):
             cluster = connect(self.store, self.settings, self.scheduler, tiers_only=True)
-            self._hold_off_after_failures(cluster.name, now)
             report = plan_for(self.store, self.settings, cluster, risks, now)
+            self._hold_off_after_failures(cluster.name, report.plan, now)
             if apply_list(self.store, report, risks, now, only_if_changed=True):
                 tell_of(report)
             tiers = cluster.tiers | {change.node: change.new_tier for change in report.plan.changes}
@@ -63,11 +64,12 @@ class Follower:
         untouched = known.last_entry == audit.last_entry(self.store)
         return untouched and not plan_for(self.store, self.settings, known, risks, now).plan.changes
 
-    def _hold_off_after_failures(self, cluster: str, now: datetime) -> None:
+    def _hold_off_after_failures(self, cluster: str, plan: Plan, now: datetime) -> None:
         """Each try adds its nodes to the audit record, so a cluster that refuses them is tried less and less often."""
         failures = audit.failures_in_a_row(self.store, cluster)
         if len(failures) > 1:
-            again = failures[0] + min(timedelta(minutes=2 ** (len(failures) - 1)), HOUR)
+            is_urgent = any((one.old_tier, one.new_tier) == (Tier.SAFE, Tier.UNKNOWN) for one in plan.changes)
+            again = failures[0] + min(timedelta(minutes=2 ** (len(failures) - 1)), _URGENTLY if is_urgent else HOUR)
             if failures[0] <= now < again:
                 raise SourceError(
                     f"The last syncs of {cluster} failed, so no refresh tries again before {format_time(again)}. "

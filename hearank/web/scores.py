@@ -111,7 +111,8 @@ def changes(
     watcher, over = watcher_of(served.request), horizon_of(horizon)
     risks = list_at(watcher.store, watcher.settings, horizon=over, daily=True)
     selection = _select(served, risks, percent, count, where, pool)
-    return answer(top_changes(watcher.store, risks, selection, served.at, since and parse_time(since), over))
+    in_service, since = _over(served, horizon), since and parse_time(since)
+    return answer(top_changes(watcher.store, risks, in_service, selection, served.at, since, over))
 
 
 @router.post("/placement", responses=gives(Placed, 413), openapi_extra=documented(PlacementRequest))

@@ -106,7 +106,8 @@ def test_odd_names_stay_text(store, hearank, options):
     add_list(store, TODAY, [TAG, FORMULA, *HOSTS[2:]])
     assert TAG in hearank("top", *options).stdout
     assert f"'{FORMULA}," in hearank("top", "--format", "csv", *options).stdout
-    assert "cannot stand in a hostlist" in hearank("top", "--format", "hostlist", *options, status=1).stderr
+    withheld = hearank("top", "--format", "hostlist", *options)
+    assert (withheld.stdout, codes(withheld)) == ("\n", ["hosts.name-withheld"])
 
 
 @pytest.mark.parametrize(

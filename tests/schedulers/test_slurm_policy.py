@@ -54,8 +54,11 @@ def test_the_safest_sound_node_stands_in_for_a_dead_one_that_a_job_waits_for():
         "c": Mark(Tier.NORMAL, 60, 0.02),
     }
     assert kept([job("1", "hearank_safe")], nodes, marks) == ({"c": Tier.SAFE}, [])
+    failed = marks | {"dead": marks["back"]}
+    assert kept([job("1", "hearank_safe")], nodes, failed) == ({"c": Tier.SAFE}, [])
     del marks["b"], marks["c"]
     assert kept([job("1", "hearank_safe")], nodes, marks) == ({}, ["1"])
+    assert kept([job("1", "hearank_safe")], nodes, marks | {"dead": marks["back"]}) == ({"dead": Tier.SAFE}, [])
 
 
 def test_only_a_node_that_slurm_has_drained_keeps_a_feature_while_it_is_down():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from hearank.cli.views import show_backtest, show_hosts
+from hearank.cli.views import show_backtest, show_hosts, show_troubles
 from hearank.core import now
 
 
@@ -20,9 +20,11 @@ def command(out: Path) -> None:
 
     It reads no configuration, and never touches your store.
     """
+    from hearank.domain.troubles import find_troubles
     from hearank.tasks.demo import run_demo
 
     risks, backtest = run_demo(out, now().replace(hour=0, minute=0, second=0))
-    show_hosts(risks, risks.top(5), risks.down, notes=[""])
+    show_troubles(find_troubles(risks), risks.simulated)
+    show_hosts(risks, risks.top(5), notes=[""])
     show_backtest(backtest, "table", brief=True)
     click.echo(f"Next, try: hearank --store {shlex.quote(str(out))} explain {risks.hosts['host'][0]}")

@@ -16,14 +16,13 @@ from hearank.cli.options import (
     read_settings,
 )
 from hearank.cli.output import show, show_json
-from hearank.cli.views import exit_if_stale, show_hosts, simulated_label
-from hearank.core import count_of, report
-from hearank.domain.hostlist import fold_hostlist
+from hearank.cli.views import exit_if_stale, show_hosts, show_troubles, simulated_label
+from hearank.core import Diagnostic, Subject, count_of, report
 
 if TYPE_CHECKING:
     from hearank.queries.changes import TopChanges
     from hearank.queries.domains import Domains
-    from hearank.queries.top import Top
+    from hearank.queries.top import Overview, Top
 
 _USUAL_PERCENT = 5
 _FEWEST_DOMAINS = 10
@@ -62,9 +61,10 @@ def command(
     horizon: timedelta | None,
     output: str,
 ) -> None:
-    """Show the riskiest hosts.
+    """Show which hosts are not up, and the riskiest.
 
-    A percentage is of the hosts that match, and they keep their ranks in the whole fleet.
+    A percentage is of the hosts that match, and they keep their ranks in the whole fleet. A hostlist is for excluding:
+    it has every host that is not up, and the top without its ties.
 
     \b
     Examples:
@@ -87,7 +87,7 @@ def command(
     # Settings are slow to load. A mistake in a named file must not go unnoticed, though.
     settings = read_settings() if config_path() or pool else None
     conditions, store, changes = read_conditions(where), open_store(), changes or bool(since)
-    uses_fields = bool(where or pool or level is not None or output in ("json", "csv"))
+    uses_fields = bool(where or pool or level is not None or output != "hostlist")
     risks = list_at(store, settings, as_of, horizon, daily=changes, with_topology=uses_fields)
     selection = select(
         risks, percent or _USUAL_PERCENT, count, conditions, pool, settings.fleet.pools if settings else {}
@@ -98,29 +98,41 @@ def command(
     if level is not None:
         from hearank.queries.domains import riskiest_domains
 
-        found = domains = riskiest_domains(risks, level, selection, as_of, 0 if percent or count else _FEWEST_DOMAINS)
-        hosts, show_rows = domains.hosts, partial(_show_domains, domains)
+        fewest = 0 if percent or count or output == "hostlist" else _FEWEST_DOMAINS
+        found = domains = riskiest_domains(risks, level, selection, as_of, fewest)
+        show_rows = partial(_show_domains, domains)
     elif changes:
         from hearank.queries.changes import top_changes
 
-        found = moved = top_changes(store, risks, selection, as_of, since, horizon)
-        hosts, show_rows = moved.entered, partial(_show_changes, moved)
+        in_service = list_at(store, settings, as_of, horizon)
+        found = moved = top_changes(store, risks, in_service, selection, as_of, since, horizon)
+        show_rows = partial(_show_changes, moved)
     else:
         found = top = riskiest_hosts(risks, selection, as_of)
-        hosts, show_rows = top.hosts["host"].to_list, partial(_show_top, top)
+        show_rows = partial(_show_top, top)
 
     if output == "json":
         show_json(as_document(found))
     elif output == "hostlist":
-        from hearank.queries.naming import scheduler_names
+        from hearank.queries.naming import slurm_hostlist
 
-        aliases = settings.fleet.aliases if settings else {}
-        click.echo(fold_hostlist(scheduler_names(store, aliases, risks.hosts, hosts(), "slurm")))
+        hosts = moved.entered() if changes else found.exclude
+        click.echo(slurm_hostlist(store, settings.fleet.aliases if settings else {}, risks.hosts, hosts))
     else:
+        _lead_with_status(found, output)
         show_rows(output, notes)
     if output != "json":
         report(*found.risks.diagnostics)
     exit_if_stale(risks.as_of, risks.expires, as_of)
+
+
+def _lead_with_status(found: "Overview", output: str) -> None:
+    from hearank.domain.troubles import say_troubles
+
+    if output == "table":
+        show_troubles(found.troubles, found.risks.simulated)
+    elif lines := say_troubles(found.troubles):  # CSV has no room for them
+        report(Diagnostic("hosts.not-up", "info", Subject("fleet"), f"Not up: {'; '.join(lines)}."))
 
 
 def _show_top(top: "Top", output: str, notes: list[str]) -> None:
@@ -129,8 +141,7 @@ def _show_top(top: "Top", output: str, notes: list[str]) -> None:
     if output == "csv":
         click.echo(list_csv(top.risks, top.hosts, top.hosts.clear()), nl=False)
     else:
-        shown = top.hosts.select("rank", "host", "probability", "reason")
-        show_hosts(top.risks, shown, top.down, notes)
+        show_hosts(top.risks, top.hosts, notes)
 
 
 def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
@@ -144,7 +155,8 @@ def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
         f"by {found.level}, as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
     meaning = f"Probability that a job filling the domain is stopped within {say_horizon(risks.horizon_days)}."
-    columns = {"rank": "d", "domain": "", "probability": ".1%", "hosts": ",", "down": ",", "riskiest_host": ""}
+    counts = ["hosts", "down", *(status for status in ("silent", "unobserved") if found.domains[status].sum())]
+    columns = {"rank": "d", "domain": "", "probability": ".1%", **dict.fromkeys(counts, ","), "riskiest_host": ""}
     show(output, found.domains.to_dicts(), columns, title=title, notes=["", meaning, *notes])
 
 

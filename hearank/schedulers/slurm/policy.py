@@ -66,8 +66,8 @@ def _fits(node: Node, partitions: tuple[str, ...], features: frozenset[str]) -> 
 def _reserves(feature: str, marks: Mapping[str, Mark], nodes: Mapping[str, Node]) -> list[str]:
     """Which of these nodes may have a feature for a waiting job's sake, best first.
 
-    No job may start on a barred node, so the safest normal nodes stand in for those. The last resort is a node that
-    Slurm has drained, or maintenance of the whole cluster would strand every job.
+    The safest normal nodes stand in for safe ones that are in trouble. No job may start on a barred node, so one stays
+    only if Slurm has drained it. Without that, maintenance of the whole cluster would strand every job.
     """
 
     def suitability(name: str) -> tuple[float, str]:
@@ -76,19 +76,21 @@ def _reserves(feature: str, marks: Mapping[str, Mark], nodes: Mapping[str, Node]
 
     ordered = sorted(marks, key=suitability)
     losing = [name for name in ordered if feature in nodes[name].state.available]
-    barred = [name for name in losing if marks[name].barred]
+    sound = [name for name in losing if _is_sound(marks[name])]
     stand_ins = [
         name
         for name in (ordered if TIER_OF[feature] is Tier.SAFE else ())
-        if feature not in nodes[name].state.available and _is_sound(marks[name])
+        # A control has no probability, and stays unsteered.
+        if marks[name].tier is Tier.NORMAL and marks[name].probability is not None and _is_sound(marks[name])
+        if feature not in nodes[name].state.available
     ]
-    drained = [name for name in barred if nodes[name].drained]
-    return [*(name for name in losing if not marks[name].barred), *stand_ins[: len(barred)], *drained]
+    doubtful = [name for name in losing if not _is_sound(marks[name]) and not marks[name].barred]
+    drained = [name for name in losing if marks[name].barred and nodes[name].drained]
+    return [*sound, *stand_ins[: len(losing) - len(sound)], *doubtful, *drained]
 
 
 def _is_sound(mark: Mark) -> bool:
-    """A control has no probability, and must stay unsteered."""
-    return mark.tier is Tier.NORMAL and mark.trusted and not mark.on_probation and mark.probability is not None
+    return mark.trusted and not mark.on_probation
 
 
 def weight_steps(
