@@ -12,6 +12,7 @@ from hearank.domain.monitoring import GAPS, Batch
 from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
 from hearank.store import Store, log_events, monitoring, site_scores, sources, telemetry
+from hearank.store.liveness import Beliefs
 
 # Thanos calls it a success when the store that holds some hours is down, so an empty answer is not believed at once.
 _DOUBT_EMPTY_FOR = timedelta(days=7)
@@ -25,7 +26,7 @@ class Pull:
     start: datetime | None = None  # None if nothing was read
     end: datetime | None = None
     hosts: int = 0  # the most in one window
-    changes: int = 0  # of error metrics, that the store lacked
+    changes: int = 0  # of error metrics and of liveness, that the store lacked
     telemetry_rows: int = 0
     rejected_readings: int = 0
     events: int = 0  # of a log source, that the store lacked or had in an older state
@@ -48,7 +49,7 @@ def pull_source(store: Store, settings: Settings, source: Source, request: Reque
     # A list that is made as of the request's end must find the source down by then.
     began = request.end if now() - request.end < HOUR else now()
     try:
-        for batch in source.read(replace(request, read=read, bookmark=bookmark)):
+        for batch in source.read(replace(request, read=read, bookmark=bookmark, memory=Beliefs(store, source.name))):
             if not (answered or source.sees_hosts):
                 sources.add_log_source(store, source.name)
             answered = True

@@ -4,6 +4,7 @@ import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 import requests
 
@@ -29,7 +30,11 @@ class Series:
         text = ",".join(f'{name}="{label}"' for name, label in labels.items() if label is not None)
         values = value if isinstance(value, list) else [value]
         own = self.samples.setdefault(f"{metric}{{{text}}}", {})
-        own |= {minute: values[i % len(values)] for i, minute in enumerate(range(start, end, step))}
+        own |= {minute: values[i % len(values)] for i, minute in enumerate(np.arange(start, end, step).tolist())}
+
+    def node(self, metric, value, start, end, step=1, **labels):
+        """The same for another exporter's series, which has only these labels."""
+        self.add(metric, None, value, start, end, step, None, **{"UUID": None, "modelName": None} | labels)
 
     def xids(self, host, codes, end, step=1, **labels):
         """The last-code gauge. `codes` maps each minute at which it changes to its code, or to None for no series."""
@@ -40,7 +45,7 @@ class Series:
     def lines(self, per_second=1):
         origin = int(self.start.timestamp())
         for name, samples in sorted(self.samples.items()):
-            yield from (f"{name} {samples[m]} {(origin + 60 * m) * per_second}\n" for m in sorted(samples))
+            yield from (f"{name} {samples[m]} {round(origin + 60 * m) * per_second}\n" for m in sorted(samples))
 
     def write(self, path):
         path.write_text("".join(self.lines()) + "# EOF\n")

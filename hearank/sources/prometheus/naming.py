@@ -71,6 +71,11 @@ class Naming:
         named = named.with_columns(host=host, cluster=cluster, gpu=pl.coalesce(uuid, index), index=index)
         return named.with_columns(self._as_first_spelt(named[column]) for column in ("host", "cluster"))
 
+    def prefer(self, hosts: Iterable[str]) -> None:
+        """Spell these as given, if they are yet to be seen in an answer."""
+        for host in hosts:
+            self._first_spellings.setdefault(host.lower(), host)
+
     def _as_first_spelt(self, names: pl.Series) -> pl.Series:
         """Answers are joined by these names, so all must spell them alike."""
         seen = names.drop_nulls().unique().sort(descending=True)  # lower case first

@@ -12,6 +12,7 @@ from hearank.core import HOUR, Span
 from hearank.sources.connection import TooLargeError
 from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE, known_name
 from hearank.sources.prometheus.client import Client, Series, point_frame
+from hearank.sources.prometheus.liveness.catalogue import NODE_METRICS
 from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
 
 # Stands in a query for the matchers of `match` and of the shard.
@@ -26,6 +27,8 @@ _HALVINGS = [
 ]
 _HOURS_A_BATCH = 1000  # of one GPU's raw samples
 _NAMES_A_BATCH = 100  # which keeps an address under the 8 KiB that proxies allow
+# Labels that tell one exporter from another. A `match` on these is meant for the GPUs' alone.
+_OF_AN_EXPORTER = {"job", "instance", "namespace", "service", "endpoint", "container", "pod", "app", "component"}
 
 
 def ranged(function: str, metric: str, length: timedelta, before: timedelta = timedelta(0)) -> str:
@@ -42,11 +45,13 @@ class Names(NamedTuple):
 
     metrics: list[str]  # only those of the catalogue
     labels: list[str]
+    beside: tuple[str, ...] = ()  # of node-exporter and kube-state-metrics
 
     @classmethod
     def of(cls, client: Client, span: Span) -> "Names":
-        metrics = sorted(filter(known_name, client.metric_names(span)))
-        return cls(metrics, client.label_names(span) if metrics else [])
+        names = sorted(client.metric_names(span))
+        metrics, beside = list(filter(known_name, names)), {name.lower() for name in names}.intersection(NODE_METRICS)
+        return cls(metrics, client.label_names(span) if metrics else [], tuple(sorted(beside)))
 
 
 class Scope:
@@ -66,14 +71,20 @@ class Scope:
         """Those of the catalogue's names that the server has, as it spells them."""
         return [spelt for name in names for spelt, known in self.metrics.items() if known == name]
 
+    def having_beside(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self.names.beside]
+
     def at(self, query: str, time: datetime, labels: Sequence[str] = (), *, halvings: int = 0) -> pl.DataFrame:
         return self._sharded(lambda text: self.client.instant(text, time), query, labels, halvings)
 
     def hourly(self, query: str, span: Span, labels: Sequence[str] = (), *, halvings: int = 0) -> pl.DataFrame:
         """The query's value at the end of each hour of the span."""
-        return self._sharded(
-            lambda text: self.client.steps(text, span[0] + HOUR, span[1], HOUR), query, labels, halvings
-        )
+        return self.steps(query, (span[0] + HOUR, span[1]), HOUR, labels, halvings=halvings)
+
+    def steps(
+        self, query: str, span: Span, step: timedelta, labels: Sequence[str] = (), *, halvings: int = 0
+    ) -> pl.DataFrame:
+        return self._sharded(lambda text: self.client.steps(text, *span, step), query, labels, halvings)
 
     def samples(self, metrics: Iterable[str], among: list[str], span: Span, labels: Sequence[str] = ()) -> pl.DataFrame:
         """The raw samples of the series that any of the matchers `among` selects."""
@@ -112,6 +123,15 @@ class Scope:
         named = (naming or self.naming).describe(series, labels)
         return point_frame(series).join(named, on="series", maintain_order="left").drop("series")
 
+    def whole_series(self, metric: str, among: list[str], span: Span) -> pl.DataFrame:
+        """Like `samples`, with a number that tells each `series` from any other."""
+        series = [
+            one for matcher in among for one in self.client.samples(self.filtered(metric + FILTER, [matcher]), *span)
+        ]
+        numbers = pl.Series([hash(frozenset(one["metric"].items())) for one in series], dtype=pl.Int64)
+        points = point_frame(series).join(self.naming.describe(series, ()), on="series")
+        return points.with_columns(series=numbers.gather(points["series"]))
+
     def _sharded(self, ask: Callable[[str], Series], query: str, labels: Sequence[str], halvings: int) -> pl.DataFrame:
         """Ask for all hosts at once, or for halves of halves of them until the server's limits allow it."""
         present = [label for label in self.host_labels if label in self.labels]
@@ -137,6 +157,12 @@ class Scope:
         if self._changes_case:
             match = {(self.naming.indexed(label) or [label])[0]: value for label, value in match.items()}
         always = [_matcher(label, "=", value) for label, value in match.items()]
+        return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
+
+    def beside(self, query: str, matchers: Sequence[str] = ()) -> str:
+        """The same for other exporters' series, which need not have a label of `match`."""
+        shared = {label: value for label, value in self.server.match.items() if label.lower() not in _OF_AN_EXPORTER}
+        always = [_matcher(label, "=~", _literal(value) + "|") for label, value in shared.items()]
         return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
 
 

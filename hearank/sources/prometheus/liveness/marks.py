@@ -1,0 +1,96 @@
+"""Cordons, conditions and taints of nodes, from kube-state-metrics, to the minute."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import polars as pl
+
+from hearank.core import Span
+from hearank.domain.liveness import CONDITION, CORDON, ENDS, SILENT, TAINT
+from hearank.domain.records import TIME
+from hearank.sources.prometheus.client import Series
+from hearank.sources.prometheus.liveness.catalogue import CONDITIONS, CORDONS, NODE_MARKS, TAINTS
+from hearank.sources.prometheus.liveness.pulse import MINUTE, floor_to
+from hearank.sources.prometheus.liveness.roster import KUBE_LABELS, Roster, grouping, machines, own_name
+from hearank.sources.prometheus.scope import FILTER, Scope
+
+_GOOD = ".*(Ready|Healthy)"  # conditions that are true while all is well. Any other is true of a problem
+# Most taints only reserve a pool, and are on all of its nodes for good.
+_TELLING = (
+    "(?i).*(node.kubernetes.io/|nvsentinel|error|fault|fail|unhealthy|xid|quarantine|repair|mainten|drain|cordon"
+    "|reboot|upgrad|delet|disrupt|terminat|shutdown|preempt|rebalanc|spot-itn).*"
+)
+_SELECTED = (
+    (CORDONS, []),
+    (CONDITIONS, [f'condition=~"{_GOOD}"', 'status!="true"']),
+    (CONDITIONS, [f'condition!~"{_GOOD}"', 'status="true"']),
+    (TAINTS, [f'key=~"{_TELLING}"', 'key!~"(?i).*default.*"']),
+)
+_FACTS = pl.Schema({"signal": pl.String(), "host": pl.String(), "detail": pl.String(), "time": TIME, "since": TIME})
+_Mark = tuple[str, str, str | None]  # its signal, host and detail
+
+
+def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -> pl.DataFrame:
+    """What began and ended in a span, given the `stored` spells."""
+    first, last = floor_to(span[0], MINUTE), floor_to(span[1], MINUTE)
+    by = grouping(scope, [*KUBE_LABELS, "condition", "status", "key"])
+    selectors = [
+        scope.beside(name + FILTER, more) for metric, more in _SELECTED for name in scope.having_beside([metric])
+    ]
+    if not selectors:
+        return _FACTS.to_frame()
+    series = scope.client.steps(" or ".join(f"max by {by} ({one} == 1)" for one in selectors), first, last, MINUTE)
+    minutes: dict[_Mark, set[datetime]] = {}
+    clusters: dict[str, str] = {}
+    for one, (cluster, names) in zip(series, machines(scope, series, KUBE_LABELS), strict=True):
+        if host := roster.host(cluster, names[:1]):
+            signal, detail = _kind(one["metric"])
+            minutes.setdefault((signal, host, detail), set()).update(_times([one]))
+            clusters[host] = cluster
+    stood = stored.filter(pl.col("signal") != SILENT, pl.col("known") < first, (pl.col("end") >= first).fill_null(True))
+    standing = set(stood.select("signal", "host", "detail").iter_rows())
+    whole = (last - first) // MINUTE + 1
+    changed = [mark for mark in {*minutes, *standing} if mark not in standing or len(minutes.get(mark, ())) < whole]
+    if not changed:
+        return _FACTS.to_frame()
+    heard = _heard(scope, first, last)
+    facts = [
+        fact
+        for mark in changed
+        for cluster in [clusters.get(mark[1], roster.cluster(mark[1], own_name(scope, mark[1])))]
+        for fact in _edges(mark, mark in standing, minutes.get(mark, set()), heard.get(cluster, heard.get("", set())))
+    ]
+    return pl.DataFrame(facts, _FACTS, orient="row")
+
+
+def _kind(labels: dict[str, str]) -> tuple[str, str | None]:
+    labels = {name.lower(): value for name, value in labels.items()}
+    if "condition" in labels:
+        return CONDITION, f"{labels['condition']}={labels['status'].capitalize()}"
+    return (TAINT, labels["key"]) if "key" in labels else (CORDON, None)
+
+
+def _heard(scope: Scope, first: datetime, last: datetime) -> dict[str, set[datetime]]:
+    """For each cluster, the minutes in which kube-state-metrics answered. In any other, no mark ends."""
+    query = f"count by {grouping(scope, [])} ({scope.having_beside(NODE_MARKS)[0]}{FILTER})"
+    series = scope.client.steps(scope.beside(query), first, last, MINUTE)
+    heard: dict[str, set[datetime]] = {}
+    for one, (cluster, _) in zip(series, machines(scope, series, KUBE_LABELS), strict=True):
+        heard.setdefault(cluster, set()).update(_times([one]))
+    return heard
+
+
+def _edges(mark: _Mark, stands: bool, minutes: set[datetime], heard: set[datetime]) -> Iterator[tuple[object, ...]]:
+    signal, host, detail = mark
+    for minute in sorted(minutes | heard):
+        if stands != (minute in minutes):
+            stands = not stands
+            yield (
+                (signal, host, detail, minute, minute - MINUTE)
+                if stands
+                else (ENDS[signal], host, detail, minute, None)
+            )
+
+
+def _times(series: Series) -> Iterator[datetime]:
+    return (datetime.fromtimestamp(float(time), UTC) for one in series for time, _ in one["values"])

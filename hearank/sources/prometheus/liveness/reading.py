@@ -1,0 +1,71 @@
+"""One span's liveness, read alike by a poll and by an ingest."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import polars as pl
+
+from hearank.core import HOUR, Span
+from hearank.domain.liveness import SILENT, as_changes
+from hearank.domain.monitoring import CHANGES, Batch
+from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.liveness.boots import read_boots
+from hearank.sources.prometheus.liveness.marks import read_marks
+from hearank.sources.prometheus.liveness.pulse import Pulse
+from hearank.sources.prometheus.liveness.roster import Roster, read_roster
+from hearank.sources.prometheus.liveness.silences import read_silences
+from hearank.sources.prometheus.scope import Scope
+from hearank.sources.prometheus.windows import Window
+from hearank.sources.protocol import Memory
+
+_SLOTS_BEFORE = 5  # so that a silence that comes due in the span is seen to begin
+_FOR_SLOWER_HOSTS = HOUR / 2  # than most of their server's
+
+
+def with_liveness(batch: Batch, window: Window, memory: Memory | None, *, is_last: bool) -> Batch:
+    """Unlike the rest of a window, this rests on what the windows before it gave."""
+    if memory is None or batch.is_empty:
+        return batch
+    with Client(window.server) as client:
+        scope = Scope(client, (window.span[0] - HOUR, window.span[1]))
+        roster = take_roster(scope, window.span, memory)
+        found = read_liveness(
+            scope, roster, window.span, memory, roll_call=is_last, margin=_FOR_SLOWER_HOSTS, first=window.begins_record
+        )
+    return replace(batch, changes=pl.concat([batch.changes, found]))
+
+
+def take_roster(scope: Scope, span: Span, memory: Memory) -> Roster:
+    return read_roster(scope, (span[0] - HOUR, span[1]), memory.spells(span)["host"])
+
+
+def read_liveness(
+    scope: Scope,
+    roster: Roster,
+    span: Span,
+    memory: Memory,
+    *,
+    roll_call: bool,
+    margin: timedelta = timedelta(0),
+    first: bool = False,
+) -> pl.DataFrame:
+    """`margin` is how much more than the least is looked at before the span. It is negative where spans overlap.
+
+    A roll call also finds the hosts that stopped or returned unseen. One is always made after a gap of the server,
+    and in the `first` span of a record.
+    """
+    if not roster.heartbeats:
+        return CHANGES.to_frame()
+    reach = max(roster.slot, _SLOTS_BEFORE * roster.slot + margin)
+    pulse = Pulse(scope, roster.heartbeats, roster.slot, (span[0] - reach, span[1]))
+    stored = memory.spells((pulse.first - HOUR, span[1]))
+    scope.naming.prefer(stored["host"])
+    expected = memory.expected(pulse.first) if roll_call or (pulse.irregular.height and pulse.resumed) else None
+    if first:
+        expected = pl.concat([memory.expected(pulse.first), pulse.gone_before()])
+    if expected is not None:
+        scope.naming.prefer(expected["host"])
+    boots = read_boots(scope, roster, span)
+    silences = read_silences(pulse, roster, stored.filter(signal=SILENT), boots, expected)
+    facts = pl.concat([silences, boots, read_marks(scope, roster, span, stored)], how="diagonal")
+    return as_changes(facts, scope.server.key) if facts.height else CHANGES.to_frame()

@@ -1,0 +1,240 @@
+"""Silences, boots and marks of made-up hosts, on real servers. Each `site` is a fleet of its own, chosen by `match`."""
+
+from functools import partial
+
+import polars as pl
+import pytest
+
+from hearank.domain import liveness
+from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
+from hearank.settings import Settings
+from hearank.store import Store, monitoring
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
+from tests.support.gateway import gateway
+from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, victoria_metrics
+
+END = 3 * HOUR
+UTIL, BOOT = "DCGM_FI_DEV_GPU_UTIL", "node_boot_time_seconds"
+CORDON, CONDITION, TAINT = "kube_node_spec_unschedulable", "kube_node_status_condition", "kube_node_spec_taint"
+LONG_AGO = int(at(-30 * DAY).timestamp())
+WAIT = 190 / 60
+
+
+def report(made, site, host, *stretches, step=1, **labels):
+    for start, end in stretches or [(0, END)]:
+        made.add(TEMP, host, 50, start, end, step, site=site, **labels)
+
+
+def main_site(made):
+    up, node = partial(report, made, "main"), partial(made.node, site="main")
+    up("steady", (0, 22), (40, END))
+    up("steady", (22, 40), arrives="late")
+    up("dead", (0, 70), step=1 / 6)
+    made.add(UTIL, "dead", 0, 0, 60, 1 / 6, site="main")
+    made.add(UTIL, "dead", [100, 80], 60, 70, 1 / 6, site="main")
+    up("crashed", (0, 59), (75, END), instance="10.0.0.2:9400")
+    up("quick", (0, 100), (101.5, END), step=0.5)
+    up("exporter", (0, 80), (90, END))
+    up("missed", (0, 62), (64, END))
+    up("slow", step=10)
+    up("new-pod", (0, 65), pod="a", instance="10.1.0.1:9400")
+    up("new-pod", (66, END), pod="b", instance="10.1.0.2:9400")
+    up("relabelled", (0, 68))
+    up("relabelled", (68, END), Hostname=None, hostname="relabelled")
+    up("renamed", (0, 72))
+    up("renamed", (72, END), Hostname="renamed.example.org")
+
+    def boots(minute, back, **labels):
+        node(BOOT, [LONG_AGO, LONG_AGO + 1], 0, minute, **labels)
+        node(BOOT, int(at(back - 0.75).timestamp()), back, END, **labels)
+
+    boots(59, 74, instance="10.0.0.2:9100")
+    boots(100, 101, instance="10.0.0.3:9100")
+    node("node_uname_info", 1, 0, END, instance="10.0.0.3:9100", nodename="QUICK.example.org")
+    boots(60, 70, instance="cpu-1:9100")
+    node(BOOT, LONG_AGO, 0, 50, instance="10.0.0.4:9100")
+    node(BOOT, LONG_AGO + 600, 50, END, instance="10.0.0.4:9100")  # its clock was set
+    node("kube_node_info", 1, 0, END, node="exporter", internal_ip="10.0.0.4")
+
+    def mark(metric, name, start, end, **labels):
+        for first, last in ((0, 110), (125, END)):  # kube-state-metrics is away between
+            for minute in range(first, last):
+                if start <= minute < end or metric != TAINT:
+                    node(
+                        metric,
+                        int(start <= minute < end),
+                        minute,
+                        minute + 1,
+                        node="steady",
+                        exported_node=name,
+                        **labels,
+                    )
+
+    mark(CORDON, "missed", 0, END)
+    mark(CORDON, "exporter", 77, 115)
+    mark(CORDON, "cpu-1", 55, 75)
+    mark(CONDITION, "crashed", 60, 76, condition="Ready", status="unknown")
+    mark(CONDITION, "steady", 0, END, condition="Ready", status="true")
+    mark(CONDITION, "steady", 0, END, condition="KernelDeadlock", status="false")
+    mark(CONDITION, "quick", 64, 66, condition="GpuMemWatch", status="true")
+    mark(TAINT, "dead", 67, END, key="ToBeDeletedByClusterAutoscaler", effect="NoSchedule")
+    mark(TAINT, "steady", 0, END, key="nvidia.com/gpu", effect="NoSchedule")
+    mark(TAINT, "steady", 66, END, key="hearank/risky", effect="PreferNoSchedule")
+
+
+SPELLS = [
+    ("crashed", "condition", "Ready=Unknown", 59, 60, 76),
+    ("crashed", "silent", GONE, 58, 58 + WAIT, 75),
+    ("dead", "silent", None, 70 - 1 / 6, 73, None),
+    ("dead", "taint", "ToBeDeletedByClusterAutoscaler", 66, 67, None),
+    ("exporter", "cordon", None, 76, 77, 125),
+    ("exporter", "silent", ANSWERS, 79, 79 + WAIT, 90),
+    ("missed", "cordon", None, -1, 0, None),
+    ("quick", "condition", "GpuMemWatch=True", 63, 64, 66),
+    ("quick", "silent", GONE, 99.5, 101, 101.5),
+]
+BOOTS = [("crashed", at(73.25), at(74), at(58)), ("quick", at(100.25), at(101), at(99))]
+
+
+def series():
+    made = Series()
+    main_site(made)
+    for number in range(6):  # scraped out of step, by a server that is away for 2 minutes, and later for 90
+        phase, ends = number / 6, {4: 120, 5: 0}.get(number, END)
+        report(made, "gaps", f"gap-{number}", *((a + phase, b) for a, b in ((0, 20), (22, 40), (130, ends)) if a < b))
+    report(made, "gaps", "back", (0, 10), (130, END))
+    for cluster, end in (("east", END), ("west", 60)):
+        for host in "ab":
+            stops = 30 if (cluster, host) == ("east", "a") else end
+            report(made, "two", host, (0, stops), cluster=cluster, UUID=f"GPU-{cluster}-{host}")
+            made.node(CORDON, int(cluster == "west"), 0, 60, site="two", cluster=cluster, node=host)
+    for replica, phase in (("a", 0), ("b", 1)):
+        report(made, "slow", "always", (phase, 3 * DAY), step=10, replica=replica)
+    report(made, "slow", "away", (0, 5 * HOUR), (2 * DAY, 3 * DAY), step=10)
+    return made
+
+
+url = module_server(series)
+
+
+def settings_of(url, site, **more):
+    return Settings(prometheus={"url": url, "match": {"site": site}, "telemetry": False, "retries": 0, **more})
+
+
+def spells(store):
+    found = liveness.spells(monitoring.read_changes(store))
+    return found.sort("host", "signal", "start").select("host", "signal", "detail", "start", "known", "end").rows()
+
+
+def timed(rows):
+    return [(*row[:3], *(None if one is None else at(round(one * 60) / 60) for one in row[3:])) for row in rows]
+
+
+def rows(store):
+    return monitoring.read_changes(store).sort(pl.all()).rows()
+
+
+def poll(store, settings, *minutes):
+    for minute in minutes:
+        assert poll_sources(store, settings, None, at(minute)) == ([], [])
+
+
+@pytest.fixture(scope="module")
+def whole(url, tmp_path_factory):
+    store = Store.open(tmp_path_factory.mktemp("whole"), create=True)
+    ingest(store, settings_of(url, "main"), start=START, end=at(END))
+    return store
+
+
+def test_an_ingest_finds_each_fact_and_no_other(whole):
+    changes = monitoring.read_changes(whole)
+    assert spells(whole) == timed(SPELLS)
+    assert liveness.boots(changes).rows() == BOOTS
+    assert liveness.spells(changes).drop_nulls("busy").select("host", "busy").rows() == [("dead", 0.9)]
+
+
+def test_windows_may_be_cut_anywhere_and_read_again(url, whole, store):
+    settings = settings_of(url, "main", window="1h")
+    for end in (60.5, END):
+        ingest(store, settings, start=START, end=at(end))
+    assert rows(store) == rows(whole)
+    assert ingest(store, settings, end=at(END), again=True)[0].changes == 0
+
+
+def test_polls_know_of_a_silence_within_minutes_and_catch_up_after_a_pause(url, whole, store):
+    ingest(store, settings := settings_of(url, "main"), start=START, end=at(57))
+    for minute in (61, 62, 67, 73.1, 76, 140):
+        poll(store, settings, minute)
+        assert rows(store) == [row for row in rows(whole) if row[4] <= at(minute)]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("site", ["main", "gaps"])
+def test_a_poll_each_minute_gives_the_rows_of_an_ingest(url, store, tmp_path, site):
+    settings, other = settings_of(url, site), Store.open(tmp_path / "other", create=True)
+    ingest(other, settings, start=START, end=at(140))
+    ingest(store, settings, start=START, end=at(5))
+    poll(store, settings, *(minute + 0.3 for minute in range(5, 140)))
+    assert rows(store) == rows(other)
+
+
+@pytest.mark.long
+def test_victoria_metrics_gives_the_same(store, tmp_path):
+    with victoria_metrics(tmp_path, series()) as address:
+        ingest(store, settings := settings_of(address, "main"), start=START, end=at(57))
+        poll(store, settings, 62, 63, 74, 75, 140)
+    assert spells(store) == timed(SPELLS)
+    assert liveness.boots(monitoring.read_changes(store)).rows() == BOOTS
+
+
+@pytest.mark.parametrize("how", ["ingest", "poll"])
+def test_a_gap_of_the_server_makes_silent_only_the_hosts_that_do_not_come_back(url, store, how):
+    settings = settings_of(url, "gaps", window="1h")
+    ingest(store, settings, start=START, end=at(END if how == "ingest" else 18))
+    poll(store, settings, *([24, 45, 131, 135] if how == "poll" else []))
+    assert spells(store) == timed(
+        [
+            ("back", "silent", None, 9, 9 + WAIT, 130),
+            ("gap-4", "silent", TOGETHER, 39 + 4 / 6, 131 + WAIT, None),
+            ("gap-5", "silent", TOGETHER, 39 + 5 / 6, 131 + WAIT, None),
+        ]
+    )
+
+
+def test_each_cluster_of_a_server_has_its_own_peers_and_names(url, store):
+    ingest(store, settings_of(url, "two", cluster_label="cluster", qualify_hosts=True), start=START, end=at(END))
+    cordons = [(f"west/{host}", "cordon", None, -1, 0, None) for host in "ab"]
+    assert spells(store) == timed([("east/a", "silent", None, 29, 29 + WAIT, None), *cordons])
+
+
+def test_a_slow_scrape_is_no_silence_and_a_long_absence_ends(url, store):
+    ingest(store, settings_of(url, "slow", window="24h"), start=START, end=at(3 * DAY))
+    assert spells(store) == timed([("away", "silent", None, 290, 320 + 1 / 6, 2 * DAY)])
+
+
+def test_a_host_that_fell_silent_before_the_record_or_an_upgrade_is_known_to_be(url, store, tmp_path):
+    settings, dead = settings_of(url, "main"), timed(SPELLS[2:3])
+    ingest(store, settings, start=at(2 * HOUR), end=at(150))
+    assert [row for row in spells(store) if row[1] == "silent" and not row[-1]] == dead
+
+    ingest(older := Store.open(tmp_path / "older", create=True), settings, start=START, end=at(150))
+    with older.writing() as connection:
+        connection.execute("DELETE FROM changes")
+    poll(older, settings, 151)
+    assert [row for row in spells(older) if row[1] == "silent"] == dead
+
+
+def test_late_samples_take_a_silence_back(url, store):
+    def without_the_late(exchange):
+        exchange.path = exchange.path.replace("site%3D%22main%22", "site%3D%22main%22,arrives%3D%22%22")
+        exchange.forward()
+
+    with gateway(url) as proxy:
+        ingest(store, settings := settings_of(proxy.url, "main"), start=START, end=at(20))
+        proxy.respond = without_the_late
+        poll(store, settings, 30)
+        assert [row[0] for row in spells(store) if row[1] == "silent"] == ["steady"]
+        proxy.respond = lambda exchange: exchange.forward()
+        poll(store, settings, 45)
+    assert [row[0] for row in spells(store) if row[1] == "silent"] == []
