@@ -17,7 +17,7 @@ from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.gateway import Exchange, gateway
 from tests.support.needs import ROOT
-from tests.support.prometheus import TEMP, at
+from tests.support.prometheus import at
 from tests.support.site import END, site_url
 
 url = site_url
@@ -100,8 +100,9 @@ def test_a_quiet_minute_costs_a_few_short_queries_and_a_late_sample_is_still_fou
         poll_sources(store, settings, None, at(91))
         asked.clear()
         poll_sources(store, settings, None, at(92))
-        assert len(asked) == 3  # for two metrics, and for those that are yet to appear
-        assert not any(TEMP in query or "/label" in query for query in asked)
+        # For two metrics, those that are yet to appear, how far the server has got, and who missed a scrape.
+        assert len(asked) == 5
+        assert not any("/label" in query for query in asked)
         assert max(int(seconds) for seconds in re.findall(r"\[([0-9]+)s\]", "".join(asked))) < 7 * 60
 
         # The Xid of minute 100 has not arrived when minute 101 is asked for.

@@ -20,7 +20,7 @@ _TELLING = (
     "(?i).*(node.kubernetes.io/|nvsentinel|error|fault|fail|unhealthy|xid|quarantine|repair|mainten|drain|cordon"
     "|reboot|upgrad|delet|disrupt|terminat|shutdown|preempt|rebalanc|spot-itn).*"
 )
-_SELECTED = (
+_SELECTED: tuple[tuple[str, list[str]], ...] = (
     (CORDONS, []),
     (CONDITIONS, [f'condition=~"{_GOOD}"', 'status!="true"']),
     (CONDITIONS, [f'condition!~"{_GOOD}"', 'status="true"']),

@@ -14,7 +14,7 @@ from hearank.domain.records import TIME
 from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 
 MINUTE = timedelta(minutes=1)
-_SLOTS_A_NUMBER = 32  # VictoriaMetrics keeps 12 digits
+_SLOTS_A_NUMBER = 12  # as for presence, so that a server's limit on samples is met no sooner
 _SHARED_SLOTS = 2
 
 
@@ -70,7 +70,8 @@ class Pulse:
         earlier = max(0, math.ceil((self.last - self.first - (size - 1) * self.slot) / step))
         # Each slot has its place on a ring of bits, so that one pass serves all blocks. Turning it gives their order.
         place = f"(({self.last.timestamp():.0f} - time()) / {seconds} % {size})"
-        bits = f"sum_over_time((({self._reporting(self.scope.by_host())}) * 2 ^ {place})[{size * seconds - 1}s:{seconds}s])"
+        hosts = self._reporting(self.scope.by_host())
+        bits = f"sum_over_time((({hosts}) * 2 ^ {place})[{size * seconds - 1}s:{seconds}s])"
         found = self.scope.steps(
             f"{bits} < {whole} != {whole} - 2 ^ {place}", (self.last - earlier * step, self.last), step
         )

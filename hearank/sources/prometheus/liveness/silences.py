@@ -212,7 +212,8 @@ class _Reading:
 
     def _details(self, found: pl.DataFrame) -> pl.Series:
         """Whether node-exporter still answered, from the same boot, in the second half of the wait."""
-        found, details = found.with_row_index(), [None] * found.height
+        found = found.with_row_index()
+        details: list[str | None] = [None] * found.height
         waits = found.filter(~pl.col("together"), self.pulse.first - DAY < _LAST)
         for hosts, span in self._batches(
             waits.select("host", since=_LAST - 2 * pl.col("pace").clip(self.pulse.slot), until=_TIME + _INSTANT)
