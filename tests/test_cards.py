@@ -46,6 +46,36 @@ def test_a_card_that_failed_three_times_takes_its_risk_to_its_new_host(moved, he
     assert "suspect" not in old
 
 
+@pytest.mark.parametrize("ranker", ["prior", pytest.param("default", marks=pytest.mark.long)])
+def test_a_bad_card_leaves_none_of_its_risk_to_its_old_rack(tmp_path, ranker):
+    fleet = Fleet(hosts=64, background=4)
+    fleet.fail("h0", 3, *range(20, 124, 4))
+    fleet.put(card("h0", 3, 1), "h0", 3, 195)
+    fleet.put(BAD, "h1", 5, 196)
+    workspace = fleet.store_in(tmp_path, rack=pl.format("r{}", pl.int_range(64) % 4))
+    workspace.train(day(194), ranker=ranker)
+    before, after = (workspace.rank(at).hosts for at in (day(194), TODAY))
+    assert "rack r0 fails at" in before.filter(host="h4")["reason"].item()
+    assert not after["reason"].str.contains("rack r0").any()
+    clean = after.filter(incidents=0).row(0, named=True)
+    assert clean["host"] == "h1"
+    assert clean["reason"].startswith("26 incidents, last 80 days ago (dbe), on a GPU from another host")
+    assert after.filter(host="h0")["probability"].item() < 1.25 * after["probability"].median()
+
+
+@pytest.mark.parametrize("others", [1, 3])
+def test_a_slot_answers_for_as_many_of_a_cards_failures_as_other_cards_had_in_it(tmp_path, others):
+    fleet = Fleet(hosts=20, background=0)
+    fleet.fail("h0", 3, *range(20, 124, 4), *range(150, 150 + 10 * others, 10))
+    fleet.put(card("h0", 3, 1), "h0", 3, 130)
+    fleet.put(BAD, "h1", 5, 131)
+    workspace = fleet.store_in(tmp_path)
+    workspace.train(TODAY, ranker="count")
+    first, second = workspace.rank(TODAY).hosts["reason"].head(2)
+    assert first.startswith("26 incidents,")
+    assert second.startswith(f"{2 * others} incidents,")
+
+
 def test_gpus_and_explain_give_the_card_by_uuid_or_serial(moved, hearank):
     at = "--as-of", TODAY.date(), "--format", "json"
     cards = json.loads(hearank("gpus", *at).stdout)

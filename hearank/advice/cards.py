@@ -8,7 +8,7 @@ import polars as pl
 from hearank.core import DAY
 from hearank.domain.hazard import expected_failures
 from hearank.domain.installations import IS_NAMED
-from hearank.history.cards.blame import SLOT_MEMORY, numbered, slots_at_fault
+from hearank.history.cards.blame import SLOT_MEMORY, numbered
 from hearank.history.cards.named_cards import named_cards
 from hearank.history.fleet import History
 
@@ -98,8 +98,8 @@ def suspect_card(cards: pl.DataFrame, incidents: pl.DataFrame, host: str, slot: 
 def suspect_slot(incidents: pl.DataFrame, host: str, as_of: datetime) -> str | None:
     """The slot in which several cards have failed within the year, if that is most of the host's trouble."""
     recent = incidents.filter(pl.col("start") >= as_of - SLOT_MEMORY, host=host)
-    slots = recent.join(slots_at_fault(recent), on="incident").group_by("slot").len()
-    return slots.filter(2 * pl.col("len") > recent.height)["slot"].first()  # type: ignore[return-value]
+    slots = recent.drop_nulls(["slot", "card"]).group_by("slot").agg(pl.len(), cards=pl.n_unique("card"))
+    return next(iter(slots.filter(pl.col("cards") > 1, 2 * pl.col("len") > recent.height)["slot"]), None)
 
 
 def _first_incidents_weight(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:

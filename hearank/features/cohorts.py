@@ -11,11 +11,12 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS
-from hearank.core.arrays import Flags, Floats, Integers
+from hearank.core.arrays import Floats, Integers
 from hearank.features.exposure import Exposure, Service
 from hearank.features.index import Index, by_survey
 from hearank.features.shrinkage import joint_effects, totals
 from hearank.features.spec import FeatureSpec
+from hearank.features.timeline import NEVER
 
 HALF_LIFE_DAYS = 120
 TREND_HALF_LIFE_DAYS = 21
@@ -37,14 +38,15 @@ class _Record:
     rack: Integers | None
     incident_day: Floats
     incident_interval: Integers
-    typical: Flags
+    # The day until which each says something of other hosts. A card's repeats were its own, so they leave with it.
+    typical_until: Floats
     most: int  # incidents that one interval can add to its cohorts
     charged: pl.DataFrame  # the `time` and `interval` of the incidents in hosts' records, each while its version holds
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
         """The incidents that each interval adds to its cohorts, and its observed days, with both fading alike."""
         days = exposure.observed_days(half_life)
-        faded = exposure.faded(self.incident_day, half_life) * self.typical
+        faded = exposure.faded(self.incident_day, half_life) * (exposure.now < self.typical_until)
         return totals(self.incident_interval, faded, len(days)).clip(max=self.most) * (days > 0), days
 
     def own(self, exposure: Exposure, half_life: float, days: Floats) -> Floats:
@@ -73,7 +75,7 @@ def interval_rates(index: Index, spec: FeatureSpec) -> Floats:
 
 
 def _record(index: Index, spec: FeatureSpec) -> _Record:
-    incidents = index.failures.events.filter(opens=1)
+    incidents = index.failures.events.filter(opens=1).join(index.repeats, "row", "left", maintain_order="left")
     fields = {f"field.{name}": index.field(name) for name in spec.fields}
     fields[INSTALLED] = pl.col("in_service_from").dt.truncate("1q")
     service_intervals = index.service_intervals.events.select(
@@ -86,7 +88,7 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
         rack=next((level for name, level in levels.items() if name.lower() == f"field.{spec.neighbourhood}"), None),
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_interval=incidents["interval"].cast(pl.Int64).to_numpy(),
-        typical=incidents["typical"].to_numpy(),
+        typical_until=(incidents["left"].fill_null(NEVER) * incidents["typical"]).to_numpy() / DAY_SECONDS,
         most=index.history.rules.flapping_at,
         charged=index.record.timeline.events.filter(opens=1)
         .select("key", "time", pl.col("interval").cast(pl.Int64))

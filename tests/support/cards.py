@@ -74,7 +74,7 @@ class Fleet:
         self.installations[host, slot][-1][2] = day(time)
         self.installations[host, slot].append([gpu, day(time), None])
 
-    def store_in(self, folder, *, with_cards=True):
+    def store_in(self, folder, *, with_cards=True, **metadata):
         installations = [
             (gpu, *place, since, until) for place, held in self.installations.items() for gpu, since, until in held
         ]
@@ -91,5 +91,5 @@ class Fleet:
             if with_cards
             else {}
         )
-        hosts = pl.DataFrame({"host": self.hosts}).with_columns(in_service_from=day(0), gpus=8)
+        hosts = pl.DataFrame({"host": self.hosts}).with_columns(in_service_from=day(0), gpus=8, **metadata)
         return import_tables(folder, hosts=hosts, failures=pl.DataFrame(self.failures), **gpus)

@@ -11,8 +11,11 @@ from hearank.history.fleet import History
 from hearank.history.incidents.merging import PRECEDENCE
 
 # A span in which a `row` of some events counts against a `host`, which a card may have `brought` it to.
-# In its own host, it counts from the start, and `since` is null.
-CHARGES = pl.Schema({"row": pl.UInt32(), "host": pl.String(), "since": TIME, "until": TIME, "brought": pl.Boolean()})
+# In its own host, it counts from the start, and `since` is null. There it `repeats` if it was not its card's first.
+CHARGES = pl.Schema(
+    {"row": pl.UInt32(), "host": pl.String(), "since": TIME, "until": TIME}
+    | dict.fromkeys(("brought", "repeats"), pl.Boolean())
+)
 # Two cards that fail in one slot within this time point at the slot.
 SLOT_MEMORY = timedelta(days=365)
 _START, _LEAVES = pl.col("start"), pl.col("leaves")
@@ -53,12 +56,12 @@ def failure_charges(history: History) -> pl.DataFrame:
     if failures.is_empty():
         return CHARGES.to_frame()
     blamed = suspects(failures, history).drop_nulls("card")
-    guilty = slots_at_fault(blamed)
     moved = failures.select("row", "incident", "start").join(
         blamed.filter(_LEAVES < LATEST).drop("start"), on="incident"
     )
-    again = moved.join(guilty, on="incident").select(
-        "row", "host", since=pl.max_horizontal("leaves", "guilty"), until=pl.lit(LATEST, TIME), brought=False
+    since, until = pl.max_horizontal("leaves", "guilty"), pl.lit(LATEST, TIME)
+    again = moved.join(_slots_at_fault(blamed), on="incident").select(
+        "row", "host", since=since, until=until, brought=False, repeats=False
     )
     return pl.concat([_following_cards(moved, history.cards), again])
 
@@ -92,18 +95,27 @@ def _with_departures(named: pl.DataFrame, installations: pl.DataFrame) -> pl.Dat
     return joined.with_columns(leaves=pl.max_horizontal(_LEAVES.fill_null(LATEST), "start"))
 
 
-def slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
-    """Each `incident` whose slot failed with another card too, and the time from which it is known to be `guilty`."""
-    slots = blamed.select("incident", "host", "slot", "card", "start")
+def _slots_at_fault(blamed: pl.DataFrame) -> pl.DataFrame:
+    """Each `incident` that its slot answers for too, and the time from which that is known to be `guilty`.
+
+    A slot answers for as many of a card's incidents, newest first, as other cards had in it. Or one stray failure
+    would pin the whole record of a bad card on it.
+    """
+    nth = _START.rank("ordinal", descending=True).over("host", "slot", "card", "leaves")
+    slots = blamed.select("incident", "host", "slot", "card", "start", nth=nth)
     pairs = slots.join(slots, on=["host", "slot"], suffix="_other")
     other = pl.col("start_other")
     near = pairs.filter(pl.col("card") != pl.col("card_other"), (other - _START).abs() <= SLOT_MEMORY)
-    return near.group_by("incident").agg(guilty=pl.max_horizontal(other, _START).min() + timedelta(microseconds=1))
+    matched = near.filter(other.rank("ordinal").over("incident") == pl.col("nth"))
+    return matched.select("incident", guilty=pl.max_horizontal(other, _START) + timedelta(microseconds=1))
 
 
 def _following_cards(moved: pl.DataFrame, installations: pl.DataFrame) -> pl.DataFrame:
     """`moved` has a `row` for each event whose `card` `leaves` its `host`."""
-    at_home = moved.select("row", "host", since=pl.lit(None, TIME), until="leaves", brought=False)
+    repeats = _START.min().over("host", "card", "leaves") < _START
+    at_home = moved.select("row", "host", since=pl.lit(None, TIME), until="leaves", brought=False, repeats=repeats)
     later = moved.select("row", "leaves", gpu="card").join(installations, on="gpu").filter(_LEAVES < UNTIL)
-    away = later.select("row", "host", since=pl.max_horizontal(SINCE, _LEAVES), until=UNTIL, brought=True)
+    away = later.select(
+        "row", "host", since=pl.max_horizontal(SINCE, _LEAVES), until=UNTIL, brought=True, repeats=False
+    )
     return pl.concat([at_home, away])
