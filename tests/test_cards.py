@@ -217,7 +217,7 @@ def test_explain_blames_the_slot_and_not_its_newest_victim(tmp_path, hearank):
         fleet.put(card("h0", 3, number + 1), "h0", 3, time)
     fleet.store_in(tmp_path).run(TODAY)
     said = hearank("explain", "h0", "--as-of", TODAY).stdout
-    assert "Slot 3 has failed with more than one card" in said
+    assert "Slot 3 keeps failing" in said
     assert "The suspect" not in said
 
 

@@ -96,10 +96,10 @@ def suspect_card(cards: pl.DataFrame, incidents: pl.DataFrame, host: str, slot: 
 
 
 def suspect_slot(incidents: pl.DataFrame, host: str, as_of: datetime) -> str | None:
-    """The slot in which several cards have failed within the year, if that is most of the host's trouble."""
+    """The slot that had most of the host's incidents within the year, unless one known card accounts for them."""
     recent = incidents.filter(pl.col("start") >= as_of - SLOT_MEMORY, host=host)
-    slots = recent.drop_nulls(["slot", "card"]).group_by("slot").agg(pl.len(), cards=pl.n_unique("card"))
-    return next(iter(slots.filter(pl.col("cards") > 1, 2 * pl.col("len") > recent.height)["slot"]), None)
+    slots = recent.drop_nulls("slot").group_by("slot").agg(pl.len(), cards=pl.col("card").drop_nulls().n_unique())
+    return next(iter(slots.filter(pl.col("cards") != 1, pl.col("len") > max(recent.height / 2, 1))["slot"]), None)
 
 
 def _first_incidents_weight(incidents: pl.DataFrame, cards: pl.DataFrame) -> float:

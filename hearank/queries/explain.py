@@ -68,7 +68,7 @@ class Explanation(Displayed):
     hardware_changes: Annotated[list[datetime], "When it was rebuilt, or had a card swapped."]
     gpus: Annotated[list[Card], "The cards in it, as `hearank gpus` lists them."]
     suspect: Annotated[str | None, "The card that most of its risk is due to, if there is one."]
-    suspect_slot: Annotated[str | None, "A slot that has failed with card after card."]
+    suspect_slot: Annotated[str | None, "A slot that keeps failing, with card after card or an unknown one."]
     moves: Annotated[list[story.Move], "The cards that came from another host, or left."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "Those of the list's that bear on it, and `list.outdated`."]
 

@@ -12,7 +12,11 @@ import pytest
 from hearank.advice.actions.burn_in import burn_ins
 from hearank.advice.actions.offenders import SLOT_CARDS_RATE, _strongest
 from hearank.advice.actions.rules import load_rules
+from hearank.advice.cards import suspect_slot
 from hearank.core import SettingsError
+from hearank.history.cards.ledger import blamed_incidents
+from hearank.history.loading import load_history
+from hearank.settings import Settings
 from tests.support.cards import Fleet, card, judge_advice
 from tests.support.diagnostics import codes
 from tests.support.fleets import day
@@ -135,6 +139,37 @@ def test_a_host_whose_failures_name_no_card_is_inspected(tmp_path, hearank):
     fleet.fail("h0", "", *range(130, 195, 5))
     fleet.store_in(tmp_path, with_cards=False)
     assert repairs(listed(hearank)) == [("inspect", "h0", None)]
+
+
+@pytest.mark.parametrize(
+    ("named", "slot", "with_cards"),
+    [
+        ("0000:3B:00.0", "0000:3b:00", False),
+        pytest.param("GPU3", "3", False, marks=pytest.mark.long),
+        pytest.param("0000:3B:00.0", "0000:3b:00", True, marks=pytest.mark.long),
+    ],
+)
+def test_a_slot_whose_card_no_source_knows_is_named_until_a_swap(tmp_path, store, hearank, named, slot, with_cards):
+    fleet = Fleet()
+    fleet.fail("h0", named, *range(130, 180, 5))
+    fleet.store_in(tmp_path, with_cards=with_cards)
+
+    def advised():
+        return [(one["action"], one["host"], one["slot"]) for one in listed(hearank) if one["action"] != "burn-in"]
+
+    assert advised() == [("replace", "h0", slot)]
+    blamed = blamed_incidents(load_history(store, Settings(), TODAY), 8)
+    assert suspect_slot(blamed, "h0", TODAY) == slot
+    hearank("correct", "swap", "h0", "--gpu", 3, "--at", day(190), "--reason", "RMA")
+    assert advised() == []
+
+
+def test_a_slot_that_failed_before_its_card_was_first_seen_is_named(tmp_path, hearank):
+    fleet = Fleet()
+    fleet.fail("h0", 3, *range(130, 195, 5))
+    fleet.installations["h0", 3][0][1] = day(198)
+    fleet.store_in(tmp_path)
+    assert [(one["host"], one["slot"]) for one in listed(hearank) if one["action"] == "inspect"] == [("h0", "3")]
 
 
 def test_a_budget_is_spent_on_hosts_that_are_just_back_and_a_done_burn_in_ends_probation(tmp_path, hearank):

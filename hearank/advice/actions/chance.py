@@ -44,7 +44,9 @@ class Window:
     pairs: tuple[float, float]  # of episodes that share a host but no slot, and how many would if all hosts were alike
 
     @classmethod
-    def of(cls, index: Index, rates: pl.DataFrame, episodes: pl.DataFrame, length: timedelta) -> Self:
+    def of(
+        cls, index: Index, rates: pl.DataFrame, episodes: pl.DataFrame, cards: pl.DataFrame, length: timedelta
+    ) -> Self:
         history = index.history
         start = max(history.as_of - length, min(record_start(history) or LATEST, history.as_of))
         span = pl.lit(int(start.timestamp())), pl.lit(int(history.as_of.timestamp()))
@@ -56,7 +58,7 @@ class Window:
         rates = rates.join(unseen, on="host", how="left").with_columns(pl.col("rate") * seen / DAY_SECONDS)
 
         hosts = rates.group_by("host").agg(expected=(pl.col("rate") * (_UNTIL - _SINCE)).sum())
-        installations = _exposed_installations(history.cards, episodes)
+        installations = _exposed_installations(cards, episodes)
         overlap = pl.min_horizontal("until", "left") - pl.max_horizontal("since", "came")
         places = (
             installations.join(rates, on="host")

@@ -12,7 +12,7 @@ from hearank.core import DAY, count_of
 from hearank.domain.actions import Action
 from hearank.domain.installations import UNNAMED
 from hearank.features.index import Index
-from hearank.history.cards.ledger import host_sizes
+from hearank.history.cards.ledger import host_sizes, with_stand_ins
 from hearank.history.diagnostics.caveats import repeated_outages
 from hearank.history.fleet import History
 from hearank.settings import Settings
@@ -31,9 +31,10 @@ def offender_actions(index: Index, incidents: pl.DataFrame, settings: Settings) 
     history, rate = index.history, settings.actions.false_discovery_rate
     sizes = host_sizes(history, settings.fleet.gpus_per_host)
     rates = host_rates(index, sizes)
+    incidents, installations = with_stand_ins(incidents, history)
     episodes = _episodes(incidents, history)
-    windows = {length.days: Window.of(index, rates, episodes, length) for length in WINDOWS}
-    present = history.cards.filter(pl.col("until").is_null()).join(history.serving, on="host", how="semi")
+    windows = {length.days: Window.of(index, rates, episodes, installations, length) for length in WINDOWS}
+    present = installations.filter(pl.col("until").is_null()).join(history.serving, on="host", how="semi")
     cards = _strongest({days: window.card_chances() for days, window in windows.items()}, ["card"])
     cards = cards.join(present.select("host", "slot", "serial", card="gpu"), on="card")
     slots = _strongest({days: window.slot_chances() for days, window in windows.items()}, ["host", "slot"])
@@ -60,7 +61,7 @@ def offender_actions(index: Index, incidents: pl.DataFrame, settings: Settings) 
         yield from _replace_or_inspect(card, recent, slots, rate, trust_rivals=is_telling)
     explained = pl.concat([slots["host"], cards["host"]]).implode()
     for host in hosts.filter(bar >= _CHANCE, ~pl.col("host").is_in(explained)).iter_rows(named=True):
-        yield _inspect_host(host, episodes)
+        yield _inspect_host(host, windows[host["days"]].episodes)
     yield from _whole_faults(incidents, history)
     yield from _groups(history)
 
@@ -91,7 +92,7 @@ def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def _on_present_hardware(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
-    # With no inventory, a interval begins only because its host failed.
+    # With no inventory, an interval begins only because its host failed.
     since = history.serving.group_by("host").agg(since=pl.when(history.has_inventory).then(pl.max("in_service_from")))
     return incidents.join(since, on="host").filter((pl.col("start") > pl.col("since")).fill_null(True))
 
@@ -133,6 +134,7 @@ def _replace_or_inspect(
 
 def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
     named = not card["card"].startswith(UNNAMED)
+    which = "This card" if named or not card["slot"] else f"The card in slot {card['slot']}"
     hosts = own["host"].unique().to_list()
     places = f" in {len(hosts)} hosts" if hosts[1:] else "" if hosts == [card["host"]] else f" in {hosts[0]}"
     only_here = own.select("host", "slot").unique().rows() == [(card["host"], card["slot"])]
@@ -143,7 +145,7 @@ def _replace(card: dict[str, Any], own: pl.DataFrame, rate: float) -> Action:
         gpu=card["card"] if named else None,
         slot=card["slot"],
         serial=card["serial"] if named else None,
-        why=f"This card failed {_how_often(card)}{places}, last at {say_time(own['newest'].sort()[-1])}. "
+        why=f"{which} failed {_how_often(card)}{places}, last at {say_time(own['newest'].sort()[-1])}. "
         f"{_by_chance(card)}. Of the cards named this way, up to {rate:.0%} may only be unlucky.{doubt}",
         rule="repeat-offender",
         source=_TEST,
@@ -168,13 +170,19 @@ def _inspect_slot(slot: dict[str, Any], episodes: pl.DataFrame) -> Action:
 
 
 def _inspect_host(host: dict[str, Any], episodes: pl.DataFrame) -> Action:
+    own = episodes.filter(host=host["host"])
+    # Failures from before a slot's card was first seen are charged to no card.
+    slots = own.filter(pl.col("card").is_null()).drop_nulls("slot").group_by("slot").len()
+    slot = next(iter(slots.filter(2 * pl.col("len") > own.height)["slot"]), None)
+    where = f"mostly in slot {slot}" if slot else "and no one card accounts for that"
     return Action(
         action="inspect",
         host=host["host"],
-        why=f"This host failed {_how_often(host)}, and no one card accounts for that. {_by_chance(host)}.",
+        slot=slot,
+        why=f"This host failed {_how_often(host)}, {where}. {_by_chance(host)}.",
         rule="bad-host",
         source=_TEST,
-        evidence_at=episodes.filter(host=host["host"])["newest"].sort()[-1],
+        evidence_at=own["newest"].sort()[-1],
         chance=host["chance"],
     )
 

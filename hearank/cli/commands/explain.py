@@ -81,7 +81,7 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         record = count_of(card["incidents"], "incident")
         yield f"The suspect is {_card(card['gpu'], card['slot'])}. It has had {record}{share}."
     if found.suspect_slot:
-        yield f"Slot {found.suspect_slot} has failed with more than one card, so those incidents stay with this host."
+        yield f"Slot {found.suspect_slot} keeps failing, with more than one card or with one that no source names."
     if len(found.trend) > 1:
         yield "Rank over time: " + ", ".join(
             f"{earlier['rank'] or 'down'} ({earlier['as_of']:%b %d})" for earlier in found.trend
