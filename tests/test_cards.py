@@ -165,6 +165,26 @@ def test_a_swap_is_recorded_in_one_line_and_can_be_undone(tmp_path, hearank, wit
     assert risks(workspace, later)["h0"] > 1.5 * found["h0"]
 
 
+@pytest.mark.parametrize("name", ["gpu", "serial"])
+def test_a_card_from_an_undated_table_takes_its_record_along_when_swaps_move_it(tmp_path, hearank, name):
+    fleet = Fleet(hosts=12, background=0)
+    fleet.fail("h0", 3, 170, 180)
+    workspace, bad = fleet.store_in(tmp_path, with_cards=False), BAD if name == "gpu" else "1650000000777"
+    hearank("import", "gpus", "-", "--at", day(190), stdin=f"host,slot,{name}\nh0,3,{bad}\n")
+    hearank("correct", "swap", "h0", "--gpu", 3, "--at", day(195), "--reason", "Moved")
+    hearank("correct", "swap", "h1", "--gpu", 5, "--new", bad, "--at", day(196), "--reason", "Moved")
+    assert workspace.gpus(TODAY).select("gpu", "host", "incidents").rows() == [(bad, "h1", 2)]
+
+
+def test_a_later_table_names_the_card_that_a_swap_put_in(tmp_path, hearank):
+    fleet = Fleet(hosts=12, background=0)
+    fleet.fail("h0", 3, 170, 180, 187)
+    workspace = fleet.store_in(tmp_path, with_cards=False)
+    hearank("correct", "swap", "h0", "--gpu", 3, "--at", day(185), "--reason", "RMA")
+    hearank("import", "gpus", "-", "--at", day(190), stdin=f"host,slot,gpu\nh0,3,{BAD}\n")
+    assert workspace.gpus(TODAY).select("gpu", "in_service_from", "incidents").rows() == [(BAD, day(185), 1)]
+
+
 def test_a_swap_ends_an_open_failure_and_a_new_board_is_new_hardware(tmp_path, hearank):
     fleet = Fleet()
     fleet.fail("h0", 3, 190)

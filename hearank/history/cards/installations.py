@@ -9,7 +9,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST
-from hearank.domain.installations import INSTALLATIONS, UNNAMED
+from hearank.domain.installations import INSTALLATIONS, IS_NAMED, UNNAMED
 from hearank.history.cards.inventory_records import incidental_records, sighted_records, swap_records
 from hearank.history.runs import before
 
@@ -118,7 +118,11 @@ def _dated(inventory_records: pl.DataFrame) -> pl.DataFrame:
         undated.join(numbered, on=_PLACE).filter(pl.col("gpu_right") != _GPU),
     ]
     # It begins once its rivals are known to be over, and at the latest when its table was taken.
-    over = pl.when("incidental").then(_SINCE + timedelta(seconds=1)).otherwise(_UNTIL)
+    # If a swap put in a card that no one named, this is that card.
+    is_stand_in = pl.col("serial").str.starts_with(UNNAMED)
+    over = pl.coalesce(
+        pl.when("incidental").then(_SINCE + timedelta(seconds=1)), _UNTIL, pl.when(is_stand_in).then(_SINCE)
+    )
     not_before = pl.min_horizontal(over, "taken")
     dates = pl.concat(
         rows.filter(pl.col("known") < pl.col("taken")).select("record", date=not_before) for rows in rivals
@@ -130,7 +134,8 @@ def _dated(inventory_records: pl.DataFrame) -> pl.DataFrame:
 def _ended(inventory_records: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
     """Give each record the `until` of the first thing that ends it. Those that never held are left out."""
     # The hour of a swap shows the old card and the new, and the one that had come earlier is the old.
-    order = [_SINCE, _SINCE.min().over("gpu", *_PLACE), _UNTIL.fill_null(LATEST), "host", "gpu"]
+    # A stand-in yields to a named card that came at the same time.
+    order = [_SINCE, IS_NAMED, _SINCE.min().over("gpu", *_PLACE), _UNTIL.fill_null(LATEST), "host", "gpu"]
     # Without one of its cards, a host numbers the rest anew. That takes no card out.
     renumbered = (
         pl.col("address").is_null()

@@ -34,14 +34,17 @@ def swap_records(swaps: pl.DataFrame) -> pl.DataFrame:
     """Each swap's new card, and one that was in its slot from the start. A card that no one names gets a stand-in."""
     slot = pl.col("slot")
     is_address = slot.str.contains(ADDRESS)
-    first = swaps.drop_nulls("slot").unique(["host", "slot"]).with_columns(time=EARLIEST, new_gpu=None)
+    first = swaps.drop_nulls("slot").sort("time").unique(["host", "slot"], keep="first")
+    first = first.with_columns(time=EARLIEST, new_gpu=None, taken_out="time")
     stand_in = pl.format(UNNAMED + "{} {} {}", "host", slot, pl.col("time").dt.epoch("s"))
-    inventory_records = pl.concat([swaps, first.cast(swaps.schema)]).select(
+    inventory_records = pl.concat([swaps, first.cast(swaps.schema)], how="diagonal").select(
         "host",
         *_uuid_or_serial(pl.coalesce("new_gpu", stand_in)),
         index=pl.when(~is_address).then(slot),
         address=pl.when(is_address).then(slot),
         since="time",
+        until="taken_out",
+        noted="taken_out",  # so it contradicts no table from before the swap
     )
     return as_inventory_records(inventory_records.filter(pl.coalesce("uuid", "serial").is_not_null()))
 
