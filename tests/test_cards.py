@@ -46,11 +46,14 @@ def test_a_card_that_failed_three_times_takes_its_risk_to_its_new_host(moved, he
     assert "suspect" not in old
 
 
-@pytest.mark.parametrize("ranker", ["prior", pytest.param("default", marks=pytest.mark.long)])
-def test_a_bad_card_leaves_none_of_its_risk_to_its_old_rack(tmp_path, ranker):
+@pytest.mark.parametrize(
+    ("ranker", "renewed"), [("prior", [3]), pytest.param("default", range(8), marks=pytest.mark.long)]
+)
+def test_a_bad_card_leaves_none_of_its_risk_to_its_old_rack(tmp_path, ranker, renewed):
     fleet = Fleet(hosts=64, background=4)
     fleet.fail("h0", 3, *range(20, 124, 4))
-    fleet.put(card("h0", 3, 1), "h0", 3, 195)
+    for slot in renewed:
+        fleet.put(card("h0", slot, 1), "h0", slot, 195)
     fleet.put(BAD, "h1", 5, 196)
     workspace = fleet.store_in(tmp_path, rack=pl.format("r{}", pl.int_range(64) % 4))
     workspace.train(day(194), ranker=ranker)

@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
 from hearank.features.exposure import Exposure, Service
-from hearank.features.index import Index, by_survey
+from hearank.features.index import INTERVAL, Index, by_survey
 from hearank.features.shrinkage import joint_effects, totals
 from hearank.features.spec import FeatureSpec
-from hearank.features.timeline import NEVER
+from hearank.features.timeline import NEVER, following
 
 HALF_LIFE_DAYS = 120
 TREND_HALF_LIFE_DAYS = 21
@@ -38,8 +38,7 @@ class _Record:
     rack: Integers | None
     incident_day: Floats
     incident_interval: Integers
-    # The day until which each says something of other hosts. A card's repeats were its own, so they leave with it.
-    typical_until: Floats
+    typical_until: Floats  # the day until which each says something of other hosts
     most: int  # incidents that one interval can add to its cohorts
     charged: pl.DataFrame  # the `time` and `interval` of the incidents in hosts' records, each while its version holds
 
@@ -75,7 +74,7 @@ def interval_rates(index: Index, spec: FeatureSpec) -> Floats:
 
 
 def _record(index: Index, spec: FeatureSpec) -> _Record:
-    incidents = index.failures.events.filter(opens=1).join(index.repeats, "row", "left", maintain_order="left")
+    incidents = index.failures.events.filter(opens=1).join(_repeats(index), "row", "left", maintain_order="left")
     fields = {f"field.{name}": index.field(name) for name in spec.fields}
     fields[INSTALLED] = pl.col("in_service_from").dt.truncate("1q")
     service_intervals = index.service_intervals.events.select(
@@ -88,11 +87,27 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
         rack=next((level for name, level in levels.items() if name.lower() == f"field.{spec.neighbourhood}"), None),
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_interval=incidents["interval"].cast(pl.Int64).to_numpy(),
-        typical_until=(incidents["left"].fill_null(NEVER) * incidents["typical"]).to_numpy() / DAY_SECONDS,
+        typical_until=(incidents["withdrawn"].fill_null(NEVER) * incidents["typical"]).to_numpy() / DAY_SECONDS,
         most=index.history.rules.flapping_at,
         charged=index.record.timeline.events.filter(opens=1)
         .select("key", "time", pl.col("interval").cast(pl.Int64))
         .join(index.record.versions, on="key", maintain_order="left"),
+    )
+
+
+def _repeats(index: Index) -> pl.DataFrame:
+    """When each `row` is `withdrawn` from its cohorts: a card's repeats were its own, so they leave with it.
+
+    Hardware that is retired whole keeps its record, from which lots and ages are learned, unless the card serves again.
+    """
+    ends = index.service_intervals.value(pl.min_horizontal("until", following(pl.col("time"))), INTERVAL)
+    arrivals = index.charges.filter("brought").group_by("row").agg(arrived=pl.min("since"))
+    return (
+        index.charges.filter("repeats")
+        .select("row", left="until")
+        .join(index.failures.events.select("row", INTERVAL), on="row")
+        .join(arrivals, on="row", how="left")
+        .select("row", withdrawn=pl.when(pl.col("left") < ends).then("left").otherwise("arrived"))
     )
 
 

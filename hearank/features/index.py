@@ -37,7 +37,7 @@ class Index:
     # that says something of other hosts too, as those of a flapping host do not.
     failures: Timeline
     record: Record  # the same rows, under the hosts that they count against
-    repeats: pl.DataFrame  # each `row` that was not its card's first in its host, and when that card `left`
+    charges: pl.DataFrame  # `CHARGES` for the rows whose card has left, in seconds
 
     @classmethod
     def of(cls, history: History) -> "Index":
@@ -64,8 +64,7 @@ class Index:
         charges = charges.with_columns(
             interval=brought.then(service_intervals.row_before(KEY, since + 1)), over_by=brought.then(since)
         )
-        repeats = charges.filter("repeats").select("row", left="until")
-        return cls(history, hosts, service_intervals, own, Record.of(own, charges, hosts.height), repeats)
+        return cls(history, hosts, service_intervals, own, Record.of(own, charges, hosts.height), charges)
 
     def record_of(self, events: Timeline, charges: pl.DataFrame) -> Record:
         """For other events than failures, each with its `row`, and their `CHARGES`."""
