@@ -22,11 +22,15 @@ from hearank.cli import main
 from hearank.core import format_time, parse_time
 from hearank.core.results import as_document, as_records
 from hearank.domain.hostlist import expand_hostlist
+from hearank.domain.liveness import ANSWERS
 from hearank.domain.risk_list import host_records
+from hearank.publish.webhook import changes_message
 from hearank.settings import load_settings
 from hearank.store import Store
 from hearank.web.app import create_app
 from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, ODD_CARD, add_busy_site
+from tests.support.clock import set_clock
+from tests.support.liveness import Watched, at, back, lost
 from tests.support.page import data_of, millionths, rows_of, words
 from tests.support.replies import ask
 from tests.support.track_record import TAG, ago
@@ -161,6 +165,45 @@ def test_status(site):
     assert {f"{node}.dc.example" for node in expand_hostlist(hostlist)} == set(top["exclude"]) - {TAG}
 
 
+def test_a_dark_rack_and_a_crash_read_alike_in_every_place(tmp_path, monkeypatch):
+    watched = Watched(tmp_path, hosts=48)
+    (crashed, alone), rack = watched.hosts[:2], watched.hosts[32:]
+    watched.poll(
+        lost(crashed, at(-600)),
+        back(crashed, at(-510), rebooted=True),
+        lost(alone, at(-3), detail=ANSWERS),
+        *(lost(host, at(5)) for host in rack),
+    )
+    set_clock(monkeypatch, at(21))
+    (config := (path := watched.store.path) / "hearank.toml").write_text('training.ranker = "prior"')
+    Workspace(path, config).run()
+    with TestClient(create_app(path, load_settings(config))) as client:
+        site = Site(path, client)
+        top, metrics, incidents = site.get("/v1/top"), client.get("/metrics").text, site.get("/v1/incidents")
+    published = json.loads((path / "published/latest.json").read_text())
+
+    lines = ["rack r2: 16 of 16 silent since 12:05", f"{alone}: silent since 11:57 (its GPU exporter alone)"]
+    assert [trouble["text"] for trouble in top["troubles"]] == site.printed("top", "table").splitlines()[:2] == lines
+    posted = changes_message(site.python.risk_list(), None, 5)
+    assert top["troubles"] == published["troubles"] == posted["troubles"] == as_records(site.python.troubles())
+    assert all(line in site.words.replace(" :", ":") and line in posted["text"] for line in lines)
+    assert 'hearank_trouble_hosts{level="rack",name="r2",planned="false",status="silent"} 16.0' in metrics
+
+    assert top["not_up"] == published["not_up"]
+    assert sorted(host["host"] for host in top["not_up"]) == [alone, *rack]
+    for host in top["not_up"]:
+        name, status, cause = host["host"], host["status"], host["status_cause"]
+        row, since = site.data["host"].index(name), parse_time(host["status_since"]).timestamp()
+        on_the_page = [(coded := site.data[key])["values"][coded["codes"][row]] for key in ("status", "statusCause")]
+        assert (on_the_page, site.data["statusSince"][str(row)]) == ([status, cause], since)
+        assert f'_seconds{{cause="{cause}",host="{name}",status="{status}"}} {since}' in metrics
+
+    (crash,) = incidents["incidents"]
+    assert (crash["host"], crash["start"], crash["end"]) == (crashed, format_time(at(-600)), format_time(at(-510)))
+    events = {(event["host"], event["kind"], event["seconds"]) for event in rows_of(site.data["events"])}
+    assert events == {(crashed, "Crash", 90 * 60), *((host, "No samples", None) for host in (alone, *rack))}
+
+
 @compares("top", "/v1/scores", "risk_list")
 def test_every_host(site):
     scores, top = site.get("/v1/scores"), site.json("top --percent 100")
@@ -205,7 +248,7 @@ def test_domains(site, level):
     assert site.csv(f"top --by {level}") == as_cells(domains)
     assert as_records(site.python.domains(level)) == domains
     (tiles,) = [rows_of(one["tiles"]) for one in site.data["maps"] if one["level"] == level]
-    shown = "domain", "rank", "hosts", "down", "risk"
+    shown = "domain", "rank", "hosts", "down", "silent", "risk"
     assert only(tiles, *shown) == only([one | {"risk": millionths(one["probability"])} for one in domains], *shown)
 
     of_pool = site.get("/v1/domains", by=level, pool="a100", horizon="1d")
@@ -266,7 +309,9 @@ def test_incidents(site):
     incidents = site.get("/v1/incidents")["incidents"][::-1]  # the route's pages begin with the newest
     assert site.json("incidents") == as_records(site.python.incidents()) == incidents
     assert site.csv("incidents") == as_cells(incidents)
-    events = [event for event in rows_of(site.data["events"]) if event["kind"] in ("Incident", "Ticket", "Outage")]
+    events = [
+        event for event in rows_of(site.data["events"]) if event["kind"] in ("Incident", "Crash", "Ticket", "Outage")
+    ]
     assert {(event["host"], event["start"], event["seconds"] is None) for event in events} == {
         (one["host"], parse_time(one["start"]).timestamp(), one["end"] is None) for one in incidents
     }

@@ -95,7 +95,6 @@ def _for_browsing(grouping: Grouping, report: Report, top: int) -> pl.DataFrame:
     more = members.group_by("domain").agg(
         pl.first("parent", "search"),
         top=(pl.col("rank") <= top).sum(),
-        silent=has_status(Status.SILENT).sum(),
         state=pl.when(is_broken.mean() >= 0.5).then(pl.col("status").filter(is_broken).mode().min()),
     )
     return grouping.domains.join(more, on="domain", maintain_order="left")

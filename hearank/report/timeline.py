@@ -1,4 +1,4 @@
-"""What happened to each host: incidents, outages, swaps, what operators said, and the time that no one saw."""
+"""What happened to each host: failures, absences, swaps, what operators said, and the time that no one saw."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +25,8 @@ _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Acti
 
 def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, Any]:
     """Newest first."""
-    parts = [*_failures(report.history, report.blamed), *_changes(report.history), *_decisions(report)]
+    history = report.history
+    parts = [*_failures(history, report.blamed), *_absences(history), *_changes(history), *_decisions(report)]
     events = pl.concat(conform(part, _EVENTS) for part in parts).sort(
         ["start", "host", "kind", "text"], descending=True
     )
@@ -44,13 +45,37 @@ def _failures(history: History, blamed: pl.DataFrame) -> Iterator[pl.DataFrame]:
     incidents = incidents_with_cards(history, blamed, history.failures["host"].unique().to_list())
     tickets = pl.col("lines").list.eval(pl.element().struct.field("ticket").drop_nulls().unique(maintain_order=True))
     is_ticket = (pl.col("sources") == ["table"]) & (tickets.list.len() > 0)
+    is_crash = pl.col("category").eq_missing("crash") & ~is_ticket
     yield incidents.with_columns(
-        kind=pl.when(is_ticket).then(pl.lit("Ticket")).otherwise(pl.lit("Incident")),
-        text=_joined("category", _each("Xid {}", pl.col("xids")), _each("ticket {}", tickets), "detail"),
+        kind=pl.when(is_ticket)
+        .then(pl.lit("Ticket"))
+        .when(is_crash)
+        .then(pl.lit("Crash"))
+        .otherwise(pl.lit("Incident")),
+        text=_joined(
+            pl.when(~is_crash).then("category"), _each("Xid {}", pl.col("xids")), _each("ticket {}", tickets), "detail"
+        ),
         gpu="suspect",
     )
     yield merge_incidents(history.outages).with_columns(
         kind=pl.lit("Outage"), text=pl.format("{} · not counted against the host", "outage")
+    )
+
+
+def _absences(history: History) -> Iterator[pl.DataFrame]:
+    """The times at which it was away, or unseen, with no failure."""
+    yield history.drains.select(
+        "host",
+        "start",
+        kind=pl.when(source="slurm").then(pl.lit("Drained")).otherwise(pl.lit("Other ticket")),
+        end=pl.when(~pl.col("open")).then(pl.coalesce("end", "start")),
+        text=_joined("detail", pl.lit("no failure")),
+    )
+    # One that ended in a crash or an outage is told as that.
+    told = pl.concat([history.failures.select("host", "start"), history.outages.select("host", "start")])
+    rebooted = pl.when(pl.col("rebooted").is_not_null()).then(pl.lit("it rebooted"))
+    yield history.absences.join(told, on=["host", "start"], how="anti").with_columns(
+        kind=pl.lit("No samples"), text=_joined("planned", "detail", rebooted, pl.format("on {}", "server"))
     )
     yield unobserved_spans(history).select(
         "host",

@@ -157,6 +157,7 @@ def test_a_hosts_timeline_and_a_cards_own_view(browser, file):
         ):
             expect(sheet).to_contain_text(text)
 
+        expect(sheet.locator(".chart .downtime")).to_have_count(5)  # the incidents since the first list
         sheet.locator(".cards").get_by_role("link", name=BAD_CARD).click()
         expect(sheet).to_contain_text(f"This card is in {HOSTS[0]}, slot 3")
         assert sheet.locator(".timeline b").all_text_contents().count("Incident") == 5

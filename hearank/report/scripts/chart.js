@@ -16,14 +16,19 @@ function riskChart(row, events) {
   };
   const triangle = (across, down) => svg("path", { class: "incident", d: `M${across} ${down}l5 9h-10z` });
   const during = events.filter(({ start, seconds }) => start <= last && (seconds === null || start + seconds >= first));
-  const band = (from, to) => svg("rect", { class: "unseen", x: from, y: top, width: Math.max(to - from, 1), height: bottom - top });
+  const band = (style, { start, seconds }) => {
+    const [from, to] = [x(Math.max(start, first)), x(Math.min(start + (seconds ?? Infinity), last))];
+    return svg("rect", { class: style, x: from, y: top, width: Math.max(to - from, 1), height: bottom - top });
+  };
   const unseen = during.filter(({ kind }) => kind === "Unobserved");
+  const down = during.filter((event) => event.seconds !== 0 && (isIncident(event) || event.kind === "Outage"));
   const dot = (point) =>
     svg("circle", { class: "mark", cx: x(point.time), cy: y(point.risk[row]), r: 3.5 }, svg("title", {}, `${day(point.time)}: ${percent(point.risk[row])}`));
   const chart = svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} 172`, role: "img", "aria-label": `Risk from ${day(first)} to ${day(last)}` },
-    unseen.map(({ start, seconds }) => band(x(Math.max(start, first)), x(Math.min(start + (seconds ?? Infinity), last)))),
+    unseen.map((event) => band("unseen", event)),
+    down.map((event) => band("downtime", event)),
     ...[0, ceiling / 2, ceiling].flatMap((value) => [
       svg("path", { class: "grid", d: `M${left} ${y(value)}H${right}` }),
       svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, `${+(value / 1e4).toPrecision(2)}%`),
@@ -37,6 +42,8 @@ function riskChart(row, events) {
   const key = (shape, label) => html("span", {}, svg("svg", { class: "key", viewBox: "0 0 28 10", "aria-hidden": true }, shape), label);
   const stroke = (style) => svg("path", { class: `line ${style}`, d: "M1 5h26" });
   const keys = [key(stroke("list"), "This host"), key(stroke("count"), "Risk needed to be in the top"), key(triangle(22, 0), "Incident")];
-  if (unseen.length) keys.push(key(svg("rect", { class: "unseen", x: 8, width: 20, height: 10 }), "Unobserved"));
+  const patch = (style) => svg("rect", { class: style, x: 8, width: 20, height: 10 });
+  if (down.length) keys.push(key(patch("downtime"), "Down"));
+  if (unseen.length) keys.push(key(patch("unseen"), "Unobserved"));
   return [chart, html("p", { class: "keys" }, keys)];
 }

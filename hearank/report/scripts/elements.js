@@ -29,7 +29,6 @@ const day = (seconds) => new Date(seconds * 1000).toUTCString().slice(5, 11).rep
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
 function lasted(seconds) {
-  if (seconds === null) return "still going on";
   if (seconds >= 2 * DAY) return `for ${Math.round(seconds / DAY)} days`;
   if (seconds >= 3600) return `for ${+(seconds / 3600).toPrecision(2)} h`;
   return seconds ? `for ${Math.ceil(seconds / 60)} min` : "";

@@ -5,7 +5,7 @@ const STATUSES = {
   silent: ["Silent", "Its peers still report, and its exporter alone may be at fault. It is kept out of the safe tier."],
   unobserved: ["Unobserved", "Its failures may be missing."],
 };
-const isIncident = ({ kind }) => kind === "Incident" || kind === "Ticket";
+const isIncident = ({ kind }) => ["Incident", "Crash", "Ticket"].includes(kind);
 const heading = (text, aside) => html("h3", {}, `${text} `, html("span", { class: "muted" }, aside));
 const hint = (command, text) => html("p", { class: "more" }, html("code", {}, command), ` ${text}`);
 const notice = (...children) => html("p", { class: "notice" }, ...children);
@@ -121,6 +121,11 @@ function cardTable(installations) {
   return html("table", { class: "cards" }, html("thead", {}, headings), html("tbody", {}, rows));
 }
 
+function lengthOf({ start, seconds }) {
+  if (seconds !== null) return lasted(seconds);
+  return start < data.asOf ? `${lasted(data.asOf - start)}, and still going on` : "still going on";
+}
+
 function timeline(events, linkOf) {
   if (!events.length) return muted("Nothing is on record.");
   const item = (event) =>
@@ -128,7 +133,7 @@ function timeline(events, linkOf) {
       "li",
       { class: isIncident(event) ? "failure" : "" },
       html("time", {}, moment(event.start)),
-      html("p", {}, html("b", {}, event.kind), " ", lasted(event.seconds), " ", linkOf(event), html("small", {}, event.text)),
+      html("p", {}, html("b", {}, event.kind), " ", lengthOf(event), " ", linkOf(event), html("small", {}, event.text)),
     );
   return [html("ol", { class: "timeline" }, events.sort((a, b) => b.start - a.start).map(item)), html("p", { class: "more" }, "Times are UTC.")];
 }
