@@ -2,7 +2,7 @@
 
 const STATUSES = {
   down: ["Down", "It has no rank until it is back."],
-  silent: ["Silent", "Its peers still report, and its exporter alone may be at fault. It is kept out of the safe tier."],
+  silent: ["Silent", "It keeps its rank, but is out of the safe tier."],
   unobserved: ["Unobserved", "Its failures may be missing."],
 };
 const isIncident = ({ kind }) => ["Incident", "Crash", "Ticket"].includes(kind);
