@@ -15,7 +15,7 @@ from hearank.domain.status import is_trusted
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.names.matching import match_listed
-from hearank.history.observation.gaps import unobserved_spans
+from hearank.history.observation.gaps import unobserved_spans, unwatched_failures
 from hearank.impact import failure_rates
 from hearank.settings import Settings
 
@@ -128,7 +128,7 @@ def measure_fleet(history: History, settings: Settings) -> Measured:
     since = as_of - min(window, as_of - next(iter(recorded), as_of))
     incidents = merge_incidents(history.all_failures)
     lately = incidents.filter(pl.col("start") >= since)
-    recent = lately.filter(pl.col("outage").is_null())
+    recent = lately.filter(pl.col("outage").is_null()).join(unwatched_failures(history), ["host", "start"], "anti")
     service_intervals = history.service_intervals.with_columns(
         pl.col("gpus").fill_null(settings.fleet.gpus_per_host),
         seconds=_overlap(since, as_of, starts=["in_service_from"], ends=["in_service_until"]),

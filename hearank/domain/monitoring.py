@@ -10,6 +10,7 @@ import polars as pl
 from hearank.core import HOUR, Diagnostic, Span, floor_hour
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import INVENTORY_RECORDS
+from hearank.domain.pace import HOST_HOURS
 from hearank.domain.records import EVENTS, TIME
 
 MAX_XID = 999  # a larger value in a metric is garbage
@@ -83,6 +84,7 @@ class Batch:
     events: pl.DataFrame = field(default_factory=PULLED_EVENTS.to_frame)
     attempts: pl.DataFrame = field(default_factory=ATTEMPTS.to_frame)
     heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
+    host_hours: pl.DataFrame = field(default_factory=HOST_HOURS.to_frame)  # when each host had some that are no errors
     bookmark: str | None = None  # comes back with the source's next request
 
     @property

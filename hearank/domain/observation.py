@@ -19,6 +19,22 @@ OBSERVED = pl.Schema(
     }
 )
 
+# A stretch in which a log had no line of a host, for far longer than is usual for that host.
+LULLS = pl.Schema(
+    {
+        "source": pl.String(),
+        "name": pl.String(),  # the host's, as that log spells it
+        "host": pl.String(),
+        "since": TIME,  # the end of the hour of its last line
+        "until": TIME,  # null while it lasts
+        "noticed": TIME,  # before this, it could not be told from a quiet spell
+    }
+)
+
+# Begins the source of a span that was stated for a file. The others that no monitoring saw are a pulled log's.
+STATED = "import "
+IS_STATED = pl.col("source").str.starts_with(STATED)
+
 # The source of a sighting from before sightings named theirs, where the store cannot tell which it was.
 UNNAMED_SOURCE = "monitoring"
 

@@ -81,13 +81,14 @@ def _record(index: Index, spec: FeatureSpec) -> _Record:
         "key", **{name: values.rank("dense").fill_null(0).cast(pl.Int64) for name, values in fields.items()}
     )
     levels = {name: service_intervals[name].to_numpy() for name in fields}
+    typical_until = pl.col("withdrawn").fill_null(NEVER) * (pl.col("typical") & index.is_watched)
     return _Record(
         host=service_intervals["key"].to_numpy(),
         levels=levels,
         rack=next((level for name, level in levels.items() if name.lower() == f"field.{spec.neighbourhood}"), None),
         incident_day=incidents["time"].to_numpy() / DAY_SECONDS,
         incident_interval=incidents["interval"].cast(pl.Int64).to_numpy(),
-        typical_until=(incidents["withdrawn"].fill_null(NEVER) * incidents["typical"]).to_numpy() / DAY_SECONDS,
+        typical_until=incidents.select(typical_until).to_series().to_numpy() / DAY_SECONDS,
         most=index.history.rules.flapping_at,
         charged=index.record.timeline.events.filter(opens=1)
         .select("key", "time", pl.col("interval").cast(pl.Int64))

@@ -59,7 +59,7 @@ def unseen_decay(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
     kinds = {"count": COUNT_HALF_LIVES, "returned": RETURN_HALF_LIVES} | dict.fromkeys(
         _EVIDENCE_FEATURES, EVIDENCE_HALF_LIVES
     )
-    incidents = index.failures.events.filter("typical")
+    incidents = index.failures.events.filter("typical", index.is_watched)
     unseen = expected_unseen(index, queries, incidents, {days for own in kinds.values() for days in own})
     swapped = index.service_intervals.value(following(pl.col("time")), pl.col("interval"))
     incidents = incidents.with_columns(void_from=pl.when(swapped - pl.col("over") <= _SWAP_SECONDS).then(swapped))

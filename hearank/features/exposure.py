@@ -1,4 +1,4 @@
-"""Exposure: the days in which a interval's hardware was up and observed, and so could have been seen to fail."""
+"""Exposure: the days in which an interval's hardware was up and observed, and so could have been seen to fail."""
 
 import math
 from collections.abc import Iterable
@@ -8,20 +8,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
-from hearank.core import DAY_SECONDS
+from hearank.core import DAY_SECONDS, LATEST
 from hearank.core.arrays import Floats, Integers
+from hearank.domain.records import TIME
 from hearank.features.index import KEY, Index, by_survey
 from hearank.features.shrinkage import totals
 from hearank.features.timeline import NEVER, following, running_latest
 from hearank.history.observation.gaps import Gaps, record_start
 
-_LEAST_UPTIME = 0.01  # of a interval: a host that has failed has been up, whatever its tickets say
+_LEAST_UPTIME = 0.01  # of an interval: a host that has failed has been up, whatever its tickets say
 _PACE_HALF_LIFE_DAYS = 120
 # Rankers read counts through log(1 + count). One whole event adds log 2 to that, but spread thinly over many hosts
 # it would add 1, so events that are only expected are discounted.
 _THINLY_SPREAD = math.log(2)
 _LEAST_HOST_DAYS = 250  # added to the exposure behind a pace, which is otherwise wild in a record's first days
+_SILENCE = ["since", "until", "noticed", "watched"]
+_LAST_SECOND, _DAY_MICROS = int(LATEST.timestamp()), DAY_SECONDS * 1_000_000
 
 
 class _Periods(NamedTuple):
@@ -37,10 +41,26 @@ class _Periods(NamedTuple):
         return cls(rows["interval"].cast(pl.Int64).to_numpy(), since, until)
 
     def faded_days(self, now: float, half_life: float, service_intervals: int) -> Floats:
-        speed = math.log(2) / half_life
-        length = (np.minimum(self.until, now) - self.since).clip(0)
-        days = np.exp(-speed * (now - self.until).clip(0)) * -np.expm1(-speed * length) / speed
-        return totals(self.interval, days, service_intervals)
+        return totals(self.interval, _faded_days(self.since, self.until, now, half_life), service_intervals)
+
+
+class _SharedPeriods(NamedTuple):
+    """The same, for stretches that many intervals have in common, as they do a server's gaps. Each is reckoned once."""
+
+    owners: csr_array  # a row an interval, and a column a stretch
+    stretch: Integers  # of which each of the following is a part
+    since: Floats
+    until: Floats
+
+    def faded_days(self, now: float, half_life: float) -> Floats:
+        days = totals(self.stretch, _faded_days(self.since, self.until, now, half_life), self.owners.shape[1])
+        return np.asarray(self.owners @ days)
+
+
+def _faded_days(since: Floats, until: Floats, now: float, half_life: float) -> Floats:
+    speed = math.log(2) / half_life
+    length = (np.minimum(until, now) - since).clip(0)
+    return np.asarray(np.exp(-speed * (now - until).clip(0)) * -np.expm1(-speed * length) / speed)
 
 
 @dataclass(frozen=True)
@@ -50,7 +70,7 @@ class Exposure:
     now: float  # in days
     served: _Periods
     down: _Periods
-    unobserved: _Periods
+    unobserved: _SharedPeriods
 
     def observed_days(self, half_life: float) -> Floats:
         served, down = (
@@ -58,10 +78,10 @@ class Exposure:
         )
         up = np.maximum(served - down, _LEAST_UPTIME * served)
         observed = up - self.unobserved_days(half_life)
-        return np.where(observed > 1e-9 * up, observed, 0)  # rounding must not leave a sliver of a interval never seen
+        return np.where(observed > 1e-9 * up, observed, 0)  # rounding must not leave a sliver of an interval never seen
 
     def unobserved_days(self, half_life: float) -> Floats:
-        return self.unobserved.faded_days(self.now, half_life, len(self.served.interval))
+        return self.unobserved.faded_days(self.now, half_life)
 
     def faded(self, days: Floats, half_life: float) -> Floats:
         """What events at these times still count for. One that has not happened yet counts for nothing."""
@@ -74,7 +94,8 @@ class Service:
 
     served: _Periods
     down: _Periods
-    gaps: Gaps  # a row for each silence and `interval` of its host, with that interval's `begins` and `ends`
+    gaps: Gaps  # each distinct silence within an interval
+    owners: csr_array  # which intervals have each
 
     @classmethod
     def of(cls, index: Index) -> Self:
@@ -91,9 +112,21 @@ class Service:
             since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
             until=pl.min_horizontal("over", pl.lit(service_intervals["until"]).gather("interval")),
         ).filter(pl.col("until") > pl.col("since") + 1)
-        real = service_intervals.filter(one=1).select("key", "interval", begins="since", ends="until")
-        silences = index.gaps.silences.drop("host").join(real, on="key", maintain_order="left_right")
-        return cls(_Periods.of(service_intervals), _Periods.of(outages), replace(index.gaps, silences=silences))
+        begins, ends = (
+            (pl.col(end).clip(upper_bound=_LAST_SECOND) * 1_000_000).cast(TIME) for end in ("since", "until")
+        )
+        real = service_intervals.filter(one=1).select("key", "interval", begins=begins, ends=ends)
+        silences = (
+            index.gaps.silences.join(real, on="key")
+            .with_columns(since=pl.max_horizontal("since", "begins"), until=pl.min_horizontal("until", "ends"))
+            .filter(pl.col("since") < pl.col("until"))
+        )
+        distinct = silences.select(_SILENCE).unique().sort(_SILENCE)
+        places = (
+            silences.join(distinct.with_row_index("stretch"), on=_SILENCE).select("interval", "stretch").to_numpy().T
+        )
+        owners = csr_array((np.ones(silences.height), tuple(places)), shape=(service_intervals.height, distinct.height))
+        return cls(_Periods.of(service_intervals), _Periods.of(outages), replace(index.gaps, silences=distinct), owners)
 
     def up_days(self, since: float, until: float) -> float:
         """Of all hosts, between two times in days."""
@@ -106,12 +139,7 @@ class Service:
     def exposure_at(self, now: int) -> Exposure:
         """`now` is in seconds."""
         rows, since, until = self.gaps.parts_at(datetime.fromtimestamp(now, UTC))
-        interval, begins, ends = (self.gaps.silences[name].to_numpy()[rows] for name in ("interval", "begins", "ends"))
-        since, until = np.maximum(since // 1_000_000, begins), np.minimum(until // 1_000_000, ends)
-        within = since < until
-        unobserved = _Periods(
-            interval[within].astype(np.int64), since[within] / DAY_SECONDS, until[within] / DAY_SECONDS
-        )
+        unobserved = _SharedPeriods(self.owners, rows, since / _DAY_MICROS, until / _DAY_MICROS)
         return Exposure(now / DAY_SECONDS, self.served, self.down, unobserved)
 
 
@@ -132,7 +160,7 @@ def expected_unseen(
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
     for now, rows, service_intervals in by_survey(queries):
         exposure = service.exposure_at(now)
-        if len(exposure.unobserved.interval):
+        if len(exposure.unobserved.stretch):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
             pace = _THINLY_SPREAD * exposure.faded(days[void_from > now], _PACE_HALF_LIFE_DAYS).sum() / host_days
             for half_life, counts in unseen.items():

@@ -16,7 +16,7 @@ from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, 
 from hearank.history.cards.blame import failure_charges
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
-from hearank.history.observation.gaps import Gaps
+from hearank.history.observation.gaps import Gaps, unwatched_failures
 
 # The columns of a frame of queries.
 KEY = pl.col("key")  # the host's number
@@ -75,6 +75,11 @@ class Index:
         """Its silences have their host's `key`."""
         gaps = Gaps.of(self.history)
         return replace(gaps, silences=self.keyed(gaps.silences))
+
+    @cached_property
+    def is_watched(self) -> pl.Expr:
+        """For the rows of `failures`: whether one fell in time that counts, and so belongs in a rate or a label."""
+        return ~pl.col("row").is_in(unwatched_failures(self.history)["row"].implode())
 
     @cached_property
     def signs(self) -> Timeline:

@@ -34,7 +34,7 @@ def share_to_learn_from(index: Index, horizon_days: int, target: Sequence[str]) 
 
 
 def _failures(index: Index, wanted: pl.Expr, target: Sequence[str]) -> Timeline:
-    failures = index.failures.events.filter(wanted)
+    failures = index.failures.events.filter(wanted, index.is_watched)
     if target:
         failures = failures.filter(pl.col("category").is_in(list(target)))
     return Timeline.of(failures.select("key", "time"), index.hosts.height)

@@ -25,8 +25,9 @@ from hearank.history.deriving import (
 )
 from hearank.history.events.liveness import with_reboots
 from hearank.history.evidence import Pulled, corrected_events, judged_events, renamed
-from hearank.history.fleet import History, observed_until
+from hearank.history.fleet import History, lulls_until, observed_until
 from hearank.history.incidents.deriving import Incidents, revise_incidents
+from hearank.history.observation.lulls import with_returns
 from hearank.history.saving import FRAMES, Header, terms_of
 from hearank.history.state import RECENT, FleetState
 from hearank.history.status.waves import BLACKOUT, WENT_DOWN, revise_reboots
@@ -67,6 +68,7 @@ def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: dat
     frames: dict[str, Any] = {name: saved.frame(name) for name in FRAMES}
     # These may reach past any one time, and a poll may find that a log was not silent.
     spans = observed_until(pl.concat([saved.frame("stated"), logged_spans(store, settings)]), as_of)
+    frames["lulls"] = lulls_until(with_returns(frames["lulls"], store), as_of)
     return History(
         as_of=as_of,
         **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},

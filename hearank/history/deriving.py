@@ -1,6 +1,7 @@
 """Deriving a fleet's whole history from its evidence, by today's policy."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from hearank.core import HOUR, now
 from hearank.domain.cards import logged_inventory_records
 from hearank.domain.installations import RECORDED_SWAPS
 from hearank.domain.monitoring import TELEMETRY
-from hearank.domain.observation import OBSERVED, UNNAMED_SOURCE
+from hearank.domain.observation import OBSERVED, STATED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
@@ -20,6 +21,7 @@ from hearank.history.evidence import Evidence, counted_xids, load_evidence
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
+from hearank.history.observation.lulls import derive_lulls, with_returns
 from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
@@ -49,6 +51,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         intervals, topology = with_domains(intervals, topologies, settings.fleet)
     seen = known.sightings.select("source", "host", since=pl.col("first") - HOUR, until="last", monitored=True)
     corrections = known.corrections.rename({"start": "time"})
+    known = replace(known, lulls=derive_lulls(store, settings, intervals, as_of))
     history = History(
         as_of=as_of,
         service_intervals=intervals.sort("host", "in_service_from", maintain_order=True),
@@ -58,6 +61,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         site_scores=known.site_scores,
         telemetry=hourly,
         observed=pl.concat([seen, stated_spans(known.imports), logged_spans(store, settings)]),
+        lulls=with_returns(known.lulls, store),
         read_until=read_until,
         unreadable=unreadable_sources(store, as_of),
         absences=known.absences,
@@ -126,7 +130,7 @@ def lesser_events(events: pl.DataFrame) -> dict[str, Any]:
 
 def stated_spans(imports: pl.DataFrame) -> pl.DataFrame:
     return imports.drop_nulls("covers_since").select(
-        source=pl.format("import {} ({})", "id", "origin"),
+        source=pl.format(STATED + "{} ({})", "id", "origin"),
         host="host",
         since="covers_since",
         until="covers_until",

@@ -1,7 +1,7 @@
 """Reading the store's evidence as of a time, with one name for each host, and judging its events."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
@@ -11,6 +11,7 @@ from hearank.core import EARLIEST, HOUR, LATEST
 from hearank.core.executors import in_background
 from hearank.domain.liveness import GONE, IS_LIVENESS
 from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
+from hearank.domain.observation import LULLS
 from hearank.domain.records import TIME, as_events
 from hearank.history.events.corrections import apply_corrections
 from hearank.history.events.faults import with_faults
@@ -69,6 +70,7 @@ class Evidence:
     pulled: Pulled
     filed: pl.DataFrame
     expires: datetime  # the next time at which anything else that is stored happens
+    lulls: pl.DataFrame = field(default_factory=LULLS.to_frame)  # once the hosts are known; not cut at the time
 
 
 def load_evidence(

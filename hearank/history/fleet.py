@@ -11,7 +11,7 @@ import polars as pl
 from hearank.domain.attempts import SHARED_BLAME
 from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
-from hearank.domain.observation import OBSERVED
+from hearank.domain.observation import LULLS, OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
 from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
 from hearank.history.incidents.deriving import derive_incidents
@@ -46,6 +46,8 @@ class History:
     telemetry: pl.LazyFrame = field(default_factory=lambda: TELEMETRY.to_frame().lazy())
     # What monitoring saw, and what users said that files cover. `observation.py` adds the files that state no span.
     observed: pl.DataFrame = field(default_factory=OBSERVED.to_frame)
+    # The exceptions to what logs observed, which is otherwise every host.
+    lulls: pl.DataFrame = field(default_factory=LULLS.to_frame)
     # How far each source that is pulled has been read.
     read_until: Mapping[str, datetime] = field(default_factory=dict)
     # Since when each source has been down, if its last pull failed.
@@ -135,7 +137,7 @@ class History:
         own: dict[str, Any] = dict(
             zip(kinds, pl.collect_all(getattr(self, name).lazy().filter(is_wanted) for name in kinds), strict=True)
         )
-        return replace(self, **own, observed=self.observed.clear(), whole=self)
+        return replace(self, **own, observed=self.observed.clear(), lulls=self.lulls.clear(), whole=self)
 
     def is_unsettled(self, at: datetime) -> bool:
         if at < self.as_of and was_unsettled(self.reboots, at):
@@ -182,6 +184,7 @@ class History:
             shared_blame=self.shared_blame.filter(pl.col("time") < as_of),
             telemetry=self.telemetry.filter(pl.col("time") <= as_of),
             observed=observed_until(self.observed, as_of),
+            lulls=lulls_until(self.lulls, as_of),
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
             unreadable={source: since for source, since in self.unreadable.items() if since <= as_of},
             absences=absences,
@@ -208,3 +211,9 @@ def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
 
 def observed_until(observed: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
     return observed.filter(pl.col("since") < as_of).with_columns(pl.col("until").clip(upper_bound=as_of))
+
+
+def lulls_until(lulls: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
+    if lulls.is_empty():
+        return lulls
+    return lulls.filter(pl.col("noticed") < as_of).with_columns(pl.when(pl.col("until") < as_of).then("until"))

@@ -12,6 +12,7 @@ from hearank.history.deriving import stated_spans, watermarks
 from hearank.history.events.policy import load_policy
 from hearank.history.evidence import NEVER, Evidence, counted_xids
 from hearank.history.fleet import History
+from hearank.history.observation.lulls import heeded_logs
 from hearank.history.state import FleetState
 from hearank.settings import Settings
 from hearank.store import Store
@@ -76,6 +77,7 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         **{f"unfinished_{name}": rows for name, rows in unfinished._asdict().items()},
         "old_warnings": state.old_warnings.collect(),
         "observed": history.observed.filter("monitored"),
+        "lulls": known.lulls,
         "stated": stated_spans(known.imports),
         "last_monitored": state.recent.last_monitored,
         "listed": history.listed.to_frame(),
@@ -97,6 +99,7 @@ def terms_of(settings: Settings) -> str:
         settings.incidents.model_dump_json(exclude={"policy"}),
         load_policy(settings.incidents.policy).model_dump_json(),
         (servers, prometheus.retire_after, prometheus.series_outcomes),
+        heeded_logs(settings),
     )
     return hashlib.sha256(repr(terms).encode()).hexdigest()
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME, metadata_columns
 from hearank.features.index import INTERVAL, KEY, Index
 from hearank.history.incidents.merging import lazy_incidents
@@ -24,7 +25,9 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
     hosts = index.in_service([as_of]).select(
         KEY, index.names()[1], *(index.service_intervals.value(pl.col(name), INTERVAL).alias(name) for name in columns)
     )
-    gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH).group_by("host").len("gaps_30d")
+    gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH)
+    are_telling = (pl.col("until") - pl.col("since")).sum().over("host") > UNOBSERVED_AFTER
+    gaps = gaps.filter(are_telling).group_by("host").len("gaps_30d")
     cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))
     for more in (gaps, cut_off):
         hosts = hosts.join(more, on="host", how="left")

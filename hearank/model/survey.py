@@ -17,7 +17,7 @@ from hearank.domain.records import metadata_columns
 from hearank.features.index import Index
 from hearank.features.table import add_features, surveyed_features
 from hearank.history.events.liveness import IS_REBOOT
-from hearank.history.fleet import History
+from hearank.history.fleet import History, lulls_until
 from hearank.history.state import FleetState
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import standing_facts, with_record
@@ -105,6 +105,8 @@ def past_digest(state: FleetState, at: datetime) -> list[int]:
         .collect(),
         history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
         spans.with_columns(pl.col("until").clip(upper_bound=at)),
+        lulls_until(history.lulls, at),
+        history.absences.filter(pl.col("end").is_between(state.recent_from, at)).select("host", "start", "end"),
     )
     return [int(rows.hash_rows().sum()) if rows.height else 0 for rows in parts]
 

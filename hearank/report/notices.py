@@ -35,7 +35,7 @@ def _placed(report: Report) -> Iterator[tuple[Place, Diagnostic]]:
     troubled = {feed.source: feed.problem for feed in report.sources.sources if feed.problem}
     yield from (("sources", one) for one in report.sources.diagnostics if str(one) not in troubled.values())
     for one in report.risks.diagnostics:
-        if one.code in ("source.down", "source.behind", "source.silent"):
+        if one.code in ("source.down", "source.behind", "source.silent", "source.partial"):
             if one.subject.names[0] not in troubled:
                 yield "sources", replace(one, message=f"When the list was made: {one.message}", remedy="")
         elif one.code not in _UNOBSERVED:

@@ -40,6 +40,7 @@ class Request:
     read: Sequence[Span] = ()
     memory: Memory | None = None  # without it, no liveness is read
     bookmark: str | None = None  # of its last batch that had one
+    overdue: frozenset[str] = frozenset()  # in a poll of a log: the hosts whose next line is news
 
     @property
     def is_poll(self) -> bool:

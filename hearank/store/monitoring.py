@@ -22,6 +22,7 @@ from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
 from hearank.store.directory import Store
 from hearank.store.log_events import add_log_events, log_events_in
+from hearank.store.log_runs import add_hours, add_polled_hours
 from hearank.store.sql import query_frame, to_rows
 
 _RUNS = pl.Schema({"last": TIME, "lineup": pl.Int64(), "first": TIME})
@@ -58,6 +59,11 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
         _add_gaps(connection, source, batch)
         for span in batch.heard:
             _add_span(connection, "heard_spans", source, span)
+        if is_poll:
+            add_polled_hours(connection, source, batch.host_hours)
+        else:
+            for span in add_hours(connection, source, batch.host_hours, batch.span[1]):
+                _add_span(connection, "counted_spans", source, span)
         if batch.span[0] < batch.span[1]:
             _add_span(connection, "read_spans", source, batch.span)
         if new or killed or others or not is_poll:
@@ -85,6 +91,9 @@ def forget_log_source(store: Store, source: str) -> None:
             "pulled_events",
             "bookmarks",
             "heard_spans",
+            "counted_spans",
+            "log_runs",
+            "polled_hours",
             "read_spans",
             "monitoring_gaps",
             "sources_down",
@@ -104,6 +113,12 @@ def read_heard(store: Store) -> dict[str, list[Span]]:
     """The spans in which each log source had anything to say, in order."""
     with store.reading(needs_format=3) as connection:
         return _read_spans(connection, "heard_spans")
+
+
+def read_counted(store: Store) -> dict[str, list[Span]]:
+    """The spans in which each log source had lines that count towards some host's pace, in order."""
+    with store.reading(needs_format=6) as connection:
+        return _read_spans(connection, "counted_spans")
 
 
 def read_empty_hours(store: Store, source: str, found_since: datetime) -> list[Span]:

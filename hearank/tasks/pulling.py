@@ -11,7 +11,7 @@ from hearank.core import HOUR, Diagnostic, HearankError, Span, StoreError, now, 
 from hearank.domain.monitoring import GAPS, Batch
 from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
-from hearank.store import Store, log_events, monitoring, site_scores, sources, telemetry
+from hearank.store import Store, log_events, log_runs, monitoring, site_scores, sources, telemetry
 from hearank.store.liveness import Beliefs
 
 # Thanos calls it a success when the store that holds some hours is down, so an empty answer is not believed at once.
@@ -46,6 +46,8 @@ def pull_source(store: Store, settings: Settings, source: Source, request: Reque
     """Read, save, and note in the store how it ended. A failure of the source is in the result, and is not raised."""
     pull, answered = Pull(source.name, unit=source.unit), False
     read, bookmark = _trusted_spans(store, source.name), log_events.read_bookmark(store, source.name)
+    if request.is_poll and read and not source.sees_hosts:
+        request = replace(request, overdue=log_runs.read_overdue(store, source.name, read[-1][1]))
     # A list that is made as of the request's end must find the source down by then.
     began = request.end if now() - request.end < HOUR else now()
     try:
@@ -83,7 +85,8 @@ def _trusted_spans(store: Store, source: str) -> list[Span]:
 
 def _as_poll(batch: Batch) -> Batch | None:
     """It marks no time as read, so that the ingest goes over the same time and adds whatever came late."""
-    if batch.bookmark or batch.heard or batch.changes.height or batch.events.height or batch.attempts.height:
+    found = batch.changes, batch.events, batch.attempts, batch.host_hours
+    if batch.bookmark or batch.heard or any(rows.height for rows in found):
         return replace(batch, span=(batch.span[1], batch.span[1]), gaps=GAPS.to_frame())
     return None
 

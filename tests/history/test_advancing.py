@@ -82,6 +82,17 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     assert advanced >= 5
 
 
+def test_hosts_that_leave_a_log_and_return_are_advanced_as_they_are_rebuilt(tmp_path):
+    site, seen = Site(tmp_path), set()
+    surveyor = Surveyor(site.store, SETTINGS)
+    for away, is_poll in ((None, False), (HOSTS[0], False), (HOSTS[0], True), (None, True)):
+        site.now += MINUTE if is_poll else 2 * DAY
+        site.log_chatter(away, is_poll=is_poll)
+        check_against_a_rebuild(site, surveyor)
+        seen.add(tuple(surveyor.state_at(site.now).recent.lulls["until"].is_null()))
+    assert seen == {(), (True,), (False,)}
+
+
 @pytest.mark.parametrize(
     "news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume", "silence_or_return", "lose_or_regain_gpu"]
 )

@@ -3,20 +3,26 @@
 import json
 from dataclasses import replace
 
+import polars as pl
 import pytest
 
+from hearank.core import DAY
 from hearank.core.errors import SourceError
+from hearank.domain.monitoring import Batch
 from hearank.domain.observation import Coverage
 from hearank.features.index import Index
 from hearank.features.labels import add_labels, share_to_learn_from
 from hearank.history.diagnostics.caveats import record_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation.gaps import record_start, unobserved_hosts, unobserved_spans
+from hearank.history.status.absences import ABSENCES
 from hearank.publish.metrics import list_metrics
 from hearank.queries.sources import list_sources
 from hearank.settings import Settings
 from hearank.store import journal, lists
 from hearank.store.evidence import add_import
+from hearank.store.monitoring import add_batch
+from hearank.store.sources import add_log_source
 from tests.support import track_record
 from tests.support.diagnostics import codes, unwrapped
 from tests.support.fleets import START, day, failure, fill, frames, history_of, interval
@@ -31,7 +37,7 @@ def history_at(store, number, settings=None):
 
 def gaps(store, number):
     spans = unobserved_spans(history_at(store, number)).sort("host", "since").rows()
-    return [(host, (since - START).days, (until - START).days) for host, since, until in spans]
+    return [(host, (since - START) / DAY, (until - START) / DAY) for host, since, until in spans]
 
 
 def flagged(store, number):
@@ -45,14 +51,61 @@ def cover(store, since, until, failures=(), host=None):
     add_import(store, "t.csv", events=frames([], [*failures])[1], covers=Coverage(day(since), day(until), host))
 
 
-def test_unread_days_and_silent_hosts_are_unobserved_but_a_short_silence_is_not(store):
+def test_unread_days_and_silent_hosts_are_unobserved_however_short_the_silence(store):
     seen = [sighting("a", 0, 30), sighting("b", 0, 3), sighting("b", 3.5, 20), sighting("b", 22, 30)]
     source = made_up_source("east", seen, [("a", day(1), 79)])
     pull(store, [source], 0, 10)
     pull(store, [source], 15, 30)
-    assert gaps(store, 30) == [("a", 10, 15), ("b", 10, 15), ("b", 20, 22)]
+    assert gaps(store, 30) == [("a", 10, 15), ("b", 3, 3.5), ("b", 10, 15), ("b", 20, 22)]
     pull(store, [source], 0, 30)
-    assert gaps(store, 30) == [("b", 20, 22)]
+    assert gaps(store, 30) == [("b", 3, 3.5), ("b", 20, 22)]
+
+
+def test_the_wait_for_the_next_ingest_is_no_gap_even_if_a_poll_finds_a_failure(store):
+    fill(store, [interval("a"), interval("b")], [failure("a", 1), failure("a", 10.05, 10.1)])
+    pull(store, [made_up_source("east", [sighting(host, 0, 30) for host in "ab"])], 0, 10)
+    assert gaps(store, 10.2) == []
+    assert gaps(store, 10.5) == [("a", 10, 10.05), ("a", 10.1, 10.5), ("b", 10, 10.5)]
+
+
+def test_minutes_in_which_a_server_lost_a_host_are_unobserved_unless_a_replica_saw_it(store):
+    fill(store, [interval("a"), interval("b")], [failure("a", 1)])
+    servers = [
+        made_up_source(name, [sighting(host, 0, 5) for host in hosts]) for name, hosts in (("1", "ab"), ("2", "b"))
+    ]
+    pull(store, servers, 0, 5)
+    lost = [{"host": host, "server": "1", "start": day(2), "end": day(2.0125)} for host in "ab"]
+    history = replace(history_at(store, 5), absences=pl.DataFrame(lost, ABSENCES))
+    assert unobserved_spans(history).rows() == [("a", day(2), day(2.0125))]
+
+
+@pytest.mark.parametrize("are_sparse", [False, True])
+def test_tickets_hide_no_gap_unless_they_hold_what_monitoring_sees(store, are_sparse):
+    hosts = [f"h{number}" for number in range(60)]
+    xids = [(host, day(number + 0.5), 79) for number, host in enumerate(hosts) if not 30 <= number < 40]
+    ticketed = list(enumerate(hosts))[:: 1 + are_sparse]
+    tickets = [failure(host, number + 0.51) for number, host in ticketed]
+    # Monitoring is blind to some faults too, so even sparse tickets open incidents enough to show a pace.
+    tickets += [failure(host, (number + 20) % 60 + 0.25) for number, host in ticketed]
+    fill(store, [interval(host) for host in hosts], tickets)
+    source = made_up_source("east", [sighting(host, 0, 60) for host in hosts], xids)
+    for span in ((0, 30), (40, 60)):
+        pull(store, [source], *span)
+    assert [gap for gap in gaps(store, 60) if gap[0] == "h1"] == [("h1", 30, 40)] * are_sparse
+
+    # A ticket from a gap counts against its host, but the host's time there still says nothing of the fleet.
+    index = Index.of(history_at(store, 60))
+    rows = add_labels(index, index.queries([day(32)]), 7).with_columns(index.names()).filter(host="h34")
+    assert rows.select("failed", "observed").row(0) == ((False, 0) if are_sparse else (True, 1))
+    assert "h34" in index.history.failures.filter(pl.col("start").is_between(day(34), day(35)))["host"]
+
+
+def test_an_old_ticket_does_not_vouch_for_a_log_that_is_not_read(store):
+    fill(store, [interval("a")], [failure("a", 1)])
+    add_log_source(store, "loki")
+    add_batch(store, "loki", Batch((day(5), day(10)), heard=((day(5), day(10)),)))
+    assert gaps(store, 20) == [("a", 10, 20)]
+    assert flagged(store, 20) == [("a", "loki", 10)]
 
 
 def test_a_row_counts_for_the_share_of_its_horizon_that_was_observed(store):

@@ -13,6 +13,7 @@ from hearank.domain.cards import IDENTITY_SIGNAL
 from hearank.domain.faults import Fault, as_changes
 from hearank.domain.line_filter import LineFilter
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, Batch
+from hearank.domain.pace import HOST_HOURS, hour_number, hour_start
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import as_events, as_service_intervals
 from hearank.settings import Settings
@@ -106,6 +107,15 @@ class Site:
         host, time = self.host(), self.moment(MINUTE)
         xid = {"host": host, "start": time, "source": "log", "signal": "xid", "xid": 79, "gpu": "0000:3b:00"}
         self.log([self.identity(host, time), xid])
+
+    def log_chatter(self, away, *, is_poll):
+        """Every host but one has ordinary lines. A poll finds this hour's, and an ingest those of two days."""
+        hour = hour_number(self.now - MINUTE)
+        first = hour if is_poll else hour - 48
+        rows = [(host, first, hour) for host in HOSTS if host != away]
+        span = (self.now, self.now) if is_poll else (hour_start(first), self.now)
+        hours = pl.DataFrame(rows, HOST_HOURS, orient="row")
+        monitoring.add_batch(self.store, "loki", Batch(span, heard=((hour_start(first), self.now),), host_hours=hours))
 
     def drain_or_resume(self):
         host = self.random.choice(HOSTS[:2])

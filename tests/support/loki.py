@@ -1,6 +1,7 @@
 """A mock of Loki's `query_range`, written from its API reference, since no package source has the server.
 
-It knows stream selectors, line filters and label filters. As Loki does, it gives no sign that a page was cut short,
+It knows stream selectors, line filters, label filters, the lists of labels and their values, and hourly counts by a
+label. As Loki does, it gives no sign that a page was cut short,
 keeps order only within a stream, and sends its errors as plain text.
 """
 
@@ -16,6 +17,9 @@ from tests.support.gateway import gateway
 _TEXT = r'"(?:[^"\\]|\\.)*"'
 _MATCHER = rf"\s*(\w+)\s*(=~|!~|!=|=)\s*({_TEXT})\s*"
 _STAGE = re.compile(rf"\s*(?:(\|=|\|~|!=|!~)\s*({_TEXT})|\|{_MATCHER})\s*")
+_COUNT = re.compile(r"sum by \((\w+)\) \(count_over_time\((.*) \[1h\]\)\)")
+_ROUTE = re.compile(r"/loki/api/v1/(?:query_range|(labels)|label/(\w+)/values)")
+_HOUR, _MOST_SERIES = 3600 * 10**9, 500
 _LONGEST_RANGE = 721 * 3600 * 10**9
 
 
@@ -35,24 +39,54 @@ class MockLoki:
 
     def respond(self, exchange):
         address = urlsplit(exchange.path)
-        if address.path != "/loki/api/v1/query_range":
+        if not (route := _ROUTE.fullmatch(address.path)):
             return exchange.reply(404, b"404 page not found\n")
         if self.tenant and not exchange.headers["X-Scope-OrgID"]:
             return exchange.reply(401, b"no org id\n")
         self.queries.append(parameters := dict(parse_qsl(address.query)))
         try:
-            page = self._page(**parameters)
+            if route[1] or route[2]:
+                data = self._names(route[2], **parameters)
+            elif count := _COUNT.fullmatch(parameters["query"]):
+                data = self._counts(*count.groups(), **parameters)
+            else:
+                data = self._streams(self._page(**parameters), exchange.headers["X-Scope-OrgID"])
         except (ValueError, pl.exceptions.ComputeError) as error:
             return exchange.reply(400, f"{error}\n".encode())
-        if self.tenant and self.tenant not in exchange.headers["X-Scope-OrgID"].split("|"):
+        document = {"status": "success"} | ({"data": data} if data else {})
+        return exchange.reply(200, json.dumps(document).encode(), Content_Type="application/json")
+
+    def _streams(self, page, tenants):
+        if self.tenant and self.tenant not in tenants.split("|"):
             page = page.clear()
         streams = {}
         for row in page.iter_rows(named=True):
             value = [str(row.pop("time")), row.pop("line")]
             streams.setdefault(tuple(label for label in row.items() if label[1]), []).append(value)
         result = [{"stream": dict(labels), "values": values} for labels, values in sorted(streams.items())]
-        document = {"status": "success", "data": {"resultType": "streams", "result": result, "stats": {}}}
-        return exchange.reply(200, json.dumps(document).encode(), Content_Type="application/json")
+        return {"resultType": "streams", "result": result, "stats": {}}
+
+    def _names(self, label, query, start, end):
+        found = self._lines(query, int(start), int(end)).drop("time", "line").collect()
+        return found[label].drop_nulls().unique().to_list() if label else [one.name for one in found if one.count()]
+
+    def _counts(self, label, lines, start, end, step, **_):
+        """Each is of the hour that ends at its time."""
+        assert (step, int(start) % _HOUR) == ("3600", 0)
+        found = self._lines(lines, int(start) - _HOUR + 1, int(end) + 1)
+        series = {}
+        for name, time, count in (
+            found.group_by(label, -(-pl.col("time") // _HOUR) * 3600).len().collect().sort("time").rows()
+        ):
+            series.setdefault(name, []).append([time, str(count)])
+        if len(series) > _MOST_SERIES:
+            raise ValueError(f"maximum of series ({_MOST_SERIES}) reached for a single query")
+        result = [{"metric": {label: name}, "values": values} for name, values in series.items()]
+        return {"resultType": "matrix", "result": result, "stats": {}}
+
+    def _lines(self, query, start, end):
+        first, last = self.lines["time"].search_sorted([start, end])
+        return self.lines[first:last].lazy().filter(*self._conditions(query))
 
     def _page(self, query, start, end, limit="100", direction="backward", **_):
         start, end = (int(time) * (10**9 if len(time) <= 10 else 1) for time in (start, end))
@@ -62,8 +96,7 @@ class MockLoki:
             )
         if end - start > _LONGEST_RANGE:
             raise ValueError("the query time range exceeds the limit")
-        first, last = self.lines["time"].search_sorted([start, end])
-        found = self.lines[first:last].lazy().filter(*self._conditions(query))
+        found = self._lines(query, start, end)
         return (found.head(limit) if direction.lower() == "forward" else found.tail(limit).reverse()).collect()
 
     def _conditions(self, query):

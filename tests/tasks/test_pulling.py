@@ -122,17 +122,19 @@ def test_a_list_that_cannot_be_published_is_still_shown(site, command):
 
 
 @pytest.mark.parametrize(
-    ("reporting", "read_until", "state", "since", "unobserved", "code"),
+    ("reporting", "read_until", "state", "since", "unobserved", "silent", "code"),
     [
-        (20, 10, "ok", None, 0, None),
-        (19, 10, "ok", None, 1, "hosts.unobserved"),
-        (15, 10, "partial", day(5), 5, "hosts.unobserved"),
-        (0, 10, "silent", day(5), 20, "source.silent"),
-        (20, 9.75, "ok", None, 0, None),
-        (20, 9.5, "behind", day(9.5), 20, "source.behind"),
+        (20, 10, "ok", None, 0, 0, None),
+        (19, 10, "ok", None, 0, 1, None),
+        (15, 10, "partial", day(5), 0, 5, "source.partial"),
+        (5, 10, "partial", day(5), 15, 0, "hosts.unobserved"),
+        (0, 10, "silent", day(5), 20, 0, "source.silent"),
+        (20, 9.75, "ok", None, 0, 0, None),
+        (20, 9.5, "behind", day(9.5), 20, 0, "source.behind"),
+        (19, 9.5, "behind", day(9.5), 19, 1, "source.behind"),
     ],
 )
-def test_each_state_has_one_diagnostic_at_most(store, reporting, read_until, state, since, unobserved, code):
+def test_each_state_has_one_diagnostic_at_most(store, reporting, read_until, state, since, unobserved, silent, code):
     hosts = HOSTS[:20]
     fill(store, [interval(host) for host in hosts])
     sightings = [sighting(host, 0, 10 if number < reporting else 5) for number, host in enumerate(hosts)]
@@ -140,7 +142,17 @@ def test_each_state_has_one_diagnostic_at_most(store, reporting, read_until, sta
     found = list_sources(store, Settings(), load_history(store, Settings(), day(10)))
     (feed,) = found.sources
     assert (feed.state, feed.since, feed.hosts, feed.unobserved_hosts) == (state, since, 20, unobserved)
+    assert feed.silent_hosts == silent
     assert (found.unobserved_hosts, codes(found.diagnostics)) == (unobserved, [code] if code else [])
+
+
+def test_a_silent_host_does_not_leave_the_list_without_a_word(store):
+    pull(store, [made_up_source("east", [sighting("lost", 0, 5), *(sighting(host, 0, 40) for host in HOSTS)])], 0, 40)
+    before, after, later = (
+        list_sources(store, Settings(), load_history(store, Settings(), day(n))) for n in (18, 20, 27)
+    )
+    assert (before.sources[0].silent_hosts, before.diagnostics, later.diagnostics) == (1, (), ())
+    assert [(one.code, "(lost)" in one.message) for one in after.diagnostics] == [("hosts.retired", True)]
 
 
 def test_only_a_source_in_use_is_down_and_only_from_its_failure_on(store):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR, Diagnostic, Subject, count_of, did_you_mean, format_time, some_of
+from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import as_service_intervals
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
@@ -59,7 +60,9 @@ def _hole_caveats(history: History) -> Iterator[Diagnostic]:
     resumed = history.observed.filter(~pl.col("monitored"), pl.col("since") > history.as_of - _LATELY)["since"]
     if resumed.is_empty():
         return
-    holes = unobserved_spans(history).filter(pl.col("until").is_in(resumed.implode()))
+    holes = unobserved_spans(history).filter(
+        pl.col("until").is_in(resumed.implode()), pl.col("until") - pl.col("since") > UNOBSERVED_AFTER
+    )
     for (until,), rows in holes.sort("until").group_by("until", maintain_order=True):
         hosts = hosts_in(rows)
         message = (

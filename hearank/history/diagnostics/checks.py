@@ -41,8 +41,7 @@ def check_gaps(source: str, read: Sequence[Span], gaps: pl.DataFrame, at: dateti
     if not gaps.is_empty():
         message = (
             f"Monitoring gap: no host reported to {source} for about {gaps['minutes'].sum():,} minutes of the last "
-            f"{_RECENT.days} days read, most lately in the hour before {format_time(gaps.item(-1, 'time'))}. A gap of "
-            "a day or more counts as unobserved."
+            f"{_RECENT.days} days read, most lately in the hour before {format_time(gaps.item(-1, 'time'))}."
         )
         remedy = "To fill one, import kernel logs with --covers-from and --covers-until."
         yield Diagnostic("gaps.no-host-reported", "warning", subject, message, remedy)

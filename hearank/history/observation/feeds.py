@@ -13,16 +13,20 @@ import polars as pl
 
 from hearank.core import LATEST, Diagnostic, Subject, count_of, floor_hour, format_duration, format_time, some_of
 from hearank.core.display import Displayed
+from hearank.domain.liveness import ANSWERS
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
+from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import FILES, last_observed, unobserved_hosts
+from hearank.history.observation.gaps import FILES, last_observed
+from hearank.history.status.hosts import host_statuses
 from hearank.settings.logs import LogSourceSettings
 
 # Files that state no span cannot tell a quiet fleet from an export that has stopped.
 _FILES_QUIET_FOR = timedelta(days=7)
-_MOST_UNOBSERVED = 0.1
+_MOST_LOST = 0.1
+_RETIRED_LATELY = timedelta(days=7)
 
 State = Literal["ok", "down", "behind", "silent", "partial", "unused"]
 
@@ -40,7 +44,8 @@ class Feed:
     read_until: Annotated[datetime | None, "How far it was read. For files, the end of the last span that was stated."]
     newest_data: Annotated[datetime | None, "The newest thing that it gave."]
     hosts: Annotated[int, "How many it was the last to observe."]
-    unobserved_hosts: Annotated[int, "How many of those it no longer does."]
+    unobserved_hosts: Annotated[int, "How many of those have the status `unobserved`."]
+    silent_hosts: Annotated[int, "How many have the status `silent`: they stopped, while it hears others."] = 0
 
 
 @dataclass(frozen=True)
@@ -78,28 +83,34 @@ def judge_sources(history: History, pulled: Sequence[Standing], imported_starts:
     feed = (
         pl.when(pl.col("source").is_in(names)).then("source").when(pl.col("source").is_not_null()).then(pl.lit(FILES))
     )
-    last, unobserved = (hosts.with_columns(feed=feed) for hosts in (last_observed(history), unobserved_hosts(history)))
+    last = last_observed(history).with_columns(feed=feed)
+    # A host is told of by its one status, so a source that has lost it does not tell of it again.
+    troubled = host_statuses(history).join(last.drop("until"), on="host").rename({"status_since": "until"}).sort("host")
+    unobserved, silent = (troubled.filter(has_status(status)) for status in (Status.UNOBSERVED, Status.SILENT))
     counts = dict(last["feed"].value_counts().iter_rows())
     unnamed = [Standing(UNNAMED_SOURCE, history.monitored_until, history.monitored_until)] * (UNNAMED_SOURCE in counts)
     any_read = any(source.read_until for source in pulled)
     files = []
-    if FILES in counts or not any_read:
+    if FILES in counts or not any_read or not last["monitored"].all():
         files = _files(history, last, imported_starts() if any(source.log for source in pulled) else None)
 
     feeds, diagnostics = [], []
     for source in (*pulled, *unnamed, *files):
         hosts, lost = counts.get(source.name, 0), unobserved.filter(feed=source.name)
+        quiet = silent.filter(feed=source.name)
         if source.name == FILES:
             state, since, diagnostic = _judge_files(source, history.as_of, lost, alone=not any_read)
         else:
-            state, since, diagnostic = _judge(source, history.as_of, hosts, lost)
+            state, since, diagnostic = _judge(source, history.as_of, hosts, lost, quiet)
         problem = None if state in ("ok", "unused") else str(diagnostic)
-        feeds.append(Feed(source.name, state, since, problem, source.read_until, source.newest_data, hosts, len(lost)))
+        reach = source.read_until, source.newest_data
+        feeds.append(Feed(source.name, state, since, problem, *reach, hosts, lost.height, quiet.height))
         diagnostics += [diagnostic] if diagnostic else []
     if (unseen := unobserved.filter(pl.col("source").is_null())).height:
         message = f"No source has ever observed {_named(unseen)}, so no failure of theirs would be seen."
         remedy = "Check their exporters, and fleet.aliases."
         diagnostics.append(Diagnostic("hosts.never-observed", "warning", _hosts(unseen), message, remedy))
+    diagnostics += _retired(history)
     return Sources(history.as_of, history.simulated, feeds, unobserved.height, tuple(diagnostics))
 
 
@@ -121,7 +132,7 @@ def silence_of(source: Standing, leaves: str = "") -> Diagnostic | None:
     return Diagnostic("source.silent", "warning", Subject("source", name), message, remedy)
 
 
-def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame) -> _Verdict:
+def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame, silent: pl.DataFrame) -> _Verdict:
     """The gravest trouble alone, so that exporters are blamed only where their server answers and has been read."""
     name, read, newest, leaves = source.name, source.read_until, source.newest_data, _leaves(lost)
     subject, recently = Subject("source", name), at - UNOBSERVED_AFTER
@@ -139,17 +150,49 @@ def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame) -> _V
         since = f" since {format_time(newest)}" if newest else ""
         message, remedy = f"{name} answers, but has had no GPU's metrics{since}.{leaves}", "Check what it scrapes."
         return _Verdict("silent", newest, Diagnostic("source.silent", "warning", subject, message, remedy))
-    if lost.is_empty():
-        return _Verdict("ok")
-    first = lost["until"].sort()[0]
-    message = (
-        f"{_named(lost)} stopped reporting to {name}, the first at {format_time(first)}, "
-        "so the record may lack failures of theirs."
-    )
-    diagnostic = Diagnostic("hosts.unobserved", "warning", _hosts(lost), message, "Check their exporters.")
-    if lost.height > _MOST_UNOBSERVED * hosts:
-        return _Verdict("partial", first, diagnostic)
+    return _judge_losses(name, hosts, lost, silent)
+
+
+def _judge_losses(name: str, hosts: int, lost: pl.DataFrame, silent: pl.DataFrame) -> _Verdict:
+    """A source that works. A few silent hosts are no trouble of its own, and their status tells of them."""
+    is_partial = lost.height + silent.height > _MOST_LOST * hosts
+    diagnostic = None
+    if lost.height:
+        message = (
+            f"{name} has not observed {_named(lost)} lately, the first since {format_time(lost['until'].sort()[0])}, "
+            "so the record may lack failures of theirs."
+        )
+        diagnostic = Diagnostic("hosts.unobserved", "warning", _hosts(lost), message, "Check their exporters.")
+    elif is_partial:
+        message = f"{name} has {count_of(silent.height, 'silent host')} among its {hosts:,}."
+        remedy = "If they are running, check what carries their metrics or logs to it."
+        diagnostic = Diagnostic("source.partial", "warning", Subject("source", name), message, remedy)
+    if is_partial:
+        return _Verdict("partial", pl.concat([lost["until"], silent["until"]]).sort()[0], diagnostic)
     return _Verdict("ok", None, diagnostic)
+
+
+def _retired(history: History) -> list[Diagnostic]:
+    """A host that leaves service by silence leaves every list, though a scheduler may still have it."""
+    ended = history.service_intervals.select("host", until="in_service_until").drop_nulls()
+    if ended.is_empty() or not history.read_until:
+        return []
+    absent = history.absences.filter(pl.col("end").is_null())
+    running, let_go = (
+        pl.col("host").is_in(absent.filter(so)["host"].implode())
+        for so in (pl.col("detail") == ANSWERS, pl.col("planned").is_in(["scaled in", "powered down"]))
+    )
+    gone = ended.filter(running | ((pl.col("until") > history.as_of - _RETIRED_LATELY) & ~let_go)).select("host")
+    for staying in (history.serving["host"], history.listed) if gone.height else ():
+        gone = gone.filter(~pl.col("host").is_in(staying.implode()))
+    if gone.is_empty():
+        return []
+    message = (
+        f"{_named(gone.unique().sort('host'))} left service after being silent for `prometheus.retire_after`. "
+        "Lists and exclude lists no longer have such a host, and a scheduler that does may give it jobs."
+    )
+    remedy = "Take it out of the scheduler, or mend its exporter. A host that a hosts table names stays, as `silent`."
+    return [Diagnostic("hosts.retired", "warning", Subject("fleet"), message, remedy)]
 
 
 def _files(history: History, last: pl.DataFrame, imported_starts: pl.Series | None) -> list[Standing]:

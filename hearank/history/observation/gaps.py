@@ -1,6 +1,6 @@
 """When each host went unobserved. Taking that time for health would teach that hosts have stopped failing.
 
-A host is observed while monitoring sees it, while a file covers it, and while it is known to be down.
+A host is observed while a pulled source hears it, while a file covers it, and while it is known to be down.
 """
 
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from hearank.core import DAY, EARLIEST, LATEST
+from hearank.core import DAY, EARLIEST, HOUR, LATEST
 from hearank.core.arrays import Flags, Integers
 from hearank.core.times import to_micros
-from hearank.domain.observation import UNOBSERVED_AFTER
+from hearank.domain.observation import IS_STATED, UNOBSERVED_AFTER
 from hearank.domain.records import TIME
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
@@ -22,29 +22,26 @@ from hearank.history.observation.file_record import USUAL_GAPS, FileRecord, beli
 from hearank.history.runs import bridge, latest_before
 
 FILES = "imported files"  # the source, where none of them states its span
-# A shorter silence hides little: error metrics keep their value, so the next reading shows what happened.
-_SHORTEST_GAP = DAY
+# A failure that is reported this soon after a host fell quiet is why it did.
+_EXPLAINS_FOR = DAY
 _SINCE, _UNTIL = pl.col("since"), pl.col("until")
 _ENDS = "since", "until"
+_SECOND = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
 class Gaps:
     """The unobserved time of a history, as it seemed at any moment of it."""
 
-    # `host`, `since` and `until` for the time that neither monitoring nor a stated span covers, and whether the
-    # host had been `monitored` by then. A caller may join further columns on.
+    # `host`, `since` and `until` for the time that no pulled source or stated span covers, when it was `noticed`, and
+    # whether a pulled source had `watched` the host by then. A caller may join further columns on.
     silences: pl.DataFrame
     files: FileRecord
     start: datetime  # of the record
 
     @classmethod
     def of(cls, history: History) -> Self:
-        files = history.file_record
-        down = history.failures.select("host", since="start", until=OVER_AT, monitored=False).filter(_SINCE < _UNTIL)
-        return cls(
-            _silences(history.service_intervals["host"], history.observed, down), files, record_start(history) or LATEST
-        )
+        return cls(_silences(history), history.file_record, record_start(history) or LATEST)
 
     def known_at(self, now: datetime) -> pl.DataFrame:
         """The parts of the silences before `now` that files did not cover either."""
@@ -56,29 +53,54 @@ class Gaps:
 
         In NumPy, since training asks several times for every date, and a step of Polars costs more than this work.
         """
-        since, until, monitored = self._columns
-        uncovered = [
-            (kind, to_micros(max(first, self.start)), to_micros(last))
-            for kind in (False, True)
-            if kind in monitored
-            for first, last in self.files.uncovered(now, monitored=kind)
-            if last > self.start
-        ]
-        kinds, firsts, lasts = np.array(uncovered, np.int64).reshape(-1, 3).T
-        rows = np.flatnonzero(np.minimum(until, to_micros(now)) - since >= _SHORTEST_GAP // timedelta.resolution)
-        since, until = np.maximum(since[rows, None], firsts), np.minimum(until[rows, None], lasts)
-        overlap = (monitored[rows, None] == kinds) & (since < until)
-        return rows[overlap.nonzero()[0]], since[overlap], until[overlap]
+        since, until, noticed, watched = self._columns
+        rows = np.flatnonzero(noticed < to_micros(now))
+        parts = [(rows[:0], since[:0], until[:0])]
+        for kind in (False, True):
+            own = rows[watched[rows] == kind]
+            for first, last in self.files.uncovered(now, watched=kind) if len(own) else ():
+                begins, ends = (
+                    since[own].clip(min=to_micros(max(first, self.start))),
+                    until[own].clip(max=to_micros(last)),
+                )
+                parts.append((own[begins < ends], begins[begins < ends], ends[begins < ends]))
+        rows, since, until = map(np.concatenate, zip(*parts, strict=True))
+        order = rows.argsort(kind="stable")
+        return rows[order], since[order], until[order]
 
     @cached_property
-    def _columns(self) -> tuple[Integers, Integers, Flags]:
-        since, until = (self.silences[end].to_physical().to_numpy() for end in _ENDS)
-        return since, until, self.silences["monitored"].to_numpy()
+    def _columns(self) -> tuple[Integers, Integers, Integers, Flags]:
+        since, until, noticed = (self.silences[time].to_physical().to_numpy() for time in (*_ENDS, "noticed"))
+        return since, until, noticed, self.silences["watched"].to_numpy()
 
 
 def unobserved_spans(history: History) -> pl.DataFrame:
     """`host`, `since` and `until` for all unobserved time since the record began. A host's spans do not overlap."""
-    return Gaps.of(history).known_at(history.as_of).drop("monitored")
+    return Gaps.of(history).known_at(history.as_of).select("host", *_ENDS)
+
+
+def unwatched_failures(history: History) -> pl.DataFrame:
+    """The `row`, `host` and `start` of those that sparse files report from well within a gap.
+
+    They count against their hosts, but towards no rate: the time in which they fell is not counted either.
+    """
+    failures = history.failures.with_row_index("row").select("row", "host", "start")
+    if (failures := failures.filter(history.file_record.are_sparse(failures["start"]))).is_empty():
+        return failures
+    gaps = (
+        _silences(history)
+        .filter("watched")
+        .select("host", "until", deep=pl.max_horizontal("noticed", _SINCE + _EXPLAINS_FOR))
+    )
+    within = failures.sort("start").join_asof(
+        gaps.filter(pl.col("deep") < _UNTIL).sort("deep"),
+        left_on="start",
+        right_on="deep",
+        by="host",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    return within.filter(pl.col("start") <= _UNTIL).select(failures.columns)
 
 
 def record_start(history: History) -> datetime | None:
@@ -96,21 +118,59 @@ def record_end(history: History) -> datetime:
     return believed_until(starts, max([starts[-1], *history.looked_until]), history.as_of)
 
 
+def covered_until(history: History) -> datetime:
+    """How far lists can be judged. A file that states no span is known to reach only as far as its last row."""
+    rows = history.failures, history.outages, *([] if history.looked_until else [history.warnings, history.drains])
+    evidence = [*history.looked_until, *(start + _SECOND for kind in rows for start in kind["start"].top_k(1))]
+    return min(record_end(history), max(evidence, default=history.as_of).replace(microsecond=0))
+
+
+def silent_in_logs(history: History) -> pl.DataFrame:
+    """The `host`, `source` and `since` of each lull that goes on, unless monitoring has seen the host in it."""
+    if (lulls := history.lulls).height:
+        seen = history.last_monitored.select("host", seen="until")
+        lulls = (
+            lulls.filter(_UNTIL.is_null())
+            .join(seen, on="host")
+            .filter((pl.col("seen") <= _SINCE + HOUR).fill_null(True))
+        )
+    return lulls.select("host", "source", "since")
+
+
+def silent_in_sightings(history: History) -> pl.DataFrame:
+    """The `host` and `since` of those that a server lost hours ago without a word of when, though it hears most others.
+
+    That is all that a store knows of a host which was lost before servers were asked for more.
+    """
+    seen = history.last_monitored
+    if not (seen["until"] < history.as_of - UNOBSERVED_AFTER).any():
+        return seen.clear()
+    is_lost = _UNTIL.max() - UNOBSERVED_AFTER > _UNTIL
+    lost = seen.filter((is_lost & (is_lost.mean() <= 0.5)).over("source"))
+    return lost.join(history.absences.filter(pl.col("end").is_null()), on="host", how="anti").select(
+        "host", since="until"
+    )
+
+
 def last_observed(history: History) -> pl.DataFrame:
     """For each host in service: `until` when it was observed, by which `source`, and whether that `monitored` it.
 
-    Files do not vouch for a host that monitoring has lost. A host that nothing ever observed has no source.
+    Files do not vouch for a host that monitoring or a log has lost. A host that nothing ever observed has no source.
     """
     hosts = history.last_monitored.with_columns(monitored=_UNTIL.is_not_null())
     if hosts["monitored"].all():
         return hosts
+    if (silent := silent_in_logs(history)).height:
+        hosts = hosts.update(
+            silent.rename({"since": "until"}).join(hosts.filter(~pl.col("monitored")), on="host", how="semi"), on="host"
+        )
     spans = pl.concat([history.observed.filter(~pl.col("monitored")), _believed(history)]).sort("until", "source")
     shared = spans.filter(pl.col("host").is_null()).tail(1)
     # A span of one host counts only if it outlasts those of all.
     own = pl.concat([shared, spans.drop_nulls("host")]).sort("until", "source").drop("since", "monitored")
     own = own.filter(pl.col("host").is_null().cum_sum() == shared.height).drop_nulls("host").unique("host", keep="last")
     if own.height:
-        hosts = hosts.update(own.join(hosts.filter(~pl.col("monitored")), on="host", how="semi"), on="host")
+        hosts = hosts.update(own.join(hosts.filter(_UNTIL.is_null()), on="host", how="semi"), on="host")
     return (
         hosts.with_columns(pl.col(name).fill_null(shared[name].first()) for name in ("source", "until"))
         if shared.height
@@ -121,9 +181,9 @@ def last_observed(history: History) -> pl.DataFrame:
 def _believed(history: History) -> pl.DataFrame:
     """The span that files cover without having said so."""
     files = history.file_record
-    if files.starts.is_empty():
+    if files.starts.is_empty() or (files.beside_a_log and not files.fill_in(history.as_of)):
         return history.observed.clear()
-    since, until = files.uncovered(history.as_of, monitored=False)[-1]
+    since, until = files.uncovered(history.as_of, watched=False)[-1]
     row = (FILES, None, EARLIEST, since if until == history.as_of else history.as_of, False)
     return pl.DataFrame([row], history.observed.schema, orient="row")
 
@@ -135,21 +195,66 @@ def unobserved_hosts(history: History) -> pl.DataFrame:
     return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
 
 
-def _silences(names: pl.Series, observed: pl.DataFrame, down: pl.DataFrame) -> pl.DataFrame:
-    hosts = names.unique().sort().to_frame()
-    # Marks at both ends of time give every host a first silence and a last.
-    ends = pl.DataFrame({"host": None, "since": [EARLIEST, LATEST], "until": [EARLIEST, LATEST], "monitored": False})
-    observed = bridge(observed.drop("source"), ["host", "monitored"], _SHORTEST_GAP - timedelta.resolution, _ENDS)
-    known = pl.concat([observed, down, ends.cast(down.schema)])
+def _silences(history: History) -> pl.DataFrame:
     # Hosts are numbered, since numbers sort and group faster than text.
-    ordered = _for_each_host(known, hosts.with_row_index("number")).sort("number", "since")
-    silences = ordered.select(
-        "host",
-        since=latest_before(_UNTIL, "number"),
-        until=_SINCE,
-        monitored=pl.when("monitored").then("number").forward_fill().shift().eq_missing(pl.col("number")),
+    hosts = history.service_intervals["host"].unique().sort().to_frame().with_row_index("number")
+    down = history.failures.select("host", since="start", until=OVER_AT, down=True).filter(_SINCE < _UNTIL)
+    # Marks at both ends of time give every host a first silence and a last.
+    ends = hosts.join(pl.DataFrame({"since": [EARLIEST, LATEST]}).with_columns(until="since"), how="cross")
+    known = pl.concat([_observed(history, hosts), down.join(hosts, on="host"), ends], how="diagonal")
+    silences = (
+        known.sort("number", "since")
+        .select(
+            "host",
+            since=latest_before(_UNTIL, "number"),
+            until=_SINCE,
+            resumed=pl.when(pl.col("down").is_null()).then(_SINCE).backward_fill(),
+            watched=pl.when("watched").then("number").forward_fill().shift().eq_missing(pl.col("number")),
+        )
+        .filter(_SINCE < _UNTIL)
     )
-    return silences.filter(_UNTIL - _SINCE >= _SHORTEST_GAP)
+    # Until then, the time since the last ingest is only waiting for the next.
+    silences = silences.with_columns(noticed=pl.min_horizontal(_SINCE + UNOBSERVED_AFTER, "resumed")).drop("resumed")
+    if history.lulls.is_empty():
+        return silences
+    lulls = history.lulls.select("host", "since", over="until", plain="noticed").sort("since")
+    is_lull = (pl.col("over") > _SINCE).fill_null(True)
+    return (
+        silences.join_asof(lulls, on="since", by="host", check_sortedness=False)
+        .with_columns(noticed=pl.max_horizontal("noticed", pl.when(is_lull).then("plain")))
+        .select(silences.columns)
+    )
+
+
+def _observed(history: History, hosts: pl.DataFrame) -> pl.DataFrame:
+    """Each of these hosts' spans, and whether a pulled source `watched` it in them."""
+    spans = history.observed.with_columns(watched=~IS_STATED)
+    seen = bridge(spans.filter("monitored"), ["source", "host"], timedelta(0), _ENDS).join(hosts, on="host")
+    others = spans.filter(~pl.col("monitored")).sort("host", "watched", "since")
+    others = _for_each_host(bridge(others, ["host", "watched"], timedelta(0), _ENDS), hosts)
+    # Sightings are by the hour. Whole minutes let the hosts of one rollout share a gap, which keeps training quick.
+    start, end = (pl.col(time).dt.truncate("1m") for time in ("start", "end"))
+    absences = history.absences.select("host", source="server", since=start, until=end)
+    parts = (
+        _without(seen, absences, ["host", "source"]),
+        _without(others.filter("watched"), history.lulls, ["host"]),
+        others.filter(~pl.col("watched")),
+    )
+    return pl.concat(part.select("number", "host", *_ENDS, "watched") for part in parts)
+
+
+def _without(spans: pl.DataFrame, holes: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """What is left of the spans beside the holes that have the same keys. A hole with no `until` goes on."""
+    if spans.is_empty() or holes.is_empty():
+        return spans
+    holes = holes.select(*keys, _SINCE, _UNTIL.fill_null(LATEST))
+    last = holes.select(keys).unique().with_columns(since=pl.lit(LATEST), until=pl.lit(LATEST))
+    ordered = pl.concat([holes, last]).sort(*keys, "since").with_columns(key=pl.struct(keys).rle_id())
+    between = ordered.select(*keys, opens=latest_before(_UNTIL, "key"), closes=_SINCE)
+    cut = spans.join(between, on=keys, how="left").with_columns(
+        since=pl.max_horizontal("since", "opens"), until=pl.min_horizontal("until", "closes")
+    )
+    return cut.filter(_SINCE < _UNTIL).select(spans.columns)
 
 
 def _for_each_host(spans: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.incidents.outages import group_of
-from hearank.history.observation.gaps import unobserved_hosts
+from hearank.history.observation.gaps import silent_in_logs, silent_in_sightings, unobserved_hosts
 from hearank.history.status.drains import open_drains
 from hearank.history.status.silence import silent_hosts
 
@@ -31,6 +31,14 @@ def _open_outages(history: History) -> pl.DataFrame:
     return history.outages.filter("open").select("host", since="start", cause="outage of " + group_of(pl.col("outage")))
 
 
+def _silent_in_logs(history: History) -> pl.DataFrame:
+    return silent_in_logs(history).select("host", "since", cause=pl.lit("its log lines stopped"))
+
+
+def _silent_in_sightings(history: History) -> pl.DataFrame:
+    return silent_in_sightings(history).with_columns(cause=pl.lit("its GPU metrics stopped"))
+
+
 def _unobserved(history: History) -> pl.DataFrame:
     return unobserved_hosts(history).select("host", since="until", cause=unobserved_cause(pl.col("source")))
 
@@ -41,6 +49,8 @@ _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.DOWN, _open_outages),
     (Status.DOWN, open_drains),
     (Status.SILENT, silent_hosts),
+    (Status.SILENT, _silent_in_logs),
+    (Status.SILENT, _silent_in_sightings),
     (Status.UNOBSERVED, _unobserved),
 )
 

@@ -8,11 +8,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import partial
 from typing import Any, NamedTuple
 
 from hearank.core import SourceError, Span, format_time
 from hearank.core.times import from_micros, to_micros
+from hearank.domain.pace import hour_start
 from hearank.settings.logs import LokiSettings
 from hearank.sources.connection import Connection, TooLargeError
 
@@ -54,6 +54,25 @@ class Client(Connection):
                 yield from self._crowded(query, page, _MOST_SPLITS)
                 start += 1
 
+    def names(self, route: str, selector: str, span: Span) -> set[str]:
+        """The `labels` of a selector's streams, or one `label/NAME/values`. The index may name a few too many."""
+        parameters = {"query": selector, "start": to_nanoseconds(span[0]), "end": to_nanoseconds(span[1])}
+        return self.ask(lambda: set(map(str, self._get(route, parameters).get("data") or [])))
+
+    def hours_with(self, query: str, label: str, first: int, last: int) -> list[tuple[str, int]]:
+        """Each value of a label, with each of these numbered hours in which it has any of the query's lines."""
+        start, end = (to_nanoseconds(hour_start(hour + 1)) for hour in (first, last))  # a count is of the hour before
+        counts = f"sum by ({label}) (count_over_time({query} [1h]))"
+        parameters = {"query": counts, "start": start, "end": end, "step": 3600}
+        return self.ask(
+            lambda: [
+                (series["metric"][label], hour)
+                for series in self._get("query_range", parameters)["data"]["result"] or []
+                for time, _ in series["values"]
+                if first <= (hour := round(time / 3600) - 1) <= last
+            ]
+        )
+
     def _crowded(self, query: str, page: list[Entry], splits_left: int) -> Iterator[list[Entry]]:
         """All the lines of the one instant with which `query` filled `page`."""
         instant, filters = page[0].nanoseconds, _opposite_filters(page)
@@ -77,10 +96,7 @@ class Client(Connection):
 
     def _query(self, query: str, start: int, end: int, limit: int, direction: str) -> list[Entry]:
         parameters = {"query": query, "start": str(start), "end": str(end), "limit": str(limit), "direction": direction}
-        address, timeout = f"{self.server.url}/loki/api/v1/query_range", self.server.timeout.total_seconds()
-        # Unless `verify` is given here, REQUESTS_CA_BUNDLE takes the place of `ca_file`.
-        get = partial(self.session.get, address, params=parameters, timeout=timeout, verify=self.session.verify)
-        entries = self.ask(lambda: _entries(get().json()))
+        entries = self.ask(lambda: _entries(self._get("query_range", parameters)))
         if entries and not start <= entries[0].nanoseconds <= entries[-1].nanoseconds < end:
             # Or paging might never end.
             raise SourceError(
@@ -88,10 +104,20 @@ class Client(Connection):
             )
         return entries
 
+    def _get(self, route: str, parameters: dict[str, Any]) -> Any:
+        address, timeout = f"{self.server.url}/loki/api/v1/{route}", self.server.timeout.total_seconds()
+        # Unless `verify` is given here, REQUESTS_CA_BUNDLE takes the place of `ca_file`.
+        return self.session.get(address, params=parameters, timeout=timeout, verify=self.session.verify).json()
+
 
 def needles_query(needles: Sequence[str]) -> str:
     """The stage of a query that keeps the lines with any of these texts."""
-    return f"|~ {_quoted('|'.join(map(_escaped, needles)))}"
+    return f"|~ {any_of(needles)}"
+
+
+def any_of(texts: Sequence[str]) -> str:
+    """A quoted pattern."""
+    return _quoted("|".join(map(_escaped, texts)))
 
 
 def to_nanoseconds(time: datetime) -> int:

@@ -1,6 +1,6 @@
 """The kernel's lines in one Loki, as a source that is pulled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from itertools import chain
@@ -16,12 +16,12 @@ from hearank.settings.logs import LokiSettings
 from hearank.sources.logs import LineFilter, Tally, read_dated
 from hearank.sources.logs.loki import HOST_LABELS
 from hearank.sources.loki.client import Client, Entry, from_nanoseconds, needles_query
+from hearank.sources.loki.counting import PORT, count_hosts
 from hearank.sources.protocol import Request, read_each
 
 # A batch ends with the page that brings it to either of these, so that a flood needs no more memory than a trickle.
 _BATCH_LINES, _BATCH_CHARACTERS = 20_000, 8 * 2**20
 _LINES_CHECKED = 100
-_PORT = r"^([^:]+):[0-9]+$"
 _CHECK_SELECTOR = "Check `selector` and `tenant` under [loki]."
 _NO_HOST = "no.host.invalid"
 
@@ -41,7 +41,7 @@ class Loki:
         if request.is_poll:
             with Client(server) as client:
                 for window in cut_span(request.span, server.window):
-                    yield from _batches(client, window, line_filter)
+                    yield from _counted(client, window, line_filter, request.overdue)
             return
         start = request.start_or(server.first_pull)
         if not request.read:
@@ -101,9 +101,27 @@ def _read_window(server: LokiSettings, span: Span, line_filter: LineFilter) -> I
         first = client.sample(server.selector, span)
         if last := first and client.sample(server.selector, span, direction="backward"):
             heard = from_nanoseconds(first[0].nanoseconds), from_nanoseconds(last[0].nanoseconds)
-            yield from (replace(batch, heard=(heard,)) for batch in _batches(client, span, line_filter))
+            yield from (replace(batch, heard=(heard,)) for batch in _counted(client, span, line_filter))
         else:
             yield Batch(span, gaps=empty_hours(span))
+
+
+def _counted(
+    client: Client, span: Span, line_filter: LineFilter, only: Collection[str] | None = None
+) -> Iterator[Batch]:
+    """The span's batches, the last with the hours of all hosts or of `only` some. A failed count loses no error."""
+    server = client.server
+    for batch in _batches(client, span, line_filter):
+        if batch.span[1] < span[1] or not server.observes or (only is not None and not only):
+            yield batch
+            continue
+        try:
+            counted = replace(batch, host_hours=count_hosts(client, span, _labels(server), line_filter.needles, only))
+        except SourceError as error:
+            message = f"{server.key} did not count each host's lines, so a silent host may go unnoticed."
+            failed = Diagnostic("log-lines.uncounted", "warning", Subject("source", server.key), message, str(error))
+            counted = replace(batch, diagnostics=(*batch.diagnostics, failed))
+        yield counted
 
 
 def _batches(client: Client, span: Span, line_filter: LineFilter) -> Iterator[Batch]:
@@ -144,14 +162,18 @@ def _dated_lines(server: LokiSettings, entries: list[Entry]) -> pl.DataFrame:
     return pl.DataFrame(
         [
             pl.Series("time", [entry.nanoseconds // 1000 for entry in entries], pl.Int64).cast(TIME),
-            pl.Series("host", [_host(server, entry) for entry in entries], pl.String).str.replace(_PORT, "$1"),
+            pl.Series("host", [_host(server, entry) for entry in entries], pl.String).str.replace(PORT, "$1"),
             pl.Series("text", [entry.text for entry in entries], pl.String),
         ]
     )
 
 
+def _labels(server: LokiSettings) -> tuple[str, ...]:
+    return (server.host_label,) if server.host_label else HOST_LABELS
+
+
 def _host(server: LokiSettings, entry: Entry) -> str | None:
-    for label in (server.host_label,) if server.host_label else HOST_LABELS:
+    for label in _labels(server):
         if host := entry.labels.get(label):
             return host
     return None

@@ -8,13 +8,17 @@ import polars as pl
 
 from hearank.core import DAY, HOUR, Span
 from hearank.domain.monitoring import merge_runs
+from hearank.domain.pace import HOST_HOURS, as_host_hours, hour_number
 from hearank.domain.records import EVENTS, TIME
 from hearank.sources.logs import LineFilter, Tally, read_dated
 from hearank.sources.logs.clock import with_starts
 from hearank.sources.logs.prefixes import split_prefixes
 from hearank.sources.logs.scanning import scan
+from hearank.sources.syslog.speakers import distinct_heads
 
 _BATCH = 20_000  # lines
+_BATCH_BYTES = 16 * 2**20
+_MOST_BEHIND = 14  # hours by which a wrong time zone sets a host's lines back
 _ORIGINS = pl.Schema({"file": pl.String(), "folder": pl.String(), "written": TIME})
 
 
@@ -37,6 +41,9 @@ class Gatherer:
     _origins: list[Origin] = field(default_factory=list)
     _lines: list[pl.Series] = field(default_factory=list)
     _waiting: int = 0
+    _blocks: list[tuple[Origin, str]] = field(default_factory=list)
+    _bytes: int = 0
+    _host_hours: list[pl.DataFrame] = field(default_factory=list)
 
     def add(self, block: bytes, origin: Origin) -> None:
         """Of a block's lines, those of interest are kept, and a sample of the others, which shows the time go by."""
@@ -45,12 +52,16 @@ class Gatherer:
             self._lines.append(lines)
             self._waiting += lines.len()
             self.tally += Tally(read=read)
-        if self._waiting >= _BATCH:
+        if block:
+            self._blocks.append((origin, block.decode(errors="replace")))
+            self._bytes += len(block)
+        if self._waiting >= _BATCH or self._bytes >= _BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:
         if not self._waiting:
             return
+        self._note_hosts()
         origins = pl.DataFrame(self._origins, _ORIGINS, orient="row")
         origins = origins[[position for position, lines in enumerate(self._lines) for _ in range(lines.len())]]
         lines = _with_times(origins.with_columns(text=pl.concat(self._lines)), self.timezone)
@@ -75,6 +86,26 @@ class Gatherer:
         hours = pl.Series(list(self._hours), dtype=TIME)
         runs = merge_runs(pl.DataFrame({"first": hours, "last": hours}), [])
         return [(first, self._hours[last]) for first, last in runs.iter_rows()]
+
+    def host_hours(self, span: Span, last_read: datetime | None) -> pl.DataFrame:
+        """When each host had lines in the span. One whose clock is behind is also heard when its lines came."""
+        first, last = pl.col("first"), pl.col("last")
+        earliest, latest = map(hour_number, span)
+        hours = pl.concat([HOST_HOURS.to_frame(), *self._host_hours]).filter(last >= earliest)
+        if last_read:
+            came = hour_number(last_read)
+            behind = hours.group_by("host").agg(last.max()).filter(last.is_between(came - _MOST_BEHIND, came - 2))
+            hours = pl.concat([hours, behind.select("host", first=came, last=came).cast(HOST_HOURS)])
+        return as_host_hours(hours.with_columns(first.clip(earliest, latest), last.clip(earliest, latest)))
+
+    def _note_hosts(self) -> None:
+        origins, texts = zip(*self._blocks, strict=True)
+        blocks = pl.DataFrame(origins, _ORIGINS, orient="row").with_columns(text=pl.Series(texts))
+        self._blocks, self._bytes = [], 0
+        if (heads := distinct_heads(blocks, list(self.line_filter.needles))).height:
+            hour = pl.col("time").dt.epoch("s") // 3600
+            dated = _with_times(heads.drop("host"), self.timezone).select(heads["host"], first=hour, last=hour)
+            self._host_hours.append(as_host_hours(dated.drop_nulls()))
 
 
 def _with_times(lines: pl.DataFrame, timezone: str) -> pl.DataFrame:

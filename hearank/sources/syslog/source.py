@@ -96,6 +96,7 @@ class SyslogFolder:
             (request.end if problems else min(start, request.end), request.end),
             events=with_identity(gatherer.events, line_filter),
             heard=heard,
+            host_hours=gatherer.host_hours((since, until), start if request.read and known else None),
             counts=astuple(gatherer.tally),
             bookmark=None if bookmark == request.bookmark else bookmark,
             diagnostics=(*doubts, *(() if before.began else self._passed_over())),

@@ -282,9 +282,9 @@ def test_each_source_has_the_newest_data_that_it_gave_itself(store, folder, pull
     for minutes in (20, 40):
         set_clock(monkeypatch, WRITTEN + minutes * minute)
         poll_sources(store, settings, None, now())
-        syslog, files = sources_at(store, settings).sources
+        syslog, *files = sources_at(store, settings).sources
         assert (syslog.state, syslog.newest_data) == ("down", WRITTEN + 12 * minute)
-        assert files.newest_data == (day(15) if has_file else None)
+        assert [feed.newest_data for feed in files] == [day(15)] * has_file
 
 
 def test_a_line_from_a_clock_that_is_ahead_is_not_heard_in_the_future(store, folder, pull, monkeypatch):
