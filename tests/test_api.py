@@ -74,7 +74,7 @@ def test_what_is_no_table_is_refused_by_name(tmp_path):
 
 def test_results_are_the_commands_and_display_as_text(hearank, store):
     hosts = [*HOSTS[:39], TAG]
-    add_fleet(store, [("gpu-1", ago(9)), (TAG, ago(8))], hosts)
+    add_fleet(store, [("gpu-1", ago(9)), (TAG, ago(8))], hosts, until_today=True)
     add_list(store, ago(10), hosts)
     add_list(store, TODAY, hosts[::-1])
     fleet = package.Workspace(store.path)

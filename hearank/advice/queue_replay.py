@@ -16,7 +16,7 @@ from hearank.core.arrays import Floats
 from hearank.domain.topology import domains_at, find_level
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import record_end
+from hearank.history.observation.gaps import covered_until
 from hearank.impact.queue import Attempt, QueuedJob, replay_queue
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
@@ -91,8 +91,8 @@ def compare_queues(
     placed = hosts.select("host").join(service_intervals.unique("host", keep="last"), on="host", maintain_order="left")
     domains = domains_at(placed, history.topology, level).rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
     by_date = scores_by_date(scores, hosts)
-    start = min(by_date, default=record_end(history))
-    if (weeks := (min(max(by_date, default=start) + _WEEK, record_end(history)) - start) // _WEEK) < 1:
+    start = min(by_date, default=covered_until(history))
+    if (weeks := (min(max(by_date, default=start) + _WEEK, covered_until(history)) - start) // _WEEK) < 1:
         raise NotEnoughDataError(
             "No week fits between the scores of this store's hosts and the end of its record. Check the dates."
         )

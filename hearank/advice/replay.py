@@ -17,7 +17,7 @@ from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import record_end
+from hearank.history.observation.gaps import covered_until
 from hearank.impact import Record, Recovery, expected_time, replay_job
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
@@ -69,7 +69,7 @@ def compare_placements(
     service_intervals, hosts, record = recorded_fleet(history, settings, job.pool)
     by_date = scores_by_date(scores, hosts)
     dates = sorted(by_date)
-    if not (fitting := _job_starts(dates, length, record_end(history))):
+    if not (fitting := _job_starts(dates, length, covered_until(history))):
         raise NotEnoughDataError(
             f"No job of {count_of(length.days, 'day')} fits between the scores of this store's hosts and the end of "
             "its record. Check the store and the dates, or shorten --job-days."

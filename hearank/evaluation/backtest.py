@@ -19,7 +19,7 @@ from hearank.evaluation.warned import failures_to_warn_of
 from hearank.features.index import Index
 from hearank.features.training import training_dates
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import record_end
+from hearank.history.observation.gaps import covered_until
 from hearank.settings.ranking import TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -106,16 +106,16 @@ def backtest_dates(
             f"A backtest needs over {count_of(settings.horizon_days, 'day')} of history after the first failure. "
             "Import or ingest more."
         )
-    horizon, stops = timedelta(days=settings.horizon_days), record_end(history)
+    horizon, stops = timedelta(days=settings.horizon_days), covered_until(history)
     last = stops - horizon
     if end and end > last:
         warn(
             "record.stops",
             Subject("fleet"),
-            f"The record seems to stop on {stops.date()}. Dates after {last.date()} may lack failures, or be left out.",
+            f"The record is known to run only to {stops.date()}, so dates after {last.date()} are left out.",
+            "If the imported files reach further, say so with --covers-until.",
         )
-    # The caller may know that the record runs on a little past its last failure, but not that it runs into the future.
-    end = min(end or last, stops, history.as_of - horizon)
+    end = min(end or last, last)
     start = start or judged[0] + timedelta(days=(end - judged[0]).days // 2)
     if start > end:
         raise NotEnoughDataError(

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from scipy.special import pdtr, pdtrc
 
-from hearank.core import DAY, count_of
+from hearank.core import DAY, DAY_SECONDS, count_of
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.outcomes import weigh_observed
@@ -15,7 +15,7 @@ from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import unobserved_spans
+from hearank.history.observation.gaps import covered_until, unobserved_spans
 
 _FIELD = "metadata.field."
 _MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows
@@ -49,11 +49,10 @@ def fleet_profile(history: History) -> dict[str, Any]:
 
 def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
     rows, findings = _features(history), []
-    # Counts from a week that many hosts went unobserved in would pass for a fall.
-    gaps = unobserved_spans(history).filter(pl.col("until") > history.as_of - 7 * DAY)
-    for what, (slow, fast, scale, span) in _RATES.items() if gaps.height <= _UNOBSERVED_SHARE * rows.height else ():
+    shows_a_fall = _unseen_days(history, rows.height) <= _UNOBSERVED_SHARE * 7 * rows.height
+    for what, (slow, fast, scale, span) in _RATES.items():
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
-        if differs(observed, expected, _RATE_FACTOR):
+        if differs(observed, expected, _RATE_FACTOR) and (shows_a_fall or observed > expected):
             findings.append(
                 f"{what} have become {'more' if observed > expected else 'less'} frequent: {observed:,.0f} in the last "
                 f"{span}, where about {expected:,.0f} were usual when the model was trained."
@@ -84,6 +83,15 @@ def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -
         f"The probabilities have been too {'low' if observed > expected else 'high'}: the list of {past.as_of.date()} "
         f"expected {count_of(round(expected), 'host')} to fail, and {observed:,} did."
     ]
+
+
+def _unseen_days(history: History, hosts: int) -> float:
+    """The host-days of the last week that no source covers, whose lack of failures would pass for a fall."""
+    week = history.as_of - 7 * DAY
+    end = max(week, covered_until(history))
+    gaps = unobserved_spans(history).join(history.serving, on="host", how="semi")
+    seconds = gaps.select((pl.col("until").clip(week, end) - pl.col("since").clip(week, end)).dt.total_seconds().sum())
+    return float(seconds.item() / DAY_SECONDS + hosts * (history.as_of - end) / DAY)
 
 
 def _features(history: History) -> pl.DataFrame:

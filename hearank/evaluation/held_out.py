@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from hearank.core import DAY_SECONDS
+from hearank.core import DAY, DAY_SECONDS
 from hearank.core.arrays import Floats
 from hearank.evaluation.calibration import calibration_summary, share_in_top
 from hearank.evaluation.metrics import summarise
@@ -37,6 +37,7 @@ class Trial:
         cls, ranker: str, score: Callable[[pl.DataFrame], Floats], training: TrainingSet, settings: TrainingSettings
     ) -> Self:
         def scored(rows: pl.DataFrame) -> pl.DataFrame:
+            rows = rows.filter(pl.col("as_of") <= training.covered_until - settings.horizon_days * DAY)
             return rows.select("as_of", "now", "host", "failed", "weight").with_columns(score=score(rows))
 
         held_out = scored(training.held_out)

@@ -12,7 +12,7 @@ from hearank.evaluation.outcomes import WHY_LEFT_OUT
 from hearank.evaluation.scorecard import BIAS, Outcome, Scorecard, judge_lists, score_lists, was_published
 from hearank.features.index import Index
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import record_end
+from hearank.history.observation.gaps import covered_until
 
 # `auto` is the published lists, or the backdated ones if no published list can be judged.
 Kind = Literal["auto", "published", "backdated", "all"]
@@ -43,7 +43,8 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind) -> Scor
         raise NotEnoughDataError(
             f"No list can be judged yet: the record, which runs to {end.date()}, must cover the "
             f"{count_of(kept.horizon_days, 'day')} after it. "
-            "Meanwhile, `hearank backtest` shows how lists would have done."
+            + ("" if history.looked_until else "If the imported files reach further, say so with --covers-until. ")
+            + "Meanwhile, `hearank backtest` shows how lists would have done."
         )
     chosen, notes = _of_kind(judged, kind)
     if not any(outcome.failed.height for outcome in chosen):
@@ -54,12 +55,6 @@ def score_kept(kept: KeptLists, history: History, days: int, kind: Kind) -> Scor
     if unobserved:
         notes.append(left_out)
     return score_lists(chosen, history, notes)
-
-
-def covered_until(history: History) -> datetime:
-    """Days that no source has looked at yet would pass as days without a failure."""
-    evidence = [*history.looked_until, *history.failures["start"].top_k(1)]
-    return min(record_end(history), max(evidence)) if history.looked_until else record_end(history)
 
 
 def _one_a_day(kept: KeptLists, days: Sequence[Sequence[datetime]], kind: Kind) -> Iterator[RiskList]:

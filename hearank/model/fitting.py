@@ -3,12 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from typing import Self
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from hearank.core import DAY_SECONDS, StoreError
+from hearank.core import DAY_SECONDS, LATEST, StoreError
 from hearank.core.arrays import Floats
 from hearank.domain.enough import MIN_FAILURES
 from hearank.domain.hazard import FADING_PREFIX
@@ -17,6 +18,7 @@ from hearank.features.spec import FeatureSpec, choose_spec
 from hearank.features.table import add_features, feature_names
 from hearank.features.training import training_dates, training_queries, training_returns
 from hearank.history.fleet import History
+from hearank.history.observation.gaps import covered_until
 from hearank.model.calibration import Calibration
 from hearank.model.learning.storage import Files
 from hearank.model.learning.tuning import split_at
@@ -79,6 +81,7 @@ class TrainingSet:
     held_out: pl.DataFrame
     failures: int  # about how many distinct ones `learn` holds
     returns: pl.DataFrame  # rows at the moments among `learn`'s dates when hosts came back
+    covered_until: datetime = LATEST  # files that state no span may have ended here, so no model is judged on more
 
     @classmethod
     def build(cls, history: History, settings: TrainingSettings, groups: Sequence[str]) -> Self:
@@ -93,7 +96,8 @@ class TrainingSet:
         first_held_out = _first_held_out(dated, settings)
         learn, held_out = split_at(dated, first_held_out, settings.horizon_days)
         failures = round(learn.filter("failed").height * settings.failures_per_row)
-        return cls(spec, learn, held_out, failures, split_at(returns, first_held_out, settings.horizon_days)[0])
+        returns = split_at(returns, first_held_out, settings.horizon_days)[0]
+        return cls(spec, learn, held_out, failures, returns, covered_until(history))
 
 
 def groups_for(names: Sequence[str], settings: TrainingSettings) -> list[str]:

@@ -7,10 +7,11 @@ import polars as pl
 
 from hearank.core import now
 from hearank.evaluation.as_seen import Warned, judge_as_seen
-from hearank.evaluation.kept_lists import KeptLists, Kind, covered_until, score_kept
+from hearank.evaluation.kept_lists import KeptLists, Kind, score_kept
 from hearank.evaluation.scorecard import PUBLISHED_WITHIN, Scorecard, was_published
 from hearank.evaluation.warned import failures_to_warn_of
 from hearank.history.fleet import History
+from hearank.history.observation.gaps import covered_until
 from hearank.queries.fleet import fleet_at
 from hearank.settings import Settings
 from hearank.store import Store, lists, models, moves

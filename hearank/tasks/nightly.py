@@ -19,7 +19,7 @@ from hearank.core import (
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.drift import WHAT_DRIFT_MEANS, calibration_drift, feature_drift
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import record_end
+from hearank.history.observation.gaps import covered_until
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
 from hearank.store import Store, clock, current, housekeeping, lists, models, monitoring
@@ -120,7 +120,7 @@ def _drift(store: Store, history: History) -> list[Diagnostic]:
         return []
     findings = feature_drift(info.fleet, history)
     with suppress(NotEnoughDataError):
-        past = lists.past_list(store, record_end(history) - info.settings["horizon_days"] * DAY)
+        past = lists.past_list(store, covered_until(history) - info.settings["horizon_days"] * DAY)
         if past.horizon_days == info.settings["horizon_days"]:
             findings += calibration_drift(past, history, info.settings["target"])
     drift = Diagnostic("model.drift", "warning", Subject("fleet"), " ".join(findings), WHAT_DRIFT_MEANS)

@@ -1,3 +1,8 @@
+from dataclasses import replace
+
+import polars as pl
+
+from hearank.domain.observation import OBSERVED
 from hearank.evaluation.drift import calibration_drift, feature_drift, fleet_profile
 from tests.support.fleets import day, failure, history_of, interval
 from tests.support.lists import make_list
@@ -7,8 +12,8 @@ STEADY = [failure(f"h{number % 100}", number + 0.5) for number in range(120)]
 STORM = [failure(f"h{number}", 104 + number / 40) for number in range(40)]
 
 
-def drift(service_intervals, failures):
-    history = history_of(service_intervals, failures)
+def drift(service_intervals, failures, observed=()):
+    history = replace(history_of(service_intervals, failures), observed=pl.DataFrame(observed, OBSERVED, orient="row"))
     return feature_drift(fleet_profile(history.until(day(100))), history.until(day(107)))
 
 
@@ -38,7 +43,8 @@ def test_a_list_that_expected_too_little_is_drift():
     assert finding.startswith("The probabilities have been too low: ")
 
 
-def test_a_lull_is_said_to_be_one():
+def test_a_lull_is_said_to_be_one_unless_the_export_may_have_ended():
     busy = [failure(f"h{number % 100}", number / 4) for number in range(400)]
-    (finding,) = drift(SERVICE_INTERVALS, busy)
+    assert drift(SERVICE_INTERVALS, busy) == []
+    (finding,) = drift(SERVICE_INTERVALS, busy, [("import 1", None, day(0), day(107), False)])
     assert finding.startswith("Incidents have become less frequent: 0 in the last 7 days, where about 28 were usual")

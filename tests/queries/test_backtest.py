@@ -64,7 +64,7 @@ def test_it_scores_as_train_and_rank_would_have(hearank, store, tmp_path):
     assert "`default`" not in result.stderr
     scores = pl.read_parquet(tmp_path / "s.parquet")
     assert scores["ranker"].unique().to_list() == ["default"]
-    assert scores["as_of"].max() == day(192)
+    assert scores["as_of"].max() == day(185)  # the next horizon would pass the last failure
 
     hearank("train", "--as-of", day(150).date())
     hearank("rank", "--as-of", day(164).date())

@@ -9,11 +9,12 @@ from fastapi.testclient import TestClient
 from hearank.advice.list_impact import list_impact
 from hearank.core import HearankError
 from hearank.core.results import as_document
+from hearank.domain.observation import Coverage
 from hearank.history.loading import load_history
 from hearank.queries import report
 from hearank.report import domains
 from hearank.settings import Settings
-from hearank.store import lists
+from hearank.store import evidence, lists
 from hearank.tasks.announcing import after_list
 from hearank.web.app import create_app
 from tests.support.cards import Fleet, card
@@ -100,6 +101,7 @@ def test_it_shows_groups_and_what_is_at_stake(store):
 
 
 def test_a_past_report_knows_nothing_later(store, hearank, tmp_path):
+    evidence.add_import(store, "none", covers=Coverage(ago(9), TODAY))
     for days in (12, 4, 0):
         add_list(store, ago(days))
     hearank("report", "--as-of", ago(4), "--out", tmp_path / "past.html")
@@ -117,6 +119,7 @@ def test_a_stale_list_is_reported_as_stale(store, hearank, tmp_path):
 
 
 def test_its_cost_does_not_grow_with_the_lists_kept(store, monkeypatch):
+    evidence.add_import(store, "none", covers=Coverage(ago(9), TODAY))
     for days in range(150, -1, -1):
         risks = add_list(store, ago(days))
     reads, read_list = [], lists.read_list

@@ -5,6 +5,7 @@ import pytest
 
 from hearank.core.errors import NotEnoughDataError
 from hearank.core.times import DAY
+from hearank.domain.observation import Coverage
 from hearank.evaluation.metrics import summarise
 from hearank.evaluation.scorecard import BIAS
 from hearank.queries.backtest import backtest
@@ -38,7 +39,7 @@ def test_a_worked_example(store):
 
 
 def test_a_failure_is_missed_only_if_every_list_before_it_missed_it(store):
-    add_fleet(store, [("gpu-9", ago(8)), ("gpu-20", ago(8))])
+    add_fleet(store, [("gpu-9", ago(8)), ("gpu-20", ago(8))], until_today=True)
     add_list(store, ago(12), first("gpu-9"))
     add_list(store, ago(11), first("gpu-1", "gpu-2", "gpu-20"))
     card = judge(store)
@@ -46,7 +47,7 @@ def test_a_failure_is_missed_only_if_every_list_before_it_missed_it(store):
 
 
 def test_a_day_counts_once_by_its_first_published_list(store):
-    add_fleet(store, [("gpu-9", ago(8))])
+    add_fleet(store, [("gpu-9", ago(8))], until_today=True)
     add_list(store, ago(10), created=TODAY)
     add_list(store, ago(10, hours=2), first("gpu-9"))
     add_list(store, ago(10, hours=3))
@@ -54,7 +55,7 @@ def test_a_day_counts_once_by_its_first_published_list(store):
 
 
 def test_it_says_which_lists_it_judges_and_mixes_them_only_when_asked(store):
-    add_fleet(store, [("gpu-1", ago(8))])
+    add_fleet(store, [("gpu-1", ago(8))], until_today=True)
     add_list(store, ago(12), created=TODAY)
     assert judge(store).subject() == f"1 backdated list, {ago(12).date()}"
     assert "afterwards" in judge(store).notes[0]
@@ -75,8 +76,17 @@ def test_the_silence_after_a_record_stops_is_not_judged(store):
     assert [outcome.as_of for outcome in judge(store).outcomes] == [ago(108)]
 
 
+def test_no_time_after_a_files_last_row_is_judged_unless_its_span_is_stated(store):
+    add_fleet(store, [("gpu-1", ago(15)), ("gpu-2", ago(10))])
+    for days in (20, 17, 12):
+        add_list(store, ago(days))
+    assert [outcome.as_of for outcome in judge(store).outcomes] == [ago(20), ago(17)]
+    evidence.add_import(store, "none", covers=Coverage(ago(10), TODAY))
+    assert judge(store).last == ago(12)
+
+
 def test_the_sites_own_score_is_a_baseline(store):
-    add_fleet(store, [("gpu-33", ago(8))])
+    add_fleet(store, [("gpu-33", ago(8))], until_today=True)
     scores = {"host": HOSTS, "time": ago(11), "score": [float(host == "gpu-33") for host in HOSTS]}
     site_scores.add_site_scores(store, pl.DataFrame(scores))
     add_list(store, ago(10))
@@ -98,7 +108,7 @@ def test_a_long_record_gets_a_verdict(store, order, verb):
 
 
 def test_a_damaged_list_is_passed_over(store, caplog):
-    add_fleet(store, [("gpu-1", ago(8))])
+    add_fleet(store, [("gpu-1", ago(8))], until_today=True)
     for days in (12, 11):
         add_list(store, ago(days))
     lists.list_path(store, ago(12)).write_text("cut short")
@@ -130,7 +140,7 @@ def test_it_agrees_with_the_backtest(store, hearank, tmp_path):
 
 def test_the_command_in_every_format(store, hearank):
     hosts = [*HOSTS[:39], FORMULA]
-    add_fleet(store, [("gpu-1", ago(8)), (FORMULA, ago(8))], hosts)
+    add_fleet(store, [("gpu-1", ago(8)), (FORMULA, ago(8))], hosts, until_today=True)
     assert "no list yet" in hearank("scorecard", status=1).stderr
     add_list(store, ago(2), hosts)
     assert "No list can be judged yet" in hearank("scorecard", status=1).stderr

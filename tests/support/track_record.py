@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core.times import DAY, now
+from hearank.domain.observation import Coverage
 from hearank.domain.records import as_service_intervals
 from hearank.store import evidence, lists
 from tests.support.events import event, events
@@ -24,15 +25,16 @@ def racks_of(hosts):
     return {host: f"r{place // 10}" for place, host in enumerate(hosts)}
 
 
-def add_fleet(store, failures, hosts=HOSTS, racks=None, **fields):
-    """`failures` holds pairs of a host and a time."""
+def add_fleet(store, failures, hosts=HOSTS, racks=None, *, until_today=False, **fields):
+    """`failures` holds pairs of a host and a time. Their file may state that it reaches `until_today`."""
     racks = racks or racks_of(hosts)
     service_intervals = as_service_intervals(
         pl.DataFrame({"host": hosts, "meta.rack": [racks[host] for host in hosts]})
     )
     reported = {"source": "table", "signal": "reported", "category": "dbe"} | fields
     rows = [event(host=host, **reported) | {"start": start} for host, start in failures]
-    evidence.add_import(store, "made up", events=events(*rows), service_intervals=service_intervals)
+    covers = Coverage(ago(30), TODAY) if until_today else None
+    evidence.add_import(store, "made up", events=events(*rows), service_intervals=service_intervals, covers=covers)
 
 
 def add_list(store, as_of, order=HOSTS, racks=None, **header):

@@ -34,7 +34,7 @@ def test_it_follows_the_list_and_is_built_once_for_each(store, client_for, monke
 
 
 def test_it_writes_nothing_and_imports_no_learner(store):
-    add_fleet(store, [("gpu-1", ago(8))])
+    add_fleet(store, [("gpu-1", ago(8))], until_today=True)
     for days in (10, 0):
         add_list(store, ago(days))
     before = {path: path.stat().st_mtime_ns for path in (store.path, *store.path.rglob("*"))}
