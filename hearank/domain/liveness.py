@@ -4,7 +4,7 @@ They are stored as `CHANGES` with no `gpu`. As in any change, `time` is when the
 rows before a time are all that was known then. Write them with `as_changes`, and read them with `spells` and `boots`.
 
     signal      time                          since                      value, detail
-    silent      its samples were overdue      its last GPU sample        how busy it was; `ANSWERS` or `GONE`
+    silent      its samples were overdue      its last GPU sample        its load; `ANSWERS`, `GONE` or `TOGETHER`
     heard       its first sample afterwards
     boot        first sample of a boot time   last sample of the former  the boot time, in seconds
     cordon      first sample that shows it
@@ -15,9 +15,12 @@ rows before a time are all that was known then. Write them with `as_changes`, an
 An end at the very `time` of its beginning takes that back: the samples were only late.
 """
 
+from datetime import datetime
+
 import polars as pl
 
-from hearank.domain.monitoring import CHANGES
+from hearank.core import Span
+from hearank.domain.monitoring import CHANGES, SIGHTINGS
 from hearank.domain.records import TIME
 
 SILENT, HEARD, BOOT, CORDON, CONDITION, TAINT = "silent", "heard", "boot", "cordon", "condition", "taint"
@@ -31,6 +34,7 @@ TOGETHER = "all hosts stopped together"  # and the others came back
 UNKNOWN_LOAD = -1.0
 BOOT_JITTER = 30  # seconds. The kernel's boot time moves when its clock is adjusted
 
+FACTS = pl.Schema({name: CHANGES[name] for name in ("signal", "host", "time", "since", "value", "detail")})
 # A stretch of silence, or of a cordon, condition or taint, as one server saw it.
 SPELLS = pl.Schema(
     {
@@ -52,14 +56,27 @@ BOOTS = pl.Schema(
         "last_seen": TIME,  # node-exporter's last sample before, if that was within an hour
     }
 )
+# A host as it was in the `last` hour in which it was sighted.
+EXPECTED = pl.Schema({name: SIGHTINGS[name] for name in ("host", "cluster", "gpus", "last")})
 
 _SIGNAL, _TIME = pl.col("signal"), pl.col("time")
 
 
+class Memory:
+    """What the store believes of a source's hosts, with the batches that it has given so far. By default, nothing."""
+
+    def spells(self, span: Span) -> pl.DataFrame:
+        """Those that reach into a span."""
+        return SPELLS.to_frame()
+
+    def expected(self, at: datetime) -> pl.DataFrame:
+        """The hosts that were sighted by a time."""
+        return EXPECTED.to_frame()
+
+
 def as_changes(facts: pl.DataFrame, server: str) -> pl.DataFrame:
-    """`facts` have `signal`, `host` and `time`, and may have `since`, `value` and `detail`."""
-    optional = pl.Schema({name: CHANGES[name] for name in ("since", "value", "detail")})
-    facts = pl.concat([facts, optional.to_frame()], how="diagonal_relaxed")
+    """Of the columns of `FACTS`, only `signal`, `host` and `time` are needed."""
+    facts = pl.concat([facts, FACTS.to_frame()], how="diagonal_relaxed")
     # `reading` is part of a row's key, so it keeps apart what two servers saw, and two marks of one moment.
     mark = pl.when(~_SIGNAL.is_in([SILENT, HEARD])).then("detail")
     return facts.with_columns(

@@ -1,28 +1,17 @@
 """The contract that every source keeps if it is pulled. To support another, implement it and name it in `registry`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Protocol, TypeVar
 
-import polars as pl
-
 from hearank.core import EARLIEST, Diagnostic, Span, floor_hour, track, unread_spans
 from hearank.core.executors import open_executor
+from hearank.domain.liveness import Memory
 from hearank.domain.monitoring import Batch
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
-
-
-class Memory(Protocol):
-    """What the store believes of a source's hosts, with the batches that it has given so far."""
-
-    def spells(self, span: Span) -> pl.DataFrame:
-        """The `liveness.SPELLS` that reach into a span."""
-
-    def expected(self, at: datetime) -> pl.DataFrame:
-        """Each `host` that was sighted by a time, with its `cluster` and `gpus` in the `last` hour of that."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +27,7 @@ class Request:
 
     # What the store holds of this source. Hours that were lately found empty are left out, to be asked for again.
     read: Sequence[Span] = ()
-    memory: Memory | None = None  # without it, no liveness is read
+    memory: Memory = field(default_factory=Memory)
     bookmark: str | None = None  # of its last batch that had one
     overdue: frozenset[str] = frozenset()  # in a poll of a log: the hosts whose next line is news
 

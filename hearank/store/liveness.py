@@ -27,7 +27,7 @@ SELECT {", ".join(CHANGES)}, ended FROM paired WHERE coalesce(ended, ?4) >= ?4
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Beliefs(liveness.Memory):
     store: Store
     server: str
 
@@ -50,4 +50,4 @@ class Beliefs:
             pl.col("first_right") > pl.col("first"),
             pl.col("first_right") >= pl.col("last"),
         )
-        return hosts.join(renamed, on="host", how="anti").select("host", "cluster", "gpus", "last")
+        return hosts.join(renamed, on="host", how="anti").select(list(liveness.EXPECTED))

@@ -10,6 +10,7 @@ from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest
@@ -31,6 +32,7 @@ def check_server(
         scope = Scope(client, (at - DAY, at))
         yield check_host_label(scope, at)
         yield check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
+        yield from check_liveness(scope, at)
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)
 

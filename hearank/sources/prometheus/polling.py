@@ -51,33 +51,42 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
             nothing = Diagnostic("source.no-metrics", "warning", Subject("source", server.key), said)
             yield Batch((start, start), diagnostics=(nothing,))
             return
-        pieces = _pieces(poll.span)
-        for span in pieces:
+        for span in _pieces(poll.span):
             found = [
                 *(read_recent_changes(scope, metric, span) for metric in metrics if scope.having(metric.names)),
                 *(read_recent_series(scope, name, span) for name in server.series if SITE_SIGNAL + name in signals),
             ]
-            reached, bookmark = span[1], None
-            if memory := poll.memory:
-                if len(pieces) > 1 or not (roster and roster.heartbeats):
-                    roster = take_roster(scope, span, memory)
-                    bookmark = msgspec.json.encode(_Bookmark(span[1], scope.names, roster)).decode()
-                newest = newest_sample(scope, roster.heartbeats, end) if span[1] == end else span[1]
-                # The next poll goes on from where a server that lags had got to.
-                reached = span[1] if newest and span[1] - newest <= roster.slot else max(span[0], newest or span[0])
-                margin = -_READ_BEFORE if span[0] == start else timedelta(0)
-                seen, roll_call = (
-                    (span[0], reached if reached > span[0] else span[1]),
-                    bool(bookmark) and span[1] == end,
-                )
-                found.append(read_liveness(scope, roster, seen, memory, roll_call=roll_call, margin=margin))
-            yield Batch((span[0], reached), changes=pl.concat([CHANGES.to_frame(), *found]), bookmark=bookmark)
+            batch = Batch(span, changes=pl.concat([CHANGES.to_frame(), *found]))
+            # Hosts come and go during a pause, so each of its pieces has its own roster.
+            yield _with_liveness(batch, scope, roster if span == poll.span else None, poll)
+
+
+def _with_liveness(batch: Batch, scope: Scope, roster: Roster | None, poll: Request) -> Batch:
+    (start, end), bookmark = batch.span, None
+    if not (roster and roster.heartbeats):
+        roster = take_roster(scope, batch.span, poll.memory)
+        bookmark = msgspec.json.encode(_Bookmark(end, scope.names, roster)).decode()
+    reached = end
+    if end == poll.end:
+        # A server that lags is read up to where it has got, and the next poll goes on from there.
+        newest = newest_sample(scope, roster.heartbeats, end) or start
+        reached = max(start, newest) if end - newest > roster.slot else end
+    # The first poll may be of a store that an older release filled, which knew of no silence.
+    roll_call = bool(bookmark) and end == poll.end and not ((known := _decoded(poll)) and known.roster)
+    margin = -_READ_BEFORE if start == poll.start else timedelta(0)
+    span = start, reached if reached > start else end
+    found = read_liveness(scope, roster, span, poll.memory, margin=margin, roll_call=roll_call)
+    return Batch((start, reached), changes=pl.concat([batch.changes, found]), bookmark=bookmark)
+
+
+def _decoded(poll: Request) -> _Bookmark | None:
+    return msgspec.json.decode(poll.bookmark, type=_Bookmark) if poll.bookmark else None
 
 
 def _remembered(client: Client, poll: Request) -> tuple[Scope | None, Roster | None]:
-    known = msgspec.json.decode(poll.bookmark, type=_Bookmark) if poll.bookmark else None
-    fresh = known and known.time <= poll.span[1] < known.time + HOUR
-    return (Scope(client, poll.span, names=known.names), known.roster) if known and fresh else (None, None)
+    if (known := _decoded(poll)) and known.time <= poll.end < known.time + HOUR:
+        return Scope(client, poll.span, names=known.names), known.roster
+    return None, None
 
 
 def _pieces(span: Span) -> list[Span]:

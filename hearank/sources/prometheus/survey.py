@@ -12,6 +12,7 @@ from hearank.settings.prometheus import PrometheusSettings
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, XID_GAUGE
 from hearank.sources.prometheus.checks import check_error_metrics, check_host_label
 from hearank.sources.prometheus.client import Client, Series
+from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.naming import HOST_LABELS, NO_MACHINE, SITE_LABELS, Naming
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.windows import find_newest, find_oldest, has_samples
@@ -53,7 +54,7 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
     host_label, needed = _choose_names(scope, series, listed)
     with Client(server.with_values(**needed)) as client:
         scope = Scope(client, (newest - HOUR, newest))
-        findings = [check_host_label(scope, newest), check_error_metrics(scope)]
+        findings = [check_host_label(scope, newest), check_error_metrics(scope), *check_liveness(scope, newest)]
         return Survey(held, list(_generations(scope, newest)), host_label, needed, findings)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from hearank.domain import liveness
 from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.store import Store, monitoring
 from hearank.tasks.ingest import ingest
@@ -238,3 +239,17 @@ def test_late_samples_take_a_silence_back(url, store):
         proxy.respond = lambda exchange: exchange.forward()
         poll(store, settings, 45)
     assert [row[0] for row in spells(store) if row[1] == "silent"] == []
+
+
+@pytest.mark.parametrize(
+    ("site", "expected"),
+    [
+        ("main", ["ok", "hosts-unmatched", "hosts-unmatched"]),
+        ("two", ["ok", "no-boot-times", "ok", "no-node-states"]),
+        ("slow", ["slow-scrape", "no-boot-times", "no-node-states"]),
+    ],
+)
+def test_doctor_says_what_was_found_and_what_would_help(url, site, expected):
+    found = [one for one in diagnose(None, settings_of(url, site, first_pull="1d"), at(HOUR)) if "liveness" in one.code]
+    assert [one.code.removeprefix("liveness.") for one in found] == expected
+    assert all(one.remedy for one in found if one.severity != "ok")

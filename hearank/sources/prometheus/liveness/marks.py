@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from hearank.core import Span
-from hearank.domain.liveness import CONDITION, CORDON, ENDS, SILENT, TAINT
-from hearank.domain.records import TIME
+from hearank.domain.liveness import CONDITION, CORDON, ENDS, FACTS, SILENT, TAINT
 from hearank.sources.prometheus.client import Series
 from hearank.sources.prometheus.liveness.catalogue import CONDITIONS, CORDONS, NODE_MARKS, TAINTS
 from hearank.sources.prometheus.liveness.pulse import MINUTE, floor_to
@@ -26,7 +25,6 @@ _SELECTED: tuple[tuple[str, list[str]], ...] = (
     (CONDITIONS, [f'condition!~"{_GOOD}"', 'status="true"']),
     (TAINTS, [f'key=~"{_TELLING}"', 'key!~"(?i).*default.*"']),
 )
-_FACTS = pl.Schema({"signal": pl.String(), "host": pl.String(), "detail": pl.String(), "time": TIME, "since": TIME})
 _Mark = tuple[str, str, str | None]  # its signal, host and detail
 
 
@@ -38,7 +36,7 @@ def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -
         scope.beside(name + FILTER, more) for metric, more in _SELECTED for name in scope.having_beside([metric])
     ]
     if not selectors:
-        return _FACTS.to_frame()
+        return FACTS.to_frame()
     series = scope.client.steps(" or ".join(f"max by {by} ({one} == 1)" for one in selectors), first, last, MINUTE)
     minutes: dict[_Mark, set[datetime]] = {}
     clusters: dict[str, str] = {}
@@ -52,7 +50,7 @@ def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -
     whole = (last - first) // MINUTE + 1
     changed = [mark for mark in {*minutes, *standing} if mark not in standing or len(minutes.get(mark, ())) < whole]
     if not changed:
-        return _FACTS.to_frame()
+        return FACTS.to_frame()
     heard = _heard(scope, first, last)
     facts = [
         fact
@@ -60,7 +58,7 @@ def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -
         for cluster in [clusters.get(mark[1], roster.cluster(mark[1], own_name(scope, mark[1])))]
         for fact in _edges(mark, mark in standing, minutes.get(mark, set()), heard.get(cluster, heard.get("", set())))
     ]
-    return pl.DataFrame(facts, _FACTS, orient="row")
+    return pl.DataFrame(facts, FACTS)
 
 
 def _kind(labels: dict[str, str]) -> tuple[str, str | None]:
@@ -80,16 +78,13 @@ def _heard(scope: Scope, first: datetime, last: datetime) -> dict[str, set[datet
     return heard
 
 
-def _edges(mark: _Mark, stands: bool, minutes: set[datetime], heard: set[datetime]) -> Iterator[tuple[object, ...]]:
+def _edges(mark: _Mark, stands: bool, minutes: set[datetime], heard: set[datetime]) -> Iterator[dict[str, object]]:
     signal, host, detail = mark
     for minute in sorted(minutes | heard):
         if stands != (minute in minutes):
             stands = not stands
-            yield (
-                (signal, host, detail, minute, minute - MINUTE)
-                if stands
-                else (ENDS[signal], host, detail, minute, None)
-            )
+            edge = {"signal": signal, "since": minute - MINUTE} if stands else {"signal": ENDS[signal]}
+            yield {"host": host, "detail": detail, "time": minute, **edge}
 
 
 def _times(series: Series) -> Iterator[datetime]:

@@ -14,8 +14,9 @@ from hearank.domain.records import TIME
 from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 
 MINUTE = timedelta(minutes=1)
+SLOTS_AROUND = 5  # hold a host's last few scrapes before a time, and the wait for it afterwards
 _SLOTS_A_NUMBER = 12  # as for presence, so that a server's limit on samples is met no sooner
-_SHARED_SLOTS = 2
+_SHARED_SLOTS = 2  # by neighbouring blocks, so that each pair of slots is in one where neither is the newest
 
 
 def floor_to(time: datetime, slot: timedelta) -> datetime:
@@ -104,6 +105,8 @@ class Pulse:
 
     def among_peers(self, absences: pl.DataFrame) -> pl.DataFrame:
         """Those during which the cluster was heard in two slots running, as it is in every silence."""
+        if absences.is_empty():
+            return absences
         time = pl.col("time")
         seconds = self.live.filter(time.diff().over("cluster") == self.slot)
         return (

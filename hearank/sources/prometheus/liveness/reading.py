@@ -6,25 +6,23 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR, Span
-from hearank.domain.liveness import SILENT, as_changes
+from hearank.domain.liveness import SILENT, Memory, as_changes
 from hearank.domain.monitoring import CHANGES, Batch
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.liveness.boots import read_boots
 from hearank.sources.prometheus.liveness.marks import read_marks
-from hearank.sources.prometheus.liveness.pulse import Pulse
+from hearank.sources.prometheus.liveness.pulse import SLOTS_AROUND, Pulse
 from hearank.sources.prometheus.liveness.roster import Roster, read_roster
 from hearank.sources.prometheus.liveness.silences import read_silences
 from hearank.sources.prometheus.scope import Scope
 from hearank.sources.prometheus.windows import Window
-from hearank.sources.protocol import Memory
 
-_SLOTS_BEFORE = 5  # so that a silence that comes due in the span is seen to begin
 _FOR_SLOWER_HOSTS = HOUR / 2  # than most of their server's
 
 
-def with_liveness(batch: Batch, window: Window, memory: Memory | None, *, is_last: bool) -> Batch:
+def with_liveness(batch: Batch, window: Window, memory: Memory, *, is_last: bool) -> Batch:
     """Unlike the rest of a window, this rests on what the windows before it gave."""
-    if memory is None or batch.is_empty:
+    if batch.is_empty:
         return batch
     with Client(window.server) as client:
         scope = Scope(client, (window.span[0] - HOUR, window.span[1]))
@@ -56,14 +54,15 @@ def read_liveness(
     """
     if not roster.heartbeats:
         return CHANGES.to_frame()
-    reach = max(roster.slot, _SLOTS_BEFORE * roster.slot + margin)
+    reach = max(roster.slot, SLOTS_AROUND * roster.slot + margin)
     pulse = Pulse(scope, roster.heartbeats, roster.slot, (span[0] - reach, span[1]))
     stored = memory.spells((pulse.first - HOUR, span[1]))
     scope.naming.prefer(stored["host"])
-    expected = memory.expected(pulse.first) if roll_call or (pulse.irregular.height and pulse.resumed) else None
-    if first:
-        expected = pl.concat([memory.expected(pulse.first), pulse.gone_before()])
-    if expected is not None:
+    expected = None
+    if roll_call or first or (pulse.irregular.height and pulse.resumed):
+        expected = memory.expected(pulse.first)
+        if first:
+            expected = pl.concat([expected, pulse.gone_before().join(expected, on="host", how="anti")])
         scope.naming.prefer(expected["host"])
     boots = read_boots(scope, roster, span)
     silences = read_silences(pulse, roster, stored.filter(signal=SILENT), boots, expected)

@@ -1,6 +1,5 @@
 """Which GPU hosts a server has, and what node-exporter and kube-state-metrics call them."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +13,7 @@ from hearank.domain.spelling import plain_name, without_domain
 from hearank.sources.prometheus.client import Series
 from hearank.sources.prometheus.liveness.catalogue import BOOT_TIME, NODE_INFO, NODE_MARKS, UNAME
 from hearank.sources.prometheus.liveness.pulse import MINUTE
-from hearank.sources.prometheus.liveness.timelines import SLOWEST
+from hearank.sources.prometheus.liveness.timelines import SLOWEST, in_slots
 from hearank.sources.prometheus.naming import HOST_LABELS, NO_MACHINE, SITE_LABELS, Naming, host_by
 from hearank.sources.prometheus.scope import Scope, ranged
 
@@ -160,4 +159,4 @@ def _slot(scope: Scope, gpus: pl.DataFrame, span: Span) -> timedelta:
     among = next(scope.matchers(best, 1), [])
     times = scope.whole_series(best["metric"].item(), among, span).sort("time")
     pace = times.select(pl.col("time").diff().over("series").quantile(0.1)).item() or MINUTE
-    return min(SLOWEST, max(1, math.ceil(pace / MINUTE - 0.05)) * MINUTE)
+    return min(SLOWEST, in_slots(pace, MINUTE))

@@ -4,25 +4,42 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
 
-SLOWEST = timedelta(minutes=20)  # of scrape intervals
-_MISSED = 3  # scrapes. Any shorter outage of the server could go unseen between whole slots
-_LATENESS = timedelta(seconds=10)
-_UNKNOWN_PACE = timedelta(minutes=10)
-_LOAD_OVER = timedelta(minutes=3)
+from hearank.domain.records import TIME
 
-_TIME = pl.col("time")
+SLOWEST = timedelta(minutes=20)  # of scrape intervals
+PACE_OVER = 3  # intervals between scrapes, of which the median is taken
+_MISSED = 3  # scrapes. With fewer, a restart of the server could pass unseen between whole slots
+_LATENESS = timedelta(seconds=10)
+_MOST_NAMES = 20  # of one host in one read
+_UNKNOWN_PACE = timedelta(minutes=10)
+_LOAD_OVER = timedelta(minutes=3)  # longer than a checkpoint, and too short for a finished job to look busy
+
+_TIME, _LAST = pl.col("time"), pl.col("last")
+
+
+class _Run(NamedTuple):
+    """A stretch in which a server heard some host of a cluster."""
+
+    start: datetime | None  # None if it may have begun at any time before
+    end: datetime
 
 
 def patience(pace: timedelta) -> timedelta:
     return _MISSED * pace + _LATENESS
 
 
+def in_slots(pace: timedelta, slot: timedelta) -> timedelta:
+    """Rounded up, but not for jitter."""
+    return max(1, math.ceil(pace / slot - 0.05)) * slot
+
+
 def gaps(samples: pl.DataFrame) -> pl.DataFrame:
-    """For each host and time with a sample (`last`): the `next`, its scrape interval then, and how `busy` it was."""
+    """For each host and time with a sample (`last`), in order: the `next`, and its scrape interval then (`pace`)."""
     # Replicas scrape out of step, so the interval is that within a series.
     gap = _TIME.diff().over("series")
     moments = (
@@ -30,22 +47,55 @@ def gaps(samples: pl.DataFrame) -> pl.DataFrame:
         .sort("time")
         .with_columns(pace=pl.when(gap <= SLOWEST).then(gap.dt.total_milliseconds()))
         .group_by("host", "time")
-        .agg(pl.min("pace"))
+        .agg(pl.min("pace"), pl.max("cluster"))
         .sort("time")
     )
-    lately = pl.concat_list(pl.col("pace").shift(back).over("host") for back in range(3)).list.drop_nulls().list.sort()
+    lately = pl.concat_list(pl.col("pace").shift(back).over("host") for back in range(PACE_OVER))
+    lately = lately.list.drop_nulls().list.sort()
     middle = lately.list.get((lately.list.len().cast(pl.Int64) - 1) // 2, null_on_oob=True)
     pace = pl.duration(seconds=(middle / 1000).round().cast(pl.Int64)).fill_null(_UNKNOWN_PACE)
-    return moments.select("host", last=_TIME, next=_TIME.shift(-1).over("host"), pace=pace)
+    return moments.select("host", "cluster", last=_TIME, next=_TIME.shift(-1).over("host"), pace=pace)
+
+
+def with_due(stops: pl.DataFrame, live: pl.DataFrame, slot: timedelta, first: datetime) -> pl.DataFrame:
+    """When a host that sends nothing after `last` is `due` to be called silent. Only `live` slots count against it.
+
+    It stopped `together` with its peers if the wait began only when they came back.
+    """
+
+    @cache
+    def runs(cluster: str, apart: timedelta) -> list[_Run]:
+        return _runs(live.filter(cluster=cluster)["time"].to_list(), apart, first)
+
+    def due(cluster: str, last: datetime, pace: timedelta) -> tuple[datetime | None, bool]:
+        heard = runs(cluster, in_slots(pace, slot))
+        for run in heard[bisect_right(heard, last, key=lambda run: run.end) :]:
+            began = run.start if run.start and run.start - slot > last else last
+            if (time := began + patience(max(pace, slot))) < run.end:
+                return time, began > last
+        return None, False
+
+    found = [due(*row) for row in stops.select("cluster", "last", "pace").iter_rows()]
+    return stops.hstack(pl.DataFrame(found, {"due": TIME, "together": pl.Boolean}, orient="row"))
+
+
+def _runs(live: Sequence[datetime], apart: timedelta, first: datetime) -> list[_Run]:
+    """Of slots that are at most this far apart. Nothing is known of those before the `first`."""
+    runs: list[_Run] = []
+    for time in live:
+        if runs and time <= runs[-1].end:
+            runs[-1] = _Run(runs[-1].start, time + apart)
+        else:
+            runs.append(_Run(time if time > first + apart else None, time + apart))
+    return runs
 
 
 def with_load(silences: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     """`value` is the mean load of the busiest GPU in the minutes up to the `last` sample."""
-    last = pl.col("last")
     lately = (
         silences.select("host", "last")
-        .join(samples.drop_nulls("load"), on="host")
-        .filter(_TIME.is_between(last - _LOAD_OVER, last, "right"))
+        .join(samples.drop_nulls("load").unique(["series", "time"]), on="host")
+        .filter(_TIME.is_between(_LAST - _LOAD_OVER, _LAST, "right"))
     )
     loads = lately.group_by("host", "last", "gpu", "metric").agg(pl.mean("load"))
     return silences.join(loads.group_by("host", "last").agg(value=pl.max("load").round(3)), ["host", "last"], "left")
@@ -53,45 +103,11 @@ def with_load(silences: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
 
 def without_renamed(silences: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     """A host whose cards go on at once under a name that is new has only been relabelled."""
-    cards = samples.filter(pl.col("gpu") != pl.col("index")).group_by("host", "gpu").agg(first=pl.min("time"))
-    heirs = cards.join(cards, on="gpu").filter(pl.col("host") != pl.col("host_right"))
-    is_heir = pl.col("first_right").is_between(pl.col("last") - pl.col("pace"), "time", "right")
-    is_new = pl.col("first_right") > pl.col("first") + pl.col("pace")  # else they share a made-up UUID
-    return silences.join(silences.join(heirs, on="host").filter(is_heir, is_new), on=["host", "last"], how="anti")
-
-
-class Overdue(NamedTuple):
-    time: datetime
-    together: bool  # it stopped with all of its peers, and they came back
-
-
-class Listening:
-    """When a server heard some host of one cluster. Any other time does not count against a host."""
-
-    def __init__(self, live: Sequence[datetime], slot: timedelta, first: datetime) -> None:
-        """`live` are the ends of slots, in order. Nothing is known of those before the `first`."""
-        self._live, self._slot, self._first = live, slot, first
-        self._runs: dict[timedelta, list[tuple[datetime, datetime | None]]] = {}
-
-    def overdue(self, last: datetime, pace: timedelta) -> Overdue | None:
-        """When a host that has sent nothing since `last` has missed enough scrapes that its peers did not miss."""
-        pace = max(pace, self._slot)
-        runs = self._runs_within(math.ceil(pace / self._slot - 0.05) * self._slot)
-        for end, start in runs[bisect_right(runs, last, key=lambda run: run[0]) :]:
-            # Its own last slot may be the first of the run.
-            waits_from = start if start and start - self._slot > last else last
-            if (due := waits_from + patience(pace)) < end:
-                return Overdue(due, waits_from > last)
-        return None
-
-    def _runs_within(self, limit: timedelta) -> list[tuple[datetime, datetime | None]]:
-        """The end and start of each run of slots that are at most this far apart. The first may have no start."""
-        if limit not in self._runs:
-            runs: list[tuple[datetime, datetime | None]] = []
-            for time in self._live:
-                start = None if time <= self._first + limit else time
-                if runs and time <= runs[-1][0]:
-                    start = runs.pop()[1]
-                runs.append((time + limit, start))
-            self._runs[limit] = runs
-        return self._runs[limit]
+    cards = samples.filter(pl.col("gpu") != pl.col("index")).group_by("host", "gpu").agg(first=_TIME.min())
+    # A UUID that many hosts have is made up.
+    heirs = cards.filter(pl.len().over("gpu") <= _MOST_NAMES).join(cards, on="gpu")
+    first, pace = pl.col("first_right"), pl.col("pace")
+    renamed = silences.join(heirs, on="host").filter(
+        first.is_between(_LAST - pace, _TIME, "right"), first > pl.col("first") + pace
+    )
+    return silences.join(renamed, on=["host", "last"], how="anti")
