@@ -15,6 +15,7 @@ from hearank.domain.changes import Changes, Selection
 from hearank.domain.evidence import OnConflict
 from hearank.domain.evidence.receipt import Receipt
 from hearank.domain.hostlist import expand_hostlist
+from hearank.domain.pools import Where, as_selector
 from hearank.domain.risk_list import RiskList
 from hearank.edits import imports
 from hearank.edits.topology_imports import import_topology
@@ -55,7 +56,6 @@ __all__ = ["Action", "MeasuredImpact", "Placement", "RiskList", "Scorecard", "Wo
 
 Duration = str | timedelta
 Time = str | date  # without a zone it is UTC, and a bare date means its 00:00
-Where = Mapping[str, str | Sequence[str]]
 
 
 class Workspace:
@@ -287,8 +287,7 @@ class Workspace:
     def _select(
         self, risks: RiskList, percent: float, count: int | None, where: Where | None, pool: str | None
     ) -> Selection:
-        selector = {name: [wanted] if isinstance(wanted, str) else wanted for name, wanted in (where or {}).items()}
-        return select(risks, percent, count, selector, pool, self._settings.fleet.pools)
+        return select(risks, percent, count, as_selector(where), pool, self._settings.fleet.pools)
 
     def explain(
         self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None
@@ -318,6 +317,8 @@ class Workspace:
         horizon: Duration | None = None,
         profile: str | None = None,
         pool: str | None = None,
+        where: Where | None = None,
+        mixed: bool = False,
         anywhere: bool = False,
         extra_domains: int = 0,
         max_racks: int | None = None,
@@ -337,6 +338,8 @@ class Workspace:
             as_of=_time(as_of),
             horizon=_duration(horizon),
             candidates=None if names is None else list(names),
+            where=where,
+            mixed=mixed,
             anywhere=anywhere,
             extra_domains=extra_domains,
             max_racks=max_racks,

@@ -8,6 +8,11 @@ from hearank.core import InputError, did_you_mean
 from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
 
 Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have
+Where = Mapping[str, str | Sequence[str]]  # the same, but a lone value needs no list
+
+
+def as_selector(where: Where | None) -> Selector:
+    return {name: [wanted] if isinstance(wanted, str) else wanted for name, wanted in (where or {}).items()}
 
 
 def parse_selector(conditions: Sequence[str]) -> Selector:

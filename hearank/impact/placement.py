@@ -1,9 +1,11 @@
 """Choosing the hosts that give a job the lowest failure rate."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hearank.core import InputError, count_of
-from hearank.core.arrays import Floats, Integers
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.impact._checks import MAX_GPUS, require_between, require_room
 
 
@@ -46,6 +48,41 @@ def random_rate(rates: Floats, gpus: Integers, needed: int) -> float:
     """The mean failure rate of a job on whole hosts drawn at random. Exact when the hosts are of one size."""
     require_room(gpus, needed)
     return float(rates.mean() * min(np.ceil(needed / gpus.mean()), len(rates)))
+
+
+def random_rate_as_tight(rates: Floats, gpus: Integers, domains: Sequence[Integers], taken: Flags) -> float:
+    """The mean failure rate of a job that takes as many GPUs from as many domains as it does on the hosts `taken`.
+
+    `domains` are as for `tightest_hosts`. Those of the narrowest level are drawn at random, from within any one domain
+    of the first level at which the job has only one. The levels between only rule out domains that are too small.
+    """
+    leaves, region, usable = domains[0], np.zeros(len(rates), int), np.ones(len(rates), bool)
+    is_exact = True
+    for level in domains[1:]:
+        if (span := len(np.unique(level[taken]))) == 1:
+            region = level
+            break
+        sizes, is_exact = np.bincount(level, gpus), False
+        usable &= sizes[level] + np.sort(sizes)[1 - span :].sum() >= gpus[taken].sum()
+    # A name may be repeated in another region.
+    pairs, leaf = np.unique((region * (leaves.max() + 1) + leaves)[usable], return_inverse=True)
+    sizes, own = (np.bincount(leaf, amounts[usable]).astype(float) for amounts in (gpus, gpus * taken))
+    paces, shares = np.bincount(leaf, rates[usable]) / sizes, -np.sort(-own[own > 0])
+    regions = np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(pairs // (leaves.max() + 1))) + 1)
+    drawn = np.nanmean([_drawn(sizes[members], paces[members], shares) for members in regions])
+    # To beat the best placement, the draws must have been spread too widely. Its own domains surely fit.
+    return float(drawn if is_exact or drawn >= rates[taken].sum() else paces @ own)
+
+
+def _drawn(sizes: Floats, paces: Floats, shares: Floats) -> float:
+    """The mean rate when each share, largest first, goes to a random domain that has room and is not yet used."""
+    rate = used = 0.0
+    for count, share in enumerate(shares):
+        if (roomy := paces[sizes >= share]).size <= count:
+            return np.nan
+        pace = (roomy.sum() - used) / (roomy.size - count)
+        rate, used = rate + pace * share, used + pace
+    return rate
 
 
 def _fill(order: Integers, rates: Floats, gpus: Integers, needed: int) -> Integers:

@@ -27,6 +27,7 @@ from hearank.web.schema import UNCHANGED, gives, problems
 router = APIRouter(prefix="/v1", tags=["scores"], responses=problems(422, 503))
 MAX_PLACEMENT_MIB = 8
 _Name = Annotated[str, Meta(max_length=255)]
+_Where = Annotated[dict[_Name, _Name | list[_Name]], Meta(max_length=64)]
 _Duration = Annotated[str, Meta(max_length=100)]
 _Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Groups = Annotated[int, Meta(ge=3, le=5000)]
@@ -36,6 +37,8 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
     gpus: Annotated[int, Meta(ge=1, le=100_000_000, description="The job's size. It gets whole hosts.")]
     candidates: Annotated[list[_Name] | None, Meta(description="Choose among these hosts.")] = None
     pool: Annotated[_Name | None, Meta(description="Choose within this pool from `fleet.pools`.")] = None
+    where: Annotated[_Where | None, Meta(description="Only hosts whose fields have these values.")] = None
+    mixed: Annotated[bool, Meta(description="Allow hosts of several GPU models or sizes.")] = False
     profile: Annotated[_Name | None, Meta(description="The job under `[impact.jobs]`, if not the first.")] = None
     max_racks: Annotated[_Count | None, Meta(description="Keep within this many racks, wherever they are.")] = None
     horizon: Annotated[_Duration | None, Meta(description="Go by the risk over this time, such as `6h`.")] = None

@@ -1,5 +1,8 @@
 import json
+from dataclasses import replace
+from datetime import timedelta
 
+import polars as pl
 import pytest
 
 from hearank.advice.placement import CAVEAT, place_job
@@ -57,3 +60,67 @@ def test_a_job_that_fills_the_fleet_saves_nothing():
 def test_impossible_requests_are_refused(gpus, more, message):
     with pytest.raises(InputError, match=message):
         place_job(RISKS, SETTINGS, gpus, **more)
+
+
+def fleet_of(topology=(), **kinds):
+    """Each kind of host is a number of them, their GPUs, their risk, and metadata."""
+    hosts = {f"{name}{number:02}": kind[1:] for name, kind in kinds.items() for number in range(kind[0])}
+    fields = {field for *_, metadata in hosts.values() for field in metadata}
+    risks = make_list(
+        {host: risk for host, (_, risk, _) in hosts.items()},
+        metadata={field: {host: kind[2].get(field) for host, kind in hosts.items()} for field in fields},
+        topology=topology,
+    )
+    gpus = pl.col("host").replace_strict({host: kind[0] for host, kind in hosts.items()})
+    return replace(risks, hosts=risks.hosts.with_columns(gpus=gpus))
+
+
+def placed_on(risks, gpus, **wishes):
+    """The kinds of the job's hosts and of its spares, and the placement."""
+    placed = place_job(risks, Settings(), gpus, repair=timedelta(days=30), **wishes)
+    assert placed.spares.count > 0
+    return "".join(sorted({host[0] for host in placed.hosts})), {host[0] for host in placed.spares.hosts}, placed
+
+
+@pytest.mark.parametrize("field", ["gpu_model", "model"])
+def test_a_job_gets_one_model_and_is_compared_with_random_hosts_of_it(field):
+    risks = fleet_of(g=(10, 8, 0.05, {field: "GB200"}), h=(19, 8, 0.1, {field: "H100"}))
+    hosts, spares, placed = placed_on(risks, 144)
+    assert (hosts, spares, placed.gpu_model, placed.monthly_saving) == ("h", {"h"}, "H100", 0)
+    assert "place.one-kind" in {one.code for one in placed.diagnostics}
+    assert placed_on(risks, 72)[:2] == ("g", {"g"})
+    assert placed_on(risks, 72, where={field: ["H100"]})[:2] == ("h", {"h"})
+    assert placed_on(risks, 144, mixed=True)[0] == "gh"
+    with pytest.raises(InputError, match=r"152 in hosts of 8 H100; 80 in hosts of 8 GB200.*--mixed"):
+        placed_on(risks, 160)
+
+
+def test_a_job_gets_hosts_of_one_size_and_of_a_known_model_if_it_can():
+    h100 = {"gpu_model": "H100"}
+    risks = fleet_of(s=(4, 4, 0.01, h100), b=(6, 8, 0.2, h100), u=(9, 8, 0.1, {}))
+    assert placed_on(risks, 40)[:2] == ("b", {"b"})
+    hosts, spares, placed = placed_on(risks, 64)
+    assert (hosts, spares, placed.gpu_model) == ("u", {"u"}, None)
+    assert [one.severity for one in placed.diagnostics if one.code == "place.one-kind"] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("level", "wishes"), [("fabric", {}), ("fabric", {"max_racks": 5}), ("nvlink_domain", {}), ("spine", {})]
+)
+def test_spares_are_on_the_jobs_network(level, wishes):
+    places = {"a": (5, 8, 0.2, {"rack": "r1", level: "one"}), "b": (2, 8, 0.2, {"rack": "r2", level: "other"})}
+    assert placed_on(fleet_of(("rack", level), **places), 32, **wishes)[:2] == ("a", {"a"})
+
+
+def test_a_limit_on_racks_crosses_no_network():
+    risks = fleet_of(a=(2, 8, 0.1, {"rack": "r1", "fabric": "x"}), b=(4, 8, 0.2, {"rack": "r2", "fabric": "y"}))
+    assert placed_on(risks, 32, max_racks=2)[0] == "b"
+
+
+@pytest.mark.parametrize("wishes", [{}, {"max_racks": 1}])
+def test_the_safest_hosts_are_not_compared_with_those_that_cannot_hold_the_job(wishes):
+    racks = {"a": (4, 8, 0.2), "b": (4, 8, 0.4), "c": (3, 8, 0.001), "d": (3, 8, 0.001)}
+    risks = fleet_of(("rack",), **{name: (*kind, {"rack": name}) for name, kind in racks.items()})
+    hosts, _, placed = placed_on(risks, 32, **wishes)
+    assert (hosts, placed.chance_of_stop) == ("a", pytest.approx(1 - 0.8**4))
+    assert placed.random_chance_of_stop == pytest.approx(1 - (0.8 * 0.6) ** 2)

@@ -1,10 +1,10 @@
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
 
 from hearank.core.errors import InputError
-from hearank.impact import random_rate, safest_hosts, safest_hosts_in_racks
+from hearank.impact import random_rate, random_rate_as_tight, safest_hosts, safest_hosts_in_racks, tightest_hosts
 
 
 def test_hosts_are_judged_by_risk_a_gpu_and_none_is_needless():
@@ -16,6 +16,34 @@ def test_hosts_are_judged_by_risk_a_gpu_and_none_is_needless():
 def test_random_rate_is_the_mean_over_all_placements():
     rates = np.array([1.0, 2, 4, 8, 16])
     assert random_rate(rates, np.full(5, 8), 17) == pytest.approx(np.mean([sum(c) for c in combinations(rates, 3)]))
+
+
+def test_a_random_placement_as_tight_is_the_mean_over_those_that_fit():
+    # Two spines can give 3 hosts of one rack and 2 of another. The third cannot, though it is the safest.
+    racks = np.repeat(range(7), [3, 4, 2, 3, 3, 2, 2])
+    spines, rates = np.array([0, 0, 0, 1, 1, 2, 2])[racks], np.arange(19.0, 0, -1)
+    taken = np.isin(range(19), [0, 1, 2, 7, 8])
+
+    def mean_under(spine):
+        fitting = [
+            3 * rates[racks == first].mean() + 2 * rates[racks == second].mean()
+            for first, second in permutations(np.unique(racks[spines == spine]), 2)
+            if (racks == first).sum() >= 3
+        ]
+        return np.mean(fitting)
+
+    found = random_rate_as_tight(rates, np.full(19, 8), [racks, spines], taken)
+    assert found == pytest.approx((mean_under(0) + mean_under(1)) / 2)
+
+
+def test_the_best_placement_is_never_worse_than_a_random_one_as_tight():
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        racks = np.repeat(range(12), random.integers(1, 9, 12))
+        rates, gpus = random.lognormal(size=len(racks)) * random.lognormal(size=12)[racks], np.full(len(racks), 8)
+        hosts = tightest_hosts(rates, gpus, [racks, racks // 3], 8 * random.integers(1, len(racks)))
+        taken = np.isin(range(len(racks)), hosts)
+        assert random_rate_as_tight(rates, gpus, [racks, racks // 3], taken) >= rates[hosts].sum() - 1e-9
 
 
 def test_a_rack_limit_comes_close_to_an_exhaustive_search():

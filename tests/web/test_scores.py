@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from hearank import Workspace
 from hearank.core.times import DAY, format_time, now
 from hearank.store.lists import list_path, save_list
 from hearank.web import context
@@ -51,6 +52,22 @@ def test_placement(client):
     assert client.post("/v1/placement", json={"gpus": 16, "max_racks": 1}).json()["racks"] == ["r0"]
     for job in ({"gpus": 10_000}, {"gpus": 0}, {"gpus": 8, "pol": "first"}):
         assert client.post("/v1/placement", json=job).status_code == 422
+
+
+def test_a_job_is_told_its_model_or_to_mix_alike_on_the_route_the_command_and_in_python(client, hearank, store):
+    models = {"a1": "A100", "a2": "A100", "h1": "H100", "h2": "H100"}
+    risks = {"a1": 0.01, "h1": 0.02, "a2": 0.03, "h2": 0.04}
+    save_list(store, make_list(risks, metadata={"gpu_model": models}))
+    client.refresh()
+    for flags, wishes, hosts in (
+        ([], {}, ["a1", "a2"]),
+        (["--where", "gpu_model=H100"], {"where": {"gpu_model": "H100"}}, ["h1", "h2"]),
+        (["--mixed"], {"mixed": True}, ["a1", "h1"]),
+    ):
+        assert client.post("/v1/placement", json={"gpus": 16} | wishes).json()["hosts"] == hosts
+        assert hearank("place", "--gpus", 16, *flags, "--format", "csv").stdout.split()[1:] == hosts
+        assert Workspace(store.path).place(16, **wishes).hosts == hosts
+    assert "Did you mean 'H100'" in client.post("/v1/placement", json={"gpus": 8, "where": {"gpu_model": "H10"}}).text
 
 
 def test_placement_follows_pins_and_a_new_topology(client, hearank):

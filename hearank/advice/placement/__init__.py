@@ -9,8 +9,9 @@ from typing import Annotated
 import polars as pl
 
 from hearank.advice.control import control_hosts
-from hearank.advice.outlook import outlook, outlook_at_random, recovery_of
+from hearank.advice.outlook import outlook, recovery_of
 from hearank.advice.placement import choosing
+from hearank.advice.placement.limits import Limits
 from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
 from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
 from hearank.core import Diagnostic, InputError, Subject, count_of, format_time, some_of
@@ -18,12 +19,12 @@ from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As
 from hearank.domain.outlook import Outlook
 from hearank.domain.plain_names import is_plain, withheld
-from hearank.domain.pools import field_column
+from hearank.domain.pools import Where, as_selector, check_values, select_hosts
 from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import TREATMENTS, has_status
 from hearank.domain.tiers import Override
-from hearank.domain.topology import FABRIC, domain_names
+from hearank.domain.topology import domain_names
 from hearank.impact import Recovery
 from hearank.settings import Settings
 
@@ -56,11 +57,12 @@ class Placement(Displayed):
     simulated: Annotated[bool, "Whether any of the list's data is made up."]
     gpus: Annotated[int, "The job's size."]
     hosts: Annotated[list[str], "Those that were chosen."]
+    gpu_model: Annotated[str | None, "Theirs. Null if it is not known, or they have several."]
     racks: Annotated[list[str] | None, "Those that it spans, if their number was limited."]
     available_hosts: Annotated[int, "How many there were to choose from."]
     left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: a status, `unknown`, `odd_name` or `no_rack`."]
     safest: Annotated[Outlook, INLINE]
-    random: Annotated[Outlook, "The job on random hosts from anywhere."]
+    random: Annotated[Outlook, "The job on random hosts of the same kind, as close together."]
     monthly_saving: Annotated[float, "Over those."]
     currency: Annotated[str, "Of the sums of money."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "The list's that bear on these hosts, and the choice's own."]
@@ -84,6 +86,8 @@ def place_job(
     *,
     candidates: Sequence[str] | None = None,
     pool: str | None = None,
+    where: Where | None = None,
+    mixed: bool = False,
     max_racks: int | None = None,
     recovery: Recovery | None = None,
     overrides: Mapping[str, Override] | None = None,
@@ -94,49 +98,41 @@ def place_job(
     redundancy: int = 2,
 ) -> Placement:
     """Choose whole hosts for `gpus` GPUs. `recovery` and `repair` default to those of the first job profile."""
-    topology = () if anywhere or max_racks is not None else risks.topology
-    if extra_domains and not topology:
-        raise InputError("Extra domains need a topology, and cannot go with a limit on racks or with placing anywhere.")
+    limits = Limits.of(risks, settings.impact.rack_field, extra_domains, max_racks, mixed=mixed, anywhere=anywhere)
+    topology, selector = limits.topology, as_selector(where)
+    check_values(risks.hosts, selector)
     offered, unknown = rated_hosts(risks, settings, pool), list[str]()
     if candidates is not None:
         offered, unknown = named_hosts(offered, candidates, settings)
-    is_nameable = is_plain(pl.col("host"))
+    offered, is_nameable = select_hosts(offered, selector), is_plain(pl.col("host"))
     available = choosing.with_costs(
         offered.filter(IS_AVAILABLE, is_nameable), overrides or {}, control_hosts(risks, settings.control)
     )
-    rack = None if max_racks is None else _rack_column(risks, settings)
-    places = [rack] if rack else [METADATA_PREFIX + level for level in topology]
-    is_located = pl.any_horizontal(pl.col(places).is_not_null()) if places else pl.lit(True)
-    hosts = choosing.with_domain_numbers(available.filter(is_located), topology)
+    hosts = choosing.with_domain_numbers(available.filter(limits.is_located), topology)
     left_out = {
         "unknown": unknown,
         **{status.value: _names(offered, has_status(status)) for status, it in TREATMENTS.items() if not it.trusted},
         "odd_name": _names(offered, IS_AVAILABLE & ~is_nameable),
-        "no_rack": _names(available, ~is_located),
+        "no_rack": _names(available, ~limits.is_located),
     }
     reasons = ", ".join(
         f"{len(names):,} {_LEFT_OUT.get(reason, reason)}" for reason, names in left_out.items() if names
     )
     lacking = [Diagnostic("place.left-out", "info", _CHOICE, f"Hosts left out: {reasons}.")] if reasons else []
     try:
-        if topology:
-            chosen, wider = _on_topology(hosts, gpus, topology, extra_domains)
-        elif rack and max_racks is not None:
-            chosen = wider = choosing.within_racks(hosts, gpus, rack, max_racks)
-        else:
-            chosen = wider = choosing.cheapest(hosts, gpus)
+        chosen, wider = choosing.choose(hosts, gpus, limits)
     except InputError as error:
         raise InputError(" ".join(map(str, [error, *lacking]))) from None
 
     job, price = settings.impact.job(), settings.impact.gpu_hour_price
     recovery = recovery or recovery_of(job)
     safest, spread = (outlook(float(choice["rate"].sum()), gpus, recovery, price) for choice in (chosen, wider))
-    random = outlook_at_random(available, gpus, recovery, price)
+    random = outlook(choosing.rate_at_random(hosts, chosen, gpus, limits), gpus, recovery, price)
 
     def chance(way: Outlook) -> float:
         return -math.expm1(-risks.horizon_days * 24 / way.mttf_hours)
 
-    own = *_compromises(chosen, available), *_layout_faults(risks, chosen, topology)
+    own = *_compromises(chosen, available), *_other_kinds(chosen, hosts, limits), *_layout_faults(chosen, limits)
     one_more = Wider(choosing.spans(wider, topology), chance(spread), spread.tor, _saving(spread, safest))
     return Placement(
         as_of=format_time(risks.as_of),
@@ -144,7 +140,8 @@ def place_job(
         simulated=risks.simulated,
         gpus=gpus,
         hosts=chosen["host"].to_list(),
-        racks=chosen[rack].unique().sort().to_list() if rack else None,
+        gpu_model=chosen[limits.model][0] if limits.model and chosen[limits.model].n_unique() == 1 else None,
+        racks=chosen[limits.rack].unique().sort().to_list() if limits.rack else None,
         available_hosts=available.height,
         left_out=left_out,
         safest=safest,
@@ -157,24 +154,9 @@ def place_job(
         random_chance_of_stop=chance(random),
         domains=_domains(risks, chosen),
         one_more_domain=one_more if spread.mttf_hours > safest.mttf_hours else None,
-        spares=plan_spares(hosts, chosen, topology, job.repair if repair is None else repair),
+        spares=plan_spares(hosts, chosen, limits, job.repair if repair is None else repair),
         groups=None if groups is None else plan_groups(chosen, risks.topology, groups, redundancy),
     )
-
-
-def _on_topology(
-    hosts: pl.DataFrame, gpus: int, topology: Sequence[str], extra: int
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The placement, and the one with a further domain."""
-    tight = choosing.tightest(hosts, gpus, topology)
-    chosen = choosing.widened(hosts, tight, gpus, topology, extra) if extra else tight
-    return chosen, choosing.widened(hosts, tight, gpus, topology, extra + 1)
-
-
-def _rack_column(risks: RiskList, settings: Settings) -> str:
-    field = settings.impact.rack_field
-    lacks_it = risks.topology and METADATA_PREFIX + field not in risks.hosts and field == "rack"
-    return field_column(risks.hosts, risks.topology[0] if lacks_it else field)
 
 
 def _domains(risks: RiskList, chosen: pl.DataFrame) -> dict[str, list[str]]:
@@ -204,17 +186,26 @@ def _compromises(chosen: pl.DataFrame, available: pl.DataFrame) -> Iterator[Diag
         yield Diagnostic("place.pinned-safe", "info", Subject("hosts", *hosts), message)
 
 
-def _layout_faults(risks: RiskList, chosen: pl.DataFrame, topology: Sequence[str]) -> Iterator[Diagnostic]:
-    if FABRIC in risks.topology and chosen[METADATA_PREFIX + FABRIC].n_unique() > 1:
+def _other_kinds(chosen: pl.DataFrame, hosts: pl.DataFrame, limits: Limits) -> Iterator[Diagnostic]:
+    if limits.hardware and hosts.n_unique(limits.hardware) > 1:
+        message = f"Of several kinds of host, the job has only {limits.say_kind(chosen)}."
+        remedy = "--where chooses the model, and --mixed allows several."
+        yield Diagnostic(
+            "place.one-kind", "warning" if limits.lacks_model(chosen) else "info", _CHOICE, message, remedy
+        )
+
+
+def _layout_faults(chosen: pl.DataFrame, limits: Limits) -> Iterator[Diagnostic]:
+    if limits.network and chosen[limits.network].n_unique() > 1:
         message = "No switch joins all these hosts, so one job cannot run on them."
         yield Diagnostic("place.split-fabric", "warning", _CHOICE, message, "Place it by the topology.")
-    for level in topology:
+    for level in limits.topology:
         if 0 < (lacking := chosen[METADATA_PREFIX + level].null_count()) < chosen.height:
             message = (
                 f"The job has {count_of(lacking, 'host')} with no {level} beside others with one, and each counts as "
                 "a domain of its own."
             )
-            yield Diagnostic("place.mixed-hosts", "warning", _CHOICE, message, "To keep to one kind, use --pool.")
+            yield Diagnostic("place.mixed-hosts", "warning", _CHOICE, message, "--where or --pool keeps them apart.")
 
 
 def _names(hosts: pl.DataFrame, condition: pl.Expr) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Annotated
 import polars as pl
 
 from hearank.advice.placement.choosing import nearest_others
+from hearank.advice.placement.limits import Limits
 from hearank.core import HOUR, InputError, count_of
 from hearank.domain.topology import domain_names
 from hearank.impact import arrange_groups, best_spares, golomb_ruler, wipe_out_risk
@@ -16,7 +17,7 @@ from hearank.impact import arrange_groups, best_spares, golomb_ruler, wipe_out_r
 @dataclass(frozen=True)
 class Spares:
     count: Annotated[int, "The number that gives the most work a host."]
-    hosts: Annotated[list[str], "The nearest and safest. Fewer, if no more are available."]
+    hosts: Annotated[list[str], "The nearest and safest of those that can join it. Fewer, if no more can."]
     repair_hours: Annotated[float, "How long a failed host is taken to be away."]
     blocked: Annotated[float, "The share of time in which the spares still run out."]
 
@@ -28,9 +29,9 @@ class Groups:
     wipe_out_ratio: Annotated[float, "The risk that a shard loses all its holders, over that in order of name."]
 
 
-def plan_spares(hosts: pl.DataFrame, chosen: pl.DataFrame, topology: Sequence[str], repair: timedelta) -> Spares:
+def plan_spares(hosts: pl.DataFrame, chosen: pl.DataFrame, limits: Limits, repair: timedelta) -> Spares:
     count, blocked = best_spares(chosen.height, float(chosen["rate"].sum()), repair.total_seconds())
-    return Spares(count, nearest_others(hosts, chosen, topology, count), repair / HOUR, blocked)
+    return Spares(count, nearest_others(hosts, chosen, limits, count), repair / HOUR, blocked)
 
 
 def plan_groups(chosen: pl.DataFrame, topology: Sequence[str], groups: int, redundancy: int) -> Groups:

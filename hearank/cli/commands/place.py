@@ -25,6 +25,8 @@ _MOST_GROUPS_SHOWN = 32
 @click.command("place")
 @click.option("--gpus", type=GPUS, help="The job's size. It gets whole hosts.")
 @click.option("--candidates", type=HOSTLIST, help="Choose among these hosts.")
+@click.option("--where", metavar="FIELD=VALUE", multiple=True, help="Only hosts with this metadata. Repeatable.")
+@click.option("--mixed", is_flag=True, help="Let the job have hosts of several GPU models or sizes.")
 @click.option(
     "--free-from", type=click.Choice(["slurm", "kubernetes"]), help="Choose among the nodes that are free now."
 )
@@ -59,6 +61,7 @@ def command(
     gpus: int | None,
     settings: "Settings",
     job: "JobProfile",
+    where: tuple[str, ...],
     repair: timedelta | None,
     slurm_conf: Path | None,
     kubeconfig: Path | None,
@@ -68,15 +71,17 @@ def command(
 ) -> None:
     """Choose the safest available hosts for a job, and show what that saves. Nothing is reserved.
 
-    With a topology, they are the safest among the sets that span the fewest domains.
+    They have one model and number of GPUs. With a topology, they are the safest among the sets that span the fewest
+    domains.
 
     \b
     Examples:
-      hearank place --gpus 1024 --horizon 6h
+      hearank place --gpus 1024 --horizon 6h --where gpu_model=H100
       sbatch $(hearank place --gpus 512 --free-from slurm --format sbatch) train.sh
       hearank place --gpus 64 --free-from kubernetes --format pod
     """
     from hearank.core.results import as_document
+    from hearank.domain.pools import parse_selector
     from hearank.queries.placing import place
 
     if (gpus := gpus or job.gpus) is None:
@@ -84,7 +89,7 @@ def command(
     _check_options(wishes)
     store, settings = open_store(), settings.with_clusters(slurm_conf, kubeconfig)
     job = job if repair is None else job.with_values(repair=repair)
-    placed = place(store, settings, job, gpus, as_of=as_of, **wishes)
+    placed = place(store, settings, job, gpus, as_of=as_of, where=parse_selector(where), **wishes)
     placement, risks = placed.placement, placed.risks
     if unknown := placement.left_out["unknown"]:
         message = f"Left out, since the list or the pool lacks them: {some_of(unknown)}."
@@ -156,7 +161,7 @@ def _show_placement(placed: "Placement") -> None:
         *([f"Racks: {', '.join(placed.racks)}"] if placed.racks else []),
         *(f"By {level} ({len(names):,}): {some_of(names, separator='; ')}" for level, names in placed.domains.items()),
         f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
-        f"against {placed.random_chance_of_stop:.1%} on random hosts{' from anywhere' if placed.domains else ''}.",
+        f"against {placed.random_chance_of_stop:.1%} on random hosts under the same limits.",
         f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
         *_say_one_more(placed),
         *_say_reserves(placed),
@@ -176,7 +181,7 @@ def _say_one_more(placed: "Placement") -> Iterator[str]:
 
 def _say_reserves(placed: "Placement") -> Iterator[str]:
     spares = placed.spares
-    lacking = "" if len(spares.hosts) == spares.count else f" Available: {len(spares.hosts) or 'none'}."
+    lacking = "" if len(spares.hosts) == spares.count else f" Hosts that can join it: {len(spares.hosts) or 'none'}."
     advice = (
         f"hold {count_of(spares.count, 'spare host')}" if spares.count else "a spare host would cost more than it saves"
     )
