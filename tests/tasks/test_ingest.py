@@ -131,13 +131,13 @@ def test_an_empty_success_is_read_again_for_some_days(url, store, monkeypatch):
     assert failures(store) == PLANTED[1:]
 
 
-def test_pod_names_are_noticed_and_the_node_label_mends_them(url, store, tmp_path):
-    by_pod = configured(url=url, match={"site": "k8s"})
+def test_pod_names_are_noticed_and_by_default_the_node_label_mends_them(url, store, tmp_path):
+    by_pod = configured(url=url, match={"site": "k8s"}, host_label="Hostname")
     assert "host-label.gpus-changed-host" in codes(ingest(store, by_pod, end=at(2 * DAY))[0].diagnostics)
     assert "host-label.pods" in codes(diagnose(store, by_pod, at(2 * DAY)))
 
     mended = Store.open(tmp_path / "mended", create=True)
-    ingest(mended, configured(url=url, match={"site": "k8s"}, host_label="node"), end=at(2 * DAY))
+    ingest(mended, configured(url=url, match={"site": "k8s"}), end=at(2 * DAY))
     assert load_history(mended, Settings()).service_intervals["host"].to_list() == ["node-07"]
 
 

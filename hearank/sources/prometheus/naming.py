@@ -10,7 +10,7 @@ from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.client import Series, label_frame
 
 HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
-# Sites' own names for the machine. Unless `host_label` names one, they only take the place of a container's id.
+# Sites' own names for the machine. Unless `host_label` names one, they only take the place of a container or a pod.
 SITE_LABELS = ("nodename", "node_name", "kubernetes_io_hostname", "host", "host_name", "machine")
 UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
 
@@ -53,8 +53,17 @@ class Naming:
         first = pl.coalesce(map(host_by, self.host_labels))
         if not self._machine_labels:
             return first
-        machines = (pl.when(~name.str.contains(NO_MACHINE)).then(name) for name in map(host_by, self._machine_labels))
-        return pl.when(first.str.contains(CONTAINER_ID)).then(pl.coalesce(*machines, first)).otherwise(first)
+        machines = {label: host_by(label) for label in self._machine_labels}
+        machines = {label: pl.when(~name.str.contains(NO_MACHINE)).then(name) for label, name in machines.items()}
+        # A pod's address is no more lasting than its name.
+        nodes = (name for label, name in machines.items() if not _is_address(label))
+        return (
+            pl.when(first.str.contains(CONTAINER_ID))
+            .then(pl.coalesce(*machines.values(), first))
+            .when(first.str.contains(POD_NAME))
+            .then(pl.coalesce(*nodes, first))
+            .otherwise(first)
+        )
 
     def describe(self, series: Series, labels: Sequence[str]) -> pl.DataFrame:
         """One row a `series`, with `host`, `cluster`, `gpu` and `index`, and each label read as `label.NAME`."""

@@ -1,10 +1,14 @@
 """Silences, boots and marks of made-up hosts, on real servers. Each `site` is a fleet of its own, chosen by `match`."""
 
+import json
+import platform
 from functools import partial
 
 import polars as pl
 import pytest
+import requests
 
+from hearank.core import now
 from hearank.domain import liveness
 from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
 from hearank.queries.doctor import diagnose
@@ -12,8 +16,10 @@ from hearank.settings import Settings
 from hearank.store import Store, monitoring
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
+from tests.support.daemons import daemon, wait_for
 from tests.support.gateway import gateway
-from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, victoria_metrics
+from tests.support.needs import free_port, program
+from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, prometheus, victoria_metrics
 
 END = 3 * HOUR
 UTIL, BOOT = "DCGM_FI_DEV_GPU_UTIL", "node_boot_time_seconds"
@@ -253,3 +259,30 @@ def test_doctor_says_what_was_found_and_what_would_help(url, site, expected):
     found = [one for one in diagnose(None, settings_of(url, site, first_pull="1d"), at(HOUR)) if "liveness" in one.code]
     assert [one.code.removeprefix("liveness.") for one in found] == expected
     assert all(one.remedy for one in found if one.severity != "ok")
+
+
+@pytest.mark.real_clock
+def test_the_real_node_exporter_tells_of_a_boot_under_its_kernels_name(store, tmp_path):
+    host, address, booted = platform.node(), f"127.0.0.1:{free_port()}", int(now().timestamp())
+    flags = "--collector.disable-defaults", "--collector.stat", "--collector.uname", f"--path.procfs={tmp_path}"
+    command = program("prometheus-node-exporter"), *flags, f"--web.listen-address={address}"
+
+    def expose(exchange):
+        exchange.reply(200, f'{TEMP}{{Hostname="{host}",gpu="0"}} 50\n'.encode(), Content_Type="text/plain")
+
+    def scraped(query):
+        wait_for(lambda: requests.get(f"{live}/api/v1/query", {"query": query}).json()["data"]["result"])
+
+    with gateway(respond=expose) as gpus, daemon(tmp_path / "exporter.log", *command):
+        targets = [{"job_name": "all", "static_configs": [{"targets": [address, gpus.url.removeprefix("http://")]}]}]
+        config = json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": targets})
+        with prometheus(tmp_path / "live", None, "--scrape.discovery-reload-interval=100ms", config=config) as live:
+            for btime in (booted - 30 * 86400, booted):
+                (tmp_path / "next").write_text(f"btime {btime}\n")
+                (tmp_path / "next").replace(tmp_path / "stat")
+                scraped(f"{BOOT} == {btime} and on() {TEMP}")
+            seen = now()
+            wait_for(lambda: now() > seen)
+            ingest(store, Settings(prometheus={"telemetry": False, "first_pull": "1h"}), url=live)
+    ((found, time, _, last_seen),) = liveness.boots(monitoring.read_changes(store)).rows()
+    assert (found, time.timestamp(), bool(last_seen)) == (host, booted, True)

@@ -52,8 +52,8 @@ def test_of_two_spellings_of_the_host_label_the_chosen_one_wins(url, store, labe
 
 
 def test_what_was_read_under_pods_names_joins_the_node_and_is_not_doubled(url, store):
-    pull(store, url, match={"site": "k8s"}, telemetry=False)
-    mended = Settings(prometheus={"url": url, "match": {"site": "k8s"}, "host_label": "hostname", "telemetry": False})
+    pull(store, url, match={"site": "k8s"}, host_label="Hostname", telemetry=False)
+    mended = Settings(prometheus={"url": url, "match": {"site": "k8s"}, "telemetry": False})
     (again,) = ingest(store, mended, end=at(END), again=True)
     history = load_history(store, mended)
     assert history.failures.select("host", "xid").rows() == [("worker-1", 48)]
