@@ -82,7 +82,7 @@ def test_results_are_the_commands_and_display_as_text(hearank, store):
     def command(*args):
         return json.loads(hearank(*args, "--format", "json").stdout)
 
-    placement, card = fleet.place(16, candidates=[TAG, "gpu-1"]), fleet.scorecard()
+    placement, card = fleet.place(8, candidates=[TAG, "gpu-1"]), fleet.scorecard()
     assert (
         fleet.place(32, candidates="gpu-[5-20]").hosts
         == command("place", "--gpus", 32, "--candidates", "gpu-[5-20]")["hosts"]

@@ -43,7 +43,7 @@ class Selection:
 
 def without_ties(top: pl.DataFrame, ranked: pl.DataFrame, risk: str) -> pl.DataFrame:
     """The head of a ranking, less the rows that are no riskier than the next, and so are there by their names alone."""
-    following = ranked[risk].slice(top.height, 1).fill_null(0).sum()
+    following = (ranked[risk][top.height] or 0) if top.height < ranked.height else 0
     return top.filter(pl.col(risk) > following * (1 + _ROUNDING))
 
 

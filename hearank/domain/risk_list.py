@@ -30,7 +30,7 @@ LISTED_HOSTS = pl.Schema(
         "gpus": pl.Int64(),
         "incidents": pl.Int64(),  # all before the as-of time, which is also the counting baseline's score
         "last_failure": TIME,
-        "down_since": TIME,  # set only for a host inside an open failure
+        "down_since": TIME,  # set only for a host that is down
         "unobserved_since": TIME,  # set only for a host that no source has observed lately
         "unobserved_source": pl.String(),  # the one that observed it last, if any ever did
         "probation_until": TIME,  # set only for a host that is back from a failure, and not yet trusted
@@ -240,7 +240,7 @@ class Host(TypedDict):
     gpus: Annotated[int | None, "How many it has, if that is known."]
     incidents: Annotated[int | None, "All of its own that are on record."]
     last_failure: Annotated[str | None, As(datetime | None), "When the newest began."]
-    down_since: Annotated[str | None, As(datetime | None), "Set for a host that is inside an open failure."]
+    down_since: Annotated[str | None, As(datetime | None), "Set for a host that is down."]
     unobserved_since: Annotated[str | None, As(datetime | None), "Set for a host that no source has seen lately."]
     unobserved_source: Annotated[str | None, "The source that last observed such a host."]
     probation_until: Annotated[str | None, As(datetime | None), "Set for a host that is back, and not yet safe."]

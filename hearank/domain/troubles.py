@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 import polars as pl
 
 from hearank.core import count_of
+from hearank.core.results import rows_of
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
@@ -34,23 +35,14 @@ def find_troubles(risks: RiskList, among: pl.Series | None = None) -> pl.DataFra
 
     With `among`, only those hosts are told of. Groups keep their sizes in the whole list.
     """
-    is_told = ~has_status(Status.UP) & (True if among is None else pl.col("host").is_in(among.implode()))
-    told = risks.hosts.filter(is_told).select("host", "status", since="status_since", cause="status_cause")
-    alone = told.select("host", level=pl.lit(HOST), name="host", of=pl.lit(1, pl.UInt32), struck=pl.lit(1, pl.UInt32))
-    groups = _struck_groups(risks, is_told) if told.height >= _FEWEST else ()
-    # Each host goes with the group that takes in the most, and of those that take in as many, with the first.
-    chosen = pl.concat([*groups, alone]).sort("struck", descending=True, maintain_order=True)
-    troubles = (
-        told.join(chosen.unique("host", keep="first"), on="host")
-        .group_by("status", "level", "name", "of")
-        .agg(
-            hosts=pl.len(),
-            since=pl.col("since").sort().get(pl.len() // 2),
-            cause=pl.col("cause").mode().min(),
-        )
-        .sort("hosts", "since", "name", "status", descending=[True, True, False, False], nulls_last=True)
-    )
-    return troubles.with_columns(text=_in_words(risks.as_of)).select(*Trouble.__annotations__)
+    is_wanted = True if among is None else pl.col("host").is_in(among.implode())
+    return _troubles(risks, ~has_status(Status.UP) & is_wanted).select(*Trouble.__annotations__)
+
+
+def trouble_of(risks: RiskList, host: str) -> Trouble | None:
+    """The one that a host is part of, if it is not up."""
+    troubles = _troubles(risks, ~has_status(Status.UP)).filter(pl.col("members").list.contains(host))
+    return next(iter(rows_of(troubles, Trouble)), None)
 
 
 def say_troubles(troubles: pl.DataFrame, most: int = 8) -> list[str]:
@@ -60,6 +52,26 @@ def say_troubles(troubles: pl.DataFrame, most: int = 8) -> list[str]:
     rest = dict(troubles.slice(most - 1).group_by("status").agg(pl.sum("hosts")).iter_rows())
     counts = ", ".join(f"{rest[status]:,} {status}" for status in Status if status in rest)
     return [*troubles["text"].head(most - 1), f"and {count_of(sum(rest.values()), 'more host')}: {counts}"]
+
+
+def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
+    told = risks.hosts.filter(is_told).select("host", "status", since="status_since", cause="status_cause")
+    alone = told.select("host", level=pl.lit(HOST), name="host", of=pl.lit(1, pl.UInt32), struck=pl.lit(1, pl.UInt32))
+    groups = _struck_groups(risks, is_told) if told.height >= _FEWEST else ()
+    # Each host goes with the group that takes in the most, and of those that take in as many, with the first.
+    chosen = pl.concat([*groups, alone]).sort("struck", descending=True, maintain_order=True)
+    troubles = (
+        told.join(chosen.unique("host", keep="first"), on="host")
+        .group_by("status", "level", "name", "of")
+        .agg(
+            members="host",
+            hosts=pl.len(),
+            since=pl.col("since").sort().get(pl.len() // 2),
+            cause=pl.col("cause").mode().min(),
+        )
+        .sort("hosts", "since", "name", "status", descending=[True, True, False, False], nulls_last=True)
+    )
+    return troubles.with_columns(text=_in_words(risks.as_of))
 
 
 def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:

@@ -28,7 +28,7 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
     gaps = index.gaps.known_at(as_of).filter(pl.col("until") > as_of - _MONTH)
     are_telling = (pl.col("until") - pl.col("since")).sum().over("host") > UNOBSERVED_AFTER
     gaps = gaps.filter(are_telling).group_by("host").len("gaps_30d")
-    cut_off = history.outages.filter("open").group_by("host").agg(outage_since=pl.min("start"), outage=pl.min("outage"))
+    cut_off = history.outages.filter("open").group_by("host").agg(outage=pl.min("outage"))
     for more in (gaps, cut_off):
         hosts = hosts.join(more, on="host", how="left")
     return hosts.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host))
@@ -45,7 +45,6 @@ def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
             incidents_30d=(start >= lately).sum(),
             last_failure=start.last(),
             last_category=pl.last("category"),
-            down_since=pl.when(pl.col("end").is_null()).then(start).first(ignore_nulls=True),
         )
         .collect()
     )
@@ -53,9 +52,7 @@ def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
     killed = history.shared_blame.filter(pl.col("time") >= lately).group_by("host").len("killed_30d")
     for more in (incidents, _records_of_moves(index), signs, killed):
         hosts = hosts.join(more, on="host", how="left")
-    return hosts.with_columns(
-        pl.coalesce("down_since", "outage_since"), pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0)
-    )
+    return hosts.with_columns(pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0))
 
 
 def _records_of_moves(index: Index) -> pl.DataFrame:

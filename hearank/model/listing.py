@@ -39,7 +39,7 @@ def listed_hosts(
     probation = in_background(probation_ends, risks, horizon_days, history, settings.probation)
     # Names break ties. Their numbers sort faster.
     order = hosts.select(pl.arg_sort_by(score, "key", descending=[True, False], nulls_last=True)).to_series()
-    hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage", "outage_since")[order]
+    hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage")[order]
     hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
     for more in (unobserved.result(), probation.result()):
         hosts = _beside(hosts, more)
@@ -59,6 +59,8 @@ def _with_status(hosts: pl.DataFrame, statuses: pl.DataFrame) -> pl.DataFrame:
 
 
 def _beside(hosts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    if more.is_empty():
+        return hosts.hstack(more.drop("host").clear(hosts.height))
     return hosts.hstack(hosts.select("host").join(more, on="host", how="left", maintain_order="left").drop("host"))
 
 

@@ -22,13 +22,13 @@ from hearank.history.state import FleetState
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import standing_facts, with_record
 from hearank.model.fitting import Model
-from hearank.model.reasons import NOTHING_STANDS_OUT, short_reasons
+from hearank.model.reasons import FAR_DOWN, NOTHING_STANDS_OUT, short_reasons
 from hearank.settings import Settings
 
 _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
 _LIVELY = DAY  # after a failure, a hazard is too steep, and its reason too soon outdated, to be carried along
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
-_OF_ITS_RECORD = ("incidents", "last_failure", "down_since", "reason", "score")
+_OF_ITS_RECORD = ("incidents", "last_failure", "reason", "score")
 _HOST, _START = pl.col("host"), pl.col("start")
 _SECOND, _INSTANT = timedelta(seconds=1), timedelta.resolution
 
@@ -125,11 +125,11 @@ def _scored(
         pl.when(pl.col("score").is_null())
         .then("down: " + pl.coalesce("outage of " + pl.col("outage"), "last_category"))
         .when("is_far")
-        .then(pl.lit("far down the list"))
+        .then(pl.lit(FAR_DOWN))
         .otherwise(pl.lit(NOTHING_STANDS_OUT))
     )
     hosts = facts.join(risks, on="host", how="left").join(reasons, on="host", how="left")
-    standing = "key", "host", "in_service_from", "gpus", "gaps_30d", "outage", "outage_since", *metadata_columns(hosts)
+    standing = "key", "host", "in_service_from", "gpus", "gaps_30d", "outage", *metadata_columns(hosts)
     hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise))
     return hosts.select(*standing, *_OF_ITS_RECORD, *half_lives(hosts))
 

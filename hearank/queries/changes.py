@@ -38,4 +38,4 @@ def top_changes(
     statuses = in_service.hosts.select("host", *STATUS_COLUMNS)
     risks = replace(risks, hosts=risks.hosts.update(statuses, on="host", include_nulls=True))
     changes = compare_lists(risks, earlier.over(horizon), selection) if earlier else None
-    return TopChanges(**vars(riskiest_hosts(risks, selection, at)) | {"fleet": in_service}, changes=changes)
+    return TopChanges(**vars(replace(riskiest_hosts(risks, selection, at), fleet=in_service)), changes=changes)

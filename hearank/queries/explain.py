@@ -13,6 +13,8 @@ from hearank.core.results import As, rows_of
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import names_a_card
 from hearank.domain.risk_list import RiskList, host_records
+from hearank.domain.status import Status
+from hearank.domain.troubles import Trouble, trouble_of
 from hearank.features.index import Index
 from hearank.history.cards import story
 from hearank.history.cards.ledger import blamed_incidents
@@ -30,9 +32,9 @@ from hearank.settings import Settings
 from hearank.store import Store, lists, log, models
 
 _TREND_DAYS = (28, 14, 7, 1, 0)
-_RECORD = "incidents", "last_failure", "down_since"
+_RECORD = "incidents", "last_failure", "status", "status_since"
 _OUTDATED = (
-    "The evidence or the model has changed since the list was made. The rank, the chance and the probation are still "
+    "The evidence or the model has changed since the list was made. The status, the rank and the probation are still "
     "the list's, as in `top`, while the reasons, the incidents and the cards may already differ."
 )
 _TimeAsText = Annotated[str | None, As(datetime | None)]
@@ -53,11 +55,15 @@ class Explanation(Displayed):
     model: Annotated[str, "The id of its model."]
     simulated: Annotated[bool, "Whether any of its data is made up."]
     horizon_days: Annotated[float, "How far ahead the probabilities look."]
+    status: Annotated[Status, "What state it is in, as of the list's time."]
+    status_since: Annotated[_TimeAsText, "Null while it is up."]
+    status_cause: Annotated[str | None, "In a few words. Null while it is up."]
+    trouble: Annotated[Trouble | None, "What `top` says of it, or of the group that shares its status."]
     rank: Annotated[int | None, "1 is the riskiest. Null while it is down."]
     ranked: Annotated[int, "How many hosts have a rank."]
     probability: Annotated[float | None, "Of a failure within the horizon."]
     fleet_probability: Annotated[float | None, "The mean over ranked hosts."]
-    down_since: Annotated[_TimeAsText, "Set while it is inside an open failure."]
+    down_since: Annotated[_TimeAsText, "Set while it is down."]
     unobserved_since: Annotated[_TimeAsText, "Set if no source has seen it lately."]
     unobserved_source: Annotated[str | None, "The source that then observed it last."]
     probation_until: Annotated[_TimeAsText, "Set if it is back from a failure, and not yet safe."]
@@ -119,6 +125,10 @@ def _explain_host(
         model=risks.model,
         simulated=risks.simulated,
         horizon_days=risks.horizon_days,
+        status=listed["status"],
+        status_since=listed["status_since"],
+        status_cause=listed["status_cause"],
+        trouble=trouble_of(risks, host),
         rank=listed["rank"],
         ranked=risks.ranked.height,
         probability=listed["probability"],

@@ -53,7 +53,8 @@ class Scorer:
         marks = assign_tiers(risks.comparable_hosts, settings, overrides, EarlierMarks(), risks.topology, control).marks
         for host, mark in marks.items():
             row = self._rows[host]
-            self._is_risky[row] = self._is_refused[row] = mark.tier is Tier.RISKY
+            if mark.tier is Tier.RISKY:
+                self._is_risky[row] = self._is_refused[row] = True
             if mark.pinned:
                 log_risks[row] = pinned.get(mark.tier, np.nan)
             elif mark.probability is not None:  # or else it is down, or a control

@@ -107,7 +107,8 @@ class Watcher:
         return replace(self._serving, newest=replace(had, passed_over=why))
 
     def _put_in_service(self, serving: Serving) -> None:
-        newest, entry, order = serving.newest.risks, serving.newest.entry, serving.frozen and serving.frozen.risks
+        newest, entry = serving.newest.risks, serving.newest.entry
+        order = serving.frozen.risks if serving.frozen else None
         if not (newest and entry):
             return
         # A list never changes, so its entry and its header stand for its rows, on every replica.

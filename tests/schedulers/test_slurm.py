@@ -137,6 +137,13 @@ def test_a_waiting_job_gets_sound_nodes_in_place_of_dead_ones_whatever_their_pin
     assert len(having(slurm, "hearank_safe")) == 2
 
 
+def test_slurm_takes_tops_hostlist_to_exclude_even_if_it_is_empty(slurm, store, hearank):
+    for silent, first in (([], "gpu01"), (NODES[:7], "gpu08")):
+        save_list(store, make_list(dict.fromkeys(NODES, 0.01), silent=silent))
+        excluded = hearank("top", "--format", "hostlist").stdout.strip()
+        assert slurm.nodes_of(slurm.submit(f"--exclude={excluded}")) == [first]
+
+
 def test_pins_and_exemptions_overrule_the_list(slurm, sync, hearank):
     sync("--apply")
     hearank("sync", "pin", "gpu08", "--reason", "ticket 7", "--for", "1d")

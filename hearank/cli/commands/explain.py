@@ -55,11 +55,12 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     from hearank.model.reasons import say_effect
 
     yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
+    yield from _status(found)
     if found.metadata:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
     yield ""
     if found.probability is None or found.fleet_probability is None:
-        yield f"Down since {found.down_since}, so it has no rank."
+        yield "It has no rank while it is down."
     else:
         digits = ".2%" if found.horizon_days >= 1 else ".3%"
         yield (
@@ -68,14 +69,16 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             f"{found.probability / found.fleet_probability:.1f} times the fleet's average of "
             f"{found.fleet_probability:{digits}}."
         )
+        if found.unobserved_since:
+            by = f" by {found.unobserved_source}" if found.unobserved_source else ""
+            yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
+        elif found.status != "up":
+            yield f"That goes by its record alone. While it is {found.status}, it is kept from important jobs."
     if found.probation_until:
         yield (
             f"It is on probation, and out of the safe tier, until about {found.probation_until}. "
             "`hearank correct burn-in` ends that."
         )
-    if found.unobserved_since:
-        by = f" by {found.unobserved_source}" if found.unobserved_source else ""
-        yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
     if card := next((card for card in found.gpus if card["gpu"] == found.suspect), None):
         share = "" if card["share"] is None else f", and carries {card['share']:.0%} of this host's risk"
         record = count_of(card["incidents"], "incident")
@@ -90,6 +93,16 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         yield from ("", "Why, compared with an average host that has no history yet:")
         yield from (f"  {say_effect(reason['factor'], reason['reason'])}" for reason in found.reasons)
     yield from ("", *_timeline(found))
+
+
+def _status(found: "Explanation") -> Iterator[str]:
+    if found.trouble is None:
+        yield "It is up."
+        return
+    cause = f": {found.status_cause.rstrip('.')}" if found.status_cause else ""
+    yield f"{found.status.capitalize()} since {found.status_since}{cause}."
+    if found.trouble["hosts"] > 1:
+        yield f"It is not alone ({found.trouble['text']})."
 
 
 def _timeline(found: "Explanation") -> Iterator[str]:

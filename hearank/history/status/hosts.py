@@ -66,7 +66,7 @@ def host_statuses(history: History) -> pl.DataFrame:
     ]
     if not found:
         return _HOST_STATUSES.to_frame()
-    gravest_first = pl.col("status").cast(pl.Enum(Status)), "status_since", "status_cause"
+    gravest_first = pl.col("status").cast(pl.Enum(Status)), "status_since", "status_cause", "host"
     statuses = pl.concat(found).sort(gravest_first).unique("host", keep="first", maintain_order=True)
     return statuses.join(history.serving.select("host"), on="host", how="semi", maintain_order="left")
 
