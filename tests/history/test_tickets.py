@@ -82,6 +82,14 @@ def report(store, until, load=None):
         add_telemetry(store, rows)
 
 
+@pytest.mark.parametrize(("load", "is_open"), [(lambda _: 90, True), (lambda time: 90 * (not 11 < time < 12), False)])
+def test_the_job_that_a_draining_node_finishes_is_no_sign_that_it_is_back(store, load, is_open):
+    drain = ticket(10, open=True, detail="testing") | {"source": "slurm", "signal": "slurm_reason", "category": None}
+    fill(store, [interval("a")], [drain, xid(12.9, 31)])
+    report(store, 14, load)
+    assert load_history(store, Settings(), day(14)).drains["open"].to_list() == [is_open]
+
+
 @pytest.mark.parametrize(
     ("evidence", "back", "why"),
     [

@@ -17,6 +17,7 @@ _BUSY_PERCENT, _BUSY_HOURS = 20, 12
 _REPORTING = timedelta(days=7)
 # Repairs bring failures of their own. One that comes this much later needed a running host.
 _LATER_FAILURE = timedelta(days=14)
+_LONGEST_JOB = timedelta(days=14)
 # Telemetry is large, so only this much is searched: the time after a failure began, and the latest.
 _SEARCHED_AFTER, _SEARCHED_LATELY = timedelta(days=30), timedelta(days=7)
 _OPENED, _TIME = pl.col("opened"), pl.col("time")
@@ -32,16 +33,19 @@ def end_forgotten(
     numbered = events.with_row_index("row")
     # Monitoring sees its own faults end, and a frozen GPU can seem busy for ever.
     still_open = numbered.filter("open", MAY_KEEP_DOWN, ~IS_FOLLOWED)
-    still_open = still_open.select("row", "host", opened="start", is_ticket=IS_TICKET)
+    still_open = still_open.select(
+        "row", "host", opened="start", is_ticket=IS_TICKET, is_drain=pl.col("source") == "slurm"
+    )
     if still_open.is_empty():
         return events.with_columns(back_because=pl.lit(None, pl.String))
     load, later = _load(still_open, telemetry, now), still_open.join(events, on="host")
-    busy = load.filter(pl.col("mean") >= _BUSY_PERCENT).sort("time")
+    is_busy = pl.col("mean") >= _BUSY_PERCENT
+    busy = load.sort("time").filter(is_busy, _is_past_draining(_TIME) | (~is_busy).cum_max().over("row"))
     runs = merge_runs(sightings.join(still_open, on="host", how="semi"), ["host"])
     signs = {
         "its GPUs ran jobs": busy.filter(_TIME - _TIME.shift(_BUSY_HOURS - 1).over("row") < DAY),
-        "a job on it raised an Xid": later.filter(pl.col("start") > _OPENED + DAY, verdict="application").with_columns(
-            time="start"
+        "a job on it raised an Xid": later.with_columns(time="start").filter(
+            _TIME > _OPENED + DAY, _is_past_draining(_TIME), verdict="application"
         ),
         "its hardware was changed": still_open.join(changes, on="host"),
         "a later failure of it came and went": later.filter(
@@ -65,6 +69,11 @@ def end_forgotten(
         .with_columns(end=pl.coalesce("time", "end"), open=pl.col("open") & _TIME.is_null())
         .drop("row", "time")
     )
+
+
+def _is_past_draining(time: pl.Expr) -> pl.Expr:
+    """A drained node finishes the jobs that it has, so those are no sign that it was resumed."""
+    return ~pl.col("is_drain") | (time > _OPENED + _LONGEST_JOB)
 
 
 def end_at_new_boards(events: pl.DataFrame, swaps: pl.DataFrame) -> pl.DataFrame:
