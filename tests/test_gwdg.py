@@ -57,6 +57,22 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
     check_cards(hearank, store, episodes)
 
 
+@pytest.mark.long
+def test_without_the_xids_frozen_readings_show_each_loss_of_over_an_hour_and_no_other(store, tmp_path):
+    episodes = pl.read_csv(shared_file("data/gwdg/xid_episodes.csv"), try_parse_dates=True).filter(xid=79)
+    settings = Settings(prometheus={"telemetry": False})
+    with prometheus(tmp_path, write_series(tmp_path / "series.om", "GPU_TEMP|GPU_UTIL|POWER_USAGE|ENERGY")) as url:
+        ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
+    incidents, hour = list_incidents(store, settings).incidents, timedelta(hours=1)
+    found = incidents.join(episodes, on="host").filter(
+        (pl.col("start") - pl.col("first_seen")).is_between(0 * hour, hour)
+    )
+    assert found.height == incidents.height
+    assert set(found["first_seen"]) >= set(
+        episodes.filter(pl.col("last_seen") - pl.col("first_seen") > hour)["first_seen"]
+    )
+
+
 def check_ends(store, settings, episodes):
     """Each loss ends at the boot that its host's next sample shows, unless that host had long been up by then."""
     series = pl.read_parquet(shared_file("data/gwdg/telemetry.parquet")).sort("time")

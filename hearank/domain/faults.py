@@ -15,10 +15,12 @@ from hearank.domain.records import FROM_METRICS
 
 STANDS, ENDED = "fault_stands", "fault_ended"
 IS_FAULT = pl.col("signal").is_in([STANDS, ENDED])
-REMAP_FAILED, CHECK_FAILED = "row_remap_failure", "health_fail"
+REMAP_FAILED, CHECK_FAILED, FROZEN = "row_remap_failure", "health_fail", "gpu_frozen"
+OF_READINGS = "xid", FROZEN  # the others are flags
 # The events whose faults monitoring follows to their end.
 IS_FOLLOWED = pl.col("source").is_in(FROM_METRICS) & (
-    pl.col("signal").is_in(["xid", REMAP_FAILED, CHECK_FAILED]) | pl.col("signal").str.starts_with(SITE_SIGNAL)
+    pl.col("signal").is_in([*OF_READINGS, REMAP_FAILED, CHECK_FAILED, "gpu_missing"])
+    | pl.col("signal").str.starts_with(SITE_SIGNAL)
 )
 
 
@@ -26,7 +28,7 @@ IS_FOLLOWED = pl.col("source").is_in(FROM_METRICS) & (
 class Fault:
     """One that stands, or an error that may turn out to."""
 
-    signal: str  # of the error: `xid`, `REMAP_FAILED`, `CHECK_FAILED` or a site's
+    signal: str  # of the error
     xid: int
     check: str  # which health check, or which of a site's series
     host: str
@@ -42,6 +44,10 @@ class Fault:
     @property
     def key(self) -> tuple[str, int, str, str, str]:
         return self.signal, self.xid, self.check, self.host, self.gpu
+
+    @property
+    def is_flag(self) -> bool:
+        return self.signal not in OF_READINGS
 
     @property
     def is_sites(self) -> bool:

@@ -12,7 +12,7 @@ import polars as pl
 from hearank.core import HOUR, Span, now
 from hearank.core.times import from_micros, to_micros
 from hearank.domain.attempts import IS_KILLED
-from hearank.domain.faults import ENDED, STANDS
+from hearank.domain.faults import ENDED, OF_READINGS, STANDS
 from hearank.domain.liveness import BOOT
 from hearank.domain.monitoring import CHANGES, GAPS, LINEUP, SIGHTINGS, Batch, merge_runs
 from hearank.domain.observation import UNNAMED_SOURCE
@@ -160,7 +160,8 @@ def read_faults(store: Store, since: datetime) -> pl.DataFrame:
     same = " AND ".join(f"{name} = changes.{name}" for name in ("xid", "host", "gpu", "reading"))
     over = f"SELECT 1 FROM changes AS ends WHERE signal = ?2 AND {same} AND time > changes.time AND time < ?3"
     booted = "signal = ?4 AND xid = 0 AND host = changes.host AND value * 1e6 > changes.time AND time < ?3"
-    rebooted = f"SELECT 1 FROM changes AS boots WHERE changes.xid > 0 AND {booted}"
+    of_readings = " OR ".join(f"changes.reading = '{signal} '" for signal in OF_READINGS)
+    rebooted = f"SELECT 1 FROM changes AS boots WHERE ({of_readings}) AND {booted}"
     stands = f"signal = ?1 AND NOT EXISTS ({over}) AND NOT EXISTS ({rebooted})"
     sql = f"{_SELECT_CHANGES} WHERE {stands} UNION ALL {_SELECT_CHANGES} WHERE signal = ?2 AND time >= ?3"
     with store.reading() as connection:

@@ -10,10 +10,11 @@ import polars as pl
 
 from hearank.core import DAY, EARLIEST, HOUR, HearankError, Span, StoreError, format_time, parse_time, unread_spans
 from hearank.domain.cards import plain_name
-from hearank.domain.faults import CHECK_FAILED, REMAP_FAILED, Fault, as_changes, faults_in
+from hearank.domain.faults import CHECK_FAILED, FROZEN, REMAP_FAILED, Fault, as_changes, faults_in
 from hearank.domain.monitoring import HEALTH_SIGNALS, SIGHTINGS, SITE_SIGNAL, Batch
 from hearank.history.events.health import BY_XID, plain_code
-from hearank.history.events.policy import NOT_FAILURES, load_policy
+from hearank.history.events.policy import load_policy
+from hearank.history.events.reasons import NOT_FAILURES
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.settings import Settings
 from hearank.sources.prometheus.client import Client
@@ -43,7 +44,7 @@ class _Grave:
     @classmethod
     def of(cls, settings: Settings, source: Prometheus) -> Self:
         policy = load_policy(settings.incidents.policy)
-        flags = {signal: policy.signals[signal] for signal in (REMAP_FAILED, CHECK_FAILED)}
+        flags = {signal: policy.signals[signal] for signal in (REMAP_FAILED, CHECK_FAILED, FROZEN)}
         series = source.server.series
         flags |= {SITE_SIGNAL + name: one.outcome for name, one in series.items() if not _COUNTER.search(one.query)}
         return cls(

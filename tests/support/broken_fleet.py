@@ -23,6 +23,7 @@ INCIDENTS = {
     "replaced": (ONSET, 420),
     "idle-dbe": (ONSET, ONSET),
     "hung": (ONSET, 400),
+    "unseen": (ONSET + STEP + 30, 400),
     "lost-before": (30, None),
     "remap": (ONSET, None),
     "remap-before": (0, None),
@@ -109,7 +110,13 @@ def _add_losses(fleet):
         fleet.live(host, gpus=[1], idle=True, energy=host == "stale-gauge")
         fleet.add(XID, host, 79, 0, END, STEP, gpu=1)
 
-    # An old DCGM does not see the Xid, which only this host's log has.
+    # An old DCGM does not see the Xid, which only one of these hosts' logs has. That GPU was idle.
+    for host, load in (("unseen", 100), ("frozen", 100), ("counter-dropped", 0)):
+        fleet.add("DCGM_FI_DEV_GPU_UTIL", host, load, 0, END, STEP, gpu=1)
+    for host in ("unseen", "counter-dropped"):
+        fleet.live(host, 0, ONSET, [1])
+        fleet.frozen(host, ONSET, 400)
+        fleet.live(host, 400, END, [1])
     fleet.live("logged", gpus=[0])
     fleet.live("logged", 0, ONSET, [1])
     fleet.frozen("logged", ONSET, 400)

@@ -91,6 +91,8 @@ def test_polls_see_each_start_and_end_at_once_and_as_an_ingest_does(url, ingeste
     ingest(store, SETTINGS, url=url, start=START, end=at(ONSET - 20))
     for minute in (ONSET, ONSET + 6, 398, 400, 402, 420, 15 * HOUR):
         assert poll_sources(store, SETTINGS, url, at(minute) + SECOND)[1] == []
+        if minute == 398:
+            ingest(store, SETTINGS, url=url, end=at(5 * HOUR))  # which alone finds a loss that has no Xid
         polled, read = (
             read_changes(one).filter(IS_FAULT, pl.col("time") <= at(minute)).sort(pl.all()) for one in (store, ingested)
         )
@@ -170,6 +172,15 @@ def test_a_loss_that_only_the_log_has_lasts_as_long_as_its_frozen_readings(url, 
     history = load_history(copy, SETTINGS, at(END))
     assert spans(history)["logged"] == (ONSET - 0.5, 400)
     assert down(history.until(at(300)))["logged"] == "GPU 1 is lost (Xid 79)"
+
+
+def test_a_missing_gpu_that_the_policy_counts_keeps_its_host_down_until_it_is_back(ingested, tmp_path):
+    (tmp_path / "policy.toml").write_text('signals = {gpu_missing = "gpu_lost"}')
+    strict = Settings(incidents=RULES | {"policy": tmp_path / "policy.toml"})
+    missing = load_history(ingested, strict, at(END)).failures.filter(signal="gpu_missing")
+    ends = dict(missing.select("host", "end").rows())
+    assert (ends["returns"], ends["vanished"]) == (at(7 * HOUR), None)
+    assert missing.filter("open")["host"].to_list() == ["vanished"]
 
 
 def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.faults import IS_FAULT, faults_in
+from hearank.domain.faults import FROZEN, IS_FAULT, OF_READINGS, faults_in
 from hearank.domain.liveness import boots
 from hearank.domain.records import TIME, as_events
 
@@ -31,7 +31,18 @@ def with_faults(events: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     )
     standing = as_events(faults.with_columns(dated=dated, open=_END.is_null())).with_columns(faults["end_known"])
     others = numbered.filter(~pl.col("index").is_in(same["index"].implode())).drop("index")
-    return pl.concat([others, standing], how="diagonal")
+    return pl.concat([others, _unexplained(standing)], how="diagonal")
+
+
+def _unexplained(faults: pl.DataFrame) -> pl.DataFrame:
+    """Frozen readings add nothing while their host is known to have lost a GPU."""
+    if FROZEN not in faults["signal"]:
+        return faults
+    faults = faults.with_row_index()
+    losses = faults.filter(signal="xid").select("host", lost="start", until="end_known")
+    explained = faults.filter(signal=FROZEN).join(losses, on="host")
+    explained = explained.filter(pl.col("lost") <= pl.col("start"), (pl.col("start") < pl.col("until")).fill_null(True))
+    return faults.join(explained, on="index", how="anti").drop("index")
 
 
 def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
@@ -49,7 +60,9 @@ def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
         allow_exact_matches=False,
         check_sortedness=False,
     )
-    rebooted = ((pl.col("xid") > 0) & _KNOWN.is_not_null() & (_KNOWN <= _END).fill_null(True)).fill_null(False)
+    rebooted = (
+        pl.col("signal").is_in(OF_READINGS) & _KNOWN.is_not_null() & (_KNOWN <= _END).fill_null(True)
+    ).fill_null(False)
     seen = pl.when(_END - pl.col("last_heard") > _RESTART).then("last_heard").otherwise(_END)
     at_boot = pl.min_horizontal(_BOOTED, _KNOWN, pl.when(_KNOWN - _BOOTED > _RESTART).then(seen))
     return faults.with_columns(

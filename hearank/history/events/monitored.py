@@ -59,7 +59,7 @@ def _as_above(*columns: str) -> pl.Expr:
 
 
 def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
-    """An event at the end of the first whole hour in which a host reported without one of its GPUs.
+    """An event at the end of the first whole hour in which a host reported without one of its GPUs, until it is back.
 
     A host that is silent altogether is unobserved, and a GPU whose place another has taken was replaced.
     """
@@ -94,6 +94,8 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
         silent.with_columns(
             source=pl.lit("prometheus"),
             signal=pl.lit("gpu_missing"),
+            end=pl.min_horizontal("back", "swapped"),
+            open=pl.col("back").is_null() & pl.col("swapped").is_null(),
             detail=last.dt.strftime("Silent since %Y-%m-%d %H:%M or up to an hour before, while its siblings report"),
         )
     ).sort(pl.all())

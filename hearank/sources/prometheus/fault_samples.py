@@ -66,7 +66,7 @@ def read(client: Client, faults: Sequence[Fault], span: Span) -> Samples:
     hosts, beats = {one.host for one in faults}, TEMPERATURE if scope.having(TEMPERATURES.scales) else GAUGE
     found = list(_of_hosts(scope, beats, hosts, span))
     for kind in (*_KINDS, *_FLAGS):
-        wanting = [one for one in faults if kind == one.signal or (one.xid and kind in _KINDS)]
+        wanting = [one for one in faults if kind == one.signal or (kind in _KINDS and not one.is_flag)]
         uuids = {one.gpu for one in wanting if _is_uuid(one.gpu)}
         for among in scope.labelled(scope.naming.uuid_labels, uuids, (span[1] - span[0]) / HOUR):
             found += _samples(scope, kind, among, span)

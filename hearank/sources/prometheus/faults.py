@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from hearank.core import DAY, Span, floor_hour
 from hearank.core.spans import cut_span
-from hearank.domain.faults import REMAP_FAILED, Fault
+from hearank.domain.faults import FROZEN, REMAP_FAILED, Fault
 from hearank.sources.prometheus import fault_samples, vitals
 from hearank.sources.prometheus.catalogue import REMAP_FAILURE
 from hearank.sources.prometheus.client import Client
@@ -60,7 +60,10 @@ class Follower:
         return found
 
     def _left_by(self, error: Fault, samples: fault_samples.Samples) -> Iterator[Fault]:
-        if not error.xid:
+        if error.signal == FROZEN:
+            yield from (in_words(replace(error, index=one.slot)) for one in samples.around(error).own[:1])
+            return
+        if error.is_flag:
             if first := vitals.set_at(error, samples.around(error)):
                 yield in_words(replace(error, host=first.host, time=max(error.time, first.time), index=first.slot))
             return
@@ -110,7 +113,7 @@ def _has_context(heard: Sequence[datetime], start: datetime) -> bool:
 def _relapses(faults: Iterable[Fault]) -> list[Fault]:
     """A flag that is set again soon after it fell is no new error, so no change shows it."""
     return [
-        replace(one, time=one.end, dated=False, end=None, last_heard=None) for one in faults if one.end and not one.xid
+        replace(one, time=one.end, dated=False, end=None, last_heard=None) for one in faults if one.end and one.is_flag
     ]
 
 
@@ -119,6 +122,8 @@ def in_words(fault: Fault, *, is_lost: bool = False) -> Fault:
     gpu = fault.gpu if fault.index is None else f"GPU {fault.index}"
     if fault.xid:
         said = f"{gpu} is lost (Xid {fault.xid})" if is_lost else f"{gpu} has no live readings since Xid {fault.xid}"
+    elif fault.signal == FROZEN:
+        said = f"{gpu} has frozen readings"
     else:
         what = f"{REMAP_FAILURE.about}: 1" if fault.signal == REMAP_FAILED else fault.check
         said = f"{gpu}, {what}" if gpu else what

@@ -20,8 +20,8 @@ _READINGS = TEMPERATURE, POWER, ENERGY
 CONTEXT = timedelta(minutes=20)  # that must be read before the time in which an end is sought
 WATCH = HOUR  # that must be read on either side of an error
 OVERDUE = timedelta(minutes=5)  # a series that is absent this long from a host that reports was not merely missed
+STILL = timedelta(minutes=30)  # for which readings must hold, where nothing else shows a GPU to be lost
 _SETTLING = timedelta(minutes=2)  # DCGM collects each field at its own moment, so some still change after an error
-_FROZEN = timedelta(minutes=30)
 _MINUTE = timedelta(minutes=1)
 
 
@@ -76,19 +76,27 @@ def lost_at(error: Fault, look: Look) -> datetime | None:
     if not (before.times(*_READINGS) or any(one.kind == TEMPERATURE for one in before.others)):
         return None
     shows_code = {one.time for one in look.own if one.kind == GAUGE and one.value == error.xid}
-    frozen = _lapses({one.time for _, one in look.moves(*_READINGS)}, look.heard(), _FROZEN)
+    frozen = _lapses({one.time for _, one in look.moves(*_READINGS)}, look.heard(), STILL)
     return next((max(time, error.time) for time in frozen if time in shows_code and time >= error.time - CONTEXT), None)
 
 
 def stopped_at(error: Fault, look: Look) -> datetime | None:
     """When it was plain that a GPU's energy counter had stopped after an error, or else all of its readings."""
-    look = look.between(error.time - CONTEXT, error.time + _FROZEN)
+    look = look.between(error.time - CONTEXT, error.time + STILL)
     counted = {one.time for _, one in look.moves(ENERGY)}
     for pulses in (counted, look.times(*_READINGS)):
         if pulses and min(pulses) <= error.time:
             heard = (time for time in look.heard() if time >= min(pulses))
             return next((time for time in _lapses(pulses, heard) if time >= error.time), None)
     return None
+
+
+def frozen_at(look: Look) -> datetime | None:
+    """With no error to go by: when no reading had moved for long, though the energy counter had been rising."""
+    if (counted := next(look.moves(ENERGY), None)) is None:
+        return None
+    heard = sorted(time for time in look.times(TEMPERATURE, POWER) if time >= counted[1].time)
+    return next(_lapses({one.time for _, one in look.moves(*_READINGS)}, heard, STILL), None)
 
 
 def set_at(flag: Fault, look: Look) -> Sample | None:
@@ -102,7 +110,7 @@ def set_at(flag: Fault, look: Look) -> Sample | None:
 def ended_at(fault: Fault, look: Look) -> datetime | None:
     """The first sample that shows a GPU's fault to be over."""
     replaced = (one.time for one in look.others if fault.index is not None and one.slot == fault.index)
-    signs = [*(_lives if fault.xid else _clears)(fault, look), *replaced]
+    signs = [*(_clears if fault.is_flag else _lives)(fault, look), *replaced]
     return min((time for time in signs if time > fault.time), default=None)
 
 

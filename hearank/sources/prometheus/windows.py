@@ -17,6 +17,7 @@ from hearank.sources.prometheus.cards import as_inventory_records
 from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE, known_name
 from hearank.sources.prometheus.changes import read_changes
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.frozen import read_frozen
 from hearank.sources.prometheus.presence import as_coverage, as_gaps, as_sightings, read_presence
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import read_site_series
@@ -126,7 +127,7 @@ def read_window(window: Window) -> Batch:
         changes = read_changes(scope, window.span, begins_record=window.begins_record)
         return Batch(
             span=window.span,
-            changes=pl.concat([changes, read_site_series(scope, window.span)]),
+            changes=pl.concat([changes, read_site_series(scope, window.span), read_frozen(scope, whole_hours)]),
             sightings=as_sightings(presence, server.metadata),
             inventory_records=as_inventory_records(presence),
             gaps=as_gaps(presence, whole_hours),
