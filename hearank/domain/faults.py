@@ -10,12 +10,14 @@ from datetime import datetime
 
 import polars as pl
 
+from hearank.core import HOUR
 from hearank.domain.monitoring import CHANGES, SITE_SIGNAL
 from hearank.domain.records import FROM_METRICS
 
 STANDS, ENDED = "fault_stands", "fault_ended"
 IS_FAULT = pl.col("signal").is_in([STANDS, ENDED])
 REMAP_FAILED, CHECK_FAILED, FROZEN = "row_remap_failure", "health_fail", "gpu_frozen"
+RESTART = HOUR  # the longest that a host is taken to need. What it did in a longer silence is unknown
 OF_READINGS = "xid", FROZEN  # the others are flags
 # The events whose faults monitoring follows to their end.
 IS_FOLLOWED = pl.col("source").is_in(FROM_METRICS) & (
@@ -39,7 +41,7 @@ class Fault:
     detail: str = ""
     index: int | None = None  # the GPU's place in its host
     end: datetime | None = None
-    last_heard: datetime | None = None  # the host's last sample before that
+    lasted_until: datetime | None = None  # where it cannot be said to have stood all the way to its `end`
 
     @property
     def key(self) -> tuple[str, int, str, str, str]:
@@ -62,7 +64,7 @@ def as_changes(faults: Iterable[Fault]) -> pl.DataFrame:
         (signal, one.xid, one.host, one.gpu, time, f"{one.signal} {one.check}", one.index, since, one.dated, *words)
         for one in faults
         for words in [(one.category, one.detail)]
-        for signal, time, since in ((STANDS, one.time, None), (ENDED, one.end, one.last_heard))
+        for signal, time, since in ((STANDS, one.time, None), (ENDED, one.end, one.lasted_until))
         if time
     ]
     return pl.DataFrame(rows, CHANGES, orient="row").with_columns(pl.col("value").fill_null(-1))
@@ -72,7 +74,7 @@ def faults_in(changes: pl.DataFrame) -> pl.DataFrame:
     """A row for each fault, with the fields of `Fault`, oldest first."""
     same, index = ["host", "gpu", "xid", "reading"], pl.col("value")
     rows = changes.lazy().filter(IS_FAULT).sort("time", *same)
-    ends = rows.filter(signal=ENDED).select(*same, end="time", last_heard="since")
+    ends = rows.filter(signal=ENDED).select(*same, end="time", lasted_until="since")
     error = pl.col("reading").str.splitn(" ", 2).struct
     return (
         rows.filter(signal=STANDS)

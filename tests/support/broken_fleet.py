@@ -21,6 +21,7 @@ INCIDENTS = {
     "dark-then-mended": (ONSET, 300 - STEP),
     "dark-then-frozen": (ONSET, None),
     "replaced": (ONSET, 420),
+    "reads-on": (ONSET, ONSET),
     "idle-dbe": (ONSET, ONSET),
     "hung": (ONSET, 400),
     "unseen": (ONSET + STEP + 30, 400),
@@ -100,6 +101,8 @@ def _add_losses(fleet):
     fleet.live("replaced", 420, END, [0])
     fleet.live("replaced", 420, END, [1], UUID="GPU-spare")
 
+    fleet.fails("reads-on")
+    fleet.live("reads-on", ONSET, END, [1])
     fleet.live("idle-dbe", idle=True)
     fleet.xids("idle-dbe", {0: 0, ONSET: 48}, END, STEP, gpu=1)
     fleet.fails("hung", 119)

@@ -141,7 +141,7 @@ class Site:
     def lose_or_regain_gpu(self):
         for host in HOSTS[3:5]:
             if fault := self.lost.pop(host, None):
-                fault = replace(fault, end=self.now - MINUTE / 4, last_heard=fault.time)
+                fault = replace(fault, end=self.now - MINUTE / 4, lasted_until=fault.time)
             else:
                 fault = self.lost[host] = Fault("xid", 79, "", host, self.cards[host][0], self.moment(MINUTE))
                 self.xid(host, fault.time, gpu=fault.gpu)

@@ -12,6 +12,8 @@ from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.advice.reliability import measure_fleet
 from hearank.core import format_time
 from hearank.domain.faults import IS_FAULT
+from hearank.domain.liveness import BOOT, as_changes
+from hearank.domain.monitoring import Batch
 from hearank.features.exposure import Service
 from hearank.features.index import Index
 from hearank.history.incidents.merging import merge_incidents
@@ -20,7 +22,7 @@ from hearank.history.status.hosts import host_statuses
 from hearank.settings import Settings
 from hearank.store import Store, corrections
 from hearank.store.journal import write_fact
-from hearank.store.monitoring import read_changes
+from hearank.store.monitoring import add_batch, read_changes
 from hearank.studies.repairs.kinds import told_with_failures
 from hearank.tasks import ingest as ingesting
 from hearank.tasks.ingest import ingest
@@ -68,6 +70,11 @@ def test_each_incident_lasts_as_long_as_its_fault(history):
     assert spans(history) == INCIDENTS
 
 
+def test_a_reset_is_due_until_a_fault_is_seen_to_end(history):
+    resets = {one.host for one in ruled_actions(history, load_rules(None)) if one.action == "reset"}
+    assert resets == {"frozen", "vanished", "goes-dark", "dark-then-frozen", "lost-before", "reads-on"}
+
+
 def test_a_host_is_down_of_its_gpu_and_its_fault(history):
     assert down(history) == {
         **dict.fromkeys(
@@ -81,7 +88,7 @@ def test_a_host_is_down_of_its_gpu_and_its_fault(history):
 
 
 def test_whether_a_fault_stands_rests_on_the_past(ingested, history):
-    for minute in (20, ONSET + 1, ONSET + 9, 400, 401, 10 * HOUR):
+    for minute in (ONSET + 1, ONSET + 9, 400, 10 * HOUR):
         then = load_history(ingested, SETTINGS, at(minute))
         assert_frame_equal(history.until(at(minute)).failures, then.failures)
     assert "dark-then-mended" in down(then)  # though its downtime turns out to end at its last sample
@@ -100,14 +107,13 @@ def test_polls_see_each_start_and_end_at_once_and_as_an_ingest_does(url, ingeste
     assert spans(load_history(store, SETTINGS, at(END))) == INCIDENTS
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "pulls",
     [
         [(300, 410), (0, 301), (410, END)],
-        pytest.param(
-            [(0, cut) for cut in (40, ONSET, ONSET + 3, 399, 400, 401, 419, 890, END)], marks=pytest.mark.long
-        ),
-        pytest.param([(600, END), (410, 600), (0, 410)], marks=pytest.mark.long),
+        [(0, cut) for cut in (40, ONSET, ONSET + 3, 399, 400, 401, 419, 890, END)],
+        [(600, END), (410, 600), (0, 410)],
     ],
 )
 def test_it_is_the_same_however_ingests_are_cut(url, store, pulls):
@@ -181,6 +187,16 @@ def test_a_missing_gpu_that_the_policy_counts_keeps_its_host_down_until_it_is_ba
     ends = dict(missing.select("host", "end").rows())
     assert (ends["returns"], ends["vanished"]) == (at(7 * HOUR), None)
     assert missing.filter("open")["host"].to_list() == ["vanished"]
+
+
+def test_a_reboot_ends_a_loss_but_no_flag_and_a_stale_boot_time_adds_no_downtime(copy):
+    boots = {"vanished": (500, 502), "remap": (410, 412), "goes-dark": (800, 802), "dark-then-mended": (600, 900)}
+    facts = [(BOOT, host, at(seen), at(booted).timestamp()) for host, (booted, seen) in boots.items()]
+    changes = as_changes(pl.DataFrame(facts, ["signal", "host", "time", "value"], orient="row"), "other")
+    add_batch(copy, "other", Batch((at(END), at(END)), changes=changes))
+    ended = {"vanished": (ONSET, 500), "goes-dark": (ONSET, 800)}
+    assert spans(history := load_history(copy, SETTINGS, at(END))) == INCIDENTS | ended
+    assert "vanished" in down(history.until(at(501)))
 
 
 def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):

@@ -2,13 +2,10 @@
 
 import polars as pl
 
-from hearank.core import HOUR
-from hearank.domain.faults import FROZEN, IS_FAULT, OF_READINGS, faults_in
+from hearank.domain.faults import FROZEN, IS_FAULT, OF_READINGS, RESTART, faults_in
 from hearank.domain.liveness import boots
 from hearank.domain.records import TIME, as_events
 
-# What a host does in a longer silence is unknown, unless it was starting up.
-_RESTART = HOUR
 _END, _BOOTED, _KNOWN = pl.col("end"), pl.col("booted"), pl.col("known")
 
 
@@ -63,8 +60,8 @@ def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
     rebooted = (
         pl.col("signal").is_in(OF_READINGS) & _KNOWN.is_not_null() & (_KNOWN <= _END).fill_null(True)
     ).fill_null(False)
-    seen = pl.when(_END - pl.col("last_heard") > _RESTART).then("last_heard").otherwise(_END)
-    at_boot = pl.min_horizontal(_BOOTED, _KNOWN, pl.when(_KNOWN - _BOOTED > _RESTART).then(seen))
+    seen = pl.coalesce("lasted_until", _END)
+    at_boot = pl.min_horizontal(_BOOTED, _KNOWN, pl.when(_KNOWN - _BOOTED > RESTART).then(seen))
     return faults.with_columns(
         end=pl.when(rebooted).then(at_boot).otherwise(seen), end_known=pl.when(rebooted).then(_KNOWN).otherwise(_END)
     )

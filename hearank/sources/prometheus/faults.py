@@ -102,7 +102,7 @@ class Follower:
             start, heard = earlier[0], look.heard()
         if not (end := vitals.ended_at(fault, look)):
             return None
-        return replace(fault, end=end, last_heard=max([fault.time, *(time for time in heard if time < end)]))
+        return replace(fault, end=end, lasted_until=vitals.lasted_until(fault, look, end))
 
 
 def _has_context(heard: Sequence[datetime], start: datetime) -> bool:
@@ -113,7 +113,9 @@ def _has_context(heard: Sequence[datetime], start: datetime) -> bool:
 def _relapses(faults: Iterable[Fault]) -> list[Fault]:
     """A flag that is set again soon after it fell is no new error, so no change shows it."""
     return [
-        replace(one, time=one.end, dated=False, end=None, last_heard=None) for one in faults if one.end and one.is_flag
+        replace(one, time=one.end, dated=False, end=None, lasted_until=None)
+        for one in faults
+        if one.end and one.is_flag
     ]
 
 

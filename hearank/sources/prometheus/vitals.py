@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hearank.core import HOUR
-from hearank.domain.faults import CHECK_FAILED, Fault
+from hearank.domain.faults import CHECK_FAILED, RESTART, Fault
 
 TEMPERATURE, POWER, ENERGY, GAUGE, FLAG = "temperature", "power", "energy", "gauge", "flag"
 _READINGS = TEMPERATURE, POWER, ENERGY
@@ -112,6 +112,18 @@ def ended_at(fault: Fault, look: Look) -> datetime | None:
     replaced = (one.time for one in look.others if fault.index is not None and one.slot == fault.index)
     signs = [*(_clears if fault.is_flag else _lives)(fault, look), *replaced]
     return min((time for time in signs if time > fault.time), default=None)
+
+
+def lasted_until(fault: Fault, look: Look, end: datetime) -> datetime | None:
+    """Its host's last sample, if it was mended in a long silence. Its own time, if its readings never did stop."""
+    heard = [time for time in look.heard() if time < end]
+    if end - (last := max([fault.time, *heard])) > RESTART:
+        return last
+    if fault.is_flag or end - fault.time > CONTEXT:
+        return None
+    scrape = min((later - time for time, later in pairwise([*heard, end])), default=_SETTLING)
+    moved = sorted({fault.time, end, *(one.time for _, one in look.moves(*_READINGS) if fault.time < one.time < end)})
+    return fault.time if all(later - time <= max(scrape, _SETTLING) for time, later in pairwise(moved)) else None
 
 
 def fell_at(flag: Fault, look: Look, until: datetime) -> datetime | None:
