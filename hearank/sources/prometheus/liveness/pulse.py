@@ -11,6 +11,7 @@ import polars as pl
 from hearank.core import Span
 from hearank.core.times import EPOCH
 from hearank.domain.records import TIME
+from hearank.sources.prometheus.liveness.timelines import SLOWEST
 from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 
 MINUTE = timedelta(minutes=1)
@@ -101,10 +102,11 @@ class Pulse:
             )
             .filter(goes | ~goes.shift(fill_value=False).over("host"))
             .select("host", "cluster", "left", "came")
+            .with_columns(usual=self._is_usual().over("host").fill_null(False))
         )
 
-    def among_peers(self, absences: pl.DataFrame) -> pl.DataFrame:
-        """Those during which the cluster was heard in two slots running, as it is in every silence."""
+    def telling(self, absences: pl.DataFrame) -> pl.DataFrame:
+        """Those that may be silences: the cluster was heard in two slots running, and they are not the host's habit."""
         if absences.is_empty():
             return absences
         time = pl.col("time")
@@ -115,7 +117,7 @@ class Pulse:
             .join_asof(
                 seconds, left_on="after", right_on="time", by="cluster", strategy="forward", check_sortedness=False
             )
-            .filter(time.is_not_null(), (time < pl.col("came")).fill_null(True))
+            .filter(time.is_not_null(), (time < pl.col("came")).fill_null(True), ~pl.col("usual"))
             .select(absences.columns)
         )
 
@@ -127,6 +129,19 @@ class Pulse:
         found = scope.at(f"{hourly} unless on {card} ({self._reporting(card)})", self.first).drop_nulls("host")
         last = (pl.max("value") * 1e6).cast(pl.Int64).cast(TIME)
         return found.group_by("host").agg(pl.max("cluster"), gpus=pl.lit(""), last=last)
+
+    def _is_usual(self) -> pl.Expr:
+        """Of an absence like the two before it, with one slot between each, as when a host is scraped slowly."""
+        left, came = pl.col("left"), pl.col("came")
+        length, follows = came - left, left == came.shift()
+        pace = pl.min_horizontal(length.shift(1), length.shift(2))
+        return (
+            follows
+            & follows.shift()
+            & (length.shift(2) <= SLOWEST)
+            & (length.shift(1) <= SLOWEST)
+            & (length + self.slot <= 3 * (pace - self.slot))
+        )
 
     @property
     def _block(self) -> int:

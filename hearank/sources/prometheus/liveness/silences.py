@@ -73,7 +73,7 @@ def _leads(pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.Data
     absences = absences.join(same, on=absences.columns, how="anti", nulls_equal=True)
     unmatched = stored.join(same, on=["host", "known"], how="anti")
     returns = absences.drop_nulls("came").join(stored.filter(is_open), on="host", how="semi")
-    absences = pulse.among_peers(absences)
+    absences = pulse.telling(absences)
     if expected is None:
         back, missing = _reporting_again(pulse, roster, unmatched.filter(is_open)), _MISSING.to_frame()
     else:
