@@ -74,3 +74,11 @@ def as_gaps(presence: pl.DataFrame, span: Span) -> pl.DataFrame:
     minutes = (60 * (1 - pl.col("value").fill_null(0))).round()
     silent = hours.join(heard, on="time", how="left").select("time", minutes=minutes)
     return silent.filter(pl.col("minutes") > 0).cast(GAPS)
+
+
+def without_pauses(gaps: pl.DataFrame, pace: timedelta) -> pl.DataFrame:
+    """Scrapes that are further apart than slots leave some empty, which is no gap."""
+    if pace <= _SLOT:
+        return gaps
+    minutes = 60 - (60 - pl.col("minutes")) * (pace / _SLOT)
+    return gaps.with_columns(minutes=minutes.round()).filter(pl.col("minutes") > pace.seconds / 60).cast(GAPS)

@@ -116,6 +116,8 @@ def series():
             stops = 30 if (cluster, host) == ("east", "a") else end
             report(made, "two", host, (0, stops), cluster=cluster, UUID=f"GPU-{cluster}-{host}")
             made.node(CORDON, int(cluster == "west"), 0, 60, site="two", cluster=cluster, node=host)
+    for host, end in (("a", END), ("b", 40)):
+        report(made, "slowest", host, (0, end), step=20)
     for replica, phase in (("a", 0), ("b", 1)):
         report(made, "slow", "always", (phase, 3 * DAY), step=10, replica=replica)
     report(made, "slow", "away", (0, 5 * HOUR), (2 * DAY, 3 * DAY), step=10)
@@ -171,7 +173,7 @@ def test_windows_may_be_cut_anywhere_and_read_again(url, whole, store):
 
 def test_polls_know_of_a_silence_within_minutes_and_catch_up_after_a_pause(url, whole, store):
     ingest(store, settings := settings_of(url, "main"), start=START, end=at(57))
-    for minute in (61, 62, 67, 73.1, 76, 140):
+    for minute in (61, 62, 73.1, 78.3, 79.3, 140):
         poll(store, settings, minute)
         assert rows(store) == [row for row in rows(whole) if row[4] <= at(minute)]
 
@@ -216,8 +218,14 @@ def test_each_cluster_of_a_server_has_its_own_peers_and_names(url, store):
 
 
 def test_a_slow_scrape_is_no_silence_and_a_long_absence_ends(url, store):
-    ingest(store, settings_of(url, "slow", window="24h"), start=START, end=at(3 * DAY))
+    ingest(store, settings := settings_of(url, "slow", window="24h"), start=START, end=at(3 * DAY))
+    assert monitoring.read_gaps(store, settings.servers()[0].key).is_empty()
     assert spells(store) == timed([("away", "silent", None, 290, 320 + 1 / 6, 2 * DAY)])
+
+
+def test_the_slowest_scrape_is_waited_for_three_times(url, store):
+    ingest(store, settings_of(url, "slowest"), start=START, end=at(END))
+    assert spells(store) == timed([("b", "silent", None, 20, 80 + 1 / 6, None)])
 
 
 def test_a_host_that_fell_silent_before_the_record_or_an_upgrade_is_known_to_be(url, store, tmp_path):

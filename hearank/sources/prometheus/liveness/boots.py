@@ -15,6 +15,8 @@ from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 
 _SAMPLES = pl.Schema({"host": pl.String(), "machine": pl.String(), "time": TIME, "value": pl.Float64()})
 _PIECE = 6 * HOUR  # a host that boots has this much of its series read
+_MANY = 50
+_LATEST_BOOT = 1e10  # in seconds. A larger value is garbage
 
 
 def read_boots(scope: Scope, roster: Roster, span: Span) -> pl.DataFrame:
@@ -27,38 +29,45 @@ def read_boots(scope: Scope, roster: Roster, span: Span) -> pl.DataFrame:
 
 def boot_samples(scope: Scope, roster: Roster, names: list[str], span: Span) -> pl.DataFrame:
     """The boot times of the GPU hosts among the machines that have these names."""
-    found, labels = [_SAMPLES.to_frame()], exporter_labels(scope)
-    selecting = ["instance"] if "instance" in scope.labels else labels
-    for metric in scope.having_beside([BOOT_TIME]):
-        for matcher in (one for among in scope.labelled(selecting, names, 1) for one in among):
-            if not (series := scope.client.samples(scope.beside(metric + FILTER, [matcher]), *span)):
-                continue
-            # The roster may be an hour old, and addresses change.
-            fuller = {(cluster, *own[-1:]): own for cluster, own in node_exporters(scope, span, [matcher])}
-            named = [
-                (cluster, fuller.get((cluster, *own[-1:]), own)) for cluster, own in machines(scope, series, labels)
-            ]
-            owners = pl.DataFrame(
-                [(roster.host(*one), str(one)) for one in named], dict(list(_SAMPLES.items())[:2]), orient="row"
-            )
-            points = point_frame(series)
-            found.append(owners[points["series"]].hstack(points.select("time", "value")))
-    return (
-        pl.concat(found).filter(pl.col("host").is_not_null(), pl.col("value").is_between(1, 1e10)).unique().sort("time")
-    )
+    selecting = ["instance"] if "instance" in scope.labels else exporter_labels(scope)
+    batches = scope.labelled(selecting, names if scope.having_beside([BOOT_TIME]) else [], 1)
+    found = [_SAMPLES.to_frame(), *(_samples(scope, roster, matcher, span) for among in batches for matcher in among)]
+    usable = pl.col("host").is_not_null() & pl.col("value").is_between(1, _LATEST_BOOT)
+    return pl.concat(found).filter(usable).unique().sort("time")
+
+
+def _samples(scope: Scope, roster: Roster, matcher: str, span: Span) -> pl.DataFrame:
+    if not (series := scope.client.samples(scope.beside(BOOT_TIME + FILTER, [matcher]), *span)):
+        return _SAMPLES.to_frame()
+    # The roster may be an hour old, and addresses change. So each machine is asked again for its kernel's name.
+    fuller = {(cluster, *names[-1:]): names for cluster, names in node_exporters(scope, span, [matcher])}
+    owners = [
+        (roster.host(cluster, fuller.get((cluster, *names[-1:]), names)), " ".join([cluster, *names]))
+        for cluster, names in machines(scope, series, exporter_labels(scope))
+    ]
+    points = point_frame(series)
+    named = pl.DataFrame(owners, {"host": pl.String, "machine": pl.String}, orient="row")
+    return named[points["series"]].hstack(points.select("time", "value"))
 
 
 def _boots(scope: Scope, roster: Roster, span: Span) -> pl.DataFrame:
-    (start, end), labels, lookback = span, exporter_labels(scope), scope.server.lookback
-    by, (metric, *_) = grouping(scope, labels), scope.having_beside([BOOT_TIME])
-    lately = f"max by {by} ({ranged('max', metric, end - start)}) > {(start - lookback).timestamp():.0f}"
-    before = f"max by {by} ({ranged('last', metric, 2 * roster.slot, before=end - start)})"
-    query = f"({lately}) unless (({lately}) - {before} <= {BOOT_JITTER})"
-    suspects = machines(scope, scope.client.instant(scope.beside(query), end), labels)
-    samples = boot_samples(scope, roster, [name for _, names in suspects for name in names[-1:]], (start - HOUR, end))
+    # After a gap of the server, every machine seems new until it is compared with its samples before that.
+    if len(suspects := _suspects(scope, span, 2 * roster.slot)) > _MANY:
+        suspects = _suspects(scope, span, HOUR)
+    samples = boot_samples(scope, roster, suspects, (span[0] - HOUR, span[1]))
     time, value = pl.col("time"), pl.col("value")
     since, former = (pl.when(time.diff() <= HOUR).then(one.shift()).over("machine") for one in (time, value))
     # A boot moves the boot time on by all of the time that the host was up. A clock that is set moves it by far less.
     is_later = value - former > pl.max_horizontal(BOOT_JITTER, (since.dt.epoch("s") - former) / 2)
-    is_recent = time.dt.epoch("s") - value < lookback / timedelta(seconds=1)
-    return samples.with_columns(since=since, new=is_later.fill_null(is_recent)).filter("new", time >= start).drop("new")
+    is_recent = time.dt.epoch("s") - value < scope.server.lookback.total_seconds()
+    return samples.with_columns(since=since).filter(is_later.fill_null(is_recent), time >= span[0])
+
+
+def _suspects(scope: Scope, span: Span, reach: timedelta) -> list[str]:
+    """The machines that have a recent boot time in the span, which they did not have within reach before it."""
+    (start, end), labels = span, exporter_labels(scope)
+    by, oldest = grouping(scope, labels), (start - scope.server.lookback).timestamp()
+    lately = f"(max by {by} ({ranged('max', BOOT_TIME, end - start)}) > {oldest:.0f})"
+    before = f"max by {by} ({ranged('last', BOOT_TIME, reach, before=end - start)})"
+    series = scope.client.instant(scope.beside(f"{lately} unless {lately} - {before} <= {BOOT_JITTER}"), end)
+    return [name for _, names in machines(scope, series, labels) for name in names[-1:]] if series else []

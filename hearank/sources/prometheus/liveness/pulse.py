@@ -27,8 +27,10 @@ def floor_to(time: datetime, slot: timedelta) -> datetime:
 def newest_sample(scope: Scope, heartbeats: Sequence[str], at: datetime) -> datetime | None:
     """How far the server's GPU series reach, if that is into the 5 minutes before a time."""
     query = " or ".join(f"max(timestamp({name}{FILTER}))" for name in heartbeats)
-    found = scope.client.instant(scope.filtered(query), at) if query else []
-    return min(at, datetime.fromtimestamp(float(found[0]["value"][1]), UTC)) if found else None
+    for among in (['gpu="0"'], []) if query else ():  # one GPU of each host is enough, and far cheaper
+        if found := scope.client.instant(scope.filtered(query, among), at):
+            return min(at, datetime.fromtimestamp(float(found[0]["value"][1]), UTC))
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class Pulse:
     @cached_property
     def resumed(self) -> list[str]:
         """The clusters that were not heard when the span began, and were later."""
-        begun = self.live.group_by("cluster").agg(pl.min("time"))
+        begun = self.live.filter(pl.col("time") > self.first).group_by("cluster").agg(pl.min("time"))
         return begun.filter(pl.col("time") > self.first + self.slot)["cluster"].to_list()
 
     @cached_property

@@ -14,6 +14,7 @@ from hearank.sources.prometheus.liveness.marks import read_marks
 from hearank.sources.prometheus.liveness.pulse import SLOTS_AROUND, Pulse
 from hearank.sources.prometheus.liveness.roster import Roster, read_roster
 from hearank.sources.prometheus.liveness.silences import read_silences
+from hearank.sources.prometheus.presence import without_pauses
 from hearank.sources.prometheus.scope import Scope
 from hearank.sources.prometheus.windows import Window
 
@@ -30,7 +31,7 @@ def with_liveness(batch: Batch, window: Window, memory: Memory, *, is_last: bool
         found = read_liveness(
             scope, roster, window.span, memory, roll_call=is_last, margin=_FOR_SLOWER_HOSTS, first=window.begins_record
         )
-    return replace(batch, changes=pl.concat([batch.changes, found]))
+    return replace(batch, changes=pl.concat([batch.changes, found]), gaps=without_pauses(batch.gaps, roster.slot))
 
 
 def take_roster(scope: Scope, span: Span, memory: Memory) -> Roster:

@@ -33,6 +33,8 @@ def read_around(scope: Scope, pulse: Pulse, labels: list[str], looks: pl.DataFra
     """Each of the `looks` is at a `host`, which one of the `labels` names, from `since` to `until`."""
     around = SLOTS_AROUND * pulse.slot
     near = _read(scope, pulse, labels, looks.with_columns(_SINCE - around, _UNTIL + around))
+    if around >= HOUR:
+        return near
     # A host that has few samples there is scraped more slowly than the rest, or has been away.
     moments = looks.join(near.select("host", "time").unique(), on="host")
     counts = moments.filter(pl.col("time").is_between(_SINCE - around, _UNTIL)).unique().group_by(looks.columns).len()

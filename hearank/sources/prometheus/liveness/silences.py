@@ -73,7 +73,12 @@ def _leads(pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.Data
     absences = absences.join(same, on=absences.columns, how="anti", nulls_equal=True)
     unmatched = stored.join(same, on=["host", "known"], how="anti")
     returns = absences.drop_nulls("came").join(stored.filter(is_open), on="host", how="semi")
-    absences = pulse.telling(absences)
+    strangers, absences = absences.filter(_LEFT.is_null()), pulse.telling(absences)
+    # One that begins just as another stops may be the same host under a new name.
+    lefts = absences.select(gone="left").drop_nulls().sort("gone")
+    heirs = strangers.sort("came").join_asof(
+        lefts, left_on="came", right_on="gone", tolerance=SLOTS_AROUND * slot, allow_exact_matches=False
+    )
     if expected is None:
         back, missing = _reporting_again(pulse, roster, unmatched.filter(is_open)), _MISSING.to_frame()
     else:
@@ -82,7 +87,8 @@ def _leads(pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.Data
         back, missing = present["host"].to_list(), _missing(pulse, unaccounted, present, absences)
     is_back = _HOST.is_in([*back, *returns["host"]])
     doubted = unmatched.filter(pl.when(is_open).then(is_back).otherwise(pulse.first <= _START))
-    return _Leads(pl.concat([absences, returns.with_columns(left=pl.lit(None, TIME))]).unique(), doubted, missing)
+    arrivals = [returns.with_columns(left=pl.lit(None, TIME)), heirs.drop_nulls("gone").drop("gone")]
+    return _Leads(pl.concat([absences, *arrivals]).unique(), doubted, missing)
 
 
 def _reporting_again(pulse: Pulse, roster: Roster, silent: pl.DataFrame) -> list[str]:
