@@ -32,7 +32,7 @@ _BUSY = 0.02  # any work at all. A host that is rebooted or turned off for being
 # A host runs on for up to a scrape after its last sample, and a cordon shows only at its own exporter's next.
 _RUNS_ON, _SHOWS_LATE = timedelta(seconds=45), timedelta(seconds=30)
 # Where no host at all was heard for longer, a host's last load says nothing of what it did when it went down.
-_LOAD_HOLDS = timedelta(minutes=15)
+_LOAD_HOLDS = timedelta(minutes=10)
 _CLOCKS_DIFFER = timedelta(seconds=30)
 # A host that had been running for longer before anyone saw it was unwatched, and nothing dates its going down.
 _SEEN_SOON = HOUR
