@@ -45,7 +45,7 @@ SPELLS = pl.Schema(
         "start": TIME,  # of a silence, the last sample before it
         "known": TIME,
         "end": TIME,  # null while it lasts
-        "busy": pl.Float64(),  # 0 to 1: the mean load of the busiest GPU in the 5 minutes before a silence, if known
+        "busy": pl.Float64(),  # 0 to 1: the mean load of the busiest GPU just before a silence, if known
     }
 )
 BOOTS = pl.Schema(

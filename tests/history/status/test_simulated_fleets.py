@@ -20,7 +20,7 @@ from tests.support.restless import DAY, FLEETS, HOUR, MINUTE, simulate
 
 pytestmark = pytest.mark.long
 
-SEEDS = range(100, 103)  # the rule's constants were chosen on others
+SEEDS = range(200, 203)  # the rule's constants were chosen on others
 BEGAN = NOON.timestamp() - 28 * DAY
 
 
@@ -38,7 +38,7 @@ def facts_of(host, scrape):
         if heard - waits_from <= patience and not has_boot[gap]:
             continue
         overdue = min(waits_from + patience, heard - 1)
-        first, edge, due = times.searchsorted([last - 3 * MINUTE, last, overdue], "right")
+        first, edge, due = times.searchsorted([last - 100, last, overdue], "right")
         went_on = not has_boot[gap] and not np.isnan(host.booted[edge + 1 : due]).all()
         detail = liveness.TOGETHER if waits_from > last else liveness.ANSWERS if went_on else liveness.GONE
         yield liveness.SILENT, overdue, last, np.nanmean(host.load[first:edge]), detail

@@ -17,7 +17,7 @@ _MISSED = 3  # scrapes. With fewer, a restart of the server could pass unseen be
 _LATENESS = timedelta(seconds=10)
 _MOST_NAMES = 20  # of one host in one read
 _UNKNOWN_PACE = timedelta(minutes=10)
-_LOAD_OVER = timedelta(minutes=3)  # longer than a checkpoint, and too short for a finished job to look busy
+_LOAD_OVER = timedelta(seconds=100)  # over more, a host that was rebooted as soon as its job ended would seem busy
 
 _TIME, _LAST = pl.col("time"), pl.col("last")
 
