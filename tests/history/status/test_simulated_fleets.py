@@ -79,11 +79,9 @@ def tally(history, crashes):
     return counts
 
 
-def check(name, counts):
+def show(name, counts):
     shares = [("busy found", "busy"), ("found", "crashes"), ("real", "reported")]
     print(name, *(f"{part}: {counts[part]} of {counts[whole]}." for part, whole in shares))
-    assert counts["busy found"] >= 0.95 * counts["busy"] > 0
-    assert counts["real"] >= 0.95 * counts["reported"]
 
 
 @pytest.mark.parametrize("fleet", FLEETS)
@@ -92,7 +90,9 @@ def test_the_crashes_of_busy_hosts_are_found_and_little_else(tmp_path, fleet):
     for seed in SEEDS:
         store, crashes = stored(tmp_path / str(seed), FLEETS[fleet], simulate(FLEETS[fleet], seed))
         counts += tally(load_history(store, SETTINGS, NOON), crashes)
-    check(fleet, counts)
+    show(fleet, counts)
+    assert counts["busy found"] >= 0.95 * counts["busy"] > 0
+    assert counts["real"] >= 0.95 * counts["reported"]
 
 
 def exported(name, host):
@@ -113,17 +113,21 @@ def exported(name, host):
         yield from (f"{labels} {value:.0f} {time:.0f}\n" for value, time in samples)
 
 
-def test_so_they_are_through_a_real_prometheus(tmp_path):
+def test_a_real_prometheus_gives_the_same_crashes(tmp_path):
     """A small fleet, with all that befalls a large one in 4 weeks, and more crashes, in 4 days."""
     habits = replace(FLEETS["Kubernetes, training"], hosts=128, days=4, scrape=60, crashes=0.05, elastic=0.2)
-    crashes = {}
+    hosts = list(simulate(habits, SEEDS[0]))
+    direct, crashes = stored(tmp_path / "direct", habits, hosts)
     with (tmp_path / "fleet.om").open("w") as file:
-        for number, host in enumerate(simulate(habits, SEEDS[0])):
-            file.writelines(exported(f"node-{number}", host))
-            crashes[f"node-{number}"] = host.crashes
+        for name, host in zip(crashes, hosts, strict=True):
+            file.writelines(exported(name, host))
         file.write("# EOF\n")
     store = Store.open(tmp_path / "store", create=True)
     start, end = (datetime.fromtimestamp(BEGAN + days * DAY, UTC) for days in (0, habits.days))
     with prometheus(tmp_path, tmp_path / "fleet.om") as url:
-        ingest(store, settings := SETTINGS.with_values(prometheus={"url": url}), start=start, end=end)
-    check("Through Prometheus", tally(load_history(store, settings, end), crashes))
+        ingest(store, SETTINGS, url=url, start=start, end=end)
+    real, expected = (load_history(one, SETTINGS, end) for one in (store, direct))
+    show("Through Prometheus", counts := tally(real, crashes))
+    assert counts == tally(expected, crashes)
+    assert counts["real"] >= 0.95 * counts["reported"] > 0
+    assert sorted(real.outages["host"]) == sorted(expected.outages["host"])
