@@ -5,10 +5,10 @@ import polars as pl
 # Up to the clock's last digit or zone, and the word after it.
 _HEAD = r"(?-u)^[ -~]{0,40}?[0-9]{2}:[0-9]{2}:[0-9]{2}[!-~]* +[!-~]+"
 _MINUTES = r"([0-9]{2}):[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?"
-# That word is a host if a program's tag follows it, or the fields of RFC 5424.
+# That word is a host if a program's tag follows it, or the fields of RFC 5424, or the daemon's own words.
 _NAMES_HOST = (
     r"(?-u)^[ -~]{0,40}?[0-9]{2}:[0-9]{2}:[0-9]{2}[!-~]* +\w[\w.:-]*"
-    r"(?:(?: [a-z0-9]+\.[a-z]+)? +[!-9;-~]+:(?: |$)| [!-~]+ (?:-|[0-9]+) [!-~]+ [-\[])"
+    r"(?:(?: [a-z0-9]+\.[a-z]+)? +[!-9;-~]+:(?: |$)| [!-~]+ (?:-|[0-9]+) [!-~]+ [-\[]| -- MARK --| last message )"
 )
 _NO_HOST = r"^localhost(?:\.localdomain)?$|:$"
 
