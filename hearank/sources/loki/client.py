@@ -10,12 +10,15 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import requests
+
 from hearank.core import SourceError, Span, format_time
 from hearank.core.times import from_micros, to_micros
 from hearank.domain.pace import hour_start
 from hearank.settings.logs import LokiSettings
-from hearank.sources.connection import Connection, TooLargeError
+from hearank.sources.connection import Connection, Envelope, TooLargeError
 
+_NEW_ENGINE = "new experimental query engine"
 _MOST_SPLITS = 40  # one within another. Each about halves an instant's lines
 _LONGEST_REPEAT = 1000  # that RE2 allows
 
@@ -34,6 +37,17 @@ class Client(Connection):
     def __init__(self, server: LokiSettings) -> None:
         super().__init__(server)
         self._page_size = server.page_size
+
+    def accept(self, answer: Envelope) -> None:
+        """Loki's new engine signs whole answers with a warning."""
+        if doubts := [str(warning) for warning in answer.warnings or () if _NEW_ENGINE not in str(warning)]:
+            raise self.partial("; ".join(doubts))
+
+    def refusal(self, response: requests.Response, stated: object) -> SourceError:
+        """A page of long lines can outgrow the messages between Loki's own parts, which it calls a fault of its own."""
+        if "larger than" in response.text:
+            return TooLargeError(f"{self.server.url} answered: {self.quote(response.text)}. Lower `page_size`.")
+        return super().refusal(response, stated)
 
     def sample(self, query: str, span: Span, count: int = 1, direction: str = "forward") -> list[Entry]:
         """The first lines of the span or, going `backward`, the last. They come oldest first."""

@@ -7,9 +7,10 @@ from itertools import chain
 
 import polars as pl
 
-from hearank.core import DAY, Diagnostic, SourceError, Span, Subject, count_of, floor_hour, format_time, some_of
+from hearank.core import DAY, Diagnostic, SourceError, Span, Subject, count_of, floor_hour, format_time, now, some_of
 from hearank.core.spans import cut_span
 from hearank.domain.monitoring import Batch, empty_hours
+from hearank.domain.pace import hour_number
 from hearank.domain.pulled import with_identity
 from hearank.domain.records import TIME
 from hearank.settings.logs import LokiSettings
@@ -126,7 +127,9 @@ def _counted(
 
 def _batches(client: Client, span: Span, line_filter: LineFilter) -> Iterator[Batch]:
     server, start, entries, characters = client.server, span[0], list[Entry](), 0
-    for page in client.pages(f"{server.selector} {needles_query(line_filter.needles)}", span):
+    # Loki caches a query's empty answers for 12 hours, which would hide late lines. So each hour's query is new.
+    needles = [*line_filter.needles, f"hearank-{hour_number(now())}"]
+    for page in client.pages(f"{server.selector} {needles_query(needles)}", span):
         entries += page
         characters += sum(len(entry.text) for entry in page)
         if len(entries) >= _BATCH_LINES or characters >= _BATCH_CHARACTERS:

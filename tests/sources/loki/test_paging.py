@@ -1,5 +1,6 @@
 """Every line comes once, whatever shares its instant and however small a page is."""
 
+import json
 import subprocess
 
 import polars as pl
@@ -73,6 +74,24 @@ def test_a_lower_limit_of_the_servers_is_found(loki, monkeypatch):
     monkeypatch.setattr(loki, "max_entries", 7)
     load(loki, rows := [(number, "a", "line") for number in range(20)])
     assert read(loki, 100) == rows
+
+
+def test_a_page_too_large_for_lokis_own_messages_is_halved(loki, monkeypatch):
+    def respond(exchange):
+        if "limit=100" in exchange.path:
+            return exchange.reply(413, b"response larger than the max message size (5000000 vs 4194304)")
+        return loki.respond(exchange)
+
+    monkeypatch.setattr(loki.server, "respond", respond)
+    load(loki, rows := [(number, "a", "line") for number in range(20)])
+    assert read(loki, 100) == rows
+
+
+def test_the_new_engines_warning_is_no_partial_answer(loki, monkeypatch):
+    warning = "Query was executed using the new experimental query engine and dataobj storage."
+    answer = json.dumps({"status": "success", "data": {"result": []}, "warnings": [warning]}).encode()
+    monkeypatch.setattr(loki.server, "respond", lambda exchange: exchange.reply(200, answer))
+    assert read(loki, 100) == []
 
 
 def test_needles_are_text(loki):

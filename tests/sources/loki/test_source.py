@@ -14,6 +14,7 @@ from hearank.store.log_events import read_log_events
 from hearank.store.monitoring import read_spans
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
+from tests.support.clock import set_clock
 from tests.support.diagnostics import codes
 from tests.support.fleets import day
 from tests.support.loki import mock_loki
@@ -83,6 +84,17 @@ def test_late_lines_are_found_within_hours_or_by_the_next_days_sweep(loki, store
     assert [host for host, *_ in errors(store)] == ["slow"]
     ingest(store, settings, end=day(3) + HOUR)
     assert [host for host, *_ in errors(store)] == ["cut-off", "slow"]
+
+
+def test_no_hours_query_can_be_answered_from_the_cache_of_the_last(loki, store, monkeypatch):
+    asked = []
+    for hours in (0, 1):
+        set_clock(monkeypatch, day(2) + hours * HOUR)
+        loki.queries.clear()
+        ingest(store, configured(loki))
+        asked.append({query["query"] for query in loki.queries if "|~" in query["query"]})
+    assert all(asked)
+    assert asked[0].isdisjoint(asked[1])
 
 
 @pytest.mark.parametrize(
