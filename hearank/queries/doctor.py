@@ -14,6 +14,7 @@ from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import load_policy
 from hearank.history.evidence import load_evidence
 from hearank.history.loading import load_history
+from hearank.history.observation.feeds import check_silent_hosts
 from hearank.queries.sources import list_sources
 from hearank.rankers.registry import check_ranker
 from hearank.settings import Settings
@@ -127,4 +128,5 @@ def _current(risks: RiskList, daily: list[datetime]) -> Diagnostic:
 def _fleet(store: Store, settings: Settings, at: datetime) -> Iterator[Diagnostic]:
     history = load_history(store, settings, at)
     yield from list_sources(store, settings, history).diagnostics
+    yield from check_silent_hosts(history)
     yield from check_history(load_evidence(store, settings, at, xids=[]), history, settings)

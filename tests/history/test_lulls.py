@@ -11,6 +11,7 @@ from hearank.history.deriving import derive_history
 from hearank.history.loading import StateKeeper, load_history
 from hearank.history.observation.gaps import unobserved_spans
 from hearank.history.status.hosts import host_statuses
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.store.log_runs import read_runs
 from hearank.tasks.ingest import forget, ingest
@@ -120,6 +121,8 @@ def test_each_host_goes_by_its_own_pace(store, syslog):
     write(weekly, daily, lines(HOSTS[2:], 0, 83, 6 * HOUR), lines(["boots-once"], 1, 1.3))
     assert silent_after_ingest(store, settings, 83) == [HOSTS[1]]
     assert not statuses(store, settings, day(72))
+    said = [one for one in diagnose(store, settings, day(83)) if one.code.startswith("hosts.")]
+    assert [(one.code, one.subject.names) for one in said] == [("hosts.silent", (HOSTS[1],))]
 
 
 def test_a_host_that_prometheus_still_hears_is_not_silent_for_its_logs(store, syslog):

@@ -119,6 +119,14 @@ def down_diagnostic(source: str, down: Down, leaves: str = "") -> Diagnostic:
     return Diagnostic("source.down", "warning", Subject("source", source), message, down.reason)
 
 
+def check_silent_hosts(history: History) -> list[Diagnostic]:
+    """For `doctor`, which shows no list, and so no status."""
+    if (silent := host_statuses(history).filter(has_status(Status.SILENT)).sort("host")).is_empty():
+        return []
+    message = f"Silent: {_named(silent)}, the first since {format_time(silent['status_since'].sort()[0])}."
+    return [Diagnostic("hosts.silent", "warning", _hosts(silent), message, "`hearank explain` says what stopped.")]
+
+
 def silence_of(source: Standing, leaves: str = "") -> Diagnostic | None:
     """Whether a log had no line in the end of what was read, for too long to be that of a quiet fleet."""
     name, read, heard, log = source.name, source.read_until, source.newest_data, source.log
