@@ -7,6 +7,7 @@ import polars as pl
 from hearank.core import DAY, Diagnostic, Subject, format_time
 from hearank.domain.hazard import half_lives
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import Status
 
 _RISK, _IS_RANKED = pl.col("probability"), pl.col("rank").is_not_null()
 _FROZEN = "_frozen"
@@ -29,8 +30,11 @@ def status_over_order(held: RiskList, order: RiskList | None) -> RiskList:
     frozen = {name: pl.col(name + _FROZEN).fill_null(pl.lit(value)) for name, value in average.items()}
     # The failure behind a probation is a fact too, so the risk may rise. No held list lowers one.
     stands = ~_IS_RANKED | (pl.col("probation_until").is_not_null() & (frozen["probability"] < _RISK))
+    # The reason of a host that is not up may tell of its status, and so is not frozen.
+    stayed_up = pl.all_horizontal(pl.col("status", "status" + _FROZEN) == Status.UP.value).fill_null(True)
+    frozen["reason"] = pl.when(stayed_up).then(frozen["reason"]).otherwise("reason")
     hosts = (
-        hosts.join(earlier.select("host", *average, place="rank"), on="host", how="left", suffix=_FROZEN)
+        hosts.join(earlier.select("host", "status", *average, place="rank"), on="host", how="left", suffix=_FROZEN)
         .with_columns(pl.when(stands).then(name).otherwise(value).name.keep() for name, value in frozen.items())
         .sort(_RISK, "place", "host", descending=[True, False, False], nulls_last=True)
         .select(hosts.columns)

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from hearank.domain.risk_list import RiskList
+from hearank.queries.topology import located
 from hearank.store import Store, current, lists
 
 if TYPE_CHECKING:
@@ -17,15 +18,10 @@ def list_at(
     horizon: timedelta | None = None,
     *,
     daily: bool = False,
-    with_topology: bool = True,
 ) -> RiskList:
     """The newest as of `at`, or the newest `daily` one, on today's network.
 
-    Settings are slow to import, so None stands for the defaults. Whoever uses no field may go without the topology.
+    Settings are slow to import, so None stands for the defaults.
     """
     risks = (lists.latest_list if daily else current.newest_list)(store, at).over(horizon)
-    if not with_topology:
-        return risks
-    from hearank.queries.topology import located
-
     return located(store, settings, risks)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import httpx2
 import polars as pl
@@ -143,6 +144,15 @@ def test_a_hold_keeps_the_order_of_before_but_not_its_hosts_or_their_status():
         (None, "new-down", None, False),
     ]
     assert with_departed(steering, order).hosts["host"].to_list() == ["a", "b", "back", "new", "gone", "c", "new-down"]
+
+
+def test_a_hold_freezes_no_reason_that_tells_of_a_status():
+    def telling(silent, **header):
+        risks = make_list({"a": 0.3, "b": 0.2, "c": 0.1}, silent=[silent], **header)
+        return replace(risks, hosts=risks.hosts.with_columns(reason=pl.col("status") + f" on {risks.as_of.day}"))
+
+    served = status_over_order(telling("a", as_of=day(1), check="held"), telling("b", as_of=day(0)))
+    assert served.hosts["reason"].to_list() == ["silent on 2", "up on 2", "up on 1"]
 
 
 @pytest.mark.parametrize("kind", ["daily", "refreshed"])

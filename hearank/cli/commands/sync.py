@@ -92,17 +92,17 @@ def _sync(
     scheduler: Scheduler, chosen: dict[str, Any], output: str, *, apply: bool, undo: bool, force: bool = False
 ) -> None:
     from hearank.store.current import newest_list
-    from hearank.tasks import sync as job
+    from hearank.tasks import sync as task
 
     store, settings, time = open_store(), read_settings(), now()
     given = {name: value for name, value in chosen.items() if value is not None}
     tier_by = given.pop("tier_by", settings.sync.tier_by)
     settings = settings.with_values(sync={scheduler: given, "tier_by": tier_by})
     if undo:
-        _show_report(job.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
+        _show_report(task.undo(store, settings, scheduler, time, apply=apply, force=force), output, apply, {})
         return
     risks = newest_list(store)
-    report = job.sync(store, settings, scheduler, risks, time, apply=apply)
+    report = task.sync(store, settings, scheduler, risks, time, apply=apply)
     _show_report(report, output, apply, {"as_of": risks.as_of, "stale": risks.is_stale(time), "held": risks.held})
     if risks.doubt:
         warn(

@@ -87,8 +87,7 @@ def command(
     # Settings are slow to load. A mistake in a named file must not go unnoticed, though.
     settings = read_settings() if config_path() or pool else None
     conditions, store, changes = read_conditions(where), open_store(), changes or bool(since)
-    uses_fields = bool(where or pool or level is not None or output != "hostlist")
-    risks = list_at(store, settings, as_of, horizon, daily=changes, with_topology=uses_fields)
+    risks = list_at(store, settings, as_of, horizon, daily=changes)
     selection = select(
         risks, percent or _USUAL_PERCENT, count, conditions, pool, settings.fleet.pools if settings else {}
     )
