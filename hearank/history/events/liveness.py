@@ -21,7 +21,8 @@ _SAYS_NOTHING_NEW = r"^Ready=|^node\.(cloudprovider\.)?kubernetes\.io/|^hearank\
 
 def with_reboots(judged: pl.DataFrame, reboots: pl.DataFrame, rules: IncidentSettings) -> pl.DataFrame:
     """Events with their `verdict`, and one more for each of the `REBOOTS` that was a crash or a blackout."""
-    if (counted := reboots.rename({"kind": "signal"}).filter(IS_REBOOT)).is_empty():
+    # It was `fatal` to whatever ran there.
+    if (counted := reboots.rename({"kind": "signal", "busy": "fatal"}).filter(IS_REBOOT)).is_empty():
         return judged
     events = as_events(counted.with_columns(source=pl.lit("prometheus"), detail=pl.col("signal").replace(_DETAILS)))
     return pl.concat([judged, judge_events(events, rules)], how="diagonal")

@@ -16,7 +16,7 @@ BLACKOUT = "blackout"  # at one moment with others
 ROLLING = "rolling"  # in turn with others
 _UNCLEAR = "unclear"  # at one moment with others, of which too few have rebooted
 # Each unplanned reboot that struck a busy host, or that host's peers with it. Its `kind` is one of those.
-REBOOTS = pl.Schema({"host": pl.String(), "start": TIME, "end": TIME, "kind": pl.String()})
+REBOOTS = pl.Schema({"host": pl.String(), "start": TIME, "end": TIME, "busy": pl.Boolean(), "kind": pl.String()})
 
 UNGROUPED = "several hosts"  # in an outage's name, in place of a group
 
@@ -66,7 +66,7 @@ def judge_reboots(absences: pl.DataFrame, first: datetime | None = None) -> pl.D
         .then(pl.lit(BLACKOUT))
         .otherwise(pl.lit(_UNCLEAR))
     )
-    return back.select("host", "start", "end", kind=kind)
+    return back.select("host", "start", "end", "busy", kind=kind)
 
 
 def was_unsettled(reboots: pl.DataFrame, at: datetime) -> bool:
@@ -85,12 +85,23 @@ def without_rolling(absences: pl.DataFrame, reboots: pl.DataFrame) -> pl.DataFra
 
 
 def name_blackouts(failures: pl.DataFrame) -> pl.DataFrame:
-    """Give an `outage` to those that no known group accounts for, as where the inventory has no racks."""
-    is_nameless = (pl.col("signal") == BLACKOUT) & pl.col("outage").is_null() & pl.col("ruling").is_null()
-    if (rows := failures.with_row_index().filter(is_nameless).sort("start")).is_empty():
+    """Give an `outage` to those that no known group accounts for, as where the inventory has no racks.
+
+    One or two beside a group's outage are none of their own. Those crashed if they were busy, and otherwise join it.
+    """
+    outage = pl.col("outage")
+    rows = failures.with_row_index().filter(pl.col("ruling").is_null(), signal=BLACKOUT).sort("start")
+    if not rows["outage"].has_nulls():
         return failures
-    began = pl.when((_START.diff() > _AT_ONCE).fill_null(True)).then(_START).forward_fill()
-    names = rows.select("index", outage=began.dt.strftime(f"{UNGROUPED}, %Y-%m-%d %H:%M"))
+    rows = rows.with_columns(began=pl.when((_START.diff() > _AT_ONCE).fill_null(True)).then(_START).forward_fill())
+    ungrouped = pl.col("began").dt.strftime(f"{UNGROUPED}, %Y-%m-%d %H:%M")
+    name = (
+        pl.when(outage.null_count().over("began") >= _LEAST_AT_ONCE)
+        .then(ungrouped)
+        .when(~pl.col("fatal"))
+        .then(pl.coalesce(outage.min().over("began"), ungrouped))
+    )
+    names = rows.select("index", pl.coalesce(outage, name))
     return failures.with_row_index().update(names, on="index").drop("index")
 
 

@@ -104,6 +104,14 @@ def test_a_rack_that_loses_power_has_an_outage_and_none_of_its_hosts_a_crash(tmp
     assert incidents(site.history(100), "host", "outage") == [(host, f"{name}, 2025-03-31 12:05") for host in rack]
 
 
+def test_a_host_elsewhere_that_crashes_as_a_rack_loses_power_has_crashed(site):
+    crashed, idle = site.hosts[:2]
+    site.poll(reboot(crashed, 4.5, 11), reboot(idle, 5, 18, busy=0.0), *(reboot(h, 5, 18) for h in site.hosts[16:32]))
+    history = site.history(60)
+    assert history.failures.select("host", "category").rows() == [(crashed, "crash")]
+    assert set(history.outages["outage"]) == {"rack r1, 2025-03-31 12:05"}
+
+
 @pytest.mark.parametrize("batch", [1, 4])
 def test_a_rolling_reboot_that_cordons_nothing_is_no_failure_but_a_long_crash_amid_it_is(site, batch):
     crashed, *rolled = site.hosts[:25]
