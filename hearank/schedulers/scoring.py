@@ -75,10 +75,14 @@ class Scorer:
         levels = self._fixed_levels.take(rows)
         if preference is Preference.NOT_RISKY:  # all other nodes are alike, so the scheduler is free to pack a job
             levels = np.where(self._is_risky.take(rows), WORST, levels)
-        elif preference is not Preference.ANY:
+        elif preference is Preference.RISKY:
             levels = _spread(self._costs[preference].take(rows), levels)
-        if preference is Preference.SAFE:
-            levels = np.where(self._on_probation.take(rows), levels.clip(max=NEUTRAL - 1), levels)
+        elif preference is Preference.SAFE:
+            costs, on_probation = self._costs[preference].take(rows), self._on_probation.take(rows)
+            # An outage raises no risk, so hosts on probation may be the safest. The top level must go to another.
+            safest_other = np.fmin.reduce(costs[~on_probation], initial=np.nan)
+            levels = _spread(np.where(costs < safest_other, safest_other, costs), levels)
+            levels = np.where(on_probation, levels.clip(max=NEUTRAL - 1), levels)
         scores: list[int] = levels.tolist()
         return scores
 

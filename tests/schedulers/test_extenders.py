@@ -28,6 +28,14 @@ def test_kubernetes_scores_and_filters():
     assert kubernetes.filter_nodes(args, adviser()) == kubernetes.FilterResult(None, ["safe"], {"risky": REJECTION})
 
 
+def test_hosts_on_probation_get_no_important_pod_even_if_they_are_the_safest():
+    risks = {"back": 0.01, "best": 0.08, "next": 0.09, "worst": 0.12}
+    scorer = scoring.Scorer(make_list(risks, probation=["back"]), Settings(), {})
+    assert scorer.scores(list(risks), scoring.Preference.SAFE) == [4, 7, 6, 4]
+    assert scorer.scores(["back", "worst"], scoring.Preference.SAFE) == [4, 5]
+    assert scorer.scores(["back"], scoring.Preference.SAFE) == [4]
+
+
 def test_volcanos_patience_runs_by_the_advisers_clock():
     args = volcano.PredicateRequest(volcano.Task(pod=IMPORTANT), volcano.NodeInfo("risky"))
     assert [volcano.predicate(args, adviser(at)).status for at in (NOW, NOW + DAY)] == [REJECTION, None]
