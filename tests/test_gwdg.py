@@ -38,6 +38,8 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
     with prometheus(tmp_path, write_series(tmp_path / "series.om", metrics)) as url:
         ingest(store, settings, url=url, start=datetime(2025, 2, 1, tzinfo=UTC), end=datetime(2026, 2, 1, tzinfo=UTC))
     assert len(expected) == 14
+    if metrics != "XID":  # boot times show one more: a busy host that rebooted
+        expected = sorted([*expected, ("node_039ab2df8a6a", datetime(2025, 6, 6, 6, 20, tzinfo=UTC), "crash")])
     assert sorted(list_incidents(store, settings).incidents.select("host", "start", "category").rows()) == expected
     check_cards(hearank, store, episodes)
     if metrics != "XID":
@@ -52,7 +54,7 @@ def test_each_episode_is_found_once_with_or_without_the_tickets(store, hearank, 
         assert seen["sources"].list.contains("table").sum() == 12
         ticketed = episodes.drop_nulls("ticket_date").select("host", start="first_seen").join(seen, ["host", "start"])
         assert ticketed["sources"].to_list() == [["prometheus", "table"]] * 11
-        assert incidents.join(episodes, on="host", how="semi").height == 14
+        assert incidents.join(episodes, on="host", how="semi").height == len(expected)
         assert incidents["outage"].count() == 0
     check_cards(hearank, store, episodes)
 
