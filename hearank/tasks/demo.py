@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from hearank.core import DAY, InputError
+from hearank.domain.observation import Coverage
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
 from hearank.queries.backtest import backtest
@@ -33,7 +34,10 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     store = _fresh_store(directory)
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
     fleet = simulate(SCENARIO, today)
-    evidence.add_import(store, _ORIGIN, events=fleet.events, service_intervals=fleet.service_intervals, simulated=True)
+    whole = Coverage(today - SCENARIO.days * DAY, today)  # or the record would end at its last failure
+    evidence.add_import(
+        store, _ORIGIN, events=fleet.events, service_intervals=fleet.service_intervals, covers=whole, simulated=True
+    )
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)
