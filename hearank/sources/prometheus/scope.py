@@ -123,11 +123,11 @@ class Scope:
         named = (naming or self.naming).describe(series, labels)
         return point_frame(series).join(named, on="series", maintain_order="left").drop("series")
 
-    def whole_series(self, metric: str, among: list[str], span: Span) -> pl.DataFrame:
-        """Like `samples`, with a number that tells each `series` from any other."""
-        series = [
-            one for matcher in among for one in self.client.samples(self.filtered(metric + FILTER, [matcher]), *span)
-        ]
+    def whole_series(self, metric: str, among: list[str], span: Span) -> pl.DataFrame | None:
+        """Like `samples`, with a number that tells each `series` from any other. None if there are none."""
+        selectors = [self.filtered(metric + FILTER, [matcher]) for matcher in among]
+        if not (series := [one for selector in selectors for one in self.client.samples(selector, *span)]):
+            return None
         numbers = pl.Series([hash(frozenset(one["metric"].items())) for one in series], dtype=pl.Int64)
         points = point_frame(series).join(self.naming.describe(series, ()), on="series")
         return points.with_columns(series=numbers.gather(points["series"]))

@@ -163,6 +163,7 @@ def test_an_ingest_finds_each_fact_and_no_other(whole):
     assert liveness.spells(changes).drop_nulls("busy").select("host", "busy").rows() == [("dead", 0.9)]
 
 
+@pytest.mark.long
 def test_windows_may_be_cut_anywhere_and_read_again(url, whole, store):
     settings = settings_of(url, "main", window="1h")
     for end in (60.5, END):

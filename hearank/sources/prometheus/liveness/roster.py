@@ -88,13 +88,13 @@ def read_roster(scope: Scope, span: Span, silent: Iterable[str] = ()) -> Roster:
 
 def reporting(scope: Scope, span: Span) -> pl.DataFrame:
     """For each host that has samples in a span, one `gpu`, a `metric` of it, and the number of its samples."""
-    length, by, found = span[1] - span[0], scope.by_host(), [scope.frame([]).with_columns(metric=pl.lit(""))]
+    length, by, found = span[1] - span[0], scope.by_host(), []
     for name in scope.heartbeats:
         query = f"topk by {by} (1, max by {scope.by_gpu()} ({ranged('count', name, length)}))"
         earlier = scope.heartbeats[: scope.heartbeats.index(name)]
         query += "".join(f" unless on {by} {ranged('count', other, length)}" for other in earlier)
         found.append(scope.at(query, span[1]).with_columns(metric=pl.lit(name)))
-    return pl.concat(found).drop_nulls("host")
+    return pl.concat(found or [scope.frame([]).with_columns(metric=pl.lit(""))]).drop_nulls("host")
 
 
 def naming_labels(scope: Scope, found: pl.DataFrame) -> list[str]:
@@ -156,7 +156,7 @@ def _slot(scope: Scope, gpus: pl.DataFrame, span: Span) -> timedelta:
     best = gpus.sort("value", "host").tail(1)
     if best.is_empty() or best["value"].item() >= (span[1] - span[0]) // MINUTE - 1:
         return MINUTE
-    among = next(scope.matchers(best, 1), [])
-    times = scope.whole_series(best["metric"].item(), among, span).sort("time")
-    pace = times.select(pl.col("time").diff().over("series").quantile(0.1)).item() or MINUTE
+    if (samples := scope.whole_series(best["metric"].item(), next(scope.matchers(best, 1), []), span)) is None:
+        return MINUTE
+    pace = samples.sort("time").select(pl.col("time").diff().over("series").quantile(0.1)).item() or MINUTE
     return min(SLOWEST, in_slots(pace, MINUTE))

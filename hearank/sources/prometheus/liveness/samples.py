@@ -57,8 +57,10 @@ def _read(scope: Scope, pulse: Pulse, labels: list[str], looks: pl.DataFrame) ->
         names, hours = {own_name(scope, host) for host in hosts}, (span[1] - span[0]) / HOUR
         for among in scope.labelled(labels, names, _GPUS_A_HOST * hours):
             for metric in dict.fromkeys([*scope.heartbeats, *scope.having(_LOADS)]):
-                samples = scope.whole_series(metric, among, span).filter(pl.col("host").is_in(hosts))
+                if (samples := scope.whole_series(metric, among, span)) is None:
+                    continue
                 load = pl.col("value") * pl.lit(_LOADS.get(scope.metrics[metric]), pl.Float64)
                 load = pl.when(load.is_between(0, 1.01)).then(load.clip(upper_bound=1))
-                found.append(samples.with_columns(metric=pl.lit(metric), load=load).select(list(_SAMPLES)))
+                samples = samples.filter(pl.col("host").is_in(hosts)).with_columns(metric=pl.lit(metric), load=load)
+                found.append(samples.select(list(_SAMPLES)))
     return pl.concat(found)

@@ -16,7 +16,6 @@ PACE_OVER = 3  # intervals between scrapes, of which the median is taken
 _MISSED = 3  # scrapes. With fewer, a restart of the server could pass unseen between whole slots
 _LATENESS = timedelta(seconds=10)
 _MOST_NAMES = 20  # of one host in one read
-_UNKNOWN_PACE = timedelta(minutes=10)
 _LOAD_OVER = timedelta(seconds=100)  # over more, a host that was rebooted as soon as its job ended would seem busy
 
 _TIME, _LAST = pl.col("time"), pl.col("last")
@@ -53,7 +52,7 @@ def gaps(samples: pl.DataFrame) -> pl.DataFrame:
     lately = pl.concat_list(pl.col("pace").shift(back).over("host") for back in range(PACE_OVER))
     lately = lately.list.drop_nulls().list.sort()
     middle = lately.list.get((lately.list.len().cast(pl.Int64) - 1) // 2, null_on_oob=True)
-    pace = pl.duration(seconds=(middle / 1000).round().cast(pl.Int64)).fill_null(_UNKNOWN_PACE)
+    pace = pl.duration(seconds=(middle / 1000).round().cast(pl.Int64)).fill_null(SLOWEST)
     return moments.select("host", "cluster", last=_TIME, next=_TIME.shift(-1).over("host"), pace=pace)
 
 
