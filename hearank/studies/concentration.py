@@ -14,7 +14,7 @@ from hearank.core.arrays import Floats
 from hearank.domain.risk_list import share_of
 from hearank.evaluation.intervals import Estimate
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import covered_until, unobserved_spans
+from hearank.history.observation.gaps import record_end, unobserved_spans
 from hearank.studies.chance import ALPHA
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question
@@ -42,7 +42,7 @@ def study(question: Question) -> Study:
     question.require_inventory()
     incidents = question.incidents()
     first = incidents.select(pl.min("start")).item().replace(hour=0, minute=0, second=0, microsecond=0)
-    last = covered_until(question.history)
+    last = record_end(question.history)
     start, end = max(question.start or first, first), min(question.end or last, last)
     service = _observed_service(question.history)
     whole = _period(service, incidents, start, end)

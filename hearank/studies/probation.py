@@ -16,7 +16,7 @@ from hearank.features.index import KEY, LAST, NOW, Index
 from hearank.features.labels import add_labels
 from hearank.features.returns import BACK, return_queries, running_again
 from hearank.features.table import add_features
-from hearank.history.observation.gaps import covered_until, record_start
+from hearank.history.observation.gaps import record_end, record_start
 from hearank.model.fitting import TrainingSet, fit_model, groups_for
 from hearank.model.probation import days_to_fade
 from hearank.studies.chance import sure_side
@@ -54,7 +54,7 @@ class _Record:
 def study(question: Question) -> Study:
     question.require_inventory()
     question.incidents()
-    first, last = record_start(question.history) or question.history.as_of, covered_until(question.history)
+    first, last = record_start(question.history) or question.history.as_of, record_end(question.history)
     start, end = max(question.start or first, first), min(question.end or last, last)
     index = Index.of(question.history.until(end))
     # A host that has flapped would be most of the relapses.

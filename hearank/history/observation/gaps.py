@@ -147,9 +147,8 @@ def silent_in_sightings(history: History) -> pl.DataFrame:
         return seen.clear()
     is_lost = _UNTIL.max() - UNOBSERVED_AFTER > _UNTIL
     lost = seen.filter((is_lost & (is_lost.mean() <= 0.5)).over("source"))
-    return lost.join(history.absences.filter(pl.col("end").is_null()), on="host", how="anti").select(
-        "host", since="until"
-    )
+    absent = history.absences.filter(pl.col("end").is_null())
+    return lost.join(absent, on="host", how="anti").select("host", since="until")
 
 
 def last_observed(history: History) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from hearank.evaluation.intervals import Estimate
 from hearank.features.exposure import Service
 from hearank.features.index import Index
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import covered_until, record_start
+from hearank.history.observation.gaps import record_end, record_start
 from hearank.studies.chance import join_with_and, sure_side
 from hearank.studies.figure import Panel
 from hearank.studies.question import Question
@@ -34,7 +34,7 @@ Row = dict[str, Any]
 def study(question: Question) -> Study:
     if question.history.failures.is_empty():
         raise NotEnoughDataError("The store holds no failure outside an outage. Import or ingest some first.")
-    first, last = record_start(question.history) or question.history.as_of, covered_until(question.history)
+    first, last = record_start(question.history) or question.history.as_of, record_end(question.history)
     start, end = max(question.start or first, first), min(question.end or last, last)
     if start >= end:
         raise NotEnoughDataError(f"The record runs from {first.date()} to {last.date()}. Choose --from and --to in it.")
