@@ -263,6 +263,7 @@ def test_a_live_exporter_whose_series_end_as_they_vanish(store, tmp_path):
     assert load_history(store, Settings(), now()).service_intervals["host"].to_list() == ["node-1", "node-2"]
 
 
+@pytest.mark.long
 def test_infinitehbd_gpu_faults_replayed_as_series(hearank, tmp_path):
     """Each fault sets the gauge for half an hour. Between faults, hosts are sampled once a day."""
     codes = {"dbe": 48, "gpu_lost": 79}
