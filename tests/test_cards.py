@@ -66,7 +66,7 @@ def test_a_bad_card_leaves_none_of_its_risk_to_its_old_rack(tmp_path, ranker, re
     assert after.filter(host="h0")["probability"].item() < 1.25 * after["probability"].median()
 
 
-@pytest.mark.parametrize("others", [1, 3])
+@pytest.mark.parametrize("others", [1, pytest.param(3, marks=pytest.mark.long)])
 def test_a_slot_answers_for_as_many_of_a_cards_failures_as_other_cards_had_in_it(tmp_path, others):
     fleet = Fleet(hosts=20, background=0)
     fleet.fail("h0", 3, *range(20, 124, 4), *range(150, 150 + 10 * others, 10))
@@ -168,7 +168,7 @@ def test_a_swap_is_recorded_in_one_line_and_can_be_undone(tmp_path, hearank, wit
     assert risks(workspace, later)["h0"] > 1.5 * found["h0"]
 
 
-@pytest.mark.parametrize("name", ["gpu", "serial"])
+@pytest.mark.parametrize("name", ["gpu", pytest.param("serial", marks=pytest.mark.long)])
 def test_a_card_from_an_undated_table_takes_its_record_along_when_swaps_move_it(tmp_path, hearank, name):
     fleet = Fleet(hosts=12, background=0)
     fleet.fail("h0", 3, 170, 180)
@@ -179,6 +179,7 @@ def test_a_card_from_an_undated_table_takes_its_record_along_when_swaps_move_it(
     assert workspace.gpus(TODAY).select("gpu", "host", "incidents").rows() == [(bad, "h1", 2)]
 
 
+@pytest.mark.long
 def test_a_later_table_names_the_card_that_a_swap_put_in(tmp_path, hearank):
     fleet = Fleet(hosts=12, background=0)
     fleet.fail("h0", 3, 170, 180, 187)

@@ -164,6 +164,7 @@ def test_a_slot_whose_card_no_source_knows_is_named_until_a_swap(tmp_path, store
     assert advised() == []
 
 
+@pytest.mark.long
 def test_a_slot_that_failed_before_its_card_was_first_seen_is_named(tmp_path, hearank):
     fleet = Fleet()
     fleet.fail("h0", 3, *range(130, 195, 5))

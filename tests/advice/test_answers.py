@@ -46,7 +46,9 @@ def host(store):
     return Host(store)
 
 
-@pytest.mark.parametrize(("at", "gpu"), [(0, None), (9.1, "3"), (30, None)], ids=["a date", "at once", "a day later"])
+@pytest.mark.parametrize(
+    ("at", "gpu"), [(30, "3"), *(pytest.param(at, None, marks=pytest.mark.long) for at in (0, 9.1, 30))]
+)
 def test_a_reset_stays_done_when_its_ticket_comes(host, at, gpu):
     host.has(9, "0000:3b:00")
     (before,) = host.due(11)
@@ -56,6 +58,7 @@ def test_a_reset_stays_done_when_its_ticket_comes(host, at, gpu):
     assert [(action.id, "GPUs" in action.why) for action in host.due(10.9)] == [(before.id, False)]
 
 
+@pytest.mark.long
 def test_a_reset_covers_no_relapse_and_no_other_card(host):
     host.has(9, A)
     host.answer(9.2, "done")
@@ -66,6 +69,7 @@ def test_a_reset_covers_no_relapse_and_no_other_card(host):
     assert host.said(10) == [("reset", A)]
 
 
+@pytest.mark.long
 def test_a_reset_of_two_cards_stays_done_when_one_of_their_faults_is_old(host):
     host.has(0, A)
     host.has(24, B)
@@ -74,7 +78,9 @@ def test_a_reset_of_two_cards_stays_done_when_one_of_their_faults_is_old(host):
     assert host.said(26) == host.said(80) == []
 
 
-@pytest.mark.parametrize(("kind", "left"), [("declined", [("reset", A)]), ("done", [])])
+@pytest.mark.parametrize(
+    ("kind", "left"), [("declined", [("reset", A)]), pytest.param("done", [], marks=pytest.mark.long)]
+)
 def test_an_answered_return_hides_no_later_fault_of_its_card(host, kind, left):
     host.has(0, A, xid=None, signal="row_remap_failure")
     host.has(1, A, xid=119)
