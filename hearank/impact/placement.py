@@ -62,8 +62,8 @@ def random_rate_as_tight(rates: Floats, gpus: Integers, domains: Sequence[Intege
         if (span := len(np.unique(level[taken]))) == 1:
             region = level
             break
-        sizes, is_exact = np.bincount(level, gpus), False
-        usable &= sizes[level] + np.sort(sizes)[1 - span :].sum() >= gpus[taken].sum()
+        rooms, is_exact = np.bincount(level, gpus), False
+        usable &= rooms[level] + np.sort(rooms)[1 - span :].sum() >= gpus[taken].sum()
     # A name may be repeated in another region.
     pairs, leaf = np.unique((region * (leaves.max() + 1) + leaves)[usable], return_inverse=True)
     sizes, own = (np.bincount(leaf, amounts[usable]).astype(float) for amounts in (gpus, gpus * taken))

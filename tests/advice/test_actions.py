@@ -201,6 +201,12 @@ def test_no_other_division_of_a_budget_avoids_more():
     assert alone[6]["b"] == pytest.approx(-np.log(0.7) * 0.9 * (1 - 0.5 ** (0.25 / 2)) / (1 - 0.5 ** (7 / 2)))
 
 
+def test_a_burn_in_that_can_catch_no_relapse_is_advised_for_ending_probation():
+    hosts = pl.DataFrame({"host": ["a"], "probability": [0.1], "fading.2": [0.0]})
+    (action,) = burn_ins(hosts.with_columns(evidence=TODAY, probation_until=TODAY), 7, 4, None)
+    assert action.why.endswith("4 h of burn-in would end its probation.")
+
+
 @pytest.mark.parametrize("seeds", [3, pytest.param(100, marks=pytest.mark.long)])
 def test_planted_cards_and_slots_are_found_and_sound_ones_left_alone(seeds):
     planted, sound = (

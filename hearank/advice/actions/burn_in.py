@@ -15,6 +15,7 @@ from hearank.domain.actions import Action
 from hearank.domain.hazard import expected_failures, faded_days, half_lives
 
 LONGEST_HOURS = 72
+_SLIGHT = 0.0005  # a chance that would be shown as 0.0%. An outage, for one, adds to no hazard
 
 
 def burn_ins(hosts: pl.DataFrame, horizon_days: float, usual_hours: int, budget: int | None) -> Iterator[Action]:
@@ -28,11 +29,14 @@ def burn_ins(hosts: pl.DataFrame, horizon_days: float, usual_hours: int, budget:
     avoided = np.where(np.arange(LONGEST_HOURS) < hours[:, None], gains, 0).sum(axis=1)
     chosen = hosts.with_columns(hours=hours, avoided=avoided).filter(pl.col("hours") > 0)
     for host in chosen.sort("avoided", "host", descending=[True, False]).iter_rows(named=True):
+        chance = -np.expm1(-host["avoided"])
+        gain = f"has a {chance:.1%} chance of catching a relapse before a job does"
+        if chance < _SLIGHT:
+            gain = "would end its probation" if host["probation_until"] else "has a slight chance of catching a relapse"
         yield Action(
             action="burn-in",
             host=host["host"],
-            why=f"It had trouble at {say_time(host['evidence'])}, and {host['hours']} h of burn-in has a "
-            f"{-np.expm1(-host['avoided']):.1%} chance of catching a relapse before a job does.",
+            why=f"It had trouble at {say_time(host['evidence'])}, and {host['hours']} h of burn-in {gain}.",
             rule="probation" if budget is None else "budget",
             source="hearank: the fading part of the host's hazard",
             evidence_at=host["evidence"],

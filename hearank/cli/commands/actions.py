@@ -41,7 +41,8 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
     notes = ["", "Answer one with `hearank actions done ID` or `hearank actions decline ID`."] if work.actions else []
     if burn_ins := [action for action in work.actions if action.hours]:
         hours, avoided = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "failures_avoided"))
-        notes.append(f"The burn-ins take {hours:,} host-hours, and are expected to spare jobs {avoided:.2g} failures.")
+        gain = f", and are expected to spare jobs {avoided:.2g} failures" if avoided >= 0.001 else ""
+        notes.append(f"The burn-ins take {hours:,} host-hours{gain}.")
     columns = dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), "")
     show(output, list(map(as_document, work.actions)), columns, title=title, notes=notes)
     report(*work.diagnostics)  # also with JSON, which is the rows alone
