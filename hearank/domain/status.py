@@ -58,5 +58,10 @@ def is_trusted() -> pl.Expr:
     return is_treated(lambda treatment: treatment.trusted)
 
 
+def is_planned(cause: pl.Expr) -> pl.Expr:
+    """Whether a person or an autoscaler took the host away."""
+    return cause.str.contains("^(cordoned|drained|powered down|scaled in)").fill_null(False)
+
+
 def unobserved_cause(source: pl.Expr) -> pl.Expr:
     return pl.coalesce("no data from " + source, pl.lit("no source covers it"))

@@ -12,6 +12,7 @@ import polars as pl
 
 from hearank.core import DAY, count_of, some_of
 from hearank.domain.risk_list import RiskList, share_of
+from hearank.domain.status import is_planned
 
 _TOP_PERCENT = 5
 # In a smaller top, one or two failures are most of it.
@@ -32,7 +33,8 @@ def find_doubts(risks: RiskList, trusted: RiskList, elapsed: timedelta) -> Itera
         yield f"it is flat, with a risk of {top:.2%} at the top and {rest:.2%} below"
     both = _in_both(risks, trusted)
     ranked, known = trusted.hosts["rank"].count(), trusted.hosts.height
-    if (lost := ranked - both.drop_nulls(["new", "old"]).height) > _much_of(trusted):
+    is_kept = pl.col("old").is_not_null() & (pl.col("new").is_not_null() | pl.col("in_maintenance"))
+    if (lost := ranked - both.select(is_kept.sum()).item()) > _much_of(trusted):
         yield f"it no longer ranks {lost:,} of {count_of(ranked, 'host')}"
     # Hosts that come back from repair are no gain, or the end of an outage would be held like its start.
     if (gained := risks.hosts.height - both.height) > _much_of(trusted):
@@ -53,10 +55,10 @@ def turnover(risks: RiskList, trusted: RiskList) -> tuple[int, int]:
 
 
 def _in_both(risks: RiskList, trusted: RiskList) -> pl.DataFrame:
-    """Each host's `new` and `old` risk, and whether it `failed` between the lists."""
+    """Each host's `new` and `old` risk, whether it `failed` between the lists, and whether it is `in_maintenance`."""
     failed = (pl.col("last_failure") >= trusted.as_of).fill_null(False)
     key = pl.col("host").hash()  # a join on the names themselves takes several times as long
-    new = risks.hosts.select(key, new="probability", failed=failed)
+    new = risks.hosts.select(key, new="probability", failed=failed, in_maintenance=is_planned(pl.col("status_cause")))
     return new.join(trusted.hosts.select(key, old="probability"), on="host").drop("host")
 
 

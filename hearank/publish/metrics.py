@@ -12,12 +12,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from hearank.domain.actions import KINDS, WorkList
 from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
-from hearank.domain.status import Status, has_status
+from hearank.domain.status import Status, has_status, is_planned
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.troubles import HOST, find_troubles
 
-# The causes that say that a person or an autoscaler took the host away. No one need be told of those.
-_PLANNED = "^(cordoned|drained|powered down|scaled in)"
 _ESCAPES = ["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]
 
 
@@ -91,7 +89,7 @@ def _status_metrics(risks: RiskList) -> Iterator[bytes]:
     labels = "level", "name", "planned", "status"
     troubles = find_troubles(risks).with_columns(
         name=pl.when(pl.col("level") != HOST).then("name"),
-        planned=pl.col("cause").str.contains(_PLANNED).fill_null(False).cast(pl.String),
+        planned=is_planned(pl.col("cause")).cast(pl.String),
     )
     troubles = troubles.group_by(labels).agg(pl.sum("hosts")).sort(labels)
     about = "Hosts that are not up, by the rack or other group that they are told as. Lone hosts are counted together."

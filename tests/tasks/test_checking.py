@@ -99,6 +99,14 @@ def test_a_changed_fleet_is_held_with_its_cause(site):
         site("import", "undo", number)
 
 
+@pytest.mark.parametrize(("cause", "is_held"), [("drained: firmware update", False), ("GPU 3 is lost (Xid 79)", True)])
+def test_maintenance_of_the_whole_fleet_holds_no_list(cause, is_held):
+    trusted = make_list({host: 0.3 / (1 + place) for place, host in enumerate(HOSTS)})
+    risks = make_list({}, down=HOSTS)
+    risks = replace(risks, hosts=risks.hosts.with_columns(status_cause=pl.lit(cause)))
+    assert any(find_doubts(risks, trusted, DAY)) == is_held
+
+
 def test_a_source_that_went_unread_is_a_likely_cause():
     trusted = make_list(dict.fromkeys(HOSTS, 0.1))
     silent = trusted.hosts.with_columns(unobserved_since=day(1), unobserved_source=pl.lit("west"))
