@@ -14,6 +14,7 @@ from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_ou
 from hearank.history.names.identity import unjoined_caveats
 from hearank.history.names.matching import unify_names
 from hearank.history.observation.gaps import unobserved_spans
+from hearank.history.status.silence import lost_in_general
 from hearank.history.status.waves import UNGROUPED
 
 _LATELY = timedelta(days=30)
@@ -27,6 +28,13 @@ def record_caveats(history: History) -> Iterator[Diagnostic]:
     yield from _unjoined_caveats(history)
     yield from _hole_caveats(history)
     yield from _outage_caveats(history)
+    if (lost := lost_in_general(history)).height:
+        hosts = hosts_in(lost)
+        message = (
+            f"The GPU metrics of {named(hosts)} have stopped, the first at {format_time(lost['start'].sort()[0])}. "
+            "So many are taken for a fault of the exporter, so those hosts count as up, and their failures go unseen."
+        )
+        yield Diagnostic("hosts.mostly-unheard", "warning", hosts, message, "Check dcgm-exporter, and its scrapes.")
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
         hosts = hosts_in(flapping)
         message = (

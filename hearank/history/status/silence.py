@@ -11,13 +11,14 @@ from hearank.history.fleet import History
 from hearank.history.incidents.bursts import count_within
 from hearank.history.status.waves import without_rolling
 
-# A rack may be half of a small fleet. No fault of hosts takes this much of what one server sees.
+# A rack may be half of a small fleet. A loss of this much of what one server sees is likelier the exporter's.
 _NEARLY_ALL = 0.8
 _AT_ONCE = timedelta(minutes=5)
 _STRAGGLES = timedelta(minutes=15)  # a host that stays away this much longer than the rest has a trouble of its own
 _HOST, _START, _END = pl.col("host"), pl.col("start"), pl.col("end")
 _STAYED_UP = pl.col("detail").eq_missing(ANSWERS) & pl.col("rebooted").is_null()
 _IS_NOT_READY = pl.col("not_ready").is_not_null() & pl.col("ready").is_null()
+_HOST_WAS_GONE = pl.col("detail").eq_missing(GONE) | pl.col("not_ready").is_not_null()
 
 
 def silent_hosts(history: History) -> pl.DataFrame:
@@ -44,6 +45,15 @@ def silent_hosts(history: History) -> pl.DataFrame:
     return lost.select("host", since="start", cause=cause)
 
 
+def lost_in_general(history: History) -> pl.DataFrame:
+    """The open absences of hosts that are not called silent, where those are most of the fleet."""
+    lost = history.absences.filter(_END.is_null())
+    if lost.is_empty() or 2 * lost.height <= len(serving := history.serving["host"]):
+        return lost.clear()
+    lost = _without_witnessed(lost.filter(_HOST.is_in(serving.implode())), history.absences, history)
+    return lost.join(silent_hosts(history), on="host", how="anti")
+
+
 def unexplained_returns(history: History, since: datetime) -> pl.DataFrame:
     """The absences that have ended since a time, but for those that give no reason to doubt their host."""
     lately = history.absences.filter((since < _END).fill_null(True))
@@ -63,7 +73,7 @@ def _their_own(absences: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def _without_general(absences: pl.DataFrame, history: History) -> pl.DataFrame:
-    """One server's, without the times at which it lost nearly every host that it had."""
+    """One server's, without the times at which it lost nearly every host, and nothing shows them to have gone."""
     counted = absences.sort("start").with_columns(group=0).with_columns(burst=count_within(_AT_ONCE)).drop("group")
     server, general = absences["server"][0], []
     while counted.height:
@@ -76,7 +86,8 @@ def _without_general(absences: pl.DataFrame, history: History) -> pl.DataFrame:
         is_near = (_START - last).abs() <= _AT_ONCE
         if quiet["host"].n_unique() >= _NEARLY_ALL * peers:
             usual_end = _END.fill_null(history.as_of).median()
-            general.append(counted.filter(is_near).filter(_END.fill_null(history.as_of) <= usual_end + _STRAGGLES))
+            with_the_rest = _END.fill_null(history.as_of) <= usual_end + _STRAGGLES
+            general.append(counted.filter(is_near).filter(with_the_rest, ~_HOST_WAS_GONE))
         counted = counted.filter(~is_near)
     return absences.join(pl.concat(general), on=["host", "start"], how="anti") if general else absences
 

@@ -1,11 +1,13 @@
 import pytest
 from polars.testing import assert_frame_equal
 
-from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, TAINT
+from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, GONE, TAINT
+from hearank.history.diagnostics.caveats import record_caveats
 from hearank.store.sources import note_outcome
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
 from hearank.tasks.training import train
+from tests.support.diagnostics import codes
 from tests.support.liveness import SETTINGS, Watched, at, back, booted, lost, marked
 
 
@@ -69,8 +71,20 @@ def test_when_nearly_all_stop_at_once_only_those_with_a_trouble_of_their_own_are
     site.poll(lost(dead, at(-20)), *(lost(host, at(5), detail=None) for host in (straggler, *others)))
     site.poll(*(back(host, at(15)) for host in others), back(straggler, at(50)))
     assert list(site.silent(10)) == [dead]
+    assert codes(list(record_caveats(site.history(10)))) == ["hosts.mostly-unheard"]
     assert list(site.silent(16)) == [dead, straggler]
+    assert codes(list(record_caveats(site.history(16)))) == []
     assert site.on_probation(51) == [straggler]
+
+
+@pytest.mark.parametrize("sign", [GONE, "Ready=Unknown"])
+def test_nearly_all_hosts_are_silent_if_they_are_known_to_have_gone(site, sign):
+    dark = site.hosts[:-3]
+    site.poll(*(lost(host, at(5), detail=GONE if sign == GONE else None) for host in dark))
+    if sign != GONE:
+        site.poll(*(marked(host, CONDITION, at(6), detail=sign) for host in dark))
+    assert sorted(site.silent(38)) == dark
+    assert codes(list(record_caveats(site.history(38)))) == []
 
 
 @pytest.mark.parametrize("detail", [ANSWERS, None])
