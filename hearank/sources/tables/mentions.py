@@ -14,9 +14,12 @@ _TROUBLE = re.compile(
 _LIKEWISE = re.compile(r"(?i)\b(too|also|same|as well|ditto|likewise)\b")
 _NO_TROUBLE = r"no (\w+ )?(error|fault|problem|issue|xid)s?\b"
 # What stands before a host that took over the work, and after one that is well. Polars can run these too.
+_MOVED = (
+    r"(mov|migrat|requeu|reschedul|resubmitt?|shift|switch)(e|ed|ing)?|fail(ed)? ?over|re-?r[au]n|restarted|resumed"
+)
 _TOOK_OVER = (
-    r"\b((mov|migrat|requeu|reschedul|resubmitt?|shift|switch)(e|ed|ing)?|fail(ed)? ?over|re-?r[au]n|restarted|resumed)"
-    r"( \w+){0,3} (to|onto|on)|\b(replaced|swapped) (by|with)|\b(spare|donor|replacement (host|node|is))( is)?"
+    rf"\b({_MOVED})( \w+){{0,3}} (to|onto|on)"
+    r"|\b(replaced|swapped) (by|with)|\b(spare|donor|replacement (host|node|is))( is)?"
 )
 _IS_WELL = (
     r"((is|are|was|were|looks?|seems?|works?) )?(fine|ok|okay|healthy|unaffected|not affected|passed)\b"
@@ -29,6 +32,9 @@ _COMPARED = (
 )
 _BEFORE_A_BYSTANDER = re.compile(rf"(?i)({_TOOK_OVER}|{_COMPARED})[\s:]*(the |host |node |server )*$")
 _AFTER_A_BYSTANDER = re.compile(rf"(?i)[\s:]*({_IS_WELL})")
+# What stands before each host in `moved from a to b`.
+_MOVED_FROM = re.compile(rf"(?i)\b({_MOVED})( \w+){{0,4}} (from|off( of)?)( the| host| node| server)*\s*$")
+_TO = re.compile(r"(?i)\s*(\(.*\) )?(over )?(to|onto)( the| host| node| server)*\s*")
 _CONTEXT = 200  # characters on each side
 
 
@@ -95,7 +101,13 @@ def _mentions(text: str, names: Collection[str]) -> Iterator[Mention]:
         breaks = [one.end() for one in _CLAUSE_ENDS.finditer(text, since, start)]
         begins = breaks[-1] if breaks else start if at else 0
         before = text[begins if breaks else since : start][-_CONTEXT:]
-        if begins == start and not _BEFORE_A_BYSTANDER.search(before):
+        if (
+            at
+            and _TO.fullmatch(text, since, start)
+            and _MOVED_FROM.search(text[: lists[at - 1][0].start()][-_CONTEXT:])
+        ):
+            before = "moved to "
+        elif begins == start and not _BEFORE_A_BYSTANDER.search(before):
             before = ""
         yield Mention([one[0] for one in found], before, _clause_after(text, end, until), begins)
         since = end
