@@ -1,6 +1,6 @@
 """Noticing that the fleet is no longer the one that a model was trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,7 +15,7 @@ from hearank.features.labels import add_labels
 from hearank.features.spec import FeatureSpec
 from hearank.features.table import add_features
 from hearank.history.fleet import History
-from hearank.history.observation.gaps import covered_until, unobserved_spans
+from hearank.history.observation.gaps import covered_until, record_start, unobserved_spans
 
 _FIELD = "metadata.field."
 _MAX_VALUES = 50  # a field with more, such as the rack, gains values whenever the fleet grows
@@ -28,21 +28,23 @@ WHAT_DRIFT_MEANS = (
     "After such a change, the probabilities may be off for a while. "
     "Unless a model is pinned, `hearank run` retrains early, so there is nothing to do if you know the cause."
 )
-# For each feature: its slow form, its fast form, their ratio while nothing changes, and the fast one's span.
-_RATES = {
-    "Incidents": ("recurrence.count_30d", "recurrence.count_7d", 7 / 30, "7 days"),
-    "Warning signs": ("signs.count_30d", "signs.count_4d", 4 / 30, "few days"),
+_SLOW_DAYS = 30
+# For each feature: its slow form, its fast form, that one's days and their name, and how full either form is once the
+# record is some multiple of its days long.
+_RATES: dict[str, tuple[str, str, int, str, Callable[[float], float]]] = {
+    "Incidents": ("recurrence.count_30d", "recurrence.count_7d", 7, "7 days", lambda spans: min(spans, 1)),
+    "Warning signs": ("signs.count_30d", "signs.count_4d", 4, "few days", lambda spans: 1 - 0.5**spans),
 }
 
 
 def fleet_profile(history: History) -> dict[str, Any]:
     """What `feature_drift` later compares with, ready for JSON."""
-    rows = _features(history)
+    rows, spans = _features(history), _days_on_record(history) / _SLOW_DAYS
     values = {
         name: sorted(rows.get_column(name).drop_nulls().unique()) for name in rows.columns if name.startswith(_FIELD)
     }
     return {
-        "means": {slow: rows[slow].mean() or 0.0 for slow, *_ in _RATES.values()},
+        "means": {slow: rows.select(pl.mean(slow) / full(spans)).item() or 0.0 for slow, *_, full in _RATES.values()},
         "values": {name: seen for name, seen in values.items() if len(seen) <= _MAX_VALUES},
     }
 
@@ -50,7 +52,8 @@ def fleet_profile(history: History) -> dict[str, Any]:
 def feature_drift(profile: Mapping[str, Any], history: History) -> list[str]:
     rows, findings = _features(history), []
     shows_a_fall = _unseen_days(history, rows.height) <= _UNOBSERVED_SHARE * 7 * rows.height
-    for what, (slow, fast, scale, span) in _RATES.items():
+    for what, (slow, fast, days, span, full) in _RATES.items():
+        scale = days / _SLOW_DAYS * full(_days_on_record(history) / days)
         expected, observed = profile["means"][slow] * scale * rows.height, float(rows[fast].sum())
         if differs(observed, expected, _RATE_FACTOR) and (shows_a_fall or observed > expected):
             findings.append(
@@ -83,6 +86,12 @@ def calibration_drift(past: RiskList, history: History, target: Sequence[str]) -
         f"The probabilities have been too {'low' if observed > expected else 'high'}: the list of {past.as_of.date()} "
         f"expected {count_of(round(expected), 'host')} to fail, and {observed:,} did."
     ]
+
+
+def _days_on_record(history: History) -> float:
+    began = min([*history.observed["since"].bottom_k(1), record_start(history) or history.as_of])
+    days: float = max(history.as_of - began, DAY) / DAY
+    return days
 
 
 def _unseen_days(history: History, hosts: int) -> float:

@@ -21,6 +21,12 @@ def test_a_steady_fleet_has_not_drifted():
     assert drift(SERVICE_INTERVALS, STEADY) == []
 
 
+def test_a_record_of_a_few_days_does_not_drift_as_it_fills():
+    history = history_of(SERVICE_INTERVALS, [failure(f"h{number}", 94 + number / 5) for number in range(100)])
+    profile = fleet_profile(history.until(day(100)))
+    assert [feature_drift(profile, history.until(day(now))) for now in (100, 103, 110)] == [[], [], []]
+
+
 def test_a_storm_is_drift():
     assert drift(SERVICE_INTERVALS, STEADY + STORM) == [
         "Incidents have become more frequent: 47 in the last 7 days, where about 7 were usual "
