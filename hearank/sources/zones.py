@@ -12,6 +12,14 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 # Only the abbreviations that mean one thing to nearly everyone. CST, IST and BST do not.
 ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9}
 ZONE_HOURS |= {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+# Where the clocks change, as they do in nearly all places that use these. Arizona keeps MST, and Iceland GMT.
+_SEASONAL = {
+    "Europe/Berlin": ("cet", "cest"),
+    "Europe/Athens": ("eet", "eest"),
+    "America/New_York": ("est", "edt"),
+    "America/Denver": ("mdt",),
+    "America/Los_Angeles": ("pst", "pdt"),
+}
 _OFFSET = r"^(?:utc|gmt)?([+-](?:[01]?[0-9]))(?::?([0-5][0-9]))?$"
 
 
@@ -23,6 +31,11 @@ def utc_offset(zone: pl.Expr) -> pl.Expr:
     signed = pl.when(zone.str.contains("-")).then(-minutes).otherwise(minutes)
     named = 60 * zone.replace_strict(ZONE_HOURS, default=None, return_dtype=pl.Int64)
     return pl.duration(minutes=pl.coalesce(signed, named))
+
+
+def seasonal_zone(abbreviation: str) -> str | None:
+    """The zone that has this name for part of the year."""
+    return next((zone for zone, names in _SEASONAL.items() if abbreviation.lower() in names), None)
 
 
 def to_utc(wall: pl.Series, timezone: str, name: str) -> pl.Series:

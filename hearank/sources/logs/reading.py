@@ -23,6 +23,7 @@ from hearank.sources.logs.prefixes import split_prefixes
 from hearank.sources.logs.problems import OUT_OF_ORDER, PROBLEMS, Account, Tally, note_lines, note_messages
 from hearank.sources.logs.scanning import Found, as_utf8, scan
 from hearank.sources.logs.thinning import merge_repeats, thin
+from hearank.sources.zones import seasonal_zone
 
 log = logging.getLogger(__name__)
 MAX_EVENTS = 500_000
@@ -160,6 +161,8 @@ class _Reader:
     def _read_bug_report(self, file: int, content: bytes, options: LogOptions) -> None:
         report, account = bug_reports.parse_bug_report(content), self.accounts[file]
         zone = report.zone if options.timezone == "UTC" else None
+        if zone and (place := seasonal_zone(zone)):  # its date has only that day's offset
+            zone, options = None, replace(options, timezone=place)
         made = report.made or (options.year and datetime(options.year, 12, 30))  # noqa: DTZ001
         last_day = next_boot = day_number(made) if made else None
         options = replace(options, host=options.host or report.host)

@@ -45,6 +45,19 @@ def test_lines_are_in_the_reports_own_zone_unless_one_is_given(zone, options, ti
     assert read(f"Tue Feb 10 09:00:00 {zone} 2026", {"  journalctl -b -0": lines("Feb 09")}, "%R", **options) == [time]
 
 
+@pytest.mark.parametrize(
+    ("date", "times"),
+    [
+        ("Tue Nov 10 09:00:00 PST 2026", ["19:00", "20:00"]),
+        ("Tue Nov 10 09:00:00 CET 2026", ["10:00", "11:00"]),
+        ("Sat Apr 10 09:00:00 EDT 2027", ["16:00", "17:00"]),
+        ("Tue Nov 10 09:00:00 MST 2026", ["19:00", "19:00"]),
+    ],
+)
+def test_lines_on_either_side_of_a_clock_change_each_have_their_own_offset(date, times):
+    assert read(date, {"  journalctl -b -0": lines("Oct 20", "Nov 09")}, "%R") == times
+
+
 def test_an_unclear_zone_is_not_taken_for_utc():
     with pytest.raises(InputError, match="--timezone"):
         read("Tue Feb 10 09:00:00 CST 2026", {"  journalctl -b -0": lines("Feb 09")})
