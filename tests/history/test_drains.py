@@ -92,6 +92,34 @@ CONDITIONS = {
     "SysLogsGPUFallenOff=True": "gpu_lost",
     "GpuNvlinkWatch=True": "nvlink",
     "GpuPcieWatch=True": "other",
+    "GpuMemWatch=True": "dbe",
+    "GpuInforomWatch=True": "other",
+    "GpuAllWatch=True": "other",
+    "GpuNvswitchFatalWatch=True": "nvlink",
+    "NVSwitchDown=True": "nvlink",
+    "InfiniBandStateCheck=True": "other",
+    "EthernetStateCheck=True": "other",
+    "InfiniBandDegradationCheck=True": "other",
+    "SysLogsNICDriverError=True": "other",
+    "RepeatedNICDegradation=True": "other",
+    "RepeatedXIDErrorOnSameGPU=True": "other",
+    "RepeatedXID31OnSameGPU=True": "other",
+    "RepeatedXID13OnSameGPCAndTPC=True": "other",
+    "XID74Reg0ECCParityError=True": "nvlink",
+    "XID74Reg2Bit13Set=True": "nvlink",
+    "RepeatedXID74Reg0HardwareIssue=True": "nvlink",
+    "MultipleRemediations=True": "other",
+    "CSPMaintenance=True": "ignored",
+    "nvidia.com/gpu-xid-error": "other",
+    "nvidia.com/gpu-nvlink-error": "nvlink",
+    "nvidia.com/gpu-error": "other",
+    "XfsShutdown=True": "other",
+    "CperHardwareErrorFatal=True": "other",
+    "DiskBadBlock=True": "other",
+    "CorruptDockerOverlay2=True": "warning",
+    "FrequentUnregisterNetDevice=True": "warning",
+    "KubeletUnhealthy=True": "warning",
+    "ContainerRuntimeUnhealthy=True": "warning",
     "KernelDeadlock=True": "other",
     "ReadonlyFilesystem=True": "other",
     "example.com/gpu-unhealthy": "other",
@@ -176,10 +204,14 @@ def test_an_open_drain_or_ticket_keeps_its_host_down_though_it_is_no_failure(sto
 
     history = load_history(store, Settings(), day(6))
     assert history.failures.is_empty()
-    assert down(history).rows() == [("a", day(3), "drained: testing"), ("d", day(3), "open ticket")]
+    assert down(history).rows() == [
+        ("a", day(3), "drained: testing"),
+        ("d", day(3), "open ticket"),
+        ("e", day(2), "drained: testing"),
+    ]  # though it has new hardware
     assert down(history.until(day(4)))["host"].to_list() == ["a", "b", "d", "e"]
     hearank("correct", "repair", "a", "--at", "2024-01-06", "--reason", "resumed")
-    assert down(load_history(store, Settings(), day(6)))["host"].to_list() == ["d"]
+    assert down(load_history(store, Settings(), day(6)))["host"].to_list() == ["d", "e"]
 
 
 def test_a_reservation_continues_a_failure_and_power_saving_does_not(outcomes):

@@ -63,7 +63,7 @@ _FAULTS = (
     ("warning", r"uncorrectable (row[ -]?)?remap"),
     ("other", r"\b(dimm|edac|pcie?|aer|cpu)[^;]*\b(un|non)-?correct|\b(un|non)-?correct[^;]*\b(dimm|pcie?)"),
     ("dbe", r"\b(un|non)-?correct(able|ed)|\buncontained|double[ -]bit|\bdbes?\b"),
-    ("nvlink", rf"{_LINK}{_THEN}{_BROKEN}|\b{_BROKEN} {_LINK}"),
+    ("nvlink", rf"{_LINK}{_THEN}{_BROKEN}|\b{_BROKEN} {_LINK}|\bxid74reg"),  # the last is NVSentinel's
     ("other", rf"{_PART}{_THEN}{_BROKEN}|\b(bad|dead|failed|failing|faulty|broken|defective) {_PART}\b"),
     (BY_XID, r"\bxid"),
     # From here on, the errors may be those that the hardware corrected.
@@ -75,7 +75,7 @@ _FAULTS = (
     ("other", r"\bxid|machine check|\bmce\b|overheat|thermal (trip|shutdown|runaway)|(coolant|liquid|water) leak"),
     ("other", r"kernel (panic|deadlock|oops)|data corruption|\bi/o error"),
     ("other", r"nvidia-smi\W+(hang|hung|time|(has )?fail)|\b(won'?t|not|fails to|failed to) (boot|post)\b"),
-    ("other", r"read-?only file ?system|\b(fs|file ?system)( is)? read-?only"),
+    ("other", r"read-?only file ?system|\b(fs|file ?system)( is)? read-?only|\bxfs (has )?shutdown"),
 )
 # These say that the host stopped working, but not what broke.
 _BREAKDOWNS = (
@@ -100,7 +100,8 @@ _MENTIONS = (
     ("gsp", r"\bgsp\b"),
     ("other", rf"\brma\b|\bhardware\b|\b(replac|reseat|swap)\w* (the |an? )?{_PART}\b|{_PART}{_THEN}(replac|reseat)"),
     # The checks of NHC that look at hardware, and NVSentinel's conditions, which it sets only for a fatal result.
-    ("other", r"^nhc: check (hw|gpu|nv|ib)|^gpu \w+ watch"),
+    ("other", r"^nhc: check (hw|gpu|nv|ib)|^gpu \w+ watch|^multiple remediations"),
+    ("other", r"^(infini band|ethernet) (state|degradation) check|^(sys logs|repeated) nic (driver error|degradation)"),
 )
 _SYMPTOMS = (
     # The cloud may have had no capacity, or software may be at fault.

@@ -21,6 +21,9 @@ _LONGEST_JOB = timedelta(days=14)
 # Telemetry is large, so only this much is searched: the time after a failure began, and the latest.
 _SEARCHED_AFTER, _SEARCHED_LATELY = timedelta(days=30), timedelta(days=7)
 _OPENED, _TIME = pl.col("opened"), pl.col("time")
+_IS_DRAIN = pl.col("source") == "slurm"
+# A drain or a node's condition stands until its scheduler lifts it, whatever was done to the hardware meanwhile.
+_IS_SCHEDULERS = _IS_DRAIN | (pl.col("signal") == "node_condition")
 
 
 def end_forgotten(
@@ -34,7 +37,7 @@ def end_forgotten(
     # Monitoring sees its own faults end, and a frozen GPU can seem busy for ever.
     still_open = numbered.filter("open", MAY_KEEP_DOWN, ~IS_FOLLOWED)
     still_open = still_open.select(
-        "row", "host", opened="start", is_ticket=IS_TICKET, is_drain=pl.col("source") == "slurm"
+        "row", "host", opened="start", is_ticket=IS_TICKET, is_drain=_IS_DRAIN, is_schedulers=_IS_SCHEDULERS
     )
     if still_open.is_empty():
         return events.with_columns(back_because=pl.lit(None, pl.String))
@@ -47,7 +50,7 @@ def end_forgotten(
         "a job on it raised an Xid": later.with_columns(time="start").filter(
             _TIME > _OPENED + DAY, _is_past_draining(_TIME), verdict="application"
         ),
-        "its hardware was changed": still_open.join(changes, on="host"),
+        "its hardware was changed": still_open.filter(~pl.col("is_schedulers")).join(changes, on="host"),
         "a later failure of it came and went": later.filter(
             pl.col("start") > _OPENED + _LATER_FAILURE, ~pl.col("open"), verdict="failure"
         ).with_columns(time=OVER_AT),
