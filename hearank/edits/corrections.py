@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
 from hearank.domain.pools import Selector, check_values
+from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import OVER_AT
@@ -73,7 +74,7 @@ def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, re
     host, failures = failures_of(store, settings, host)
     if at > now() + SKEW:
         raise InputError(f"{format_time(at)} is in the future. Record a burn-in once it has been passed.")
-    if failures.filter(pl.col("start") < at).is_empty():
+    if failures.filter(pl.col("start") < at).is_empty() and not _has_other_doubts(store, settings, host, at):
         raise InputError(f"{host} has no failure before {format_time(at)}, so it has no probation to end.")
     if not failures.filter(pl.col("start") < at, at < OVER_AT).is_empty():
         warn(
@@ -83,3 +84,9 @@ def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, re
             "If it was back by then, say so with `hearank correct repair --at`.",
         )
     return add_correction(store, "burn-in", host, at, at, reason)
+
+
+def _has_other_doubts(store: Store, settings: Settings, host: str, at: datetime) -> bool:
+    """A silence earns probation too, and so does a card that failed elsewhere."""
+    history = load_history(store, settings, at)
+    return host in history.absences["host"] or host in brought_failures(history, EARLIEST)["host"]

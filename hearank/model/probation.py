@@ -6,6 +6,7 @@ import polars as pl
 from hearank.core import DAY
 from hearank.core.arrays import Floats
 from hearank.domain.hazard import expected_failures, faded_days, half_lives
+from hearank.history.cards.blame import brought_failures
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
 from hearank.history.status.silence import unexplained_returns
@@ -26,7 +27,8 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
         shared = shared.clear()
     recent = history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT)
     silences = _silences(history, rule, shared["host"], _MOST_FOR_SILENCES * hosts.height)
-    returned = not_burnt_in(pl.concat([recent, shared.select(_SPAN), *silences]), history.burn_ins)
+    brought = brought_failures(history, as_of - rule.at_most).with_columns(open=False)
+    returned = not_burnt_in(pl.concat([recent, brought, shared.select(_SPAN), *silences]), history.burn_ins)
     returned = returned.join(hosts.filter(pl.col("host").is_in(returned["host"].implode())), on="host")
     # Rounded, since a sum depends on the order of its terms.
     usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)

@@ -1,6 +1,7 @@
 """Whether an incident is one card's or its host's, and so which hosts it counts against, and when."""
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -64,6 +65,16 @@ def failure_charges(history: History) -> pl.DataFrame:
         "row", "host", since=since, until=until, brought=False, repeats=False
     )
     return pl.concat([_following_cards(moved, history.cards), again])
+
+
+def brought_failures(history: History, since: datetime) -> pl.DataFrame:
+    """The `start` of each failure since a time whose card is in another `host` now, with its arrival as the `end`."""
+    left = history.cards.filter(pl.col("until") > since)["host"]
+    if left.is_empty() or (failures := history.failures.filter(pl.col("host").is_in(left.implode()))).is_empty():
+        return pl.DataFrame(schema={"host": pl.String, "start": TIME, "end": TIME})
+    charges = failure_charges(replace(history, failures=failures, whole=history.fleet))
+    brought = charges.filter("brought", pl.col("until") >= LATEST)
+    return brought.select("host", start=failures["start"].gather(brought["row"]), end="since").filter(since < _START)
 
 
 def sign_charges(history: History) -> pl.DataFrame:
