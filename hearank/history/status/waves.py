@@ -27,6 +27,8 @@ _QUICK = timedelta(minutes=30)  # no planned reboot of a working host takes long
 _IN_TURN = 2 * HOUR
 _LEAST_IN_TURN, _LEAST_BATCHES = 4, 3
 _USUAL_DAYS = 14
+# A record's first days have too few before them, so they go by its first five too, as those come.
+_EARLY_DAYS, _FIRST_DAYS = 3, 5
 # For this long after a host went down, its peers may still show what it was.
 _SETTLES_IN = _IN_TURN + _QUICK + HOUR
 
@@ -39,6 +41,8 @@ def revise_reboots(standing: pl.DataFrame, absences: pl.DataFrame, changed_from:
     """What `judge_reboots` gives, where only absences that started from some time on have changed."""
     is_revised = changed_from - DAY <= _START
     first = absences.select(_START.filter(WENT_DOWN).min()).item()
+    if first is None or changed_from < first + (_FIRST_DAYS + 1) * DAY:
+        return judge_reboots(absences)
     lately = absences.filter(changed_from - (_USUAL_DAYS + 3) * DAY <= _START)
     return pl.concat([standing.filter(~is_revised), judge_reboots(lately, first).filter(is_revised)])
 
@@ -71,7 +75,8 @@ def judge_reboots(absences: pl.DataFrame, first: datetime | None = None) -> pl.D
 
 def was_unsettled(reboots: pl.DataFrame, at: datetime) -> bool:
     """Whether some reboot may have looked otherwise at a time, or had not yet been seen."""
-    return bool(reboots.height and reboots.filter(at > _START, (at <= _END) | (at <= _START + _SETTLES_IN)).height)
+    settled = pl.max_horizontal(_END, _START + _SETTLES_IN, _START.min() + (_FIRST_DAYS + 1) * DAY)
+    return bool(reboots.height and reboots.filter(at > _START, at <= settled).height)
 
 
 def without_rolling(absences: pl.DataFrame, reboots: pl.DataFrame) -> pl.DataFrame:
@@ -119,8 +124,10 @@ def _each_once(down: pl.DataFrame) -> pl.DataFrame:
 def _usual_a_day(down: pl.DataFrame, first: datetime) -> pl.Series:
     """How many quick reboots the fleet has on most days, by the days before each row's. A wave moves no median."""
     days = (down["start"].dt.date() - first.date()).dt.total_days().to_numpy()
-    counts = pl.Series(np.bincount(days, down["quick"].to_numpy()))
-    return counts.rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).gather(days)
+    counts = np.bincount(days, down["quick"].to_numpy(), _FIRST_DAYS)
+    usual = pl.Series(counts).rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).to_numpy(writable=True)
+    usual[:_EARLY_DAYS] = usual[:_EARLY_DAYS].clip(np.median(counts[:_FIRST_DAYS]))
+    return pl.Series(usual[days])
 
 
 def _beyond_chance(rows: pl.DataFrame, window: timedelta, least: int) -> Floats:

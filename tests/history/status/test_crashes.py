@@ -1,4 +1,3 @@
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -127,7 +126,11 @@ def test_a_rolling_reboot_that_cordons_nothing_is_no_failure_but_a_long_crash_am
 def test_a_fleet_that_crashes_often_is_not_taken_for_one_that_is_being_rebooted(site):
     site.poll(*(reboot(site.hosts[n % 64], -20 * n - 6, -20 * n) for n in range(1, 20 * 72)))
     history = site.history(0)
-    assert history.failures.filter(pl.col("start") > at(-DAY)).height == 71
+    assert history.failures.height == 20 * 72 - 1  # those of its first day too
+    for minutes in (-19 * DAY, -16 * DAY):
+        assert_frame_equal(history.until(at(minutes)).reboots, site.history(minutes).reboots)
+    early, later = site.history(-19 * DAY), site.history(-16 * DAY)
+    assert_frame_equal(revise_reboots(early.reboots, later.absences, at(-19 * DAY - 30)), later.reboots)
     assert_frame_equal(revise_reboots(history.reboots, history.absences, at(-10)), history.reboots)
 
 
@@ -156,3 +159,22 @@ def test_a_nodes_condition_is_a_failure_while_it_stands_and_a_cordon_is_none(sit
     site.poll(marked(broken, CONDITION, at(6), at(50), "GpuXidError=True"), server="west")
     assert host_statuses(site.history(30)).rows() == [(broken, "down", at(5), "GpuXidError=True")]
     assert incidents(site.history(60), "host", "start", "end") == [(broken, at(5), at(50))]
+
+
+def test_a_new_card_ends_neither_a_drain_nor_a_nodes_condition(site):
+    drained, broken, ticketed = hosts = site.hosts[:3]
+    site.poll(marked(broken, CONDITION, at(5), detail="KernelDeadlock=True"))
+    site.file(
+        {
+            "host": drained,
+            "start": at(5),
+            "open": True,
+            "source": "slurm",
+            "signal": "slurm_reason",
+            "detail": "Xid 79",
+        },
+        {"host": ticketed, "start": at(5), "open": True, "source": "table", "signal": "reported"},
+    )
+    for host in hosts:
+        corrections.add_correction(site.store, "swap", host, at(20), at(20), "RMA")
+    assert sorted(host_statuses(site.history(30))["host"]) == [drained, broken]
