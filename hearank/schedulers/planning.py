@@ -9,6 +9,7 @@ from hearank.advice.control import control_hosts
 from hearank.advice.tiering import EarlierMarks, Mark, assign_tiers
 from hearank.core import Diagnostic, Subject, count_of, some_of
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import Status
 from hearank.domain.tiers import Override, Tier
 from hearank.history.names.matching import match_listed
 from hearank.schedulers.protocol import Cluster, Plan
@@ -66,6 +67,7 @@ def plan_sync(
     if risks.doubt:
         plan, held_back = _by_status_alone(cluster, marks, risks), {}
     else:
+        marks |= _marks_that_stay(cluster, matched.keys())
         plan, held_back = cluster.plan(marks, risks), {node_of[host]: cap for host, cap in tiering.held_back.items()}
     return SyncReport(
         cluster.name,
@@ -79,6 +81,12 @@ def plan_sync(
             if (mark := tiering.marks.get(host)) and mark.barred and pin.tier in (Tier.SAFE, Tier.NORMAL)
         ),
     )
+
+
+def _marks_that_stay(cluster: Cluster, listed: Set[str]) -> dict[str, Mark]:
+    """A host that is dead for long enough leaves the list. With no mark, its node would weigh as a safe one does."""
+    distrusted = {node for node, tier in cluster.tiers.items() if tier in (Tier.UNKNOWN, Tier.RISKY)}
+    return dict.fromkeys(distrusted - listed, Mark(Tier.UNKNOWN, None, None, status=Status.SILENT))
 
 
 def _by_status_alone(cluster: Cluster, marks: Mapping[str, Mark], risks: RiskList) -> Plan:
