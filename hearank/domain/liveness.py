@@ -118,6 +118,12 @@ def spells(changes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def marks(changes: pl.DataFrame) -> pl.DataFrame:
+    """The spells of cordons, conditions and taints. Any server's end counts, since another may never be read again."""
+    rows = changes.filter(~_SIGNAL.is_in([SILENT, HEARD])).with_columns(reading=pl.col("detail").fill_null(""))
+    return spells(rows.unique(["host", "signal", "reading", "time"]))
+
+
 def boots(changes: pl.DataFrame) -> pl.DataFrame:
     """Each boot once, however many servers saw it. A host's first may be from long before it was `known`."""
     value = pl.col("value")

@@ -7,9 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import HOUR, now
+from hearank.core import HOUR, LATEST, now
 from hearank.domain.cards import logged_inventory_records
+from hearank.domain.faults import IS_FOLLOWED
 from hearank.domain.installations import RECORDED_SWAPS
+from hearank.domain.liveness import ANSWERS, GONE
 from hearank.domain.monitoring import TELEMETRY
 from hearank.domain.observation import OBSERVED, STATED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
@@ -20,9 +22,11 @@ from hearank.history.events.pulled import observed_spans
 from hearank.history.evidence import Evidence, counted_xids, load_evidence
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.incidents.merging import KNOWN_OVER_AT
 from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
 from hearank.history.observation.lulls import derive_lulls, with_returns
 from hearank.history.service_intervals import derive_service_intervals
+from hearank.history.status.absences import IS_LET_GO
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
@@ -39,7 +43,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     installations, swaps = _cards(known, as_of)
     given_up, topologies = _given_up(read_until, settings), read_topologies(store)
     intervals = derive_service_intervals(
-        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up
+        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known)
     )
     intervals, topology = with_domains(intervals, topologies, settings.fleet)
     hourly = hourly_telemetry(store, known.renames)
@@ -166,6 +170,18 @@ def _without_inventory(failures: pl.DataFrame, listed_installations: pl.DataFram
     failed = failures.select("host", since=pl.col("start") + pl.duration(microseconds=1))
     known = pl.concat([failed, listed_installations.select("host", "since")]).sort("since")
     return as_service_intervals(known.group_by("host").agg(in_service_from=pl.first("since")))
+
+
+def _presence(known: Evidence) -> pl.DataFrame:
+    """When a silent host may still be given jobs, and when it is known to have gone.
+
+    A lost GPU may well take its exporter down, and a host that left the list would no longer be avoided.
+    """
+    stays = pl.when(IS_LET_GO | (pl.col("detail") == GONE)).then(False).when(detail=ANSWERS).then(True)
+    absences = known.absences.select("host", since="start", until=pl.col("end").fill_null(LATEST), stays=stays)
+    faults = known.events.filter(IS_FOLLOWED, verdict="failure")
+    faults = faults.select("host", since="start", until=KNOWN_OVER_AT, stays=True)
+    return pl.concat([absences.drop_nulls("stays"), faults]).filter(pl.col("since") < pl.col("until"))
 
 
 def _given_up(sources: Iterable[str], settings: Settings) -> set[str]:

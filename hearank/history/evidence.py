@@ -25,6 +25,7 @@ from hearank.history.fleet import events_until
 from hearank.history.names.identity import with_stand_ins
 from hearank.history.names.matching import all_aliases, find_renames
 from hearank.history.status.absences import derive_absences
+from hearank.history.status.handover import with_handovers
 from hearank.history.status.waves import judge_reboots
 from hearank.settings import Settings
 from hearank.store import Store, cards, corrections, evidence, monitoring, site_scores
@@ -97,6 +98,8 @@ def load_evidence(
         renamed(rows, renames) for rows in (listed, sightings, imported, corrected, scores, imports, records, suspected)
     )
 
+    read = monitoring.read_spans(store)
+    pulled = pulled._replace(changes=with_handovers(pulled.changes, sightings, renames, read, settings.prometheus))
     filed = pl.concat([imported, missing_gpu_events(sightings), kill_events(suspected)])
     judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
     # First, so that dismissing an incident does not spread its blame. A host that went dark settles it, crash or not.

@@ -43,10 +43,12 @@ def derive_service_intervals(
     swaps: pl.DataFrame,
     retire_after: timedelta,
     given_up: Set[str] = frozenset(),
+    presence: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest.
 
     A interval ends when all of its host's cards are swapped. One card of several takes only its own record with it.
+    `presence` says whether a `host` `stays` from `since` until `until`, however long it is silent. A no prevails.
     """
     boards = swaps.filter("whole").select("host", "time").unique()
     if sightings.is_empty():
@@ -55,7 +57,8 @@ def derive_service_intervals(
     heard = sightings.group_by("source", "first").agg(pl.max("last"))
     for own in seen.partition_by("source"):
         witnesses = heard.join(_witnesses(own, seen, given_up), on="source", how="semi")
-        runs.append(_with_retirement(own.join(listed, on="host", how="anti"), witnesses, retire_after))
+        unlisted = _with_due(own.join(listed, on="host", how="anti"), presence, retire_after)
+        runs.append(_with_retirement(unlisted, witnesses))
     service_intervals = pl.concat([listed, _periods(pl.concat(runs), seen)], how="diagonal")
     return as_service_intervals(_describe(_split(service_intervals, boards, listed), seen))
 
@@ -79,10 +82,20 @@ def _witnesses(own: pl.DataFrame, sightings: pl.DataFrame, given_up: Set[str]) -
     return alike.filter("alike")
 
 
-def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame, retire_after: timedelta) -> pl.DataFrame:
-    """When each run's host would leave service: once silent for `retire_after`, at a time when others were heard."""
+def _with_due(runs: pl.DataFrame, presence: pl.DataFrame | None, retire_after: timedelta) -> pl.DataFrame:
+    runs = runs.with_columns(due=pl.col("last") + retire_after)
+    if presence is None or presence.is_empty():
+        return runs
+    runs = runs.with_row_index()
+    held = runs.join(presence, on="host").filter(pl.col("due").is_between("since", "until"))
+    held = held.filter(pl.col("stays").all().over("index"))
+    return runs.update(held.group_by("index").agg(due=pl.max("until") + retire_after), on="index")
+
+
+def _with_retirement(runs: pl.DataFrame, witnesses: pl.DataFrame) -> pl.DataFrame:
+    """When each run's host would leave service: once that is `due`, at a time when others were heard."""
     heard = merge_runs(witnesses, []).select(heard_from="first", heard_until="last")
-    due = runs.get_column("last") + retire_after
+    due = runs.get_column("due")
     then_heard = heard[heard.get_column("heard_until").search_sorted(due).clip(upper_bound=heard.height - 1)]
     # After a hole in the whole record, hosts have an hour's grace to be seen again.
     noticed = pl.max_horizontal("due", pl.col("heard_from") + HOUR)

@@ -60,7 +60,10 @@ def _ticket(found: "Explanation") -> Iterator[str]:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
     yield ""
     if found.probability is None or found.fleet_probability is None:
-        yield "It has no rank while it is down."
+        yield (
+            "It has no rank while it is down. If it is fit for work and no source can show that, as when a card was "
+            "pulled and not replaced, `hearank correct repair` ends that."
+        )
     else:
         digits = ".2%" if found.horizon_days >= 1 else ".3%"
         yield (

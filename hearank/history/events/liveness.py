@@ -40,14 +40,13 @@ def with_other_reboots(
 
 
 def condition_events(facts: pl.DataFrame) -> pl.DataFrame:
-    """Each is open until some server sees it end, since another may never be read again."""
     kinds = liveness.CONDITION, liveness.TAINT
     if (marks := facts.filter(pl.col("signal").is_in([*kinds, *map(liveness.ENDS.get, kinds)]))).is_empty():
         return EVENTS.to_frame()
     detail = pl.col("detail")
-    spells = liveness.spells(marks.with_columns(reading=detail).unique(["host", "signal", "reading", "time"]))
     return as_events(
-        spells.filter(~IS_SCALE_IN, ~detail.str.contains(_SAYS_NOTHING_NEW))
+        liveness.marks(marks)
+        .filter(~IS_SCALE_IN, ~detail.str.contains(_SAYS_NOTHING_NEW))
         .sort("start", "host", "detail")
         .with_columns(
             start="known",

@@ -13,13 +13,13 @@ import polars as pl
 
 from hearank.core import LATEST, Diagnostic, Subject, count_of, floor_hour, format_duration, format_time, some_of
 from hearank.core.display import Displayed
-from hearank.domain.liveness import ANSWERS
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
 from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import FILES, last_observed
+from hearank.history.status.absences import IS_LET_GO
 from hearank.history.status.hosts import host_statuses
 from hearank.settings.logs import LogSourceSettings
 
@@ -185,12 +185,8 @@ def _retired(history: History) -> list[Diagnostic]:
     ended = history.service_intervals.select("host", until="in_service_until").drop_nulls()
     if ended.is_empty() or not history.read_until:
         return []
-    absent = history.absences.filter(pl.col("end").is_null())
-    running, let_go = (
-        pl.col("host").is_in(absent.filter(so)["host"].implode())
-        for so in (pl.col("detail") == ANSWERS, pl.col("planned").is_in(["scaled in", "powered down"]))
-    )
-    gone = ended.filter(running | ((pl.col("until") > history.as_of - _RETIRED_LATELY) & ~let_go)).select("host")
+    let_go = history.absences.filter(pl.col("end").is_null(), IS_LET_GO)["host"].implode()
+    gone = ended.filter(pl.col("until") > history.as_of - _RETIRED_LATELY, ~pl.col("host").is_in(let_go)).select("host")
     for staying in (history.serving["host"], history.listed) if gone.height else ():
         gone = gone.filter(~pl.col("host").is_in(staying.implode()))
     if gone.is_empty():

@@ -26,6 +26,7 @@ ABSENCES = pl.Schema(
         "ready": TIME,  # and until when
     }
 )
+IS_LET_GO = pl.col("planned").is_in(["scaled in", "powered down"]).fill_null(False)
 _LEARNED_LATER = "end", "rebooted", "not_ready", "ready"
 
 _BUSY = 0.02  # any work at all. A host that is rebooted or turned off for being idle has none
@@ -51,12 +52,9 @@ def derive_absences(changes: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame
     """`events` have their `verdict`."""
     if liveness.SILENT not in changes["signal"]:
         return ABSENCES.to_frame()
-    spells = liveness.spells(changes)
-    silences = spells.filter(signal=liveness.SILENT)
+    silences = liveness.spells(changes.filter(pl.col("signal").is_in([liveness.SILENT, liveness.HEARD])))
     events = events.filter(pl.col("host").is_in(silences["host"].implode()))
-    marks = spells.filter(pl.col("signal") != liveness.SILENT).with_columns(
-        start=pl.col("known") - _SHOWS_LATE, open=_END.is_null()
-    )
+    marks = liveness.marks(changes).with_columns(start=pl.col("known") - _SHOWS_LATE, open=_END.is_null())
     slurm, is_idle = events.filter(source="slurm"), pl.col("signal") == "slurm_idle"
     is_stale = pl.col("detail").eq_missing(liveness.TOGETHER) & (pl.col("known") - _START > _LOAD_HOLDS)
     silences = silences.sort("start", "host", "server").with_columns(pl.when(~is_stale).then(pl.col("busy") >= _BUSY))

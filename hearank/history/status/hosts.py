@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
+from hearank.core import DAY
+from hearank.domain.faults import IS_FOLLOWED
 from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
@@ -24,7 +26,11 @@ def _open_failures(history: History) -> pl.DataFrame:
         return standing
     incidents = lazy_incidents(failures.filter(pl.col("host").is_in(standing["host"].implode())))
     began = incidents.filter(pl.col("end").is_null()).group_by("host").agg(since=pl.min("start")).collect()
-    return standing.join(began, on="host").select("host", "since", cause=pl.coalesce("detail", "category"))
+    # Only a reboot tells a card that was taken out from one that is still lost, and not every site shows those.
+    may_be_pulled = IS_FOLLOWED & (pl.col("category") == "gpu_lost") & (pl.col("start") < history.as_of - DAY)
+    remedy = pl.when(may_be_pulled).then(pl.lit("if it was pulled, run `hearank correct repair`"))
+    cause = pl.concat_str(pl.coalesce("detail", "category"), remedy, separator="; ", ignore_nulls=True)
+    return standing.join(began, on="host").select("host", "since", cause=cause)
 
 
 def _open_outages(history: History) -> pl.DataFrame:
