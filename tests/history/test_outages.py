@@ -235,3 +235,10 @@ def test_marconi100s_mass_reboots_are_outages_and_its_lone_ones_are_not(store, h
     assert (mass.height, lone.height) == (10, 713)
     assert mass["found"].min() > 0.8  # the rest came back hours after the others, a few at a time
     assert lone["outage"].is_null().mean() >= 0.95
+
+
+@pytest.mark.parametrize(("signal", "name"), [("blackout", "several hosts"), ("reported", "gpu_model A100")])
+def test_a_loss_of_power_is_not_named_for_a_gpu_model(store, signal, name):
+    intervals = [interval(host, gpu_model="A100" if at < 16 else "H100") for at, host in enumerate(HOSTS)]
+    fill(store, intervals, [row | {"signal": signal} for row in together(HOSTS[:8], 3.1)])
+    assert {outage.partition(",")[0] for outage in history_at(store, 5).outages["outage"]} == {name}

@@ -14,6 +14,7 @@ from hearank.history.incidents.bursts import count_within, in_bursts
 from hearank.history.incidents.merging import IS_ON_THE_HOUR, IS_TICKET
 from hearank.history.incidents.tickets import GPU_CAUSES
 from hearank.history.runs import before
+from hearank.history.status.waves import BLACKOUT, UNGROUPED
 
 FLEET = "fleet"
 DECLARED = "declared"  # in place of the group, where only an operator says that it was an outage
@@ -31,6 +32,8 @@ _FOUND = pl.Schema(
     | dict.fromkeys(("run", "struck", "size"), pl.Int64())
 )
 _BURST = "group", "run"
+# A group of hosts that are built alike, wherever they stand.
+_OF_A_MAKE = r"(?i)^(\S*_)?(model|product|sku|type|vendor|lot|batch|driver|vbios|firmware|version)(_\S*)? "
 
 
 def mark_outages(
@@ -48,9 +51,9 @@ def mark_outages(
         failures["ruling"].ne_missing("not-outage")
     )
     found = _members(rows, service_intervals, window) if window else _FOUND.to_frame()
-    named = (
-        _named(_without_bystanders(_without_stragglers(found))) if found.height else found.select("row", outage="group")
-    )
+    named = found.select("row", outage="group")
+    if found.height:
+        named = _named(_without_bystanders(_without_stragglers(found)), numbered.filter(signal=BLACKOUT)["row"])
     declared = pl.when(ruling="outage").then(_name(pl.lit(DECLARED), pl.col("start").dt.truncate("1d")).str.head(-6))
     marked = numbered.join(named, on="row", how="left", maintain_order="left").with_columns(
         pl.coalesce("outage", declared)
@@ -143,16 +146,19 @@ def _without_bystanders(found: pl.DataFrame) -> pl.DataFrame:
     return found.with_columns(spreads=stands & (outside > 0)).filter(explained | pl.col("spreads"))
 
 
-def _named(found: pl.DataFrame) -> pl.DataFrame:
+def _named(found: pl.DataFrame, blackouts: pl.Series) -> pl.DataFrame:
     """Each `row`'s `outage`. The fleet's takes every rack down, so it is of the narrowest group that holds nearly all
-    who failed, and leaves none of them out."""
+    who failed, and leaves none of them out. Power is lost by place, so a make that such hosts share names nothing."""
     struck, size = pl.col("struck"), pl.col("size")
     widest_needed = size.filter(pl.col("spreads")).max().over("row")
+    lost_power = 2 * pl.col("host").filter(pl.col("row").is_in(blackouts.implode())).n_unique() >= pl.n_unique("host")
+    group = pl.when("by_chance").then(pl.lit(UNGROUPED)).otherwise("group")
     return (
-        found.with_columns(outage=_name(pl.col("group"), pl.min("start").over(_BURST)))
+        found.with_columns(by_chance=pl.col("group").str.contains(_OF_A_MAKE) & lost_power.over(_BURST))
+        .with_columns(outage=_name(group, pl.min("start").over(_BURST)))
         .filter((size >= widest_needed).fill_null(True))
         .filter(struck >= _NEARLY_ALL * struck.max().over("row"))
-        .sort("size", pl.col("group") != FLEET, "group")
+        .sort("size", "by_chance", pl.col("group") != FLEET, "group")
         .unique("row", keep="first")
         .filter(pl.n_unique("host").over("outage") > 1)
         .select("row", "outage")
