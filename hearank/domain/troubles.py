@@ -1,7 +1,7 @@
 """The hosts that are not up, summed up as a person would tell it: a rack as a rack, and a lone host by name."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, TypedDict
 
 import polars as pl
@@ -9,14 +9,20 @@ import polars as pl
 from hearank.core import count_of
 from hearank.core.results import rows_of
 from hearank.domain.aliases import holds_aliases
+from hearank.domain.hostlist import fold_hostlist
+from hearank.domain.plain_names import is_plain
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.domain.risk_list import RiskList
-from hearank.domain.status import Status, has_status
+from hearank.domain.status import Status, has_status, is_planned
 from hearank.domain.topology import domain_names
 
 HOST, FLEET, _RACK = "host", "fleet", "rack"
 # A group is told as one if this many of its hosts share a status, and they are half of a rack or nearly all of another.
 _FEWEST, _OF_A_RACK, _OF_ANOTHER = 3, 0.5, 0.8
+_AT_ONCE = timedelta(minutes=2)  # the last samples of one moment lie a scrape or two apart
+_MOST_LINES = 7
+_LONGEST_HOSTLIST, _NAMED = 60, 3  # past so many characters, only so many hosts are named
+_CAUSE = pl.col("cause")
 
 
 class Trouble(TypedDict):
@@ -45,13 +51,59 @@ def trouble_of(risks: RiskList, host: str) -> Trouble | None:
     return next(iter(rows_of(troubles, Trouble)), None)
 
 
-def say_troubles(troubles: pl.DataFrame, most: int = 8) -> list[str]:
-    """In at most this many lines. The last counts those that have no room."""
-    if troubles.height <= most:
-        return troubles["text"].to_list()
-    rest = dict(troubles.slice(most - 1).group_by("status").agg(pl.sum("hosts")).iter_rows())
-    counts = ", ".join(f"{rest[status]:,} {status}" for status in Status if status in rest)
-    return [*troubles["text"].head(most - 1), f"and {count_of(sum(rest.values()), 'more host')}: {counts}"]
+def say_troubles(troubles: pl.DataFrame) -> list[str]:
+    lines, more = sum_up(troubles)
+    return [*lines["text"], *filter(None, [more])]
+
+
+def sum_up(troubles: pl.DataFrame) -> tuple[pl.DataFrame, str | None]:
+    """A few lines, each a `Trouble` that may be of several lone hosts, and a count of the hosts that have none."""
+    if troubles.is_empty():
+        return troubles, None
+    keys = is_planned(_CAUSE), "hosts", "since"
+    lines = _folded(troubles).sort(keys, descending=[False, True, True], nulls_last=True, maintain_order=True)
+    # Faults have lines of their own, so that neither they nor a dark rack crowd out the other.
+    has_room = pl.int_range(pl.len()).over(_is_fault(_CAUSE)) < _MOST_LINES
+    if (rest := lines.filter(~has_room)).height <= 1:
+        return _with_hostlists(lines), None
+    left = dict(rest.group_by("status").agg(pl.sum("hosts")).iter_rows())
+    counts = ", ".join(f"{left[status]:,} {status}" for status in Status if status in left)
+    return _with_hostlists(lines.filter(has_room)), f"and {count_of(sum(left.values()), 'more host')}: {counts}"
+
+
+def _is_fault(cause: pl.Expr) -> pl.Expr:
+    return has_status(Status.DOWN) & ~is_planned(cause)
+
+
+def _folded(troubles: pl.DataFrame) -> pl.DataFrame:
+    """One row, with their `names`, for the lone hosts of one status, one cause and nearly one time."""
+    is_lone, alike = (pl.col("level") == HOST) & is_plain(pl.col("name")), ("lone", "status", "cause")
+    begins = ~pl.col("lone") | (pl.col("since").diff() > _AT_ONCE).fill_null(False)
+    return (
+        troubles.with_row_index()
+        .with_columns(lone=is_lone)
+        .sort("since", "index")
+        .with_columns(run=begins.cum_sum().over(alike))
+        .group_by(*alike, "run")
+        .agg(
+            pl.col("level", "name", "of", "since", "text").get(pl.len() // 2),
+            pl.sum("hosts"),
+            pl.min("index"),
+            names=pl.col("name").sort(),
+        )
+        .sort("index")
+    )
+
+
+def _with_hostlists(lines: pl.DataFrame) -> pl.DataFrame:
+    rows = lines.to_dicts()
+    for row in rows:
+        if len(names := row["names"]) > 1:
+            state, hostlist = row["text"].removeprefix(f"{row['name']}: "), fold_hostlist(names)
+            if len(hostlist) > _LONGEST_HOSTLIST and len(names) > _NAMED:
+                hostlist = f"{fold_hostlist(names[:_NAMED])} and {len(names) - _NAMED:,} more"
+            row |= {"name": hostlist, "text": f"{hostlist}: {len(names):,} hosts {state}"}
+    return pl.DataFrame(rows, lines.select(*Trouble.__annotations__).schema)
 
 
 def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
@@ -62,14 +114,14 @@ def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
     chosen = pl.concat([*groups, alone]).sort("struck", descending=True, maintain_order=True)
     troubles = (
         told.join(chosen.unique("host", keep="first"), on="host")
-        .group_by("status", "level", "name", "of")
+        .group_by("status", "level", "name", "of", fault=_is_fault(_CAUSE))
         .agg(
             members="host",
             hosts=pl.len(),
             since=pl.col("since").sort().get(pl.len() // 2),
             cause=pl.col("cause").mode().min(),
         )
-        .sort("hosts", "since", "name", "status", descending=[True, True, False, False], nulls_last=True)
+        .sort("hosts", "since", "name", "status", "fault", descending=[True, True, False, False, True], nulls_last=True)
     )
     return troubles.with_columns(text=_in_words(risks.as_of))
 
@@ -83,8 +135,10 @@ def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:
     whole = FLEET, pl.repeat(FLEET, hosts.height, eager=True)
     # A field that all hosts share says no more than the fleet does.
     for level, names in (*groups[: _RACK in levels], whole, *groups[_RACK in levels :]):
-        placed = hosts.select("host", "status", name=names).with_columns(of=pl.len().over("name"))
-        struck = placed.filter(is_told).drop_nulls("name").with_columns(struck=pl.len().over("name", "status"))
+        placed = hosts.select("host", "status", "status_cause", name=names).with_columns(of=pl.len().over("name"))
+        # A fault must not hide in a rack that is drained.
+        alike = "name", "status", _is_fault(pl.col("status_cause"))
+        struck = placed.filter(is_told).drop_nulls("name").with_columns(struck=pl.len().over(alike))
         share = _OF_A_RACK if level == _RACK else _OF_ANOTHER
         yield struck.filter(pl.col("struck") >= _FEWEST, pl.col("struck") >= share * pl.col("of")).select(
             "host", level=pl.lit(level), name=pl.when(level != FLEET).then("name"), of="of", struck="struck"

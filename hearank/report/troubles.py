@@ -9,7 +9,7 @@ from hearank.domain.records import METADATA_PREFIX
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import Status
 from hearank.domain.topology import domains_at
-from hearank.domain.troubles import FLEET, HOST, find_troubles, say_troubles
+from hearank.domain.troubles import FLEET, HOST, find_troubles, sum_up
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,8 @@ class Broken:
 def broken_now(risks: RiskList) -> Broken:
     troubles = find_troubles(risks)
     counts = dict(troubles.group_by("status").agg(pl.sum("hosts")).iter_rows())
-    said = say_troubles(troubles)
-    more = said.pop() if len(said) < troubles.height else None
-    lines = [_line(risks, trouble) for trouble in troubles.head(len(said)).to_dicts()]
+    told, more = sum_up(troubles)
+    lines = [_line(risks, trouble) for trouble in told.to_dicts()]
     return Broken({status: counts[status] for status in Status if status in counts}, lines, more)
 
 

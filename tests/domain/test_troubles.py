@@ -1,4 +1,5 @@
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -37,9 +38,37 @@ def test_a_wider_group_is_told_only_if_nearly_all_of_it_is_struck():
     assert told(unobserved=HOSTS) == ["the fleet: 160 of 160 unobserved since 2025-03-03 23:41"]
 
 
-def test_many_lone_hosts_take_few_lines():
-    lines = told(silent=HOSTS[::16], down=HOSTS[1::16])
-    assert (len(lines), lines[-1]) == (8, "and 13 more hosts: 10 down, 3 silent")
+def lines_of(metadata=None, **states):
+    """Each host's status, minutes in it, and cause."""
+    listed = make_list(dict.fromkeys({*HOSTS, *states}, 0.01), as_of=AS_OF, metadata=metadata)
+    rows = [(host, status, AS_OF - timedelta(minutes=ago), cause) for host, (status, ago, cause) in states.items()]
+    changed = pl.DataFrame(rows, ["host", "status", "status_since", "status_cause"], orient="row")
+    return say_troubles(find_troubles(replace(listed, hosts=listed.hosts.update(changed, on="host"))))
+
+
+def test_lone_hosts_of_one_status_cause_and_moment_share_a_line():
+    dark = {host: ("silent", 16 - n / 8, "dark") for n, host in enumerate(HOSTS[9:17])}
+    others = {"n020": ("silent", 30, "dark"), "n021": ("silent", 16, "other"), "n 1": ("silent", 17, "dark")}
+    assert lines_of(**dark, **others) == [
+        "n[009-016]: 8 hosts silent since 06:25 (dark)",
+        "n021: silent since 06:25 (other)",
+        "n 1: silent since 06:24 (dark)",
+        "n020: silent since 06:11 (dark)",
+    ]
+    assert told(silent=HOSTS[::4]) == ["n[000,004,008] and 37 more: 40 hosts silent since 06:25 (no samples)"]
+
+
+def test_faults_and_silences_do_not_crowd_each_other_out():
+    silent = {host: ("silent", 5 * n, "dark") for n, host in enumerate(HOSTS[:10])}
+    faults = {host: ("down", 100 + 5 * n, "Xid 79") for n, host in enumerate(HOSTS[10:19])}
+    *lines, more = lines_of(**silent, **faults, n100=("down", 1, "cordoned"))
+    assert [line.partition(":")[0] for line in lines] == [*HOSTS[:7], *HOSTS[10:17]]
+    assert more == "and 6 more hosts: 3 down, 3 silent"
+
+
+def test_a_fault_is_named_even_in_a_rack_that_is_cordoned():
+    rack = dict.fromkeys(HOSTS[:16], ("down", 16, "cordoned")) | {"n003": ("down", 60, "Xid 79")}
+    assert lines_of(PLACES, **rack) == ["n003: down since 05:41 (Xid 79)", "rack r0: 15 of 16 down since 06:25"]
 
 
 def test_a_part_of_the_fleet_is_told_against_whole_groups():
