@@ -29,6 +29,13 @@ def show_troubles(troubles: "pl.DataFrame", simulated: bool) -> None:
         show_text([simulated_label(simulated) + lines[0], *lines[1:], ""])
 
 
+def outage_notes(incidents: "pl.DataFrame") -> list[str]:
+    if not (shared := incidents["outage"].count()):
+        return []
+    outages = count_of(incidents["outage"].drop_nulls().n_unique(), "outage")
+    return [f"Of these, {shared:,} belong to {outages}, and count against no host."]
+
+
 def show_hosts(risks: "RiskList", top: "pl.DataFrame", notes: Sequence[str] = ()) -> None:
     from hearank.domain.risk_list import say_horizon
 

@@ -20,6 +20,7 @@ from hearank.queries.incidents import list_incidents
 from hearank.settings import Settings
 from hearank.settings.writing import assignment, settings_text
 from hearank.sources.loki.survey import find_selector
+from hearank.sources.prometheus.checks import RACK
 from hearank.sources.prometheus.survey import Listed, Survey, survey_server
 from hearank.sources.tables.fleet import read_hosts
 from hearank.store import Store, evidence, monitoring
@@ -52,6 +53,8 @@ def set_up(
 
     survey = survey_server(_settings(given).prometheus, at, listed)
     values = {**given, "prometheus": {**given["prometheus"], **survey.needed}}
+    if survey.metadata:
+        values["prometheus"] = {**values["prometheus"], "metadata": survey.metadata}
     oldest, newest = survey.held
     start = oldest if newest - oldest <= preview else newest - preview
     if "loki" in given:
@@ -109,6 +112,8 @@ def _described(survey: Survey, url: str) -> Iterator[Diagnostic]:
     yield Diagnostic("exporter.ok", "ok", source, f"Its metrics have the names of dcgm-exporter {generations}.")
     clusters = ", with their cluster before them" if survey.needed.get("qualify_hosts") else ""
     yield Diagnostic("host-label.ok", "ok", source, f"Hosts are named by `{survey.host_label}`{clusters}.")
+    if survey.metadata:
+        yield Diagnostic("rack-label.ok", "ok", source, f"Racks are named by `{survey.metadata[RACK]}`.")
 
 
 def _loki(pull: Pull) -> list[Diagnostic]:

@@ -7,11 +7,27 @@ import pytest
 from hearank.settings import load_settings
 from tests.support.gateway import Exchange, gateway
 from tests.support.loki import mock_loki
-from tests.support.prometheus import at
+from tests.support.prometheus import DAY, TEMP, Series, at, module_server
 from tests.support.site import END, site_url
 
 url = site_url
 THEN = ["--as-of", at(END).isoformat()]
+
+
+def _racks():
+    """Four racks of four, of which the first loses power for half an hour."""
+    series = Series()
+    for number in range(16):
+        host, labels = f"n{number}", {"rack_id": f"r{number // 4}", "track": "stable"}
+        for start, end in [(0, 100), (130, END)] if number < 4 else [(0, END)]:
+            for metric in (TEMP, "DCGM_FI_DEV_GPU_UTIL"):
+                series.add(metric, host, 90, start, end, **labels)
+            booted = at(start - 1 if start else -30 * DAY).timestamp()
+            series.node("node_boot_time_seconds", booted, start, end, instance=host)
+    return series
+
+
+racks_url = module_server(_racks)
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +69,20 @@ def test_clusters_that_share_host_names_are_kept_apart(url, hearank, tmp_path):
     assert settings.prometheus.host_label is None
     assert [one["host"] for one in found["incidents"]] == ["west/n1"]
     assert found["oldest"] <= "2025-03-03T00:00:00Z" < found["newest"] == "2025-03-03T04:00:00Z"
+
+
+def test_a_label_of_racks_is_mapped_and_the_preview_tells_an_outage_from_crashes(racks_url, hearank, tmp_path):
+    def unmapped():
+        said = hearank("doctor", "--config", "hearank.toml", "--format", "json", *THEN).stdout
+        return "rack-label.unmapped" in said
+
+    said = " ".join(hearank("init", "--url", racks_url, *THEN).stdout.split())
+    assert load_settings("hearank.toml").prometheus.metadata == {"gpu_model": "modelName", "rack": "rack_id"}
+    assert "4 belong to 1 outage" in said
+    assert said.count("rack r0,") == 4
+    assert not unmapped()
+    (tmp_path / "hearank.toml").write_text(f'[prometheus]\nurl = "{racks_url}"')
+    assert unmapped()
 
 
 def test_lokis_streams_are_found_and_its_failures_shown(url, hearank):

@@ -2,6 +2,7 @@ import click
 
 from hearank.cli.options import format_option, open_store, read_settings
 from hearank.cli.output import show
+from hearank.cli.views import outage_notes
 from hearank.core import count_of
 
 _COLUMNS = dict.fromkeys(["host", "start", "end", "category", "xids", "gpus", "sources"], "")
@@ -30,10 +31,8 @@ def command(host: str | None, uncounted: bool, output: str) -> None:
     else:
         rows, columns = list_incidents(store, settings, host).incidents, _COLUMNS
         notes = [f"{count_of(rows.height, 'incident')} on {count_of(rows['host'].n_unique(), 'host')}."]
-        if shared := rows["outage"].count():
-            columns = columns | {"outage": ""}
-            outages = count_of(rows["outage"].drop_nulls().n_unique(), "outage")
-            notes.append(f"Of these, {shared:,} belong to {outages}, and count against no host.")
+        if shared := outage_notes(rows):
+            columns, notes = columns | {"outage": ""}, notes + shared
         if output == "table" and (others := list_uncounted(store, settings, host)).height:
             unknown = others.filter(verdict="unknown")["xid"].drop_nulls().unique().sort()
             codes = f" Xids that the policy does not know: {', '.join(map(str, unknown))}." if unknown.len() else ""

@@ -9,6 +9,7 @@ import click
 from hearank.cli.checks import check_record, show_checks
 from hearank.cli.options import DEFAULT_STORE, DURATION, as_of_option, config_path, format_option, stacked, store_path
 from hearank.cli.output import show, show_table, show_verbatim
+from hearank.cli.views import outage_notes
 from hearank.core import DAY, count_of, format_time, now
 
 _INCIDENTS_SHOWN = 20
@@ -93,10 +94,12 @@ def command(
         show_checks(output, done.findings)
         click.echo()
         title = f"It would count {count_of(incidents.height, 'incident')} since {format_time(done.previewed_from)}."
+        shared = outage_notes(incidents)
+        title = " ".join([title, *shared])
         show_table(
             incidents.tail(_INCIDENTS_SHOWN).to_dicts(),
-            dict.fromkeys(["host", "start", "category", "xids", "sources"], ""),
-            title=title + (f" These are the last {_INCIDENTS_SHOWN}." if incidents.height > _INCIDENTS_SHOWN else ""),
+            dict.fromkeys(["host", "start", "category", "xids", "sources", *["outage"] * len(shared)], ""),
+            title=title + (f" The last {_INCIDENTS_SHOWN} are shown." if incidents.height > _INCIDENTS_SHOWN else ""),
             notes=["", f"Wrote {out}. Next, run:"],
         )
         show_verbatim(f"  {step}" for step in steps)

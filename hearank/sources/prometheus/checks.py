@@ -1,5 +1,7 @@
 """Whether a server has what ingest needs, and how to mend the exporter if not."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -8,12 +10,16 @@ import polars as pl
 from hearank.core import DAY, EARLIEST, HOUR, Diagnostic, Subject, count_of, format_duration, format_time
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
+from hearank.settings.writing import assignment
 from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest
+
+RACK = "rack"
+_NAMES_A_RACK = re.compile(r"(?i)(\w*_)?rack_?(id|name|number|num|no)?", re.ASCII)
 
 
 def check_server(
@@ -31,6 +37,7 @@ def check_server(
             return
         scope = Scope(client, (at - DAY, at))
         yield check_host_label(scope, at)
+        yield from _unmapped_racks(scope, at)
         yield check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
         yield from check_liveness(scope, at)
         yield _retention(server, oldest, watermark, at)
@@ -57,6 +64,28 @@ def check_host_label(scope: Scope, at: datetime) -> Diagnostic:
         return Diagnostic("host-label.missing", "error" if hosts.len() == 1 else "warning", subject, message, remedy)
     message = f"Hosts on {url} are named like pods or containers, such as {pods[0]}."
     return Diagnostic("host-label.pods", "warning", subject, message, remedy)
+
+
+def find_rack_label(scope: Scope, at: datetime) -> str | None:
+    """The label that gives most GPUs a rack, unless the settings map one already."""
+    mapped = scope.server.metadata
+    if RACK in mapped or not scope.heartbeats:
+        return None
+    # VictoriaMetrics's index omits names with capitals.
+    labels = sorted(filter(_NAMES_A_RACK.fullmatch, {*scope.labels, "Rack"} - {*mapped.values()}))
+    reporting = " or ".join(ranged("last", name, HOUR) for name in scope.heartbeats)
+    gpus: Counter[str] = Counter()
+    for one in scope.client.instant(scope.filtered(f"count by ({','.join(labels)}) ({reporting})"), at):
+        gpus.update(dict.fromkeys(one["metric"], int(float(one["value"][1]))))
+    return min(gpus, key=lambda label: (-gpus[label], len(label), label), default=None)
+
+
+def _unmapped_racks(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
+    if label := find_rack_label(scope, at):
+        message = f"GPU series on {scope.server.url} have the label `{label}`, which is not read as their host's rack."
+        remedy = "Unless a hosts table gives the racks, add this line to the settings of that server."
+        line = assignment("metadata", scope.server.metadata | {RACK: label})
+        yield Diagnostic("rack-label.unmapped", "info", _about(scope.server), message, remedy, (line,))
 
 
 def check_error_metrics(scope: Scope) -> Diagnostic:

@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core import EARLIEST, HOUR, Diagnostic, SourceError, Span, format_time
 from hearank.settings.prometheus import PrometheusSettings
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, XID_GAUGE
-from hearank.sources.prometheus.checks import check_error_metrics, check_host_label
+from hearank.sources.prometheus.checks import RACK, check_error_metrics, check_host_label, find_rack_label
 from hearank.sources.prometheus.client import Client, Series
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.naming import HOST_LABELS, NO_MACHINE, SITE_LABELS, Naming
@@ -33,6 +33,7 @@ class Survey:
     generations: list[str]
     host_label: str  # that names most hosts
     needed: dict[str, str | bool]  # the settings without which hosts would be misnamed
+    metadata: dict[str, str] | None  # that setting, if a label names racks
     findings: list[Diagnostic]
 
 
@@ -55,7 +56,8 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
     with Client(server.with_values(**needed)) as client:
         scope = Scope(client, (newest - HOUR, newest))
         findings = [check_host_label(scope, newest), check_error_metrics(scope), *check_liveness(scope, newest)]
-        return Survey(held, list(_generations(scope, newest)), host_label, needed, findings)
+        metadata = server.metadata | {RACK: label} if (label := find_rack_label(scope, newest)) else None
+        return Survey(held, list(_generations(scope, newest)), host_label, needed, metadata, findings)
 
 
 def _generations(scope: Scope, at: datetime) -> Iterator[str]:
