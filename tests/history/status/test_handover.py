@@ -1,15 +1,20 @@
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from hearank.core import DAY, HOUR
 from hearank.domain.faults import Fault, as_changes
 from hearank.domain.liveness import ANSWERS, CONDITION, CORDON
 from hearank.domain.monitoring import SIGHTINGS, Batch
 from hearank.domain.records import as_service_intervals
-from hearank.history.loading import load_history
+from hearank.history.advancing import advance
+from hearank.history.deriving import derive_history
+from hearank.history.loading import load_history, rebuild_state
+from hearank.history.saving import Header
 from hearank.history.status.hosts import host_statuses
 from hearank.settings import Settings
 from hearank.store import corrections, evidence, monitoring
+from hearank.store.state import open_state
 from tests.support.liveness import NOON, Watched, at, back, lost, marked, reboot
 
 OLD, NEW = "http://127.0.0.1:1", "http://127.0.0.1:2"
@@ -63,6 +68,16 @@ def test_a_server_that_moved_leaves_nothing_open_that_its_successor_does_not_sho
     assert history.failures.filter(category="crash")["host"].to_list() == [uncordoned, uncordoned_later]
     assert history.absences.filter(pl.col("end").is_null())["host"].to_list() == [dead]
     assert statuses(site, BOTH, 1)[mended] == "down"
+
+    rebuild_state(site.store, settings, NOON + DAY)
+    site.poll(lost(mended, NOON + DAY), reboot(returned, 24 * 60 + 5, 24 * 60 + 15), server=NEW)
+    advanced = advance(
+        open_state(site.store, "fleet", Header), site.store, settings, later := NOON + DAY + HOUR
+    ).history
+    assert_frame_equal(
+        host_statuses(advanced), host_statuses(derived := derive_history(site.store, settings, later)[0])
+    )
+    assert_frame_equal(advanced.failures, derived.failures)
 
 
 def test_a_listed_host_that_no_server_has_any_more_is_in_the_end_only_unobserved(site):
