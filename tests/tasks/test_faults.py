@@ -8,6 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hearank import Workspace
+from hearank.advice.actions.answers import latest_answers
 from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.advice.reliability import measure_fleet
 from hearank.core import format_time
@@ -238,6 +239,11 @@ def test_after_two_weeks_a_lost_gpu_and_a_failed_remap_still_have_their_hosts_do
 
     actions = ruled_actions(load_history(store, settings, at(end)), load_rules(None))
     assert {(one.action, one.gpu) for one in actions} == {("reset", "GPU-lost-1"), ("return", "GPU-remap-1")}
+    for kind, minutes_ago, is_due in (("done", 90, True), ("declined", 80, False), ("done", 30, False)):
+        corrections.add_correction(store, kind, "lost", *[at(end - minutes_ago)] * 2, "", action="reset")
+        history = load_history(store, settings, at(end))
+        due = ruled_actions(history, load_rules(None), latest_answers(history))
+        assert ("reset" in {one.action for one in due}) == is_due
     workspace = Workspace(store.path)
     workspace.train(at(end), ranker="prior")
     listed = workspace.rank(at(end)).hosts

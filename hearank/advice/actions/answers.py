@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hearank.domain.actions import KINDS, OF_A_CARD, Action, Kind
+from hearank.domain.faults import IS_FOLLOWED, RESTART
 from hearank.domain.records import TIME
 from hearank.history.cards.named_cards import named_cards
 from hearank.history.fleet import History
@@ -15,7 +16,10 @@ _START, _ANSWERED, _NOTHING = pl.col("start"), pl.col("answered"), pl.lit("")
 
 
 def latest_answers(history: History) -> pl.DataFrame:
-    """When each `action` was last `answered`, under every `name` of its part. A card's has an empty `host`."""
+    """When each `action` was last `answered`, under every `name` of its part. A card's has an empty `host`.
+
+    One that `should_show` was a reset, done so long ago that monitoring would have seen its fault end.
+    """
     answers = history.answers.with_columns(pl.col("host", "gpu").fill_null(""), start="time", category=_NOTHING)
     # A source that came since may call the part by another name.
     named = named_cards(answers.filter(pl.col("gpu") != ""), history)
@@ -24,7 +28,8 @@ def latest_answers(history: History) -> pl.DataFrame:
     # Nothing more is to be done about the earlier faults of a card that was taken out.
     out = answers.filter(pl.col("action").is_in(OF_A_CARD), kind="done")
     every = [answers, *(out.with_columns(action=pl.lit(kind)) for kind in KINDS)]
-    return pl.concat(every).group_by(_SUBJECT).agg(_ANSWERED.max())
+    should_show = (pl.col("kind") == "done") & (pl.col("action") == "reset") & (history.as_of - RESTART > _ANSWERED)
+    return pl.concat(every).group_by(_SUBJECT).agg(_ANSWERED.max(), should_show=should_show.get(_ANSWERED.arg_max()))
 
 
 def open_actions(actions: Sequence[Action], answers: pl.DataFrame) -> list[Action]:
@@ -37,7 +42,8 @@ def open_actions(actions: Sequence[Action], answers: pl.DataFrame) -> list[Actio
 
 def answered_events(events: pl.DataFrame, kind: Kind, answers: pl.DataFrame) -> pl.DataFrame:
     """Those of some events, each with its `card`, `slot` and `incident`, that need ask for this action no more."""
-    covered = _covered(events.with_columns(action=pl.lit(kind)), answers)
+    did_not_help = pl.col("should_show") & pl.col("open") & IS_FOLLOWED
+    covered = _covered(events.with_columns(action=pl.lit(kind)), answers).filter(~did_not_help)
     told = covered.select("incident", "answered", told_by="source", told_of="card", by_machine=~IS_TICKET)
     # Other sources tell of the same fault, by names that nothing may link, and a ticket does so days later.
     echoes = events.join(told, on="incident").filter(
