@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
+from hearank.domain.faults import NOT_BACK
 from hearank.history.loading import load_history
 from hearank.history.status.hosts import host_statuses
 from hearank.queries.incidents import list_incidents
@@ -81,16 +82,26 @@ def check_ends(store, settings, episodes):
     power, boots = (series.filter(metric=name) for name in ("DCGM_FI_DEV_POWER_USAGE", "node_boot_time_seconds"))
     ends = {row["start"]: row["end"] for row in list_incidents(store, settings).incidents.to_dicts()}
     history, time, frozen_hours, rebooted = load_history(store, settings), pl.col("time"), 0, 0
+    outlasted = []
     for host, start, gpus in episodes.select("host", "first_seen", "gpus").rows():
         readings = power.filter(time > start, node=host, gpu=gpus[0])
         frozen_until = readings.filter(pl.col("value").rle_id() == 0)["time"].max()
         heard, booted = boots.filter(time > frozen_until, node=host).select("time", "value").row(0)
         booted = datetime.fromtimestamp(booted, UTC)
         is_fresh = frozen_until < booted and heard - booted < timedelta(minutes=20)
-        assert ends[start] == (booted if is_fresh else frozen_until), (host, start)
+        end = booted if is_fresh else frozen_until
+        assert set(history.failures.filter(host=host, start=start, signal="xid")["end"]) == {end}, (host, start)
+        if ends[start] != end:
+            outlasted.append((host, gpus, booted, ends[start]))
         assert host in host_statuses(history.until(frozen_until)).filter(status="down")["host"]
         frozen_hours, rebooted = frozen_hours + (frozen_until - start) / timedelta(hours=1), rebooted + is_fresh
     assert (round(frozen_hours), rebooted) == (587, 12)
+
+    # One card never read again after the reboot, though its siblings did. Only its incident goes on.
+    ((host, gpu, booted, end),) = outlasted
+    assert set(power.filter(time > booted, node=host)["gpu"]) == {"0", "1", "2", "3"} - {gpu}
+    assert end is None
+    assert history.failures.filter(signal=NOT_BACK).select("host", "open").rows() == [(host, True)]
 
 
 def check_cards(hearank, store, episodes):

@@ -6,7 +6,7 @@ that has neither had no length that anyone saw.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -17,11 +17,14 @@ from hearank.domain.records import FROM_METRICS
 STANDS, ENDED = "fault_stands", "fault_ended"
 IS_FAULT = pl.col("signal").is_in([STANDS, ENDED])
 REMAP_FAILED, CHECK_FAILED, FROZEN = "row_remap_failure", "health_fail", "gpu_frozen"
+# One GPU has no series while its siblings report. A lost one has no live readings though its host has rebooted.
+MISSING, NOT_BACK = "gpu_missing", "gpu_not_back"
+DUE_BACK = timedelta(minutes=30)  # after a boot is seen, in which the driver and the exporter must start
 RESTART = HOUR  # the longest that a host is taken to need. What it did in a longer silence is unknown
 OF_READINGS = "xid", FROZEN  # the others are flags
 # The events whose faults monitoring follows to their end.
 IS_FOLLOWED = pl.col("source").is_in(FROM_METRICS) & (
-    pl.col("signal").is_in([*OF_READINGS, REMAP_FAILED, CHECK_FAILED, "gpu_missing"])
+    pl.col("signal").is_in([*OF_READINGS, REMAP_FAILED, CHECK_FAILED, MISSING, NOT_BACK])
     | pl.col("signal").str.starts_with(SITE_SIGNAL)
 )
 

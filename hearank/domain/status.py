@@ -9,13 +9,14 @@ import polars as pl
 from hearank.domain.records import TIME
 
 BEST, NEUTRAL, WORST = 10, 5, 0  # of the extenders' scores
+WHILE_SIBLINGS_REPORT = " stopped reporting, while the others go on"
 
 
 class Status(StrEnum):
     """Gravest first. A host that fits several has the first."""
 
     DOWN = "down"  # it has a standing fault, or an open ticket or drain
-    SILENT = "silent"  # it stopped reporting while its peers go on. Its exporter alone may be at fault
+    SILENT = "silent"  # it or a GPU stopped reporting while its peers go on. Its exporter alone may be at fault
     UNOBSERVED = "unobserved"  # its source cannot be read
     UP = "up"
 
@@ -61,6 +62,11 @@ def is_trusted() -> pl.Expr:
 def is_planned(cause: pl.Expr) -> pl.Expr:
     """Whether a person or an autoscaler took the host away."""
     return cause.str.contains("^(cordoned|drained|powered down|scaled in)").fill_null(False)
+
+
+def lacks_only_gpus(cause: pl.Expr) -> pl.Expr:
+    """Whether a silent host is still heard."""
+    return cause.str.ends_with(WHILE_SIBLINGS_REPORT).fill_null(False)
 
 
 def unobserved_cause(source: pl.Expr) -> pl.Expr:

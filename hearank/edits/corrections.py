@@ -7,11 +7,12 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
+from hearank.domain.faults import MISSING
 from hearank.domain.pools import Selector, check_values
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.events.drains import MAY_KEEP_DOWN
-from hearank.history.incidents.merging import OVER_AT
+from hearank.history.incidents.merging import KNOWN_OVER_AT, OVER_AT
 from hearank.history.loading import load_events, load_history
 from hearank.queries.incidents import failures_of
 from hearank.settings import Settings
@@ -60,8 +61,8 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     """End the failures and drains that kept a host down at a time. Returns the correction's number."""
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
-    failures = load_events(store, settings).filter(MAY_KEEP_DOWN, host=host)
-    if failures.filter(pl.col("start") <= at, at <= OVER_AT).is_empty():
+    failures = load_events(store, settings).filter(MAY_KEEP_DOWN | (pl.col("signal") == MISSING), host=host)
+    if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty():
         raise InputError(
             f"{host} has no open failure or drain at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."

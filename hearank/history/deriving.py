@@ -9,7 +9,7 @@ import polars as pl
 
 from hearank.core import HOUR, LATEST, now
 from hearank.domain.cards import logged_inventory_records
-from hearank.domain.faults import IS_FOLLOWED
+from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.installations import RECORDED_SWAPS
 from hearank.domain.liveness import ANSWERS, GONE
 from hearank.domain.monitoring import TELEMETRY
@@ -128,6 +128,7 @@ def lesser_events(events: pl.DataFrame) -> dict[str, Any]:
         "warnings": events.filter(verdict="warning").drop("verdict", "back_because"),
         "drains": events.filter(IS_UNCOUNTED_DRAIN).select(list(EVENTS)),
         "readings": events.filter(pl.col("verdict").is_in(["undated", "ignored"]), is_reading).select(list(EVENTS)),
+        "missing_gpus": events.filter(signal=MISSING).select(*EVENTS, "verdict"),
         "dismissed": events.filter(verdict="dismissed").select(list(EVENTS)),
     }
 

@@ -14,7 +14,7 @@ from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
 from hearank.domain.observation import LULLS
 from hearank.domain.records import TIME, as_events
 from hearank.history.events.corrections import apply_corrections
-from hearank.history.events.faults import with_faults
+from hearank.history.events.faults import awaits_a_gpu, with_faults, without_settled
 from hearank.history.events.health import HEALTH_XIDS
 from hearank.history.events.killed_jobs import excuse_planned, kill_events, share_blame, suspects
 from hearank.history.events.liveness import condition_events, with_reboots
@@ -47,7 +47,8 @@ class Pulled(NamedTuple):
     def unfinished(self, as_of: datetime) -> Self:
         """The rows that a later time sees otherwise."""
         goes_on = (pl.col("start") >= as_of) | (pl.col("end") > as_of)
-        return type(self)(self.changes.filter(pl.col("time") >= as_of), self.log_events.filter(goes_on))
+        changes = self.changes.filter((pl.col("time") >= as_of) | awaits_a_gpu(self.changes, as_of))
+        return type(self)(changes, self.log_events.filter(goes_on))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +149,8 @@ def judged_events(
 def corrected_events(
     judged: pl.DataFrame, corrected: pl.DataFrame, renames: Mapping[str, str], as_of: datetime
 ) -> pl.DataFrame:
-    return events_until(apply_corrections(judged, corrected, renames), as_of)  # a repair may lie after `as_of`, too
+    events = without_settled(apply_corrections(judged, corrected, renames))
+    return events_until(events, as_of)  # a repair may lie after `as_of`, too
 
 
 def counted_xids(settings: Settings) -> list[int]:

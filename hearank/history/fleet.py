@@ -22,6 +22,7 @@ from hearank.history.status.waves import REBOOTS, judge_reboots, was_unsettled
 from hearank.settings.history import IncidentSettings
 
 _ANSWERS = pl.Schema(dict.fromkeys(("kind", "action", "host", "gpu"), pl.String()) | {"time": TIME})
+_MISSING_GPUS = pl.Schema({**EVENTS, "verdict": pl.String()})
 _REPAIRS = pl.Schema({"host": pl.String(), "time": TIME, "reason": pl.String()})
 
 
@@ -67,6 +68,8 @@ class History:
     dismissed: pl.DataFrame = field(default_factory=EVENTS.to_frame)
     # The drains and tickets that are no failure, but kept their host from work while they were open.
     drains: pl.DataFrame = field(default_factory=EVENTS.to_frame)
+    # Each time that a GPU was silent while its siblings reported, with its `verdict`.
+    missing_gpus: pl.DataFrame = field(default_factory=_MISSING_GPUS.to_frame)
     cards: pl.DataFrame = field(default_factory=INSTALLATIONS.to_frame)
     swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
     # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
@@ -176,6 +179,7 @@ class History:
             readings=events_until(self.readings, as_of),
             dismissed=events_until(self.dismissed, as_of),
             drains=events_until(self.drains, as_of),
+            missing_gpus=events_until(self.missing_gpus, as_of),
             cards=_installations_until(self.cards, as_of),
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),

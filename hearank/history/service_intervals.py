@@ -14,6 +14,9 @@ from hearank.history.runs import bridge, latest_before
 # A table often gives only the day of a repair, so a interval that it starts this near a new GPU is the same change.
 _SAME_CHANGE = timedelta(days=2)
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
+# Of a sighting. Places are counted where they are numbered, since the hour of a swap shows the old GPU and the new.
+_PLACES = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
+GPU_COUNT = pl.when(_PLACES > 0).then(_PLACES).otherwise(pl.col("gpus").str.count_matches("=", literal=True))
 
 
 def gpu_members(sightings: pl.DataFrame) -> pl.DataFrame:
@@ -26,15 +29,6 @@ def gpu_members(sightings: pl.DataFrame) -> pl.DataFrame:
     return members.with_columns(pl.col("member").str.splitn("=", 2).struct.rename_fields(["index", "gpu"])).unnest(
         "member"
     )
-
-
-def gpu_swaps(members: pl.DataFrame) -> pl.DataFrame:
-    """When each host first showed a GPU that was new to it, in a place that another had held."""
-    arrived = pl.col("first").min()
-    arrivals = members.filter(
-        pl.col("first") == arrived.over("host", "gpu"), pl.col("first") > arrived.over("host", "index")
-    )
-    return arrivals.select("host", time="first").unique()
 
 
 def derive_service_intervals(
@@ -141,14 +135,11 @@ def _split(service_intervals: pl.DataFrame, swaps: pl.DataFrame, listed: pl.Data
 def _describe(service_intervals: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """Fill in each interval's count of GPUs and its metadata, from the sightings that it overlaps."""
     lineups = sightings.group_by(LINEUP).agg(pl.min("first"), pl.max("last"))
-    # Places are counted where they are numbered, since the hour of a swap shows both the old GPU and the new.
-    places = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
-    count = pl.when(places > 0).then(places).otherwise(pl.col("gpus").str.count_matches("=", literal=True))
     texts = lineups.get_column("labels").unique()
     fields = [{METADATA_PREFIX + name: value for name, value in msgspec.json.decode(text).items()} for text in texts]
     names = sorted(set().union(*fields))
     labels = pl.DataFrame([texts, *(pl.Series(name, [row.get(name) for row in fields], pl.String) for name in names)])
-    seen = lineups.with_columns(gpus=count.cast(pl.Int64)).join(labels, on="labels")
+    seen = lineups.with_columns(gpus=GPU_COUNT.cast(pl.Int64)).join(labels, on="labels")
     if (seen.get_column("cluster") != "").any():
         seen = seen.with_columns(pl.col("cluster").replace("", None).alias(f"{METADATA_PREFIX}cluster"))
 

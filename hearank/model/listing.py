@@ -12,6 +12,7 @@ from hearank.features.table import add_features
 from hearank.history.observation.gaps import unobserved_hosts
 from hearank.history.state import FleetState
 from hearank.history.status.hosts import host_statuses
+from hearank.history.status.missing_gpus import with_usable_gpus
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
@@ -31,7 +32,7 @@ def listed_hosts(
     )
     statuses = in_background(host_statuses, history)
     hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
-    hosts = _with_status(hosts, statuses.result())
+    hosts = _with_status(with_usable_gpus(hosts, history), statuses.result())
     hosts = hosts.with_columns(
         probability=pl.Series(model.calibration.probability(hosts["score"].to_numpy()), nan_to_null=True)
     )

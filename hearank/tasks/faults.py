@@ -87,7 +87,7 @@ def _follow_poll(store: Store, settings: Settings, source: Prometheus, client: C
         *_logged(store, settings, grave, log_events.read_xid_lines(store, watched, lately_polled=True), watched),
     ]
     if (known := _known(store, watched[0])) or errors:
-        _save(store, source, poll.end, Follower(client, poll.span, grave.losses).follow(errors, known))
+        _save(store, source, poll.end, Follower(client, poll.span, grave.losses, is_poll=True).follow(errors, known))
 
 
 def _follow_ingest(store: Store, settings: Settings, source: Prometheus, client: Client, request: Request) -> None:

@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hearank.core import DAY, HOUR
+from hearank.domain.faults import DUE_BACK, NOT_BACK
 from hearank.history import loading
 from hearank.history.deriving import derive_history
 from hearank.history.loading import load_history
@@ -18,8 +19,9 @@ from hearank.tasks import surveying
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
 from tests.support.happenings import HOSTS, MINUTE, SETTINGS, Site
+from tests.support.liveness import booted, poll
 
-UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed", "absences"
+UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed", "absences", "missing_gpus"
 
 
 def assert_same_history(ours, theirs):
@@ -105,6 +107,19 @@ def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tm
         getattr(site, news)()
         check_against_a_rebuild(site, Surveyor(site.store, SETTINGS))
     assert costly == []
+
+
+def test_a_gpu_falls_overdue_after_a_reboot_with_no_news(tmp_path, costly):
+    site = Site(tmp_path)
+    for happen in (site.lose_or_regain_gpu, lambda: poll(site.store, booted(HOSTS[3], site.now, site.now))):
+        happen()
+        site.now += 2 * MINUTE
+    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    costly.clear()
+    site.now += DUE_BACK
+    check_against_a_rebuild(site, Surveyor(site.store, SETTINGS))
+    assert NOT_BACK in load_history(site.store, SETTINGS, site.now).failures["signal"]
+    assert "derive_history" not in costly
 
 
 def test_a_log_that_names_a_card_where_it_is_needs_no_rebuild_and_one_that_moves_it_does(tmp_path, costly):

@@ -1,4 +1,4 @@
-"""A made-up day in which each host of two GPUs acts out one way for a fault to begin, last or end."""
+"""A made-up day in which each host of two GPUs or three acts out one way for a fault to begin, last or end."""
 
 from tests.support.prometheus import DAY, HOUR, TEMP, XID, Series
 
@@ -21,6 +21,7 @@ INCIDENTS = {
     "dark-then-mended": (ONSET, 300 - STEP),
     "dark-then-frozen": (ONSET, None),
     "replaced": (ONSET, 420),
+    "renumbered": (ONSET, None),
     "reads-on": (ONSET, ONSET),
     "idle-dbe": (ONSET, ONSET),
     "hung": (ONSET, 400),
@@ -100,6 +101,11 @@ def _add_losses(fleet):
     fleet.fails("replaced", until=400)
     fleet.live("replaced", 420, END, [0])
     fleet.live("replaced", 420, END, [1], UUID="GPU-spare")
+
+    fleet.fails("renumbered", until=400)
+    fleet.live("renumbered", 0, 400, [2])
+    fleet.live("renumbered", 420, END, [0])
+    fleet.live("renumbered", 420, END, [1], UUID="GPU-renumbered-2", pci_bus_id="00000000:3C:00.0")
 
     fleet.fails("reads-on")
     fleet.live("reads-on", ONSET, END, [1])

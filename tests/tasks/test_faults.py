@@ -15,6 +15,7 @@ from hearank.core import format_time
 from hearank.domain.faults import FROZEN, IS_FAULT
 from hearank.domain.liveness import BOOT, as_changes
 from hearank.domain.monitoring import Batch
+from hearank.edits.corrections import record_repair
 from hearank.features.exposure import Service
 from hearank.features.index import Index
 from hearank.history.incidents.merging import merge_incidents
@@ -36,6 +37,7 @@ from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_
 RULES = {"outage_window": "0s"}
 SETTINGS = Settings(prometheus={"telemetry": False, "series": SERIES}, incidents=RULES)
 MINUTE, SECOND = timedelta(minutes=1), timedelta(seconds=1)
+LOST = "frozen", "vanished", "goes-dark", "dark-then-frozen", "lost-before", "renumbered"
 
 url = module_server(broken_fleet)
 
@@ -73,14 +75,12 @@ def test_each_incident_lasts_as_long_as_its_fault(history):
 
 def test_a_reset_is_due_until_a_fault_is_seen_to_end(history):
     resets = {one.host for one in ruled_actions(history, load_rules(None)) if one.action == "reset"}
-    assert resets == {"frozen", "vanished", "goes-dark", "dark-then-frozen", "lost-before", "reads-on"}
+    assert resets == {*LOST, "reads-on"}
 
 
 def test_a_host_is_down_of_its_gpu_and_its_fault(history):
     assert down(history) == {
-        **dict.fromkeys(
-            ["frozen", "vanished", "goes-dark", "dark-then-frozen", "lost-before"], "GPU 1 is lost (Xid 79)"
-        ),
+        **dict.fromkeys(LOST, "GPU 1 is lost (Xid 79)"),
         **dict.fromkeys(["remap", "remap-before"], "GPU 1, Row remap failure: 1"),
         "check-flaps": "GPU 1, Health watch NVLINK DCGM_FR_NVLINK_DOWN",
         "deadlock-before": "deadlock",
@@ -190,17 +190,46 @@ def test_a_missing_gpu_that_the_policy_counts_keeps_its_host_down_until_it_is_ba
     missing = load_history(ingested, strict, at(END)).failures.filter(signal="gpu_missing")
     ends = dict(missing.select("host", "end").rows())
     assert (ends["returns"], ends["vanished"]) == (at(7 * HOUR), None)
-    assert missing.filter("open")["host"].to_list() == ["vanished"]
+    assert set(missing.filter("open")["host"]) == {"vanished", "renumbered"}
+
+
+def reboot(store, boots):
+    """`boots` gives the minutes at which each host booted, and at which that was seen."""
+    facts = [(BOOT, host, at(seen), at(booted).timestamp()) for host, (booted, seen) in boots.items()]
+    changes = as_changes(pl.DataFrame(facts, ["signal", "host", "time", "value"], orient="row"), "other")
+    add_batch(store, "other", Batch((at(END), at(END)), changes=changes))
 
 
 def test_a_reboot_ends_a_loss_but_no_flag_and_a_stale_boot_time_adds_no_downtime(copy):
-    boots = {"vanished": (500, 502), "remap": (410, 412), "goes-dark": (800, 802), "dark-then-mended": (600, 900)}
-    facts = [(BOOT, host, at(seen), at(booted).timestamp()) for host, (booted, seen) in boots.items()]
-    changes = as_changes(pl.DataFrame(facts, ["signal", "host", "time", "value"], orient="row"), "other")
-    add_batch(copy, "other", Batch((at(END), at(END)), changes=changes))
-    ended = {"vanished": (ONSET, 500), "goes-dark": (ONSET, 800)}
+    reboot(copy, {"idles-on": (405, 407), "replaced": (410, 412), "remap": (410, 412), "dark-then-mended": (600, 900)})
+    ended = {"idles-on": (ONSET, 405), "replaced": (ONSET, 410)}
     assert spans(history := load_history(copy, SETTINGS, at(END))) == INCIDENTS | ended
-    assert "vanished" in down(history.until(at(501)))
+    assert ["idles-on" in down(history.until(at(minute))) for minute in (419, 421)] == [True, False]
+
+
+def test_a_gpu_that_a_reboot_does_not_bring_back_keeps_its_host_down_to_be_inspected(copy):
+    reboot(copy, {"vanished": (320, 322), "renumbered": (410, 412), "returns": (300, 302)})
+    history = load_history(copy, SETTINGS, at(END))
+    assert spans(history) == INCIDENTS
+    own = history.failures.filter(host="returns").select("category", "start", "end")
+    assert own.rows() == [("gpu_lost", at(ONSET), at(300)), ("gpu_lost", at(332), at(400))]
+    assert down(history)["vanished"] == down(history)["renumbered"] == "GPU 1 is missing after a reboot"
+    actions = ruled_actions(history, load_rules(None))
+    assert {(one.action, one.gpu) for one in actions if one.host in ("vanished", "renumbered", "returns")} == {
+        ("inspect", "GPU-vanished-1"),
+        ("inspect", "GPU-renumbered-1"),
+    }
+    for minute in (323, 352, 353):
+        then = load_history(copy, SETTINGS, at(minute))
+        assert "vanished" in down(then)
+        assert_frame_equal(history.until(at(minute)).failures, then.failures)
+
+
+@pytest.mark.parametrize("minute", [300, 330, 500])
+def test_a_repair_ends_a_loss_for_good_though_the_gpu_is_not_back_after_a_reboot(copy, minute):
+    reboot(copy, {"vanished": (320, 322)})
+    record_repair(copy, SETTINGS, "vanished", at(minute), "The card was pulled")
+    assert spans(load_history(copy, SETTINGS, at(END)))["vanished"] == (ONSET, minute)
 
 
 def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):

@@ -33,7 +33,7 @@ _READING = pl.col("detail").str.extract(": ([0-9]+)$").cast(pl.Int64)
 
 
 class Rule(Section):
-    action: Literal["return", "reset"] = "reset"
+    action: Literal["return", "inspect", "reset"] = "reset"
     signals: tuple[str, ...] = ()
     xids: tuple[int, ...] = ()
     pattern: Pattern = ""
@@ -82,7 +82,7 @@ def signals_read(site: Path | None) -> set[str]:
 
 
 def ruled_actions(history: History, rules: dict[str, Rule], answers: pl.DataFrame | None = None) -> Iterator[Action]:
-    """For each rule in turn, one for each card that meets it. A host gets one reset for all its cards.
+    """For each rule in turn, one for each card that meets it. A host gets one reset or inspection for all its cards.
 
     The events that `answers` cover ask for nothing.
     """
@@ -163,7 +163,7 @@ def _meeting(rule: Rule, events: pl.DataFrame, history: History) -> pl.DataFrame
         met = met.join(follows, on="event", how="semi")
     if rule.at_least or rule.rose_by:
         met = met.join(_high_enough(rule, met, history), on=part, how="semi")
-    if rule.lasts:
+    if rule.lasts is not None:
         met = met.filter(_STANDS | (history.as_of - rule.lasts <= _START))
     cleared = events.filter(_SIGNAL.is_in(rule.cleared_by)).group_by(part).agg(cleared=pl.max("start"))
     met = met.join(cleared, on=part, how="left").filter((pl.col("cleared") < _START).fill_null(True))

@@ -7,6 +7,7 @@ import polars as pl
 
 from hearank.core import DAY, LATEST, Diagnostic, Span, Subject, count_of, format_time, unread_spans
 from hearank.domain.enough import ENOUGH_INCIDENTS, WHAT_LEARNING_TAKES
+from hearank.domain.faults import MISSING
 from hearank.domain.line_filter import shape_of
 from hearank.history.diagnostics.caveats import (
     card_caveats,
@@ -55,11 +56,14 @@ def check_history(known: Evidence, history: History, settings: Settings) -> Iter
     yield from identity_problems(known.sightings.filter(pl.col("last") >= until - _RECENT), settings.fleet.aliases)
     in_service = f"{count_of(history.serving['host'].n_unique(), 'host')} in service."
     yield from [*_inventory(known, history, until)] or [Diagnostic("inventory.ok", "ok", _FLEET, in_service)]
-    missing = known.events.filter(pl.col("signal") == "gpu_missing", pl.col("start") >= until - _RECENT)
+    missing = known.events.filter(pl.col("start") >= until - _RECENT, pl.col("verdict") != "ignored", signal=MISSING)
     if not missing.is_empty():
         hosts = hosts_in(missing)
         message = f"Missing GPU: one went silent while its siblings reported, on {named(hosts)}."
-        remedy = "`hearank incidents --uncounted` says when."
+        remedy = (
+            "`hearank incidents --uncounted` says when. If GPUs are passed to virtual machines here, "
+            'set `gpu_missing = "ignored"` in the policy.'
+        )
         yield Diagnostic("missing-gpus.silent", "warning", hosts, message, remedy)
     yield from record_caveats(history)
     yield from card_caveats(history)

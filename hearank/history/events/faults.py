@@ -1,9 +1,11 @@
 """Giving an error its length, where monitoring saw its fault stand."""
 
+from datetime import datetime
+
 import polars as pl
 
-from hearank.domain.faults import FROZEN, IS_FAULT, OF_READINGS, RESTART, faults_in
-from hearank.domain.liveness import boots
+from hearank.domain.faults import DUE_BACK, FROZEN, IS_FAULT, NOT_BACK, OF_READINGS, RESTART, faults_in
+from hearank.domain.liveness import BOOT, boots
 from hearank.domain.records import TIME, as_events
 
 _END, _BOOTED, _KNOWN = pl.col("end"), pl.col("booted"), pl.col("known")
@@ -28,7 +30,41 @@ def with_faults(events: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     )
     standing = as_events(faults.with_columns(dated=dated, open=_END.is_null())).with_columns(faults["end_known"])
     others = numbered.filter(~pl.col("index").is_in(same["index"].implode())).drop("index")
-    return pl.concat([others, _unexplained(standing)], how="diagonal")
+    return pl.concat([others, _unexplained(standing), *_not_back(faults)], how="diagonal")
+
+
+def without_settled(events: pl.DataFrame) -> pl.DataFrame:
+    """No further fault follows from a loss that does not count, or that an operator had called repaired by then."""
+    if NOT_BACK not in events["signal"]:
+        return events
+    losses = events.filter(pl.col("signal").is_in(OF_READINGS), verdict="failure").drop_nulls("end_known")
+    handed_on = losses.select(pl.struct("host", "gpu", start="end_known")).to_series().implode()
+    return events.filter(pl.col("signal").ne_missing(NOT_BACK) | pl.struct("host", "gpu", "start").is_in(handed_on))
+
+
+def awaits_a_gpu(changes: pl.DataFrame, as_of: datetime) -> pl.Expr:
+    """The boots after which time alone may yet show that a GPU is not back."""
+    had_a_fault = pl.col("host").is_in(changes.filter(IS_FAULT)["host"].unique().implode())
+    return (pl.col("signal") == BOOT) & (pl.col("time") >= as_of - DUE_BACK) & had_a_fault
+
+
+def _not_back(faults: pl.DataFrame) -> list[pl.DataFrame]:
+    """A further fault for each GPU that a reboot did not bring back, until it reads or another takes its place."""
+    if (overdue := faults.filter("overdue")).is_empty():
+        return []
+    gpu = pl.coalesce(pl.format("GPU {}", "index"), "gpu")
+    further = overdue.unique(["host", "gpu", "end_known"], keep="first", maintain_order=True).select(
+        "source",
+        "host",
+        "gpu",
+        signal=pl.lit(NOT_BACK),
+        start="end_known",
+        end=pl.when(pl.col("back").is_not_null()).then(pl.max_horizontal("end_known", "seen")),
+        open=pl.col("back").is_null(),
+        detail=gpu + " is missing after a reboot",
+        end_known="back",
+    )
+    return [as_events(further).with_columns(further["end_known"])]
 
 
 def _unexplained(faults: pl.DataFrame) -> pl.DataFrame:
@@ -44,6 +80,8 @@ def _unexplained(faults: pl.DataFrame) -> pl.DataFrame:
 
 def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
     """A reboot ends a fault of readings, but a flag must be seen to fall.
+
+    That is known only once the GPU is `back`, or else when it is `overdue`, and a further fault takes over.
 
     A host that fell silent was down until its reboot only if it was heard again at once. If it had been up for
     long by then, it may have been mended at any time, and the fault counts only until its last sample.
@@ -62,6 +100,11 @@ def _with_ends(faults: pl.DataFrame, booted: pl.DataFrame) -> pl.DataFrame:
     ).fill_null(False)
     seen = pl.coalesce("lasted_until", _END)
     at_boot = pl.min_horizontal(_BOOTED, _KNOWN, pl.when(_KNOWN - _BOOTED > RESTART).then(seen))
+    due = pl.when(rebooted).then(_KNOWN + DUE_BACK)
     return faults.with_columns(
-        end=pl.when(rebooted).then(at_boot).otherwise(seen), end_known=pl.when(rebooted).then(_KNOWN).otherwise(_END)
+        end=pl.when(rebooted).then(at_boot).otherwise(seen),
+        end_known=pl.min_horizontal(due, _END),
+        overdue=rebooted & (due < _END).fill_null(True),
+        back=_END,
+        seen=seen,
     )

@@ -5,11 +5,11 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.faults import IS_FAULT
+from hearank.domain.faults import IS_FAULT, MISSING
 from hearank.domain.liveness import IS_LIVENESS
 from hearank.domain.monitoring import HEALTH_SIGNALS, SITE_SIGNAL, merge_runs
 from hearank.domain.records import as_events
-from hearank.history.service_intervals import gpu_members, gpu_swaps
+from hearank.history.service_intervals import GPU_COUNT, gpu_members
 
 # Two metrics, or two replicas, may show one error up to this far apart.
 _SKEW = timedelta(minutes=2)
@@ -61,7 +61,7 @@ def _as_above(*columns: str) -> pl.Expr:
 def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     """An event at the end of the first whole hour in which a host reported without one of its GPUs, until it is back.
 
-    A host that is silent altogether is unobserved, and a GPU whose place another has taken was replaced.
+    A host that is silent altogether is unobserved, and one that has as many GPUs as before had it replaced.
     """
     first, last = pl.col("first"), pl.col("last")
     hours = sightings.with_columns(
@@ -73,9 +73,9 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
     periods = merge_runs(hours.join(at_times_absent, on=["host", "gpus"]), ["host", "gpu"])
     periods = periods.with_columns(back=first.shift(-1).over("host", "gpu"), due=last + HOUR)
     heard = merge_runs(hours, ["host"]).select("host", heard_from="first", heard_until="last")
-    swaps = gpu_swaps(members).select("host", swapped="time").sort("swapped")
     silent = (
-        periods.sort("due")
+        _with_replacements(periods, hours)
+        .sort("due")
         .join_asof(
             heard.sort("heard_until"),
             left_on="due",
@@ -86,16 +86,34 @@ def missing_gpu_events(sightings: pl.DataFrame) -> pl.DataFrame:
         )
         .drop_nulls("heard_from")
         .with_columns(start=pl.max_horizontal("due", "heard_from"))
-        .sort("last")
-        .join_asof(swaps, left_on="last", right_on="swapped", by="host", strategy="forward", check_sortedness=False)
         .filter((pl.col("start") < pl.col(name)).fill_null(True) for name in ("back", "swapped"))
     )
     return as_events(
         silent.with_columns(
             source=pl.lit("prometheus"),
-            signal=pl.lit("gpu_missing"),
+            signal=pl.lit(MISSING),
             end=pl.min_horizontal("back", "swapped"),
             open=pl.col("back").is_null() & pl.col("swapped").is_null(),
             detail=last.dt.strftime("Silent since %Y-%m-%d %H:%M or up to an hour before, while its siblings report"),
         )
     ).sort(pl.all())
+
+
+def _with_replacements(periods: pl.DataFrame, hours: pl.DataFrame) -> pl.DataFrame:
+    """Add `swapped`: the first hour after each GPU's period in which its host had as many as it `had` with it."""
+    counts = hours.select("host", "last", since="first", has=GPU_COUNT)
+    periods = periods.join(counts.group_by("host", "last").agg(had=pl.max("has")), on=["host", "last"])
+    whole = counts.join(periods.select("host", "had").unique(), on="host").filter(pl.col("has") >= pl.col("had"))
+    return (
+        periods.sort("due")
+        .join_asof(
+            whole.select("host", "had", "since", until="last").sort("until", "since"),
+            left_on="due",
+            right_on="until",
+            by=["host", "had"],
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .with_columns(swapped=pl.col("since").clip(lower_bound="due"))
+        .drop("since", "until")
+    )

@@ -16,7 +16,7 @@ from hearank.core.display import Displayed
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
-from hearank.domain.status import Status, has_status
+from hearank.domain.status import Status, has_status, lacks_only_gpus
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import FILES, last_observed
 from hearank.history.status.absences import IS_LET_GO
@@ -97,7 +97,7 @@ def judge_sources(history: History, pulled: Sequence[Standing], imported_starts:
     feeds, diagnostics = [], []
     for source in (*pulled, *unnamed, *files):
         hosts, lost = counts.get(source.name, 0), unobserved.filter(feed=source.name)
-        quiet = silent.filter(feed=source.name)
+        quiet = silent.filter(~lacks_only_gpus(pl.col("status_cause")), feed=source.name)
         if source.name == FILES:
             state, since, diagnostic = _judge_files(source, history.as_of, lost, alone=not any_read)
         else:

@@ -6,12 +6,13 @@ import polars as pl
 
 from hearank.core import DAY
 from hearank.domain.faults import IS_FOLLOWED
-from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
+from hearank.domain.status import STATUS_COLUMNS, Status, lacks_only_gpus, unobserved_cause
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import silent_in_logs, silent_in_sightings, unobserved_hosts
 from hearank.history.status.drains import open_drains
+from hearank.history.status.missing_gpus import lacking_hosts
 from hearank.history.status.silence import silent_hosts
 
 _HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
@@ -26,7 +27,7 @@ def _open_failures(history: History) -> pl.DataFrame:
         return standing
     incidents = lazy_incidents(failures.filter(pl.col("host").is_in(standing["host"].implode())))
     began = incidents.filter(pl.col("end").is_null()).group_by("host").agg(since=pl.min("start")).collect()
-    # Only a reboot tells a card that was taken out from one that is still lost, and not every site shows those.
+    # Nothing tells a card that was taken out from one that is still lost.
     may_be_pulled = IS_FOLLOWED & (pl.col("category") == "gpu_lost") & (pl.col("start") < history.as_of - DAY)
     remedy = pl.when(may_be_pulled).then(pl.lit("if it was pulled, run `hearank correct repair`"))
     cause = pl.concat_str(pl.coalesce("detail", "category"), remedy, separator="; ", ignore_nulls=True)
@@ -57,6 +58,7 @@ _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.SILENT, silent_hosts),
     (Status.SILENT, _silent_in_logs),
     (Status.SILENT, _silent_in_sightings),
+    (Status.SILENT, lacking_hosts),
     (Status.UNOBSERVED, _unobserved),
 )
 
@@ -72,7 +74,8 @@ def host_statuses(history: History) -> pl.DataFrame:
     ]
     if not found:
         return _HOST_STATUSES.to_frame()
-    gravest_first = pl.col("status").cast(pl.Enum(Status)), "status_since", "status_cause", "host"
+    is_slight = lacks_only_gpus(pl.col("status_cause"))  # an old loss of one GPU must not hide that of the whole host
+    gravest_first = pl.col("status").cast(pl.Enum(Status)), is_slight, "status_since", "status_cause", "host"
     statuses = pl.concat(found).sort(gravest_first).unique("host", keep="first", maintain_order=True)
     return statuses.join(history.serving.select("host"), on="host", how="semi", maintain_order="left")
 

@@ -25,6 +25,7 @@ class Follower:
     client: Client
     span: Span  # in which ends are sought. Whatever stood at its start is known to have stood until then
     losses: Collection[int]  # the Xids that mean a lost GPU
+    is_poll: bool = False
 
     def follow(self, errors: Iterable[Fault], known: Sequence[Fault]) -> list[Fault]:
         """The faults that these errors left, and those of the `known` that have ended."""
@@ -100,9 +101,19 @@ class Follower:
             earlier = max(start - reach, fault.time - CONTEXT), start
             look = fault_samples.read(self.client, [fault], earlier).around(fault).followed_by(look)
             start, heard = earlier[0], look.heard()
-        if not (end := vitals.ended_at(fault, look)):
+        if not (end := vitals.ended_at(fault, look, self._siblings(fault, look, piece[0]))):
             return None
         return replace(fault, end=end, lasted_until=vitals.lasted_until(fault, look, end))
+
+    def _siblings(self, fault: Fault, look: Look, start: datetime) -> set[str]:
+        """The GPUs that were beside it as its fault began. If the server has lost that time, those before `start`."""
+        holders = {one.gpu for one in vitals.in_its_place(fault, look)}
+        earlier = {one.gpu for one in look.others if one.time < start}
+        # A poll asks only about a newcomer. One that came in a gap between polls is left to the next ingest.
+        if not holders or (self.is_poll and holders <= earlier):
+            return earlier
+        then = fault_samples.read(self.client, [fault], (fault.time - CONTEXT, fault.time + _SECOND)).around(fault)
+        return {one.gpu for one in then.others} if then.heard() else earlier
 
 
 def _has_context(heard: Sequence[datetime], start: datetime) -> bool:

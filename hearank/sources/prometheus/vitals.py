@@ -107,9 +107,16 @@ def set_at(flag: Fault, look: Look) -> Sample | None:
     return next((one for one in samples if one.time >= latest and _is_set(flag, one)), None)
 
 
-def ended_at(fault: Fault, look: Look) -> datetime | None:
-    """The first sample that shows a GPU's fault to be over."""
-    replaced = (one.time for one in look.others if fault.index is not None and one.slot == fault.index)
+def in_its_place(fault: Fault, look: Look) -> list[Sample]:
+    return [one for one in look.others if fault.index is not None and one.slot == fault.index]
+
+
+def ended_at(fault: Fault, look: Look, siblings: Collection[str]) -> datetime | None:
+    """The first sample that shows a GPU's fault to be over.
+
+    A host that boots without a GPU numbers the rest anew, so one of its `siblings` in its place is no new card.
+    """
+    replaced = (one.time for one in in_its_place(fault, look) if one.gpu not in siblings)
     signs = [*(_clears if fault.is_flag else _lives)(fault, look), *replaced]
     return min((time for time in signs if time > fault.time), default=None)
 
