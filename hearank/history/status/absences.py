@@ -8,7 +8,6 @@ from hearank.core import DAY, HOUR
 from hearank.domain import liveness
 from hearank.domain.records import TIME
 from hearank.history.incidents.merging import IS_TICKET, OVER_AT
-from hearank.history.runs import latest_before
 
 ABSENCES = pl.Schema(
     {
@@ -81,9 +80,7 @@ def _came_first(silences: pl.DataFrame, marks: pl.DataFrame) -> pl.Expr:
     """Whether one of the host's marks stood when each silence began."""
     if marks.is_empty():
         return pl.lit(False)
-    reach = marks.sort("host", "start").select(
-        "host", time=_START - _RUNS_ON, until=pl.max_horizontal(OVER_AT, latest_before(OVER_AT))
-    )
+    reach = marks.sort("host", "start").select("host", time=_START - _RUNS_ON, until=OVER_AT.cum_max().over("host"))
     return pl.lit(_latest(silences, reach).select((pl.col("until") >= _START).fill_null(False)).to_series())
 
 
