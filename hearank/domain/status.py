@@ -13,9 +13,9 @@ WHILE_SIBLINGS_REPORT = " stopped reporting, while the others go on"
 
 
 class Status(StrEnum):
-    """Gravest first. A host that fits several has the first."""
+    """Gravest first. `history.status.hosts` says which a host has that fits several."""
 
-    DOWN = "down"  # it has a standing fault, or an open ticket or drain
+    DOWN = "down"  # it has a standing fault, or an open ticket or drain, or it is cordoned or NotReady
     SILENT = "silent"  # it or a GPU stopped reporting while its peers go on. Its exporter alone may be at fault
     UNOBSERVED = "unobserved"  # its source cannot be read
     UP = "up"

@@ -30,6 +30,7 @@ from hearank.history.incidents.deriving import Incidents, revise_incidents
 from hearank.history.observation.lulls import with_returns
 from hearank.history.saving import FRAMES, Header, terms_of
 from hearank.history.state import RECENT, FleetState
+from hearank.history.status.cordons import derive_unschedulable
 from hearank.history.status.waves import BLACKOUT, WENT_DOWN, revise_reboots
 from hearank.settings import Settings
 from hearank.store import Store, journal, monitoring
@@ -122,6 +123,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         return None
     lesser = lesser_events(events)
     lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)
+    lesser["unschedulable"] = derive_unschedulable(pulled.changes, renames, as_of)
     spliced: dict[str, Any] = {
         name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()
     }

@@ -27,6 +27,7 @@ from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
 from hearank.history.observation.lulls import derive_lulls, with_returns
 from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.status.absences import IS_LET_GO
+from hearank.history.status.cordons import derive_unschedulable
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
@@ -70,6 +71,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         unreadable=unreadable_sources(store, as_of),
         absences=known.absences,
         reboots=known.reboots,
+        unschedulable=derive_unschedulable(known.pulled.changes, known.renames, as_of),
         has_inventory=has_inventory,
         listed=known.listed["host"],
         cards=installations,

@@ -18,6 +18,7 @@ from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.observation.file_record import FileRecord
 from hearank.history.runs import bridge
 from hearank.history.status.absences import ABSENCES, absences_until
+from hearank.history.status.cordons import UNSCHEDULABLE, unschedulable_until
 from hearank.history.status.waves import REBOOTS, judge_reboots, was_unsettled
 from hearank.settings.history import IncidentSettings
 
@@ -57,6 +58,8 @@ class History:
     absences: pl.DataFrame = field(default_factory=ABSENCES.to_frame)
     # What those that ended in a reboot were.
     reboots: pl.DataFrame = field(default_factory=REBOOTS.to_frame)
+    # Each time that a node was cordoned or NotReady, in no particular order.
+    unschedulable: pl.DataFrame = field(default_factory=UNSCHEDULABLE.to_frame)
     # False when the only hosts known are those that failed.
     has_inventory: bool = True
     simulated: bool = False
@@ -193,6 +196,7 @@ class History:
             unreadable={source: since for source, since in self.unreadable.items() if since <= as_of},
             absences=absences,
             reboots=reboots,
+            unschedulable=unschedulable_until(self.unschedulable, as_of),
         )
 
 

@@ -41,7 +41,12 @@ def list_metrics(risks: RiskList) -> bytes:
             "host_failure_probability", "The chance of a failure within the horizon.", ranked, pl.col("probability")
         ),
         _by_row("host_rank", "1 is the riskiest.", ranked, pl.col("rank")),
-        _by_row("host_down", "The host has a standing fault, or an open ticket or drain.", risks.down, one),
+        _by_row(
+            "host_down",
+            "The host has a standing fault or an open ticket, or is drained, cordoned or NotReady.",
+            risks.down,
+            one,
+        ),
         _by_row("host_unobserved", "No source has observed the host lately.", unobserved, one),
         _by_row(
             "host_probation_until_timestamp_seconds",

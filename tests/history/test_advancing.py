@@ -21,7 +21,17 @@ from hearank.tasks.surveying import Surveyor
 from tests.support.happenings import HOSTS, MINUTE, SETTINGS, Site
 from tests.support.liveness import booted, poll
 
-UNORDERED = "warnings", "readings", "dismissed", "drains", "cards", "observed", "absences", "missing_gpus"
+UNORDERED = (
+    "warnings",
+    "readings",
+    "dismissed",
+    "drains",
+    "cards",
+    "observed",
+    "absences",
+    "missing_gpus",
+    "unschedulable",
+)
 
 
 def assert_same_history(ours, theirs):
@@ -64,7 +74,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     surveyor = Surveyor(site.store, SETTINGS)
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
     polls += [site.flap, site.log_lines, site.kill_job, site.wait, *[site.half_an_outage, site.drain_or_resume] * 2]
-    polls += [site.silence_or_return, site.wave, site.lose_or_regain_gpu] * 2
+    polls += [site.silence_or_return, site.wave, site.cordon_or_release, site.lose_or_regain_gpu] * 2
     others = [
         site.move_cards,
         site.import_ticket,
@@ -96,7 +106,16 @@ def test_hosts_that_leave_a_log_and_return_are_advanced_as_they_are_rebuilt(tmp_
 
 
 @pytest.mark.parametrize(
-    "news", ["xids", "undated_xid", "xid_by_a_fast_clock", "drain_or_resume", "silence_or_return", "lose_or_regain_gpu"]
+    "news",
+    [
+        "xids",
+        "undated_xid",
+        "xid_by_a_fast_clock",
+        "drain_or_resume",
+        "silence_or_return",
+        "lose_or_regain_gpu",
+        "cordon_or_release",
+    ],
 )
 def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tmp_path, costly, news):
     site = Site(tmp_path)

@@ -12,6 +12,7 @@ from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import IDENTITY_SIGNAL
 from hearank.domain.faults import Fault, as_changes
 from hearank.domain.line_filter import LineFilter
+from hearank.domain.liveness import CONDITION, CORDON, ENDS
 from hearank.domain.monitoring import CHANGES, SIGHTINGS, Batch
 from hearank.domain.pace import HOST_HOURS, hour_number, hour_start
 from hearank.domain.pulled import with_identity
@@ -41,7 +42,7 @@ class Site:
     def __init__(self, path, seed=0):
         self.store, self.random = Store.open(path / "store", create=True), random.Random(seed)
         self.backup, self.now, self.read_until, self.drained = path / "backup.db", BEGAN + 60 * DAY, BEGAN, {}
-        self.silent = set()
+        self.silent, self.marks = set(), set()
         self.lost = {}
         self.cards = {
             host: [f"GPU-{number:08x}-0000-4000-8000-{slot:012}" for slot in (0, 1)]
@@ -137,6 +138,14 @@ class Site:
                 facts = liveness.lost(host, self.now - MINUTE / 2 - liveness.PATIENCE)
             liveness.poll(self.store, facts)
             self.silent ^= {host}
+
+    def cordon_or_release(self):
+        host, signal, detail = mark = self.random.choice(
+            [(HOSTS[2], CORDON, None), (HOSTS[5], CONDITION, "Ready=False")]
+        )
+        signal = ENDS[signal] if mark in self.marks else signal
+        liveness.poll(self.store, [{"signal": signal, "host": host, "time": self.now - MINUTE / 2, "detail": detail}])
+        self.marks ^= {mark}
 
     def lose_or_regain_gpu(self):
         for host in HOSTS[3:5]:

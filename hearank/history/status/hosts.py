@@ -1,17 +1,18 @@
 """Each host's status, as of a history's time. A producer gives the `host`, `since` and `cause` of one status."""
 
 from collections.abc import Callable
+from itertools import groupby
 
 import polars as pl
 
 from hearank.core import DAY
 from hearank.domain.faults import IS_FOLLOWED
-from hearank.domain.status import STATUS_COLUMNS, Status, lacks_only_gpus, unobserved_cause
+from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import silent_in_logs, silent_in_sightings, unobserved_hosts
-from hearank.history.status.drains import open_drains
+from hearank.history.status.drains import open_drains, unschedulable_hosts
 from hearank.history.status.missing_gpus import lacking_hosts
 from hearank.history.status.silence import silent_hosts
 
@@ -51,6 +52,7 @@ def _unobserved(history: History) -> pl.DataFrame:
 
 
 # Each may give a host several rows, hosts that are out of service, or an empty frame of any shape.
+# A host is told of by the first run of one status that has it.
 _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.DOWN, _open_failures),
     (Status.DOWN, _open_outages),
@@ -58,25 +60,26 @@ _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.SILENT, silent_hosts),
     (Status.SILENT, _silent_in_logs),
     (Status.SILENT, _silent_in_sightings),
-    (Status.SILENT, lacking_hosts),
+    (Status.DOWN, unschedulable_hosts),  # a fault or a silence says more, and often causes it
+    (Status.SILENT, lacking_hosts),  # an old loss of one GPU must not hide that of the whole host
     (Status.UNOBSERVED, _unobserved),
 )
 
 
 def host_statuses(history: History) -> pl.DataFrame:
-    """`host` and `STATUS_COLUMNS` for each host in service that is not up: its gravest status, from its first cause."""
+    """`host` and `STATUS_COLUMNS` for each host in service that is not up, from the first cause of its status."""
     found = [
-        rows.select(
-            "host", status=pl.lit(status.value), status_since="since", status_cause=_brief(pl.col("cause"))
-        ).cast(_HOST_STATUSES)
-        for status, produce in _PRODUCERS
+        rows.select("host", status=pl.lit(status.value), status_since="since", status_cause=_brief(pl.col("cause")))
+        .cast(_HOST_STATUSES)
+        .with_columns(run=run)
+        for run, (_, alike) in enumerate(groupby(_PRODUCERS, key=lambda producer: producer[0]))
+        for status, produce in alike
         if (rows := produce(history)).height
     ]
     if not found:
         return _HOST_STATUSES.to_frame()
-    is_slight = lacks_only_gpus(pl.col("status_cause"))  # an old loss of one GPU must not hide that of the whole host
-    gravest_first = pl.col("status").cast(pl.Enum(Status)), is_slight, "status_since", "status_cause", "host"
-    statuses = pl.concat(found).sort(gravest_first).unique("host", keep="first", maintain_order=True)
+    ordered = pl.concat(found).sort("run", "status_since", "status_cause", "host").drop("run")
+    statuses = ordered.unique("host", keep="first", maintain_order=True)
     return statuses.join(history.serving.select("host"), on="host", how="semi", maintain_order="left")
 
 

@@ -157,7 +157,10 @@ def test_a_nodes_condition_is_a_failure_while_it_stands_and_a_cordon_is_none(sit
         marked(cordoned, TAINT, at(6), detail="node.kubernetes.io/not-ready"),
     )
     site.poll(marked(broken, CONDITION, at(6), at(50), "GpuXidError=True"), server="west")
-    assert host_statuses(site.history(30)).rows() == [(broken, "down", at(5), "GpuXidError=True")]
+    assert host_statuses(site.history(30)).rows() == [
+        (broken, "down", at(5), "GpuXidError=True"),
+        (cordoned, "down", at(5), "cordoned"),
+    ]
     assert incidents(site.history(60), "host", "start", "end") == [(broken, at(5), at(50))]
 
 
