@@ -52,6 +52,7 @@ def _show(found: object, output: str, ticket: Iterator[str], rows: Sequence[Row]
 
 def _ticket(found: "Explanation") -> Iterator[str]:
     from hearank.domain.risk_list import say_horizon
+    from hearank.history.status.cordons import CORDONED, NOT_READY
     from hearank.model.reasons import say_effect
 
     yield f"{simulated_label(found.simulated)}{found.host} as of {found.as_of:%Y-%m-%d %H:%M} UTC (model {found.model})"
@@ -59,7 +60,9 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     if found.metadata:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
     yield ""
-    if found.probability is None or found.fleet_probability is None:
+    if found.status == "down" and found.status_cause in (CORDONED, NOT_READY):
+        yield "It has no rank until Kubernetes schedules on it again. That is no failure."
+    elif found.probability is None or found.fleet_probability is None:
         yield (
             "It has no rank while it is down. If it is fit for work and no source can show that, as when a card was "
             "pulled and not replaced, `hearank correct repair` ends that."

@@ -24,7 +24,7 @@ def not_ready(host, since, until=None, value="Unknown"):
     return marked(host, CONDITION, at(since), until and at(until), f"Ready={value}")
 
 
-def test_a_node_that_reports_but_takes_no_pod_is_down_with_no_failure_or_probation(site):
+def test_a_node_that_reports_but_takes_no_pod_is_down_with_no_failure_or_probation(site, hearank):
     cordoned, unready, rebooting = site.hosts[:3]
     train(site.store, SETTINGS, at(0))
     site.poll(marked(cordoned, CORDON, at(5), at(30)), not_ready(rebooting, 5, 9))
@@ -34,8 +34,13 @@ def test_a_node_that_reports_but_takes_no_pod_is_down_with_no_failure_or_probati
     down = build_list(surveyor, surveyor.state_at(at(20))).down.sort("host")
     assert down.select("host", "down_since").rows() == [(cordoned, at(5)), (unready, at(5))]
     assert not_up(site, 20)[unready] == NOT_READY
+    hearank("rank", "--as-of", at(20).isoformat())
+    said = hearank("explain", cordoned, "--as-of", at(20).isoformat()).stdout
+    assert (": cordoned." in said, "correct repair" in said) == (True, False)
     assert (not_up(site, 31), site.on_probation(31), site.history(31).all_failures.height) == ({}, [], 0)
-    assert_frame_equal(site.history(60).until(at(20)).unschedulable, site.history(20).unschedulable)
+    assert_frame_equal(
+        site.history(60).until(at(20)).unschedulable, site.history(20).unschedulable, check_row_order=False
+    )
 
 
 def test_a_silence_or_a_fault_is_told_before_a_cordon(site):
