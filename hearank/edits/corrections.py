@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
-from hearank.domain.faults import MISSING
+from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.pools import Selector, check_values
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
@@ -62,12 +62,21 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
     failures = load_events(store, settings).filter(MAY_KEEP_DOWN | (pl.col("signal") == MISSING), host=host)
-    if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty():
+    if (ended := failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT)).is_empty():
         raise InputError(
             f"{host} has no open failure or drain at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
-    return add_correction(store, "repair", host, at, at, reason)
+    number = add_correction(store, "repair", host, at, at, reason)
+    if (standing := ended.filter("open", IS_FOLLOWED, verdict="failure").sort("start")).height:
+        warn(
+            "repair.fault-stands",
+            Subject("hosts", host),
+            f"When {host} was last read, its fault still stood: {standing['detail'][0]}. "
+            "This repair overrules the readings, so the host may get jobs even if they stay so.",
+            f"To have it down until they show it mended, run `hearank correct undo {number}`.",
+        )
+    return number
 
 
 def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:

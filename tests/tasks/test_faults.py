@@ -30,6 +30,7 @@ from hearank.tasks import ingest as ingesting
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.broken_fleet import END, INCIDENTS, ONSET, SERIES, broken_fleet
+from tests.support.diagnostics import codes
 from tests.support.gateway import gateway
 from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, prometheus, victoria_metrics
 
@@ -230,6 +231,12 @@ def test_a_repair_ends_a_loss_for_good_though_the_gpu_is_not_back_after_a_reboot
     reboot(copy, {"vanished": (320, 322)})
     record_repair(copy, SETTINGS, "vanished", at(minute), "The card was pulled")
     assert spans(load_history(copy, SETTINGS, at(END)))["vanished"] == (ONSET, minute)
+
+
+@pytest.mark.parametrize(("host", "stands"), [("remap", True), ("thaws", False)])
+def test_a_repair_says_when_it_overrules_the_readings(copy, caplog, host, stands):
+    record_repair(copy, SETTINGS, host, at(300), "Mended")
+    assert ("repair.fault-stands" in codes(caplog)) == stands
 
 
 def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):
