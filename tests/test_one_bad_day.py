@@ -54,9 +54,13 @@ def check_flapping(since, until, ranker, seed):
     return risks.filter(host=host)["rank"].item()
 
 
-@pytest.mark.parametrize("at", [200.5, DAYS - 0.05])
+@pytest.mark.parametrize("at", [200.5, DAYS - 0.1])
 def test_an_outage_of_the_whole_fleet_leaves_the_top_alone(at):
     check_top(ranked(outage_at(at), "default", 0), calm("default", 0))
+
+
+def test_no_host_is_ranked_while_an_outage_has_them_all_down():
+    assert ranked(outage_at(DAYS - 0.05), "prior", 0).is_empty()
 
 
 def test_a_host_that_flaps_ranks_first_and_leaves_the_others_alone():

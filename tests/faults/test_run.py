@@ -72,7 +72,7 @@ def test_a_night_with_the_clock_far_ahead_spoils_no_later_one(fleet, used, store
     hearank("run", "--config", config)
     shown = json.loads(hearank("top", "--format", "json").stdout)
     assert parse_time(shown["as_of"]) <= now()
-    of_the_moment = "created", "stale", "total"  # which a published file leaves out
+    of_the_moment = "created", "stale", "total", "exclude"  # which a published file leaves out
     published = json.loads((used / "published/latest.json").read_text())
     assert published == {key: value for key, value in shown.items() if key not in of_the_moment}
     assert journal.last_run(store, "run").finished <= now()

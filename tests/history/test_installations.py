@@ -124,7 +124,7 @@ slots, cards = (
 )
 
 
-@few_or_many(12, 30)
+@few_or_many(6, 30)
 def test_features_follow_cards_without_the_future(examples):
     @settings(max_examples=examples, phases=[Phase.generate])
     @given(

@@ -25,7 +25,7 @@ RACKS = racks_of(ODD_HOSTS) | {TAG: TAG, FORMULA: TAG}
 def site(tmp_path_factory):
     store = Store.open(tmp_path_factory.mktemp("site"), create=True)
     failures = [("gpu-1", ago(12)), (FORMULA, ago(9)), (TAG, ago(1, hours=5))]
-    add_fleet(store, failures, ODD_HOSTS, RACKS, category=TAG, detail=TAG)
+    add_fleet(store, failures, ODD_HOSTS, RACKS, until_today=True, category=TAG, detail=TAG)
     for days in (14, 7, 1):
         add_list(store, ago(days), ODD_HOSTS, RACKS)
     add_list(store, TODAY, [TAG, FORMULA, *HOSTS[1:38]], RACKS, down=["gpu-1"], notes=(TAG,))
