@@ -25,7 +25,7 @@ RACKS = racks_of(ODD_HOSTS) | {TAG: TAG, FORMULA: TAG}
 def site(tmp_path_factory):
     store = Store.open(tmp_path_factory.mktemp("site"), create=True)
     failures = [("gpu-1", ago(12)), (FORMULA, ago(9)), (TAG, ago(1, hours=5))]
-    add_fleet(store, failures, ODD_HOSTS, RACKS, until_today=True, category=TAG, detail=TAG)
+    add_fleet(store, failures, ODD_HOSTS, RACKS, category=TAG, detail=TAG)
     for days in (14, 7, 1):
         add_list(store, ago(days), ODD_HOSTS, RACKS)
     add_list(store, TODAY, [TAG, FORMULA, *HOSTS[1:38]], RACKS, down=["gpu-1"], notes=(TAG,))
@@ -51,7 +51,7 @@ def test_sorting_searching_and_opening_a_host(browser, address):
     with visit(browser, address) as page:
         assert names(page)[:3] == [TAG, FORMULA, "gpu-2"]
         expect(page.locator("#changed")).to_contain_text("Since yesterday 2 in, 2 out")
-        expect(page.locator("#trust")).to_contain_text("33% caught")
+        expect(page.locator("#trust")).to_contain_text("50% caught")  # the second list outlasts the file
 
         page.get_by_role("button", name="Host", exact=True).click()
         assert names(page)[2:5] == ["gpu-1", "gpu-2", "gpu-3"]  # and not gpu-10
