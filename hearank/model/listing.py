@@ -48,15 +48,16 @@ def listed_hosts(
 
 
 def _with_status(hosts: pl.DataFrame, statuses: pl.DataFrame) -> pl.DataFrame:
-    is_ranked = is_treated(lambda treatment: treatment.ranked)
-    hosts = _beside(hosts, statuses).with_columns(pl.col("status").fill_null(Status.UP.value))
+    """Hosts that are not up are few, so they are changed apart from the rest, and come last."""
+    is_ranked, is_up = is_treated(lambda treatment: treatment.ranked), ~hosts["host"].is_in(statuses["host"].implode())
     is_unremarkable = pl.col("reason").is_in([NOTHING_STANDS_OUT, FAR_DOWN])
-    needs_reason = ~has_status(Status.UP) & pl.col("score").is_not_null() & (~is_ranked | is_unremarkable)
-    return hosts.with_columns(
+    needs_reason = pl.col("score").is_not_null() & (~is_ranked | is_unremarkable)
+    others = _beside(hosts.filter(~is_up), statuses).with_columns(
         pl.when(is_ranked).then(pl.col("score", *half_lives(hosts))),
         down_since=pl.when(has_status(Status.DOWN)).then("status_since"),
         reason=pl.when(needs_reason).then(pl.format("{}: {}", "status", "status_cause")).otherwise("reason"),
     )
+    return pl.concat([hosts.filter(is_up).with_columns(status=pl.lit(Status.UP.value)), others], how="diagonal")
 
 
 def _beside(hosts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:

@@ -69,10 +69,17 @@ def failure_charges(history: History) -> pl.DataFrame:
 
 def brought_failures(history: History, since: datetime) -> pl.DataFrame:
     """The `start` of each failure since a time whose card is in another `host` now, with its arrival as the `end`."""
-    left = history.cards.filter(pl.col("until") > since)["host"]
-    if left.is_empty() or (failures := history.failures.filter(pl.col("host").is_in(left.implode()))).is_empty():
+    # Every refresh asks this, so it looks only at the few hosts that have both failed and passed a card on.
+    cards, host = history.cards, pl.col("host")
+    left = cards.filter(pl.col("until") > since)
+    arrived = cards.filter(pl.col("gpu").is_in(left["gpu"].implode())).filter(pl.col("until").is_null())
+    givers = left.join(arrived, on="gpu", how="semi")["host"]
+    failures = history.failures.filter(host.is_in(givers.implode())).filter((since < _START).any().over("host"))
+    if failures.is_empty():
         return pl.DataFrame(schema={"host": pl.String, "start": TIME, "end": TIME})
-    charges = failure_charges(replace(history, failures=failures, whole=history.fleet))
+    theirs = cards["gpu"].filter(cards["host"].is_in(failures["host"].implode()))
+    cards = cards.filter(pl.col("gpu").is_in(pl.concat([theirs, failures["gpu"].drop_nulls()]).implode()))
+    charges = failure_charges(replace(history, failures=failures, cards=cards, whole=history.fleet))
     brought = charges.filter("brought", pl.col("until") >= LATEST)
     return brought.select("host", start=failures["start"].gather(brought["row"]), end="since").filter(since < _START)
 
