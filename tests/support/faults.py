@@ -41,13 +41,17 @@ def invoke(store_path, *args):
 
 
 def start(function, *args):
-    process = _FORKS.Process(target=_forked, args=(function, args, os.sched_getaffinity(0)), daemon=True)
+    inherited = os.sched_getaffinity(0), dict(os.environ)
+    process = _FORKS.Process(target=_forked, args=(function, args, *inherited), daemon=True)
     process.start()
     return process
 
 
-def _forked(function, args, cores):
-    os.sched_setaffinity(0, cores)  # the test's, not the server's
+def _forked(function, args, cores, environment):
+    # This test's, and not those of whichever test happened to start the server.
+    os.sched_setaffinity(0, cores)
+    os.environ.clear()
+    os.environ.update(environment)
     threads = [path.read_text() for path in Path(f"/proc/{os.getppid()}/task").glob("*/comm")]
     assert "polars-0\n" not in threads, "A module runs polars on import, so a forked process would hang."
     function(*args)
