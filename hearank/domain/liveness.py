@@ -20,6 +20,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import Span
+from hearank.domain.degradation import READINGS
 from hearank.domain.monitoring import CHANGES, SIGHTINGS
 from hearank.domain.records import TIME
 
@@ -72,6 +73,10 @@ class Memory:
     def expected(self, at: datetime) -> pl.DataFrame:
         """The hosts that were sighted by a time."""
         return EXPECTED.to_frame()
+
+    def degraded(self, before: datetime) -> pl.DataFrame:
+        """The last of the `READINGS` of each card and link that has not been seen sound since."""
+        return READINGS.to_frame()
 
 
 def as_changes(facts: pl.DataFrame, server: str) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 from hearank.core import HOUR, Diagnostic, Span, floor_hour
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.cards import INVENTORY_RECORDS
+from hearank.domain.degradation import READINGS
 from hearank.domain.pace import HOST_HOURS
 from hearank.domain.records import EVENTS, TIME
 
@@ -78,6 +79,7 @@ class Batch:
     telemetry: pl.DataFrame = field(default_factory=STORED_TELEMETRY.to_frame)
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     inventory_records: pl.DataFrame = field(default_factory=INVENTORY_RECORDS.to_frame)  # what labels say of each card
+    degradation: pl.DataFrame = field(default_factory=READINGS.to_frame)
     diagnostics: tuple[Diagnostic, ...] = ()
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
 

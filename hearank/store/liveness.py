@@ -9,6 +9,7 @@ from hearank.core import EARLIEST, Span
 from hearank.core.times import to_micros
 from hearank.domain import liveness
 from hearank.domain.monitoring import CHANGES
+from hearank.store.degradation import read_degraded
 from hearank.store.directory import Store
 from hearank.store.monitoring import read_sightings
 from hearank.store.sql import query_frame
@@ -39,6 +40,9 @@ class Beliefs(liveness.Memory):
             return liveness.SPELLS.to_frame()
         ends = begun.drop_nulls("ended").with_columns(pl.col("signal").replace(liveness.ENDS), time="ended")
         return liveness.spells(pl.concat([begun, ends]))
+
+    def degraded(self, before: datetime) -> pl.DataFrame:
+        return read_degraded(self.store, before)
 
     def expected(self, at: datetime) -> pl.DataFrame:
         sightings = read_sightings(self.store, (EARLIEST, at)).filter(pl.col("first") <= at, source=self.server)

@@ -20,6 +20,7 @@ from hearank.domain.records import TIME
 from hearank.store import log
 from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
+from hearank.store.degradation import add_readings, readings_in
 from hearank.store.directory import Store
 from hearank.store.log_events import add_log_events, log_events_in
 from hearank.store.log_runs import add_hours, add_polled_hours
@@ -36,6 +37,7 @@ class Polled(NamedTuple):
     position: log.Position
     changes: pl.DataFrame
     log_events: pl.DataFrame
+    degradation: pl.DataFrame
 
 
 def add_batch(store: Store, source: str, batch: Batch) -> int:
@@ -49,6 +51,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
             to_rows(batch.changes.with_columns(entry=pl.lit(entry, pl.Int64))),
         ).rowcount
         new += add_log_events(connection, source, batch, entry)
+        new += add_readings(connection, batch.degradation, entry)
         # A job that a node killed bears on many hosts, and the others on none.
         killed, others = (
             add_pulled_attempts(connection, source, batch.attempts.filter(part)) for part in (IS_KILLED, ~IS_KILLED)
@@ -73,7 +76,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
 
 def read_polled(store: Store, since: log.Position, xids: Collection[int]) -> Polled | None:
     """What has come since a position, with `xids` as for `read_changes`. None unless it all came from polls."""
-    with store.reading(needs_format=6) as connection:
+    with store.reading(needs_format=7) as connection:
         if not log.has_only_polls_since(connection, since):
             return None
         sql = f"{_SELECT_CHANGES} WHERE entry > ?"
@@ -82,6 +85,7 @@ def read_polled(store: Store, since: log.Position, xids: Collection[int]) -> Pol
             log.position_in(connection),
             changes.filter((pl.col("signal") != "xid") | pl.col("xid").is_in(list(xids))),
             log_events_in(connection, f"entry > {since.number:d}"),
+            readings_in(connection, "entry > ?", [since.number]),
         )
 
 

@@ -85,7 +85,7 @@ def _trusted_spans(store: Store, source: str) -> list[Span]:
 
 def _as_poll(batch: Batch) -> Batch | None:
     """It marks no time as read, so that the ingest goes over the same time and adds whatever came late."""
-    found = batch.changes, batch.events, batch.attempts, batch.host_hours
+    found = batch.changes, batch.events, batch.attempts, batch.host_hours, batch.degradation
     if batch.bookmark or batch.heard or any(rows.height for rows in found):
         return replace(batch, span=(batch.span[1], batch.span[1]), gaps=GAPS.to_frame())
     return None
