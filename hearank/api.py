@@ -28,7 +28,7 @@ from hearank.queries.backtest import USUAL_RANKERS, backtest
 from hearank.queries.card import CardExplanation
 from hearank.queries.changes import top_changes
 from hearank.queries.domains import riskiest_domains
-from hearank.queries.explain import Explanation, explain
+from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import list_cards
 from hearank.queries.incidents import list_incidents
 from hearank.queries.lists import list_at
@@ -199,8 +199,9 @@ class Workspace:
 
         ingest(self._store, self._settings, url=url, start=_time(start), end=_time(end))
 
-    def incidents(self, host: str | None = None) -> pl.DataFrame:
-        return list_incidents(self._store, self._settings, host).incidents
+    def incidents(self, host: str | None = None, *, start: Time | None = None, end: Time | None = None) -> pl.DataFrame:
+        """Those that began from `start` until before `end`. `host` may be a host list."""
+        return list_incidents(self._store, self._settings, host, _time(start), _time(end)).incidents
 
     def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
         return training.train(self._store, self._settings, _time(as_of) or now(), ranker)
@@ -287,12 +288,12 @@ class Workspace:
     def _select(
         self, risks: RiskList, percent: float, count: int | None, where: Where | None, pool: str | None
     ) -> Selection:
-        return select(risks, percent, count, as_selector(where), pool, self._settings.fleet.pools)
+        return select(risks, percent, count, as_selector(where), pool, self._settings)
 
     def explain(
         self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None
-    ) -> Explanation | CardExplanation:
-        """`host` may also be a card's UUID or serial."""
+    ) -> Explanation | Explanations | CardExplanation:
+        """`host` may also be a host list, or a card's UUID or serial."""
         return explain(self._store, self._settings, host, _time(as_of), _duration(horizon))
 
     def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:

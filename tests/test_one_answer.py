@@ -319,6 +319,28 @@ def test_incidents(site):
     assert site.json("incidents --host 10.0.0.9") == as_records(site.python.incidents("10.0.0.9")) == of_one != []
 
 
+def test_a_host_list_and_a_time_range(site):
+    typed, hosts = "n[090-092],n120", {f"n{number}.dc.example" for number in ("090", "091", "092", "120")}
+    explained = site.get("/v1/explain/{name}", typed)
+    assert site.json(f"explain {typed}") == as_document(site.python.explain(typed)) == explained
+    assert explained["hosts"][0] == site.json(f"explain {explained['hosts'][0]['host']}")
+    assert {row["host"] for row in site.csv(f"explain {typed}")} <= hosts == {one["host"] for one in explained["hosts"]}
+
+    listed = site.get("/v1/hosts/{host}", typed)["hosts"]
+    assert [one["host"] for one in listed] == [one["host"] for one in explained["hosts"]]
+    assert site.json(f"top --percent 100 --where host={typed}")["hosts"] == listed
+    assert host_records(site.python.top(100, where={"host": typed})) == listed
+    placed = site.get("/v1/placement", body={"gpus": 8, "candidates": typed, "profile": "hasty"})["hosts"]
+    assert placed == site.python.place(8, where={"host": typed}, profile="hasty").hosts
+    assert {*placed} < hosts
+
+    start, end = format_time(ago(12, 6)), format_time(ago(5, 6))  # an incident begins at each
+    incidents = site.get("/v1/incidents", host=typed, **{"from": start, "to": end})["incidents"][::-1]
+    assert [one["start"] for one in incidents] == [format_time(ago(days, 6)) for days in (12, 9)]
+    assert site.json(f"incidents --host {typed} --from {start} --to {end}") == incidents
+    assert as_records(site.python.incidents(typed, start=start, end=end)) == incidents
+
+
 @compares("scorecard", "/v1/scorecard", "scorecard")
 def test_the_scorecard(site):
     card = site.get("/v1/scorecard")

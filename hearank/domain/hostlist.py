@@ -29,6 +29,11 @@ def expand_hostlist(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def is_hostlist(text: str) -> bool:
+    """Whether it is written as several names, and not as one."""
+    return "[" in text or "," in text
+
+
 def count_hostlist(text: str) -> int:
     """How many names it has, with any repeats, without making them."""
     return _parse(text)[1]

@@ -14,6 +14,7 @@ from hearank.history.events.corrections import hosts_during, in_range, incident_
 from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import KNOWN_OVER_AT, OVER_AT
 from hearank.history.loading import load_events, load_history
+from hearank.history.names.matching import with_hosts_named
 from hearank.queries.incidents import failures_of
 from hearank.settings import Settings
 from hearank.store import Store
@@ -47,8 +48,9 @@ def correct_range(
 ) -> tuple[int, pl.DataFrame]:
     """Returns the correction's number, and the failures that it covers."""
     history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
-    selector = dict(chosen.where) | ({"host": [failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
-    check_values(history.service_intervals, chosen.where)
+    where = with_hosts_named(chosen.where, history.service_intervals, settings.fleet.aliases)
+    selector = dict(where) | ({"host": [failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
+    check_values(history.service_intervals, where)
     members = hosts_during(history.service_intervals, span, selector) if selector else None
     covered = history.all_failures.filter(in_range(span, chosen.category, members))
     if covered.is_empty():

@@ -66,12 +66,11 @@ def _beside(hosts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     return hosts.hstack(hosts.select("host").join(more, on="host", how="left", maintain_order="left").drop("host"))
 
 
-def host_reasons(model: Model, index: Index, settings: Settings, host: str) -> pl.DataFrame:
-    """Each `cause` that notably moves one host's odds, with its `factor` and `reason`. The strongest is first."""
+def host_reasons(model: Model, index: Index, settings: Settings, hosts: list[str]) -> pl.DataFrame:
+    """Each `cause` that notably moves each `host`'s odds, with its `factor` and `reason`. The strongest is first."""
     rows = add_features(index, index.current_queries(), model.spec)
     strength = pl.col("factor").log().abs()
-    causes = attribute(model, rows.filter(host=host), ordinary_host(model, rows))
+    causes = attribute(model, rows.filter(pl.col("host").is_in(hosts)), ordinary_host(model, rows))
     notable = causes.filter(strength >= pl.lit(NOTABLE_FACTOR).log())
-    return (
-        worded(notable, host_facts(index, settings), index.history.as_of).sort(strength, descending=True).drop("host")
-    )
+    reasons = worded(notable, host_facts(index, settings), index.history.as_of)
+    return reasons.sort(strength, descending=True, maintain_order=True)

@@ -1,5 +1,6 @@
 """Why one host stands where it does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, TypedDict
@@ -11,15 +12,17 @@ from hearank.core import DAY, Diagnostic, InputError, NotEnoughDataError, Subjec
 from hearank.core.display import Displayed
 from hearank.core.results import As, rows_of
 from hearank.domain.cards import plain_name
+from hearank.domain.hostlist import is_hostlist
 from hearank.domain.installations import names_a_card
-from hearank.domain.risk_list import RiskList, host_records
+from hearank.domain.risk_list import Host, RiskList, host_records
 from hearank.domain.status import Status
 from hearank.domain.troubles import Trouble, trouble_of
 from hearank.features.index import Index
 from hearank.history.cards import story
 from hearank.history.cards.ledger import blamed_incidents
+from hearank.history.fleet import History
 from hearank.history.loading import load_history
-from hearank.history.names.matching import all_aliases, find_host, match_names
+from hearank.history.names.matching import all_aliases, find_hosts, match_names, names_in
 from hearank.model.fitting import Model
 from hearank.model.listing import host_reasons
 from hearank.model.reasons import Reason
@@ -31,6 +34,7 @@ from hearank.queries.risks import Risks, host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store, lists, log, models
 
+MOST_HOSTS = 1024
 _TREND_DAYS = (28, 14, 7, 1, 0)
 _RECORD = "incidents", "last_failure", "status", "status_since"
 _OUTDATED = (
@@ -83,13 +87,20 @@ class Explanation(Displayed):
         return tuple(map(str, self.diagnostics))
 
 
+@dataclass(frozen=True)
+class Explanations(Displayed):
+    hosts: Annotated[list[Explanation], "Each of a host list: those that are down, and then the riskiest first."]
+
+
 def explain(
     store: Store, settings: Settings, name: str, as_of: datetime | None = None, horizon: timedelta | None = None
-) -> Explanation | CardExplanation:
-    """`name` is a host's, or else a card's UUID or serial."""
+) -> Explanation | Explanations | CardExplanation:
+    """`name` is a host's, or a host list, or else a card's UUID or serial."""
     try:
-        return _explain_host(store, settings, name, as_of, horizon)
+        return _explain_hosts(store, settings, name, as_of, horizon)
     except (InputError, NotEnoughDataError):
+        if is_hostlist(name):
+            raise
         history = load_history(store, settings, as_of or present(store))
         if gpu := story.find_card(history, name):
             return explain_card(store, settings, history, gpu, horizon)
@@ -98,56 +109,65 @@ def explain(
         raise
 
 
-def _explain_host(
-    store: Store, settings: Settings, host: str, as_of: datetime | None, horizon: timedelta | None
-) -> Explanation:
+def _explain_hosts(
+    store: Store, settings: Settings, typed: str, as_of: datetime | None, horizon: timedelta | None
+) -> Explanation | Explanations:
     risks = list_at(store, settings, as_of, horizon)
     # The rank is the list's, and the reasons are as of its time, but from the evidence as it is now.
     # The cards and the incidents are as of the question, as on the page.
     history = fleet_at(store, settings, max(as_of or present(store), risks.as_of))
     index = Index.of(history.until(risks.as_of))
-    host = _listed_name(risks, host, index, settings)
+    aliases = all_aliases(settings.fleet.aliases, index.history.service_intervals)
+    names = names_in(typed, risks.hosts["host"].to_list(), aliases)
+    hosts = _listed_names(risks, names, index.history, aliases)
     model = Model.load(models.read_files(store, models.find_model(store, risks.model)))
-    (listed,) = host_records(risks.hosts.filter(host=host))
     blamed = blamed_incidents(history, settings.fleet.gpus_per_host)
     latest = host_risks(store, settings, history)
-    cards = card_list(latest, blamed, settings, horizon).cards.filter(host=host)
-    diagnostics = risks.diagnostics_on([host])
-    if _is_outdated(store, risks, latest, host):
-        remedy = "" if as_of else "`hearank refresh` makes them agree."
-        diagnostics += (Diagnostic("list.outdated", "warning", Subject("hosts", host), _OUTDATED, remedy),)
-    slot = suspect_slot(blamed, host, history.as_of)
-    return Explanation(
-        host=host,
-        as_of=risks.as_of,
-        expires=risks.expires,
-        stale=risks.is_stale(as_of or now()),
-        model=risks.model,
-        simulated=risks.simulated,
-        horizon_days=risks.horizon_days,
-        status=listed["status"],
-        status_since=listed["status_since"],
-        status_cause=listed["status_cause"],
-        trouble=trouble_of(risks, host),
-        rank=listed["rank"],
-        ranked=risks.ranked.height,
-        probability=listed["probability"],
-        fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
-        down_since=listed["down_since"],
-        unobserved_since=listed["unobserved_since"],
-        unobserved_source=listed["unobserved_source"],
-        probation_until=listed["probation_until"],
-        metadata=listed["metadata"],
-        reasons=rows_of(host_reasons(model, index, settings, host), Reason),
-        trend=_trend(store, risks, host, horizon),
-        incidents=rows_of(story.incidents_of_host(history, blamed, host), story.BlamedIncident),
-        hardware_changes=story.hardware_changes(history, host),
-        gpus=rows_of(cards, Card),
-        suspect=suspect_card(cards, blamed, host, slot),
-        suspect_slot=slot,
-        moves=rows_of(story.moves_of(history, blamed, host), story.Move),
-        diagnostics=diagnostics,
-    )
+    all_cards = card_list(latest, blamed, settings, horizon).cards
+    reasons, trends = host_reasons(model, index, settings, hosts), _trends(store, risks, hosts, horizon)
+
+    def explained(listed: Host) -> Explanation:
+        host = listed["host"]
+        cards, diagnostics = all_cards.filter(host=host), risks.diagnostics_on([host])
+        if _is_outdated(store, risks, latest, host):
+            remedy = "" if as_of else "`hearank refresh` makes them agree."
+            diagnostics += (Diagnostic("list.outdated", "warning", Subject("hosts", host), _OUTDATED, remedy),)
+        slot = suspect_slot(blamed, host, history.as_of)
+        return Explanation(
+            host=host,
+            as_of=risks.as_of,
+            expires=risks.expires,
+            stale=risks.is_stale(as_of or now()),
+            model=risks.model,
+            simulated=risks.simulated,
+            horizon_days=risks.horizon_days,
+            status=listed["status"],
+            status_since=listed["status_since"],
+            status_cause=listed["status_cause"],
+            trouble=trouble_of(risks, host),
+            rank=listed["rank"],
+            ranked=risks.ranked.height,
+            probability=listed["probability"],
+            fleet_probability=risks.hosts.select(pl.mean("probability")).item(),
+            down_since=listed["down_since"],
+            unobserved_since=listed["unobserved_since"],
+            unobserved_source=listed["unobserved_source"],
+            probation_until=listed["probation_until"],
+            metadata=listed["metadata"],
+            reasons=rows_of(reasons.filter(host=host), Reason),
+            trend=rows_of(trends.filter(host=host), Standing),
+            incidents=rows_of(story.incidents_of_host(history, blamed, host), story.BlamedIncident),
+            hardware_changes=story.hardware_changes(history, host),
+            gpus=rows_of(cards, Card),
+            suspect=suspect_card(cards, blamed, host, slot),
+            suspect_slot=slot,
+            moves=rows_of(story.moves_of(history, blamed, host), story.Move),
+            diagnostics=diagnostics,
+        )
+
+    rows = pl.concat([risks.down, risks.ranked]).filter(pl.col("host").is_in(hosts))
+    found = list(map(explained, host_records(rows)))
+    return found[0] if names == [typed] else Explanations(found)
 
 
 def _is_outdated(store: Store, risks: RiskList, latest: Risks, host: str) -> bool:
@@ -163,26 +183,33 @@ def _is_outdated(store: Store, risks: RiskList, latest: Risks, host: str) -> boo
     return then != since or not new_signs.is_empty()
 
 
-def _listed_name(risks: RiskList, typed: str, index: Index, settings: Settings) -> str:
+def _listed_names(risks: RiskList, names: list[str], history: History, aliases: Mapping[str, str]) -> list[str]:
+    if len(names) > MOST_HOSTS:
+        raise InputError(
+            f"That list has {len(names):,} hosts, and the most to explain at once is {MOST_HOSTS:,}. "
+            "`hearank top --where host=LIST` finds the riskiest of them."
+        )
     listed, day = set(risks.hosts["host"]), risks.as_of.date()
-    aliases = all_aliases(settings.fleet.aliases, index.history.service_intervals)
-    if host := match_names([typed], listed, aliases).get(typed):
-        return host
-    known = {*listed, *index.hosts["host"], *index.history.failures["host"]}
-    find_host(typed, known, aliases, f"The list of {day} has no host '{typed}' in service.")
-    raise UnknownNameError(
-        f"'{typed}' has no rank, since the inventory did not have it in service on {day}. "
-        "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
-    )
+    meant = match_names(names, listed, aliases)
+    if unlisted := [name for name in names if name not in meant]:
+        known = {*listed, *history.service_intervals["host"], *history.failures["host"]}
+        find_hosts(unlisted, known, aliases, f"The list of {day} has no host")
+        raise UnknownNameError(
+            f"'{unlisted[0]}' has no rank, since the inventory did not have it in service on {day}. "
+            "If it was, add it with `hearank import hosts`. `hearank incidents --host` shows its failures."
+        )
+    return list(meant.values())
 
 
-def _trend(store: Store, risks: RiskList, host: str, horizon: timedelta | None) -> list[Standing]:
-    """The host's place in the daily lists nearest to a few days back."""
+def _trends(store: Store, risks: RiskList, hosts: list[str], horizon: timedelta | None) -> pl.DataFrame:
+    """Each `host`'s `Standing` in the daily lists nearest to a few days back."""
+
+    def standings(past: RiskList) -> pl.DataFrame:
+        rows = past.hosts.filter(pl.col("host").is_in(hosts))
+        return rows.select("host", "rank", "probability").with_columns(as_of=past.as_of)
+
     if not (times := [time for time in lists.list_times(store) if time <= risks.as_of]):
-        return []
+        return standings(risks).clear()
     nearest = {min((abs(time - (risks.as_of - days * DAY)), time) for time in times)[1] for days in _TREND_DAYS}
-    return [
-        Standing(as_of=past.as_of, rank=rank, probability=chance)
-        for past in lists.sound_lists(store, sorted(nearest))
-        for rank, chance in past.over(horizon).hosts.filter(host=host).select("rank", "probability").rows()
-    ]
+    found = (standings(past.over(horizon)) for past in lists.sound_lists(store, sorted(nearest)))
+    return pl.concat([standings(risks).clear(), *found])

@@ -37,7 +37,7 @@ class CardList:
     known: Annotated[KnownHosts, HIDDEN]
 
     def page(self, host: str | None, offset: int = 0, limit: int | None = None) -> Self:
-        rows = self.cards.filter(host=self.known.find(host)) if host else self.cards
+        rows = self.cards.filter(pl.col("host").is_in(self.known.find_all(host))) if host else self.cards
         return replace(self, total=rows.height, cards=rows.slice(offset, limit))
 
 

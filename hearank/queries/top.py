@@ -3,10 +3,9 @@
 Each function takes the list, since the server holds its own in memory.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import polars as pl
 
@@ -16,6 +15,10 @@ from hearank.domain.changes import Selection, without_ties
 from hearank.domain.pools import Selector, check_values, pool_named
 from hearank.domain.risk_list import HostRows, RiskList
 from hearank.domain.troubles import Trouble, find_troubles
+from hearank.history.names.matching import with_hosts_named
+
+if TYPE_CHECKING:
+    from hearank.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def select(
     count: int | None = None,
     where: Selector | None = None,
     pool: str | None = None,
-    pools: Mapping[str, Selector] | None = None,
+    settings: "Settings | None" = None,
 ) -> Selection:
     """What a user asked for, unless it leaves no host: a misspelt filter would quietly keep nothing from a job."""
     if not 0 < percent <= 100:
@@ -78,11 +81,11 @@ def select(
         raise InputError(f"count must be 1 or more, not {count}.")
     selectors, said = [], []
     if pool is not None:
-        selectors.append(pool_named(pools or {}, pool))
+        selectors.append(pool_named(settings.fleet.pools if settings else {}, pool))
         said.append(f"pool {pool}")
     if where:
-        check_values(risks.hosts, where)
-        selectors.append(where)
+        selectors.append(with_hosts_named(where, risks.hosts, settings.fleet.aliases if settings else {}))
+        check_values(risks.hosts, selectors[-1])
         said += [f"{name}={value}" for name, values in where.items() for value in values]
     selection = Selection(percent, count, selectors, ", ".join(said))
     if selectors and selection.narrow(risks).hosts.is_empty():

@@ -14,18 +14,18 @@ from hearank.evaluation.scorecard import Scorecard
 from hearank.history.observation.feeds import Sources
 from hearank.queries.actions import list_actions
 from hearank.queries.card import CardExplanation
-from hearank.queries.explain import Explanation, explain
+from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import CardList, list_cards
 from hearank.queries.incidents import Incidents, list_incidents
 from hearank.queries.measuring import measure_store
 from hearank.queries.scorecard import scorecard
 from hearank.queries.sources import sources_at
 from hearank.web.context import answer, read_in_subprocess, watcher_of
-from hearank.web.parameters import Horizon, Limit, Offset, horizon_of
+from hearank.web.parameters import MAX_HOSTLIST, Horizon, Limit, Offset, horizon_of
 from hearank.web.schema import gives, problems
 
 router = APIRouter(prefix="/v1", tags=["history"], responses=problems(404, 422, 503))
-Host = Annotated[str | None, Query(description="Only this host's, by its name or an alias.", max_length=255)]
+Host = Annotated[str | None, Query(description="Only those of this host or host list.", max_length=MAX_HOSTLIST)]
 _Result = TypeVar("_Result")
 
 
@@ -36,15 +36,23 @@ def gpus(request: Request, host: Host = None, offset: Offset = 0, limit: Limit =
 
 
 @router.get("/incidents", responses=gives(Incidents))
-def incidents(request: Request, host: Host = None, offset: Offset = 0, limit: Limit = 1000) -> Response:
+def incidents(
+    request: Request,
+    host: Host = None,
+    start: Annotated[datetime | None, Query(alias="from", description="Only those that began then or later.")] = None,
+    end: Annotated[datetime | None, Query(alias="to", description="Only those that began before then.")] = None,
+    offset: Offset = 0,
+    limit: Limit = 1000,
+) -> Response:
     """The failures that count, merged into incidents, newest first."""
-    return answer(_ask(request, list_incidents).page(host, offset, limit))
+    span = start and parse_time(start), end and parse_time(end)
+    return answer(_ask(request, list_incidents).page(host, *span, offset, limit))
 
 
-@router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | CardExplanation))
+@router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))
 def explanation(
     request: Request,
-    name: Annotated[str, Path(description="A host's name or alias, or a card's UUID or serial.", max_length=255)],
+    name: Annotated[str, Path(description="A host, a host list, or a card's UUID or serial.", max_length=MAX_HOSTLIST)],
     horizon: Horizon = None,
 ) -> Response:
     """Why a host ranks where it does, or where a card has been, as `hearank explain` gives it."""

@@ -7,6 +7,7 @@ from fastapi import Query
 
 from hearank.core import parse_duration
 
+MAX_HOSTLIST = 32_768  # characters
 Offset = Annotated[int, Query(ge=0, le=10**9, description="Skip this many.")]
 Limit = Annotated[int | None, Query(ge=1, le=10**9, description="Give at most this many.")]
 Percent = Annotated[float, Query(gt=0, le=100, description="The share of the hosts that match, rounded up.")]

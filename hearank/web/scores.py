@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, structs
 
 from hearank.core import parse_time
 from hearank.domain.changes import Selection
+from hearank.domain.hostlist import expand_hostlist, is_hostlist
 from hearank.domain.pools import parse_selector
 from hearank.domain.risk_list import RiskList
 from hearank.queries.changes import TopChanges, top_changes
@@ -35,7 +36,7 @@ _Groups = Annotated[int, Meta(ge=3, le=5000)]
 
 class PlacementRequest(Struct, forbid_unknown_fields=True):
     gpus: Annotated[int, Meta(ge=1, le=100_000_000, description="The job's size. It gets whole hosts.")]
-    candidates: Annotated[list[_Name] | None, Meta(description="Choose among these hosts.")] = None
+    candidates: Annotated[list[_Name] | str | None, Meta(description="Choose among these, or a host list.")] = None
     pool: Annotated[_Name | None, Meta(description="Choose within this pool from `fleet.pools`.")] = None
     where: Annotated[_Where | None, Meta(description="Only hosts whose fields have these values.")] = None
     mixed: Annotated[bool, Meta(description="Allow hosts of several GPU models or sizes.")] = False
@@ -76,14 +77,16 @@ def scores(
     return served.answer(all_hosts(risks, _select(served, risks, 100, None, where, pool), served.at, offset, limit))
 
 
-@router.get("/hosts/{host:path}", responses=gives(OneHost, 404) | UNCHANGED)
+@router.get("/hosts/{host:path}", responses=gives(OneHost | Hosts, 404) | UNCHANGED)
 def host(
     served: ServedList, host: Annotated[str, Path(description="In any letter case.")], horizon: Horizon = None
 ) -> Response:
-    """One host, by its name or an alias."""
-    aliases = watcher_of(served.request).settings.fleet.aliases
-    if found := one_host(_over(served, horizon), host, aliases, served.snapshot.overrides, served.at):
+    """One host, by its name or an alias. A host list is answered as by `/v1/scores`."""
+    risks, aliases = _over(served, horizon), watcher_of(served.request).settings.fleet.aliases
+    if found := one_host(risks, host, aliases, served.snapshot.overrides, served.at):
         return served.answer(found)
+    if is_hostlist(host):
+        return served.answer(all_hosts(risks, _select(served, risks, 100, None, [f"host={host}"], None), served.at))
     raise HTTPException(404, f"The list has no host {host[:255]!r}, so its risk is unknown.", served.headers())
 
 
@@ -130,6 +133,8 @@ def _place(served: Served, horizon: str | None, profile: str | None, pool: str |
     job = settings.impact.job(profile)
     job = job if pool is None else job.with_values(pool=pool)
     repair = read_in_subprocess(served.request, mean_repair) if job.wait_for_repair else 0
+    if isinstance(wishes["candidates"], str):
+        wishes["candidates"] = expand_hostlist(wishes["candidates"])
     risks = _over(served, horizon)
     return place_on(risks, settings, job, overrides=overrides, repair_seconds=repair, at=served.at, **wishes)
 
@@ -141,4 +146,4 @@ def _over(served: Served, horizon: str | None) -> RiskList:
 def _select(
     served: Served, risks: RiskList, percent: float, count: int | None, where: Sequence[str], pool: str | None
 ) -> Selection:
-    return select(risks, percent, count, parse_selector(where), pool, watcher_of(served.request).settings.fleet.pools)
+    return select(risks, percent, count, parse_selector(where), pool, watcher_of(served.request).settings)

@@ -33,6 +33,10 @@ def test_cards_and_incidents_by_host_and_by_page(client):
     [
         ("/v1/explain/nowhere", 404),
         ("/v1/explain/GPU-0000000f-0000-4000-8000-000000000000", 404),
+        ("/v1/explain/n[125-126]", 404),
+        ("/v1/explain/n[1-2000]", 422),
+        ("/v1/incidents?host=n[125-126]", 404),
+        ("/v1/incidents?from=2026-02-01&to=2026-01-01", 422),
         ("/v1/explain/n090?horizon=soon", 422),
         ("/v1/impact/jobs?from=2026-02-01&to=2026-01-01", 422),
     ],

@@ -25,6 +25,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.domain.status import TREATMENTS, has_status
 from hearank.domain.tiers import Override
 from hearank.domain.topology import domain_names
+from hearank.history.names.matching import with_hosts_named
 from hearank.impact import Recovery
 from hearank.settings import Settings
 
@@ -99,7 +100,7 @@ def place_job(
 ) -> Placement:
     """Choose whole hosts for `gpus` GPUs. `recovery` and `repair` default to those of the first job profile."""
     limits = Limits.of(risks, settings.impact.rack_field, extra_domains, max_racks, mixed=mixed, anywhere=anywhere)
-    topology, selector = limits.topology, as_selector(where)
+    topology, selector = limits.topology, with_hosts_named(as_selector(where), risks.hosts, settings.fleet.aliases)
     check_values(risks.hosts, selector)
     offered, unknown = rated_hosts(risks, settings, pool), list[str]()
     if candidates is not None:

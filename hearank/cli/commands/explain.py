@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -26,28 +26,37 @@ def command(host: str, as_of: datetime | None, horizon: timedelta | None, output
     """Say why a host ranks where it does, fit to paste in a ticket. For a GPU, give its UUID or serial.
 
     \b
-    Example:
+    Examples:
       hearank explain gpu-0042
+      hearank explain 'gpu-[0041-0048]'
     """
     from hearank.history.cards.story import BlamedIncident
     from hearank.model.reasons import Reason
     from hearank.queries.card import CardExplanation
-    from hearank.queries.explain import explain
+    from hearank.queries.explain import Explanations, explain
 
     found = explain(open_store(), read_settings(), host, as_of, horizon)
     if isinstance(found, CardExplanation):
-        _show(found, output, _card_ticket(found), found.incidents, BlamedIncident)
+        _show(found, output, _card_ticket(found), found.incidents, BlamedIncident.__annotations__)
+        return
+    if isinstance(found, Explanations):
+        hosts = found.hosts
+        tickets = [line for one in hosts for line in ("", "", *_ticket(one))][2:]
+        reasons = [{"host": one.host, **reason} for one in hosts for reason in one.reasons]
+        _show(found, output, tickets, reasons, ["host", *Reason.__annotations__])
     else:
-        _show(found, output, _ticket(found), found.reasons, Reason)
-        report(*(() if output == "json" else found.diagnostics))
-        exit_if_stale(found.as_of, found.expires, as_of)
+        hosts = [found]
+        _show(found, output, _ticket(found), found.reasons, Reason.__annotations__)
+    if output != "json":
+        report(*{str(said): said for one in hosts for said in one.diagnostics}.values())
+    exit_if_stale(hosts[0].as_of, hosts[0].expires, as_of)
 
 
-def _show(found: object, output: str, ticket: Iterator[str], rows: Sequence[Row], kind: type) -> None:
+def _show(found: object, output: str, ticket: Iterable[str], rows: Sequence[Row], columns: Iterable[str]) -> None:
     if output == "table":
         show_text(ticket)
     else:
-        show(output, rows, dict.fromkeys(kind.__annotations__, ""), document=as_document(found))
+        show(output, rows, dict.fromkeys(columns, ""), document=as_document(found))
 
 
 def _ticket(found: "Explanation") -> Iterator[str]:

@@ -12,7 +12,7 @@ _IN_A_TABLE = 20
 
 @click.command("gpus")
 @present_option
-@click.option("--host", help="Only the cards that are in this host.")
+@click.option("--host", help="Only the cards that are in this host, or host list.")
 @click.option(
     "--limit", type=click.IntRange(min=1), help=f"At most this many.  [default: {_IN_A_TABLE} in a table, else all]"
 )

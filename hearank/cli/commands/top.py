@@ -40,7 +40,7 @@ _FEWEST_DOMAINS = 10
     metavar="FIELD=VALUE",
     multiple=True,
     shell_complete=complete_condition,
-    help="Only hosts with this metadata. Repeat it for more values or fields.",
+    help="Only hosts with this metadata, or in host=LIST. Repeat it for more values or fields.",
 )
 @click.option("--pool", metavar="NAME", shell_complete=complete_pool, help="Only this pool from `fleet.pools`.")
 @click.option("--by", "level", metavar="LEVEL", help="Rank racks, switches or other domains, and not hosts.")
@@ -88,9 +88,7 @@ def command(
     settings = read_settings() if config_path() or pool else None
     conditions, store, changes = read_conditions(where), open_store(), changes or bool(since)
     risks = list_at(store, settings, as_of, horizon, daily=changes)
-    selection = select(
-        risks, percent or _USUAL_PERCENT, count, conditions, pool, settings.fleet.pools if settings else {}
-    )
+    selection = select(risks, percent or _USUAL_PERCENT, count, conditions, pool, settings)
     notes = [f"Only hosts that match: {selection.scope}. Ranks are in the whole fleet."] if selection.scope else []
 
     found: Domains | Top

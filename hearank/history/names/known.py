@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core import UnknownNameError
 from hearank.history.fleet import History
-from hearank.history.names.matching import all_aliases, find_host
+from hearank.history.names.matching import all_aliases, find_hosts, names_in
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,13 @@ class KnownHosts:
 
     def find(self, typed: str) -> str:
         """The name that hearank uses for a host, however it was typed."""
-        if typed in self.names:
-            return typed
+        return typed if typed in self.names else self._meant([typed])[0]
+
+    def find_all(self, typed: str) -> list[str]:
+        """The same for one name or a host list."""
+        return [typed] if typed in self.names else self._meant(names_in(typed, self.names.to_list(), self.aliases))
+
+    def _meant(self, names: list[str]) -> list[str]:
         if self.names.is_empty():
             raise UnknownNameError("The store knows of no host. Add some with `hearank import hosts FILE`.")
-        return find_host(typed, self.names.to_list(), self.aliases, f"No source names the host {typed!r}.")
+        return find_hosts(names, self.names.to_list(), self.aliases, "No source names the host")

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from hearank.core import UnknownNameError, did_you_mean
+from hearank.core import UnknownNameError, count_of, did_you_mean
 from hearank.domain.aliases import holds_aliases
+from hearank.domain.hostlist import expand_hostlist, is_hostlist
+from hearank.domain.pools import Selector
 from hearank.domain.spelling import identities, plain_name
 
 _WITH_PORT = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
@@ -104,8 +106,27 @@ def match_listed(names: Collection[str], hosts: pl.DataFrame, configured: Mappin
     return match_names(names, listed, configured if listed.issuperset(names) else all_aliases(configured, hosts))
 
 
-def find_host(typed: str, hosts: Collection[str], aliases: Mapping[str, str], complaint: str) -> str:
-    """The host that a user meant. Otherwise an error that begins with `complaint`."""
-    if (host := match_names([typed], hosts, aliases).get(typed)) is None:
-        raise UnknownNameError(f"{complaint}{did_you_mean(typed, sorted(hosts))}")
-    return host
+def names_in(typed: str, hosts: Collection[str], aliases: Mapping[str, str]) -> list[str]:
+    """Those of a host list, unless a host is called just that, as one with an IPv6 address may be."""
+    if not is_hostlist(typed) or match_names([typed], hosts, aliases):
+        return [typed]
+    return expand_hostlist(typed) or [typed]
+
+
+def find_hosts(names: Sequence[str], hosts: Collection[str], aliases: Mapping[str, str], complaint: str) -> list[str]:
+    """The hosts that a user meant, each once. If one is unknown, an error that begins with `complaint` and its name."""
+    meant = match_names(names, hosts, aliases)
+    if unknown := [name for name in names if name not in meant]:
+        others = f", nor {count_of(len(unknown) - 1, 'other')} of those named" if unknown[1:] else ""
+        raise UnknownNameError(f"{complaint} {unknown[0]!r}{others}.{did_you_mean(unknown[0], sorted(hosts))}")
+    return list(dict.fromkeys(meant[name] for name in names))
+
+
+def with_hosts_named(selector: Selector, hosts: pl.DataFrame, configured: Mapping[str, str]) -> Selector:
+    """The selector with these rows' own names for the host lists and aliases under its `host`."""
+    if "host" not in selector:
+        return selector
+    known, aliases = set(hosts["host"]), all_aliases(configured, hosts)
+    names = [name for typed in selector["host"] for name in names_in(typed, known, aliases)]
+    meant = match_names(names, known, aliases)
+    return {**selector, "host": [meant.get(name, name) for name in names]}
