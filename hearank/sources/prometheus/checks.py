@@ -11,8 +11,9 @@ from hearank.core import DAY, EARLIEST, HOUR, Diagnostic, Subject, count_of, for
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.settings.writing import assignment
-from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, Kind
+from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, ErrorMetric, Kind
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, Signal
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
@@ -93,8 +94,8 @@ def check_error_metrics(scope: Scope) -> Diagnostic:
     # New exporters publish the gauge only after an Xid, and old ones refuse a file that names the total.
     optional = [XID_GAUGE, *CRITERIA, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]
     missing = [metric for metric in ERROR_METRICS if metric not in optional and not scope.having(metric.names)]
-    renamed = scope.having(["DCGM_FI_DEV_GPU_TEMP_CELSIUS"])
-    off = [metric.names[-1 if renamed else 0] for metric in CRITERIA if not scope.having(metric.names)]
+    renamed = any(row.release == NEW for row in scope.rows(Signal.GPU_TEMP))
+    off = [_counter(metric, renamed) for metric in CRITERIA if not scope.having(metric.names)]
     wish = f" `hearank actions` would also use, from GPUs that have them: {', '.join(off)}." if off else ""
     if not missing:
         message = f"{scope.server.url} has every error metric that the ranking needs.{wish}"
@@ -102,11 +103,18 @@ def check_error_metrics(scope: Scope) -> Diagnostic:
     lines = []
     for metric in missing:
         kind = "gauge" if metric.kind in (Kind.WINDOWED, Kind.STATUS) or "failure" in metric.signal else "counter"
-        lines.append(f"{metric.names[-1 if renamed else 0]}, {kind}, {metric.about}.")
+        lines.append(f"{_counter(metric, renamed)}, {kind}, {metric.about}.")
     repeats = "" if counts_xids else " A repeat of a GPU's last Xid is invisible until then."
     message = f"The exporters behind {scope.server.url} have {count_of(len(missing), 'error metric')} switched off."
     remedy = f"Add these lines to their counters file.{repeats}{wish}"
     return Diagnostic("error-metrics.off", "warning", _about(scope.server), message, remedy, tuple(lines))
+
+
+def _counter(metric: ErrorMetric, renamed: bool) -> str:
+    """As dcgm-exporter's counters file names it."""
+    return next(
+        row.name for row in DCGM.rows if row.name in metric.names and row.release in ("", NEW if renamed else OLD)
+    )
 
 
 def _site_series(scope: Scope, name: str, at: datetime) -> Diagnostic:

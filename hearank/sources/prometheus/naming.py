@@ -8,6 +8,7 @@ import polars as pl
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.client import Series, label_frame
+from hearank.sources.prometheus.exporters import DCGM, Exporter, Signal
 
 HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
 # Sites' own names for the machine. Unless `host_label` names one, they only take the place of a container or a pod.
@@ -20,11 +21,17 @@ NO_MACHINE = rf"{CONTAINER_ID}|{POD_NAME}|{_LOOPBACK}|(?i)exporter$|^dcgm$|\.doc
 
 
 class Naming:
-    def __init__(self, server: ServerSettings, indexed: Set[str], host_label: str | None) -> None:
+    def __init__(
+        self, server: ServerSettings, indexed: Set[str], host_label: str | None, exporters: Sequence[Exporter] = ()
+    ) -> None:
         """`indexed` are the names of the labels that the server says it has."""
         self._server, self._indexed = server, indexed
         self.host_labels = self.spelt([host_label] if host_label else HOST_LABELS)
         self.uuid_labels = self.spelt(UUID_LABELS)
+        # `Scope.identified` gives dcgm-exporter's labels to the series of an exporter that keeps its own apart.
+        labelled = [DCGM, *(one for one in exporters if all(row.signal is not Signal.IDENTITY for row in one.rows))]
+        self.slot_labels = list(dict.fromkeys(one.slot for one in labelled))
+        self.model_labels = self.spelt(one.model for one in labelled)
         own = [one for label in SITE_LABELS for one in self.indexed(label)]
         self._machine_labels = [] if host_label else sorted([*self.host_labels, *own], key=_is_address)
         self.naming_labels = list(dict.fromkeys([*self.host_labels, *self._machine_labels]))
@@ -45,7 +52,7 @@ class Naming:
 
     def by_gpu(self, *more: str) -> str:
         """Grouping that leaves out the labels of pods, jobs, MIG slices and replicas."""
-        return self.by_host(*UUID_LABELS, "gpu", *more)
+        return self.by_host(*UUID_LABELS, *self.slot_labels, *more)
 
     @cached_property
     def host(self) -> pl.Expr:
@@ -68,14 +75,14 @@ class Naming:
     def describe(self, series: Series, labels: Sequence[str]) -> pl.DataFrame:
         """One row a `series`, with `host`, `cluster`, `gpu` and `index`, and each label read as `label.NAME`."""
         cluster_label = self._server.cluster_label
-        wanted = [*self.naming_labels, *self.uuid_labels, "gpu", *filter(None, [cluster_label]), *labels]
+        wanted = [*self.naming_labels, *self.uuid_labels, *self.slot_labels, *filter(None, [cluster_label]), *labels]
         named = _read_labels(series, list(dict.fromkeys(wanted)))
         host, cluster = self.host, pl.lit(self._server.cluster or "")
         if cluster_label:
             cluster = pl.coalesce(f"label.{cluster_label}", cluster)
         if self._server.qualify_hosts:
             host = pl.when(cluster != "").then(pl.concat_str(cluster, pl.lit("/"), host)).otherwise(host)
-        index = pl.col("label.gpu").fill_null("")
+        index = pl.coalesce(f"label.{label}" for label in self.slot_labels).fill_null("")
         uuid = usual_uuid(pl.coalesce(f"label.{label}" for label in self.uuid_labels))
         named = named.with_columns(host=host, cluster=cluster, gpu=pl.coalesce(uuid, index), index=index)
         return named.with_columns(self._as_first_spelt(named[column]) for column in ("host", "cluster"))

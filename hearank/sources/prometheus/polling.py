@@ -42,8 +42,8 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
     with Client(server) as client:
         scope, roster = _remembered(client, poll)
         # An exporter publishes some metrics only from the first error on.
-        unseen = [name for one in metrics if scope and not scope.having(one.names) for name in one.names]
-        unseen += [name for name in HEARTBEATS if scope and not scope.having([name])]  # an upgrade renames them
+        unseen = [name for one in metrics if scope and not scope.having(one.names) for name in scope.lacking(one.names)]
+        unseen += scope.lacking(HEARTBEATS) if scope else []  # an upgrade renames them
         if not scope or has_samples(scope, start, end, unseen):
             scope, roster = Scope(client, (start - HOUR, end)), None
         if not scope.metrics:

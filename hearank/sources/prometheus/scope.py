@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -10,8 +12,9 @@ import polars as pl
 
 from hearank.core import HOUR, Span
 from hearank.sources.connection import TooLargeError
-from hearank.sources.prometheus.catalogue import HEARTBEATS, KNOWN_NAMES, XID_GAUGE, known_name
+from hearank.sources.prometheus.catalogue import HEARTBEATS, XID_GAUGE
 from hearank.sources.prometheus.client import Client, Series, point_frame
+from hearank.sources.prometheus.exporters import DCGM, Exporter, Row, Signal, exporters_among, is_known
 from hearank.sources.prometheus.liveness.catalogue import NODE_METRICS
 from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
 
@@ -26,6 +29,7 @@ _HALVINGS = [
     for digits in pair
 ]
 _HOURS_A_BATCH = 1000  # of one GPU's raw samples
+_IDENTITY_LASTS = timedelta(minutes=15)  # longer than any scrape interval
 _NAMES_A_BATCH = 100  # which keeps an address under the 8 KiB that proxies allow
 # Labels that tell one exporter from another. A `match` on these is meant for the GPUs' alone.
 _OF_AN_EXPORTER = {"job", "instance", "namespace", "service", "endpoint", "container", "pod", "app", "component"}
@@ -43,14 +47,15 @@ def ranged(function: str, metric: str, length: timedelta, before: timedelta = ti
 class Names(NamedTuple):
     """What a server's index holds."""
 
-    metrics: list[str]  # only those of the catalogue
+    metrics: list[str]  # only those of the table of exporters
     labels: list[str]
     beside: tuple[str, ...] = ()  # of node-exporter and kube-state-metrics
 
     @classmethod
     def of(cls, client: Client, span: Span) -> "Names":
         names = sorted(client.metric_names(span))
-        metrics, beside = list(filter(known_name, names)), {name.lower() for name in names}.intersection(NODE_METRICS)
+        metrics = list(filter(is_known, names)) if exporters_among(names) else []
+        beside = {name.lower() for name in names}.intersection(NODE_METRICS)
         return cls(metrics, client.label_names(span) if metrics else [], tuple(sorted(beside)))
 
 
@@ -59,17 +64,58 @@ class Scope:
         """`halvings` splits each query that has several rows for every host, to bound the size of one answer."""
         self.client, self.server, self.halvings = client, client.server, halvings
         self.names = names or Names.of(client, span)
-        # Each metric as the server spells it, and as the catalogue does.
-        self.metrics = {name: known for name in self.names.metrics if (known := known_name(name))}
+        self.exporters = exporters_among(self.names.metrics)
+        spellings = defaultdict(list)
+        for name in self.names.metrics:
+            spellings[name.lower()].append(name)
+        self._rows = [
+            (exporter, row, replace(row, name=spelt))
+            for exporter in self.exporters
+            for row in exporter.rows
+            for spelt in spellings.get(row.name.lower(), ())
+        ]
+        # Each metric's selector as the server spells it, and as the table does.
+        self.metrics = {spelt.selector: row.selector for _, row, spelt in self._rows}
+        self.exporter_of = {spelt.selector: exporter for exporter, _, spelt in self._rows}
         self._changes_case = any(spelt != known for spelt, known in self.metrics.items())
         self.labels = set(self.names.labels)
-        self.naming = Naming(self.server, self.labels, self.server.host_label)
+        self.naming = Naming(self.server, self.labels, self.server.host_label, self.exporters)
         self.host_labels, self.by_host, self.by_gpu = self.naming.host_labels, self.naming.by_host, self.naming.by_gpu
-        self.heartbeats = self.having([*HEARTBEATS, *XID_GAUGE.names] if self.having(HEARTBEATS) else KNOWN_NAMES)
+        self.by_card = self.by_gpu(*self.naming.model_labels)
+        self.by_model = f"({','.join(self.naming.model_labels)})"
+        self.heartbeats = [name for exporter in self.exporters for name in self._heartbeats(exporter)]
+
+    def _heartbeats(self, exporter: Exporter) -> list[str]:
+        def own(names: Iterable[str]) -> list[str]:
+            return [name for name in self.having(names) if self.exporter_of[name] is exporter]
+
+        return own([*HEARTBEATS, *XID_GAUGE.names] if own(HEARTBEATS) else dict.fromkeys(self.metrics.values()))
 
     def having(self, names: Iterable[str]) -> list[str]:
-        """Those of the catalogue's names that the server has, as it spells them."""
+        """Those of the table's selectors that the server has, as it spells them."""
         return [spelt for name in names for spelt, known in self.metrics.items() if known == name]
+
+    def lacking(self, names: Iterable[str]) -> list[str]:
+        """Those of the table's selectors that the server has not, though it has their exporter."""
+        possible = {row.selector for exporter in self.exporters for row in exporter.rows}
+        return [name for name in names if name in possible and not self.having([name])]
+
+    def rows(self, signal: Signal) -> list[Row]:
+        """The table's rows for a signal that the server has, as it spells them."""
+        return [spelt for _, row, spelt in self._rows if row.signal is signal]
+
+    def identified(self, metric: str, query: str, more: Sequence[str] = ()) -> str:
+        """A query of a metric, with each card's slot, model and `more` labels if its exporter keeps those apart."""
+        exporter = self.exporter_of[metric]
+        if not (info := [row.name for row in self.rows(Signal.IDENTITY) if self.exporter_of[row.name] is exporter]):
+            return query
+        cards, key = ranged("last", info[0], _IDENTITY_LASTS), self.by_host(*self.naming.uuid_labels)
+        for own, usual in ((exporter.slot, DCGM.slot), (exporter.model, DCGM.model)):
+            cards = f'label_replace({cards}, "{usual}", "$1", "{own}", "(.*)")'
+        taken = ",".join(label for label in (DCGM.slot, DCGM.model, *more) if label not in key[1:-1].split(","))
+        # A card has two such series for a while after its driver changes.
+        known = f"({query}) * on {key} group_left({taken}) topk by {key} (1, {cards})"
+        return f"({known} or on {key} ({query}))"
 
     def having_beside(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self.names.beside]
@@ -157,13 +203,19 @@ class Scope:
         if self._changes_case:
             match = {(self.naming.indexed(label) or [label])[0]: value for label, value in match.items()}
         always = [_matcher(label, "=", value) for label, value in match.items()]
-        return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
+        return _filled(query, [*always, *matchers])
 
     def beside(self, query: str, matchers: Sequence[str] = ()) -> str:
         """The same for other exporters' series, which need not have a label of `match`."""
         shared = {label: value for label, value in self.server.match.items() if label.lower() not in _OF_AN_EXPORTER}
         always = [_matcher(label, "=~", _literal(value) + "|") for label, value in shared.items()]
-        return query.replace(FILTER, "{" + ",".join([*always, *matchers]) + "}")
+        return _filled(query, [*always, *matchers])
+
+
+def _filled(query: str, matchers: Sequence[str]) -> str:
+    """A selector may bring matchers of its own."""
+    plain, added = "{" + ",".join(matchers) + "}", "".join(f",{one}" for one in matchers) + "}"
+    return added.join(part.replace(FILTER, plain) for part in query.split("}" + FILTER))
 
 
 def _matcher(label: str, operator: str, value: str) -> str:

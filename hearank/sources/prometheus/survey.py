@@ -9,15 +9,14 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, Diagnostic, SourceError, Span, format_time
 from hearank.settings.prometheus import PrometheusSettings
-from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, XID_GAUGE
 from hearank.sources.prometheus.checks import RACK, check_error_metrics, check_host_label, find_rack_label
 from hearank.sources.prometheus.client import Client, Series
+from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.naming import HOST_LABELS, NO_MACHINE, SITE_LABELS, Naming
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.windows import find_newest, find_oldest, has_samples
 
-_GENERATIONS = ("before 4.9.0", "4.9.0 or later", "1.x")  # in the order in which the catalogue gives a metric's names
 _SERIES_LOOKED_AT = 5000
 _MOST_REPAIRED = 0.1  # of the GPUs, within one hour
 _CLUSTER = "cluster"
@@ -61,10 +60,9 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
 
 
 def _generations(scope: Scope, at: datetime) -> Iterator[str]:
-    renamed = [XID_GAUGE.names, *(list(metric.scales) for metric in TELEMETRY_METRICS if len(metric.scales) > 1)]
-    for age, generation in enumerate(_GENERATIONS):
-        if has_samples(scope, at - HOUR, at, scope.having(names[age] for names in renamed if age < len(names))):
-            yield generation
+    for release in (OLD, NEW, OLDEST):
+        if has_samples(scope, at - HOUR, at, scope.having(row.selector for row in DCGM.rows if row.release == release)):
+            yield release
 
 
 def _choose_names(scope: Scope, series: Series, listed: Listed) -> tuple[str, dict[str, str | bool]]:

@@ -5,6 +5,7 @@ import polars as pl
 from hearank.core import HOUR, Span
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, TelemetryMetric
+from hearank.sources.prometheus.exporters import Signal
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # `square` is the mean of the squares, `kept` the share of readings that were plausible.
@@ -46,8 +47,11 @@ def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, uneven: 
     hours = _aggregate(scope, span, name, uneven)
     scale = metric.scales[scope.metrics[name]]
     busy = hours.filter(pl.col("max").is_between(0, 100, closed="right")).get_column("max")
-    if scope.metrics[name].endswith("_RATIO") and scale > 1 and 2 * (busy > 1).sum() > busy.len():
-        scale = 1  # DCGM 4.6 fills its new name for utilisation with a percentage
+    if (
+        any(row.may_be_percent for row in scope.rows(Signal(metric.name)) if row.selector == name)
+        and 2 * (busy > 1).sum() > busy.len()
+    ):
+        scale = 1
     highest = metric.highest / scale
     # One NaN makes the mean NaN, though it leaves the minimum and maximum alone.
     sound = ((pl.col("min") >= 0) & (pl.col("max") <= highest) & pl.col("mean").is_finite()).fill_null(False)

@@ -14,9 +14,10 @@ from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.connection import TooLargeError
 from hearank.sources.prometheus.cards import as_inventory_records
-from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE, known_name
+from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE
 from hearank.sources.prometheus.changes import read_changes
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.exporters import exporters_among
 from hearank.sources.prometheus.frozen import read_frozen
 from hearank.sources.prometheus.presence import as_coverage, as_gaps, as_sightings, read_presence
 from hearank.sources.prometheus.scope import Scope, ranged
@@ -50,7 +51,7 @@ def find_oldest(client: Client, span: Span) -> datetime | None:
     def has_metrics(start: datetime, end: datetime) -> bool:
         if undated.metrics:
             return has_samples(undated, start, end)
-        return any(map(known_name, client.metric_names((start, end))))
+        return bool(exporters_among(client.metric_names((start, end))))
 
     for start, end in cut_span(span, _LONGEST_LOOK):
         if has_metrics(start, end):
