@@ -21,6 +21,7 @@ class Domain(TypedDict):
     expected_failures: Annotated[float, "Of its hosts together, within the horizon."]
     mean_probability: Annotated[float | None, "Of its ranked hosts. It compares groups of different sizes."]
     silent: Annotated[int, "How many of its hosts are silent."]
+    slow: Annotated[int, "How many are slow."]
 
 
 def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
@@ -41,6 +42,7 @@ def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
             expected_failures=expected_failures(risk).sum(),
             mean_probability=risk.mean(),
             silent=has_status(Status.SILENT).sum(),
+            slow=has_status(Status.SLOW).sum(),
         )
         .sort(is_ranked, "expected_failures", "domain", descending=[True, True, False])
     )

@@ -13,6 +13,7 @@ from hearank.core.results import as_document
 Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 OF_A_CARD = "return", "replace"  # these take a card out
+SLOW_PARTS = "slow"  # the rule that asks to inspect a slow host, and what an answer to that is stored under
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class Action(Displayed):
     @property
     def subject(self) -> tuple[str, str]:
         """The host and the part that a mark is about. A card stays the same subject wherever it goes."""
+        if self.rule == SLOW_PARTS:  # one for the host, whichever of its parts are slow today
+            return self.host or "", SLOW_PARTS
         about_a_card = self.gpu and self.action in OF_A_CARD
         return "" if about_a_card else self.host or "", self.gpu or self.slot or ""
 

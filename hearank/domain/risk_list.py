@@ -35,6 +35,7 @@ LISTED_HOSTS = pl.Schema(
         "unobserved_source": pl.String(),  # the one that observed it last, if any ever did
         "probation_until": TIME,  # set only for a host that is back from a failure, and not yet trusted
         **STATUS_COLUMNS,
+        "speed": pl.Float64(),  # of its slowest card, as a share of its peers'; null unless one is known to be slow
     }
 )
 
@@ -247,6 +248,7 @@ class Host(TypedDict):
     status: Annotated[Status, "What state it is in, as of the list's time."]
     status_since: Annotated[str | None, As(datetime | None), "Null for a host that is up."]
     status_cause: Annotated[str | None, "In a few words. Null for a host that is up."]
+    speed: Annotated[float | None, "Of its slowest card, as a share of its peers'. Null unless one is slow."]
     metadata: Annotated[dict[str, str], "Its fields from the inventory and the topology, by name."]
 
 

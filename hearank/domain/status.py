@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.domain.records import TIME
 
-BEST, NEUTRAL, WORST = 10, 5, 0  # of the extenders' scores
+BEST, NEUTRAL, LOW, WORST = 10, 5, 1, 0  # of the extenders' scores
 WHILE_SIBLINGS_REPORT = " stopped reporting, while the others go on"
 
 
@@ -17,6 +17,7 @@ class Status(StrEnum):
 
     DOWN = "down"  # it has a standing fault, or an open ticket or drain, or it is cordoned or NotReady
     SILENT = "silent"  # it or a GPU stopped reporting while its peers go on. Its exporter alone may be at fault
+    SLOW = "slow"  # one of its cards or links is degraded
     UNOBSERVED = "unobserved"  # its source cannot be read
     UP = "up"
 
@@ -32,6 +33,7 @@ class Treatment(NamedTuple):
 TREATMENTS = {
     Status.DOWN: Treatment(ranked=False, trusted=False, barred=True, score=WORST, refused=True),
     Status.SILENT: Treatment(ranked=True, trusted=False, barred=True, score=WORST, refused=False),
+    Status.SLOW: Treatment(ranked=True, trusted=False, barred=True, score=LOW, refused=False),
     Status.UNOBSERVED: Treatment(ranked=True, trusted=False, barred=False, score=None, refused=False),
     Status.UP: Treatment(ranked=True, trusted=True, barred=False, score=None, refused=None),
 }

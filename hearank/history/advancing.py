@@ -14,6 +14,7 @@ from hearank.core import DAY, HOUR
 from hearank.domain.cards import logged_inventory_records, plain_name
 from hearank.domain.installations import names_a_card
 from hearank.domain.monitoring import SIGHTINGS
+from hearank.history.degradation import advance_slowdowns
 from hearank.history.deriving import (
     failures_among,
     hourly_telemetry,
@@ -55,6 +56,8 @@ def advance(saved: Saved[Header], store: Store, settings: Settings, as_of: datet
     history: History | None = replace(_restored(saved, store, settings, as_of), position=polled.position)
     if history and any(rows.height for rows in news):
         history = _with_news(history, news, saved, settings)
+    if history and polled.degradation.height:
+        history = _with_readings(history, polled.degradation, saved)
     if history is None:
         return None
     # The cached properties that no poll changes.
@@ -75,6 +78,7 @@ def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: dat
         **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},
         rules=settings.incidents,
         telemetry=hourly_telemetry(store, header.renames).filter(pl.col("time") <= as_of),
+        degradation=saved.scan("degradation"),
         read_until=header.read_until,
         unreadable=unreadable_sources(store, as_of),
         has_inventory=header.has_inventory,
@@ -128,6 +132,14 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         name: pl.concat([getattr(history, name).filter(~is_touched), rows]) for name, rows in lesser.items()
     }
     return replace(history, **incidents._asdict(), **spliced)
+
+
+def _with_readings(history: History, readings: pl.DataFrame, saved: Saved[Header]) -> History | None:
+    if (news := renamed(readings.filter(pl.col("time") <= history.as_of), saved.header.renames)).is_empty():
+        return history
+    if (spells := advance_slowdowns(history.slowdowns, history.degradation, news, saved.frame("cuts"))) is None:
+        return None
+    return replace(history, degradation=pl.concat([history.degradation, news.lazy()]), slowdowns=spells)
 
 
 def _with_absences(history: History, is_touched: pl.Expr, absences: pl.DataFrame) -> History | None:

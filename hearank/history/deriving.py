@@ -17,6 +17,7 @@ from hearank.domain.observation import OBSERVED, STATED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
+from hearank.history.degradation import derive_slowdowns
 from hearank.history.events.drains import IS_UNCOUNTED_DRAIN
 from hearank.history.events.pulled import observed_spans
 from hearank.history.evidence import Evidence, counted_xids, load_evidence
@@ -82,9 +83,11 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         topology=topology,
         shared_blame=known.shared_blame,
         simulated=journal.is_marked_simulated(store) or known.imports["simulated"].any(),
+        degradation=known.degradation.lazy(),
         position=position,
     )
-    return history.until(as_of), known
+    history = history.until(as_of)
+    return replace(history, slowdowns=derive_slowdowns(history)), known
 
 
 def watermarks(store: Store, as_of: datetime) -> dict[str, datetime]:

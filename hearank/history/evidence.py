@@ -28,7 +28,7 @@ from hearank.history.status.absences import derive_absences
 from hearank.history.status.handover import with_handovers
 from hearank.history.status.waves import judge_reboots
 from hearank.settings import Settings
-from hearank.store import Store, cards, corrections, evidence, monitoring, site_scores
+from hearank.store import Store, cards, corrections, degradation, evidence, monitoring, site_scores
 from hearank.store.attempts import read_killed
 from hearank.store.log_events import read_log_events
 
@@ -66,6 +66,7 @@ class Evidence:
     corrections: pl.DataFrame
     suspects: pl.DataFrame  # of having killed a job
     shared_blame: pl.DataFrame
+    degradation: pl.DataFrame
     renames: dict[str, str]
     known_names: pl.DataFrame  # as the hosts table and monitoring spell each `host`
     # What `events` were made from. The first is not cut at the time, and the second is every other event.
@@ -85,7 +86,8 @@ def load_evidence(
     corrected, scores = corrections.read_corrections(store), site_scores.read_site_scores(store)
     records, suspected = cards.read_inventory_records(store), suspects(read_killed(store))
     imports, sightings = evidence.list_imports(store).rename({"covers_host": "host"}), sighted.result()
-    dated = [listed, imported, corrected.select("start"), scores, records, sightings]
+    degraded = degradation.read_readings(store)
+    dated = [listed, imported, corrected.select("start"), scores, records, sightings, degraded.select("time")]
     begun = [imported["start"], suspected["end"]]
 
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
@@ -119,6 +121,7 @@ def load_evidence(
         corrections=corrected,
         suspects=suspected,
         shared_blame=shared,
+        degradation=renamed(degraded.filter(pl.col("time") <= as_of), renames),
         renames=renames,
         known_names=names,
         pulled=pulled,

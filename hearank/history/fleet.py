@@ -9,10 +9,13 @@ from typing import Any
 import polars as pl
 
 from hearank.domain.attempts import SHARED_BLAME
+from hearank.domain.degradation import READINGS
 from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import LULLS, OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
+from hearank.domain.slowdowns import SLOWDOWNS
+from hearank.history.degradation import derive_slowdowns
 from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.observation.file_record import FileRecord
@@ -85,6 +88,9 @@ class History:
     topology: tuple[str, ...] = ()
     # The `share` of a killed `job` that each `host` bears from `time` on, where nothing shows which of them failed.
     shared_blame: pl.DataFrame = field(default_factory=SHARED_BLAME.to_frame)
+    # The readings of degraded cards and links, in no particular order, and the spells that they make, oldest first.
+    degradation: pl.LazyFrame = field(default_factory=lambda: READINGS.to_frame().lazy())
+    slowdowns: pl.DataFrame = field(default_factory=SLOWDOWNS.to_frame)
     # The newest entry of the store's log when it was read. It holds all the evidence up to that.
     position: tuple[int, int] | None = None
     # Of which this is a part, if it has only some hosts.
@@ -170,7 +176,7 @@ class History:
                 reboots, warnings = judge_reboots(absences), warnings.filter(~(IS_REBOOT & pl.col("open")))
                 known = with_other_reboots(known, reboots, self.dismissed, self.rules)
             failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
-        return replace(
+        then = replace(
             self,
             as_of=min(as_of, self.as_of),
             service_intervals=service_intervals,
@@ -197,7 +203,9 @@ class History:
             absences=absences,
             reboots=reboots,
             unschedulable=unschedulable_until(self.unschedulable, as_of),
+            degradation=self.degradation.filter(pl.col("time") <= as_of),
         )
+        return replace(then, slowdowns=derive_slowdowns(then)) if as_of < self.as_of and self.slowdowns.height else then
 
 
 def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

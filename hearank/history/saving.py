@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.history.degradation import find_cuts
 from hearank.history.deriving import stated_spans, watermarks
 from hearank.history.events.policy import load_policy
 from hearank.history.evidence import NEVER, Evidence, counted_xids
@@ -77,6 +78,8 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         **{f"unfinished_{name}": rows for name, rows in unfinished._asdict().items()},
         "old_warnings": state.old_warnings.collect(),
         "observed": history.observed.filter("monitored"),
+        "degradation": known.degradation.sort("time"),  # it is searched for the newest
+        "cuts": find_cuts(history),
         "lulls": known.lulls,
         "stated": stated_spans(known.imports),
         "last_monitored": state.recent.last_monitored,

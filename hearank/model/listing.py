@@ -13,6 +13,7 @@ from hearank.history.observation.gaps import unobserved_hosts
 from hearank.history.state import FleetState
 from hearank.history.status.hosts import host_statuses
 from hearank.history.status.missing_gpus import with_usable_gpus
+from hearank.history.status.slow import host_speeds
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
@@ -42,7 +43,7 @@ def listed_hosts(
     order = hosts.select(pl.arg_sort_by(score, "key", descending=[True, False], nulls_last=True)).to_series()
     hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage")[order]
     hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
-    for more in (unobserved.result(), probation.result()):
+    for more in (unobserved.result(), probation.result(), host_speeds(history)):
         hosts = _beside(hosts, more)
     return hosts.select(*LISTED_HOSTS, *metadata_columns(hosts), *half_lives(hosts)).cast(LISTED_HOSTS)
 

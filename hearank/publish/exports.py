@@ -15,7 +15,7 @@ from hearank.domain.risk_list import RiskList, host_records
 from hearank.domain.troubles import find_troubles
 
 # The newest, so that none of the others moves.
-_LAST_COLUMNS = ("unobserved_source", "probation_until", "host_status", "status_since", "status_cause")
+_LAST_COLUMNS = ("unobserved_source", "probation_until", "host_status", "status_since", "status_cause", "speed")
 
 
 def export_list(risks: RiskList, directory: Path, percent: float, later: Sequence[datetime] = ()) -> None:

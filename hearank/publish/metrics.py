@@ -22,7 +22,7 @@ _ESCAPES = ["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]
 def list_metrics(risks: RiskList) -> bytes:
     """What holds for as long as the list is the newest."""
     ranked, unobserved = risks.ranked, risks.hosts.filter(has_status(Status.UNOBSERVED))
-    probation = ranked.filter(pl.col("probation_until").is_not_null())
+    probation, slow = ranked.drop_nulls("probation_until"), risks.hosts.drop_nulls("speed")
     statuses = dict(risks.hosts["status"].value_counts().iter_rows())
     counts = {"ranked": ranked.height} | {one.value: statuses.get(one, 0) for one in Status if one != Status.UP}
     about = {"model": risks.model, "horizon_days": str(risks.horizon_days), "simulated": str(risks.simulated).lower()}
@@ -47,6 +47,7 @@ def list_metrics(risks: RiskList) -> bytes:
             risks.down,
             one,
         ),
+        _by_row("host_speed", "Of its slowest card, as a share of its peers'.", slow, pl.col("speed")),
         _by_row("host_unobserved", "No source has observed the host lately.", unobserved, one),
         _by_row(
             "host_probation_until_timestamp_seconds",
@@ -88,7 +89,7 @@ def _status_metrics(risks: RiskList) -> Iterator[bytes]:
     broken = risks.hosts.filter(~has_status(Status.UP), ~has_status(Status.UNOBSERVED)).rename(
         {"status_cause": "cause"}
     )
-    about, since = "Since when the host has been down or silent.", pl.col("status_since").dt.epoch("s")
+    about, since = "Since when the host has been down, silent or slow.", pl.col("status_since").dt.epoch("s")
     yield _by_row("host_status_since_timestamp_seconds", about, broken, since, ("cause", "host", "status"))
 
     labels = "level", "name", "planned", "status"

@@ -45,6 +45,7 @@ def map_data(report: Report, top: int) -> list[dict[str, Any]]:
                             "hosts",
                             "down",
                             "silent",
+                            "slow",
                             "unobserved",
                             "state",
                             "top",

@@ -37,7 +37,7 @@ def test_hosts_that_tie_with_the_safe_ones_are_never_risky():
     assert (within(result), len(within(result, Tier.SAFE))) == (["h7"], 99)
 
 
-@pytest.mark.parametrize("status", ["silent", "unobserved"])
+@pytest.mark.parametrize("status", ["silent", "slow", "unobserved"])
 def test_a_host_that_is_not_up_is_unknown_unless_it_is_risky(status):
     risks = make_list(FLEET, down=["broken"], **{status: ["h1", "h100"]})
     result = tiering(risks)

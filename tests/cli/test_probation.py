@@ -129,7 +129,7 @@ def test_top_explain_and_place_agree_on_a_horizon(fleet, hearank):
     at = "--as-of", day(100.125).isoformat()
     assert "within 6 h" in hearank("top", "--horizon", "6h", *at).stdout
     columns = next(csv.reader(hearank("top", "--format", "csv", *at).stdout.splitlines()))
-    assert columns[-4:] == ["probation_until", "host_status", "status_since", "status_cause"]
+    assert columns[-5:] == ["probation_until", "host_status", "status_since", "status_cause", "speed"]
     assert not [name for name in (*columns, *first) if name.startswith("fading")]
     for wrong in ("0s", "11y"):
         assert "from 1m to 10y" in hearank("top", "--horizon", wrong, status=1).output

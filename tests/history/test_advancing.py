@@ -31,6 +31,7 @@ UNORDERED = (
     "absences",
     "missing_gpus",
     "unschedulable",
+    "degradation",
 )
 
 
@@ -75,7 +76,9 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
     polls += [site.flap, site.log_lines, site.kill_job, site.wait, *[site.half_an_outage, site.drain_or_resume] * 2]
     polls += [site.silence_or_return, site.wave, site.cordon_or_release, site.lose_or_regain_gpu] * 2
+    polls += [site.late_reading, *[site.slow_down_or_recover] * 3]
     others = [
+        site.repair,
         site.move_cards,
         site.import_ticket,
         site.undo_import,
@@ -83,7 +86,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
         site.undo_correction,
         site.forget_log,
     ]
-    steps = site.random.sample([*polls, *polls[:2], *polls[-3:], *others, site.move_cards, site.restore], 30)
+    steps = site.random.sample([*polls, *polls[:2], *polls[-7:-4], *others, site.move_cards, site.restore], 32)
     advanced = 0
     for happen in [site.xids, *steps]:
         site.now += MINUTE
@@ -115,6 +118,7 @@ def test_hosts_that_leave_a_log_and_return_are_advanced_as_they_are_rebuilt(tmp_
         "silence_or_return",
         "lose_or_regain_gpu",
         "cordon_or_release",
+        "slow_down_or_recover",
     ],
 )
 def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tmp_path, costly, news):

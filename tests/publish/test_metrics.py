@@ -32,4 +32,4 @@ def test_a_rack_is_one_series_and_what_was_done_on_purpose_is_marked_as_planned(
         ("host", "", "true", "down"): 1,
     }
     counts = {one.labels["state"]: one.value for one in samples["list_hosts"]}
-    assert counts == {"ranked": 79, "down": 1, "silent": 21, "unobserved": 0}
+    assert counts == {"ranked": 79, "down": 1, "silent": 21, "slow": 0, "unobserved": 0}

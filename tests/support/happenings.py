@@ -22,7 +22,7 @@ from hearank.store import Store, corrections, evidence, monitoring
 from hearank.store.directory import DATABASE
 from hearank.store.sources import add_log_source
 from hearank.tasks.training import train
-from tests.support import liveness
+from tests.support import liveness, slowness
 
 BEGAN, MINUTE = datetime(2025, 3, 1, tzinfo=UTC), timedelta(minutes=1)
 
@@ -155,6 +155,25 @@ class Site:
                 fault = self.lost[host] = Fault("xid", 79, "", host, self.cards[host][0], self.moment(MINUTE))
                 self.xid(host, fault.time, gpu=fault.gpu)
             monitoring.add_batch(self.store, "east", Batch((self.now, self.now), changes=as_changes([fault])))
+
+    def slow_down_or_recover(self, within=MINUTE):
+        """Two cards and a link, each found degraded or sound, or not judged."""
+        time, causes = self.moment(within), ["thermal", "thermal", "clock", None]
+        rows = [
+            slowness.reading(
+                host, time, self.random.choice(causes), speed=self.random.random(), gpu=self.cards[host][0]
+            )
+            for host in self.random.sample(HOSTS[:3], 2)
+        ]
+        slowness.poll(
+            self.store, [*rows, slowness.link_reading(HOSTS[0], time, self.random.choice(["link_rate", None]))]
+        )
+
+    def late_reading(self):
+        self.slow_down_or_recover(HOUR)
+
+    def repair(self):
+        corrections.add_correction(self.store, "repair", HOSTS[0], self.now, self.now, "a new fan")
 
     def kill_job(self):
         row = (

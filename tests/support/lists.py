@@ -11,11 +11,21 @@ from hearank.domain.risk_list import LISTED_HOSTS, RiskList
 
 
 def make_list(
-    probabilities, *, as_of=None, down=(), silent=(), unobserved=(), probation=(), metadata=None, notes=(), **header
+    probabilities,
+    *,
+    as_of=None,
+    down=(),
+    silent=(),
+    slow=(),
+    unobserved=(),
+    probation=(),
+    metadata=None,
+    notes=(),
+    **header,
 ):
     """`probabilities` maps hosts to risks, and `metadata` maps each field to a mapping from hosts to values.
 
-    The hosts that are `down` have no risk. Those that are `silent` or `unobserved` are among those that have one.
+    The hosts that are `down` have no risk. Those that are `silent`, `slow` or `unobserved` are among those with one.
     """
     as_of = as_of or now()
     order = sorted(probabilities, key=lambda host: (-probabilities[host], host))
@@ -25,6 +35,9 @@ def make_list(
     lost = {"unobserved_since": as_of - timedelta(hours=7), "unobserved_source": "east"}
     statuses = (
         dict.fromkeys(unobserved, _status("unobserved", lost["unobserved_since"], "no data from east") | lost)
+        | dict.fromkeys(
+            slow, _status("slow", as_of - timedelta(hours=1), "GPU 5 is held back by heat") | {"speed": 0.5}
+        )
         | dict.fromkeys(silent, _status("silent", as_of - timedelta(minutes=16), "no samples"))
         | dict.fromkeys(down, _status("down", as_of - timedelta(hours=3), "made up"))
     )

@@ -152,7 +152,7 @@ def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
         f"by {found.level}, as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
     meaning = f"Probability that a job filling the domain is stopped within {say_horizon(risks.horizon_days)}."
-    counts = ["hosts", "down", *(status for status in ("silent", "unobserved") if found.domains[status].sum())]
+    counts = ["hosts", "down", *(one for one in ("silent", "slow", "unobserved") if found.domains[one].sum())]
     columns = {"rank": "d", "domain": "", "probability": ".1%", **dict.fromkeys(counts, ","), "riskiest_host": ""}
     show(output, found.domains.to_dicts(), columns, title=title, notes=["", meaning, *notes])
 

@@ -15,6 +15,7 @@ from hearank.history.observation.gaps import silent_in_logs, silent_in_sightings
 from hearank.history.status.drains import open_drains, unschedulable_hosts
 from hearank.history.status.missing_gpus import lacking_hosts
 from hearank.history.status.silence import silent_hosts
+from hearank.history.status.slow import slow_hosts
 
 _HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
 _LONGEST_CAUSE = 80
@@ -62,6 +63,7 @@ _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.SILENT, _silent_in_sightings),
     (Status.DOWN, unschedulable_hosts),  # a fault or a silence says more, and often causes it
     (Status.SILENT, lacking_hosts),  # an old loss of one GPU must not hide that of the whole host
+    (Status.SLOW, slow_hosts),  # losing its source must not clear a host
     (Status.UNOBSERVED, _unobserved),
 )
 

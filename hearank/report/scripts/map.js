@@ -28,7 +28,7 @@ function drawMap() {
 
 function tileButton(map, tile) {
   const shade = tile.state ?? `shade-${SHADES.findIndex((end) => tile.failures / map.usual < end)}`;
-  const broken = ["down", "silent", "unobserved"].filter((status) => tile[status]).map((status) => `${number(tile[status])} ${status}`);
+  const broken = ["down", "silent", "slow", "unobserved"].filter((status) => tile[status]).map((status) => `${number(tile[status])} ${status}`);
   const counts = tile.state ? [] : [`#${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`].filter(Boolean);
   return html(
     "button",

@@ -3,6 +3,7 @@
 const STATUSES = {
   down: ["Down", "It has no rank until it is back."],
   silent: ["Silent", "It keeps its rank, but is out of the safe tier."],
+  slow: ["Slow", "It keeps its rank, but is out of the safe tier."],
   unobserved: ["Unobserved", "Its failures may be missing."],
 };
 const isIncident = ({ kind }) => ["Incident", "Crash", "Ticket"].includes(kind);

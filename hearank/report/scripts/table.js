@@ -9,7 +9,7 @@ const FILTERS = {
   pinned: pinOf,
   probation: (row) => row in data.probationUntil,
   broken: (row) => statusOf(row) !== "up",
-  ...Object.fromEntries(["down", "silent", "unobserved"].map((status) => [status, (row) => statusOf(row) === status])),
+  ...Object.fromEntries(["down", "silent", "slow", "unobserved"].map((status) => [status, (row) => statusOf(row) === status])),
 };
 const SORT_KEYS = {
   rank: (row) => data.rank[row],

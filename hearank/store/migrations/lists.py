@@ -12,7 +12,7 @@ from hearank.store.migrations.notes import upgrade_notes
 
 # Up to format 5, refreshed lists were named by their role. Each stood after any daily list of the same time.
 _ROLES = {f"current/{role}.parquet": 1001 + n for n, role in enumerate(("baseline", "trusted", "first-held", "list"))}
-_ADDED_COLUMNS = ("unobserved_source", "probation_until")
+_ADDED_COLUMNS = ("unobserved_source", "probation_until", "speed")
 
 
 def role_entries(files: list[str], others: list[Entry]) -> list[Entry]:
@@ -24,7 +24,8 @@ def role_entries(files: list[str], others: list[Entry]) -> list[Entry]:
 def upgrade_list(header: dict[str, Any], rows: pl.DataFrame) -> RiskList:
     lacking = [name for name in _ADDED_COLUMNS if name not in rows]
     rows = rows.with_columns(pl.lit(None, LISTED_HOSTS[name]).alias(name) for name in lacking)
-    rows = rows if "status" in rows else _with_status(rows)
+    if lacking:
+        rows = (rows if "status" in rows else _with_status(rows)).select(*LISTED_HOSTS, pl.exclude(LISTED_HOSTS))
     risks = RiskList.from_stored(upgrade_notes(header, Subject("list")), rows)
     return risks if "diagnostics" in header else risks.checked(risks.check, risks.warning)  # which gives it its code
 
@@ -34,9 +35,8 @@ def _with_status(rows: pl.DataFrame) -> pl.DataFrame:
     down, unobserved = pl.col("rank").is_null(), pl.col("unobserved_since").is_not_null()
     status = pl.when(down).then(pl.lit(Status.DOWN.value)).when(unobserved).then(pl.lit(Status.UNOBSERVED.value))
     cause = pl.when(down).then(pl.col("reason").str.strip_prefix("down: "))
-    rows = rows.with_columns(
+    return rows.with_columns(
         status=status.otherwise(pl.lit(Status.UP.value)),
         status_since=pl.when(down).then("down_since").otherwise("unobserved_since"),
         status_cause=cause.when(unobserved).then(unobserved_cause(pl.col("unobserved_source"))),
     )
-    return rows.select(*LISTED_HOSTS, pl.exclude(LISTED_HOSTS))

@@ -1,0 +1,102 @@
+"""A slowdown is one spell in which a card or a link was degraded. Here are its columns, and the words for it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
+
+import polars as pl
+
+from hearank.core import HOUR, format_duration
+from hearank.domain.degradation import Cause
+from hearank.domain.records import TIME
+
+SLOWDOWNS = pl.Schema(
+    {
+        **dict.fromkeys(("host", "slot", "gpu"), pl.String()),
+        **dict.fromkeys(("start", "end"), TIME),
+        "cause": pl.String(),
+        "speed": pl.Float64(),
+        "link": pl.String(),
+        "temperature": pl.Float64(),
+        "detail": pl.String(),
+        **dict.fromkeys(("found", "last_seen"), TIME),
+        "ended_by": pl.String(),
+        # What `speed` is the mean of, in whole numbers, so that adding readings in any portions gives the same.
+        **dict.fromkeys(("speeds", "thousandths"), pl.Int64()),
+    }
+)
+IS_OPEN = pl.col("end").is_null()
+
+
+class Slowdown(TypedDict):
+    host: Annotated[str, "Its name."]
+    slot: Annotated[str | None, "The GPU's index. Null for a link that is no card's."]
+    gpu: Annotated[str | None, "The card's UUID, or else its index."]
+    start: Annotated[datetime, "Of the first samples that showed it."]
+    end: Annotated[datetime | None, "Null while it lasts, which it does while the card idles."]
+    cause: Annotated[Cause, "Of several, the one that tells most."]
+    speed: Annotated[float | None, "Its estimated share of its peers', as a mean over the spell. Null if unknown."]
+    link: Annotated[str | None, "Such as `pcie`, `nvlink` or `mlx5_0/1`. Null for the card itself."]
+    temperature: Annotated[float | None, "The highest of its readings, in Celsius."]
+    detail: Annotated[str | None, "Such as `8 of 16 lanes`."]
+    found: Annotated[datetime, "When it had lasted long enough to count."]
+    last_seen: Annotated[datetime, "Its newest degraded reading."]
+    ended_by: Annotated[Literal["recovery", "swap", "repair", "retirement"] | None, "Null while it lasts."]
+
+
+class Wording(NamedTuple):
+    state: str  # follows the part's name
+    check: str  # what a technician does
+
+
+# The most telling first.
+WORDINGS = {
+    Cause.THERMAL: Wording("is held back by heat", "check its cooling: fans, airflow or coolant, and its heat sink"),
+    Cause.POWER: Wording(
+        "is held back by power", "check its power limit (`nvidia-smi -q -d POWER`), power cables and supplies"
+    ),
+    Cause.CLOCK: Wording(
+        "runs at a low clock",
+        "check for locked clocks or a power limit (`nvidia-smi -q -d CLOCK,POWER`), then reset it",
+    ),
+    Cause.PCIE_WIDTH: Wording("has too few lanes", "reseat the card, and check its riser and slot"),
+    Cause.PCIE_REPLAYS: Wording("keeps resending packets", "reseat the card, and check its riser and slot"),
+    Cause.LINK_FLAPS: Wording("keeps going down", "reseat or replace its cable or connector, and check the far end"),
+    Cause.LINK_RATE: Wording("runs at a low rate", "check its cable or connector, and the far end's rate"),
+    Cause.LINK_ERRORS: Wording("has errors", "clean, reseat or replace its cable or connector"),
+}
+_LINKS = {"pcie": "PCIe link", "nvlink": "NVLink"}
+_IDLE_AFTER = HOUR
+
+
+def say_part(spell: Mapping[str, Any]) -> str:
+    """Such as `GPU 5`, `GPU 5's PCIe link` or `link mlx5_0/1`."""
+    card = f"GPU {spell['slot']}" if spell["slot"] else spell["gpu"]
+    if not (link := spell["link"]):
+        return card or "a GPU"
+    return f"{card}'s {_LINKS.get(link, link)}" if card else f"link {link}"
+
+
+def say_state(spell: Mapping[str, Any]) -> str:
+    """It has no figures, so that it stays the same while the spell lasts."""
+    return f"{say_part(spell)} {WORDINGS[spell['cause']].state}"
+
+
+def say_figures(spell: Mapping[str, Any], as_of: datetime) -> str:
+    """Such as `44% slower than its peers for 3 days, at up to 92 C`."""
+    idle = not spell["end"] and as_of - spell["last_seen"] > _IDLE_AFTER
+    lasted = format_duration((spell["end"] or spell["last_seen"]) - spell["start"])
+    figures = [
+        f"{1 - speed:.0%} slower than its peers for {lasted}"
+        if (speed := spell["speed"] or 1) < 1
+        else f"for {lasted}",
+        spell["temperature"] and spell["cause"] == Cause.THERMAL and f"at up to {spell['temperature']:.0f} C",
+        spell["detail"],
+        idle and f"and not seen under load since {spell['last_seen']:%Y-%m-%d %H:%M}",
+    ]
+    return ", ".join(filter(None, figures))
+
+
+def worst_first(spells: pl.DataFrame) -> pl.DataFrame:
+    """Cards before links, and the slowest first."""
+    return spells.sort(pl.col("link").is_not_null(), "speed", "start", "host", "slot", "gpu", "link", nulls_last=True)
