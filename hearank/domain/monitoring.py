@@ -108,11 +108,14 @@ def empty_hours(span: Span) -> pl.DataFrame:
     return pl.DataFrame({"time": pl.datetime_range(first, last, HOUR, eager=True)}).with_columns(minutes=60).cast(GAPS)
 
 
-def merge_runs(runs: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Join runs of hours, from `first` to `last`, that have the same keys and touch or overlap."""
+def merge_runs(runs: pl.DataFrame, keys: Sequence[str], hour: timedelta | int = HOUR) -> pl.DataFrame:
+    """Join runs of hours, from `first` to `last`, that have the same keys and touch or overlap.
+
+    `hour` is 1 where hours are numbers, and not times.
+    """
     ordered = runs.select(*keys, "first", "last").sort(*keys, "first")
     reach = pl.col("last").cum_max().shift()
-    begins = (pl.col("first") > (reach.over(keys) if keys else reach) + HOUR).fill_null(True)
+    begins = (pl.col("first") > (reach.over(keys) if keys else reach) + hour).fill_null(True)
     return (
         ordered.group_by(run=begins.cum_sum(), maintain_order=True)
         .agg(pl.col(*keys, "first").first(), pl.max("last"))

@@ -71,14 +71,6 @@ def _followed(run: Run, later: Run) -> list[Run]:
     return [run, later] if is_late else [later._replace(first=run.first)]
 
 
-def as_host_hours(hours: pl.DataFrame) -> pl.DataFrame:
-    """`HOST_HOURS`, with a host's that touch or overlap made one."""
-    host, first, last = pl.col("host"), pl.col("first"), pl.col("last")
-    begins = (first > last.cum_max().shift().over(host) + 1).fill_null(True)
-    runs = hours.sort(host, first).group_by(run=begins.cum_sum(), maintain_order=True)
-    return runs.agg(host.first(), first.first(), last.max()).drop("run").cast(HOST_HOURS)
-
-
 def hour_number(time: datetime) -> int:
     return int(time.timestamp() // 3600)
 

@@ -9,7 +9,8 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core import Span
-from hearank.domain.pace import HOST_HOURS, Run, as_host_hours, folded, hour_number, hour_start
+from hearank.domain.monitoring import merge_runs
+from hearank.domain.pace import HOST_HOURS, Run, folded, hour_number, hour_start
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame
 
@@ -44,7 +45,7 @@ def add_hours(connection: sqlite3.Connection, source: str, hours: pl.DataFrame, 
         "INSERT INTO log_runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         ((source, host, *run, run.due if run is own[-1] else None) for host, own in revised.items() for run in own),
     )
-    together = as_host_hours(hours.with_columns(host=pl.lit(""))).select("first", "last").iter_rows()
+    together = merge_runs(hours, [], 1).iter_rows()
     spans = ((hour_start(first), min(hour_start(last + 1), until)) for first, last in together)
     return [(since, until) for since, until in spans if since < until]
 

@@ -7,7 +7,8 @@ from urllib.parse import quote
 import polars as pl
 
 from hearank.core import Span
-from hearank.domain.pace import HOST_HOURS, as_host_hours, hour_number
+from hearank.domain.monitoring import merge_runs
+from hearank.domain.pace import HOST_HOURS, hour_number
 from hearank.sources.loki.client import Client, any_of
 
 # Of one query. By default Loki gives 500 series at most, and a proxy takes a request line of 8 KiB.
@@ -31,7 +32,7 @@ def count_hosts(
             rows += client.hours_with(lines, label, *hours)
         selector = _with_matcher(selector, f'{label}=""')
     heard = pl.DataFrame([(host, hour, hour) for host, hour in rows], HOST_HOURS, orient="row")
-    return as_host_hours(heard.with_columns(pl.col("host").str.replace(PORT, "$1")))
+    return merge_runs(heard.with_columns(pl.col("host").str.replace(PORT, "$1")), ["host"], 1)
 
 
 def _with_matcher(selector: str, matcher: str) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 
 from hearank.core import DAY, HOUR, Span
 from hearank.domain.monitoring import merge_runs
-from hearank.domain.pace import HOST_HOURS, as_host_hours, hour_number
+from hearank.domain.pace import HOST_HOURS, hour_number
 from hearank.domain.records import EVENTS, TIME
 from hearank.sources.logs import LineFilter, Tally, read_dated
 from hearank.sources.logs.clock import with_starts
@@ -96,7 +96,7 @@ class Gatherer:
             came = hour_number(last_read)
             behind = hours.group_by("host").agg(last.max()).filter(last.is_between(came - _MOST_BEHIND, came - 2))
             hours = pl.concat([hours, behind.select("host", first=came, last=came).cast(HOST_HOURS)])
-        return as_host_hours(hours.with_columns(first.clip(earliest, latest), last.clip(earliest, latest)))
+        return merge_runs(hours.with_columns(first.clip(earliest, latest), last.clip(earliest, latest)), ["host"], 1)
 
     def _note_hosts(self) -> None:
         origins, texts = zip(*self._blocks, strict=True)
@@ -105,7 +105,7 @@ class Gatherer:
         if (heads := distinct_heads(blocks, list(self.line_filter.needles))).height:
             hour = pl.col("time").dt.epoch("s") // 3600
             dated = _with_times(heads.drop("host"), self.timezone).select(heads["host"], first=hour, last=hour)
-            self._host_hours.append(as_host_hours(dated.drop_nulls()))
+            self._host_hours.append(merge_runs(dated.drop_nulls().cast(HOST_HOURS), ["host"], 1))
 
 
 def _with_times(lines: pl.DataFrame, timezone: str) -> pl.DataFrame:
