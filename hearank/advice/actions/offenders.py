@@ -15,6 +15,7 @@ from hearank.features.index import Index
 from hearank.history.cards.ledger import host_sizes, with_stand_ins
 from hearank.history.diagnostics.caveats import repeated_outages
 from hearank.history.fleet import History
+from hearank.history.status.waves import CRASH
 from hearank.settings import Settings
 
 WINDOWS = timedelta(days=90), timedelta(days=365)
@@ -71,11 +72,12 @@ def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
     part = ["host", "card", "slot"]
     start = pl.col("start")
     began = pl.when((start.diff() >= DAY).fill_null(True)).then(start).forward_fill().over(part)
-    # One that goes on failing starts another episode each day.
+    # One that goes on failing starts another episode each day, and so does each crash, since a boot came between.
+    is_first = pl.struct(*part, "began", day=(start - pl.col("began")).dt.total_days()).is_first_distinct()
     episodes = (
         incidents.sort("start")
         .with_columns(began=began, newest=start.max().over(part))
-        .filter(pl.struct(*part, "began", day=(start - pl.col("began")).dt.total_days()).is_first_distinct())
+        .filter(is_first | (pl.col("category") == CRASH))
     )
     boards = history.swaps.filter("whole").filter(pl.struct("host", "time").is_duplicated() | pl.col("slot").is_null())
     renewed = episodes.join(boards.group_by("host").agg(pl.max("time")), on="host", how="left", maintain_order="left")

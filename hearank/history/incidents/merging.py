@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core import DAY, LATEST
 from hearank.domain.records import EVENTS, TIME
 from hearank.history.runs import latest_before
+from hearank.history.status.waves import CRASH
 
 # A literal datetime would start polars's threads on import, after which a process cannot safely fork.
 _NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
@@ -40,10 +41,19 @@ def mark_incidents(failures: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
     rest = [name for name in EVENTS if name not in ("host", "start", *_UNKNOWN_AT_START)]
     # No one knows when a forgotten ticket's repair really ended, so it takes in only the failures of its first day.
     reach = pl.when(pl.col("back_because").is_null()).then(OVER_AT).otherwise(OVER_AT.clip(None, pl.col("start") + DAY))
-    quiet_since = latest_before(reach)
-    return failures.sort("host", "start", PRECEDENCE, *rest, *_UNKNOWN_AT_START).with_columns(
-        opens_incident=(pl.col("start") - quiet_since > gap).fill_null(True), follows_up=False, flapping=False
+    quiet_for, opens, is_crash = (
+        pl.col("start") - latest_before(reach),
+        pl.col("opens_incident"),
+        pl.col("signal") == CRASH,
     )
+    marked = failures.sort("host", "start", PRECEDENCE, *rest, *_UNKNOWN_AT_START).with_columns(
+        opens_incident=(quiet_for > gap).fill_null(True), follows_up=False, flapping=False
+    )
+    if CRASH not in marked["signal"]:
+        return marked
+    # A host that crashes again had booted and was back at work, however soon it comes.
+    again = is_crash & ~pl.when(is_crash).then(opens.cum_sum()).is_first_distinct() & (quiet_for > timedelta(0))
+    return marked.with_columns(opens | again.fill_null(False))
 
 
 class Incident(TypedDict):
