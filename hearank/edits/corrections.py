@@ -64,19 +64,20 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
     failures = load_events(store, settings).filter(MAY_KEEP_DOWN | (pl.col("signal") == MISSING), host=host)
-    if (ended := failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT)).is_empty():
+    if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty():
         raise InputError(
             f"{host} has no open failure or drain at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
     number = add_correction(store, "repair", host, at, at, reason)
-    if (standing := ended.filter("open", IS_FOLLOWED, verdict="failure").sort("start")).height:
+    standing = load_events(store, settings).filter("open", IS_FOLLOWED, verdict="failure", host=host).sort("start")
+    if standing.height:
         warn(
             "repair.fault-stands",
             Subject("hosts", host),
-            f"When {host} was last read, its fault still stood: {standing['detail'][0]}. "
-            "This repair overrules the readings, so the host may get jobs even if they stay so.",
-            f"To have it down until they show it mended, run `hearank correct undo {number}`.",
+            f"{host} stays down, since its fault stood when it was last read: {standing['detail'][0]}.",
+            "That ends when the readings show it mended, or once the host has reported for a whole hour without the "
+            "card. If the card was pulled after that time, record the repair again with the real one.",
         )
     return number
 

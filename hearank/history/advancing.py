@@ -110,15 +110,17 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         return None
 
     pulled = _revised(before, news)
-    # Sightings are many, and serve only to date a change or to end a ticket.
-    needs_sightings = not pulled.changes["dated"].all() or filed["open"].any()
+    # Sightings are many, and serve only to date a change, to end a ticket or to confirm a repair.
+    corrections = saved.frame("corrections")
+    is_repaired = corrections.height and corrections.filter(is_touched, kind="repair").height
+    needs_sightings = not pulled.changes["dated"].all() or filed["open"].any() or is_repaired
     sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()
     judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
     if (revised := _with_absences(history, is_touched, absences)) is None:
         return None
     history = revised
     judged = with_reboots(judged, history.reboots.filter(is_touched), history.rules)
-    events = corrected_events(judged, saved.frame("corrections"), renames, as_of)
+    events = corrected_events(judged, corrections, sightings, renames, as_of)
     intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
     events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
     failures = failures_among(events)
@@ -150,7 +152,7 @@ def _with_absences(history: History, is_touched: pl.Expr, absences: pl.DataFrame
     both = pl.concat([former, absences]).filter(WENT_DOWN)
     if (changed := both.filter(both.is_unique())).is_empty():
         return replace(history, absences=spliced)
-    reboots = revise_reboots(history.reboots, spliced, changed.select(pl.min("start")).item())
+    reboots = revise_reboots(history.reboots, spliced, history.observed, changed.select(pl.min("start")).item())
     reaches_further = ~is_touched | (pl.col("kind") == BLACKOUT)
     if not reboots.filter(reaches_further).equals(history.reboots.filter(reaches_further)):
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from hearank.core import HOUR, LATEST, now
+from hearank.core import LATEST, now
 from hearank.domain.cards import logged_inventory_records
 from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.installations import RECORDED_SWAPS
@@ -20,7 +20,7 @@ from hearank.history.cards.swaps import derive_swaps
 from hearank.history.degradation import derive_slowdowns
 from hearank.history.events.drains import IS_UNCOUNTED_DRAIN
 from hearank.history.events.pulled import observed_spans
-from hearank.history.evidence import Evidence, counted_xids, load_evidence
+from hearank.history.evidence import Evidence, counted_xids, load_evidence, sighted_spans
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.incidents.merging import KNOWN_OVER_AT
@@ -44,8 +44,9 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     known = load_evidence(store, settings, as_of, xids=counted_xids(settings))
     installations, swaps = _cards(known, as_of)
     given_up, topologies = _given_up(read_until, settings), read_topologies(store)
+    dead = known.absences.filter(pl.col("planned").is_null(), ~pl.col("server").is_in(list(given_up)))
     intervals = derive_service_intervals(
-        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known)
+        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known), dead
     )
     intervals, topology = with_domains(intervals, topologies, settings.fleet)
     hourly = hourly_telemetry(store, known.renames)
@@ -55,7 +56,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     if not (has_inventory := not intervals.is_empty()):
         intervals = _without_inventory(failures, installations.join(known.inventory_records, on="host", how="semi"))
         intervals, topology = with_domains(intervals, topologies, settings.fleet)
-    seen = known.sightings.select("source", "host", since=pl.col("first") - HOUR, until="last", monitored=True)
+    seen = sighted_spans(known.sightings)
     corrections = known.corrections.rename({"start": "time"})
     known = replace(known, lulls=derive_lulls(store, settings, intervals, as_of))
     history = History(

@@ -108,9 +108,9 @@ def load_evidence(
     # First, so that dismissing an incident does not spread its blame. A host that went dark settles it, crash or not.
     dark = absences.filter(detail=GONE).select("host", "start", verdict=pl.lit("failure"))
     shared = share_blame(suspected, pl.concat([judged, dark], how="diagonal"))
-    judged = with_reboots(judged, reboots := judge_reboots(absences), settings.incidents)
+    judged = with_reboots(judged, reboots := judge_reboots(absences, sighted_spans(sightings)), settings.incidents)
     return Evidence(
-        events=corrected_events(judged, corrected, renames, as_of),
+        events=corrected_events(judged, corrected, sightings, renames, as_of),
         absences=absences,
         reboots=reboots,
         listed=listed,
@@ -150,10 +150,15 @@ def judged_events(
 
 
 def corrected_events(
-    judged: pl.DataFrame, corrected: pl.DataFrame, renames: Mapping[str, str], as_of: datetime
+    judged: pl.DataFrame, corrected: pl.DataFrame, sightings: pl.DataFrame, renames: Mapping[str, str], as_of: datetime
 ) -> pl.DataFrame:
-    events = without_settled(apply_corrections(judged, corrected, renames))
+    events = without_settled(apply_corrections(judged, corrected, sightings, renames))
     return events_until(events, as_of)  # a repair may lie after `as_of`, too
+
+
+def sighted_spans(sightings: pl.DataFrame) -> pl.DataFrame:
+    """As `OBSERVED`."""
+    return sightings.select("source", "host", since=pl.col("first") - HOUR, until="last", monitored=True)
 
 
 def counted_xids(settings: Settings) -> list[int]:

@@ -173,7 +173,8 @@ class History:
             known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
             known = known.with_columns(pl.when(~pl.col("open")).then("back_because"))
             if reboots.height:
-                reboots, warnings = judge_reboots(absences), warnings.filter(~(IS_REBOOT & pl.col("open")))
+                reboots = judge_reboots(absences, self.observed)
+                warnings = warnings.filter(~(IS_REBOOT & pl.col("open")))
                 known = with_other_reboots(known, reboots, self.dismissed, self.rules)
             failures, outages, unsettled = derive_incidents(known, inventory, self.rules)
         then = replace(

@@ -8,11 +8,12 @@ import polars as pl
 
 from hearank.core import HOUR, LATEST
 from hearank.domain.monitoring import LINEUP, merge_runs
-from hearank.domain.records import METADATA_PREFIX, as_service_intervals, metadata_columns
+from hearank.domain.records import METADATA_PREFIX, TIME, as_service_intervals, metadata_columns
 from hearank.history.runs import bridge, latest_before
 
 # A table often gives only the day of a repair, so a interval that it starts this near a new GPU is the same change.
 _SAME_CHANGE = timedelta(days=2)
+_TURNOVER, _LEAST_TURNOVER = 0.1, 3  # a share of a cluster's hosts, and a number of them
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 # Of a sighting. Places are counted where they are numbered, since the hour of a swap shows the old GPU and the new.
 _PLACES = pl.col("gpus").str.extract_all(r"[^ =]+=").list.n_unique()
@@ -38,11 +39,13 @@ def derive_service_intervals(
     retire_after: timedelta,
     given_up: Set[str] = frozenset(),
     presence: pl.DataFrame | None = None,
+    dead: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest.
 
     A interval ends when all of its host's cards are swapped. One card of several takes only its own record with it.
     `presence` says whether a `host` `stays` from `since` until `until`, however long it is silent. A no prevails.
+    `dead` are the `ABSENCES` that no one planned.
     """
     boards = swaps.filter("whole").select("host", "time").unique()
     if sightings.is_empty():
@@ -53,7 +56,8 @@ def derive_service_intervals(
         witnesses = heard.join(_witnesses(own, seen, given_up), on="source", how="semi")
         unlisted = _with_due(own.join(listed, on="host", how="anti"), presence, retire_after)
         runs.append(_with_retirement(unlisted, witnesses))
-    service_intervals = pl.concat([listed, _periods(pl.concat(runs), seen)], how="diagonal")
+    periods = _awaiting_the_dead(_periods(pl.concat(runs), seen), dead, retire_after)
+    service_intervals = pl.concat([listed, periods.drop("cluster")], how="diagonal")
     return as_service_intervals(_describe(_split(service_intervals, boards, listed), seen))
 
 
@@ -108,9 +112,44 @@ def _periods(runs: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     began = sightings.group_by("cluster").agg(began=pl.min("first"))
     return periods.join(began, on="cluster").select(
         "host",
+        "cluster",
         in_service_from=pl.when(pl.col("first") > pl.col("began") + HOUR).then("first"),
         in_service_until=pl.when(pl.col("retired") < LATEST).then("retired"),
     )
+
+
+def _awaiting_the_dead(periods: pl.DataFrame, dead: pl.DataFrame | None, retire_after: timedelta) -> pl.DataFrame:
+    """A host that just died is still its scheduler's, and must be avoided. So it stays until it is back, or until its
+    cluster turns out to be one whose names come and go."""
+    if dead is None or dead.is_empty() or not periods["in_service_until"].count():
+        return periods
+    lasted = (pl.col("known") <= _UNTIL) & (pl.col("end") > _UNTIL - HOUR).fill_null(True)
+    periods = periods.sort("host", _FROM).with_row_index().with_columns(back=_FROM.shift(-1).over("host"))
+    died = periods.join(dead, on="host").filter(lasted)["index"]
+    periods = periods.with_columns(died=pl.col("index").is_in(died.implode()), new=pl.col("host").is_first_distinct())
+    clusters = (own.with_columns(turned=_turned_over(own, retire_after)) for own in periods.partition_by("cluster"))
+    until = pl.when("died").then(pl.min_horizontal("back", pl.col("turned").clip(_UNTIL))).otherwise(_UNTIL)
+    return pl.concat(clusters).select("host", "cluster", _FROM, in_service_until=until)
+
+
+def _turned_over(periods: pl.DataFrame, retire_after: timedelta) -> pl.Series:
+    """For each of a cluster's periods: when, since about its host's death, many had died and as many names were new."""
+    began, ended = periods["in_service_from"], periods["in_service_until"]
+    size = began.null_count() + _count_by(began, ended) - _count_by(ended, ended)
+    many = (size.cast(pl.Int64) * _TURNOVER).ceil().cast(pl.Int64).clip(_LEAST_TURNOVER)
+
+    def reached(times: pl.Series, since: pl.Series) -> pl.Series:
+        nth = _count_by(times, since) + many - 1
+        return times.drop_nulls().sort().append(pl.Series([None], dtype=TIME)).gather(nth.clip(0, times.count()))
+
+    # A death shows in `ended` only `retire_after` later.
+    deaths = reached(ended.filter(periods["died"]), ended - retire_after)
+    births = reached(began.filter(periods["new"]), ended - 2 * retire_after)
+    return pl.select(pl.when(deaths >= births).then(deaths).when(deaths < births).then(births)).to_series()
+
+
+def _count_by(times: pl.Series, moments: pl.Series) -> pl.Series:
+    return times.drop_nulls().sort().search_sorted(moments, "right").cast(pl.Int64)
 
 
 def _split(service_intervals: pl.DataFrame, swaps: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:

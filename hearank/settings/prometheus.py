@@ -98,7 +98,7 @@ class PrometheusSettings(ServerSettings):
     retire_after: Duration = Field(
         timedelta(days=14),
         ge=timedelta(hours=2),
-        description="A host silent this long while others report leaves service, unless it runs or a table has it.",
+        description="A host that was taken away leaves service after this long a silence, unless a table has it.",
     )
     keep_telemetry: Duration = Field(
         timedelta(days=365), ge=timedelta(days=1), description="Telemetry this much older than the newest is deleted."

@@ -54,16 +54,16 @@ def poll(store, facts, server="east"):
 
 
 class Watched:
-    """A store of hosts in racks of 16, which some servers had all seen for 30 days by `NOON`."""
+    """A store of hosts in racks of 16, which some servers had all seen for some days by `NOON`."""
 
-    def __init__(self, path, hosts=32, servers=("east",), racks=True):
+    def __init__(self, path, hosts=32, servers=("east",), racks=True, days=30):
         self.store, self.hosts = Store.open(path / "store", create=True), [f"node-{n:04}" for n in range(hosts)]
         labels = [json.dumps({"rack": f"r{number // 16}"} if racks else {}) for number in range(hosts)]
         seen = pl.DataFrame({"host": self.hosts, "labels": labels}).with_columns(
-            cluster=pl.lit(""), gpus="0=GPU-" + pl.col("host"), first=NOON - 30 * DAY + HOUR, last=NOON
+            cluster=pl.lit(""), gpus="0=GPU-" + pl.col("host"), first=NOON - days * DAY + HOUR, last=NOON
         )
         for server in servers:
-            monitoring.add_batch(self.store, server, Batch((NOON - 30 * DAY, NOON), seen.select(list(SIGHTINGS))))
+            monitoring.add_batch(self.store, server, Batch((NOON - days * DAY, NOON), seen.select(list(SIGHTINGS))))
 
     def poll(self, *facts, server="east"):
         poll(self.store, [fact for some in facts for fact in some], server)

@@ -233,17 +233,35 @@ def test_a_repair_ends_a_loss_for_good_though_the_gpu_is_not_back_after_a_reboot
     assert spans(load_history(copy, SETTINGS, at(END)))["vanished"] == (ONSET, minute)
 
 
-@pytest.mark.parametrize(("host", "stands"), [("remap", True), ("thaws", False)])
-def test_a_repair_says_when_it_overrules_the_readings(copy, caplog, host, stands):
+@pytest.mark.parametrize(("host", "stands"), [("remap", True), ("vanished", False)])
+def test_a_repair_says_when_it_leaves_its_host_down(copy, caplog, host, stands):
     record_repair(copy, SETTINGS, host, at(300), "Mended")
     assert ("repair.fault-stands" in codes(caplog)) == stands
 
 
-def test_an_operators_word_stands_though_the_flag_stays_set(url, copy):
-    corrections.add_correction(copy, "repair", "remap", at(500), at(500), "The card is fenced off")
+def test_no_repair_ends_a_fault_that_monitoring_still_sees(copy):
+    for host in ("remap", "frozen", "thaws", "check-flaps", "deadlock-before", "dark-then-frozen"):
+        corrections.add_correction(copy, "repair", host, at(310), at(310), "A mistake")
+    history = load_history(copy, SETTINGS, at(END))
+    assert spans(history) == INCIDENTS
+    assert {"remap", "frozen", "dark-then-frozen"} <= set(down(load_history(copy, SETTINGS, at(311))))
+
+
+def test_a_repair_of_a_pulled_card_holds_once_its_host_is_back_without_it(copy):
+    reboot(copy, {"renumbered": (418, 420)})
+    corrections.add_correction(copy, "repair", "renumbered", at(410), at(410), "The card was pulled")
+    history = load_history(copy, SETTINGS, at(END))
+    assert spans(history)["renumbered"] == (ONSET, 410)
+    for minute, is_down in ((415, True), (470, True), (481, False)):
+        then = load_history(copy, SETTINGS, at(minute))
+        assert ("renumbered" in down(then)) == ("renumbered" in down(history.until(at(minute)))) == is_down
+
+
+def test_an_operators_word_stands_when_all_is_read_again(url, copy):
+    corrections.add_correction(copy, "repair", "vanished", at(500), at(500), "The card was pulled")
     corrections.add_correction(copy, "dismissal", "frozen", at(ONSET), at(ONSET), "A drill")
     ingest(copy, SETTINGS, url=url, start=at(END - 2 * HOUR), end=at(END), again=True)
-    expected = INCIDENTS | {"remap": (ONSET, 500)}
+    expected = INCIDENTS | {"vanished": (ONSET, 500)}
     del expected["frozen"]
     assert spans(load_history(copy, SETTINGS, at(END))) == expected
 

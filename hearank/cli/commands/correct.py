@@ -102,6 +102,8 @@ def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, 
 def repair(host: str, at: datetime | None, reason: str) -> None:
     """End a host's open failures, so that it is ranked again. They still count.
 
+    A fault that monitoring still sees stands until its readings show it mended.
+
     \b
     Example:
       hearank correct repair gpu-07 --reason 'Riser replaced'

@@ -6,19 +6,23 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from hearank.core import Span
+from hearank.core import HOUR, Span
+from hearank.domain.faults import IS_FOLLOWED, NOT_BACK
 from hearank.domain.pools import Selector, select_hosts
+from hearank.domain.records import TIME
 from hearank.history.events.drains import MAY_KEEP_DOWN
 from hearank.history.incidents.merging import KNOWN_OVER_AT, OVER_AT
 
 _SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copied from one may be this early
 
 
-def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: Mapping[str, str]) -> pl.DataFrame:
+def apply_corrections(
+    judged: pl.DataFrame, corrections: pl.DataFrame, sightings: pl.DataFrame, renames: Mapping[str, str]
+) -> pl.DataFrame:
     """Give dismissed failures the verdict `dismissed`, and end at a repair those that were still open then.
 
     Also add `ruling`, which is an operator's word on whether a failure was part of an outage.
-    Both frames must spell hosts alike. Like any other end, a repair is hidden from earlier times by `events_until`.
+    The frames must spell hosts alike. Like any other end, a repair is hidden from earlier times by `events_until`.
     """
     judged = judged.with_columns(ruling=pl.lit(None, pl.String))
     for ranged in corrections.filter(pl.col("host").is_null(), pl.col("action").is_null()).iter_rows(named=True):
@@ -32,24 +36,51 @@ def apply_corrections(judged: pl.DataFrame, corrections: pl.DataFrame, renames: 
         return judged
     numbered = judged.with_row_index()
     start, since, until = pl.col("start"), pl.col("since"), pl.col("until")
-    corrected = (
-        numbered.filter(MAY_KEEP_DOWN)
-        .join(corrections.select("host", "kind", since="start", until="end"), on="host")
-        .group_by("index")
-        .agg(
-            dismissed=start.is_between(since, until).filter(kind="dismissal", verdict="failure").any(),
-            repaired=since.filter(pl.col("kind") == "repair", start <= since, since < KNOWN_OVER_AT).min(),
-        )
+    corrected = numbered.filter(MAY_KEEP_DOWN).join(
+        corrections.select("host", "kind", since="start", until="end"), on="host"
     )
+    dismissed = corrected.filter(start.is_between(since, until), kind="dismissal", verdict="failure")["index"]
+    repairs = corrected.filter(start <= since, since < KNOWN_OVER_AT, kind="repair")
+    repairs = _confirmed(repairs, judged, sightings).sort("since").unique("index", keep="first")
     return (
-        numbered.join(corrected, on="index", how="left", maintain_order="left")
+        numbered.join(repairs.rename({"since": "repaired"}), on="index", how="left", maintain_order="left")
         .with_columns(
-            verdict=pl.when("dismissed").then(pl.lit("dismissed")).otherwise("verdict"),
+            verdict=pl.when(pl.col("index").is_in(dismissed.implode())).then(pl.lit("dismissed")).otherwise("verdict"),
             end=pl.coalesce("repaired", "end"),
-            end_known=pl.when(pl.col("repaired").is_null()).then("end_known"),
+            end_known=pl.when(pl.col("repaired").is_null()).then("end_known").otherwise("confirmed"),
             open=pl.col("open") & pl.col("repaired").is_null(),
         )
         .select(judged.columns)
+    )
+
+
+def _confirmed(repairs: pl.DataFrame, judged: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """The `index` and `since` of those that end their failure, and when that was `confirmed`, if only later.
+
+    Monitoring sees a fault end for as long as it sees the card. So a repair waits until the host has reported without
+    that card, and is void if the card went on reporting with its fault.
+    """
+    since, seen, first = pl.col("since"), pl.col("seen"), pl.col("first")
+    if not repairs.select(IS_FOLLOWED.any()).item():
+        return repairs.select("index", "since", confirmed=pl.lit(None, TIME))
+    handed_on = judged.filter(signal=NOT_BACK).select(pl.struct("host", "gpu", end_known="start")).to_series()
+    over = pl.when(~pl.struct("host", "gpu", "end_known").is_in(handed_on.implode()), ~pl.col("open"))
+    faults = repairs.filter(IS_FOLLOWED).select("index", "since", "host", "gpu", over=over.then(KNOWN_OVER_AT))
+    has_card = (pl.col("gpus") + " ").str.contains("=" + pl.col("gpu") + " ", literal=True).fill_null(True)
+    last_seen = pl.col("last").clip(upper_bound="over").filter(has_card, (first <= pl.col("over")).fill_null(True))
+    watched = (
+        faults.join(sightings, on="host")
+        .with_columns(seen=last_seen.max().over("index", "since"))
+        .drop_nulls("seen")
+        .group_by("index", "since", "seen")
+        .agg(left=pl.coalesce(first.filter(first > seen).min().clip(upper_bound=pl.first("over")), pl.first("over")))
+    )
+    # A sighting is dated by the end of its hour.
+    holds = seen.is_null() | ((seen < since + HOUR) & pl.col("left").is_not_null())
+    return (
+        repairs.join(watched, on=["index", "since"], how="left")
+        .filter(holds)
+        .select("index", "since", confirmed=pl.when(since < pl.col("left")).then("left"))
     )
 
 

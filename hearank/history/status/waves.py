@@ -27,8 +27,9 @@ _QUICK = timedelta(minutes=30)  # no planned reboot of a working host takes long
 _IN_TURN = 2 * HOUR
 _LEAST_IN_TURN, _LEAST_BATCHES = 4, 3
 _USUAL_DAYS = 14
-# A record's first days have too few before them, so they go by its first five too, as those come.
+# A record's first days have too few before them, so they go by the fleet's size, and by its first five as those come.
 _EARLY_DAYS, _FIRST_DAYS = 3, 5
+_CRASHES_A_HOST_DAY = 0.003
 # For this long after a host went down, its peers may still show what it was.
 _SETTLES_IN = _IN_TURN + _QUICK + HOUR
 
@@ -37,26 +38,28 @@ _HAS_REBOOTED = pl.col("rebooted").is_not_null()
 WENT_DOWN = pl.col("planned").is_null() & ~pl.col("mends") & (_HAS_REBOOTED | pl.col("detail").eq_missing(GONE))
 
 
-def revise_reboots(standing: pl.DataFrame, absences: pl.DataFrame, changed_from: datetime) -> pl.DataFrame:
+def revise_reboots(
+    standing: pl.DataFrame, absences: pl.DataFrame, observed: pl.DataFrame, changed_from: datetime
+) -> pl.DataFrame:
     """What `judge_reboots` gives, where only absences that started from some time on have changed."""
     is_revised = changed_from - DAY <= _START
     first = absences.select(_START.filter(WENT_DOWN).min()).item()
     if first is None or changed_from < first + (_FIRST_DAYS + 1) * DAY:
-        return judge_reboots(absences)
+        return judge_reboots(absences, observed)
     lately = absences.filter(changed_from - (_USUAL_DAYS + 3) * DAY <= _START)
-    return pl.concat([standing.filter(~is_revised), judge_reboots(lately, first).filter(is_revised)])
+    return pl.concat([standing.filter(~is_revised), judge_reboots(lately, observed, first).filter(is_revised)])
 
 
-def judge_reboots(absences: pl.DataFrame, first: datetime | None = None) -> pl.DataFrame:
+def judge_reboots(absences: pl.DataFrame, observed: pl.DataFrame, first: datetime | None = None) -> pl.DataFrame:
     """`REBOOTS`, in order of start. One has its `end` when both its GPUs and its new boot time have been seen.
 
-    `first` is when the first host went down, if that is not among the `absences`.
+    `observed` tells the fleet's size. `first` is when the first host went down, if that is not among the `absences`.
     """
     if (down := absences.filter(WENT_DOWN))["rebooted"].count() == 0:
         return REBOOTS.to_frame()
     first = first or down.select(_START.min()).item()
     down = _each_once(down).with_columns(quick=(_END - _START <= _QUICK).fill_null(False) & _BUSY)
-    down = down.with_columns(usual=_usual_a_day(down, first))
+    down = down.with_columns(usual=_usual_a_day(down, observed, first))
     back = down.with_columns(batch=_batches(down)).drop_nulls("end")
     # An idle host was one of them if it came back with them. Otherwise it happened to be powered down just then.
     with_the_busy = (_END - _END.filter(_BUSY).min().over("batch")).abs() <= _POWER_RETURNS
@@ -121,13 +124,22 @@ def _each_once(down: pl.DataFrame) -> pl.DataFrame:
     return down.sort("start", "host")
 
 
-def _usual_a_day(down: pl.DataFrame, first: datetime) -> pl.Series:
+def _usual_a_day(down: pl.DataFrame, observed: pl.DataFrame, first: datetime) -> pl.Series:
     """How many quick reboots the fleet has on most days, by the days before each row's. A wave moves no median."""
     days = (down["start"].dt.date() - first.date()).dt.total_days().to_numpy()
     counts = np.bincount(days, down["quick"].to_numpy(), _FIRST_DAYS)
     usual = pl.Series(counts).rolling_median(_USUAL_DAYS, min_samples=1).shift(fill_value=0).to_numpy(writable=True)
-    usual[:_EARLY_DAYS] = usual[:_EARLY_DAYS].clip(np.median(counts[:_FIRST_DAYS]))
+    if days[0] < _EARLY_DAYS:
+        by_size = _CRASHES_A_HOST_DAY * _hosts_known(observed, first)
+        usual[:_EARLY_DAYS] = usual[:_EARLY_DAYS].clip(max(by_size, float(np.median(counts[:_FIRST_DAYS]))))
     return pl.Series(usual[days])
+
+
+def _hosts_known(observed: pl.DataFrame, at: datetime) -> int:
+    """From the whole hours before a time, or else from the record's first."""
+    since = pl.col("since")
+    known = observed.lazy().filter("monitored").filter((since <= at - HOUR) | (since == since.min()))
+    return int(known.select(pl.n_unique("host")).collect().item())
 
 
 def _beyond_chance(rows: pl.DataFrame, window: timedelta, least: int) -> Floats:

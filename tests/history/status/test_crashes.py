@@ -1,7 +1,10 @@
 import pytest
 from polars.testing import assert_frame_equal
 
+from hearank.advice.actions.offenders import offender_actions
 from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, TAINT, TOGETHER
+from hearank.features.index import Index
+from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.status.hosts import host_statuses
 from hearank.history.status.waves import revise_reboots
@@ -23,6 +26,11 @@ def incidents(history, *columns):
     return merge_incidents(history.all_failures.sort("host", "start")).select(columns).rows()
 
 
+def to_inspect(history):
+    actions = offender_actions(Index.of(history), blamed_incidents(history, 1), SETTINGS)
+    return [one.host for one in actions if one.action == "inspect"]
+
+
 def test_a_host_that_crashed_hard_5_times_in_10_days_is_at_the_top(site):
     lemon, days = site.hosts[40], (-10, -7, -5, -3, -1)
     site.poll(*(reboot(lemon, day * DAY, day * DAY + 25) for day in days))
@@ -35,6 +43,39 @@ def test_a_host_that_crashed_hard_5_times_in_10_days_is_at_the_top(site):
     assert (first["host"], first["incidents"]) == (lemon, 5)
     assert first["probability"] > 2 * second["probability"]
     assert "crash" in first["reason"]
+
+
+def test_each_crash_of_a_loop_is_an_incident_and_the_work_between_is_no_downtime(site):
+    looping, once = site.hosts[40], site.hosts[3]
+    starts = [-300 + 40 * n for n in range(5)]
+    site.poll(*(reboot(looping, start, start + 6) for start in starts))
+    site.file(
+        {"host": once, "start": at(-100), "source": "log", "signal": "xid", "xid": 79},
+        {"host": looping, "start": at(starts[1] + 5), "source": "jobs", "signal": "job_killed"},
+    )
+    history = site.history(0)
+    assert incidents(history, "host", "start", "end")[:-1] == [(looping, at(one), at(one + 6)) for one in starts]
+    train(site.store, SETTINGS, at(0))
+    surveyor = Surveyor(site.store, SETTINGS)
+    listed = build_list(surveyor, surveyor.state_at(at(0))).hosts
+    assert listed.select("host", "incidents").row(0) == (looping, 5)
+    assert to_inspect(history) == [looping]
+
+
+def test_a_host_that_keeps_crashing_is_inspected_though_it_sets_its_racks_pace(tmp_path):
+    site = Watched(tmp_path, 64, days=6)
+    lemon, other = site.hosts[40], site.hosts[3]
+    site.poll(*(reboot(lemon, -n * 700 - 60, -n * 700 - 35) for n in range(5)), reboot(other, -900, -880))
+    assert to_inspect(site.history(0)) == [lemon]
+
+
+@pytest.mark.parametrize(("hosts", "crashes"), [(64, 0), (5000, 5)])
+def test_a_large_fleets_first_crashes_are_no_rolling_reboot(tmp_path, hosts, crashes):
+    site = Watched(tmp_path, hosts, racks=False, days=1)
+    site.poll(*(reboot(site.hosts[n], 20 * n, 20 * n + 8) for n in range(5)))
+    history = site.history(300)
+    assert history.failures.height == history.until(at(100)).failures.height == crashes
+    assert_frame_equal(revise_reboots(history.reboots, history.absences, history.observed, at(80)), history.reboots)
 
 
 def test_only_an_unannounced_reboot_of_a_busy_host_is_a_crash(site):
@@ -130,8 +171,8 @@ def test_a_fleet_that_crashes_often_is_not_taken_for_one_that_is_being_rebooted(
     for minutes in (-19 * DAY, -16 * DAY):
         assert_frame_equal(history.until(at(minutes)).reboots, site.history(minutes).reboots)
     early, later = site.history(-19 * DAY), site.history(-16 * DAY)
-    assert_frame_equal(revise_reboots(early.reboots, later.absences, at(-19 * DAY - 30)), later.reboots)
-    assert_frame_equal(revise_reboots(history.reboots, history.absences, at(-10)), history.reboots)
+    assert_frame_equal(revise_reboots(early.reboots, later.absences, later.observed, at(-19 * DAY - 30)), later.reboots)
+    assert_frame_equal(revise_reboots(history.reboots, history.absences, history.observed, at(-10)), history.reboots)
 
 
 def test_at_any_time_a_history_holds_what_was_known_then(site):
