@@ -149,7 +149,8 @@ def expected_unseen(
     """For each half-life, the faded count of events that each query's host probably had while it went unobserved.
 
     `seen` has the `key` and `time` of those on record, which give the fleet's pace, and may say when one ceased
-    to count, in `void_from`. Without this, a fleet that was not read last week would seem to have had a quiet one.
+    to count, in `void_from`, or give each a `weight`. Without this, a fleet that was not read last week would seem to
+    have had a quiet one.
     """
     had_joined = (
         index.service_intervals.value(pl.col("one"), index.service_intervals.row_before(KEY, pl.col("time"))) == 1
@@ -157,12 +158,14 @@ def expected_unseen(
     seen, service = seen.filter(had_joined), Service.of(index)
     days = seen["time"].to_numpy() / DAY_SECONDS
     void_from = seen["void_from"].fill_null(NEVER).to_numpy() if "void_from" in seen else np.full(len(days), NEVER)
+    weights = seen["weight"].to_numpy() if "weight" in seen else np.ones(len(days))
     unseen = {half_life: np.zeros(queries.height) for half_life in half_lives}
     for now, rows, service_intervals in by_survey(queries):
         exposure = service.exposure_at(now)
         if len(exposure.unobserved.stretch):
             host_days = exposure.observed_days(_PACE_HALF_LIFE_DAYS).sum() + _LEAST_HOST_DAYS
-            pace = _THINLY_SPREAD * exposure.faded(days[void_from > now], _PACE_HALF_LIFE_DAYS).sum() / host_days
+            faded = exposure.faded(days, _PACE_HALF_LIFE_DAYS) * weights
+            pace = _THINLY_SPREAD * faded[void_from > now].sum() / host_days
             for half_life, counts in unseen.items():
                 counts[rows] = pace * exposure.unobserved_days(half_life)[service_intervals]
     # Rounded, or the last trace of an old gap would order hosts that otherwise tie.

@@ -13,7 +13,9 @@ from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.record import Record
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
-from hearank.history.cards.blame import failure_charges
+from hearank.history.cards.blame import failure_charges, sign_charges
+from hearank.history.events.policy import load_policy
+from hearank.history.events.signs import weigh_signs
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
 from hearank.history.observation.gaps import Gaps, unwatched_failures
@@ -88,6 +90,14 @@ class Index:
         hour = pl.col("start").dt.truncate("1h")
         first = signs.sort("start", "gpu").filter(pl.struct(KEY, hour).is_first_distinct())
         return Timeline.of(first.select("row", KEY, time=seconds(pl.col("start"))), self.hosts.height)
+
+    @cached_property
+    def weighed_signs(self) -> Record:
+        """Its events have the columns of `SIGNS`."""
+        history = self.history
+        signs = weigh_signs(history.warnings, history.readings, load_policy(history.rules.policy))
+        events = self.keyed(signs.with_row_index("row").with_columns(time=seconds(pl.col("start")))).drop("host")
+        return self.record_of(Timeline.of(events, self.hosts.height), sign_charges(signs, history))
 
     def keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The rows of `frame` whose host is known, with its `key`."""

@@ -1,4 +1,4 @@
-"""Warning signs: events that are not failures but may come before one, such as remapped rows."""
+"""Warning signs, all counted alike, for drift, the `health` ranker and models from before signs had weights."""
 
 import polars as pl
 
@@ -12,11 +12,11 @@ HALF_LIVES = (4, 30)
 
 
 def signs(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    record = index.record_of(index.signs, sign_charges(index.history))
+    record = index.record_of(index.signs, sign_charges(index.history.warnings, index.history))
     timeline = record.timeline
     return queries.with_columns(row=timeline.row_before(record.version(KEY, NOW), NOW)).select(
         **{
-            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days) + _shared_blame(index, days)
+            f"count_{days}d": timeline.faded_total(pl.col("one"), pl.col("row"), NOW, days) + shared_blame(index, days)
             for days in HALF_LIVES
         }
     )
@@ -27,7 +27,7 @@ def unseen_signs(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
     return {f"count_{days}d": counts for days, counts in unseen.items()}
 
 
-def _shared_blame(index: Index, half_life: float) -> pl.Expr | float:
+def shared_blame(index: Index, half_life: float) -> pl.Expr | float:
     """A job that an unknown host killed is one sign, divided among its hosts."""
     if index.history.shared_blame.is_empty():
         return 0

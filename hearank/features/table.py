@@ -12,6 +12,7 @@ from hearank.features.decay import decay, unseen_decay
 from hearank.features.index import Index
 from hearank.features.metadata import metadata
 from hearank.features.recurrence import recurrence
+from hearank.features.sign_weights import sign_weights, unseen_weights
 from hearank.features.signs import signs, unseen_signs
 from hearank.features.site_score import site_score
 from hearank.features.spec import FeatureSpec
@@ -26,14 +27,15 @@ GROUPS: dict[str, Callable[[Index, pl.DataFrame, FeatureSpec], pl.DataFrame]] = 
     "decay": decay,
     "cohorts": cohorts,
     "signs": signs,
+    "sign_weights": sign_weights,
     "health": site_score,
     "telemetry": telemetry,
 }
 PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
-STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "signs")
+STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "sign_weights")
 # It takes the whole fleet to work these out, so they are as of the hour: some groups, and a part of some features.
 _SURVEYED_GROUPS = ("cohorts", "health", "telemetry")
-_UNSEEN = {"decay": unseen_decay, "signs": unseen_signs}
+_UNSEEN = {"decay": unseen_decay, "signs": unseen_signs, "sign_weights": unseen_weights}
 
 
 def add_features(

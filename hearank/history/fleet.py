@@ -145,7 +145,7 @@ class History:
 
     def of_hosts(self, is_wanted: pl.Expr) -> "History":
         """Some hosts' own record, without what was observed of them."""
-        kinds = "service_intervals", "failures", "outages", "warnings", "cards", "swaps", "shared_blame"
+        kinds = "service_intervals", "failures", "outages", "warnings", "readings", "cards", "swaps", "shared_blame"
         own: dict[str, Any] = dict(
             zip(kinds, pl.collect_all(getattr(self, name).lazy().filter(is_wanted) for name in kinds), strict=True)
         )

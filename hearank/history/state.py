@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from hearank.history.events.signs import ALIKE
 from hearank.history.fleet import History
 
 RECENT = timedelta(days=7)
@@ -17,7 +18,7 @@ class FleetState:
     # One noisy GPU gives warning signs by the million, so those from before `recent_from` stay packed.
     recent: History  # whole but for those, and with the failures of hosts that have news out of order
     old_warnings: pl.LazyFrame
-    old_signs: pl.LazyFrame  # the same for scoring, which goes by a host's first in each hour
+    old_signs: pl.LazyFrame  # the same for scoring, which goes by the first of those that are alike
     recent_from: datetime  # advancing changes nothing earlier
     origin: str | None = None  # equal for states that were advanced from one saved state. None if there is none
 
@@ -25,8 +26,7 @@ class FleetState:
     def of(cls, history: History) -> Self:
         is_old = pl.col("start") < (recent_from := history.as_of - RECENT)
         old, recent = (history.warnings.filter(part) for part in (is_old, ~is_old))
-        hour = pl.col("start").dt.truncate("1h")
-        is_needed = pl.struct("host", hour).is_first_distinct() | (hour >= history.as_of - _COUNTED_FOR)
+        is_needed = ALIKE.is_first_distinct() | (pl.col("start") >= history.as_of - _COUNTED_FOR)
         signs = old.lazy().sort("start", "gpu").filter(is_needed)
         return cls(replace(history, warnings=recent), old.lazy(), signs, recent_from)
 

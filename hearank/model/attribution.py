@@ -11,7 +11,7 @@ FIELD = "field."  # begins the name of a cause that is one of the host's cohorts
 # The features behind each cause, by how their names begin.
 _CAUSES = {
     "incidents": ("recurrence.", "composition.", "decay.", "cohorts.host", "cohorts.hardware"),
-    "signs": ("signs.",),
+    "signs": ("signs.", "sign_weights.events"),
     "neighbours": ("cohorts.neighbours",),
     "age": ("cohorts.installed", "metadata.age_days", "metadata.hardware_changes"),
     "health": ("health.",),
@@ -59,7 +59,7 @@ def _ordinary(name: str, fleet_rows: pl.DataFrame) -> pl.Expr:
         value = None
     elif name.startswith("recurrence.") and "days" in name:
         value = LONG_AGO_DAYS
-    elif name.startswith(("recurrence.", "composition.", "decay.", "signs.", "cohorts.")):
+    elif name.startswith(("recurrence.", "composition.", "decay.", "signs.", "sign_weights.", "cohorts.")):
         value = 0
     else:
         return pl.lit(column.median(), column.dtype).alias(name)

@@ -7,10 +7,13 @@ import polars as pl
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME, metadata_columns
 from hearank.features.index import INTERVAL, KEY, Index
+from hearank.features.signs import HALF_LIVES
+from hearank.features.timeline import fading
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.settings import Settings
 
 _MONTH = timedelta(days=30)
+_SIGNS_NAMED = 2
 
 
 def host_facts(index: Index, settings: Settings) -> pl.DataFrame:
@@ -48,11 +51,39 @@ def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
         )
         .collect()
     )
-    signs = history.warnings.filter(start >= lately).group_by("host").len("signs_30d")
     killed = history.shared_blame.filter(pl.col("time") >= lately).group_by("host").len("killed_30d")
-    for more in (incidents, _records_of_moves(index), signs, killed):
+    for more in (incidents, _records_of_moves(index), _heaviest_signs(index), killed):
         hosts = hosts.join(more, on="host", how="left")
-    return hosts.with_columns(pl.col("incidents", "incidents_30d", "signs_30d").fill_null(0))
+    return hosts.with_columns(pl.col("incidents", "incidents_30d").fill_null(0))
+
+
+def _heaviest_signs(index: Index) -> pl.DataFrame:
+    """For each `host`, the kinds of `signs` that weigh most in its record, each with its `size`.
+
+    That is what its cards' counters read, or else how many there were in 30 days.
+    """
+    now, record, size = int(index.history.as_of.timestamp()), index.weighed_signs, pl.col("size")
+    present = record.versions.lazy().filter(pl.col("begins") <= now, now < pl.col("ends"))
+    kind, age = ["host", "name", "plural", "code", "reading"], now - pl.col("time")
+    is_counter = pl.first("reading") == "counter"
+    return (
+        record.timeline.events.lazy()
+        .filter(one=1)
+        .join(present, on="key", maintain_order="left")
+        .group_by(*kind, "gpu")
+        .agg(
+            size=pl.when(is_counter).then(size.max()).otherwise(size.filter(age <= _MONTH.total_seconds()).sum()),
+            weight=(pl.col("weight") * sum(fading(age, days) for days in HALF_LIVES)).sum(),
+        )
+        .group_by(kind)
+        .agg(pl.sum("size"), pl.sum("weight").round(9))
+        .sort("weight", "name", "code", descending=[True, False, False])
+        .group_by(key="host")
+        .agg(signs=pl.struct(*kind[1:], "size").head(_SIGNS_NAMED))
+        .join(index.hosts.lazy(), on="key")
+        .drop("key")
+        .collect()
+    )
 
 
 def _records_of_moves(index: Index) -> pl.DataFrame:

@@ -14,6 +14,7 @@ NOTHING_STANDS_OUT = "nothing stands out"
 FAR_DOWN = "far down the list"
 NOTABLE_FACTOR = 1.1
 _SHORT_REASON_CAUSES = 2
+_LATELY = " in 30 days"
 _QUIRK = "a quirk of the model, since it has had no incident"
 
 
@@ -30,7 +31,8 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     cohort = [pl.when(cause=FIELD + name.removeprefix(METADATA_PREFIX)).then(name) for name in metadata_columns(facts)]
     moved = pl.when(pl.col("counted").is_not_null())
     needed = rows.with_columns(last_failure=moved.then("last_counted").otherwise("last_failure")).select(
-        *("cause", "factor", "ratio", "signs_30d", "gaps_30d", "killed_30d", "brought"),
+        *("cause", "factor", "ratio", "gaps_30d", "killed_30d", "brought"),
+        signs=pl.when(cause="signs").then("signs"),
         incidents=pl.coalesce("counted", "incidents"),
         incidents_30d=pl.coalesce("counted_30d", "incidents_30d"),
         last_category=moved.then("last_counted_category").otherwise("last_category"),
@@ -92,14 +94,24 @@ def _phrase(host: Mapping[str, Any]) -> str:
 
 
 def _signs(host: Mapping[str, Any]) -> str:
-    signs, killed = host["signs_30d"], host["killed_30d"]
-    told = [count_of(signs, "warning sign")] if signs else []
-    told += [f"part of {count_of(killed, 'job')} that an unknown host killed"] if killed else []
+    signs, killed = host["signs"] or [], host["killed_30d"]
+    told = [_sign(**sign) for sign in signs if sign["size"] or sign["reading"]]
+    told += [f"part of {count_of(killed, 'job')} that an unknown host killed{_LATELY}"] if killed else []
     if told:
-        return f"{' and '.join(told)} in 30 days"
+        shared = _LATELY if all(one.endswith(_LATELY) for one in told) else ""
+        return " and ".join(one.removesuffix(shared) for one in told) + shared
     if host["gaps_30d"]:
-        return "unobserved lately, so it may have had warning signs"
-    return "warning signs or gaps in monitoring over 30 days ago"
+        return "unobserved lately, so it may have had errors unseen"
+    return _sign(**signs[0]) if signs else "a killed job or a gap in monitoring over 30 days ago"
+
+
+def _sign(name: str, plural: str | None, code: str | None, reading: str | None, size: int) -> str:
+    if reading:
+        return name if reading == "flag" else count_of(size, name, plural)
+    coded = f" ({code})" if code else ""
+    if size:
+        return f"{count_of(size, name, plural)}{coded}{_LATELY}"
+    return f"{plural or name + 's'}{coded} over 30 days ago"
 
 
 def _incidents(host: Mapping[str, Any]) -> str:

@@ -104,6 +104,7 @@ def past_digest(state: FleetState, at: datetime) -> list[int]:
         .select("host", "start", end, "source", "signal", "category", "gpu")
         .collect(),
         history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
+        history.readings.filter(_START.is_between(state.recent_from, at, "left")).select("host", "start", "gpu"),
         spans.with_columns(pl.col("until").clip(upper_bound=at)),
         lulls_until(history.lulls, at),
         history.absences.filter(pl.col("end").is_between(state.recent_from, at)).select("host", "start", "end"),
@@ -156,7 +157,7 @@ def _lively_hosts(history: History, since: datetime) -> pl.Series:
             history.failures["host"].filter(
                 history.failures.select(pl.coalesce("end", "start") >= since - _LIVELY).to_series()
             ),
-            history.warnings.filter(since <= _START)["host"],
+            *(signs["host"].filter(signs["start"] >= since) for signs in (history.warnings, history.readings)),
             history.shared_blame.filter(pl.col("time") >= since)["host"],
         ]
     )

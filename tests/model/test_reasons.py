@@ -11,7 +11,8 @@ from hearank.model.reasons import say_effect, short_reasons, worded
 from tests.support.fleets import day
 
 CLEAN = {
-    **dict.fromkeys(("incidents", "incidents_30d", "signs_30d"), pl.lit(0)),
+    **dict.fromkeys(("incidents", "incidents_30d"), pl.lit(0)),
+    "signs": pl.lit(None),
     **dict.fromkeys(("gaps_30d", "killed_30d", "brought", "counted", "counted_30d"), pl.lit(None, pl.Int64)),
     **dict.fromkeys(("last_failure", "last_counted", "in_service_from"), pl.when(False).then(day(0))),
     **dict.fromkeys(("last_category", "last_counted_category"), pl.lit(None, pl.String)),

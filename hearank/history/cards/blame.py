@@ -84,9 +84,9 @@ def brought_failures(history: History, since: datetime) -> pl.DataFrame:
     return brought.select("host", start=failures["start"].gather(brought["row"]), end="since").filter(since < _START)
 
 
-def sign_charges(history: History) -> pl.DataFrame:
-    """The same for the rows of `warnings`."""
-    signs = _where_cards_left(history.warnings.with_row_index("row"), history)
+def sign_charges(signs: pl.DataFrame, history: History) -> pl.DataFrame:
+    """The same for warning signs, whose `row` is their position."""
+    signs = _where_cards_left(signs.with_row_index("row"), history)
     if signs.is_empty():
         return CHARGES.to_frame()
     named = named_cards(signs.select("row", "host", "start", "category", "gpu"), history)

@@ -1,15 +1,16 @@
-"""Which events are failures. The rules are `policy.toml`, `messages.toml`, `reasons.py`, and a site's over them."""
+"""Which events are failures. The rules are the TOML files here, `reasons.py`, and a site's over them."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import polars as pl
 from pydantic import BeforeValidator, Field
 
 from hearank.core import SettingsError, did_you_mean
 from hearank.domain.line_filter import ERRORS_PACE, OTHERS_PACE, SIGNS_PACE, LineFilter, Sought
+from hearank.domain.monitoring import SITE_SIGNAL
 from hearank.history.events.health import BY_XID, apply_health_codes, plain_code
 from hearank.history.events.reasons import NOT_FAILURES, ReasonRule, judge_reasons
 from hearank.history.events.wording import apply_wording
@@ -21,8 +22,10 @@ BUILT_IN = Path(__file__).with_name("policy.toml")
 _UNKNOWN = "unknown"
 _RESERVED = ("slurm_reserved", "slurm_maintenance")
 _WITH_REASONS = ("slurm_reason", "node_condition", *_RESERVED)  # the signals that are judged by their `detail`
+_OWN = ("xid", "message", "reported")  # the signals that are not judged by `signals`
 _PACES = {"warning": SIGNS_PACE} | dict.fromkeys(["application", "ignored", _UNKNOWN], OTHERS_PACE)
 Code = Annotated[int, Field(ge=0, lt=10**9)]
+_Name = Annotated[str, Field(min_length=1, max_length=80)]
 
 
 class MessageRule(Section):
@@ -37,6 +40,17 @@ class MessageRule(Section):
     keep: bool = True
 
 
+class SignKind(Section):
+    signals: tuple[str, ...] = ()
+    xids: tuple[Code, ...] = ()
+    pattern: Pattern = ""
+    name: _Name | None = None
+    plural: _Name | None = None
+    reading: Literal["counter", "flag"] | None = None
+    weight: float = Field(1, ge=0, le=1000)
+    most: float = Field(64, ge=0, le=1000)
+
+
 class Policy(Section):
     categories: tuple[str, ...] = ()
     only_if_fatal: tuple[Code, ...] = ()
@@ -46,6 +60,7 @@ class Policy(Section):
     health_codes: dict[str, str] = Field({})
     slurm_reasons: tuple[ReasonRule, ...] = ()
     messages: tuple[MessageRule, ...] = ()
+    signs: dict[str, SignKind] = Field({})
 
     @property
     def line_filter(self) -> LineFilter:
@@ -57,8 +72,8 @@ class Policy(Section):
 
 @cache
 def _built_in() -> Policy:
-    messages = load_toml(BUILT_IN.with_name("messages.toml"), Policy).messages
-    return load_toml(BUILT_IN, Policy).with_values(messages=messages)
+    messages, signs = (load_toml(BUILT_IN.with_stem(name), Policy) for name in ("messages", "signs"))
+    return load_toml(BUILT_IN, Policy).with_values(messages=messages.messages, signs=signs.signs)
 
 
 def load_policy(override: Path | None = None) -> Policy:
@@ -75,8 +90,18 @@ def load_policy(override: Path | None = None) -> Policy:
             "signals": base.signals | site.signals,
             "health_codes": base.health_codes | {plain_code(code): to for code, to in site.health_codes.items()},
             "messages": site.messages + tuple(rule for rule in base.messages if rule.of_xid not in site.xids),
+            "signs": _merged_signs(site.signs, base.signs),
         }
     )
+
+
+def _merged_signs(site: Mapping[str, SignKind], base: Mapping[str, SignKind]) -> dict[str, SignKind]:
+    """A site's new kinds come first. Of a built-in kind, it changes only the keys that it sets."""
+    changed = {
+        name: kind.with_values(**site[name].model_dump(exclude_unset=True)) if name in site else kind
+        for name, kind in base.items()
+    }
+    return {name: kind for name, kind in site.items() if name not in base} | changed
 
 
 def judge_events(
@@ -172,7 +197,14 @@ def _continue_outages(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check(site: Policy, base: Policy, path: Path) -> None:
-    for signal in site.signals:
+    for name, kind in site.signs.items():
+        if name not in base.signs and not (kind.signals or kind.xids):
+            raise SettingsError(
+                f"{path}: there is no kind of sign '{name}'.{did_you_mean(name, base.signs)} "
+                "A new one needs `signals` or `xids`."
+            )
+    of_signs = (signal for kind in site.signs.values() for signal in kind.signals)
+    for signal in (*site.signals, *(one for one in of_signs if not one.startswith(SITE_SIGNAL) and one not in _OWN)):
         if signal not in base.signals:
             raise SettingsError(f"{path}: unknown signal '{signal}'. The signals are: {', '.join(base.signals)}.")
     may_defer = [*(rule.outcome for rule in site.slurm_reasons), *site.health_codes.values()]

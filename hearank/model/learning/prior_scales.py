@@ -21,7 +21,7 @@ _PRIOR_SCALES: dict[tuple[str, ...], float] = {
 _DIRECTION: dict[tuple[str, ...], float] = {
     ("recurrence.days_since_failure",): -1,
     ("decay.last_", "recurrence.last_gap", "recurrence.mean_gap"): 0,
-    ("recurrence.", "composition.", "decay.", "cohorts.", "signs."): 1,
+    ("recurrence.", "composition.", "decay.", "cohorts.", "sign_weights."): 1,
 }
 
 

@@ -41,7 +41,7 @@ _SLOW = {
     "cohorts.installed": Prior(0, 0.2),
     "cohorts.field.": Prior(0, 0.15),
 }
-# The log of the failures that one fresh incident or sign adds to the next week. Each name ends in its half-life.
+# The log of the failures that a fresh incident or an ordinary sign adds to the next week. Names end in half-lives.
 _FADING = {
     name: Prior(float(np.log(weekly)), 1.0)
     for name, weekly in {
@@ -55,8 +55,8 @@ _FADING = {
         "decay.alone_16d": 0.02,
         "decay.episodes_16d": 0.02,
         "decay.episodes_120d": 0.001,
-        "signs.count_4d": 0.01,
-        "signs.count_30d": 0.003,
+        "sign_weights.events_4d": 0.01,
+        "sign_weights.events_30d": 0.003,
     }.items()
 }
 _TRAITS = {

@@ -19,6 +19,7 @@ from hearank.sources.prometheus.changes import read_changes
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.exporters import exporters_among
 from hearank.sources.prometheus.frozen import read_frozen
+from hearank.sources.prometheus.overheating import read_overheating
 from hearank.sources.prometheus.presence import as_coverage, as_gaps, as_sightings, read_presence
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import read_site_series
@@ -126,9 +127,10 @@ def read_window(window: Window) -> Batch:
         if server.telemetry and whole_hours[1] > start and not presence.is_empty():
             telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
         changes = read_changes(scope, window.span, begins_record=window.begins_record)
+        hourly = read_frozen(scope, whole_hours), read_overheating(scope, whole_hours)
         return Batch(
             span=window.span,
-            changes=pl.concat([changes, read_site_series(scope, window.span), read_frozen(scope, whole_hours)]),
+            changes=pl.concat([changes, read_site_series(scope, window.span), *hourly]),
             sightings=as_sightings(presence, server.metadata),
             inventory_records=as_inventory_records(presence),
             gaps=as_gaps(presence, whole_hours),

@@ -1,0 +1,166 @@
+"""Signs have names and weights, from the series or events that show them to the list."""
+
+import polars as pl
+import pytest
+
+from hearank.core import SettingsError
+from hearank.domain.records import as_events
+from hearank.features.index import Index
+from hearank.features.spec import FeatureSpec
+from hearank.features.table import add_features
+from hearank.history.events.policy import load_policy
+from hearank.history.events.signs import weigh_signs
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.evidence import add_import
+from hearank.tasks.ingest import ingest
+from hearank.tasks.ranking import rank
+from hearank.tasks.training import train
+from tests.support.fleets import day, fill, history_of, interval
+from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, prometheus
+
+UNCORRECTABLE, CORRECTABLE = (f"DCGM_FI_DEV_{kind}_REMAPPED_ROWS" for kind in ("UNCORRECTABLE", "CORRECTABLE"))
+END = 3 * DAY + 2 * HOUR
+
+
+def signs_fleet():
+    series = Series()
+
+    def counter(metric, host, readings):
+        for (start, value), end in zip(readings.items(), [*list(readings)[1:], END], strict=True):
+            series.add(metric, host, value, start, end, 10)
+
+    def overheats(host, start, end):
+        for code, level, *span in (
+            ("OK", 0, 0, start),
+            ("CLOCK_THROTTLE_THERMAL", 10, start, end),
+            ("OK", 0, end, END),
+        ):
+            labels = {"health_watch": "THERMAL", "health_error_code": f"DCGM_FR_{code}"}
+            series.add("DCGM_EXP_GPU_HEALTH_STATUS", host, level, *span, 10, **labels)
+
+    counter(UNCORRECTABLE, "seven", {0: 0, HOUR: 7})
+    counter(CORRECTABLE, "forty", {0: 0} | {END - (41 - count) * HOUR: count for count in range(1, 41)})
+    counter(UNCORRECTABLE, "born-so", {0: 5})
+    overheats("hot-days", HOUR, END - HOUR)
+    overheats("hot-minutes", END - HOUR - 10, END - HOUR)
+    for host in ("seven", "forty", "born-so", "hot-days", "hot-minutes", "sound"):
+        series.add(TEMP, host, [50, 51], 0, END, 10)
+    return series
+
+
+@pytest.fixture(scope="module")
+def monitored(tmp_path_factory):
+    """The list at a minute, by host."""
+    folder = tmp_path_factory.mktemp("signs")
+    store = Store.open(folder / "store", create=True)
+    with prometheus(folder, signs_fleet().write(folder / "series.om")) as url:
+        settings = Settings(prometheus={"url": url, "telemetry": False})
+        ingest(store, settings, start=at(0), end=at(END))
+    train(store, settings, at(HOUR))
+    return {minute: by_host(rank(store, settings, at(minute))) for minute in (HOUR, END)}
+
+
+def by_host(risks):
+    return {row["host"]: row for row in risks.hosts.to_dicts()}
+
+
+def test_seven_uncorrectable_remaps_at_once_outrank_forty_later_correctable_ones(monitored):
+    hosts = monitored[END]
+    assert hosts["seven"]["rank"] < hosts["forty"]["rank"] < hosts["sound"]["rank"]
+    assert hosts["seven"]["reason"] == "7 uncorrectable row remaps"
+    assert hosts["forty"]["reason"] == "40 correctable row remaps"
+
+
+def test_a_counter_that_stood_high_on_the_first_day_counts_from_then(monitored):
+    for hosts in monitored.values():
+        assert hosts["born-so"]["reason"] == "5 uncorrectable row remaps"
+        assert hosts["born-so"]["probability"] > 1.5 * hosts["sound"]["probability"]
+    assert monitored[HOUR]["born-so"]["rank"] == 1
+
+
+def test_days_of_overheating_outweigh_minutes(monitored):
+    hosts = monitored[END]
+    days, minutes = (hosts[host]["probability"] - hosts["sound"]["probability"] for host in ("hot-days", "hot-minutes"))
+    assert days > 3 * minutes > 0
+    assert hosts["hot-days"]["reason"] == "71 GPU-hours of overheating and 1 warning of overheating in 30 days"
+
+
+def event(host, when, signal="xid", **more):
+    return {"host": host, "start": day(when), "source": "log", "signal": signal} | more
+
+
+def reading(host, when, value, signal="row_remap_uncorrectable", gpu="GPU-one", **more):
+    return event(host, when, signal, source="prometheus", gpu=gpu, detail=f"Some counter: {value}", **more)
+
+
+def events(rows):
+    return as_events(pl.DataFrame([{"dated": True, "open": False} | row for row in rows], infer_schema_length=None))
+
+
+def test_reasons_name_the_heaviest_signs_and_a_site_can_name_and_weigh_its_own(store, tmp_path):
+    fill(store, [interval(host) for host in "abcde"])
+    rows = [
+        *(event("a", 99 + minute / 1440, xid=xid) for minute, xid in enumerate((94, 94, 109, 176))),
+        event("b", 99, "message", detail="mlx5_core 0000:1a:00.0: Port module event: Link down"),
+        *(event("c", 60 + hour / 24, xid=94) for hour in range(9)),
+        event("d", 99, xid=63),
+        event("e", 99, xid=160),
+    ]
+    add_import(store, "log", events=events(rows))
+    (path := tmp_path / "policy.toml").write_text(
+        '[signs.remap]\nweight = 0\n[signs.ours]\nxids = [160]\nname = "retired channel"\nweight = 50'
+    )
+    train(store, settings := Settings(incidents={"policy": path}), day(100))
+    assert dict(rank(store, settings, day(100)).hosts.select("host", "reason").rows()) == {
+        "e": "1 retired channel (Xid 160) in 30 days",
+        "a": "2 contained memory errors (Xid 94) and 1 error that asks for a reset (Xid 109) in 30 days",
+        "c": "contained memory errors (Xid 94) over 30 days ago",
+        "b": "1 network link error in 30 days",
+        "d": "nothing stands out",
+    }
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("[signs.remaps]\nweight = 2", "Did you mean 'remap'"),
+        ('[signs.ours]\nsignals = ["ecc"]', "unknown signal 'ecc'"),
+        ("[signs.remap]\nweight = -1", "weight"),
+    ],
+)
+def test_a_mistake_in_a_sites_signs_is_refused(tmp_path, entry, message):
+    (path := tmp_path / "policy.toml").write_text(entry)
+    with pytest.raises(SettingsError, match=message):
+        load_policy(path)
+
+
+@pytest.mark.parametrize(
+    ("rows", "weights"),
+    [
+        ([reading("a", 1, 2, dated=False), reading("a", 2, 3)], [16, 8]),
+        ([reading("a", 1, 2), reading("b", 9, 2, dated=False), reading("b", 10, 3)], [16, 8]),  # the card moved
+        ([reading("a", 1, 2, gpu="0"), reading("b", 2, 3, gpu="0")], [16, 24]),  # and these are two cards
+        ([reading("a", 1, 9, "ecc_sbe"), reading("a", 2, 2, "ecc_sbe")], [0.09, 0.02]),  # a count that restarted
+        ([reading("a", 1, 10**9), reading("a", 2, 10**9, "ecc_sbe")], [64, 0.125]),
+        ([reading("a", 1, 1, "ecc_dbe", dated=False), reading("a", 2, 1, "row_remap_applied", dated=False)], [8]),
+        ([event("a", 1 + second / 86_400, xid=94) for second in range(500)], [4]),
+        ([event("a", 1, "series:new")], [1]),
+    ],
+)
+def test_a_counter_weighs_by_its_rise_and_a_storm_as_one(rows, weights):
+    rows = events(rows)
+    found = weigh_signs(rows.filter("dated"), rows.filter(~pl.col("dated")), load_policy())
+    assert found.sort("start")["weight"].to_list() == pytest.approx(weights)
+
+
+def test_a_counter_that_the_site_ignores_does_not_count_from_the_first_day():
+    policy, rows = load_policy(), events([reading("a", 1, 5, dated=False)])
+    ignoring = policy.with_values(signals=policy.signals | {"row_remap_uncorrectable": "ignored"})
+    assert [weigh_signs(rows.clear(), rows, one).height for one in (policy, ignoring)] == [1, 0]
+
+
+def test_stored_models_still_see_each_hour_with_a_sign_as_one():
+    index = Index.of(history_of([interval("a")], warnings=[reading("a", 96, 7)]))
+    row = add_features(index, index.queries([day(100)]), FeatureSpec(["signs", "sign_weights"]))
+    assert row.select("signs.count_4d", "sign_weights.events_4d").row(0) == pytest.approx((0.5, 28))
