@@ -107,9 +107,8 @@ def _settings(values: Values) -> Settings:
 def _described(survey: Survey, url: str) -> Iterator[Diagnostic]:
     oldest, newest = survey.held
     held = f"{format_duration(newest - oldest)} of GPU metrics, from {format_time(oldest)} to {format_time(newest)}"
-    source, generations = Subject("source", url), " and ".join(survey.generations) or "any generation"
+    source = Subject("source", url)
     yield Diagnostic("retention.ok", "ok", source, f"{url} holds {held}.")
-    yield Diagnostic("exporter.ok", "ok", source, f"Its metrics have the names of dcgm-exporter {generations}.")
     clusters = ", with their cluster before them" if survey.needed.get("qualify_hosts") else ""
     yield Diagnostic("host-label.ok", "ok", source, f"Hosts are named by `{survey.host_label}`{clusters}.")
     if survey.metadata:

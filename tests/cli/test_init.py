@@ -139,7 +139,7 @@ def test_a_file_is_not_replaced_without_force(url, hearank, tmp_path):
         (["--url", "http://me:hunter2@127.0.0.1:1"], 1, "--url: the address must not hold a password"),
         (["--host-label", "a b"], 1, "--host-label: "),
         (["--host-label", "rack", *THEN], 1, "--host-label. The series have: "),
-        (["--match", "site=none", *THEN], 1, "no dcgm-exporter metrics"),
+        (["--match", "site=none", *THEN], 1, "no GPU metrics"),
         (["--match", "site"], 2, "LABEL=VALUE"),
         (["--hosts", "none.csv"], 1, "none.csv"),
         (["--loki-tenant", "a"], 2, "--loki URL"),

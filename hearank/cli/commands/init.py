@@ -38,7 +38,7 @@ def _connection_options(prefix: str) -> Callable[[Any], Any]:
 
 
 @click.command("init")
-@click.option("--url", required=True, help="The Prometheus that scrapes dcgm-exporter.")
+@click.option("--url", required=True, help="The Prometheus that scrapes the GPU exporter.")
 @click.option("--out", type=_FILE, help="The file to write.  [default: that of --config, or hearank.toml]")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @click.option("--hosts", type=_FILE, help="A table of hosts, whose names help to find the host label.")
@@ -81,6 +81,7 @@ def command(
     document = {
         "config": str(out),
         "host_label": done.survey.host_label,
+        "exporters": done.survey.exporters,
         "generations": done.survey.generations,
         "oldest": oldest,
         "newest": newest,

@@ -34,7 +34,7 @@ def record_caveats(history: History) -> Iterator[Diagnostic]:
             f"The GPU metrics of {named(hosts)} have stopped, the first at {format_time(lost['start'].sort()[0])}. "
             "So many are taken for a fault of the exporter, so those hosts count as up, and their failures go unseen."
         )
-        yield Diagnostic("hosts.mostly-unheard", "warning", hosts, message, "Check dcgm-exporter, and its scrapes.")
+        yield Diagnostic("hosts.mostly-unheard", "warning", hosts, message, "Check the GPU exporter, and its scrapes.")
     if (flapping := history.failures.filter("flapping", pl.col("start") >= history.as_of - FLAPPING_WINDOW)).height:
         hosts = hosts_in(flapping)
         message = (

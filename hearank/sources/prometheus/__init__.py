@@ -1,4 +1,4 @@
-"""dcgm-exporter's metrics, read from Prometheus or from a server that speaks its query API."""
+"""GPU exporters' metrics, read from Prometheus or from a server that speaks its query API."""
 
 from hearank.sources.prometheus.client import query_range
 

@@ -4,16 +4,17 @@ import polars as pl
 
 from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, plain_name, real_serial
 from hearank.domain.records import conform
-from hearank.sources.prometheus.naming import Naming
+from hearank.sources.prometheus.exporters import DCGM, EXPORTERS
+from hearank.sources.prometheus.scope import Scope
 
 _ADDRESSES = ("pci_bus_id",)
-_SERIALS = ("DCGM_FI_DEV_SERIAL", "DCGM_FI_DEV_BOARD_SERIAL")
-# Names that sites give the label. They may hold the chassis's serial, so a value must look like one of NVIDIA's.
+# Names that sites and nvidia_gpu_exporter give the label. It may hold the chassis's, so it must look like NVIDIA's.
 _OWN_SERIALS = ("gpu_serial", "serial", "serial_number")
+_SERIALS = tuple(dict.fromkeys([*(label for one in EXPORTERS for label in one.serials), *_OWN_SERIALS]))
 
 
-def card_labels(naming: Naming) -> list[str]:
-    return [*_ADDRESSES, *_SERIALS, *(label for label in _OWN_SERIALS if naming.indexed(label))]
+def card_labels(scope: Scope) -> list[str]:
+    return [*_ADDRESSES, *(label for label in _SERIALS if label in DCGM.serials or scope.naming.indexed(label))]
 
 
 def as_inventory_records(presence: pl.DataFrame) -> pl.DataFrame:
@@ -26,22 +27,28 @@ def as_inventory_records(presence: pl.DataFrame) -> pl.DataFrame:
         )
 
     gpu, index = pl.col("gpu"), pl.col("index")
-    labels = [f"label.{label}" for label in (*_ADDRESSES, *_SERIALS, *_OWN_SERIALS) if f"label.{label}" in presence]
+    # DCGM's markers for "no value" have blanks or brackets.
+    serials = [
+        pl.when(True if one is DCGM else pl.col(slot).is_not_null()).then(first_fitting(one.serials, r"^[\w-]{1,100}$"))
+        for one in EXPORTERS
+        if (slot := f"label.{one.slot}") in presence
+    ]
+    labels = [f"label.{label}" for label in (*_ADDRESSES, *_SERIALS, *(one.slot for one in EXPORTERS))]
     inventory_records = (
-        presence.group_by("host", "gpu", "index", *labels)
-        .agg(since=pl.min("time"))
+        presence.group_by("host", "gpu", "index", *(label for label in labels if label in presence))
+        .agg(since=pl.min("time"), last=pl.max("time"))
         .select(
             "host",
             "since",
+            "last",
             uuid=pl.when(gpu.str.contains(UUID)).then(plain_name(gpu)).when(gpu != index).then(gpu),
             index=plain_name(index).replace("", None),
             address=plain_name(first_fitting(_ADDRESSES, ADDRESS)),
-            # DCGM's markers for "no value" have blanks or brackets.
-            serial=pl.coalesce(
-                real_serial(first_fitting(_SERIALS, r"^[\w-]{1,100}$")),
-                real_serial(first_fitting(_OWN_SERIALS, "^[0-9]{13}$")),
-            ),
+            serial=pl.coalesce(map(real_serial, [*serials, first_fitting(_OWN_SERIALS, "^[0-9]{13}$")])),
         )
     )
+    # Without a UUID, the serial of a board with two GPUs would be one card in two slots at once.
+    twice = (index.n_unique().over("host", "serial", "since", "last") > 1) & pl.col("uuid").is_null()
+    inventory_records = inventory_records.filter(~twice).drop("last")
     has = {name: pl.col(name).is_not_null() for name in ("uuid", "address", "serial")}
     return conform(inventory_records.filter(has["serial"] | (has["uuid"] & has["address"])), INVENTORY_RECORDS)

@@ -22,7 +22,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class ErrorMetric:
-    names: tuple[str, ...]  # the first is also how a change names its reading
+    names: tuple[str, ...]  # selectors. The first is also how a change names its reading
     kind: Kind
     signal: str
     about: str
@@ -93,7 +93,6 @@ ERROR_METRICS = (
     *CRITERIA,
 )
 
-HEALTH_FAIL = 20
 # The category of a failed health check, from its error code or else its watch. The first match decides.
 HEALTH_CATEGORIES = {
     "FALLEN_OFF_BUS": "gpu_lost",

@@ -4,7 +4,7 @@ The server says which GPUs may have changed in a window, and only their raw samp
 them. So the answer depends on the server's data alone, never on where windows begin or on what was read before.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -42,6 +42,10 @@ def read_recent_changes(scope: Scope, metric: ErrorMetric, span: Span) -> pl.Dat
     return pl.concat([CHANGES.to_frame(), *_changes(scope, metric, (span[0], span[1] + _SECOND), suspects)])
 
 
+def read_samples(scope: Scope, name: str, among: list[str], span: Span, labels: Sequence[str] = ()) -> pl.DataFrame:
+    return timelines.as_watch(scope.row(name).check, scope.samples([name], among, span, [*labels, *timelines.LABELS]))
+
+
 def _changes(
     scope: Scope, metric: ErrorMetric, span: Span, query_for: _Suspects, more: Iterable[pl.DataFrame] = ()
 ) -> Iterator[pl.DataFrame]:
@@ -55,7 +59,7 @@ def _changes(
         reach, read_from = timelines.CONTEXT, end
         while True:
             piece = (start - reach, read_from)
-            samples.append(scope.samples(scope.having(metric.names), among, piece, timelines.LABELS))
+            samples += (read_samples(scope, name, among, piece) for name in scope.having(metric.names))
             beats.append(scope.samples(heartbeats, among, piece))
             rises = timelines.find_rises(metric, pl.concat(samples), pl.concat(beats), start, scope.server.lookback)
             if reach >= scope.server.lookback or rises.get_column("certain").all():
@@ -68,14 +72,14 @@ def _changes(
 def _suspects(scope: Scope, metric: ErrorMetric, name: str, length: timedelta) -> str:
     """PromQL for the GPUs whose metric may have got worse. Too many only cost time."""
     by, whole = scope.by_gpu("xid", "health_watch"), length + timelines.CONTEXT
-    is_set = f"max by {by} ({ranged('max', name, length)} > 0)"
+    is_set = f"max by {by} ({ranged('avg' if scope.row(name).check else 'max', name, length)} {_unwell(scope, name)})"
     if metric.kind is Kind.WINDOWED:
         return is_set
     clauses = [
         f"{is_set} unless max by {by} ({ranged('count', name, timelines.CONTEXT, before=length)})",
         f"max by {by} ({ranged('max', name, whole)} > 0) != min by {by} ({ranged('min', name, whole)})",
     ]
-    if metric.kind is Kind.STATUS:
+    if metric.kind is Kind.STATUS and not scope.row(name).check:
         codes = f"count by {scope.by_gpu(*timelines.HEALTH_LABELS)} ({ranged('count', name, whole)})"
         clauses.append(f"count by {by} ({codes}) > 1 and {is_set}")
     if metric.signal == "xid":
@@ -108,9 +112,13 @@ def _recent_suspects(scope: Scope, metric: ErrorMetric, name: str, length: timed
     """
     if metric.kind is Kind.WINDOWED:
         return _suspects(scope, metric, name, length)
-    levels = f'count_values by {scope.by_gpu("xid", *timelines.HEALTH_LABELS)} ("level", {{}} > 0)'
+    levels = f'count_values by {scope.by_gpu("xid", *timelines.HEALTH_LABELS)} ("level", {{}} {_unwell(scope, name)})'
     lately, before = ranged("avg", name, length), ranged("last", name, _BRIEF_CONTEXT, before=length)
     return f"{levels.format(lately)} unless {levels.format(before)}"
+
+
+def _unwell(scope: Scope, name: str) -> str:
+    return f"!= {check.well}" if (check := scope.row(name).check) else "> 0"
 
 
 def _other_heartbeats(scope: Scope, metric: ErrorMetric) -> list[str]:
@@ -119,9 +127,9 @@ def _other_heartbeats(scope: Scope, metric: ErrorMetric) -> list[str]:
 
 def already_set(scope: Scope, metric: ErrorMetric, start: datetime) -> pl.DataFrame:
     by = scope.by_gpu(*timelines.LABELS)
-    levels = pl.concat(
-        scope.at(f"max by {by} ({ranged('last', name, timelines.CONTEXT)} > 0)", start, timelines.LABELS)
-        for name in scope.having(metric.names)
-    )
-    levels = timelines.plausible(metric, levels)
+    found = []
+    for name in scope.having(metric.names):
+        query = f"max by {by} ({ranged('last', name, timelines.CONTEXT)} {_unwell(scope, name)})"
+        found.append(timelines.as_watch(scope.row(name).check, scope.at(query, start, timelines.LABELS)))
+    levels = timelines.plausible(metric, pl.concat(found).filter(pl.col("value") > 0))
     return timelines.as_changes(metric, levels.with_columns(since="time", dated=False))

@@ -13,11 +13,11 @@ from hearank.settings.prometheus import ServerSettings
 from hearank.settings.writing import assignment
 from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, ErrorMetric, Kind
 from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, Signal
+from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST, Exporter, Signal
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
-from hearank.sources.prometheus.windows import find_oldest
+from hearank.sources.prometheus.windows import find_oldest, has_samples
 
 RACK = "rack"
 _NAMES_A_RACK = re.compile(r"(?i)(\w*_)?rack_?(id|name|number|num|no)?", re.ASCII)
@@ -32,17 +32,37 @@ def check_server(
         yield Diagnostic("connection.ok", "ok", _about(server), f"{server.url} answers queries.")
         oldest = find_oldest(client, (max(EARLIEST, at - reach), at))
         if oldest is None:
-            message = f"{server.url} has no dcgm-exporter metrics."
+            message = f"{server.url} has no GPU metrics."
             remedy = "Check the tenant, and that it scrapes the exporter."
             yield Diagnostic("metrics.none", "error", _about(server), message, remedy)
             return
         scope = Scope(client, (at - DAY, at))
+        yield from check_exporters(scope, at)
         yield check_host_label(scope, at)
         yield from _unmapped_racks(scope, at)
-        yield check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
+        yield from check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
         yield from check_liveness(scope, at)
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)
+
+
+def check_exporters(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
+    for exporter in scope.exporters:
+        if hosts := count_hosts(scope, exporter, at):
+            names = " and ".join(find_generations(scope, at)) if exporter is DCGM else ""
+            message = f"{f'{exporter.title} {names}'.strip()} reports on {count_of(hosts, 'host')}."
+            yield Diagnostic("exporter.ok", "ok", _about(scope.server), message)
+
+
+def count_hosts(scope: Scope, exporter: Exporter, at: datetime) -> int:
+    own = [ranged("last", name, HOUR) for name in scope.heartbeats if scope.exporter_of[name] is exporter]
+    return scope.at(f"count by {scope.by_host()} ({' or '.join(own)})", at)["host"].n_unique() if own else 0
+
+
+def find_generations(scope: Scope, at: datetime) -> list[str]:
+    """Of dcgm-exporter, by the names that have samples in the hour before."""
+    names = {one: scope.having(row.name for row in DCGM.rows if row.release == one) for one in (OLD, NEW, OLDEST)}
+    return [release for release, own in names.items() if has_samples(scope, at - HOUR, at, own)]
 
 
 def check_host_label(scope: Scope, at: datetime) -> Diagnostic:
@@ -89,13 +109,30 @@ def _unmapped_racks(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
         yield Diagnostic("rack-label.unmapped", "info", _about(scope.server), message, remedy, (line,))
 
 
-def check_error_metrics(scope: Scope) -> Diagnostic:
-    counts_xids = any(scope.having(metric.names) for metric in XID_COUNTS)
+def check_error_metrics(scope: Scope) -> Iterator[Diagnostic]:
+    for exporter in scope.exporters:
+        held = {scope.row(name).signal for name, own in scope.exporter_of.items() if own is exporter}
+        subject, behind = _about(scope.server), f"{exporter.title}, behind {scope.server.url},"
+        if exporter is DCGM:
+            yield _check_counters_file(scope)
+        elif held.isdisjoint([Signal.DBE_VOLATILE, Signal.DBE_LIFETIME]):
+            message = f"{behind} counts no uncorrectable memory errors."
+            yield Diagnostic("error-metrics.off", "warning", subject, message, exporter.errors_need)
+        else:
+            more = "" if Signal.XIDS in held else " The driver's other errors are in kernel logs, so read those too."
+            yield Diagnostic("error-metrics.ok", "ok", subject, f"{behind} counts memory errors.{more}")
+
+
+def _check_counters_file(scope: Scope) -> Diagnostic:
+    def has(metric: ErrorMetric) -> bool:
+        return any(scope.exporter_of[name] is DCGM for name in scope.having(metric.names))
+
+    counts_xids = any(map(has, XID_COUNTS))
     # New exporters publish the gauge only after an Xid, and old ones refuse a file that names the total.
     optional = [XID_GAUGE, *CRITERIA, *(XID_COUNTS if counts_xids else XID_COUNTS[1:])]
-    missing = [metric for metric in ERROR_METRICS if metric not in optional and not scope.having(metric.names)]
+    missing = [metric for metric in ERROR_METRICS if metric not in optional and not has(metric)]
     renamed = any(row.release == NEW for row in scope.rows(Signal.GPU_TEMP))
-    off = [_counter(metric, renamed) for metric in CRITERIA if not scope.having(metric.names)]
+    off = [_counter(metric, renamed) for metric in CRITERIA if not has(metric)]
     wish = f" `hearank actions` would also use, from GPUs that have them: {', '.join(off)}." if off else ""
     if not missing:
         message = f"{scope.server.url} has every error metric that the ranking needs.{wish}"

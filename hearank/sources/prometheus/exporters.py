@@ -67,6 +67,18 @@ class Form(Enum):
     MASK = auto()  # it has `bits` set meanwhile
 
 
+HEALTH_WARN, HEALTH_FAIL = 10, 20  # DCGM's levels
+
+
+@dataclass(frozen=True)
+class Check:
+    """How a plain gauge reads as one of DCGM's health watches."""
+
+    watch: str
+    well: int  # its usual value
+    verdicts: dict[int, tuple[int, str]]  # the level and code of each value that means trouble
+
+
 @dataclass(frozen=True)
 class Row:
     signal: Signal
@@ -75,6 +87,7 @@ class Row:
     only: str = ""  # matchers that pick the signal's series out of the metric's
     form: Form | None = None
     bits: int = 0  # which are next to one another
+    check: Check | None = None
     may_be_percent: bool = False  # DCGM 4.6 fills its new names for utilisation with a percentage
     release: str = ""  # of the exporter, where its releases differ in their names
 
@@ -90,9 +103,13 @@ class Exporter:
     # The labels that tell of a card. Hosts and UUIDs have the same few everywhere: see `naming.py`.
     slot: str
     model: str
-    serials: tuple[str, ...]
+    serials: tuple[str, ...] = ()
     # Where its other names are so plain that any program may use them, one of these must be there too.
     known_by: tuple[Signal, ...] = ()
+    errors_need: str = ""  # what to say if none of its series counts uncorrectable errors
+
+    def has(self, signal: Signal) -> bool:
+        return any(row.signal is signal for row in self.rows)
 
 
 _S, _MIB = Signal, 2**20
@@ -187,11 +204,23 @@ def _smi_reason(signal: Signal, bits: int) -> list[Row]:
     return [Row(signal, f"clocks_{word}_reasons_active", form=Form.MASK, bits=bits) for word in ("event", "throttle")]
 
 
+_RECOVERY = Check(
+    "RECOVERY",
+    0,
+    {
+        1: (HEALTH_FAIL, "RESET_DUE"),
+        2: (HEALTH_FAIL, "REBOOT_DUE"),
+        3: (HEALTH_WARN, "PEER_DRAIN_DUE"),
+        4: (HEALTH_FAIL, "DRAIN_AND_RESET_DUE"),
+    },
+)
+# With a lost GPU, a collection fails as a whole, and this code is all that the host shows.
+_COLLECTION = Check("DRIVER", 0, {15: (HEALTH_FAIL, "FALLEN_OFF_BUS")})
 NVIDIA_SMI = Exporter(
     "nvidia_gpu_exporter",
     slot="index",
     model="name",
-    serials=("serial",),
+    errors_need="Leave its query fields at AUTO, and switch ECC on where the cards have it.",
     rows=_prefixed(
         ("nvidia_smi_",),
         Row(_S.IDENTITY, "gpu_info"),
@@ -226,6 +255,9 @@ NVIDIA_SMI = Exporter(
         Row(_S.SRAM_THRESHOLD, "ecc_errors_uncorrected_aggregate_sram_threshold_exceeded"),
         Row(_S.RETIRED_SBE, "retired_pages_single_bit_ecc_count"),
         Row(_S.RETIRED_DBE, "retired_pages_double_bit_count"),
+        Row(_S.HEALTH, "gpu_recovery_action", check=_RECOVERY),
+        Row(_S.HEALTH, "command_exit_code", check=_COLLECTION),
+        Row(_S.HEALTH, "nvml_return_code", check=_COLLECTION),
     ),
 )
 
@@ -235,6 +267,7 @@ AMD = Exporter(
     model="card_model",
     serials=("serial_number",),
     known_by=(_S.GPU_TEMP, _S.GPU_UTIL),
+    errors_need="Add GPU_ECC_UNCORRECT_TOTAL and GPU_ECC_CORRECT_TOTAL to the fields of its config.json.",
     rows=_prefixed(
         ("", "amd_"),
         Row(_S.GPU_TEMP, "gpu_junction_temperature"),
@@ -257,6 +290,7 @@ AMD = Exporter(
         Row(_S.PCIE_REPLAYS, "pcie_replay_count"),
         Row(_S.DBE_VOLATILE, "gpu_ecc_uncorrect_total"),
         Row(_S.SBE_VOLATILE, "gpu_ecc_correct_total"),
+        Row(_S.HEALTH, "gpu_health", check=Check("GPU", 1, {0: (HEALTH_FAIL, "UNHEALTHY")})),
         # A partitioned card has a slot and a UUID for each partition. The first alone has the card's readings.
         only='gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"',
     ),

@@ -14,15 +14,15 @@ from hearank.domain.monitoring import CHANGES, SITE_SIGNAL
 from hearank.sources.prometheus import timelines
 from hearank.sources.prometheus.catalogue import (
     ENERGY_COUNTERS,
-    HEALTH_FAIL,
     HEALTH_STATUS,
     POWER_DRAW,
     REMAP_FAILURE,
     TEMPERATURES,
     XID_GAUGE,
 )
-from hearank.sources.prometheus.changes import already_set
+from hearank.sources.prometheus.changes import already_set, read_samples
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.exporters import HEALTH_FAIL
 from hearank.sources.prometheus.scope import Scope
 from hearank.sources.prometheus.site_series import find_set
 from hearank.sources.prometheus.vitals import ENERGY, FLAG, GAUGE, POWER, TEMPERATURE, Look, Sample
@@ -68,7 +68,9 @@ def read(client: Client, faults: Sequence[Fault], span: Span) -> Samples:
     for kind in (*_KINDS, *_FLAGS):
         wanting = [one for one in faults if kind == one.signal or (kind in _KINDS and not one.is_flag)]
         uuids = {one.gpu for one in wanting if _is_uuid(one.gpu)}
-        for among in scope.labelled(scope.naming.uuid_labels, uuids, (span[1] - span[0]) / HOUR):
+        for among in scope.labelled(
+            scope.naming.uuid_labels, scope.naming.as_exported(uuids), (span[1] - span[0]) / HOUR
+        ):
             found += _samples(scope, kind, among, span)
         if kind != beats:
             found += _of_hosts(scope, kind, {one.host for one in wanting if one.gpu not in uuids}, span)
@@ -102,9 +104,10 @@ def _of_hosts(scope: Scope, kind: str, hosts: Collection[str], span: Span) -> It
 
 def _samples(scope: Scope, kind: str, among: list[str], span: Span) -> Iterator[pl.DataFrame]:
     for metric in scope.having(_FLAGS[kind].names if kind in _FLAGS else _KINDS[kind]):
-        samples, name = scope.samples([metric], among, span, [_ADDRESS, *timelines.LABELS]), pl.lit(metric)
+        samples, name = read_samples(scope, metric, among, span, [_ADDRESS]), pl.lit(metric)
         if samples.is_empty():
             continue
+        samples = _placed(scope, metric, samples, among, span)
         if kind in _HIGHEST:
             samples = samples.filter(_VALUE.is_between(0, _HIGHEST[kind], closed="right"))
         else:
@@ -112,6 +115,17 @@ def _samples(scope: Scope, kind: str, among: list[str], span: Span) -> Iterator[
         if kind == CHECK_FAILED:
             samples, name = samples.with_columns(value=(_VALUE >= HEALTH_FAIL).cast(pl.Float64)), timelines.CHECK
         yield _tidied(samples, kind, pl.lit("") if kind == REMAP_FAILED else name)
+
+
+def _placed(scope: Scope, metric: str, samples: pl.DataFrame, among: list[str], span: Span) -> pl.DataFrame:
+    """With their cards' slots and addresses, where a series of its own has those."""
+    if not (identity := scope.identity(metric)):
+        return samples
+    slot, address = scope.exporter_of[metric].slot, f"label.{_ADDRESS}"
+    places = scope.samples([identity], among, span, [slot, _ADDRESS]).sort("time")
+    places = places.select("time", "host", "gpu", address, index=f"label.{slot}")
+    unplaced = samples.drop("index", address).sort("time")
+    return unplaced.join_asof(places, on="time", by=["host", "gpu"], check_sortedness=False)
 
 
 def _tidied(samples: pl.DataFrame, kind: str, name: pl.Expr) -> pl.DataFrame:

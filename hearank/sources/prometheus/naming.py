@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from hearank.domain.cards import UUID
 from hearank.domain.monitoring import CONTAINER_ID, POD_NAME
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.client import Series, label_frame
@@ -29,9 +30,10 @@ class Naming:
         self.host_labels = self.spelt([host_label] if host_label else HOST_LABELS)
         self.uuid_labels = self.spelt(UUID_LABELS)
         # `Scope.identified` gives dcgm-exporter's labels to the series of an exporter that keeps its own apart.
-        labelled = [DCGM, *(one for one in exporters if all(row.signal is not Signal.IDENTITY for row in one.rows))]
+        labelled = [DCGM, *(one for one in exporters if not one.has(Signal.IDENTITY))]
         self.slot_labels = list(dict.fromkeys(one.slot for one in labelled))
         self.model_labels = self.spelt(one.model for one in labelled)
+        self._has_bare_uuids = any(one is not DCGM for one in exporters)
         own = [one for label in SITE_LABELS for one in self.indexed(label)]
         self._machine_labels = [] if host_label else sorted([*self.host_labels, *own], key=_is_address)
         self.naming_labels = list(dict.fromkeys([*self.host_labels, *self._machine_labels]))
@@ -45,6 +47,10 @@ class Naming:
         """The spellings of a label that the server says it has, its own first."""
         alike = (other for other in self._indexed if other.lower() == label.lower())
         return sorted(alike, key=lambda other: (other != label, other))
+
+    def as_exported(self, uuids: Set[str]) -> set[str]:
+        """Only dcgm-exporter is sure to begin them with `GPU-`."""
+        return {*uuids, *(uuid.removeprefix("GPU-") for uuid in uuids if self._has_bare_uuids)}
 
     def by_host(self, *more: str) -> str:
         cluster = [self._server.cluster_label] if self._server.cluster_label else []
@@ -112,7 +118,8 @@ def host_by(label: str) -> pl.Expr:
 def usual_uuid(uuid: pl.Expr) -> pl.Expr:
     """As the driver writes it: `GPU-`, and then lower case."""
     lower = uuid.str.to_lowercase()
-    return pl.when(lower.str.starts_with("gpu-")).then(lower.str.replace("gpu-", "GPU-", literal=True)).otherwise(uuid)
+    is_uuid = lower.str.starts_with("gpu-") | uuid.str.contains(UUID)
+    return pl.when(is_uuid).then("GPU-" + lower.str.strip_prefix("gpu-")).otherwise(uuid)
 
 
 def _is_address(label: str) -> bool:

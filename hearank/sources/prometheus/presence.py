@@ -8,6 +8,7 @@ from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
 from hearank.domain.records import TIME
 from hearank.sources.prometheus.cards import card_labels
+from hearank.sources.prometheus.exporters import Signal
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # Presence is counted in slots, not samples, so that it needs no scrape interval and counts no replica twice.
@@ -20,24 +21,34 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
 
     A host first seen in an unfinished last hour has rows at the span's end, so that it need not wait to be ranked.
     """
-    (start, end), labels = span, [*scope.server.metadata.values(), *card_labels(scope.naming)]
+    (start, end), labels = span, [*scope.server.metadata.values(), *card_labels(scope)]
     by, whole_until = scope.by_gpu(*labels), floor_hour(end)
 
     def reporting(grouping: str, *over: timedelta) -> str:
         return " or ".join(f"max by {grouping} ({ranged('count', name, *over)})" for name in scope.heartbeats)
 
+    def cards(length: timedelta) -> str:
+        if not (identified := [name for name in scope.heartbeats if scope.identity(name)]):
+            return reporting(by, length)
+        known = scope.identified(identified[0], ranged("count", identified[0], length), labels, length)
+        return f"max by {by} ({known}) or on {scope.by_host(*scope.naming.uuid_labels)} ({reporting(by, length)})"
+
     found = [scope.frame([], labels)]
     if scope.heartbeats and whole_until > start:
         # 59 minutes hold the hour's 12 steps, whichever ends of a range the server includes.
-        shares = f"count_over_time(({reporting(by, _SLOT)})[59m:{_SLOT.seconds}s]) / {_SLOTS}"
+        shares = f"count_over_time(({cards(_SLOT)})[59m:{_SLOT.seconds}s]) / {_SLOTS}"
         found.append(scope.hourly(shares, (start, whole_until), labels, halvings=scope.halvings))
     if scope.heartbeats and end > whole_until:
         rest, host = end - whole_until, scope.by_host()
-        newcomers = reporting(by, rest)
+        newcomers = cards(rest)
         if whole_until > start:
             newcomers = f"({newcomers}) unless on {host} ({reporting(host, HOUR, rest)})"
         found.append(scope.at(newcomers, end, labels, halvings=scope.halvings).with_columns(value=0.0))
-    return pl.concat(found)
+    presence, index = pl.concat(found), pl.col("index")
+    if not scope.rows(Signal.IDENTITY) and len(scope.exporters) < 2:
+        return presence
+    # One exporter, or one part of an hour, may know a card's slot where another does not.
+    return presence.with_columns(pl.when(index != "").then(index).otherwise(index.max().over("host", "gpu", "time")))
 
 
 def as_sightings(presence: pl.DataFrame, metadata: dict[str, str]) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -14,7 +15,7 @@ from hearank.core import HOUR, Span
 from hearank.sources.connection import TooLargeError
 from hearank.sources.prometheus.catalogue import HEARTBEATS, XID_GAUGE
 from hearank.sources.prometheus.client import Client, Series, point_frame
-from hearank.sources.prometheus.exporters import DCGM, Exporter, Row, Signal, exporters_among, is_known
+from hearank.sources.prometheus.exporters import DCGM, NVIDIA_SMI, Exporter, Row, Signal, exporters_among, is_known
 from hearank.sources.prometheus.liveness.catalogue import NODE_METRICS
 from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
 
@@ -29,7 +30,8 @@ _HALVINGS = [
     for digits in pair
 ]
 _HOURS_A_BATCH = 1000  # of one GPU's raw samples
-_IDENTITY_LASTS = timedelta(minutes=15)  # longer than any scrape interval
+_SLOWEST = timedelta(minutes=20)  # of scrape intervals
+_TARGET = "label.instance"
 _NAMES_A_BATCH = 100  # which keeps an address under the 8 KiB that proxies allow
 # Labels that tell one exporter from another. A `match` on these is meant for the GPUs' alone.
 _OF_AN_EXPORTER = {"job", "instance", "namespace", "service", "endpoint", "container", "pod", "app", "component"}
@@ -63,6 +65,7 @@ class Scope:
     def __init__(self, client: Client, span: Span, halvings: int = 0, names: Names | None = None) -> None:
         """`halvings` splits each query that has several rows for every host, to bound the size of one answer."""
         self.client, self.server, self.halvings = client, client.server, halvings
+        self._span = span
         self.names = names or Names.of(client, span)
         self.exporters = exporters_among(self.names.metrics)
         spellings = defaultdict(list)
@@ -77,6 +80,7 @@ class Scope:
         # Each metric's selector as the server spells it, and as the table does.
         self.metrics = {spelt.selector: row.selector for _, row, spelt in self._rows}
         self.exporter_of = {spelt.selector: exporter for exporter, _, spelt in self._rows}
+        self._by_selector = {spelt.selector: spelt for _, _, spelt in self._rows}
         self._changes_case = any(spelt != known for spelt, known in self.metrics.items())
         self.labels = set(self.names.labels)
         self.naming = Naming(self.server, self.labels, self.server.host_label, self.exporters)
@@ -89,7 +93,8 @@ class Scope:
         def own(names: Iterable[str]) -> list[str]:
             return [name for name in self.having(names) if self.exporter_of[name] is exporter]
 
-        return own([*HEARTBEATS, *XID_GAUGE.names] if own(HEARTBEATS) else dict.fromkeys(self.metrics.values()))
+        of_cards = dict.fromkeys(row.selector for _, row, _ in self._rows if not row.check)
+        return own([*HEARTBEATS, *XID_GAUGE.names] if own(HEARTBEATS) else of_cards)
 
     def having(self, names: Iterable[str]) -> list[str]:
         """Those of the table's selectors that the server has, as it spells them."""
@@ -104,18 +109,28 @@ class Scope:
         """The table's rows for a signal that the server has, as it spells them."""
         return [spelt for _, row, spelt in self._rows if row.signal is signal]
 
-    def identified(self, metric: str, query: str, more: Sequence[str] = ()) -> str:
-        """A query of a metric, with each card's slot, model and `more` labels if its exporter keeps those apart."""
-        exporter = self.exporter_of[metric]
-        if not (info := [row.name for row in self.rows(Signal.IDENTITY) if self.exporter_of[row.name] is exporter]):
+    def row(self, metric: str) -> Row:
+        return self._by_selector[metric]
+
+    def identity(self, metric: str) -> str | None:
+        """The metric that has the slot and model of a metric's cards, if their own series lack those."""
+        alike = (row.name for row in self.rows(Signal.IDENTITY))
+        return next((name for name in alike if self.exporter_of[name] is self.exporter_of[metric]), None)
+
+    def identified(self, metric: str, query: str, more: Sequence[str] = (), within: timedelta = _SLOWEST) -> str:
+        """A query of a metric, with each card's slot, model and `more` labels even if its exporter keeps them apart.
+
+        Cards that have not been identified `within` that time are then left out.
+        """
+        if not (identity := self.identity(metric)):
             return query
-        cards, key = ranged("last", info[0], _IDENTITY_LASTS), self.by_host(*self.naming.uuid_labels)
+        exporter, cards = self.exporter_of[metric], ranged("last", identity, within)
         for own, usual in ((exporter.slot, DCGM.slot), (exporter.model, DCGM.model)):
             cards = f'label_replace({cards}, "{usual}", "$1", "{own}", "(.*)")'
-        taken = ",".join(label for label in (DCGM.slot, DCGM.model, *more) if label not in key[1:-1].split(","))
+        key = self.by_host(*self.naming.uuid_labels)
+        taken = dict.fromkeys(label for label in (DCGM.slot, DCGM.model, *more) if label not in key[1:-1].split(","))
         # A card has two such series for a while after its driver changes.
-        known = f"({query}) * on {key} group_left({taken}) topk by {key} (1, {cards})"
-        return f"({known} or on {key} ({query}))"
+        return f"(({query}) * on {key} group_left({','.join(taken)}) topk by {key} (1, {cards}))"
 
     def having_beside(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self.names.beside]
@@ -143,7 +158,7 @@ class Scope:
         uuids = {label: pl.col(f"label.{label}") for label in self.naming.uuid_labels if not whole_hosts}
         # Ignoring case makes a server try every value of the label, so that is asked only of one that changes case.
         respelt = self._changes_case or any(
-            found.select((usual_uuid(uuid) != uuid).any()).item() for uuid in uuids.values()
+            found.select((~usual_uuid(uuid).str.ends_with(uuid)).any()).item() for uuid in uuids.values()
         )
         selects = {label: uuid.is_not_null() for label, uuid in uuids.items()}
         selects |= {label: (host_by(label) == self.naming.host).fill_null(False) for label in self.naming.naming_labels}
@@ -166,7 +181,7 @@ class Scope:
 
     def frame(self, series: Series, labels: Sequence[str] = (), naming: Naming | None = None) -> pl.DataFrame:
         """Points with `host`, `cluster`, `gpu` and `index`, and each label that was read as `label.NAME`."""
-        named = (naming or self.naming).describe(series, labels)
+        named = naming.describe(series, labels) if naming else self._describe(series, labels)
         return point_frame(series).join(named, on="series", maintain_order="left").drop("series")
 
     def whole_series(self, metric: str, among: list[str], span: Span) -> pl.DataFrame | None:
@@ -175,8 +190,31 @@ class Scope:
         if not (series := [one for selector in selectors for one in self.client.samples(selector, *span)]):
             return None
         numbers = pl.Series([hash(frozenset(one["metric"].items())) for one in series], dtype=pl.Int64)
-        points = point_frame(series).join(self.naming.describe(series, ()), on="series")
+        points = point_frame(series).join(self._describe(series, ()), on="series")
         return points.with_columns(series=numbers.gather(points["series"]))
+
+    def _describe(self, series: Series, labels: Sequence[str]) -> pl.DataFrame:
+        named = self.naming.describe(series, labels)
+        if not (NVIDIA_SMI in self.exporters and _TARGET in named and named[_TARGET].count() and self._twins.height):
+            return named
+        named = named.join(self._twins, on=["cluster", _TARGET], how="left", maintain_order="left")
+        return named.with_columns(host=pl.coalesce("known_as", "host")).drop("known_as")
+
+    @cached_property
+    def _twins(self) -> pl.DataFrame:
+        """For each target of nvidia_gpu_exporter whose cards dcgm-exporter reports too, the latter's host."""
+        start, end = self._span
+        beats = [(self.exporter_of[name], ranged("last", name, end - start + HOUR)) for name in self.heartbeats]
+        named, others = (next((query for own, query in beats if own is one), "") for one in (DCGM, NVIDIA_SMI))
+        series = []
+        if named and others:
+            named = f'label_replace({named}, "uuid", "$1", "UUID", "GPU-(.*)")'
+            others = f'topk by (uuid) (1, label_replace({others}, "twin", "$1", "instance", "(.*)"))'
+            query = f"count by {self.by_host('twin')} ({named} * on (uuid) group_left(twin) {others})"
+            series = self.client.instant(self.filtered(query), end)
+        twins = self.naming.describe(series, ["twin"]).sort("host")
+        twins = twins.select("cluster", pl.col("label.twin").alias(_TARGET), known_as="host")
+        return twins.drop_nulls().unique(["cluster", _TARGET], keep="first")
 
     def _sharded(self, ask: Callable[[str], Series], query: str, labels: Sequence[str], halvings: int) -> pl.DataFrame:
         """Ask for all hosts at once, or for halves of halves of them until the server's limits allow it."""

@@ -55,7 +55,7 @@ class Prometheus:
             oldest = find_oldest(client, (start, end))
             if oldest is None and not request.start:
                 raise SourceError(
-                    f"{client.server.url} has no dcgm-exporter metrics before {format_time(end)}. "
+                    f"{client.server.url} has no GPU metrics before {format_time(end)}. "
                     "Check the address, the tenant and the time, and that it scrapes the exporter."
                 )
             start = max(start, oldest or end - HOUR)

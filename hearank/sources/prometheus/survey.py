@@ -1,7 +1,7 @@
 """What a server holds, and how its series name their hosts, as far as looking at it can tell."""
 
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,13 +9,20 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, Diagnostic, SourceError, Span, format_time
 from hearank.settings.prometheus import PrometheusSettings
-from hearank.sources.prometheus.checks import RACK, check_error_metrics, check_host_label, find_rack_label
+from hearank.sources.prometheus.checks import (
+    RACK,
+    check_error_metrics,
+    check_exporters,
+    check_host_label,
+    count_hosts,
+    find_generations,
+    find_rack_label,
+)
 from hearank.sources.prometheus.client import Client, Series
-from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.naming import HOST_LABELS, NO_MACHINE, SITE_LABELS, Naming
 from hearank.sources.prometheus.scope import Scope, ranged
-from hearank.sources.prometheus.windows import find_newest, find_oldest, has_samples
+from hearank.sources.prometheus.windows import find_newest, find_oldest
 
 _SERIES_LOOKED_AT = 5000
 _MOST_REPAIRED = 0.1  # of the GPUs, within one hour
@@ -29,7 +36,8 @@ Listed = Callable[[list[str]], Set[str]]  # picks out the names that an inventor
 @dataclass(frozen=True)
 class Survey:
     held: Span  # from about its first GPU sample to its last
-    generations: list[str]
+    exporters: list[str]
+    generations: list[str]  # of dcgm-exporter
     host_label: str  # that names most hosts
     needed: dict[str, str | bool]  # the settings without which hosts would be misnamed
     metadata: dict[str, str] | None  # that setting, if a label names racks
@@ -42,7 +50,7 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
         reach = max(EARLIEST, at - settings.first_pull)
         if (newest := find_newest(client, (reach, at))) is None:
             raise SourceError(
-                f"{server.url} has no dcgm-exporter metrics before {format_time(at)}. "
+                f"{server.url} has no GPU metrics before {format_time(at)}. "
                 "Check the address, --tenant and --match, and that it scrapes the exporter."
             )
         held = find_oldest(client, (reach, newest)) or newest - HOUR, newest
@@ -54,15 +62,11 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
     host_label, needed = _choose_names(scope, series, listed)
     with Client(server.with_values(**needed)) as client:
         scope = Scope(client, (newest - HOUR, newest))
-        findings = [check_host_label(scope, newest), check_error_metrics(scope), *check_liveness(scope, newest)]
+        findings = [*check_exporters(scope, newest), check_host_label(scope, newest), *check_error_metrics(scope)]
+        findings += check_liveness(scope, newest)
         metadata = server.metadata | {RACK: label} if (label := find_rack_label(scope, newest)) else None
-        return Survey(held, list(_generations(scope, newest)), host_label, needed, metadata, findings)
-
-
-def _generations(scope: Scope, at: datetime) -> Iterator[str]:
-    for release in (OLD, NEW, OLDEST):
-        if has_samples(scope, at - HOUR, at, scope.having(row.selector for row in DCGM.rows if row.release == release)):
-            yield release
+        exporters = [one.title for one in scope.exporters if count_hosts(scope, one, newest)]
+        return Survey(held, exporters, find_generations(scope, newest), host_label, needed, metadata, findings)
 
 
 def _choose_names(scope: Scope, series: Series, listed: Listed) -> tuple[str, dict[str, str | bool]]:
@@ -72,7 +76,7 @@ def _choose_names(scope: Scope, series: Series, listed: Listed) -> tuple[str, di
         needed["cluster_label"] = _CLUSTER
 
     def named_by(label: str | None) -> pl.DataFrame:
-        return Naming(server.with_values(**needed), set(labels), label).describe(series, ["pod"])
+        return Naming(server.with_values(**needed), set(labels), label, scope.exporters).describe(series, ["pod"])
 
     candidates = [server.host_label] if server.host_label else _candidates(labels)
     merits = {label: _merit(named_by(label), listed) for label in candidates}

@@ -5,7 +5,7 @@ import polars as pl
 from hearank.core import HOUR, Span
 from hearank.domain.monitoring import STORED_TELEMETRY
 from hearank.sources.prometheus.catalogue import TELEMETRY_METRICS, TelemetryMetric
-from hearank.sources.prometheus.exporters import Signal
+from hearank.sources.prometheus.exporters import DCGM
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # `square` is the mean of the squares, `kept` the share of readings that were plausible.
@@ -22,7 +22,8 @@ def read_telemetry(scope: Scope, span: Span, coverage: pl.DataFrame) -> pl.DataF
     metrics = [metric for metric in TELEMETRY_METRICS if scope.having(metric.scales)]
     uneven = bool(metrics) and _has_uneven_series(scope, span, [scope.having(one.scales)[0] for one in metrics[:2]])
     for metric in metrics:
-        moments = pl.concat(_read(scope, span, metric, name, uneven) for name in scope.having(metric.scales))
+        names = scope.having(metric.scales)
+        moments = _preferred(scope, {name: _read(scope, span, metric, name, uneven) for name in names})
         # A host has two rows in the hour in which an upgrade renames a label or the metric.
         hours = moments.group_by("host", "time").agg(
             pl.mean("mean", "square", "kept"), pl.min("min"), pl.max("max"), pl.sum("rejected")
@@ -37,6 +38,16 @@ def read_telemetry(scope: Scope, span: Span, coverage: pl.DataFrame) -> pl.DataF
     return pl.concat(found)
 
 
+def _preferred(scope: Scope, moments: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """Other exporters have several sensors for one signal, and may give 0 for those that a card lacks."""
+    ranks = {name: 0 if scope.exporter_of[name] is DCGM else rank for rank, name in enumerate(moments, 1)}
+    if len(set(ranks.values())) == 1:
+        return pl.concat(moments.values())
+    rank = pl.when(pl.col("max") > 0).then("rank").otherwise(pl.col("rank") + len(ranks) + 1)
+    ranked = pl.concat(rows.with_columns(rank=ranks[name]) for name, rows in moments.items())
+    return ranked.filter(rank == rank.min().over("host", "time"))
+
+
 def _has_uneven_series(scope: Scope, span: Span, names: list[str]) -> bool:
     """Whether a GPU's series differ in their samples of any hour, as when its pod changes. Metrics are alike."""
     spreads = (f"stddev by {scope.by_gpu()} ({ranged('count', name, HOUR)})" for name in names)
@@ -47,10 +58,7 @@ def _read(scope: Scope, span: Span, metric: TelemetryMetric, name: str, uneven: 
     hours = _aggregate(scope, span, name, uneven)
     scale = metric.scales[scope.metrics[name]]
     busy = hours.filter(pl.col("max").is_between(0, 100, closed="right")).get_column("max")
-    if (
-        any(row.may_be_percent for row in scope.rows(Signal(metric.name)) if row.selector == name)
-        and 2 * (busy > 1).sum() > busy.len()
-    ):
+    if scope.row(name).may_be_percent and 2 * (busy > 1).sum() > busy.len():
         scale = 1
     highest = metric.highest / scale
     # One NaN makes the mean NaN, though it leaves the minimum and maximum alone.

@@ -6,7 +6,8 @@ import polars as pl
 
 from hearank.core import HOUR
 from hearank.domain.monitoring import CHANGES, MAX_XID
-from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, HEALTH_FAIL, ErrorMetric, Kind
+from hearank.sources.prometheus.catalogue import BLANK, HEALTH_CATEGORIES, ErrorMetric, Kind
+from hearank.sources.prometheus.exporters import HEALTH_FAIL, Check
 
 HEALTH_LABELS = ("health_watch", "health_error_code")
 LABELS = ("xid", "window_size_in_ms", *HEALTH_LABELS)
@@ -20,6 +21,19 @@ _DEFAULT_WINDOW_MS = 300_000
 
 _TIME, _VALUE = pl.col("time"), pl.col("value")
 CHECK = pl.format("Health watch {} {}", "track", "code").str.strip_chars()
+
+
+def as_watch(check: Check | None, samples: pl.DataFrame) -> pl.DataFrame:
+    """A gauge's samples, as those of the health watch that it stands for."""
+    if check is None:
+        return samples
+    levels, codes = ({float(value): verdict[part] for value, verdict in check.verdicts.items()} for part in (0, 1))
+    watch, code = (f"label.{label}" for label in HEALTH_LABELS)
+    return samples.with_columns(
+        pl.lit(check.watch).alias(watch),
+        _VALUE.replace_strict(codes, default="OK", return_dtype=pl.String).alias(code),
+        value=_VALUE.replace_strict(levels, default=0, return_dtype=pl.Float64),
+    )
 
 
 def plausible(metric: ErrorMetric, samples: pl.DataFrame) -> pl.DataFrame:
