@@ -187,7 +187,7 @@ def test_victoria_metrics_gives_the_same(ingested, store, tmp_path):
     with victoria_metrics(tmp_path, made_up()) as url:
         ingest(store, SETTINGS, url=url, start=START, end=at(END))
     assert incidents(load_history(store, SETTINGS, at(END))) == INCIDENTS
-    assert_frame_equal(read_sightings(store), read_sightings(ingested), check_row_order=False)
+    assert_frame_equal(*(read_sightings(one).drop("source") for one in (store, ingested)), check_row_order=False)
 
 
 def test_doctor_names_each_exporter(url):
