@@ -6,7 +6,8 @@ import polars as pl
 
 from hearank.core import HOUR, Span
 from hearank.domain.monitoring import CHANGES
-from hearank.sources.prometheus.catalogue import HEALTH_FAIL, HEALTH_STATUS
+from hearank.sources.prometheus.catalogue import HEALTH_STATUS
+from hearank.sources.prometheus.exporters import HEALTH_FAIL
 from hearank.sources.prometheus.scope import Scope, ranged
 
 _LATELY = timedelta(minutes=15)
@@ -14,7 +15,8 @@ _LATELY = timedelta(minutes=15)
 
 def read_overheating(scope: Scope, hours: Span) -> pl.DataFrame:
     """A change at the end of each hour at whose start and end a GPU's thermal watch was raised."""
-    if not ((names := scope.having(HEALTH_STATUS.names)) and hours[0] < hours[1]):
+    names = [name for name in scope.having(HEALTH_STATUS.names) if not scope.row(name).check]
+    if not (names and hours[0] < hours[1]):
         return CHANGES.to_frame()
     by = scope.by_gpu()
     at_end, at_start = (
