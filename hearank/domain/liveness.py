@@ -57,6 +57,16 @@ BOOTS = pl.Schema(
         "last_seen": TIME,  # node-exporter's last sample before, if that was within an hour
     }
 )
+# The hosts of each cluster of which a server hears no GPU now. Only the last poll's are kept.
+UNHEARD = pl.Schema(
+    {
+        "host": pl.String(),
+        "cluster": pl.String(),  # in lower case
+        "start": TIME,  # about when the cluster was last heard
+        "known": TIME,
+        "detail": pl.String(),  # `ANSWERS`, or `GONE` if the server's scrapes of the host fail
+    }
+)
 # A host as it was in the `last` hour in which it was sighted.
 EXPECTED = pl.Schema({name: SIGHTINGS[name] for name in ("host", "cluster", "gpus", "last")})
 
@@ -73,6 +83,9 @@ class Memory:
     def expected(self, at: datetime) -> pl.DataFrame:
         """The hosts that were sighted by a time."""
         return EXPECTED.to_frame()
+
+    def unheard(self) -> pl.DataFrame:
+        return UNHEARD.to_frame()
 
     def degraded(self, before: datetime) -> pl.DataFrame:
         """The last of the `READINGS` of each card and link that has not been seen sound since."""

@@ -21,6 +21,7 @@ from hearank.history.deriving import (
     lesser_events,
     logged_spans,
     newest_hour,
+    unheard_hosts,
     unreadable_sources,
     with_ends,
 )
@@ -73,6 +74,7 @@ def _restored(saved: Saved[Header], store: Store, settings: Settings, as_of: dat
     # These may reach past any one time, and a poll may find that a log was not silent.
     spans = observed_until(pl.concat([saved.frame("stated"), logged_spans(store, settings)]), as_of)
     frames["lulls"] = lulls_until(with_returns(frames["lulls"], store), as_of)
+    frames["unheard"] = unheard_hosts(store, header.read_until, header.renames, as_of)
     return History(
         as_of=as_of,
         **frames | {"observed": pl.concat([frames["observed"], spans], rechunk=False)},

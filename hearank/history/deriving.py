@@ -20,19 +20,20 @@ from hearank.history.cards.swaps import derive_swaps
 from hearank.history.degradation import derive_slowdowns
 from hearank.history.events.drains import IS_UNCOUNTED_DRAIN
 from hearank.history.events.pulled import observed_spans
-from hearank.history.evidence import Evidence, counted_xids, load_evidence, sighted_spans
+from hearank.history.evidence import Evidence, counted_xids, load_evidence, renamed, sighted_spans
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.incidents.merging import KNOWN_OVER_AT
 from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
 from hearank.history.observation.lulls import derive_lulls, with_returns
 from hearank.history.service_intervals import derive_service_intervals
-from hearank.history.status.absences import IS_LET_GO
+from hearank.history.status.absences import ABSENCES, IS_LET_GO
 from hearank.history.status.cordons import derive_unschedulable
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, journal, log, monitoring, telemetry
+from hearank.store.liveness import read_unheard
 from hearank.store.sources import read_down, read_log_sources
 from hearank.store.topology import read_topologies
 
@@ -72,6 +73,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         read_until=read_until,
         unreadable=unreadable_sources(store, as_of),
         absences=known.absences,
+        unheard=unheard_hosts(store, read_until, known.renames, as_of),
         reboots=known.reboots,
         unschedulable=derive_unschedulable(known.pulled.changes, known.renames, as_of),
         has_inventory=has_inventory,
@@ -99,6 +101,16 @@ def watermarks(store: Store, as_of: datetime) -> dict[str, datetime]:
 
 def unreadable_sources(store: Store, as_of: datetime) -> dict[str, datetime]:
     return {source: down.since for source, down in read_down(store).items() if down.since <= as_of}
+
+
+def unheard_hosts(store: Store, servers: Iterable[str], renames: Mapping[str, str], as_of: datetime) -> pl.DataFrame:
+    found = [
+        rows.with_columns(server=pl.lit(server)) for server in servers if (rows := read_unheard(store, server)).height
+    ]
+    if not found:
+        return ABSENCES.to_frame()
+    rows = pl.concat([ABSENCES.to_frame(), *found], how="diagonal").select(list(ABSENCES))
+    return renamed(rows.filter(pl.col("known") <= as_of), renames)
 
 
 def newest_hour(read_until: Mapping[str, datetime], as_of: datetime) -> datetime:

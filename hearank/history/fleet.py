@@ -59,6 +59,8 @@ class History:
     unreadable: Mapping[str, datetime] = field(default_factory=dict)
     # Each time that a server lost a host, in no particular order.
     absences: pl.DataFrame = field(default_factory=ABSENCES.to_frame)
+    # The same for the hosts of which a server now hears no peer either. The past has none.
+    unheard: pl.DataFrame = field(default_factory=ABSENCES.to_frame)
     # What those that ended in a reboot were.
     reboots: pl.DataFrame = field(default_factory=REBOOTS.to_frame)
     # Each time that a node was cordoned or NotReady, in no particular order.
@@ -202,6 +204,7 @@ class History:
             read_until={source: min(time, as_of) for source, time in self.read_until.items()},
             unreadable={source: since for source, since in self.unreadable.items() if since <= as_of},
             absences=absences,
+            unheard=self.unheard.filter(pl.col("known") <= as_of),
             reboots=reboots,
             unschedulable=unschedulable_until(self.unschedulable, as_of),
             degradation=self.degradation.filter(pl.col("time") <= as_of),

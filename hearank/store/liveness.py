@@ -9,11 +9,14 @@ from hearank.core import EARLIEST, Span
 from hearank.core.times import to_micros
 from hearank.domain import liveness
 from hearank.domain.monitoring import CHANGES
+from hearank.domain.records import TIME
 from hearank.store.degradation import read_degraded
 from hearank.store.directory import Store
+from hearank.store.journal import read_fact, write_fact
 from hearank.store.monitoring import read_sightings
 from hearank.store.sql import query_frame
 
+_UNHEARD = "unheard by "  # with a server's name, a fact
 # The beginnings that had no end before ?4, each with its first end.
 _SPELLS = f"""
 WITH paired AS (
@@ -25,6 +28,14 @@ WITH paired AS (
 )
 SELECT {", ".join(CHANGES)}, ended FROM paired WHERE coalesce(ended, ?4) >= ?4
 """
+
+
+def write_unheard(store: Store, server: str, hosts: pl.DataFrame) -> None:
+    write_fact(store, _UNHEARD + server, hosts.with_columns(pl.col(TIME).to_physical()).rows())
+
+
+def read_unheard(store: Store, server: str) -> pl.DataFrame:
+    return pl.DataFrame(read_fact(store, _UNHEARD + server) or [], liveness.UNHEARD, orient="row")
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,9 @@ class Beliefs(liveness.Memory):
 
     def degraded(self, before: datetime) -> pl.DataFrame:
         return read_degraded(self.store, before)
+
+    def unheard(self) -> pl.DataFrame:
+        return read_unheard(self.store, self.server)
 
     def expected(self, at: datetime) -> pl.DataFrame:
         sightings = read_sightings(self.store, (EARLIEST, at)).filter(pl.col("first") <= at, source=self.server)

@@ -12,7 +12,7 @@ from hearank.domain.monitoring import GAPS, Batch
 from hearank.settings import Settings
 from hearank.sources.protocol import Request, Source
 from hearank.store import Store, log_events, log_runs, monitoring, site_scores, sources, telemetry
-from hearank.store.liveness import Beliefs
+from hearank.store.liveness import Beliefs, write_unheard
 
 # Thanos calls it a success when the store that holds some hours is down, so an empty answer is not believed at once.
 _DOUBT_EMPTY_FOR = timedelta(days=7)
@@ -55,6 +55,8 @@ def pull_source(store: Store, settings: Settings, source: Source, request: Reque
             if not (answered or source.sees_hosts):
                 sources.add_log_source(store, source.name)
             answered = True
+            if batch.unheard is not None:
+                write_unheard(store, source.name, batch.unheard)
             if request.is_poll:
                 kept = _as_poll(batch)
             else:

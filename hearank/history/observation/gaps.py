@@ -20,6 +20,7 @@ from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
 from hearank.history.observation.file_record import USUAL_GAPS, FileRecord, believed_until, find_strays
 from hearank.history.runs import bridge, latest_before
+from hearank.history.status.silence import unheard_without_a_sign
 
 FILES = "imported files"  # the source, where none of them states its span
 # A failure that is reported this soon after a host fell quiet is why it did.
@@ -191,7 +192,11 @@ def unobserved_hosts(history: History) -> pl.DataFrame:
     """The rows of `last_observed` that are too old. For a host with no source, `until` is when the first one began."""
     if (hosts := last_observed(history))["until"].has_nulls():
         hosts = hosts.with_columns(_UNTIL.fill_null(history.observed["since"].min() or history.as_of))
-    return hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL).sort("host")
+    lost = hosts.filter(history.as_of - UNOBSERVED_AFTER > _UNTIL)
+    if history.unheard.height:  # a server that says it hears no host need not be waited for
+        unheard = unheard_without_a_sign(history).sort("until", "source").with_columns(monitored=True)
+        lost = pl.concat([lost, unheard], how="diagonal").unique("host", keep="last")
+    return lost.sort("host")
 
 
 def _silences(history: History) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import silent_in_logs, silent_in_sightings, unobserved_hosts
 from hearank.history.status.drains import open_drains, unschedulable_hosts
 from hearank.history.status.missing_gpus import lacking_hosts
-from hearank.history.status.silence import silent_hosts
+from hearank.history.status.silence import gone_with_all_peers, silent_hosts
 from hearank.history.status.slow import slow_hosts
 
 _HOST_STATUSES = pl.Schema({"host": pl.String(), **STATUS_COLUMNS})
@@ -59,6 +59,7 @@ _PRODUCERS: tuple[tuple[Status, Callable[[History], pl.DataFrame]], ...] = (
     (Status.DOWN, _open_outages),
     (Status.DOWN, open_drains),
     (Status.SILENT, silent_hosts),
+    (Status.SILENT, gone_with_all_peers),
     (Status.SILENT, _silent_in_logs),
     (Status.SILENT, _silent_in_sightings),
     (Status.DOWN, unschedulable_hosts),  # a fault or a silence says more, and often causes it

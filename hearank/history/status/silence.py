@@ -9,12 +9,14 @@ from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.fleet import History
 from hearank.history.incidents.bursts import count_within
+from hearank.history.status.cordons import NOT_READY
 from hearank.history.status.waves import without_rolling
 
 # A rack may be half of a small fleet. A loss of this much of what one server sees is likelier the exporter's.
 _NEARLY_ALL = 0.8
 _AT_ONCE = timedelta(minutes=5)
 _STRAGGLES = timedelta(minutes=15)  # a host that stays away this much longer than the rest has a trouble of its own
+_BOTH_STOPPED = "its GPU exporter and node-exporter both stopped"
 _HOST, _START, _END = pl.col("host"), pl.col("start"), pl.col("end")
 _STAYED_UP = pl.col("detail").eq_missing(ANSWERS) & pl.col("rebooted").is_null()
 _IS_NOT_READY = pl.col("not_ready").is_not_null() & pl.col("ready").is_null()
@@ -35,10 +37,10 @@ def silent_hosts(history: History) -> pl.DataFrame:
         lost = lost.filter((pl.col("detail") == GONE) | _IS_NOT_READY | pl.col("planned").is_not_null())
     cause = pl.coalesce(
         pl.col("planned") + pl.when(planned="powered down").then(pl.lit(" by Slurm")).otherwise(pl.lit(" first")),
-        pl.when(_IS_NOT_READY).then(pl.lit("Kubernetes calls it NotReady")),
+        pl.when(_IS_NOT_READY).then(pl.lit(NOT_READY)),
         pl.when(pl.col("rebooted").is_not_null()).then(pl.lit("rebooted, and its GPU exporter is not back")),
         pl.when(detail=ANSWERS).then(pl.lit("its GPU exporter alone")),
-        pl.when(detail=GONE).then(pl.lit("its GPU exporter and node-exporter both stopped")),
+        pl.when(detail=GONE).then(pl.lit(_BOTH_STOPPED)),
         pl.when(detail=TOGETHER).then(pl.lit("all hosts stopped, and it did not come back with the rest")),
         pl.lit("its GPU metrics stopped"),
     )
@@ -46,12 +48,39 @@ def silent_hosts(history: History) -> pl.DataFrame:
 
 
 def lost_in_general(history: History) -> pl.DataFrame:
-    """The open absences of hosts that are not called silent, where those are most of the fleet."""
+    """The open absences of hosts that are not called silent, where those are most of the fleet or a whole cluster."""
     lost = history.absences.filter(_END.is_null())
     if lost.is_empty() or 2 * lost.height <= len(serving := history.serving["host"]):
-        return lost.clear()
-    lost = _without_witnessed(lost.filter(_HOST.is_in(serving.implode())), history.absences, history)
-    return lost.join(silent_hosts(history), on="host", how="anti")
+        lost = lost.clear()
+    else:
+        lost = _without_witnessed(lost.filter(_HOST.is_in(serving.implode())), history.absences, history)
+    if history.unheard.height:
+        lost = pl.concat([lost, _unheard(history).filter(detail=ANSWERS)])
+    return lost.join(silent_hosts(history), on="host", how="anti") if lost.height else lost
+
+
+def gone_with_all_peers(history: History) -> pl.DataFrame:
+    """The `host`, `since` and `cause` of the unheard hosts that node-exporter or Kubernetes shows to have gone."""
+    if (lost := _unheard(history)).is_empty():
+        return lost
+    not_ready = history.unschedulable.filter(_END.is_null(), cause=NOT_READY)["host"].implode()
+    is_not_ready = _HOST.is_in(not_ready) & ~_STAYED_UP
+    cause = pl.when(is_not_ready).then(pl.lit(NOT_READY)).when(detail=GONE).then(pl.lit(_BOTH_STOPPED))
+    return lost.select("host", since="start", cause=cause).drop_nulls()
+
+
+def unheard_without_a_sign(history: History) -> pl.DataFrame:
+    """The `host`, `source` and `until` of those that no node-exporter shows to be running."""
+    return _unheard(history).filter(~_STAYED_UP).select("host", source="server", until="start")
+
+
+def _unheard(history: History) -> pl.DataFrame:
+    if (lost := history.unheard).is_empty():
+        return lost
+    # Polls may have stopped, while ingests went on.
+    seen = history.last_monitored.select("host", "until")
+    lost = lost.join(seen, on="host").filter(pl.col("until") <= pl.col("known") + HOUR).drop("until")
+    return _without_witnessed(lost, pl.concat([history.absences, history.unheard]), history)
 
 
 def unexplained_returns(history: History, since: datetime) -> pl.DataFrame:

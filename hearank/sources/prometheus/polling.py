@@ -17,7 +17,8 @@ from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, HEARTBEATS
 from hearank.sources.prometheus.changes import read_recent_changes
 from hearank.sources.prometheus.client import Client
-from hearank.sources.prometheus.liveness.pulse import newest_sample
+from hearank.sources.prometheus.liveness.darkness import read_unheard
+from hearank.sources.prometheus.liveness.pulse import newest_samples
 from hearank.sources.prometheus.liveness.reading import read_liveness, take_roster
 from hearank.sources.prometheus.liveness.roster import Roster
 from hearank.sources.prometheus.scope import Names, Scope
@@ -49,7 +50,8 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
         if not scope.metrics:
             said = f"{server.url} has no GPU metrics since {format_time(start)}, so no new failure can be seen there."
             nothing = Diagnostic("source.no-metrics", "warning", Subject("source", server.key), said)
-            yield Batch((start, start), diagnostics=(nothing,))
+            unheard = read_unheard(scope, Roster([], []), (), end, poll.memory, after_a_pause=True)
+            yield Batch((start, start), diagnostics=(nothing,), unheard=unheard)
             return
         for span in _pieces(poll.span):
             found = [
@@ -66,17 +68,20 @@ def _with_liveness(batch: Batch, scope: Scope, roster: Roster | None, poll: Requ
     if not (roster and roster.heartbeats):
         roster = take_roster(scope, batch.span, poll.memory)
         bookmark = msgspec.json.encode(_Bookmark(end, scope.names, roster)).decode()
-    reached = end
+    reached, unheard = end, None
     if end == poll.end:
         # A server that lags is read up to where it has got, and the next poll goes on from there.
-        newest = newest_sample(scope, roster.heartbeats, end) or start
+        newest_of = newest_samples(scope, roster.heartbeats, end)
+        newest = max(newest_of.values(), default=start)
         reached = max(start, newest) if end - newest > roster.slot else end
+        heard = [cluster for cluster, time in newest_of.items() if end - time <= 2 * roster.slot]
+        unheard = read_unheard(scope, roster, heard, end, poll.memory, after_a_pause=start > poll.span[0])
     # The first poll may be of a store that an older release filled, which knew of no silence.
     roll_call = bool(bookmark) and end == poll.end and not ((known := _decoded(poll)) and known.roster)
     margin = -_READ_BEFORE if start == poll.start else timedelta(0)
     span = start, reached if reached > start else end
     found = read_liveness(scope, roster, span, poll.memory, margin=margin, roll_call=roll_call)
-    return Batch((start, reached), changes=pl.concat([batch.changes, found]), bookmark=bookmark)
+    return Batch((start, reached), changes=pl.concat([batch.changes, found]), bookmark=bookmark, unheard=unheard)
 
 
 def _decoded(poll: Request) -> _Bookmark | None:

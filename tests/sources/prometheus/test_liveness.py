@@ -11,12 +11,17 @@ import requests
 from hearank.core import now
 from hearank.domain import liveness
 from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
+from hearank.history.diagnostics.caveats import record_caveats
+from hearank.history.loading import load_history
+from hearank.history.observation.gaps import unobserved_hosts
+from hearank.history.status.hosts import host_statuses
 from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.store import Store, monitoring
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.daemons import daemon, wait_for
+from tests.support.diagnostics import codes
 from tests.support.gateway import gateway
 from tests.support.needs import free_port, program
 from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, prometheus, victoria_metrics
@@ -104,6 +109,20 @@ SPELLS = [
 BOOTS = [("crashed", at(73.25), at(74), at(58)), ("quick", at(100.25), at(101), at(99))]
 
 
+def dark_site(made, site):
+    """No GPU is heard from minute 70 to 160, and one host is not heard again."""
+    for number in range(3):
+        host, node = f"{site}-{number}", partial(made.node, site=site, instance=f"{site}-{number}:9100")
+        report(made, site, host, (0, 70), *[(160, END)] * (number > 0))
+        if site == "kubernetes":
+            node(CONDITION, 1, 71, 160, node=host, condition="Ready", status="unknown")
+        else:
+            node(BOOT, LONG_AGO, 0, END if site == "exporters" else 70)
+            node("up", 1, 0, END if site == "exporters" else 70)
+        if site == "power":
+            node("up", 0, 70, 160)
+
+
 def series():
     made = Series()
     main_site(made)
@@ -116,6 +135,8 @@ def series():
             stops = 30 if (cluster, host) == ("east", "a") else end
             report(made, "two", host, (0, stops), cluster=cluster, UUID=f"GPU-{cluster}-{host}")
             made.node(CORDON, int(cluster == "west"), 0, 60, site="two", cluster=cluster, node=host)
+    for site in ("power", "exporters", "cut-off", "kubernetes"):
+        dark_site(made, site)
     for host, end in (("a", END), ("b", 40)):
         report(made, "slowest", host, (0, end), step=20)
     for replica, phase in (("a", 0), ("b", 1)):
@@ -216,6 +237,33 @@ def test_each_cluster_of_a_server_has_its_own_peers_and_names(url, store):
     ingest(store, settings_of(url, "two", cluster_label="cluster", qualify_hosts=True), start=START, end=at(END))
     cordons = [(f"west/{host}", "cordon", None, -1, 0, None) for host in "ab"]
     assert spells(store) == timed([("east/a", "silent", None, 29, 29 + WAIT, None), *cordons])
+
+
+def statuses(store, settings, minute):
+    poll(store, settings, minute)
+    history = load_history(store, settings, at(minute))
+    assert history.all_failures.is_empty()
+    return dict(host_statuses(history).select("host", "status").rows()), codes(list(record_caveats(history)))
+
+
+@pytest.mark.parametrize(
+    ("site", "status"), [("power", "silent"), ("kubernetes", "silent"), ("cut-off", "unobserved"), ("exporters", None)]
+)
+def test_hosts_that_all_stop_are_judged_within_minutes_by_what_else_the_server_has(url, store, site, status):
+    ingest(store, settings := settings_of(url, site), start=START, end=at(68))
+    dark = ({f"{site}-{n}": status for n in range(3)}, []) if status else ({}, ["hosts.mostly-unheard"])
+    assert statuses(store, settings, 72) == ({}, [])
+    assert statuses(store, settings, 75.5) == dark
+    if site == "power":
+        assert statuses(store, settings, 150) == statuses(store, settings, 162) == dark
+        assert statuses(store, settings, 166) == ({"power-0": "silent"}, [])
+
+
+def test_one_cluster_of_a_server_may_be_unheard_though_polls_paused(url, store):
+    settings = settings_of(url, "two", cluster_label="cluster", qualify_hosts=True)
+    ingest(store, settings, start=START, end=at(61))
+    poll(store, settings, 170)
+    assert unobserved_hosts(load_history(store, settings, at(170)))["host"].to_list() == ["west/a", "west/b"]
 
 
 def test_a_slow_scrape_is_no_silence_and_a_long_absence_ends(url, store):

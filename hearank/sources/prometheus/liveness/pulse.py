@@ -24,13 +24,18 @@ def floor_to(time: datetime, slot: timedelta) -> datetime:
     return time - (time - EPOCH) % slot
 
 
-def newest_sample(scope: Scope, heartbeats: Sequence[str], at: datetime) -> datetime | None:
-    """How far the server's GPU series reach, if that is into the 5 minutes before a time."""
-    query = " or ".join(f"max(timestamp({name}{FILTER}))" for name in heartbeats)
+def newest_samples(scope: Scope, heartbeats: Sequence[str], at: datetime) -> dict[str, datetime]:
+    """How far each cluster's GPU series reach, if that is into the 5 minutes before a time. Names are in lower case."""
+    query = " or ".join(f"max by {_by_cluster(scope)} (timestamp({name}{FILTER}))" for name in heartbeats)
     for among in (['gpu="0"'], []) if query else ():  # one GPU of each host is enough, and far cheaper
         if found := scope.client.instant(scope.filtered(query, among), at):
-            return min(at, datetime.fromtimestamp(float(found[0]["value"][1]), UTC))
-    return None
+            rows = scope.frame(found).sort("value").select("cluster", "value").rows()
+            return {cluster.lower(): min(at, datetime.fromtimestamp(seconds, UTC)) for cluster, seconds in rows}
+    return {}
+
+
+def _by_cluster(scope: Scope) -> str:
+    return f"({','.join(scope.naming.spelt(filter(None, [scope.server.cluster_label])))})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +58,7 @@ class Pulse:
     @cached_property
     def live(self) -> pl.DataFrame:
         """Each `cluster` and `time` with a sample of any host."""
-        by = f"({','.join(self.scope.naming.spelt(filter(None, [self.scope.server.cluster_label])))})"
-        found = self.scope.steps(self._reporting(by), (self.first, self.last), self.slot)
+        found = self.scope.steps(self._reporting(_by_cluster(self.scope)), (self.first, self.last), self.slot)
         return found.select("cluster", "time").unique().sort("time")
 
     @cached_property

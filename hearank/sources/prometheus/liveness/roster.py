@@ -32,6 +32,7 @@ class Roster(msgspec.Struct):
     slot: timedelta = MINUTE  # the scrape interval, rounded up to minutes
     # For each name and cluster, the GPU host. It is empty if several have that name.
     hosts: dict[str, dict[str, str]] = {}
+    clusters: list[str] = []  # that have a GPU host, in lower case
 
     def host(self, cluster: str, names: Iterable[str]) -> str | None:
         for name in map(plain_name, names):
@@ -71,6 +72,7 @@ def read_roster(scope: Scope, span: Span, silent: Iterable[str] = ()) -> Roster:
     roster = Roster(
         [name for name in scope.heartbeats if name in used], naming_labels(scope, gpus), _slot(scope, gpus, span)
     )
+    roster.clusters = gpus["cluster"].str.to_lowercase().unique().sort().to_list()
     if not (gpus.height and scope.having_beside([BOOT_TIME, *NODE_MARKS])):
         return roster
     others = pl.concat_list(map(host_by, scope.naming.naming_labels)).list.drop_nulls()
