@@ -45,7 +45,8 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     known = load_evidence(store, settings, as_of, xids=counted_xids(settings))
     installations, swaps = _cards(known, as_of)
     given_up, topologies = _given_up(read_until, settings), read_topologies(store)
-    dead = known.absences.filter(pl.col("planned").is_null(), ~pl.col("server").is_in(list(given_up)))
+    was_handed_over = pl.col("server").is_in(list(given_up)) & pl.col("end").is_not_null()
+    dead = known.absences.filter(pl.col("planned").is_null(), ~was_handed_over)
     intervals = derive_service_intervals(
         known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known), dead
     )

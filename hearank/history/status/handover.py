@@ -58,9 +58,12 @@ def _spells_ends(
         .group_by("index")
         .agg(pl.min("time"))
     )
+    # A host that was dead when its server moved, and that the successor has never had, is still dead.
+    is_awaited = (pl.col("signal") == liveness.SILENT) & pl.col("server").is_in(_succeeded(sightings, left))
+    given_up = pl.when(long_ago >= _LAST_WORD, ~is_awaited).then(_LAST_WORD + patience)
     ended = (
         theirs.join(taken_over, on="index", how="left")
-        .with_columns(time=pl.min_horizontal("time", pl.when(long_ago >= _LAST_WORD).then(_LAST_WORD + patience)))
+        .with_columns(time=pl.min_horizontal("time", given_up))
         .filter(_TIME.is_not_null(), (_END > _TIME).fill_null(True))
     )
     # Any server's end is that of a mark, so one that a successor shows too is left to that successor.
@@ -72,6 +75,17 @@ def _spells_ends(
         "server", "host", "time", "detail", pl.col("signal").replace(liveness.ENDS)
     )
     return [liveness.as_changes(rows, server) for (server,), rows in ends.partition_by("server", as_dict=True).items()]
+
+
+def _succeeded(sightings: pl.DataFrame, left: Mapping[str, datetime]) -> list[str]:
+    """Those of whose hosts at least half are seen by servers that are still read."""
+    seen, has_left = sightings.select("source", "host").unique(), pl.col("source").is_in(list(left))
+    shares = (
+        seen.filter(has_left)
+        .group_by("source")
+        .agg(share=pl.col("host").is_in(seen.filter(~has_left)["host"].implode()).mean())
+    )
+    return shares.filter(pl.col("share") >= 0.5)["source"].to_list()
 
 
 def _faults_ends(

@@ -13,7 +13,7 @@ from hearank.history.loading import load_history, rebuild_state
 from hearank.history.saving import Header
 from hearank.history.status.hosts import host_statuses
 from hearank.settings import Settings
-from hearank.store import corrections, evidence, monitoring
+from hearank.store import evidence, monitoring
 from hearank.store.state import open_state
 from tests.support.liveness import NOON, Watched, at, back, lost, marked, reboot
 
@@ -80,7 +80,7 @@ def test_a_server_that_moved_leaves_nothing_open_that_its_successor_does_not_sho
     assert_frame_equal(advanced.failures, derived.failures)
 
 
-def test_a_listed_host_that_no_server_has_any_more_is_in_the_end_only_unobserved(site):
+def test_a_listed_host_that_no_server_has_any_more_is_in_the_end_only_unobserved_unless_it_was_dead(site):
     faulty, broken, dead, *others = site.hosts
     evidence.add_import(site.store, "hosts", service_intervals=as_service_intervals(pl.DataFrame({"host": site.hosts})))
     site.poll(marked(broken, CONDITION, at(-60), detail="KernelDeadlock=True"), lost(dead, at(-20)), server=OLD)
@@ -88,16 +88,25 @@ def test_a_listed_host_that_no_server_has_any_more_is_in_the_end_only_unobserved
     ingest(site, NEW, others, 15)
     before = {faulty: "down", broken: "down", dead: "silent", others[0]: "down"}
     assert statuses(site, MOVED, 13) == statuses(site, BOTH, 15) == before
-    assert statuses(site, MOVED, 15) == before | dict.fromkeys((faulty, broken, dead), "unobserved")
+    assert statuses(site, MOVED, 15) == before | dict.fromkeys((faulty, broken), "unobserved")
 
 
-def test_a_silent_host_does_not_retire_while_it_runs_or_may_be_running_with_a_fault(site):
+@pytest.mark.parametrize("moved", [True, False])
+def test_a_dead_host_stays_when_its_server_moves_and_leaves_when_its_cluster_does(site, moved):
+    dead, *others = site.hosts
+    site.poll(lost(dead, at(-20)), server=OLD)
+    ingest(site, NEW, others if moved else ["elsewhere"], 40)
+    assert statuses(site, MOVED, 40) == ({dead: "silent"} if moved else {})
+
+
+def test_even_a_cordoned_host_does_not_retire_while_it_runs_or_may_be_running_with_a_fault(site):
     running, faulty, faulty_and_running, faulty_and_gone, gone, unknown, returned, *others = site.hosts
     lose_gpu(site, faulty, faulty_and_running, faulty_and_gone)
     site.poll(
         *(lost(host, at(-5), detail=ANSWERS) for host in (running, faulty_and_running, returned)),
         *(lost(host, at(-5), detail=None) for host in (faulty, unknown)),
         *(lost(host, at(-5)) for host in (gone, faulty_and_gone)),
+        *(marked(host, CORDON, at(-10), at(0)) for host in site.hosts[:7]),
         back(returned, NOON + 20 * DAY),
         server=OLD,
     )
@@ -105,7 +114,8 @@ def test_a_silent_host_does_not_retire_while_it_runs_or_may_be_running_with_a_fa
     stay = {running: "silent", faulty: "down", faulty_and_running: "down"}
     assert statuses(site, Settings(), 19) == stay | {returned: "silent"}
     assert statuses(site, Settings(), 40) == stay
-    corrections.add_correction(site.store, "repair", faulty, NOON + 20 * DAY, NOON + 20 * DAY, "scrapped")
+    scrapped = pl.DataFrame({"host": [faulty], "in_service_until": [NOON + 20 * DAY]})
+    evidence.add_import(site.store, "hosts", service_intervals=as_service_intervals(scrapped))
     assert faulty not in statuses(site, Settings(), 40)
 
 
