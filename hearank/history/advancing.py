@@ -97,14 +97,12 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     if len(hosts) > _MOST_HOSTS:
         return None
     is_touched = _HOST.is_in(list(hosts))
-    spellings = _HOST.is_in([*hosts, *(name for name, host in renames.items() if host in hosts)])
-    scans = (saved.scan(name).filter(spellings) for name in Pulled._fields)
-    filed, *found = pl.collect_all([saved.scan("filed").filter(is_touched), *scans])
-    before = Pulled(*found)
+    spellings = hosts | {name for name, host in renames.items() if host in hosts}
+    filed, before = saved.of_hosts("filed", hosts), Pulled(*(saved.of_hosts(name, spellings) for name in Pulled._fields))
     if (
         not history.has_inventory
         or earliest < recent_from + DAY  # it could change the warning signs that stay packed
-        or _has_new_names(news, before, saved.frame("known_names").filter(spellings))
+        or _has_new_names(news, before, saved.frame("known_names").filter(_HOST.is_in(list(spellings))))
         or _may_move_cards(renamed(news.log_events, renames), history.cards)
         # It could settle which host killed a job.
         or saved.frame("suspects").filter(is_touched, pl.col("end") > earliest - HOUR).height
@@ -116,7 +114,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     corrections = saved.frame("corrections")
     is_repaired = corrections.height and corrections.filter(is_touched, kind="repair").height
     needs_sightings = not pulled.changes["dated"].all() or filed["open"].any() or is_repaired
-    sightings = saved.scan("sightings").filter(is_touched).collect() if needs_sightings else SIGHTINGS.to_frame()
+    sightings = saved.of_hosts("sightings", hosts) if needs_sightings else SIGHTINGS.to_frame()
     judged, absences = judged_events(filed, pulled, sightings, renames, settings, as_of)
     if (revised := _with_absences(history, is_touched, absences)) is None:
         return None

@@ -5,7 +5,7 @@ a reader take only those that it needs.
 """
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
@@ -22,6 +22,7 @@ Name = Literal["fleet", "survey"]
 Header = TypeVar("Header")
 
 _HEADER = "header.json"
+_HOST = pl.col("host")
 _ROW_GROUP = 5_000  # small enough that a search for a few hosts or days passes most rows over
 # A damaged archive's offsets, flags and methods may be anything.
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, msgspec.DecodeError)
@@ -39,6 +40,7 @@ class Saved(Generic[Header]):
     _archive: zipfile.ZipFile
     _frames: dict[str, pl.DataFrame] = field(default_factory=dict)
     _scans: dict[str, pl.LazyFrame] = field(default_factory=dict)
+    _unpacked: dict[str, tuple[Set[str], pl.DataFrame]] = field(default_factory=dict)
 
     def frame(self, name: str) -> pl.DataFrame:
         if name not in self._frames:
@@ -50,6 +52,15 @@ class Saved(Generic[Header]):
         if name not in self._scans:
             self._scans[name] = pl.scan_parquet(self._content(name))
         return self._scans[name]
+
+    def of_hosts(self, name: str, hosts: Set[str]) -> pl.DataFrame:
+        """Some rows of such a frame. Each refresh asks for the hosts of the last and a few more, so those are kept."""
+        had, rows = self._unpacked.get(name) or (frozenset(), self.scan(name).clear().collect())
+        if hosts != had:
+            more = [self.scan(name).filter(_HOST.is_in(list(new))).collect()] if (new := hosts - had) else []
+            rows = pl.concat([rows.filter(_HOST.is_in(list(hosts))), *more]).sort("host", maintain_order=True)
+        self._unpacked[name] = frozenset(hosts), rows
+        return rows
 
     def _content(self, name: str) -> bytes:
         try:

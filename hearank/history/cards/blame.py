@@ -72,7 +72,7 @@ def brought_failures(history: History, since: datetime) -> pl.DataFrame:
     # Every refresh asks this, so it looks only at the few hosts that have both failed and passed a card on.
     cards, host = history.cards, pl.col("host")
     left = cards.filter(pl.col("until") > since)
-    arrived = cards.filter(pl.col("gpu").is_in(left["gpu"].implode())).filter(pl.col("until").is_null())
+    arrived = cards.filter(pl.col("since") > since, pl.col("until").is_null())
     givers = left.join(arrived, on="gpu", how="semi")["host"]
     failures = history.failures.filter(host.is_in(givers.implode())).filter((since < _START).any().over("host"))
     if failures.is_empty():

@@ -56,7 +56,8 @@ def revise_incidents(
     suspects, others = pl.concat([changed, tickets]), [standing.failures, standing.outages]
     doubt = in_background(may_make_outage, suspects, others, service_intervals, rules.outage_window)
     own, unsettled = _own_incidents(failures.with_columns(outage=pl.lit(None, pl.String)), rules)
-    spliced = pl.concat([standing.failures.filter(~is_revised), own], rechunk=False)
+    # If its columns were chunked unalike, every later step would begin by copying the fleet's failures.
+    spliced = pl.concat([standing.failures.filter(~is_revised), own.rechunk()], rechunk=False)
     # What was unsettled stays so, which at worst makes `History.until` derive more than it need.
     unsettled = _unsettled(standing.unsettled, unsettled, find_strays(spliced).drop("resumes"))
     return None if doubt.result() else Incidents(spliced, standing.outages, unsettled)
