@@ -46,6 +46,10 @@ class Session:
         """Its seconds, and the process's peak memory so far in MiB."""
         return tuple(self._ask(times=[as_of]))
 
+    def prepare(self, present: datetime) -> float:
+        """What today's version does between refreshes, and its seconds."""
+        return self._ask(times=[present], step="prepare")[0]
+
     def _ask(self, **request: object) -> Any:
         print(json.dumps(request, default=str), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
@@ -67,7 +71,7 @@ def _serve(path: str) -> None:
             frames = {part.name: pl.read_parquet(part) for part in Path(folder).iterdir()}
             monitoring.add_batch(store, SOURCE, Batch(times, **frames))
         else:
-            refresher.refresh(*times)
+            getattr(refresher, request.get("step", "refresh"))(*times)
         seconds = time.perf_counter() - began
         peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
         print(json.dumps([seconds, peak]), flush=True)

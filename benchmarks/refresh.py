@@ -26,7 +26,7 @@ from hearank.settings import Settings
 from hearank.store import Store, current, monitoring
 from hearank.store.state import FOLDER
 from hearank.tasks.ranking import rank
-from hearank.tasks.surveying import survey_ahead
+from hearank.tasks.surveying import Surveyor
 
 KEPT = Path(tempfile.gettempdir(), f"hearank-benchmark-{RELEASE}")  # the stores take minutes to build
 TODAY = [sys.executable]
@@ -38,7 +38,7 @@ _REPEATS, _WARM_REPEATS = 3, 7
 _XIDS = (79, 48, 63, 31)  # of each minute: two failures, a warning sign and a job's own fault
 _COLD, _IDLE, _NEWS = "A cold `refresh`", "In `schedule`, nothing new", "In `schedule`, new Xids"
 _AFTER_INGEST, _ON_THE_HOUR = "In `schedule`, the first after an ingest", "In `schedule`, the first of an hour"
-_TIMES_FASTER = {_COLD: 3, _IDLE: 8, _NEWS: 8, _AFTER_INGEST: 8}
+_TIMES_FASTER = {_COLD: 3, _IDLE: 8, _NEWS: 8, _AFTER_INGEST: 8, _ON_THE_HOUR: 8}
 _MOST_FOR_NOISE = 1.5
 
 Site = tuple[list[str], Path]  # a version's Python, and its store
@@ -106,9 +106,16 @@ def _costs(sites: list[Site]) -> Iterator[tuple[str, Cost, Cost]]:
             for session, (python, store) in zip(sessions, sites, strict=True):
                 session.add((end - HOUR, end), CHANGES.to_frame(), reporting.with_columns(first=end, last=end))
                 if python == TODAY:
-                    seconds = time_call(partial(survey_ahead, Store.open(store), Settings(), end), repeats=1)
+                    seconds = time_call(partial(Surveyor(Store.open(store), Settings()).survey_ahead, end), repeats=1)
                     print(f"An ingest took {seconds:.1f} s more to save the state.", file=sys.stderr)
             return refresh(end + MINUTE, xids=True)
+
+        def on_the_hour(hour: datetime) -> list[Cost]:
+            for session, (python, _) in zip(sessions, sites, strict=True):
+                if python == TODAY:
+                    seconds = session.prepare(hour - MINUTE / 2)
+                    print(f"The pause before the hour took {seconds:.1f} s to save a survey.", file=sys.stderr)
+            return refresh(hour + MINUTE / 2, xids=False)
 
         refresh(next(clock), xids=False)
         yield _IDLE, *_medians(refresh(as_of, xids=False) for as_of in islice(clock, _WARM_REPEATS))
@@ -116,8 +123,7 @@ def _costs(sites: list[Site]) -> Iterator[tuple[str, Cost, Cost]]:
         if reporting.height:
             yield _NEWS, *_medians(refresh(as_of, xids=True) for as_of in islice(clock, _WARM_REPEATS))
             yield _AFTER_INGEST, *_medians(map(after_ingest, hours))
-        # With no ingest to do it, a refresh takes the hour's survey itself.
-        yield _ON_THE_HOUR, *_medians(refresh(hour + 5 * HOUR + MINUTE, xids=False) for hour in hours)
+        yield _ON_THE_HOUR, *_medians(on_the_hour(hour + 5 * HOUR) for hour in hours)
     _check_against_a_rebuild(Store.open(sites[0][1]))
 
 

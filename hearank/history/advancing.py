@@ -98,7 +98,10 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         return None
     is_touched = _HOST.is_in(list(hosts))
     spellings = hosts | {name for name, host in renames.items() if host in hosts}
-    filed, before = saved.of_hosts("filed", hosts), Pulled(*(saved.of_hosts(name, spellings) for name in Pulled._fields))
+    filed, before = (
+        saved.of_hosts("filed", hosts),
+        Pulled(*(saved.of_hosts(name, spellings) for name in Pulled._fields)),
+    )
     if (
         not history.has_inventory
         or earliest < recent_from + DAY  # it could change the warning signs that stay packed

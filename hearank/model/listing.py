@@ -19,7 +19,7 @@ from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
 from hearank.model.probation import probation_ends
 from hearank.model.reasons import FAR_DOWN, NOTABLE_FACTOR, NOTHING_STANDS_OUT, worded
-from hearank.model.survey import Survey, advance_survey, survey_time, take_survey
+from hearank.model.survey import Survey, advance_survey, in_order, survey_time, take_survey
 from hearank.settings import Settings
 
 
@@ -33,15 +33,13 @@ def listed_hosts(
     )
     statuses = in_background(host_statuses, history)
     hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
-    hosts = _with_status(with_usable_gpus(hosts, history), statuses.result())
+    hosts = _with_status(with_usable_gpus(hosts, history), statuses.result()).rechunk()
     hosts = hosts.with_columns(
         probability=pl.Series(model.calibration.probability(hosts["score"].to_numpy()), nan_to_null=True)
     )
-    risks = hosts.select("host", "probability", *half_lives(hosts)).drop_nulls("probability")
+    risks = hosts.select("host", "probability", *half_lives(hosts))
     probation = in_background(probation_ends, risks, horizon_days, history, settings.probation)
-    # Names break ties. Their numbers sort faster.
-    order = hosts.select(pl.arg_sort_by(score, "key", descending=[True, False], nulls_last=True)).to_series()
-    hosts = hosts.drop("key", "in_service_from", "gaps_30d", "outage")[order]
+    hosts = in_order(hosts.drop("in_service_from", "gaps_30d", "outage", "last_told"))
     hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
     for more in (unobserved.result(), probation.result(), host_speeds(history)):
         hosts = _beside(hosts, more)

@@ -20,16 +20,17 @@ _MOST_FOR_SILENCES = 0.5  # with those of outages. A rack may be half of a small
 
 
 def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
-    """The `host` and `probation_until` of those ranked hosts that are on probation."""
-    as_of, back = history.as_of, pl.col("back")
+    """The `host` and `probation_until` of those hosts that have a `probability`, and are on probation."""
+    as_of, back, ranked = history.as_of, pl.col("back"), hosts["probability"].count()
     shared = history.outages.filter(as_of - rule.at_least < OVER_AT)
-    if shared["host"].n_unique() > _MOST_FOR_OUTAGES * hosts.height:
+    if shared["host"].n_unique() > _MOST_FOR_OUTAGES * ranked:
         shared = shared.clear()
     recent = history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT)
-    silences = _silences(history, rule, shared["host"], _MOST_FOR_SILENCES * hosts.height)
+    silences = _silences(history, rule, shared["host"], _MOST_FOR_SILENCES * ranked)
     brought = brought_failures(history, as_of - rule.at_most).with_columns(open=False)
     returned = not_burnt_in(pl.concat([recent, brought, shared.select(_SPAN), *silences]), history.burn_ins)
     returned = returned.join(hosts.filter(pl.col("host").is_in(returned["host"].implode())), on="host")
+    returned = returned.drop_nulls("probability")
     # Rounded, since a sum depends on the order of its terms.
     usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)
     seconds = pl.lit(days_to_fade(returned, horizon_days, usual, rule) * DAY.total_seconds()).cast(pl.Int64)

@@ -1,18 +1,20 @@
 """Putting a model's attributions into words."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, TypedDict
 
 import polars as pl
 
-from hearank.core import count_of, format_duration
+from hearank.core import DAY, count_of, format_duration
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 from hearank.model.attribution import FIELD
 
 NOTHING_STANDS_OUT = "nothing stands out"
 FAR_DOWN = "far down the list"
 NOTABLE_FACTOR = 1.1
+# Of a host's facts: the time of the incident that its reason tells of. A card takes its record with it.
+LAST_TOLD = pl.when(pl.col("counted").is_not_null()).then("last_counted").otherwise("last_failure")
 _SHORT_REASON_CAUSES = 2
 _LATELY = " in 30 days"
 _QUIRK = "a quirk of the model, since it has had no incident"
@@ -30,7 +32,7 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     # Python is slow to take rows, and slowest to take times, so it gets only what the words need.
     cohort = [pl.when(cause=FIELD + name.removeprefix(METADATA_PREFIX)).then(name) for name in metadata_columns(facts)]
     moved = pl.when(pl.col("counted").is_not_null())
-    needed = rows.with_columns(last_failure=moved.then("last_counted").otherwise("last_failure")).select(
+    needed = rows.select(
         *("cause", "factor", "ratio", "gaps_30d", "killed_30d", "brought"),
         signs=pl.when(cause="signs").then("signs"),
         incidents=pl.coalesce("counted", "incidents"),
@@ -38,7 +40,7 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
         last_category=moved.then("last_counted_category").otherwise("last_category"),
         cleared=pl.col("counted") < pl.col("incidents"),
         cohort=pl.coalesce(*cohort, pl.lit(None, pl.String)),
-        ago=as_of - pl.when(cause="incidents").then("last_failure").when(cause="age").then("in_service_from"),
+        ago=as_of - pl.when(cause="incidents").then(LAST_TOLD).when(cause="age").then("in_service_from"),
     )
     reasons = [_phrase(row) for row in needed.iter_rows(named=True)]
     return rows.select("host", "cause", "factor", reason=pl.Series(reasons, dtype=pl.String))
@@ -50,6 +52,20 @@ def short_reasons(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: dateti
     strongest = raising.group_by("host").head(_SHORT_REASON_CAUSES)
     reasons = worded(strongest, facts, as_of).filter(pl.col("reason") != _QUIRK)
     return reasons.group_by("host").agg(pl.col("reason").str.join("; "))
+
+
+def aged_reasons(hosts: pl.DataFrame, worded_at: datetime, as_of: datetime) -> pl.Series:
+    """Each host's `reason`, with the time since its `last_told` brought up to date where that is told in hours."""
+    rows = (hosts["last_told"] > worded_at - 2 * DAY).arg_true()
+    aged = [
+        reason.replace(_ago(worded_at - failed), _ago(as_of - failed), 1)
+        for reason, failed in hosts.select("reason", "last_told")[rows].iter_rows()
+    ]
+    return hosts["reason"].clone().scatter(rows, pl.Series(aged, dtype=pl.String))
+
+
+def _ago(time: timedelta) -> str:
+    return f"{format_duration(time)} ago"
 
 
 def say_effect(factor: float, reason: str) -> str:
@@ -121,7 +137,7 @@ def _incidents(host: Mapping[str, Any]) -> str:
         if host["cleared"]:
             return "a card was replaced after failing" if host["factor"] > 1 else "its incidents left with their GPU"
         return _QUIRK if host["factor"] > 1 else "it has run without an incident"
-    last = f"{format_duration(host['ago'])} ago ({host['last_category']})"
+    last = f"{_ago(host['ago'])} ({host['last_category']})"
     brought = host["brought"]
     elsewhere = f", {'' if brought == incidents else f'{brought} '}on a GPU from another host" if brought else ""
     if incidents == 1:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
+from hearank.core import DAY, HOUR, NotEnoughDataError, floor_hour, format_time
 from hearank.core.executors import in_background
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
@@ -22,13 +22,13 @@ from hearank.history.state import FleetState
 from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import standing_facts, with_record
 from hearank.model.fitting import Model
-from hearank.model.reasons import FAR_DOWN, NOTHING_STANDS_OUT, short_reasons
+from hearank.model.reasons import FAR_DOWN, LAST_TOLD, NOTHING_STANDS_OUT, aged_reasons, short_reasons
 from hearank.settings import Settings
 
 _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
-_LIVELY = DAY  # after a failure, a hazard is too steep, and its reason too soon outdated, to be carried along
+_LIVELY = HOUR  # after a failure, a hazard is too steep to be carried along
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
-_OF_ITS_RECORD = ("incidents", "last_failure", "reason", "score")
+_OF_ITS_RECORD = ("incidents", "last_failure", "last_told", "reason", "score")
 _HOST, _START = pl.col("host"), pl.col("start")
 _SECOND, _INSTANT = timedelta(seconds=1), timedelta.resolution
 
@@ -69,7 +69,7 @@ def take_survey(model: Model, state: FleetState, at: datetime, settings: Setting
     surveyed = surveyed_features(index, queries, model.spec)  # of the hosts that are down too, which may come back
     rows = add_features(index, queries, model.spec, surveyed)
     ordinary = ordinary_host(model, rows.filter(~pl.col("down")))
-    hosts = _scored(model, rows, facts.result(), ordinary, at)
+    hosts = in_order(_scored(model, rows, facts.result(), ordinary, at))
     return Survey(at, hosts, surveyed.with_columns(rows["host"]), ordinary, _links(history.cards))
 
 
@@ -80,7 +80,7 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
         return survey.hosts
     lively = _with_linked(_lively_hosts(history, survey.at), survey.links)
     is_lively = _HOST.is_in(lively.implode())
-    carried = in_background(lambda: _faded(survey.hosts.filter(~is_lively), (history.as_of - survey.at) / DAY))
+    carried = in_background(lambda: _carried(survey.hosts.filter(~is_lively), survey.at, history.as_of))
     if (standing := survey.hosts.filter(is_lively).drop(*_OF_ITS_RECORD, *half_lives(survey.hosts))).is_empty():
         return carried.result()
     is_needed = _HOST.is_in(_with_linked(lively, survey.links).implode())
@@ -90,6 +90,13 @@ def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFr
     surveyed = queries.select("host").join(survey.features.filter(is_lively), "host", "left", maintain_order="left")
     rows = add_features(index, queries, model.spec, surveyed.drop("host"))
     return pl.concat([carried.result(), _scored(model, rows, facts.result(), survey.ordinary, history.as_of)])
+
+
+def in_order(hosts: pl.DataFrame) -> pl.DataFrame:
+    """Riskiest first, then by name, which `key` follows. It is quickest on rows that are nearly in order already."""
+    # NumPy's stable sort is the one that gains by that, and it orders complex numbers by one part and then the other.
+    places = (-hosts["score"]).fill_null(np.inf).to_numpy() + 1j * hosts["key"].to_numpy()
+    return hosts[np.argsort(places, kind="stable")]
 
 
 def past_digest(state: FleetState, at: datetime) -> list[int]:
@@ -131,8 +138,12 @@ def _scored(
     )
     hosts = facts.join(risks, on="host", how="left").join(reasons, on="host", how="left")
     standing = "key", "host", "in_service_from", "gpus", "gaps_30d", "outage", *metadata_columns(hosts)
-    hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise))
+    hosts = hosts.with_columns(pl.col("reason").fill_null(otherwise), last_told=LAST_TOLD)
     return hosts.select(*standing, *_OF_ITS_RECORD, *half_lives(hosts))
+
+
+def _carried(hosts: pl.DataFrame, since: datetime, as_of: datetime) -> pl.DataFrame:
+    return _faded(hosts, (as_of - since) / DAY).with_columns(aged_reasons(hosts, since, as_of))
 
 
 def _faded(hosts: pl.DataFrame, days: float) -> pl.DataFrame:

@@ -50,8 +50,8 @@ def write_file(store: Store, entry: Entry, risks: RiskList) -> Entry:
     rows.write_parquet(
         content, compression="zstd" if entry.daily else "uncompressed", statistics=False, metadata=metadata
     )
-    write_atomically(store.path / entry.file, content.getvalue())
-    return replace(entry, checksum=zlib.crc32(content.getbuffer()))
+    write_atomically(store.path / entry.file, written := content.getvalue())
+    return replace(entry, checksum=zlib.crc32(written))
 
 
 def read_file(store: Store, entry: Entry) -> RiskList:

@@ -30,7 +30,7 @@ from hearank.store import Store, evidence, journal, monitoring, telemetry
 from hearank.store.sources import read_log_sources
 from hearank.tasks.faults import follow_faults
 from hearank.tasks.pulling import Pull, pull_source, uncovered_failures
-from hearank.tasks.surveying import survey_ahead
+from hearank.tasks.surveying import Surveyor
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def pull_sources(store: Store, settings: Settings, sources: Sequence[Source], re
         for source, pull in zip(sources, pulls, strict=True):
             follow_faults(store, settings, source, request, pull)
         telemetry.tidy_telemetry(store, settings.prometheus.keep_telemetry)
-        survey_ahead(store, settings, request.end)
+        Surveyor(store, settings).survey_ahead(request.end)
         if failed := uncovered_failures(sources, pulls):
             error = SourceError(" ".join(str(pull.error) for pull in failed))
             error.result = pulls

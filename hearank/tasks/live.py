@@ -39,6 +39,7 @@ def keep_refreshing(
                 refresher = Refresher(store, settings, url, refresher.textfile)
         with steps.attempt():
             refresher.refresh()
+            refresher.prepare(now())
         report(*steps.failures)
         if failed and not steps.failures:
             repeats.forget("task.failed", "task.recovered")  # a failure that comes back after this is news

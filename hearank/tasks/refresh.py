@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
-from hearank.core import Diagnostic, Subject, count_of, format_time, now, report, warn
+from hearank.core import Diagnostic, Subject, count_of, floor_hour, format_time, now, report, warn
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Scheduler
 from hearank.history.fleet import History
@@ -23,6 +23,7 @@ from hearank.tasks.sync import live_syncs
 from hearank.tasks.textfile import BackgroundTextfile, write_textfile
 
 log = logging.getLogger(__name__)
+_AHEAD = timedelta(minutes=1)  # the usual time between refreshes, so that none comes in between
 
 
 @dataclass
@@ -60,6 +61,12 @@ class Refresher:
                 self._hand_on((risks.held and self._lists.serving().risks) or risks, steps)
         assert risks is not None  # or the steps would have raised
         return risks
+
+    def prepare(self, present: datetime) -> None:
+        """Between refreshes. With no ingest to take it, a survey falls due on the hour, so take that just before."""
+        if (hour := floor_hour(present + _AHEAD)) > present:
+            with refresh_lock(self.store):
+                self._surveyor.survey_ahead(hour)
 
     def _pull(self, as_of: datetime, steps: Steps) -> list[Diagnostic]:
         """What a reader of the list must know about the sources."""

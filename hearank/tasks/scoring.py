@@ -15,7 +15,6 @@ from hearank.domain.risk_list import RiskList, share_of
 from hearank.history.diagnostics.caveats import inventory_caveats, record_caveats
 from hearank.history.fleet import History
 from hearank.history.state import FleetState
-from hearank.model.fitting import Model
 from hearank.model.listing import listed_hosts
 from hearank.queries.sources import list_sources
 from hearank.settings import Settings
@@ -28,8 +27,8 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
     store, settings, history, as_of = surveyor.store, surveyor.settings, state.recent, state.recent.as_of
     info = models.serving_model(store, as_of)
     caveats, data_until = in_background(_caveats, store, settings, history), in_background(_data_until, history)
-    model = Model.load(models.read_files(store, info))
-    hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info, model))
+    model = surveyor.model_of(info)
+    hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info))
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,

@@ -39,6 +39,7 @@ class Surveyor:
     store: Store
     settings: Settings
     _keeper: StateKeeper = field(init=False, repr=False)
+    _loaded: tuple[dict[str, str], Model] | None = field(default=None, init=False, repr=False)
     _last: tuple[_Basis, Survey] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -49,8 +50,13 @@ class Surveyor:
         check_hosts(state.recent)
         return state
 
-    def survey_of(self, state: FleetState, info: ModelInfo, model: Model) -> Survey:
-        at = survey_time(state.recent)
+    def model_of(self, info: ModelInfo) -> Model:
+        if not (self._loaded and self._loaded[0] == info.files):
+            self._loaded = info.files, Model.load(models.read_files(self.store, info))
+        return self._loaded[1]
+
+    def survey_of(self, state: FleetState, info: ModelInfo) -> Survey:
+        at, model = survey_time(state.recent), self.model_of(info)
         if state.origin is None:
             return take_survey(model, state, at, self.settings)
         basis = _Basis(state.origin, at, past_digest(state, at), info.files)
@@ -61,6 +67,13 @@ class Surveyor:
                 save_state(self.store, "survey", basis, {name: getattr(survey, name) for name in _FRAMES})
             self._last = basis, survey
         return self._last[1]
+
+    def survey_ahead(self, as_of: datetime) -> None:
+        """Do the work that a refresh at that time would otherwise wait for."""
+        if info := models.serving_or_none(self.store, as_of):
+            with suppress(NotEnoughDataError):
+                if (state := self.state_at(as_of)).origin:
+                    self.survey_of(state, info)
 
     def _saved(self, basis: _Basis) -> Survey | None:
         with suppress(DamagedStateError):
@@ -77,12 +90,3 @@ def fleet_for_task(store: Store, settings: Settings, as_of: datetime) -> FleetSt
     state = rebuild_state(store, settings, as_of)
     check_hosts(state.recent)
     return state
-
-
-def survey_ahead(store: Store, settings: Settings, as_of: datetime) -> None:
-    """After an ingest, do the work that the next refresh would otherwise wait for."""
-    if info := models.serving_or_none(store, as_of):
-        with suppress(NotEnoughDataError):
-            surveyor = Surveyor(store, settings)
-            if (state := surveyor.state_at(as_of)).origin:
-                surveyor.survey_of(state, info, Model.load(models.read_files(store, info)))

@@ -16,6 +16,7 @@ from hearank.model.survey import take_survey
 from hearank.store import site_scores
 from hearank.store.state import path_of
 from hearank.tasks import surveying
+from hearank.tasks.refresh import Refresher
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
 from tests.support.happenings import HOSTS, MINUTE, SETTINGS, Site
@@ -123,7 +124,7 @@ def test_hosts_that_leave_a_log_and_return_are_advanced_as_they_are_rebuilt(tmp_
 )
 def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tmp_path, costly, news):
     site = Site(tmp_path)
-    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    Surveyor(site.store, SETTINGS).survey_ahead(site.now)
     costly.clear()
     for _ in range(2):
         site.now += 2 * MINUTE
@@ -132,12 +133,25 @@ def test_everyday_news_needs_no_rebuild_and_no_survey_even_in_another_process(tm
     assert costly == []
 
 
+def test_with_no_ingest_the_hours_survey_is_taken_between_refreshes(tmp_path, costly):
+    site = Site(tmp_path)
+    refresher, hour = Refresher(site.store, SETTINGS), site.now + 3 * HOUR
+    refresher.prepare(hour - 5 * MINUTE)
+    assert costly.count("take_survey") == 0
+    refresher.prepare(hour - MINUTE / 2)
+    assert costly.count("take_survey") == 1
+    costly.clear()
+    site.now = hour + MINUTE / 2
+    check_against_a_rebuild(site, Surveyor(site.store, SETTINGS))
+    assert costly == []
+
+
 def test_a_gpu_falls_overdue_after_a_reboot_with_no_news(tmp_path, costly):
     site = Site(tmp_path)
     for happen in (site.lose_or_regain_gpu, lambda: poll(site.store, booted(HOSTS[3], site.now, site.now))):
         happen()
         site.now += 2 * MINUTE
-    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    Surveyor(site.store, SETTINGS).survey_ahead(site.now)
     costly.clear()
     site.now += DUE_BACK
     check_against_a_rebuild(site, Surveyor(site.store, SETTINGS))
@@ -147,7 +161,7 @@ def test_a_gpu_falls_overdue_after_a_reboot_with_no_news(tmp_path, costly):
 
 def test_a_log_that_names_a_card_where_it_is_needs_no_rebuild_and_one_that_moves_it_does(tmp_path, costly):
     site = Site(tmp_path)
-    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    Surveyor(site.store, SETTINGS).survey_ahead(site.now)
     costly.clear()
     site.now += HOUR
     site.log([site.identity(HOSTS[0], site.now - MINUTE)])
@@ -163,7 +177,7 @@ def test_a_log_that_names_a_card_where_it_is_needs_no_rebuild_and_one_that_moves
 def test_a_missing_or_damaged_state_changes_no_list_and_is_saved_anew(tmp_path, costly, name, step):
     site = Site(tmp_path)
     site.now += 10 * MINUTE
-    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    Surveyor(site.store, SETTINGS).survey_ahead(site.now)
     site.now += MINUTE
     site.xids()
     right, path = listed(Surveyor(site.store, SETTINGS), site.now), path_of(site.store, name)
@@ -194,7 +208,7 @@ def test_another_policy_applies_at_once(tmp_path):
 
 def test_a_refresh_holds_no_old_warning_sign_and_a_question_sees_them_all(tmp_path):
     site = Site(tmp_path)
-    surveying.survey_ahead(site.store, SETTINGS, site.now)
+    Surveyor(site.store, SETTINGS).survey_ahead(site.now)
     state = Surveyor(site.store, SETTINGS).state_at(site.now)
     assert state.recent.warnings.filter(pl.col("start") < site.now - 8 * DAY).is_empty()
     assert state.history.warnings.filter(pl.col("start") < site.now - 8 * DAY).height > 3

@@ -46,6 +46,16 @@ def test_hosts_with_news_are_scored_exactly_and_the_others_nearly(site):
     assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.001
 
 
+def test_a_host_that_failed_hours_before_the_survey_is_carried_along_and_its_reason_ages(site):
+    for host, hours in zip(HOSTS, (1.1, 3, 20), strict=False):
+        site.xid(host, site.now - hours * HOUR)
+    site.now += 55 * MINUTE
+    advanced, anew = (hosts.filter(pl.col("host").is_in(HOSTS[:3])) for hosts in advanced_and_anew(site))
+    assert [reason.split(" ago")[0].split()[-2] for reason in advanced["reason"]] == ["2", "3.9", "21"]
+    assert advanced["reason"].equals(anew["reason"])
+    assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.02
+
+
 def test_a_card_that_fails_where_it_was_counts_against_the_host_that_has_it_now(site):
     card, cards = site.cards[HOSTS[4]][1], site.cards
     cards[HOSTS[4]][1], cards[HOSTS[5]][1] = cards[HOSTS[5]][1], card

@@ -71,18 +71,19 @@ def may_make_outage(
     )
     if not window or near["host"].n_unique() < _MOST_OF_A_GROUP[0]:
         return False
-    intervals = service_intervals.with_columns(pl.lit(FLEET).alias(FLEET))
-    struck = intervals.filter(pl.col("host").is_in(near["host"].implode()))
+    struck = service_intervals.filter(pl.col("host").is_in(near["host"].implode()))
     # Tickets that share a start vouch for each other.
     involved = pl.col("host").is_in(near.filter(pl.col("start").is_in(suspects["start"].implode()))["host"].implode())
-    strangers = near.join(struck, on="host", how="anti").select("host", pl.lit(FLEET).alias(FLEET))
-    struck = pl.concat([struck, strangers], how="diagonal")
-    throughout = (pl.col("in_service_from") < first).fill_null(True) & pl.col("in_service_until").is_null()
+    strangers = near.join(struck, on="host", how="anti").select("host")
+    struck = pl.concat([struck, strangers], how="diagonal").with_columns(pl.lit(FLEET).alias(FLEET))
+    throughout = service_intervals.select(
+        (pl.col("in_service_from") < first).fill_null(True) & pl.col("in_service_until").is_null()
+    ).to_series()
     for field in (FLEET, *_group_fields(service_intervals)):
         groups = struck.drop_nulls(field).group_by(field).agg(struck=pl.n_unique("host"), involved=involved.any())
         groups = groups.filter("involved", pl.col("struck") >= _MOST_OF_A_GROUP[0])
         for group, hosts, _ in groups.iter_rows():
-            size = intervals.select((throughout & (pl.col(field) == group)).sum()).item()
+            size = (throughout if field == FLEET else throughout & (service_intervals[field] == group)).sum()
             if any(hosts >= least and hosts >= share * size for least, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)):
                 return True
     return False
