@@ -20,7 +20,7 @@ SHORT_LIVED = "decay.relapse_"
 
 # Each feature's name in stored models, and the weight of an incident that it sums.
 _EVIDENCE_FEATURES = {"alone": "own_share", "episodes": "episode_share"}
-_TOGETHER_SECONDS = 900
+TOGETHER_SECONDS = 900
 _USUAL_SECONDS = 30 * DAY_SECONDS
 _NEW_EPISODE_SECONDS = 2 * DAY_SECONDS
 _SWAP_SECONDS = 2 * DAY_SECONDS  # new hardware this soon after a failure was its repair
@@ -92,12 +92,12 @@ def _evidence(index: Index) -> Timeline:
         return pl.Series(starts.searchsorted(times + after, "right") - starts.searchsorted(times - before, "left"))
 
     # On a large fleet, unrelated hosts fail in the same minutes all the time. Only twice that many is a burst.
-    by_chance = (within(_USUAL_SECONDS, 0) - within(_TOGETHER_SECONDS, 0)) * (2 * _TOGETHER_SECONDS / _USUAL_SECONDS)
-    failed_together = (within(_TOGETHER_SECONDS, _TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
+    by_chance = (within(_USUAL_SECONDS, 0) - within(TOGETHER_SECONDS, 0)) * (2 * TOGETHER_SECONDS / _USUAL_SECONDS)
+    failed_together = (within(TOGETHER_SECONDS, TOGETHER_SECONDS) - 2 * by_chance).clip(lower_bound=1)
     # How many failed together is known only once the window has passed, so it counts from then.
     weighted = incidents.with_columns(together=failed_together).select(
         KEY,
-        time=time + _TOGETHER_SECONDS,
+        time=time + TOGETHER_SECONDS,
         own_share=1 / pl.col("together"),
         episode_share=pl.col("fresh") / pl.col("together"),
     )

@@ -10,10 +10,11 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from hearank.core import DAY, HOUR, NotEnoughDataError, floor_hour, format_time
+from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
 from hearank.core.executors import in_background
 from hearank.domain.hazard import half_lives
 from hearank.domain.records import metadata_columns
+from hearank.features.decay import TOGETHER_SECONDS
 from hearank.features.index import Index
 from hearank.features.table import add_features, surveyed_features
 from hearank.history.events.liveness import IS_REBOOT
@@ -26,7 +27,7 @@ from hearank.model.reasons import FAR_DOWN, LAST_TOLD, NOTHING_STANDS_OUT, aged_
 from hearank.settings import Settings
 
 _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
-_LIVELY = HOUR  # after a failure, a hazard is too steep to be carried along
+_LIVELY = timedelta(seconds=TOGETHER_SECONDS)  # until then, it is unknown how much a failure says of its host
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 _OF_ITS_RECORD = ("incidents", "last_failure", "last_told", "reason", "score")
 _HOST, _START = pl.col("host"), pl.col("start")

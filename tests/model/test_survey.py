@@ -46,12 +46,12 @@ def test_hosts_with_news_are_scored_exactly_and_the_others_nearly(site):
     assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.001
 
 
-def test_a_host_that_failed_hours_before_the_survey_is_carried_along_and_its_reason_ages(site):
-    for host, hours in zip(HOSTS, (1.1, 3, 20), strict=False):
+def test_a_host_that_failed_before_the_survey_is_carried_along_and_its_reason_ages(site):
+    for host, hours in zip(HOSTS, (0.3, 3, 20), strict=False):
         site.xid(host, site.now - hours * HOUR)
     site.now += 55 * MINUTE
     advanced, anew = (hosts.filter(pl.col("host").is_in(HOSTS[:3])) for hosts in advanced_and_anew(site))
-    assert [reason.split(" ago")[0].split()[-2] for reason in advanced["reason"]] == ["2", "3.9", "21"]
+    assert [reason.split(" ago")[0].split()[-2] for reason in advanced["reason"]] == ["1.2", "3.9", "21"]
     assert advanced["reason"].equals(anew["reason"])
     assert (advanced["probability"] / anew["probability"] - 1).abs().max() < 0.02
 
