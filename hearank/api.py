@@ -9,7 +9,7 @@ import polars as pl
 
 from hearank.advice.measured import MeasuredImpact
 from hearank.advice.placement import Placement
-from hearank.core import InputError, now, parse_duration, parse_time
+from hearank.core import InputError, now, parse_duration, parse_time, report
 from hearank.domain.actions import Action, Actions
 from hearank.domain.changes import Changes, Selection
 from hearank.domain.evidence import OnConflict
@@ -36,6 +36,7 @@ from hearank.queries.measuring import measure_store
 from hearank.queries.naming import slurm_hostlist
 from hearank.queries.placing import place
 from hearank.queries.scorecard import scorecard
+from hearank.queries.slow import list_slowdowns
 from hearank.queries.sources import sources_at
 from hearank.queries.top import riskiest_hosts, select
 from hearank.settings import load_settings
@@ -202,6 +203,12 @@ class Workspace:
     def incidents(self, host: str | None = None, *, start: Time | None = None, end: Time | None = None) -> pl.DataFrame:
         """Those that began from `start` until before `end`. `host` may be a host list."""
         return list_incidents(self._store, self._settings, host, _time(start), _time(end)).incidents
+
+    def slow(self, start: Time | None = None, end: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
+        """The cards and links that are degraded now, or were in a range. What could not be judged is logged."""
+        found = list_slowdowns(self._store, self._settings, _time(start), _time(end), host)
+        report(*found.diagnostics)
+        return found.spells
 
     def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
         return training.train(self._store, self._settings, _time(as_of) or now(), ranker)

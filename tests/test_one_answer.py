@@ -28,11 +28,13 @@ from hearank.publish.webhook import changes_message
 from hearank.settings import load_settings
 from hearank.store import Store
 from hearank.web.app import create_app
+from tests.support import slowness
 from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, ODD_CARD, add_busy_site
 from tests.support.clock import set_clock
 from tests.support.liveness import Watched, at, back, lost
 from tests.support.page import data_of, millionths, rows_of, words
 from tests.support.replies import ask
+from tests.support.slowness import degraded
 from tests.support.track_record import TAG, ago
 
 # Whatever one way in might forget: a pool, an alias, and a job that has its own pool and waits for repairs.
@@ -202,6 +204,33 @@ def test_a_dark_rack_and_a_crash_read_alike_in_every_place(tmp_path, monkeypatch
     assert (crash["host"], crash["start"], crash["end"]) == (crashed, format_time(at(-600)), format_time(at(-510)))
     events = {(event["host"], event["kind"], event["seconds"]) for event in rows_of(site.data["events"])}
     assert events == {(crashed, "Crash", 90 * 60), *((host, "No samples", None) for host in (alone, *rack))}
+
+
+@compares("slow", "/v1/slow", "slow")
+def test_a_slow_card_reads_alike_in_every_place(tmp_path, monkeypatch):
+    watched = Watched(tmp_path, hosts=8)
+    hot, mended = watched.hosts[:2]
+    slowness.poll(watched.store, degraded(hot, -30, 0), degraded(mended, -90, -80), degraded(mended, -70, -70, None))
+    set_clock(monkeypatch, at(1))
+    (config := (path := watched.store.path) / "hearank.toml").write_text('training.ranker = "prior"')
+    Workspace(path, config).run()
+    with TestClient(create_app(path, load_settings(config))) as client:
+        site, since = Site(path, client), format_time(at(-600))
+        now, ranged = site.get("/v1/slow"), site.get("/v1/slow", **{"from": since})
+        top, told, metrics = site.get("/v1/top"), site.get("/v1/explain/{name}", hot), client.get("/metrics").text
+        assert client.get("/v1/slow").headers["X-Hearank-Unjudged"] == "true"
+
+    assert ([one["host"] for one in now], [one["host"] for one in ranged]) == ([hot], [mended, hot])
+    assert now == site.json("slow") == as_records(site.python.slow()) == only(told["slowdowns"], *now[0])
+    assert ranged == site.json(f"slow --from {since}") == as_records(site.python.slow(since))
+    assert site.csv(f"slow --from {since}") == as_cells(ranged)
+    assert only(top["not_up"], "host", "status", "speed") == [{"host": hot, "status": "slow", "speed": now[0]["speed"]}]
+    assert (top["exclude"], site.python.place(7).left_out["slow"]) == ([hot], [hot])
+    assert f'hearank_host_speed{{host="{hot}"}} 0.6' in metrics
+    words = "GPU 0 has been held back by heat: 40% slower than its peers for 40 min, at up to 90 C."
+    assert words in site.words
+    assert words in site.printed(f"explain {hot}", "table")
+    assert site.data["actions"][0]["why"].startswith(words)
 
 
 @compares("top", "/v1/scores", "risk_list")

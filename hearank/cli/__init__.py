@@ -21,6 +21,7 @@ GROUPS = {
         "top",
         "explain",
         "actions",
+        "slow",
         "gpus",
         "incidents",
         "place",

@@ -44,57 +44,70 @@ class Slowdown(TypedDict):
     ended_by: Annotated[Literal["recovery", "swap", "repair", "retirement"] | None, "Null while it lasts."]
 
 
+class Point(TypedDict):
+    time: Annotated[datetime, "The start of a stretch. Its figures are means, and null if the card had no load."]
+    clock: Annotated[float | None, "In MHz."]
+    peer_clock: Annotated[float | None, "The same of its peers."]
+    temperature: Annotated[float | None, "In Celsius."]
+    peer_temperature: Annotated[float | None, "The same of its peers."]
+    power: Annotated[float | None, "In watts."]
+    peer_power: Annotated[float | None, "The same of its peers."]
+
+
+class Plotted(Slowdown):
+    curve: Annotated[list[Point], "Its readings, in equal stretches of time. Empty for a link."]
+
+
 class Wording(NamedTuple):
-    state: str  # follows the part's name
+    state: str  # follows the part's name and `is`
     check: str  # what a technician does
 
 
 # The most telling first.
 WORDINGS = {
-    Cause.THERMAL: Wording("is held back by heat", "check its cooling: fans, airflow or coolant, and its heat sink"),
+    Cause.THERMAL: Wording("held back by heat", "Check its cooling: fans, airflow or coolant, and its heat sink"),
     Cause.POWER: Wording(
-        "is held back by power", "check its power limit (`nvidia-smi -q -d POWER`), power cables and supplies"
+        "held back by power", "Check its power limit (`nvidia-smi -q -d POWER`), power cables and supplies"
     ),
     Cause.CLOCK: Wording(
-        "runs at a low clock",
-        "check for locked clocks or a power limit (`nvidia-smi -q -d CLOCK,POWER`), then reset it",
+        "at a low clock",
+        "Check for locked clocks or a power limit (`nvidia-smi -q -d CLOCK,POWER`), then reset it",
     ),
-    Cause.PCIE_WIDTH: Wording("has too few lanes", "reseat the card, and check its riser and slot"),
-    Cause.PCIE_REPLAYS: Wording("keeps resending packets", "reseat the card, and check its riser and slot"),
-    Cause.LINK_FLAPS: Wording("keeps going down", "reseat or replace its cable or connector, and check the far end"),
-    Cause.LINK_RATE: Wording("runs at a low rate", "check its cable or connector, and the far end's rate"),
-    Cause.LINK_ERRORS: Wording("has errors", "clean, reseat or replace its cable or connector"),
+    Cause.PCIE_WIDTH: Wording("short of lanes", "Reseat the card, and check its riser and slot"),
+    Cause.PCIE_REPLAYS: Wording("resending packets", "Reseat the card, and check its riser and slot"),
+    Cause.LINK_FLAPS: Wording("flapping", "Reseat or replace its cable or connector, and check the far end"),
+    Cause.LINK_RATE: Wording("at a low rate", "Check its cable or connector, and the far end's rate"),
+    Cause.LINK_ERRORS: Wording("making errors", "Clean, reseat or replace its cable or connector"),
 }
 _LINKS = {"pcie": "PCIe link", "nvlink": "NVLink"}
 _IDLE_AFTER = HOUR
 
 
 def say_part(spell: Mapping[str, Any]) -> str:
-    """Such as `GPU 5`, `GPU 5's PCIe link` or `link mlx5_0/1`."""
+    """Such as `GPU 5`, `GPU 5's PCIe link` or `Link mlx5_0/1`."""
     card = f"GPU {spell['slot']}" if spell["slot"] else spell["gpu"]
     if not (link := spell["link"]):
-        return card or "a GPU"
-    return f"{card}'s {_LINKS.get(link, link)}" if card else f"link {link}"
+        return card or "A GPU"
+    return f"{card}'s {_LINKS.get(link, link)}" if card else f"Link {link}"
 
 
-def say_state(spell: Mapping[str, Any]) -> str:
+def say_state(spell: Mapping[str, Any], verb: str = "is") -> str:
     """It has no figures, so that it stays the same while the spell lasts."""
-    return f"{say_part(spell)} {WORDINGS[spell['cause']].state}"
+    return f"{say_part(spell)} {verb} {WORDINGS[spell['cause']].state}"
 
 
-def say_figures(spell: Mapping[str, Any], as_of: datetime) -> str:
-    """Such as `44% slower than its peers for 3 days, at up to 92 C`."""
-    idle = not spell["end"] and as_of - spell["last_seen"] > _IDLE_AFTER
-    lasted = format_duration((spell["end"] or spell["last_seen"]) - spell["start"])
+def say_spell(spell: Mapping[str, Any], as_of: datetime) -> str:
+    """Such as `GPU 5 has been held back by heat: 44% slower than its peers for 3 days, at up to 92 C`."""
+    speed, last_seen = spell["speed"], spell["last_seen"]
+    lasted = f"for {format_duration(min(spell['end'] or last_seen, last_seen) - spell['start'])}"
+    is_idle = not spell["end"] and as_of - last_seen > _IDLE_AFTER
     figures = [
-        f"{1 - speed:.0%} slower than its peers for {lasted}"
-        if (speed := spell["speed"] or 1) < 1
-        else f"for {lasted}",
-        spell["temperature"] and spell["cause"] == Cause.THERMAL and f"at up to {spell['temperature']:.0f} C",
+        f": {1 - speed:.0%} slower than its peers {lasted}" if speed is not None and speed < 1 else f" {lasted}",
+        f"at up to {spell['temperature']:.0f} C" if spell["temperature"] and spell["cause"] == Cause.THERMAL else None,
         spell["detail"],
-        idle and f"and not seen under load since {spell['last_seen']:%Y-%m-%d %H:%M}",
+        f"and idle or unseen since {last_seen:%Y-%m-%d %H:%M}" if is_idle else None,
     ]
-    return ", ".join(filter(None, figures))
+    return say_state(spell, "was" if spell["end"] else "has been") + ", ".join(filter(None, figures))
 
 
 def worst_first(spells: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
 from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.pools import Selector, check_values
+from hearank.domain.slowdowns import IS_OPEN
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.events.drains import MAY_KEEP_DOWN
@@ -60,13 +61,14 @@ def correct_range(
 
 
 def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
-    """End the failures and drains that kept a host down at a time. Returns the correction's number."""
+    """End the failures, drains and slow spells that a host had at a time. Returns the correction's number."""
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
     failures = load_events(store, settings).filter(MAY_KEEP_DOWN | (pl.col("signal") == MISSING), host=host)
-    if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty():
+    is_slow = load_history(store, settings, at).slowdowns.filter(IS_OPEN, host=host).height
+    if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty() and not is_slow:
         raise InputError(
-            f"{host} has no open failure or drain at {format_time(at)}, so there is nothing to end. "
+            f"{host} has no open failure, drain or slow spell at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
     number = add_correction(store, "repair", host, at, at, reason)

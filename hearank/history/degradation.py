@@ -4,18 +4,22 @@ A spell lasts until its part is seen sound under load, or is cut short: by a swa
 leaving service. Neither idling, a reboot nor time ends one, since none of them mends a fan.
 """
 
+import math
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from hearank.core.results import rows_of
 from hearank.domain.actions import SLOW_PARTS
-from hearank.domain.degradation import PART
-from hearank.domain.slowdowns import IS_OPEN, SLOWDOWNS, WORDINGS
+from hearank.domain.degradation import PART, STEP
+from hearank.domain.slowdowns import IS_OPEN, SLOWDOWNS, WORDINGS, Plotted, Point, Slowdown, worst_first
 
 if TYPE_CHECKING:
     from hearank.history.fleet import History
 
+_MOST_POINTS = 40  # of a curve, so that it fits a terminal
+_MOST_ENDED = 10
 _NAMES = "slot", "gpu", "link"
 _ORDER = "start", *PART, "found"
 _START, _SEEN, _CUT, _CAUSE = (pl.col(name) for name in ("start", "last_seen", "cut", "cause"))
@@ -65,6 +69,37 @@ def find_cuts(history: "History") -> pl.DataFrame:
         *(rows.select("host", cut="time", why=pl.lit(why)) for why, rows in of_hosts),
     ]
     return pl.concat(cuts, how="diagonal").drop_nulls("cut").collect()
+
+
+def newest_slowdowns(history: "History", **whose: str) -> list[Plotted]:
+    """Of a `host` or a `gpu`: those that last, the worst first, and then the newest."""
+    own = history.slowdowns.filter(**whose)
+    return with_curves(
+        pl.concat([worst_first(own.filter(IS_OPEN)), own.filter(~IS_OPEN).reverse().head(_MOST_ENDED)]), history
+    )
+
+
+def with_curves(spells: pl.DataFrame, history: "History") -> list[Plotted]:
+    """For a few spells."""
+    is_wanted = pl.col("host").is_in(spells["host"].implode()) & (pl.col("link") == "")
+    readings = history.degradation.filter(is_wanted).collect() if spells.height else pl.DataFrame()
+    return [
+        Plotted(**spell, curve=[] if spell["link"] else _curve(spell, readings)) for spell in rows_of(spells, Slowdown)
+    ]
+
+
+def _curve(spell: Slowdown, readings: pl.DataFrame) -> list[Point]:
+    first, last, time = spell["found"], spell["last_seen"], pl.col("time")
+    own = readings.filter(time.is_between(first, last), host=spell["host"], gpu=spell["gpu"] or "").sort("time")
+    # No shorter than from one reading to the next, or slow scrapes would look like idling.
+    usual = max([STEP, *own["time"].diff().drop_nulls().bottom_k(1)])
+    stretch = usual * math.ceil((last - first + usual) / usual / _MOST_POINTS)
+    starts = pl.datetime_range(first, last, stretch, eager=True).to_frame("time")
+    figures = pl.col(Point.__annotations__.keys() - {"time"})
+    means = own.group_by(
+        time=first + (time - first).dt.total_seconds() // int(stretch.total_seconds()) * pl.lit(stretch)
+    ).agg(figures.mean().round(1))
+    return rows_of(starts.join(means, on="time", how="left", maintain_order="left"), Point)
 
 
 def _pieces(readings: pl.LazyFrame) -> pl.LazyFrame:

@@ -8,8 +8,10 @@ import polars as pl
 
 from hearank.core.display import Displayed
 from hearank.core.results import rows_of
+from hearank.domain.slowdowns import Plotted
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.cards.story import BlamedIncident, Place, incidents_of_card, places_of
+from hearank.history.degradation import newest_slowdowns
 from hearank.history.fleet import History
 from hearank.queries.gpus import card_list
 from hearank.queries.risks import host_risks
@@ -33,6 +35,7 @@ class CardExplanation(Displayed):
     share: Annotated[float | None, "Of its host's risk."]
     places: Annotated[list[Place], "Where it has been, oldest first."]
     incidents: Annotated[list[BlamedIncident], "All that name it, oldest first."]
+    slowdowns: Annotated[list[Plotted], "Its spells of slowness: those that last, and the newest 10 others."]
 
 
 def explain_card(
@@ -51,4 +54,5 @@ def explain_card(
         ranked=found.cards["probability"].count(),
         places=rows_of(places_of(history, gpu), Place),
         incidents=rows_of(incidents_of_card(history, blamed, gpu), BlamedIncident),
+        slowdowns=newest_slowdowns(history, gpu=gpu),
     )

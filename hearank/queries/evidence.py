@@ -13,6 +13,7 @@ from hearank.domain.records import EVENTS, METADATA_PREFIX, metadata_columns
 from hearank.features.index import Index
 from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.cards.story import card_events, find_card, incidents_with_cards, places_of, unknown_card
+from hearank.history.degradation import newest_slowdowns
 from hearank.queries.fleet import fleet_at
 from hearank.report.evidence import Evidence, render_evidence
 from hearank.settings import Settings
@@ -56,6 +57,7 @@ def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetim
         metadata={column.name.removeprefix(METADATA_PREFIX): column[0] for column in interval if column.count()},
         places=places,
         incidents=incidents,
+        slowdowns=newest_slowdowns(history, gpu=gpu),
         signs=card_events(others, history, gpu),
         actions=[action for action in actions if action.gpu == gpu and action.action in ("return", "replace")],
     )

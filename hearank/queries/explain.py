@@ -15,11 +15,13 @@ from hearank.domain.cards import plain_name
 from hearank.domain.hostlist import is_hostlist
 from hearank.domain.installations import names_a_card
 from hearank.domain.risk_list import Host, RiskList, host_records
+from hearank.domain.slowdowns import Plotted
 from hearank.domain.status import Status
 from hearank.domain.troubles import Trouble, trouble_of
 from hearank.features.index import Index
 from hearank.history.cards import story
 from hearank.history.cards.ledger import blamed_incidents
+from hearank.history.degradation import newest_slowdowns
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.names.matching import all_aliases, find_hosts, match_names, names_in
@@ -75,6 +77,7 @@ class Explanation(Displayed):
     reasons: Annotated[list[Reason], "Why it differs from an average host, the strongest first."]
     trend: Annotated[list[Standing], "How it stood over the last four weeks."]
     incidents: Annotated[list[story.BlamedIncident], "Oldest first."]
+    slowdowns: Annotated[list[Plotted], "Its spells of slowness: those that last, and the newest 10 others."]
     hardware_changes: Annotated[list[datetime], "When it was rebuilt, or had a card swapped."]
     gpus: Annotated[list[Card], "The cards in it, as `hearank gpus` lists them."]
     suspect: Annotated[str | None, "The card that most of its risk is due to, if there is one."]
@@ -157,6 +160,7 @@ def _explain_hosts(
             reasons=rows_of(reasons.filter(host=host), Reason),
             trend=rows_of(trends.filter(host=host), Standing),
             incidents=rows_of(story.incidents_of_host(history, blamed, host), story.BlamedIncident),
+            slowdowns=newest_slowdowns(history, host=host),
             hardware_changes=story.hardware_changes(history, host),
             gpus=rows_of(cards, Card),
             suspect=suspect_card(cards, blamed, host, slot),

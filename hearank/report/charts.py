@@ -1,4 +1,4 @@
-"""The geometry of the scorecard's charts. The template draws it."""
+"""The geometry of the page's charts. The template draws it."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -35,12 +35,15 @@ class Chart:
     lines: dict[str, list[Point]] = field(default_factory=dict)  # by style
     bars: list[Point] = field(default_factory=list)
     marks: list[Point] = field(default_factory=list)
+    strokes: list[tuple[str, list[Point]]] = field(default_factory=list)  # the pieces of lines that have gaps
+    y_format: str = ""  # by default, as a percentage
 
     def __post_init__(self) -> None:
         step = _round_step(self.y_max / 5)
         steps = math.ceil(round(max(self.y_max, step) / step, 9))
         self.y_max = step * steps
-        self.y_ticks = [(self.place(0, step * i)[1], f"{step * i * 100:.3g}%") for i in range(steps + 1)]
+        ys = [step * i for i in range(steps + 1)]
+        self.y_ticks = [(self.place(0, y)[1], self.y_format.format(y) or f"{y * 100:.3g}%") for y in ys]
 
     def place(self, x: float, y: float) -> Point:
         across, up = x / self.x_max, y / self.y_max

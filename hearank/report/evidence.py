@@ -9,7 +9,10 @@ import polars as pl
 
 from hearank.core import count_of, format_time, printable
 from hearank.domain.actions import Action
+from hearank.domain.slowdowns import Plotted
+from hearank.report.slowdowns import spell_lines
 
+_MOST_PLOTS = 10
 _MOST_LINES = 50  # of one incident or counter. The first and the last are kept
 
 
@@ -24,6 +27,7 @@ class Evidence:
     incidents: pl.DataFrame  # from `story.incidents_with_cards`, those that name it
     signs: pl.DataFrame  # its other events
     actions: list[Action]
+    slowdowns: list[Plotted]  # newest first
 
 
 def render_evidence(evidence: Evidence) -> str:
@@ -32,6 +36,9 @@ def render_evidence(evidence: Evidence) -> str:
         "Criteria that are met": _criteria(evidence.actions),
         "Places": _places(evidence.places),
         "Incidents": _incidents(evidence),
+        **(
+            {"Slow running": spell_lines(evidence.slowdowns, evidence.as_of, _MOST_PLOTS)} if evidence.slowdowns else {}
+        ),
         "Counters and warning signs over time": _signs(evidence.signs),
     }
     label = "SIMULATED DATA. " if evidence.simulated else ""

@@ -14,6 +14,7 @@ from hearank.report.content import Report
 from hearank.report.domains import group_tables, map_data
 from hearank.report.hosts import host_data, shown_hosts
 from hearank.report.notices import host_notices, placed_notices
+from hearank.report.slowdowns import slow_figures
 from hearank.report.templating import CONTENT_SECURITY_POLICY, SERVED_POLICY, fill
 from hearank.report.timeline import timeline_data
 from hearank.report.troubles import broken_now
@@ -30,6 +31,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
     card, work = (None if isinstance(part, str) else part for part in (report.scorecard, report.work))
     maps = map_data(report, top.height)
     notices = placed_notices(report)
+    figures, more_slow = slow_figures(report.history)
     data = {
         **host_data(report, shown, changes, percent),
         **card_data(report, shown),
@@ -60,6 +62,8 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         groups=group_tables(report, top.height),
         maps=maps,
         work=work,
+        slow_figures=figures,
+        more_slow=more_slow,
         card=card,
         charts=None if isinstance(report.scorecard, str) else charts.all_of(report.scorecard),
         # By today's prices and job profiles, which need not be those that the list was made with.

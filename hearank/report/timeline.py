@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from hearank.domain.records import TIME, conform
+from hearank.domain.slowdowns import say_spell
 from hearank.history.cards.story import incidents_with_cards
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
@@ -26,7 +27,13 @@ _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Acti
 def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, Any]:
     """Newest first."""
     history = report.history
-    parts = [*_failures(history, report.blamed), *_absences(history), *_changes(history), *_decisions(report)]
+    parts = [
+        *_failures(history, report.blamed),
+        *_absences(history),
+        _slowdowns(history),
+        *_changes(history),
+        *_decisions(report),
+    ]
     events = pl.concat(conform(part, _EVENTS) for part in parts).sort(
         ["start", "host", "kind", "text"], descending=True
     )
@@ -84,6 +91,13 @@ def _absences(history: History) -> Iterator[pl.DataFrame]:
         end=pl.when(pl.col("until") < history.as_of).then("until"),
         text=pl.lit("no source would have seen a failure"),
     )
+
+
+def _slowdowns(history: History) -> pl.DataFrame:
+    spells = history.slowdowns.filter(pl.int_range(pl.len()).reverse().over("host") < _OF_A_TOP_HOST)
+    texts = pl.Series([say_spell(spell, history.as_of) for spell in spells.iter_rows(named=True)], dtype=pl.String)
+    named = pl.when(pl.col("gpu").ne_missing(pl.col("slot"))).then("gpu")
+    return spells.select("host", "start", "end", named, kind=pl.lit("Slow"), text=texts)
 
 
 def _changes(history: History) -> Iterator[pl.DataFrame]:

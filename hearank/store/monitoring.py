@@ -62,6 +62,8 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
         _add_gaps(connection, source, batch)
         for span in batch.heard:
             _add_span(connection, "heard_spans", source, span)
+        if batch.judges_cards and not is_poll:
+            _add_span(connection, "judged_spans", source, batch.span)
         if is_poll:
             add_polled_hours(connection, source, batch.host_hours)
         else:
@@ -117,6 +119,12 @@ def read_heard(store: Store) -> dict[str, list[Span]]:
     """The spans in which each log source had anything to say, in order."""
     with store.reading(needs_format=3) as connection:
         return _read_spans(connection, "heard_spans")
+
+
+def read_judged(store: Store) -> dict[str, list[Span]]:
+    """The spans in which each server had what it takes to find slow cards, in order."""
+    with store.reading(needs_format=7) as connection:
+        return _read_spans(connection, "judged_spans")
 
 
 def read_counted(store: Store) -> dict[str, list[Span]]:

@@ -5,7 +5,11 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
+
 from hearank.core import DAY, InputError
+from hearank.domain.degradation import STEP, Cause, as_readings
+from hearank.domain.monitoring import Batch
 from hearank.domain.observation import Coverage
 from hearank.domain.risk_list import RiskList
 from hearank.evaluation.backtest import Backtest
@@ -38,11 +42,30 @@ def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
     evidence.add_import(
         store, _ORIGIN, events=fleet.events, service_intervals=fleet.service_intervals, covers=whole, simulated=True
     )
+    monitoring.add_batch(store, _ORIGIN, Batch((today, today), degradation=_hot_card(today)))
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)
     risks = run_nightly(store, _SETTINGS, today)
     return risks, backtest(store, _SETTINGS, start=today - _BACKTEST_DAYS * DAY, retrain_days=_BACKTEST_DAYS)
+
+
+def _hot_card(today: datetime) -> pl.DataFrame:
+    """Its cooling has failed bit by bit over three days, and it idles for a part of each."""
+    time, step = pl.col("time"), 2 * STEP
+    speed = 0.9 - 0.55 * pl.int_range(pl.len()) / pl.len()
+    rows = pl.datetime_range(today - 3 * DAY, today, step, eager=True).to_frame("time").with_columns(speed=speed)
+    rows = rows.with_columns(since=time - step, clock=1980 * speed, temperature=97 - 15 * speed, power=650 * speed)
+    same: dict[str, object] = {
+        "host": "gpu-0030",
+        "slot": "5",
+        "gpu": "5",
+        "cause": Cause.THERMAL.value,
+        "peers": "siblings",
+    }
+    same |= {"peer_clock": 1980, "peer_temperature": 61, "peer_power": 650}
+    rows = rows.with_columns(pl.lit(value).alias(name) for name, value in same.items())
+    return as_readings(rows.filter(~time.dt.hour().is_between(3, 6)))
 
 
 def _fresh_store(directory: Path) -> Store:

@@ -5,10 +5,13 @@ from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+from fastapi.responses import JSONResponse
 
 from hearank.advice.measured import MeasuredImpact
 from hearank.core import NotEnoughDataError, parse_time
+from hearank.core.results import as_records
 from hearank.domain.actions import WorkList
+from hearank.domain.slowdowns import Slowdown
 from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
 from hearank.history.observation.feeds import Sources
@@ -19,6 +22,7 @@ from hearank.queries.gpus import CardList, list_cards
 from hearank.queries.incidents import Incidents, list_incidents
 from hearank.queries.measuring import measure_store
 from hearank.queries.scorecard import scorecard
+from hearank.queries.slow import list_slowdowns
 from hearank.queries.sources import sources_at
 from hearank.web.context import answer, read_in_subprocess, watcher_of
 from hearank.web.parameters import MAX_HOSTLIST, Horizon, Limit, Offset, horizon_of
@@ -47,6 +51,21 @@ def incidents(
     """The failures that count, merged into incidents, newest first."""
     span = start and parse_time(start), end and parse_time(end)
     return answer(_ask(request, list_incidents).page(host, *span, offset, limit))
+
+
+@router.get("/slow", responses=gives(list[Slowdown]))
+def slow(
+    request: Request,
+    host: Host = None,
+    start: Annotated[datetime | None, Query(alias="from", description="Those that lasted then or later.")] = None,
+    end: Annotated[datetime | None, Query(alias="to", description="Those that had been found by then.")] = None,
+) -> Response:
+    """The cards and links that are degraded now, or were in a range, as `hearank slow` gives them.
+
+    The header `X-Hearank-Unjudged` is `true` if some of that time or some hosts could not be judged.
+    """
+    found = _ask(request, list_slowdowns, start and parse_time(start), end and parse_time(end), host)
+    return JSONResponse(as_records(found.spells), headers={"X-Hearank-Unjudged": str(bool(found.diagnostics)).lower()})
 
 
 @router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))

@@ -86,6 +86,21 @@ groups:
         annotations:
           summary: "{{ $value }} scattered hosts are silent, which is over 5% of the fleet."
           description: None of them is in the safe tier. Check their exporters, or retire the hosts.
+      - alert: HearankGroupSlow
+        expr: >-
+          max without (status, planned) (last_over_time(hearank_trouble_hosts{level!="host",status="slow"}[5m]))
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.level }}{{ with $labels.name }} {{ . }}{{ end }}: {{ $value }} hosts are slow."
+          description: Look for what they share, such as cooling, power or a switch. `hearank slow` gives the causes.
+      - alert: HearankHostsSlow
+        expr: max without (status, planned, level) (last_over_time(hearank_trouble_hosts{level="host",status="slow"}[5m]))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Scattered hosts with a degraded card or link: {{ $value }}."
+          description: Each slows every job that it is in. `hearank actions` says what to check.
       - alert: HearankHostsUnobserved
         expr: >-
           hearank_list_hosts{state="unobserved"} / ignoring (state) hearank_list_hosts{state="ranked"} > 0.05

@@ -99,5 +99,5 @@ def test_a_host_goes_at_the_pace_of_its_slowest_card(site):
     assert host_speeds(history).rows() == [(HOST, 0.4)]
     assert host_statuses(history)["status_cause"].to_list() == [
         "GPU 0 is held back by heat, and 2 more",
-        "link mlx5_0/1 keeps going down",
+        "Link mlx5_0/1 is flapping",
     ]

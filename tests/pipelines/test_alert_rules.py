@@ -48,7 +48,7 @@ HEALTHY = {
     'model_quality{metric="hit@5%"}': 0.1,
 }
 NONE_LOST = {'list_hosts{state="unobserved"}': 0, "list_probation_hosts": 0}
-AT_ONCE = "ActionsOpen", "GroupDark"
+AT_ONCE = "ActionsOpen", "GroupDark", "GroupSlow"
 # What differs from that, where None is no series, and the alert that it raises.
 CASES = {
     "healthy": ({}, None),
@@ -67,6 +67,8 @@ CASES = {
     "refreshes have stopped": ({REFRESH: -600}, "RefreshOverdue"),
     "one refresh by hand, yesterday": ({REFRESH: -DAY}, None),
     "a rack is dark": ({RACK("silent"): 16, 'list_hosts{state="silent"}': 66}, "GroupDark"),
+    "a rack is slow": ({RACK("slow"): 16}, "GroupSlow"),
+    "a host is slow": ({LONE.replace("silent", "slow"): 1}, "HostsSlow"),
     "many hosts have stopped, each alone": ({LONE: 51}, "HostsSilent"),
     "two hosts of a small fleet have": ({LONE: 2, 'list_hosts{state="ranked"}': 8} | NONE_LOST, None),
     "many hosts are unobserved": ({'list_hosts{state="unobserved"}': 51}, "HostsUnobserved"),

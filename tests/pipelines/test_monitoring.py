@@ -28,12 +28,16 @@ CARD = "GPU-0000000a-0000-4000-8000-000000000000"
 ODD_NAME = 'odd "name\\\n'
 FLEET = {ODD_NAME: 0.5, "a": 0.1} | {f"gpu{number}": 0.01 for number in range(42)}
 RACK, SCATTERED = [f"gpu{number}" for number in range(16)], ["gpu20", "gpu21", "gpu22", ODD_NAME]
+HOT = ["gpu30", "gpu31", "gpu32"]
 
 
 def fleet_list(*, data_age=0, **header):
     as_of = now() - timedelta(minutes=1)
     sound = {"unobserved": ["a"], "probation": ["a"], "quality": {"auc": 0.8, "hit@5%": 0.4}}
-    known = {"data_until": as_of - timedelta(hours=data_age), "metadata": {"rack": dict.fromkeys(RACK, "r7")}}
+    known = {
+        "data_until": as_of - timedelta(hours=data_age),
+        "metadata": {"rack": dict.fromkeys(RACK, "r7") | dict.fromkeys(HOT, "r8")},
+    }
     return make_list(FLEET, as_of=as_of, down=["c"], **known, **sound | header)
 
 
@@ -93,7 +97,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     assert float(shown["Hosts expected to fail within the horizon"]["value"][1]) == pytest.approx(sum(FLEET.values()))
     assert float(shown["The 10 longest probations left"]["value"][1]) == pytest.approx(86400, abs=600)
     assert shown["Hosts that are not up, by group"]["metric"]["level"] == "host"
-    broken = shown["Hosts that are down or silent, and for how long"]
+    broken = shown["Hosts that are down, silent or slow, and for how long"]
     assert broken["metric"] == {"host": "c", "status": "down", "cause": "made up"}
     assert float(broken["value"][1]) == pytest.approx(3 * 3600, abs=600)
     assert shown["The work list"]["metric"]["gpu"] == CARD
@@ -104,6 +108,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     all_wrong = {
         "unobserved": list(FLEET),
         "silent": RACK + SCATTERED,
+        "slow": [*HOT, "gpu40"],
         "probation": FLEET,
         "expires": now(),
         "quality": {"auc": 0.5},
@@ -117,7 +122,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     record(store, "refresh", hours_ago=1)
     record(store, "run", hours_ago=27)
     wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
-    assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 24 of its hosts."
+    assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 20 of its hosts."
     assert site.paged["HearankGroupDark"]["annotations"]["summary"] == "rack r7: 16 hosts are silent or down."
     assert len(query('ALERTS{alertname="HearankGroupDark"}')) == 1
     assert muted() == set()

@@ -65,14 +65,16 @@ def test_levels_go_where_the_risk_differs(client_for):
 
 @pytest.mark.parametrize("override", [[], ["pin", "--tier", "safe"], ["exempt"]], ids=["plain", "pinned", "exempt"])
 def test_status_comes_before_risk_and_before_pins(client_for, hearank, override):
-    risks = make_list(RISKS | {"silent": 0.001}, down=["down"], silent=["silent", "risky"])
-    client, names = client_for(risks, extender={"filter": True}), ["safe", "silent", "down", "risky"]
+    risks = make_list(
+        RISKS | {"silent": 0.001, "slow": 0.001}, down=["down"], silent=["silent", "risky"], slow=["slow"]
+    )
+    client, names = client_for(risks, extender={"filter": True}), ["safe", "silent", "down", "risky", "slow"]
     if override:
-        hearank("sync", *override, "silent,down", "--reason", "trusted", "--for", "1d")
+        hearank("sync", *override, "silent,down,slow", "--reason", "trusted", "--for", "1d")
         client.refresh()
     for prefer in ("safe", "not-risky", "risky", "any"):
-        assert scores(client, names, prefer=prefer) == [5, 0, 0, 0]
-    assert passed(client, names) == ["safe", "silent", "risky"]
+        assert scores(client, names, prefer=prefer) == [5, 0, 0, 0, 1]
+    assert passed(client, names) == ["safe", "silent", "risky", "slow"]
 
 
 def test_unknown_unobserved_and_down_hosts(client_for):

@@ -8,6 +8,7 @@ from hearank.advice.actions.answers import latest_answers, open_actions
 from hearank.advice.actions.burn_in import burn_ins
 from hearank.advice.actions.offenders import offender_actions
 from hearank.advice.actions.rules import load_rules, ruled_actions
+from hearank.advice.actions.slow import slow_actions
 from hearank.domain.actions import KINDS, OF_A_CARD, Action
 from hearank.features.index import Index
 from hearank.history.cards.ledger import blamed_incidents
@@ -38,7 +39,11 @@ def repairs_due(index: Index, settings: Settings) -> list[Action]:
     history, answers = index.history, latest_answers(index.history)
     offenders = offender_actions(index, blamed_incidents(history, settings.fleet.gpus_per_host), settings)
     found = [*ruled_actions(history, load_rules(settings.actions.rules), answers), *open_actions([*offenders], answers)]
-    return list(_one_a_part(sorted(found, key=lambda action: KINDS.index(action.action))))
+    return sorted([*_one_a_part(sorted(found, key=_gravity)), *slow_actions(history)], key=_gravity)
+
+
+def _gravity(action: Action) -> int:
+    return KINDS.index(action.action)
 
 
 def _one_a_part(actions: Iterable[Action]) -> Iterator[Action]:

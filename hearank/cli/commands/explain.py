@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from hearank.queries.card import CardExplanation
     from hearank.queries.explain import Explanation
 
-_INCIDENTS_SHOWN = 20
+_INCIDENTS_SHOWN, _SLOWDOWNS_SHOWN = 20, 4
 
 
 @click.command("explain")
@@ -107,7 +108,17 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     if found.reasons:
         yield from ("", "Why, compared with an average host that has no history yet:")
         yield from (f"  {say_effect(reason['factor'], reason['reason'])}" for reason in found.reasons)
-    yield from ("", *_timeline(found))
+    yield from (*_slowdowns(found), "", *_timeline(found))
+
+
+def _slowdowns(found: "Explanation | CardExplanation") -> Iterator[str]:
+    from hearank.report.slowdowns import BLOCKS, PLAIN_BLOCKS, spell_lines
+
+    if spells := found.slowdowns:
+        blocks = BLOCKS if "utf" in (sys.stdout.encoding or "").lower() else PLAIN_BLOCKS
+        yield from ("", "Slow running (UTC):", *spell_lines(spells[:_SLOWDOWNS_SHOWN], found.as_of, 1, blocks))
+    if spells[_SLOWDOWNS_SHOWN:]:
+        yield "  ... and more, which `hearank slow --host HOST --from TIME` lists."
 
 
 def _status(found: "Explanation") -> Iterator[str]:
@@ -144,6 +155,7 @@ def _card_ticket(found: "CardExplanation") -> Iterator[str]:
             f"Rank {found.rank:,} of {count_of(found.ranked, 'GPU')}. Its chance of failing within "
             f"{say_horizon(found.horizon_days)} is {found.probability:.2%}, or {found.share:.0%} of its host's."
         )
+    yield from _slowdowns(found)
     entries = [
         (place["until"], f"left {_place(place['host'], place['slot'])}") for place in found.places if place["until"]
     ]

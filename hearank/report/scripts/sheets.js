@@ -49,6 +49,7 @@ function hostSheet(typed) {
     FILTERS.probation(row) && muted(`Back from a failure, and kept out of the safe tier until ${moment(data.probationUntil[row])} UTC.`),
     facts(data.metadata.map((field) => [field.name, valueOf(field, row)])),
     actionList(data.actions.filter(({ host }) => host === name)),
+    slowFigures("host", name),
     heading("Risk over time"),
     data.trend.length > 1 ? riskChart(row, events) : muted("There is no earlier list yet."),
     present.length > 0 && [heading("Cards"), cardTable(present)],
@@ -87,6 +88,7 @@ function cardSheet(typed) {
     html("p", {}, until === null ? "This card is in " : "This card is in no host. It was last in ", hostLink(host), slot && `, slot ${slot}`, ".", chance || null),
     facts([["Serial", serial], ["Incidents of its own", number(incidents)], ["Hosts so far", number(new Set(installations.map((installation) => installation.host)).size)]]),
     actionList(data.actions.filter((action) => action.gpu === gpu)),
+    slowFigures("gpu", gpu),
     heading("Timeline"),
     timeline([...recordsWith(data.events, "gpu", gpu), ...installations.flatMap((installation) => moves(installation, ["Put into", "Taken out of"], { host: installation.host }))], ({ host }) => hostLink(host)),
     hint("hearank evidence GPU --out FILE", "writes its record for the vendor."),
@@ -111,6 +113,8 @@ function actionList(actions) {
     html("li", {}, tag(action), html("p", {}, gpu && cardLink(gpu)), html("code", { class: "muted" }, id), html("small", {}, why));
   return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
 }
+
+const slowFigures = (key, name) => [...byId("slow").querySelectorAll("figure")].filter(({ dataset }) => dataset[key] === name).map((figure) => figure.cloneNode(true));
 
 function cardTable(installations) {
   const cell = (name, text) => html(name, { class: "number" }, text);
