@@ -1,11 +1,12 @@
 """Jobs as a scheduler's accounting records them. A job that was requeued has several attempts."""
 
+import hashlib
+
 import polars as pl
 
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.records import TIME
 
-# Nothing here says who ran a job, or what it ran.
 ATTEMPTS = pl.Schema(
     {
         "cluster": pl.String(),
@@ -16,16 +17,60 @@ ATTEMPTS = pl.Schema(
         "state": pl.String(),  # one of Slurm's words for an end, such as NODE_FAIL
         "failed_host": pl.String(),
         "gpus": pl.Int64(),  # null: not known. Slurm also gives 0 where it does not count them
+        # Who ran it, and what they called it. A reader gives the texts, and the store keeps only `with_names_hashed`.
+        "user": pl.String(),
+        "name": pl.String(),
     }
 )
 SHARED_BLAME = pl.Schema({"host": pl.String(), "time": TIME, "job": pl.String(), "share": pl.Float64()})
 
 IS_KILLED = (pl.col("state") == "NODE_FAIL") | (pl.col("failed_host").is_not_null() & (pl.col("state") != "COMPLETED"))
+_NAMES = "user", "name"
+_PLAIN_ITEM = r"^(?<prefix>[^\[]*)(?:\[(?<ranges>[^\]]*)\](?<suffix>[^\[]*))?$"
+
+
+def with_names_hashed(attempts: pl.DataFrame, salt: bytes) -> pl.DataFrame:
+    """Equal hashes mean the same user, or the same user's same job. Its name's numbers may change, as in `run-17`."""
+    user, name = (pl.col(part).cast(pl.String) if part in attempts else pl.lit(None, pl.String) for part in _NAMES)
+    stem = name.str.replace_all(r"[0-9]+", "0")
+    texts = attempts.with_columns(user=user, name=pl.concat_str("u" + user, "n" + stem, ignore_nulls=True)).select(
+        _NAMES
+    )
+
+    def hashed(cells: pl.Series) -> pl.Series:
+        distinct = filter(None, cells.unique())
+        hashes = {text: hashlib.blake2s(text.encode(), digest_size=6, key=salt).hexdigest() for text in distinct}
+        return cells.replace_strict(hashes, default=None, return_dtype=pl.String) if hashes else cells.clear(len(cells))
+
+    return attempts.with_columns(map(hashed, texts))
 
 
 def with_each_host(attempts: pl.DataFrame) -> pl.DataFrame:
     """A row for each `host` of each row, with the `size` of its hostlist in place of that."""
     hostlists = attempts["hosts"].unique()
-    names = pl.Series("host", [expand_hostlist(hostlist) for hostlist in hostlists], pl.List(pl.String))
-    members = pl.DataFrame([hostlists, names, names.list.len().alias("size")]).explode("host", empty_as_null=False)
+    members = hosts_of(hostlists).select("host", hosts=pl.lit(hostlists).gather("row"), size=pl.len().over("row"))
     return attempts.join(members, on="hosts", maintain_order="left_right").drop("hosts")
+
+
+def hosts_of(hostlists: pl.Series) -> pl.DataFrame:
+    """`expand_hostlist` of many that are known to be valid, at once: each `host` of each `row`, in order."""
+    items = hostlists.str.extract_all(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+").to_frame("item").with_row_index("row")
+    items = items.explode("item", empty_as_null=False)
+    distinct = items.select(pl.col("item").unique())
+    parts = distinct.with_columns(pl.col("item").str.extract_groups(_PLAIN_ITEM).struct.unnest())
+    ends = pl.col("ranges").str.strip_chars().str.split_exact("-", 1).struct
+    first, last = ends[0], pl.coalesce(ends[1], ends[0])
+    plain = (
+        parts.drop_nulls("prefix")
+        .with_columns(pl.col("ranges").str.split(","))
+        .explode("ranges", empty_as_null=True)
+        .with_columns(width=first.str.len_bytes(), number=pl.int_ranges(first.cast(int), last.cast(int) + 1))
+        .explode("number", empty_as_null=True)
+        .with_columns(pl.col("number").cast(pl.String).str.zfill(pl.col("width")))
+        .select("item", host=pl.concat_str("prefix", "number", "suffix", ignore_nulls=True))
+    )
+    others = [
+        (item, host) for item in parts.filter(pl.col("prefix").is_null())["item"] for host in expand_hostlist(item)
+    ]
+    named = pl.concat([plain, pl.DataFrame(others, plain.schema, orient="row")])
+    return items.join(named, on="item", maintain_order="left_right").drop("item").unique(maintain_order=True)

@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core.arrays import Flags
 from hearank.domain.attempts import ATTEMPTS
+from hearank.domain.records import conform
 from hearank.simulation.fleet import time_of_day
 
 
@@ -62,9 +63,8 @@ def simulate_jobs(
         start=time_of_day("start", start),
         end=time_of_day("end", start),
         state=pl.when(pl.col("failed_host").is_null()).then(pl.lit("COMPLETED")).otherwise(pl.lit("NODE_FAIL")),
-        gpus=None,
     )
-    return attempts.select(list(ATTEMPTS)).cast(ATTEMPTS)
+    return conform(attempts, ATTEMPTS)
 
 
 def _first(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from hearank.core.times import to_micros
-from hearank.domain.attempts import ATTEMPTS, IS_KILLED
+from hearank.domain.attempts import ATTEMPTS, IS_KILLED, with_names_hashed
 from hearank.domain.evidence import ATTEMPT
 from hearank.domain.evidence.attempts import last_words
 from hearank.store.directory import Store
@@ -15,16 +15,23 @@ from hearank.store.standing import standing
 
 _COLUMNS = ", ".join(f'"{name}"' for name in ATTEMPTS)
 _PULLED = f"SELECT {_COLUMNS} FROM pulled_attempts WHERE "
+_FILLED = "coalesce(?7, failed_host), coalesce(?8, gpus), coalesce(?9, user), coalesce(?10, name)"
 _ADD = f"""INSERT INTO pulled_attempts ({_COLUMNS}, server) VALUES ({", ".join("?" * len(ATTEMPTS))}, ?)
-    ON CONFLICT DO UPDATE SET (failed_host, gpus) = (coalesce(?7, failed_host), coalesce(?8, gpus))
-    WHERE (failed_host, gpus) IS NOT (coalesce(?7, failed_host), coalesce(?8, gpus))"""
+    ON CONFLICT DO UPDATE SET (failed_host, gpus, user, name) = ({_FILLED})
+    WHERE (failed_host, gpus, user, name) IS NOT ({_FILLED})"""
+
+
+def without_names(connection: sqlite3.Connection, attempts: pl.DataFrame) -> pl.DataFrame:
+    """As they are stored: with hashes in place of users and jobs' names, which no other store would give."""
+    return with_names_hashed(attempts, connection.execute("SELECT salt FROM salt").fetchone()[0])
 
 
 def add_pulled_attempts(connection: sqlite3.Connection, source: str, attempts: pl.DataFrame) -> int:
     """Returns how many this source had not given before."""
     if attempts.is_empty():
         return 0
-    return connection.executemany(_ADD, to_rows(attempts.select(*ATTEMPTS, server=pl.lit(source)))).rowcount
+    rows = without_names(connection, attempts).select(*ATTEMPTS, server=pl.lit(source))
+    return connection.executemany(_ADD, to_rows(rows)).rowcount
 
 
 def forget_pulled_attempts(connection: sqlite3.Connection, source: str) -> None:
@@ -33,20 +40,20 @@ def forget_pulled_attempts(connection: sqlite3.Connection, source: str) -> None:
 
 def read_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
     """Those that began at `since` or later and ended before `until`, oldest first."""
-    with store.reading(needs_format=6) as connection:
+    with store.reading(needs_format=7) as connection:
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), pl.col("start").is_between(since, until))
     return _revised(read_pulled_attempts(store, since, until), imported).filter(pl.col("end") < until)
 
 
 def read_pulled_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
     """All that sources have said of those that began in a span."""
-    with store.reading(needs_format=6) as connection:
+    with store.reading(needs_format=7) as connection:
         return query_frame(connection, _PULLED + "start BETWEEN ? AND ?", ATTEMPTS, [*map(to_micros, (since, until))])
 
 
 def read_killed(store: Store) -> pl.DataFrame:
     """The attempts that a node's failure ended."""
-    with store.reading(needs_format=6) as connection:
+    with store.reading(needs_format=7) as connection:
         sql = "SELECT start FROM pulled_attempts WHERE state = 'NODE_FAIL' OR failed_host NOT NULL"
         starts = query_frame(connection, sql, {"start": ATTEMPTS["start"]})["start"]
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), IS_KILLED | pl.col("start").is_in(starts.implode()))

@@ -19,6 +19,7 @@ from hearank.domain.evidence.resolver import as_given, is_unchanged, resolve, st
 from hearank.domain.observation import Coverage
 from hearank.domain.records import TIME
 from hearank.store import standing
+from hearank.store.attempts import without_names
 from hearank.store.directory import Store
 from hearank.store.given import add_given, remove_given
 from hearank.store.log import recording
@@ -66,6 +67,9 @@ def add_import(
     A file with no rows is kept too if it `covers` a span, since it tells that nothing failed then. `taken` is when it
     was true, if not now. A conflict is refused unless `on_conflict` settles it.
     """
+    if attempts is not None:
+        with store.reading(needs_format=7) as connection:
+            attempts = without_names(connection, attempts)
     frames = zip(KINDS, (service_intervals, events, inventory_records, attempts, scores, places), strict=True)
     given = {kind: as_given(kind, rows, bool(replaces)) for kind, rows in frames if rows is not None and rows.height}
     counts = {kind.name: _count(kind, given.get(kind)) for kind in KINDS}
@@ -84,7 +88,7 @@ def add_import(
         facts |= zip((f"{name}_since", f"{name}_until"), map(to_micros, span) if span else (None, None), strict=True)
     digest = _digest(given)
 
-    with store.reading(needs_format=6) if dry_run else recording(store, "import") as connection:
+    with store.reading(needs_format=7) if dry_run else recording(store, "import") as connection:
         (number,) = connection.execute("SELECT total(seq) + 1 FROM sqlite_sequence WHERE name = 'imports'").fetchone()
         terms = Terms(int(number), f"{file} {facts['source']}", taken or at, replaces, on_conflict)
         steps = [_step(connection, kind, rows, terms) for kind, rows in given.items()]

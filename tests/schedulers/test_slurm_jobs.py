@@ -3,11 +3,13 @@
 import json
 from datetime import timedelta
 
+import polars as pl
 import pytest
 
 from hearank.core import now
 from hearank.history.loading import load_history
 from hearank.settings import Settings
+from hearank.store.attempts import read_killed
 from hearank.store.lists import save_list
 from tests.support.daemons import wait_for
 from tests.support.lists import make_list
@@ -83,7 +85,7 @@ def test_tiers_by_switch_keep_a_large_job_whole(slurm, run):
 
 @pytest.mark.real_clock
 def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, run, hearank, store, tmp_path):
-    job = running(slurm, "--nodelist=gpu[01-04]", "--no-requeue")
+    job = running(slurm, "--nodelist=gpu[01-04]", "--no-requeue", "--job-name=zq|name\nx")
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=DOWN", "Reason=Not responding")
     wait_for(lambda: "NODE_FAIL" in slurm.run("sacct", "-X", "-j", job, "-o", "State"))
     wait_for(lambda: "gpu03" in slurm.run("sacctmgr", "-n", "show", "event"))
@@ -96,7 +98,8 @@ def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, r
         return incidents, json.loads(run("impact", "jobs", "--format", "json"))["interruptions"]
 
     assert counts() == (["gpu03.dc.example"], 1)
-    for form in (["-P", "-o", "JobID,JobName,Start,End,State,NodeList"], ["--json"]):
+    assert read_killed(store).select(pl.col("user", "name").str.contains("^[0-9a-f]{12}$")).rows() == [(True, True)]
+    for form in (["-P", "-o", "JobID,Start,End,State,NodeList,User,JobName"], ["--json"]):
         run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", "-S", "now-1hours", *form))
         assert counts() == (["gpu03.dc.example"], 1)
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")

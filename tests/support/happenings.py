@@ -185,6 +185,8 @@ class Site:
             "NODE_FAIL",
             None,
             8,
+            "ada",
+            "train",
         )
         monitoring.add_batch(
             self.store, "sacct", Batch((self.now, self.now), attempts=pl.DataFrame([row], ATTEMPTS, orient="row"))

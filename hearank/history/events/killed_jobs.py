@@ -1,4 +1,4 @@
-"""What jobs say of their hosts. One that a node killed is evidence against that node; a plain failure is none."""
+"""What jobs say of their hosts. One that a node killed is evidence against it. For the rest, see `model.blame`."""
 
 from datetime import timedelta
 
@@ -6,6 +6,7 @@ import polars as pl
 
 from hearank.domain.attempts import IS_KILLED, SHARED_BLAME, with_each_host
 from hearank.domain.records import as_events
+from hearank.history.fleet import History
 
 SOURCE = "jobs"
 # A job may hang on a dead peer until a timeout ends it, and a health check may find the fault only in the epilog.
@@ -66,6 +67,14 @@ def with_blame(runs: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         .with_columns(blame=(pl.col("blame") / pl.sum("blame").over("attempt")).fill_nan(0))
         .drop("struck")
     )
+
+
+def is_explained(runs: pl.DataFrame, history: History) -> pl.Series:
+    """Whether each `host` had a failure at about the `end` of a job, dismissed or not, or was set down just then."""
+    failures = pl.concat(
+        kind.select("host", "start") for kind in (history.failures, history.outages, history.dismissed)
+    )
+    return _struck(runs, failures) | _struck(runs, history.drains, _SAME_ACT, _SAME_ACT)
 
 
 def _planned(events: pl.DataFrame) -> pl.DataFrame:

@@ -20,7 +20,7 @@ MAX_HOST_RUNS = 100_000_000  # the hosts of all attempts together
 MAX_ID = 255
 _LAYOUT = Layout(
     ["job", "hosts", "start", "end", "state"],
-    ["failed_host", "gpus", "cluster", "tres"],
+    ["failed_host", "gpus", "cluster", "tres", "user", "name"],
     {
         "job": ["JobIDRaw", "JobID", "id"],
         "hosts": ["NodeList", "hostlist", "host", "nodes"],
@@ -29,8 +29,10 @@ _LAYOUT = Layout(
         "state": ["status", "job state"],
         "failed_host": ["FailedNode"],
         "tres": ["AllocTRES"],
+        "user": ["user name", "owner", "UID", "user id"],
+        "name": ["JobName"],
     },
-    ranked=["job", "hosts"],
+    ranked=["job", "hosts", "user", "name"],
 )
 _ENDS = {
     "COMPLETED": "CD",
@@ -97,6 +99,7 @@ def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: 
     table.refuse("failed_host", used & failed.str.contains(r"[\s,\[\]]"), "is not one host's name. Name one, or none.")
 
     columns = [table.text("cluster"), ids, hosts, start, end, states, failed, _gpus(table)]
+    columns += [table.text("user"), table.text("name")]
     attempts = pl.DataFrame(dict(zip(ATTEMPTS, columns, strict=True))).filter(used).cast(ATTEMPTS)
     skipped = {
         "steps of jobs": is_step,

@@ -1,5 +1,6 @@
 """One Slurm cluster's finished jobs, as a source that is pulled."""
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,7 +12,7 @@ from hearank.settings.logs import SacctSettings
 from hearank.sources.protocol import Request, read_each
 from hearank.sources.slurm.accounting import ask, slurm_time
 from hearank.sources.slurm.jobs import Jobs, parse_jobs
-from hearank.sources.slurm.sacct_forms import COLUMNS
+from hearank.sources.slurm.sacct_forms import COLUMNS, with_pipes
 from hearank.sources.tables import TableOptions
 
 # While slurmdbd is down, slurmctld keeps its records and hands them over later, under their own times.
@@ -51,7 +52,8 @@ class Sacct:
         """Every attempt that overlaps the span. One that is still running comes again until it has ended."""
         query = ["--allusers", "--allocations", "--duplicates", "--parsable2", f"--clusters={self.slurm_cluster}"]
         query += [f"--starttime={slurm_time(span[0])}", f"--endtime={slurm_time(span[1])}", f"--format={self._columns}"]
-        printed = ask(self.settings, self.name, [*query, *more])
+        delimiter = secrets.token_urlsafe(9)
+        printed = with_pipes(ask(self.settings, self.name, [*query, f"--delimiter={delimiter}", *more]), delimiter)
         try:
             return parse_jobs(printed, f"The output of {self.name}", TableOptions(), unattended=True)
         except InputError as error:
@@ -60,7 +62,7 @@ class Sacct:
     @cached_property
     def _columns(self) -> str:
         known = ask(self.settings, self.name, ["--helpformat"]).split()
-        return f"{COLUMNS},FailedNode" if b"FailedNode" in known else COLUMNS
+        return COLUMNS + (",FailedNode" if b"FailedNode" in known else "") + ",User,JobName"
 
     def _read_window(self, span: Span) -> Batch:
         jobs = self.jobs(span)

@@ -10,7 +10,7 @@ from hearank.sources.tables.delimited import split_lines
 COLUMNS = "Cluster,JobIDRaw,Submit,Start,End,State,ExitCode,NodeList,AllocTRES"
 EXPORT = (
     "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES"
-    ",FailedNode (before Slurm 23.02, without FailedNode)."
+    ",FailedNode,User,JobName (before Slurm 23.02, without FailedNode)."
 )
 _FREE_TEXT = re.compile(r"(?i)JobName|.*Comment|SubmitLine|WorkDir|Constraints|Extra|Std(In|Out|Err)")
 _HEADERLESS = re.compile(r"[^|]*\|[0-9]+\|([0-9]{9,10}|[0-9]{4}-[^|]+)\|")
@@ -42,6 +42,8 @@ class _Job(msgspec.Struct):
     nodes: str | None = None
     cluster: str | None = None
     failed_node: str | None = None
+    user: str | None = None
+    name: str | None = None
     tres: _Resources = msgspec.field(default_factory=_Resources)
 
 
@@ -64,11 +66,21 @@ def as_table(text: str, name: str) -> str:
     return text
 
 
+def with_pipes(printed: bytes, delimiter: str) -> bytes:
+    """Output whose last column is a job's name, which can forge no row since its user cannot know the delimiter."""
+    if delimiter not in (text := printed.decode(errors="replace")):
+        return printed
+    rows = (line.split(delimiter) for line in text.split("\n") if delimiter in line)
+    return "".join("|".join([*cells, re.sub(r"\W", "_", name)]) + "\n" for *cells, name in rows).encode()
+
+
 def _from_parsable(text: str, name: str, headings: list[str]) -> str:
-    """A job's name may hold quotes and pipes. It is not kept, so what it holds in excess is dropped."""
+    """A job's name may hold quotes, pipes and line breaks. It is only hashed, so what it holds in excess is dropped."""
     free = next((at for at, heading in enumerate(headings) if _FREE_TEXT.fullmatch(heading)), None)
 
     def mended(line: str) -> str:
+        if free == len(headings) - 1 and "|" not in line:
+            return "\n"
         if free is None or (excess := line.count("|") + 1 - len(headings)) <= 0:
             return line
         cells = line.split("|")
@@ -95,6 +107,8 @@ def _from_json(text: str, name: str) -> str:
             "end": job.time.end or None,
             "state": job.state.current if isinstance(job.state.current, str) else "".join(job.state.current[:1]),
             "failed_host": job.failed_node,
+            "user": job.user,
+            "name": job.name,
             "tres": ",".join(f"{one.type}/{one.name}={one.count}" for one in job.tres.allocated),
         }
         for job in reply.jobs

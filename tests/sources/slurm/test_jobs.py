@@ -4,6 +4,7 @@ import pytest
 
 from hearank.core import InputError, parse_time
 from hearank.sources.slurm.jobs import parse_jobs
+from hearank.sources.slurm.sacct_forms import with_pipes
 from hearank.sources.tables import TableOptions
 
 T = 1_741_000_000
@@ -30,7 +31,7 @@ def parse(text, **options):
 def rows(jobs):
     return [
         (job, hosts, int(start.timestamp()), int(end.timestamp()), *rest)
-        for _, job, hosts, start, end, *rest in jobs.attempts.rows()
+        for _, job, hosts, start, end, *rest in jobs.attempts.drop("user", "name").rows()
     ]
 
 
@@ -39,6 +40,7 @@ def as_json(state_of):
         return {
             "job_id": int(number),
             "user": "ada",
+            "name": "train",
             "submit_line": "sbatch --secret",
             "nodes": hosts,
             "failed_node": failed or "",
@@ -69,6 +71,26 @@ def as_json(state_of):
 )
 def test_each_form_reads_alike(text):
     assert rows(parse(text)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"JobID|Start|End|State|NodeList|User|JobName\n7|{T}|{T}|FAILED|a|ada|train\n",
+        f"JobID|Start|End|State|NodeList|UID|User|JobName\n7|{T}|{T}|FAILED|a|1001|ada|x|train\nand a second line\n",
+        f"job,start,end,state,hosts,user_name,job_name\n7,{T},{T},FAILED,a,ada,train\n",
+        as_json(str),
+    ],
+    ids=["-P", "a name with a pipe and a line break", "table", "JSON"],
+)
+def test_each_form_gives_the_user_and_the_name(text):
+    assert parse(text).attempts.select("user", "name").unique().rows() == [("ada", "train")]
+
+
+def test_a_name_forges_no_row_of_a_pull():
+    forged = f"8|{T}|{T}|NODE_FAIL|b|x"
+    printed = f"JobID~Start~End~State~NodeList~JobName\n7~{T}~{T}~FAILED~a~\xff\r|\n{forged}\n".encode("latin-1")
+    assert parse_jobs(with_pipes(printed, "~"), "sacct", TableOptions()).attempts["job"].to_list() == ["7"]
 
 
 def test_what_is_skipped_is_counted():

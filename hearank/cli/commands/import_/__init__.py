@@ -209,15 +209,15 @@ def slurm(file: Path, timezone: str, output: str, **stated: Any) -> None:
 @_simulated_option
 @format_option()
 def jobs(file: Path, options: "TableOptions", output: str, **stated: Any) -> None:
-    """Import finished jobs, from sacct or a table with a row for each attempt. No user's name or command is kept.
+    """Import finished jobs, from sacct or a table with a row for each attempt. Users and jobs' names are hashed.
 
-    A table needs `job`, `hosts` (a hostlist), `start`, `end` and `state`, and may have `failed_host` and `gpus`.
-    Before Slurm 23.02, leave FailedNode out.
+    A table needs `job`, `hosts` (a hostlist), `start`, `end` and `state`, and may have `failed_host`, `gpus`,
+    `user` and `name`. Before Slurm 23.02, leave FailedNode out.
 
     \b
     Example:
       SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now \\
-        -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode | hearank import jobs -
+        -o Cluster,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode,User,JobName | hearank import jobs -
     """
     from hearank.edits.imports import Stated, import_jobs
 

@@ -72,7 +72,7 @@ def _first_import(rows: pl.DataFrame) -> pl.Expr:
 def _listed(connection: sqlite3.Connection, kind: Kind) -> pl.DataFrame:
     """The rows of a kind's table, each with a list of every `import` that gave it."""
     schema = {**kind.schema, "metadata": pl.String()} if kind is SERVICE_INTERVAL else kind.schema
-    columns = ", ".join(f'"{name}"' for name in schema)
+    columns = ", ".join("NULL" if kind is ATTEMPT and name in ("user", "name") else f'"{name}"' for name in schema)
     sql = f"SELECT {columns}, (SELECT group_concat(import) FROM imported_rows WHERE row = id) FROM {kind.name}"
     rows = query_frame(connection, sql, {**schema, "import": pl.String()})
     return rows.with_columns(pl.col("import").str.split(",").cast(pl.List(pl.Int64)))

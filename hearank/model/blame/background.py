@@ -1,0 +1,61 @@
+"""What kills jobs when no host is a killer. Each rate is a usual one, times factors that the jobs themselves give."""
+
+import numpy as np
+import polars as pl
+
+from hearank.core.arrays import Floats, Integers
+from hearank.model.blame.jobs import Jobs
+
+# Deaths an hour by a job's own fault, from each age in hours on.
+_AGES = np.array([0, 1 / 60, 5 / 60, 0.25, 1, 4, 16])
+_BY_AGE = np.array([3, 0.5, 0.15, 0.04, 0.01, 0.005, 0.003])
+# A factor is 1 until about this many deaths say otherwise.
+_OF_THE_FLEET, _OF_A_TIME, _OF_A_USER = 8, 3, 1
+_BAD_TIMES = 0.25, 12  # hours each way from a death
+
+
+def own_faults(jobs: Jobs, unblamed: Floats) -> Floats:
+    """For each attempt, its hourly rate of failing by its own fault. `unblamed` is the chance that no killer did."""
+    deaths = unblamed * jobs["weight"] * (jobs["died"] & (jobs["state"] == "FAILED"))
+    hours = jobs["ended"] - jobs["began"]
+    age = np.searchsorted(_AGES, hours, "right") - 1
+    lived = np.clip(hours[:, None] - _AGES, 0, np.diff(_AGES, append=np.inf)) * jobs["weight"][:, None]
+    by_age = _BY_AGE * (np.bincount(age, deaths, len(_AGES)) + _OF_THE_FLEET)
+    by_age /= lived.sum(axis=0) * _BY_AGE + _OF_THE_FLEET
+    expected = lived @ by_age
+    by_size = _factors(np.log2(jobs["size"]).astype(int), deaths, expected, _OF_THE_FLEET)
+    by_time = _bad_times(jobs, deaths, expected * by_size)
+    # With no names, the same hosts stand for the same user.
+    kin = jobs.attempts.select(pl.coalesce(name, "hosts").rank("dense").alias(name) for name in ("user", "name"))
+    by_kin = np.max([_factors(group.to_numpy(), deaths, expected * by_size, _OF_A_USER) for group in kin], axis=0)
+    rates: Floats = by_age[age] * by_size * by_time * by_kin
+    return rates
+
+
+def node_failures(jobs: Jobs, unblamed: Floats, hazard: Floats) -> tuple[Floats, Floats]:
+    """The rate at which each attempt meets a NODE_FAIL, given its hosts' `hazard`, and the factor for a bad time."""
+    deaths = unblamed * (jobs["died"] & (jobs["state"] == "NODE_FAIL"))
+    expected = hazard * (jobs["ended"] - jobs["began"])
+    level = _factors(np.zeros(len(deaths), int), deaths, expected, _OF_A_TIME)
+    by_time = _bad_times(jobs, deaths, expected * level)
+    return hazard * level * by_time, by_time
+
+
+def _factors(group: Integers, deaths: Floats, expected: Floats, doubt: float) -> Floats:
+    """How much more the others of each attempt's group died than was expected."""
+    factors: Floats = (np.bincount(group, deaths)[group] - deaths + doubt) / (
+        np.bincount(group, expected)[group] + doubt
+    )
+    return factors
+
+
+def _bad_times(jobs: Jobs, deaths: Floats, expected: Floats) -> Floats:
+    """The same for what ended at about the same time, anywhere. A good time makes no death more telling."""
+    order = np.argsort(jobs["ended"], kind="stable")
+    ends, died, due = jobs["ended"][order], *(np.append(0, each[order].cumsum()) for each in (deaths, expected))
+    factors = np.ones(len(ends))
+    for reach in _BAD_TIMES:
+        first, last = np.searchsorted(ends, ends - reach), np.searchsorted(ends, ends + reach, "right")
+        others = died[last] - died[first] - deaths[order]
+        factors[order] = np.maximum(factors[order], (others + _OF_A_TIME) / (due[last] - due[first] + _OF_A_TIME))
+    return factors

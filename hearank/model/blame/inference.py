@@ -1,0 +1,76 @@
+"""The one inference from which come both a host's chance of being a killer and a dead job's suspects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from hearank.core import HOUR
+from hearank.core.arrays import Floats
+from hearank.history.fleet import History
+from hearank.model.blame.background import node_failures, own_faults
+from hearank.model.blame.jobs import Jobs
+from hearank.model.blame.killers import EDGES, Killers, find_killers, hours_worked, step_of
+
+WINDOW = -float(EDGES[0]) * HOUR
+_USUAL_HAZARD = 0.004 / 24  # failures an hour, where there is no list
+_UNSEEN = 0.5  # failures that stop a job and leave no record, for each that a list expects
+_MOST_PRIOR = 0.02  # or one host of a handful would be taken for a killer before any job had died
+_PASSES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Blame:
+    now: datetime
+    jobs: Jobs
+    prior: Floats  # each host's chance of a spell, before its jobs are looked at
+    killers: Killers
+    culprits: Floats  # for each host of each death, the chance that it killed it: in a spell, or by a lone failure
+
+
+def infer(
+    attempts: pl.DataFrame, history: History, now: datetime, hazards: pl.DataFrame | None, aliases: Mapping[str, str]
+) -> Blame:
+    """`attempts` ended by `now`, and there is at least one. `hazards` has each `host`'s hourly `hazard`."""
+    jobs = Jobs.of(attempts, history, now, aliases)
+    hazard, worked, repaired = _hazards(jobs.hosts, hazards), hours_worked(jobs), _repairs(jobs.hosts, history, now)
+    lone, is_node_fail = _UNSEEN * (jobs.ran_on @ hazard), jobs["state"] == "NODE_FAIL"
+    # The other causes and the number of killers are learned from the same deaths, so each is found again in turn.
+    blamed, killers_found = np.zeros(attempts.height), 0.0
+    for _ in range(_PASSES):
+        own, (of_nodes, bad_time) = own_faults(jobs, 1 - blamed), node_failures(jobs, 1 - blamed, lone)
+        prior = min((1 + killers_found) / len(hazard), _MOST_PRIOR) * np.clip(hazard / hazard.mean(), 0.2, 5)
+        killers = find_killers(jobs, worked, np.where(is_node_fail, of_nodes, own + lone), prior, repaired)
+        in_spells = jobs.by_death(killers.kills)
+        blamed, killers_found = np.minimum(in_spells, 1), killers.ever[killers.ever > 0.5].sum()
+        if not killers_found:
+            break
+    by_any_host = np.where(is_node_fail, 1 / bad_time, lone / (lone + own / jobs["weight"]))
+    alone = ((1 - blamed) * by_any_host * _UNSEEN / lone)[jobs.death] * hazard[jobs.host]
+    return Blame(now, jobs, prior, killers, killers.kills / np.maximum(in_spells, 1)[jobs.death] + alone)
+
+
+def _hazards(hosts: pl.Series, hazards: pl.DataFrame | None) -> Floats:
+    """A host that has none is taken for an average one."""
+    if hazards is None or not hazards["hazard"].count():
+        return np.full(len(hosts), _USUAL_HAZARD)
+    known = hosts.to_frame().join(hazards, "host", "left", maintain_order="left")["hazard"]
+    return known.fill_null(hazards["hazard"].mean()).to_numpy().clip(1e-9)
+
+
+def _repairs(hosts: pl.Series, history: History, now: datetime) -> np.ndarray:
+    """By host and step, whether it was repaired, given a card or rebuilt, or came back from a failure."""
+    times = pl.concat(
+        [
+            history.repairs.select("host", "time"),
+            history.swaps.select("host", "time"),
+            history.service_intervals.select("host", time="in_service_from"),
+            history.failures.filter(pl.col("end") > pl.col("start")).select("host", time="end"),
+        ]
+    )
+    times = times.filter(pl.col("time").is_between(now - WINDOW, now)).join(hosts.to_frame().with_row_index(), "host")
+    repaired = np.zeros((len(hosts), len(EDGES) - 1), bool)
+    repaired[times["index"], step_of((times["time"] - now).dt.total_seconds().to_numpy() / 3600)] = True
+    return repaired

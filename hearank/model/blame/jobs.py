@@ -1,0 +1,104 @@
+"""Attempts as evidence: where and how long each ran, and how much its death, if it died, has to tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from hearank.core.arrays import Floats, Integers
+from hearank.domain.attempts import hosts_of
+from hearank.history.events.killed_jobs import is_explained
+from hearank.history.fleet import History
+from hearank.history.names.matching import all_aliases, match_names
+
+DEATHS = "FAILED", "NODE_FAIL"  # any other end shows only that the job had lived so long
+_RERUN_WITHIN, _NAMELESS_RERUN_WITHIN = 24, 6  # hours
+
+
+@dataclass(frozen=True, eq=False)
+class Jobs:
+    # In order of start. `began` and `ended` are hours from now, so none is positive. One that `died` did so of
+    # nothing on record, and counts for its `weight`.
+    attempts: pl.DataFrame
+    hosts: pl.Series  # in order of name
+    ran_on: csr_array  # attempts by hosts
+    # Each host of each death, as two arrays of row numbers.
+    death: Integers
+    host: Integers
+
+    @classmethod
+    def of(cls, attempts: pl.DataFrame, history: History, now: datetime, aliases: Mapping[str, str]) -> Self:
+        attempts = attempts.sort("start", "job", "hosts")
+        hosts, ran_on = _placements(attempts["hosts"], history, aliases)
+        began, ended = ((pl.col(time) - now).dt.total_microseconds() / 3.6e9 for time in ("start", "end"))
+        died = attempts["state"].is_in(DEATHS) & attempts["failed_host"].is_null()
+        rows = attempts.with_row_index("row").with_columns(began=began, ended=ended, size=np.diff(ran_on.indptr))
+        death, host = _pairs(ran_on, died.to_numpy())
+        runs = pl.DataFrame({"row": death, "host": hosts[host], "end": rows["end"][death]})
+        rows = rows.with_columns(died=died & ~pl.col("row").is_in(runs["row"].filter(is_explained(runs, history))))
+        rows = rows.with_columns(weight=_weights(rows, ran_on))
+        return cls(rows, hosts, ran_on, *_pairs(ran_on, rows["died"].to_numpy()))
+
+    def __getitem__(self, column: str) -> Floats:
+        return self.attempts[column].to_numpy()
+
+    def by_death(self, of_pairs: Floats) -> Floats:
+        """Sums over each attempt's hosts."""
+        return np.bincount(self.death, of_pairs, self.attempts.height).astype(float)
+
+
+def _placements(hostlists: pl.Series, history: History, aliases: Mapping[str, str]) -> tuple[pl.Series, csr_array]:
+    distinct = hostlists.unique().sort()
+    members = hosts_of(distinct)
+    known, names = history.service_intervals, members["host"].unique()
+    if not names.is_in(known["host"].implode()).all():
+        renames = match_names(names.to_list(), known["host"].to_list(), all_aliases(aliases, known))
+        members = members.with_columns(pl.col("host").replace(renames)).unique()
+    hosts = members["host"].unique().sort()
+    places = members["row"].to_numpy(), _numbers(members["host"], hosts)
+    matrix = csr_array((np.ones(members.height), places), shape=(len(distinct), len(hosts)))
+    return hosts, matrix[_numbers(hostlists, distinct)]
+
+
+def _numbers(values: pl.Series, distinct: pl.Series) -> Integers:
+    return values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+
+
+def _pairs(ran_on: csr_array, wanted: np.ndarray) -> tuple[Integers, Integers]:
+    rows = np.flatnonzero(wanted)
+    some = ran_on[rows]
+    return np.repeat(rows, np.diff(some.indptr)), some.indices.astype(np.int64)
+
+
+def _weights(rows: pl.DataFrame, ran_on: csr_array) -> pl.Series:
+    """A bug dies each time that it is run, so deaths that may be one bug on the same hosts share the weight of one."""
+    failed = pl.col("failed")
+    rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") == "FAILED"))
+    repeats = pl.max_horizontal(
+        pl.len().over(_first_tries(rows, ran_on)), failed.sum().over("user", "hosts", pl.col("end").dt.date())
+    )
+    return rows.select(pl.when(failed).then(1 / repeats).otherwise(1.0)).to_series()
+
+
+def _first_tries(rows: pl.DataFrame, ran_on: csr_array) -> pl.Series:
+    """A failure is a rerun if, on a third of its hosts, its user's last job of that size had lately failed too."""
+    kind = rows.select(pl.struct("user", "size").rank("dense")).to_series().to_numpy()
+    order = np.argsort(kind, kind="stable")
+    by_host = ran_on[order].tocsc()
+    follows = np.ones(by_host.nnz, bool)
+    follows[by_host.indptr[:-1]] = False
+    earlier, later = order[by_host.indices[:-1][follows[1:]]], order[by_host.indices[follows]]
+    failed, size, began, ended = (rows[name].to_numpy() for name in ("failed", "size", "began", "ended"))
+    within = np.where(rows["user"].is_null(), _NAMELESS_RERUN_WITHIN, _RERUN_WITHIN)
+    again = failed[earlier] & failed[later] & (kind[earlier] == kind[later])
+    again &= began[later] - ended[earlier] < within[later]
+    first = np.arange(rows.height)
+    again &= (3 * np.bincount(later[again], minlength=rows.height) >= size)[later]
+    np.minimum.at(first, later[again], earlier[again])
+    while (first != first[first]).any():
+        first = first[first]
+    return pl.Series(first)

@@ -1,0 +1,145 @@
+"""What the inference says of a host and of a dead job, in words too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hearank.core import count_of
+from hearank.history.events.killed_jobs import is_explained
+from hearank.history.fleet import History
+from hearank.history.names.matching import match_names
+from hearank.model.blame.inference import Blame, infer
+from hearank.model.blame.jobs import DEATHS, Jobs
+from hearank.model.blame.killers import RATES
+
+_USUAL_RUN = timedelta(hours=2)  # of a job whose start is not known
+_STANDS_OUT = 3  # times its chance before its jobs were looked at
+_ALIKE_WITHIN = 3  # a factor on the chances of hosts that were in the same deaths
+_HOST, _DIED = pl.col("host"), pl.col("died")
+
+
+@dataclass(frozen=True, eq=False)
+class Suspects:
+    # Each `host` of the job, the likeliest first, with its `probability` and `why`. Those that the record cannot tell
+    # apart share a number in `alike`, which is null for the others.
+    hosts: pl.DataFrame
+    no_host: float  # the chance that none of them killed it
+    why_no_host: str
+
+
+def suspected_hosts(blame: Blame) -> pl.DataFrame:
+    """Each `host` that the jobs speak against, with the `chance` that it is a killer now, and the `rates` that has.
+
+    It has its `why`, the time of its `last_death`, and the hosts that are `alike`, itself among them.
+    """
+    now = blame.killers.now
+    stands_out = np.flatnonzero(now.sum(axis=1) > _STANDS_OUT * blame.prior)
+    records = _records(blame, stands_out).filter(pl.col("deaths") > 1)
+    rates = pl.Series("rates", now[records["number"]], pl.Array(pl.Float64, len(RATES)))
+    return records.select("host", rates, "why", "last_death", "alike", chance=rates.arr.sum())
+
+
+def suspects_of(
+    dead: pl.DataFrame,
+    attempts: pl.DataFrame,
+    history: History,
+    now: datetime,
+    hazards: pl.DataFrame | None,
+    aliases: Mapping[str, str],
+) -> Suspects:
+    """`dead` is one attempt, which may be among the `attempts`. A failure on record just then settles the matter."""
+    dead = dead.with_columns(
+        pl.col("job").fill_null(""),
+        pl.col("start").fill_null(pl.col("end") - _USUAL_RUN),
+        state=pl.when(pl.col("state").is_in(DEATHS)).then("state").otherwise(pl.lit("FAILED")),
+    )
+    others = attempts.join(dead, on=["hosts", "end"], how="anti")
+    both = pl.concat([others.with_columns(asked=False), dead.with_columns(asked=True)])
+    blame = infer(both, history, now, hazards, aliases)
+    attempt = blame.jobs.attempts.row(by_predicate=pl.col("asked"), named=True)
+    return _inferred(blame, attempt) if attempt["died"] else _known(blame, attempt, history, aliases)
+
+
+def _known(blame: Blame, attempt: dict[str, Any], history: History, aliases: Mapping[str, str]) -> Suspects:
+    hosts = blame.jobs.hosts[blame.jobs.ran_on[[attempt["row"]]].indices].to_frame()
+    if named := attempt["failed_host"]:
+        named = match_names([named], hosts["host"].to_list(), aliases).get(named, named)
+        hosts = hosts.vstack(pl.DataFrame({"host": [named]})).unique()
+        did_it, why = named == _HOST, "the scheduler named it"
+    else:
+        did_it = pl.lit(is_explained(hosts.with_columns(end=pl.lit(attempt["end"])), history))
+        why = "it failed or was set down just then"
+    hosts = hosts.with_columns(
+        probability=did_it / did_it.sum(),
+        why=pl.when(did_it).then(pl.lit(why)).otherwise(pl.lit("another host explains it")),
+        alike=pl.lit(None, pl.UInt32),
+    )
+    return Suspects(hosts.sort("probability", "host", descending=[True, False]), 0.0, "a host's failure is on record")
+
+
+def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
+    jobs = blame.jobs
+    pairs = jobs.death == attempt["row"]
+    stands_out = pl.Series(blame.killers.ever[jobs.host[pairs]] > _STANDS_OUT * blame.prior[jobs.host[pairs]])
+    hosts = _records(blame, jobs.host[pairs]).with_columns(probability=blame.culprits[pairs])
+    chance = pl.col("probability")
+    is_alike = chance * _ALIKE_WITHIN >= chance.max().over("same")
+    hosts = hosts.with_columns(
+        why=pl.when(stands_out & (pl.col("deaths") > 1)).then("why").otherwise(pl.lit("its other jobs show nothing")),
+        alike=pl.when(is_alike & (is_alike.sum().over("same") > 1)).then("same"),
+    ).sort(chance.round(12), "host", descending=[True, False])
+    order = pl.when(pl.col("alike").is_not_null()).then(pl.int_range(pl.len()).min().over("alike")).rank("dense")
+    no_host = max(0.0, 1 - float(blame.culprits[pairs].sum()))
+    return Suspects(hosts.select("host", "probability", "why", alike=order), no_host, _why_no_host(attempt, jobs))
+
+
+def _why_no_host(attempt: dict[str, Any], jobs: Jobs) -> str:
+    if attempt["state"] == "NODE_FAIL":
+        return "a fault of the whole cluster can fail nodes"
+    namesakes = jobs.attempts.filter(pl.col("name") == pl.lit(attempt["name"], pl.String))["died"]
+    if namesakes.sum() > max(1, len(namesakes) / 2):
+        return f"it may be a bug, since {namesakes.sum():,} of its user's {len(namesakes):,} jobs of that name died"
+    if attempt["weight"] < 1:
+        return f"it may be a bug, since what looks like the same job died {round(1 / attempt['weight']):,} times"
+    if attempt["ended"] - attempt["began"] < 0.25:
+        return "it died in its first minutes, as jobs with a bug do"
+    return "jobs also fail by their own fault"
+
+
+def _records(blame: Blame, numbers: np.ndarray) -> pl.DataFrame:
+    """For some hosts, in their order: how their attempts have ended, from the first that they may have killed on."""
+    jobs = blame.jobs
+    most = np.zeros(len(jobs.hosts))
+    np.maximum.at(most, jobs.host, blame.killers.kills)
+    first = np.full(len(jobs.hosts), jobs.attempts.height)
+    likely = blame.killers.kills >= most[jobs.host] / 10
+    np.minimum.at(first, jobs.host[likely], jobs.death[likely])
+
+    ran = jobs.ran_on[:, numbers].tocoo()
+    runs = pl.DataFrame({"number": numbers[ran.col], "row": ran.row}).filter(ran.row >= first[numbers[ran.col]])
+    runs = runs.hstack(jobs.attempts.select("died", "end")[runs["row"]])
+    counts = runs.group_by("number").agg(
+        runs=pl.len(),
+        deaths=_DIED.sum(),
+        last_death=pl.col("end").filter(_DIED).max(),
+        same=pl.col("row").filter(_DIED).sort(),
+    )
+    in_all = np.append(jobs["died"][::-1].cumsum()[::-1], 0)[first[numbers]]
+    hosts = pl.DataFrame({"number": numbers, "host": jobs.hosts[numbers], "in_all": in_all})
+    hosts = hosts.join(counts, on="number", maintain_order="left").with_columns(same=pl.min("number").over("same"))
+    hosts = hosts.with_columns(alike=_HOST.over("same", mapping_strategy="join"))
+    whys = [_why(*row) for row in hosts.select("deaths", "runs", "in_all", pl.len().over("same")).iter_rows()]
+    return hosts.with_columns(why=pl.Series(whys, dtype=pl.String))
+
+
+def _why(deaths: int, runs: int, in_all: int, alike: int) -> str:
+    if 2 * deaths > in_all:
+        why = f"in {deaths:,} of {count_of(in_all, 'job')} that died"
+        why += f", and in {runs - deaths:,} that did not" if runs > deaths else ""
+    else:
+        why = f"{deaths:,} of its last {count_of(runs, 'job')} died"
+    return why + (f"; can't be told from {count_of(alike - 1, 'other host')} of those jobs" if alike > 1 else "")
