@@ -8,7 +8,7 @@ from enum import Enum, StrEnum, auto
 
 
 class Signal(StrEnum):
-    """What hearank reads of a GPU, and in which unit."""
+    """What hearank reads of a GPU or a link, and in which unit."""
 
     GPU_TEMP = auto()  # Celsius
     GPU_UTIL = auto()  # percent
@@ -38,6 +38,19 @@ class Signal(StrEnum):
     PCIE_SPEED = auto()  # GT a second, where the generation is not given
     PCIE_MAX_SPEED = auto()
     PCIE_REPLAYS = auto()  # a counter
+
+    NVLINK_RECOVERIES = auto()  # counters, over all of a card's links
+    NVLINK_REPLAYS = auto()
+    NVLINK_BAD_PACKETS = auto()
+
+    # Of an InfiniBand port, from node-exporter.
+    PORT_RATE = auto()  # bytes a second
+    PORT_STATE = auto()  # from 4 on, it is active
+    PORT_DOWNS = auto()  # counters
+    PORT_RECOVERIES = auto()
+    PORT_BAD_SYMBOLS = auto()
+    PORT_BAD_PACKETS = auto()
+    ADAPTER = auto()  # carries `board_id`
 
     # `catalogue.py` says how each of these behaves.
     LAST_XID = auto()
@@ -173,6 +186,14 @@ DCGM = Exporter(
         *_dcgm(_S.PCIE_GEN, "DEV_PCIE_LINK_GEN"),
         *_dcgm(_S.PCIE_MAX_GEN, "DEV_PCIE_MAX_LINK_GEN"),
         *_dcgm(_S.PCIE_REPLAYS, "DEV_PCIE_REPLAY_COUNTER", "DEV_PCIE_REPLAY_TOTAL"),
+        *_dcgm(_S.NVLINK_RECOVERIES, "DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "DEV_NVLINK_RECOVERY_ERROR_TOTAL"),
+        *_dcgm(_S.NVLINK_RECOVERIES, "DEV_NVLINK_ERROR_DL_RECOVERY", "DEV_NVLINK_RECOVERY_TOTAL"),
+        *_dcgm(_S.NVLINK_REPLAYS, "DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", "DEV_NVLINK_REPLAY_ERROR_TOTAL"),
+        *_dcgm(_S.NVLINK_REPLAYS, "DEV_NVLINK_ERROR_DL_REPLAY", "DEV_NVLINK_REPLAY_TOTAL"),
+        *_dcgm(_S.NVLINK_BAD_PACKETS, "DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", "DEV_NVLINK_CRC_FLIT_ERROR_TOTAL"),
+        *_dcgm(_S.NVLINK_BAD_PACKETS, "DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL", "DEV_NVLINK_CRC_DATA_ERROR_TOTAL"),
+        *_dcgm(_S.NVLINK_BAD_PACKETS, "DEV_NVLINK_ERROR_DL_CRC", "DEV_NVLINK_CRC_ERROR_TOTAL"),
+        *_dcgm(_S.NVLINK_BAD_PACKETS, "DEV_NVLINK_COUNT_RX_ERRORS", "DEV_NVLINK_RX_ERROR_TOTAL"),
         *_dcgm(_S.LAST_XID, "DEV_XID_ERRORS", "DEV_XID_ERROR", oldest="xid_errors"),
         Row(_S.RECENT_XIDS, "DCGM_EXP_XID_ERRORS_COUNT"),
         Row(_S.XIDS, "DCGM_EXP_XID_ERRORS_TOTAL"),
@@ -295,6 +316,17 @@ AMD = Exporter(
         only='gpu_id!="",gpu_partition_id!~"[1-9][0-9]*"',
     ),
 )
+
+# node-exporter's. These have the labels `device` and `port`, and name their machine in its own way: see `Roster`.
+INFINIBAND = {
+    _S.PORT_RATE: "node_infiniband_rate_bytes_per_second",
+    _S.PORT_STATE: "node_infiniband_state_id",
+    _S.PORT_DOWNS: "node_infiniband_link_downed_total",
+    _S.PORT_RECOVERIES: "node_infiniband_link_error_recovery_total",
+    _S.PORT_BAD_SYMBOLS: "node_infiniband_symbol_error_total",
+    _S.PORT_BAD_PACKETS: "node_infiniband_port_errors_received_total",
+    _S.ADAPTER: "node_infiniband_info",
+}
 
 EXPORTERS = (DCGM, NVIDIA_SMI, AMD)
 _NAMES = {row.name.lower() for exporter in EXPORTERS for row in exporter.rows}

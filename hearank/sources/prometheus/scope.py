@@ -15,7 +15,16 @@ from hearank.core import HOUR, Span
 from hearank.sources.connection import TooLargeError
 from hearank.sources.prometheus.catalogue import HEARTBEATS, XID_GAUGE
 from hearank.sources.prometheus.client import Client, Series, point_frame
-from hearank.sources.prometheus.exporters import DCGM, NVIDIA_SMI, Exporter, Row, Signal, exporters_among, is_known
+from hearank.sources.prometheus.exporters import (
+    DCGM,
+    INFINIBAND,
+    NVIDIA_SMI,
+    Exporter,
+    Row,
+    Signal,
+    exporters_among,
+    is_known,
+)
 from hearank.sources.prometheus.liveness.catalogue import NODE_METRICS
 from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
 
@@ -57,7 +66,7 @@ class Names(NamedTuple):
     def of(cls, client: Client, span: Span) -> "Names":
         names = sorted(client.metric_names(span))
         metrics = list(filter(is_known, names)) if exporters_among(names) else []
-        beside = {name.lower() for name in names}.intersection(NODE_METRICS)
+        beside = {name.lower() for name in names}.intersection([*NODE_METRICS, *INFINIBAND.values()])
         return cls(metrics, client.label_names(span) if metrics else [], tuple(sorted(beside)))
 
 

@@ -1,0 +1,209 @@
+"""Links that flap, make errors or run below their peers' rate. The server says where to look, and this decides."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hearank.core import HOUR, Span, count_of
+from hearank.core.spans import cut_span
+from hearank.domain.degradation import PART, READINGS, STEP, Cause
+from hearank.sources.prometheus.degradation.fabrics import (
+    CONTEXT,
+    FEWEST,
+    LOOK,
+    MOST_ODD,
+    RATE,
+    TALLIES,
+    Fabric,
+    InfiniBand,
+    NVLink,
+)
+from hearank.sources.prometheus.exporters import Signal
+from hearank.sources.prometheus.liveness.pulse import floor_to
+from hearank.sources.prometheus.liveness.roster import Roster
+from hearank.sources.prometheus.scope import Scope
+
+_CROWD = 3  # hosts whose links go bad alike at one time share a switch, which may only be restarting
+_OUTLASTS_A_RESTART = timedelta(minutes=30)
+_STEPS_OF_RISES = {Cause.LINK_FLAPS: 2, Cause.LINK_ERRORS: FEWEST}  # that a counter must show
+_AGREED = 0.8  # the share of a port's peers that must have one rate, if the port was never seen to have it
+_RARE = 0.005  # the share of them that may then have the port's own. More were cabled so
+_PIECE = 6 * HOUR
+_GIGABITS = 8e-9
+
+Part = tuple[str, ...]
+Row = dict[str, Any]
+Rates = Callable[[datetime], dict[str, Counter[float]]]
+
+
+@dataclass
+class _Link:
+    slot: str = ""
+    kind: str = ""
+    rates: dict[datetime, float] = field(default_factory=dict)
+    rises: dict[Signal, dict[datetime, float]] = field(default_factory=lambda: defaultdict(dict))
+
+    def settled(self, look: datetime) -> list[datetime]:
+        """The steps that a verdict rests on, newest first. One that follows a gap, as at a reboot, is left out."""
+        return [time for time in _context(look) if time in self.rates and time - STEP in self.rates]
+
+    def best(self, look: datetime) -> float:
+        return max(self.rates.get(time, 0) for time in (*_context(look), look - CONTEXT))
+
+
+class _Finding(NamedTuple):
+    cause: Cause
+    since: datetime
+    until: datetime
+    detail: str
+    speed: float | None = None
+
+
+def read_links(scope: Scope, steps: Span, degraded: pl.DataFrame, roster: Roster | None = None) -> pl.DataFrame:
+    """The `READINGS` from one step to another, given the last of each part that was `degraded` before them."""
+    looks, found = (floor_to(steps[0] + LOOK - STEP, LOOK), floor_to(steps[1], LOOK)), list[Row]()
+    scope.naming.prefer(degraded["host"])
+    for fabric in (InfiniBand(scope, looks, roster), NVLink(scope)) if looks[0] <= looks[1] else ():
+        standing = {_part(row): row for row in degraded.iter_rows(named=True) if fabric.owns(row["link"])}
+        if fabric.is_exported:
+            found += _readings(fabric, looks, standing)
+    return pl.DataFrame(found, READINGS)
+
+
+def _readings(fabric: Fabric, looks: Span, standing: dict[Part, Row]) -> Iterator[Row]:
+    suspects, rates = defaultdict[datetime, set[Part]](set), cache(fabric.rates)
+    for row in fabric.suspects(looks).iter_rows(named=True):
+        suspects[row["time"]].add(_part(row))
+    for start, end in cut_span((looks[0], looks[1] + LOOK), _PIECE):
+        times = [start + number * LOOK for number in range((end - start) // LOOK)]
+        if not (hosts := {part[0] for parts in (standing, *(suspects[time] for time in times)) for part in parts}):
+            continue
+        links = _by_host(fabric.steps(hosts, (start - CONTEXT, times[-1])))
+        for look in times:
+            judged = {
+                part: links[part[0]][part] for part in sorted({*suspects[look], *standing}) if part in links[part[0]]
+            }
+            judged = {part: link for part, link in judged.items() if look in link.settled(look)}
+            findings = {
+                part: finding
+                for part, link in judged.items()
+                if (finding := _judge(link, list(links[part[0]].values()), look, standing.get(part), rates))
+            }
+            for part, link in judged.items():
+                if row := _news(part, link, look, findings, standing):
+                    yield row
+
+
+def _by_host(steps: pl.DataFrame) -> dict[str, dict[Part, _Link]]:
+    links = defaultdict[str, dict[Part, _Link]](dict)
+    for row in steps.filter(pl.col("value").is_finite()).sort("time", "value").iter_rows(named=True):
+        link = links[row["host"]].setdefault(_part(row), _Link())
+        if row["statistic"] == RATE:
+            link.slot, link.kind, link.rates[row["time"]] = row["slot"], row["kind"], row["value"]
+        else:
+            link.rises[Signal(row["statistic"])][row["time"]] = row["value"]
+    return links
+
+
+def _news(
+    part: Part, link: _Link, look: datetime, findings: dict[Part, _Finding], standing: dict[Part, Row]
+) -> Row | None:
+    """The reading that is kept, if any. This keeps `standing` up to date."""
+    row: Row = dict(zip(PART, part, strict=True)) | {"time": look, "slot": link.slot}
+    if finding := findings.get(part):
+        if finding.until <= standing[part]["time"] if part in standing else _may_be_a_restart(finding, findings):
+            return None
+        peers = "fleet" if finding.cause is Cause.LINK_RATE else None
+        standing[part] = row | finding._asdict() | {"cause": finding.cause.value, "peers": peers}
+        return standing[part]
+    if part not in standing:
+        return None
+    sound = link.settled(look)
+    if standing[part]["cause"] == Cause.LINK_RATE:
+        sound = list(takewhile(lambda time: link.rates[time] >= link.rates[look], sound))
+    if len(sound) * STEP < (LOOK if standing[part]["cause"] == Cause.LINK_RATE else CONTEXT / 2):
+        return None
+    del standing[part]
+    return row | {"since": sound[-1] - STEP}
+
+
+def _may_be_a_restart(finding: _Finding, findings: dict[Part, _Finding]) -> bool:
+    if finding.until - finding.since >= _OUTLASTS_A_RESTART:
+        return False
+    alike = (
+        part for part, one in findings.items() if one.cause is finding.cause and abs(one.since - finding.since) <= STEP
+    )
+    return len({host for host, *_ in alike}) >= _CROWD
+
+
+def _judge(link: _Link, hosts_links: list[_Link], look: datetime, last: Row | None, rates: Rates) -> _Finding | None:
+    # A slower port is for management or storage, and one that is never up is unused.
+    fastest = max(one.best(look) for one in hosts_links)
+    if low := _low_rate(link, hosts_links, look, fastest, last, rates):
+        return low
+    if not (last or 0 < fastest <= link.best(look)):
+        return None
+    counted = filter(None, (_counted(link, signal, look, last) for signal in TALLIES))
+    return max(counted, key=lambda one: one.until > look - LOOK, default=None)
+
+
+def _counted(link: _Link, signal: Signal, look: datetime, last: Row | None) -> _Finding | None:
+    """Once found, a link stays so until it has gone the whole context without a rise that counts."""
+    tally, rises = TALLIES[signal], link.rises[signal]
+    if not (times := [time for time in link.settled(look) if time in rises]):
+        return None
+    total = round(sum(rises[time] for time in times))
+    if (len(times) >= _STEPS_OF_RISES[tally.cause] and total >= FEWEST) or (last and last["cause"] == tally.cause):
+        return _Finding(tally.cause, times[-1] - STEP, times[0], f"{count_of(total, tally.noun)} within an hour")
+    return None
+
+
+def _low_rate(
+    link: _Link, hosts_links: list[_Link], look: datetime, fastest: float, last: Row | None, rates: Rates
+) -> _Finding | None:
+    """Peers are the ports of the same name on the same kind of adapter."""
+    rate, steps, was_low = link.rates[look], link.settled(look), last and last["cause"] == Cause.LINK_RATE
+    if last and was_low and look.minute and [link.rates[time] for time in steps] == [rate] * (CONTEXT // STEP):
+        return _Finding(Cause.LINK_RATE, look - CONTEXT, look, last["detail"], last["speed"])  # no need to ask again
+    has_fallen = rate < link.best(look)
+    if not (was_low or has_fallen or not look.minute):
+        return None
+    peers = rates(look)
+    usual, share = _usual(peers.get(link.kind, Counter()), rate)
+    if usual <= rate or usual < fastest:
+        return None
+    if not (was_low or link.best(look) >= usual):
+        ports = peers[link.kind]
+        odd = [one for one in hosts_links if look in one.rates and _is_below(one, look, peers)]
+        is_rare = ports[rate] <= min(MOST_ODD, max(2, _RARE * ports.total()))
+        if not (share >= _AGREED and is_rare and len(odd) <= max(1, (len(hosts_links) - 1) // 2)):
+            return None
+    since = min(takewhile(lambda time: link.rates[time] < usual, steps)) - STEP
+    if not rate:
+        return _Finding(Cause.LINK_RATE, since, look, "down while its peers are up")
+    return _Finding(Cause.LINK_RATE, since, look, f"{rate * _GIGABITS:g} of {usual * _GIGABITS:g} Gb/s", rate / usual)
+
+
+def _usual(ports: Counter[float], own: float) -> tuple[float, float]:
+    """The commonest rate of the other ports, and their share that has it. 0 unless at least two have it."""
+    others = ports - Counter({own: 1})
+    rate, count = max(others.items(), key=lambda item: item[::-1], default=(0, 0))
+    return (rate, count / others.total()) if count >= 2 else (0, 0)
+
+
+def _is_below(link: _Link, look: datetime, peers: dict[str, Counter[float]]) -> bool:
+    return link.rates[look] < _usual(peers.get(link.kind, Counter()), link.rates[look])[0]
+
+
+def _context(look: datetime) -> list[datetime]:
+    return [look - number * STEP for number in range(CONTEXT // STEP)]
+
+
+def _part(row: Row) -> Part:
+    return tuple(row[key] for key in PART)
