@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,9 @@ def run() -> Iterator[Figure]:
         yield from measure(url, Store.open(Path(folder, "store"), create=True))
 
 
-def measure(url: str, store: Store) -> Iterator[Figure]:
+@contextmanager
+def metered(url: str) -> Iterator[tuple[str, Callable[[Callable[[], object]], Cost]]]:
+    """Another address for a server, and a function that gives the cost of what is asked there."""
     answers: list[tuple[int, int]] = []
 
     def count(exchange: Exchange) -> None:
@@ -67,11 +70,16 @@ def measure(url: str, store: Store) -> Iterator[Figure]:
         size, samples = map(sum, zip(*answers, strict=True))
         return Cost(len(answers), size / 1000, samples, time.perf_counter() - started, _cpu_seconds(url) - used)
 
+    with gateway(url, count) as proxy:
+        yield proxy.url, cost
+
+
+def measure(url: str, store: Store) -> Iterator[Figure]:
     def refresh(minute: int) -> None:
         assert poll_sources(store, settings, None, at(minute) + timedelta(seconds=1)) == ([], [])
 
-    with gateway(url, count) as proxy:
-        settings = Settings(prometheus={"url": proxy.url})
+    with metered(url) as (proxy, cost):
+        settings = Settings(prometheus={"url": proxy})
         ingest(store, settings, start=START, end=at(10))  # so that the hour below does not begin the record
         hour = cost(partial(ingest, store, settings, end=at(60)))
         _, *minutes = (cost(partial(refresh, minute)) for minute in range(61, XID_AT))
@@ -112,9 +120,14 @@ def write_series(path: Path) -> Path:
     for condition, status in itertools.product(CONDITIONS, ("true", "false", "unknown")):
         own, holds = node + f',condition="{condition}",status="{status}"', CONDITIONS[condition] == status
         series.append((nodes, "kube_node_status_condition", own, pl.lit(int(holds))))
+    return write_samples(path, series)
+
+
+def write_samples(path: Path, series: list[tuple[pl.DataFrame, str, pl.Expr, pl.Expr]]) -> Path:
+    """For each metric: rows with a `minute`, its name, and the rows' labels and values."""
     with path.open("wb") as file:
         for rows, name, own, value in series:
-            seconds = int(START.timestamp()) + 60 * minute
+            seconds = int(START.timestamp()) + 60 * pl.col("minute")
             line = pl.concat_str(pl.lit(name + "{"), own, pl.lit("} "), value, pl.lit(" "), seconds)
             rows.select(line).write_csv(file, include_header=False, quote_style="never")
         file.write(b"# EOF\n")

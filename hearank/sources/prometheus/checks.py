@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -13,6 +13,7 @@ from hearank.settings.prometheus import ServerSettings
 from hearank.settings.writing import assignment
 from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_COUNTS, XID_GAUGE, ErrorMetric, Kind
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.degradation.fabrics import InfiniBand, NVLink
 from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST, Exporter, Signal
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
@@ -20,6 +21,12 @@ from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest, has_samples
 
 RACK = "rack"
+_TELL_OF_SLOWNESS = {
+    Signal.SM_CLOCK: "clock",
+    Signal.GPU_TEMP: "temperature",
+    Signal.POWER: "power",
+    Signal.GPU_UTIL: "utilisation",
+}
 _NAMES_A_RACK = re.compile(r"(?i)(\w*_)?rack_?(id|name|number|num|no)?", re.ASCII)
 
 
@@ -37,26 +44,41 @@ def check_server(
             yield Diagnostic("metrics.none", "error", _about(server), message, remedy)
             return
         scope = Scope(client, (at - DAY, at))
-        yield from check_exporters(scope, at)
+        yield from check_exporters(scope, at, exporters := find_exporters(scope, at))
         yield check_host_label(scope, at)
         yield from _unmapped_racks(scope, at)
-        yield from check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)))
+        yield from check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)), exporters)
         yield from check_liveness(scope, at)
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)
 
 
-def check_exporters(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
+def check_exporters(scope: Scope, at: datetime, exporters: dict[Exporter, int]) -> Iterator[Diagnostic]:
+    for exporter, hosts in exporters.items():
+        title = " ".join(
+            [exporter.title, " and ".join(find_generations(scope, at)) if exporter is DCGM else ""]
+        ).strip()
+        yield Diagnostic("exporter.ok", "ok", _about(scope.server), f"{title} reports on {count_of(hosts, 'host')}.")
+        if lacking := [word for signal, word in _TELL_OF_SLOWNESS.items() if signal not in _signals(scope, exporter)]:
+            message = f"{exporter.title} gives no {' or '.join(lacking)}, so its slow cards cannot be found."
+            remedy = "Switch its default metrics on, and let the server keep them."
+            yield Diagnostic("exporter.no-speeds", "info", _about(scope.server), message, remedy)
+    fabrics = {"InfiniBand ports": InfiniBand(scope, (at, at), None), "NVLinks": NVLink(scope)}
+    if watched := [name for name, fabric in fabrics.items() if fabric.is_exported]:
+        yield Diagnostic("links.ok", "ok", _about(scope.server), f"The state of {' and '.join(watched)} is watched.")
+
+
+def _signals(scope: Scope, exporter: Exporter) -> set[Signal]:
+    return {scope.row(name).signal for name, own in scope.exporter_of.items() if own is exporter}
+
+
+def find_exporters(scope: Scope, at: datetime) -> dict[Exporter, int]:
+    """Those that reported in the hour before, and on how many hosts. Unlike the index, this obeys `match`."""
+    hosts = {}
     for exporter in scope.exporters:
-        if hosts := count_hosts(scope, exporter, at):
-            names = " and ".join(find_generations(scope, at)) if exporter is DCGM else ""
-            message = f"{f'{exporter.title} {names}'.strip()} reports on {count_of(hosts, 'host')}."
-            yield Diagnostic("exporter.ok", "ok", _about(scope.server), message)
-
-
-def count_hosts(scope: Scope, exporter: Exporter, at: datetime) -> int:
-    own = [ranged("last", name, HOUR) for name in scope.heartbeats if scope.exporter_of[name] is exporter]
-    return scope.at(f"count by {scope.by_host()} ({' or '.join(own)})", at)["host"].n_unique() if own else 0
+        if own := [ranged("last", name, HOUR) for name in scope.heartbeats if scope.exporter_of[name] is exporter]:
+            hosts[exporter] = scope.at(f"count by {scope.by_host()} ({' or '.join(own)})", at)["host"].n_unique()
+    return {exporter: count for exporter, count in hosts.items() if count}
 
 
 def find_generations(scope: Scope, at: datetime) -> list[str]:
@@ -109,9 +131,9 @@ def _unmapped_racks(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
         yield Diagnostic("rack-label.unmapped", "info", _about(scope.server), message, remedy, (line,))
 
 
-def check_error_metrics(scope: Scope) -> Iterator[Diagnostic]:
-    for exporter in scope.exporters:
-        held = {scope.row(name).signal for name, own in scope.exporter_of.items() if own is exporter}
+def check_error_metrics(scope: Scope, reporting: Collection[Exporter]) -> Iterator[Diagnostic]:
+    for exporter in reporting or scope.exporters:
+        held = _signals(scope, exporter)
         subject, behind = _about(scope.server), f"{exporter.title}, behind {scope.server.url},"
         if exporter is DCGM:
             yield _check_counters_file(scope)

@@ -14,7 +14,7 @@ from hearank.sources.prometheus.checks import (
     check_error_metrics,
     check_exporters,
     check_host_label,
-    count_hosts,
+    find_exporters,
     find_generations,
     find_rack_label,
 )
@@ -62,11 +62,12 @@ def survey_server(settings: PrometheusSettings, at: datetime, listed: Listed) ->
     host_label, needed = _choose_names(scope, series, listed)
     with Client(server.with_values(**needed)) as client:
         scope = Scope(client, (newest - HOUR, newest))
-        findings = [*check_exporters(scope, newest), check_host_label(scope, newest), *check_error_metrics(scope)]
-        findings += check_liveness(scope, newest)
+        exporters = find_exporters(scope, newest)
+        findings = [*check_exporters(scope, newest, exporters), check_host_label(scope, newest)]
+        findings += [*check_error_metrics(scope, exporters), *check_liveness(scope, newest)]
         metadata = server.metadata | {RACK: label} if (label := find_rack_label(scope, newest)) else None
-        exporters = [one.title for one in scope.exporters if count_hosts(scope, one, newest)]
-        return Survey(held, exporters, find_generations(scope, newest), host_label, needed, metadata, findings)
+        titles, generations = [one.title for one in exporters], find_generations(scope, newest)
+        return Survey(held, titles, generations, host_label, needed, metadata, findings)
 
 
 def _choose_names(scope: Scope, series: Series, listed: Listed) -> tuple[str, dict[str, str | bool]]:
