@@ -40,10 +40,10 @@ _BOOTING = timedelta(minutes=15)  # after which a host's ports must be up
 _BLANK = 2**47  # and above: DCGM's larger markers for "no value"
 _ACTIVE = 4
 _KIND = "device", "port", "board_id"  # ports that have these alike are peers
-RATE, _STATISTIC = "rate", "statistic"
-_NAMED = pl.Schema({name: READINGS[name] for name in (*PART, "slot", "time")})
-# `RATE` is the best in the step before `time`, and 0 for a link that was down. Any other statistic is a counter's rise.
-STEPS = pl.Schema({**_NAMED, "kind": pl.String(), _STATISTIC: pl.String(), "value": pl.Float64()})
+RATE = "rate"
+_POINTS = pl.Schema(
+    {name: READINGS[name] for name in (*PART, "slot", "time")} | {"kind": pl.String(), "value": pl.Float64()}
+)
 
 
 class Tally(NamedTuple):
@@ -56,8 +56,8 @@ class Tally(NamedTuple):
 TALLIES = {
     Signal.PORT_DOWNS: Tally(Cause.LINK_FLAPS, "drop", 1),
     Signal.PORT_BAD_SYMBOLS: Tally(Cause.LINK_ERRORS, "symbol error", 10),
-    Signal.PORT_BAD_PACKETS: Tally(Cause.LINK_ERRORS, "bad packet", 10, 2 * LOOK),
-    Signal.PORT_RECOVERIES: Tally(Cause.LINK_ERRORS, "retraining", 1, 2 * LOOK),
+    Signal.PORT_BAD_PACKETS: Tally(Cause.LINK_ERRORS, "bad packet", 10, 3 * LOOK),
+    Signal.PORT_RECOVERIES: Tally(Cause.LINK_ERRORS, "retraining", 1, 3 * LOOK),
     Signal.NVLINK_RECOVERIES: Tally(Cause.LINK_FLAPS, "retraining", 1),
     Signal.NVLINK_REPLAYS: Tally(Cause.LINK_ERRORS, "replay", 10),
     Signal.NVLINK_BAD_PACKETS: Tally(Cause.LINK_ERRORS, "bad packet", 100, 2 * LOOK),
@@ -95,33 +95,39 @@ class Fabric(ABC):
 
     @abstractmethod
     def _named(self, series: Series) -> pl.DataFrame:
-        """`STEPS`, of the GPU hosts."""
+        """`_POINTS`, of the GPU hosts."""
 
     def suspects(self, looks: Span) -> pl.DataFrame:
         """Each link that the rule may find, at the `time` of each look."""
         signs = defaultdict(list)
         for signal, name in self.counters():
-            rose = f"{_increase(name)} >= {FEWEST - 0.5} * {self._least(signal, name)}"
+            rose = f"{_increase(name)} >= {FEWEST - 0.5} * scalar({self._least(signal, name)})"
             signs[TALLIES[signal].every].append(f"count by {self._by()} ({rose})")
         signs[LOOK] += self._falls()
         found = (self._every(every, " or ".join(queries), looks) for every, queries in signs.items() if queries)
-        return pl.concat([STEPS.to_frame(), *found])
+        return pl.concat([_POINTS.to_frame(), *found])
 
     def steps(self, hosts: Collection[str], span: Span) -> pl.DataFrame:
-        """Of all of some hosts' links. A link has no `RATE` where it can't be judged."""
-        statistics = [(RATE, self._rate())]
+        """Of all of some hosts' links, each `statistic` of the step before each `time`.
+
+        `RATE` is the best, 0 for a link that was down, and lacking where it can't be judged. Others are counters' rises.
+        """
+        matchers = [matcher for among in self._selecting(hosts) for matcher in among]
+
+        def ask(statistic: str, query: str) -> pl.DataFrame:
+            series = [one for own in matchers for one in self.scope.client.steps(self._filled(query, own), *span, STEP)]
+            return (
+                self._named(series).filter(pl.col("host").is_in(list(hosts))).with_columns(statistic=pl.lit(statistic))
+            )
+
+        found = [ask(RATE, self._rate())]
         for signal, name in self.counters():
             now, before = (f"max by {self._by()} ({ranged('last', name, STEP, n * STEP)} < {_BLANK})" for n in (0, 1))
-            statistics.append((signal, f"{now} - {before} >= {self._least(signal, name)}"))
-        queries = [f'label_replace({query}, "{_STATISTIC}", "{name}", "", "")' for name, query in statistics]
-        series = [
-            one
-            for among in self._selecting(hosts)
-            for matcher in among
-            for query in queries
-            for one in self.scope.client.steps(self._filled(query, matcher), *span, STEP)
-        ]
-        return self._named(series).filter(pl.col("host").is_in(list(hosts)))
+            if (rises := ask(signal, f"{now} - {before} >= {TALLIES[signal].least}")).height:
+                least = point_frame(self.scope.client.steps(self._least(signal, name), *span, STEP))
+                rises = rises.join(least.select("time", least="value"), on="time")
+                found.append(rises.filter(pl.col("value") >= pl.col("least")).drop("least"))
+        return pl.concat(found)
 
     def rates(self, time: datetime) -> dict[str, Counter[float]]:
         """How many ports of each `kind` have each rate."""
@@ -140,7 +146,7 @@ class Fabric(ABC):
         """The rise that counts in a step. What most links show is the fabric's doing, or is normal for their kind."""
         least, rises = TALLIES[signal].least, _increase(name)
         usual = f"quantile(0.5, {rises}) * {_ABOVE_PEERS * (STEP / CONTEXT):.3f} > {least} and count({rises}) >= 3"
-        return self._filled(f"scalar({usual} or vector({least}))", self._some())
+        return self._filled(f"{usual} or vector({least})", self._some())
 
     def _every(self, every: timedelta, query: str, looks: Span) -> pl.DataFrame:
         first = floor_to(looks[0] - STEP, every) + every
@@ -170,12 +176,9 @@ class NVLink(Fabric):
 
     def _named(self, series: Series) -> pl.DataFrame:
         if not series:
-            return STEPS.to_frame()
-        points = self.scope.frame(series, [_STATISTIC]).drop_nulls("host")
-        statistic = pl.col(f"label.{_STATISTIC}").str.to_lowercase()
-        return points.with_columns(slot="index", link=pl.lit(NVLINK), kind=pl.lit(""), statistic=statistic).select(
-            list(STEPS)
-        )
+            return _POINTS.to_frame()
+        points = self.scope.frame(series).drop_nulls("host")
+        return points.with_columns(slot="index", link=pl.lit(NVLINK), kind=pl.lit("")).select(list(_POINTS))
 
 
 @dataclass
@@ -250,18 +253,17 @@ class InfiniBand(Fabric):
 
     def _named(self, series: Series) -> pl.DataFrame:
         if not series:
-            return STEPS.to_frame()
+            return _POINTS.to_frame()
         hosts = [self._roster.host(*machine) for machine in machines(self.scope, series, exporter_labels(self.scope))]
         labels = [pl.col(f"label.{label}").fill_null("") for label in _KIND]
-        named = label_frame(series, [*_KIND, _STATISTIC]).with_columns(
+        named = label_frame(series, list(_KIND)).with_columns(
             host=pl.Series(hosts, dtype=pl.String),
             gpu=pl.lit(""),
             slot=pl.lit(""),
             link=pl.concat_str(labels[:2], separator="/"),
             kind=pl.concat_str(labels, separator=" ").str.to_lowercase(),
-            statistic=pl.col(f"label.{_STATISTIC}").str.to_lowercase(),
         )
-        return point_frame(series).join(named.drop_nulls("host"), on="series").select(list(STEPS))
+        return point_frame(series).join(named.drop_nulls("host"), on="series").select(list(_POINTS))
 
 
 def _increase(name: str) -> str:

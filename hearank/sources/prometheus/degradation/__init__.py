@@ -1,0 +1,1 @@
+"""Degraded cards and links. The server names the hosts that are suspect, and only those are read and judged."""
