@@ -55,7 +55,7 @@ def _changes(
     start, end = span[0] - (span[0] - EPOCH) % metric.pace, span[1]
     heartbeats = _other_heartbeats(scope, metric) if metric.signal == "xid" else []
     for among in scope.matchers(suspects, (end - start + HOUR) / HOUR):
-        samples, beats = [], []
+        samples, beats = list[pl.DataFrame](), []
         reach, read_from = timelines.CONTEXT, end
         while True:
             piece = (start - reach, read_from)

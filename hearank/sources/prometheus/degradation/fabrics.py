@@ -110,7 +110,7 @@ class Fabric(ABC):
     def steps(self, hosts: Collection[str], span: Span) -> pl.DataFrame:
         """Of all of some hosts' links, each `statistic` of the step before each `time`.
 
-        `RATE` is the best, 0 for a link that was down, and lacking where it can't be judged. Others are counters' rises.
+        `RATE` is the best: 0 if the link was down, and lacking if it can't be judged. The rest are counters' rises.
         """
         matchers = [matcher for among in self._selecting(hosts) for matcher in among]
 

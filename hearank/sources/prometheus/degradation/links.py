@@ -96,8 +96,8 @@ def _readings(fabric: Fabric, looks: Span, standing: dict[Part, Row]) -> Iterato
                 if (finding := _judge(link, list(links[part[0]].values()), look, standing.get(part), rates))
             }
             for part, link in judged.items():
-                if row := _news(part, link, look, findings, standing):
-                    yield row
+                if reading := _news(part, link, look, findings, standing):
+                    yield reading
 
 
 def _by_host(steps: pl.DataFrame) -> dict[str, dict[Part, _Link]]:
