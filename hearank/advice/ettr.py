@@ -19,6 +19,8 @@ class EttrEstimate:
     model: str
     mttf_hours: float
     ettr: float
+    speed: float  # the mean share of full speed that slow hosts leave it
+    tor: float  # the ETTR at that speed
     interval_seconds: float
     best_interval_seconds: float
     young_daly_interval_seconds: float
@@ -50,7 +52,7 @@ def estimate_ettr(
     """`work` is the productive time that the job needs, and `cluster_gpus` is filled with copies of the job."""
     if (cluster := cluster_gpus or gpus) < gpus:
         raise InputError(f"A job of {gpus:,} GPUs does not fit in a cluster of {cluster:,}. Make it smaller.")
-    rate, notes = host_rate.of_job(gpus), [host_rate.describe()]
+    rate, speed, notes = host_rate.of_job(gpus), host_rate.speed_of_job(gpus), [host_rate.describe()]
     ettr = exact = impact.exact_ettr(rate, recovery)
     if model == "simple":
         ettr = impact.simple_ettr(rate, recovery)
@@ -60,25 +62,28 @@ def estimate_ettr(
         ettr = impact.full_ettr(rate, recovery, work)
     if abs(ettr - exact) > _ROUGH:
         notes.append(f"The exact ETTR of a long job is {exact:.4f}. The {model} model is an approximation.")
-    wall = lost = None
+    tor, wall, lost = ettr * speed, None, None
     if work is not None:
-        wall = impact.wall_time(rate, recovery, work) if model == "exact" else work / ettr if ettr else math.inf
+        is_exact = model == "exact" and speed > 0
+        wall = impact.wall_time(rate, recovery, work / speed) if is_exact else work / tor if tor else math.inf
         lost = max(wall - work, 0) / HOUR_SECONDS * gpus
         if math.isinf(wall):
             notes.append("The job never finishes: failures come before it can reach a checkpoint.")
-    best, lost_a_month = impact.best_interval(rate, recovery.save), monthly_lost_gpu_hours(gpus, ettr)
+    best, lost_a_month = impact.best_interval(rate, recovery.save), monthly_lost_gpu_hours(gpus, tor)
     return EttrEstimate(
         gpus=gpus,
         model=model,
         mttf_hours=impact.mttf(rate) / HOUR_SECONDS,
         ettr=ettr,
+        speed=speed,
+        tor=tor,
         interval_seconds=recovery.interval or best,
         best_interval_seconds=best,
         young_daly_interval_seconds=impact.young_daly_interval(rate, recovery.save),
         ettr_at_best_interval=impact.exact_ettr(rate, replace(recovery, interval=None)),
-        goodput_gpus=gpus * ettr,
+        goodput_gpus=gpus * tor,
         cluster_gpus=cluster,
-        cluster_goodput=cluster // gpus * gpus / cluster * ettr,
+        cluster_goodput=cluster // gpus * gpus / cluster * tor,
         monthly_lost_gpu_hours=lost_a_month,
         monthly_lost_money=lost_a_month * prices.gpu_hour_price,
         work_hours=work and work / HOUR_SECONDS,

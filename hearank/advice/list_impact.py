@@ -1,14 +1,15 @@
-"""What it saves to place a job anywhere but at the top of the list."""
+"""What it saves to place a job anywhere but on slow hosts, or at the top of the list."""
 
 from dataclasses import replace
 
 import polars as pl
 
 from hearank.advice.outlook import job_size, outlook_at_random, recovery_in
-from hearank.advice.reliability import IS_AVAILABLE, rated_hosts
+from hearank.advice.reliability import TAKES_JOBS, rated_hosts
 from hearank.core import InputError, NotEnoughDataError
 from hearank.domain.outlook import Assumed, ProfileImpact
 from hearank.domain.risk_list import RiskList
+from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
 from hearank.settings import Settings
 
@@ -20,17 +21,20 @@ def list_impact(risks: RiskList, history: History, settings: Settings) -> list[P
 def _profile_impact(name: str, risks: RiskList, history: History, settings: Settings) -> ProfileImpact:
     job, price = settings.impact.jobs[name], settings.impact.gpu_hour_price
     entry = ProfileImpact(name, job.gpus, settings.impact.avoid_percent, settings.impact.currency)
-    in_top = pl.col("rank") <= risks.top(entry.avoid_percent).height
+    is_slow = has_status(Status.SLOW)
+    is_avoided = is_slow | (pl.col("rank") <= risks.top(entry.avoid_percent).height)
     try:
         recovery = recovery_in(history, settings, job)
-        hosts = rated_hosts(risks, settings, job.pool).filter(IS_AVAILABLE)
+        hosts = rated_hosts(risks, settings, job.pool).filter(TAKES_JOBS)
         gpus = job_size(job, hosts["gpus"])
-        # A job too large to avoid the whole top takes the safest of it.
-        others = hosts.filter(~in_top | (pl.col("gpus").cum_sum() - pl.col("gpus") < gpus))
+        if (others := hosts.filter(~is_avoided))["gpus"].sum() < gpus:
+            # It takes the safest of the top, and then the fastest of the slow.
+            ordered = hosts.sort(is_slow, -pl.col("speed").fill_null(1), maintain_order=True)
+            others = ordered.filter(pl.col("gpus").cum_sum() - pl.col("gpus") < gpus)
         anywhere, avoiding = (outlook_at_random(choice, gpus, recovery, price) for choice in (hosts, others))
     except (InputError, NotEnoughDataError) as error:
         return replace(entry, note=str(error))
-    crowded = not others.filter(in_top).is_empty()
+    crowded = not others.filter(is_avoided).is_empty()
     return replace(
         entry,
         gpus=gpus,
@@ -38,6 +42,6 @@ def _profile_impact(name: str, risks: RiskList, history: History, settings: Sett
         anywhere=anywhere,
         avoiding_top=avoiding,
         monthly_saving=anywhere.monthly_lost_money - avoiding.monthly_lost_money,
-        note="The job is too large to avoid every host at the top of the list." if crowded else None,
+        note="The job is too large to avoid every host that is slow or at the top of the list." if crowded else None,
         assumed=Assumed(price, recovery.save, recovery.restart, recovery.queue),
     )

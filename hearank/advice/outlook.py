@@ -1,5 +1,7 @@
 """What failures cost a long job: its size, its recovery, and its prospects at a failure rate."""
 
+import math
+
 import polars as pl
 
 from hearank.advice.reliability import measure_fleet
@@ -7,21 +9,28 @@ from hearank.core import HOUR_SECONDS, NotEnoughDataError
 from hearank.domain.outlook import Outlook
 from hearank.domain.risk_list import share_of
 from hearank.history.fleet import History
-from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate
+from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate, random_speed
 from hearank.settings import Settings
 from hearank.settings.impact import JobProfile
 
 HOURS_A_MONTH = 730
 
 
-def outlook(rate: float, gpus: int, recovery: Recovery, price: float) -> Outlook:
-    tor, interval = expected_time(rate, recovery).tor, recovery.interval or best_interval(rate, recovery.save)
+def outlook(rate: float, gpus: int, recovery: Recovery, price: float, speed: float = 1.0) -> Outlook:
+    tor, ettr = expected_time(rate, recovery).at_speed(speed).tor, exact_ettr(rate, recovery)
+    interval = recovery.interval or best_interval(rate, recovery.save)
     lost = monthly_lost_gpu_hours(gpus, tor)
-    return Outlook(mttf(rate) / HOUR_SECONDS, tor, exact_ettr(rate, recovery), gpus * tor, interval, lost, lost * price)
+    return Outlook(mttf(rate) / HOUR_SECONDS, tor, ettr, gpus * tor, interval, lost, lost * price, speed)
 
 
 def outlook_at_random(hosts: pl.DataFrame, gpus: int, recovery: Recovery, price: float) -> Outlook:
-    return outlook(random_rate(hosts["rate"].to_numpy(), hosts["gpus"].to_numpy(), gpus), gpus, recovery, price)
+    rate = random_rate(hosts["rate"].to_numpy(), hosts["gpus"].to_numpy(), gpus)
+    return outlook(rate, gpus, recovery, price, speed_at_random(hosts, gpus))
+
+
+def speed_at_random(hosts: pl.DataFrame, gpus: int) -> float:
+    taken = math.ceil(gpus * hosts.height / hosts["gpus"].sum())
+    return random_speed(hosts["speed"].drop_nulls(), hosts.height, taken)
 
 
 def monthly_lost_gpu_hours(gpus: int, useful_share: float) -> float:

@@ -11,15 +11,17 @@ import polars as pl
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of, format_duration, format_time, some_of
 from hearank.domain.pools import select_pool
 from hearank.domain.risk_list import RiskList
-from hearank.domain.status import is_trusted
+from hearank.domain.status import Status, has_status, is_trusted
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.names.matching import match_listed
 from hearank.history.observation.gaps import unobserved_spans, unwatched_failures
-from hearank.impact import failure_rates
+from hearank.impact import failure_rates, random_speed
 from hearank.settings import Settings
 
 IS_AVAILABLE = is_trusted() & (pl.col("gpus") > 0)
+# A scheduler that knows nothing of slow hosts gives them jobs too.
+TAKES_JOBS = (is_trusted() | has_status(Status.SLOW)) & (pl.col("gpus") > 0)
 _THOUSAND_DAYS = 1000 * DAY.total_seconds()
 
 
@@ -38,18 +40,30 @@ class HostRate:
     risks: RiskList | None = None  # the list that gave it
     available_gpus: int | None = None  # of the hosts that it was taken from
     outages: Sequence[Outage] = ()
+    speeds: Sequence[float] = ()  # of the slow ones among those hosts
 
     @property
     def per_1000_days(self) -> float:
         return self.per_second * _THOUSAND_DAYS
 
     def of_job(self, gpus: int) -> float:
-        hosts = math.ceil(round(gpus / self.gpus_per_host, 6))
+        hosts = self._hosts(gpus)
         return self.per_second * hosts + sum(rate * (1 - (1 - share) ** hosts) for rate, share in self.outages)
+
+    def speed_of_job(self, gpus: int) -> float:
+        return random_speed(self.speeds, self._hosts(self.available_gpus or 0), self._hosts(gpus))
+
+    def _hosts(self, gpus: int) -> int:
+        return math.ceil(round(gpus / self.gpus_per_host, 6))
 
     def describe(self) -> str:
         outages = f" Beside those, {count_of(len(self.outages), 'outage')} stopped jobs too." if self.outages else ""
-        return f"The rate, {self.per_1000_days:,.3g} failures per 1000 host-days, is {self.basis}.{outages}"
+        slow = (
+            f" Slow among them: {len(self.speeds):,}, the slowest at {min(self.speeds):.0%} of its peers' speed."
+            if self.speeds
+            else ""
+        )
+        return f"The rate, {self.per_1000_days:,.3g} failures per 1000 host-days, is {self.basis}.{outages}{slow}"
 
 
 @dataclass(frozen=True)
@@ -80,20 +94,21 @@ def stated_rate(per_1000_days: float, settings: Settings) -> HostRate:
 def predicted_rate(
     risks: RiskList, settings: Settings, pool: str | None = None, names: Sequence[str] | None = None
 ) -> HostRate:
-    """Over the available hosts of the fleet or a pool, or over exactly the hosts named."""
+    """Over the hosts of the fleet or a pool that take jobs, or over exactly the hosts named."""
     hosts = rated_hosts(risks, settings, pool if names is None else None)
     if names is not None:
         hosts, unknown = named_hosts(hosts, names, settings)
-        if unrated := [*unknown, *hosts.filter(~IS_AVAILABLE)["host"]]:
+        if unrated := [*unknown, *hosts.filter(~TAKES_JOBS)["host"]]:
             raise InputError(
                 f"The list has no risk for {some_of(unrated)}: unknown, down or not reporting. Leave them out."
             )
-    hosts = hosts.filter(IS_AVAILABLE)
+    hosts = hosts.filter(TAKES_JOBS)
     if hosts.is_empty():
         raise NotEnoughDataError("No host of the list is available. Check the pool, or state the rate.")
     gpus, fleet = int(hosts["gpus"].sum()), count_of(hosts.height, "simulated host" if risks.simulated else "host")
     basis = f"from the risks of {fleet} as of {format_time(risks.as_of)}"
-    return HostRate(float(hosts["rate"].sum()) / hosts.height, gpus / hosts.height, basis, risks, gpus)
+    rate, speeds = float(hosts["rate"].sum()) / hosts.height, hosts["speed"].filter(hosts["speed"] < 1).to_list()
+    return HostRate(rate, gpus / hosts.height, basis, risks, gpus, speeds=speeds)
 
 
 def measured_rate(history: History, settings: Settings, pool: str | None = None) -> HostRate:

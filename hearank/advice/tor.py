@@ -27,7 +27,7 @@ def of_cycles(stops: float | None = None, slowdowns: float = 1, rolled_back: flo
 
 
 def of_month(rate: HostRate, gpus: int, recovery: impact.Recovery) -> TimeAccount:
-    each_second = impact.expected_time(rate.of_job(gpus), recovery)
+    each_second = impact.expected_time(rate.of_job(gpus), recovery).at_speed(rate.speed_of_job(gpus))
     return TimeAccount(impact.mixed([(HOURS_A_MONTH * HOUR_SECONDS, each_second)]), [rate.describe()])
 
 

@@ -12,11 +12,12 @@ _OrNever = Annotated[float, As(float | None)]  # infinite if nothing fails
 class Outlook:
     mttf_hours: Annotated[_OrNever, "The job's mean time to failure. Null for never."]
     tor: Annotated[float, "Training overhead ratio: the share of the job's time that is useful."]
-    ettr: Annotated[float, "Effective training time ratio: the same, with slow recovery counted as useful."]
+    ettr: Annotated[float, "Effective training time ratio: the same, with slow running counted as useful."]
     goodput_gpus: Annotated[float, "The GPUs' worth of useful work that it does."]
     interval_seconds: Annotated[_OrNever, "The work between checkpoints: as configured, or else the best."]
-    monthly_lost_gpu_hours: Annotated[float, "To failures and checkpoints, in 730 hours."]
+    monthly_lost_gpu_hours: Annotated[float, "To failures, checkpoints and slow hosts, in 730 hours."]
     monthly_lost_money: Annotated[float, "What those GPU-hours cost."]
+    speed: Annotated[float, OPTIONAL, "The mean share of full speed that slow hosts leave it. Older lists lack it."] = 1
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,15 @@ class Assumed:
 
 @dataclass(frozen=True)
 class ProfileImpact:
-    """A random placement against one that avoids the top of the list."""
+    """A random placement against one that avoids slow hosts and the top of the list."""
 
     profile: Annotated[str, "The job's name under `[impact.jobs]`."]
     gpus: Annotated[int | None, "Its size."]
     avoid_percent: Annotated[float, "The share of the fleet, from the top of the list, that it avoids."]
     currency: Annotated[str, "Of the sums of money."]
-    avoided_hosts: Annotated[int | None, "How many hosts that is."] = None
+    avoided_hosts: Annotated[int | None, "How many hosts that is, with the slow ones."] = None
     anywhere: Annotated[Outlook | None, "The job on random hosts."] = None
-    avoiding_top: Annotated[Outlook | None, "The job on random hosts outside the top."] = None
-    monthly_saving: Annotated[float | None, "The money that avoiding the top saves."] = None
+    avoiding_top: Annotated[Outlook | None, "The job on random hosts that are neither in the top nor slow."] = None
+    monthly_saving: Annotated[float | None, "The money that avoiding those saves."] = None
     note: Annotated[str | None, "Why the figures are null, or that the job cannot avoid the whole top."] = None
     assumed: Annotated[Assumed | None, OPTIONAL, "What the figures rest on. A list of release 0.1 lacks it."] = None

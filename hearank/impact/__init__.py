@@ -15,7 +15,14 @@ from hearank.impact.ettr import (
 )
 from hearank.impact.measuring import from_phases, from_steps, from_throughput
 from hearank.impact.packing import tightest_hosts
-from hearank.impact.placement import random_rate, random_rate_as_tight, safest_hosts, safest_hosts_in_racks
+from hearank.impact.placement import (
+    random_rate,
+    random_rate_as_tight,
+    random_speed,
+    random_speed_as_tight,
+    safest_hosts,
+    safest_hosts_in_racks,
+)
 from hearank.impact.redundancy import (
     Plan,
     Training,
@@ -73,6 +80,8 @@ __all__ = [
     "plan",
     "random_rate",
     "random_rate_as_tight",
+    "random_speed",
+    "random_speed_as_tight",
     "replay_job",
     "safest_hosts",
     "safest_hosts_in_racks",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hearank.core import InputError, count_of
 from hearank.core.arrays import Flags, Floats, Integers
@@ -72,6 +73,28 @@ def random_rate_as_tight(rates: Floats, gpus: Integers, domains: Sequence[Intege
     drawn = np.nanmean([_drawn(sizes[members], paces[members], shares) for members in regions])
     # To beat the best placement, the draws must have been spread too widely. Its own domains surely fit.
     return float(drawn if is_exact or drawn >= rates[taken].sum() else paces @ own)
+
+
+def random_speed(slow: ArrayLike, hosts: int, taken: float) -> float:
+    """The mean speed of a job on `taken` of so many hosts, drawn at random, of which a few have the speeds `slow`.
+
+    It runs at the pace of its slowest.
+    """
+    speeds = np.sort(np.asarray(slow, np.float64))
+    left = hosts - np.arange(len(speeds))
+    misses = np.cumprod(((left - taken) / left).clip(0))  # the chance of drawing none of the slowest so far
+    return float(1 - np.diff(speeds, append=1) @ (1 - misses))
+
+
+def random_speed_as_tight(speeds: Floats, domains: Integers, taken: Flags) -> float:
+    """The same for a job that takes as many hosts from as many domains as it does on the hosts `taken`.
+
+    Each domain counts with its mean. That is exact for one slow host, one domain or whole ones, and otherwise high.
+    """
+    is_slow, sizes, used = speeds < 1, np.bincount(domains), len(np.unique(domains[taken]))
+    slow, homes, each = speeds[is_slow], domains[is_slow], taken.sum() / used
+    means = [random_speed(slow[homes == home], sizes[home], each) for home in np.unique(homes)]
+    return random_speed(means, np.count_nonzero(sizes), used)
 
 
 def _drawn(sizes: Floats, paces: Floats, shares: Floats) -> float:

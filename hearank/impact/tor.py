@@ -41,6 +41,11 @@ class TimeSpent:
             raise InputError("No time passed, so there is no ratio. Give at least one stage a duration.")
         return self.useful / self.total
 
+    def at_speed(self, speed: float) -> "TimeSpent":
+        """The same time, if a straggler holds the job to a share of its speed throughout."""
+        require_between(0, 1, speed=speed)
+        return replace(self, useful=self.useful * speed, degraded=self.degraded + self.useful * (1 - speed))
+
 
 @dataclass(frozen=True)
 class Improvement:

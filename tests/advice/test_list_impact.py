@@ -34,6 +34,17 @@ def test_by_default_half_the_fleet_avoids_the_top(impact_of):
     assert avoiding["tor"] > anywhere["tor"]
 
 
+@pytest.mark.parametrize(
+    ("slow", "gpus", "speeds", "avoided"),
+    [(["h050"], 400, (0.75, 1), 6), (["h050"], 792, (0.505, 1), 1), (RISKS, 400, (0.5, 0.5), 50)],
+)
+def test_a_job_avoids_slow_hosts_before_the_top_as_far_as_it_can(impact_of, slow, gpus, speeds, avoided):
+    (entry,) = impact_of(make_list(RISKS, slow=slow), gpus=gpus)
+    anywhere, avoiding = entry["anywhere"], entry["avoiding_top"]
+    assert (anywhere["speed"], avoiding["speed"], entry["avoided_hosts"]) == pytest.approx((*speeds, avoided))
+    assert anywhere["tor"] == pytest.approx(anywhere["ettr"] * speeds[0])
+
+
 def test_a_job_that_fills_the_fleet_saves_nothing(impact_of):
     (entry,) = impact_of(make_list(RISKS), share=1)
     assert (entry["monthly_saving"], entry["avoided_hosts"]) == (0, 0)

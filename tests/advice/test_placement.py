@@ -36,6 +36,16 @@ def test_down_silent_and_unknown_hosts_are_not_safe():
     assert left_out == {"unknown": ["new"], "down": ["broken"], "unobserved": ["a"]}
 
 
+@pytest.mark.parametrize(("limits", "chance"), [({}, 2 / 6), ({"max_racks": 1}, 1 / 3)])
+def test_a_slow_host_is_never_chosen_and_the_random_placement_pays_for_it(limits, chance):
+    risks, racks = dict.fromkeys("abcdef", 0.01), {"rack": dict(zip("abcdef", "112233", strict=True))}
+    placed = place_job(make_list(risks, slow=["f"], metadata=racks), SETTINGS, 16, **limits)
+    assert "f" not in placed.hosts
+    assert (placed.safest.speed, placed.random.speed) == pytest.approx((1, 1 - 0.5 * chance))
+    assert placed.random.tor == pytest.approx(placed.safest.tor * placed.random.speed)
+    assert placed.random.ettr == pytest.approx(placed.safest.ettr)
+
+
 def test_pools_and_racks():
     assert place_job(RISKS, SETTINGS, 8, pool="two").hosts == ["c"]
     placed = place_job(RISKS, SETTINGS, 16, max_racks=1)

@@ -47,6 +47,16 @@ def test_ettr_at_the_extremes(impact):
         assert (hopeless["ettr"], hopeless["wall_hours"]) == (0, None)
 
 
+def test_a_slow_host_sets_the_pace_of_the_hosts_named_and_may_be_among_those_drawn(impact, store):
+    save_list(store, make_list(RISKS, slow=["gpu2"]))
+    named = impact("ettr --hosts gpu[1-2] --work 100d")
+    assert (named["speed"], named["tor"]) == pytest.approx((0.5, named["ettr"] / 2))
+    assert named["wall_hours"] == pytest.approx(2400 / named["tor"], rel=1e-3)
+    assert impact("ettr --hosts gpu[1,3]")["speed"] == 1
+    shares = {part["went_to"]: part["share"] for part in impact("tor --gpus 8")["time"]}
+    assert shares["degraded"] / (shares["degraded"] + shares["useful"]) == pytest.approx(0.5 / 3)
+
+
 def test_ettr_from_todays_risks(impact, hearank, store):
     save_list(store, make_list(RISKS, down=["gpu4"]))
     named = impact("ettr --hosts gpu[1-2]")

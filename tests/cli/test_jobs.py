@@ -10,6 +10,7 @@ from hearank.history.loading import load_history
 from hearank.settings import Settings
 from hearank.store.lists import save_list
 from hearank.tasks.ingest import ingest
+from tests.support import slowness
 from tests.support.lists import make_list
 
 HOSTS = [f"n{number:03}" for number in range(512)]
@@ -49,6 +50,24 @@ def test_a_killed_job_and_a_ticket_are_one_incident(give, store, measured):
     give(KILLED, REQUEUED, failures=["n001,2025-03-01 09:58"])
     assert incidents(store) == ["n001"]
     assert (measured()["jobs"], measured()["interruptions"]) == (1, 1)
+
+
+def test_a_job_runs_at_the_pace_of_its_slowest_card_while_that_is_slow(give, hearank, store, measured):
+    def spell(host, start, end, speed):
+        since, until = (parse_time(f"2025-03-01 {hour}:00") + slowness.LASTED for hour in (start, end))
+        return [slowness.reading(host, since, speed=speed), slowness.reading(host, until, None)]
+
+    link = slowness.link_reading("n000", parse_time("2025-03-01 01:00"))
+    slowness.poll(store, spell("n000", "02", "06", 0.5), spell("n001", "04", "14", 0.75), [link])
+    give(attempt(1, "n[000-001]", "00:00", "10:00", "COMPLETED"), attempt(2, "n000", "11:00", "21:00", "COMPLETED"))
+    found = measured()
+    assert (found["gpu_hours_slowed"], found["money_slowed"]) == pytest.approx((16 * (4 * 0.5 + 4 * 0.25), 96))
+    assert (found["ettr"], found["tor"]) == pytest.approx((1, 1 - 48 / 240))
+    assert [size["tor"] for size in found["by_size"]] == pytest.approx([1, 0.7])
+    # A job on 2 of a host's 8 GPUs had the slow one with a chance of a quarter.
+    rows = "job,hosts,start,end,state,gpus\n3,n001,2025-03-01 10:00,2025-03-01 14:00,COMPLETED,2"
+    hearank("import", "jobs", "-", stdin=rows)
+    assert measured()["gpu_hours_slowed"] == pytest.approx(48 + 2 * 4 * 0.25 / 4)
 
 
 def test_a_large_job_with_no_node_named_marks_no_host(give, store, measured):

@@ -4,13 +4,34 @@ import numpy as np
 import pytest
 
 from hearank.core.errors import InputError
-from hearank.impact import random_rate, random_rate_as_tight, safest_hosts, safest_hosts_in_racks, tightest_hosts
+from hearank.impact import (
+    random_rate,
+    random_rate_as_tight,
+    random_speed,
+    random_speed_as_tight,
+    safest_hosts,
+    safest_hosts_in_racks,
+    tightest_hosts,
+)
 
 
 def test_hosts_are_judged_by_risk_a_gpu_and_none_is_needless():
     rates, gpus = np.array([0.1, 1.0, 0.9]), np.array([1, 8, 4])
     assert safest_hosts(rates, gpus, 9).tolist() == [0, 1]
     assert safest_hosts(rates, gpus, 8).tolist() == [1]
+
+
+@pytest.mark.parametrize("taken", range(1, 7))
+def test_random_speed_is_the_mean_of_the_slowest_over_all_placements(taken):
+    speeds = [0.9, 0.2, 0.9, 1, 1, 1]
+    assert random_speed(speeds[:3], 6, taken) == pytest.approx(np.mean([min(c) for c in combinations(speeds, taken)]))
+    assert random_speed([], 6, taken) == 1
+
+
+def test_slow_hosts_in_one_rack_spoil_only_the_placements_that_use_it():
+    racks, hosts = np.arange(40) // 4, np.arange(40)
+    assert random_speed_as_tight(np.where(racks == 9, 0.5, 1), racks, hosts < 8) == pytest.approx(1 - 0.5 * 2 / 10)
+    assert random_speed_as_tight(np.where(hosts == 9, 0.5, 1), racks, hosts < 3) == pytest.approx(1 - 0.5 * 3 / 40)
 
 
 def test_random_rate_is_the_mean_over_all_placements():

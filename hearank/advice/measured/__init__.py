@@ -12,6 +12,7 @@ from hearank.advice.measured.accounts import SECONDS, time_spent, with_intervals
 from hearank.advice.measured.fair_test import FairTest, fair_test
 from hearank.advice.measured.figures import Figures, OfMonth, OfSize, OfTier, figures_by
 from hearank.advice.measured.predicted_risk import CONTROL, NO_LIST, with_predicted_risk
+from hearank.advice.measured.slowness import with_speeds
 from hearank.core import DAY_SECONDS, NotEnoughDataError, count_of, format_duration
 from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As, Named
@@ -35,7 +36,8 @@ class MeasuredImpact(Displayed):
     simulated: Annotated[bool, "Whether any of its data is made up."]
     total: Annotated[dict[str, Any], As(Figures), INLINE]
     money_lost: Annotated[float, "What the lost GPU-hours cost."]
-    currency: Annotated[str, "Of that sum."]
+    money_slowed: Annotated[float, "And the slowed ones."]
+    currency: Annotated[str, "Of those sums."]
     by_size: Annotated[pl.DataFrame, As(list[OfSize]), "The same by the jobs' number of hosts."] = field(repr=False)
     by_month: Annotated[pl.DataFrame, As(list[OfMonth]), "By month."] = field(repr=False)
     by_tier: Annotated[pl.DataFrame, As(list[OfTier]), "By the hosts' tier."] = field(repr=False)
@@ -64,7 +66,7 @@ def measure_jobs(
         )
     runs = with_predicted_risk(with_blame(runs, history.all_failures), lists, settings)
     runs = runs.with_columns(host_days=SECONDS / DAY_SECONDS, predicted=pl.col("rate") * SECONDS)
-    whole = _attempts(runs, job)
+    whole = _attempts(runs, history.slowdowns, job)
     runs = runs.select("attempt", "host", "tier", "blame", "host_days", "predicted").join(whole, on="attempt")
 
     total = figures_by(runs, pl.lit("all").alias("group")).drop("group").row(0, named=True)
@@ -77,6 +79,7 @@ def measure_jobs(
         simulated=history.simulated,
         total=total,
         money_lost=total["gpu_hours_lost"] * settings.impact.gpu_hour_price,
+        money_slowed=total["gpu_hours_slowed"] * settings.impact.gpu_hour_price,
         currency=settings.impact.currency,
         by_size=figures_by(runs, size.cast(pl.Enum(list(_SIZES))).alias("hosts")).with_columns(counted),
         by_month=figures_by(runs, pl.col("end").dt.strftime("%Y-%m").alias("month")).with_columns(counted),
@@ -104,18 +107,19 @@ def _runs(attempts: pl.DataFrame, history: History, settings: Settings) -> tuple
     return runs.with_columns(pl.col("gpus").fill_null(settings.fleet.gpus_per_host)), left_out
 
 
-def _attempts(runs: pl.DataFrame, job: Recovery) -> pl.DataFrame:
+def _attempts(runs: pl.DataFrame, slowdowns: pl.DataFrame, job: Recovery) -> pl.DataFrame:
     """A row for each attempt, with its GPU-seconds as they went and, where a list knew its hosts, as predicted."""
     whole = runs.group_by("attempt").agg(
         pl.first("size", "job_number", "start", "end", "wait"),
         gpus=pl.coalesce(pl.first("stated_gpus"), pl.sum("gpus")),
         gpus_assumed=pl.first("stated_gpus").is_null(),
+        share=pl.min_horizontal(pl.first("stated_gpus") / pl.sum("gpus"), 1),
         stops=pl.sum("blame").round(),
         predicted_stops=pl.mean("predicted") * pl.len(),
     )
     usual_wait = pl.col("wait").filter(pl.col("stops") > 0).mean().fill_null(job.queue)
     predicted = time_spent(pl.col("predicted_stops"), usual_wait, job)
-    return with_intervals(whole, job).with_columns(
+    return with_intervals(with_speeds(whole, runs, slowdowns), job).with_columns(
         **time_spent(pl.col("stops"), pl.col("wait").fill_null(job.queue), job),
         predicted_useful=predicted["useful"],
         predicted_wall=predicted["wall"],

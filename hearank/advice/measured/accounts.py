@@ -41,9 +41,12 @@ def time_spent(stops: pl.Expr, wait: pl.Expr, job: Recovery) -> dict[str, pl.Exp
     rolled_back = pl.when(interval + job.save > SECONDS).then(SECONDS).otherwise(interval / 2)
     lost = stops * (rolled_back + job.restart)
     kept = SECONDS - saves * job.save - lost
+    worked = gpus * (kept - stops * job.slow_recovery * (1 - job.recovery_speed))
+    slowed = worked.clip(0) * (1 - pl.col("speed"))
     return {
         "lost": gpus * lost,
         "kept": gpus * kept,
-        "useful": gpus * (kept - stops * job.slow_recovery * (1 - job.recovery_speed)),
+        "slowed": slowed,
+        "useful": worked - slowed,
         "wall": gpus * (SECONDS + stops * wait),
     }

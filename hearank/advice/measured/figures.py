@@ -16,13 +16,14 @@ class Figures(TypedDict):
     host_days: Annotated[float, "Spent in jobs."]
     gpu_hours: Annotated[float, "The same, in GPU-hours."]
     gpu_hours_lost: Annotated[float, "To rolled-back work and restarts."]
+    gpu_hours_slowed: Annotated[float, "Lost, beside those, by all of a job's GPUs in waiting for a slow one."]
     tor: Annotated[float | None, "Training overhead ratio: the share of the time that was useful."]
-    ettr: Annotated[float | None, "Effective training time ratio: the same, with slow recovery counted as useful."]
+    ettr: Annotated[float | None, "Effective training time ratio: the same, with slow running counted as useful."]
     per_1000_host_days: Annotated[float | None, "The rate of interruptions."]
     per_1000_host_days_low: Annotated[float | None, "The lower end of its 95% interval."]
     per_1000_host_days_high: Annotated[float | None, "The upper end."]
     predicted_per_1000_host_days: Annotated[float | None, "The rate that the lists foretold."]
-    predicted_tor: Annotated[float | None, "The TOR at that rate."]
+    predicted_tor: Annotated[float | None, "The TOR at that rate, and at the measured speed."]
     predicted_share: Annotated[float | None, "Of the host-days, the share for which there was a list."]
 
 
@@ -55,6 +56,7 @@ def figures_by(runs: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
         host_days=days,
         gpu_hours=(pl.col("gpus") * SECONDS / pl.col("size")).sum() / HOUR_SECONDS,
         gpu_hours_lost=(pl.col("lost") * pl.col("blame")).sum() / HOUR_SECONDS,
+        gpu_hours_slowed=total("slowed") / HOUR_SECONDS,
         tor=share("useful", "wall"),
         ettr=share("kept", "wall"),
         predicted_per_1000_host_days=pl.when(listed_days > 0).then(1000 * pl.sum("predicted") / listed_days),

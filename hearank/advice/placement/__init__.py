@@ -13,7 +13,7 @@ from hearank.advice.outlook import outlook, recovery_of
 from hearank.advice.placement import choosing
 from hearank.advice.placement.limits import Limits
 from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
-from hearank.advice.reliability import IS_AVAILABLE, named_hosts, rated_hosts
+from hearank.advice.reliability import IS_AVAILABLE, TAKES_JOBS, named_hosts, rated_hosts
 from hearank.core import Diagnostic, InputError, Subject, count_of, format_time, some_of
 from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As
@@ -63,7 +63,7 @@ class Placement(Displayed):
     available_hosts: Annotated[int, "How many there were to choose from."]
     left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: a status, `unknown`, `odd_name` or `no_rack`."]
     safest: Annotated[Outlook, INLINE]
-    random: Annotated[Outlook, "The job on random hosts of the same kind, as close together."]
+    random: Annotated[Outlook, "The job on random hosts of the same kind, slow ones too, as close together."]
     monthly_saving: Annotated[float, "Over those."]
     currency: Annotated[str, "Of the sums of money."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "The list's that bear on these hosts, and the choice's own."]
@@ -128,7 +128,9 @@ def place_job(
     job, price = settings.impact.job(), settings.impact.gpu_hour_price
     recovery = recovery or recovery_of(job)
     safest, spread = (outlook(float(choice["rate"].sum()), gpus, recovery, price) for choice in (chosen, wider))
-    random = outlook(choosing.rate_at_random(hosts, chosen, gpus, limits), gpus, recovery, price)
+    drawn_from = choosing.with_domain_numbers(offered.filter(TAKES_JOBS, is_nameable, limits.is_located), topology)
+    rate, speed = choosing.at_random(drawn_from, chosen, gpus, limits)
+    random = outlook(rate, gpus, recovery, price, speed)
 
     def chance(way: Outlook) -> float:
         return -math.expm1(-risks.horizon_days * 24 / way.mttf_hours)

@@ -4,12 +4,20 @@ from collections.abc import Mapping, Sequence, Set
 
 import polars as pl
 
+from hearank.advice.outlook import speed_at_random
 from hearank.advice.placement.limits import Limits
 from hearank.core import InputError
 from hearank.core.arrays import Integers
 from hearank.domain.tiers import Override, Tier
 from hearank.domain.topology import domain_names
-from hearank.impact import random_rate, random_rate_as_tight, safest_hosts, safest_hosts_in_racks, tightest_hosts
+from hearank.impact import (
+    random_rate,
+    random_rate_as_tight,
+    random_speed_as_tight,
+    safest_hosts,
+    safest_hosts_in_racks,
+    tightest_hosts,
+)
 
 _HOST, _RATE = pl.col("host"), pl.col("rate")
 # A column for each level, with the number of the host's domain.
@@ -63,15 +71,16 @@ def choose(hosts: pl.DataFrame, gpus: int, limits: Limits) -> tuple[pl.DataFrame
     return chosen, _widened(group, best, gpus, limits.topology, extra + 1)
 
 
-def rate_at_random(hosts: pl.DataFrame, chosen: pl.DataFrame, gpus: int, limits: Limits) -> float:
-    """The job's failure rate under a scheduler that keeps the same limits, and knows nothing of risk."""
+def at_random(hosts: pl.DataFrame, chosen: pl.DataFrame, gpus: int, limits: Limits) -> tuple[float, float]:
+    """The job's failure rate and speed under a scheduler that keeps the same limits, and knows nothing of either."""
     hosts = hosts.filter(True, *(_shared(column, chosen) for column in limits.hardware))
     rates, sizes = hosts["rate"].to_numpy(), hosts["gpus"].to_numpy()
     places = [limits.rack] if limits.rack else [_NUMBER + level for level in limits.topology]
     if not (levels := [*places, *limits.networks]):
-        return random_rate(rates, sizes, gpus)
+        return random_rate(rates, sizes, gpus), speed_at_random(hosts, gpus)
     taken = hosts.select(_shared("host", chosen)).to_series().to_numpy()
-    return random_rate_as_tight(rates, sizes, [_numbered(hosts[level]) for level in levels], taken)
+    domains, speeds = [_numbered(hosts[level]) for level in levels], hosts["speed"].fill_null(1).to_numpy()
+    return random_rate_as_tight(rates, sizes, domains, taken), random_speed_as_tight(speeds, domains[0], taken)
 
 
 def nearest_others(hosts: pl.DataFrame, chosen: pl.DataFrame, limits: Limits, count: int) -> list[str]:

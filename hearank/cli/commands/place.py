@@ -162,12 +162,21 @@ def _show_placement(placed: "Placement") -> None:
         *(f"By {level} ({len(names):,}): {some_of(names, separator='; ')}" for level, names in placed.domains.items()),
         f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
         f"against {placed.random_chance_of_stop:.1%} on random hosts under the same limits.",
+        *_say_slowness(placed),
         f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
         *_say_one_more(placed),
         *_say_reserves(placed),
         CAVEAT,
     ]
     show_table(rows, dict.fromkeys(rows[0], "") | {"TOR": ".4f", lost: ",.0f"}, title=title, notes=notes)
+
+
+def _say_slowness(placed: "Placement") -> Iterator[str]:
+    if placed.random.speed < 1:
+        yield (
+            f"Random hosts may include a slow one ({some_of(placed.left_out['slow'], 3)}), which would hold the job to "
+            f"{placed.random.speed:.1%} of its speed on average."
+        )
 
 
 def _say_one_more(placed: "Placement") -> Iterator[str]:

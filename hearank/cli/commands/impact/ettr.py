@@ -73,6 +73,7 @@ def _show_estimate(job: "EttrEstimate") -> None:
     figures = {
         "MTTF": say_hours(job.mttf_hours),
         "ETTR": f"{job.ettr:.4f}",
+        **({"TOR": f"{job.tor:.4f}, as slow hosts hold it to {job.speed:.1%} of its speed"} if job.speed < 1 else {}),
         "Checkpoint interval": say_time(job.interval_seconds),
         "Best interval": f"{say_time(job.best_interval_seconds)}, for an ETTR of {job.ettr_at_best_interval:.4f}",
         "Goodput": f"{job.goodput_gpus:,.0f} GPUs",

@@ -67,10 +67,15 @@ def _show_tables(measured: "MeasuredImpact", rows: list[dict[str, Any]]) -> None
         f"{count_of(total['jobs'], 'job')}, {measured.start.date()} to {measured.end.date()}, with 95% intervals"
     )
     assumed = "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in measured.assumed.items())
+    slowed = (
+        f"Waiting for slow GPUs cost a further {total['gpu_hours_slowed']:,.0f}, or {measured.money_slowed:,.0f} "
+        f"{measured.currency}, which TOR counts and ETTR does not."
+    )
     notes = [
         "",
         f"The jobs ran for {total['gpu_hours']:,.0f} GPU-hours. Lost work and restarts cost "
         f"{total['gpu_hours_lost']:,.0f}, or {measured.money_lost:,.0f} {measured.currency}.",
+        *([slowed] if total["gpu_hours_slowed"] else []),
         "Host-days are those spent in jobs.",
         *glosses(*_COLUMNS),
         f"Assumed, since the records do not say: {assumed}.",
