@@ -8,7 +8,18 @@ import sys
 
 import benchmarks
 
-_RUN_APART = "flagged_cards", "gate", "imports", "list_check", "measure", "open_page", "planted_cards", "soak", "traces"
+_RUN_APART = (
+    "flagged_cards",
+    "gate",
+    "hybrid",
+    "imports",
+    "list_check",
+    "measure",
+    "open_page",
+    "planted_cards",
+    "soak",
+    "traces",
+)
 
 
 def main(names: list[str]) -> None:

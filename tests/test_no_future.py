@@ -1,5 +1,6 @@
 """Deleting or changing anything after T leaves the features, the model and the list at T unchanged."""
 
+from dataclasses import replace
 from datetime import timedelta
 from tempfile import TemporaryDirectory
 
@@ -8,6 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from hearank.domain.degradation import as_readings
 from hearank.domain.observation import Coverage
 from hearank.domain.records import as_events, as_service_intervals
 from hearank.evaluation.walk_forward import walk_forward
@@ -25,6 +27,7 @@ from hearank.store.corrections import add_correction
 from hearank.store.evidence import add_import
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
+from tests.support import slowness
 from tests.support.fleets import day, failure, fill, history_of, interval, simulated
 from tests.support.sources import made_up_source, pull, sighting
 from tests.support.sweeps import few_or_many
@@ -51,7 +54,10 @@ def histories(draw):
         st.sampled_from(["dbe", "fan"]),
     )
     service_intervals += [interval(host, -1, 25, lot="x", rack="x") for host in "ab"]
-    return history_of(service_intervals, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
+    history = history_of(service_intervals, draw(st.lists(events, max_size=20)), draw(st.lists(events, max_size=5)))
+    slow = st.builds(slowness.reading, hosts, days.map(day), speed=st.sampled_from([0.2, 0.9]))
+    readings = as_readings(pl.DataFrame(draw(st.lists(slow, min_size=1, max_size=4))))
+    return replace(history, degradation=readings.lazy())
 
 
 @few_or_many(30, 60)

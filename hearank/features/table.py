@@ -11,8 +11,9 @@ from hearank.features.composition import composition
 from hearank.features.decay import decay, unseen_decay
 from hearank.features.index import Index
 from hearank.features.metadata import metadata
+from hearank.features.peers import peers
 from hearank.features.recurrence import recurrence
-from hearank.features.sign_weights import sign_weights, unseen_weights
+from hearank.features.sign_weights import sign_weights, surveyed_weights
 from hearank.features.signs import signs, unseen_signs
 from hearank.features.site_score import site_score
 from hearank.features.spec import FeatureSpec
@@ -30,12 +31,13 @@ GROUPS: dict[str, Callable[[Index, pl.DataFrame, FeatureSpec], pl.DataFrame]] = 
     "sign_weights": sign_weights,
     "health": site_score,
     "telemetry": telemetry,
+    "peers": peers,
 }
 PAPER_GROUPS = ("recurrence", "composition", "calendar", "metadata")
 STANDARD_GROUPS = ("recurrence", "composition", "metadata", "decay", "cohorts", "sign_weights")
-# It takes the whole fleet to work these out, so they are as of the hour: some groups, and a part of some features.
-_SURVEYED_GROUPS = ("cohorts", "health", "telemetry")
-_UNSEEN = {"decay": unseen_decay, "signs": unseen_signs, "sign_weights": unseen_weights}
+# These take the whole fleet, or many readings, so they are as of the hour: some groups, and a part of some features.
+_SURVEYED_GROUPS = ("cohorts", "health", "telemetry", "peers")
+_SURVEYED_PARTS = {"decay": unseen_decay, "signs": unseen_signs, "sign_weights": surveyed_weights}
 
 
 def add_features(
@@ -69,8 +71,8 @@ def surveyed_features(index: Index, queries: pl.DataFrame, spec: FeatureSpec) ->
     parts = {
         f"{group}.{name}": counts
         for group in spec.groups
-        if group in _UNSEEN
-        for name, counts in _UNSEEN[group](index, queries).items()
+        if group in _SURVEYED_PARTS
+        for name, counts in _SURVEYED_PARTS[group](index, queries).items()
     }
     return pl.DataFrame(whole | parts)
 

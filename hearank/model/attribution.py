@@ -12,10 +12,11 @@ FIELD = "field."  # begins the name of a cause that is one of the host's cohorts
 _CAUSES = {
     "incidents": ("recurrence.", "composition.", "decay.", "cohorts.host", "cohorts.hardware"),
     "signs": ("signs.", "sign_weights.events"),
+    "slow": ("sign_weights.slow",),
     "neighbours": ("cohorts.neighbours",),
     "age": ("cohorts.installed", "metadata.age_days", "metadata.hardware_changes"),
     "health": ("health.",),
-    "telemetry": ("telemetry.",),
+    "telemetry": ("telemetry.", "peers."),
 }
 
 

@@ -9,6 +9,9 @@ from hearank.domain.records import TIME, metadata_columns
 from hearank.features.index import INTERVAL, KEY, Index
 from hearank.features.signs import HALF_LIVES
 from hearank.features.timeline import fading
+from hearank.history.events.policy import load_policy
+from hearank.history.events.signs import daily_weight
+from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.settings import Settings
 
@@ -38,7 +41,7 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
 
 
 def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
-    """Add its incidents and warning signs to each host's `standing_facts`."""
+    """Add its incidents, signs and slowdowns to each host's `standing_facts`."""
     history, start, lately = index.history, pl.col("start"), index.history.as_of - _MONTH
     incidents = (
         lazy_incidents(history.failures)
@@ -54,7 +57,31 @@ def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
     killed = history.shared_blame.filter(pl.col("time") >= lately).group_by("host").len("killed_30d")
     for more in (incidents, _records_of_moves(index), _heaviest_signs(index), killed):
         hosts = hosts.join(more, on="host", how="left")
+    if history.slowdowns.height:
+        hosts = hosts.join(_worst_slowdowns(history, hosts["host"]), on="host", how="left")
     return hosts.with_columns(pl.col("incidents", "incidents_30d").fill_null(0))
+
+
+def _worst_slowdowns(history: History, hosts: pl.Series) -> pl.DataFrame:
+    """For each `host`, the `slowdown` that weighs most now, and how many `spells` it has had in 30 days."""
+    lasted, ago = pl.col("last_seen") - pl.col("start"), history.as_of - pl.col("last_seen")
+    daily = daily_weight(pl.col("link").is_null(), load_policy(history.rules.policy))
+    return (
+        history.slowdowns.lazy()
+        .filter(pl.col("host").is_in(hosts.implode()))
+        .sort(daily * lasted.dt.total_seconds() * _left(ago.dt.total_seconds()), maintain_order=True)
+        .group_by("host")
+        .agg(
+            slowdown=pl.struct("slot", "gpu", "link", lasted=lasted, ended=history.as_of - pl.col("end")).last(),
+            spells=(ago <= _MONTH).sum(),
+        )
+        .collect()
+    )
+
+
+def _left(seconds: pl.Expr) -> pl.Expr:
+    """Of a sign's weight at this age, in proportion."""
+    return pl.sum_horizontal(fading(seconds, days) for days in HALF_LIVES)
 
 
 def _heaviest_signs(index: Index) -> pl.DataFrame:
@@ -73,7 +100,7 @@ def _heaviest_signs(index: Index) -> pl.DataFrame:
         .group_by(*kind, "gpu")
         .agg(
             size=pl.when(is_counter).then(size.max()).otherwise(size.filter(age <= _MONTH.total_seconds()).sum()),
-            weight=(pl.col("weight") * sum(fading(age, days) for days in HALF_LIVES)).sum(),
+            weight=(pl.col("weight") * _left(age)).sum(),
         )
         .group_by(kind)
         .agg(pl.sum("size"), pl.sum("weight").round(9))

@@ -129,7 +129,7 @@ def calibrate(name: str, scores: Floats, rows: pl.DataFrame, settings: TrainingS
 
 def _groups(name: str, settings: TrainingSettings) -> tuple[str, ...]:
     kind = ranker_class(name)
-    return (*kind.groups, "telemetry") if settings.telemetry and kind.needs_failures else kind.groups
+    return (*kind.groups, *settings.telemetry_groups) if kind.needs_failures else kind.groups
 
 
 def _first_held_out(rows: pl.DataFrame, settings: TrainingSettings) -> int:

@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core import DAY, count_of, format_duration
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
+from hearank.domain.slowdowns import say_part
 from hearank.model.attribution import FIELD
 
 NOTHING_STANDS_OUT = "nothing stands out"
@@ -34,6 +35,7 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     moved = pl.when(pl.col("counted").is_not_null())
     needed = rows.select(
         *("cause", "factor", "ratio", "gaps_30d", "killed_30d", "brought"),
+        *(pl.when(cause="slow").then(name).alias(name) for name in ("slowdown", "spells") if name in facts),
         signs=pl.when(cause="signs").then("signs"),
         incidents=pl.coalesce("counted", "incidents"),
         incidents_30d=pl.coalesce("counted_30d", "incidents_30d"),
@@ -101,6 +103,8 @@ def _phrase(host: Mapping[str, Any]) -> str:
         )
     if cause == "signs":
         return _signs(host)
+    if cause == "slow":
+        return _slowdown(spell, host["spells"]) if (spell := host.get("slowdown")) else "it has been slow"
     others = {
         "neighbours": "recent failures in its rack" if host["factor"] > 1 else "few recent failures in its rack",
         "health": "the site's health score",
@@ -128,6 +132,15 @@ def _sign(name: str, plural: str | None, code: str | None, reading: str | None, 
     if size:
         return f"{count_of(size, name, plural)}{coded}{_LATELY}"
     return f"{plural or name + 's'}{coded} over 30 days ago"
+
+
+def _slowdown(spell: Mapping[str, Any], spells: int) -> str:
+    told = [
+        f"{say_part(spell)} {'degraded' if spell['link'] else 'slow'} for {format_duration(spell['lasted'])}",
+        spell["ended"] and f"until {format_duration(spell['ended'])} ago",
+        spells > 1 and f"with {spells:,} slowdowns{_LATELY}",
+    ]
+    return ", ".join(filter(None, told))
 
 
 def _incidents(host: Mapping[str, Any]) -> str:

@@ -22,12 +22,20 @@ class TrainingSettings(Section):
     loss: Literal["pointwise", "pairwise", "listnet"] = Field(
         "pointwise", description="The loss function of the neural rankers."
     )
-    telemetry: bool = Field(False, description="Add statistics of the last 3 days' telemetry to the features.")
+    telemetry: bool | Literal["peers"] = Field(
+        False,
+        description='Add 3 days of telemetry to the features: as it is, or with `"peers"` less that of like hosts.',
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same list.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="Where neural rankers train. `auto` prefers a GPU."
     )
     retrain_after: Duration = Field(timedelta(days=7), description="`run` trains anew once a model is this old.")
+
+    @property
+    def telemetry_groups(self) -> tuple[str, ...]:
+        """Of features."""
+        return () if not self.telemetry else ("peers",) if self.telemetry == "peers" else ("telemetry",)
 
     @property
     def failures_per_row(self) -> float:

@@ -19,9 +19,7 @@ def study(question: Question) -> Study:
     groups = ranker_class(ranker).groups
     if len(groups) < 2:
         raise InputError(f"The ranker '{ranker}' reads only one group of features. Try --ranker default.")
-    omissions: list[tuple[str, ...]] = [(group,) for group in groups]
-    if question.settings.telemetry:
-        omissions.append(("telemetry",))
+    omissions: list[tuple[str, ...]] = [(group,) for group in (*groups, *question.settings.telemetry_groups)]
     if set(_ALIKE) < set(groups):
         omissions.append(_ALIKE)
     variants = [Variant(f"without {' or '.join(omitted)}", ranker, without=omitted) for omitted in omissions]

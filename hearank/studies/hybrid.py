@@ -1,5 +1,6 @@
-"""Whether the last three days' telemetry improves the list."""
+"""Whether the last three days' telemetry improves the list, as it is or beside that of each host's peers."""
 
+import json
 from dataclasses import replace
 
 from hearank.core import DAY, NotEnoughDataError, format_duration
@@ -14,6 +15,8 @@ from hearank.studies.trials import Plan, learning_ranker
 _PROBE = "logistic"
 # Of telemetry before the first list. A model's weights see neither the last horizon nor the dates held out.
 _LEAST_DAYS = 42
+# The paper's way and ours, each with its `training.telemetry`.
+_WAYS = {"with telemetry": True, "with telemetry against peers": "peers"}
 
 
 def study(question: Question) -> Study:
@@ -27,35 +30,44 @@ def study(question: Question) -> Study:
         )
     plan = Plan.of(replace(question, start=start))
     plan = replace(plan, dates=[date for date in plan.dates if date <= last])
-    pairs = {_hybrid(name): name for name in (ranker, _PROBE)}
+    pairs = _pairs(ranker) | _pairs(_PROBE)
     variants = [
-        Variant(name, plain, {"telemetry": name == hybrid})
-        for hybrid, plain in pairs.items()
-        for name in (plain, hybrid)
+        Variant(f"{plain} {way}".strip(), plain, {"telemetry": setting})
+        for plain in dict.fromkeys(pairs.values())
+        for way, setting in {"": False, **_WAYS}.items()
     ]
     board = try_variants(question, plan, variants)
     title, notes = "Telemetry as features of the ranker", [plan.describe(ranker)]
     return board.study(title, "ranker", pairs, "history alone", lambda: _finding(board, ranker), notes)
 
 
-def _hybrid(ranker: str) -> str:
-    return f"{ranker} with telemetry"
+def _pairs(ranker: str) -> dict[str, str]:
+    return {f"{ranker} {way}": ranker for way in _WAYS}
+
+
+def _best_way(board: Scoreboard, ranker: str) -> tuple[str, str, str]:
+    """With its gains and losses in words. That is the one with the largest gain, of those with no loss if any is."""
+    gains, losses = board.changes(_pairs(ranker))
+    changed, losers = ([change.variant for change in some] for some in ((*gains, *losses), losses))
+    best = min(changed, key=lambda variant: variant in losers, default="")
+    gained, lost = (join_with_and([change for change in side if change.variant == best]) for side in (gains, losses))
+    return best.removeprefix(f"{ranker} "), gained, lost
 
 
 def _finding(board: Scoreboard, ranker: str) -> str:
-    gains, losses = (join_with_and(side) for side in board.changes({_hybrid(ranker): ranker}))
+    way, gains, losses = _best_way(board, ranker)
     if losses:
         mixed = f"gains {gains} but " if gains else ""
-        return f"With telemetry the list {mixed}loses {losses}, so leave training.telemetry off."
+        return f"{way.capitalize()} the list {mixed}loses {losses}, so leave training.telemetry off."
     if gains:
-        return f"With telemetry the list gains {gains}, so set training.telemetry = true."
-    gains, losses = (join_with_and(side) for side in board.changes({_hybrid(_PROBE): _PROBE}))
+        return f"{way.capitalize()} the list gains {gains}, so set training.telemetry = {json.dumps(_WAYS[way])}."
+    way, gains, losses = _best_way(board, _PROBE)
     if gains and not losses:
         return (
-            f"Telemetry holds a signal, since the {_PROBE} ranker gains {gains} from it, but what the {ranker} ranker "
+            f"Telemetry holds a signal, since the {_PROBE} ranker gains {gains} {way}, but what the {ranker} ranker "
             "gains can't yet be told from chance, so look again once there is more."
         )
-    most = max(board.difference(_hybrid(name), name, "hit@5%").high or 0 for name in (ranker, _PROBE))
+    most = max(board.difference(*pair, "hit@5%").high or 0 for pair in (_pairs(ranker) | _pairs(_PROBE)).items())
     return (
         f"What telemetry adds, at most about {most:z.2f} in hit@5%, can't be told from chance, "
         "so leave training.telemetry off for now."

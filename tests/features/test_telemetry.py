@@ -51,5 +51,26 @@ def test_a_model_gets_the_metrics_that_it_was_trained_on():
     assert found.to_dict(as_series=False) == {f"power.{name}": [None, None] for name in ("mean", "std", "min", "max")}
 
 
+def test_a_host_is_compared_with_those_of_its_model_at_the_same_load():
+    # Each host's model, load and temperature.
+    hosts = [
+        *[("H100", 90, 70)] * 2,
+        ("H100", 92, 78),
+        *[("H100", 20, 45)] * 3,
+        *[("A100", 90, 60)] * 3,
+        ("L4", 90, 99),
+    ]
+    hours = [
+        hour(f"h{number}", 9, [value], metric)
+        for number, (_, *values) in enumerate(hosts)
+        for metric, value in zip(("gpu_util", "gpu_temp"), values, strict=True)
+    ]
+    history = history_of([interval(f"h{number}", gpu_model=host[0]) for number, host in enumerate(hosts)])
+    fleet = Index.of(replace(history, telemetry=pl.LazyFrame(hours, schema=TELEMETRY)))
+    rows = add_features(fleet, fleet.queries([day(8), day(10)]), FeatureSpec(["peers"]))
+    assert rows.filter(as_of=day(10))["peers.gpu_temp.mean"].to_list() == [0, 0, 8, *[0] * 6, None]
+    assert rows.filter(as_of=day(8))["peers.gpu_temp.max"].count() == rows["peers.power.mean"].count() == 0
+
+
 def test_no_telemetry_gives_no_features():
     assert features([], [10]).columns == []

@@ -1,22 +1,31 @@
 """Signs have names and weights, from the series or events that show them to the list."""
 
+import math
+from dataclasses import replace
+from datetime import timedelta
+
 import polars as pl
 import pytest
 
 from hearank.core import SettingsError
+from hearank.domain.degradation import STEP, as_readings
 from hearank.domain.records import as_events
 from hearank.features.index import Index
 from hearank.features.spec import FeatureSpec
-from hearank.features.table import add_features
+from hearank.features.table import STANDARD_GROUPS, add_features
 from hearank.history.events.policy import load_policy
 from hearank.history.events.signs import weigh_signs
+from hearank.model.fitting import TrainingSet
+from hearank.model.learning.rates import Rates
 from hearank.settings import Settings
+from hearank.settings.ranking import TrainingSettings
 from hearank.store import Store
 from hearank.store.evidence import add_import
 from hearank.tasks.ingest import ingest
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support.fleets import day, fill, history_of, interval
+from tests.support import slowness
+from tests.support.fleets import day, fill, history_of, interval, simulated, simulated_history
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, prometheus
 
 UNCORRECTABLE, CORRECTABLE = (f"DCGM_FI_DEV_{kind}_REMAPPED_ROWS" for kind in ("UNCORRECTABLE", "CORRECTABLE"))
@@ -119,6 +128,52 @@ def test_reasons_name_the_heaviest_signs_and_a_site_can_name_and_weigh_its_own(s
         "b": "1 network link error in 30 days",
         "d": "nothing stands out",
     }
+
+
+def slow(host, start, days, **how):
+    return [slowness.reading(host, day(start) + step * STEP, **how) for step in range(2, round(days * 288) + 1)]
+
+
+def test_slowness_weighs_by_its_length_and_depth_with_no_failure_to_learn_from(store):
+    fill(store, [interval(host) for host in ("days", "mild", "mended", "link", "minutes", "sound")])
+    slowness.poll(
+        store,
+        slow("days", 97, 3, slot="5"),
+        slow("mild", 97, 3, speed=0.94),
+        [*slow("mended", 90, 1), slowness.reading("mended", day(91) + slowness.LASTED, None)],
+        [slowness.link_reading("link", row["time"]) for row in slow("link", 99, 1)],
+        slow("minutes", 100 - 1 / 144, 1 / 144),
+    )
+    train(store, Settings(), day(100))
+    hosts = rank(store, Settings(), day(100)).hosts
+    assert dict(hosts.select("host", "reason").head(4).rows()) == {
+        "days": "GPU 5 slow for 3 days",
+        "mild": "GPU 0 slow for 3 days",
+        "mended": "GPU 0 slow for 24 h, until 9 days ago",
+        "link": "link mlx5_0/1 degraded for 24 h",
+    }
+    assert hosts["host"].to_list() == ["days", "mild", "mended", "link", "minutes", "sound"]
+    days, *_, minutes, sound = hosts["probability"]
+    assert days - sound > 50 * (minutes - sound) > 0
+
+
+def test_the_ranker_learns_whether_slowness_comes_before_failures():
+    history, settings = simulated_history(simulated(hosts=60, days=120, daily_rate=0.02)), TrainingSettings()
+
+    def learned(hosts):
+        """What a fresh slowdown adds, if these hosts were slow from 3 days before each failure."""
+        steps = pl.DataFrame({"before": [3 * timedelta(1) - step * STEP for step in range(288)]})
+        rows = history.failures.select("start", host=hosts).join(steps, how="cross")
+        readings = as_readings(
+            rows.select("host", time=pl.col("start") - pl.col("before"), cause=pl.lit("clock"), speed=0.6)
+        )
+        training = TrainingSet.build(
+            replace(history, degradation=readings.lazy()).until(day(120)), settings, STANDARD_GROUPS
+        )
+        return math.exp(Rates.fit(training.learn, settings).fading["sign_weights.slow_4d"])
+
+    assert learned(pl.col("host")) > 0.05
+    assert learned(pl.col("host").shuffle(seed=0)) < 0.015
 
 
 @pytest.mark.parametrize(

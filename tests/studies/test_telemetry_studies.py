@@ -18,6 +18,7 @@ from tests.support.fleets import day, simulated, simulated_history
 
 # Some hosts are fragile and failures come in bursts. Neither may pass for a warning in telemetry.
 FLEET = simulated(hosts=80, days=150, daily_rate=0.025)
+LOADED = ("gpu_util", "gpu_temp", "power")
 
 
 def question(days, precursor=None, metrics=("fb_used", "gpu_temp", "power"), settings=None, **options):
@@ -46,15 +47,19 @@ def test_predictability_finds_none_where_there_is_none():
 
 
 def test_hybrid_finds_a_planted_precursor():
-    asked = question(150, Precursor(rise=25, hours=144), start=day(50), step_days=4, retrain_days=50)
+    asked = question(150, Precursor(rise=25, hours=144), LOADED, start=day(50), step_days=4, retrain_days=50)
     found = hybrid.study(replace(asked, ranker="logistic"))
-    assert found.finding.endswith("set training.telemetry = true.")
+    assert found.finding.endswith('set training.telemetry = "peers".')
+    paper, peers = found.tables[1].frame().to_dicts()
+    assert 0 < paper["auc_low"] < paper["auc"] < peers["auc"]
     # Whether or not the default ranker's network has seen enough to use the signal, the study must not deny it.
-    assert hybrid.study(asked).finding.startswith(("Telemetry holds a signal", "With telemetry the list gains"))
+    assert hybrid.study(asked).finding.startswith(
+        ("Telemetry holds a signal", "With telemetry against peers the list gains")
+    )
 
 
 def test_hybrid_finds_none_where_there_is_none():
-    found = hybrid.study(question(150, start=day(50), step_days=4, retrain_days=50))
+    found = hybrid.study(question(150, None, LOADED, start=day(50), step_days=4, retrain_days=50))
     assert "leave training.telemetry off" in found.finding
 
 

@@ -68,16 +68,20 @@ def weigh_degradation(readings: pl.LazyFrame, policy: Policy) -> pl.DataFrame:
 
     Spells would not do, since their speeds rest on readings that were still to come.
     """
-    card, link = (policy.signs[name].weight for name in ("slow-card", "degraded-link"))
-    lost = pl.when(link="").then((1 - pl.col("speed")).clip(0, 1))
     return (
         readings.drop_nulls("cause")
         .group_by("host", "time")
-        .agg(weight=(card * lost).fill_null(link).max())
+        .agg(weight=daily_weight(pl.col("link") == "", policy).max())
         .group_by("host", time=(pl.col("time") - timedelta.resolution).dt.truncate(HOUR) + HOUR)
         .agg(pl.sum("weight").round(9) * (STEP / DAY))
         .collect()
     )
+
+
+def daily_weight(is_card: pl.Expr, policy: Policy) -> pl.Expr:
+    """Of a part that is degraded to some `speed`."""
+    lost = pl.when(is_card).then((1 - pl.col("speed")).clip(0, 1))
+    return (policy.signs["slow-card"].weight * lost).fill_null(policy.signs["degraded-link"].weight)
 
 
 def _with_kinds(events: pl.LazyFrame, kinds: Sequence[SignKind]) -> pl.LazyFrame:

@@ -57,6 +57,8 @@ _FADING = {
         "decay.episodes_120d": 0.001,
         "sign_weights.events_4d": 0.01,
         "sign_weights.events_30d": 0.003,
+        "sign_weights.slow_4d": 0.01,
+        "sign_weights.slow_30d": 0.003,
     }.items()
 }
 _TRAITS = {
