@@ -117,10 +117,9 @@ def past_digest(state: FleetState, at: datetime) -> list[int]:
         lulls_until(history.lulls, at),
         history.absences.filter(pl.col("end").is_between(state.recent_from, at)).select("host", "start", "end"),
     )
-    if history.slowdowns.height:
-        weighed = history.degradation.filter(pl.col("time").is_between(state.recent_from, floor_hour(at)))
-        parts += (weighed.select(pl.len()).collect(),)
-    return [int(rows.hash_rows().sum()) if rows.height else 0 for rows in parts]
+    weighed = history.degradation.filter(pl.col("time").is_between(state.recent_from, floor_hour(at)))
+    slow = weighed.select(pl.count("cause")).collect().item() if history.slowdowns.height else 0
+    return [slow, *(int(rows.hash_rows().sum()) if rows.height else 0 for rows in parts)]
 
 
 def _scored(
