@@ -1,5 +1,6 @@
 """Links that flap, make errors or run below their peers' rate. The server says where to look, and this decides."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -127,7 +128,9 @@ def _news(
     sound = link.settled(look)
     if standing[part]["cause"] == Cause.LINK_RATE:
         sound = list(takewhile(lambda time: link.rates[time] >= link.rates[look], sound))
-    if len(sound) * STEP < (LOOK if standing[part]["cause"] == Cause.LINK_RATE else CONTEXT / 2):
+    if not link.rates[look] or len(sound) * STEP < (
+        LOOK if standing[part]["cause"] == Cause.LINK_RATE else CONTEXT / 2
+    ):
         return None
     del standing[part]
     return row | {"since": sound[-1] - STEP}
@@ -143,11 +146,9 @@ def _may_be_a_restart(finding: _Finding, findings: dict[Part, _Finding]) -> bool
 
 
 def _judge(link: _Link, hosts_links: list[_Link], look: datetime, last: Row | None, rates: Rates) -> _Finding | None:
-    # A slower port is for management or storage, and one that is never up is unused.
-    fastest = max(one.best(look) for one in hosts_links)
-    if low := _low_rate(link, hosts_links, look, fastest, last, rates):
+    if low := _low_rate(link, hosts_links, look, last, rates):
         return low
-    if not (last or 0 < fastest <= link.best(look)):
+    if not (last or 0 < _fastest(hosts_links, look) <= link.best(look)):
         return None
     counted = filter(None, (_counted(link, signal, look, last) for signal in TALLIES))
     return max(counted, key=lambda one: one.until > look - LOOK, default=None)
@@ -164,41 +165,48 @@ def _counted(link: _Link, signal: Signal, look: datetime, last: Row | None) -> _
     return None
 
 
-def _low_rate(
-    link: _Link, hosts_links: list[_Link], look: datetime, fastest: float, last: Row | None, rates: Rates
-) -> _Finding | None:
-    """Peers are the ports of the same name on the same kind of adapter."""
-    rate, steps, was_low = link.rates[look], link.settled(look), last and last["cause"] == Cause.LINK_RATE
-    if last and was_low and look.minute and [link.rates[time] for time in steps] == [rate] * (CONTEXT // STEP):
-        return _Finding(Cause.LINK_RATE, look - CONTEXT, look, last["detail"], last["speed"])  # no need to ask again
-    has_fallen = rate < link.best(look)
-    if not (was_low or has_fallen or not look.minute):
+def _low_rate(link: _Link, hosts_links: list[_Link], look: datetime, last: Row | None, rates: Rates) -> _Finding | None:
+    """Peers are the ports of the same name on the same kind of adapter. They are asked after only if there is news."""
+    rate, steps = link.rates[look], link.settled(look)
+    last = last if last and last["cause"] == Cause.LINK_RATE else None
+    if last and look.minute and [link.rates[time] for time in steps] == [rate] * (CONTEXT // STEP):
+        return _Finding(Cause.LINK_RATE, last["since"], look, last["detail"], last["speed"])
+    if not (last or rate < link.best(look) or look.minute == 0):
         return None
     peers = rates(look)
-    usual, share = _usual(peers.get(link.kind, Counter()), rate)
-    if usual <= rate or usual < fastest:
-        return None
-    if not (was_low or link.best(look) >= usual):
-        ports = peers[link.kind]
-        odd = [one for one in hosts_links if look in one.rates and _is_below(one, look, peers)]
-        is_rare = ports[rate] <= min(MOST_ODD, max(2, _RARE * ports.total()))
+    ports = peers.get(link.kind, Counter())
+    is_rare = ports[rate] <= min(MOST_ODD, max(2, _RARE * ports.total()))
+    if last:
+        # The rate that it had, unless it has gone part of the way back.
+        former = (one for one in ports if one and (not rate or math.isclose(rate / one, last["speed"] or 0)))
+        usual = max(former, default=_commonest(link, look, peers)[0])
+    elif rate < (best := link.best(look)) and ports[best] >= 2:
+        usual = best
+    else:
+        usual, share = _commonest(link, look, peers)
+        odd = [one for one in hosts_links if look in one.rates and one.rates[look] < _commonest(one, look, peers)[0]]
         if not (share >= _AGREED and is_rare and len(odd) <= max(1, (len(hosts_links) - 1) // 2)):
             return None
+    if rate >= usual or not (last or usual >= _fastest(hosts_links, look)):
+        return None
     since = min(takewhile(lambda time: link.rates[time] < usual, steps)) - STEP
+    # What many share may be meant. Its readings stay dated from its start, so that a recorded repair ends it for good.
+    since = last["since"] if last and not is_rare else since
     if not rate:
         return _Finding(Cause.LINK_RATE, since, look, "down while its peers are up")
     return _Finding(Cause.LINK_RATE, since, look, f"{rate * _GIGABITS:g} of {usual * _GIGABITS:g} Gb/s", rate / usual)
 
 
-def _usual(ports: Counter[float], own: float) -> tuple[float, float]:
-    """The commonest rate of the other ports, and their share that has it. 0 unless at least two have it."""
-    others = ports - Counter({own: 1})
+def _commonest(link: _Link, look: datetime, peers: dict[str, Counter[float]]) -> tuple[float, float]:
+    """The rate that most of a port's peers have, and their share. 0 unless at least two have it."""
+    others = peers.get(link.kind, Counter()) - Counter({link.rates[look]: 1})
     rate, count = max(others.items(), key=lambda item: item[::-1], default=(0, 0))
     return (rate, count / others.total()) if count >= 2 else (0, 0)
 
 
-def _is_below(link: _Link, look: datetime, peers: dict[str, Counter[float]]) -> bool:
-    return link.rates[look] < _usual(peers.get(link.kind, Counter()), link.rates[look])[0]
+def _fastest(hosts_links: list[_Link], look: datetime) -> float:
+    """A port that should be slower is for management or storage, and one that is never up is unused."""
+    return max(one.best(look) for one in hosts_links)
 
 
 def _context(look: datetime) -> list[datetime]:

@@ -85,6 +85,14 @@ def shared_site(made):
         machine(made, "shared", f"s{number}", noise | slower | (switch if number < 3 else {}), ports=ports)
 
 
+def centre_site(made):
+    """Most machines have no GPUs, and the same adapter at half the rate."""
+    for number in range(8):
+        changes = {("mlx5_0", RATE): {70: NDR / 2, 200: NDR}} if number == 0 else {}
+        ports = {"mlx5_0": (NDR if number < 3 else NDR / 2, UP)}
+        machine(made, "centre", f"c{number}", changes, ports=ports, gpus=number < 3)
+
+
 def nvlink_site(made):
     faults = {("v0", "RECOVERY"): rising(70, 100, 1, 5), ("v1", "CRC_FLIT"): rising(70, END, 500)}
     faults["v2", "CRC_FLIT"] = {0: 10**6, 70: 0, 100: 9223372036854775794, 105: 0}  # a reset, and a blank
@@ -98,7 +106,7 @@ def nvlink_site(made):
 
 def made_up():
     made = Series()
-    for site in (faulty_site, shared_site, nvlink_site):
+    for site in (faulty_site, shared_site, centre_site, nvlink_site):
         site(made)
     return made
 
@@ -150,6 +158,13 @@ def test_what_hosts_share_counts_only_if_it_outlasts_a_restart_and_their_peers_a
     ]
 
 
+def test_a_port_is_held_to_the_rate_that_it_fell_from_though_most_machines_are_slower(url):
+    assert turns(read(url, "centre")) == [
+        ("c0", "", "mlx5_0/1", "link_rate", 70, 80, 0.5, "200 of 400 Gb/s"),
+        ("c0", "", "mlx5_0/1", None, 200, 210, None, None),
+    ]
+
+
 def test_nvlink_is_judged_card_by_card(url):
     assert turns(read(url, "nvlink")) == [
         ("v0", "3", "nvlink", "link_flaps", 70, 90, None, "4 retrainings within an hour"),
@@ -159,7 +174,7 @@ def test_nvlink_is_judged_card_by_card(url):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("site", ["faulty", "shared", "nvlink"])
+@pytest.mark.parametrize("site", ["faulty", "shared", "centre", "nvlink"])
 def test_readings_do_not_depend_on_how_time_was_cut(url, site):
     assert_frame_equal(read(url, site, 5), read(url, site), check_row_order=False)
 
