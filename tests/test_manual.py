@@ -24,6 +24,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 # These belong to Helm, Slurm, journalctl and the like.
 OTHERS_FLAGS = {"--set", "--set-file", "--set-json", "--constraint", "--prefer", "--include-common-labels"}
+OTHERS_FLAGS |= {"--metric-labels-allowlist", "--metric-annotations-allowlist"}
 
 each_page = pytest.mark.parametrize("page", PAGES)
 

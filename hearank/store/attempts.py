@@ -10,6 +10,7 @@ from hearank.domain.attempts import ATTEMPTS, IS_KILLED, with_names_hashed
 from hearank.domain.evidence import ATTEMPT
 from hearank.domain.evidence.attempts import last_words
 from hearank.store.directory import Store
+from hearank.store.pod_jobs import drop_leftovers, read_salt, with_ids_hashed
 from hearank.store.sql import query_frame, to_rows
 from hearank.store.standing import standing
 
@@ -23,15 +24,16 @@ _ADD = f"""INSERT INTO pulled_attempts ({_COLUMNS}, server) VALUES ({", ".join("
 
 def without_names(connection: sqlite3.Connection, attempts: pl.DataFrame) -> pl.DataFrame:
     """As they are stored: with hashes in place of users and jobs' names, which no other store would give."""
-    return with_names_hashed(attempts, connection.execute("SELECT salt FROM salt").fetchone()[0])
+    return with_names_hashed(attempts, read_salt(connection))
 
 
 def add_pulled_attempts(connection: sqlite3.Connection, source: str, attempts: pl.DataFrame) -> int:
     """Returns how many this source had not given before."""
     if attempts.is_empty():
         return 0
-    rows = without_names(connection, attempts).select(*ATTEMPTS, server=pl.lit(source))
-    return connection.executemany(_ADD, to_rows(rows)).rowcount
+    rows = with_ids_hashed(connection, without_names(connection, attempts)).select(*ATTEMPTS, server=pl.lit(source))
+    added = connection.executemany(_ADD, to_rows(rows)).rowcount
+    return added and max(0, added - drop_leftovers(connection, source, rows))
 
 
 def forget_pulled_attempts(connection: sqlite3.Connection, source: str) -> None:

@@ -26,7 +26,7 @@ class Pull:
     start: datetime | None = None  # None if nothing was read
     end: datetime | None = None
     hosts: int = 0  # the most in one window
-    changes: int = 0  # of error metrics and of liveness, that the store lacked
+    changes: int = 0  # of error metrics, of liveness and of Kubernetes jobs, that the store lacked
     telemetry_rows: int = 0
     rejected_readings: int = 0
     events: int = 0  # of a log source, that the store lacked or had in an older state
@@ -113,7 +113,7 @@ def _save(store: Store, source: str, batch: Batch) -> int:
 def _tally(pull: Pull, batch: Batch, new: int) -> None:
     if batch.span[0] < batch.span[1]:
         pull.start, pull.end = pull.start or batch.span[0], batch.span[1]
-    if batch.events.is_empty() and batch.attempts.is_empty():
+    if batch.sightings.height or (batch.events.is_empty() and batch.attempts.is_empty()):
         pull.changes += new
     else:
         pull.events += new

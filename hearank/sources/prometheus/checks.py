@@ -15,6 +15,7 @@ from hearank.sources.prometheus.catalogue import CRITERIA, ERROR_METRICS, XID_CO
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.degradation.fabrics import InfiniBand, NVLink
 from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST, Exporter, Signal
+from hearank.sources.prometheus.jobs.checks import check_jobs
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
@@ -49,6 +50,7 @@ def check_server(
         yield from _unmapped_racks(scope, at)
         yield from check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)), exporters)
         yield from check_liveness(scope, at)
+        yield from check_jobs(scope, at)
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)
 

@@ -9,6 +9,7 @@ from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.jobs.reading import with_jobs
 from hearank.sources.prometheus.liveness.reading import with_liveness
 from hearank.sources.prometheus.polling import read_failures
 from hearank.sources.prometheus.windows import find_oldest, plan_windows, read_window
@@ -42,7 +43,8 @@ class Prometheus:
             title = f"{self.name} from {format_time(windows[0].span[0])} to {format_time(windows[-1].span[1])}"
             batches = read_each(read_window, windows, title, self.server.concurrency, request.dask)
             for batch, window in zip(batches, windows, strict=True):
-                yield with_liveness(batch, window, request.memory, is_last=window is windows[-1])
+                alive = with_liveness(batch, window, request.memory, is_last=window is windows[-1])
+                yield with_jobs(alive, window, request.memory)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)

@@ -65,7 +65,7 @@ class Roster(msgspec.Struct):
                 self.add(host, cluster, (n for n in names if uses[cluster, n] == 1 and not self.host(cluster, [n])))
 
 
-def read_roster(scope: Scope, span: Span, silent: Iterable[str] = ()) -> Roster:
+def read_roster(scope: Scope, span: Span, silent: Iterable[str] = (), *, for_pods: bool = False) -> Roster:
     """`silent` are GPU hosts too, whether or not the span has any sample of them."""
     gpus = reporting(scope, span)
     used = set(gpus["metric"])
@@ -73,7 +73,7 @@ def read_roster(scope: Scope, span: Span, silent: Iterable[str] = ()) -> Roster:
         [name for name in scope.heartbeats if name in used], naming_labels(scope, gpus), _slot(scope, gpus, span)
     )
     roster.clusters = gpus["cluster"].str.to_lowercase().unique().sort().to_list()
-    if not (gpus.height and scope.having_beside([BOOT_TIME, *NODE_MARKS])):
+    if not (gpus.height and (for_pods or scope.having_beside([BOOT_TIME, *NODE_MARKS]))):
         return roster
     others = pl.concat_list(map(host_by, scope.naming.naming_labels)).list.drop_nulls()
     for host, cluster, names in gpus.select("host", _labelled_cluster(scope), others).iter_rows():

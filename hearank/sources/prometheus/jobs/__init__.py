@@ -1,0 +1,1 @@
+"""Kubernetes jobs, from what kube-state-metrics publishes of their pods."""

@@ -1,0 +1,282 @@
+"""Kubernetes jobs, from made-up series on real servers. Each `site` is a cluster of its own, chosen by `match`."""
+
+import polars as pl
+import pytest
+
+from hearank.core import EARLIEST, LATEST
+from hearank.queries.doctor import diagnose
+from hearank.settings import Settings
+from hearank.sources.prometheus.jobs.gangs import Gang
+from hearank.sources.prometheus.jobs.reading import find_job
+from hearank.store import Store
+from hearank.store.attempts import read_attempts
+from hearank.store.pod_jobs import read_pod_job
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
+from tests.support.gateway import gateway
+from tests.support.pods import Cluster
+from tests.support.prometheus import DAY, HOUR, START, Series, at, module_server, prometheus, victoria_metrics
+
+END = 4 * HOUR
+KUEUE, VOLCANO = "label_kueue_x_k8s_io_pod_group_name", "annotation_scheduling_k8s_io_group_name"
+
+
+def troubles(k8s):
+    """Jobs that end in each way. Those whose nodes have trouble have them to themselves."""
+    k8s.gpu_hosts(f"n{number}" for number in range(1, 10))
+
+    def pair(name, first, second, *, start=10, nodes=("n1", "n2")):
+        for number, (node, fate) in enumerate(zip(nodes, (first, second), strict=True)):
+            k8s.pod(f"{name}-{number}", node, start - 1 + number, owner=f"PyTorchJob/{name}", **fate)
+
+    killed = {"end": 31, "ending": "Error", "gone": 32.5}
+    pair("done", {"end": 30, "ending": "Completed"}, {"end": 30.5})
+    pair("bug", {"end": 44.5, "ending": "Error"}, {"end": 46, "deleted": 44.6})
+    pair("memory", {"end": 30, "ending": "OOMKilled"}, {"end": 30.5, "ending": "Error"})
+    pair("deleted", killed | {"deleted": 30}, killed | {"deleted": 30})
+    pair("one-deleted", killed | {"deleted": 30}, {"end": 31.5, "ending": "Error"})
+    pair("vanished", {"end": 30.5}, {"end": 30.5})
+    pair("preempted", killed | {"deleted": 30, "reason": "PreemptionByScheduler"}, {"end": 29.8, "ending": "Error"})
+
+    k8s.node("n3", "cordoned", 28)
+    k8s.node("n3", "unknown", 32, 40)
+    drained = {"end": 30.5, "deleted": 29.5, "reason": "EvictionByEvictionAPI"}
+    pair("drained", drained, {"end": 29.8, "ending": "Error"}, nodes=("n3", "n2"))
+    # Its pod stays for good, and its peer waits for it.
+    k8s.node("n4", "unknown", 61)
+    stuck = {"deleted": 66, "reason": "DeletionByTaintManager"}
+    pair("dead-node", stuck, {"end": 80, "ending": "Error"}, nodes=("n4", "n2"))
+    k8s.node("n5", "unknown", 31, 50)
+    pair("peer-first", {"deleted": 30.2, "gone": 50}, {"end": 30, "ending": "Error"}, nodes=("n5", "n2"))
+    k8s.node("n6", "unknown", 20, 22)
+    pair("blip", {"end": 30, "ending": "Error"}, {"end": 30, "ending": "Error"}, nodes=("n6", "n2"))
+    k8s.node("n7", "unknown", 32, 34)
+    pair("scaled-down", {"end": 30, "ending": "Error"}, {"end": 30, "ending": "Error"}, nodes=("n7", "n2"))
+    k8s.node("n8", "false", 30, 32)
+    k8s.node("n8", "unknown", 32, 34)
+    pair("shut-down", {"end": 30.2, "ending": "Error"}, {"end": 31, "ending": "Error"}, nodes=("n8", "n2"))
+    pair("hung", {"end": 20, "ending": "Error", "gone": 22}, {"end": 200.5})
+
+
+TROUBLES = {
+    "done": [("n[1-2]", 10, 30, "COMPLETED", None)],
+    "bug": [("n[1-2]", 10, 44.5, "FAILED", None)],
+    "memory": [("n[1-2]", 10, 30, "OUT_OF_MEMORY", None)],
+    "deleted": [("n[1-2]", 10, 30, "CANCELLED", None)],
+    "one-deleted": [("n[1-2]", 10, 30, "CANCELLED", None)],
+    "vanished": [("n[1-2]", 10, 30, "CANCELLED", None)],
+    "preempted": [("n[1-2]", 10, 29.8, "PREEMPTED", None)],
+    "drained": [("n[2-3]", 10, 29.8, "PREEMPTED", None)],
+    "dead-node": [("n[2,4]", 10, 66, "NODE_FAIL", "n4")],
+    "peer-first": [("n[2,5]", 10, 30, "NODE_FAIL", "n5")],
+    "blip": [("n[2,6]", 10, 30, "FAILED", None)],
+    "scaled-down": [("n[2,7]", 10, 30, "FAILED", None)],
+    "shut-down": [("n[2,8]", 10, 30.2, "PREEMPTED", None)],
+    "hung": [("n[1-2]", 10, 20, "FAILED", None)],
+}
+
+
+def systems(k8s):
+    """Each system's way to make a gang, and to start it again."""
+    k8s.gpu_hosts(f"N{number}.example.org" for number in range(1, 4))
+
+    def done(name, node, owner=None, start=10, end=30, **more):
+        k8s.pod(name, node, start, end, "Completed", owner=owner, **more)
+
+    for number, node in enumerate(("n1", "n2")):
+        k8s.job(f"set-workers-{number}", 0, 130, "JobSet/set")
+        k8s.pod(f"set-workers-{number}-0-bcdfg", node, 10, 50.5, owner=f"Job/set-workers-{number}")
+        done(f"set-workers-{number}-0-hjklm", node, f"Job/set-workers-{number}", 52, 110)
+        done(f"plain-{number}", node, "Job/plain")
+        done(f"queue-{number}", node, "Job/queue")
+        done(f"volcano-worker-{number}", node, "Job/volcano")
+        done(f"kueue-{number}", node, **{KUEUE: "kueue"})
+        done(f"grouped-{number}", node, **{VOLCANO: "grouped"})
+        k8s.pod(f"mpi-worker-{number}", node, 10, 31, owner="MPIJob/mpi", deleted=30.2)
+        done(
+            f"in-place-{number}",
+            node,
+            "PyTorchJob/in-place",
+            end=150,
+            restarts=[40 + 9 * number, 60 + number, 104 + number],
+        )
+        done(f"ancient-{number}", node, "TFJob/ancient", -90 * DAY, 130)
+    k8s.job("plain", 0, 50, completions=2, parallelism=2)
+    k8s.job("queue", 0, 50, completions=100, parallelism=2)
+    k8s.job("mpi-launcher", 0, 50, "MPIJob/mpi")
+    k8s.pod("mpi-launcher-bcdfg", "cpu-1", 11, 30, "Error", owner="Job/mpi-launcher", resource="cpu")
+    k8s.pod("lws-0", "n1", 10, 30, "Error", owner="StatefulSet/lws", gone=32)
+    k8s.pod("lws-0-1", "n2", 10, 31, owner="StatefulSet/lws-0")
+    k8s.pod("lws-1", "n3", 10, owner="StatefulSet/lws")
+    k8s.pod("replaced-0", "n1", 10, owner="PyTorchJob/replaced")
+    k8s.pod("replaced-1", "n2", 10, 100, "Error", owner="PyTorchJob/replaced", gone=102)
+    k8s.pod("replaced-1", "n3", 103, owner="PyTorchJob/replaced")
+    done("plain-0", "n3", "Job/plain", namespace="other")
+    done("no-gpu", "n1", resource="nvidia_com_hostdev")
+    done("service-abc", "n1", "ReplicaSet/service")
+    done("elsewhere", "stranger-1")
+
+
+BOTH = "N1.example.org,N2.example.org"
+SYSTEMS = {
+    "set": [(BOTH, 10, 50, "REQUEUED", None), (BOTH, 52, 110, "COMPLETED", None)],
+    **{name: [(BOTH, 10, 30, "COMPLETED", None)] for name in ("plain", "volcano", "kueue", "grouped")},
+    "queue-0": [("N1.example.org", 10, 30, "COMPLETED", None)],
+    "queue-1": [("N2.example.org", 10, 30, "COMPLETED", None)],
+    "mpi": [(BOTH, 11, 30, "FAILED", None)],
+    "in-place": [
+        (BOTH, 10, 40, "FAILED", None),
+        (BOTH, 49, 60, "FAILED", None),
+        (BOTH, 61, 104, "FAILED", None),
+        (BOTH, 105, 150, "COMPLETED", None),
+    ],
+    "ancient": [(BOTH, -90 * DAY, 130, "COMPLETED", None)],
+    "lws-0": [(BOTH, 10, 30, "FAILED", None)],
+    "replaced": [(BOTH, 10, 100, "FAILED", None)],
+    "other/plain": [("N3.example.org", 10, 30, "COMPLETED", None)],
+}
+
+
+def made_series():
+    made = Series()
+    troubles(Cluster(END, made, site="new"))
+    troubles(Cluster(END, made, old=True, replicas=2, honoured=False, site="old"))
+    systems(Cluster(END, made, site="systems"))
+    sparse = Cluster(END, made, away=(50, 130), without=["kube_pod_container_state_started"], site="sparse")
+    sparse.gpu_hosts(["n1"])
+    sparse.pod("outlasts", "n1", 10, 150, "Error")
+    Cluster(END, made, site="slurm").gpu_hosts(["n1"])
+    return made
+
+
+address = module_server(made_series)
+
+
+def settings_of(url, site, **more):
+    return Settings(prometheus={"url": url, "match": {"site": site}, "telemetry": False, **more})
+
+
+def pulled(folder, settings, *spans):
+    store = Store.open(folder / "store", create=True)
+    for first, last in spans or [(0, END)]:
+        ingest(store, settings, start=at(first), end=at(last), again=True)
+    # The store has only hashes of the ids, so they are named again by asking for each.
+    names = {name if "/" in name else f"ml/{name}" for name in (*TROUBLES, *SYSTEMS, "outlasts")}
+    ids = {stored: name for name in names for stored in read_pod_job(store, name)["job"]}
+    return read_attempts(store, EARLIEST, LATEST).with_columns(pl.col("job").replace(ids))
+
+
+def by_job(attempts):
+    minutes = ((pl.col("start", "end") - START).dt.total_seconds() / 60).round(1)
+    rows = attempts.select(pl.col("job").str.strip_prefix("ml/"), "hosts", minutes, "state", "failed_host")
+    return rows.sort("start").rows_by_key("job")
+
+
+@pytest.mark.parametrize("site", ["new", "old"])
+def test_only_a_pods_own_failure_or_its_nodes_death_is_a_failure(address, tmp_path, site):
+    attempts = pulled(tmp_path, settings_of(address, site))
+    expected = TROUBLES | {"vanished": [("n[1-2]", 10, 30.2, "CANCELLED", None)]} if site == "old" else TROUBLES
+    assert by_job(attempts) == expected
+    assert set(attempts["gpus"]) == {16}
+
+
+def test_each_systems_pods_make_a_gang_and_each_restart_an_attempt(address, tmp_path):
+    assert by_job(pulled(tmp_path, settings_of(address, "systems"))) == SYSTEMS
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("site", "expected"), [("new", TROUBLES), ("systems", SYSTEMS)])
+def test_overlapping_pulls_in_any_order_equal_one(address, tmp_path, site, expected):
+    assert by_job(pulled(tmp_path, settings_of(address, site), (170, END), (0, 67), (50, 190))) == expected
+
+
+def test_a_job_outlasts_a_gap_in_kube_state_metrics(address, tmp_path):
+    assert by_job(pulled(tmp_path, settings_of(address, "sparse"))) == {"outlasts": [("n1", 10, 150, "FAILED", None)]}
+
+
+def test_a_job_is_found_while_it_runs_or_as_soon_as_it_dies(address):
+    def found(site, job, minute):
+        return by_job(find_job(settings_of(address, site).servers()[0], job, at(minute)))
+
+    assert found("old", "ml/bug", 40) == {"bug": [("n[1-2]", 10, None, "RUNNING", None)]}
+    assert found("old", "ml/bug", 45.5) == {"bug": TROUBLES["bug"]}
+    assert found("new", "hung", 100) == {"hung": TROUBLES["hung"]}
+    running = ("N1.example.org,N3.example.org", 103, None, "RUNNING", None)
+    assert found("systems", "ml/replaced", 120) == {"replaced": [*SYSTEMS["replaced"], running]}
+    assert found("systems", "plain", 60).keys() == {"plain", "other/plain"}
+    assert found("systems", 'ml"}/plain', 60) == found("systems", "ml/nothing", 60) == {}
+
+
+@pytest.mark.parametrize(
+    ("site", "codes"),
+    [
+        ("new", {"jobs.ok"}),
+        ("systems", {"jobs.ok", "jobs.hosts-unmatched"}),
+        ("sparse", {"jobs.ok", "jobs.ungrouped"}),
+        ("slurm", {"jobs.none"}),
+    ],
+)
+def test_doctor_says_what_it_found(address, site, codes):
+    found = diagnose(None, settings_of(address, site, first_pull="1d"), at(HOUR))
+    assert {one.code for one in found if one.code.startswith("jobs.")} == codes
+
+
+@pytest.mark.long
+def test_a_server_without_pods_is_asked_once_and_a_poll_asks_nothing(address, tmp_path):
+    asked = []
+
+    def note(exchange):
+        asked.append(exchange.path)
+        exchange.forward()
+
+    with gateway(address, note) as proxy:
+        assert pulled(tmp_path / "slurm", settings_of(proxy.url, "slurm"), (0, HOUR)).is_empty()
+        assert sum("kube_pod" in path for path in asked) == 1
+        assert pulled(tmp_path, settings := settings_of(proxy.url, "new"), (0, HOUR)).height
+        asked.clear()
+        assert poll_sources(Store.open(tmp_path / "store"), settings, None, at(70)) == ([], [])
+    assert {"kube_pod" in path for path in asked} == {False}
+
+
+def test_a_server_that_refuses_these_queries_is_still_ingested(address, store):
+    def refuse(exchange):
+        if "count_values" in exchange.path:
+            exchange.reply(400, b'{"status": "error", "error": "unsupported"}')
+        else:
+            exchange.forward()
+
+    with gateway(address, refuse) as proxy:
+        (pull,) = ingest(store, settings_of(proxy.url, "new"), start=at(0), end=at(HOUR))
+    assert pull.end == at(HOUR)
+    assert "jobs.unread" in {one.code for one in pull.diagnostics}
+
+
+@pytest.mark.long
+def test_pods_are_read_in_halves_from_a_server_with_a_low_limit(tmp_path):
+    k8s = Cluster(2 * HOUR, site="busy")
+    k8s.gpu_hosts(["n1"])
+    for number in range(600):
+        k8s.pod(f"short-{number}", "n1", number % 90, number % 90 + 2, "Completed")
+    with prometheus(tmp_path, k8s.made.write(tmp_path / "series.om"), "--query.max-samples=3000") as url:
+        attempts = pulled(tmp_path, settings_of(url, "busy"), (0, 2 * HOUR))
+    assert attempts["state"].to_list() == ["COMPLETED"] * 600
+
+
+@pytest.mark.long
+def test_victoria_metrics_gives_the_same(tmp_path):
+    with victoria_metrics(tmp_path, made_series()) as url:
+        assert by_job(pulled(tmp_path / "new", settings_of(url, "new"))) == TROUBLES
+        assert by_job(pulled(tmp_path / "systems", settings_of(url, "systems"))) == SYSTEMS
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        ("llama-70b-x7k2p", "llama-70b"),
+        ("nightly-29012345", "nightly"),
+        ("sweep-3-9f8e7d6c", "sweep"),
+        ("my-train", "my-train"),
+    ],
+)
+def test_the_runs_of_one_program_share_a_base_name(name, base):
+    assert Gang("", "ml", name).base_name == base
