@@ -98,14 +98,12 @@ def test_service_intervals_follow_the_hardware(ingested):
     assert service_intervals["meta.gpu_model"].unique().to_list() == ["NVIDIA H100"]
 
 
-def test_a_silent_host_is_unobserved_and_then_retires(ingested):
+def test_a_silent_host_is_unobserved_and_stays_in_service(ingested):
     impatient = Settings(prometheus={"retire_after": "1d"})
     before = load_history(ingested, impatient, at(DAY))
     assert unobserved_hosts(before).filter(host="gone")["until"].item() == at(NOON)
     assert before.service_intervals["in_service_until"].is_null().all()
-    assert load_history(ingested, impatient).service_intervals.filter(host="gone")["in_service_until"].item() == at(
-        NOON + DAY
-    )
+    assert "gone" in load_history(ingested, impatient).serving["host"]
 
 
 def test_new_names_and_units_continue_the_old(ingested):
