@@ -18,9 +18,17 @@ _READINGS = {
     TEMP: (62, 74),
     "DCGM_FI_DEV_GPU_UTIL": (92, 100),
     "DCGM_FI_DEV_POWER_USAGE": (560, 690),
+    "DCGM_FI_DEV_SM_CLOCK": (1935, 1980),
     "DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS": (1, 1),
     "DCGM_FI_DEV_ROW_REMAP_FAILURE": (0, 0),
     XID: (0, 0),
+}
+THROTTLED = {TEMP: (86, 89), "DCGM_FI_DEV_POWER_USAGE": (330, 400), "DCGM_FI_DEV_SM_CLOCK": (1050, 1200)}
+IDLE = {
+    TEMP: (30, 36),
+    "DCGM_FI_DEV_GPU_UTIL": (0, 0),
+    "DCGM_FI_DEV_POWER_USAGE": (65, 75),
+    "DCGM_FI_DEV_SM_CLOCK": (345, 345),
 }
 
 
@@ -29,6 +37,7 @@ class Host:
         self.name, self.address, self._folder = name, address, folder / name
         self.booted, self.is_exporting = int(time.time()) - 30 * 86400, False
         self._pods, self._running, self._random = 0, ExitStack(), random.Random(name)
+        self.cards = {}  # by index, the readings of each that differ from a busy, sound card's
         self._folder.mkdir()
 
     def start(self):
@@ -58,7 +67,8 @@ class Host:
         own = f'Hostname="{self.name}",modelName="NVIDIA H100",pod="dcgm-exporter-{self.name}-{self._pods}"'
         for metric, ends in _READINGS.items():
             for gpu in range(GPUS):
-                yield metric, f'{own},gpu="{gpu}",UUID="GPU-{self.name}-{gpu}"', self._random.randint(*ends)
+                value = self._random.randint(*self.cards.get(gpu, {}).get(metric, ends))
+                yield metric, f'{own},gpu="{gpu}",UUID="GPU-{self.name}-{gpu}"', value
 
 
 @contextmanager
