@@ -21,6 +21,7 @@ SLOWDOWNS = pl.Schema(
         "detail": pl.String(),
         **dict.fromkeys(("found", "last_seen"), TIME),
         "ended_by": pl.String(),
+        "settled": TIME,  # when its end was known
         # What `speed` is the mean of, in whole numbers, so that adding readings in any portions gives the same.
         **dict.fromkeys(("speeds", "thousandths"), pl.Int64()),
     }

@@ -32,13 +32,26 @@ def derive_slowdowns(history: "History") -> pl.DataFrame:
     return _joined(pieces.lazy(), find_cuts(history))
 
 
+def slowdowns_until(spells: pl.DataFrame, then: "History") -> pl.DataFrame:
+    """As an earlier history knew them. Only those that were going on then are made again."""
+    spells, is_settled = (
+        spells.filter(pl.col("found") <= then.as_of),
+        (pl.col("settled") <= then.as_of).fill_null(False),
+    )
+    if (going := spells.filter(~is_settled).select(pl.col(PART).fill_null(""), "found")).is_empty():
+        return spells
+    readings = then.degradation.join(going.lazy(), on=PART).filter(pl.col("time") >= pl.col("found"))
+    return pl.concat([spells.filter(is_settled), _joined(_pieces(readings), find_cuts(then))]).sort(_ORDER)
+
+
 def advance_slowdowns(
     spells: pl.DataFrame, earlier: pl.LazyFrame, news: pl.DataFrame, cuts: pl.DataFrame
 ) -> pl.DataFrame | None:
     """Carry on the spells that `earlier` readings made, reading only the news. None if that is late."""
     first: datetime = news["time"].bottom_k(1).item()
+    # It is late if its part has a newer reading, or a spell that has been cut short since.
     since_then = earlier.filter(pl.col("time") >= first).select(*PART, then="time")
-    ended = spells.lazy().filter(pl.col("end") >= first).select(pl.col(PART).fill_null(""), then="end")
+    ended = spells.lazy().filter(pl.col("settled") >= first).select(pl.col(PART).fill_null(""), then="settled")
     late = pl.concat([since_then, ended]).join(news.lazy(), on=PART).filter(pl.col("time") <= pl.col("then"))
     if late.select(pl.len()).collect().item():
         return None
@@ -152,6 +165,7 @@ def _joined(pieces: pl.LazyFrame, cuts: pl.DataFrame) -> pl.DataFrame:
             pl.col("temperature").filter(~is_sound).max(),
             pl.col("speeds", "thousandths").filter(~is_sound).sum(),
             recovered=_START.filter(is_sound).first(),
+            settled=_SEEN.filter(is_sound).first(),
         )
         .drop_nulls("cause")
     )
@@ -159,6 +173,7 @@ def _joined(pieces: pl.LazyFrame, cuts: pl.DataFrame) -> pl.DataFrame:
     return (
         spells.with_columns(
             end=pl.when(end.is_not_null()).then(pl.max_horizontal(end, _START)),
+            settled=pl.coalesce("settled", "cut"),
             ended_by=pl.when(pl.col("recovered").is_not_null()).then(pl.lit("recovery")).otherwise("why"),
             speed=pl.when(pl.col("speeds") > 0).then((pl.col("thousandths") / (1000 * pl.col("speeds"))).round(3)),
         )

@@ -15,7 +15,7 @@ from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import LULLS, OBSERVED
 from hearank.domain.records import EVENTS, TIME, metadata_columns
 from hearank.domain.slowdowns import SLOWDOWNS
-from hearank.history.degradation import derive_slowdowns
+from hearank.history.degradation import slowdowns_until
 from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
 from hearank.history.incidents.deriving import derive_incidents
 from hearank.history.observation.file_record import FileRecord
@@ -209,7 +209,8 @@ class History:
             unschedulable=unschedulable_until(self.unschedulable, as_of),
             degradation=self.degradation.filter(pl.col("time") <= as_of),
         )
-        return replace(then, slowdowns=derive_slowdowns(then)) if as_of < self.as_of and self.slowdowns.height else then
+        is_same = self.slowdowns.is_empty() or as_of >= self.as_of
+        return then if is_same else replace(then, slowdowns=slowdowns_until(self.slowdowns, then))
 
 
 def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.DataFrame:

@@ -80,7 +80,7 @@ def _unjudged_hosts(history: History, start: datetime | None) -> Iterator[Diagno
     since = min(start or EARLIEST, history.monitored_until or EARLIEST) - _BETWEEN_INGESTS
     unseen = history.last_monitored.filter((pl.col("until") < since).fill_null(True))
     if history.read_until and (hosts := sorted(unseen["host"])):
-        message = f"Prometheus had nothing of {count_of(len(hosts), 'host')} to judge: {some_of(hosts, 3)}."
+        message = f"No server saw {count_of(len(hosts), 'host')} then, so none judged them: {some_of(hosts, 3)}."
         yield Diagnostic("slow.unjudged", "warning", Subject("hosts", *hosts), message)
 
 

@@ -56,7 +56,7 @@ def test_a_spell_has_its_mean_speed_and_most_telling_cause_and_ends_when_the_car
         90,
         at(620),
     )
-    for minutes, known in ((9, []), (10, [(0.6, None)]), (624, [(0.7, None)])):
+    for minutes, known in ((9, []), (10, [(0.6, None)]), (624, [(0.7, None)]), (625, [(0.7, at(615))])):
         assert history.until(at(minutes)).slowdowns.select("speed", "end").rows() == known
         assert_frame_equal(history.until(at(minutes)).slowdowns, site.history(minutes).slowdowns)
 
@@ -82,7 +82,10 @@ def test_what_an_operator_records(site, kind, details, why):
 def test_a_repair_that_did_not_help_is_followed_by_a_new_spell(site):
     add_correction(site.store, "repair", HOST, at(32), at(32), "dusted")
     poll(site.store, degraded(HOST, 35, 50))
-    assert spells(site.history(60)) == [(NOON, at(32), "repair"), (at(35), None, None)]
+    history = site.history(60)
+    assert spells(history) == [(NOON, at(32), "repair"), (at(35), None, None)]
+    for minutes in (31, 32, 47):
+        assert_frame_equal(history.until(at(minutes)).slowdowns, site.history(minutes).slowdowns)
 
 
 def test_a_spell_ends_when_its_card_or_its_host_is_seen_to_leave(site):
