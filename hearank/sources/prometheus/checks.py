@@ -62,7 +62,7 @@ def check_exporters(scope: Scope, at: datetime, exporters: dict[Exporter, int]) 
         ).strip()
         yield Diagnostic("exporter.ok", "ok", _about(scope.server), f"{title} reports on {count_of(hosts, 'host')}.")
         if lacking := [word for signal, word in _TELL_OF_SLOWNESS.items() if signal not in _signals(scope, exporter)]:
-            message = f"{exporter.title} gives no {' or '.join(lacking)}, so its slow cards cannot be found."
+            message = f"{exporter.title} lacks what shows a card to be slow: {', '.join(lacking)}."
             remedy = "Switch its default metrics on, and let the server keep them."
             yield Diagnostic("exporter.no-speeds", "info", _about(scope.server), message, remedy)
     fabrics = {"InfiniBand ports": InfiniBand(scope, (at, at), None), "NVLinks": NVLink(scope)}

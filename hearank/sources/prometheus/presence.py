@@ -8,7 +8,7 @@ from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
 from hearank.domain.records import TIME
 from hearank.sources.prometheus.cards import card_labels
-from hearank.sources.prometheus.exporters import Signal
+from hearank.sources.prometheus.exporters import DCGM, Signal
 from hearank.sources.prometheus.scope import Scope, ranged
 
 # Presence is counted in slots, not samples, so that it needs no scrape interval and counts no replica twice.
@@ -22,6 +22,8 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
     A host first seen in an unfinished last hour has rows at the span's end, so that it need not wait to be ranked.
     """
     (start, end), labels = span, [*scope.server.metadata.values(), *card_labels(scope)]
+    models = scope.naming.model_labels if DCGM.model in labels else []
+    labels += models
     by, whole_until = scope.by_gpu(*labels), floor_hour(end)
 
     def reporting(grouping: str, *over: timedelta) -> str:
@@ -45,6 +47,8 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
             newcomers = f"({newcomers}) unless on {host} ({reporting(host, HOUR, rest)})"
         found.append(scope.at(newcomers, end, labels, halvings=scope.halvings).with_columns(value=0.0))
     presence, index = pl.concat(found), pl.col("index")
+    if len(models) > 1:  # so that `metadata` needs no setting for another exporter
+        presence = presence.with_columns(pl.coalesce(f"label.{label}" for label in models))
     if not scope.rows(Signal.IDENTITY) and len(scope.exporters) < 2:
         return presence
     # One exporter, or one part of an hour, may know a card's slot where another does not.

@@ -96,6 +96,9 @@ class Scope:
         self.host_labels, self.by_host, self.by_gpu = self.naming.host_labels, self.naming.by_host, self.naming.by_gpu
         self.by_card = self.by_gpu(*self.naming.model_labels)
         self.by_model = f"({','.join(self.naming.model_labels)})"
+        # Matchers for one card of each host, or for all where an exporter's series have no slot.
+        zero = '="0"' if self.exporters == [DCGM] else '=~"0|"'
+        self.first_cards = [label + zero for label in self.naming.slot_labels]
         self.heartbeats = [name for exporter in self.exporters for name in self._heartbeats(exporter)]
 
     def _heartbeats(self, exporter: Exporter) -> list[str]:

@@ -120,7 +120,7 @@ def read_window(window: Window) -> Batch:
             message, remedy = f"Some {problem}, and were left out.", "Check `host_label`."
             diagnostics.append(Diagnostic("host-label.missing", "warning", subject, message, remedy))
         if scope.having(XID_GAUGE.names) and not any(scope.having(metric.names) for metric in XID_COUNTS):
-            message = "Only DCGM_FI_DEV_XID_ERRORS shows Xids here, so a repeat of a GPU's last code is invisible."
+            message = f"Only {XID_GAUGE.names[0]} shows Xids here, so a repeat of a GPU's last code is invisible."
             remedy = "`hearank doctor` says what to switch on."
             diagnostics.append(Diagnostic("error-metrics.repeats-invisible", "info", subject, message, remedy))
         telemetry = STORED_TELEMETRY.to_frame()

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.loading import load_events, load_history
 from hearank.history.status.hosts import host_statuses
@@ -67,9 +68,10 @@ def smi_hosts(made):
     steps(smi, made, "command_exit_code", "smi-quiet", {0: 0, 140: 9}, uuid=None)
     steps(smi, made, "xid_errors_total", "smi-xid", {130: 1}, 1, xid=79)
     steps(smi, made, "gpu_recovery_action", "smi-ecc", {0: 0, 20: 3, 30: 0})
+    smi(made, "temperature_gpu", "smi-due", 41, 0, END)  # with no series of its identity
+    steps(smi, made, "gpu_recovery_action", "smi-due", {0: 0, 85: 1})
     for metric, value in (("clocks_current_sm_clock_hz", 1.98e9), ("utilization_gpu_ratio", 0.5)):
         smi(made, metric, "smi-ecc", value, 0, END)
-    smi(made, "temperature_gpu", "smi-bare", 41, 0, END)  # with no series of its identity
 
 
 def made_up():
@@ -92,6 +94,7 @@ INCIDENTS = [
     ("amd-sick", "other", 110, None),
     ("amd-split", "dbe", 70, 70),
     ("both", "dbe", 160, 160),
+    ("smi-due", "other", 85, None),
     ("smi-ecc", "dbe", 130, 130),
     ("smi-lost", "gpu_lost", 120, None),
     ("smi-remap", "row_remap", 150, None),
@@ -132,10 +135,20 @@ def test_lesser_errors_are_warning_signs(ingested):
 def test_statuses_name_the_slot(history):
     troubled = {host: rest for host, *rest in host_statuses(history).select("host", "status", "status_cause").rows()}
     assert {host: status for host, (status, _) in troubled.items() if status != "up"} == {
-        **dict.fromkeys(["amd-sick", "smi-lost", "smi-remap", "smi-xid"], "down"),
+        **dict.fromkeys(["amd-sick", "smi-due", "smi-lost", "smi-remap", "smi-xid"], "down"),
         **dict.fromkeys(["amd-short", "smi-quiet"], "silent"),
     }
     assert all("GPU 1" in troubled[host][1] for host in ("amd-sick", "smi-remap", "smi-xid"))
+
+
+def test_what_the_driver_asks_for_is_in_the_work_list(history):
+    due = {one.host: one.action for one in ruled_actions(history, load_rules(None))}
+    assert due == {"smi-remap": "return"} | dict.fromkeys(["smi-due", "smi-lost", "smi-xid"], "reset")
+
+
+def test_hosts_have_their_cards_model(history):
+    models = dict(history.service_intervals.select("host", "meta.gpu_model").rows())
+    assert [models[host] for host in ("amd-split", "smi-ecc", "dcgm")] == ["102-G30211-0C", *["NVIDIA H100"] * 2]
 
 
 def test_each_card_is_seen_once_in_its_slot(ingested):
@@ -147,7 +160,7 @@ def test_each_card_is_seen_once_in_its_slot(ingested):
     assert first == {host: lineup(host, 0, 1) for host in pairs} | {
         "amd-split": lineup("amd-split", 0),
         "amd-old": "0=0 1=1",
-        "smi-bare": lineup("smi-bare", ""),
+        "smi-due": lineup("smi-due", ""),
         "both": lineup("both", 0),
         "dcgm": "0=GPU-dcgm-0",
     }

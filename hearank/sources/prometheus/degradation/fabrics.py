@@ -17,7 +17,7 @@ import polars as pl
 from hearank.core import HOUR, Span
 from hearank.domain.degradation import PART, READINGS, STEP, Cause
 from hearank.sources.prometheus.client import Series, label_frame, point_frame
-from hearank.sources.prometheus.exporters import INFINIBAND, Signal
+from hearank.sources.prometheus.exporters import DCGM, INFINIBAND, Signal
 from hearank.sources.prometheus.liveness.catalogue import BOOT_TIME
 from hearank.sources.prometheus.liveness.pulse import floor_to
 from hearank.sources.prometheus.liveness.roster import (
@@ -169,7 +169,7 @@ class NVLink(Fabric):
         return self.scope.filtered(query, matchers)
 
     def _some(self) -> str:
-        return 'gpu="0"'
+        return f'{DCGM.slot}="0"'
 
     def _selecting(self, hosts: Collection[str]) -> Iterator[list[str]]:
         return self.scope.labelled(self.scope.naming.naming_labels, {own_name(self.scope, one) for one in hosts}, 1)

@@ -27,7 +27,7 @@ def floor_to(time: datetime, slot: timedelta) -> datetime:
 def newest_samples(scope: Scope, heartbeats: Sequence[str], at: datetime) -> dict[str, datetime]:
     """How far each cluster's GPU series reach, if that is into the 5 minutes before a time. Names are in lower case."""
     query = " or ".join(f"max by {_by_cluster(scope)} (timestamp({name}{FILTER}))" for name in heartbeats)
-    for among in (['gpu="0"'], []) if query else ():  # one GPU of each host is enough, and far cheaper
+    for among in (scope.first_cards, []) if query else ():  # one GPU of each host is enough, and far cheaper
         if found := scope.client.instant(scope.filtered(query, among), at):
             rows = scope.frame(found).sort("value").select("cluster", "value").rows()
             return {cluster.lower(): min(at, datetime.fromtimestamp(seconds, UTC)) for cluster, seconds in rows}
