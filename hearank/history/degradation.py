@@ -34,10 +34,8 @@ def derive_slowdowns(history: "History") -> pl.DataFrame:
 
 def slowdowns_until(spells: pl.DataFrame, then: "History") -> pl.DataFrame:
     """As an earlier history knew them. Only those that were going on then are made again."""
-    spells, is_settled = (
-        spells.filter(pl.col("found") <= then.as_of),
-        (pl.col("settled") <= then.as_of).fill_null(False),
-    )
+    spells = spells.filter(pl.col("found") <= then.as_of)
+    is_settled = (pl.col("settled") <= then.as_of).fill_null(False)
     if (going := spells.filter(~is_settled).select(pl.col(PART).fill_null(""), "found")).is_empty():
         return spells
     readings = then.degradation.join(going.lazy(), on=PART).filter(pl.col("time") >= pl.col("found"))
@@ -66,7 +64,7 @@ def find_cuts(history: "History") -> pl.DataFrame:
     cards, swaps, answers = history.cards.lazy(), history.swaps.lazy(), history.answers.lazy()
     # A card whose index changes begins another installation, and has not left.
     left = cards.drop_nulls("until").join(
-        cards, left_on=["host", "gpu", "until"], right_on=["host", "gpu", "since"], how="anti"
+        cards.drop_nulls("since"), left_on=["host", "gpu", "until"], right_on=["host", "gpu", "since"], how="anti"
     )
     swapped = [left.select("host", name=name, cut="until") for name in ("gpu", "index")]
     swapped.append(swaps.select("host", name="slot", cut="time"))
@@ -87,9 +85,8 @@ def find_cuts(history: "History") -> pl.DataFrame:
 def newest_slowdowns(history: "History", **whose: str) -> list[Plotted]:
     """Of a `host` or a `gpu`: those that last, the worst first, and then the newest."""
     own = history.slowdowns.filter(**whose)
-    return with_curves(
-        pl.concat([worst_first(own.filter(IS_OPEN)), own.filter(~IS_OPEN).reverse().head(_MOST_ENDED)]), history
-    )
+    ended = own.filter(~IS_OPEN).reverse().head(_MOST_ENDED)
+    return with_curves(pl.concat([worst_first(own.filter(IS_OPEN)), ended]), history)
 
 
 def with_curves(spells: pl.DataFrame, history: "History") -> list[Plotted]:
@@ -108,10 +105,8 @@ def _curve(spell: Slowdown, readings: pl.DataFrame) -> list[Point]:
     usual = max([STEP, *own["time"].diff().drop_nulls().bottom_k(1)])
     stretch = usual * math.ceil((last - first + usual) / usual / _MOST_POINTS)
     starts = pl.datetime_range(first, last, stretch, eager=True).to_frame("time")
-    figures = pl.col(Point.__annotations__.keys() - {"time"})
-    means = own.group_by(
-        time=first + (time - first).dt.total_seconds() // int(stretch.total_seconds()) * pl.lit(stretch)
-    ).agg(figures.mean().round(1))
+    began = first + (time - first).dt.total_seconds() // int(stretch.total_seconds()) * pl.lit(stretch)
+    means = own.group_by(time=began).agg(pl.col(pl.Float64).mean().round(1))
     return rows_of(starts.join(means, on="time", how="left", maintain_order="left"), Point)
 
 

@@ -79,6 +79,7 @@ def test_what_an_operator_records(site, kind, details, why):
     assert spells(site.history(60)) == [(NOON, why and at(32), why)]
 
 
+@pytest.mark.long
 def test_a_repair_that_did_not_help_is_followed_by_a_new_spell(site):
     add_correction(site.store, "repair", HOST, at(32), at(32), "dusted")
     poll(site.store, degraded(HOST, 35, 50))

@@ -31,6 +31,7 @@ def hosts(site, *span):
     return list_slowdowns(site.store, SETTINGS, *span).spells.select("host", "end").rows()
 
 
+@pytest.mark.long
 def test_it_answers_for_now_and_for_a_range_as_it_was_known_then(site):
     assert hosts(site) == hosts(site, at(-240)) == [(HOT, None)]
     assert hosts(site, at(-241)) == [(CAPPED, at(-240)), (HOT, None)]
@@ -55,6 +56,7 @@ def test_what_could_not_be_judged_is_said(site, tmp_path, monkeypatch):
     assert doubts() == ["fleet"]
 
 
+@pytest.mark.long
 def test_the_inspection_keeps_its_id_and_stays_until_it_is_answered(site, hearank, monkeypatch):
     def actions():
         return [one for one in Workspace(site.store.path).actions() if one.rule == "slow"]
@@ -79,6 +81,7 @@ def test_the_inspection_keeps_its_id_and_stays_until_it_is_answered(site, hearan
     assert hosts(site) == []
 
 
+@pytest.mark.long
 def test_a_repair_can_be_recorded_of_a_host_that_is_only_slow(site, hearank):
     where = "--store", site.store.path
     hearank("correct", "repair", CAPPED, "--reason", "a new fan", *where, status=1)

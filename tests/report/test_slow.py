@@ -1,5 +1,6 @@
 """Slow cards on the page, in real Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from hearank import Workspace
@@ -11,6 +12,7 @@ from tests.support.slowness import degraded, link_reading, poll
 from tests.support.track_record import TAG
 
 
+@pytest.mark.long
 def test_a_slow_card_is_plotted_beside_its_peers_on_the_page_and_on_its_sheets(browser, tmp_path, monkeypatch):
     site = Watched(tmp_path, hosts=8)
     hot, capped, cabled = site.hosts[:3]
