@@ -17,6 +17,7 @@ _RUN_APART = (
     "measure",
     "open_page",
     "planted_cards",
+    "slow",
     "soak",
     "traces",
 )

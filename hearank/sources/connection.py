@@ -49,6 +49,7 @@ class Connection:
             raise SourceError(str(error)) from error
         self.retry = Retry(
             server.retries,
+            allowed_methods=None,  # a POST is a long query, and changes nothing
             other=0,  # such as a certificate that is refused
             status_forcelist=_TRANSIENT_STATUSES,
             backoff_factor=server.backoff.total_seconds(),

@@ -3,6 +3,7 @@
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 import requests
 
@@ -15,7 +16,8 @@ class Exchange(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def upstream(self):
-        return requests.get(self.server.upstream + self.path, timeout=60)
+        form = parse_qsl(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
+        return requests.request(self.command, self.server.upstream + self.path, data=form, timeout=60)
 
     def forward(self):
         answer = self.upstream()

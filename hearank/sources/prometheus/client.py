@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 import polars as pl
@@ -19,6 +20,7 @@ from hearank.sources.prometheus.aws import aws_signer
 Series = list[dict[str, Any]]  # as the API gives them: `metric`, and `value` or `values`
 
 MAX_POINTS = 10_000  # in one series of one answer; Prometheus refuses more than 11,000
+_LONGEST_GET = 7500  # of a query, since proxies allow an address 8 KiB
 _LONGEST_RANGE = timedelta(days=32)  # that Azure allows
 # Whole, raw and uncached answers from Thanos and VictoriaMetrics. Google refuses these, and others ignore them.
 _STRICT = {"partial_response": "false", "max_source_resolution": "0s", "deny_partial_response": "1", "nocache": "1"}
@@ -59,7 +61,8 @@ class Client(Connection):
         if count < MAX_POINTS:
             try:
                 seconds = f"{step.total_seconds():.0f}"
-                return self._series(lambda: self._api.custom_query_range(query, first, last, seconds, self._strict))
+                ask = self._post_range if len(quote(query)) > _LONGEST_GET else self._api.custom_query_range
+                return self._series(lambda: ask(query, first, last, seconds, self._strict))
             except TooLargeError:
                 if count == 0:
                     raise
@@ -98,6 +101,13 @@ class Client(Connection):
         if response.status_code == 400 and any(f'Unknown name "{name}"' in str(said) for name in self._strict):
             return _ParametersError()
         return super().refusal(response, said)
+
+    def _post_range(self, query: str, first: datetime, last: datetime, step: str, params: dict[str, str]) -> Series:
+        """The library puts the query in the address, whatever the method."""
+        form = {"query": query, "step": step} | _bounds((first, last)) | params
+        url, timeout = f"{self.server.url}/api/v1/query_range", self.server.timeout.total_seconds()
+        series: Series = self.session.post(url, form, timeout=timeout).json()["data"]["result"]
+        return series
 
     def _series(self, request: Callable[[], list[Any]]) -> Series:
         series = self.ask(request) or []

@@ -5,6 +5,7 @@ the same changes, and the store keeps each once.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import msgspec
@@ -17,6 +18,7 @@ from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.catalogue import ERROR_METRICS, HEARTBEATS
 from hearank.sources.prometheus.changes import read_recent_changes
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.degradation.reading import Watch, watch_over
 from hearank.sources.prometheus.liveness.darkness import read_unheard
 from hearank.sources.prometheus.liveness.pulse import newest_samples
 from hearank.sources.prometheus.liveness.reading import read_liveness, take_roster
@@ -35,6 +37,7 @@ class _Bookmark(msgspec.Struct):
     time: datetime
     names: Names
     roster: Roster | None = None
+    watch: Watch | None = None
 
 
 def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
@@ -53,6 +56,7 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
             unheard = read_unheard(scope, Roster([], []), (), end, poll.memory, after_a_pause=True)
             yield Batch((start, start), diagnostics=(nothing,), unheard=unheard)
             return
+        kept = _decoded(poll)
         for span in _pieces(poll.span):
             found = [
                 *(read_recent_changes(scope, metric, span) for metric in metrics if scope.having(metric.names)),
@@ -60,7 +64,13 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
             ]
             batch = Batch(span, changes=pl.concat([CHANGES.to_frame(), *found]))
             # Hosts come and go during a pause, so each of its pieces has its own roster.
-            yield _with_liveness(batch, scope, roster if span == poll.span else None, poll)
+            batch = _with_liveness(batch, scope, roster if span == poll.span else None, poll)
+            batch, kept = _with_degradation(batch, scope, kept, poll)
+            yield batch
+
+
+def polled_watch(request: Request) -> Watch | None:
+    return known.watch if (known := _decoded(request)) and not request.again else None
 
 
 def _with_liveness(batch: Batch, scope: Scope, roster: Roster | None, poll: Request) -> Batch:
@@ -82,6 +92,19 @@ def _with_liveness(batch: Batch, scope: Scope, roster: Roster | None, poll: Requ
     span = start, reached if reached > start else end
     found = read_liveness(scope, roster, span, poll.memory, margin=margin, roll_call=roll_call)
     return Batch((start, reached), changes=pl.concat([batch.changes, found]), bookmark=bookmark, unheard=unheard)
+
+
+def _with_degradation(
+    batch: Batch, scope: Scope, kept: _Bookmark | None, poll: Request
+) -> tuple[Batch, _Bookmark | None]:
+    """`kept` is the bookmark that the store has. The batch has one if it took a new roster."""
+    latest = msgspec.json.decode(batch.bookmark, type=_Bookmark) if batch.bookmark else kept
+    if not (latest and latest.roster):
+        return batch, latest
+    batch, watch = watch_over(batch, scope, latest.roster, poll.memory, kept and kept.watch)
+    latest = msgspec.structs.replace(latest, watch=watch)
+    bookmark = None if latest == kept else msgspec.json.encode(latest).decode()
+    return replace(batch, bookmark=bookmark), latest
 
 
 def _decoded(poll: Request) -> _Bookmark | None:

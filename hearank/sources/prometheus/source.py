@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, unread_spans, warn
+from hearank.domain.liveness import Memory
 from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
+from hearank.sources.prometheus.degradation.reading import Watch, with_degradation
 from hearank.sources.prometheus.jobs.reading import with_jobs
-from hearank.sources.prometheus.liveness.reading import with_liveness
-from hearank.sources.prometheus.polling import read_failures
-from hearank.sources.prometheus.windows import find_oldest, plan_windows, read_window
+from hearank.sources.prometheus.liveness.reading import take_roster, with_liveness
+from hearank.sources.prometheus.polling import polled_watch, read_failures
+from hearank.sources.prometheus.scope import Scope
+from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows, read_window
 from hearank.sources.protocol import Request, read_each
 
 # Samples may reach a server this late, so the end of what was read is read again.
@@ -42,9 +45,10 @@ class Prometheus:
         if windows:
             title = f"{self.name} from {format_time(windows[0].span[0])} to {format_time(windows[-1].span[1])}"
             batches = read_each(read_window, windows, title, self.server.concurrency, request.dask)
+            watch = polled_watch(request)
             for batch, window in zip(batches, windows, strict=True):
-                alive = with_liveness(batch, window, request.memory, is_last=window is windows[-1])
-                yield with_jobs(alive, window, request.memory)
+                whole = _carried_on(batch, window, request.memory, watch, is_last=window is windows[-1])
+                yield with_jobs(whole, window, request.memory)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)
@@ -63,6 +67,17 @@ class Prometheus:
             start = max(start, oldest or end - HOUR)
         settled = [(first, last - _SETTLING if last == read[-1][1] else last) for first, last in read]
         return unread_spans((start, end), [] if request.again else settled)
+
+
+def _carried_on(batch: Batch, window: Window, memory: Memory, watch: Watch | None, *, is_last: bool) -> Batch:
+    """Unlike the rest of a window, liveness and degradation rest on what the windows before it gave."""
+    if batch.is_empty:
+        return batch
+    with Client(window.server) as client:
+        scope = Scope(client, (window.span[0] - HOUR, window.span[1]))
+        roster = take_roster(scope, window.span, memory)
+        batch = with_liveness(batch, scope, roster, memory, is_first=window.begins_record, is_last=is_last)
+        return with_degradation(batch, scope, roster, memory, watch)
 
 
 def _reached(client: Client, end: datetime) -> datetime:

@@ -8,7 +8,6 @@ import polars as pl
 from hearank.core import HOUR, Span
 from hearank.domain.liveness import SILENT, Memory, as_changes
 from hearank.domain.monitoring import CHANGES, Batch
-from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.liveness.boots import read_boots
 from hearank.sources.prometheus.liveness.marks import read_marks
 from hearank.sources.prometheus.liveness.pulse import SLOTS_AROUND, Pulse
@@ -16,21 +15,17 @@ from hearank.sources.prometheus.liveness.roster import Roster, read_roster
 from hearank.sources.prometheus.liveness.silences import read_silences
 from hearank.sources.prometheus.presence import without_pauses
 from hearank.sources.prometheus.scope import Scope
-from hearank.sources.prometheus.windows import Window
 
 _FOR_SLOWER_HOSTS = HOUR / 2  # than most of their server's
 
 
-def with_liveness(batch: Batch, window: Window, memory: Memory, *, is_last: bool) -> Batch:
-    """Unlike the rest of a window, this rests on what the windows before it gave."""
-    if batch.is_empty:
-        return batch
-    with Client(window.server) as client:
-        scope = Scope(client, (window.span[0] - HOUR, window.span[1]))
-        roster = take_roster(scope, window.span, memory)
-        found = read_liveness(
-            scope, roster, window.span, memory, roll_call=is_last, margin=_FOR_SLOWER_HOSTS, first=window.begins_record
-        )
+def with_liveness(
+    batch: Batch, scope: Scope, roster: Roster, memory: Memory, *, is_first: bool, is_last: bool
+) -> Batch:
+    """An ingest's part, for the first window of a record, the last of an ingest, or any other."""
+    found = read_liveness(
+        scope, roster, batch.span, memory, roll_call=is_last, margin=_FOR_SLOWER_HOSTS, first=is_first
+    )
     return replace(batch, changes=pl.concat([batch.changes, found]), gaps=without_pauses(batch.gaps, roster.slot))
 
 
