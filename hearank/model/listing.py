@@ -15,6 +15,7 @@ from hearank.history.status.hosts import host_statuses
 from hearank.history.status.missing_gpus import with_usable_gpus
 from hearank.history.status.slow import host_speeds
 from hearank.model.attribution import attribute, ordinary_host
+from hearank.model.blame.listed import with_suspicion
 from hearank.model.facts import host_facts
 from hearank.model.fitting import Model
 from hearank.model.probation import probation_ends
@@ -32,13 +33,15 @@ def listed_hosts(
         lambda: unobserved_hosts(history).select("host", unobserved_since="until", unobserved_source="source")
     )
     statuses = in_background(host_statuses, history)
-    hosts = advance_survey(survey or take_survey(model, state, survey_time(history), settings), model, state)
+    survey = survey or take_survey(model, state, survey_time(history), settings)
+    hosts = advance_survey(survey, model, state)
     hosts = _with_status(with_usable_gpus(hosts, history), statuses.result()).rechunk()
     hosts = hosts.with_columns(
         probability=pl.Series(model.calibration.probability(hosts["score"].to_numpy()), nan_to_null=True)
     )
     risks = hosts.select("host", "probability", *half_lives(hosts))
     probation = in_background(probation_ends, risks, horizon_days, history, settings.probation)
+    hosts = with_suspicion(hosts, survey.suspected, survey.at, history, model.calibration)
     hosts = in_order(hosts.drop("in_service_from", "gaps_30d", "outage", "last_told"))
     hosts = hosts.with_columns(rank=pl.when(score.is_not_null()).then(pl.int_range(1, pl.len() + 1)))
     for more in (unobserved.result(), probation.result(), host_speeds(history)):

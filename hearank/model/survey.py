@@ -4,7 +4,7 @@ Until the next, the hosts with news are scored again, and the others' hazards fa
 does not matter whether its survey was saved or has just been taken.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -41,6 +41,7 @@ class Survey:
     features: pl.DataFrame  # each `host`'s that rest on the others
     ordinary: pl.DataFrame  # the features of a host that nothing sets apart
     links: pl.DataFrame  # each `host`, and each `other` that one of its cards has been in
+    suspected: pl.DataFrame = field(default_factory=pl.DataFrame)  # of killing jobs, where those were looked at
 
 
 def survey_time(history: History) -> datetime:

@@ -9,6 +9,7 @@ from hearank.history.diagnostics.caveats import card_caveats, inventory_caveats
 from hearank.queries.fleet import fleet_at
 from hearank.queries.gpus import NO_CARDS
 from hearank.queries.risks import Risks, host_risks, present
+from hearank.queries.suspects import inspect_killers
 from hearank.settings import Settings
 from hearank.store import Store
 
@@ -23,7 +24,8 @@ def list_actions(
 
 def work_list(risks: Risks, settings: Settings, budget: int | None = None) -> WorkList:
     history = risks.history
-    actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget)
+    killers = inspect_killers(risks.store, settings, history, risks.hosts, risks.horizon_days)
+    actions = due_actions(Index.of(history), risks.hosts, risks.horizon_days, settings, budget, killers)
     found = [NO_CARDS] if history.cards.is_empty() else []
     found += [*inventory_caveats(history), *card_caveats(history), *risks.sources.diagnostics]
     return WorkList(history.as_of, actions, history.simulated, tuple(found))

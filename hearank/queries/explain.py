@@ -25,6 +25,7 @@ from hearank.history.degradation import newest_slowdowns
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.names.matching import all_aliases, find_hosts, match_names, names_in
+from hearank.model.blame.listed import suspicion_reasons
 from hearank.model.fitting import Model
 from hearank.model.listing import host_reasons
 from hearank.model.reasons import Reason
@@ -157,7 +158,7 @@ def _explain_hosts(
             unobserved_source=listed["unobserved_source"],
             probation_until=listed["probation_until"],
             metadata=listed["metadata"],
-            reasons=rows_of(reasons.filter(host=host), Reason),
+            reasons=[*suspicion_reasons(risks.hosts.filter(host=host)), *rows_of(reasons.filter(host=host), Reason)],
             trend=rows_of(trends.filter(host=host), Standing),
             incidents=rows_of(story.incidents_of_host(history, blamed, host), story.BlamedIncident),
             slowdowns=newest_slowdowns(history, host=host),

@@ -16,6 +16,7 @@ from hearank.history.state import FleetState
 from hearank.model.fitting import Model, TrainingSet, fit_model, groups_for
 from hearank.model.listing import listed_hosts
 from hearank.queries.sources import list_sources
+from hearank.queries.suspects import survey_with_jobs
 from hearank.settings import Settings
 from hearank.store import Store, current, models
 
@@ -28,6 +29,7 @@ class Risks:
     model_id: str
     model: Model
     sources: Sources
+    store: Store
 
     def if_back(self, hosts: pl.Series) -> pl.DataFrame:
         """The `probability` and the hazard's shape that each of these hosts would have if it were back in service."""
@@ -58,11 +60,13 @@ def host_risks(store: Store, settings: Settings, history: History) -> Risks:
         training = TrainingSet.build(history, recipe, groups_for([], recipe))
         model, name, days = fit_model("prior", training, recipe), "prior", recipe.horizon_days
     if history.serving.is_empty():
-        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model, sources)
+        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model, sources, store)
     listed = _in_service(store, history.as_of)
     if listed and listed.model == name and _is_up_to_date(listed, history):
-        return Risks(history, listed.hosts, days, name, model, sources)
-    return Risks(history, listed_hosts(model, days, FleetState.of(history), settings), days, name, model, sources)
+        return Risks(history, listed.hosts, days, name, model, sources, store)
+    state = FleetState.of(history)
+    hosts = listed_hosts(model, days, state, settings, survey_with_jobs(store, settings, model, days, state))
+    return Risks(history, hosts, days, name, model, sources, store)
 
 
 def _in_service(store: Store, at: datetime | None) -> RiskList | None:

@@ -10,8 +10,9 @@ from hearank.core import BusyError, NotEnoughDataError
 from hearank.history.loading import StateKeeper, rebuild_state
 from hearank.history.state import FleetState
 from hearank.model.fitting import Model
-from hearank.model.survey import Survey, past_digest, survey_time, take_survey
+from hearank.model.survey import Survey, past_digest, survey_time
 from hearank.queries.fleet import check_hosts
+from hearank.queries.suspects import survey_with_jobs
 from hearank.settings import Settings
 from hearank.store import Store, models
 from hearank.store.directory import UnreadableError
@@ -57,13 +58,14 @@ class Surveyor:
 
     def survey_of(self, state: FleetState, info: ModelInfo) -> Survey:
         at, model = survey_time(state.recent), self.model_of(info)
+        days = info.settings["horizon_days"]
         if state.origin is None:
-            return take_survey(model, state, at, self.settings)
+            return survey_with_jobs(self.store, self.settings, model, days, state)
         basis = _Basis(state.origin, at, past_digest(state, at), info.files)
         if not (self._last and self._last[0] == basis):
             self._last = None  # so that two are never held
             if (survey := self._saved(basis)) is None:
-                survey = take_survey(model, state, at, self.settings)
+                survey = survey_with_jobs(self.store, self.settings, model, days, state)
                 save_state(self.store, "survey", basis, {name: getattr(survey, name) for name in _FRAMES})
             self._last = basis, survey
         return self._last[1]

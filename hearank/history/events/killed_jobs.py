@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.domain.attempts import IS_KILLED, SHARED_BLAME, with_each_host
+from hearank.domain.liveness import ANSWERS, TOGETHER
 from hearank.domain.records import as_events
 from hearank.history.fleet import History
 
@@ -70,9 +71,12 @@ def with_blame(runs: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def is_explained(runs: pl.DataFrame, history: History) -> pl.Series:
-    """Whether each `host` had a failure at about the `end` of a job, dismissed or not, or was set down just then."""
+    """Whether each `host` failed or went dark at about the `end` of a job, or was set down just then."""
+    dark = history.absences.filter(
+        ~pl.col("detail").is_in([ANSWERS, TOGETHER]).fill_null(False), pl.col("planned").is_null()
+    )
     failures = pl.concat(
-        kind.select("host", "start") for kind in (history.failures, history.outages, history.dismissed)
+        kind.select("host", "start") for kind in (history.failures, history.outages, history.dismissed, dark)
     )
     return _struck(runs, failures) | _struck(runs, history.drains, _SAME_ACT, _SAME_ACT)
 

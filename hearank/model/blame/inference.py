@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.core.arrays import Floats
+from hearank.core.arrays import Flags, Floats
 from hearank.history.fleet import History
 from hearank.model.blame.background import node_failures, own_faults
 from hearank.model.blame.jobs import Jobs
@@ -35,7 +35,7 @@ def infer(
 ) -> Blame:
     """`attempts` ended by `now`, and there is at least one. `hazards` has each `host`'s hourly `hazard`."""
     jobs = Jobs.of(attempts, history, now, aliases)
-    hazard, worked, repaired = _hazards(jobs.hosts, hazards), hours_worked(jobs), _repairs(jobs.hosts, history, now)
+    hazard, worked, repaired = _hazards(jobs.hosts, hazards), hours_worked(jobs), _repaired(jobs.hosts, history, now)
     lone, is_node_fail = _UNSEEN * (jobs.ran_on @ hazard), jobs["state"] == "NODE_FAIL"
     # The other causes and the number of killers are learned from the same deaths, so each is found again in turn.
     blamed, killers_found = np.zeros(attempts.height), 0.0
@@ -60,16 +60,18 @@ def _hazards(hosts: pl.Series, hazards: pl.DataFrame | None) -> Floats:
     return known.fill_null(hazards["hazard"].mean()).to_numpy().clip(1e-9)
 
 
-def _repairs(hosts: pl.Series, history: History, now: datetime) -> np.ndarray:
-    """By host and step, whether it was repaired, given a card or rebuilt, or came back from a failure."""
-    times = pl.concat(
-        [
-            history.repairs.select("host", "time"),
-            history.swaps.select("host", "time"),
-            history.service_intervals.select("host", time="in_service_from"),
-            history.failures.filter(pl.col("end") > pl.col("start")).select("host", time="end"),
-        ]
+def repairs_of(history: History, since: datetime) -> pl.DataFrame:
+    """Each `host` and `time` at which one was repaired or given a card."""
+    return pl.concat([history.repairs.select("host", "time"), history.swaps.select("host", "time")]).filter(
+        pl.col("time") > since
     )
+
+
+def _repaired(hosts: pl.Series, history: History, now: datetime) -> Flags:
+    """By host and step. Being rebuilt counts too, and so does coming back from a failure."""
+    rebuilt = history.service_intervals.select("host", time="in_service_from")
+    back = history.failures.filter(pl.col("end") > pl.col("start")).select("host", time="end")
+    times = pl.concat([repairs_of(history, now - WINDOW), rebuilt, back])
     times = times.filter(pl.col("time").is_between(now - WINDOW, now)).join(hosts.to_frame().with_row_index(), "host")
     repaired = np.zeros((len(hosts), len(EDGES) - 1), bool)
     repaired[times["index"], step_of((times["time"] - now).dt.total_seconds().to_numpy() / 3600)] = True

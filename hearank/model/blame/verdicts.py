@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from hearank.core import count_of
+from hearank.core.arrays import Floats, Integers
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import match_names
@@ -18,6 +19,7 @@ from hearank.model.blame.killers import RATES
 
 _USUAL_RUN = timedelta(hours=2)  # of a job whose start is not known
 _STANDS_OUT = 3  # times its chance before its jobs were looked at
+_SLIGHT = 0.005
 _ALIKE_WITHIN = 3  # a factor on the chances of hosts that were in the same deaths
 _HOST, _DIED = pl.col("host"), pl.col("died")
 
@@ -25,22 +27,24 @@ _HOST, _DIED = pl.col("host"), pl.col("died")
 @dataclass(frozen=True, eq=False)
 class Suspects:
     # Each `host` of the job, the likeliest first, with its `probability` and `why`. Those that the record cannot tell
-    # apart share a number in `alike`, which is null for the others.
+    # apart share a number in `alike`, which is null for the others. `again` is the part of the probability that is a
+    # killer's, which would go on to kill the next try.
     hosts: pl.DataFrame
     no_host: float  # the chance that none of them killed it
     why_no_host: str
 
 
-def suspected_hosts(blame: Blame) -> pl.DataFrame:
-    """Each `host` that the jobs speak against, with the `chance` that it is a killer now, and the `rates` that has.
+def suspected_hosts(blame: Blame, horizon_days: float) -> pl.DataFrame:
+    """Each `host` that the jobs speak against, with `why`, its `last_death`, and a number that those `alike` share.
 
-    It has its `why`, the time of its `last_death`, and the hosts that are `alike`, itself among them.
+    Its chances are that it was `ever` a killer, that it is one `now`, and the `risk` that it kills within the horizon.
     """
-    now = blame.killers.now
-    stands_out = np.flatnonzero(now.sum(axis=1) > _STANDS_OUT * blame.prior)
-    records = _records(blame, stands_out).filter(pl.col("deaths") > 1)
-    rates = pl.Series("rates", now[records["number"]], pl.Array(pl.Float64, len(RATES)))
-    return records.select("host", rates, "why", "last_death", "alike", chance=rates.arr.sum())
+    killers = blame.killers
+    now = killers.now.sum(axis=1)
+    some = np.flatnonzero(now > np.maximum(_STANDS_OUT * blame.prior, _SLIGHT))
+    risk = killers.now[some] @ -np.expm1(-24 * horizon_days * RATES)
+    hosts = _records(blame, some, killers.ever[some]).with_columns(ever=killers.ever[some], now=now[some], risk=risk)
+    return hosts.filter(pl.col("deaths") > 1).select("host", "why", "last_death", "alike", "ever", "now", "risk")
 
 
 def suspects_of(
@@ -72,10 +76,11 @@ def _known(blame: Blame, attempt: dict[str, Any], history: History, aliases: Map
         did_it, why = named == _HOST, "the scheduler named it"
     else:
         did_it = pl.lit(is_explained(hosts.with_columns(end=pl.lit(attempt["end"])), history))
-        why = "it failed or was set down just then"
+        why = "it failed, went silent or was set down just then"
     hosts = hosts.with_columns(
         probability=did_it / did_it.sum(),
         why=pl.when(did_it).then(pl.lit(why)).otherwise(pl.lit("another host explains it")),
+        again=0.0,
         alike=pl.lit(None, pl.UInt32),
     )
     return Suspects(hosts.sort("probability", "host", descending=[True, False]), 0.0, "a host's failure is on record")
@@ -85,16 +90,18 @@ def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
     jobs = blame.jobs
     pairs = jobs.death == attempt["row"]
     stands_out = pl.Series(blame.killers.ever[jobs.host[pairs]] > _STANDS_OUT * blame.prior[jobs.host[pairs]])
-    hosts = _records(blame, jobs.host[pairs]).with_columns(probability=blame.culprits[pairs])
-    chance = pl.col("probability")
-    is_alike = chance * _ALIKE_WITHIN >= chance.max().over("same")
-    hosts = hosts.with_columns(
+    chances = blame.culprits[pairs]
+    hosts = _records(blame, jobs.host[pairs], chances).with_columns(
+        probability=chances,
+        again=np.minimum(blame.killers.kills[pairs], chances),
         why=pl.when(stands_out & (pl.col("deaths") > 1)).then("why").otherwise(pl.lit("its other jobs show nothing")),
-        alike=pl.when(is_alike & (is_alike.sum().over("same") > 1)).then("same"),
-    ).sort(chance.round(12), "host", descending=[True, False])
-    order = pl.when(pl.col("alike").is_not_null()).then(pl.int_range(pl.len()).min().over("alike")).rank("dense")
-    no_host = max(0.0, 1 - float(blame.culprits[pairs].sum()))
-    return Suspects(hosts.select("host", "probability", "why", alike=order), no_host, _why_no_host(attempt, jobs))
+    )
+    hosts = hosts.sort(pl.col("probability").round(12), "host", descending=[True, False]).with_row_index("place")
+    alike = pl.when(pl.len().over("alike") > 1).then(pl.min("place").over("alike")).rank("dense")
+    no_host = max(0.0, 1 - float(chances.sum()))
+    return Suspects(
+        hosts.select("host", "probability", "why", "again", alike=alike), no_host, _why_no_host(attempt, jobs)
+    )
 
 
 def _why_no_host(attempt: dict[str, Any], jobs: Jobs) -> str:
@@ -110,7 +117,7 @@ def _why_no_host(attempt: dict[str, Any], jobs: Jobs) -> str:
     return "jobs also fail by their own fault"
 
 
-def _records(blame: Blame, numbers: np.ndarray) -> pl.DataFrame:
+def _records(blame: Blame, numbers: Integers, chances: Floats) -> pl.DataFrame:
     """For some hosts, in their order: how their attempts have ended, from the first that they may have killed on."""
     jobs = blame.jobs
     most = np.zeros(len(jobs.hosts))
@@ -130,9 +137,13 @@ def _records(blame: Blame, numbers: np.ndarray) -> pl.DataFrame:
     )
     in_all = np.append(jobs["died"][::-1].cumsum()[::-1], 0)[first[numbers]]
     hosts = pl.DataFrame({"number": numbers, "host": jobs.hosts[numbers], "in_all": in_all})
-    hosts = hosts.join(counts, on="number", maintain_order="left").with_columns(same=pl.min("number").over("same"))
-    hosts = hosts.with_columns(alike=_HOST.over("same", mapping_strategy="join"))
-    whys = [_why(*row) for row in hosts.select("deaths", "runs", "in_all", pl.len().over("same")).iter_rows()]
+    hosts = hosts.with_columns(chance=chances).join(counts, on="number", maintain_order="left")
+    hosts = hosts.with_columns(same=pl.min("number").over("same"))
+    is_close = pl.col("chance") * _ALIKE_WITHIN >= pl.max("chance").over("same")
+    hosts = hosts.with_columns(
+        alike=pl.when(is_close).then(pl.min("number").over("same", is_close)).otherwise("number")
+    )
+    whys = [_why(*row) for row in hosts.select("deaths", "runs", "in_all", pl.len().over("alike")).iter_rows()]
     return hosts.with_columns(why=pl.Series(whys, dtype=pl.String))
 
 
@@ -142,4 +153,4 @@ def _why(deaths: int, runs: int, in_all: int, alike: int) -> str:
         why += f", and in {runs - deaths:,} that did not" if runs > deaths else ""
     else:
         why = f"{deaths:,} of its last {count_of(runs, 'job')} died"
-    return why + (f"; can't be told from {count_of(alike - 1, 'other host')} of those jobs" if alike > 1 else "")
+    return why + (f" (it can't be told apart from {count_of(alike - 1, 'host')} beside it)" if alike > 1 else "")
