@@ -12,13 +12,15 @@ from hearank.core.arrays import Flags, Floats
 from hearank.history.fleet import History
 from hearank.model.blame.background import node_failures, own_faults
 from hearank.model.blame.jobs import Jobs
-from hearank.model.blame.killers import EDGES, Killers, find_killers, hours_worked, step_of
+from hearank.model.blame.killers import EDGES, Killers, Search, step_of
 
 WINDOW = -float(EDGES[0]) * HOUR
 _USUAL_HAZARD = 0.004 / 24  # failures an hour, where there is no list
 _UNSEEN = 0.5  # failures that stop a job and leave no record, for each that a list expects
 _MOST_PRIOR = 0.02  # or one host of a handful would be taken for a killer before any job had died
-_PASSES = 3
+_TURNS = 3
+_PROMISING = 5  # a Bayes factor
+_FAINT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +37,29 @@ def infer(
 ) -> Blame:
     """`attempts` ended by `now`, and there is at least one. `hazards` has each `host`'s hourly `hazard`."""
     jobs = Jobs.of(attempts, history, now, aliases)
-    hazard, worked, repaired = _hazards(jobs.hosts, hazards), hours_worked(jobs), _repaired(jobs.hosts, history, now)
+    hazard, search = _hazards(jobs.hosts, hazards), Search.of(jobs, _repaired(jobs.hosts, history, now))
     lone, is_node_fail = _UNSEEN * (jobs.ran_on @ hazard), jobs["state"] == "NODE_FAIL"
-    # The other causes and the number of killers are learned from the same deaths, so each is found again in turn.
-    blamed, killers_found = np.zeros(attempts.height), 0.0
-    for _ in range(_PASSES):
+    everyone, layers = np.ones(len(hazard), bool), list[Killers]()
+
+    # The other causes, and how many killers there are, are learned from the same deaths as the killers.
+    for turn in range(_TURNS):
+        blamed = np.minimum(sum((jobs.by_death(layer.kills) for layer in layers), np.zeros(len(lone))), 1)
         own, (of_nodes, bad_time) = own_faults(jobs, 1 - blamed), node_failures(jobs, 1 - blamed, lone)
-        prior = min((1 + killers_found) / len(hazard), _MOST_PRIOR) * np.clip(hazard / hazard.mean(), 0.2, 5)
-        killers = find_killers(jobs, worked, np.where(is_node_fail, of_nodes, own + lone), prior, repaired)
-        in_spells = jobs.by_death(killers.kills)
-        blamed, killers_found = np.minimum(in_spells, 1), killers.ever[killers.ever > 0.5].sum()
-        if not killers_found:
+        other, count = np.where(is_node_fail, of_nodes, own + lone), 1 + sum(layer.ever.sum() for layer in layers)
+        prior = min(count / len(hazard), _MOST_PRIOR) * np.clip(hazard / hazard.mean(), 0.2, 5)
+        if not turn:
+            killers = search.layer(everyone, other, prior)
+            candidates = killers.alone > _PROMISING * prior
+        if not (layers := search.refined(layers, candidates, other, prior)):
             break
+    if layers:
+        # For a host that a layer has, a faint chance of a second spell would only count the same deaths again.
+        found = Killers.together(layers)
+        killers = Killers.together([found, search.layer(found.ever < _FAINT, other + found.rate, prior)])
+
+    in_spells = jobs.by_death(killers.kills)
     by_any_host = np.where(is_node_fail, 1 / bad_time, lone / (lone + own / jobs["weight"]))
-    alone = ((1 - blamed) * by_any_host * _UNSEEN / lone)[jobs.death] * hazard[jobs.host]
+    alone = (np.maximum(1 - in_spells, 0) * by_any_host * _UNSEEN / lone)[jobs.death] * hazard[jobs.host]
     return Blame(now, jobs, prior, killers, killers.kills / np.maximum(in_spells, 1)[jobs.death] + alone)
 
 
@@ -68,11 +79,11 @@ def repairs_of(history: History, since: datetime) -> pl.DataFrame:
 
 
 def _repaired(hosts: pl.Series, history: History, now: datetime) -> Flags:
-    """By host and step. Being rebuilt counts too, and so does coming back from a failure."""
+    """By step and host. Being rebuilt counts too, and so does coming back from a failure."""
     rebuilt = history.service_intervals.select("host", time="in_service_from")
     back = history.failures.filter(pl.col("end") > pl.col("start")).select("host", time="end")
     times = pl.concat([repairs_of(history, now - WINDOW), rebuilt, back])
     times = times.filter(pl.col("time").is_between(now - WINDOW, now)).join(hosts.to_frame().with_row_index(), "host")
-    repaired = np.zeros((len(hosts), len(EDGES) - 1), bool)
-    repaired[times["index"], step_of((times["time"] - now).dt.total_seconds().to_numpy() / 3600)] = True
+    repaired = np.zeros((len(EDGES) - 1, len(hosts)), bool)
+    repaired[step_of((times["time"] - now).dt.total_seconds().to_numpy() / 3600), times["index"]] = True
     return repaired
