@@ -19,9 +19,10 @@ from hearank.model.fitting import Model
 from hearank.model.survey import Survey, survey_time, take_survey
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.attempts import read_attempts, without_names
+from hearank.store.attempts import read_newest_attempts, without_names
 
-_HINDSIGHT = timedelta(days=7)
+_HINDSIGHT = timedelta(days=2)
+_MOST_OF_A_KIND = 50_000  # which bounds the work, while no flood of small jobs pushes out the large ones
 
 
 def survey_with_jobs(store: Store, settings: Settings, model: Model, horizon_days: int, state: FleetState) -> Survey:
@@ -67,4 +68,4 @@ def job_suspects(
 
 
 def _recent(store: Store, now: datetime) -> pl.DataFrame:
-    return read_attempts(store, now - WINDOW, now)
+    return read_newest_attempts(store, now - WINDOW, now, _MOST_OF_A_KIND)

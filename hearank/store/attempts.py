@@ -47,6 +47,17 @@ def read_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFram
     return _revised(read_pulled_attempts(store, since, until), imported).filter(pl.col("end") < until)
 
 
+def read_newest_attempts(store: Store, since: datetime, until: datetime, most: int) -> pl.DataFrame:
+    """Like `read_attempts`, but of those on one host, and of those on several, only the `most` that began last."""
+    is_on_several, span = pl.col("hosts").str.contains(r"[,\[]"), [*map(to_micros, (since, until)), most]
+    sql = "start BETWEEN ?1 AND ?2 AND \"end\" < ?2 AND hosts {} '*[,[]*' ORDER BY start DESC LIMIT ?3"
+    with store.reading(needs_format=7) as connection:
+        pulled = [query_frame(connection, _PULLED + sql.format(test), ATTEMPTS, span) for test in ("GLOB", "NOT GLOB")]
+        imported = standing(connection, ATTEMPT, list(ATTEMPTS), pl.col("start").is_between(since, until))
+    is_new = (pl.int_range(pl.len(), 0, -1) <= most).over(is_on_several)
+    return _revised(pl.concat(pulled), imported.filter(pl.col("end") < until).filter(is_new)).filter(is_new)
+
+
 def read_pulled_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
     """All that sources have said of those that began in a span."""
     with store.reading(needs_format=7) as connection:

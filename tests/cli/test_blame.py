@@ -25,7 +25,8 @@ def ask(hearank, store, monkeypatch):
 def test_the_host_of_eight_dead_jobs_comes_first_until_it_is_repaired(ask, hearank, store, monkeypatch, state):
     attempts = attempts_of(*story(state))
     hearank("import", "jobs", "-", stdin=attempts.write_csv())
-    hearank("run")
+    hearank("train", "--ranker", "prior")
+    hearank("rank")
     first, second = ask("top")["hosts"][:2]
     assert (first["host"], first["incidents"], first["status"]) == (KILLER, 0, "up")
     assert first["reason"].startswith("in 8 of 8 jobs that died")
@@ -37,9 +38,9 @@ def test_the_host_of_eight_dead_jobs_comes_first_until_it_is_repaired(ask, heara
         return
 
     assert ask("explain", KILLER)["reasons"][0]["reason"] == "in 8 of 8 jobs that died"
-    (action,) = ask("actions")["actions"]
+    (action,) = ask("actions")
     assert (action["action"], action["host"], action["rule"]) == ("inspect", KILLER, "kills-jobs")
     set_clock(monkeypatch, NOW + HOUR / 6)
-    hearank("actions", "done", action["id"])
+    hearank("actions", "done", action["id"], "--reason", "new cable")
     hearank("refresh")
     assert ask("explain", KILLER)["probability"] < 0.05

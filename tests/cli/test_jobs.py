@@ -8,6 +8,9 @@ import pytest
 from hearank.core import parse_time
 from hearank.history.loading import load_history
 from hearank.settings import Settings
+from hearank.sources.slurm.jobs import parse_jobs
+from hearank.sources.tables import TableOptions
+from hearank.store.attempts import add_pulled_attempts, read_newest_attempts
 from hearank.store.lists import save_list
 from hearank.tasks.ingest import ingest
 from tests.support import slowness
@@ -188,3 +191,13 @@ def test_lists_are_said_to_be_read_only_where_there_are_some(give, store, hearan
     assert "Reading the lists" not in hearank("impact", "jobs").stderr
     save_list(store, make_list(dict.fromkeys(HOSTS, 0.01), as_of=parse_time("2025-03-01")))
     assert "Reading the lists" in hearank("impact", "jobs").stderr
+
+
+def test_a_flood_of_small_jobs_pushes_out_no_large_one(give, store):
+    small = [attempt(number, "n005", f"1{number}:00", f"1{number}:30", "FAILED") for number in range(2, 6)]
+    give(KILLED, *small[:2])
+    pulled = parse_jobs((HEADER + REQUEUED + "".join(small[1:])).encode(), "sacct", TableOptions()).attempts
+    with store.writing() as connection:
+        add_pulled_attempts(connection, "sacct", pulled)
+    newest = read_newest_attempts(store, parse_time("2025-03-01"), parse_time("2025-03-01 15:10"), 2)
+    assert newest["job"].to_list() == ["1", "3", "4"]

@@ -12,7 +12,7 @@ from hearank.core.arrays import Flags, Floats
 from hearank.history.fleet import History
 from hearank.model.blame.background import node_failures, own_faults
 from hearank.model.blame.jobs import Jobs
-from hearank.model.blame.killers import EDGES, Killers, Search, step_of
+from hearank.model.blame.killers import EDGES, FAINT, Killers, Search, step_of
 
 WINDOW = -float(EDGES[0]) * HOUR
 _USUAL_HAZARD = 0.004 / 24  # failures an hour, where there is no list
@@ -20,7 +20,6 @@ _UNSEEN = 0.5  # failures that stop a job and leave no record, for each that a l
 _MOST_PRIOR = 0.02  # or one host of a handful would be taken for a killer before any job had died
 _TURNS = 3
 _PROMISING = 5  # a Bayes factor
-_FAINT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ def infer(
     if layers:
         # For a host that a layer has, a faint chance of a second spell would only count the same deaths again.
         found = Killers.together(layers)
-        killers = Killers.together([found, search.layer(found.ever < _FAINT, other + found.rate, prior)])
+        killers = Killers.together([found, search.layer(found.ever < FAINT, other + found.rate, prior)])
 
     in_spells = jobs.by_death(killers.kills)
     by_any_host = np.where(is_node_fail, 1 / bad_time, lone / (lone + own / jobs["weight"]))

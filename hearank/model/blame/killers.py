@@ -8,7 +8,7 @@ has at most one from any group of rivals, and counts what the other layers kill 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,13 +17,14 @@ from scipy.special import expit, logsumexp
 from hearank.core.arrays import Flags, Floats, Integers
 from hearank.model.blame.jobs import Jobs
 
-RATES = np.geomspace(1 / 72, 12, 7)  # kills an hour of work, each as likely as the next
+RATES = np.geomspace(1 / 72, 60, 8)  # kills an hour of work, each as likely as the next
 HALF_LIFE_DAYS = 14  # of a spell
 # A spell begins and ends at one of these hours from now.
 EDGES = -24 * np.array([30, 25, 21, 17, 14, 11, 9, 7, 5.5, 4, 3, 2, 1.5, 1, 0.5, 0.25, 0.1, 0])
 _STEPS = np.diff(EDGES)
 _MEAN_SPELL = 24 * HALF_LIFE_DAYS / np.log(2)
 _BEGINS = np.append(_STEPS[0] + _MEAN_SPELL, _STEPS[1:]) / (_STEPS.sum() + _MEAN_SPELL) / len(RATES)
+FAINT = 0.001  # a chance
 _MOST_LAYERS = 6
 _ITS_OWN = 0.9  # of its deaths must have no likelier host, for a host to lead a group
 
@@ -63,7 +64,8 @@ class Search:
         while len(done) < _MOST_LAYERS:
             layer = self.layer(among, sum((each.rate for each in (*done, *left[1:])), other), prior, only_probable=True)
             if layer.ever.any():
-                done.append(layer)
+                # Were it to claim only what the rest leave it, a sound host that ran beside it could keep their share.
+                done.append(replace(layer, rate=self.layer(layer.ever > FAINT, other, prior).rate))
             elif not left:
                 break
             left = left[1:]

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from hearank.advice.actions.killers import killer_actions
+from hearank.model.blame.inference import infer
+from hearank.model.blame.verdicts import suspected_hosts, suspects_of
+from hearank.sources.slurm.jobs import read_jobs
+from tests.support.deaths import HOSTS, KILLER, NOW, attempts_of, ran, story
+from tests.support.fleets import day, failure, history_of, interval
+from tests.support.needs import shared_file
+
+INTERVALS = [interval(host) for host in HOSTS]
+FLEET = history_of(INTERVALS)
+QUIET = [row for row in story() if row["state"] == "COMPLETED"]
+
+
+def suspected(rows, history=FLEET, now=NOW):
+    return suspected_hosts(infer(attempts_of(*rows), history, now, None, {}), 7)
+
+
+def named(rows):
+    return [action.host or action.slot for action in killer_actions(suspected(rows), 0.05)]
+
+
+def suspects(rows, history=FLEET, hazards=None):
+    attempts = attempts_of(*rows)
+    return suspects_of(attempts.tail(1), attempts, history, NOW, hazards, {})
+
+
+def test_hosts_that_always_run_together_share_the_blame_and_one_action():
+    rows = story(common=HOSTS[4:8])
+    tied = suspects(rows).hosts.head(4)
+    assert (tied["host"].to_list(), tied["alike"].to_list()) == (HOSTS[4:8], [1] * 4)
+    assert tied["probability"].to_list() == pytest.approx([0.25] * 4, abs=0.02)
+    assert named(rows) == ["n[0004-0007]"]
+
+
+def test_two_killers_are_named_and_not_the_host_that_ran_beside_both():
+    random = np.random.default_rng(0)
+    rows = [
+        ran(
+            [HOSTS[turn % 2], *HOSTS[2 : 2 + (turn > 7)], *random.choice(HOSTS[3:], 8, False)],
+            90 - 4 * turn,
+            1,
+            "NODE_FAIL",
+        )
+        for turn in range(20)
+    ]
+    assert sorted(named([*rows, ran(HOSTS[2:9], 35, 4)])) == HOSTS[:2]
+
+
+@pytest.mark.parametrize("who", [{}, {"user": "ada", "name": "train"}], ids=["nameless", "named"])
+def test_a_bug_that_is_run_again_and_again_raises_no_host(who):
+    bug = [ran(HOSTS[:2], 40 - 2 * turn, 1, "FAILED", **who) for turn in range(20)]
+    assert suspected([*QUIET, *bug]).is_empty()
+    assert suspects([*QUIET, *bug]).no_host > 0.9
+
+
+@pytest.mark.parametrize("hours", [1, 0.005], ids=["after an hour", "at once"])
+def test_the_deaths_of_many_users_jobs_on_one_host_do(hours):
+    rows = [ran([KILLER], 2 + 2 * hours * turn, hours, "FAILED", user=str(turn), name=str(turn)) for turn in range(20)]
+    usual = [ran([HOSTS[turn]], 9 - turn / 40, 0.1) for turn in range(277)]
+    assert named([*usual, *rows]) == [KILLER]
+
+
+@pytest.mark.parametrize(("user", "hours_apart"), [("ada", 0.5), (None, 0.02)], ids=["one user", "one day"])
+def test_deaths_all_over_the_fleet_raise_no_host(user, hours_apart):
+    random = np.random.default_rng(0)
+    places = (random.choice(HOSTS, 16, replace=False) for _ in range(400))
+    rows = [ran(hosts, 3 + hours_apart * turn, 1, "FAILED", user=user) for turn, hosts in enumerate(places)]
+    assert suspected([*QUIET, *rows]).is_empty()
+
+
+def test_a_death_in_the_first_minutes_says_less_of_hosts():
+    early, late = (suspects([*QUIET, ran(HOSTS[:64], 9, hours, "FAILED")]).no_host for hours in (0.01, 8))
+    assert early > 0.95 > 0.7 > late
+
+
+def test_a_failure_on_record_explains_a_death():
+    rows = story()
+    dead = attempts_of(*rows).filter(state="FAILED")
+    others = [next(host for host in row["hosts"] if host != KILLER) for row in rows if row["state"] == "FAILED"]
+    failures = [failure(host, 0) | {"start": end} for host, end in zip(others, dead["end"], strict=True)]
+    history = history_of(INTERVALS, failures)
+    assert suspected(rows, history).is_empty()
+    assert suspects(rows, history).hosts.select("host", "probability").row(0) == (others[-1], 1)
+
+
+def test_suspicion_fades_and_clean_jobs_or_a_repair_clear_it():
+    assert suspected(story(), now=day(114))["now"].item() == pytest.approx(0.5, abs=0.1)
+    assert suspected([*story(), ran([KILLER], -1, 48)], now=day(102.1)).is_empty()
+    repairs = pl.DataFrame({"host": KILLER, "time": day(99.99), "reason": ""})
+    assert suspected(story(), replace(FLEET, repairs=repairs)).is_empty()
+
+
+def test_a_lone_death_goes_by_the_hosts_hazards():
+    hazards = pl.DataFrame({"host": HOSTS[:3], "hazard": [1e-4, 3e-4, 1e-4]})
+    found = suspects([ran(HOSTS[:3], 3, 2, "NODE_FAIL")], hazards=hazards)
+    assert found.hosts["host"][0] == HOSTS[1]
+    assert found.hosts["probability"][0] > 0.5
+    assert found.hosts["probability"].sum() + found.no_host == pytest.approx(1)
+
+
+@pytest.mark.long
+def test_no_host_is_accused_of_real_users_failures():
+    attempts = read_jobs(shared_file("data/xdmod/jobs.csv"))
+    assert (attempts["state"] == "FAILED").sum() == 2724
+    for now in pl.datetime_range(attempts["end"].min(), attempts["end"].max() + (day(0.25) - day(0)), "6h", eager=True)[
+        1:
+    ]:
+        assert suspected_hosts(infer(attempts.filter(pl.col("end") < now), FLEET, now, None, {}), 7).is_empty(), now
