@@ -13,6 +13,7 @@ import polars as pl
 from hearank.core import DAY, count_of, some_of
 from hearank.domain.risk_list import RiskList, share_of
 from hearank.domain.status import is_planned
+from hearank.model.blame.listed import without_suspicion
 
 _TOP_PERCENT = 5
 # In a smaller top, one or two failures are most of it.
@@ -27,6 +28,7 @@ _FEW_HOSTS = 2
 
 def find_doubts(risks: RiskList, trusted: RiskList, elapsed: timedelta) -> Iterator[str]:
     """Each is a clause about the new list. `elapsed` is the time that the top had in which to change."""
+    risks, trusted = map(without_suspicion, (risks, trusted))  # which is meant to come and go
     # A list that was flat already is no news, and its top was chance.
     if not is_flat(trusted) and is_flat(risks):
         top, rest = _top_and_rest(risks)

@@ -39,7 +39,9 @@ class Jobs:
         rows = attempts.with_row_index("row").with_columns(began=began, ended=ended, size=np.diff(ran_on.indptr))
         death, host = _pairs(ran_on, died.to_numpy())
         runs = pl.DataFrame({"row": death, "host": hosts[host], "end": rows["end"][death]})
-        rows = rows.with_columns(died=died & ~pl.col("row").is_in(runs["row"].filter(is_explained(runs, history))))
+        rows = rows.with_columns(
+            died=died & ~pl.col("row").is_in(runs["row"].filter(is_explained(runs, history)).implode())
+        )
         rows = rows.with_columns(weight=_weights(rows, ran_on))
         return cls(rows, hosts, ran_on, *_pairs(ran_on, rows["died"].to_numpy()))
 

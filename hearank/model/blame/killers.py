@@ -25,6 +25,7 @@ _STEPS = np.diff(EDGES)
 _MEAN_SPELL = 24 * HALF_LIFE_DAYS / np.log(2)
 _BEGINS = np.append(_STEPS[0] + _MEAN_SPELL, _STEPS[1:]) / (_STEPS.sum() + _MEAN_SPELL) / len(RATES)
 FAINT = 0.001  # a chance
+_CLEARED = 0.1
 _MOST_LAYERS = 6
 _ITS_OWN = 0.9  # of its deaths must have no likelier host, for a host to lead a group
 
@@ -59,10 +60,15 @@ class Search:
         return cls(jobs, (jobs.ran_on.T @ (within * jobs["weight"][:, None])).T, repaired)
 
     def refined(self, layers: list[Killers], among: Flags, other: Floats, prior: Floats) -> list[Killers]:
-        """Each layer sought again, given the rest, and then as many more as hold a probable killer."""
+        """Each layer sought again, given the rest, and then as many more as hold a probable killer.
+
+        A host that the rest explain away is struck from `among`, or it would come back when they are sought again.
+        """
         done, left = list[Killers](), list(layers)
         while len(done) < _MOST_LAYERS:
             layer = self.layer(among, sum((each.rate for each in (*done, *left[1:])), other), prior, only_probable=True)
+            if left:
+                among &= (left[0].ever < 0.5) | (layer.alone > _CLEARED)
             if layer.ever.any():
                 # Were it to claim only what the rest leave it, a sound host that ran beside it could keep their share.
                 done.append(replace(layer, rate=self.layer(layer.ever > FAINT, other, prior).rate))

@@ -1,6 +1,7 @@
 """Suspicion on a list: a part of a host's hazard, which fades as a killer's spell does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logit
 
 from hearank.core import DAY
 from hearank.domain.hazard import CERTAINTY_MARGIN, FADING_PREFIX, expected_failures, half_lives
+from hearank.domain.risk_list import RiskList
 from hearank.history.fleet import History
 from hearank.model.blame.inference import repairs_of
 from hearank.model.blame.killers import HALF_LIFE_DAYS
@@ -51,6 +53,15 @@ def with_suspicion(
         hosts[new.name].clone().scatter(some["place"], new.cast(hosts.schema[new.name]))
         for new in raised.with_columns(score=score)
     )
+
+
+def without_suspicion(risks: RiskList) -> RiskList:
+    """Its hosts in the order of their own risks, under the ranks that they had."""
+    if SUSPICION not in risks.hosts:
+        return risks
+    own = 1 - (1 - pl.col("probability")) ** (1 - pl.col(SUSPICION).cast(pl.Float64))
+    hosts = risks.hosts.with_columns(probability=own).sort("probability", descending=True, nulls_last=True)
+    return replace(risks, hosts=hosts)
 
 
 def suspicion_reasons(listed: pl.DataFrame) -> Iterator[Reason]:
