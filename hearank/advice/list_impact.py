@@ -7,6 +7,7 @@ import polars as pl
 from hearank.advice.outlook import job_size, outlook_at_random, recovery_in
 from hearank.advice.reliability import TAKES_JOBS, rated_hosts
 from hearank.core import InputError, NotEnoughDataError
+from hearank.domain.hazard import half_lives
 from hearank.domain.outlook import Assumed, ProfileImpact
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import Status, has_status
@@ -15,6 +16,8 @@ from hearank.settings import Settings
 
 
 def list_impact(risks: RiskList, history: History, settings: Settings) -> list[ProfileImpact]:
+    # Every refresh does this, and most of its cost is in moving rows.
+    risks = replace(risks, hosts=risks.hosts.drop("reason", "last_failure", *half_lives(risks.hosts)))
     return [_profile_impact(name, risks, history, settings) for name in settings.impact.jobs]
 
 
@@ -25,7 +28,9 @@ def _profile_impact(name: str, risks: RiskList, history: History, settings: Sett
     is_avoided = is_slow | (pl.col("rank") <= risks.top(entry.avoid_percent).height)
     try:
         recovery = recovery_in(history, settings, job)
-        hosts = rated_hosts(risks, settings, job.pool).filter(TAKES_JOBS)
+        hosts = (
+            rated_hosts(risks, settings, job.pool).select("rank", "gpus", "rate", "status", "speed").filter(TAKES_JOBS)
+        )
         gpus = job_size(job, hosts["gpus"])
         if (others := hosts.filter(~is_avoided))["gpus"].sum() < gpus:
             # It takes the safest of the top, and then the fastest of the slow.
