@@ -225,6 +225,7 @@ def test_init_needs_no_settings_for_a_mixed_fleet(url, hearank, tmp_path):
     assert {one["host"] for one in found["incidents"]} == {host for host, *_ in INCIDENTS}
 
 
+@pytest.mark.long
 def test_a_site_with_dcgm_alone_is_asked_nothing_of_the_others(store, tmp_path):
     made, asked = Series(), []
     made.add(TEMP, "dcgm", 50, 0, 10)
