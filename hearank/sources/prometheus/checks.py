@@ -17,6 +17,7 @@ from hearank.sources.prometheus.degradation.fabrics import InfiniBand, NVLink
 from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST, Exporter, Signal
 from hearank.sources.prometheus.jobs.checks import check_jobs
 from hearank.sources.prometheus.liveness.checks import check_liveness
+from hearank.sources.prometheus.liveness.roster import Roster
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest, has_samples
@@ -65,7 +66,7 @@ def check_exporters(scope: Scope, at: datetime, exporters: dict[Exporter, int]) 
             message = f"{exporter.title} lacks what shows a card to be slow: {', '.join(lacking)}."
             remedy = "Switch its default metrics on, and let the server keep them."
             yield Diagnostic("exporter.no-speeds", "info", _about(scope.server), message, remedy)
-    fabrics = {"InfiniBand ports": InfiniBand(scope, (at, at), None), "NVLinks": NVLink(scope)}
+    fabrics = {"InfiniBand ports": InfiniBand(scope, Roster([], [])), "NVLinks": NVLink(scope)}
     if watched := [name for name, fabric in fabrics.items() if fabric.is_exported]:
         yield Diagnostic("links.ok", "ok", _about(scope.server), f"The state of {' and '.join(watched)} is watched.")
 

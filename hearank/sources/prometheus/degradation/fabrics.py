@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -20,14 +19,7 @@ from hearank.sources.prometheus.client import Series, label_frame, point_frame
 from hearank.sources.prometheus.exporters import DCGM, INFINIBAND, Signal
 from hearank.sources.prometheus.liveness.catalogue import BOOT_TIME
 from hearank.sources.prometheus.liveness.pulse import floor_to
-from hearank.sources.prometheus.liveness.roster import (
-    Roster,
-    exporter_labels,
-    grouping,
-    machines,
-    own_name,
-    read_roster,
-)
+from hearank.sources.prometheus.liveness.roster import Roster, exporter_labels, grouping, machines, own_name
 from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 
 LOOK = 2 * STEP  # how often links are judged
@@ -183,12 +175,7 @@ class NVLink(Fabric):
 
 @dataclass
 class InfiniBand(Fabric):
-    span: Span
-    known: Roster | None
-
-    @cached_property
-    def _roster(self) -> Roster:
-        return self.known or read_roster(self.scope, (self.span[0] - CONTEXT, self.span[1]))
+    roster: Roster
 
     def owns(self, link: str) -> bool:
         return "/" in link
@@ -249,12 +236,12 @@ class InfiniBand(Fabric):
         # The roster learns each machine's `instance` from its boot time.
         by_address = "instance" in self.scope.labels and self.scope.having_beside([BOOT_TIME])
         labels = ["instance"] if by_address else exporter_labels(self.scope)
-        return self.scope.labelled(labels, self._roster.names(set(hosts)), 1)
+        return self.scope.labelled(labels, self.roster.names(set(hosts)), 1)
 
     def _named(self, series: Series) -> pl.DataFrame:
         if not series:
             return _POINTS.to_frame()
-        hosts = [self._roster.host(*machine) for machine in machines(self.scope, series, exporter_labels(self.scope))]
+        hosts = [self.roster.host(*machine) for machine in machines(self.scope, series, exporter_labels(self.scope))]
         labels = [pl.col(f"label.{label}").fill_null("") for label in _KIND]
         named = label_frame(series, list(_KIND)).with_columns(
             host=pl.Series(hosts, dtype=pl.String),

@@ -66,11 +66,11 @@ class _Finding(NamedTuple):
     speed: float | None = None
 
 
-def read_links(scope: Scope, steps: Span, degraded: pl.DataFrame, roster: Roster | None = None) -> pl.DataFrame:
+def read_links(scope: Scope, steps: Span, degraded: pl.DataFrame, roster: Roster) -> pl.DataFrame:
     """The `READINGS` from one step to another, given the last of each part that was `degraded` before them."""
     looks, found = (floor_to(steps[0] + LOOK - STEP, LOOK), floor_to(steps[1], LOOK)), list[Row]()
     scope.naming.prefer(degraded["host"])
-    for fabric in (InfiniBand(scope, looks, roster), NVLink(scope)) if looks[0] <= looks[1] else ():
+    for fabric in (InfiniBand(scope, roster), NVLink(scope)) if looks[0] <= looks[1] else ():
         standing = {_part(row): row for row in degraded.iter_rows(named=True) if fabric.owns(row["link"])}
         if fabric.is_exported:
             found += _readings(fabric, looks, standing)

@@ -11,6 +11,7 @@ import polars as pl
 from hearank.core import Span
 from hearank.domain.spelling import plain_name, without_domain
 from hearank.sources.prometheus.client import Series
+from hearank.sources.prometheus.exporters import INFINIBAND
 from hearank.sources.prometheus.liveness.catalogue import BOOT_TIME, NODE_INFO, NODE_MARKS, UNAME
 from hearank.sources.prometheus.liveness.pulse import MINUTE
 from hearank.sources.prometheus.liveness.timelines import SLOWEST, in_slots
@@ -73,7 +74,7 @@ def read_roster(scope: Scope, span: Span, silent: Iterable[str] = (), *, for_pod
         [name for name in scope.heartbeats if name in used], naming_labels(scope, gpus), _slot(scope, gpus, span)
     )
     roster.clusters = gpus["cluster"].str.to_lowercase().unique().sort().to_list()
-    if not (gpus.height and (for_pods or scope.having_beside([BOOT_TIME, *NODE_MARKS]))):
+    if not (gpus.height and (for_pods or scope.having_beside([BOOT_TIME, *NODE_MARKS, *INFINIBAND.values()]))):
         return roster
     others = pl.concat_list(map(host_by, scope.naming.naming_labels)).list.drop_nulls()
     for host, cluster, names in gpus.select("host", _labelled_cluster(scope), others).iter_rows():

@@ -8,14 +8,22 @@ import requests
 from polars.testing import assert_frame_equal
 
 from hearank.domain.degradation import PART, READINGS
+from hearank.edits.corrections import record_repair
+from hearank.history.loading import load_history
+from hearank.history.status.hosts import host_statuses
+from hearank.queries.doctor import diagnose
 from hearank.settings import Settings
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.degradation.links import read_links
 from hearank.sources.prometheus.exporters import INFINIBAND, Signal
+from hearank.sources.prometheus.liveness.roster import read_roster
 from hearank.sources.prometheus.scope import Scope
+from hearank.store.degradation import read_readings
+from hearank.tasks.ingest import ingest
+from hearank.tasks.polling import poll_sources
 from tests.support.daemons import daemon, wait_for
 from tests.support.needs import free_port, program
-from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, victoria_metrics
+from tests.support.prometheus import DAY, HOUR, START, TEMP, Series, at, module_server, prometheus, victoria_metrics
 
 END, PACE = 4 * HOUR, 2.5
 RATE, STATE, DOWNS, SYMBOLS = Signal.PORT_RATE, Signal.PORT_STATE, Signal.PORT_DOWNS, Signal.PORT_BAD_SYMBOLS
@@ -122,9 +130,10 @@ def read(url, site, minutes=END):
     found = READINGS.to_frame()
     with Client(settings_of(url, site).prometheus.resolve()[0]) as client:
         scope = Scope(client, (START, at(END)))
+        roster = read_roster(scope, (START, at(END)))
         for start in range(0, END, minutes):
             degraded = found.group_by(PART).last().drop_nulls("cause")
-            found = pl.concat([found, read_links(scope, (at(start + 5), at(start + minutes)), degraded)])
+            found = pl.concat([found, read_links(scope, (at(start + 5), at(start + minutes)), degraded, roster)])
     return found
 
 
@@ -177,6 +186,46 @@ def test_nvlink_is_judged_card_by_card(url):
 @pytest.mark.parametrize("site", ["faulty", "shared", "centre", "nvlink"])
 def test_readings_do_not_depend_on_how_time_was_cut(url, site):
     assert_frame_equal(read(url, site, 5), read(url, site), check_row_order=False)
+
+
+def test_doctor_says_which_links_are_watched(url):
+    (said,) = (one for one in diagnose(None, settings_of(url, "nvlink"), at(END)) if one.code == "links.ok")
+    assert "NVLinks" in said.message
+
+
+def slow_hosts(store, settings, minute):
+    return sorted(host_statuses(load_history(store, settings, at(minute))).filter(status="slow")["host"])
+
+
+@pytest.mark.long
+def test_refreshes_and_ingests_make_a_host_slow_and_sound_again(url, store):
+    settings = settings_of(url, "faulty")
+    ingest(store, settings, start=START, end=at(65))
+    for minute in range(71, 122, 10):
+        assert poll_sources(store, settings, None, at(minute))[1] == []
+    assert slow_hosts(store, settings, 121) == ["always-low", "cut", "flapping", "halved", "noisy"]
+    ingest(store, settings, end=at(END))
+    assert turns(read_readings(store)) == FAULTY
+    assert slow_hosts(store, settings, END) == ["always-low", "cut"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("site", "host", "stays"), [("faulty", "cut", True), ("shared", "s0", False)])
+def test_a_repair_that_changes_nothing_ends_only_what_many_ports_share(url, store, site, host, stays):
+    settings = settings_of(url, site)
+    ingest(store, settings, start=START, end=at(END))
+    record_repair(store, settings, host, at(215 if site == "shared" else 112), "Looked at")
+    assert (host in slow_hosts(store, settings, END)) == stays
+
+
+@pytest.mark.long
+def test_a_counter_of_drops_is_enough(store, tmp_path):
+    made = Series()
+    made.add(TEMP, "lone", 50, 0, 30)
+    made.node(INFINIBAND[DOWNS], list(range(30)), 0, 30, instance="10.0.0.1:9100", node="lone", device="ib0", port=1)
+    with prometheus(tmp_path, made.write(tmp_path / "series.om")) as url:
+        ingest(store, Settings(), url=url, start=START, end=at(30))
+    assert slow_hosts(store, Settings(), 30) == ["lone"]
 
 
 @pytest.mark.long
