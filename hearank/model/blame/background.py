@@ -10,7 +10,7 @@ from hearank.model.blame.jobs import Jobs
 _AGES = np.array([0, 1 / 60, 5 / 60, 0.25, 1, 4, 16])
 _BY_AGE = np.array([3, 0.5, 0.15, 0.04, 0.01, 0.005, 0.003])
 # A factor is 1 until about this many deaths say otherwise.
-_OF_THE_FLEET, _OF_A_TIME, _OF_A_USER = 8, 3, 1
+_OF_THE_FLEET, _OF_A_TIME, _OF_ITS_KIN = 8, 3, {"user": 1, "name": 1, "hosts": 4}
 _BAD_TIMES = 0.25, 12  # hours each way from a death
 
 
@@ -25,10 +25,11 @@ def own_faults(jobs: Jobs, unblamed: Floats) -> Floats:
     expected = lived @ by_age
     by_size = _factors(np.log2(jobs["size"]).astype(int), deaths, expected, _OF_THE_FLEET)
     by_time = _bad_times(jobs, deaths, expected * by_size)
-    # With no names, the same hosts stand for the same user.
-    kin = jobs.attempts.select(pl.coalesce(name, "hosts").rank("dense").alias(name) for name in ("user", "name"))
-    by_kin = np.max([_factors(group.to_numpy(), deaths, expected * by_size, _OF_A_USER) for group in kin], axis=0)
-    rates: Floats = by_age[age] * by_size * by_time * by_kin
+    # Some hosts serve rougher work than others, such as a debug queue. With no names, they stand for its users too.
+    kin = jobs.attempts.select(pl.coalesce(name, "hosts").rank("dense").alias(name) for name in _OF_ITS_KIN)
+    by_kin = np.max([_factors(of.to_numpy(), deaths, expected * by_size, _OF_ITS_KIN[of.name]) for of in kin], axis=0)
+    # Both were fitted to the same deaths, so their product would count an excess twice.
+    rates: Floats = by_age[age] * by_size * np.maximum(by_kin, by_time * np.minimum(by_kin, 1))
     return rates
 
 

@@ -59,11 +59,26 @@ def test_a_bug_that_is_run_again_and_again_raises_no_host(who):
     assert suspects([*QUIET, *bug]).no_host > 0.9
 
 
-@pytest.mark.parametrize("hours", [1, 0.005], ids=["after an hour", "at once"])
-def test_the_deaths_of_many_users_jobs_on_one_host_do(hours):
-    rows = [ran([KILLER], 2 + 2 * hours * turn, hours, "FAILED", user=str(turn), name=str(turn)) for turn in range(20)]
-    usual = [ran([HOSTS[turn]], 9 - turn / 40, 0.1) for turn in range(277)]
-    assert named([*usual, *rows]) == [KILLER]
+def busy_hosts(rough=0.1):
+    """Twelve hosts run 50 users' jobs until 6 hours ago. One in ten fails, but on the first host."""
+    random = np.random.default_rng(0)
+    for turn in range(6000):
+        dies, who = random.random() < (0.1 if turn % 12 else rough), str(random.integers(50))
+        hours, state = (random.uniform(0, 1) ** 4, "FAILED") if dies else (1, "COMPLETED")
+        yield ran([HOSTS[turn % 12]], 7 + turn / 12, hours, state, user=who, name=who)
+
+
+@pytest.mark.parametrize(("hours", "deaths"), [(0.5, 10), (0.005, 200)], ids=["after a while", "at once"])
+def test_a_host_that_kills_everyones_jobs_is_named(hours, deaths):
+    users = (str(turn % 50) for turn in range(deaths))
+    rows = [
+        ran(HOSTS[:1], 6 - 5 * turn / deaths, hours, "FAILED", user=who, name=who) for turn, who in enumerate(users)
+    ]
+    assert named([*busy_hosts(), *rows]) == HOSTS[:1]
+
+
+def test_one_that_has_always_had_rougher_work_is_not():
+    assert named([*busy_hosts(rough=0.3)]) == []
 
 
 @pytest.mark.parametrize(("user", "hours_apart"), [("ada", 0.5), (None, 0.02)], ids=["one user", "one day"])
