@@ -94,7 +94,7 @@ def random_speed_as_tight(speeds: Floats, domains: Integers, taken: Flags) -> fl
     is_slow, sizes, used = speeds < 1, np.bincount(domains), len(np.unique(domains[taken]))
     slow, homes, each = speeds[is_slow], domains[is_slow], taken.sum() / used
     means = [random_speed(slow[homes == home], sizes[home], each) for home in np.unique(homes)]
-    return random_speed(means, np.count_nonzero(sizes), used)
+    return random_speed(means, int(np.count_nonzero(sizes)), used)
 
 
 def _drawn(sizes: Floats, paces: Floats, shares: Floats) -> float:

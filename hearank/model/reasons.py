@@ -137,8 +137,8 @@ def _sign(name: str, plural: str | None, code: str | None, reading: str | None, 
 def _slowdown(spell: Mapping[str, Any], spells: int) -> str:
     told = [
         f"{say_part(spell)} {'degraded' if spell['link'] else 'slow'} for {format_duration(spell['lasted'])}",
-        spell["ended"] and f"until {format_duration(spell['ended'])} ago",
-        spells > 1 and f"with {spells:,} slowdowns{_LATELY}",
+        f"until {format_duration(spell['ended'])} ago" if spell["ended"] else "",
+        f"with {spells:,} slowdowns{_LATELY}" if spells > 1 else "",
     ]
     return ", ".join(filter(None, told))
 
