@@ -3,8 +3,13 @@
 import json
 from dataclasses import replace
 
-from hearank.core import DAY, NotEnoughDataError, format_duration
+import polars as pl
+
+from hearank.core import DAY, NotEnoughDataError, count_of, format_duration
 from hearank.evaluation.walk_forward import Variant
+from hearank.features.index import Index
+from hearank.features.spec import FeatureSpec
+from hearank.features.table import add_features, feature_names
 from hearank.studies.chance import join_with_and
 from hearank.studies.question import Question
 from hearank.studies.result import Study
@@ -37,8 +42,15 @@ def study(question: Question) -> Study:
         for way, setting in {"": False, **_WAYS}.items()
     ]
     board = try_variants(question, plan, variants)
-    title, notes = "Telemetry as features of the ranker", [plan.describe(ranker)]
+    title, notes = "Telemetry as features of the ranker", [plan.describe(ranker), _say_peers(question, plan)]
     return board.study(title, "ranker", pairs, "history alone", lambda: _finding(board, ranker), notes)
+
+
+def _say_peers(question: Question, plan: Plan) -> str:
+    index = Index.of(question.history)
+    rows = add_features(index, index.queries(plan.dates[-1:]), FeatureSpec(["peers"]))
+    compared = rows.filter(pl.any_horizontal(pl.col(feature_names(rows)).is_not_null())).height
+    return f"On the last date, {compared:,} of {count_of(rows.height, 'host')} had peers at a known load."
 
 
 def _pairs(ranker: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Both ways, on simulated data: a planted precursor is found, and none is found where there is none."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,8 @@ def test_hybrid_finds_a_planted_precursor():
 def test_hybrid_finds_none_where_there_is_none():
     found = hybrid.study(question(150, None, LOADED, start=day(50), step_days=4, retrain_days=50))
     assert "leave training.telemetry off" in found.finding
+    compared, ranked = map(int, re.findall("[0-9]+", found.notes[-1]))
+    assert 60 < compared <= ranked
 
 
 def test_later_windows_share_no_hour_with_earlier_ones_or_with_an_outage():
