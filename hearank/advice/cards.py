@@ -10,11 +10,13 @@ from hearank.domain.hazard import expected_failures
 from hearank.domain.installations import IS_NAMED
 from hearank.history.cards.blame import SLOT_MEMORY, numbered
 from hearank.history.cards.named_cards import named_cards
+from hearank.history.events.policy import load_policy
+from hearank.history.events.signs import weigh_signs
 from hearank.history.fleet import History
 
 _HALF_LIFE_DAYS = 120
 _PRIOR_INCIDENTS = 2  # what an even division among the parts is worth
-_SIGN_WEIGHT = 0.2  # of an incident, for each day with a warning sign
+_SIGN_WEIGHT = 0.2  # of an incident, for one ordinary sign and for each doubling from there
 
 
 class Card(TypedDict):
@@ -40,7 +42,8 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
     `incidents` are from `ledger.blamed_incidents`, and `hosts` have a `probability` and a `size` in cards. `share` is
     the card's part of its host's expected failures.
     """
-    faded = (0.5 ** ((history.as_of - pl.col("start")) / (_HALF_LIFE_DAYS * DAY))).sum()
+    left = 0.5 ** ((history.as_of - pl.col("start")) / (_HALF_LIFE_DAYS * DAY))
+    faded = left.sum()
     own = (
         incidents.drop_nulls("card")
         .group_by(gpu="card")
@@ -49,8 +52,15 @@ def card_risks(history: History, incidents: pl.DataFrame, hosts: pl.DataFrame) -
     of_chassis = incidents.filter(pl.col("card").is_null()).group_by("host").agg(chassis=faded)
     failures = numbered(history.failures).join(incidents.filter(pl.col("card").is_null()), on="incident", how="semi")
     shared = named_cards(failures, history).group_by(gpu="card").agg(shared_incidents=pl.n_unique("incident"))
-    signs = named_cards(history.warnings, history).unique(["card", pl.col("start").dt.date()])
-    signs = signs.group_by(gpu="card").agg(signs=pl.len(), signs_weight=_SIGN_WEIGHT * faded)
+    policy = load_policy(history.rules.policy)
+    signs = (
+        named_cards(weigh_signs(history.warnings, history.readings, policy, per="gpu"), history)
+        .group_by(gpu="card")
+        .agg(
+            signs=pl.col("start").dt.date().n_unique(),
+            signs_weight=_SIGN_WEIGHT * (1 + left.dot("weight")).log(2),
+        )
+    )
 
     is_out = pl.col("until").is_not_null()
     cards = history.cards.filter(IS_NAMED).sort(~is_out, "until", "since").unique("gpu", keep="last")

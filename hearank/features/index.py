@@ -70,7 +70,7 @@ class Index:
 
     def record_of(self, events: Timeline, charges: pl.DataFrame) -> Record:
         """For other events than failures, each with its `row`, and their `CHARGES`."""
-        return Record.of(events, _in_seconds(charges, self.hosts), self.hosts.height)
+        return Record.of(events, _in_seconds(charges, self.hosts) if charges.height else charges, self.hosts.height)
 
     @cached_property
     def gaps(self) -> Gaps:
@@ -92,10 +92,12 @@ class Index:
         return Timeline.of(first.select("row", KEY, time=seconds(pl.col("start"))), self.hosts.height)
 
     @cached_property
-    def weighed_signs(self) -> Record:
-        """Its events have the columns of `SIGNS`."""
+    def weighed_signs(self) -> Record | None:
+        """Its events have the columns of `SIGNS`. None if there is no sign."""
         history = self.history
         signs = weigh_signs(history.warnings, history.readings, load_policy(history.rules.policy))
+        if signs.is_empty():
+            return None
         events = self.keyed(signs.with_row_index("row").with_columns(time=seconds(pl.col("start")))).drop("host")
         return self.record_of(Timeline.of(events, self.hosts.height), sign_charges(signs, history))
 

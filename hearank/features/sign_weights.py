@@ -14,14 +14,11 @@ _WEIGHT = pl.col("weight")
 
 
 def sign_weights(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:
-    record, row = index.weighed_signs, pl.col("row")
-    timeline = record.timeline
-    return queries.with_columns(row=timeline.row_before(record.version(KEY, NOW), NOW)).select(
-        **{
-            f"events_{days}d": timeline.faded_total(_WEIGHT, row, NOW, days) + shared_blame(index, days)
-            for days in HALF_LIVES
-        }
-    )
+    faded = dict.fromkeys(HALF_LIVES, pl.zeros(pl.len()))
+    if record := index.weighed_signs:
+        queries = queries.with_columns(row=record.timeline.row_before(record.version(KEY, NOW), NOW))
+        faded = {days: record.timeline.faded_total(_WEIGHT, pl.col("row"), NOW, days) for days in HALF_LIVES}
+    return queries.select(**{f"events_{days}d": faded[days] + shared_blame(index, days) for days in HALF_LIVES})
 
 
 def surveyed_weights(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
@@ -40,6 +37,8 @@ def _slow(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
 
 def _unseen(index: Index, queries: pl.DataFrame) -> dict[str, pl.Series]:
     """A gap is taken to hide ordinary signs, so that one ruined card does not raise every host that had a gap."""
-    seen = index.weighed_signs.timeline.events.filter("dated", index.hosts.height > KEY)
+    if (record := index.weighed_signs) is None:
+        return {}
+    seen = record.timeline.events.filter("dated", index.hosts.height > KEY)
     unseen = expected_unseen(index, queries, seen.with_columns(_WEIGHT.clip(upper_bound=1)), HALF_LIVES)
     return {f"events_{days}d": weights for days, weights in unseen.items()}

@@ -7,6 +7,7 @@ import polars as pl
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME, metadata_columns
 from hearank.features.index import INTERVAL, KEY, Index
+from hearank.features.record import Record
 from hearank.features.signs import HALF_LIVES
 from hearank.features.timeline import fading
 from hearank.history.events.policy import load_policy
@@ -41,7 +42,7 @@ def standing_facts(index: Index, settings: Settings) -> pl.DataFrame:
 
 
 def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
-    """Add its incidents, signs and slowdowns to each host's `standing_facts`."""
+    """Add its incidents, signs and slowdowns to each host's `standing_facts`. Those that no host has get no column."""
     history, start, lately = index.history, pl.col("start"), index.history.as_of - _MONTH
     incidents = (
         lazy_incidents(history.failures)
@@ -55,8 +56,10 @@ def with_record(hosts: pl.DataFrame, index: Index) -> pl.DataFrame:
         .collect()
     )
     killed = history.shared_blame.filter(pl.col("time") >= lately).group_by("host").len("killed_30d")
-    for more in (incidents, _records_of_moves(index), _heaviest_signs(index), killed):
+    for more in (incidents, _records_of_moves(index), killed):
         hosts = hosts.join(more, on="host", how="left")
+    if signs := index.weighed_signs:
+        hosts = hosts.join(_heaviest_signs(index, signs), on="host", how="left")
     if history.slowdowns.height:
         hosts = hosts.join(_worst_slowdowns(history, hosts["host"]), on="host", how="left")
     return hosts.with_columns(pl.col("incidents", "incidents_30d").fill_null(0))
@@ -84,12 +87,12 @@ def _left(seconds: pl.Expr) -> pl.Expr:
     return pl.sum_horizontal(fading(seconds, days) for days in HALF_LIVES)
 
 
-def _heaviest_signs(index: Index) -> pl.DataFrame:
+def _heaviest_signs(index: Index, record: Record) -> pl.DataFrame:
     """For each `host`, the kinds of `signs` that weigh most in its record, each with its `size`.
 
     That is what its cards' counters read, or else how many there were in 30 days.
     """
-    now, record, size = int(index.history.as_of.timestamp()), index.weighed_signs, pl.col("size")
+    now, size = int(index.history.as_of.timestamp()), pl.col("size")
     present = record.versions.lazy().filter(pl.col("begins") <= now, now < pl.col("ends"))
     kind, age = ["host", "name", "plural", "code", "reading"], now - pl.col("time")
     is_counter = pl.first("reading") == "counter"

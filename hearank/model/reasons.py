@@ -17,6 +17,7 @@ NOTABLE_FACTOR = 1.1
 # Of a host's facts: the time of the incident that its reason tells of. A card takes its record with it.
 LAST_TOLD = pl.when(pl.col("counted").is_not_null()).then("last_counted").otherwise("last_failure")
 _SHORT_REASON_CAUSES = 2
+_OF_ONE_CAUSE = {"signs": "signs", "slowdown": "slow", "spells": "slow"}  # facts, each with the cause that it tells
 _LATELY = " in 30 days"
 _QUIRK = "a quirk of the model, since it has had no incident"
 
@@ -35,8 +36,7 @@ def worded(attributions: pl.DataFrame, facts: pl.DataFrame, as_of: datetime) -> 
     moved = pl.when(pl.col("counted").is_not_null())
     needed = rows.select(
         *("cause", "factor", "ratio", "gaps_30d", "killed_30d", "brought"),
-        *(pl.when(cause="slow").then(name).alias(name) for name in ("slowdown", "spells") if name in facts),
-        signs=pl.when(cause="signs").then("signs"),
+        *(pl.when(cause=cause).then(name).alias(name) for name, cause in _OF_ONE_CAUSE.items() if name in facts),
         incidents=pl.coalesce("counted", "incidents"),
         incidents_30d=pl.coalesce("counted_30d", "incidents_30d"),
         last_category=moved.then("last_counted_category").otherwise("last_category"),
@@ -114,7 +114,7 @@ def _phrase(host: Mapping[str, Any]) -> str:
 
 
 def _signs(host: Mapping[str, Any]) -> str:
-    signs, killed = host["signs"] or [], host["killed_30d"]
+    signs, killed = host.get("signs") or [], host["killed_30d"]
     told = [_sign(**sign) for sign in signs if sign["size"] or sign["reading"]]
     told += [f"part of {count_of(killed, 'job')} that an unknown host killed{_LATELY}"] if killed else []
     if told:

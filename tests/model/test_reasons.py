@@ -12,7 +12,6 @@ from tests.support.fleets import day
 
 CLEAN = {
     **dict.fromkeys(("incidents", "incidents_30d"), pl.lit(0)),
-    "signs": pl.lit(None),
     **dict.fromkeys(("gaps_30d", "killed_30d", "brought", "counted", "counted_30d"), pl.lit(None, pl.Int64)),
     **dict.fromkeys(("last_failure", "last_counted", "in_service_from"), pl.when(False).then(day(0))),
     **dict.fromkeys(("last_category", "last_counted_category"), pl.lit(None, pl.String)),
@@ -27,7 +26,7 @@ def clean_host(cause, factor, ratio=None, **facts):
 
 
 def test_no_reason_cites_a_count_of_zero():
-    causes = "incidents", "signs", "neighbours", "age", "health", "telemetry", "field.lot"
+    causes = "incidents", "signs", "slow", "neighbours", "age", "health", "telemetry", "field.lot"
     for cause, factor, gaps in itertools.product(causes, (0.6, 1.6), (0, 1)):
         host = clean_host(cause, factor, gaps_30d=gaps)
         assert not re.search(r"\b0 ", worded(*host)["reason"].item())

@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from hearank.advice.placement import place_job
 from hearank.core import SettingsError
 from hearank.domain.degradation import STEP, as_readings
 from hearank.domain.records import as_events
@@ -17,6 +18,7 @@ from hearank.history.events.policy import load_policy
 from hearank.history.events.signs import weigh_signs
 from hearank.model.fitting import TrainingSet
 from hearank.model.learning.rates import Rates
+from hearank.queries.gpus import list_cards
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
 from hearank.store import Store
@@ -24,7 +26,7 @@ from hearank.store.evidence import add_import
 from hearank.tasks.ingest import ingest
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support import slowness
+from tests.support import loads, slowness
 from tests.support.fleets import day, fill, history_of, interval, simulated, simulated_history
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, prometheus
 
@@ -53,43 +55,58 @@ def signs_fleet():
     counter(UNCORRECTABLE, "born-so", {0: 5})
     overheats("hot-days", HOUR, END - HOUR)
     overheats("hot-minutes", END - HOUR - 10, END - HOUR)
-    for host in ("seven", "forty", "born-so", "hot-days", "hot-minutes", "sound"):
+    counter(UNCORRECTABLE, "both", {0: 7})
+    series.add(CORRECTABLE, "both", 40, 0, END, 10, gpu=1)
+    series.add(TEMP, "both", [50, 51], 0, END, 10, gpu=1)
+    for host in ("both", "seven", "forty", "born-so", "hot-days", "hot-minutes", "sound"):
         series.add(TEMP, host, [50, 51], 0, END, 10)
     return series
 
 
 @pytest.fixture(scope="module")
 def monitored(tmp_path_factory):
-    """The list at a minute, by host."""
     folder = tmp_path_factory.mktemp("signs")
     store = Store.open(folder / "store", create=True)
     with prometheus(folder, signs_fleet().write(folder / "series.om")) as url:
         settings = Settings(prometheus={"url": url, "telemetry": False})
         ingest(store, settings, start=at(0), end=at(END))
     train(store, settings, at(HOUR))
-    return {minute: by_host(rank(store, settings, at(minute))) for minute in (HOUR, END)}
+    return store, settings
+
+
+@pytest.fixture(scope="module")
+def lists(monitored):
+    """At a minute, by host."""
+    return {minute: by_host(rank(*monitored, at(minute))) for minute in (HOUR, END)}
 
 
 def by_host(risks):
     return {row["host"]: row for row in risks.hosts.to_dicts()}
 
 
-def test_seven_uncorrectable_remaps_at_once_outrank_forty_later_correctable_ones(monitored):
-    hosts = monitored[END]
+def test_seven_uncorrectable_remaps_at_once_outrank_forty_later_correctable_ones(lists):
+    hosts = lists[END]
     assert hosts["seven"]["rank"] < hosts["forty"]["rank"] < hosts["sound"]["rank"]
     assert hosts["seven"]["reason"] == "7 uncorrectable row remaps"
     assert hosts["forty"]["reason"] == "40 correctable row remaps"
 
 
-def test_a_counter_that_stood_high_on_the_first_day_counts_from_then(monitored):
-    for hosts in monitored.values():
+def test_a_counter_that_stood_high_on_the_first_day_counts_from_then(lists):
+    for hosts in lists.values():
         assert hosts["born-so"]["reason"] == "5 uncorrectable row remaps"
         assert hosts["born-so"]["probability"] > 1.5 * hosts["sound"]["probability"]
-    assert monitored[HOUR]["born-so"]["rank"] == 1
+    assert lists[HOUR]["born-so"]["rank"] == 2
 
 
-def test_days_of_overheating_outweigh_minutes(monitored):
-    hosts = monitored[END]
+def test_of_a_hosts_cards_the_one_with_the_graver_signs_bears_more_of_its_risk(monitored, lists):
+    assert lists[END]["both"]["reason"] == "7 uncorrectable row remaps and 40 correctable row remaps"
+    graver, milder = list_cards(*monitored, at(END), "both").cards.to_dicts()
+    assert (graver["gpu"], graver["signs"], milder["signs"]) == ("GPU-both-0", 1, 1)
+    assert graver["share"] > 1.2 * milder["share"]
+
+
+def test_days_of_overheating_outweigh_minutes(lists):
+    hosts = lists[END]
     days, minutes = (hosts[host]["probability"] - hosts["sound"]["probability"] for host in ("hot-days", "hot-minutes"))
     assert days > 3 * minutes > 0
     assert hosts["hot-days"]["reason"] == "71 GPU-hours of overheating and 1 warning of overheating in 30 days"
@@ -155,6 +172,24 @@ def test_slowness_weighs_by_its_length_and_depth_with_no_failure_to_learn_from(s
     assert hosts["host"].to_list() == ["days", "mild", "mended", "link", "minutes", "sound"]
     days, *_, minutes, sound = hosts["probability"]
     assert days - sound > 50 * (minutes - sound) > 0
+
+
+@pytest.mark.long
+def test_a_hot_card_goes_from_its_series_to_the_list_and_to_a_jobs_tor(store, tmp_path):
+    fleet = loads.Fleet(END, every=2)
+    days, minutes, _, _ = (fleet.add(name, model=loads.A100) for name in ("days", "minutes", "sound", "too"))
+    days.rise[5, days.during(2 * HOUR)] = minutes.rise[5, minutes.during(END - 2 * HOUR, END - 90)] = 150
+    with prometheus(tmp_path, loads.write(tmp_path / "series.om", loads.lines(fleet.readings()))) as url:
+        settings = Settings(prometheus={"url": url, "telemetry": False})
+        ingest(store, settings, start=at(0), end=at(END))
+    train(store, settings, at(END))
+    hosts = by_host(risks := rank(store, settings, at(END)))
+    assert (hosts["days"]["rank"], hosts["days"]["reason"]) == (1, "GPU 5 slow for 3 days")
+    long, brief = (hosts[host]["probability"] - hosts["sound"]["probability"] for host in ("days", "minutes"))
+    assert long > 10 * brief > 0
+    placed = place_job(risks, settings, 16)
+    assert placed.random.speed == pytest.approx((1 + hosts["days"]["speed"]) / 2)
+    assert placed.random.tor < 0.85 < 0.99 < placed.safest.tor
 
 
 def test_the_ranker_learns_whether_slowness_comes_before_failures():

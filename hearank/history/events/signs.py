@@ -33,8 +33,11 @@ _HOUR = pl.col("start").dt.truncate(HOUR).alias("hour")
 ALIKE = pl.struct("host", _HOUR, "signal", "xid", pl.when(_XID.is_null()).then(pl.struct("gpu", "detail")))
 
 
-def weigh_signs(warnings: pl.DataFrame, readings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
-    """`SIGNS` for the warnings, and for the counters and flags that were already set when they were first seen."""
+def weigh_signs(warnings: pl.DataFrame, readings: pl.DataFrame, policy: Policy, per: str = "host") -> pl.DataFrame:
+    """`SIGNS` for the warnings, and for the counters and flags that were already set when they were first seen.
+
+    A storm of a thousand messages is one sign an hour, `per` host or `gpu`.
+    """
     columns = "host", "start", "gpu", "category", "dated", "signal", "xid", "detail"
     events = warnings.select(columns)
     if readings.height:
@@ -46,7 +49,7 @@ def weigh_signs(warnings: pl.DataFrame, readings: pl.DataFrame, policy: Policy) 
     signals = set(events["signal"].unique())
     kinds = [kind for kind in policy.signs.values() if signals & {*kind.signals, *(["xid"] if kind.xids else [])}]
     labelled = _with_kinds(events.lazy(), [*kinds, SignKind()]).sort("start", "gpu", "kind", "detail")
-    parts = [_once_an_hour(labelled.filter(pl.col("reading").is_null()))]
+    parts = [_once_an_hour(labelled.filter(pl.col("reading").is_null()), per)]
     if any(kind.reading for kind in kinds):
         parts.append(_by_rise(labelled.drop_nulls("reading")))
     unnamed = _SIGNAL.str.strip_prefix(SITE_SIGNAL).str.replace_all("_", " ") + " event"
@@ -103,9 +106,8 @@ def _fits(kind: SignKind) -> pl.Expr:
     return pl.when(fits).then("detail").str.contains(f"(?i){kind.pattern}") if kind.pattern else fits
 
 
-def _once_an_hour(events: pl.LazyFrame) -> pl.LazyFrame:
-    """A storm of a thousand messages is one sign."""
-    storms = events.group_by("host", _HOUR, "kind", "signal", "xid", maintain_order=True)
+def _once_an_hour(events: pl.LazyFrame, per: str) -> pl.LazyFrame:
+    storms = events.group_by(*dict.fromkeys(["host", per]), _HOUR, "kind", "signal", "xid", maintain_order=True)
     return storms.agg(pl.exclude("detail").first(), size=pl.len())
 
 
