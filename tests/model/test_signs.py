@@ -167,7 +167,7 @@ def test_slowness_weighs_by_its_length_and_depth_with_no_failure_to_learn_from(s
         "days": "GPU 5 slow for 3 days",
         "mild": "GPU 0 slow for 3 days",
         "mended": "GPU 0 slow for 24 h, until 9 days ago",
-        "link": "link mlx5_0/1 degraded for 24 h",
+        "link": "Link mlx5_0/1 degraded for 24 h",
     }
     assert hosts["host"].to_list() == ["days", "mild", "mended", "link", "minutes", "sound"]
     days, *_, minutes, sound = hosts["probability"]
