@@ -31,6 +31,7 @@ from hearank.queries.domains import riskiest_domains
 from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import list_cards
 from hearank.queries.incidents import list_incidents
+from hearank.queries.job import Job, Question, ask_job
 from hearank.queries.lists import list_at
 from hearank.queries.measuring import measure_store
 from hearank.queries.naming import slurm_hostlist
@@ -303,6 +304,22 @@ class Workspace:
         """`host` may also be a host list, or a card's UUID or serial."""
         return explain(self._store, self._settings, host, _time(as_of), _duration(horizon))
 
+    def job(
+        self,
+        job: str | int | None = None,
+        as_of: Time | None = None,
+        *,
+        hosts: str | Iterable[str] | None = None,
+        at: Time | None = None,
+        horizon: Duration | None = None,
+        candidates: str | Iterable[str] | None = None,
+        profile: str | None = None,
+    ) -> Job:
+        """By its id, or by its `hosts` and the time `at` which it died, if it did. Hosts are names, or a host list."""
+        named = None if job is None else str(job)
+        question = Question(named, _names(hosts), _time(at), _time(as_of), _duration(horizon), _names(candidates))
+        return ask_job(self._store, self._settings, self._settings.impact.job(profile), question)
+
     def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
         return list_cards(self._store, self._settings, _time(as_of), host).cards
 
@@ -337,7 +354,6 @@ class Workspace:
         if gpus < 1 or extra_domains < 0:
             raise InputError(f"gpus must be 1 or more, and extra_domains 0 or more, not {gpus} and {extra_domains}.")
         job = self._settings.impact.job(profile)
-        names = expand_hostlist(candidates) if isinstance(candidates, str) else candidates
         return place(
             self._store,
             self._settings,
@@ -345,7 +361,7 @@ class Workspace:
             gpus,
             as_of=_time(as_of),
             horizon=_duration(horizon),
-            candidates=None if names is None else list(names),
+            candidates=_names(candidates),
             where=where,
             mixed=mixed,
             anywhere=anywhere,
@@ -406,6 +422,10 @@ class Workspace:
 
         options = {"start": _time(start), "end": _time(end), "step_days": step_days, "retrain_days": retrain_days}
         return run_study(self._store, self._settings, name, ranker=ranker, **options)
+
+
+def _names(hosts: str | Iterable[str] | None) -> list[str] | None:
+    return None if hosts is None else expand_hostlist(hosts) if isinstance(hosts, str) else list(hosts)
 
 
 def _time(time: Time | None) -> datetime | None:

@@ -325,6 +325,20 @@ def test_cards(site):
     assert site.json("gpus --host 10.0.0.9") == as_records(site.python.gpus(host="10.0.0.9")) == of_one != []
 
 
+@compares("job", "/v1/job", "job")
+def test_a_job(site):
+    dead = site.get("/v1/job", id="1")
+    assert site.json("job 1") == as_document(site.python.job(1)) == dead
+    assert [row["host"] for row in site.csv("job 1") if row["exclude"] == "True"] == dead["exclude"] == [HOSTS[0]]
+    assert site.printed("job 1", "hostlist").strip() == dead["hostlist"] == "n090"
+
+    asked = {"hosts": "n[090-093]", "horizon": "30d", "candidates": "n[094-110]", "profile": "hasty"}
+    running = site.get("/v1/job", **asked)
+    flags = " ".join(f"--{name} {value}" for name, value in asked.items())
+    assert site.json(f"job {flags}") == as_document(site.python.job(**asked)) == running
+    assert running["swaps"]
+
+
 @compares("actions", "/v1/actions", "actions")
 def test_actions(site):
     actions = site.get("/v1/actions")["actions"]

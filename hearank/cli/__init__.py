@@ -20,6 +20,7 @@ GROUPS = {
     "Daily work": (
         "top",
         "explain",
+        "job",
         "actions",
         "slow",
         "gpus",

@@ -40,8 +40,10 @@ def scheduler_names(
     return [known.get(host) or guessed.get(host, host) for host in hosts]
 
 
-def slurm_hostlist(store: Store, aliases: Mapping[str, str], listed: pl.DataFrame, hosts: Sequence[str]) -> str:
+def slurm_hostlist(
+    store: Store, aliases: Mapping[str, str], listed: pl.DataFrame, hosts: Sequence[str], given: Sequence[str] = ()
+) -> str:
     """These `hosts` of a list, fit for a shell. The names that are not are reported."""
-    plain, odd = split_plain(scheduler_names(store, aliases, listed, hosts, "slurm"))
+    plain, odd = split_plain(scheduler_names(store, aliases, listed, hosts, "slurm", given))
     report(*withheld(odd))
     return fold_hostlist(plain)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
@@ -62,6 +63,26 @@ def read_pulled_attempts(store: Store, since: datetime, until: datetime) -> pl.D
     """All that sources have said of those that began in a span."""
     with store.reading(needs_format=7) as connection:
         return query_frame(connection, _PULLED + "start BETWEEN ? AND ?", ATTEMPTS, [*map(to_micros, (since, until))])
+
+
+def read_job(store: Store, job: str) -> pl.DataFrame:
+    """The attempts with this id, and those of its tasks, as Slurm's `7_1` and `7+1` are of `7`."""
+    tasks = f"{job}_", f"{job}+"
+    is_its = pl.any_horizontal(pl.col("job") == job, *map(pl.col("job").str.starts_with, tasks))
+    sql = "job = ? OR job BETWEEN ? AND ? OR job BETWEEN ? AND ?"
+    return _read_where(store, is_its, sql, [job, *(task + digit for task in tasks for digit in "0:")])
+
+
+def read_running(store: Store, at: datetime) -> pl.Series:
+    """The host lists of the attempts that were running at a time."""
+    was_running = (pl.col("start") < at) & (pl.col("end") > at)
+    return _read_where(store, was_running, 'start < ?1 AND "end" > ?1', [to_micros(at)])["hosts"]
+
+
+def _read_where(store: Store, condition: pl.Expr, sql: str, parameters: list[Any]) -> pl.DataFrame:
+    with store.reading(needs_format=7) as connection:
+        imported = standing(connection, ATTEMPT, list(ATTEMPTS), condition)
+        return _revised(query_frame(connection, _PULLED + sql, ATTEMPTS, parameters), imported)
 
 
 def read_killed(store: Store) -> pl.DataFrame:

@@ -8,9 +8,10 @@ from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from hearank.advice.measured import MeasuredImpact
-from hearank.core import NotEnoughDataError, parse_time
+from hearank.core import NotEnoughDataError, now, parse_time
 from hearank.core.results import as_records
 from hearank.domain.actions import WorkList
+from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.slowdowns import Slowdown
 from hearank.evaluation.kept_lists import Kind
 from hearank.evaluation.scorecard import Scorecard
@@ -20,6 +21,7 @@ from hearank.queries.card import CardExplanation
 from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import CardList, list_cards
 from hearank.queries.incidents import Incidents, list_incidents
+from hearank.queries.job import Job, Question, ask_job
 from hearank.queries.measuring import measure_store
 from hearank.queries.scorecard import scorecard
 from hearank.queries.slow import list_slowdowns
@@ -78,6 +80,24 @@ def explanation(
     return answer(_ask(request, explain, name, None, horizon_of(horizon)))
 
 
+@router.get("/job", responses=gives(Job))
+def job(
+    request: Request,
+    name: Annotated[str | None, Query(alias="id", description="The job's id.", max_length=255)] = None,
+    hosts: Annotated[str | None, Query(description="Or else its host list.", max_length=MAX_HOSTLIST)] = None,
+    at: Annotated[datetime | None, Query(description="When the job on those hosts died, or which attempt.")] = None,
+    candidates: Annotated[str | None, Query(description="A host list of spares.", max_length=MAX_HOSTLIST)] = None,
+    horizon: Annotated[str | None, Query(description="How much longer it will run, such as `6h`.")] = None,
+    profile: Annotated[str | None, Query(description="The job under `[impact.jobs]`, if not the first.")] = None,
+) -> Response:
+    """Which host killed a job, or which to swap out of one that runs, as `hearank job` gives it."""
+    theirs, offered = (None if text is None else expand_hostlist(text) for text in (hosts, candidates))
+    question = Question(name, theirs, at and parse_time(at), None, horizon_of(horizon), offered)
+    # The scheduler's answer changes though the store does not, so no reply is kept.
+    asked = watcher_of(request).settings.impact.job(profile), question
+    return answer(_ask(request, ask_job, *asked, version=f"{request.url.query} {now()}"))
+
+
 @router.get("/actions", responses=gives(WorkList))
 def actions(request: Request) -> Response:
     """What to return, replace, inspect, reset and burn in, as `hearank actions` gives it. hearank does none of it."""
@@ -113,8 +133,8 @@ def measured_impact(
     return answer(_ask(request, measure_store, job, start and parse_time(start), end and parse_time(end)))
 
 
-def _ask(request: Request, query: Callable[..., _Result], *options: Any) -> _Result:
+def _ask(request: Request, query: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
     try:
-        return read_in_subprocess(request, query, *options)
+        return read_in_subprocess(request, query, *options, version=version)
     except NotEnoughDataError as error:
         raise HTTPException(404, str(error)) from None

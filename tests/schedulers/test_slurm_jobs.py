@@ -1,6 +1,8 @@
 """Placing on a real Slurm's switches, and reading what its real accounting says of a killed job."""
 
 import json
+import os
+import signal
 from datetime import timedelta
 
 import polars as pl
@@ -103,3 +105,42 @@ def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, r
         run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", "-S", "now-1hours", *form))
         assert counts() == (["gpu03.dc.example"], 1)
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")
+
+
+def accounted(slurm, job, state):
+    wait_for(lambda: state in slurm.run("sacct", "-X", "-D", "-j", job, "-o", "State"))
+    return job
+
+
+@pytest.mark.real_clock
+@pytest.mark.parametrize("how", ["set down", pytest.param("stopped", marks=pytest.mark.long)])
+def test_a_job_whose_host_is_stopped_gets_its_answer_before_anything_is_pulled(slurm, run, store, how):
+    if how == "stopped":
+        slurm.conf.write_text(slurm.conf.read_text() + "SlurmdTimeout=10\n")
+        slurm.reconfigure()
+    job = accounted(slurm, running(slurm, "--nodelist=gpu[01-04]", "--requeue", "--time=120"), "RUNNING")
+    other = accounted(slurm, running(slurm, "--nodelist=gpu[05-07]"), "RUNNING")
+    run("import", "failures", "-", stdin=f"host,start,xid,end\ngpu02,{now() - timedelta(hours=3):%FT%T},79,")
+    stored = store.version()
+
+    advice = json.loads(run("job", job, "--format", "json"))
+    assert (advice["state"], advice["hosts"], advice["suspects"]) == ("RUNNING", HOSTS[:4], [])
+    assert [(swap["host"], swap["spare"]) for swap in advice["swaps"]] == [(HOSTS[1], HOSTS[7])]
+    assert 1 < advice["outlook"]["horizon_days"] * 24 <= 2
+
+    slurmd = int((slurm.folder / "slurmd-gpu03.pid").read_text())
+    try:
+        if how == "stopped":
+            os.kill(slurmd, signal.SIGSTOP)
+        else:
+            slurm.run("scontrol", "update", "NodeName=gpu03", "State=DOWN", "Reason=Not responding")
+        wait_for(lambda: "NODE_FAIL" in slurm.run("sacct", "-X", "-D", "-j", job, "-o", "State"))
+        wait_for(lambda: "Unknown" in slurm.run("sacctmgr", "-n", "show", "event", "Nodes=gpu03", "format=TimeEnd"))
+        first, *rest = run("job", job).splitlines()
+        assert first.startswith(f"{HOSTS[2]} killed")
+        assert "  --exclude='gpu[02-03]'" in rest
+        assert store.version() == stored
+    finally:
+        os.kill(slurmd, signal.SIGCONT)
+        slurm.run("scancel", job, other)
+        slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")

@@ -1,0 +1,107 @@
+"""Finding a job by its id: in the store, and from the scheduler, which also knows what runs and what has just ended."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import TypeVar
+
+import polars as pl
+
+from hearank.core import DAY, SourceError, Subject, UnknownNameError, count_of, format_time, now, some_of, warn
+from hearank.core.diagnostics import Diagnostic, report
+from hearank.domain.attempts import hosts_of
+from hearank.domain.records import TIME
+from hearank.settings import Settings
+from hearank.sources.slurm.asking import ask_for_job, busy_nodes
+from hearank.store import Store
+from hearank.store.attempts import read_job, read_running
+
+RUNNING = "RUNNING"
+DEATHS = "FAILED", "NODE_FAIL", "BOOT_FAIL"
+_STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)\.\w+")  # as srun's errors name a job
+_REQUEUED_WITHIN = 30 * DAY  # an older attempt is another job's, since ids come round again
+_START, _END, _STATE = pl.col("start"), pl.col("end"), pl.col("state")
+_Answer = TypeVar("_Answer")
+
+
+def find_job(store: Store, settings: Settings, typed: str, at: datetime | None, as_of: datetime | None) -> pl.DataFrame:
+    """One job's `ATTEMPTS` that had begun by `at`, oldest first, each with its `id` and its `deadline`.
+
+    One that runs has no `end`. One that waits, or never ran, comes last and has no `start`.
+    """
+    rows = _named(read_job(store, job := typed.strip()))
+    if rows.is_empty() and (step := _STEP.fullmatch(job)):
+        rows = _named(read_job(store, job := step[1]))
+    if as_of:
+        over = as_of >= _END
+        rows = rows.filter(as_of > _START).with_columns(
+            pl.when(over).then(pl.col("end", "failed_host")),
+            state=pl.when(over).then(_STATE).otherwise(pl.lit(RUNNING)),
+        )
+    else:
+        told = _ask_schedulers(settings, job) if rows.is_empty() else _or_none(lambda: _ask_schedulers(settings, job))
+        rows = rows if told is None else _merged(rows, told)
+    rows = rows.filter(at >= _START) if at else rows
+    if rows.is_empty():
+        raise _unknown(settings, job, at or as_of)
+    return _one_job(rows.sort("start", "id", "hosts", nulls_last=True), job)
+
+
+def held_names(store: Store, settings: Settings, as_of: datetime | None) -> list[str] | None:
+    """Of the hosts that jobs hold, as their scheduler spells them. None if nothing tells."""
+    if as_of:
+        return hosts_of(read_running(store, as_of).unique())["host"].to_list() or None
+    return _or_none(lambda: busy_nodes(settings)) if settings.sacct.clusters else None
+
+
+def _ask_schedulers(settings: Settings, job: str) -> pl.DataFrame:
+    return ask_for_job(settings, job, now())
+
+
+def _or_none(ask: Callable[[], _Answer]) -> _Answer | None:
+    try:
+        return ask()
+    except SourceError as error:
+        warn("job.scheduler-silent", Subject("scheduler"), "This goes by the store alone.", str(error))
+        return None
+
+
+def _named(attempts: pl.DataFrame) -> pl.DataFrame:
+    return attempts.with_columns(id="job", deadline=pl.lit(None, TIME))
+
+
+def _merged(stored: pl.DataFrame, told: pl.DataFrame) -> pl.DataFrame:
+    """The store has the last word on an attempt that it has, since an import may have corrected it."""
+    stored = stored.update(told.select("job", "start", "id"), on=["job", "start"])
+    both = pl.concat([told, stored], how="diagonal").group_by("id", "start", "hosts", maintain_order=True)
+    return both.agg(pl.all().last(ignore_nulls=True))
+
+
+def _one_job(rows: pl.DataFrame, typed: str) -> pl.DataFrame:
+    """Of an array's tasks, the last to die, or else one that runs. Of namesakes in several clusters, the newest."""
+    is_task = (pl.col("id") != typed) & (pl.col("id").n_unique() > 1)
+    by_interest = is_task & _STATE.is_in(DEATHS), is_task & (_STATE == RUNNING), "start"
+    chosen = rows.sort(*by_interest, maintain_order=True).row(-1, named=True)
+    is_near = (pl.lit(chosen["start"], TIME) - _START < _REQUEUED_WITHIN).fill_null(True)
+    is_there = (pl.col("cluster") == pl.lit(chosen["cluster"], pl.String)).fill_null(True)
+    is_own = (pl.col("id") == chosen["id"]) & is_near & is_there
+    if (others := rows.filter(~is_own)).height:
+        died = others.filter(_STATE.is_in(DEATHS))["id"].unique().sort().to_list()
+        message = f"This is job {chosen['id']}. The id {typed} also has {count_of(others.height, 'other run')}"
+        message += f", of which these died: {some_of(died)}." if died else "."
+        report(Diagnostic("job.several", "info", Subject("input"), message, "Give a task's id, or a time with --at."))
+    return rows.filter(is_own)
+
+
+def _unknown(settings: Settings, job: str, by: datetime | None) -> UnknownNameError:
+    if by:
+        remedy = f" that had begun by {format_time(by)}. Give a later time, or none."
+    elif settings.sacct.clusters:
+        remedy = ", and nor has Slurm. Check the id, and `clusters` under [sacct]."
+    else:
+        remedy = ". Name its cluster under [sacct], so that Slurm is asked, or add it with `hearank import jobs`."
+        if re.fullmatch(r"[0-9]+[_+][0-9]+", job):
+            remedy += f" A task may be stored under its own number, which `sacct -j {job} -o JobIDRaw` gives."
+    return UnknownNameError(
+        f"The store has no job {job[:255]!r}{remedy} With no record of it, give --hosts LIST, and --at TIME if it died."
+    )
