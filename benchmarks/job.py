@@ -17,7 +17,7 @@ from hearank.domain.records import conform
 from hearank.simulation.fleet import Scenario, simulate
 from hearank.store import Store, evidence, monitoring
 
-HOSTS, JOBS, DAYS = 10_000, 1_000_000, 365
+HOSTS, JOBS, DAYS = 10_000, 1_000_000, 90
 _SIZES = {1: 0.6, 2: 0.12, 4: 0.1, 8: 0.08, 16: 0.05, 64: 0.04, 256: 0.01}
 _STATES = {"COMPLETED": 0.72, "FAILED": 0.15, "CANCELLED": 0.08, "TIMEOUT": 0.049, "NODE_FAIL": 0.001}
 _ROUNDS = 3
@@ -41,7 +41,7 @@ def run() -> Iterator[Figure]:
         baseline = seconds.pop("explain")
         for work, taken in seconds.items():
             yield Figure(
-                f"{work}, {HOSTS:,} hosts and a million {kind} jobs in a year",
+                f"{work}, {HOSTS:,} hosts and a million {kind} jobs in {DAYS} days",
                 f"{taken:.2f} s ({taken / baseline:.1f} times)",
                 f"`explain`: {baseline:.2f} s",
                 "2 times",
@@ -52,16 +52,16 @@ def run() -> Iterator[Figure]:
 
 def write_store(path: Path, kind: str) -> tuple[str, str]:
     """Returns the id and the hosts of the last large job that failed."""
-    store, fleet = Store.open(path, create=True), simulate(Scenario(hosts=HOSTS, days=DAYS, joining=0), now())
-    evidence.add_import(store, "simulation", service_intervals=fleet.service_intervals, events=fleet.events)
+    store, fleet = Store.open(path, create=True), simulate(Scenario(hosts=HOSTS, days=365, joining=0), now())
+    evidence.add_import(
+        store, "simulation", service_intervals=fleet.service_intervals, events=fleet.events, simulated=True
+    )
     attempts = _attempts()
     if kind == "imported":
         evidence.add_import(store, "jobs", attempts=attempts)
     else:
         monitoring.add_batch(store, "sacct", Batch((now() - DAYS * DAY, now()), attempts=attempts))
-    (config := path / "hearank.toml").write_text("training.ranker = 'prior'")
-    workspace = Workspace(path, config)
-    workspace.train()
+    Workspace(path).train(ranker="prior")
     Workspace(path).rank()
     job, hosts = attempts.filter(state="FAILED", gpus=64 * 8).sort("end").select("job", "hosts").row(-1)
     return job, hosts

@@ -1,8 +1,9 @@
 """Finding a job by its id: in the store, and from the scheduler, which also knows what runs and what has just ended."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 import polars as pl
@@ -15,10 +16,12 @@ from hearank.settings import Settings
 from hearank.sources.slurm.asking import ask_for_job, busy_nodes
 from hearank.store import Store
 from hearank.store.attempts import read_job, read_running
+from hearank.store.pod_jobs import read_pod_job, with_ids_hashed
 
 RUNNING = "RUNNING"
 DEATHS = "FAILED", "NODE_FAIL", "BOOT_FAIL"
 _STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)\.\w+")  # as srun's errors name a job
+_POD_JOB = re.compile(r"([a-z0-9-]+/|(?=.*[a-z]))[a-z0-9.-]+")  # with or without its namespace
 _REQUEUED_WITHIN = 30 * DAY  # an older attempt is another job's, since ids come round again
 _START, _END, _STATE = pl.col("start"), pl.col("end"), pl.col("state")
 _Answer = TypeVar("_Answer")
@@ -32,6 +35,8 @@ def find_job(store: Store, settings: Settings, typed: str, at: datetime | None, 
     rows = _named(read_job(store, job := typed.strip()))
     if rows.is_empty() and (step := _STEP.fullmatch(job)):
         rows = _named(read_job(store, job := step[1]))
+    if rows.is_empty() and _POD_JOB.fullmatch(job):
+        rows = _named(read_pod_job(store, job)).with_columns(id=pl.lit(job))
     if as_of:
         over = as_of >= _END
         rows = rows.filter(as_of > _START).with_columns(
@@ -41,6 +46,10 @@ def find_job(store: Store, settings: Settings, typed: str, at: datetime | None, 
     else:
         told = _ask_schedulers(settings, job) if rows.is_empty() else _or_none(lambda: _ask_schedulers(settings, job))
         rows = rows if told is None else _merged(rows, told)
+        for told in _ask_for_pods(store, settings, job):
+            rows = _merged(rows, told)
+    if _POD_JOB.fullmatch(job) and rows["job"].n_unique() > 1 and rows["job"].str.contains("@").all():
+        raise UnknownNameError(f"Several namespaces have a job {job!r}. Give it as NAMESPACE/{job}.")
     rows = rows.filter(at >= _START) if at else rows
     if rows.is_empty():
         raise _unknown(settings, job, at or as_of)
@@ -56,6 +65,20 @@ def held_names(store: Store, settings: Settings, as_of: datetime | None) -> list
 
 def _ask_schedulers(settings: Settings, job: str) -> pl.DataFrame:
     return ask_for_job(settings, job, now())
+
+
+def _ask_for_pods(store: Store, settings: Settings, job: str) -> Iterator[pl.DataFrame]:
+    if not (settings.prometheus.configured and _POD_JOB.fullmatch(job)):
+        return
+    from hearank.sources.prometheus.jobs import reading  # its client is slow to import
+    from hearank.sources.registry import impatient
+
+    for server in impatient(settings).servers():
+        found = _or_none(partial(reading.find_job, server, job, now()))
+        if found is not None and found.height:
+            with store.reading(needs_format=7) as connection:
+                stored = with_ids_hashed(connection, found)
+            yield _named(stored).with_columns(id=pl.lit(job))
 
 
 def _or_none(ask: Callable[[], _Answer]) -> _Answer | None:
@@ -96,6 +119,8 @@ def _one_job(rows: pl.DataFrame, typed: str) -> pl.DataFrame:
 def _unknown(settings: Settings, job: str, by: datetime | None) -> UnknownNameError:
     if by:
         remedy = f" that had begun by {format_time(by)}. Give a later time, or none."
+    elif "/" in job:
+        remedy = ". Check its namespace and name, and what `hearank doctor` says of Kubernetes jobs."
     elif settings.sacct.clusters:
         remedy = ", and nor has Slurm. Check the id, and `clusters` under [sacct]."
     else:

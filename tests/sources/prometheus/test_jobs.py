@@ -1,10 +1,13 @@
 """Kubernetes jobs, from made-up series on real servers. Each `site` is a cluster of its own, chosen by `match`."""
 
+from functools import partial
+
 import polars as pl
 import pytest
 
-from hearank.core import EARLIEST, LATEST
+from hearank.core import EARLIEST, LATEST, UnknownNameError
 from hearank.queries.doctor import diagnose
+from hearank.queries.job import finding
 from hearank.settings import Settings
 from hearank.sources.prometheus.jobs.gangs import Gang
 from hearank.sources.prometheus.jobs.reading import find_job
@@ -205,6 +208,16 @@ def test_a_job_is_found_while_it_runs_or_as_soon_as_it_dies(address):
     assert found("systems", "ml/replaced", 120) == {"replaced": [*SYSTEMS["replaced"], running]}
     assert found("systems", "plain", 60).keys() == {"plain", "other/plain"}
     assert found("systems", 'ml"}/plain', 60) == found("systems", "ml/nothing", 60) == {}
+
+
+def test_the_question_joins_what_is_stored_to_what_the_server_says_now(address, tmp_path, monkeypatch):
+    pulled(tmp_path, settings := settings_of(address, "systems"), (0, HOUR))
+    monkeypatch.setattr(finding, "now", lambda: at(120))
+    find = partial(finding.find_job, Store.open(tmp_path / "store"), settings, at=None, as_of=None)
+    assert find("ml/in-place")["state"].to_list() == ["FAILED", "FAILED", "FAILED", "RUNNING"]
+    assert find("mpi").select("id", "state").rows() == [("mpi", "FAILED")]
+    with pytest.raises(UnknownNameError, match="NAMESPACE/plain"):
+        find("plain")
 
 
 @pytest.mark.parametrize(

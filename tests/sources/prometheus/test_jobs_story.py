@@ -6,11 +6,6 @@ import random
 import pytest
 
 from hearank.core import format_time
-from hearank.history.loading import load_history
-from hearank.queries.suspects import job_suspects
-from hearank.settings import Settings
-from hearank.store import Store
-from hearank.store.pod_jobs import read_pod_job
 from tests.support.pods import Cluster
 from tests.support.prometheus import DAY, HOUR, at, prometheus
 
@@ -60,9 +55,7 @@ def test_impact_the_fair_test_and_blame_work_on_kubernetes(hearank, tmp_path):
         assert sum(side["interruptions"] for side in sides) == len(DEAD_NODES)
         assert {one["host"] for one in ask("incidents")} == set(DEAD_NODES.values())
 
-        store, settings = Store.open(tmp_path / "store"), Settings()
-        history = load_history(store, settings, at(END + HOUR))
-        suspect = job_suspects(store, settings, history, read_pod_job(store, killed[-1]), None).hosts.row(0, named=True)
+        suspect = ask("job", killed[-1])["suspects"][0]
         assert suspect["host"] == KILLER
         assert suspect["probability"] > 0.9
 
