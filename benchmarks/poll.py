@@ -56,7 +56,7 @@ def metered(url: str) -> Iterator[tuple[str, Callable[[Callable[[], object]], Co
     answers: list[tuple[int, int]] = []
 
     def count(exchange: Exchange) -> None:
-        exchange.path += "&stats=all"
+        exchange.path += "&stats=all" if "?" in exchange.path else "?stats=all"
         document = (answer := exchange.upstream()).json()
         stats = document["data"].pop("stats") if isinstance(document["data"], dict) else {}
         size = len(json.dumps(document, separators=(",", ":")))
