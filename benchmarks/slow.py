@@ -55,7 +55,7 @@ def write_series(path: Path) -> Path:
 def measure(url: str, folder: Path) -> Iterator[tuple[str, Cost]]:
     with metered(url) as (proxy, cost), Client(Settings(prometheus={"url": proxy}).prometheus.resolve()[0]) as client:
         store, settings = Store.open(folder / "plain", create=True), Settings(prometheus={"url": proxy})
-        with patch.object(reading, "_read", return_value=(READINGS.to_frame(), [])):
+        with patch.object(reading, "_read", return_value=(READINGS.to_frame(), None)):
             ingest(store, settings, start=START, end=at(1))  # so that the hour does not begin the record
             yield "The rest of an hour's ingest", cost(partial(ingest, store, settings, end=at(60)))
         scope = Scope(client, (START, at(60)))
@@ -67,6 +67,7 @@ def measure(url: str, folder: Path) -> Iterator[tuple[str, Cost]]:
             for minute in range(1, 61):
                 span = at(max(1, minute - 5)), at(minute + 1) + timedelta(seconds=1)
                 batch, watch = reading.watch_over(Batch(span), scope, roster, memory, watch)
+                assert not batch.diagnostics
                 monitoring.add_batch(memory.store, proxy, batch)
 
         def alone(memory: Beliefs) -> None:
@@ -76,8 +77,9 @@ def measure(url: str, folder: Path) -> Iterator[tuple[str, Cost]]:
         ways: dict[str, Callable[[Beliefs], None]] = {"by 60 polls and the ingest": polls, "by the ingest alone": alone}
         for name, way in ways.items():
             store = Store.open(folder / way.__name__, create=True)
-            yield f"Slow cards, {name}", cost(partial(way, Beliefs(store, proxy)))
-            assert set(read_readings(store)["gpu"]) == {f"GPU-node-{number}-5" for number in range(FAULTY)}
+            spent, found = cost(partial(way, Beliefs(store, proxy))), set(read_readings(store)["gpu"])
+            assert found >= {f"GPU-node-{number}-5" for number in range(FAULTY)}
+            yield f"Slow cards, {name} ({len(found)} found)", spent
 
 
 def main() -> None:

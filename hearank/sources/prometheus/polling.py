@@ -101,7 +101,7 @@ def _with_degradation(
     latest = msgspec.json.decode(batch.bookmark, type=_Bookmark) if batch.bookmark else kept
     if not (latest and latest.roster):
         return batch, latest
-    batch, watch = watch_over(batch, scope, latest.roster, poll.memory, kept and kept.watch)
+    batch, watch = watch_over(batch, scope, latest.roster, poll.memory, kept.watch if kept else None)
     latest = msgspec.structs.replace(latest, watch=watch)
     bookmark = None if latest == kept else msgspec.json.encode(latest).decode()
     return replace(batch, bookmark=bookmark), latest

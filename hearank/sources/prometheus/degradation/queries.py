@@ -13,12 +13,12 @@ from hearank.core import Span
 from hearank.core.times import EPOCH
 from hearank.domain.degradation import READINGS, STEP
 from hearank.sources.prometheus.degradation import rule
+from hearank.sources.prometheus.degradation.rule import SCREEN
 from hearank.sources.prometheus.exporters import Signal
 from hearank.sources.prometheus.liveness.roster import own_name
 from hearank.sources.prometheus.scope import FILTER, Scope, ranged
 from hearank.sources.prometheus.signals import held_back, reading, tally
 
-SCREEN = 2 * STEP  # how often the whole fleet is looked at
 SUSPECTS = pl.Schema({name: READINGS[name] for name in ("host", "time")})
 _MEASURES = {"clock": Signal.SM_CLOCK, "temperature": Signal.GPU_TEMP, "power": Signal.POWER, "load": Signal.GPU_UTIL}
 _REASONS = {"by_heat": Signal.HELD_BY_HEAT, "by_brake": Signal.HELD_BY_BRAKE, "by_cap": Signal.HELD_BY_CAP}
@@ -32,19 +32,39 @@ def can_judge(scope: Scope) -> bool:
     return any(_each_exporter(scope))
 
 
-def read_suspects(scope: Scope, screens: Span, scrape: timedelta) -> pl.DataFrame:
+def screen_length(scrape: timedelta) -> timedelta:
+    """A screen looks at its own step, unless that may have no sample."""
+    return STEP if scrape < STEP else max(SCREEN, scrape)
+
+
+def read_suspects(scope: Scope, screens: Span, length: timedelta) -> pl.DataFrame:
     """Each `host` that has a card which the rule may find, at the `time` of each screen."""
-    length = STEP if scrape < STEP else max(SCREEN, scrape)
     signs = [f"count by {own.by_host()} ({sign})" for own in _each_exporter(scope) for sign in _signs(own, length)]
     found = [scope.steps(query, screens, SCREEN).select(list(SUSPECTS)) for query in _packed(signs)]
     return pl.concat([SUSPECTS.to_frame(), *found]).drop_nulls()
 
 
-def read_cards(scope: Scope, labels: list[str], hosts: Collection[str], steps: Span) -> pl.DataFrame:
+def read_cards(
+    scope: Scope, labels: list[str], hosts: Collection[str], steps: Span, every: timedelta, length: timedelta
+) -> pl.DataFrame:
     """`rule.CARDS` of some hosts, which these labels name."""
-    found = [_cards(scope, own, labels, hosts, steps) for own in _each_exporter(scope)]
-    cards = pl.concat([rule.CARDS.to_frame(), *found], how="diagonal")
-    return cards.unique(["host", "gpu", "time"], keep="first", maintain_order=True)
+    statistics = [
+        query for own in _each_exporter(scope) for query in _statistics(own, length, with_moves=every == STEP)
+    ]
+    # A name stands in each selector, so few go in one query.
+    batches = scope.labelled(labels, {own_name(scope, host) for host in hosts}, hours=40)
+    queries = [scope.filtered(query, [one]) for among in batches for query in statistics for one in among]
+    cards = _table(scope, queries, steps, every, rule.CARDS).filter(pl.col("host").is_in(list(hosts)))
+    return cards.sort("model", "slot").unique(["host", "gpu", "time"], keep="last")
+
+
+def read_fleet(scope: Scope, screens: Span, length: timedelta) -> pl.DataFrame:
+    """`rule.FLEET`."""
+    queries = []
+    for own in _each_exporter(scope):
+        usual = {f"fleet_{name}": _of_fleet(own, name, length) for name in ("clock", "temperature", "power")}
+        queries += _named(**usual, fleet_width=_usual_width(own))
+    return _table(scope, queries, screens, SCREEN, rule.FLEET)
 
 
 def _each_exporter(scope: Scope) -> Iterator[Scope]:
@@ -72,7 +92,7 @@ def _signs(scope: Scope, length: timedelta) -> Iterator[str]:
 def _low_clock(scope: Scope, length: timedelta) -> str:
     """A loose form of the rule, as one sum, so that each card's readings are selected once.
 
-    Any card is suspect at 63% of its fastest sibling's clock, a warm one at 71% and a hot one at 95%. Drawing less than
+    Any card is suspect at 63% of its siblings' clock, a warm one at 71% and a hot one at 95%. Drawing less than
     a sibling adds 29%.
     """
     clock, power, heat = (_usual(scope, name, length) for name in ("clock", "power", "temperature"))
@@ -80,46 +100,40 @@ def _low_clock(scope: Scope, length: timedelta) -> str:
     # A host whose cards are all slow is held to the fleet's clock.
     fleet = f"on {scope.by_model} group_left() {_of_fleet(scope, 'clock', length)} * {rule.LOW}"
     (of_fleet,) = _named(fleet=f"0 * max by {host} ({_of_first_cards(scope, clock)}) + {fleet}")
-    fastest = f"max by {host} (max by {host} ({clock}) or {of_fleet})"
+    expected = f"max by {host} (quantile by {host} (0.67, {clock}) or {of_fleet})"
     draws_less = f"({power} / on {host} group_left() max by {host} ({power}) <= bool {rule.UNDER_CAP})"
-    band = rule.HOT - rule.WARM
-    warm_or_hot = f"clamp_max(clamp_min(floor(({heat} - {rule.WARM - band}) / {band}), 0), 2)"
+    band = rule.HOT - rule.WARM  # which divides both
+    warm_or_hot = f"clamp(floor({heat} / {band}) - {rule.WARM // band - 1}, 0, 2)"
     allowed = f"clamp_max(0.63 + 0.29 * {draws_less} + 0.08 * {warm_or_hot} ^ 2, {rule.A_NOTCH_LOWER})"
-    return f"{clock} / on {host} group_left() {fastest} <= {allowed}"
+    return f"{clock} / on {host} group_left() {expected} <= {allowed}"
 
 
-def _cards(scope: Scope, own: Scope, labels: list[str], hosts: Collection[str], steps: Span) -> pl.DataFrame:
-    statistics = _named(
-        **{name: _usual(own, name, STEP) for name in _MEASURES},
-        **{name: held_back(own, reason, STEP) for name, reason in _REASONS.items()},
-        # VictoriaMetrics's `changes` would also count one from before the step.
-        moves=tally(own, Signal.POWER, lambda name: f"{ranged('max', name, STEP)} - {ranged('min', name, STEP)}"),
-        replays=tally(own, Signal.PCIE_REPLAYS, lambda name: ranged("last", name, STEP)),
-        width=reading(own, Signal.PCIE_WIDTH, lambda name: ranged("max", name, STEP)),
-        max_width=reading(own, Signal.PCIE_MAX_WIDTH, lambda name: ranged("max", name, STEP)),
+def _statistics(scope: Scope, length: timedelta, *, with_moves: bool) -> list[str]:
+    # VictoriaMetrics's `changes` would also count one from before the step.
+    moves = tally(scope, Signal.POWER, lambda name: f"{ranged('max', name, length)} - {ranged('min', name, length)}")
+    return _named(
+        **{name: _usual(scope, name, length) for name in _MEASURES},
+        **{name: held_back(scope, reason, length) for name, reason in _REASONS.items()},
+        moves=moves if with_moves else None,
+        replays=tally(scope, Signal.PCIE_REPLAYS, lambda name: ranged("last", name, length)),
+        width=reading(scope, Signal.PCIE_WIDTH, lambda name: ranged("last", name, length)),
+        max_width=reading(scope, Signal.PCIE_MAX_WIDTH, lambda name: ranged("max", name, length)),
     )
-    # A name stands in each selector, so few go in one query.
-    batches = scope.labelled(labels, {own_name(scope, host) for host in hosts}, hours=40)
-    queries = [scope.filtered(query, [one]) for among in batches for query in statistics for one in among]
-    cards = _table(scope, queries, steps, "host", "gpu", "slot").filter(pl.col("host").is_in(list(hosts)))
-    if cards.is_empty():
-        return rule.CARDS.to_frame()
-    usual = {f"fleet_{name}": _of_fleet(own, name, STEP) for name in ("clock", "temperature", "power")}
-    fleet = _table(scope, _named(**usual, fleet_width=_usual_width(own)), steps)
-    return cards.join(fleet, on=["model", "time"], how="left")
 
 
-def _table(scope: Scope, queries: list[str], steps: Span, *keys: str) -> pl.DataFrame:
+def _table(scope: Scope, queries: list[str], steps: Span, every: timedelta, schema: pl.Schema) -> pl.DataFrame:
     """A column for each name that `_named` gave."""
     models, name = scope.naming.model_labels, f"label.{_NAME}"
-    series = [one for query in _packed(queries) for one in scope.client.steps(query, *steps, STEP)]
+    series = [one for query in _packed(queries) for one in scope.client.steps(query, *steps, every)]
     points = scope.frame(series, [_NAME, *models]).with_columns(
         pl.col(name).str.to_lowercase(),
         slot="index",
         model=pl.coalesce(*(f"label.{label}" for label in models), pl.lit("")).str.to_lowercase(),
     )
     points = points.filter(pl.col("value").is_finite())
-    return points.pivot(name, index=[*keys, "model", "time"], values="value", aggregate_function="max")
+    keys = [key for key, kind in schema.items() if not kind.is_float()]
+    table = points.pivot(name, index=keys, values="value", aggregate_function="max")
+    return pl.concat([schema.to_frame(), table], how="diagonal")
 
 
 def _of_fleet(scope: Scope, measure: str, length: timedelta) -> str:

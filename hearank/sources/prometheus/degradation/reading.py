@@ -15,7 +15,15 @@ from hearank.domain.liveness import Memory
 from hearank.domain.monitoring import Batch
 from hearank.sources.prometheus.degradation import rule
 from hearank.sources.prometheus.degradation.links import read_links
-from hearank.sources.prometheus.degradation.queries import SCREEN, SUSPECTS, can_judge, read_cards, read_suspects
+from hearank.sources.prometheus.degradation.queries import (
+    SUSPECTS,
+    can_judge,
+    read_cards,
+    read_fleet,
+    read_suspects,
+    screen_length,
+)
+from hearank.sources.prometheus.degradation.rule import SCREEN
 from hearank.sources.prometheus.liveness.pulse import floor_to
 from hearank.sources.prometheus.liveness.roster import Roster
 from hearank.sources.prometheus.scope import Scope
@@ -25,19 +33,21 @@ _HOST_HOURS_A_READ = 2000
 _TIME = pl.col("time")
 
 Part = tuple[str, ...]
+Usual = float | None
 
 
 class Watch(msgspec.Struct, frozen=True):
-    """The span that polls have judged without a break, and the suspects of its last screen."""
+    """The span that polls have judged without a break, and what the next one need not ask again."""
 
     span: Span
-    suspects: list[str] | None = None
+    suspects: list[str] | None = None  # of its last screen
+    fleet: list[tuple[datetime, str, Usual, Usual, Usual, Usual]] = []  # its last rows of `rule.FLEET`
 
 
 def with_degradation(batch: Batch, scope: Scope, roster: Roster, memory: Memory, watch: Watch | None) -> Batch:
     """An ingest's part. It leaves out what polls have judged, which would cost the server as much again."""
     spans = filter(_has_step, unread_spans(batch.span, [watch.span] if watch else []))
-    found = [READINGS.to_frame(), *(_read(scope, roster, span, memory)[0] for span in spans)]
+    found = [READINGS.to_frame(), *(_read(scope, roster, span, memory, Watch(span))[0] for span in spans)]
     return replace(batch, degradation=pl.concat(found), judges_cards=can_judge(scope))
 
 
@@ -50,35 +60,54 @@ def watch_over(
     if not _has_step((last.span[1], end)):
         return batch, watch
     try:
-        found, suspects = _read(scope, roster, (last.span[1], end), memory, last.suspects)
+        found, carried_on = _read(scope, roster, (last.span[1], end), memory, last)
     except SourceError as error:
         # These are a poll's heaviest queries, and must not cost it its failures.
         message = f"This refresh could not look for slow cards and links, so that is left to the ingest. {error}"
         said = Diagnostic("slow.not-polled", "warning", Subject("source", scope.server.key), message)
         return replace(batch, diagnostics=(*batch.diagnostics, said)), Watch((end, end))
-    return replace(batch, degradation=found), Watch((last.span[0], end), suspects)
+    return replace(batch, degradation=found), carried_on
 
 
-def _read(
-    scope: Scope, roster: Roster, span: Span, memory: Memory, suspects: list[str] | None = None
-) -> tuple[pl.DataFrame, list[str]]:
-    """The `READINGS`, and the suspects of the last screen. Given those of the span before, it repeats no screen."""
-    first, last = _steps(span)
-    screened = _screened(scope, roster, first, last, suspects)
+def _read(scope: Scope, roster: Roster, span: Span, memory: Memory, before: Watch) -> tuple[pl.DataFrame, Watch]:
+    """The `READINGS` of the span that follows a watch, and that watch carried on."""
+    (first, last), length = _steps(span), screen_length(roster.slot)
     known = memory.degraded(first)
     own = known.filter(pl.col("link").is_in(["", rule.PCIE]))
     degraded = {tuple(row[key] for key in PART): row for row in own.iter_rows(named=True)}
     scope.naming.prefer(own["host"])
-    hours = max(1, _HOST_HOURS_A_READ // (1 + screened["host"].n_unique() + len(degraded)))
+
+    screens, watched = (floor_to(first, SCREEN), floor_to(last, SCREEN)), set[tuple[Any, ...]]()
+    if before.suspects is not None and screens[0] < first:
+        screens, watched = (screens[0] + SCREEN, screens[1]), {(host, screens[0]) for host in before.suspects}
+    loose = read_suspects(scope, screens, length) if screens[0] <= screens[1] else SUSPECTS.to_frame()
+    fleet = pl.DataFrame(before.fleet, rule.FLEET, orient="row")
+    if watched or degraded or loose.height:
+        fleet = _fleet_until(scope, fleet, (first - rule.CONTEXT, last), length)
+
     found: list[dict[str, Any]] = []
-    for start, end in cut_span((first, last + STEP), hours * HOUR):
-        watched = screened.filter(_TIME.is_between(start - SCREEN, end, "none"))
-        if hosts := {*watched["host"], *(row["host"] for row in degraded.values())}:
-            cards = read_cards(scope, roster.labels, hosts, (start - rule.CONTEXT, end - STEP))
-            verdicts = rule.judge(cards, pl.DataFrame(list(degraded.values()), READINGS)).filter(start <= _TIME)
-            found += _news(verdicts, set(watched.rows()), degraded)
-    latest = screened.filter(time=floor_to(last, SCREEN))["host"].unique().sort().to_list()
-    return pl.concat([pl.DataFrame(found, READINGS), read_links(scope, (first, last), known, roster)]), latest
+    hours = max(1, _HOST_HOURS_A_READ // (1 + loose["host"].n_unique() + len(degraded)))
+    for start, end in cut_span((floor_to(first, SCREEN), last + STEP), hours * HOUR):
+        if (named := loose.filter(_TIME.is_between(start, end, "left"))).height:
+            times = named.select(first=_TIME.min(), last=_TIME.max()).row(0)
+            glances = read_cards(scope, roster.labels, set(named["host"]), times, SCREEN, length)
+            watched.update(rule.look_slow(glances, fleet).join(named, on=list(SUSPECTS)).rows())
+        if hosts := {host for host, time in watched if time >= start} | {host for host, *_ in degraded}:
+            steps = max(start, first) - rule.CONTEXT, end - STEP
+            cards = read_cards(scope, roster.labels, hosts, steps, STEP, STEP)
+            verdicts = rule.judge(cards, fleet, pl.DataFrame(list(degraded.values()), READINGS))
+            found += _news(verdicts.filter(max(start, first) <= _TIME), watched, degraded)
+
+    suspects = sorted(host for host, time in watched if time == screens[1])
+    after = Watch((before.span[0], span[1]), suspects, fleet.rows())
+    return pl.concat([pl.DataFrame(found, READINGS), read_links(scope, (first, last), known, roster)]), after
+
+
+def _fleet_until(scope: Scope, known: pl.DataFrame, steps: Span, length: timedelta) -> pl.DataFrame:
+    first, last = (floor_to(time, SCREEN) for time in steps)
+    known = known.filter(first <= _TIME)
+    first = max([first, *(time + SCREEN for time in known["time"])])
+    return pl.concat([known, read_fleet(scope, (first, last), length)]) if first <= last else known
 
 
 def _steps(span: Span) -> Span:
@@ -89,19 +118,6 @@ def _steps(span: Span) -> Span:
 def _has_step(span: Span) -> bool:
     first, last = _steps(span)
     return first <= last
-
-
-def _screened(
-    scope: Scope, roster: Roster, first: datetime, last: datetime, suspects: list[str] | None
-) -> pl.DataFrame:
-    start, known = floor_to(first, SCREEN), SUSPECTS.to_frame()
-    if suspects is not None and start < first:
-        known, start = pl.DataFrame([(host, start) for host in suspects], SUSPECTS, orient="row"), start + SCREEN
-    return (
-        pl.concat([known, read_suspects(scope, (start, floor_to(last, SCREEN)), roster.slot)])
-        if start <= last
-        else known
-    )
 
 
 def _news(

@@ -20,10 +20,15 @@ CARDS = pl.Schema(
     | dict.fromkeys(("host", "gpu", "slot", "model"), pl.String())
     | dict.fromkeys(("clock", "temperature", "power", "load"), pl.Float64())
     | {"moves": pl.Float64()}  # the range of its power
-    # Of the fleet's cards of that model. These and the rest are null where the server cannot tell.
-    | dict.fromkeys(("fleet_clock", "fleet_temperature", "fleet_power", "fleet_width"), pl.Float64())
+    # The rest are null where the server cannot tell.
     | dict.fromkeys(("by_heat", "by_brake", "by_cap"), pl.Float64())  # shares of the step in which it was held back
     | dict.fromkeys(("width", "max_width", "replays"), pl.Float64())  # of its PCIe link
+)
+SCREEN = 2 * STEP  # how often the whole fleet is looked at
+# A row for each model and screen.
+FLEET = pl.Schema(
+    {"time": TIME, "model": pl.String()}
+    | dict.fromkeys(("fleet_clock", "fleet_temperature", "fleet_power", "fleet_width"), pl.Float64())
 )
 
 PCIE, _REPLACED = "pcie", "replaced"
@@ -48,9 +53,16 @@ _CLOCK, _TEMPERATURE, _POWER, _LOAD = (pl.col(name) for name in (*_MEASURES, "lo
 _TIME, _CAUSE = pl.col("time"), pl.col("cause")
 
 
-def judge(cards: pl.DataFrame, degraded: pl.DataFrame) -> pl.DataFrame:
+def look_slow(cards: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFrame:
+    """Each `host` and `time` that one row of a card speaks against, whether or not that lasts."""
+    cards = _with_fleet(cards, fleet)
+    of_links = cards.filter(_is_narrow() | (pl.col("replays") >= REPLAYS_A_MINUTE))  # a rate would take two rows
+    return pl.concat(rows.select("host", "time") for rows in (_of_cards(cards).drop_nulls("cause"), of_links)).unique()
+
+
+def judge(cards: pl.DataFrame, fleet: pl.DataFrame, degraded: pl.DataFrame) -> pl.DataFrame:
     """`READINGS` of each card and PCIe link at each step by which it has lastingly been degraded, or been sound."""
-    live = _unfrozen(cards.sort(*_CARD, "time"))
+    live = _unfrozen(_with_fleet(cards, fleet).sort(*_CARD, "time"))
     found = pl.concat(as_readings(_lasting(verdicts)) for verdicts in (_of_cards(live), _of_links(live)))
     return pl.concat([found, _replaced(cards, pl.concat([degraded, found.drop_nulls("cause")]))])
 
@@ -71,15 +83,20 @@ def _replaced(cards: pl.DataFrame, degraded: pl.DataFrame) -> pl.DataFrame:
     return as_readings(gone.with_columns(since=_TIME, detail=pl.lit(_REPLACED)))
 
 
+def _with_fleet(cards: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFrame:
+    screened = cards.with_columns(screen=_TIME.dt.truncate(SCREEN))
+    return screened.join(fleet.rename({"time": "screen"}), on=["model", "screen"], how="left")
+
+
 def _unfrozen(cards: pl.DataFrame) -> pl.DataFrame:
     """An exporter repeats a lost card's last readings. They stand still while those of the others move."""
     follows = _TIME.diff().over(_CARD) <= _LONGEST_SCRAPE
-
-    def differs(*names: str) -> pl.Expr:
-        return (pl.any_horizontal(pl.col(*names).diff().over(_CARD) != 0) & follows).fill_null(False)
-
-    cards = cards.with_columns(moved=pl.col("moves").fill_null(0) > 0, differs=differs(*_MEASURES))
-    moved, fleet_differs = pl.col("moved"), differs("fleet_power")
+    differs = (pl.any_horizontal(pl.col(_MEASURES).diff().over(_CARD) != 0) & follows).fill_null(False)
+    cards = cards.with_columns(moved=pl.col("moves").fill_null(0) > 0, differs=differs)
+    moved, fleet_differs = (
+        pl.col("moved"),
+        (pl.col("fleet_power").diff(SCREEN // STEP).over(_CARD) != 0).fill_null(False),
+    )
     # A slow scrape has one sample a step, which can only differ from the step before.
     still = ~pl.col("differs") & (pl.col("differs").any().over(_HOST) | fleet_differs)
     return cards.filter(moved | ~(moved.any().over(_HOST) | still))
@@ -174,15 +191,19 @@ def _only_capped() -> pl.Expr:
     return _was("cap") & (pl.col("by_heat") == 0).fill_null(False)
 
 
+def _is_narrow() -> pl.Expr:
+    width = pl.col("width")
+    return (width < pl.col("fleet_width")) & (width < pl.col("max_width")).fill_null(True)
+
+
 def _of_links(cards: pl.DataFrame) -> pl.DataFrame:
     """A link narrows to save power while its card is idle, and then has nothing to replay."""
     elapsed = _TIME.diff().over(_CARD)
-    rate = pl.when(elapsed <= _LONGEST_SCRAPE).then(pl.col("replays").diff().over(_CARD) / elapsed.dt.total_minutes())
-    busy = cards.with_columns(rate=rate).filter(_LOAD >= BUSY)
-    rate, width, usual = pl.col("rate"), pl.col("width"), pl.min_horizontal("fleet_width", "max_width")
-    narrow = width < usual
+    lately = pl.when(elapsed <= _LONGEST_SCRAPE).then(pl.col("replays").diff().over(_CARD) / elapsed.dt.total_minutes())
+    busy = cards.with_columns(rate=lately).filter(_LOAD >= BUSY)
+    rate, width, narrow = pl.col("rate"), pl.col("width"), _is_narrow()
     replays = (rate >= REPLAYS_A_MINUTE) & ((pl.len().over(_HOST) == 1) | (rate >= 10 * rate.min().over(_HOST)))
-    lanes = pl.coalesce("max_width", 2 ** usual.log(2).ceil())
+    lanes = pl.coalesce("max_width", 2 ** pl.col("fleet_width").log(2).ceil())
     return busy.filter(narrow.is_not_null() | (rate >= 0)).select(
         "time",
         *_CARD,

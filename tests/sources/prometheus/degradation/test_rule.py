@@ -4,12 +4,12 @@ import polars as pl
 import pytest
 
 from hearank.domain.degradation import READINGS, STEP
-from hearank.sources.prometheus.degradation.rule import CARDS, has_recovered, judge
+from hearank.sources.prometheus.degradation.rule import CARDS, FLEET, has_recovered, judge
 from tests.support.prometheus import START
 
 SOUND = {"clock": 1400, "temperature": 60, "power": 300, "load": 100, "moves": 5}
 WAITING = {"temperature": 42, "power": 110}
-FLEET = {"fleet_clock": 1400, "fleet_temperature": 60, "fleet_power": 300}
+AMONG_OTHERS = {"fleet_clock": 1400, "fleet_temperature": 60, "fleet_power": 300}
 
 
 def verdict(own, siblings=None, steps=3):
@@ -20,7 +20,8 @@ def verdict(own, siblings=None, steps=3):
         for step in range(steps)
     ]
     cards = pl.DataFrame(rows, CARDS).with_columns(host=pl.lit("a"), model=pl.lit("A100"), slot="gpu")
-    return next(judge(cards, READINGS.to_frame()).filter(gpu="0").tail(1).iter_rows(named=True), None)
+    fleet = pl.DataFrame(rows, FLEET).with_columns(model=pl.lit("A100")).unique()
+    return next(judge(cards, fleet, READINGS.to_frame()).filter(gpu="0").tail(1).iter_rows(named=True), None)
 
 
 def card(clock, temperature, power, **more):
@@ -37,12 +38,12 @@ def card(clock, temperature, power, **more):
         pytest.param(card(1000, 48, 180), {}, "clock", id="locked alone"),
         pytest.param(card(1000, 48, 180, by_cap=1), {}, "power", id="capped alone"),
         pytest.param(card(1300, 65, 300, by_heat=0.5), {}, "thermal", id="says so itself"),
-        pytest.param({}, card(350, 35, 90, **FLEET), "clock", id="braked with its whole host"),
+        pytest.param({}, card(350, 35, 90, **AMONG_OTHERS), "clock", id="braked with its whole host"),
         pytest.param(card(1400, 83, 300), {}, None, id="only hot"),
         pytest.param(card(1400, 45, 150), {}, None, id="a lighter load"),
         pytest.param(card(1050, 70, 300), WAITING, None, id="a heavier load"),
         pytest.param(card(1050, 66, 300), {}, None, id="a heavier load at a shared cap"),
-        pytest.param({}, card(1000, 50, 200, **FLEET), None, id="a cap that its host shares"),
+        pytest.param({}, card(1000, 50, 200, **AMONG_OTHERS), None, id="a cap that its host shares"),
     ],
 )
 def test_only_what_no_load_explains_is_a_fault(own, siblings, cause):
@@ -65,6 +66,6 @@ def test_a_weaker_sign_must_last_longer(own, steps):
 
 
 def test_a_slow_host_has_not_recovered_when_its_peers_go_idle():
-    slow = verdict({}, card(350, 35, 90, **FLEET))
+    slow = verdict({}, card(350, 35, 90, **AMONG_OTHERS))
     assert not has_recovered(verdict({}, card(350, 35, 90)), slow)
     assert has_recovered(verdict({}), slow)
