@@ -1,4 +1,4 @@
-"""Hosts to inspect because the jobs on them die, though they log nothing."""
+"""Hosts to inspect because the jobs on them die."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def killer_actions(suspected: pl.DataFrame, false_discovery_rate: float) -> Iter
             action="inspect",
             host=group["host"][0] if is_alone else None,
             slot=None if is_alone else fold_hostlist(group["host"]),
-            why=f"{'It' if is_alone else 'One of these hosts'} seems to kill jobs, and logs nothing: {group['why']}.",
+            why=f"{'It' if is_alone else 'One of these hosts'} seems to kill jobs: {group['why']}.",
             rule="kills-jobs",
             source=_SOURCE,
             evidence_at=group["last_death"],

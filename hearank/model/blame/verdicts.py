@@ -20,6 +20,7 @@ from hearank.model.blame.killers import RATES
 _USUAL_RUN = timedelta(hours=2)  # of a job whose start is not known
 _STANDS_OUT = 3  # times its chance before its jobs were looked at
 _SLIGHT = 0.005
+_SUSPECTED = 0.15  # the chance of a host, with those alike, from which a list shows it
 _ALIKE_WITHIN = 3  # a factor on the chances of hosts that were in the same deaths
 _HOST, _DIED = pl.col("host"), pl.col("died")
 
@@ -44,7 +45,8 @@ def suspected_hosts(blame: Blame, horizon_days: float) -> pl.DataFrame:
     some = np.flatnonzero(now > np.maximum(_STANDS_OUT * blame.prior, _SLIGHT))
     risk = killers.now[some] @ -np.expm1(-24 * horizon_days * RATES)
     hosts = _records(blame, some, killers.ever[some]).with_columns(ever=killers.ever[some], now=now[some], risk=risk)
-    return hosts.filter(pl.col("deaths") > 1).select("host", "why", "last_death", "alike", "ever", "now", "risk")
+    hosts = hosts.filter(pl.col("deaths") > 1, pl.sum("now").over("alike") >= _SUSPECTED)
+    return hosts.select("host", "why", "last_death", "alike", "ever", "now", "risk")
 
 
 def suspects_of(
