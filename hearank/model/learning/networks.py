@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from hearank.core import SettingsError
 from hearank.core.arrays import Floats
@@ -19,6 +20,7 @@ from hearank.settings.ranking import TrainingSettings
 
 _ROWS_AT_ONCE = 8192
 _RUN_LENGTH = 128  # rows of one date kept together in a batch, for the losses that compare hosts
+_ADAMW = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 
 class Examples(NamedTuple):
@@ -66,9 +68,7 @@ def repeatable(seed: int) -> Iterator[None]:
 def train(network: nn.Module, learn: Examples, check: Examples, schedule: Schedule, settings: TrainingSettings) -> None:
     """Leave `network` on the CPU, with the weights of the epoch that did best on `check`."""
     batch_loss = _loss_on_device(network, settings)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
+    descend = _adamw_step(list(network.parameters()), schedule)
 
     @torch.no_grad()
     def check_loss(examples: Examples) -> float:
@@ -81,9 +81,9 @@ def train(network: nn.Module, learn: Examples, check: Examples, schedule: Schedu
     for epoch in range(1, schedule.max_epochs + 1):
         network.train()
         for index in _batches(learn, schedule.batch_size, by_date=settings.loss != "pointwise"):
-            optimiser.zero_grad()
+            network.zero_grad()
             batch_loss(learn.take(index)).backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
+            descend()
         reached = check_loss(check)
         if reached < best:
             best, best_epoch = reached, epoch
@@ -133,6 +133,19 @@ def _loss_on_device(network: nn.Module, settings: TrainingSettings) -> Callable[
         return loss(network(numbers, codes) + offset, *outcomes)
 
     return batch_loss
+
+
+def _adamw_step(weights: list[Tensor], schedule: Schedule) -> Callable[[], None]:
+    """The `step` of `torch.optim.AdamW`. That class imports PyTorch's compiler, which takes longer than most fits."""
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    steps = [torch.zeros((), device=weight.device) for weight in weights]
+    rates: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay, **_ADAMW}
+
+    @torch.no_grad()
+    def step() -> None:
+        adamw(weights, [cast("Tensor", weight.grad) for weight in weights], means, squares, [], steps, **rates)
+
+    return step
 
 
 def _batches(examples: Examples, size: int, *, by_date: bool) -> tuple[Tensor, ...]:
