@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY, DAY_SECONDS
 from hearank.core.arrays import Floats
+from hearank.core.threads import one_thread
 from hearank.evaluation.calibration import calibration_summary, share_in_top
 from hearank.evaluation.metrics import summarise
 from hearank.model.fitting import TrainingSet, calibrate
@@ -75,7 +75,7 @@ def _forecasts(ranker: str, held_out: pl.DataFrame, settings: TrainingSettings) 
     """The model's own calibration has seen all of these dates, so each gets one from the outcomes known by then."""
     dates = held_out["now"].unique().sort()
     parts = [held_out.clear().with_columns(probability=0.0, informed=False)]
-    with threadpool_limits(1):  # threads gain nothing on a fit of two numbers, and on a busy machine they cost much
+    with one_thread():  # threads gain nothing on a fit of two numbers, and on a busy machine they cost much
         for now in dates[len(dates) // 2 :]:
             known, rows = split_at(held_out, now, settings.horizon_days)[0], held_out.filter(now=now)
             calibration = calibrate(ranker, known["score"].to_numpy(), known, settings)

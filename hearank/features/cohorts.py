@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS
 from hearank.core.arrays import Floats, Integers
+from hearank.core.threads import one_thread
 from hearank.features.exposure import Exposure, Service
 from hearank.features.index import INTERVAL, Index, by_survey
 from hearank.features.shrinkage import joint_effects, totals
@@ -59,7 +59,7 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
     record, service = _record(index, spec), Service.of(index)
     names = ["rate", "trend", "host", "hardware", "neighbours", *record.levels]
     values = np.zeros((len(names), queries.height), np.float32)
-    with threadpool_limits(1):  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
+    with one_thread():  # threads gain nothing on arrays this small, and on a busy machine they cost tenfold
         for now, rows, service_intervals in by_survey(queries):
             ratios = _ratios_at(record, service.exposure_at(now))
             values[:, rows] = np.log([ratio[service_intervals] for ratio in ratios])
@@ -69,7 +69,7 @@ def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFr
 def interval_rates(index: Index, spec: FeatureSpec) -> Floats:
     """For each of `Index.service_intervals`, the daily failure rate of its cohorts, as of the history's end."""
     exposure = Service.of(index).exposure_at(int(index.history.as_of.timestamp()))
-    with threadpool_limits(1):
+    with one_thread():
         return _ratios_at(_record(index, spec), exposure)[0]
 
 

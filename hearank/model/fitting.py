@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Self
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hearank.core import DAY_SECONDS, LATEST, StoreError
 from hearank.core.arrays import Floats
+from hearank.core.threads import one_thread
 from hearank.domain.enough import MIN_FAILURES
 from hearank.domain.hazard import FADING_PREFIX
 from hearank.features.index import Index
@@ -116,7 +116,7 @@ def fit_model(name: str, training: TrainingSet, settings: TrainingSettings) -> M
     learn, held_out = (rows.select(*_BOOKKEEPING, *features) for rows in (training.learn, training.held_out))
     if issubclass(kind, Hazard):
         learn = pl.concat([learn, training.returns.select(learn.columns)])
-    with threadpool_limits(1):  # so that sums come out alike on any number of cores
+    with one_thread():  # so that sums come out alike on any number of cores
         ranker = kind.fit(learn, settings)
         calibration = calibrate(name, ranker.score(held_out), held_out, settings)
     return Model(name, ranker, replace(training.spec, groups=groups), features, calibration)

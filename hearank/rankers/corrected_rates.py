@@ -5,16 +5,15 @@ one wrote down. They are small enough to run in NumPy, which spares every list t
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
 import safetensors.numpy
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from hearank.core.arrays import Floats
+from hearank.core.threads import one_thread
 from hearank.features.table import STANDARD_GROUPS
 from hearank.model.learning.encoding import Encoder
 from hearank.model.learning.rates import Rates
@@ -25,7 +24,6 @@ _BATCH = 1024  # rows, whose values then stay in the processor's cache
 _FILE = "network.safetensors"
 # What follows a member's name in those of its layers' weights.
 _HIDDEN_LAYERS, _HEAD = (".layers.0", ".layers.2"), ".layers.4.weight"
-_thread_pools = cache(ThreadpoolController)  # finding them takes longer than scoring a few hosts
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class CorrectedRates:
     def score(self, rows: pl.DataFrame) -> Floats:
         members = sorted(name.removesuffix(_HEAD) for name in self.weights if name.endswith(_HEAD))
         numbers, correction = self.encoder.numbers(rows), np.zeros(rows.height)
-        with _thread_pools().limit(limits=1):  # threads cost more than they gain on a batch
+        with one_thread():  # threads cost more than they gain on a batch
             for at in range(0, rows.height, _BATCH):
                 batch = numbers[at : at + _BATCH].astype(np.float64)
                 correction[at : at + _BATCH] = np.mean([self._run(member, batch) for member in members], axis=0)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import stdtrit
-from threadpoolctl import threadpool_limits
 
 from hearank.core import NotEnoughDataError
 from hearank.core.arrays import Flags, Floats, Integers
+from hearank.core.threads import one_thread
 from hearank.domain.capture import CaptureCurve
 from hearank.evaluation.intervals import Estimate
 from hearank.studies.predictability.classifiers import CLASSIFIERS
@@ -50,7 +50,7 @@ def judge_classifiers(task: tuple[Readings, int]) -> list[dict[str, Any]]:
     learn = learn.take(np.r_[np.flatnonzero(learn.failed), healthy[: _NEGATIVES_A_POSITIVE * learn.failed.sum()]])
     rows = []
     for name, classify in CLASSIFIERS.items():
-        with threadpool_limits(1):  # so that sums come out alike on any number of cores
+        with one_thread():  # so that sums come out alike on any number of cores
             scores = classify(learn.features, learn.failed, test.features)
         caught = CaptureCurve.of(scores, test.failed).found_within(alarms)
         rows.append(
