@@ -8,10 +8,11 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from hearank.cli import main
+from hearank.cli import allocator, main
 from hearank.store import Store
 from tests.support.clock import fixed_clock, reset_clock
 from tests.support.cores import keep_to_own_share
+from tests.support.literals import remembered_literals
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -20,12 +21,14 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.add_cleanup((stack := ExitStack()).close)
     stack.enter_context(fixed_clock())  # before any module of tests is imported, as some read the time then
+    stack.enter_context(remembered_literals())
     # Readline sets it behind Python's back. Messages would be wrapped by it, at places that depend on a path's length.
     os.environ.pop("COLUMNS", None)
     os.unsetenv("COLUMNS")
     worker, workers = os.environ.get("PYTEST_XDIST_WORKER", "gw0"), os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)
     keep_to_own_share(int(worker.removeprefix("gw")), int(workers))
     gc.set_threshold(100_000)  # as the command line does, whichever test is the first to call it
+    os.environ[allocator.VARIABLE] = allocator.BETWEEN_STEPS  # likewise, for the workers and what they start
 
 
 def pytest_collection_finish():

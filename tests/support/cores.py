@@ -5,7 +5,7 @@ each such wait costs far more than the work.
 """
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 ALL = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
@@ -16,6 +16,9 @@ def keep_to_own_share(worker, workers):
         # Polars takes other paths with one thread, and users have several.
         os.environ.setdefault("POLARS_MAX_THREADS", str(len(ALL)))
         os.sched_setaffinity(0, ALL[worker % workers :: workers])
+        # A thread that is woken then waits for the one that woke it to finish, which saves many switches.
+        with suppress(OSError):  # some sandboxes have only one policy
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @contextmanager

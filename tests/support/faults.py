@@ -28,6 +28,7 @@ from hearank.store import Store, current, evidence, lists, models, monitoring, m
 from hearank.store.directory import DATABASE
 from hearank.store.integrity import find_damage
 from hearank.tasks.work_list import ACTIONS_FILE
+from tests.support.literals import remembered_literals
 
 KILLED = -signal.SIGKILL
 _FORKS = multiprocessing.get_context("forkserver")
@@ -54,7 +55,8 @@ def _forked(function, args, cores, environment):
     os.environ.update(environment)
     threads = [path.read_text() for path in Path(f"/proc/{os.getppid()}/task").glob("*/comm")]
     assert "polars-0\n" not in threads, "A module runs polars on import, so a forked process would hang."
-    function(*args)
+    with remembered_literals():
+        function(*args)
 
 
 def finish(process):
