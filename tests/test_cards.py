@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from hearank import Workspace
 from hearank.core import now
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day
@@ -19,14 +20,13 @@ def risks(workspace, at=TODAY):
 
 
 @pytest.fixture
-def moved(tmp_path):
+def moved(tmp_path, store, once):
     fleet = Fleet()
     fleet.fail("h0", 3, 170, 180, 190)
     fleet.put(card("h0", 3, 1), "h0", 3, 195)
     fleet.put(BAD, "h1", 5, 196)
-    workspace = fleet.store_in(tmp_path)
-    workspace.train(day(194))
-    return workspace
+    once("moved", store, lambda: fleet.store_in(tmp_path).train(day(194)))
+    return Workspace(store.path)
 
 
 def test_a_card_that_failed_three_times_takes_its_risk_to_its_new_host(moved, hearank):

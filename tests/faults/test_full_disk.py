@@ -70,7 +70,8 @@ def run_out_of_room(fleet, line, disk, step):
     ("line", "step"),
     [
         (IMPORT_LOG, 8 * PAGE),
-        (RUN, 11 * PAGE),
+        (RUN, 22 * PAGE),
+        pytest.param(RUN, 11 * PAGE, marks=pytest.mark.long),
         *(
             pytest.param(line, PAGE, marks=pytest.mark.long)
             for line in (IMPORT_LOG, IMPORT_HEALTH, INGEST, TRAIN, RANK)

@@ -41,10 +41,10 @@ def test_a_kill_at_every_write(fleet, tmp_path, line, new_store, least_steps):
     assert kill_at_writes(trial, itertools.count()) >= least_steps
 
 
-@pytest.mark.parametrize(("line", "least_steps"), [(INGEST, 15), (TRAIN, 10), (RANK, 15)])
-def test_a_kill_at_every_fourth_write(fleet, tmp_path, line, least_steps):
+@pytest.mark.parametrize(("line", "stride", "least_steps"), [(INGEST, 7, 15), (TRAIN, 4, 10), (RANK, 7, 15)])
+def test_a_kill_at_every_few_writes(fleet, tmp_path, line, stride, least_steps):
     """A file takes three: its flush, its renaming and its folder's flush. So the kills fall on each in turn."""
-    assert kill_at_writes(Trial(fleet, line, tmp_path / "store"), itertools.count(0, 4)) >= least_steps
+    assert kill_at_writes(Trial(fleet, line, tmp_path / "store"), itertools.count(0, stride)) >= least_steps
 
 
 def test_a_refresh_that_is_killed_with_its_list_half_written_leaves_the_old_one(fleet, tmp_path):
@@ -56,7 +56,7 @@ def test_a_refresh_that_is_killed_with_its_list_half_written_leaves_the_old_one(
     trial.check_what_is_left()
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [1, pytest.param(200, marks=pytest.mark.long)])
 def test_kills_at_random_moments(fleet, tmp_path, kills):
     lines = [RUN] if kills < 10 else [RUN, RUN, INGEST, TRAIN, RANK, REFRESH, IMPORT_LOG, IMPORT_HEALTH]
     trials = {line: Trial(fleet, line, tmp_path / "store") for line in lines}

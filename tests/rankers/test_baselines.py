@@ -28,7 +28,7 @@ def labelled(chance, **features):
     return rows.with_columns(pl.col(pl.String).cast(pl.Categorical), weight=1.0, odds_offset=0.0)
 
 
-@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("seed", [2, pytest.param(3, marks=pytest.mark.long)])
 def test_on_sixty_hosts_they_beat_chance(seed):
     history = simulated_history(simulated(hosts=60, days=700, seed=seed, host_variance=2))
     training = TrainingSet.build(history.until(day(300)), SETTINGS, groups_for(["mlp", "logistic"], SETTINGS))

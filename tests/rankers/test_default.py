@@ -45,7 +45,7 @@ def posterior_risk(fleet, at, shape=1.0):
     return hosts.select("host", as_of=at, score=risk.cast(pl.Float64))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_it_comes_close_to_the_exact_posterior(seed):
     fleet = simulated(hosts=1500, days=500, seed=seed, **PLAIN)
     scores = backtest(fleet).filter(ranker="default")

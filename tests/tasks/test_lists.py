@@ -29,8 +29,12 @@ def fleet(store):
     return fill_simulated(store, hosts=101, days=170, daily_rate=0.01, joining=0, repair_hours=0)
 
 
-def test_the_top_is_rounded_up_and_published_with_down_hosts_apart(hearank, store, fleet):
-    everyone(hearank, AT)
+@pytest.fixture
+def first_list(hearank, store, fleet, once):
+    return once("first list", store, lambda: everyone(hearank, AT))
+
+
+def test_the_top_is_rounded_up_and_published_with_down_hosts_apart(hearank, store, first_list):
     top = read_json(hearank, "top", "--as-of", AT)
     assert [host["rank"] for host in top["hosts"]] == [1, 2, 3, 4, 5, 6]
     assert "incident" in top["hosts"][0]["reason"]
@@ -107,8 +111,7 @@ def test_drift_warns_and_retrains_early(hearank, store, fleet):
     assert [model["as_of"][:10] for model in read_json(hearank, "models")] == ["2024-06-01", "2024-05-30"]
 
 
-def test_reading_a_list_imports_no_learner(hearank, store, fleet):
-    everyone(hearank, AT)
+def test_reading_a_list_imports_no_learner(store, first_list):
     script = "import sys, hearank; top = hearank.Workspace(sys.argv[1]).top(); "
     script += "print(top.height, {'torch', 'lightgbm'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, store.path], text=True) == "6 set()\n"
@@ -166,8 +169,8 @@ def test_on_a_tiny_fleet_every_incident_is_a_reason(hearank, store):
     assert reasons == ["1 incident"] * 3 + ["nothing st"]
 
 
-def test_a_mistyped_setting_does_not_displace_a_trained_model(hearank, fleet, tmp_path):
-    model, config = everyone(hearank, AT)["model"], tmp_path / "c.toml"
+def test_a_mistyped_setting_does_not_displace_a_trained_model(hearank, first_list, tmp_path):
+    model, config = first_list["model"], tmp_path / "c.toml"
     config.write_text("[training]\ntarget = ['dbee']\n")
     assert "Did you mean 'dbe'" in hearank("run", "--as-of", day(151).date(), "--config", config, status=1).stderr
     assert read_json(hearank, "top", "--as-of", day(151).date())["model"] == model

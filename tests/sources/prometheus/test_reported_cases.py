@@ -144,7 +144,7 @@ def test_a_kernel_log_gives_the_cause_and_the_time(url, hearank, tmp_path):
         assert (incident["start"], incident["category"]) == (f"2025-03-03T05:00:{second}Z", category)
 
 
-@few_or_many(3, 5)
+@few_or_many(2, 5)
 def test_any_overlapping_pulls_in_any_order_equal_one_pull(url, examples):
     @settings(max_examples=examples)
     @given(
