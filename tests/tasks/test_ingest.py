@@ -220,7 +220,10 @@ def test_run_gets_the_planted_incidents_back_and_a_list_out(url, hearank):
     found = json.loads(hearank("incidents", "--format", "json").stdout)
     assert sorted((one["host"], one["category"]) for one in found) == [("boundary", "gpu_lost"), ("sticky", "dbe")]
     top = json.loads(hearank("top", "--percent", 100, "--as-of", at(END).isoformat(), "--format", "json").stdout)
-    assert {one["host"] for one in top["hosts"]} == {"boundary", "sticky"}
+    assert {one["host"] for one in top["hosts"]} == {"boundary", "sticky", "node-07"}
+    assert [(one["host"], one["status"]) for one in top["not_up"]] == [
+        ("node-07", "silent")
+    ]  # however long ago it died
 
 
 def test_an_exporter_without_temperatures_is_judged_by_what_it_has(store, tmp_path):

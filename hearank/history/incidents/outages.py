@@ -83,7 +83,7 @@ def may_make_outage(
         groups = struck.drop_nulls(field).group_by(field).agg(struck=pl.n_unique("host"), involved=involved.any())
         groups = groups.filter("involved", pl.col("struck") >= _MOST_OF_A_GROUP[0])
         for group, hosts, _ in groups.iter_rows():
-            size = (throughout if field == FLEET else throughout & (service_intervals[field] == group)).sum()
+            size = int((throughout if field == FLEET else throughout & (service_intervals[field] == group)).sum())
             if any(hosts >= least and hosts >= share * size for least, share in (_MOST_OF_A_GROUP, _MANY_HOSTS)):
                 return True
     return False
