@@ -73,10 +73,10 @@ def read_job(store: Store, job: str) -> pl.DataFrame:
     return _read_where(store, is_its, sql, [job, *(task + digit for task in tasks for digit in "0:")])
 
 
-def read_running(store: Store, at: datetime) -> pl.Series:
-    """The host lists of the attempts that were running at a time."""
-    was_running = (pl.col("start") < at) & (pl.col("end") > at)
-    return _read_where(store, was_running, 'start < ?1 AND "end" > ?1', [to_micros(at)])["hosts"]
+def read_running(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
+    """The attempts that were running at some time in a span."""
+    was_running = (pl.col("start") < until) & (pl.col("end") > since)
+    return _read_where(store, was_running, 'start < ? AND "end" > ?', [to_micros(until), to_micros(since)])
 
 
 def _read_where(store: Store, condition: pl.Expr, sql: str, parameters: list[Any]) -> pl.DataFrame:

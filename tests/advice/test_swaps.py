@@ -39,7 +39,7 @@ def test_a_risky_host_goes_only_if_the_failures_that_it_would_cause_cost_more_th
 def test_two_slow_hosts_go_together_or_not_at_all():
     assert set(plan(["a0", "a1"], slow=["a0", "a1"])[1]) == {"a0", "a1"}
     found, swaps = plan(HOSTS[:-1], slow=["a0", "a1"])
-    assert (swaps, [host["has_spare"] for host in found.kept]) == ({}, [True, False])
+    assert (swaps, [host["spare"] for host in found.kept]) == ({}, ["c3", None])
 
 
 def test_a_spare_is_of_its_hosts_kind_and_nvlink_domain():

@@ -131,6 +131,11 @@ def test_with_no_record_of_the_job_its_hosts_and_its_time_do(fleet):
     assert set(swapped(found)) == {node(54), node(55)}
 
 
+def test_a_job_that_is_on_record_after_all_does_not_die_twice(fleet):
+    told = fleet.job(hosts=[f"{node(number)}.example.org" for number in range(32, 48)], at=at(-25))
+    assert (told.attempts[0]["end"], told.suspects) == (at(-20), fleet.job("tie0").suspects)
+
+
 def test_a_slow_host_is_swapped_within_its_rack_when_that_pays(fleet):
     found = fleet.job(hosts=nodes("0016-0023,0000"), horizon="1d")
     now, after = found.outlook.present, found.outlook.after_swaps
@@ -144,10 +149,8 @@ def test_a_slow_host_is_swapped_within_its_rack_when_that_pays(fleet):
 
     # Half of 15 minutes is less than a restart.
     soon_over = fleet.job(hosts=nodes("0016-0023"), horizon="15m")
-    assert (soon_over.swaps, [(one["host"], one["has_spare"]) for one in soon_over.outlook.kept]) == (
-        [],
-        [(node(17), True)],
-    )
+    (kept,) = soon_over.outlook.kept
+    assert (soon_over.swaps, kept["host"], kept["spare"]) == ([], node(17), swap["spare"])
 
 
 @pytest.mark.long
@@ -164,9 +167,10 @@ def test_a_list_that_has_expired_is_answered_from_and_said_to_be(fleet, hearank,
     assert ("swap node-0017" in result.stdout, "list.stale" in codes(result)) == (True, True)
 
 
+@pytest.mark.long
 def test_a_spare_is_up_and_no_other_job_holds_it(fleet):
     found = fleet.job(hosts=nodes("0016-0023"), candidates=nodes("0005,0054,0055"))
-    assert (found.swaps, found.outlook.kept[0]["has_spare"]) == ([], False)
+    assert (found.swaps, found.outlook.kept[0]["spare"]) == ([], None)
     assert swapped(fleet.job(hosts=nodes("0016-0023,0031"), as_of=at(-10))) == {node(17): node(30)}
 
 
@@ -178,7 +182,8 @@ def test_a_job_that_was_running_then_gets_advice_and_none_of_what_came_after(fle
 
 
 def test_a_host_that_is_down_must_go_but_one_that_lost_its_exporter_may_stay(fleet):
-    assert list(swapped(fleet.job(hosts=nodes("0005-0006"), horizon="5m"))) == [node(5)]
+    found = fleet.job(hosts=nodes("0005-0006"), horizon="5m")
+    assert list(swapped(found)) == found.outlook.unfit == [node(5)]
     assert fleet.job(hosts=nodes("0055-0056")).swaps == []
 
 

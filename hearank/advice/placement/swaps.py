@@ -14,7 +14,7 @@ from hearank.advice.placement import choosing
 from hearank.advice.placement.limits import Limits
 from hearank.advice.reliability import IS_AVAILABLE, rated_hosts
 from hearank.core import DAY_SECONDS
-from hearank.core.results import INLINE, As, rows_of
+from hearank.core.results import INLINE, As
 from hearank.domain.outlook import Outlook
 from hearank.domain.plain_names import is_plain
 from hearank.domain.pools import select_pool
@@ -40,7 +40,7 @@ class Swap(TypedDict):
 class Kept(TypedDict):
     host: Annotated[str, "One of the job's."]
     why: Annotated[str, "What is wrong with it."]
-    has_spare: Annotated[bool, "If so, it stays because the swap would not pay for the restart."]
+    spare: Annotated[str | None, "That could stand in for it, though that is not known to pay for the restart."]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ class SwapPlan:
     after_swaps: Annotated[Prospects | None, "The same once the swaps are made."]
     restart_seconds: Annotated[float, "What a swap costs."]
     seconds_won: Annotated[float, "The work that the swaps win within the horizon, after that."]
-    kept: Annotated[list[Kept], "The hosts that are unfit or slow, and are not swapped."]
+    unfit: Annotated[list[str], "The hosts that must go, whatever that costs. The job may be hanging on them."]
+    kept: Annotated[list[Kept], "The hosts that are not up, and are not swapped."]
 
 
 class _Pace(NamedTuple):
@@ -108,15 +109,16 @@ def plan_swaps(
 
     swaps, paces = _possible_swaps(job, _spares(offered, job, limits, settings), limits, matters)
     won = [0.0, *(work(pace) * max(1 - restart / seconds, 0) - work(paces[0]) for pace in paces[1:])]
-    mendable = job.filter(_AILMENT.is_not_null(), _HOST.is_in([swap["host"] for swap in swaps]))
+    stand_ins = {swap["host"]: swap["spare"] for swap in swaps}
+    mendable = job.filter(_AILMENT.is_not_null(), _HOST.is_in(list(stand_ins)))
     count = max(range(mendable.height, len(won)), key=won.__getitem__)
     if won[count] <= 0 and not mendable["unfit"].any():
         count = 0
     stay = job.filter(_AILMENT.is_not_null(), ~_HOST.is_in([swap["host"] for swap in swaps[:count]]))
-    kept = rows_of(stay.select("host", why=_AILMENT, has_spare=_HOST.is_in(mendable["host"].implode())), Kept)
+    kept = [Kept(host=host, why=why, spare=stand_ins.get(host)) for host, why in stay.select("host", _AILMENT).rows()]
     present, after = prospects(paces[0]), prospects(paces[count]) if count else None
-    plan = SwapPlan(gpus, risks.horizon_days, settings.impact.currency, present, after, restart, won[count], kept)
-    return plan, swaps[:count]
+    currency, unfit = settings.impact.currency, job.filter("unfit")["host"].sort().to_list()
+    return SwapPlan(gpus, risks.horizon_days, currency, present, after, restart, won[count], unfit, kept), swaps[:count]
 
 
 def _spares(free: pl.DataFrame, job: pl.DataFrame, limits: Limits, settings: Settings) -> pl.DataFrame:

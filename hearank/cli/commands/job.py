@@ -93,10 +93,10 @@ def _by_host(found: "Job") -> list[Row]:
 def _show_job(found: "Job") -> None:
     """The answer first, then what to do, and then the evidence."""
     answers = [_verdict(found, found.death)] if found.death else []
-    answers += [_advice(found, found.outlook)] if found.outlook and found.state == "RUNNING" else []
+    answers += _advice(found, found.outlook) if found.outlook and found.state == "RUNNING" else []
     first, *rest = [*answers, *_story(found)]
     show_table([], {}, title=simulated_label(found.simulated) + first, notes=rest)
-    if found.death or (found.exclude and not found.outlook):
+    if found.death or found.exclude:
         _show_next_try(found)
     if found.death:
         _show_suspects(found, found.death)
@@ -130,13 +130,16 @@ def _verdict(found: "Job", death: "Death") -> str:
     )
 
 
-def _advice(found: "Job", plan: "SwapPlan") -> str:
+def _advice(found: "Job", plan: "SwapPlan") -> Iterator[str]:
+    if plan.unfit:
+        yield f"Check that the job still advances: it may be hanging on {some_of(plan.unfit, 3)}."
     if found.swaps:
         pairs = some_of([f"{swap['host']} for {swap['spare']}" for swap in found.swaps], 3)
-        return f"At the next checkpoint, swap {pairs}."
-    if lacking := [host["host"] for host in plan.kept if not host["has_spare"]]:
-        return f"No spare can stand in for {some_of(lacking, 3)}."
-    return "Leave it running: no swap would pay for the restart."
+        yield f"{'Now, or else at' if plan.unfit else 'At'} the next checkpoint, swap {pairs}."
+    if lacking := [host["host"] for host in plan.kept if not host["spare"]]:
+        yield f"No spare can stand in for {some_of(lacking, 3)}."
+    elif not found.swaps:
+        yield "Leave it running: no swap is known to pay for the restart."
 
 
 def _story(found: "Job") -> Iterator[str]:
@@ -166,12 +169,13 @@ def _story(found: "Job") -> Iterator[str]:
 
 
 def _show_next_try(found: "Job") -> None:
-    show_text(["", "Keep the next try off these:" if found.exclude else "The next try need avoid none of its hosts."])
+    keep = "If it restarts, keep it off these:" if found.state == "RUNNING" else "Keep the next try off these:"
+    show_text(["", keep if found.exclude else "The next try need avoid none of its hosts."])
     if found.hostlist:
         is_slurm = "/" not in (found.job or "")
         show_verbatim([f"  {'--exclude=' if is_slurm else ''}{shlex.quote(found.hostlist)}"])
-    not_up = [f"  {host} is {status}" for host, status in sorted(found.not_up.items())]
-    show_text(_first(not_up))
+    if not found.outlook:  # which tells of them itself
+        show_text(_first([f"  {host} is {status}" for host, status in sorted(found.not_up.items())]))
     if found.split and found.death and found.death.no_host < 0.5:
         size = sum(map(len, found.split))
         show_text(
@@ -211,7 +215,7 @@ def _show_outlook(found: "Job", plan: "SwapPlan") -> None:
         columns = [name for name in ("host", "spare", "within", "why") if any(map(itemgetter(name), found.swaps))]
         show_table(found.swaps[:_ROWS_SHOWN], dict.fromkeys(columns, ""), notes=_left_out(found.swaps))
     kept = [
-        f"{one['host']} is {one['why']}. {'A swap would not pay' if one['has_spare'] else 'It has no spare'}."
+        f"{one['host']} is {one['why']}." + (f" {one['spare']} could stand in." if one["spare"] else "")
         for one in plan.kept
     ]
     horizon, lines = say_horizon(plan.horizon_days), ["", *_first(kept)]

@@ -21,15 +21,14 @@ from hearank.core import (
 )
 from hearank.core.diagnostics import collecting, report, warn
 from hearank.core.results import rows_of
-from hearank.domain.attempts import ATTEMPTS, IS_KILLED
-from hearank.domain.hostlist import expand_hostlist, fold_hostlist
-from hearank.domain.records import TIME, conform
+from hearank.domain.attempts import IS_KILLED
+from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.status.hosts import host_statuses
 from hearank.model.blame.verdicts import Suspects
-from hearank.queries.job.finding import DEATHS, RUNNING, find_job
+from hearank.queries.job.finding import DEATHS, RUNNING, find_job, job_on
 from hearank.queries.job.fleet import IS_BARRED, STATUS_IN_WORDS, Fleet
 from hearank.queries.job.running import advise
 from hearank.queries.job.shapes import Attempt, Death, Job, Question, Suspect
@@ -70,13 +69,13 @@ def _answer(store: Store, settings: Settings, profile: JobProfile, question: Que
     avoided = to_avoid(suspects, split, len(theirs))
     statuses = host_statuses(history).filter(pl.col("host").is_in([*hosts, *theirs]))
     barred = statuses.filter(IS_BARRED)
-    exclude = sorted({*avoided, *barred["host"]})
     report(*_doubts(history, statuses, sorted({*hosts, *theirs}), looked_at["end"]))
 
     outlook, swaps = None, list[Swap]()
     if last["state"] == RUNNING or question.hosts:
         blamed = dict(suspects.filter(pl.col("host").is_in(avoided)).select("host", "why").rows())
         outlook, swaps = advise(fleet, profile, question, last, blamed)
+    exclude = sorted({*avoided, *barred["host"], *(swap["host"] for swap in swaps)})
     given = expand_hostlist(f"{last['hosts'] or ''},{looked_at['hosts'] or ''}")
     hostlist = partial(slurm_hostlist, store, settings.fleet.aliases, history.serving, given=given)
     stale = outlook is not None and not (question.as_of or question.at) and as_of < asked
@@ -108,9 +107,7 @@ def _answer(store: Store, settings: Settings, profile: JobProfile, question: Que
 def _attempts(store: Store, settings: Settings, question: Question) -> pl.DataFrame:
     if question.job:
         return find_job(store, settings, question.job, question.at, question.as_of)
-    told = {"hosts": fold_hostlist(question.hosts or ()), "end": question.at}
-    rows = pl.DataFrame([told | {"state": "FAILED" if question.at else RUNNING}])
-    return conform(rows, {**ATTEMPTS, "id": pl.String(), "deadline": TIME})
+    return job_on(store, question.hosts or (), question.at, question.as_of)
 
 
 def _as_of(store: Store, question: Question, end: datetime | None) -> datetime:
@@ -149,5 +146,5 @@ def _doubts(history: History, statuses: pl.DataFrame, hosts: list[str], end: dat
         remedy = "Run `hearank refresh`, and ask again."
         yield Diagnostic("job.unread", "warning", Subject("source", *behind), message, remedy)
     elif names := unseen["host"].sort().to_list():
-        message = f"No source observed {len(names):,} of its hosts, so their failures may be missing: {some_of(names)}."
+        message = f"Not observed lately, so their failures may be missing: {some_of(names, 3)}."
         yield Diagnostic("job.unobserved", "warning", Subject("hosts", *names), message)

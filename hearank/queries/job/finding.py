@@ -1,17 +1,18 @@
 """Finding a job by its id: in the store, and from the scheduler, which also knows what runs and what has just ended."""
 
 import re
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
 import polars as pl
 
-from hearank.core import DAY, SourceError, Subject, UnknownNameError, count_of, format_time, now, some_of, warn
+from hearank.core import DAY, LATEST, SourceError, Subject, UnknownNameError, count_of, format_time, now, some_of, warn
 from hearank.core.diagnostics import Diagnostic, report
-from hearank.domain.attempts import hosts_of
-from hearank.domain.records import TIME
+from hearank.domain.attempts import ATTEMPTS, hosts_of
+from hearank.domain.hostlist import fold_hostlist
+from hearank.domain.records import TIME, conform
 from hearank.settings import Settings
 from hearank.sources.slurm.asking import ask_for_job, busy_nodes
 from hearank.store import Store
@@ -23,6 +24,7 @@ DEATHS = "FAILED", "NODE_FAIL", "BOOT_FAIL"
 _STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)\.\w+")  # as srun's errors name a job
 _POD_JOB = re.compile(r"([a-z0-9-]+/|(?=.*[a-z]))[a-z0-9.-]+")  # with or without its namespace
 _REQUEUED_WITHIN = 30 * DAY  # an older attempt is another job's, since ids come round again
+_TOLD_WITHIN = timedelta(minutes=30)  # how well a person knows when a job died
 _START, _END, _STATE = pl.col("start"), pl.col("end"), pl.col("state")
 _Answer = TypeVar("_Answer")
 
@@ -56,10 +58,27 @@ def find_job(store: Store, settings: Settings, typed: str, at: datetime | None, 
     return _one_job(rows.sort("start", "id", "hosts", nulls_last=True), job)
 
 
+def job_on(store: Store, hosts: Sequence[str], died: datetime | None, as_of: datetime | None) -> pl.DataFrame:
+    """As `find_job` gives it, the one attempt of a job that is known only by its hosts.
+
+    If it is on record after all, the record is used, or its death would count as two.
+    """
+    told = pl.DataFrame([{"hosts": fold_hostlist(hosts), "end": died, "state": "FAILED" if died else RUNNING}])
+    if died:
+        latest = min(died + _TOLD_WITHIN, as_of or LATEST)
+        near = read_running(store, died - _TOLD_WITHIN, latest).filter(latest >= _END, _STATE != "COMPLETED")
+        names = hosts_of(near["hosts"]).group_by("row").agg(_short(pl.col("host")).sort())
+        same = names.filter(pl.col("host") == pl.select(_short(pl.lit(pl.Series(hosts))).sort()).to_series().to_list())
+        if same.height:
+            told = near[same["row"]].bottom_k(1, by=(_END - died).abs())
+            told = told.with_columns(state=pl.when(_STATE.is_in(DEATHS)).then(_STATE).otherwise(pl.lit("FAILED")))
+    return conform(told, {**ATTEMPTS, "id": pl.String(), "deadline": TIME})
+
+
 def held_names(store: Store, settings: Settings, as_of: datetime | None) -> list[str] | None:
     """Of the hosts that jobs hold, as their scheduler spells them. None if nothing tells."""
     if as_of:
-        return hosts_of(read_running(store, as_of).unique())["host"].to_list() or None
+        return hosts_of(read_running(store, as_of, as_of)["hosts"].unique())["host"].to_list() or None
     return _or_none(lambda: busy_nodes(settings)) if settings.sacct.clusters else None
 
 
@@ -87,6 +106,10 @@ def _or_none(ask: Callable[[], _Answer]) -> _Answer | None:
     except SourceError as error:
         warn("job.scheduler-silent", Subject("scheduler"), "This goes by the store alone.", str(error))
         return None
+
+
+def _short(name: pl.Expr) -> pl.Expr:
+    return name.str.to_lowercase().str.replace(r"\.[a-z].*", "")
 
 
 def _named(attempts: pl.DataFrame) -> pl.DataFrame:

@@ -35,7 +35,7 @@ def advise(
     if not history.serving["host"].is_in(hosts).any():
         return None, []
     left = attempt["deadline"] and min(max(attempt["deadline"] - history.as_of, SHORTEST_HORIZON), LONGEST_HORIZON)
-    risks = fleet.risks(hosts).over(question.horizon or left)
+    risks = fleet.risks(hosts).over(left if question.horizon is None else question.horizon)
     report(*risks.diagnostics)
     held = held_names(store, settings, question.as_of)
     is_free = ~_HOST.is_in([*hosts, *blamed, *fleet.named(held or ()).values()])

@@ -55,7 +55,7 @@ class Job(Displayed):
     suspects: Annotated[list[Suspect], "Of that death, the likeliest first."]
     events: Annotated[list[Event], "On the hosts, around that death, or else the job's end or now. Oldest first."]
     split: Annotated[list[list[str]], "If the first suspects can't be told apart: two halves, to try one at a time."]
-    exclude: Annotated[list[str], "Keep the next try off these: likely suspects, and its hosts that are not up."]
+    exclude: Annotated[list[str], "Keep the next try off these: likely suspects, and hosts to swap or not up."]
     hostlist: Annotated[str, "The same by Slurm's names, less any that a shell could misread."]
     outlook: Annotated[SwapPlan | None, "On its hosts, if it runs or only hosts were given."]
     swaps: Annotated[list[Swap], "To make together, at its next checkpoint."]
