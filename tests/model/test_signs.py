@@ -235,7 +235,7 @@ def test_a_mistake_in_a_sites_signs_is_refused(tmp_path, entry, message):
         ([reading("a", 1, 10**9), reading("a", 2, 10**9, "ecc_sbe")], [64, 0.125]),
         ([reading("a", 1, 1, "ecc_dbe", dated=False), reading("a", 2, 1, "row_remap_applied", dated=False)], [8]),
         ([event("a", 1 + second / 86_400, xid=94) for second in range(500)], [4]),
-        ([event("a", 1, "series:new")], [1]),
+        ([event("a", 1, "series:new"), event("a", 2, "reported", xid=94), event("a", 3, "sxid", xid=94)], [1, 4, 1]),
     ],
 )
 def test_a_counter_weighs_by_its_rise_and_a_storm_as_one(rows, weights):

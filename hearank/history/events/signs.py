@@ -28,6 +28,7 @@ SIGNS = pl.Schema(
     }
 )
 _SIGNAL, _XID, _SIZE = pl.col("signal"), pl.col("xid"), pl.col("size")
+_WITH_XIDS = "xid", "reported"
 _HOUR = pl.col("start").dt.truncate(HOUR).alias("hour")
 # Of the events that are alike in this, the first says all that scoring needs. An Xid's text only names a process.
 ALIKE = pl.struct("host", _HOUR, "signal", "xid", pl.when(_XID.is_null()).then(pl.struct("gpu", "detail")))
@@ -47,7 +48,7 @@ def weigh_signs(warnings: pl.DataFrame, readings: pl.DataFrame, policy: Policy, 
     if events.is_empty():
         return SIGNS.to_frame()
     signals = set(events["signal"].unique())
-    kinds = [kind for kind in policy.signs.values() if signals & {*kind.signals, *(["xid"] if kind.xids else [])}]
+    kinds = [kind for kind in policy.signs.values() if signals & {*kind.signals, *(_WITH_XIDS if kind.xids else ())}]
     labelled = _with_kinds(events.lazy(), [*kinds, SignKind()]).sort("start", "gpu", "kind", "detail")
     parts = [_once_an_hour(labelled.filter(pl.col("reading").is_null()), per)]
     if any(kind.reading for kind in kinds):
@@ -102,7 +103,7 @@ def _with_kinds(events: pl.LazyFrame, kinds: Sequence[SignKind]) -> pl.LazyFrame
 def _fits(kind: SignKind) -> pl.Expr:
     fits = _SIGNAL.is_in(kind.signals)
     if kind.xids:
-        fits |= (_SIGNAL == "xid") & _XID.is_in(kind.xids)
+        fits |= _SIGNAL.is_in(_WITH_XIDS) & _XID.is_in(kind.xids)
     return pl.when(fits).then("detail").str.contains(f"(?i){kind.pattern}") if kind.pattern else fits
 
 
