@@ -92,7 +92,7 @@ def _signs(scope: Scope, length: timedelta) -> Iterator[str]:
 def _low_clock(scope: Scope, length: timedelta) -> str:
     """A loose form of the rule, as one sum, so that each card's readings are selected once.
 
-    Any card is suspect at 63% of its siblings' clock, a warm one at 71% and a hot one at 95%. Drawing less than
+    Any card is suspect at 63% of its fastest sibling's clock, a warm one at 71% and a hot one at 95%. Drawing less than
     a sibling adds 29%.
     """
     clock, power, heat = (_usual(scope, name, length) for name in ("clock", "power", "temperature"))
@@ -100,7 +100,7 @@ def _low_clock(scope: Scope, length: timedelta) -> str:
     # A host whose cards are all slow is held to the fleet's clock.
     fleet = f"on {scope.by_model} group_left() {_of_fleet(scope, 'clock', length)} * {rule.LOW}"
     (of_fleet,) = _named(fleet=f"0 * max by {host} ({_of_first_cards(scope, clock)}) + {fleet}")
-    expected = f"max by {host} (quantile by {host} (0.67, {clock}) or {of_fleet})"
+    expected = f"max by {host} (max by {host} ({clock}) or {of_fleet})"
     draws_less = f"({power} / on {host} group_left() max by {host} ({power}) <= bool {rule.UNDER_CAP})"
     band = rule.HOT - rule.WARM  # which divides both
     warm_or_hot = f"clamp(floor({heat} / {band}) - {rule.WARM // band - 1}, 0, 2)"
