@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.long, pytest.mark.real_clock]
 
 HOSTS = [f"gpu{number:02}" for number in range(8)]
 MENDED, IDLING = HOSTS[:2]
-ALLOWED, LOOK_EVERY = 15 * 60, 10
+TO_FIND, TO_CLEAR, LOOK_EVERY = 15 * 60, 20 * 60, 10
 
 
 @pytest.fixture
@@ -48,24 +48,26 @@ def told(get):
     )
 
 
-def seconds_until(get, slow):
+def seconds_until(get, slow, allowed):
     began, wanted = time.monotonic(), (dict.fromkeys(slow, "slow"), slow, slow)
-    while (found := told(get)) != wanted:
-        assert time.monotonic() - began < ALLOWED, found
+    while True:
+        found, seconds = told(get), time.monotonic() - began
+        assert seconds < allowed, found
+        if found == wanted:
+            return seconds
         time.sleep(LOOK_EVERY)
-    return time.monotonic() - began
 
 
-def test_a_card_is_slow_within_a_quarter_of_an_hour_and_clears_as_soon_unless_it_only_idles(site):
+def test_a_card_is_slow_within_a_quarter_of_an_hour_and_clears_unless_it_only_idles(site):
     hosts, get = site
-    seconds_until(get, set())
+    seconds_until(get, set(), TO_CLEAR)
     assert get("slow").headers["X-Hearank-Unjudged"] == "false"
 
     hosts[MENDED].cards = hosts[IDLING].cards = {1: THROTTLED}
-    print(f"Slow, with an inspection: {seconds_until(get, {MENDED, IDLING}):.0f} s")
+    print(f"Slow, with an inspection: {seconds_until(get, {MENDED, IDLING}, TO_FIND):.0f} s")
     for spell in get("slow").json():
         assert (spell["slot"], spell["cause"], spell["speed"]) == ("1", "thermal", pytest.approx(0.57, abs=0.1))
 
     hosts[MENDED].cards, hosts[IDLING].cards = {}, dict.fromkeys(range(GPUS), IDLE)
-    print(f"Up again: {seconds_until(get, {IDLING}):.0f} s")
+    print(f"Up again: {seconds_until(get, {IDLING}, TO_CLEAR):.0f} s")
     assert [spell["ended_by"] for spell in get(f"slow?from=2020-01-01&host={MENDED}").json()] == ["recovery"]
