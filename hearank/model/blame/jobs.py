@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
-from hearank.core.arrays import Floats, Integers
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.domain.attempts import hosts_of
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
@@ -25,7 +25,7 @@ class Jobs:
     # nothing on record, and counts for its `weight`.
     attempts: pl.DataFrame
     hosts: pl.Series  # in order of name
-    ran_on: csr_array  # attempts by hosts
+    ran_on: "scipy.sparse.csr_array"  # attempts by hosts
     # Each host of each death, as two arrays of row numbers.
     death: Integers
     host: Integers
@@ -53,7 +53,9 @@ class Jobs:
         return np.bincount(self.death, of_pairs, self.attempts.height).astype(float)
 
 
-def _placements(hostlists: pl.Series, history: History, aliases: Mapping[str, str]) -> tuple[pl.Series, csr_array]:
+def _placements(
+    hostlists: pl.Series, history: History, aliases: Mapping[str, str]
+) -> tuple[pl.Series, "scipy.sparse.csr_array"]:
     distinct = hostlists.unique().sort()
     members = hosts_of(distinct)
     known, names = history.service_intervals, members["host"].unique()
@@ -62,7 +64,7 @@ def _placements(hostlists: pl.Series, history: History, aliases: Mapping[str, st
         members = members.with_columns(pl.col("host").replace(renames)).unique()
     hosts = members["host"].unique().sort()
     places = members["row"].to_numpy(), _numbers(members["host"], hosts)
-    matrix = csr_array((np.ones(members.height), places), shape=(len(distinct), len(hosts)))
+    matrix = scipy.sparse.csr_array((np.ones(members.height), places), shape=(len(distinct), len(hosts)))
     return hosts, matrix[_numbers(hostlists, distinct)]
 
 
@@ -70,13 +72,13 @@ def _numbers(values: pl.Series, distinct: pl.Series) -> Integers:
     return values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
 
 
-def _pairs(ran_on: csr_array, wanted: np.ndarray) -> tuple[Integers, Integers]:
+def _pairs(ran_on: "scipy.sparse.csr_array", wanted: Flags) -> tuple[Integers, Integers]:
     rows = np.flatnonzero(wanted)
     some = ran_on[rows]
     return np.repeat(rows, np.diff(some.indptr)), some.indices.astype(np.int64)
 
 
-def _weights(rows: pl.DataFrame, ran_on: csr_array) -> pl.Series:
+def _weights(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.Series:
     """A bug dies each time that it is run, so deaths that may be one bug on the same hosts share the weight of one."""
     failed = pl.col("failed")
     rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") == "FAILED"))
@@ -86,7 +88,7 @@ def _weights(rows: pl.DataFrame, ran_on: csr_array) -> pl.Series:
     return rows.select(pl.when(failed).then(1 / repeats).otherwise(1.0)).to_series()
 
 
-def _first_tries(rows: pl.DataFrame, ran_on: csr_array) -> pl.Series:
+def _first_tries(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.Series:
     """A failure is a rerun if, on a third of its hosts, its user's last job of that size had lately failed too."""
     kind = rows.select(pl.struct("user", "size").rank("dense")).to_series().to_numpy()
     order = np.argsort(kind, kind="stable")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logsumexp
+import scipy
 
 from hearank.core.arrays import Flags, Floats, Integers
 from hearank.model.blame.jobs import Jobs
@@ -40,9 +40,7 @@ class Killers:
 
     @classmethod
     def together(cls, layers: Sequence[Self]) -> Self:
-        ever, now, kills, rate, alone = (
-            sum(parts) for parts in zip(*(vars(one).values() for one in layers), strict=True)
-        )
+        ever, now, kills, rate, alone = (np.sum([vars(one)[name] for one in layers], 0) for name in vars(layers[0]))
         return cls(
             np.minimum(ever, 1), now / np.maximum(now.sum(axis=1, keepdims=True), 1), np.minimum(kills, 1), rate, alone
         )
@@ -93,7 +91,7 @@ class Search:
         log_odds, alone = log_factors + np.log(prior[hosts]), ever.copy()
         chance, is_probable = _among_rivals(log_odds, death, host, its_own * weight)
         chance *= is_probable | (not only_probable)
-        ever[hosts], alone[hosts], kills[pairs] = chance, expit(log_odds), chance[host] * its_own
+        ever[hosts], alone[hosts], kills[pairs] = chance, scipy.special.expit(log_odds), chance[host] * its_own
         now[hosts] = (chance * ~self.repaired[-1, hosts])[:, None] * states[-1]
         return Killers(
             ever, now, kills, np.bincount(death, chance[host] * (at_death @ RATES), len(other)).astype(float), alone
@@ -117,7 +115,7 @@ def _spells(evidence: Floats, repaired: Flags) -> tuple[Floats, Floats]:
         until[step] += np.logaddexp(begins[step], until[step - 1] + goes_on[step - 1])
     for step in reversed(range(len(_STEPS) - 1)):
         after[step] = np.logaddexp(ends[step], goes_on[step] + evidence[step + 1] + after[step + 1])
-    factors = logsumexp(begins[:, None, None] + evidence + after, axis=(0, 2))
+    factors = scipy.special.logsumexp(begins[:, None, None] + evidence + after, axis=(0, 2))
     return factors, np.exp(until + after - factors[:, None])
 
 
@@ -138,4 +136,6 @@ def _among_rivals(log_odds: Floats, death: Integers, host: Integers, kills: Floa
     group, together = itself.copy(), np.full(count, -np.inf)
     group[follower[joins]] = leader[joins]
     np.logaddexp.at(together, group, log_odds)
-    return np.exp(log_odds - together[group]) * expit(together[group]), leads[group] & (together[group] > 0)
+    return np.exp(log_odds - together[group]) * scipy.special.expit(together[group]), leads[group] & (
+        together[group] > 0
+    )

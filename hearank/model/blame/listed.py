@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
-from scipy.special import logit
+import scipy
 
 from hearank.core import DAY
 from hearank.domain.hazard import CERTAINTY_MARGIN, FADING_PREFIX, expected_failures, half_lives
@@ -47,8 +47,8 @@ def with_suspicion(
         probability=(1 - (-own - added).exp()).clip(upper_bound=1 - CERTAINTY_MARGIN),
         reason=pl.concat_str("why", others, separator="; ", ignore_nulls=True),
     )
-    score = (logit(raised["probability"].to_numpy()) - calibration.intercept) / calibration.slope
-    hosts = hosts.with_columns(pl.when(pl.col("score").is_not_null()).then(np.float32(0)).alias(SUSPICION))
+    score = (scipy.special.logit(raised["probability"].to_numpy()) - calibration.intercept) / calibration.slope
+    hosts = hosts.with_columns(pl.when(pl.col("score").is_not_null()).then(pl.lit(0, pl.Float32)).alias(SUSPICION))
     return hosts.with_columns(
         hosts[new.name].clone().scatter(some["place"], new.cast(hosts.schema[new.name]))
         for new in raised.with_columns(score=score)

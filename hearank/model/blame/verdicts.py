@@ -75,7 +75,7 @@ def _known(blame: Blame, attempt: dict[str, Any], history: History, aliases: Map
     if named := attempt["failed_host"]:
         named = match_names([named], hosts["host"].to_list(), aliases).get(named, named)
         hosts = hosts.vstack(pl.DataFrame({"host": [named]})).unique()
-        did_it, why = named == _HOST, "the scheduler named it"
+        did_it, why = _HOST.eq(named), "the scheduler named it"
     else:
         did_it = pl.lit(is_explained(hosts.with_columns(end=pl.lit(attempt["end"])), history))
         why = "it failed, went silent or was set down just then"
