@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, unread_spans
+from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, unread_spans
 from hearank.core.spans import cut_span
 from hearank.domain.degradation import PART, READINGS, STEP
 from hearank.domain.liveness import Memory
@@ -47,7 +47,15 @@ class Watch(msgspec.Struct, frozen=True):
 def with_degradation(batch: Batch, scope: Scope, roster: Roster, memory: Memory, watch: Watch | None) -> Batch:
     """An ingest's part. It leaves out what polls have judged, which would cost the server as much again."""
     spans = filter(_has_step, unread_spans(batch.span, [watch.span] if watch else []))
-    found = [READINGS.to_frame(), *(_read(scope, roster, span, memory, Watch(span))[0] for span in spans)]
+    try:
+        found = [READINGS.to_frame(), *(_read(scope, roster, span, memory, Watch(span))[0] for span in spans)]
+    except SourceError as error:
+        # A server that is down fails again here. One that only refuses these queries must not stop all ingests.
+        scope.client.instant("vector(1)", batch.span[1])
+        message = f"The cards and links of {' to '.join(map(format_time, batch.span))} were not judged. {error}"
+        remedy = "Then read that time with `ingest --again`."
+        said = Diagnostic("slow.unjudged", "warning", Subject("source", scope.server.key), message, remedy)
+        return replace(batch, diagnostics=(*batch.diagnostics, said))
     return replace(batch, degradation=pl.concat(found), judges_cards=can_judge(scope))
 
 

@@ -10,6 +10,7 @@ from hearank.settings import Settings
 from hearank.sources.prometheus.exporters import AMD, DCGM, NVIDIA_SMI
 from hearank.store import Store
 from hearank.store.degradation import read_readings
+from hearank.store.monitoring import read_spans
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
 from tests.support.gateway import Exchange, gateway
@@ -152,6 +153,17 @@ def test_a_poll_that_is_refused_its_look_goes_on_and_the_ingest_makes_up_for_it(
         proxy.respond = Exchange.forward
         ingest(store, settings_of(proxy.url), end=at(60))
     assert read_readings(store).equals(readings.filter(pl.col("time") < at(60)))
+
+
+def test_an_ingest_that_is_refused_its_look_keeps_the_rest_and_says_so(url, store, caplog):
+    def refuse(exchange):
+        return exchange.reply(422, b"{}") if is_about_cards(exchange) else exchange.forward()
+
+    with gateway(url, refuse) as proxy:
+        ingest(store, settings_of(proxy.url), start=START, end=at(60))
+    assert "[slow.unjudged]" in caplog.text
+    assert read_readings(store).is_empty()
+    assert read_spans(store) == {proxy.url: [(START, at(60))]}
 
 
 @pytest.mark.long
