@@ -120,10 +120,11 @@ assert watcher.snapshot and not {"torch", "lightgbm"} & set(sys.modules)
     assert {path: path.stat().st_mtime_ns for path in (store.path, *store.path.rglob("*"))} == before
 
 
-def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(store, tmp_path):
+@pytest.mark.parametrize("phases", ["fuzzing", pytest.param("coverage", marks=pytest.mark.long)])
+def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(store, tmp_path, phases):
     save_list(store, RISKS)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks={checks} --max-examples=15 --seed=1 --phases=coverage,fuzzing --suppress-health-check=all"
+    options = f"--checks={checks} --max-examples=15 --seed=1 --phases={phases} --suppress-health-check=all"
     with serving(store.path, tmp_path, "serve.extender.filter = true") as port:
         command = Path(sys.executable).with_name("schemathesis"), "run", f"http://127.0.0.1:{port}/openapi.json"
         done = subprocess.run([*command, *options.split()], cwd=tmp_path, capture_output=True, text=True)
