@@ -13,9 +13,9 @@ from hearank.history.deriving import derive_history
 from hearank.history.loading import load_history
 from hearank.history.state import FleetState
 from hearank.model.survey import take_survey
+from hearank.queries import suspects
 from hearank.store import site_scores
 from hearank.store.state import path_of
-from hearank.tasks import surveying
 from hearank.tasks.refresh import Refresher
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
@@ -50,7 +50,7 @@ def assert_same_history(ours, theirs):
 def costly(monkeypatch):
     """The name of each costly step that is taken."""
     taken = []
-    for module, name in ((loading, "derive_history"), (surveying, "take_survey")):
+    for module, name in ((loading, "derive_history"), (suspects, "take_survey")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *args, step=step: taken.append(step.__name__) or step(*args))
     return taken
@@ -66,12 +66,14 @@ def check_against_a_rebuild(site, surveyor):
     assert_same_history(advanced, rebuilt)
     assert_frame_equal(surveyor.state_at(site.now).recent.last_monitored, rebuilt.last_monitored)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(surveying, "take_survey", take_survey)
+        patch.setattr(suspects, "take_survey", take_survey)
         assert risks.says_the_same_as(build_list(Surveyor(site.store, SETTINGS), FleetState.of(rebuilt)))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 8))])
-def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, costly):
+@pytest.mark.parametrize(
+    ("seed", "length"), [(0, 18), *(pytest.param(seed, 32, marks=pytest.mark.long) for seed in range(8))]
+)
+def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, length, costly):
     site = Site(tmp_path, seed)
     surveyor = Surveyor(site.store, SETTINGS)
     polls = [site.xids, site.late_xids, site.xid_by_a_fast_clock, site.undated_xid, site.xid_under_another_name]
@@ -87,7 +89,7 @@ def test_advancing_the_state_gives_what_rebuilding_it_gives(tmp_path, seed, cost
         site.undo_correction,
         site.forget_log,
     ]
-    steps = site.random.sample([*polls, *polls[:2], *polls[-7:-4], *others, site.move_cards, site.restore], 32)
+    steps = site.random.sample([*polls, *polls[:2], *polls[-7:-4], *others, site.move_cards, site.restore], length)
     advanced = 0
     for happen in [site.xids, *steps]:
         site.now += MINUTE
