@@ -57,7 +57,7 @@ BOOTS = pl.Schema(
         "last_seen": TIME,  # node-exporter's last sample before, if that was within an hour
     }
 )
-# The hosts of each cluster of which a server hears no GPU now. Only the last poll's are kept.
+# The hosts of each cluster of which a server hears no GPU now. Only the last look's are kept.
 UNHEARD = pl.Schema(
     {
         "host": pl.String(),

@@ -88,7 +88,7 @@ class Batch:
     attempts: pl.DataFrame = field(default_factory=ATTEMPTS.to_frame)
     heard: tuple[Span, ...] = ()  # when a log source had lines of any kind
     host_hours: pl.DataFrame = field(default_factory=HOST_HOURS.to_frame)  # when each host had some that are no errors
-    unheard: pl.DataFrame | None = None  # all that are `liveness.UNHEARD`, if a poll found them changed
+    unheard: pl.DataFrame | None = None  # all that are `liveness.UNHEARD`, if they were found changed
     bookmark: str | None = None  # comes back with the source's next request
 
     @property

@@ -53,7 +53,7 @@ def read_failures(server: ServerSettings, poll: Request) -> Iterator[Batch]:
         if not scope.metrics:
             said = f"{server.url} has no GPU metrics since {format_time(start)}, so no new failure can be seen there."
             nothing = Diagnostic("source.no-metrics", "warning", Subject("source", server.key), said)
-            unheard = read_unheard(scope, Roster([], []), (), end, poll.memory, after_a_pause=True)
+            unheard = read_unheard(scope, Roster([], []), {}, end, poll.memory, after_a_pause=True)
             yield Batch((start, start), diagnostics=(nothing,), unheard=unheard)
             return
         kept = _decoded(poll)
@@ -84,8 +84,7 @@ def _with_liveness(batch: Batch, scope: Scope, roster: Roster | None, poll: Requ
         newest_of = newest_samples(scope, roster.heartbeats, end)
         newest = max(newest_of.values(), default=start)
         reached = max(start, newest) if end - newest > roster.slot else end
-        heard = [cluster for cluster, time in newest_of.items() if end - time <= 2 * roster.slot]
-        unheard = read_unheard(scope, roster, heard, end, poll.memory, after_a_pause=start > poll.span[0])
+        unheard = read_unheard(scope, roster, newest_of, end, poll.memory, after_a_pause=start > poll.span[0])
     # The first poll may be of a store that an older release filled, which knew of no silence.
     roll_call = bool(bookmark) and end == poll.end and not ((known := _decoded(poll)) and known.roster)
     margin = -_READ_BEFORE if start == poll.start else timedelta(0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, unread_spans, warn
+from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, now, unread_spans, warn
 from hearank.domain.liveness import Memory
 from hearank.domain.monitoring import Batch
 from hearank.settings.prometheus import ServerSettings
@@ -12,6 +12,8 @@ from hearank.sources.prometheus.checks import check_server
 from hearank.sources.prometheus.client import Client
 from hearank.sources.prometheus.degradation.reading import Watch, with_degradation
 from hearank.sources.prometheus.jobs.reading import with_jobs
+from hearank.sources.prometheus.liveness.darkness import read_unheard
+from hearank.sources.prometheus.liveness.pulse import newest_samples
 from hearank.sources.prometheus.liveness.reading import take_roster, with_liveness
 from hearank.sources.prometheus.polling import polled_watch, read_failures
 from hearank.sources.prometheus.scope import Scope
@@ -40,6 +42,7 @@ class Prometheus:
         if request.is_poll:
             yield from read_failures(self.server, request)
             return
+        is_present = now() - request.end < HOUR
         with Client(self.server) as client:
             windows = plan_windows(client, self._wanted(client, request), request.read)
         if windows:
@@ -49,6 +52,8 @@ class Prometheus:
             for batch, window in zip(batches, windows, strict=True):
                 whole = _carried_on(batch, window, request.memory, watch, is_last=window is windows[-1])
                 yield with_jobs(whole, window, request.memory)
+            if is_present:
+                yield from _unheard_now(self.server, windows[-1].span[1], request.memory)
 
     def check(self, at: datetime, watermark: datetime | None) -> Iterator[Diagnostic]:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)
@@ -78,6 +83,17 @@ def _carried_on(batch: Batch, window: Window, memory: Memory, watch: Watch | Non
         roster = take_roster(scope, window.span, memory)
         batch = with_liveness(batch, scope, roster, memory, is_first=window.begins_record, is_last=is_last)
         return with_degradation(batch, scope, roster, memory, watch)
+
+
+def _unheard_now(server: ServerSettings, at: datetime, memory: Memory) -> Iterator[Batch]:
+    """As a poll would find them. This rests on the sightings of every window, so it comes after the last is saved."""
+    with Client(server) as client:
+        scope = Scope(client, (at - HOUR, at))
+        roster = take_roster(scope, (at, at), memory)
+        newest = newest_samples(scope, roster.heartbeats, at)
+        unheard = read_unheard(scope, roster, newest, at, memory, after_a_pause=True)
+    if unheard is not None:
+        yield Batch((at, at), unheard=unheard)
 
 
 def _reached(client: Client, end: datetime) -> datetime:

@@ -20,6 +20,7 @@ from hearank.settings import Settings
 from hearank.store import Store, monitoring
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources
+from tests.support.clock import set_clock
 from tests.support.daemons import daemon, wait_for
 from tests.support.diagnostics import codes
 from tests.support.gateway import gateway
@@ -257,6 +258,18 @@ def test_hosts_that_all_stop_are_judged_within_minutes_by_what_else_the_server_h
     if site == "power":
         assert statuses(store, settings, 150) == statuses(store, settings, 162) == dark
         assert statuses(store, settings, 166) == ({"power-0": "silent"}, [])
+
+
+@pytest.mark.parametrize(("site", "first", "silent"), [("power", 90, 3), ("power", 150, 3), ("exporters", 90, 0)])
+def test_an_ingest_that_ends_at_the_present_judges_them_as_a_poll_does(url, store, monkeypatch, site, first, silent):
+    def ingested(minute):
+        set_clock(monkeypatch, at(minute))
+        ingest(store, settings := settings_of(url, site), start=START)
+        return load_history(store, settings, at(minute))
+
+    history = ingested(first)
+    assert (history.unheard.height, host_statuses(history)["status"].to_list()) == (3, ["silent"] * silent)
+    assert ingested(170).unheard.is_empty()
 
 
 def test_one_cluster_of_a_server_may_be_unheard_though_polls_paused(url, store):

@@ -1,6 +1,6 @@
 """Clusters of which a server that answers hears no GPU at all. No peer goes on there, so no silence is recorded."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -26,9 +26,10 @@ _HOST, _CLUSTER, _TIME = pl.col("host"), pl.col("cluster").str.to_lowercase(), p
 
 
 def read_unheard(
-    scope: Scope, roster: Roster, heard: Collection[str], at: datetime, memory: Memory, *, after_a_pause: bool
+    scope: Scope, roster: Roster, newest: Mapping[str, datetime], at: datetime, memory: Memory, *, after_a_pause: bool
 ) -> pl.DataFrame | None:
-    """All hosts that are `UNHEARD` now, or None if the store has them. The `heard` clusters have a fresh sample."""
+    """All hosts that are `UNHEARD` now, or None if the store has them. `newest` is from `newest_samples`."""
+    heard = [cluster for cluster, time in newest.items() if at - time <= 2 * roster.slot]
     stored = memory.unheard()
     dark = set(stored["cluster"])
     is_accounted_for = set(roster.clusters) <= {*heard, *dark} and (dark or not after_a_pause)
