@@ -10,6 +10,7 @@ rows before a time are all that was known then. Write them with `as_changes`, an
     cordon      first sample that shows it
     condition   the same                                                 `Ready=Unknown`, `KernelDeadlock=True`
     taint       the same                                                 its key
+    node        a silent host's first minute so                          `LISTED` or `DELETED`
     ..._ended   first sample without it                                  as above
 
 An end at the very `time` of its beginning takes that back: the samples were only late.
@@ -25,23 +26,26 @@ from hearank.domain.monitoring import CHANGES, SIGHTINGS
 from hearank.domain.records import TIME
 
 SILENT, HEARD, BOOT, CORDON, CONDITION, TAINT = "silent", "heard", "boot", "cordon", "condition", "taint"
-ENDS = {SILENT: HEARD} | {mark: f"{mark}_ended" for mark in (CORDON, CONDITION, TAINT)}
+NODE = "node"
+ENDS = {SILENT: HEARD} | {mark: f"{mark}_ended" for mark in (CORDON, CONDITION, TAINT, NODE)}
 SIGNALS = (*ENDS, *ENDS.values(), BOOT)
 IS_LIVENESS = pl.col("signal").is_in(SIGNALS)
 
 # What node-exporter did while the GPU series stopped. A host that has none has neither.
 ANSWERS, GONE = "node-exporter answers", "node-exporter stopped too"
 TOGETHER = "all hosts stopped together"  # and the others came back
+# Kubernetes' word on a silent host. The first is kept only from an hour into the silence, so a reboot has none.
+LISTED, DELETED = "listed by Kubernetes", "deleted from Kubernetes"
 UNKNOWN_LOAD = -1.0
 BOOT_JITTER = 30  # seconds. The kernel's boot time moves when its clock is adjusted
 
 FACTS = pl.Schema({name: CHANGES[name] for name in ("signal", "host", "time", "since", "value", "detail")})
-# A stretch of silence, or of a cordon, condition or taint, as one server saw it.
+# A stretch of silence, or of a cordon, condition, taint or word on a node, as one server saw it.
 SPELLS = pl.Schema(
     {
         "host": pl.String(),
         "server": pl.String(),
-        "signal": pl.String(),  # `SILENT`, `CORDON`, `CONDITION` or `TAINT`
+        "signal": pl.String(),  # `SILENT`, `CORDON`, `CONDITION`, `TAINT` or `NODE`
         "detail": pl.String(),
         "start": TIME,  # of a silence, the last sample before it
         "known": TIME,

@@ -10,6 +10,7 @@ from hearank.domain.records import TIME
 
 BEST, NEUTRAL, LOW, WORST = 10, 5, 1, 0  # of the extenders' scores
 WHILE_SIBLINGS_REPORT = " stopped reporting, while the others go on"
+HOW_TO_RETIRE = "To retire a host, give `hearank import hosts` a CSV file with its `host,in_service_until`."
 
 
 class Status(StrEnum):
@@ -63,7 +64,7 @@ def is_trusted() -> pl.Expr:
 
 def is_planned(cause: pl.Expr) -> pl.Expr:
     """Whether a person or an autoscaler took the host away."""
-    return cause.str.contains("^(cordoned|drained|powered down|scaled in)").fill_null(False)
+    return cause.str.contains("^(cordoned|drained|powered down|scaled in|deleted from)").fill_null(False)
 
 
 def lacks_only_gpus(cause: pl.Expr) -> pl.Expr:

@@ -11,7 +11,7 @@ from hearank.core import LATEST, now
 from hearank.domain.cards import logged_inventory_records
 from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.installations import RECORDED_SWAPS
-from hearank.domain.liveness import ANSWERS, GONE
+from hearank.domain.liveness import ANSWERS, GONE, LISTED
 from hearank.domain.monitoring import TELEMETRY
 from hearank.domain.observation import OBSERVED, STATED, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
@@ -28,7 +28,7 @@ from hearank.history.incidents.returns import end_at_new_boards, end_forgotten
 from hearank.history.observation.lulls import derive_lulls, with_returns
 from hearank.history.service_intervals import derive_service_intervals
 from hearank.history.status.absences import ABSENCES, IS_LET_GO
-from hearank.history.status.cordons import derive_unschedulable
+from hearank.history.status.cordons import derive_unschedulable, with_words
 from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
@@ -46,9 +46,10 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     installations, swaps = _cards(known, as_of)
     given_up, topologies = _given_up(read_until, settings), read_topologies(store)
     was_handed_over = pl.col("server").is_in(list(given_up)) & pl.col("end").is_not_null()
-    dead = known.absences.filter(pl.col("planned").is_null(), ~was_handed_over)
+    told = with_words(known.absences, known.pulled.changes, known.renames, as_of)
+    dead = known.absences.filter(pl.col("planned").is_null(), ~was_handed_over).join(told, ["host", "start"], "anti")
     intervals = derive_service_intervals(
-        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known), dead
+        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known, told), dead
     )
     intervals, topology = with_domains(intervals, topologies, settings.fleet)
     hourly = hourly_telemetry(store, known.renames)
@@ -192,8 +193,8 @@ def _without_inventory(failures: pl.DataFrame, listed_installations: pl.DataFram
     return as_service_intervals(known.group_by("host").agg(in_service_from=pl.first("since")))
 
 
-def _presence(known: Evidence) -> pl.DataFrame:
-    """When a silent host may still be given jobs, and when it is known to have gone.
+def _presence(known: Evidence, told: pl.DataFrame) -> pl.DataFrame:
+    """When a silent host may still be given jobs, and when it is known to have gone. What Kubernetes `told` decides.
 
     A lost GPU may well take its exporter down, and a host that left the list would no longer be avoided.
     """
@@ -201,7 +202,11 @@ def _presence(known: Evidence) -> pl.DataFrame:
     absences = known.absences.select("host", since="start", until=pl.col("end").fill_null(LATEST), stays=stays)
     faults = known.events.filter(IS_FOLLOWED, verdict="failure")
     faults = faults.select("host", since="start", until=KNOWN_OVER_AT, stays=True)
-    return pl.concat([absences.drop_nulls("stays"), faults]).filter(pl.col("since") < pl.col("until"))
+    is_listed = pl.col("word") == LISTED
+    since, until = pl.when(is_listed).then("start").otherwise("said"), pl.col("unsaid").fill_null(LATEST)
+    words = told.select("host", since=since, until=until, stays=is_listed, decides=True)
+    signs = pl.concat([absences.drop_nulls("stays"), faults]).with_columns(decides=False)
+    return pl.concat([signs, words]).filter(pl.col("since") < pl.col("until"))
 
 
 def _given_up(sources: Iterable[str], settings: Settings) -> set[str]:

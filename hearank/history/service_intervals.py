@@ -44,8 +44,8 @@ def derive_service_intervals(
     """The table says when its hosts are in service, and its metadata wins. Sightings tell the rest.
 
     A interval ends when all of its host's cards are swapped. One card of several takes only its own record with it.
-    `presence` says whether a `host` `stays` from `since` until `until`, however long it is silent. A no prevails.
-    `dead` are the `ABSENCES` that no one planned.
+    `presence` says whether a `host` `stays` from `since` until `until`, however long it is silent. A row that `decides`
+    prevails, and then a no. `dead` are the `ABSENCES` that no one planned, and of which Kubernetes says nothing.
     """
     boards = swaps.filter("whole").select("host", "time").unique()
     if sightings.is_empty():
@@ -86,6 +86,7 @@ def _with_due(runs: pl.DataFrame, presence: pl.DataFrame | None, retire_after: t
         return runs
     runs = runs.with_row_index()
     held = runs.join(presence, on="host").filter(pl.col("due").is_between("since", "until"))
+    held = held.filter(pl.col("decides") == pl.col("decides").any().over("index"))
     held = held.filter(pl.col("stays").all().over("index"))
     return runs.update(held.group_by("index").agg(due=pl.max("until") + retire_after), on="index")
 

@@ -61,7 +61,9 @@ def _show(found: object, output: str, ticket: Iterable[str], rows: Sequence[Row]
 
 
 def _ticket(found: "Explanation") -> Iterator[str]:
+    from hearank.domain.liveness import DELETED
     from hearank.domain.risk_list import say_horizon
+    from hearank.domain.status import HOW_TO_RETIRE
     from hearank.history.status.cordons import CORDONED, NOT_READY
     from hearank.model.reasons import say_effect
 
@@ -70,7 +72,7 @@ def _ticket(found: "Explanation") -> Iterator[str]:
     if found.metadata:
         yield ", ".join(f"{name}: {value}" for name, value in found.metadata.items())
     yield ""
-    if found.status == "down" and found.status_cause in (CORDONED, NOT_READY):
+    if found.status == "down" and found.status_cause in (CORDONED, NOT_READY, DELETED):
         yield "It has no rank until Kubernetes schedules on it again. That is no failure."
     elif found.probability is None or found.fleet_probability is None:
         yield (
@@ -90,6 +92,8 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
         elif found.status != "up":
             yield f"That goes by its record alone. While it is {found.status}, it is kept from important jobs."
+        if found.status == "silent" and found.status_since and (found.as_of - found.status_since).days:
+            yield HOW_TO_RETIRE
     if found.probation_until:
         yield (
             f"It is on probation, and out of the safe tier, until about {found.probation_until}. "

@@ -16,10 +16,11 @@ from hearank.core.display import Displayed
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
-from hearank.domain.status import Status, has_status, lacks_only_gpus
+from hearank.domain.status import HOW_TO_RETIRE, Status, has_status, lacks_only_gpus
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import FILES, last_observed
 from hearank.history.status.absences import IS_LET_GO
+from hearank.history.status.cordons import deleted_hosts
 from hearank.history.status.hosts import host_statuses
 from hearank.settings.logs import LogSourceSettings
 
@@ -124,7 +125,8 @@ def check_silent_hosts(history: History) -> list[Diagnostic]:
     if (silent := host_statuses(history).filter(has_status(Status.SILENT)).sort("host")).is_empty():
         return []
     message = f"Silent: {_named(silent)}, the first since {format_time(silent['status_since'].sort()[0])}."
-    return [Diagnostic("hosts.silent", "warning", _hosts(silent), message, "`hearank explain` says what stopped.")]
+    remedy = f"`hearank explain` says what stopped. {HOW_TO_RETIRE}"
+    return [Diagnostic("hosts.silent", "warning", _hosts(silent), message, remedy)]
 
 
 def silence_of(source: Standing, leaves: str = "") -> Diagnostic | None:
@@ -185,7 +187,8 @@ def _retired(history: History) -> list[Diagnostic]:
     ended = history.service_intervals.select("host", until="in_service_until").drop_nulls()
     if ended.is_empty() or not history.read_until:
         return []
-    let_go = history.absences.filter(pl.col("end").is_null(), IS_LET_GO)["host"].implode()
+    let_go = history.absences.filter(pl.col("end").is_null(), IS_LET_GO)["host"]
+    let_go = pl.concat([let_go, deleted_hosts(history.unschedulable)]).implode()
     gone = ended.filter(pl.col("until") > history.as_of - _RETIRED_LATELY, ~pl.col("host").is_in(let_go)).select("host")
     for staying in (history.serving["host"], history.listed) if gone.height else ():
         gone = gone.filter(~pl.col("host").is_in(staying.implode()))

@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.domain.records import METADATA_PREFIX
 from hearank.history.fleet import History
-from hearank.history.status.cordons import CORDONED, NOT_READY
+from hearank.history.status.cordons import NOT_READY
 
 _GRACE = timedelta(minutes=5)  # every reboot makes a node NotReady. Kubernetes waits as long before it evicts
 _NEARLY_ALL = 0.8
@@ -24,7 +24,7 @@ def unschedulable_hosts(history: History) -> pl.DataFrame:
     if (not_ready := standing.filter(cause=NOT_READY)).is_empty():
         return standing
     lasting = _their_own(not_ready, history).filter(pl.col("since") <= history.as_of - _GRACE)
-    return pl.concat([standing.filter(cause=CORDONED), lasting])
+    return pl.concat([standing.filter(pl.col("cause") != NOT_READY), lasting])
 
 
 def _their_own(not_ready: pl.DataFrame, history: History) -> pl.DataFrame:

@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
+from hearank.domain.liveness import ANSWERS, DELETED, GONE, TOGETHER
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.history.fleet import History
 from hearank.history.incidents.bursts import count_within
-from hearank.history.status.cordons import NOT_READY
+from hearank.history.status.cordons import NOT_READY, deleted_hosts
 from hearank.history.status.waves import without_rolling
 
 # A rack may be half of a small fleet. A loss of this much of what one server sees is likelier the exporter's.
@@ -30,12 +30,15 @@ def silent_hosts(history: History) -> pl.DataFrame:
     serving = history.serving["host"]
     lost = _their_own(lost.filter(_HOST.is_in(serving.implode())), history)
     lost = lost.sort("start", "host", "server").unique("host", keep="last", maintain_order=True)
+    is_deleted = _HOST.is_in(deleted_hosts(history.unschedulable).implode())
+    is_planned = pl.col("planned").is_not_null() | is_deleted
     # A rollout of a broken exporter silences a fleet by degrees, and scheduling must go on.
     if 2 * lost.height > len(serving):
         lost = lost.filter(~_STAYED_UP | _IS_NOT_READY)
     if lost.height > _NEARLY_ALL * len(serving):
-        lost = lost.filter((pl.col("detail") == GONE) | _IS_NOT_READY | pl.col("planned").is_not_null())
+        lost = lost.filter((pl.col("detail") == GONE) | _IS_NOT_READY | is_planned)
     cause = pl.coalesce(
+        pl.when(is_deleted, pl.col("planned").ne_missing("scaled in")).then(pl.lit(DELETED)),
         pl.col("planned") + pl.when(planned="powered down").then(pl.lit(" by Slurm")).otherwise(pl.lit(" first")),
         pl.when(_IS_NOT_READY).then(pl.lit(NOT_READY)),
         pl.when(pl.col("rebooted").is_not_null()).then(pl.lit("rebooted, and its GPU exporter is not back")),

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from hearank.core import DAY, HOUR
-from hearank.domain.liveness import CORDON, GONE, TAINT
+from hearank.domain.liveness import CORDON, DELETED, GONE, LISTED, NODE, TAINT
 from hearank.domain.monitoring import SIGHTINGS, Batch
 from hearank.history.loading import load_history
 from hearank.history.status.hosts import host_statuses
@@ -55,3 +55,19 @@ def test_names_that_come_and_go_with_no_sign_do_not_pile_up(tmp_path):
     store = watch(tmp_path, STEADY | {f"spot-{n}": [(n, n + 1)] for n in range(1, 90)})
     for today in (30, 80):
         assert silent(store, today + 0.5) == {f"spot-{n}" for n in range(today - 14, today)}
+
+
+@pytest.mark.parametrize("spots", [0, 40], ids=["steady", "autoscaled"])
+def test_kubernetes_word_decides_whether_a_host_stays(tmp_path, spots):
+    stopped = {host: [(0, 10)] for host in ("listed", "cordoned", "deleted", "scrapped")}
+    store = watch(tmp_path, STEADY | stopped | {f"spot-{n}": [(n, n + 1)] for n in range(1, spots)})
+    poll(store, marked("cordoned", CORDON, day(9)))
+    for host, until in (("listed", None), ("cordoned", None), ("scrapped", day(40))):
+        poll(store, marked(host, NODE, day(10) + 2 * HOUR, until, LISTED))
+    poll(
+        store,
+        [*marked("deleted", NODE, day(10) + HOUR, None, DELETED), *marked("scrapped", NODE, day(40), None, DELETED)],
+    )
+    assert silent(store, 23) >= set(stopped)
+    assert silent(store, 25) & set(stopped) == {"listed", "cordoned", "scrapped"}
+    assert silent(store, 55) == {"listed", "cordoned"}

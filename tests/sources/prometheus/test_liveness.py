@@ -10,7 +10,7 @@ import requests
 
 from hearank.core import now
 from hearank.domain import liveness
-from hearank.domain.liveness import ANSWERS, GONE, TOGETHER
+from hearank.domain.liveness import ANSWERS, DELETED, GONE, LISTED, TOGETHER
 from hearank.history.diagnostics.caveats import record_caveats
 from hearank.history.loading import load_history
 from hearank.history.observation.gaps import unobserved_hosts
@@ -124,9 +124,20 @@ def dark_site(made, site):
             node("up", 0, 70, 160)
 
 
+def kubernetes_site(made):
+    """All but one stop at minute 20. kube-state-metrics is away from minute 40 to 55, and never has `slurm`."""
+    listed = {"steady": END, "dead": END, "scaled-in": 15, "scrapped": 120, "unseen": 42, "rejoins": 20}
+    for host in (*listed, "slurm"):
+        report(made, "nodes", host, (0, END if host == "steady" else 20), *[(100, END)] * (host == "rejoins"))
+    for host, end in listed.items():
+        for stretch in ((0, min(end, 40)), (55, end), *[(99, END)] * (host == "rejoins")):
+            made.node(CORDON, 0, *stretch, site="nodes", node=host) if stretch[0] < stretch[1] else None
+
+
 def series():
     made = Series()
     main_site(made)
+    kubernetes_site(made)
     for number in range(6):  # scraped out of step, by a server that is away for 2 minutes, and later for 90
         phase, ends = number / 6, {4: 120, 5: 0}.get(number, END)
         report(made, "gaps", f"gap-{number}", *((a + phase, b) for a, b in ((0, 20), (22, 40), (130, ends)) if a < b))
@@ -238,6 +249,24 @@ def test_each_cluster_of_a_server_has_its_own_peers_and_names(url, store):
     ingest(store, settings_of(url, "two", cluster_label="cluster", qualify_hosts=True), start=START, end=at(END))
     cordons = [(f"west/{host}", "cordon", None, -1, 0, None) for host in "ab"]
     assert spells(store) == timed([("east/a", "silent", None, 29, 29 + WAIT, None), *cordons])
+
+
+@pytest.mark.parametrize("how", ["ingest", "poll"])
+def test_kubernetes_still_lists_a_silent_host_or_has_deleted_it(url, store, how):
+    ingest(store, settings := settings_of(url, "nodes"), start=START, end=at(END if how == "ingest" else 18))
+    poll(store, settings, *([23.5, 50, 101, 170] if how == "poll" else []))
+    words = [(host, word, known, end) for host, signal, word, _, known, end in spells(store) if signal == "node"]
+    assert words == [
+        ("dead", LISTED, at(83), None),
+        ("rejoins", DELETED, at(25), at(99)),
+        ("rejoins", LISTED, at(99), at(100)),
+        ("scaled-in", DELETED, at(23), None),
+        ("scrapped", LISTED, at(83), at(125)),
+        ("scrapped", DELETED, at(125), None),
+        ("unseen", DELETED, at(55), None),
+    ]
+    causes = dict(host_statuses(load_history(store, settings, at(170))).select("host", "status_cause").rows())
+    assert {host for host, cause in causes.items() if cause == DELETED} == {"scaled-in", "scrapped", "unseen"}
 
 
 def statuses(store, settings, minute):

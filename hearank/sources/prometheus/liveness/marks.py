@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from hearank.core import Span
-from hearank.domain.liveness import CONDITION, CORDON, ENDS, FACTS, SILENT, TAINT
+from hearank.domain.liveness import CONDITION, CORDON, ENDS, FACTS, TAINT
 from hearank.sources.prometheus.client import Series
 from hearank.sources.prometheus.liveness.catalogue import CONDITIONS, CORDONS, NODE_MARKS, TAINTS
 from hearank.sources.prometheus.liveness.pulse import MINUTE, floor_to
@@ -43,15 +43,15 @@ def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -
     for one, (cluster, names) in zip(series, machines(scope, series, KUBE_LABELS), strict=True):
         if host := roster.host(cluster, names[:1]):
             signal, detail = _kind(one["metric"])
-            minutes.setdefault((signal, host, detail), set()).update(_times([one]))
+            minutes.setdefault((signal, host, detail), set()).update(times_in([one]))
             clusters[host] = cluster
-    stood = stored.filter(pl.col("signal") != SILENT, pl.col("known") < first, (pl.col("end") >= first).fill_null(True))
+    stood = standing_before(stored, first).filter(pl.col("signal").is_in([CORDON, CONDITION, TAINT]))
     standing = set(stood.select("signal", "host", "detail").iter_rows())
     whole = (last - first) // MINUTE + 1
     changed = [mark for mark in {*minutes, *standing} if mark not in standing or len(minutes.get(mark, ())) < whole]
     if not changed:
         return FACTS.to_frame()
-    heard = _heard(scope, first, last)
+    heard = minutes_heard(scope, first, last)
     facts = [
         fact
         for mark in changed
@@ -61,6 +61,10 @@ def read_marks(scope: Scope, roster: Roster, span: Span, stored: pl.DataFrame) -
     return pl.DataFrame(facts, FACTS)
 
 
+def standing_before(spells: pl.DataFrame, time: datetime) -> pl.DataFrame:
+    return spells.filter(pl.col("known") < time, (pl.col("end") >= time).fill_null(True))
+
+
 def _kind(labels: dict[str, str]) -> tuple[str, str | None]:
     labels = {name.lower(): value for name, value in labels.items()}
     if "condition" in labels:
@@ -68,13 +72,13 @@ def _kind(labels: dict[str, str]) -> tuple[str, str | None]:
     return (TAINT, labels["key"]) if "key" in labels else (CORDON, None)
 
 
-def _heard(scope: Scope, first: datetime, last: datetime) -> dict[str, set[datetime]]:
+def minutes_heard(scope: Scope, first: datetime, last: datetime) -> dict[str, set[datetime]]:
     """For each cluster, the minutes in which kube-state-metrics answered. In any other, no mark ends."""
     query = f"count by {grouping(scope, [])} ({scope.having_beside(NODE_MARKS)[0]}{FILTER})"
     series = scope.client.steps(scope.beside(query), first, last, MINUTE)
     heard: dict[str, set[datetime]] = {}
     for one, (cluster, _) in zip(series, machines(scope, series, KUBE_LABELS), strict=True):
-        heard.setdefault(cluster, set()).update(_times([one]))
+        heard.setdefault(cluster, set()).update(times_in([one]))
     return heard
 
 
@@ -87,5 +91,5 @@ def _edges(mark: _Mark, stands: bool, minutes: set[datetime], heard: set[datetim
             yield {"host": host, "detail": detail, "time": minute, **edge}
 
 
-def _times(series: Series) -> Iterator[datetime]:
+def times_in(series: Series) -> Iterator[datetime]:
     return (datetime.fromtimestamp(float(time), UTC) for one in series for time, _ in one["values"])

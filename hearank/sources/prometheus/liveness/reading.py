@@ -10,6 +10,7 @@ from hearank.domain.liveness import SILENT, Memory, as_changes
 from hearank.domain.monitoring import CHANGES, Batch
 from hearank.sources.prometheus.liveness.boots import read_boots
 from hearank.sources.prometheus.liveness.marks import read_marks
+from hearank.sources.prometheus.liveness.nodes import read_nodes
 from hearank.sources.prometheus.liveness.pulse import SLOTS_AROUND, Pulse
 from hearank.sources.prometheus.liveness.roster import Roster, read_roster
 from hearank.sources.prometheus.liveness.silences import read_silences
@@ -62,5 +63,6 @@ def read_liveness(
         scope.naming.prefer(expected["host"])
     boots = read_boots(scope, roster, span)
     silences = read_silences(pulse, roster, stored.filter(signal=SILENT), boots, expected)
-    facts = pl.concat([silences, boots, read_marks(scope, roster, span, stored)], how="diagonal")
+    marks = read_marks(scope, roster, span, stored), read_nodes(scope, roster, span, stored, silences)
+    facts = pl.concat([silences, boots, *marks], how="diagonal")
     return as_changes(facts, scope.server.key) if facts.height else CHANGES.to_frame()
