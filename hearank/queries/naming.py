@@ -31,9 +31,10 @@ def scheduler_names(
             known.setdefault(host, name)
         return known.keys() >= set(hosts)
 
-    if not learn(given):
-        with suppress(StoreError), closing(node_names(store, scheduler)) as seen:  # lists outlast their database
-            any(map(learn, seen))
+    if not hosts or learn(given):
+        return [known[host] for host in hosts]
+    with suppress(StoreError), closing(node_names(store, scheduler)) as seen:  # lists outlast their database
+        any(map(learn, seen))
     # Slurm's names are nearly always short, unless those that it has shown are not.
     is_short = scheduler == "slurm" and not any("." in name for name in known.values())
     guessed = short_names(listed["host"].to_list()) if is_short else {}

@@ -14,7 +14,6 @@ from hearank.domain.attempts import ATTEMPTS, hosts_of
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.records import TIME, conform
 from hearank.settings import Settings
-from hearank.sources.slurm.asking import ask_for_job, busy_nodes
 from hearank.store import Store
 from hearank.store.attempts import read_job, read_running
 from hearank.store.pod_jobs import read_pod_job, with_ids_hashed
@@ -46,9 +45,7 @@ def find_job(store: Store, settings: Settings, typed: str, at: datetime | None, 
             state=pl.when(over).then(_STATE).otherwise(pl.lit(RUNNING)),
         )
     else:
-        told = _ask_schedulers(settings, job) if rows.is_empty() else _or_none(lambda: _ask_schedulers(settings, job))
-        rows = rows if told is None else _merged(rows, told)
-        for told in _ask_for_pods(store, settings, job):
+        for told in (*_ask_slurm(settings, job, is_stored=not rows.is_empty()), *_ask_for_pods(store, settings, job)):
             rows = _merged(rows, told)
     if _POD_JOB.fullmatch(job) and rows["job"].n_unique() > 1 and rows["job"].str.contains("@").all():
         raise UnknownNameError(f"Several namespaces have a job {job!r}. Give it as NAMESPACE/{job}.")
@@ -79,11 +76,21 @@ def held_names(store: Store, settings: Settings, as_of: datetime | None) -> list
     """Of the hosts that jobs hold, as their scheduler spells them. None if nothing tells."""
     if as_of:
         return hosts_of(read_running(store, as_of, as_of)["hosts"].unique())["host"].to_list() or None
-    return _or_none(lambda: busy_nodes(settings)) if settings.sacct.clusters else None
+    if not settings.sacct.clusters:
+        return None
+    from hearank.sources.slurm.asking import busy_nodes
+
+    return _or_none(partial(busy_nodes, settings))
 
 
-def _ask_schedulers(settings: Settings, job: str) -> pl.DataFrame:
-    return ask_for_job(settings, job, now())
+def _ask_slurm(settings: Settings, job: str, *, is_stored: bool) -> Iterator[pl.DataFrame]:
+    if not settings.sacct.clusters:
+        return
+    from hearank.sources.slurm.asking import ask_for_job  # the readers of tables are slow to import
+
+    ask = partial(ask_for_job, settings, job, now())
+    if (told := _or_none(ask) if is_stored else ask()) is not None:
+        yield told
 
 
 def _ask_for_pods(store: Store, settings: Settings, job: str) -> Iterator[pl.DataFrame]:
