@@ -22,7 +22,7 @@ from hearank.store import Store
 from hearank.store.attempts import read_newest_attempts, without_names
 
 _HINDSIGHT = timedelta(days=2)
-_MOST_OF_A_KIND = 50_000  # which bounds the work, while no flood of small jobs pushes out the large ones
+_MOST_OF_A_KIND = 25_000  # which bounds the work, while no flood of small jobs pushes out the large ones
 
 
 def survey_with_jobs(store: Store, settings: Settings, model: Model, horizon_days: int, state: FleetState) -> Survey:
