@@ -23,12 +23,15 @@ lint: .venv/tooled
 bench: .venv/tooled
 	$(BIN)/python -m benchmarks
 
-.venv/installed: pyproject.toml
+.venv/torch: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(TORCH)
+	touch $@
+
+.venv/installed: .venv/torch
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/tooled: .venv/installed
+.venv/tooled: .venv/torch
 	$(BIN)/pip install --quiet --editable '.[dev,aws,dask,kubernetes$(EXTRAS)]'
-	touch $@
+	touch .venv/installed $@
