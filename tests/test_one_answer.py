@@ -438,7 +438,7 @@ def test_measured_impact(site):
 
 
 def test_no_question_is_left_out(site):
-    parts = {"fleet", "lists", "naming", "risks", "topology"}  # of other queries
+    parts = {"fleet", "lists", "naming", "risks", "suspects", "topology"}  # of other queries
     one_way_in = {"doctor", "evidence", "impact", "replay"}  # the command
     research = {"backtest", "studies"}  # the command prints what Python gets, and neither is served
     modules = {module.name for module in pkgutil.iter_modules(queries.__path__)}
