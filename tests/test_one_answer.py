@@ -184,7 +184,10 @@ def test_a_dark_rack_and_a_crash_read_alike_in_every_place(tmp_path, monkeypatch
         top, metrics, incidents = site.get("/v1/top"), client.get("/metrics").text, site.get("/v1/incidents")
     published = json.loads((path / "published/latest.json").read_text())
 
-    lines = ["rack r2: 16 of 16 silent since 12:05", f"{alone}: silent since 11:57 (its GPU exporter alone)"]
+    lines = [
+        "rack r2: 16 of 16 silent since 12:05 (its GPU exporter and node-exporter both stopped)",
+        f"{alone}: silent since 11:57 (its GPU exporter alone)",
+    ]
     assert [trouble["text"] for trouble in top["troubles"]] == site.printed("top", "table").splitlines()[:2] == lines
     posted = changes_message(site.python.risk_list(), None, 5)
     assert top["troubles"] == published["troubles"] == posted["troubles"] == as_records(site.python.troubles())

@@ -20,6 +20,7 @@ HOST, FLEET, _RACK = "host", "fleet", "rack"
 # A group is told as one if this many of its hosts share a status, and they are half of a rack or nearly all of another.
 _FEWEST, _OF_A_RACK, _OF_ANOTHER = 3, 0.5, 0.8
 _AT_ONCE = timedelta(minutes=2)  # the last samples of one moment lie a scrape or two apart
+_IN_TURN = timedelta(minutes=5)  # a group whose hosts came further apart has no one time
 _MOST_LINES = 7
 _LONGEST_HOSTLIST, _NAMED = 60, 3  # past so many characters, only so many hosts are named
 _CAUSE = pl.col("cause")
@@ -33,7 +34,7 @@ class Trouble(TypedDict):
     of: Annotated[int, "How many the group has."]
     since: Annotated[datetime, "By when most of them had this status."]
     cause: Annotated[str | None, "The commonest."]
-    text: Annotated[str, "The same in words, such as `rack r7: 16 of 16 silent since 06:25`."]
+    text: Annotated[str, "The same in words, such as `rack r7: 16 of 16 silent since 06:25 (cordoned first)`."]
 
 
 def find_troubles(risks: RiskList, among: pl.Series | None = None) -> pl.DataFrame:
@@ -114,14 +115,19 @@ def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
     chosen = pl.concat([*groups, alone]).sort("struck", descending=True, maintain_order=True)
     troubles = (
         told.join(chosen.unique("host", keep="first"), on="host")
-        .group_by("status", "level", "name", "of", fault=_is_fault(_CAUSE))
+        .group_by("status", "level", "name", "of", planned=is_planned(_CAUSE))
         .agg(
             members="host",
             hosts=pl.len(),
             since=pl.col("since").sort().get(pl.len() // 2),
-            cause=pl.col("cause").mode().min(),
+            cause=_CAUSE.mode().min(),
+            alike=_CAUSE.unique_counts().max(),
+            first=pl.min("since"),
+            last=pl.max("since"),
         )
-        .sort("hosts", "since", "name", "status", "fault", descending=[True, True, False, False, True], nulls_last=True)
+        .sort(
+            "hosts", "since", "name", "status", "planned", descending=[True, True, False, False, False], nulls_last=True
+        )
     )
     return troubles.with_columns(text=_in_words(risks.as_of))
 
@@ -136,8 +142,8 @@ def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:
     # A field that all hosts share says no more than the fleet does.
     for level, names in (*groups[: _RACK in levels], whole, *groups[_RACK in levels :]):
         placed = hosts.select("host", "status", "status_cause", name=names).with_columns(of=pl.len().over("name"))
-        # A fault must not hide in a rack that is drained.
-        alike = "name", "status", _is_fault(pl.col("status_cause"))
+        # A fault or a death must not hide in a rack that is drained.
+        alike = "name", "status", is_planned(pl.col("status_cause"))
         struck = placed.filter(is_told).drop_nulls("name").with_columns(struck=pl.len().over(alike))
         share = _OF_A_RACK if level == _RACK else _OF_ANOTHER
         yield struck.filter(pl.col("struck") >= _FEWEST, pl.col("struck") >= share * pl.col("of")).select(
@@ -146,12 +152,18 @@ def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:
 
 
 def _in_words(as_of: datetime) -> pl.Expr:
-    since, level, name = pl.col("since"), pl.col("level"), pl.col("name")
+    level, name, hosts, alike = map(pl.col, ("level", "name", "hosts", "alike"))
+    in_turn = pl.col("last") - pl.col("first") > _IN_TURN
+    since = pl.when(in_turn).then("first").otherwise("since")
     time = pl.when(since.dt.date() == as_of.date()).then(since.dt.strftime("%H:%M"))
-    state = pl.concat_str("status", time.otherwise(since.dt.strftime("%Y-%m-%d %H:%M")), separator=" since ")
     group = pl.when(name.str.starts_with(level)).then(name).when(level == FLEET).then(pl.lit("the fleet"))
-    return (
-        pl.when(level == HOST)
-        .then(pl.concat_str(name + ": " + state, " (" + pl.col("cause") + ")", ignore_nulls=True))
-        .otherwise(pl.format("{}: {} of {} {}", group.otherwise(level + " " + name), "hosts", "of", state))
+    counted = pl.format("{}: {} of {} ", group.otherwise(level + " " + name), "hosts", "of")
+    return pl.concat_str(
+        pl.when(level == HOST).then(name + ": ").otherwise(counted),
+        "status",
+        pl.when("planned", level != HOST).then(pl.lit(" as planned")),
+        pl.when(in_turn).then(pl.lit(", the first")),
+        " since " + time.otherwise(since.dt.strftime("%Y-%m-%d %H:%M")),
+        pl.when(alike == hosts).then(" (" + _CAUSE + ")").when(2 * alike > hosts).then(" (mostly: " + _CAUSE + ")"),
+        ignore_nulls=True,
     )

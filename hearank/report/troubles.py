@@ -29,7 +29,7 @@ def broken_now(risks: RiskList) -> Broken:
 
 def _line(risks: RiskList, trouble: dict[str, Any]) -> dict[str, Any]:
     text, is_lone = trouble["text"], trouble["level"] == HOST
-    subject = trouble["name"] if is_lone else text.rpartition(": ")[0]
+    subject = trouble["name"] if is_lone else text.partition(f": {trouble['hosts']} of {trouble['of']} ")[0]
     search = None if is_lone else _search(risks, trouble["level"], trouble["name"])
     return trouble | {"subject": subject, "rest": text.removeprefix(subject), "search": search}
 

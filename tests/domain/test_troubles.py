@@ -25,7 +25,7 @@ def told(among=None, down=(), **statuses):
 def test_a_rack_is_told_as_a_rack_and_a_lone_host_by_name():
     assert told() == []
     assert told(silent=[*HOSTS[112:128], "n001"], down=["n002"], unobserved=["n003"]) == [
-        "rack r7: 16 of 16 silent since 06:25",
+        "rack r7: 16 of 16 silent since 06:25 (no samples)",
         "n001: silent since 06:25 (no samples)",
         "n002: down since 03:41 (made up)",
         "n003: unobserved since 2025-03-03 23:41 (no data from east)",
@@ -33,9 +33,12 @@ def test_a_rack_is_told_as_a_rack_and_a_lone_host_by_name():
 
 
 def test_a_wider_group_is_told_only_if_nearly_all_of_it_is_struck():
-    assert told(silent=HOSTS[:25]) == ["rack r0: 16 of 16 silent since 06:25", "rack r1: 9 of 16 silent since 06:25"]
-    assert told(silent=HOSTS[:60]) == ["spine p0: 60 of 64 silent since 06:25"]
-    assert told(unobserved=HOSTS) == ["the fleet: 160 of 160 unobserved since 2025-03-03 23:41"]
+    assert told(silent=HOSTS[:25]) == [
+        "rack r0: 16 of 16 silent since 06:25 (no samples)",
+        "rack r1: 9 of 16 silent since 06:25 (no samples)",
+    ]
+    assert told(silent=HOSTS[:60]) == ["spine p0: 60 of 64 silent since 06:25 (no samples)"]
+    assert told(unobserved=HOSTS) == ["the fleet: 160 of 160 unobserved since 2025-03-03 23:41 (no data from east)"]
 
 
 def lines_of(metadata=None, **states):
@@ -68,8 +71,22 @@ def test_faults_and_silences_do_not_crowd_each_other_out():
 
 def test_a_fault_is_named_even_in_a_rack_that_is_cordoned():
     rack = dict.fromkeys(HOSTS[:16], ("down", 16, "cordoned")) | {"n003": ("down", 60, "Xid 79")}
-    assert lines_of(PLACES, **rack) == ["n003: down since 05:41 (Xid 79)", "rack r0: 15 of 16 down since 06:25"]
+    assert lines_of(PLACES, **rack) == [
+        "n003: down since 05:41 (Xid 79)",
+        "rack r0: 15 of 16 down as planned since 06:25 (cordoned)",
+    ]
 
 
 def test_a_part_of_the_fleet_is_told_against_whole_groups():
-    assert told(HOSTS[:8], silent=HOSTS[:32]) == ["rack r0: 8 of 16 silent since 06:25"]
+    assert told(HOSTS[:8], silent=HOSTS[:32]) == ["rack r0: 8 of 16 silent since 06:25 (no samples)"]
+
+
+def test_hosts_that_left_in_turn_and_as_planned_are_not_told_as_a_dead_rack():
+    causes = ["scaled in first"] * 8 + ["deleted from Kubernetes"] * 7 + ["dark"]
+    rack = {host: ("silent", 20 * (n + 1), cause) for n, (host, cause) in enumerate(zip(HOSTS, causes, strict=False))}
+    assert lines_of(PLACES, **rack) == [
+        "n015: silent since 01:21 (dark)",
+        "rack r0: 15 of 16 silent as planned, the first since 01:41 (mostly: scaled in first)",
+    ]
+    unlike = {host: ("silent", 16, host) for host in HOSTS[:16]}
+    assert lines_of(PLACES, **unlike) == ["rack r0: 16 of 16 silent since 06:25"]

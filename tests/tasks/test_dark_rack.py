@@ -56,7 +56,10 @@ def test_a_rack_that_lost_power_is_told_as_a_rack_and_gets_no_job(tmp_path, hear
     placed = json.loads(run("place", "--gpus", 16, "--format", "json"))
     assert (placed["left_out"]["silent"], set(rack) & {*placed["hosts"], *placed["spares"]["hosts"]}) == (rack, set())
     assert set(rack) <= set(expand_hostlist(run("top", "--format", "hostlist").strip()))
-    assert run("top").splitlines()[0] == "rack r2: 16 of 16 silent since 12:25"
+    assert (
+        run("top").splitlines()[0]
+        == "rack r2: 16 of 16 silent since 12:25 (its GPU exporter and node-exporter both stopped)"
+    )
 
     status, group = run("explain", rack[0]).splitlines()[1:3]
     assert ("Silent since 2025-03-31T12:25:00Z" in status, "rack r2: 16 of 16" in group) == (True, True)

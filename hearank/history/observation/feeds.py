@@ -16,7 +16,7 @@ from hearank.core.display import Displayed
 from hearank.domain.monitoring import Down
 from hearank.domain.observation import UNNAMED_SOURCE, UNOBSERVED_AFTER
 from hearank.domain.records import FROM_METRICS
-from hearank.domain.status import HOW_TO_RETIRE, Status, has_status, lacks_only_gpus
+from hearank.domain.status import HOW_TO_RETIRE, Status, has_status, is_planned, lacks_only_gpus
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import FILES, last_observed
 from hearank.history.status.absences import IS_LET_GO
@@ -27,6 +27,7 @@ from hearank.settings.logs import LogSourceSettings
 # Files that state no span cannot tell a quiet fleet from an export that has stopped.
 _FILES_QUIET_FOR = timedelta(days=7)
 _MOST_LOST = 0.1
+_IS_PLANNED = is_planned(pl.col("status_cause"))
 _RETIRED_LATELY = timedelta(days=7)
 
 State = Literal["ok", "down", "behind", "silent", "partial", "unused"]
@@ -122,7 +123,7 @@ def down_diagnostic(source: str, down: Down, leaves: str = "") -> Diagnostic:
 
 def check_silent_hosts(history: History) -> list[Diagnostic]:
     """For `doctor`, which shows no list, and so no status."""
-    if (silent := host_statuses(history).filter(has_status(Status.SILENT)).sort("host")).is_empty():
+    if (silent := host_statuses(history).filter(has_status(Status.SILENT), ~_IS_PLANNED).sort("host")).is_empty():
         return []
     message = f"Silent: {_named(silent)}, the first since {format_time(silent['status_since'].sort()[0])}."
     remedy = f"`hearank explain` says what stopped. {HOW_TO_RETIRE}"
@@ -165,6 +166,7 @@ def _judge(source: Standing, at: datetime, hosts: int, lost: pl.DataFrame, silen
 
 def _judge_losses(name: str, hosts: int, lost: pl.DataFrame, silent: pl.DataFrame) -> _Verdict:
     """A source that works. A few silent hosts are no trouble of its own, and their status tells of them."""
+    hosts, silent = hosts - silent.filter(_IS_PLANNED).height, silent.filter(~_IS_PLANNED)
     is_partial = lost.height + silent.height > _MOST_LOST * hosts
     diagnostic = None
     if lost.height:

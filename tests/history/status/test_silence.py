@@ -1,8 +1,10 @@
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, GONE, TAINT
+from hearank.domain.liveness import ANSWERS, CONDITION, CORDON, DELETED, GONE, NODE, TAINT
 from hearank.history.diagnostics.caveats import record_caveats
+from hearank.history.observation.feeds import Standing, check_silent_hosts, judge_sources
 from hearank.store.sources import note_outcome
 from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor
@@ -108,3 +110,18 @@ def test_a_host_that_one_replica_still_sees_is_not_silent(tmp_path):
     note_outcome(site.store, "west", at(12), "It does not answer.")
     assert list(site.silent(10)) == [to_both]
     assert sorted(site.silent(15)) == [to_one, to_both]
+
+
+def test_planned_absences_raise_no_alarm(site):
+    def alarms(minutes):
+        history, source = site.history(minutes), Standing("east", at(0), at(0), configured=True)
+        return codes([*judge_sources(history, [source], pl.Series).diagnostics, *check_silent_hosts(history)])
+
+    site.poll(
+        *(lost(host, at(5)) for host in site.hosts[:12]),
+        *(marked(host, TAINT, at(4), detail="ToBeDeletedByClusterAutoscaler") for host in site.hosts[:6]),
+        *(marked(host, NODE, at(9), detail=DELETED) for host in site.hosts[6:12]),
+        *(lost(host, at(20)) for host in site.hosts[12:15]),
+    )
+    assert (len(site.silent(10)), alarms(10)) == (12, [])
+    assert alarms(30) == ["source.partial", "hosts.silent"]
