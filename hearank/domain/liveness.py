@@ -157,3 +157,9 @@ def boots(changes: pl.DataFrame) -> pl.DataFrame:
         .select("host", booted=(value * 1e6).cast(pl.Int64).cast(TIME), known="time", last_seen="since")
         .collect()
     )
+
+
+def restarts(changes: pl.DataFrame) -> pl.DataFrame:
+    """Each `time` at which a `host` was seen to have booted, or was back from a silence in which it may have."""
+    back = spells(changes.filter(_SIGNAL.is_in([SILENT, HEARD]))).filter(pl.col("detail").ne_missing(ANSWERS))
+    return pl.concat([boots(changes).select("host", time="known"), back.select("host", time="end").drop_nulls()])

@@ -78,8 +78,9 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
             "repair.fault-stands",
             Subject("hosts", host),
             f"{host} stays down, since its fault stood when it was last read: {standing['detail'][0]}.",
-            "That ends when the readings show it mended, or once the host has reported for a whole hour without the "
-            "card. If the card was pulled after that time, record the repair again with the real one.",
+            "That ends when the readings show it mended, or once the host has been restarted and has reported for a "
+            "whole hour without the card. If the card was pulled after that time, record the repair again with the "
+            "real one.",
         )
     return number
 

@@ -123,7 +123,7 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
         return None
     history = revised
     judged = with_reboots(judged, history.reboots.filter(is_touched), history.rules)
-    events = corrected_events(judged, corrections, sightings, renames, as_of)
+    events = corrected_events(judged, corrections, sightings, pulled.changes, renames, as_of)
     intervals, newest = history.service_intervals, newest_hour(history.read_until, as_of)
     events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
     failures = failures_among(events)

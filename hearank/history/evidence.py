@@ -110,7 +110,7 @@ def load_evidence(
     shared = share_blame(suspected, pl.concat([judged, dark], how="diagonal"))
     judged = with_reboots(judged, reboots := judge_reboots(absences, sighted_spans(sightings)), settings.incidents)
     return Evidence(
-        events=corrected_events(judged, corrected, sightings, renames, as_of),
+        events=corrected_events(judged, corrected, sightings, pulled.changes, renames, as_of),
         absences=absences,
         reboots=reboots,
         listed=listed,
@@ -150,9 +150,14 @@ def judged_events(
 
 
 def corrected_events(
-    judged: pl.DataFrame, corrected: pl.DataFrame, sightings: pl.DataFrame, renames: Mapping[str, str], as_of: datetime
+    judged: pl.DataFrame,
+    corrected: pl.DataFrame,
+    sightings: pl.DataFrame,
+    changes: pl.DataFrame,
+    renames: Mapping[str, str],
+    as_of: datetime,
 ) -> pl.DataFrame:
-    events = without_settled(apply_corrections(judged, corrected, sightings, renames))
+    events = without_settled(apply_corrections(judged, corrected, sightings, changes, renames))
     return events_until(events, as_of)  # a repair may lie after `as_of`, too
 
 

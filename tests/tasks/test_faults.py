@@ -233,10 +233,15 @@ def test_a_repair_ends_a_loss_for_good_though_the_gpu_is_not_back_after_a_reboot
     assert spans(load_history(copy, SETTINGS, at(END)))["vanished"] == (ONSET, minute)
 
 
-@pytest.mark.parametrize(("host", "stands"), [("remap", True), ("vanished", False)])
-def test_a_repair_says_when_it_leaves_its_host_down(copy, caplog, host, stands):
+@pytest.mark.parametrize(
+    ("host", "rebooted", "stands"), [("remap", True, True), ("vanished", True, False), ("vanished", False, True)]
+)
+def test_a_repair_says_when_it_leaves_its_host_down(copy, caplog, host, rebooted, stands):
+    if rebooted:
+        reboot(copy, {host: (320, 322)})
     record_repair(copy, SETTINGS, host, at(300), "Mended")
-    assert ("repair.fault-stands" in codes(caplog)) == stands
+    assert ("repair.fault-stands" in codes(caplog)) == (host in down(load_history(copy, SETTINGS, at(END)))) == stands
+    assert host in down(load_history(copy, SETTINGS, at(END)).until(at(321)))
 
 
 def test_no_repair_ends_a_fault_that_monitoring_still_sees(copy):
@@ -258,6 +263,7 @@ def test_a_repair_of_a_pulled_card_holds_once_its_host_is_back_without_it(copy):
 
 
 def test_an_operators_word_stands_when_all_is_read_again(url, copy):
+    reboot(copy, {"vanished": (490, 492)})
     corrections.add_correction(copy, "repair", "vanished", at(500), at(500), "The card was pulled")
     corrections.add_correction(copy, "dismissal", "frozen", at(ONSET), at(ONSET), "A drill")
     ingest(copy, SETTINGS, url=url, start=at(END - 2 * HOUR), end=at(END), again=True)

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from hearank.core import HOUR, Span
-from hearank.domain.faults import IS_FOLLOWED, NOT_BACK
+from hearank.domain.faults import IS_FOLLOWED, NOT_BACK, OF_READINGS
+from hearank.domain.liveness import restarts
 from hearank.domain.pools import Selector, select_hosts
 from hearank.domain.records import TIME
 from hearank.history.events.drains import MAY_KEEP_DOWN
@@ -17,12 +18,16 @@ _SHOWN_TO = timedelta(minutes=1)  # tables leave the seconds out, so a time copi
 
 
 def apply_corrections(
-    judged: pl.DataFrame, corrections: pl.DataFrame, sightings: pl.DataFrame, renames: Mapping[str, str]
+    judged: pl.DataFrame,
+    corrections: pl.DataFrame,
+    sightings: pl.DataFrame,
+    changes: pl.DataFrame,
+    renames: Mapping[str, str],
 ) -> pl.DataFrame:
     """Give dismissed failures the verdict `dismissed`, and end at a repair those that were still open then.
 
     Also add `ruling`, which is an operator's word on whether a failure was part of an outage.
-    The frames must spell hosts alike. Like any other end, a repair is hidden from earlier times by `events_until`.
+    All frames but `changes` have been renamed. Like any end, a repair is hidden from earlier times by `events_until`.
     """
     judged = judged.with_columns(ruling=pl.lit(None, pl.String))
     for ranged in corrections.filter(pl.col("host").is_null(), pl.col("action").is_null()).iter_rows(named=True):
@@ -41,7 +46,11 @@ def apply_corrections(
     )
     dismissed = corrected.filter(start.is_between(since, until), kind="dismissal", verdict="failure")["index"]
     repairs = corrected.filter(start <= since, since < KNOWN_OVER_AT, kind="repair")
-    repairs = _confirmed(repairs, judged, sightings).sort("since").unique("index", keep="first")
+    repairs = (
+        _confirmed(_after_a_restart(repairs, changes, renames), judged, sightings)
+        .sort("since")
+        .unique("index", keep="first")
+    )
     return (
         numbered.join(repairs.rename({"since": "repaired"}), on="index", how="left", maintain_order="left")
         .with_columns(
@@ -52,6 +61,17 @@ def apply_corrections(
         )
         .select(judged.columns)
     )
+
+
+def _after_a_restart(repairs: pl.DataFrame, changes: pl.DataFrame, renames: Mapping[str, str]) -> pl.DataFrame:
+    """No card is pulled from a running host. So a lost GPU's repair waits until its host has `restarted`."""
+    is_loss = (IS_FOLLOWED & pl.col("signal").is_in(OF_READINGS)).fill_null(False)
+    if (losses := repairs.filter(is_loss)).is_empty():
+        return repairs.with_columns(restarted=pl.lit(None, TIME))
+    own = changes.with_columns(pl.col("host").replace(renames)).join(losses, on="host", how="semi")
+    later = losses.join(restarts(own), on="host").filter(pl.col("time") > pl.col("start"))
+    repairs = repairs.join(later.group_by("index").agg(restarted=pl.min("time")), on="index", how="left")
+    return repairs.filter(~is_loss | pl.col("restarted").is_not_null())
 
 
 def _confirmed(repairs: pl.DataFrame, judged: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
@@ -75,12 +95,13 @@ def _confirmed(repairs: pl.DataFrame, judged: pl.DataFrame, sightings: pl.DataFr
         .group_by("index", "since", "seen")
         .agg(left=pl.coalesce(first.filter(first > seen).min().clip(upper_bound=pl.first("over")), pl.first("over")))
     )
+    confirmed = pl.max_horizontal("left", "restarted")
     # A sighting is dated by the end of its hour.
     holds = seen.is_null() | ((seen < since + HOUR) & pl.col("left").is_not_null())
     return (
         repairs.join(watched, on=["index", "since"], how="left")
         .filter(holds)
-        .select("index", "since", confirmed=pl.when(since < pl.col("left")).then("left"))
+        .select("index", "since", confirmed=pl.when(since < confirmed).then(confirmed))
     )
 
 

@@ -6,7 +6,8 @@ from itertools import groupby
 import polars as pl
 
 from hearank.core import DAY
-from hearank.domain.faults import IS_FOLLOWED
+from hearank.domain.faults import IS_FOLLOWED, NOT_BACK
+from hearank.domain.liveness import ANSWERS
 from hearank.domain.status import STATUS_COLUMNS, Status, unobserved_cause
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import lazy_incidents
@@ -29,11 +30,22 @@ def _open_failures(history: History) -> pl.DataFrame:
         return standing
     incidents = lazy_incidents(failures.filter(pl.col("host").is_in(standing["host"].implode())))
     began = incidents.filter(pl.col("end").is_null()).group_by("host").agg(since=pl.min("start")).collect()
-    # Nothing tells a card that was taken out from one that is still lost.
-    may_be_pulled = IS_FOLLOWED & (pl.col("category") == "gpu_lost") & (pl.col("start") < history.as_of - DAY)
-    remedy = pl.when(may_be_pulled).then(pl.lit("if it was pulled, run `hearank correct repair`"))
+    remedy = pl.when(_may_be_pulled(standing, history)).then(pl.lit("if it was pulled, run `hearank correct repair`"))
     cause = pl.concat_str(pl.coalesce("detail", "category"), remedy, separator="; ", ignore_nulls=True)
     return standing.join(began, on="host").select("host", "since", cause=cause)
+
+
+def _may_be_pulled(standing: pl.DataFrame, history: History) -> pl.Expr:
+    """Nothing tells a card that was taken out from one that is still lost, if its host came back without it."""
+    old = standing.filter(IS_FOLLOWED, pl.col("start") < history.as_of - DAY, category="gpu_lost")
+    if old.is_empty():
+        return pl.lit(False)
+    gone = old.join(history.missing_gpus.filter("open"), on=["host", "gpu"], how="semi")
+    returns = history.absences.filter(pl.col("detail").ne_missing(ANSWERS)).select("host", back="end")
+    gone = gone.join(returns, "host", "left").filter(
+        (pl.col("signal") == NOT_BACK) | (pl.col("back") > pl.col("start"))
+    )
+    return pl.col("host").is_in(gone["host"].implode())
 
 
 def _open_outages(history: History) -> pl.DataFrame:

@@ -119,8 +119,14 @@ def test_even_a_cordoned_host_does_not_retire_while_it_runs_or_may_be_running_wi
     assert faulty not in statuses(site, Settings(), 40)
 
 
-def test_a_gpu_that_has_been_lost_for_a_day_may_have_been_pulled_and_the_cause_has_the_remedy(site):
-    lose_gpu(site, site.hosts[0])
-    fresh, old = (host_statuses(site.history(minutes)).item(0, "status_cause") for minutes in (0, 24 * 60))
-    assert fresh == "GPU 0 is lost (Xid 79)"
-    assert old == f"{fresh}; if it was pulled, run `hearank correct repair`"
+def test_a_repair_is_advised_after_a_day_only_where_the_host_came_back_without_its_gpu(site):
+    pulled, never_off, frozen = hosts = site.hosts[:3]
+    lose_gpu(site, *hosts)
+    site.poll(*(lost(host, at(60)) + back(host, at(90)) for host in (pulled, frozen)), server=OLD)
+    rows = [(host, "", f"0=GPU-{host} 1=GPU-other-{host}", "{}", NOON + HOUR, NOON + HOUR) for host in hosts]
+    rows += [(host, "", f"1=GPU-other-{host}", "{}", NOON + 2 * HOUR, NOON + DAY) for host in (pulled, never_off)]
+    rows += [(*rows[2][:4], NOON + 2 * HOUR, NOON + DAY)]
+    monitoring.add_batch(site.store, OLD, Batch((NOON, NOON + DAY), pl.DataFrame(rows, SIGHTINGS, orient="row")))
+    fresh, old = (dict(host_statuses(site.history(60 * n)).select("host", "status_cause").rows()) for n in (5, 24))
+    assert fresh[pulled] == old[never_off] == old[frozen] == "GPU 0 is lost (Xid 79)"
+    assert old[pulled] == f"{fresh[pulled]}; if it was pulled, run `hearank correct repair`"
