@@ -8,7 +8,7 @@ import click
 from hearank.cli.options import TIME, format_option, horizon_option, open_store, read_settings
 from hearank.cli.output import Row, show, show_text
 from hearank.cli.views import exit_if_stale, simulated_label
-from hearank.core import EARLIEST, count_of, format_duration, report
+from hearank.core import EARLIEST, count_of, format_duration, parse_time, report
 from hearank.core.results import as_document
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _ticket(found: "Explanation") -> Iterator[str]:
             yield f"It has not been observed{by} since {found.unobserved_since}, so later failures may be missing."
         elif found.status != "up":
             yield f"That goes by its record alone. While it is {found.status}, it is kept from important jobs."
-        if found.status == "silent" and found.status_since and (found.as_of - found.status_since).days:
+        if found.status == "silent" and found.status_since and (found.as_of - parse_time(found.status_since)).days:
             yield HOW_TO_RETIRE
     if found.probation_until:
         yield (
