@@ -32,7 +32,7 @@ class Trouble(TypedDict):
     name: Annotated[str | None, "Of the host or the group. Null for the fleet."]
     hosts: Annotated[int, "How many hosts it stands for. No host is counted twice."]
     of: Annotated[int, "How many the group has."]
-    since: Annotated[datetime, "By when most of them had this status."]
+    since: Annotated[datetime, "By when most of them had this status, or the first did if they came in turn."]
     cause: Annotated[str | None, "The commonest."]
     text: Annotated[str, "The same in words, such as `rack r7: 16 of 16 silent since 06:25 (cordoned first)`."]
 
@@ -113,17 +113,17 @@ def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
     groups = _struck_groups(risks, is_told) if told.height >= _FEWEST else ()
     # Each host goes with the group that takes in the most, and of those that take in as many, with the first.
     chosen = pl.concat([*groups, alone]).sort("struck", descending=True, maintain_order=True)
+    in_turn = pl.max("since") - pl.min("since") > _IN_TURN
     troubles = (
         told.join(chosen.unique("host", keep="first"), on="host")
         .group_by("status", "level", "name", "of", planned=is_planned(_CAUSE))
         .agg(
             members="host",
             hosts=pl.len(),
-            since=pl.col("since").sort().get(pl.len() // 2),
+            since=pl.col("since").sort().get(pl.when(in_turn).then(0).otherwise(pl.len() // 2)),
             cause=_CAUSE.mode().min(),
             alike=_CAUSE.unique_counts().max(),
-            first=pl.min("since"),
-            last=pl.max("since"),
+            in_turn=in_turn,
         )
         .sort(
             "hosts", "since", "name", "status", "planned", descending=[True, True, False, False, False], nulls_last=True
@@ -152,9 +152,7 @@ def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:
 
 
 def _in_words(as_of: datetime) -> pl.Expr:
-    level, name, hosts, alike = map(pl.col, ("level", "name", "hosts", "alike"))
-    in_turn = pl.col("last") - pl.col("first") > _IN_TURN
-    since = pl.when(in_turn).then("first").otherwise("since")
+    since, level, name, hosts, alike = map(pl.col, ("since", "level", "name", "hosts", "alike"))
     time = pl.when(since.dt.date() == as_of.date()).then(since.dt.strftime("%H:%M"))
     group = pl.when(name.str.starts_with(level)).then(name).when(level == FLEET).then(pl.lit("the fleet"))
     counted = pl.format("{}: {} of {} ", group.otherwise(level + " " + name), "hosts", "of")
@@ -162,7 +160,7 @@ def _in_words(as_of: datetime) -> pl.Expr:
         pl.when(level == HOST).then(name + ": ").otherwise(counted),
         "status",
         pl.when("planned", level != HOST).then(pl.lit(" as planned")),
-        pl.when(in_turn).then(pl.lit(", the first")),
+        pl.when("in_turn").then(pl.lit(", the first")),
         " since " + time.otherwise(since.dt.strftime("%Y-%m-%d %H:%M")),
         pl.when(alike == hosts).then(" (" + _CAUSE + ")").when(2 * alike > hosts).then(" (mostly: " + _CAUSE + ")"),
         ignore_nulls=True,
