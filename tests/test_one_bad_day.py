@@ -11,7 +11,7 @@ from hearank.store import Store
 from hearank.store.evidence import add_import
 from hearank.tasks.ranking import rank
 from hearank.tasks.training import train
-from tests.support.fleets import day, failure, fill, fill_simulated, simulated
+from tests.support.fleets import day, failure, fill, fill_simulated, interval, simulated
 
 DAYS = 365
 HOSTS = [f"gpu-{number:04}" for number in range(400)]
@@ -65,6 +65,30 @@ def test_no_host_is_ranked_while_an_outage_has_them_all_down():
 
 def test_a_host_that_flaps_ranks_first_and_leaves_the_others_alone():
     assert check_flapping(DAYS - 40, DAYS, "default", 0) == 1
+
+
+@pytest.mark.parametrize(
+    ("hosts", "days", "others", "most"),
+    [
+        (32, 1.25, 0, 1.2),
+        pytest.param(32, 60, 6, 2, marks=pytest.mark.long),
+        pytest.param(2000, 7, 56, 1.5, marks=pytest.mark.long),
+    ],
+)
+def test_a_host_that_fails_8_times_in_a_short_record_leaves_the_others_alone(tmp_path, hosts, days, others, most):
+    inventory = [interval(f"h{number}", rack=f"r{number // 8}") for number in range(hosts)]
+    usual = [failure("h1", days - 0.5), *(failure(f"h{8 + 3 * n}", days * (n + 0.5) / others) for n in range(others))]
+    lists = []
+    for loop in ([], [failure("h0", days - 0.05 - 0.1 * n) for n in range(8)]):
+        store = Store.open(tmp_path / str(len(loop)), create=True)
+        fill(store, inventory, [*usual, *loop])
+        train(store, Settings(), day(days), "prior")
+        lists.append(rank(store, Settings(), day(days)).ranked)
+    quiet, risks = (dict(one.select("host", "probability").rows()) for one in lists)
+    assert lists[1]["host"][0] == "h0"
+    assert lists[1]["reason"][0].startswith("8 incidents")
+    assert risks["h1"] > 1.5 * risks["h2"]
+    assert max(risks[host] / quiet[host] for host in risks if host != "h0") < most
 
 
 def test_a_row_from_a_wrong_year_adds_no_healthy_year(tmp_path):

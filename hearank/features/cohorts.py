@@ -4,7 +4,7 @@ The rates are estimated afresh every hour, so they follow a fleet that changes b
 Apart from `rate`, each feature is the logarithm of a ratio, and 0 means nothing unusual.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,9 @@ INSTALLED = "installed"  # a cohort that every fleet has: hardware installed in 
 _PRIOR_HOST_DAYS = 250
 # How many failures it takes to half believe that a host, a rack or this month differs from what was expected.
 _HOST_PRIOR, _RACK_PRIOR, _TREND_PRIOR = 1.5, 2.0, 10.0
+# A host speaks for its cohorts with one incident, and with one more for each week of the record, if for each of those
+# two other hosts have failed.
+_DAYS_A_REPEAT, _HOSTS_A_REPEAT = 7, 2
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,24 @@ class _Record:
     typical_until: Floats  # the day until which each says something of other hosts
     most: int  # incidents that one interval can add to its cohorts
     charged: pl.DataFrame  # the `time` and `interval` of the incidents in hosts' records, each while its version holds
+    believed: Floats | float = 1.0  # the share of each interval's incidents that its cohorts take
+
+    def bounded(self, exposure: Exposure) -> "_Record":
+        """So that no one host is most of the evidence. The further one is past the bound, the surer it is that the
+        fault is its own, so its weight falls towards a flapping host's, which is none."""
+        by_host = totals(self.host, self._failures(exposure, HALF_LIFE_DAYS))
+        days, others = exposure.now - exposure.served.since.min(initial=exposure.now), np.count_nonzero(by_host) - 1
+        bound = 1 + min(days / _DAYS_A_REPEAT, max(others, 0) / _HOSTS_A_REPEAT)
+        return replace(self, believed=(bound / by_host.clip(bound))[self.host] ** 2)
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
         """The incidents that each interval adds to its cohorts, and its observed days, with both fading alike."""
         days = exposure.observed_days(half_life)
+        return self._failures(exposure, half_life) * self.believed * (days > 0), days
+
+    def _failures(self, exposure: Exposure, half_life: float) -> Floats:
         faded = exposure.faded(self.incident_day, half_life) * (exposure.now < self.typical_until)
-        return totals(self.incident_interval, faded, len(days)).clip(max=self.most) * (days > 0), days
+        return totals(self.incident_interval, faded, len(self.host)).clip(max=self.most)
 
     def own(self, exposure: Exposure, half_life: float, days: Floats) -> Floats:
         """All the incidents that count against each interval alone, those of the cards that it was given among them."""
@@ -114,6 +129,7 @@ def _repeats(index: Index) -> pl.DataFrame:
 
 def _ratios_at(record: _Record, exposure: Exposure) -> list[Floats]:
     """Each feature's value for every interval, before its logarithm is taken."""
+    record = record.bounded(exposure)
     failures, days = record.seen(exposure, HALF_LIFE_DAYS)
     effects = joint_effects(list(record.levels.values()), failures, days)
     if failures.any():
