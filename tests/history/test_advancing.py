@@ -119,6 +119,7 @@ def test_hosts_that_leave_a_log_and_return_are_advanced_as_they_are_rebuilt(tmp_
         "xid_by_a_fast_clock",
         "drain_or_resume",
         "silence_or_return",
+        "reboot_while_idle",
         "lose_or_regain_gpu",
         "cordon_or_release",
         "slow_down_or_recover",

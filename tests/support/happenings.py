@@ -139,6 +139,13 @@ class Site:
             liveness.poll(self.store, facts)
             self.silent ^= {host}
 
+    def reboot_while_idle(self):
+        """Three times, so that it takes two polls to make a loop."""
+        for _ in range(3):
+            down = liveness.lost(HOSTS[6], self.now + MINUTE / 10, busy=0.0, overdue=self.now + MINUTE / 5)
+            liveness.poll(self.store, [*down, *liveness.back(HOSTS[6], self.now + MINUTE, rebooted=True)])
+            self.now += 2 * MINUTE
+
     def cordon_or_release(self):
         host, signal, detail = mark = self.random.choice(
             [(HOSTS[2], CORDON, None), (HOSTS[5], CONDITION, "Ready=False")]

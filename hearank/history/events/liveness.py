@@ -11,10 +11,13 @@ from hearank.settings.history import IncidentSettings
 
 # No one knows that it is one until its host is back, which is its `end`.
 IS_REBOOT = pl.col("signal").is_in([CRASH, BLACKOUT])
-_DETAILS = {
-    CRASH: "Stopped while busy, with no cordon or drain, and came back with a new boot time",
-    BLACKOUT: "Stopped at the same moment as other hosts, and came back with a new boot time",
-}
+_DETAIL = (
+    pl.when(signal=BLACKOUT)
+    .then(pl.lit("Stopped at the same moment as other hosts, and came back with a new boot time"))
+    .when("fatal")
+    .then(pl.lit("Stopped while busy, with no cordon or drain, and came back with a new boot time"))
+    .otherwise(pl.lit("Rebooted again and again while idle, with no cordon or drain"))
+)
 # Every reboot makes a node NotReady. Kubernetes' own taints repeat its conditions, and hearank's its own advice.
 _SAYS_NOTHING_NEW = r"^Ready=|^node\.(cloudprovider\.)?kubernetes\.io/|^hearank\b"
 
@@ -24,7 +27,7 @@ def with_reboots(judged: pl.DataFrame, reboots: pl.DataFrame, rules: IncidentSet
     # It was `fatal` to whatever ran there.
     if (counted := reboots.rename({"kind": "signal", "busy": "fatal"}).filter(IS_REBOOT)).is_empty():
         return judged
-    events = as_events(counted.with_columns(source=pl.lit("prometheus"), detail=pl.col("signal").replace(_DETAILS)))
+    events = as_events(counted.with_columns(source=pl.lit("prometheus"), detail=_DETAIL))
     return pl.concat([judged, judge_events(events, rules)], how="diagonal")
 
 

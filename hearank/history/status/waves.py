@@ -10,12 +10,13 @@ from hearank.core.arrays import Flags, Floats
 from hearank.domain.liveness import GONE
 from hearank.domain.records import TIME
 from hearank.history.runs import before
+from hearank.history.status.loops import LOOP_WINDOW, in_loops
 
 CRASH = "crash"  # it went down alone
 BLACKOUT = "blackout"  # at one moment with others
 ROLLING = "rolling"  # in turn with others
 _UNCLEAR = "unclear"  # at one moment with others, of which too few have rebooted
-# Each unplanned reboot that struck a busy host, or that host's peers with it. Its `kind` is one of those.
+# Each unplanned reboot that struck a busy host or its peers with it, or was in a loop. Its `kind` is one of those.
 REBOOTS = pl.Schema({"host": pl.String(), "start": TIME, "end": TIME, "busy": pl.Boolean(), "kind": pl.String()})
 
 UNGROUPED = "several hosts"  # in an outage's name, in place of a group
@@ -63,7 +64,8 @@ def judge_reboots(absences: pl.DataFrame, observed: pl.DataFrame, first: datetim
     back = down.with_columns(batch=_batches(down)).drop_nulls("end")
     # An idle host was one of them if it came back with them. Otherwise it happened to be powered down just then.
     with_the_busy = (_END - _END.filter(_BUSY).min().over("batch")).abs() <= _POWER_RETURNS
-    back = back.filter(_BUSY | (_BATCH.is_not_null() & with_the_busy))
+    is_struck = _BUSY | (_BATCH.is_not_null() & with_the_busy).fill_null(False)
+    back, idle = back.filter(is_struck), back.filter(~is_struck).with_columns(quick=_END - _START <= _QUICK)
     kind = (
         pl.when(pl.lit(_in_turn(back)))
         .then(pl.lit(ROLLING))
@@ -73,12 +75,16 @@ def judge_reboots(absences: pl.DataFrame, observed: pl.DataFrame, first: datetim
         .then(pl.lit(BLACKOUT))
         .otherwise(pl.lit(_UNCLEAR))
     )
-    return back.select("host", "start", "end", "busy", kind=kind)
+    judged = back.select("host", "start", "end", "busy", kind=kind)
+    if (looping := in_loops(idle, judged.filter(kind=CRASH))).is_empty():
+        return judged
+    return pl.concat([judged, looping.select("host", "start", "end", "busy", kind=pl.lit(CRASH))]).sort("start", "host")
 
 
 def was_unsettled(reboots: pl.DataFrame, at: datetime) -> bool:
     """Whether some reboot may have looked otherwise at a time, or had not yet been seen."""
-    settled = pl.max_horizontal(_END, _START + _SETTLES_IN, _START.min() + (_FIRST_DAYS + 1) * DAY)
+    in_loop = pl.when(~_BUSY, kind=CRASH).then(_START + LOOP_WINDOW + _SETTLES_IN)
+    settled = pl.max_horizontal(_END, _START + _SETTLES_IN, in_loop, _START.min() + (_FIRST_DAYS + 1) * DAY)
     return bool(reboots.height and reboots.filter(at > _START, at <= settled).height)
 
 
