@@ -46,7 +46,8 @@ def show_hosts(risks: "RiskList", top: "pl.DataFrame", notes: Sequence[str] = ()
     footer = [f"Probability of a failure within {say_horizon(risks.horizon_days)}, by model {risks.model}."]
     if on_probation := risks.hosts.drop_nulls("probation_until")["host"].to_list():
         footer.append(
-            f"On probation after a failure or a silence, and not in the safe tier ({len(on_probation):,}): {some_of(on_probation)}"
+            f"On probation after a failure or a silence, and not in the safe tier ({len(on_probation):,}): "
+            f"{some_of(on_probation)}"
         )
     status = {"status": ""} if (top["status"] != "up").any() else {}
     digits = ".1%" if risks.horizon_days >= 1 else ".2%"

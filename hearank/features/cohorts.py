@@ -50,8 +50,9 @@ class _Record:
         """So that no one host is most of the evidence. The further one is past the bound, the surer it is that the
         fault is its own, so its weight falls towards a flapping host's, which is none."""
         by_host = totals(self.host, self._failures(exposure, HALF_LIFE_DAYS))
-        days, others = exposure.now - exposure.served.since.min(initial=exposure.now), np.count_nonzero(by_host) - 1
-        bound = 1 + min(days / _DAYS_A_REPEAT, max(others, 0) / _HOSTS_A_REPEAT)
+        days = exposure.now - exposure.served.since.min(initial=exposure.now)
+        others = max(int(np.count_nonzero(by_host)) - 1, 0)
+        bound = 1 + min(days / _DAYS_A_REPEAT, others / _HOSTS_A_REPEAT)
         return replace(self, believed=(bound / by_host.clip(bound))[self.host] ** 2)
 
     def seen(self, exposure: Exposure, half_life: float) -> tuple[Floats, Floats]:
