@@ -18,6 +18,7 @@ from hearank.sources.prometheus.exporters import DCGM, NEW, OLD, OLDEST, Exporte
 from hearank.sources.prometheus.jobs.checks import check_jobs
 from hearank.sources.prometheus.liveness.checks import check_liveness
 from hearank.sources.prometheus.liveness.roster import Roster
+from hearank.sources.prometheus.liveness.unseen import check_unseen
 from hearank.sources.prometheus.scope import Scope, ranged
 from hearank.sources.prometheus.site_series import find_points
 from hearank.sources.prometheus.windows import find_oldest, has_samples
@@ -51,6 +52,7 @@ def check_server(
         yield from _unmapped_racks(scope, at)
         yield from check_error_metrics(scope if scope.metrics else Scope(client, (oldest, at)), exporters)
         yield from check_liveness(scope, at)
+        yield from check_unseen(scope, (oldest, at))
         yield from check_jobs(scope, at)
         yield _retention(server, oldest, watermark, at)
         yield from (_site_series(scope, name, at) for name in server.series)

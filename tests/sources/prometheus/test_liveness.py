@@ -134,10 +134,37 @@ def kubernetes_site(made):
             made.node(CORDON, 0, *stretch, site="nodes", node=host) if stretch[0] < stretch[1] else None
 
 
+def blackout_site(made, site, back):
+    """Busy hosts stop at minute 30, and return with new boot times. The server was away too, or `tried` them."""
+    for host in (f"{site}-{number}" for number in range(3)):
+        node = partial(made.node, site=site, instance=f"{host}:9100")
+        report(made, site, host, (0, 30), (back, END))
+        made.add(UTIL, host, 95, 0, 30, site=site)
+        node(BOOT, LONG_AGO, 0, 30)
+        node(BOOT, int(at(back - 1).timestamp()), back, END)
+        if site.startswith("tried"):
+            node("up", 0, 30, back)
+
+
+def old_site(made):
+    """One host died before the record, and one within it."""
+    for number, (host, end) in enumerate((("alive", END), ("lately", 20), ("long-dead", 0))):
+        target = {"instance": f"10.2.0.{number}:9400", "job": "pods"}
+        if end:
+            report(made, "old", host, (0, end), **target)
+        if end < END:
+            made.node("up", 0, end, END, site="old", **target)
+            made.node(CONDITION, 1, end, END, site="old", node=host, condition="Ready", status="unknown")
+    made.node("up", 0, 0, END, site="old", instance="10.2.0.9:8080", job="pods")
+
+
 def series():
     made = Series()
     main_site(made)
     kubernetes_site(made)
+    old_site(made)
+    for site, back in (("tried", 80), ("tried-long", 150), ("untried", 80), ("untried-long", 150)):
+        blackout_site(made, site, back)
     for number in range(6):  # scraped out of step, by a server that is away for 2 minutes, and later for 90
         phase, ends = number / 6, {4: 120, 5: 0}.get(number, END)
         report(made, "gaps", f"gap-{number}", *((a + phase, b) for a, b in ((0, 20), (22, 40), (130, ends)) if a < b))
@@ -251,7 +278,7 @@ def test_each_cluster_of_a_server_has_its_own_peers_and_names(url, store):
     assert spells(store) == timed([("east/a", "silent", None, 29, 29 + WAIT, None), *cordons])
 
 
-@pytest.mark.parametrize("how", ["ingest", "poll"])
+@pytest.mark.parametrize("how", ["ingest", pytest.param("poll", marks=pytest.mark.long)])
 def test_kubernetes_still_lists_a_silent_host_or_has_deleted_it(url, store, how):
     ingest(store, settings := settings_of(url, "nodes"), start=START, end=at(END if how == "ingest" else 18))
     poll(store, settings, *([23.5, 50, 101, 170] if how == "poll" else []))
@@ -289,7 +316,10 @@ def test_hosts_that_all_stop_are_judged_within_minutes_by_what_else_the_server_h
         assert statuses(store, settings, 166) == ({"power-0": "silent"}, [])
 
 
-@pytest.mark.parametrize(("site", "first", "silent"), [("power", 90, 3), ("power", 150, 3), ("exporters", 90, 0)])
+@pytest.mark.parametrize(
+    ("site", "first", "silent"),
+    [("power", 90, 3), pytest.param("power", 150, 3, marks=pytest.mark.long), ("exporters", 90, 0)],
+)
 def test_an_ingest_that_ends_at_the_present_judges_them_as_a_poll_does(url, store, monkeypatch, site, first, silent):
     def ingested(minute):
         set_clock(monkeypatch, at(minute))
@@ -299,6 +329,28 @@ def test_an_ingest_that_ends_at_the_present_judges_them_as_a_poll_does(url, stor
     history = ingested(first)
     assert (history.unheard.height, host_statuses(history)["status"].to_list()) == (3, ["silent"] * silent)
     assert ingested(170).unheard.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("site", "how", "back"),
+    [
+        ("tried", "ingest", 80),
+        ("tried-long", "poll", 150),
+        ("untried", "ingest", None),
+        pytest.param("tried", "poll", 80, marks=pytest.mark.long),
+        pytest.param("tried-long", "ingest", 150, marks=pytest.mark.long),
+        pytest.param("tried-long", "hourly", 150, marks=pytest.mark.long),
+        pytest.param("untried-long", "ingest", None, marks=pytest.mark.long),
+    ],
+)
+def test_a_whole_site_that_lost_power_had_an_outage_if_its_server_went_on_trying(url, store, site, how, back):
+    settings = settings_of(url, site, **({"window": "1h"} if how == "hourly" else {}))
+    ingest(store, settings, start=START, end=at(28 if how == "poll" else END))
+    for minute in (back - 1, back + 0.5, back + 5) if how == "poll" else ():
+        poll_sources(store, settings, None, at(minute))
+    history = load_history(store, settings, at(END))
+    assert history.failures.is_empty()
+    assert history.outages.select("start", "end").rows() == ([(at(29), at(back))] * 3 if back else [])
 
 
 def test_one_cluster_of_a_server_may_be_unheard_though_polls_paused(url, store):
@@ -358,6 +410,13 @@ def test_doctor_says_what_was_found_and_what_would_help(url, site, expected):
     found = [one for one in diagnose(None, settings_of(url, site, first_pull="1d"), at(HOUR)) if "liveness" in one.code]
     assert [one.code.removeprefix("liveness.") for one in found] == expected
     assert all(one.remedy for one in found if one.severity != "ok")
+
+
+def test_doctor_names_a_host_that_died_before_all_that_the_server_retains(url):
+    found = diagnose(None, settings_of(url, "old", first_pull="1d"), at(END))
+    (message,) = (one.message for one in found if one.code == "liveness.never-heard")
+    names = "10.2.0.2:9400", "long-dead", "10.2.0.1", "lately", "10.2.0.9"
+    assert [name in message for name in names] == [True, True, False, False, False]
 
 
 @pytest.mark.real_clock

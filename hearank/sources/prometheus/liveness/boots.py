@@ -1,6 +1,6 @@
 """Boots, and signs of life, from node-exporter."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -34,6 +34,13 @@ def boot_samples(scope: Scope, roster: Roster, names: list[str], span: Span) -> 
     found = [_SAMPLES.to_frame(), *(_samples(scope, roster, matcher, span) for among in batches for matcher in among)]
     usable = pl.col("host").is_not_null() & pl.col("value").is_between(1, _LATEST_BOOT)
     return pl.concat(found).filter(usable).unique().sort("time")
+
+
+def unreachable(scope: Scope, roster: Roster, at: datetime, lately: timedelta) -> set[str]:
+    """The GPU hosts with a target of which every scrape has failed."""
+    labels = exporter_labels(scope)
+    query = scope.beside(f"max by {grouping(scope, labels)} ({ranged('max', 'up', lately)}) == 0")
+    return {host for one in machines(scope, scope.client.instant(query, at), labels) if (host := roster.host(*one))}
 
 
 def _samples(scope: Scope, roster: Roster, matcher: str, span: Span) -> pl.DataFrame:

@@ -9,18 +9,11 @@ from hearank.core import HOUR, Span
 from hearank.domain.liveness import ANSWERS, GONE, UNHEARD, Memory
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import TIME
+from hearank.sources.prometheus.liveness.boots import unreachable
 from hearank.sources.prometheus.liveness.pulse import Pulse
-from hearank.sources.prometheus.liveness.roster import (
-    Roster,
-    exporter_labels,
-    grouping,
-    machines,
-    node_exporters,
-    read_roster,
-    reporting,
-)
+from hearank.sources.prometheus.liveness.roster import Roster, node_exporters, read_roster, reporting
 from hearank.sources.prometheus.liveness.timelines import patience
-from hearank.sources.prometheus.scope import Scope, ranged
+from hearank.sources.prometheus.scope import Scope
 
 _HOST, _CLUSTER, _TIME = pl.col("host"), pl.col("cluster").str.to_lowercase(), pl.col("time")
 
@@ -64,10 +57,9 @@ def _judged(scope: Scope, hosts: pl.DataFrame, dark: Span, lately: timedelta) ->
     start, at = dark
     scope, before, now = Scope(scope.client, (start - HOUR, at)), (start - HOUR, start), (at - lately, at)
     scope.naming.prefer(hosts["host"])
-    roster, labels = read_roster(scope, before), exporter_labels(scope)
+    roster = read_roster(scope, before)
     had, answers = ({roster.host(*one) for one in node_exporters(scope, span)} - {None} for span in (before, now))
-    query = scope.beside(f"max by {grouping(scope, labels)} ({ranged('max', 'up', lately)}) == 0")
-    tried = {roster.host(*one) for one in machines(scope, scope.client.instant(query, at), labels)} if had else set()
+    tried = unreachable(scope, roster, at, lately) if had else set()
     detail = pl.when(_HOST.is_in(answers)).then(pl.lit(ANSWERS)).when(_HOST.is_in(had & tried)).then(pl.lit(GONE))
     # Its cluster may only have been relabelled.
     hosts = hosts.join(reporting(scope, now), on="host", how="anti").sort("host")

@@ -9,7 +9,7 @@ from hearank.core import DAY, HOUR
 from hearank.domain.liveness import ANSWERS, BOOT_JITTER, FACTS, GONE, HEARD, SILENT, TOGETHER
 from hearank.domain.records import TIME
 from hearank.sources.prometheus.liveness import timelines
-from hearank.sources.prometheus.liveness.boots import boot_samples
+from hearank.sources.prometheus.liveness.boots import boot_samples, unreachable
 from hearank.sources.prometheus.liveness.pulse import SLOTS_AROUND, Pulse
 from hearank.sources.prometheus.liveness.roster import Roster, naming_labels, own_name, reporting
 from hearank.sources.prometheus.liveness.samples import batches, read_around
@@ -20,6 +20,7 @@ _EXACT_WITHIN = DAY  # a host that is found missing after longer is dated by its
 _INSTANT = timedelta(milliseconds=1)
 _MISSING = pl.Schema({"host": pl.String(), "cluster": pl.String(), "last": TIME})
 _HOST, _TIME, _LAST, _NEXT = map(pl.col, ("host", "time", "last", "next"))
+_BOOTED = (pl.col("value") * 1e6).cast(pl.Int64).cast(TIME)
 _LEFT, _CAME, _START, _END = map(pl.col, ("left", "came", "start", "end"))
 
 
@@ -37,7 +38,10 @@ def read_silences(
     """What the `stored` silences lack. With `expected`, each host that was sighted before is accounted for."""
     if not (pulse.irregular.height or stored.height or boots.height or expected is not None):
         return FACTS.to_frame()
-    leads = _leads(pulse, roster, stored, expected)
+    # These booted long after their last sample, so only an absence leads to that.
+    was_long_off = (_BOOTED - pl.col("since") > SLOTS_AROUND * pulse.slot).fill_null(True) & (_TIME - _BOOTED <= HOUR)
+    revived = boots.filter(was_long_off).select("host", booted=_BOOTED, seen=_TIME)
+    leads = _leads(pulse, roster, stored, expected, revived)
     if not (boots.height or any(rows.height for rows in leads)):
         return FACTS.to_frame()
     stops = _stops(pulse, leads, boots)
@@ -51,7 +55,7 @@ def read_silences(
     gaps = timelines.gaps(samples)
     facts = [FACTS.to_frame(), _ends(stored, gaps), _newcomers(pulse, leads.absences, gaps)]
     if stops.height or leads.missing.height:
-        found = _overdue(pulse, stops, leads.missing, gaps).join(
+        found = _overdue(pulse, stops, leads.missing, gaps, revived).join(
             stored, how="anti", left_on=["host", "last"], right_on=["host", "start"]
         )
         found = timelines.with_load(timelines.without_renamed(found, samples), samples)
@@ -64,7 +68,9 @@ def read_silences(
     return pl.concat(facts, how="diagonal").unique(["signal", "host", "time"])
 
 
-def _leads(pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.DataFrame | None) -> _Leads:
+def _leads(
+    pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.DataFrame | None, revived: pl.DataFrame
+) -> _Leads:
     absences, slot, is_open = pulse.absences(), pulse.slot, _END.is_null()
     same = absences.join(stored, on="host").filter(
         _START.is_between(_LEFT - slot, _LEFT, "left").fill_null(pulse.first > _START),
@@ -73,7 +79,13 @@ def _leads(pulse: Pulse, roster: Roster, stored: pl.DataFrame, expected: pl.Data
     absences = absences.join(same, on=absences.columns, how="anti", nulls_equal=True)
     unmatched = stored.join(same, on=["host", "known"], how="anti")
     returns = absences.drop_nulls("came").join(stored.filter(is_open), on="host", how="semi")
-    strangers, absences = absences.filter(_LEFT.is_null()), pulse.telling(absences)
+    strangers, telling = absences.filter(_LEFT.is_null()), pulse.telling(absences)
+    # Where no peer was heard meanwhile, a new boot time still shows that the host was away.
+    if revived.height:
+        had_left = (_LEFT - slot < pl.col("booted")).fill_null(pl.col("cluster").is_in(pulse.resumed))
+        woken = absences.join(revived, on="host").filter(had_left, pl.col("booted") <= _CAME)
+        telling = pl.concat([telling, woken.select(absences.columns)])
+    absences = telling
     # One that begins just as another stops may be the same host under a new name.
     lefts = absences.select(gone="left").drop_nulls().sort("gone")
     heirs = strangers.sort("came").join_asof(
@@ -117,12 +129,12 @@ def _missing(pulse: Pulse, expected: pl.DataFrame, present: pl.DataFrame, absenc
 
 def _stops(pulse: Pulse, leads: _Leads, boots: pl.DataFrame) -> pl.DataFrame:
     """Spans that end in an absence. If that is a reboot, it was known by `rebooted`."""
-    booted, first = (pl.col("value") * 1e6).cast(pl.Int64).cast(TIME), pulse.first
-    boots = boots.filter(booted.is_between("since", "time", "right"))  # else the host's clock is no guide
+    first = pulse.first
+    boots = boots.filter(_BOOTED.is_between("since", "time", "right"))  # else the host's clock is no guide
     stops = [
         leads.absences.drop_nulls("left").select("host", since=_LEFT - pulse.slot, until=_LEFT - _INSTANT),
         leads.missing.filter(first - _EXACT_WITHIN < _LAST).select("host", since=_LAST - HOUR, until=pl.lit(first)),
-        boots.select("host", since=booted - SLOTS_AROUND * pulse.slot, until=booted, rebooted="time"),
+        boots.select("host", since=_BOOTED - SLOTS_AROUND * pulse.slot, until=_BOOTED, rebooted="time"),
     ]
     return pl.concat(stops, how="diagonal")
 
@@ -139,7 +151,9 @@ def _returns(pulse: Pulse, leads: _Leads) -> list[pl.DataFrame]:
     ]
 
 
-def _overdue(pulse: Pulse, stops: pl.DataFrame, missing: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+def _overdue(
+    pulse: Pulse, stops: pl.DataFrame, missing: pl.DataFrame, gaps: pl.DataFrame, revived: pl.DataFrame
+) -> pl.DataFrame:
     """The gaps that are silences, each with the `time` at which that was known."""
     stopped = (
         stops.sort("until")
@@ -152,6 +166,10 @@ def _overdue(pulse: Pulse, stops: pl.DataFrame, missing: pl.DataFrame, gaps: pl.
     unfound = missing.join(gaps.group_by("host").agg(next=_LAST.min()), on="host", how="left")
     unfound = unfound.filter((pulse.first < _NEXT).fill_null(True)).with_columns(pace=pulse.slot)
     found = timelines.with_due(pl.concat([stopped, unfound], how="diagonal"), pulse.live, pulse.slot, pulse.first)
+    if revived.height:
+        within = found.join(revived, on="host").filter(pl.col("booted").is_between(_LAST, _NEXT))
+        within = within.filter((pl.col("due") >= _NEXT).fill_null(True)).group_by("host", "last")
+        found = found.update(within.agg(rebooted=pl.min("seen"), together=True), on=["host", "last"])
     # A reboot is a silence however short it is.
     rebooted = pl.when(pl.col("rebooted").is_not_null()).then(pl.min_horizontal("rebooted", _NEXT - _INSTANT))
     found = found.with_columns(time=pl.min_horizontal("due", rebooted))
@@ -159,14 +177,25 @@ def _overdue(pulse: Pulse, stops: pl.DataFrame, missing: pl.DataFrame, gaps: pl.
 
 
 def _with_details(pulse: Pulse, roster: Roster, silences: pl.DataFrame) -> pl.DataFrame:
-    """node-exporter answers if it was heard, from the same boot, in the second half of the wait."""
-    waits = silences.filter(~pl.col("together"), pulse.first - _EXACT_WITHIN < _LAST).select(
+    """node-exporter answers if it was heard, from the same boot, in the second half of the wait.
+
+    Where all hosts stopped together, it may have been their server. Its failed scrapes show that it was not.
+    """
+    together, pace, wait = pl.col("together"), pl.col("pace").clip(pulse.slot), timelines.patience(pulse.slot)
+    waits = silences.filter(pulse.first - _EXACT_WITHIN < _LAST).select(
         "host",
         "last",
-        since=_LAST - 2 * pl.col("pace").clip(pulse.slot),
-        until="time",
-        waited=_TIME.eq_missing(pl.col("due")),
+        "together",
+        since=_LAST - 2 * pace,
+        until=pl.when(together).then(_TIME.clip(upper_bound=_LAST + wait)).otherwise(_TIME),
+        waited=together | _TIME.eq_missing(pl.col("due")),
     )
+    tried = pl.col("until").dt.truncate(pulse.slot)
+    failed = [
+        rows.filter(_HOST.is_in(unreachable(pulse.scope, roster, time, pulse.slot)))
+        for (time,), rows in waits.filter(together).group_by(tried)
+    ]
+    waits = pl.concat([waits.filter(~together), *failed])
     booted = pl.col("value")
     answers = (
         (_LAST + (pl.col("until") - _LAST) / 2 < _TIME)
@@ -179,7 +208,7 @@ def _with_details(pulse: Pulse, roster: Roster, silences: pl.DataFrame) -> pl.Da
         seen = alike.join(samples, on="host").filter(_TIME.is_between("since", "until"))
         found.append(seen.group_by("host", "last").agg(answers=answers.any()))
     detail = (
-        pl.when("together")
+        pl.when(together, pl.col("answers").fill_null(True))
         .then(pl.lit(TOGETHER))
         .when("answers")
         .then(pl.lit(ANSWERS))
