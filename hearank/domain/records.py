@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import polars as pl
 
+from hearank.core.times import to_micros
+
 TIME = pl.Datetime("us", "UTC")
+
+
+def moment(time: datetime) -> pl.Expr:
+    """Polars runs queries to make its own literal of a time. That is slow, and on import it leaves no way to fork."""
+    return pl.lit(to_micros(time), pl.Int64).cast(TIME)
+
 
 # One piece of evidence, as its source gave it. Whether it is a failure is the policy's to say.
 EVENTS = pl.Schema(

@@ -13,7 +13,7 @@ from hearank.domain.degradation import READINGS
 from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import LULLS, OBSERVED
-from hearank.domain.records import EVENTS, TIME, metadata_columns
+from hearank.domain.records import EVENTS, TIME, metadata_columns, moment
 from hearank.domain.slowdowns import SLOWDOWNS
 from hearank.history.degradation import slowdowns_until
 from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
@@ -221,11 +221,12 @@ def _installations_until(installations: pl.DataFrame, as_of: datetime) -> pl.Dat
 
 
 def events_until(events: pl.DataFrame, as_of: datetime) -> pl.DataFrame:
-    ends, unfinished = ["end"], pl.col("end") > as_of
+    now = moment(as_of)
+    ends, unfinished = ["end"], pl.col("end") > now
     if "end_known" in events:
-        ends, unfinished = ["end", "end_known"], pl.coalesce(pl.col("end_known") >= as_of, unfinished)
+        ends, unfinished = ["end", "end_known"], pl.coalesce(pl.col("end_known") >= now, unfinished)
     unfinished = unfinished.fill_null(False)
-    return events.filter(pl.col("start") < as_of).with_columns(
+    return events.filter(pl.col("start") < now).with_columns(
         pl.when(~unfinished).then(pl.col(ends)), open=pl.col("open") | unfinished
     )
 

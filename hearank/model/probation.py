@@ -6,6 +6,7 @@ import polars as pl
 from hearank.core import DAY
 from hearank.core.arrays import Floats
 from hearank.domain.hazard import expected_failures, faded_days, half_lives
+from hearank.domain.records import moment
 from hearank.history.cards.blame import brought_failures
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import OVER_AT
@@ -22,10 +23,10 @@ _MOST_FOR_SILENCES = 0.5  # with those of outages. A rack may be half of a small
 def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rule: ProbationSettings) -> pl.DataFrame:
     """The `host` and `probation_until` of those hosts that have a `probability`, and are on probation."""
     as_of, back, ranked = history.as_of, pl.col("back"), hosts["probability"].count()
-    shared = history.outages.filter(as_of - rule.at_least < OVER_AT)
+    shared = history.outages.filter(moment(as_of - rule.at_least) < OVER_AT)
     if shared["host"].n_unique() > _MOST_FOR_OUTAGES * ranked:
         shared = shared.clear()
-    recent = history.failures.select(_SPAN).filter(as_of - rule.at_most < OVER_AT)
+    recent = history.failures.select(_SPAN).filter(moment(as_of - rule.at_most) < OVER_AT)
     silences = _silences(history, rule, shared["host"], _MOST_FOR_SILENCES * ranked)
     brought = brought_failures(history, as_of - rule.at_most).with_columns(open=False)
     returned = not_burnt_in(pl.concat([recent, brought, shared.select(_SPAN), *silences]), history.burn_ins)
@@ -34,9 +35,11 @@ def probation_ends(hosts: pl.DataFrame, horizon_days: int, history: History, rul
     # Rounded, since a sum depends on the order of its terms.
     usual = round(hosts.select(expected_failures(pl.col("probability")).mean() / horizon_days).item() or 0.0, 12)
     seconds = pl.lit(days_to_fade(returned, horizon_days, usual, rule) * DAY.total_seconds()).cast(pl.Int64)
-    faded = pl.when(seconds > 0).then(as_of + pl.duration(seconds=seconds))
+    faded = pl.when(seconds > 0).then(moment(as_of) + pl.duration(seconds=seconds))
     until = pl.min_horizontal(pl.max_horizontal(faded, back + rule.at_least), back + rule.at_most)
-    return returned.select("host", probation_until=until.dt.truncate("1s")).filter(pl.col("probation_until") > as_of)
+    return returned.select("host", probation_until=until.dt.truncate("1s")).filter(
+        pl.col("probation_until") > moment(as_of)
+    )
 
 
 def _silences(history: History, rule: ProbationSettings, others: pl.Series, most: float) -> list[pl.DataFrame]:

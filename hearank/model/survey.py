@@ -13,7 +13,7 @@ import polars as pl
 from hearank.core import DAY, NotEnoughDataError, floor_hour, format_time
 from hearank.core.executors import in_background
 from hearank.domain.hazard import half_lives
-from hearank.domain.records import metadata_columns
+from hearank.domain.records import metadata_columns, moment
 from hearank.features.decay import TOGETHER_SECONDS
 from hearank.features.index import Index
 from hearank.features.table import add_features, surveyed_features
@@ -30,7 +30,7 @@ _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the nex
 _LIVELY = timedelta(seconds=TOGETHER_SECONDS)  # until then, it is unknown how much a failure says of its host
 _HOSTS_WITH_REASONS = 20_000  # each cause costs a scoring pass, and no one asks why a host below these is there
 _OF_ITS_RECORD = ("incidents", "last_failure", "last_told", "reason", "score")
-_HOST, _START = pl.col("host"), pl.col("start")
+_HOST, _START, _END = pl.col("host"), pl.col("start"), pl.col("end")
 _SECOND, _INSTANT = timedelta(seconds=1), timedelta.resolution
 
 
@@ -103,22 +103,21 @@ def in_order(hosts: pl.DataFrame) -> pl.DataFrame:
 
 def past_digest(state: FleetState, at: datetime) -> list[int]:
     """Equal for states of one origin unless evidence from before a survey came after it."""
-    history, end = state.recent, pl.when(pl.col("end") <= at).then("end")
-    bears = (at > _START) & ((state.recent_from <= _START) | (pl.col("end") >= state.recent_from))
-    bears &= ~IS_REBOOT | (pl.col("end") < at)
-    spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < at)
+    history, since, until = state.recent, moment(state.recent_from), moment(at)
+    bears = (until > _START) & ((since <= _START) | (since <= _END)) & (~IS_REBOOT | (until > _END))
+    spans = history.observed.filter(~pl.col("monitored"), pl.col("since") < until)
     parts = (
         history.failures.lazy()
         .filter(bears)
-        .select("host", "start", end, "source", "signal", "category", "gpu")
+        .select("host", "start", pl.when(until >= _END).then(_END), "source", "signal", "category", "gpu")
         .collect(),
-        history.warnings.filter(at > _START).select("host", "start", "category", "gpu"),
-        history.readings.filter(_START.is_between(state.recent_from, at, "left")).select("host", "start", "gpu"),
-        spans.with_columns(pl.col("until").clip(upper_bound=at)),
+        history.warnings.filter(until > _START).select("host", "start", "category", "gpu"),
+        history.readings.filter(_START.is_between(since, until, "left")).select("host", "start", "gpu"),
+        spans.with_columns(pl.col("until").clip(upper_bound=until)),
         lulls_until(history.lulls, at),
-        history.absences.filter(pl.col("end").is_between(state.recent_from, at)).select("host", "start", "end"),
+        history.absences.filter(_END.is_between(since, until)).select("host", "start", "end"),
     )
-    weighed = history.degradation.filter(pl.col("time").is_between(state.recent_from, floor_hour(at)))
+    weighed = history.degradation.filter(pl.col("time").is_between(since, moment(floor_hour(at))))
     slow = weighed.select(pl.count("cause")).collect().item() if history.slowdowns.height else 0
     return [slow, *(int(rows.hash_rows().sum()) if rows.height else 0 for rows in parts)]
 

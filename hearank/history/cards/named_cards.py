@@ -3,10 +3,9 @@
 import polars as pl
 
 from hearank.core import EARLIEST, LATEST
-from hearank.core.times import to_micros
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import names_a_card
-from hearank.domain.records import TIME
+from hearank.domain.records import moment
 from hearank.history.fleet import History
 
 _CARD_CATEGORIES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
@@ -14,9 +13,8 @@ _SEVERAL = r"(?i)^(?:(?:gpu-?)?[0-9a-f:.-]+(?:[ ,;+]+|$)){2,}$"  # as in "0,1" o
 _RANGE = r"(?i)^(?:gpu-?)?([0-9]{1,2})-([0-9]{1,2})$"
 _ONLY_CARD = "only card"  # in place of a name, where a host has no other
 
-# A literal `datetime` would start Polars's threads on import, and then no process could be forked.
-SINCE = pl.col("since").fill_null(pl.lit(to_micros(EARLIEST)).cast(TIME))
-UNTIL = pl.col("until").fill_null(pl.lit(to_micros(LATEST)).cast(TIME))
+SINCE = pl.col("since").fill_null(moment(EARLIEST))
+UNTIL = pl.col("until").fill_null(moment(LATEST))
 _NAME, _IS_THERE = pl.col("name"), pl.col("at").is_between(SINCE, UNTIL)
 
 

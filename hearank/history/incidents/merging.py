@@ -6,12 +6,11 @@ from typing import Annotated, TypedDict
 import polars as pl
 
 from hearank.core import DAY, LATEST
-from hearank.domain.records import EVENTS, TIME
+from hearank.domain.records import EVENTS, moment
 from hearank.history.runs import latest_before
 from hearank.history.status.waves import CRASH
 
-# A literal datetime would start polars's threads on import, after which a process cannot safely fork.
-_NEVER = pl.lit(int(LATEST.timestamp()) * 10**6).cast(TIME)
+_NEVER = moment(LATEST)
 # When a failure stopped keeping its host down: never if it is open, and at once if it is instantaneous.
 OVER_AT = pl.when("open").then(_NEVER).otherwise(pl.coalesce("end", "start"))
 # A fault's end may be learnt only later, as when its host was silent. Until then the host was held to be down.

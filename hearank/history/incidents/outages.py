@@ -66,9 +66,8 @@ def may_make_outage(
 ) -> bool:
     """Whether these failures could bear on an outage, beside the `others`. It errs towards yes, and is quick."""
     first, last = suspects.select(first=pl.min("start") - 2 * window, last=pl.max("start") + 2 * window).row(0)
-    near = pl.concat(
-        rows.select("host", "start").filter(pl.col("start").is_between(first, last)) for rows in (suspects, *others)
-    )
+    is_near = pl.col("start").is_between(first, last)
+    near = pl.concat(rows.select("host", "start").filter(is_near) for rows in (suspects, *others))
     if not window or near["host"].n_unique() < _MOST_OF_A_GROUP[0]:
         return False
     struck = service_intervals.filter(pl.col("host").is_in(near["host"].implode()))
