@@ -106,9 +106,10 @@ class Window:
     def host_chances(self, episodes: pl.DataFrame) -> pl.DataFrame:
         """For each host with several of these episodes."""
         hosts = self.hosts.drop("count").join(episodes.group_by("host").len("count").filter(_COUNT > 2), on="host")
-        return _with_tails(
-            _at_the_others_pace(hosts, self.hosts).with_columns(shape=self._shape(_COUNT * (_COUNT - 1) / 2))
-        )
+        flaps = _flaps(self.episodes)
+        aside = self.hosts.filter(flaps)["count"].sum()  # or one flapping host would hide every other offender
+        hosts = _at_the_others_pace(hosts, self.hosts, pl.when(flaps).then(0).otherwise(aside))
+        return _with_tails(hosts.with_columns(shape=self._shape(_COUNT * (_COUNT - 1) / 2)))
 
     def _shape(self, own_pairs: pl.Expr) -> pl.Expr:
         """Of the hosts' factor: the lower, the more they differ. The pairs of the host that is judged are left out."""
@@ -146,15 +147,19 @@ def _with_counts(parts: pl.DataFrame, episodes: pl.DataFrame, keys: list[str], f
     return counted.with_columns(_EXPECTED * (_COUNT.sum() / _EXPECTED.sum()).clip(upper_bound=fastest))
 
 
-def _at_the_others_pace(parts: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFrame:
+def _at_the_others_pace(parts: pl.DataFrame, fleet: pl.DataFrame, aside: pl.Expr | int = 0) -> pl.DataFrame:
     """Or on a small fleet, an offender would set the pace that it is judged by."""
     total = fleet["count"].sum()
-    return parts.with_columns(_EXPECTED * (total - _COUNT + 1) / max(total, 1))
+    return parts.with_columns(_EXPECTED * (total - _COUNT - aside + 1) / max(total, 1))
+
+
+def _flaps(episodes: pl.DataFrame) -> pl.Expr:
+    return pl.col("host").is_in(episodes.filter("flapping")["host"].implode())
 
 
 def _pairs(hosts: pl.DataFrame, places: pl.DataFrame, episodes: pl.DataFrame) -> tuple[float, float]:
     """No one bad card or slot can make a host fail in two different slots."""
-    steady = ~pl.col("host").is_in(episodes.filter("flapping")["host"].implode())
+    steady = ~_flaps(episodes)
     hosts = hosts.filter(steady)
     slots = places.filter(steady).group_by("host", pl.coalesce("slot", "card")).agg(pl.sum("count", "expected"))
     pairs, by_chance = (

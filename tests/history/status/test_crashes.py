@@ -69,6 +69,14 @@ def test_a_host_that_keeps_crashing_is_inspected_though_it_sets_its_racks_pace(t
     assert to_inspect(site.history(0)) == [lemon]
 
 
+def test_a_host_in_a_reboot_loop_hides_no_other_offender(tmp_path):
+    site = Watched(tmp_path, 32, days=1)
+    lemon, looping = site.hosts[:2]
+    site.poll(*(reboot(lemon, -40 * n, 6 - 40 * n) for n in range(1, 7)))
+    site.poll(*(reboot(looping, -10 * n, 5 - 10 * n, busy=0.0) for n in range(1, 24)))
+    assert sorted(to_inspect(site.history(0))) == [lemon, looping]
+
+
 @pytest.mark.parametrize(("hosts", "crashes"), [(64, 0), (5000, 5)])
 def test_a_large_fleets_first_crashes_are_no_rolling_reboot(tmp_path, hosts, crashes):
     site = Watched(tmp_path, hosts, racks=False, days=1)
