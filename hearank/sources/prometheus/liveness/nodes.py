@@ -59,7 +59,8 @@ def _silences(stored: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
 
 def _listed(scope: Scope, roster: Roster, metric: str, hosts: set[str], span: Span) -> dict[str, set[datetime]]:
     """The minutes in which each had a node."""
-    query, listed = f"count by {grouping(scope, KUBE_LABELS)} ({metric}{FILTER})", defaultdict(set)
+    query = f"count by {grouping(scope, KUBE_LABELS)} ({metric}{FILTER})"
+    listed: dict[str, set[datetime]] = defaultdict(set)
     for among in scope.labelled(KUBE_LABELS, roster.names(hosts) if hosts else [], 1):
         series = scope.client.steps(" or ".join(scope.beside(query, [one]) for one in among), *span, MINUTE)
         for one, (cluster, names) in zip(series, machines(scope, series, KUBE_LABELS), strict=True):

@@ -168,8 +168,9 @@ def _overdue(
     found = timelines.with_due(pl.concat([stopped, unfound], how="diagonal"), pulse.live, pulse.slot, pulse.first)
     if revived.height:
         within = found.join(revived, on="host").filter(pl.col("booted").is_between(_LAST, _NEXT))
-        within = within.filter((pl.col("due") >= _NEXT).fill_null(True)).group_by("host", "last")
-        found = found.update(within.agg(rebooted=pl.min("seen"), together=True), on=["host", "last"])
+        within = within.filter((pl.col("due") >= _NEXT).fill_null(True))
+        within = within.group_by("host", "last").agg(rebooted=pl.min("seen"), together=True)
+        found = found.update(within, on=["host", "last"])
     # A reboot is a silence however short it is.
     rebooted = pl.when(pl.col("rebooted").is_not_null()).then(pl.min_horizontal("rebooted", _NEXT - _INSTANT))
     found = found.with_columns(time=pl.min_horizontal("due", rebooted))
