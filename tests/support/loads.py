@@ -121,7 +121,7 @@ def lines(readings, exporter=DCGM):
     for name, signal in SIGNALS.items():
         row = next(row for row in exporter.rows if row.signal is signal)
         own = labels + ',clock_type="system"' if "clock_type" in row.only else labels
-        series.append((row.name, own, pl.col(name) / row.scale))
+        series.append((row.name, own, pl.col(name) / row.scale + row.offset))
     if exporter is NVIDIA_SMI:
         series.append(("nvidia_smi_gpu_info", labels + pl.format(',index="{}",name="{}"', slot, model), pl.lit(1)))
     time = (START.timestamp() + 60 * pl.col("minute")).round().cast(pl.Int64)

@@ -97,6 +97,7 @@ class Row:
     signal: Signal
     name: str
     scale: float = 1  # turns its values into the signal's unit
+    offset: int = 0  # how many degrees higher than NVIDIA's this sensor reads, on a card that is as near to throttling
     only: str = ""  # matchers that pick the signal's series out of the metric's
     form: Form | None = None
     bits: int = 0  # which are next to one another
@@ -291,7 +292,7 @@ AMD = Exporter(
     errors_need="Add GPU_ECC_UNCORRECT_TOTAL and GPU_ECC_CORRECT_TOTAL to the fields of its config.json.",
     rows=_prefixed(
         ("", "amd_"),
-        Row(_S.GPU_TEMP, "gpu_junction_temperature"),
+        Row(_S.GPU_TEMP, "gpu_junction_temperature", offset=15),  # the hottest spot, which may reach 100 C
         Row(_S.GPU_TEMP, "gpu_edge_temperature"),
         Row(_S.GPU_UTIL, "gpu_gfx_activity"),
         Row(_S.POWER, "gpu_power_usage"),

@@ -4,7 +4,7 @@ Nearly all of a server's work is in selecting series, and two uses of one metric
 the whole fleet's as few times as it can, and the rest is asked of named hosts, or of each host's first card.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 
 import polars as pl
@@ -95,7 +95,7 @@ def _low_clock(scope: Scope, length: timedelta) -> str:
     Any card is suspect at 63% of its fastest sibling's clock, a warm one at 71% and a hot one at 95%. Drawing less than
     a sibling adds 29%.
     """
-    clock, power, heat = (_usual(scope, name, length) for name in ("clock", "power", "temperature"))
+    clock, power, heat = _usual(scope, "clock", length), _usual(scope, "power", length), _heat(scope, length)
     host = scope.by_host(*scope.naming.model_labels)
     # A host whose cards are all slow is held to the fleet's clock.
     fleet = f"on {scope.by_model} group_left() {_of_fleet(scope, 'clock', length)} * {rule.LOW}"
@@ -114,6 +114,7 @@ def _statistics(scope: Scope, length: timedelta, *, with_moves: bool) -> list[st
     return _named(
         **{name: _usual(scope, name, length) for name in _MEASURES},
         **{name: held_back(scope, reason, length) for name, reason in _REASONS.items()},
+        heat=_heat(scope, length) if _offsets(scope) else None,
         moves=moves if with_moves else None,
         replays=tally(scope, Signal.PCIE_REPLAYS, lambda name: ranged("last", name, length)),
         width=reading(scope, Signal.PCIE_WIDTH, lambda name: ranged("last", name, length)),
@@ -138,8 +139,8 @@ def _table(scope: Scope, queries: list[str], steps: Span, every: timedelta, sche
 
 def _of_fleet(scope: Scope, measure: str, length: timedelta) -> str:
     """The median of each model's first cards that are busy and cool. Each host has one vote."""
-    cool = f"{_usual(scope, 'temperature', length)} < {rule.LIMIT}"
-    cards = [cool] if measure == "temperature" else [_usual(scope, measure, length), cool]
+    cool = f"{_heat(scope, length)} < {rule.LIMIT}"
+    cards = [cool] if measure == "temperature" and not _offsets(scope) else [_usual(scope, measure, length), cool]
     peers = " and ".join([*cards, _busy(scope, length)])
     return _of_first_cards(scope, f"quantile by {scope.by_model} (0.5, {peers})")
 
@@ -163,8 +164,21 @@ def _busy(scope: Scope, length: timedelta) -> str:
     return f"{_usual(scope, 'load', length)} >= {rule.BUSY}"
 
 
-def _usual(scope: Scope, measure: str, length: timedelta) -> str:
-    query = reading(scope, _MEASURES[measure], lambda name: f"quantile_over_time({_USUAL}, {_range(name, length)})")
+def _heat(scope: Scope, length: timedelta) -> str:
+    """The temperature that the rule's limits apply to."""
+    return _usual(scope, "temperature", length, _offsets(scope))
+
+
+def _offsets(scope: Scope) -> dict[str, int]:
+    return {row.selector: row.offset for row in scope.rows(Signal.GPU_TEMP) if row.offset}
+
+
+def _usual(scope: Scope, measure: str, length: timedelta, offsets: Mapping[str, int] | None = None) -> str:
+    def over(name: str) -> str:
+        less = f" - {offsets[name]}" if offsets and name in offsets else ""
+        return f"quantile_over_time({_USUAL}, {_range(name, length)}){less}"
+
+    query = reading(scope, _MEASURES[measure], over)
     assert query, "`can_judge` says so"
     return query
 

@@ -20,6 +20,7 @@ CARDS = pl.Schema(
     | dict.fromkeys(("host", "gpu", "slot", "model"), pl.String())
     | dict.fromkeys(("clock", "temperature", "power", "load"), pl.Float64())
     | {"moves": pl.Float64()}  # the range of its power
+    | {"heat": pl.Float64()}  # its temperature less its sensor's offset. Null if its exporter's have none
     # The rest are null where the server cannot tell.
     | dict.fromkeys(("by_heat", "by_brake", "by_cap"), pl.Float64())  # shares of the step in which it was held back
     | dict.fromkeys(("width", "max_width", "replays"), pl.Float64())  # of its PCIe link
@@ -33,9 +34,11 @@ FLEET = pl.Schema(
 
 PCIE, _REPLACED = "pcie", "replaced"
 WORKING, BUSY, FLAT_OUT = 10, 50, 80  # percent of the time
-# Celsius. From `LIMIT` on, data-centre cards throttle. Their memory is hotter, and can make them do so from `WARM` on.
+# Of `heat`. From `LIMIT` on, data-centre cards throttle. Their memory is hotter, and can make them do so from `WARM` on.
 WARM, HOT, LIMIT = 72, 80, 83
 _INLET = 15  # as cold as it gets, so that a light load does not pass for good cooling
+_USUAL_INLET = 25
+_COOLED_ALIKE, _COOLED_BETTER = 1.3, 0.8  # a card's degrees a watt, as a multiple of its peers' and of its former ones
 # Shares of the peers' clock or power. Sound cards differ by less than `LOW`, and no load takes a clock to `FLOOR`.
 LAGGING, LOW, LOW_IN_FLEET, HALVED, FLOOR = 0.96, 0.9, 0.85, 0.55, 0.35
 UNDER_CAP = 0.97  # cards at one cap draw the same to within 2%
@@ -50,7 +53,8 @@ CONTEXT = _WITHIN + _LONGEST_SCRAPE  # before a step, that bears on it
 _CARD, _HOST = ("host", "gpu"), ("host", "model", "time")
 _MEASURES = ("clock", "temperature", "power")
 _CLOCK, _TEMPERATURE, _POWER, _LOAD = (pl.col(name) for name in (*_MEASURES, "load"))
-_TIME, _CAUSE = pl.col("time"), pl.col("cause")
+_TIME, _CAUSE, _HEAT = pl.col("time"), pl.col("cause"), pl.col("heat")
+_TWIN = pl.col("coolest_twin")
 
 
 def look_slow(cards: pl.DataFrame, fleet: pl.DataFrame) -> pl.DataFrame:
@@ -71,8 +75,23 @@ def has_recovered(sound: Mapping[str, Any], degraded: Mapping[str, Any]) -> bool
     """Whether a sound reading ends what the last degraded one showed."""
     if sound["detail"] == _REPLACED:  # only once the swap itself has ended the spell
         return bool(sound["time"] - degraded["time"] > DAY)
+    if degraded["cause"] == Cause.THERMAL and not _is_cooled(sound, degraded):
+        return False
     # A host whose cards are all slow also looks sound when the rest of the fleet goes idle.
     return bool(degraded["peers"] != "fleet" or degraded["clock"] <= LOW * sound["clock"])
+
+
+def _is_cooled(sound: Mapping[str, Any], degraded: Mapping[str, Any]) -> bool:
+    """A card whose fan has failed is back at its top clock as soon as its load is light enough."""
+
+    def degrees_a_watt(row: Mapping[str, Any], inlet: int, whose: str = "") -> float:
+        return float(max(1, row[f"{whose}temperature"] - inlet) / row[f"{whose}power"])
+
+    bears_the_load = sound["power"] >= UNDER_CAP * max(degraded["power"], degraded["peer_power"])
+    like_peers = degrees_a_watt(sound, _INLET) <= _COOLED_ALIKE * degrees_a_watt(sound, _INLET, "peer_")
+    # Its siblings may share its fault.
+    better = degrees_a_watt(sound, _USUAL_INLET) <= _COOLED_BETTER * degrees_a_watt(degraded, _USUAL_INLET)
+    return bool(bears_the_load or (like_peers and better))
 
 
 def _replaced(cards: pl.DataFrame, degraded: pl.DataFrame) -> pl.DataFrame:
@@ -104,13 +123,15 @@ def _unfrozen(cards: pl.DataFrame) -> pl.DataFrame:
 
 def _of_cards(cards: pl.DataFrame) -> pl.DataFrame:
     """A verdict for each step in which one can be given."""
-    working = cards.drop_nulls(_MEASURES).filter(_LOAD >= WORKING)
-    busy = working.filter(_LOAD >= BUSY).join(_siblings(working), on=[*_CARD, "time"], how="left")
+    working = cards.drop_nulls(_MEASURES).filter(_LOAD >= WORKING).with_columns(_HEAT.fill_null(_TEMPERATURE))
+    busy = _with_twins(working.filter(_LOAD >= BUSY)).join(_siblings(working), on=[*_CARD, "time"], how="left")
     siblings, fleet = _Beside("sibling"), _Beside("fleet")
     held = (siblings.clock <= LOW) & (siblings.power <= LOW)
     busy = busy.with_columns(alone=held & (held.sum().over(_HOST) == 1))  # what several cards share is a setting
-    by_siblings = siblings.overheats(LOW, WARM) | siblings.is_held | (pl.col("alone") & (_LOAD >= FLAT_OUT))
-    by_fleet = fleet.overheats(LOW_IN_FLEET, HOT) | fleet.is_held
+    overheats = siblings.overheats(LOW, WARM) & ~_has_cooler_twin()
+    by_siblings = overheats | siblings.is_held | (pl.col("alone") & (_LOAD >= FLAT_OUT))
+    # A host has a job and a cap of its own, so beside the fleet any twins under the limit are taken to show those.
+    by_fleet = (fleet.overheats(LOW_IN_FLEET, HOT) & (_TWIN >= LIMIT).fill_null(True)) | fleet.is_held
     lags = _lags(siblings)
     busy = busy.with_columns(plain=by_siblings | by_fleet, lags=lags).with_columns(
         peers=pl.when(by_siblings | (lags & ~pl.col("plain").fill_null(False)))
@@ -125,7 +146,7 @@ def _of_cards(cards: pl.DataFrame) -> pl.DataFrame:
     )
     peers, plain = _Beside("peer"), pl.col("plain").fill_null(False)
     cause = (
-        pl.when(_was("heat") | pl.col("lags") | (_TEMPERATURE >= HOT) | ((_TEMPERATURE >= WARM) & (peers.hotter >= 5)))
+        pl.when(_was("heat") | pl.col("lags") | (_HEAT >= HOT) | ((_HEAT >= WARM) & (peers.hotter >= 5)))
         .then(pl.lit(Cause.THERMAL))
         .when(_was("brake") | _was("cap"))
         .then(pl.lit(Cause.POWER))
@@ -139,17 +160,31 @@ def _of_cards(cards: pl.DataFrame) -> pl.DataFrame:
         steps=pl.when(plain).then(2).otherwise(3),
         link=pl.lit(""),
     )
-    unsure = (peers.clock <= LOW) & (_TEMPERATURE >= WARM)
+    unsure = (peers.clock <= LOW) & (_HEAT >= WARM)
     return verdicts.filter(peers.clock.is_not_null(), _CAUSE.is_not_null() | ~unsure)
 
 
 def _siblings(working: pl.DataFrame) -> pl.DataFrame:
     """The medians of the host's other cards of that model: of those that are busy and cool, if it has any."""
-    others = working.select(*_HOST, *_MEASURES, other="gpu", unfit=2 * (_TEMPERATURE >= LIMIT) + (_LOAD < BUSY))
+    others = working.select(*_HOST, *_MEASURES, other="gpu", unfit=2 * (_HEAT >= LIMIT) + (_LOAD < BUSY))
     pairs = working.select(*_HOST, "gpu").join(others, on=_HOST).filter(pl.col("gpu") != pl.col("other"))
     fittest = pairs.filter(pl.col("unfit") == pl.min("unfit").over(*_CARD, "time"))
     at_one_cap = (pl.len() > 1) & (_POWER.min() >= 0.98 * _POWER.max()) & (_CLOCK.min() >= LOW * _CLOCK.max())
     return fittest.group_by(*_CARD, "time").agg(pl.median(*_MEASURES).name.prefix("sibling_"), at_one_cap=at_one_cap)
+
+
+def _with_twins(busy: pl.DataFrame) -> pl.DataFrame:
+    """Twins are a host's cards at one clock and one power. Add the heat of the coolest, where a card has any."""
+    own = busy.select(*_HOST, "gpu", "clock", "power", "heat")
+    alike = ((pl.col(f"{name}_right") / pl.col(name)).is_between(0.98, 1.02) for name in ("clock", "power"))
+    twins = own.join(own, on=_HOST).filter(pl.col("gpu") != pl.col("gpu_right"), *alike)
+    coolest = twins.group_by(*_CARD, "time").agg(coolest_twin=pl.min_horizontal("heat", "heat_right").min())
+    return busy.join(coolest, on=[*_CARD, "time"], how="left")
+
+
+def _has_cooler_twin() -> pl.Expr:
+    """Heat would not hold back a cooler card just as much. Their load or their cap does."""
+    return ((_TWIN < LIMIT) & (_TWIN <= _HEAT - 5)).fill_null(False)
 
 
 class _Beside:
@@ -164,9 +199,9 @@ class _Beside:
         self.work = pl.min_horizontal(self.clock, self.power / self.clock**1.5)
 
     def overheats(self, low: float, hot: int) -> pl.Expr:
-        at_limit = (_TEMPERATURE >= LIMIT) & ((self.power <= 1.05) | (self.strain >= 1.5))
+        at_limit = (_HEAT >= LIMIT) & ((self.power <= 1.05) | (self.strain >= 1.5))
         not_by_load = (self.power <= LOW) | ((at_limit | (self.strain >= 2)) & ~_only_capped())
-        return (self.clock <= low) & (hot <= _TEMPERATURE) & (self.hotter >= 5) & not_by_load
+        return (self.clock <= low) & (hot <= _HEAT) & (self.hotter >= 5) & not_by_load
 
     @property
     def is_held(self) -> pl.Expr:
@@ -177,10 +212,11 @@ class _Beside:
 
 def _lags(siblings: _Beside) -> pl.Expr:
     """A few percent can be told only where the siblings show that they share one load."""
-    under_cap = (_TEMPERATURE >= WARM) & (siblings.hotter >= 5) & (siblings.power <= UNDER_CAP)
-    leaks = (_TEMPERATURE >= HOT) & (siblings.hotter >= 10) & (siblings.power <= 1.02) & (siblings.clock <= 0.95)
+    under_cap = (_HEAT >= WARM) & (siblings.hotter >= 5) & (siblings.power <= UNDER_CAP)
+    leaks = (_HEAT >= HOT) & (siblings.hotter >= 10) & (siblings.power <= 1.02) & (siblings.clock <= 0.95)
     behind = siblings.clock <= A_NOTCH_LOWER
-    return (pl.col("at_one_cap") & behind & (under_cap | (leaks & ~_only_capped()))).fill_null(False)
+    by_load = _only_capped() | _has_cooler_twin()
+    return (pl.col("at_one_cap") & behind & (under_cap | (leaks & ~by_load))).fill_null(False)
 
 
 def _was(reason: str) -> pl.Expr:

@@ -69,3 +69,74 @@ def test_a_slow_host_has_not_recovered_when_its_peers_go_idle():
     slow = verdict({}, card(350, 35, 90, **AMONG_OTHERS))
     assert not has_recovered(verdict({}, card(350, 35, 90)), slow)
     assert has_recovered(verdict({}), slow)
+
+
+def on_host(cards, fleet, offset=0):
+    """The last reading of each card. A card, and the fleet's median, is a clock, a temperature and a power."""
+    usual = dict(zip(AMONG_OTHERS, fleet, strict=True)) | {"host": "a", "model": "any"}
+    rows = [
+        SOUND | usual | card(*one) | {"heat": one[1] - offset, "gpu": str(slot), "time": START + step * STEP}
+        for slot, one in enumerate(cards)
+        for step in range(3)
+    ]
+    readings = judge(pl.DataFrame(rows, CARDS), pl.DataFrame(rows, FLEET).unique(), READINGS.to_frame())
+    return readings.sort("gpu", "time").unique("gpu", keep="last", maintain_order=True).to_dicts()
+
+
+def causes(readings):
+    return [row["cause"] for row in readings if row["cause"]]
+
+
+H100, FAN = (1950, 64, 660), (1100, 88, 450)
+MI300X, JUNCTIONS = (1760, 87, 748), [(1760 - 6 * n, 85 + n, 748) for n in (0, 1, 3, 4, 6, 7, 10)]
+
+
+@pytest.mark.parametrize(
+    ("cards", "found"),
+    [
+        pytest.param([(1560, 77 + n % 6, 499) for n in range(8)], 0, id="one cap"),
+        pytest.param([(1560, 80 + n, 499) for n in range(8)], 0, id="one cap, in a warmer aisle"),
+        pytest.param([(1600, 78 + n, 699) for n in range(8)], 0, id="one heavy job"),
+        pytest.param([(1600, 76, 699), (1600, 84, 699), *[(1950, 64, 690)] * 6], 0, id="a heavy job on two cards"),
+        pytest.param([(1820, 74, 699), (1820, 82, 699), *[(1950, 64, 699)] * 6], 0, id="a slightly heavier one"),
+        pytest.param([(1350, 87, 500)] * 8, 8, id="all at their limit"),
+        pytest.param([*[(1500, 76, 480)] * 2, *[H100] * 6], 2, id="two that their memory holds back"),
+        pytest.param([FAN, *[(1560, 77 + n, 499) for n in range(7)]], 1, id="a failed fan under one cap"),
+    ],
+)
+def test_heat_does_not_hold_back_a_card_that_runs_like_a_cooler_one(cards, found):
+    assert causes(on_host(cards, H100)) == ["thermal"] * found
+
+
+@pytest.mark.parametrize(
+    ("cards", "found"),
+    [
+        pytest.param([(2100, 80, 745), *JUNCTIONS], [], id="one has a lighter job"),
+        pytest.param([(1450, 85 + n % 3, 560) for n in range(8)], [], id="one cap"),
+        pytest.param([(1050, 103, 540)] * 8, ["thermal"] * 8, id="all hot"),
+        pytest.param([*[(1100, 104, 560)] * 5, *JUNCTIONS[:3]], ["thermal"] * 5, id="most hot"),
+        pytest.param([(1100, 104, 560)], ["thermal"], id="one card"),
+        pytest.param([(500, 84, 300)] * 8, ["clock"] * 8, id="braked"),
+    ],
+)
+def test_a_junction_may_run_hotter(cards, found):
+    readings = on_host(cards, MI300X, offset=15)
+    assert causes(readings) == found
+    assert readings[0]["temperature"] == cards[0][1]
+
+
+@pytest.mark.parametrize(
+    ("failed", "then", "recovered"),
+    [
+        pytest.param(1, [(1980, 85, 215), *[(1980, 42, 200)] * 7], False, id="a lighter load"),
+        pytest.param(1, [(1980, 55, 215), *[(1980, 37, 200)] * 7], False, id="so light that it is not even warm"),
+        pytest.param(8, [(1980, 60, 250)] * 8, False, id="its siblings share its fault"),
+        pytest.param(1, [(1980, 44, 215), *[(1980, 42, 200)] * 7], True, id="mended, under a light load"),
+        pytest.param(8, [(1980, 42, 250)] * 8, True, id="all mended, under a light load"),
+        pytest.param(1, [(1950, 82, 660), *[(1950, 59, 660)] * 7], True, id="hot, but it bears the load"),
+    ],
+)
+def test_a_failed_fan_is_not_mended_by_a_lighter_load(failed, then, recovered):
+    slow, sound = on_host([FAN] * failed + [H100] * (8 - failed), H100)[0], on_host(then, H100)[0]
+    assert (slow["cause"], sound["cause"]) == ("thermal", None)
+    assert has_recovered(sound, slow) == recovered
