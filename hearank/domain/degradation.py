@@ -45,6 +45,7 @@ READINGS = pl.Schema(
     | {whose + name: pl.Float64() for name in ("clock", "temperature", "power") for whose in ("", "peer_")}
 )
 PART = ("host", "gpu", "link")  # what a reading is of
+PORT_DOWN = "down while its peers are up"  # the `detail` of a `LINK_RATE` of nothing
 
 
 def as_readings(rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 import polars as pl
 
 from hearank.core import HOUR, format_duration
-from hearank.domain.degradation import Cause
+from hearank.domain.degradation import PORT_DOWN, Cause
 from hearank.domain.records import TIME
 
 SLOWDOWNS = pl.Schema(
@@ -94,19 +94,20 @@ def say_part(spell: Mapping[str, Any]) -> str:
 
 def say_state(spell: Mapping[str, Any], verb: str = "is") -> str:
     """It has no figures, so that it stays the same while the spell lasts."""
-    return f"{say_part(spell)} {verb} {WORDINGS[spell['cause']].state}"
+    state = "down" if spell.get("detail") == PORT_DOWN else WORDINGS[spell["cause"]].state
+    return f"{say_part(spell)} {verb} {state}"
 
 
 def say_spell(spell: Mapping[str, Any], as_of: datetime) -> str:
     """Such as `GPU 5 has been held back by heat: 44% slower than its peers for 3 days, at up to 92 C`."""
-    speed, last_seen = spell["speed"], spell["last_seen"]
+    speed, last_seen = None if spell["detail"] == PORT_DOWN else spell["speed"], spell["last_seen"]
     lasted = f"for {format_duration(min(spell['end'] or last_seen, last_seen) - spell['start'])}"
     is_idle = not spell["end"] and as_of - last_seen > _IDLE_AFTER
     figures = [
         f": {1 - speed:.0%} slower than its peers {lasted}" if speed is not None and speed < 1 else f" {lasted}",
         f"at up to {spell['temperature']:.0f} C" if spell["temperature"] and spell["cause"] == Cause.THERMAL else None,
-        spell["detail"],
-        f"and idle or unseen since {last_seen:%Y-%m-%d %H:%M}" if is_idle else None,
+        "while its peers were up" if spell["detail"] == PORT_DOWN else spell["detail"],
+        f"and idle, lightly loaded or unseen since {last_seen:%Y-%m-%d %H:%M}" if is_idle else None,
     ]
     return say_state(spell, "was" if spell["end"] else "has been") + ", ".join(filter(None, figures))
 

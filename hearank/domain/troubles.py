@@ -76,6 +76,11 @@ def _is_fault(cause: pl.Expr) -> pl.Expr:
     return has_status(Status.DOWN) & ~is_planned(cause)
 
 
+def _slow_by(cause: pl.Expr) -> pl.Expr:
+    """Slow hosts stay slow for days, so neighbours are often slow together by chance. They must share a cause too."""
+    return pl.when(has_status(Status.SLOW)).then(cause).alias("slow_by")
+
+
 def _folded(troubles: pl.DataFrame) -> pl.DataFrame:
     """One row, with their `names`, for the lone hosts of one status, one cause and nearly one time."""
     is_lone, alike = (pl.col("level") == HOST) & is_plain(pl.col("name")), ("lone", "status", "cause")
@@ -116,7 +121,7 @@ def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
     in_turn = pl.max("since") - pl.min("since") > _IN_TURN
     troubles = (
         told.join(chosen.unique("host", keep="first"), on="host")
-        .group_by("status", "level", "name", "of", planned=is_planned(_CAUSE))
+        .group_by("status", "level", "name", "of", planned=is_planned(_CAUSE), slow_by=_slow_by(_CAUSE))
         .agg(
             members="host",
             hosts=pl.len(),
@@ -126,7 +131,14 @@ def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:
             in_turn=in_turn,
         )
         .sort(
-            "hosts", "since", "name", "status", "planned", descending=[True, True, False, False, False], nulls_last=True
+            "hosts",
+            "since",
+            "name",
+            "status",
+            "planned",
+            "slow_by",
+            descending=[True, True, False, False, False, False],
+            nulls_last=True,
         )
     )
     return troubles.with_columns(text=_in_words(risks.as_of))
@@ -143,7 +155,7 @@ def _struck_groups(risks: RiskList, is_told: pl.Expr) -> Iterator[pl.DataFrame]:
     for level, names in (*groups[: _RACK in levels], whole, *groups[_RACK in levels :]):
         placed = hosts.select("host", "status", "status_cause", name=names).with_columns(of=pl.len().over("name"))
         # A fault or a death must not hide in a rack that is drained.
-        alike = "name", "status", is_planned(pl.col("status_cause"))
+        alike = "name", "status", is_planned(pl.col("status_cause")), _slow_by(pl.col("status_cause"))
         struck = placed.filter(is_told).drop_nulls("name").with_columns(struck=pl.len().over(alike))
         share = _OF_A_RACK if level == _RACK else _OF_ANOTHER
         yield struck.filter(pl.col("struck") >= _FEWEST, pl.col("struck") >= share * pl.col("of")).select(

@@ -82,9 +82,19 @@ def find_cuts(history: "History") -> pl.DataFrame:
     return pl.concat(cuts, how="diagonal").drop_nulls("cut").collect()
 
 
+def with_cards(spells: pl.DataFrame, history: "History") -> pl.DataFrame:
+    """Add each one's `card`. A spell that has only an index is of the card that was then in that slot, if known."""
+    slots = history.cards.select("host", "since", "until", gpu="index", card="gpu")
+    was_there = (pl.col("since") < pl.col("end")).fill_null(True) & (pl.col("until") > _START).fill_null(True)
+    held = spells.join(slots, on=["host", "gpu"]).filter(was_there).sort("since")
+    return spells.join(
+        held.group_by(_ORDER).agg(pl.last("card")), on=_ORDER, how="left", nulls_equal=True, maintain_order="left"
+    ).with_columns(card=pl.coalesce("card", pl.when(pl.col("gpu").ne_missing(pl.col("slot"))).then("gpu")))
+
+
 def newest_slowdowns(history: "History", **whose: str) -> list[Plotted]:
-    """Of a `host` or a `gpu`: those that last, the worst first, and then the newest."""
-    own = history.slowdowns.filter(**whose)
+    """Of a `host` or a `card`: those that last, the worst first, and then the newest."""
+    own = with_cards(history.slowdowns, history).filter(**whose)
     ended = own.filter(~IS_OPEN).reverse().head(_MOST_ENDED)
     return with_curves(pl.concat([worst_first(own.filter(IS_OPEN)), ended]), history)
 

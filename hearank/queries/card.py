@@ -54,5 +54,5 @@ def explain_card(
         ranked=found.cards["probability"].count(),
         places=rows_of(places_of(history, gpu), Place),
         incidents=rows_of(incidents_of_card(history, blamed, gpu), BlamedIncident),
-        slowdowns=newest_slowdowns(history, gpu=gpu),
+        slowdowns=newest_slowdowns(history, card=gpu),
     )

@@ -57,7 +57,7 @@ def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetim
         metadata={column.name.removeprefix(METADATA_PREFIX): column[0] for column in interval if column.count()},
         places=places,
         incidents=incidents,
-        slowdowns=newest_slowdowns(history, gpu=gpu),
+        slowdowns=newest_slowdowns(history, card=gpu),
         signs=card_events(others, history, gpu),
         actions=[action for action in actions if action.gpu == gpu and action.action in ("return", "replace")],
     )

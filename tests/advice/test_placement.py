@@ -46,6 +46,12 @@ def test_a_slow_host_is_never_chosen_and_the_random_placement_pays_for_it(limits
     assert placed.random.ettr == pytest.approx(placed.safest.ettr)
 
 
+def test_a_random_placement_includes_no_slow_host_of_another_model():
+    models = {"gpu_model": dict.fromkeys("abcd", "H100") | dict.fromkeys("ef", "MI300X")}
+    placed = place_job(make_list(dict.fromkeys("abcdef", 0.01), slow=["d", "f"], metadata=models), SETTINGS, 16)
+    assert (placed.left_out["slow"], placed.random_slow_hosts) == (["d", "f"], ["d"])
+
+
 def test_pools_and_racks():
     assert place_job(RISKS, SETTINGS, 8, pool="two").hosts == ["c"]
     placed = place_job(RISKS, SETTINGS, 16, max_racks=1)

@@ -90,3 +90,13 @@ def test_hosts_that_left_in_turn_and_as_planned_are_not_told_as_a_dead_rack():
     ]
     unlike = {host: ("silent", 16, host) for host in HOSTS[:16]}
     assert lines_of(PLACES, **unlike) == ["rack r0: 16 of 16 silent since 06:25"]
+
+
+def test_slow_hosts_are_told_as_a_rack_only_if_they_share_a_cause():
+    racks = {"rack": dict.fromkeys(HOSTS[:8], "r1")}
+    unrelated = {host: ("slow", 20, f"GPU {n} is held back by heat") for n, host in enumerate(HOSTS[:4])}
+    assert lines_of(racks, **unrelated) == [
+        f"n00{n}: slow since 06:21 (GPU {n} is held back by heat)" for n in range(4)
+    ]
+    alike = dict.fromkeys(HOSTS[4:8], ("slow", 20, "Link mlx5_0/1 is down"))
+    assert lines_of(racks, **unrelated, **alike)[0] == "rack r1: 4 of 8 slow since 06:21 (Link mlx5_0/1 is down)"

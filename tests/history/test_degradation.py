@@ -1,11 +1,18 @@
 """What begins and ends a spell of slowness."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from hearank.advice.actions.slow import slow_actions
 from hearank.core import DAY, HOUR
+from hearank.domain.degradation import PORT_DOWN
+from hearank.domain.installations import INSTALLATIONS
 from hearank.domain.monitoring import SIGHTINGS, Batch
+from hearank.domain.slowdowns import say_spell
+from hearank.history.degradation import newest_slowdowns
 from hearank.history.status.hosts import host_statuses
 from hearank.history.status.slow import host_speeds
 from hearank.store import monitoring
@@ -105,3 +112,19 @@ def test_a_host_goes_at_the_pace_of_its_slowest_card(site):
         "GPU 0 is held back by heat, and 2 more",
         "Link mlx5_0/1 is flapping",
     ]
+
+
+def test_a_port_that_is_down_is_called_so(site):
+    poll(site.store, [link_reading("node-0002", at(20), "link_rate", PORT_DOWN)])
+    history = site.history(30)
+    assert host_statuses(history).filter(host="node-0002")["status_cause"].item() == "Link mlx5_0/1 is down"
+    said = say_spell(history.slowdowns.row(-1, named=True), history.as_of)
+    assert said.startswith("Link mlx5_0/1 has been down for")
+
+
+def test_a_spell_that_has_only_an_index_is_of_the_card_that_was_in_that_slot(site):
+    poll(site.store, degraded("node-0002", 10, 30, gpu="0"))
+    rows = [("S1", "S1", "node-0002", "0", "0", None, NOON), ("S2", "S2", "node-0002", "0", "0", NOON, None)]
+    history = replace(site.history(40), cards=pl.DataFrame(rows, INSTALLATIONS, orient="row"))
+    assert [len(newest_slowdowns(history, card=card)) for card in ("S1", "S2", f"GPU-{HOST}")] == [0, 1, 1]
+    assert {(one.gpu, one.serial) for one in slow_actions(history)} == {("S2", "S2"), (f"GPU-{HOST}", None)}

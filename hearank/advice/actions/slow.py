@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core import some_of
 from hearank.domain.actions import SLOW_PARTS, Action
 from hearank.domain.slowdowns import IS_OPEN, WORDINGS, say_part, say_spell, worst_first
+from hearank.history.degradation import with_cards
 from hearank.history.fleet import History
 
 
@@ -16,17 +17,18 @@ def slow_actions(history: History) -> Iterator[Action]:
     if (spells := history.slowdowns.filter(IS_OPEN)).is_empty():
         return
     answered = dict(history.answers.filter(gpu=SLOW_PARTS).group_by("host").agg(pl.max("time")).iter_rows())
-    cards = history.cards.join(spells, on=["host", "gpu"], how="semi")
+    spells = with_cards(spells, history)
+    cards = history.cards.join(spells, left_on=["host", "gpu"], right_on=["host", "card"], how="semi")
     serials = dict(cards.select("gpu", "serial").iter_rows())
     for own in worst_first(spells.join(history.serving, on="host", how="semi")).partition_by("host"):
         worst, newest = own.row(0, named=True), max(own["found"])
         if worst["host"] in answered and answered[worst["host"]] >= newest:
             continue
-        gpu, slot = (worst["gpu"], worst["slot"]) if own["gpu"].n_unique() == 1 else (None, None)
+        gpu, slot = (worst["card"], worst["slot"]) if own["gpu"].n_unique() == 1 else (None, None)
         yield Action(
             action="inspect",
             host=worst["host"],
-            gpu=None if gpu == slot else gpu,
+            gpu=gpu,
             slot=slot,
             serial=serials.get(gpu),
             why=" ".join(_advice(alike, history.as_of) for alike in own.partition_by("cause")),

@@ -65,6 +65,7 @@ class Placement(Displayed):
     safest: Annotated[Outlook, INLINE]
     random: Annotated[Outlook, "The job on random hosts of the same kind, slow ones too, as close together."]
     monthly_saving: Annotated[float, "Over those."]
+    random_slow_hosts: Annotated[list[str], "The slow ones that those may include, the slowest first."]
     currency: Annotated[str, "Of the sums of money."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "The list's that bear on these hosts, and the choice's own."]
     horizon_days: Annotated[float, "How far ahead the chances look."]
@@ -149,6 +150,7 @@ def place_job(
         left_out=left_out,
         safest=safest,
         random=random,
+        random_slow_hosts=choosing.slow_among(drawn_from, chosen, limits),
         monthly_saving=_saving(safest, random),
         currency=settings.impact.currency,
         diagnostics=(*risks.diagnostics_on(chosen["host"]), *lacking, *withheld(left_out["odd_name"]), *own),

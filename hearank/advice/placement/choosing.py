@@ -71,6 +71,12 @@ def choose(hosts: pl.DataFrame, gpus: int, limits: Limits) -> tuple[pl.DataFrame
     return chosen, _widened(group, best, gpus, limits.topology, extra + 1)
 
 
+def slow_among(hosts: pl.DataFrame, chosen: pl.DataFrame, limits: Limits) -> list[str]:
+    """Those that could hold back a random choice of the same hardware, the slowest first."""
+    slow = hosts.filter(pl.col("speed") < 1, *(_shared(column, chosen) for column in limits.hardware))
+    return slow.sort("speed", "host")["host"].to_list()
+
+
 def at_random(hosts: pl.DataFrame, chosen: pl.DataFrame, gpus: int, limits: Limits) -> tuple[float, float]:
     """The job's failure rate and speed under a scheduler that keeps the same limits, and knows nothing of either."""
     hosts = hosts.filter(True, *(_shared(column, chosen) for column in limits.hardware))

@@ -174,8 +174,8 @@ def _show_placement(placed: "Placement") -> None:
 def _say_slowness(placed: "Placement") -> Iterator[str]:
     if placed.random.speed < 1:
         yield (
-            f"Random hosts may include a slow one ({some_of(placed.left_out['slow'], 3)}), which would hold the job to "
-            f"{placed.random.speed:.1%} of its speed on average."
+            f"Random hosts may include a slow one ({some_of(placed.random_slow_hosts, 3)}), which would hold the job "
+            f"to {placed.random.speed:.1%} of its speed on average."
         )
 
 

@@ -11,13 +11,13 @@ def slow_hosts(history: History) -> pl.DataFrame:
     if (spells := history.slowdowns.filter(IS_OPEN)).is_empty():
         return spells
     hosts = spells.group_by("host").agg(
-        pl.first("slot", "gpu", "link", "cause"), since=pl.first("start"), parts=pl.len()
+        pl.first("slot", "gpu", "link", "cause", "detail"), since=pl.first("start"), parts=pl.len()
     )
     causes = [
         say_state(host) + (f", and {host['parts'] - 1} more" if host["parts"] > 1 else "")
         for host in hosts.drop("host", "since").iter_rows(named=True)
     ]
-    return hosts.with_columns(cause=pl.Series(causes))
+    return hosts.drop("detail").with_columns(cause=pl.Series(causes))
 
 
 def host_speeds(history: History) -> pl.DataFrame:

@@ -13,7 +13,7 @@ import polars as pl
 
 from hearank.core import HOUR, Span, count_of
 from hearank.core.spans import cut_span
-from hearank.domain.degradation import PART, READINGS, STEP, Cause
+from hearank.domain.degradation import PART, PORT_DOWN, READINGS, STEP, Cause
 from hearank.sources.prometheus.degradation.fabrics import (
     CONTEXT,
     FEWEST,
@@ -193,7 +193,7 @@ def _low_rate(link: _Link, hosts_links: list[_Link], look: datetime, last: Row |
     # What many share may be meant. Its readings stay dated from its start, so that a recorded repair ends it for good.
     since = last["since"] if last and not is_rare else since
     if not rate:
-        return _Finding(Cause.LINK_RATE, since, look, "down while its peers are up")
+        return _Finding(Cause.LINK_RATE, since, look, PORT_DOWN)
     return _Finding(Cause.LINK_RATE, since, look, f"{rate * _GIGABITS:g} of {usual * _GIGABITS:g} Gb/s", rate / usual)
 
 
