@@ -34,7 +34,7 @@ FLEET = pl.Schema(
 
 PCIE, _REPLACED = "pcie", "replaced"
 WORKING, BUSY, FLAT_OUT = 10, 50, 80  # percent of the time
-# Of `heat`. From `LIMIT` on, data-centre cards throttle. Their memory is hotter, and can make them do so from `WARM` on.
+# Of `heat`. Data-centre cards throttle from `LIMIT` on. Their memory is hotter, and can make them from `WARM` on.
 WARM, HOT, LIMIT = 72, 80, 83
 _INLET = 15  # as cold as it gets, so that a light load does not pass for good cooling
 _USUAL_INLET = 25
