@@ -11,12 +11,13 @@ _AGES = np.array([0, 1 / 60, 5 / 60, 0.25, 1, 4, 16])
 _BY_AGE = np.array([3, 0.5, 0.15, 0.04, 0.01, 0.005, 0.003])
 # A factor is 1 until about this many deaths say otherwise.
 _OF_THE_FLEET, _OF_A_TIME, _OF_ITS_KIN = 8, 3, {"user": 1, "name": 1, "hosts": 4}
-_BAD_TIMES = 0.25, 12  # hours each way from a death
+A_BAD_DAY = 12  # hours each way from a death
+_BAD_TIMES = 0.25, A_BAD_DAY
 
 
 def own_faults(jobs: Jobs, unblamed: Floats) -> Floats:
     """For each attempt, its hourly rate of failing by its own fault. `unblamed` is the chance that no killer did."""
-    deaths = unblamed * jobs["weight"] * (jobs["died"] & (jobs["state"] == "FAILED"))
+    deaths = unblamed * jobs["own_weight"] * (jobs["died"] & (jobs["state"] == "FAILED"))
     hours = jobs["ended"] - jobs["began"]
     age = np.searchsorted(_AGES, hours, "right") - 1
     lived = np.clip(hours[:, None] - _AGES, 0, np.diff(_AGES, append=np.inf)) * jobs["weight"][:, None]

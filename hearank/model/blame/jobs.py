@@ -14,15 +14,15 @@ from hearank.domain.attempts import hosts_of
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import all_aliases, match_names
+from hearank.model.blame.reruns import reruns
 
 DEATHS = "FAILED", "NODE_FAIL"  # any other end shows only that the job had lived so long
-_RERUN_WITHIN, _NAMELESS_RERUN_WITHIN = 24, 6  # hours
 
 
 @dataclass(frozen=True, eq=False)
 class Jobs:
     # In order of start. `began` and `ended` are hours from now, so none is positive. One that `died` did so of
-    # nothing on record, and counts for its `weight`.
+    # nothing on record, and has the columns of `reruns`.
     attempts: pl.DataFrame
     hosts: pl.Series  # in order of name
     ran_on: "scipy.sparse.csr_array"  # attempts by hosts
@@ -42,7 +42,7 @@ class Jobs:
         rows = rows.with_columns(
             died=died & ~pl.col("row").is_in(runs["row"].filter(is_explained(runs, history)).implode())
         )
-        rows = rows.with_columns(weight=_weights(rows, ran_on))
+        rows = rows.hstack(reruns(rows, ran_on))
         return cls(rows, hosts, ran_on, *_pairs(ran_on, rows["died"].to_numpy()))
 
     def __getitem__(self, column: str) -> Floats:
@@ -76,33 +76,3 @@ def _pairs(ran_on: "scipy.sparse.csr_array", wanted: Flags) -> tuple[Integers, I
     rows = np.flatnonzero(wanted)
     some = ran_on[rows]
     return np.repeat(rows, np.diff(some.indptr)), some.indices.astype(np.int64)
-
-
-def _weights(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.Series:
-    """A bug dies each time that it is run, so deaths that may be one bug on the same hosts share the weight of one."""
-    failed = pl.col("failed")
-    rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") == "FAILED"))
-    repeats = pl.max_horizontal(
-        pl.len().over(_first_tries(rows, ran_on)), failed.sum().over("user", "hosts", pl.col("end").dt.date())
-    )
-    return rows.select(pl.when(failed).then(1 / repeats).otherwise(1.0)).to_series()
-
-
-def _first_tries(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.Series:
-    """A failure is a rerun if, on a third of its hosts, its user's last job of that size had lately failed too."""
-    kind = rows.select(pl.struct("user", "size").rank("dense")).to_series().to_numpy()
-    order = np.argsort(kind, kind="stable")
-    by_host = ran_on[order].tocsc()
-    follows = np.ones(by_host.nnz, bool)
-    follows[by_host.indptr[:-1]] = False
-    earlier, later = order[by_host.indices[:-1][follows[1:]]], order[by_host.indices[follows]]
-    failed, size, began, ended = (rows[name].to_numpy() for name in ("failed", "size", "began", "ended"))
-    within = np.where(rows["user"].is_null(), _NAMELESS_RERUN_WITHIN, _RERUN_WITHIN)
-    again = failed[earlier] & failed[later] & (kind[earlier] == kind[later])
-    again &= began[later] - ended[earlier] < within[later]
-    first = np.arange(rows.height)
-    again &= (3 * np.bincount(later[again], minlength=rows.height) >= size)[later]
-    np.minimum.at(first, later[again], earlier[again])
-    while (first != first[first]).any():
-        first = first[first]
-    return pl.Series(first)

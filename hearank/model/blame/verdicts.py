@@ -13,12 +13,15 @@ from hearank.core.arrays import Floats, Integers
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import match_names
+from hearank.model.blame.background import A_BAD_DAY
 from hearank.model.blame.inference import Blame, infer
 from hearank.model.blame.jobs import DEATHS, Jobs
 from hearank.model.blame.killers import RATES
 
+NOTHING_SHOWN = "its other jobs show nothing"
 _USUAL_RUN = timedelta(hours=2)  # of a job whose start is not known
 _STANDS_OUT = 3  # times its chance before its jobs were looked at
+_MANY = 5  # deaths
 _SLIGHT = 0.005
 _SUSPECTED = 0.15  # the chance of a host, with those alike, from which a list shows it
 _ALIKE_WITHIN = 3  # a factor on the chances of hosts that were in the same deaths
@@ -96,7 +99,7 @@ def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
     hosts = _records(blame, jobs.host[pairs], chances).with_columns(
         probability=chances,
         again=np.minimum(blame.killers.kills[pairs], chances),
-        why=pl.when(stands_out & (pl.col("deaths") > 1)).then("why").otherwise(pl.lit("its other jobs show nothing")),
+        why=pl.when(stands_out & (pl.col("deaths") > 1)).then("why").otherwise(pl.lit(NOTHING_SHOWN)),
     )
     hosts = hosts.sort(pl.col("probability").round(12), "host", descending=[True, False]).with_row_index("place")
     alike = pl.when(pl.len().over("alike") > 1).then(pl.min("place").over("alike")).rank("dense")
@@ -109,14 +112,31 @@ def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
 def _why_no_host(attempt: dict[str, Any], jobs: Jobs) -> str:
     if attempt["state"] == "NODE_FAIL":
         return "a fault of the whole cluster can fail nodes"
+    if bad_day := _bad_day(attempt, jobs):
+        return bad_day
     namesakes = jobs.attempts.filter(pl.col("name") == pl.lit(attempt["name"], pl.String))["died"]
     if namesakes.sum() > max(1, len(namesakes) / 2):
         return f"it may be a bug, since {namesakes.sum():,} of its user's {len(namesakes):,} jobs of that name died"
-    if attempt["weight"] < 1:
-        return f"it may be a bug, since what looks like the same job died {round(1 / attempt['weight']):,} times"
+    if attempt["tries"] > 1:
+        return f"it may be a bug, since what looks like the same job died {attempt['tries']:,} times"
     if attempt["ended"] - attempt["began"] < 0.25:
         return "it died in its first minutes, as jobs with a bug do"
     return "jobs also fail by their own fault"
+
+
+def _bad_day(attempt: dict[str, Any], jobs: Jobs) -> str | None:
+    """In words, if other users' jobs on other hosts died far more than usual at about that time."""
+    shared = jobs.ran_on @ jobs.ran_on[[attempt["row"]]].toarray()[0]
+    others = jobs.attempts.filter(shared == 0, (pl.col("user") != pl.lit(attempt["user"], pl.String)).fill_null(True))
+    is_near = (pl.col("ended") - attempt["ended"]).abs() <= A_BAD_DAY
+    near, usual = others.filter(is_near), jobs.attempts.filter(~is_near)["died"]
+    deaths = near.filter("died")
+    if deaths["weight"].sum() < _MANY or deaths.height / near.height < _STANDS_OUT * usual.sum() / max(len(usual), 1):
+        return None
+    return (
+        f"it was a bad day for the whole cluster, with {deaths.height:,} of {count_of(near.height, 'job')} "
+        f"on other hosts dying within {A_BAD_DAY} hours"
+    )
 
 
 def _records(blame: Blame, numbers: Integers, chances: Floats) -> pl.DataFrame:
@@ -150,9 +170,11 @@ def _records(blame: Blame, numbers: Integers, chances: Floats) -> pl.DataFrame:
 
 
 def _why(deaths: int, runs: int, in_all: int, alike: int) -> str:
-    if 2 * deaths > in_all:
+    if deaths == in_all:
         why = f"in {deaths:,} of {count_of(in_all, 'job')} that died"
         why += f", and in {runs - deaths:,} that did not" if runs > deaths else ""
+    elif deaths == runs:
+        why = f"its last {count_of(runs, 'job')} died"
     else:
         why = f"{deaths:,} of its last {count_of(runs, 'job')} died"
     return why + (f" (it can't be told apart from {count_of(alike - 1, 'host')} beside it)" if alike > 1 else "")

@@ -59,6 +59,75 @@ def test_a_bug_that_is_run_again_and_again_raises_no_host(who):
     assert suspects([*QUIET, *bug]).no_host > 0.9
 
 
+def tries(places, hours=None, **who):
+    """A job dies on each of these in a row, after `QUIET`."""
+    random = np.random.default_rng(1)
+    dead = [
+        ran(hosts, 40 - 3 * turn, hours or random.uniform(1, 2.9), "FAILED", **who) for turn, hosts in enumerate(places)
+    ]
+    return [*(row | {"ago": row["ago"] + 50} for row in QUIET), *dead]
+
+
+def scattered(common, count=8):
+    random, others = np.random.default_rng(2), sorted(set(HOSTS[:400]) - set(common))
+    return [[*common, *random.choice(others, 64 - len(common), replace=False)] for _ in range(count)]
+
+
+def blocks(*starts):
+    return [HOSTS[start : start + 64] for start in starts]
+
+
+ADA = {"user": "ada", "name": "train"}
+
+
+@pytest.mark.parametrize("who", [{}, ADA], ids=["nameless", "named"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda who: tries(scattered([KILLER]), **who),
+        lambda who: tries(scattered([KILLER]), 2, **who),
+        lambda who: tries(blocks(214, 277, 231, 261, 221, 271, 241, 251), **who),
+    ],
+    ids=["scattered", "at one age", "blocks"],
+)
+def test_the_one_host_in_every_try_of_a_job_that_moved_about_is_suspected(rows, who):
+    first = suspects(rows(who)).hosts.row(0, named=True)
+    assert (first["host"], first["why"], first["probability"] > 0.5) == (KILLER, "in 8 of 8 jobs that died", True)
+
+
+@pytest.mark.parametrize(
+    ("places", "hours"),
+    [
+        (blocks(*range(214, 278, 9)), None),
+        (blocks(*[214, 277] * 4), None),
+        (scattered([], 12), None),
+        (scattered(HOSTS[272:280], 12), None),
+        (scattered(QUIET[0]["hosts"][:1], 12), 0.3),
+    ],
+    ids=["drifting", "back and forth", "anywhere", "keeping a rack", "at one age beside a sound host"],
+)
+@pytest.mark.parametrize("who", [{}, ADA], ids=["nameless", "named"])
+def test_a_bug_that_moves_raises_no_host(places, hours, who):
+    assert suspected(tries(places, hours, **who)).is_empty()
+
+
+def test_a_host_that_was_not_in_all_deaths_is_told_of_by_its_own_jobs():
+    rows = story()
+    rows.insert(0, ran(HOSTS[:8], 20, 1, "FAILED"))
+    assert suspects(rows).hosts["why"][0] == "its last 8 jobs died"
+
+
+def test_a_bad_day_is_named_and_raises_no_host():
+    day = [
+        ran(blocks(64 * (turn % 6))[0], 20 - turn // 6 * 2, 0.5 + turn / 30, "FAILED", user=str(turn))
+        for turn in range(36)
+    ]
+    rows = [*tries([]), *day]
+    assert suspected(rows).is_empty()
+    assert "bad day" in suspects(rows).why_no_host
+    assert "bad day" not in suspects(tries(scattered([], 12), **ADA)).why_no_host
+
+
 def busy_hosts(rough=0.1):
     """Twelve hosts run 50 users' jobs until 6 hours ago. One in ten fails, but on the first host."""
     random = np.random.default_rng(0)
