@@ -40,7 +40,11 @@ def test_the_host_of_eight_dead_jobs_comes_first_until_it_is_repaired(ask, heara
     assert ask("explain", KILLER)["reasons"][0]["reason"] == "in 8 of 8 jobs that died"
     (action,) = ask("actions")
     assert (action["action"], action["host"], action["rule"]) == ("inspect", KILLER, "kills-jobs")
+    assert ask("job", "32")["exclude"] == [KILLER]
     set_clock(monkeypatch, NOW + HOUR / 6)
     hearank("actions", "done", action["id"], "--reason", "new cable")
     hearank("refresh")
     assert ask("explain", KILLER)["probability"] < 0.05
+    set_clock(monkeypatch, NOW + HOUR / 3)
+    after = ask("job", "32")
+    assert (after["suspects"][0]["host"], after["exclude"]) == (KILLER, [])

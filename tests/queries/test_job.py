@@ -191,6 +191,7 @@ def test_a_host_that_is_down_must_go_but_one_that_lost_its_exporter_may_stay(fle
     ("arguments", "status", "remedy"),
     [
         ("404", 1, "hearank import jobs"),
+        ("404", 1, "skips jobs that still run"),
         ("404_1", 1, "JobIDRaw"),
         ("xid --at 2025-01-01", 1, "later time"),
         ("--hosts nowhere", 1, "No source names"),
@@ -221,3 +222,17 @@ def test_slurm_is_never_asked_about_what_is_no_id_and_its_silence_leaves_the_sto
     assert commands == []
     found = asking.job("7")
     assert (found.suspects[0]["host"], "job.scheduler-silent" in codes(found.diagnostics)) == (node(9), True)
+
+
+def test_neither_host_of_a_tie_is_accused_alone(fleet, hearank):
+    add_jobs(
+        fleet,
+        [(f"pair{turn}", nodes("0030-0031"), -turn * 99 - 990, -turn * 99 - 950, "NODE_FAIL") for turn in range(6)],
+    )
+    assert hearank("job", "pair0").stdout.startswith(f"One of {node(30)} and {node(31)} likely killed")
+
+
+def test_top_says_when_it_leaves_out_hosts_that_were_named(fleet, hearank):
+    named = "--where", f"host={nodes('0056-0063')}"
+    assert "--percent 100" in hearank("top", *named).stdout
+    assert "--percent 100" not in hearank("top", *named, "--count", "2").stdout

@@ -117,14 +117,15 @@ def _verdict(found: "Job", death: "Death") -> str:
         together = {event["host"] for event in found.events if event["kind"] == "outage"}
         hosts = some_of([one["host"] for one in found.suspects], 3)
         return f"{'An outage' if host in together else 'Several hosts'} killed {name}: {hosts} stopped just then."
+    if (shared := sum(one["probability"] for one in found.suspects if one["host"] in tied)) > 0.5:
+        which = " and ".join(sorted(tied)) if len(tied) == 2 else f"{len(tied):,} hosts"
+        return f"One of {which} likely killed {name} ({_odds(shared)}), and nothing tells them apart yet."
     if chance > 0.5:
         return (
             f"{host} most likely killed {name} ({_odds(chance)}): {why}."
             if chance < 1
             else f"{host} killed {name}: {why}."
         )
-    if (shared := sum(one["probability"] for one in found.suspects if one["host"] in tied)) > 0.5:
-        return f"One of {len(tied):,} hosts likely killed {name} ({_odds(shared)}), and nothing tells them apart yet."
     return (
         f"A host likely killed {name} ({_odds(1 - death.no_host)}). The likeliest is {host} ({_odds(chance)}): {why}."
     )
@@ -170,13 +171,14 @@ def _story(found: "Job") -> Iterator[str]:
 
 def _show_next_try(found: "Job") -> None:
     keep = "If it restarts, keep it off these:" if found.state == "RUNNING" else "Keep the next try off these:"
-    show_text(["", keep if found.exclude else "The next try need avoid none of its hosts."])
+    show_text(["", keep if found.exclude else _why_none(found)])
     if found.hostlist:
         is_slurm = "/" not in (found.job or "")
         show_verbatim([f"  {'--exclude=' if is_slurm else ''}{shlex.quote(found.hostlist)}"])
     if not found.outlook:  # which tells of them itself
         show_text(_first([f"  {host} is {status}" for host, status in sorted(found.not_up.items())]))
-    if found.split and found.death and found.death.no_host < 0.5:
+    show_text(_first([f"  {host} has been repaired since" for host in found.repaired]))
+    if found.split and not found.repaired and found.death and found.death.no_host < 0.5:
         size = sum(map(len, found.split))
         show_text(
             [
@@ -186,6 +188,17 @@ def _show_next_try(found: "Job") -> None:
             ]
         )
         show_verbatim(f"  {shlex.quote(half)}" for half in found.split_hostlists)
+
+
+def _why_none(found: "Job") -> str:
+    from hearank.model.blame.verdicts import NOTHING_SHOWN
+
+    if found.repaired:
+        return "No host is left to exclude."
+    none = "No host is a likely enough cause to exclude."
+    if found.split or not found.suspects or (first := found.suspects[0])["why"] == NOTHING_SHOWN:
+        return none
+    return f"{none} To rule out {first['host']} ({first['why']}), run the next try without it."
 
 
 def _show_suspects(found: "Job", death: "Death") -> None:

@@ -107,6 +107,8 @@ def command(
     else:
         found = top = riskiest_hosts(risks, selection, as_of)
         show_rows = partial(_show_top, top)
+        if "host" in conditions and not (percent or count) and top.hosts.height < top.total:
+            notes.append(f"These are the top {_USUAL_PERCENT}% of them. Add --percent 100 to see all {top.total:,}.")
 
     if output == "json":
         show_json(as_document(found))

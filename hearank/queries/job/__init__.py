@@ -27,6 +27,7 @@ from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.status.hosts import host_statuses
+from hearank.model.blame.inference import repairs_of
 from hearank.model.blame.verdicts import Suspects
 from hearank.queries.job.finding import DEATHS, RUNNING, find_job, job_on
 from hearank.queries.job.fleet import IS_BARRED, STATUS_IN_WORDS, Fleet
@@ -66,14 +67,15 @@ def _answer(store: Store, settings: Settings, profile: JobProfile, question: Que
     suspects = found.hosts.filter(pl.col("probability") > 0) if found else _SUSPECTS.to_frame()
     looked_at, theirs = (dead, fleet.hosts_of(dead)) if dead else (last, hosts)
     split = split_of(suspects, history)
-    avoided = to_avoid(suspects, split, len(theirs))
+    likely = set(to_avoid(suspects, split, len(theirs)))
+    avoided = likely - set(repairs_of(history, dead["end"])["host"] if dead else ())
     statuses = host_statuses(history).filter(pl.col("host").is_in([*hosts, *theirs]))
     barred = statuses.filter(IS_BARRED)
     report(*_doubts(history, statuses, sorted({*hosts, *theirs}), looked_at["end"]))
 
     outlook, swaps = None, list[Swap]()
     if last["state"] == RUNNING or question.hosts:
-        blamed = dict(suspects.filter(pl.col("host").is_in(avoided)).select("host", "why").rows())
+        blamed = dict(suspects.filter(pl.col("host").is_in(list(avoided))).select("host", "why").rows())
         outlook, swaps = advise(fleet, profile, question, last, blamed)
     exclude = sorted({*avoided, *barred["host"], *(swap["host"] for swap in swaps)})
     given = expand_hostlist(f"{last['hosts'] or ''},{looked_at['hosts'] or ''}")
@@ -100,6 +102,7 @@ def _answer(store: Store, settings: Settings, profile: JobProfile, question: Que
         outlook=outlook,
         swaps=swaps,
         diagnostics=(),
+        repaired=sorted(likely - set(exclude)),
         not_up=dict(barred.select("host", STATUS_IN_WORDS).rows()),
     )
 

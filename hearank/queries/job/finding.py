@@ -154,7 +154,10 @@ def _unknown(settings: Settings, job: str, by: datetime | None) -> UnknownNameEr
     elif settings.sacct.clusters:
         remedy = ", and nor has Slurm. Check the id, and `clusters` under [sacct]."
     else:
-        remedy = ". Name its cluster under [sacct], so that Slurm is asked, or add it with `hearank import jobs`."
+        remedy = (
+            ". Name its cluster under [sacct], so that Slurm is asked. "
+            "If it has ended, `hearank import jobs` adds it too, but that skips jobs that still run."
+        )
         if re.fullmatch(r"[0-9]+[_+][0-9]+", job):
             remedy += f" A task may be stored under its own number, which `sacct -j {job} -o JobIDRaw` gives."
     return UnknownNameError(

@@ -61,6 +61,7 @@ class Job(Displayed):
     swaps: Annotated[list[Swap], "To make together, at its next checkpoint."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "What a reader must know, such as that evidence is lacking."]
     split_hostlists: Annotated[list[str], HIDDEN]
+    repaired: Annotated[list[str], HIDDEN]  # since the death, or they would be in `exclude`
     not_up: Annotated[Mapping[str, str], HIDDEN]  # the status and its cause, of those in `exclude` that have one
 
     @property
