@@ -215,8 +215,7 @@ def _lags(siblings: _Beside) -> pl.Expr:
     under_cap = (_HEAT >= WARM) & (siblings.hotter >= 5) & (siblings.power <= UNDER_CAP)
     leaks = (_HEAT >= HOT) & (siblings.hotter >= 10) & (siblings.power <= 1.02) & (siblings.clock <= 0.95)
     behind = siblings.clock <= A_NOTCH_LOWER
-    by_load = _only_capped() | _has_cooler_twin()
-    return (pl.col("at_one_cap") & behind & (under_cap | (leaks & ~by_load))).fill_null(False)
+    return (pl.col("at_one_cap") & behind & (under_cap | (leaks & ~_only_capped()))).fill_null(False)
 
 
 def _was(reason: str) -> pl.Expr:

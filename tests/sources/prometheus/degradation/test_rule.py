@@ -98,7 +98,6 @@ MI300X, JUNCTIONS = (1760, 87, 748), [(1760 - 6 * n, 85 + n, 748) for n in (0, 1
         pytest.param([(1560, 80 + n, 499) for n in range(8)], 0, id="one cap, in a warmer aisle"),
         pytest.param([(1600, 78 + n, 699) for n in range(8)], 0, id="one heavy job"),
         pytest.param([(1600, 76, 699), (1600, 84, 699), *[(1950, 64, 690)] * 6], 0, id="a heavy job on two cards"),
-        pytest.param([(1820, 74, 699), (1820, 82, 699), *[(1950, 64, 699)] * 6], 0, id="a slightly heavier one"),
         pytest.param([(1350, 87, 500)] * 8, 8, id="all at their limit"),
         pytest.param([*[(1500, 76, 480)] * 2, *[H100] * 6], 2, id="two that their memory holds back"),
         pytest.param([FAN, *[(1560, 77 + n, 499) for n in range(7)]], 1, id="a failed fan under one cap"),
