@@ -16,7 +16,7 @@ from hearank.core import HearankError, SettingsError, StoreError, Subject, Unkno
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
-from hearank.web.schema import problems
+from hearank.web.schema import UNREADABLE, problems
 from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Watcher
 
@@ -31,7 +31,14 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
         with watcher.watching(), app.state.actions.following(settings.serve.reload_every.total_seconds()):
             yield
 
-    app = FastAPI(title="hearank", version=version("hearank"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="hearank",
+        version=version("hearank"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses=UNREADABLE,
+    )
     app.state.watcher, app.state.subprocesses, app.state.has_token = watcher, Subprocesses(), bool(token)
     app.state.actions = actions.ActionMetrics(app)
     app.add_exception_handler(HearankError, _error_reply)

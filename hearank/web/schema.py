@@ -12,6 +12,8 @@ from hearank.core.results import INLINE, OPTIONAL, keys_of
 
 Responses = dict[int | str, dict[str, Any]]
 UNCHANGED: Responses = {304: {"description": "The caller's ETag is still current."}}
+# The HTTP server gives this itself, before any route is reached.
+UNREADABLE: Responses = {400: {"description": "The address or the headers are over 64 KiB, or are not HTTP."}}
 
 
 @dataclass(frozen=True)
