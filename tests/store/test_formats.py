@@ -43,7 +43,8 @@ def test_a_store_of_each_format_opens_whole(version, tmp_path, hearank):
 def contents(path):
     with closing(sqlite3.connect(path / "hearank.db")) as database:
         tables = database.execute("PRAGMA user_version").fetchone(), list(database.iterdump())
-    return tables, {file.relative_to(path): file.read_bytes() for file in path.glob("*/**/*") if file.is_file()}
+    files = [file for file in path.glob("*/**/*") if file.is_file() and file.parent.name != "state"]  # only a cache
+    return tables, {file.relative_to(path): file.read_bytes() for file in files}
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
