@@ -36,7 +36,7 @@ class Slowdown(TypedDict):
     start: Annotated[datetime, "Of the first samples that showed it."]
     end: Annotated[datetime | None, "Null while it lasts, which it does while the card idles."]
     cause: Annotated[Cause, "Of several, the one that tells most."]
-    speed: Annotated[float | None, "Its estimated share of its peers', as a mean over the spell. Null if unknown."]
+    speed: Annotated[float | None, "Its estimated share of its peers', as a mean over its length. Null if unknown."]
     link: Annotated[str | None, "Such as `pcie`, `nvlink` or `mlx5_0/1`. Null for the card itself."]
     temperature: Annotated[float | None, "The highest of its readings, in Celsius."]
     detail: Annotated[str | None, "Such as `8 of 16 lanes`."]

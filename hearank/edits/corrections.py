@@ -61,7 +61,7 @@ def correct_range(
 
 
 def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
-    """End the failures, drains and slow spells that a host had at a time. Returns the correction's number."""
+    """End the failures, drains and slowdowns that a host had at a time. Returns the correction's number."""
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
     failures = load_events(store, settings).filter(MAY_KEEP_DOWN | (pl.col("signal") == MISSING), host=host)

@@ -35,7 +35,7 @@ class CardExplanation(Displayed):
     share: Annotated[float | None, "Of its host's risk."]
     places: Annotated[list[Place], "Where it has been, oldest first."]
     incidents: Annotated[list[BlamedIncident], "All that name it, oldest first."]
-    slowdowns: Annotated[list[Plotted], "Its spells of slowness: those that last, and the newest 10 others."]
+    slowdowns: Annotated[list[Plotted], "Its slowdowns: those that last, and the newest 10 others."]
 
 
 def explain_card(

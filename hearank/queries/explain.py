@@ -78,7 +78,7 @@ class Explanation(Displayed):
     reasons: Annotated[list[Reason], "Why it differs from an average host, the strongest first."]
     trend: Annotated[list[Standing], "How it stood over the last four weeks."]
     incidents: Annotated[list[story.BlamedIncident], "Oldest first."]
-    slowdowns: Annotated[list[Plotted], "Its spells of slowness: those that last, and the newest 10 others."]
+    slowdowns: Annotated[list[Plotted], "Its slowdowns: those that last, and the newest 10 others."]
     hardware_changes: Annotated[list[datetime], "When it was rebuilt, or had a card swapped."]
     gpus: Annotated[list[Card], "The cards in it, as `hearank gpus` lists them."]
     suspect: Annotated[str | None, "The card that most of its risk is due to, if there is one."]

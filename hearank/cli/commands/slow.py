@@ -26,7 +26,7 @@ def command(start: datetime | None, end: datetime | None, host: str | None, outp
 
     found = list_slowdowns(open_store(), read_settings(), start, end, host)
     rows, columns = found.spells.to_dicts(), dict.fromkeys(found.spells.columns, "")
-    what = f"{count_of(len(rows), 'spell')} of degradation" if start or end else count_of(len(rows), "degraded part")
+    what = count_of(len(rows), "slowdown" if start or end else "degraded part")
     what = (
         f"{what} on {count_of(found.spells['host'].n_unique(), 'host')}" if rows else "No degraded card or link found"
     )
