@@ -50,7 +50,7 @@ def test_a_card_that_failed_three_times_takes_its_risk_to_its_new_host(moved, he
     ("ranker", "renewed"), [("prior", [3]), pytest.param("default", range(8), marks=pytest.mark.long)]
 )
 def test_a_bad_card_leaves_none_of_its_risk_to_its_old_rack(tmp_path, ranker, renewed):
-    fleet = Fleet(hosts=64, background=4)
+    fleet = Fleet(hosts=64, background=20)  # with fewer, one host never speaks for its rack
     fleet.fail("h0", 3, *range(20, 124, 4))
     for slot in renewed:
         fleet.put(card("h0", slot, 1), "h0", slot, 195)
