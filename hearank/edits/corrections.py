@@ -68,7 +68,7 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     is_slow = load_history(store, settings, at).slowdowns.filter(IS_OPEN, host=host).height
     if failures.filter(pl.col("start") <= at, at <= KNOWN_OVER_AT).is_empty() and not is_slow:
         raise InputError(
-            f"{host} has no open failure, drain or slow spell at {format_time(at)}, so there is nothing to end. "
+            f"{host} has no open failure, drain or slowdown at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
     number = add_correction(store, "repair", host, at, at, reason)
