@@ -49,7 +49,7 @@ class _Record:
     def bounded(self, exposure: Exposure) -> "_Record":
         """So that no one host is most of the evidence. The further one is past the bound, the surer it is that the
         fault is its own, so its weight falls towards a flapping host's, which is none."""
-        by_host = totals(self.host, self._failures(exposure, HALF_LIFE_DAYS))
+        by_host = totals(self.host, self.seen(exposure, HALF_LIFE_DAYS)[0])
         days = exposure.now - exposure.served.since.min(initial=exposure.now)
         others = max(int(np.count_nonzero(by_host)) - 1, 0)
         bound = 1 + min(days / _DAYS_A_REPEAT, others / _HOSTS_A_REPEAT)
