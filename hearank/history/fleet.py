@@ -121,6 +121,11 @@ class History:
         """The intervals that have not ended."""
         return self.service_intervals.filter(pl.col("in_service_until").is_null())
 
+    @cached_property
+    def spans(self) -> pl.DataFrame:
+        """The service intervals, cut where an attribute changed. From `start` to `end`, the metadata is as given."""
+        return self.service_intervals.with_columns(start="in_service_from", end="in_service_until")
+
     def are_most_hosts(self, hosts: int) -> bool:
         """Logs name only the cards that have erred, so those on record are usual only if most hosts have some."""
         return hosts > 0.9 * self.serving["host"].n_unique()
