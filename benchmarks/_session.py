@@ -71,7 +71,7 @@ def _serve(path: str) -> None:
         if folder := request.get("folder"):
             frames = {part.name: pl.read_parquet(part) for part in Path(folder).iterdir()}
             if "attempts" in frames:
-                frames["attempts"] = frames["attempts"].select(list(ATTEMPTS))  # the release keeps no names
+                frames["attempts"] = frames["attempts"].select(list(ATTEMPTS))  # the release has fewer columns
                 if package == "tasks":
                     importlib.import_module("hearank.store.sources").add_log_source(store, request["source"])
             monitoring.add_batch(store, request["source"], Batch(times, **frames))

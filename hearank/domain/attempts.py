@@ -20,6 +20,8 @@ ATTEMPTS = pl.Schema(
         # Who ran it, and what they called it. A reader gives the texts, and the store keeps only `with_names_hashed`.
         "user": pl.String(),
         "name": pl.String(),
+        # Slurm's `JobIDRaw`, which is `job` itself for a plain one. Null where the record does not say which it is.
+        "raw_id": pl.String(),
     }
 )
 SHARED_BLAME = pl.Schema({"host": pl.String(), "time": TIME, "job": pl.String(), "share": pl.Float64()})

@@ -1,7 +1,7 @@
 """Slurm records each component of a heterogeneous job apart, and ends them all when one fails. They are one job.
 
-A component is stored as `LEADER+OFFSET`, which `JobIDRaw` gives as their sum. An array's task is a job of its own,
-whose raw id follows from nothing, so it is stored as `ARRAY_TASK=RAW` where both are known.
+A component's id is `LEADER+OFFSET`, and its raw id their sum. An array's task, `ARRAY_TASK`, is a job of its own, whose
+raw id follows from nothing. An export of raw ids alone has them as `job`, and tells neither from a plain job.
 """
 
 from datetime import timedelta
@@ -14,27 +14,21 @@ from hearank.domain.hostlist import expand_hostlist, fold_hostlist
 MAX_COMPONENTS = 128  # Slurm's limit
 COMPONENT = r"^([0-9]{1,10})\+([0-9]{1,3})$"
 _JOB, _START, _END, _STATE = pl.col("job"), pl.col("start"), pl.col("end"), pl.col("state")
-_WITH_PLUS = pl.when(_JOB.str.contains("+", literal=True)).then(_JOB)  # far quicker to find than the pattern
-_LEADER, _OFFSET = (_WITH_PLUS.str.extract(COMPONENT, group).cast(pl.Int64) for group in (1, 2))
-_TASK = r"^([0-9]+_[0-9]+)=([0-9]+)$"
-_TASK_ID, _TASK_RAW = (
-    pl.when(_JOB.str.contains("=", literal=True)).then(_JOB).str.extract(_TASK, group) for group in (1, 2)
-)
-RAW_ID = pl.coalesce((_LEADER + _OFFSET).cast(pl.String), _TASK_RAW, _JOB)
+RAW_ID = pl.coalesce("raw_id", _JOB)
+BARE_NUMBER = pl.when(pl.col("raw_id").is_null()).then(_JOB.cast(pl.Int64, strict=False))  # which may be a component's
 # The first of these that any component has is the job's state. One that still runs has not told yet.
 _BY_GRAVITY = "RUNNING", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "FAILED", "REQUEUED", "PREEMPTED", "TIMEOUT"
 _ENDED_TOGETHER = timedelta(minutes=10)
 
 
-def stored_id(shown: pl.Expr, raw: pl.Expr) -> pl.Expr:
-    """From sacct's `JobID` and `JobIDRaw`."""
-    task = pl.concat_str(shown, raw, separator="=").str.extract(_TASK, 0)
-    return pl.coalesce(shown.str.extract(COMPONENT, 0), task, raw)
+def raw_id_of_component(job: pl.Expr) -> pl.Expr:
+    leader, offset = _leader_and_offset(job)
+    return (leader + offset).cast(pl.String)
 
 
-def with_stored_ids(attempts: pl.DataFrame) -> pl.DataFrame:
+def with_shown_ids(attempts: pl.DataFrame) -> pl.DataFrame:
     """An attempt that one row knows for a component or a task is one in those that have its raw id too."""
-    if not (_has(attempts, "+") or _has(attempts, "=")):
+    if not (attempts["job"] != attempts["raw_id"]).any():
         return attempts
     tied = pl.when(_JOB != RAW_ID).then(_JOB).first(ignore_nulls=True).over(RAW_ID, "start", "hosts")
     return attempts.with_columns(job=pl.coalesce(tied, _JOB))
@@ -42,26 +36,25 @@ def with_stored_ids(attempts: pl.DataFrame) -> pl.DataFrame:
 
 def as_whole_jobs(attempts: pl.DataFrame) -> pl.DataFrame:
     """One row for the components of each attempt, under their leader's id. If there are any, oldest first."""
-    if _has(attempts, "="):
-        attempts = attempts.with_columns(job=pl.coalesce(_TASK_ID, _JOB))
-    if not _has(attempts, "+"):
+    if not attempts["job"].str.contains("+", literal=True).any():
         return attempts
-    parts = attempts.filter(_LEADER.is_not_null()).with_columns(job=_LEADER.cast(pl.String), offset=_OFFSET)
+    leader, offset = _leader_and_offset(_JOB)
+    parts = attempts.filter(leader.is_not_null()).with_columns(job=leader.cast(pl.String), offset=offset)
     # A requeued job begins again only once all of its components have ended.
     is_later = (_START.shift() < _START) & (_END.cum_max().shift() <= _START)
     attempt = pl.when(_START.is_not_null()).then(is_later.fill_null(False).cum_sum()).over("cluster", "job")
     parts = parts.sort("start", "offset").with_columns(attempt=attempt).drop("offset")
     whole = _joined(parts, ["cluster", "job", "attempt"]).select(attempts.columns)
-    return pl.concat([attempts.filter(_LEADER.is_null()), whole]).sort("start", "job", "hosts")
+    return pl.concat([attempts.filter(leader.is_null()), whole]).sort("start", "job", "hosts")
 
 
 def with_likely_components(attempts: pl.DataFrame) -> pl.DataFrame:
-    """Join the killed attempts that look like one job's components, where only their raw ids are on record.
+    """Join the killed attempts that look like one job's components, where only `JobIDRaw` is on record.
 
     They have consecutive ids, one user, start and end, and no host in common. An array's tasks that lose their nodes in
     one second look the same, but to share out their blame does less harm than to give a healthy host an incident.
     """
-    keys, number = ["cluster", "user", "start", "end"], _JOB.cast(pl.Int64, strict=False)
+    keys, number = ["cluster", "user", "start", "end"], BARE_NUMBER
     is_run = pl.len().is_between(2, MAX_COMPONENTS) & (number.max() - number.min() == pl.len() - 1)
     killed = attempts.with_row_index().filter(IS_KILLED).filter(number.is_not_null())
     runs = killed.filter((is_run & (pl.col("failed_host").drop_nulls().n_unique() < 2)).over(keys))
@@ -75,13 +68,9 @@ def with_likely_components(attempts: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([others, whole]).sort("index").drop("index")
 
 
-def ids_of_component(raw: int) -> list[str]:
-    """Those under which the job with this raw id may be stored, if it is a component."""
-    return [f"{raw - offset}+{offset}" for offset in range(min(MAX_COMPONENTS, raw))]
-
-
-def _has(attempts: pl.DataFrame, mark: str) -> bool:
-    return attempts["job"].str.contains(mark, literal=True).any()
+def _leader_and_offset(job: pl.Expr) -> list[pl.Expr]:
+    with_plus = pl.when(job.str.contains("+", literal=True)).then(job)  # far quicker to find than the pattern
+    return [with_plus.str.extract(COMPONENT, group).cast(pl.Int64) for group in (1, 2)]
 
 
 def _joined(parts: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

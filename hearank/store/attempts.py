@@ -9,7 +9,7 @@ import polars as pl
 
 from hearank.core.times import to_micros
 from hearank.domain.attempts import ATTEMPTS, IS_KILLED, with_names_hashed
-from hearank.domain.components import COMPONENT, as_whole_jobs, ids_of_component, with_likely_components
+from hearank.domain.components import BARE_NUMBER, COMPONENT, as_whole_jobs, with_likely_components
 from hearank.domain.evidence import ATTEMPT
 from hearank.domain.evidence.attempts import last_words
 from hearank.domain.hostlist import expand_hostlist
@@ -20,10 +20,12 @@ from hearank.store.standing import standing
 
 _COLUMNS = ", ".join(f'"{name}"' for name in ATTEMPTS)
 _PULLED = f"SELECT {_COLUMNS} FROM pulled_attempts WHERE "
-_FILLED = "coalesce(?7, failed_host), coalesce(?8, gpus), coalesce(?9, user), coalesce(?10, name)"
+_FILLED = (
+    "coalesce(?7, failed_host), coalesce(?8, gpus), coalesce(?9, user), coalesce(?10, name), coalesce(?11, raw_id)"
+)
 _ADD = f"""INSERT INTO pulled_attempts ({_COLUMNS}, server) VALUES ({", ".join("?" * len(ATTEMPTS))}, ?)
-    ON CONFLICT DO UPDATE SET (failed_host, gpus, user, name) = ({_FILLED})
-    WHERE (failed_host, gpus, user, name) IS NOT ({_FILLED})"""
+    ON CONFLICT DO UPDATE SET (failed_host, gpus, user, name, raw_id) = ({_FILLED})
+    WHERE (failed_host, gpus, user, name, raw_id) IS NOT ({_FILLED})"""
 
 
 def without_names(connection: sqlite3.Connection, attempts: pl.DataFrame) -> pl.DataFrame:
@@ -46,7 +48,7 @@ def forget_pulled_attempts(connection: sqlite3.Connection, source: str) -> None:
 
 def read_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
     """Those that began at `since` or later and ended before `until`, oldest first."""
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), pl.col("start").is_between(since, until))
     return _revised(read_pulled_attempts(store, since, until), imported).filter(pl.col("end") < until)
 
@@ -55,7 +57,7 @@ def read_newest_attempts(store: Store, since: datetime, until: datetime, most: i
     """Like `read_attempts`, but of those on one host, and of those on several, only the `most` that began last."""
     is_on_several, span = pl.col("hosts").str.contains(r"[,\[]"), [*map(to_micros, (since, until)), most]
     sql = "start BETWEEN ?1 AND ?2 AND \"end\" < ?2 AND hosts {} '*[,[]*' ORDER BY start DESC LIMIT ?3"
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         pulled = [query_frame(connection, _PULLED + sql.format(test), ATTEMPTS, span) for test in ("GLOB", "NOT GLOB")]
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), pl.col("start").is_between(since, until))
     is_new = (pl.int_range(pl.len(), 0, -1) <= most).over(is_on_several)
@@ -64,7 +66,7 @@ def read_newest_attempts(store: Store, since: datetime, until: datetime, most: i
 
 def read_pulled_attempts(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
     """All that sources have said of those that began in a span."""
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         return query_frame(connection, _PULLED + "start BETWEEN ? AND ?", ATTEMPTS, [*map(to_micros, (since, until))])
 
 
@@ -72,20 +74,17 @@ def read_job(store: Store, job: str) -> pl.DataFrame:
     """The attempts with this id, and those of its tasks, as Slurm's `7_1` is of `7`. A component's gives the whole."""
     if component := re.match(COMPONENT, job):
         job = component[1]
-    is_raw = re.fullmatch("[0-9]{1,10}", job)
-    found = _read_with_tasks(store, job, ids_of_component(int(job)) if is_raw else [])
-    if is_raw and found.is_empty():  # it may be a task's, which no index finds
-        return _read_where(store, pl.col("job").str.ends_with(f"={job}"), "job GLOB ?", [f"*={job}"])
+    found = _read_with_tasks(store, job)
     is_its = (pl.col("job") == job) | pl.col("job").str.starts_with(f"{job}_")
-    # Ids come round again, so only the newest attempt tells whether this is a component's.
+    # Ids come round again, so only the newest attempt tells whether this is the raw id of a component or a task.
     if found.height and not found.select(is_its.last()).item():
-        return _read_with_tasks(store, found["job"][-1], [])
-    return _with_siblings(store, found.filter(is_its)) if is_raw else found.filter(is_its)
+        return _read_with_tasks(store, found["job"][-1])
+    return _with_siblings(store, found.filter(is_its))
 
 
 def _with_siblings(store: Store, attempts: pl.DataFrame) -> pl.DataFrame:
     """A killed attempt gets the hosts of its likely components, which its id does not find."""
-    rows, number = attempts.to_dicts(), pl.col("job").cast(pl.Int64, strict=False)
+    rows, number = attempts.to_dicts(), BARE_NUMBER
     for at in attempts.select((IS_KILLED & number.is_not_null()).arg_true()).to_series():
         row = rows[at]
         wholes = _read_where(store, pl.col("start") == row["start"], "start = ?", [to_micros(row["start"])])
@@ -96,11 +95,11 @@ def _with_siblings(store: Store, attempts: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows, attempts.schema)
 
 
-def _read_with_tasks(store: Store, job: str, others: list[str]) -> pl.DataFrame:
-    ids, tasks = [job, *others], (f"{job}_", f"{job}+", f"{job}=")
-    is_its = pl.any_horizontal(pl.col("job").is_in(ids), *map(pl.col("job").str.starts_with, tasks))
-    sql = f"job IN (?{', ?' * len(others)}) " + "OR job BETWEEN ? AND ? " * len(tasks)
-    return _read_where(store, is_its, sql, [*ids, *(task + digit for task in tasks for digit in "0:")])
+def _read_with_tasks(store: Store, job: str) -> pl.DataFrame:
+    tasks = f"{job}_", f"{job}+"
+    is_its = pl.any_horizontal(pl.col("job", "raw_id") == job, *map(pl.col("job").str.starts_with, tasks))
+    sql = "?1 IN (job, raw_id) OR job BETWEEN ? AND ? OR job BETWEEN ? AND ?"
+    return _read_where(store, is_its, sql, [job, *(task + digit for task in tasks for digit in "0:")])
 
 
 def read_running(store: Store, since: datetime, until: datetime) -> pl.DataFrame:
@@ -110,14 +109,14 @@ def read_running(store: Store, since: datetime, until: datetime) -> pl.DataFrame
 
 
 def _read_where(store: Store, condition: pl.Expr, sql: str, parameters: list[Any]) -> pl.DataFrame:
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), condition)
         return _revised(query_frame(connection, _PULLED + sql, ATTEMPTS, parameters), imported)
 
 
 def read_killed(store: Store) -> pl.DataFrame:
     """The attempts that a node's failure ended."""
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         sql = "SELECT start FROM pulled_attempts WHERE state = 'NODE_FAIL' OR failed_host NOT NULL"
         starts = query_frame(connection, sql, {"start": ATTEMPTS["start"]})["start"]
         imported = standing(connection, ATTEMPT, list(ATTEMPTS), IS_KILLED | pl.col("start").is_in(starts.implode()))

@@ -12,7 +12,7 @@ from pathlib import Path
 from hearank.core import BusyError, StoreError, Subject, make_folder, warn
 from hearank.store.migrations import migrate_to
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 DATABASE = "hearank.db"
 FOLDERS = ("published", "current", "lists", "moves", "health", "telemetry", "models")
 _WAIT_FOR_WRITER_SECONDS = 120

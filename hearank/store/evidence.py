@@ -108,7 +108,7 @@ def add_import(
     answers = answers or Answers()
     digest = _digest(given, answers.unanswered)
 
-    with store.reading(needs_format=7) if dry_run else recording(store, "import") as connection:
+    with store.reading(needs_format=9) if dry_run else recording(store, "import") as connection:
         (number,) = connection.execute("SELECT total(seq) + 1 FROM sqlite_sequence WHERE name = 'imports'").fetchone()
         terms = Terms(int(number), f"{file} {facts['source']}", taken or at, replaces, on_conflict)
         steps = [_step(connection, kind, rows, terms) for kind, rows in given.items()]

@@ -39,7 +39,7 @@ def drop_leftovers(connection: sqlite3.Connection, source: str, added: pl.DataFr
 def read_pod_job(store: Store, job: str) -> pl.DataFrame:
     """The attempts of `NAMESPACE/NAME`, or of a name in any namespace."""
     columns = ", ".join(f'"{name}"' for name in ATTEMPTS)
-    with store.reading(needs_format=7) as connection:
+    with store.reading(needs_format=9) as connection:
         first = _hashed(job, read_salt(connection))
         sql = f"SELECT {columns} FROM pulled_attempts WHERE {_IS_STORED} AND job BETWEEN ? AND ?"
         return last_words(query_frame(connection, sql, ATTEMPTS, [first, first + "~"]).sort(pl.all()))

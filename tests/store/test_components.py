@@ -1,6 +1,7 @@
 """A heterogeneous job is one job, however its components reached the store."""
 
 import json
+import re
 
 import pytest
 
@@ -125,10 +126,21 @@ def test_by_raw_ids_alone_twin_deaths_are_one_interruption(store, add, way):
     assert [shown(read_job(store, typed)) for typed in "78"] == [[(job, "n[0-1]", "NODE_FAIL", 16)] for job in "78"]
 
 
+@pytest.mark.parametrize("way", ["file", "pull"])
+@pytest.mark.parametrize("exports", [["JobID"], ["job"], ["JobIDRaw", "JobID|JobIDRaw"], ["JobID", "JobIDRaw"]])
+def test_twin_deaths_that_any_export_shows_to_be_plain_jobs_stay_apart(store, add, way, exports):
+    for ids in exports:
+        rows = (f"{f'{job}|' * len(ids.split('|'))}n{job}|NODE_FAIL|{T}|{T + 9}\n" for job in "78")
+        add(way, f"{ids}|NodeList|State|Start|End\n{''.join(rows)}")
+    assert suspects(read_killed(store)).select("job", "host", "share").rows() == [("7", "n7", 1), ("8", "n8", 1)]
+    assert [read_job(store, typed)["hosts"].to_list() for typed in "78"] == [["n7"], ["n8"]]
+
+
 # The task that starts last has the array's own number.
 TASKS = [("20_0", 21, "n1", "NODE_FAIL"), ("20_1", 22, "n2", "NODE_FAIL"), ("20_2", 20, "n3", "COMPLETED")]
 RAW_TASKS = "JobIDRaw|NodeList|State|Start|End\n" + "".join(f"{r}|{h}|{s}|{T}|{T + 9}\n" for _, r, h, s in TASKS)
 TIED_TASKS = "\n".join(map("|".join, zip(["JobID", *(t[0] for t in TASKS)], RAW_TASKS.splitlines(), strict=True)))
+SHOWN_TASKS = re.sub(r"(?m)^(\w+)\|\w+", r"\1", TIED_TASKS)
 
 
 def tasks_as_json(number):
@@ -147,6 +159,8 @@ def tasks_as_json(number):
         [("file", tasks_as_json(lambda task: {"set": True, "infinite": False, "number": task}))],
         [("file", RAW_TASKS), ("file", TIED_TASKS)],
         [("file", TIED_TASKS), ("file", RAW_TASKS)],
+        [("file", SHOWN_TASKS), ("file", TIED_TASKS)],
+        [("file", TIED_TASKS), ("file", SHOWN_TASKS)],
         [("pull", RAW_TASKS), ("pull", TIED_TASKS)],
         [("file", RAW_TASKS), ("pull", TIED_TASKS)],
     ],

@@ -194,6 +194,7 @@ class Site:
             8,
             "ada",
             "train",
+            None,
         )
         monitoring.add_batch(
             self.store, "sacct", Batch((self.now, self.now), attempts=pl.DataFrame([row], ATTEMPTS, orient="row"))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hearank.domain.attempts import ATTEMPTS
-from hearank.domain.components import RAW_ID, with_stored_ids
+from hearank.domain.components import RAW_ID, with_shown_ids
 from hearank.domain.evidence.kind import IS_NEW, Key, Kind, Terms
 
 _IDENTITY = "start", "job", "hosts"
@@ -11,7 +11,7 @@ _IDENTITY = "start", "job", "hosts"
 
 def last_words(rows: pl.DataFrame) -> pl.DataFrame:
     """One row an attempt, with the last value that any gives."""
-    rows = with_stored_ids(rows)
+    rows = with_shown_ids(rows)
     twice = rows.select(_IDENTITY).is_duplicated()
     merged = _blame_of_last_state(rows.filter(twice)).group_by(_IDENTITY).agg(pl.all().last(ignore_nulls=True))
     return pl.concat([rows.filter(~twice), merged], how="diagonal")
@@ -22,7 +22,7 @@ def _blame_of_last_state(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keyed(rows: pl.DataFrame, _: Terms) -> pl.DataFrame:
-    rows = with_stored_ids(rows)
+    rows = with_shown_ids(rows)
     rows = pl.concat([rows.filter(~IS_NEW), last_words(rows.filter(IS_NEW))])
     return _blame_of_last_state(rows) if rows["failed_host"].count() else rows
 
@@ -34,7 +34,7 @@ ATTEMPT = Kind(
     _IDENTITY,
     [Key(*_IDENTITY)],
     _keyed,
-    reach=[RAW_ID],
+    reach=[RAW_ID, pl.col("job")],
     inherits=True,
     time="start",
     alike=("job", "hosts"),

@@ -19,6 +19,7 @@ def attempt_caveats(
     attempts: pl.DataFrame, stored: pl.DataFrame, inventory: pl.DataFrame, aliases: Mapping[str, str]
 ) -> Iterator[Diagnostic]:
     """`stored` are the store's attempts of about that time."""
+    stored = stored.join(attempts, on=_IDENTITY, how="anti")
     raw, stored = (rows.with_columns(job=RAW_ID) for rows in (attempts, stored))
     others = stored.join(raw, on=_IDENTITY, how="anti")
     new, old = (rows.with_columns(length=pl.col("end") - pl.col("start")) for rows in (raw, others))

@@ -10,7 +10,7 @@ import polars as pl
 from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
 from hearank.domain.attempts import ATTEMPTS, count_ranged_hosts
-from hearank.domain.components import stored_id
+from hearank.domain.components import raw_id_of_component
 from hearank.domain.hostlist import check_total, count_hostlist
 from hearank.domain.placeholders import real_name
 from hearank.sources.inputs import ZIP_START, Input, name_of, read_whole
@@ -59,6 +59,7 @@ _STATES = {word: state for state, others in (_ENDS | _UNFINISHED).items() for wo
 # Accounting keeps a requeue, a resize or a revocation as a flag, beside a base state that means nothing.
 _DECIDING = r"\b(NODE_FAIL|REQUEUED|REQUEUE_HOLD|REQUEUE_FED|SPECIAL_EXIT|RESIZING|REVOKED)\b"
 _REPEATED_HOUR = "Correct it. If the clocks went back meanwhile, export again with SLURM_TIME_FORMAT=%s."
+_SHOWN_ID = r"^[0-9]+([_+][0-9]+)?$"
 _STEP = r"^[0-9]+([_+][0-9]+)?\.([0-9]+([+.][0-9]+)?|batch|extern|interactive|[0-9a-z]*\+)$"
 
 
@@ -90,7 +91,7 @@ def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: 
     start, end = parse_times(table, "start", "end")
     hosts = real_name(table.text("hosts")).str.replace_all(";", ",")
 
-    ids = _ids(table)
+    ids, raw_ids = _ids(table)
     is_step = ids.str.contains(_STEP)
     unfinished = ~is_step & states.is_in(list(_UNFINISHED))
     never_ran = ~is_step & ~unfinished & (hosts.is_null() | start.is_null())
@@ -110,7 +111,7 @@ def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: 
     table.refuse("failed_host", used & failed.str.contains(r"[\s,\[\]]"), "is not one host's name. Name one, or none.")
 
     columns = [table.text("cluster"), ids, hosts, start, end, states, failed, _gpus(table)]
-    columns += [table.text("user"), table.text("name")]
+    columns += [table.text("user"), table.text("name"), raw_ids]
     attempts = pl.DataFrame(dict(zip(ATTEMPTS, columns, strict=True))).filter(used).cast(ATTEMPTS)
     skipped = {
         "steps of jobs": is_step,
@@ -131,12 +132,17 @@ def _states(table: Table) -> pl.Series:
     return words.replace_strict(_STATES, default=None, return_dtype=pl.String)
 
 
-def _ids(table: Table) -> pl.Series:
-    """Only `JobID` ties an array's tasks and a heterogeneous job's components."""
-    ids = _without_decimals(table.text("job"))
-    for at in find_heading("JobID", [cells.name for cells in table.extra]):
-        ids = pl.select(stored_id(pl.lit(table.extra[at]), pl.lit(ids))).to_series()
-    return ids
+def _ids(table: Table) -> tuple[pl.Series, pl.Series]:
+    """Each `job` and `raw_id`. `JobIDRaw` alone does not tell plain jobs from tasks or components."""
+    ids, others = _without_decimals(table.text("job")), [cells.name for cells in table.extra]
+    is_raw = find_heading("JobIDRaw", [table.columns["job"].name])
+    shown = pl.lit(ids.clear(len(ids)) if is_raw else ids)
+    for at in find_heading("JobID", others) if is_raw else ():
+        shown = pl.lit(_without_decimals(table.extra[at]))
+    shown, number = shown.str.extract(_SHOWN_ID, 0), pl.lit(ids).str.extract("^[0-9]+$", 0)
+    raw = pl.when(shown.is_not_null()).then(pl.coalesce(raw_id_of_component(shown), number))
+    job, raw_id = pl.select(job=pl.coalesce(shown, pl.lit(ids)), raw_id=raw)
+    return job, raw_id
 
 
 def _without_decimals(ids: pl.Series) -> pl.Series:

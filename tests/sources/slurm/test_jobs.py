@@ -40,7 +40,7 @@ def parse(text, **options):
 def rows(jobs):
     return [
         (job, hosts, int(start.timestamp()), int(end.timestamp()), *rest)
-        for _, job, hosts, start, end, *rest in jobs.attempts.drop("user", "name").rows()
+        for _, job, hosts, start, end, *rest in jobs.attempts.drop("user", "name", "raw_id").rows()
     ]
 
 

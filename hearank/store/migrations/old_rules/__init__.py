@@ -8,6 +8,7 @@ import sqlite3
 import msgspec
 import polars as pl
 
+from hearank.domain.components import raw_id_of_component
 from hearank.domain.evidence import ATTEMPT, CARD, EVENT, PLACE, SCORE, SERVICE_INTERVAL, Kind
 from hearank.domain.evidence.attempts import last_words
 from hearank.domain.evidence.kind import row_numbers
@@ -72,7 +73,8 @@ def _first_import(rows: pl.DataFrame) -> pl.Expr:
 def _listed(connection: sqlite3.Connection, kind: Kind) -> pl.DataFrame:
     """The rows of a kind's table, each with a list of every `import` that gave it."""
     schema = {**kind.schema, "metadata": pl.String()} if kind is SERVICE_INTERVAL else kind.schema
-    columns = ", ".join("NULL" if kind is ATTEMPT and name in ("user", "name") else f'"{name}"' for name in schema)
+    later = ("user", "name", "raw_id") if kind is ATTEMPT else ()
+    columns = ", ".join("NULL" if name in later else f'"{name}"' for name in schema)
     sql = f"SELECT {columns}, (SELECT group_concat(import) FROM imported_rows WHERE row = id) FROM {kind.name}"
     rows = query_frame(connection, sql, {**schema, "import": pl.String()})
     return rows.with_columns(pl.col("import").str.split(",").cast(pl.List(pl.Int64)))
@@ -98,6 +100,7 @@ def _with_metadata(rows: pl.DataFrame) -> pl.DataFrame:
 def _newest(kind: Kind, rows: pl.DataFrame, imports: pl.DataFrame) -> pl.DataFrame:
     """Of attempts, scores and topologies, the last word stood. Only a topology could be the whole truth."""
     if kind is ATTEMPT:
+        rows = rows.with_columns(raw_id=raw_id_of_component(pl.col("job")))
         rows = last_words(rows.with_columns(pl.col("import").list.max()).sort("import", *kind.schema))
     number = pl.col("import")
     holds = imports.filter(
