@@ -21,6 +21,7 @@ _RUN_APART = (
     "planted_killers",
     "slow",
     "soak",
+    "stock",
     "traces",
 )
 

@@ -86,6 +86,12 @@ def metadata_columns(frame: pl.DataFrame) -> list[str]:
     return sorted(name for name in frame.columns if name.startswith(METADATA_PREFIX))
 
 
+def model_column(frame: pl.DataFrame) -> str | None:
+    """The one that holds the model of the hosts' GPUs."""
+    names = (METADATA_PREFIX + field for field in ("gpu_model", "gpu_type", "model"))
+    return next((name for name in names if name in frame), None)
+
+
 def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Give a frame exactly a schema's columns, filling those that it lacks."""
     if frame.is_empty():

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from hearank.core.errors import NotEnoughDataError
+from hearank.history.repairs import kind_in_words
 from hearank.simulation.cards import CardScenario, simulate_cards
 from hearank.studies.repairs import rates
-from hearank.studies.repairs.kinds import kind_in_words
 from tests.support.cards import Fleet, card, import_tables
 from tests.support.fleets import day
 

@@ -20,12 +20,12 @@ from hearank.features.exposure import Service
 from hearank.features.index import Index
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.loading import load_history
+from hearank.history.repairs import told_with_failures
 from hearank.history.status.hosts import host_statuses
 from hearank.settings import Settings
 from hearank.store import Store, corrections
 from hearank.store.journal import write_fact
 from hearank.store.monitoring import add_batch, read_changes
-from hearank.studies.repairs.kinds import told_with_failures
 from hearank.tasks import ingest as ingesting
 from hearank.tasks.ingest import ingest
 from hearank.tasks.polling import poll_sources

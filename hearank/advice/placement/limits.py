@@ -8,11 +8,10 @@ import polars as pl
 
 from hearank.core import InputError, count_of, some_of
 from hearank.domain.pools import field_column
-from hearank.domain.records import METADATA_PREFIX
+from hearank.domain.records import METADATA_PREFIX, model_column
 from hearank.domain.risk_list import RiskList
 from hearank.domain.topology import FABRIC, NVLINK, block_level
 
-_MODEL_FIELDS = "gpu_model", "gpu_type", "model"  # the first that the hosts have is meant
 _NETWORK = METADATA_PREFIX + FABRIC
 
 
@@ -38,9 +37,8 @@ class Limits:
         if rack_field == "rack" and risks.topology and METADATA_PREFIX + rack_field not in risks.hosts:
             rack_field = risks.topology[0]
         rack = None if max_racks is None else field_column(risks.hosts, rack_field)
-        model = next((name for field in _MODEL_FIELDS if (name := METADATA_PREFIX + field) in risks.hosts), None)
         network = _NETWORK if _NETWORK in risks.hosts else None
-        return cls(topology, extra_domains, max_racks, rack, model, network, mixed, anywhere)
+        return cls(topology, extra_domains, max_racks, rack, model_column(risks.hosts), network, mixed, anywhere)
 
     @property
     def hardware(self) -> list[str]:

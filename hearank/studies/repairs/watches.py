@@ -13,8 +13,8 @@ from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.merging import IS_TICKET, OVER_AT, lazy_incidents
 from hearank.history.observation.gaps import unobserved_spans
+from hearank.history.repairs import KIND, told_of_hosts, told_with_failures
 from hearank.history.runs import before, latest_before
-from hearank.studies.repairs.kinds import KIND, told_of_hosts, told_with_failures
 
 WATCH_DAYS = 30
 LATEST_REPAIR = 14 * DAY  # after the host is back. Later work is taken to be about something else

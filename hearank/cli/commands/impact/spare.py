@@ -47,6 +47,7 @@ def command(
     """Compare SPARe with replication and plain checkpointing.
 
     Under SPARe, groups of GPUs hold copies of each other's shards of the data, so that a failure needs no restart.
+    For how many cards and hosts to keep on the shelf, see `hearank compare --lead-time`.
 
     \b
     Examples:

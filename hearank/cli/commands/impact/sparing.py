@@ -54,6 +54,7 @@ def command(
     """Compare the block sizes and spare trays in a TOML file by the useful work that they yield.
 
     A failure rate, stated or the fleet's own, replaces the file's mean time between failures (MTBF) of a tray.
+    For how many cards and hosts to keep on the shelf, see `hearank compare --lead-time`.
 
     \b
     Examples:

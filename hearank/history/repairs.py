@@ -10,6 +10,9 @@ from hearank.history.incidents.merging import IS_TICKET
 KIND = pl.Enum(["none", "other", "reset", "swap"])
 _DONE = {"return": "swap", "replace": "swap", "reset": "reset", "inspect": "other"}
 
+# What a person wrote of a failure. A driver's line says which reset it wants, and never that one was done.
+OWN_WORDS = pl.when(IS_TICKET | (pl.col("source") == "slurm")).then("detail")
+
 _PART = r"(?:gpu|card|(?:base|mother)?board|tray)s?"
 _SWAP = rf"\b(?:replaced|swapped|exchanged|rma'?e?d|{_PART} (?:swap|replacement))\b"
 _RESET = r"\b(?:reset|reboot(?:ed)?|restarted|power[ -]?cycled?)\b"
@@ -24,18 +27,21 @@ _UNDONE = r"(?:(?:is|was) )?(?:required|needed|pending|requested|planned|schedul
 _NOT_DONE = rf"{_DOUBT}(?: {_FILLER})* {_EITHER}(?: or {_EITHER})?|{_EITHER} {_UNDONE}"
 
 
+def said_done(text: pl.Expr) -> pl.Expr:
+    """A person's words in lower case, without the repairs that were not done."""
+    return text.str.to_lowercase().str.replace_all(r"[ \t_]+", " ").str.replace_all(_NOT_DONE, ";")
+
+
 def kind_in_words(text: pl.Expr) -> pl.Expr:
     """`swap` or `reset` where a person's words say that one was done, and else null."""
-    said = text.str.to_lowercase().str.replace_all(r"[ \t_]+", " ").str.replace_all(_NOT_DONE, ";")
+    said = said_done(text)
     return pl.when(said.str.contains(_SWAP)).then(pl.lit("swap")).when(said.str.contains(_RESET)).then(pl.lit("reset"))
 
 
 def told_with_failures(history: History) -> pl.DataFrame:
     """The `incident`, `time` and `kind` of each repair that a failure's own row tells of."""
-    # A driver's line says which reset it wants, and never that one was done.
-    words = pl.when(IS_TICKET | (pl.col("source") == "slurm")).then("detail")
     closed = pl.when(pl.col("end") > pl.col("start"), pl.col("back_because").is_null()).then(pl.lit("other"))
-    kind = pl.coalesce(kind_in_words(words), closed).cast(KIND)
+    kind = pl.coalesce(kind_in_words(OWN_WORDS), closed).cast(KIND)
     return numbered(history.failures).select("incident", time=pl.coalesce("end", "start"), kind=kind).drop_nulls()
 
 
@@ -44,14 +50,14 @@ def told_of_hosts(history: History) -> pl.DataFrame:
     done = history.answers.filter(kind="done")
     told = [
         history.swaps.select("host", "time", kind=pl.lit("swap"), slot=pl.when(~pl.col("whole")).then("slot")),
-        _new_hardware(history).with_columns(kind=pl.lit("swap")),
+        new_hardware(history).with_columns(kind=pl.lit("swap")),
         done.select("host", "time", kind=pl.col("action").replace_strict(_DONE, default=None, return_dtype=pl.String)),
         history.repairs.select("host", "time", kind=kind_in_words(pl.col("reason")).fill_null("other")),
     ]
     return pl.concat(told, how="diagonal").drop_nulls(["host", "kind"]).cast({"kind": KIND})
 
 
-def _new_hardware(history: History) -> pl.DataFrame:
+def new_hardware(history: History) -> pl.DataFrame:
     """The `host` and `time` of each further interval that a hosts table gives, unless a card was only put back then."""
     monitored = history.observed.filter("monitored")["host"].unique()
     # Monitoring alone also begins a interval when a host is heard again after a long silence.
