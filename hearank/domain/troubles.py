@@ -25,6 +25,7 @@ _IN_TURN = timedelta(minutes=5)  # a group whose hosts came further apart has no
 _MOST_LINES = 7
 _LONGEST_HOSTLIST, _NAMED = 60, 3  # past so many characters, only so many hosts are named
 _CAUSE = pl.col("cause")
+_MEMBERS = pl.col("^members$")  # where there is such a column
 
 
 class Trouble(TypedDict):
@@ -47,9 +48,14 @@ def find_troubles(risks: RiskList, among: pl.Series | None = None) -> pl.DataFra
     return _troubles(risks, ~has_status(Status.UP) & is_wanted).select(*Trouble.__annotations__)
 
 
+def troubles_with_members(risks: RiskList) -> pl.DataFrame:
+    """The same for all hosts, each with the names of its `members`. `sum_up` keeps those."""
+    return _troubles(risks, ~has_status(Status.UP))
+
+
 def trouble_of(risks: RiskList, host: str) -> Trouble | None:
     """The one that a host is part of, if it is not up."""
-    troubles = _troubles(risks, ~has_status(Status.UP)).filter(pl.col("members").list.contains(host))
+    troubles = troubles_with_members(risks).filter(pl.col("members").list.contains(host))
     return next(iter(rows_of(troubles, Trouble)), None)
 
 
@@ -96,6 +102,7 @@ def _folded(troubles: pl.DataFrame) -> pl.DataFrame:
             pl.col("level", "name", "of", "since", "text").get(pl.len() // 2),
             pl.sum("hosts"),
             pl.min("index"),
+            _MEMBERS.explode(empty_as_null=False),
             names=pl.col("name").sort(),
         )
         .sort("index")
@@ -110,7 +117,7 @@ def _with_hostlists(lines: pl.DataFrame) -> pl.DataFrame:
             if len(hostlist) > _LONGEST_HOSTLIST and len(names) > _NAMED:
                 hostlist = f"{fold_hostlist(names[:_NAMED])} and {len(names) - _NAMED:,} more"
             row |= {"name": hostlist, "text": f"{hostlist}: {len(names):,} hosts {state}"}
-    return pl.DataFrame(rows, lines.select(*Trouble.__annotations__).schema)
+    return pl.DataFrame(rows, lines.select(*Trouble.__annotations__, _MEMBERS).schema)
 
 
 def _troubles(risks: RiskList, is_told: pl.Expr) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The data behind the table of hosts."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
@@ -7,6 +8,7 @@ import polars as pl
 from hearank.domain.changes import Changes, previous_ranks
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.domain.risk_list import RiskList
+from hearank.history.incidents.merging import lazy_incidents
 from hearank.report.columns import RISK, coded, sparse
 from hearank.report.content import Report
 from hearank.settings import Settings
@@ -14,21 +16,39 @@ from hearank.settings import Settings
 _MAX_FIELDS = 24
 
 
-def shown_hosts(report: Report, settings: Settings) -> pl.DataFrame:
-    """In the list's order: the riskiest of each status, and any that someone has pinned or must see to."""
+def shown_hosts(report: Report, settings: Settings, named: Iterable[str | None]) -> pl.DataFrame:
+    """In the list's order: the riskiest of each status, and any that are pinned or `named`."""
     risks, most = report.risks, settings.report.max_hosts
-    named = [*report.overrides, *(() if isinstance(report.work, str) else (one.host for one in report.work.actions))]
     is_early = pl.int_range(pl.len()).over("status") < most
     hosts = risks.hosts.with_columns(slurm_name=pl.Series(report.slurm_names, dtype=pl.String))
-    return hosts.filter(is_early | pl.col("host").is_in(named))
+    return hosts.filter(is_early | pl.col("host").is_in([*report.overrides, *named]))
 
 
-def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, percent: float) -> dict[str, Any]:
+def lacking_failures(report: Report) -> pl.DataFrame:
+    """Each `host` with incidents that the list does not count, and how many it is `lacking`.
+
+    They came after its time, or before it and were recorded late.
+    """
+    risks, start = report.risks, pl.col("start")
+    incidents = lazy_incidents(report.history.failures).select("host", "start").collect()
+    own = incidents.join(risks.hosts.select("host", "incidents", "last_failure"), on="host")
+    is_earlier = start < risks.as_of
+    # The count alone would miss one that came as another was dismissed.
+    newer = (is_earlier & (start > pl.col("last_failure"))).sum()
+    late = pl.max_horizontal(is_earlier.sum().cast(pl.Int64) - pl.first("incidents"), newer)
+    has_news = risks.position not in (None, report.history.position)
+    return own.group_by("host").agg(lacking=(~is_earlier).sum() + late * int(has_news)).filter(pl.col("lacking") > 0)
+
+
+def host_data(
+    report: Report, shown: pl.DataFrame, lacking: pl.DataFrame, changes: Changes | None, percent: float
+) -> dict[str, Any]:
     risks, previous = report.risks, report.previous
     hosts = _attach(shown.with_columns(pl.col(TIME).dt.epoch("s")), previous_ranks(previous or risks))
     dismissed = report.corrections.filter(pl.col("recorded") >= risks.created, kind="dismissal")["host"].drop_nulls()
-    # The network's levels go first, since the map searches by them.
-    fields = list(dict.fromkeys([*(METADATA_PREFIX + level for level in risks.topology), *metadata_columns(hosts)]))
+    # The map and the groups search by their fields, so those go first.
+    grouped = (METADATA_PREFIX + field for field in (*risks.topology, *(one.field for one in report.groupings)))
+    fields = list(dict.fromkeys([*grouped, *metadata_columns(hosts)]))
     return {
         "ranked": risks.ranked.height,
         "leftOut": risks.hosts.height - hosts.height,
@@ -43,6 +63,7 @@ def host_data(report: Report, shown: pl.DataFrame, changes: Changes | None, perc
         "rank": hosts["rank"].to_list(),
         "previousRank": hosts["previous_rank"].to_list() if previous else None,
         "count": hosts["incidents"].to_list(),
+        "lacking": sparse(_attach(hosts.select("host"), lacking)["lacking"]),
         "dismissedSince": dismissed.to_list(),
         "status": coded(hosts["status"]),
         "statusSince": sparse(hosts["status_since"]),

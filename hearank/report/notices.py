@@ -9,8 +9,12 @@ import polars as pl
 from hearank.core import Diagnostic
 from hearank.report.content import Report
 
-Place = Literal["summary", "hosts", "actions", "record", "sources"]
+Place = Literal["banners", "held", "summary", "hosts", "actions", "record", "sources"]
 _PLACES: Mapping[str, Place] = {"hosts": "hosts", "model": "record", "source": "sources"}
+_OF_CODES: Mapping[str, Place] = {
+    **dict.fromkeys(("list.held", "list.order-frozen", "list.order-lost"), "held"),
+    **dict.fromkeys(("list.damaged", "list.stale"), "banners"),
+}
 _UNOBSERVED = "hosts.unobserved", "hosts.never-observed"
 
 
@@ -38,6 +42,8 @@ def _placed(report: Report) -> Iterator[tuple[Place, Diagnostic]]:
         if one.code in ("source.down", "source.behind", "source.silent", "source.partial"):
             if one.subject.names[0] not in troubled:
                 yield "sources", replace(one, message=f"When the list was made: {one.message}", remedy="")
+        elif one.code in _OF_CODES:
+            yield _OF_CODES[one.code], one
         elif one.code not in _UNOBSERVED:
             yield _PLACES.get(one.subject.kind, "hosts" if one.severity == "info" else "summary"), one
     if not isinstance(report.work, str):

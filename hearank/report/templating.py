@@ -16,7 +16,10 @@ from hearank.core.characters import printable_document
 _HERE = Path(__file__).parent
 _STYLE = "".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("styles/*.css")))
 # They share one scope, and the last one starts the page.
-_SCRIPTS = "elements", "data", "search", "table", "takeaway", "map", "chart", "sheets", "address", "live", "start"
+_SCRIPTS = (
+    *("elements", "patch", "data", "names", "search", "table", "takeaway", "map", "chart", "sheets", "address"),
+    *("live", "start"),
+)
 _SCRIPT = '"use strict";\n' + "".join((_HERE / f"scripts/{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
 
 

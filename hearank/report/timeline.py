@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from hearank.domain.records import TIME, conform
+from hearank.domain.records import EVENTS, TIME, conform
 from hearank.domain.slowdowns import say_spell
+from hearank.history.cards.named_cards import named_cards
 from hearank.history.cards.story import incidents_with_cards
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
@@ -17,6 +18,7 @@ from hearank.report.content import Report
 # Of each kind. A card keeps as many as a host in the top, wherever they happened.
 _OF_A_TOP_HOST, _OF_ANOTHER_HOST = 20, 5
 _MAX_TEXT = 160
+_SHARED = "Shared incident"  # on the timeline of each card that an incident names, but is not charged to
 # `end` is null for what goes on, and `start` for what has no length.
 _EVENTS = pl.Schema(
     {"host": pl.String(), "kind": pl.String(), "start": TIME, "end": TIME, "text": pl.String(), "gpu": pl.String()}
@@ -25,27 +27,39 @@ _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Acti
 
 
 def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, Any]:
-    """Newest first."""
+    """Newest first. For each host and card that has more entries than it keeps, how many it has."""
     history = report.history
     parts = [
         *_failures(history, report.blamed),
         *_absences(history),
+        _signs(history),
         _slowdowns(history),
         *_changes(history),
         *_decisions(report),
     ]
     events = pl.concat(conform(part, _EVENTS) for part in parts).sort(
-        ["start", "host", "kind", "text"], descending=True
+        ["start", "host", "kind", "text", "gpu"], descending=True
     )
     rank = shown.select("host", most=pl.when(pl.col("rank") > top).then(_OF_ANOTHER_HOST).otherwise(_OF_A_TOP_HOST))
     place = pl.int_range(pl.len())
-    kept = events.join(rank, on="host", how="left", maintain_order="left").filter(
-        (place.over("host", "kind") < pl.col("most"))
-        | (pl.col("gpu").is_not_null() & (place.over("gpu") < _OF_A_TOP_HOST))
+    is_kept = (place.over("host", "kind") < pl.col("most")).fill_null(False) | (
+        pl.col("gpu").is_not_null() & (place.over("gpu", "kind") < _OF_A_TOP_HOST)
     )
+    events = events.join(rank, on="host", how="left", maintain_order="left").with_columns(kept=is_kept)
+    kept = events.filter("kept")
     seconds = (pl.col("end") - pl.col("start")).dt.total_seconds()
-    text = pl.col("text").str.head(_MAX_TEXT)
-    return {"events": as_columns(kept.select("host", "kind", "start", text, "gpu", seconds=seconds))}
+    is_long = pl.col("text").str.len_chars() > _MAX_TEXT
+    text = pl.when(is_long).then(pl.col("text").str.head(_MAX_TEXT) + "…").otherwise("text")
+    return {
+        "events": as_columns(kept.select("host", "kind", "start", text, "gpu", seconds=seconds)),
+        "eventsOfHosts": _if_cut(events.drop_nulls("most").filter(pl.col("kind") != _SHARED), "host"),
+        "eventsOfCards": _if_cut(events.drop_nulls("gpu"), "gpu"),
+    }
+
+
+def _if_cut(events: pl.DataFrame, owner: str) -> dict[str, int]:
+    counts = events.group_by(owner).agg(pl.len(), pl.all("kept")).filter(~pl.col("kept"))
+    return dict(counts.select(owner, "len").sort(owner).iter_rows())
 
 
 def _failures(history: History, blamed: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -53,20 +67,54 @@ def _failures(history: History, blamed: pl.DataFrame) -> Iterator[pl.DataFrame]:
     tickets = pl.col("lines").list.eval(pl.element().struct.field("ticket").drop_nulls().unique(maintain_order=True))
     is_ticket = (pl.col("sources") == ["table"]) & (tickets.list.len() > 0)
     is_crash = pl.col("category").eq_missing("crash") & ~is_ticket
-    yield incidents.with_columns(
+    # A slot says more than a UUID to whoever opens the host, and is often all that is known.
+    named = pl.col("gpus").list.set_difference("cards")
+    gpus = pl.coalesce(pl.format("GPU {}", "place"), _each("GPU {}", named).replace("", None))
+    incidents = incidents.join(
+        _places(history), left_on=["host", "suspect"], right_on=["host", "gpu"], how="left"
+    ).with_columns(
         kind=pl.when(is_ticket)
         .then(pl.lit("Ticket"))
         .when(is_crash)
         .then(pl.lit("Crash"))
         .otherwise(pl.lit("Incident")),
         text=_joined(
-            pl.when(~is_crash).then("category"), _each("Xid {}", pl.col("xids")), _each("ticket {}", tickets), "detail"
+            pl.when(~is_crash).then("category"),
+            gpus,
+            _each("Xid {}", pl.col("xids")),
+            _each("ticket {}", tickets),
+            "detail",
         ),
         gpu="suspect",
+    )
+    yield incidents
+    shared = incidents.explode("cards", empty_as_null=False).filter(pl.col("cards").ne_missing(pl.col("suspect")))
+    yield shared.with_columns(
+        kind=pl.lit(_SHARED), text=_joined(pl.lit("not charged to this card"), "text"), gpu="cards"
     )
     yield merge_incidents(history.outages).with_columns(
         kind=pl.lit("Outage"), text=pl.format("{} · not counted against the host", "outage")
     )
+
+
+def _places(history: History) -> pl.DataFrame:
+    """The last `place` of each `gpu` in each `host`: its index, or else its slot."""
+    last = history.cards.sort("since").unique(["host", "gpu"], keep="last")
+    return last.select("host", "gpu", place=pl.coalesce("index", "slot"))
+
+
+def _signs(history: History) -> pl.DataFrame:
+    """The newest of each kind of warning sign or reading of each card, and how many there were."""
+    signs = named_cards(pl.concat(kind.select(list(EVENTS)) for kind in (history.warnings, history.readings)), history)
+    name = pl.coalesce(pl.format("Xid {}", "xid"), pl.col("signal").str.replace_all("_", " "))
+    times = pl.when(pl.len() > 1).then(pl.format("the newest of {}", pl.len()))
+    newest = (
+        signs.sort("start", "detail")
+        .group_by("host", "card", "slot", name=name)
+        .agg(pl.last("start", "detail"), times=times)
+    )
+    text = _joined("name", pl.format("GPU {}", "slot"), "times", "detail")
+    return _moments(newest.select("host", time="start", gpu="card", text=text), pl.lit("Sign"))
 
 
 def _absences(history: History) -> Iterator[pl.DataFrame]:
@@ -94,8 +142,13 @@ def _absences(history: History) -> Iterator[pl.DataFrame]:
 
 
 def _slowdowns(history: History) -> pl.DataFrame:
-    spells = history.slowdowns.filter(pl.int_range(pl.len()).reverse().over("host") < _OF_A_TOP_HOST)
-    texts = pl.Series([say_spell(spell, history.as_of) for spell in spells.iter_rows(named=True)], dtype=pl.String)
+    # Only those that can be kept are put into words.
+    age = pl.int_range(pl.len()).reverse()
+    spells = history.slowdowns.with_columns(
+        is_old=(age.over("host") >= _OF_A_TOP_HOST) & (age.over("gpu") >= _OF_A_TOP_HOST)
+    )
+    said = (None if spell["is_old"] else say_spell(spell, history.as_of) for spell in spells.iter_rows(named=True))
+    texts = pl.Series(list(said), dtype=pl.String)
     named = pl.when(pl.col("gpu").ne_missing(pl.col("slot"))).then("gpu")
     return spells.select("host", "start", "end", named, kind=pl.lit("Slow"), text=texts)
 

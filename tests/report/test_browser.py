@@ -102,7 +102,7 @@ def test_a_host_can_be_linked_to(browser, file):
         page.goto(f"{file}#host=gpu-1")
         expect(page.get_by_role("dialog")).to_contain_text("Down since")
         page.goto(f"{file}#host=%zz")
-        expect(page.get_by_role("dialog")).to_contain_text("does not hold this host")
+        expect(page.get_by_role("dialog")).to_contain_text("no host of this name")
 
 
 def test_a_file_that_is_no_longer_rewritten_turns_stale(browser, file):

@@ -44,7 +44,7 @@ def test_each_stands_beside_its_subject_and_a_host_shows_only_its_own(opened, st
     add_list(store, TODAY, diagnostics=said)
     with opened("#host=gpu-1") as page:
         assert page.locator("[data-code]").evaluate_all(WHEREABOUTS) == [
-            ["failures.too-few", "summary"],
+            ["failures.too-few", "notes"],
             ["record.flapping", "host-notices"],
             ["list.tie", "host-notices"],
             ["record.too-many-cards", "actions"],
@@ -81,6 +81,6 @@ def test_a_damaged_newest_list_is_not_fresh(opened, store):
     with opened("#host=gpu-1") as page:
         expect(badge(page)).to_have_text("!Newest list lost")
         assert page.locator("[data-code='list.damaged']").evaluate_all(WHEREABOUTS) == [
-            ["list.damaged", "summary"],
+            ["list.damaged", "banners"],
             ["list.damaged", "sheet-notices"],
         ]

@@ -123,5 +123,5 @@ def test_lists_that_go_on_after_the_data_has_stopped_are_not_fresh(browser, stor
     with opened(browser, tmp_path, report_page(store, Settings(), risks, history)) as page:
         expect(page.locator("#freshness .figure:visible")).to_contain_text(figure)
         expect(page.locator("#sources")).to_contain_text(remedy or "Not in use")
-        assert page.locator("#summary > .notice:visible").count() == bool(remedy)
+        assert page.locator("#banners > .notice:visible").count() == bool(remedy)
     assert (now() - scoring._data_until(history.until(now())) > 2 * DAY) == bool(remedy)

@@ -59,12 +59,12 @@ def test_a_search_matches_all_its_terms_and_a_bare_word_is_a_name(browser, file)
         assert found(page, "h100 n12") == [f"n12{digit}.dc.example" for digit in (1, 3, 5)]
         assert found(page, BAD_CARD.lower()) == found(page, BAD_CARD[:12]) == [HOSTS[0], HOSTS[5]]
         assert found(page, "rakc=r1") == []
-        expect(page.locator("#status")).to_contain_text("There is no field “rakc”")
+        expect(page.locator("#unmatched")).to_contain_text("There is no field “rakc”")
 
 
 def test_the_page_leads_with_what_is_broken_and_each_line_leads_to_its_hosts(browser, file):
     with visit(browser, file, **PHONE) as page:
-        broken, since = page.locator("main > :first-child"), f"since {ago(1):%Y-%m-%d}"
+        broken, since = page.locator("main section >> nth=0"), f"since {ago(1):%Y-%m-%d}"
         expect(broken.locator("li p")).to_have_text(
             [
                 f"rack r3: 10 of 10 silent {since} 23:44 (no samples)",
@@ -168,7 +168,7 @@ def test_a_hosts_timeline_and_a_cards_own_view(browser, file):
         assert page.locator("img, #sheet-name *").count() == 0
 
 
-def test_a_link_to_a_host_takes_any_case_keeps_the_banners_and_back_leaves(browser, file):
+def test_a_link_to_a_host_takes_any_case_keeps_the_banners_and_closed_sheets_leave_no_history(browser, file):
     with visit(browser, f"{file}#host=N090", **PHONE) as page:
         page.clock.set_fixed_time(now() + 2 * DAY)
         page.reload()
@@ -184,7 +184,6 @@ def test_a_link_to_a_host_takes_any_case_keeps_the_banners_and_back_leaves(brows
             page.locator("#table a").nth(place).click()
             page.get_by_role("button", name="Close").click()
             wait_for(lambda: page.evaluate("history.state === null"))
-            page.get_by_role("link", name="Sources").click()
         page.go_back()
         expect(page).to_have_url("about:blank")
 

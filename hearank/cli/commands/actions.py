@@ -38,7 +38,8 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
     work = list_actions(open_store(), read_settings(), as_of, None if budget is None else int(budget))
     label, count = simulated_label(work.simulated), count_of(len(work.actions), "action")
     title = f"{label}{count} as of {work.as_of:%Y-%m-%d %H:%M} UTC"
-    notes = ["", "Answer one with `hearank actions done ID` or `hearank actions decline ID`."] if work.actions else []
+    how = "Answer one with `hearank actions done ID --reason TEXT`, or `decline` in place of `done`."
+    notes = ["", how] if work.actions else []
     if burn_ins := [action for action in work.actions if action.hours]:
         hours, avoided = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "failures_avoided"))
         gain = f", and are expected to spare jobs {avoided:.2g} failures" if avoided >= 0.001 else ""

@@ -5,15 +5,21 @@ let data;
 async function unpack(text) {
   const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
   const unpacked = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  const [rows, lowerNames] = [[...unpacked.host.keys()], unpacked.host.map((name) => name.toLowerCase())];
+  const namesOf = (row) => new Set([...shortForms(lowerNames[row]), unpacked.slurmName[row]?.toLowerCase() ?? lowerNames[row]]);
+  const hostsOf = (action) => unpacked.hostsOfGroups[action.id] ?? [action.host];
   return {
     ...unpacked,
-    rows: unpacked.host.map((_, row) => row),
+    rows,
+    lowerNames,
+    named: groupedBy(rows, namesOf),
     risk: unpacked.trend.at(-1).risk,
     asOf: unpacked.trend.at(-1).time,
-    lowerNames: unpacked.host.map((name) => name.toLowerCase()),
     entered: new Set(unpacked.entered),
     pinOf: new Map(unpacked.pins.map((pin) => [pin.host, pin])),
-    withAction: new Set(unpacked.actions.map((action) => action.host)),
+    eventsOfHosts: new Map(Object.entries(unpacked.eventsOfHosts)),
+    eventsOfCards: new Map(Object.entries(unpacked.eventsOfCards)),
+    actionsOf: groupedBy(unpacked.actions, hostsOf),
   };
 }
 
@@ -26,24 +32,9 @@ const slurmName = (row) => data.slurmName[row] ?? data.host[row];
 const pinOf = (row) => data.pinOf.get(data.host[row]);
 const sayPin = (pin) => (pin.tier ? `pinned ${pin.tier}` : "exempt");
 
-// The rows of a table of columns that have this value in one of them, as objects.
-function recordsWith(columns, name, wanted) {
-  const record = (row) => Object.fromEntries(Object.entries(columns).map(([key, values]) => [key, values[row]]));
-  return columns[name].flatMap((value, row) => (value === wanted ? [record(row)] : []));
-}
-
-// In any letter case, with its domain or without, or as Slurm calls it.
-function isNamed(row, lower) {
-  const name = data.lowerNames[row];
-  return name === lower || name.startsWith(`${lower}.`) || lower.startsWith(`${name}.`) || slurmName(row).toLowerCase() === lower;
-}
-
-function findHost(typed) {
-  if (data.host.includes(typed)) return data.host.indexOf(typed);
-  const lower = typed.trim().toLowerCase();
-  const rows = data.rows.filter((row) => isNamed(row, lower));
-  return rows.length === 1 ? rows[0] : undefined;
-}
+// A row of a table of columns, as an object; and all that have this value in one column.
+const recordAt = (columns, row) => Object.fromEntries(Object.entries(columns).map(([key, values]) => [key, values[row]]));
+const recordsWith = (columns, name, wanted) => columns[name].flatMap((value, row) => (value === wanted ? [recordAt(columns, row)] : []));
 
 // By its UUID or its serial, in any letter case.
 function findCard(typed) {

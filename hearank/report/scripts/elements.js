@@ -5,12 +5,21 @@ const byId = (id) => document.getElementById(id);
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat().filter((child) => child || child === 0));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// A map from each of the keys that `keysOf` gives to the items that have it.
+function groupedBy(items, keysOf) {
+  const groups = new Map();
+  for (const item of items) {
+    for (const key of keysOf(item)) (groups.get(key) ?? groups.set(key, []).get(key)).push(item);
+  }
+  return groups;
+}
 
 const muted = (...children) => html("p", { class: "muted" }, ...children);
 const tag = (text, style = "") => html("span", { class: `tag ${style}` }, text);

@@ -11,19 +11,19 @@ function drawMap() {
   byId("level").hidden = data.maps.length < 2;
   byId("tiles").hidden = !map;
   if (!map) return;
-  byId("level").replaceChildren(...data.maps.map(({ level }) => html("option", { value: level }, `By ${level}`)));
+  show(byId("level"), data.maps.map(({ level }) => html("option", { value: level }, `By ${level}`)));
   byId("level").value = map.level;
-  const parents = [...new Set(map.tiles.parent)].sort((a, b) => naturally(a ?? "", b ?? ""));
-  const groups = parents.map((parent) => {
-    const tiles = recordsWith(map.tiles, "parent", parent).sort((a, b) => naturally(a.domain, b.domain));
-    const heading = parents.length > 1 && html("h3", {}, parent === null ? `No ${map.wider[0]}` : `Under ${parent}`);
-    return html("div", {}, heading, html("div", { class: "tiles" }, tiles.map((tile) => tileButton(map, tile))));
+  const parents = groupedBy(map.tiles.domain.keys(), (at) => [map.tiles.parent[at]]);
+  const groups = [...parents.keys()].sort((a, b) => naturally(a ?? "", b ?? "")).map((parent) => {
+    const tiles = parents.get(parent).map((at) => recordAt(map.tiles, at)).sort((a, b) => naturally(a.domain, b.domain));
+    const heading = parents.size > 1 && html("h3", {}, parent === null ? `No ${map.wider[0]}` : `Under ${parent}`);
+    return html("div", { "data-key": parent }, heading, html("div", { class: "tiles" }, tiles.map((tile) => tileButton(map, tile))));
   });
   const shown = map.tiles.domain.length;
   const leftOut = shown < map.domains && muted(`These are ${number(shown)} of ${number(map.domains)}: the broken and the riskiest.`);
   const unplaced = map.unplaced > 0 && muted(`Not on the map: ${countOf(map.unplaced, "host")} with no ${map.level}.`);
-  byId("tiles").replaceChildren(html("div", {}, groups, mapKey(), leftOut, unplaced));
-  byId("tiles").querySelector(".tile").tabIndex = 0;
+  show(byId("tiles"), groups, mapKey(), leftOut, unplaced);
+  enterMapAt(byId("tiles").querySelector('[tabindex="0"]') ?? byId("tiles").querySelector(".tile"));
 }
 
 function tileButton(map, tile) {
@@ -32,7 +32,7 @@ function tileButton(map, tile) {
   const counts = tile.state ? [] : [`#${number(tile.rank)}`, tile.top && `${number(tile.top)} in top`].filter(Boolean);
   return html(
     "button",
-    { class: `tile ${shade}`, tabindex: -1, "data-domain": JSON.stringify([[map.level, ...map.wider], tile.search ?? [tile.domain]]) },
+    { class: `tile ${shade}`, tabindex: -1, "data-key": tile.domain, "data-domain": JSON.stringify([[map.level, ...map.wider], tile.search ?? [tile.domain]]) },
     html("span", {}, tile.domain),
     " ",
     html("b", {}, tile.state ?? percent(tile.risk)),

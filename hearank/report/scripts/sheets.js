@@ -7,8 +7,9 @@ const STATUSES = {
   unobserved: ["Unobserved", "Its failures may be missing."],
 };
 const isIncident = ({ kind }) => ["Incident", "Crash", "Ticket"].includes(kind);
-const heading = (text, aside) => html("h3", {}, `${text} `, html("span", { class: "muted" }, aside));
+const heading = (text, aside) => html("h3", { "data-key": text }, `${text} `, html("span", { class: "muted" }, aside));
 const hint = (command, text) => html("p", { class: "more" }, html("code", {}, command), ` ${text}`);
+const inCommand = (name, placeholder) => (isPlainName(name) ? name : placeholder);
 const notice = (...children) => html("p", { class: "notice" }, ...children);
 
 function drawSheet() {
@@ -16,8 +17,8 @@ function drawSheet() {
   if (!view.host && !view.gpu) return sheet.open && sheet.close();
   if (!sheet.open) sheet.showModal();
   const [name, ...parts] = view.gpu ? cardSheet(view.gpu) : hostSheet(view.host);
-  byId("sheet-name").textContent = name;
-  byId("sheet-body").replaceChildren(html("div", {}, ...parts));
+  show(byId("sheet-name"), name);
+  show(byId("sheet-body"), html("div", { "data-key": name }, parts));
   drawBanners();
 }
 
@@ -26,39 +27,54 @@ function drawBanners() {
   const banners = [...document.querySelectorAll("[data-banner]")].map((banner) => banner.cloneNode(true));
   for (const banner of banners) ["id", "role", "data-banner"].forEach((name) => banner.removeAttribute(name));
   for (const link of banners.flatMap((banner) => [...banner.querySelectorAll("a")])) link.replaceWith(link.textContent); // it leads behind the sheet
-  byId("sheet-tags").replaceChildren(...banners.filter((banner) => banner.matches(".tag")));
-  byId("sheet-notices").replaceChildren(...banners.filter((banner) => banner.matches(".notice")));
+  show(byId("sheet-tags"), banners.filter((banner) => banner.matches(".tag")));
+  show(byId("sheet-notices"), banners.filter((banner) => banner.matches(".notice")));
 }
 
 function hostSheet(typed) {
-  const row = findHost(typed);
-  if (row === undefined) return [typed, html("p", {}, "This report does not hold this host: it is out of service, or among the safest of a large fleet.")];
+  const [row, ...others] = rowsNamed(typed);
+  if (row === undefined || others.length) return [typed, noSuchHost(typed)];
   const [name, pin] = [data.host[row], pinOf(row)];
-  const [events, installations] = [data.events, data.installations].map((columns) => recordsWith(columns, "host", name));
-  const [shown, all] = [events.filter(isIncident).length, data.count[row]];
+  // Each card of a shared incident has an entry for it, beside the host's own.
+  const events = recordsWith(data.events, "host", name).filter(({ kind }) => kind !== "Shared incident");
+  const installations = recordsWith(data.installations, "host", name);
   const cardMoves = installations.flatMap((installation) => moves(installation, ["Card in", "Card out"], { gpu: data.cards.gpu[installation.card] }));
   const present = installations.filter(({ until }) => until === null).sort((a, b) => naturally(a.slot ?? "", b.slot ?? ""));
   return [
     name,
     FILTERS.broken(row) && statusNotice(row),
-    events.some((event) => isIncident(event) && event.start >= data.asOf) && notice("It has failed since this list was made."),
+    FILTERS.lacking(row) && notice(`The list lacks ${countOf(data.lacking[row], "failure")} of this host, recorded since it was made. Its rank and reason are from before.`),
     data.dismissedSince.includes(name) && notice("One of its failures was dismissed after this list was made. The next list will rank it without that failure."),
     data.notices.filter(({ rows }) => rows.includes(row)).map(({ text }) => notice(text)),
     pin && notice(html("b", {}, pin.tier ? `Pinned as ${pin.tier}` : "Exempt from all marks"), ` by ${pin.author} until ${moment(pin.expires)} UTC: ${pin.reason}`),
     data.rank[row] !== null && [html("p", {}, standing(row)), muted(valueOf(data.reason, row))],
     FILTERS.probation(row) && muted(`Back from a failure, and kept out of the safe tier until ${moment(data.probationUntil[row])} UTC.`),
+    lastFailure(events.find(isIncident)),
     facts(data.metadata.map((field) => [field.name, valueOf(field, row)])),
-    actionList(data.actions.filter(({ host }) => host === name)),
+    actionList(data.actionsOf.get(name) ?? []),
     slowFigures("host", name),
     heading("Risk over time"),
     data.trend.length > 1 ? riskChart(row, events) : muted("There is no earlier list yet."),
     present.length > 0 && [heading("Cards"), cardTable(present)],
     !present.length && data.cardsLeftOut > 0 && muted("This report has room for the cards of the riskiest hosts only."),
-    heading("Timeline", shown < all && !data.dismissedSince.includes(name) && `the newest ${shown} of ${countOf(all, "incident")}`),
+    heading("Timeline", sayCut(events, data.eventsOfHosts.get(name))),
     timeline(withSwapsJoined([...events, ...cardMoves]), ({ gpu, cards }) => cards ?? (gpu && cardLink(gpu))),
-    hint("hearank explain HOST", "gives every cause, fit for a ticket."),
+    hint(`hearank explain ${inCommand(name, "HOST")}`, "gives every cause and incident, fit for a ticket."),
   ];
 }
+
+function noSuchHost(typed) {
+  const meant = rowsNamed(typed).map((row) => data.host[row]);
+  const near = (meant.length ? meant : hostsNear(typed)).slice(0, 5);
+  return [
+    html("p", {}, meant.length ? "Several hosts go by this name." : "This list has no host of this name."),
+    near.length > 0 && [heading("Did you mean"), html("ul", { class: "near" }, near.map((name) => html("li", {}, hostLink(name))))],
+    hint(`hearank explain ${inCommand(typed, "HOST")}`, data.leftOut ? `also knows the safest ${number(data.leftOut)}, for which this page has no room.` : "says if it is out of service."),
+  ];
+}
+
+const lastFailure = (event) => event && html("p", { class: "last-failure" }, html("b", {}, "Last failure"), ` ${moment(event.start)} UTC: ${event.text} `, event.gpu && cardLink(event.gpu));
+const sayCut = (shown, all) => all && `${number(shown.length)} of ${number(all)} entries: older ones are cut`;
 
 function statusNotice(row) {
   const [name, meaning] = STATUSES[statusOf(row)];
@@ -82,6 +98,7 @@ function cardSheet(typed) {
   const [gpu, serial, incidents, risk] = ["gpu", "serial", "incidents", "risk"].map((column) => data.cards[column][card]);
   const installations = recordsWith(data.installations, "card", card);
   const { host, slot, until } = installations.find((installation) => installation.until === null) ?? installations.at(-1);
+  const events = recordsWith(data.events, "gpu", gpu);
   const chance = risk && [` Its chance of failing within ${countOf(data.horizon, "day")} is `, html("b", {}, percent(risk)), "."];
   return [
     gpu,
@@ -89,9 +106,9 @@ function cardSheet(typed) {
     facts([["Serial", serial], ["Incidents of its own", number(incidents)], ["Hosts so far", number(new Set(installations.map((installation) => installation.host)).size)]]),
     actionList(data.actions.filter((action) => action.gpu === gpu)),
     slowFigures("gpu", gpu),
-    heading("Timeline"),
-    timeline([...recordsWith(data.events, "gpu", gpu), ...installations.flatMap((installation) => moves(installation, ["Put into", "Taken out of"], { host: installation.host }))], ({ host }) => hostLink(host)),
-    hint("hearank evidence GPU --out FILE", "writes its record for the vendor."),
+    heading("Timeline", sayCut(events, data.eventsOfCards.get(gpu))),
+    timeline([...events, ...installations.flatMap((installation) => moves(installation, ["Put into", "Taken out of"], { host: installation.host }))], ({ host }) => hostLink(host)),
+    hint(`hearank evidence ${inCommand(gpu, "GPU")} --out evidence.txt`, "writes its whole record, for the vendor."),
   ];
 }
 
@@ -109,8 +126,15 @@ function withSwapsJoined(events) {
 }
 
 function actionList(actions) {
-  const item = ({ action, gpu, why, id }) =>
-    html("li", {}, tag(action), html("p", {}, gpu && cardLink(gpu)), html("code", { class: "muted" }, id), html("small", {}, why));
+  const item = ({ action, host, slot, gpu, why, id }) =>
+    html(
+      "li",
+      { "data-key": id },
+      tag(action),
+      html("p", {}, slot && html("span", {}, host ? `slot ${slot}` : slot), gpu && cardLink(gpu)),
+      html("code", { class: "muted" }, id),
+      html("small", {}, why),
+    );
   return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
 }
 
@@ -120,7 +144,7 @@ function cardTable(installations) {
   const cell = (name, text) => html(name, { class: "number" }, text);
   const rows = installations.map(({ card, slot }) => {
     const [gpu, incidents, risk] = ["gpu", "incidents", "risk"].map((column) => data.cards[column][card]);
-    return html("tr", {}, html("td", {}, cardLink(gpu), slot && html("small", {}, ` slot ${slot}`)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–"));
+    return html("tr", { class: incidents ? "own" : "" }, html("td", {}, cardLink(gpu), slot && html("small", {}, ` slot ${slot}`)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–"));
   });
   const headings = html("tr", {}, html("th", {}, "Card"), cell("th", "Incidents"), cell("th", "Risk"));
   return html("table", { class: "cards" }, html("thead", {}, headings), html("tbody", {}, rows));
@@ -136,7 +160,7 @@ function timeline(events, linkOf) {
   const item = (event) =>
     html(
       "li",
-      { class: isIncident(event) ? "failure" : "" },
+      { class: isIncident(event) ? "failure" : "", "data-key": `${event.kind} ${event.start}` },
       html("time", {}, moment(event.start)),
       html("p", {}, html("b", {}, event.kind), " ", lengthOf(event), " ", linkOf(event), html("small", {}, event.text)),
     );

@@ -3,41 +3,39 @@
 const CLICKS = {
   "[data-sort]": ({ dataset }) => sortBy(dataset.sort),
   "[data-show], [data-domain]": ({ dataset }) => showOnly(dataset),
-  "[data-take]": ({ dataset }) => TAKE[dataset.take](),
-  "#previous": () => changeView({ page: view.page - 1 }),
-  "#next": () => changeView({ page: view.page + 1 }),
+  "[data-copy]": copy,
+  "[data-download]": ({ dataset }) => DOWNLOADS[dataset.download](),
+  "#previous": () => turnPage(-1),
+  "#next": () => turnPage(1),
   "#close": () => byId("sheet").close(),
   "a.host, a.gpu": openSheet,
   // Following such a link would take the reader's choices out of the address.
-  'a[href^="#"]'(link) {
-    const section = byId(link.hash.slice(1));
-    section.tabIndex = -1;
-    section.focus({ preventScroll: true });
-    section.scrollIntoView();
-  },
+  'a[href^="#"]': (link) => goTo(byId(link.hash.slice(1))),
 };
 
+// The sheet's own scroll bar counts as the sheet, though its events look like the backdrop's.
+const isOnBackdrop = (event) => event.target === byId("sheet") && event.clientX < event.target.getBoundingClientRect().left;
+let pressedBackdrop = false;
+
 function onClick(event) {
-  if (event.target === byId("sheet")) return event.target.close();
+  // The second click of a double one lands on whatever the first has opened.
+  const isEcho = event.detail > 1 && byId("sheet").open;
+  if (pressedBackdrop && isOnBackdrop(event) && !isEcho) return byId("sheet").close();
   const selector = Object.keys(CLICKS).find((one) => event.target.closest(one));
   if (!selector || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const element = event.target.closest(selector);
-  ready.then(() => CLICKS[selector](element));
+  if (!isEcho) ready.then(() => CLICKS[selector](element));
 }
 
 function onKey(event) {
   if (event.target.matches(".tile")) moveOnMap(event);
-  if (event.key !== "/" || event.target.matches("input, textarea") || byId("sheet").open) return;
+  if (event.key !== "/" || event.target.matches("input, textarea") || document.querySelector("dialog[open]")) return;
   event.preventDefault();
   byId("search").focus();
 }
 
-// A page left open, or a file that is no longer rewritten, must not go on looking fresh.
-function checkExpiry() {
-  if (data.expires && Date.now() / 1000 >= data.expires) document.documentElement.classList.add("stale");
-}
-
+addEventListener("pointerdown", (event) => (pressedBackdrop = isOnBackdrop(event)));
 addEventListener("click", onClick);
 addEventListener("keydown", onKey);
 addEventListener("hashchange", followAddress);

@@ -5,7 +5,8 @@ const FILTERS = {
   all: () => true,
   top: inTop,
   entered: (row) => data.entered.has(data.host[row]),
-  action: (row) => data.withAction.has(data.host[row]),
+  action: (row) => data.actionsOf.has(data.host[row]),
+  lacking: (row) => row in data.lacking,
   pinned: pinOf,
   probation: (row) => row in data.probationUntil,
   broken: (row) => statusOf(row) !== "up",
@@ -21,6 +22,7 @@ const SORT_KEYS = {
 };
 const LARGEST_FIRST = ["risk", "move", "count"];
 let matching = []; // the rows on all of the table's pages
+let missed = ""; // what the search names in vain
 
 // Hosts with no value, such as the risk of one that is down, come last in both directions.
 function sorted(rows) {
@@ -32,21 +34,21 @@ function sorted(rows) {
 }
 
 function drawTable() {
-  let none = "No host matches.";
   try {
-    matching = sorted(data.rows.filter(FILTERS[view.show]).filter(matcher(view.q)));
+    const found = search(view.q);
+    [matching, missed] = [sorted(found.rows.filter(FILTERS[view.show])), found.missed];
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    [matching, none] = [[], error.message];
+    [matching, missed] = [[], error.message];
   }
+  show(byId("unmatched"), missed);
   view.page = Math.max(1, Math.min(view.page, Math.ceil(matching.length / PAGE_ROWS)));
   const first = (view.page - 1) * PAGE_ROWS;
   const rows = matching.slice(first, first + PAGE_ROWS);
-  byId("table").tBodies[0].replaceChildren(...rows.map(tableRow));
+  show(byId("table").tBodies[0], rows.map(tableRow));
   const range = `${number(first + 1)} to ${number(first + rows.length)} of ${number(matching.length)}.`;
   const leftOut = data.leftOut ? ` The safest ${number(data.leftOut)} are not in this report.` : "";
-  const status = (rows.length ? range : none) + leftOut;
-  if (byId("status").textContent !== status) byId("status").textContent = status; // or it is read out again
+  show(byId("status"), rows.length ? range : "No host matches.", leftOut);
   // Not `disabled`, which would take the focus from whoever pages to the end.
   byId("previous").setAttribute("aria-disabled", view.page === 1);
   byId("next").setAttribute("aria-disabled", first + PAGE_ROWS >= matching.length);
@@ -61,6 +63,7 @@ function tableRow(row, place, rows) {
   const tags = [
     pinOf(row) && tag(sayPin(pinOf(row)), "calm"),
     data.dismissedSince.includes(data.host[row]) && tag("failure dismissed", "calm"),
+    FILTERS.lacking(row) && tag("new failure", "warn"),
     FILTERS.action(row) && tag("action"),
     FILTERS.probation(row) && tag("on probation", "calm"),
   ];
@@ -68,7 +71,7 @@ function tableRow(row, place, rows) {
   const why = [...tags.filter(Boolean).flatMap((one) => [one, " "]), data.rank[row] !== null && valueOf(data.reason, row)];
   return html(
     "tr",
-    { class: inTop(row) ? "top" : belowEdge ? "edge" : "" },
+    { class: inTop(row) ? "top" : belowEdge ? "edge" : "", "data-key": data.host[row] },
     html("td", { class: "number" }, data.rank[row] === null ? "–" : number(data.rank[row])),
     html("td", {}, hostLink(data.host[row])),
     html("td", {}, riskBar(row)),
@@ -101,10 +104,13 @@ function sortBy(sort) {
   changeView({ sort, order: descending ? "descending" : "ascending", page: 1 });
 }
 
+function turnPage(by) {
+  const before = view.page;
+  changeView({ page: before + by });
+  if (view.page !== before && byId("table").getBoundingClientRect().top < 0) byId("hosts").scrollIntoView();
+}
+
 function showOnly({ show = "all", domain }) {
-  const q = domain ? searchFor(...JSON.parse(domain)) : "";
-  if (show !== view.show || q !== view.q) history.pushState(null, "");
-  changeView({ show, q, page: 1 });
-  byId("hosts").scrollIntoView();
-  byId("show").focus({ preventScroll: true });
+  goTo(byId("hosts"), byId("show"));
+  changeView({ show, q: domain ? searchFor(...JSON.parse(domain)) : "", page: 1 });
 }

@@ -1,49 +1,43 @@
 // Taking a view away: its address, its hosts' names, or a file for a spreadsheet.
 
-// What is copied gets pasted into shells and spreadsheets, so a name that either would act on is left out.
-const isPlainName = (name) => /^[\p{L}\p{N}_][\p{L}\p{N}._:@/+-]*$/u.test(name);
+// Each gives the `text`, `what` that is, and any `more` to say of it.
+const COPIES = {
+  link: () => ({ text: addressOf(view), what: "this view's address" }),
+  sheet: () => ({ text: addressOf({ host: view.host, gpu: view.gpu }), what: "its address" }),
+  hostlist: () => namesToCopy(matching.map(slurmName), foldHostlist),
+  names: () => namesToCopy(matching.map((row) => data.host[row]), (names) => names.join("\n")),
+};
+let offered; // which of those is in the box
 
-// As `hearank top --format hostlist` writes it.
-function foldHostlist(names) {
-  const [plain, numbered] = [[], new Map()];
-  for (const name of new Set(names)) {
-    const [, prefix, digits] = name.match(/^(.*?)([0-9]{1,18})$/) ?? [];
-    if (!digits) plain.push(name);
-    else if (numbered.has(prefix)) numbered.get(prefix).push(digits);
-    else numbered.set(prefix, [digits]);
-  }
-  const folded = [...numbered].map(([prefix, all]) => prefix + (all.length === 1 ? all[0] : `[${foldNumbers(all)}]`));
-  return [...plain, ...folded].sort().join(",");
-}
-
-function foldNumbers(numbers) {
-  const runs = [];
-  for (const digits of numbers.sort((a, b) => a.length - b.length || (a < b ? -1 : 1))) {
-    const run = runs.at(-1);
-    if (run && digits === String(BigInt(run.last) + 1n).padStart(run.first.length, "0")) run.last = digits;
-    else runs.push({ first: digits, last: digits });
-  }
-  return runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`)).join(",");
-}
-
-function copyNames(names, write) {
+function namesToCopy(names, write) {
   const plain = names.filter(isPlainName);
   const odd = names.length - plain.length;
   const leftOut = odd ? ` Left out: ${countOf(odd, "name")} that a shell could misread. The CSV has all.` : "";
-  if (plain.length) copy(write(plain), countOf(plain.length, "host"), leftOut + beyondTheReport());
-  else byId("taken").textContent = `There is nothing to copy.${leftOut}`;
+  return { text: write(plain), what: countOf(plain.length, "host"), more: leftOut + caveats() };
 }
 
-const beyondTheReport = () => (data.leftOut ? " Hosts that are not in this report are missing: use hearank top." : "");
+const caveats = () => (missed && ` ${missed}`) + (data.leftOut ? " Hosts that are not in this report are missing: use hearank top." : "");
 
-// Browsers keep the clipboard from pages that are served without TLS.
-async function copy(text, what, more = "") {
-  const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
-  byId("taken").textContent = (copied ? `Copied ${what}.` : `Press Ctrl+C or ⌘C to copy ${what}.`) + more;
-  if (copied) return;
-  Object.assign(byId("to-copy"), { value: text, hidden: false });
+async function copy(button) {
+  const { text, what, more } = COPIES[button.dataset.copy]();
+  button.parentElement.append(byId("copied"));
+  const isCopied = text && (await navigator.clipboard?.writeText(text).then(() => true, () => false));
+  offered = text && !isCopied ? button.dataset.copy : undefined;
+  show(byId("taken"), text ? `Copied ${what}.` : "There is nothing to copy.", more);
+  drawOffer();
+  if (!offered) return;
   byId("to-copy").focus();
   byId("to-copy").select();
+}
+
+// Browsers keep the clipboard from pages that are served without TLS. The box that stands in for it follows the view.
+function drawOffer() {
+  if (offered === "sheet" && !byId("sheet").open) offered = undefined;
+  byId("to-copy").hidden = !offered;
+  if (!offered) return;
+  const { text, what, more } = COPIES[offered]();
+  show(byId("taken"), `Press Ctrl+C or ⌘C in the box to copy ${what}.`, more);
+  if (byId("to-copy").value !== text) byId("to-copy").value = text;
 }
 
 function csvCell(value) {
@@ -61,10 +55,7 @@ function download(name, rows, columns) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-const TAKE = {
-  link: () => copy(location.href, "this view's address"),
-  hostlist: () => copyNames(matching.map(slurmName), foldHostlist),
-  names: () => copyNames(matching.map((row) => data.host[row]), (names) => names.join("\n")),
+const DOWNLOADS = {
   hosts() {
     download("hosts", matching, [
       ["host", (row) => data.host[row]],
@@ -80,7 +71,10 @@ const TAKE = {
       ["status_cause", causeOf],
       ...data.metadata.map((field) => [`meta.${field.name}`, (row) => valueOf(field, row)]),
     ]);
-    byId("taken").textContent = `Downloaded ${countOf(matching.length, "host")}.${beyondTheReport()}`;
+    offered = undefined;
+    drawOffer();
+    byId("takeaway").append(byId("copied"));
+    show(byId("taken"), `Downloaded ${countOf(matching.length, "host")}.`, caveats());
   },
   actions() {
     const keys = ["id", "action", "host", "slot", "gpu", "serial", "why", "evidence_at"];
