@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from hearank.advice.outlook import job_size, outlook_at_random, recovery_in
+from hearank.advice.outlook import assumed_of, job_size, outlook_at_random, recovery_in
 from hearank.advice.reliability import TAKES_JOBS, rated_hosts
 from hearank.core import InputError, NotEnoughDataError
 from hearank.domain.hazard import half_lives
-from hearank.domain.outlook import Assumed, ProfileImpact
+from hearank.domain.outlook import ProfileImpact
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
@@ -48,5 +48,5 @@ def _profile_impact(name: str, risks: RiskList, history: History, settings: Sett
         avoiding_top=avoiding,
         monthly_saving=anywhere.monthly_lost_money - avoiding.monthly_lost_money,
         note="The job is too large to avoid every host that is slow or at the top of the list." if crowded else None,
-        assumed=Assumed(price, recovery.save, recovery.restart, recovery.queue),
+        assumed=assumed_of(recovery, price, job.pool),
     )

@@ -6,7 +6,7 @@ import polars as pl
 
 from hearank.advice.reliability import measure_fleet
 from hearank.core import HOUR_SECONDS, NotEnoughDataError
-from hearank.domain.outlook import Outlook
+from hearank.domain.outlook import Assumed, Outlook
 from hearank.domain.risk_list import share_of
 from hearank.history.fleet import History
 from hearank.impact import Recovery, best_interval, exact_ettr, expected_time, mttf, random_rate, random_speed
@@ -51,6 +51,10 @@ def recovery_of(job: JobProfile, repair_seconds: float = 0) -> Recovery:
         slow_recovery=job.slow_recovery.total_seconds(),
         recovery_speed=job.recovery_speed,
     )
+
+
+def assumed_of(job: Recovery, price: float, pool: str | None) -> Assumed:
+    return Assumed(price, job.save, job.restart, job.queue, job.interval, job.slow_recovery, job.recovery_speed, pool)
 
 
 def job_size(job: JobProfile, host_gpus: pl.Series) -> int:

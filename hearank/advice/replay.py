@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hearank.advice.outlook import HOURS_A_MONTH, job_size
+from hearank.advice.outlook import HOURS_A_MONTH, assumed_of, job_size
 from hearank.advice.placement import CAVEAT
 from hearank.advice.replay_inputs import NumberedList, numbered_list, recorded_fleet, scores_by_date, shared_recovery
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
@@ -94,6 +94,10 @@ def compare_placements(
         recovery, interval = shared_recovery(history.until(start), settings, job, sizes[start], length)
         rows += _run_placements(record, lists, length.total_seconds(), sizes[start], recovery, interval, chance)
 
+    assumed = assumed_of(recovery, settings.impact.gpu_hour_price, job.pool).in_words(settings.impact.currency)
+    notes.insert(
+        1, f"The failures are on record, and the jobs are imagined. {assumed} `hearank impact jobs` replays yours."
+    )
     price = HOURS_A_MONTH * settings.impact.gpu_hour_price
     results = pl.DataFrame(rows).group_by("placement", "start").mean().sort("start")
     ranker = scores["ranker"][0]

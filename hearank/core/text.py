@@ -35,6 +35,11 @@ def count_of(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def about(amount: float) -> str:
+    """An estimate, to three significant digits."""
+    return f"{round(float(f'{amount:.3g}')):,}"
+
+
 def some_of(names: Sequence[str], most: int = 10, separator: str = ", ") -> str:
     more = len(names) - most
     return separator.join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -52,7 +52,7 @@ _ABOUT = "about."  # and a diagnostic's place in the header: the stored column t
 # How the check before publishing ended. No list is compared with one that had none.
 Check = Literal["none", "passed", "held", "confirmed"]
 _QUALITY = "The model's metrics, by name, on dates that it had not seen."
-_IMPACT = "What avoiding the top saves, for each job profile."
+_IMPACT = "An example of what avoiding the top would save, for each job profile."
 
 
 @dataclass(frozen=True)

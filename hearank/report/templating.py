@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 
 from hearank.core import count_of, format_duration
 from hearank.core.characters import printable_document
+from hearank.core.text import about
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("styles/*.css")))
@@ -46,11 +47,6 @@ def _risk(probability: float) -> str:
     return f"{probability:.1%}" if probability >= 0.00995 else f"{max(probability * 100, 0.0001):#.2g}%"
 
 
-def _about(amount: float) -> str:
-    """An estimate, to three significant digits."""
-    return f"{float(f'{amount:.3g}'):,.0f}"
-
-
 def _prose(text: str) -> Markup:
     """A message written for a terminal, with its `commands` set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
@@ -66,7 +62,7 @@ _environment = Environment(
 _environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}  # an escape would hide a character from `fill`
 _environment.filters.update(
     risk=_risk,
-    about=_about,
+    about=about,
     prose=_prose,
     count_of=count_of,
     duration=format_duration,

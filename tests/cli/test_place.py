@@ -13,7 +13,7 @@ def test_a_placement_in_each_format(hearank, store):
     assert hearank("place", "--gpus", 24, "--format", "hostlist").stdout == "gpu[01-03]\n"
     assert hearank("place", "--gpus", 16, "--format", "csv").stdout == "host\ngpu01\ngpu02\n"
     table = hearank("place", "--gpus", 24, "--max-racks", 1).stdout
-    for text in ("gpu[01,03,05]", "MTTF", "TOR", "checkpoint interval", "Expected saving", "still run someone's work"):
+    for text in ("gpu[01,03,05]", "MTTF", "TOR", "checkpoint interval", "an example", "still run someone's work"):
         assert text in table
 
 

@@ -1,6 +1,6 @@
 """What failures really cost, from the site's own jobs, beside what the lists predicted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Annotated, Any
@@ -8,14 +8,16 @@ from typing import Annotated, Any
 import polars as pl
 
 from hearank.advice.control import draw_control
-from hearank.advice.measured.accounts import SECONDS, time_spent, with_intervals, with_jobs
-from hearank.advice.measured.fair_test import FairTest, fair_test
+from hearank.advice.measured.accounts import SECONDS, stop_costs, time_spent, with_intervals, with_jobs
+from hearank.advice.measured.fair_test import FairTest, fair_test, tested_runs
 from hearank.advice.measured.figures import Figures, OfMonth, OfSize, OfTier, figures_by
 from hearank.advice.measured.predicted_risk import CONTROL, NO_LIST, with_predicted_risk
+from hearank.advice.measured.savings import Saving, measured_saving, replayed_saving
 from hearank.advice.measured.slowness import with_speeds
+from hearank.advice.measured.stand_in import with_stand_in
 from hearank.core import DAY_SECONDS, NotEnoughDataError, count_of, format_duration
 from hearank.core.display import Displayed
-from hearank.core.results import INLINE, As, Named
+from hearank.core.results import HIDDEN, INLINE, As, Named
 from hearank.domain.attempts import with_each_host
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Tier
@@ -42,8 +44,12 @@ class MeasuredImpact(Displayed):
     by_month: Annotated[pl.DataFrame, As(list[OfMonth]), "By month."] = field(repr=False)
     by_tier: Annotated[pl.DataFrame, As(list[OfTier]), "By the hosts' tier."] = field(repr=False)
     fair_test: Annotated[FairTest | None, "Null unless there is a control."]
+    savings: Annotated[list[Saving], "What the lists are worth: by the fair test first, and then by a replay."]
+    no_saving: Annotated[str | None, "Why there is none."]
     assumed: Annotated[dict[str, str], "What the records do not say, by name."]
     notes: Annotated[list[str], "What a reader must know."]
+    # For each attempt: its `job_number`, `end` and `stops`, and the GPU-seconds `lost` and `slowed`.
+    attempts: Annotated[pl.DataFrame, HIDDEN] = field(repr=False)
 
     @property
     def jobs(self) -> int:
@@ -52,6 +58,13 @@ class MeasuredImpact(Displayed):
     @property
     def interruptions(self) -> int:
         return int(self.total["interruptions"])
+
+    @property
+    def assumptions(self) -> str:
+        return "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in self.assumed.items())
+
+    def _displayed(self) -> Mapping[str, Any]:
+        return {**super()._displayed(), "attempts": None}
 
 
 def measure_jobs(
@@ -67,12 +80,15 @@ def measure_jobs(
     runs = with_predicted_risk(with_blame(runs, history.all_failures), lists, settings)
     runs = runs.with_columns(host_days=SECONDS / DAY_SECONDS, predicted=pl.col("rate") * SECONDS)
     whole = _attempts(runs, history.slowdowns, job)
+    replayed = replayed_saving(with_stand_in(runs, history, settings.impact.avoid_percent), whole, settings.impact)
     runs = runs.select("attempt", "host", "tier", "blame", "host_days", "predicted").join(whole, on="attempt")
 
     total = figures_by(runs, pl.lit("all").alias("group")).drop("group").row(0, named=True)
     total["interruptions"] = round(total["interruptions"])
     size = pl.coalesce(pl.when(pl.col("size") <= most).then(pl.lit(name)) for name, most in _SIZES.items())
     counted = pl.col("interruptions").round().cast(pl.Int64)
+    test, measured = _fair_test(runs, history, settings)
+    savings = [one for one in (measured, replayed) if isinstance(one, Saving)]
     return MeasuredImpact(
         start=whole["start"].sort()[0],
         end=whole["end"].sort()[-1],
@@ -84,9 +100,12 @@ def measure_jobs(
         by_size=figures_by(runs, size.cast(pl.Enum(list(_SIZES))).alias("hosts")).with_columns(counted),
         by_month=figures_by(runs, pl.col("end").dt.strftime("%Y-%m").alias("month")).with_columns(counted),
         by_tier=figures_by(runs, pl.col("tier").cast(pl.Enum(_TIERS))),
-        fair_test=_fair_test(runs, history, settings),
+        fair_test=test,
+        savings=savings,
+        no_saving=None if savings else f"No saving can be stated: {replayed}.",
         assumed=dict(_assumed(whole, job, settings)),
         notes=list(_notes(runs, whole, left_out)),
+        attempts=whole.select("job_number", "end", "stops", "lost", "slowed"),
     )
 
 
@@ -121,16 +140,18 @@ def _attempts(runs: pl.DataFrame, slowdowns: pl.DataFrame, job: Recovery) -> pl.
     predicted = time_spent(pl.col("predicted_stops"), usual_wait, job)
     return with_intervals(with_speeds(whole, runs, slowdowns), job).with_columns(
         **time_spent(pl.col("stops"), pl.col("wait").fill_null(job.queue), job),
+        **stop_costs(job),
         predicted_useful=predicted["useful"],
         predicted_wall=predicted["wall"],
     )
 
 
-def _fair_test(runs: pl.DataFrame, history: History, settings: Settings) -> FairTest | None:
+def _fair_test(runs: pl.DataFrame, history: History, settings: Settings) -> tuple[FairTest | None, Saving | None]:
     if not settings.control.percent:
-        return None
+        return None, None
     drawn = draw_control(history.service_intervals.unique("host", keep="last"), history.topology, settings.control)
-    return fair_test(runs, drawn, settings.control)
+    test = fair_test(runs, drawn, settings.control)
+    return test, measured_saving(test, tested_runs(runs, drawn, settings.control), settings.impact)
 
 
 def _assumed(attempts: pl.DataFrame, job: Recovery, settings: Settings) -> Iterator[tuple[str, str]]:

@@ -31,6 +31,15 @@ def with_intervals(attempts: pl.DataFrame, job: Recovery) -> pl.DataFrame:
     return attempts.with_columns(interval=pl.col("size").replace_strict(intervals, return_dtype=pl.Float64))
 
 
+def stop_costs(job: Recovery) -> dict[str, pl.Expr]:
+    """The GPU-seconds that a stop cost at an attempt's end, and that one usually would at any moment of it."""
+    gpus, slowed = pl.col("gpus"), job.slow_recovery * (1 - job.recovery_speed)
+    return {
+        "stop_cost": time_spent(pl.lit(1), pl.lit(0), job)["lost"] + gpus * slowed,
+        "usual_stop_cost": gpus * (pl.min_horizontal("interval", SECONDS) / 2 + job.restart + slowed),
+    }
+
+
 def time_spent(stops: pl.Expr, wait: pl.Expr, job: Recovery) -> dict[str, pl.Expr]:
     """An attempt's GPU-seconds, if it had so many `stops`, each with this `wait`. What was predicted is a fraction.
 

@@ -50,11 +50,16 @@ class FairTest:
         return f"Week for week, the steered rate was {self.ratio:.2f} times the control's." if is_known else ""
 
 
-def fair_test(runs: pl.DataFrame, drawn: pl.DataFrame, control: ControlSettings) -> FairTest:
-    """`runs` has a row for each host of each attempt, with its `host_days` and `blame`. `drawn` is `draw_control`'s."""
+def tested_runs(runs: pl.DataFrame, drawn: pl.DataFrame, control: ControlSettings) -> pl.DataFrame:
+    """Those that count, each with its `domain` and whether that is a `control`."""
     day = pl.col("start").dt.date()
     is_tested = (pl.col("size") >= control.min_hosts) & (day >= control.since) & (day < (control.until or date.max))
-    tested = runs.filter(is_tested).join(drawn, on="host")
+    return runs.filter(is_tested).join(drawn, on="host")
+
+
+def fair_test(runs: pl.DataFrame, drawn: pl.DataFrame, control: ControlSettings) -> FairTest:
+    """`runs` has a row for each host of each attempt, with its `host_days` and `blame`. `drawn` is `draw_control`'s."""
+    tested = tested_runs(runs, drawn, control)
     sides = (tested.filter(control=is_control) for is_control in (False, True))
     steered, unsteered = (
         Side(rows["domain"].n_unique(), float(rows["host_days"].sum()), float(rows["blame"].sum())) for rows in sides

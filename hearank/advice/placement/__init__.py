@@ -9,7 +9,7 @@ from typing import Annotated
 import polars as pl
 
 from hearank.advice.control import control_hosts
-from hearank.advice.outlook import outlook, recovery_of
+from hearank.advice.outlook import assumed_of, outlook, recovery_of
 from hearank.advice.placement import choosing
 from hearank.advice.placement.limits import Limits
 from hearank.advice.placement.standby import Groups, Spares, plan_groups, plan_spares
@@ -17,7 +17,7 @@ from hearank.advice.reliability import IS_AVAILABLE, TAKES_JOBS, named_hosts, ra
 from hearank.core import Diagnostic, InputError, Subject, count_of, format_time, some_of
 from hearank.core.display import Displayed
 from hearank.core.results import INLINE, As
-from hearank.domain.outlook import Outlook
+from hearank.domain.outlook import Outlook, as_example
 from hearank.domain.plain_names import is_plain, withheld
 from hearank.domain.pools import Where, as_selector, check_values, select_hosts
 from hearank.domain.records import METADATA_PREFIX
@@ -64,7 +64,8 @@ class Placement(Displayed):
     left_out: Annotated[dict[str, list[str]], "Other hosts, by reason: a status, `unknown`, `odd_name` or `no_rack`."]
     safest: Annotated[Outlook, INLINE]
     random: Annotated[Outlook, "The job on random hosts of the same kind, slow ones too, as close together."]
-    monthly_saving: Annotated[float, "Over those."]
+    monthly_saving: Annotated[float, "Over those. It is an example, and no measurement."]
+    basis: Annotated[str, "All that the money assumes."]
     random_slow_hosts: Annotated[list[str], "The slow ones that those may include, the slowest first."]
     currency: Annotated[str, "Of the sums of money."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "The list's that bear on these hosts, and the choice's own."]
@@ -152,6 +153,7 @@ def place_job(
         random=random,
         random_slow_hosts=choosing.slow_among(drawn_from, chosen, limits),
         monthly_saving=_saving(safest, random),
+        basis=as_example(assumed_of(recovery, price, pool), settings.impact.currency),
         currency=settings.impact.currency,
         diagnostics=(*risks.diagnostics_on(chosen["host"]), *lacking, *withheld(left_out["odd_name"]), *own),
         horizon_days=risks.horizon_days,

@@ -69,7 +69,7 @@ def command(
     output: str,
     **wishes: Any,
 ) -> None:
-    """Choose the safest available hosts for a job, and show what that saves. Nothing is reserved.
+    """Choose the safest available hosts for a job, and show what that might save. Nothing is reserved.
 
     They have one model and number of GPUs. With a topology, they are the safest among the sets that span the fewest
     domains.
@@ -164,9 +164,10 @@ def _show_placement(placed: "Placement") -> None:
         f"The chance that a host fails within {say_horizon(placed.horizon_days)} is {placed.chance_of_stop:.1%}, "
         f"against {placed.random_chance_of_stop:.1%} on random hosts under the same limits.",
         *_say_slowness(placed),
-        f"Expected saving: {placed.monthly_saving:,.0f} {placed.currency} a month.",
+        f"For example, such a job would lose {placed.monthly_saving:,.0f} {placed.currency} less a month.",
         *_say_one_more(placed),
         *_say_reserves(placed),
+        placed.basis,
         CAVEAT,
     ]
     show_table(rows, dict.fromkeys(rows[0], "") | {"TOR": ".4f", lost: ",.0f"}, title=title, notes=notes)

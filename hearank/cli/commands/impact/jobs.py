@@ -39,7 +39,8 @@ _COLUMNS = {
 def command(start: datetime | None, end: datetime | None, settings: "Settings", job: "JobProfile", output: str) -> None:
     """Measure what failures cost your own jobs, beside what the lists predicted.
 
-    With a control under [control], it also tests whether steering helped.
+    It replays what keeping them off the top would have saved. With a control under [control], it also tests
+    whether steering helped.
 
     \b
     Examples:
@@ -66,7 +67,6 @@ def _show_tables(measured: "MeasuredImpact", rows: list[dict[str, Any]]) -> None
         f"{simulated_label(measured.simulated)}{count_of(total['interruptions'], 'interruption')} of "
         f"{count_of(total['jobs'], 'job')}, {measured.start.date()} to {measured.end.date()}, with 95% intervals"
     )
-    assumed = "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in measured.assumed.items())
     slowed = (
         f"Waiting for slow GPUs cost a further {total['gpu_hours_slowed']:,.0f}, or {measured.money_slowed:,.0f} "
         f"{measured.currency}, which TOR counts and ETTR does not."
@@ -76,9 +76,10 @@ def _show_tables(measured: "MeasuredImpact", rows: list[dict[str, Any]]) -> None
         f"The jobs ran for {total['gpu_hours']:,.0f} GPU-hours. Lost work and restarts cost "
         f"{total['gpu_hours_lost']:,.0f}, or {measured.money_lost:,.0f} {measured.currency}.",
         *([slowed] if total["gpu_hours_slowed"] else []),
+        *([measured.no_saving] if measured.no_saving else map(str, measured.savings)),
         "Host-days are those spent in jobs.",
         *glosses(*_COLUMNS),
-        f"Assumed, since the records do not say: {assumed}.",
+        f"Assumed, since the records do not say: {measured.assumptions}.",
         *measured.notes,
         *(_say_fair_test(measured.fair_test) if measured.fair_test else ()),
     ]

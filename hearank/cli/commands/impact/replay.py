@@ -83,6 +83,9 @@ def _show_tables(replay: "Replay") -> None:
     savings = [vars(row) | {money: row.monthly_saving} for row in replay.placements if row.placement != "random"]
     over_count = replay.placements[0].monthly_saving_over_count
     lead = f"Against placing by failure count, {replay.ranker} saved {over_count:,.0f} {replay.currency} a month."
-    notes = ["", lead, *replay.notes]
+    against = {"random placement": replay.placements[0].monthly_saving, "failure count": over_count}
+    unsure = " and ".join(name for name, saving in against.items() if saving.low is not None and not saving.side_of(0))
+    doubt = [f"Against {unsure}, the interval includes zero, so no saving is shown."] if unsure else []
+    notes = ["", lead, *doubt, *replay.notes]
     columns = {"placement": "", "fewer_stops": ".0%", money: ",.0f"}
     show_table(savings, columns, title="Against random placement, with 95% intervals", notes=notes)
