@@ -87,7 +87,7 @@ def replayed_saving(runs: pl.DataFrame, attempts: pl.DataFrame, prices: ImpactSe
     spared = (moved.clip(0) / top).fill_nan(0) * pl.col("top_stops") * pl.col("stop_cost")
     given = ((-moved).clip(0) * top_rate - (-moved) * other_rate) * SECONDS * pl.col("usual_stop_cost")
     by_week = listed.with_columns(saved=spared - given).group_by("week").agg(pl.sum("saved"))
-    saved = np.bincount(by_week["week"].to_numpy(), by_week["saved"].to_numpy(), weeks)
+    saved = np.bincount(by_week["week"].to_numpy(), by_week["saved"].to_numpy(), weeks).astype(np.float64)
     one_stop = (
         listed.select((pl.col("usual_stop_cost") * top * SECONDS).sum() / (top * SECONDS).sum()).fill_nan(0).item()
     )
@@ -129,7 +129,7 @@ def _forced_to_the_top(listed: pl.DataFrame, every: pl.DataFrame) -> pl.Series:
     """
 
     def level(attempts: pl.DataFrame) -> Floats:
-        return np.floor(np.log2(attempts["gpus"].clip(1).to_numpy()))
+        return attempts["gpus"].clip(1).log(2).round(9).floor().to_numpy()
 
     middle = ((listed["start"].to_physical() + listed["end"].to_physical()) // 2).to_numpy()
     own, levels = level(listed), level(every)
