@@ -27,6 +27,7 @@ from hearank.domain.risk_list import host_records
 from hearank.publish.webhook import changes_message
 from hearank.settings import load_settings
 from hearank.store import Store
+from hearank.web import acting
 from hearank.web.app import create_app
 from tests.support import slowness
 from tests.support.busy_site import BAD_CARD, CONFIG, HOSTS, ODD_CARD, add_busy_site
@@ -447,7 +448,8 @@ def test_no_question_is_left_out(site):
     modules = {module.name for module in pkgutil.iter_modules(queries.__path__)}
     assert modules - parts - one_way_in - research - {"report"} == COMPARED["modules"]
 
-    assert {path for path in site.client.app.openapi()["paths"] if path.startswith("/v1")} - {"/v1/alerts"} == COMPARED[
+    changes = {route.path for route in acting.router.routes} | {"/v1/alerts"}
+    assert {path for path in site.client.app.openapi()["paths"] if path.startswith("/v1")} - changes == COMPARED[
         "routes"
     ]
 

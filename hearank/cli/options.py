@@ -57,6 +57,8 @@ present_option = click.option(
     "--as-of", type=TIME, help="As of this UTC time.  [default: now, or the newest list's time if that has expired]"
 )
 reason_option = click.option("--reason", type=Parsed("text", _parse_reason), required=True, help="Why, for the record.")
+undo_reason_option = click.option("--reason", type=Parsed("text", _parse_reason), help="Why, for the record.")
+author_option = click.option("--author", help="Who decided.  [default: this user]")
 horizon_option = click.option(
     "--horizon",
     type=DURATION,

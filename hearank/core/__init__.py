@@ -7,6 +7,7 @@ from hearank.core.characters import printable
 from hearank.core.diagnostics import Diagnostic, Subject, report, warn
 from hearank.core.errors import (
     BusyError,
+    ConflictError,
     HearankError,
     InputError,
     MissingExtraError,
@@ -43,6 +44,7 @@ __all__ = [
     "HOUR_SECONDS",
     "LATEST",
     "BusyError",
+    "ConflictError",
     "Diagnostic",
     "HearankError",
     "InputError",

@@ -20,7 +20,11 @@ class InputError(HearankError):
 
 
 class UnknownNameError(InputError):
-    """No host or card has the name that was asked about."""
+    """No host, card, action or correction has the name that was asked about."""
+
+
+class ConflictError(InputError):
+    """A change contradicts one that stands."""
 
 
 class SettingsError(HearankError):

@@ -16,6 +16,10 @@ OF_A_CARD = "return", "replace"  # these take a card out
 SLOW_PARTS = "slow"  # the rule that asks to inspect a slow host, and what an answer to that is stored under
 
 
+def action_id(action: str, host: str, part: str) -> str:
+    return hashlib.sha256("\0".join([action, host, part]).encode()).hexdigest()[:8]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Action(Displayed):
     action: Annotated[Kind, "What to do."]
@@ -41,7 +45,7 @@ class Action(Displayed):
 
     @property
     def id(self) -> Annotated[str, "The same from day to day. `hearank actions done` takes it."]:
-        return hashlib.sha256("\0".join([self.action, *self.subject]).encode()).hexdigest()[:8]
+        return action_id(self.action, *self.subject)
 
     _displayed = as_document
 

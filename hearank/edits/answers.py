@@ -1,52 +1,100 @@
 """Marking an action done or declined."""
 
 from datetime import datetime
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from hearank.core import InputError
-from hearank.domain.actions import Action
+from hearank.core import ConflictError, HearankError, Subject, UnknownNameError, warn
+from hearank.domain.actions import Action, action_id
+from hearank.edits.signing import Made, signed
 from hearank.history.fleet import History
 from hearank.queries.actions import list_actions, work_list
 from hearank.queries.fleet import fleet_at
 from hearank.queries.risks import host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.corrections import add_correction
+from hearank.store.corrections import add_correction, read_corrections
 from hearank.tasks.ranking import published_directory
 from hearank.tasks.work_list import ACTIONS_FILE, publish_work_list
 
 
+class Answered(NamedTuple):
+    made: Made
+    action: str
+    what: str  # the action and its subject, in words
+
+
 def answer_action(
-    store: Store, settings: Settings, action_id: str, *, done: bool, reason: str, as_of: datetime | None = None
-) -> tuple[int, Action]:
-    """Keep an action away until there is new evidence. Returns the correction's number, and the action."""
-    history = fleet_at(store, settings, as_of or present(store))
-    action, at = (
-        _find(work_list(host_risks(store, settings, history), settings).actions, action_id, history),
-        history.as_of,
-    )
-    host, part = action.subject
+    store: Store,
+    settings: Settings,
+    typed_id: str,
+    *,
+    done: bool,
+    reason: str,
+    author: str | None = None,
+    as_of: datetime | None = None,
+) -> Answered:
+    """Keep an action away until there is new evidence. Giving the answer that it has already changes nothing."""
+    history, wanted = fleet_at(store, settings, as_of or present(store)), typed_id.strip().lower()
+    due = work_list(host_risks(store, settings, history), settings).actions
+    action = next((action for action in due if action.id == wanted), None)
+    if not action:
+        action, earlier = _budgeted_burn_in(history, wanted), _last_answer(store, wanted)
+        # A host may be burnt in any number of times, so there only the same words are the same answer.
+        if earlier and not (action and earlier["reason"] != reason):
+            return _repeated(earlier, done)
+    if not action:
+        raise UnknownNameError(
+            f"No open action has the id {typed_id!r}. `hearank actions` lists the open ones, and "
+            "`hearank correct list` those that were answered."
+        )
+    (host, part), at, author = action.subject, history.as_of, signed(author)
     if done and action.action == "burn-in":
-        number = add_correction(store, "burn-in", host, at, at, reason)
+        number = add_correction(store, "burn-in", host, at, at, reason, author=author)
     else:
         kind = "done" if done else "declined"
-        number = add_correction(store, kind, host, at, at, reason, gpu=part, action=action.action)  # type: ignore[arg-type]
-    if (published_directory(store, settings) / ACTIONS_FILE).exists():
-        publish_work_list(store, settings, list_actions(store, settings))
-    return number, action
+        number = add_correction(store, kind, host, at, at, reason, gpu=part, action=action.action, author=author)  # type: ignore[arg-type]
+    republish_work_list(store, settings)
+    return Answered(
+        Made(number, author, reason), action.action, _say(action.action, action.host, action.gpu or action.slot)
+    )
 
 
-def _find(actions: list[Action], action_id: str, history: History) -> Action:
-    # Any host's burn-in may have been on a list with a budget.
-    burn_ins = (
-        Action(action="burn-in", host=host, why="", rule="budget", source="", evidence_at=history.as_of)
-        for host in history.serving.select(pl.col("host").unique()).to_series()
-    )
-    for group in (actions, burn_ins):
-        if found := next((action for action in group if action.id == action_id.strip().lower()), None):
-            return found
-    raise InputError(
-        f"No open action has the id {action_id!r}. `hearank actions` lists the open ones, and `hearank correct list` "
-        "those that were answered."
-    )
+def republish_work_list(store: Store, settings: Settings) -> None:
+    """After a correction, which stands whether or not this works."""
+    try:
+        if (published_directory(store, settings) / ACTIONS_FILE).exists():
+            publish_work_list(store, settings, list_actions(store, settings))
+    except HearankError as error:
+        message = f"The change was made, but {ACTIONS_FILE} lacks it until the next run. {error}"
+        warn("actions.not-published", Subject("task", "actions"), message)
+
+
+def _budgeted_burn_in(history: History, wanted: str) -> Action | None:
+    """Any host's may have been on a list with a budget."""
+    for host in history.serving.select(pl.col("host").unique()).to_series():
+        if action_id("burn-in", host, "") == wanted:
+            return Action(action="burn-in", host=host, why="", rule="budget", source="", evidence_at=history.as_of)
+    return None
+
+
+def _last_answer(store: Store, wanted: str) -> dict[str, Any] | None:
+    answers = read_corrections(store).filter(pl.col("kind").is_in(["done", "declined", "burn-in"]))
+    answers = answers.with_columns(pl.coalesce("action", "kind"), pl.col("host", "gpu", "author").fill_null(""))
+    newest_first = answers.reverse().iter_rows(named=True)
+    return next((row for row in newest_first if action_id(row["action"], row["host"], row["gpu"]) == wanted), None)
+
+
+def _repeated(earlier: dict[str, Any], done: bool) -> Answered:
+    made = Made(earlier["id"], earlier["author"], earlier["reason"], new=False)
+    if done == (earlier["kind"] == "declined"):
+        raise ConflictError(
+            f"{made.author or 'Someone'} has marked this action as {'declined' if done else 'done'} ({made.reason}). "
+            f"To answer otherwise, first undo correction {made.number}."
+        )
+    return Answered(made, earlier["action"], _say(earlier["action"], earlier["host"], earlier["gpu"]))
+
+
+def _say(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))

@@ -6,10 +6,12 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import EARLIEST, InputError, Subject, format_time, now, warn
+from hearank.core import EARLIEST, InputError, Subject, UnknownNameError, format_time, now, warn
 from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.pools import Selector, check_values
 from hearank.domain.slowdowns import IS_OPEN
+from hearank.edits.answers import republish_work_list
+from hearank.edits.signing import Made, signed
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.events.drains import MAY_KEEP_DOWN
@@ -20,17 +22,36 @@ from hearank.queries.incidents import failures_of
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.clock import SKEW
-from hearank.store.corrections import RangeKind, add_correction, add_range_correction
+from hearank.store.corrections import (
+    RangeKind,
+    add_correction,
+    add_range_correction,
+    read_corrections,
+    remove_correction,
+)
 
 
-def dismiss_incident(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
-    """Stop counting the incident that began, or was going on, at a time. Returns the correction's number."""
+def dismiss_incident(
+    store: Store, settings: Settings, host: str, at: datetime, reason: str, author: str | None = None
+) -> Made:
+    """Stop counting the incident that began, or was going on, at a time."""
     host, failures = failures_of(store, settings, host)
-    if (span := incident_at(failures, at)) is None:
-        raise InputError(
-            f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {shlex.quote(host)}`."
-        )
-    return add_correction(store, "dismissal", host, *span, reason)
+    if span := incident_at(failures, at):
+        number = add_correction(store, "dismissal", host, *span, reason, author=(author := signed(author)))
+        republish_work_list(store, settings)
+        return Made(number, author, reason)
+    dismissed = load_history(store, settings).dismissed.filter(host=host).with_columns(opens_incident=False)
+    for earlier in read_corrections(store).filter(kind="dismissal", host=host).iter_rows(named=True):
+        if incident_at(dismissed.filter(pl.col("start").is_between(earlier["start"], earlier["end"])), at):
+            return Made(earlier["id"], earlier["author"] or "", earlier["reason"], new=False)
+    raise UnknownNameError(
+        f"{host} has no incident at {format_time(at)}. See `hearank incidents --host {shlex.quote(host)}`."
+    )
+
+
+def undo_correction(store: Store, settings: Settings, number: int, reason: str, author: str | None = None) -> None:
+    remove_correction(store, number, signed(author), reason)
+    republish_work_list(store, settings)
 
 
 @dataclass(frozen=True)
@@ -45,7 +66,7 @@ class Range:
 
 
 def correct_range(
-    store: Store, settings: Settings, kind: RangeKind, chosen: Range, reason: str
+    store: Store, settings: Settings, kind: RangeKind, chosen: Range, reason: str, author: str | None = None
 ) -> tuple[int, pl.DataFrame]:
     """Returns the correction's number, and the failures that it covers."""
     history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
@@ -57,10 +78,13 @@ def correct_range(
     if covered.is_empty():
         raise InputError("No failure that counts matches all of that, so nothing was changed. See `hearank incidents`.")
     selection = ", ".join(f"{name}={value}" for name, values in selector.items() for value in values)
-    return add_range_correction(store, kind, span, chosen.category or "", selection, members, reason), covered
+    number = add_range_correction(store, kind, span, chosen.category or "", selection, members, reason, signed(author))
+    return number, covered
 
 
-def record_repair(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+def record_repair(
+    store: Store, settings: Settings, host: str, at: datetime, reason: str, author: str | None = None
+) -> int:
     """End the failures, drains and slowdowns that a host had at a time. Returns the correction's number."""
     host, _ = failures_of(store, settings, host)
     # As they were reported, since one that only seems to be over can still be closed.
@@ -71,7 +95,7 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
             f"{host} has no open failure, drain or slowdown at {format_time(at)}, so there is nothing to end. "
             "If its hardware was changed, record that with `hearank correct swap`."
         )
-    number = add_correction(store, "repair", host, at, at, reason)
+    number = add_correction(store, "repair", host, at, at, reason, author=signed(author))
     standing = load_events(store, settings).filter("open", IS_FOLLOWED, verdict="failure", host=host).sort("start")
     if standing.height:
         warn(
@@ -85,7 +109,9 @@ def record_repair(store: Store, settings: Settings, host: str, at: datetime, rea
     return number
 
 
-def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, reason: str) -> int:
+def record_burn_in(
+    store: Store, settings: Settings, host: str, at: datetime, reason: str, author: str | None = None
+) -> int:
     """End the probation that a host's failures before a time had earned it. Returns the correction's number."""
     host, failures = failures_of(store, settings, host)
     if at > now() + SKEW:
@@ -99,7 +125,7 @@ def record_burn_in(store: Store, settings: Settings, host: str, at: datetime, re
             f"{host} is down at {format_time(at)}, so this burn-in will not end the probation of its return.",
             "If it was back by then, say so with `hearank correct repair --at`.",
         )
-    return add_correction(store, "burn-in", host, at, at, reason)
+    return add_correction(store, "burn-in", host, at, at, reason, author=signed(author))
 
 
 def _has_other_doubts(store: Store, settings: Settings, host: str, at: datetime) -> bool:

@@ -6,15 +6,13 @@ from datetime import datetime
 
 import polars as pl
 
-from hearank.core import HearankError, InputError, did_you_mean, format_time, some_of
+from hearank.core import HearankError, InputError, UnknownNameError, did_you_mean, format_time, some_of
 from hearank.domain.tiers import Override, Tier
+from hearank.edits.signing import one_line, signed
 from hearank.history.names.matching import match_listed
 from hearank.settings import Settings
 from hearank.store import Store, current, overrides
 from hearank.store.audit import Entry
-from hearank.tasks.sync import current_user
-
-MAX_TEXT = 1000
 
 
 def override_hosts(
@@ -29,26 +27,35 @@ def override_hosts(
     now: datetime,
 ) -> list[Override]:
     """Pin hosts to a tier, or with no tier exempt them. This replaces any earlier pin or exemption of theirs."""
-    author = author or current_user()
-    for option, text in (("--reason", reason), ("--author", author)):
-        if not text.strip() or len(text) > MAX_TEXT or not text.isprintable():
-            raise InputError(f"{option} needs one line of text, of at most {MAX_TEXT:,} characters.")
+    author, reason = signed(author), one_line("reason", reason)
     if expires <= now:
         raise InputError(f"The expiry {format_time(expires)} has passed. Give a later one.")
-    hosts = _hosts_named(names, current.newest_list(store).hosts, settings, "Not in the newest list")
-    made = [Override(host, tier, reason, author, expires) for host in hosts]
+    made = [Override(host, tier, reason, author, expires) for host in listed_hosts(store, settings, names)]
     entry = Entry(now, author, "pin" if tier else "exempt", f"until {format_time(expires)}: {reason}")
     overrides.add_overrides(store, made, entry)
     return made
 
 
-def clear_overrides(store: Store, settings: Settings, names: Sequence[str], now: datetime) -> list[Override]:
+def listed_hosts(store: Store, settings: Settings, names: Sequence[str]) -> list[str]:
+    return _hosts_named(names, current.newest_list(store).hosts, settings, "Not in the newest list")
+
+
+def clear_overrides(
+    store: Store,
+    settings: Settings,
+    names: Sequence[str],
+    now: datetime,
+    reason: str | None = None,
+    author: str | None = None,
+) -> list[Override]:
     standing = overrides.read_overrides(store, now)
     hosts = pl.DataFrame({"host": list(standing)}, {"host": pl.String})
     with suppress(HearankError):  # a pin outlives its list, which has only the addresses to add
         hosts = hosts.join(current.newest_list(store).hosts, on="host", how="left")
     cleared = [standing[host] for host in _hosts_named(names, hosts, settings, "Neither pinned nor exempt")]
-    overrides.remove_overrides(store, cleared, Entry(now, current_user(), "clear", "ended early"))
+    overrides.remove_overrides(
+        store, cleared, Entry(now, signed(author), "clear", one_line("reason", reason or "ended early"))
+    )
     return cleared
 
 
@@ -58,5 +65,5 @@ def _hosts_named(names: Sequence[str], hosts: pl.DataFrame, settings: Settings, 
     matched = match_listed(names, hosts, settings.fleet.aliases)
     if unknown := [name for name in names if name not in matched]:
         guess = did_you_mean(unknown[0], hosts["host"])
-        raise InputError(f"{complaint}: {some_of(unknown)}.{guess} Nothing was changed.")
+        raise UnknownNameError(f"{complaint}: {some_of(unknown)}.{guess} Nothing was changed.")
     return sorted(set(matched.values()))

@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core import InputError, count_of, format_time, now, some_of
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import IS_NAMED, names_a_card
+from hearank.edits.signing import signed
 from hearank.history.cards.story import find_card
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
@@ -26,7 +27,14 @@ class RecordedSwap:
 
 
 def record_swap(
-    store: Store, settings: Settings, host: str, old: str | None, new: str | None, at: datetime, reason: str
+    store: Store,
+    settings: Settings,
+    host: str,
+    old: str | None,
+    new: str | None,
+    at: datetime,
+    reason: str,
+    author: str | None = None,
 ) -> RecordedSwap:
     """`old` is a slot or a card, or None for all of the host's cards."""
     if at > now() + SKEW:
@@ -41,7 +49,7 @@ def record_swap(
     in_that_slot = there.filter(pl.any_horizontal(pl.col("slot", "index") == part))["gpu"]
     if put_in and old and put_in in (_plain(old, history), *in_that_slot):
         raise InputError(f"{old} cannot replace itself. To record that it was reseated, use `hearank correct repair`.")
-    number = add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in)
+    number = add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in, author=signed(author))
     ended = load_history(store, settings).cards.filter(IS_NAMED, host=host, until=at).sort("slot", "gpu")
     left = ended.filter(pl.any_horizontal(pl.col("slot", "index", "gpu") == part)) if part else ended
     return RecordedSwap(number, host, left)

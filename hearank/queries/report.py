@@ -29,7 +29,7 @@ from hearank.report.content import Grouping, Report
 from hearank.report.page import render
 from hearank.settings import Settings
 from hearank.store import Store, current, journal, lists
-from hearank.store.corrections import read_corrections
+from hearank.store.corrections import read_corrections, read_undoings
 from hearank.store.lists import previous_list
 from hearank.store.overrides import read_override_changes, read_overrides
 
@@ -83,6 +83,7 @@ def report_page(
         overrides={} if at else read_overrides(store, moment),
         pins=read_override_changes(store, moment),
         corrections=read_corrections(store).filter(pl.col("start") <= moment),
+        undoings=read_undoings(store).filter(pl.col("undone") <= moment),
         slurm_names=scheduler_names(store, settings.fleet.aliases, risks.hosts, risks.hosts["host"].to_list(), "slurm"),
         stale=stale,
         of_the_past=at is not None,

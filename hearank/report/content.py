@@ -42,8 +42,9 @@ class Report:
     sources: Sources
     failed_tasks: Mapping[str, str]  # each whose last run failed, with the reason
     overrides: Mapping[str, Override]
-    pins: pl.DataFrame  # the `time`, `host`, `action`, `tier` and `detail` of each change to those
+    pins: pl.DataFrame  # the `time`, `host`, `action`, `tier`, `detail` and `author` of each change to those
     corrections: pl.DataFrame
+    undoings: pl.DataFrame
     slurm_names: Sequence[str]  # of the list's hosts
     stale: bool
     of_the_past: bool  # asked for with an as-of time, so the reader's clock says nothing about it

@@ -1,7 +1,10 @@
 """The API's reference, from its OpenAPI schema. Swagger's page would load its scripts from another site."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from hearank.report.templating import fill
 
@@ -12,23 +15,30 @@ class Key(NamedTuple):
     name: str  # with its path, as in `hosts[].rank`
     kind: str
     description: str
+    required: bool = False
 
 
 def render_reference(api: Schema) -> str:
     def body_keys(part: Schema) -> list[Key]:
-        return list(keys_of(part.get("content", {}).get("application/json", {}).get("schema", {})))
+        return list(keys_of(_schema_of(part)))
 
     routes = [
         {
             "name": f"{method.upper()} {path}",
             "description": route.get("description", ""),
+            "example": example_call(method, path, route),
             "parts": {
                 "Parameters": [
-                    Key(one["name"], _kind(one["schema"]), one.get("description", ""))
+                    Key(
+                        one["name"] + (" (header)" if one["in"] == "header" else ""),
+                        _kind(one["schema"]),
+                        one.get("description", ""),
+                        one["required"],
+                    )
                     for one in route.get("parameters", [])
                 ],
                 "Body": body_keys(route.get("requestBody", {})),
-                "Reply": body_keys(route["responses"]["200"]),
+                "Reply": [key._replace(required=False) for key in body_keys(route["responses"]["200"])],
             },
             "statuses": {status: reply["description"] for status, reply in sorted(route["responses"].items())},
         }
@@ -38,13 +48,40 @@ def render_reference(api: Schema) -> str:
     return fill("reference.html", version=api["info"]["version"], routes=routes)
 
 
+def example_call(method: str, path: str, route: Schema) -> str:
+    """A `curl` command, with each parameter and key that has an example. All that are required must have one."""
+    examples = {one["name"]: (one["in"], one["schema"].get("examples")) for one in route.get("parameters", [])}
+    in_path, in_query = (
+        {name: of[0] for name, (where, of) in examples.items() if of and where == part} for part in ("path", "query")
+    )
+    address = path.format(**in_path) + (f"?{urlencode(in_query, safe=':[],=')}" if in_query else "")
+    words = [f'curl {"-g " if "[" in address else ""}"$HEARANK{address}"']
+    if route.get("security"):
+        words.append(f'-H "Authorization: Bearer ${"WRITE_" if "acting" in route["tags"] else ""}TOKEN"')
+    if method == "post":
+        body = json.dumps(_example_of(_schema_of(route["requestBody"])))
+        words.append(f"-H 'Content-Type: application/json' -d {shlex.quote(body)}")
+    return " \\\n  ".join(words)
+
+
+def _example_of(schema: Schema) -> Any:
+    if "examples" in schema:
+        return schema["examples"][0]
+    return {name: inner["examples"][0] for name, inner in schema["properties"].items() if "examples" in inner}
+
+
+def _schema_of(part: Schema) -> Schema:
+    schema: Schema = part.get("content", {}).get("application/json", {}).get("schema", {})
+    return schema
+
+
 def keys_of(schema: Schema, path: str = "") -> Iterator[Key]:
     for option in _options(schema):
         if "items" in option:
             yield from keys_of(option["items"], f"{path}[]")
         for name, inner in option.get("properties", {}).items():
             whole = f"{path}.{name}" if path else name
-            yield Key(whole, _kind(inner), inner.get("description", ""))
+            yield Key(whole, _kind(inner), inner.get("description", ""), name in option.get("required", ()))
             yield from keys_of(inner, whole)
 
 

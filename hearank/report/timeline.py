@@ -7,10 +7,11 @@ import polars as pl
 
 from hearank.domain.records import EVENTS, TIME, conform
 from hearank.domain.slowdowns import say_spell
-from hearank.history.cards.named_cards import named_cards
+from hearank.history.cards.named_cards import SINCE, named_cards
 from hearank.history.cards.story import incidents_with_cards
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
+from hearank.history.incidents.outages import group_of
 from hearank.history.observation.gaps import unobserved_spans
 from hearank.report.columns import as_columns
 from hearank.report.content import Report
@@ -22,6 +23,7 @@ _SHARED = "Shared incident"  # on the timeline of each card that an incident nam
 # `end` is null for what goes on, and `start` for what has no length.
 _EVENTS = pl.Schema(
     {"host": pl.String(), "kind": pl.String(), "start": TIME, "end": TIME, "text": pl.String(), "gpu": pl.String()}
+    | {"by": pl.String(), "undo": pl.Int64()}  # of what an operator said: who, and the correction's number
 )
 _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Action done", "declined": "Action declined"}
 
@@ -51,7 +53,7 @@ def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, An
     is_long = pl.col("text").str.len_chars() > _MAX_TEXT
     text = pl.when(is_long).then(pl.col("text").str.head(_MAX_TEXT) + "…").otherwise("text")
     return {
-        "events": as_columns(kept.select("host", "kind", "start", text, "gpu", seconds=seconds)),
+        "events": as_columns(kept.select("host", "kind", "start", text, "gpu", "by", "undo", seconds=seconds)),
         "eventsOfHosts": _if_cut(events.drop_nulls("most").filter(pl.col("kind") != _SHARED), "host"),
         "eventsOfCards": _if_cut(events.drop_nulls("gpu"), "gpu"),
     }
@@ -164,9 +166,11 @@ def _changes(history: History) -> Iterator[pl.DataFrame]:
 
 
 def _decisions(report: Report) -> Iterator[pl.DataFrame]:
-    said = report.corrections.drop_nulls("host").rename({"start": "time"})
-    reasons = said.filter(kind="dismissal").select("host", "time", "reason", until="end").sort("time")
-    dismissed = report.history.dismissed.sort("start").join_asof(
+    history = report.history
+    said = report.corrections.rename({"id": "undo", "author": "by"})
+    reasons = said.filter(kind="dismissal").drop_nulls("host").sort("start")
+    reasons = reasons.select("host", "reason", "by", "undo", time="start", until="end")
+    dismissed = history.dismissed.sort("start").join_asof(
         reasons, left_on="start", right_on="time", by="host", check_sortedness=False
     )
     is_covered = (pl.col("start") <= pl.col("until")).fill_null(False)
@@ -174,14 +178,33 @@ def _decisions(report: Report) -> Iterator[pl.DataFrame]:
     dismissed = dismissed.filter(~is_covered | pl.struct("host", "time").is_first_distinct())
     reason = pl.when(is_covered).then(pl.format("dismissed: {}", "reason"))
     text = _joined("category", pl.format("Xid {}", "xid"), reason.fill_null("dismissed with others"))
-    yield _moments(dismissed.select("host", time="start", text=text), pl.lit("Dismissed"))
+    own = pl.when(is_covered).then(pl.col("by", "undo"))
+    dismissed = dismissed.select("host", "start", "gpu", own, time="start", text=text)
+    yield _moments(_placed(dismissed, history), pl.lit("Dismissed"))
 
-    noted = said.filter(pl.col("kind").is_in(list(_SAID)))
     text = _joined("action", pl.when(pl.col("kind") == "swap").then(pl.lit("recorded by an operator")), "reason")
-    yield _moments(noted.select("host", "time", "kind", text=text), pl.col("kind").replace(_SAID))
+    noted = said.filter(pl.col("kind").is_in(list(_SAID))).with_columns(time="start", text=text)
+    yield _moments(_placed(noted, history), pl.col("kind").replace(_SAID))
+    text = _joined(pl.col("kind").replace(_SAID).str.to_lowercase(), "action", "reason")
+    undone = report.undoings.with_columns(time="undone", by="author", text=text)
+    yield _moments(_placed(undone, history), pl.lit("Undone"))
+
     kind = pl.col("action").replace_strict({"pin": "Pinned", "exempt": "Exempted"}, default="Pin cleared")
     detail = pl.col("detail").str.replace(r"^until (.{10})T(.{5}):..Z", "until $1 $2")
-    yield _moments(report.pins.with_columns(text=_joined("tier", detail)), kind)
+    yield _moments(report.pins.with_columns(text=_joined("tier", detail), by="author"), kind)
+
+
+def _placed(rows: pl.DataFrame, history: History) -> pl.DataFrame:
+    """With the hosts and the card that each was about at its `start`. Its `gpu` may be a card, a slot or a group."""
+    rows = rows.with_row_index("row")
+    loose = rows.filter(pl.col("host").is_null()).select("row", "gpu", "start")
+    stays = loose.join(history.cards, on="gpu").filter(pl.col("start") >= SINCE)
+    holders = stays.group_by("row").agg(pl.col("host").sort_by(SINCE).last())
+    members = loose.join(history.outages.select("host", gpu=group_of(pl.col("outage"))).unique(), on="gpu")
+    hosts = pl.concat(part.select("row", "host") for part in (rows.drop_nulls("host"), holders, members))
+    rows = rows.drop("host").join(hosts, on="row")
+    cards = named_cards(rows.select("row", "host", "gpu", "start", category=pl.lit("")), history)
+    return rows.drop("gpu").join(cards.group_by("row").agg(gpu=pl.min("card")), on="row", how="left")
 
 
 def _moments(rows: pl.DataFrame, kind: pl.Expr) -> pl.DataFrame:

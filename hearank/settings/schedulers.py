@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, IPvAnyNetwork, model_validator
 
 from hearank.settings.section import ConfigPath, Duration, Section
 
@@ -26,10 +26,34 @@ class ExtenderSettings(Section):
         return self
 
 
+class ProxySettings(Section):
+    addresses: list[IPvAnyNetwork] = Field(
+        default_factory=list,
+        description="The proxy's addresses or networks. Only their X-Forwarded-For and X-Forwarded-Proto count.",
+    )
+    user_header: str | None = Field(
+        None,
+        pattern="^[A-Za-z0-9-]+$",
+        description="The header in which that proxy names whom it has signed on. They may read without a token.",
+    )
+
+    @model_validator(mode="after")
+    def _names_have_a_sender(self) -> Self:
+        if self.user_header and not (self.addresses and all(network.prefixlen for network in self.addresses)):
+            raise ValueError("anyone could send user_header. Give the proxy's own addresses in `addresses`.")
+        return self
+
+
 class ServeSettings(Section):
     host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
     port: int = Field(8080, ge=1, le=65_535, description="The port to listen on.")
     token_file: ConfigPath | None = Field(None, description="A file with the bearer token that callers must send.")
+    write_token_file: ConfigPath | None = Field(
+        None, description="A file with a second token, which may also answer actions, pin hosts and dismiss incidents."
+    )
+    session_lasts: Duration = Field(
+        timedelta(hours=12), ge=timedelta(minutes=1), description="How long a browser stays signed in."
+    )
     tls_cert_file: ConfigPath | None = Field(None, description="The server's certificate, as PEM. It turns on HTTPS.")
     tls_key_file: ConfigPath | None = Field(None, description="The private key of the server's certificate.")
     client_ca_file: ConfigPath | None = Field(
@@ -44,6 +68,7 @@ class ServeSettings(Section):
     reload_every: Duration = Field(
         timedelta(seconds=2), ge=timedelta(milliseconds=10), description="How often to look for a new list."
     )
+    proxy: ProxySettings = Field(default_factory=ProxySettings)
     extender: ExtenderSettings = Field(default_factory=ExtenderSettings)
 
     @model_validator(mode="after")

@@ -100,6 +100,22 @@ class Store:
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
 
+    def check_writable(self, wait_seconds: float) -> None:
+        """For a caller who cannot wait as long as `writing` would."""
+        try:
+            with self._transaction("BEGIN IMMEDIATE", wait_seconds) as connection:
+                connection.execute(f"PRAGMA user_version = {self._version(connection)}")
+                connection.rollback()
+        except StoreError as error:
+            if _sqlite_error(error).startswith("SQLITE_BUSY"):
+                raise BusyError("Another task is writing to the store. Nothing was changed. Try again soon.") from None
+            if _sqlite_error(error).startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                raise StoreError(
+                    f"The store at {self.path} is read-only here. Nothing was changed. "
+                    "Mount it for writing, and let this user write to its folder and files."
+                ) from error
+            raise
+
     @contextmanager
     def lock(self, name: str = "jobs", wait_seconds: float = 0) -> Iterator[None]:
         """Keep other processes out of the same work. It is re-entrant, and the kernel frees it if we are killed."""
@@ -120,11 +136,11 @@ class Store:
             lock.release()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        database = self.path / DATABASE
+    def _transaction(self, begin: str, wait: float | None = None) -> Iterator[sqlite3.Connection]:
+        database, wait = self.path / DATABASE, wait or _WAIT_FOR_WRITER_SECONDS
         try:
             # The rollback journal, not WAL: a reader then needs no write access, so `serve` can mount it read-only.
-            with closing(sqlite3.connect(database, _WAIT_FOR_WRITER_SECONDS, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(database, wait, isolation_level=None)) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
                 # Changes stay in memory until the commit, so that a long write shuts readers out only briefly.
                 connection.execute("PRAGMA cache_spill = OFF")

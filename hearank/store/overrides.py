@@ -39,9 +39,9 @@ def remove_overrides(store: Store, overrides: Sequence[Override], entry: Entry) 
 def read_override_changes(store: Store, until: datetime) -> pl.DataFrame:
     """Each pin, exemption and clearing before a time."""
     sql = (
-        "SELECT time, node, action, new_tier, audit.detail FROM audit JOIN audit_nodes ON entry = id"
+        "SELECT time, node, action, new_tier, audit.detail, author FROM audit JOIN audit_nodes ON entry = id"
         " WHERE cluster IS NULL AND time <= ? ORDER BY id"
     )
-    schema = {"time": TIME, **dict.fromkeys(("host", "action", "tier", "detail"), pl.String())}
+    schema = {"time": TIME, **dict.fromkeys(("host", "action", "tier", "detail", "author"), pl.String())}
     with store.reading() as connection:
         return query_frame(connection, sql, schema, [to_micros(until)])

@@ -1,1 +1,1 @@
-"""The read-only server: the API, the scheduler extenders, and health and metrics."""
+"""The server: the API, the page, the scheduler extenders, and health and metrics."""

@@ -1,28 +1,34 @@
-"""Who may call the server."""
+"""The server's tokens and certificates."""
 
-import hmac
 import ipaddress
 import os
 import ssl
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from fastapi import Depends, HTTPException
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 
 from hearank.core import SettingsError
 from hearank.settings.schedulers import ServeSettings
 from hearank.settings.secrets import read_secret
 
-TOKEN_VARIABLE = "HEARANK_TOKEN"
+TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE = "HEARANK_TOKEN", "HEARANK_WRITE_TOKEN"
 _TOKEN_FORM = ("[ -~]{1,4095}", "one line of ASCII, such as `openssl rand -hex 32` makes")
 
 
 def read_token(settings: ServeSettings) -> str | None:
-    if settings.token_file:
-        return read_secret("serve.token_file", settings.token_file, *_TOKEN_FORM)
-    if TOKEN_VARIABLE in os.environ:
-        return read_secret(TOKEN_VARIABLE, SecretStr(os.environ[TOKEN_VARIABLE]), *_TOKEN_FORM)
+    return _read("serve.token_file", settings.token_file, TOKEN_VARIABLE)
+
+
+def read_write_token(settings: ServeSettings) -> str | None:
+    return _read("serve.write_token_file", settings.write_token_file, WRITE_TOKEN_VARIABLE)
+
+
+def _read(setting: str, file: Path | None, variable: str) -> str | None:
+    if file:
+        return read_secret(setting, file, *_TOKEN_FORM)
+    if variable in os.environ:
+        return read_secret(variable, SecretStr(os.environ[variable]), *_TOKEN_FORM)
     return None
 
 
@@ -40,18 +46,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def require_token(token: str) -> Any:
-    """A dependency that lets through only callers who send the token."""
-
-    async def check(
-        sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-    ) -> None:
-        if not sent or not hmac.compare_digest(sent.credentials.encode(), token.encode()):
-            raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
-
-    return Depends(check)
 
 
 def tls_options(settings: ServeSettings) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from threading import Event, Thread
+from dataclasses import dataclass, field
+from threading import Event, Lock, Thread
 
 from fastapi import FastAPI
 
@@ -22,6 +22,7 @@ class ActionMetrics:
     text: bytes = b""
     problem: str = ""  # why they are not up to date, if they are not
     _of: object = None
+    _refreshing: Lock = field(default_factory=Lock)
 
     @contextmanager
     def following(self, every_seconds: float) -> Iterator[None]:
@@ -43,6 +44,10 @@ class ActionMetrics:
 
     def refresh(self) -> None:
         """On a failure the last ones stay, so that an alert does not end for want of an answer."""
+        with self._refreshing:  # a request that has changed something calls this too
+            self._refresh()
+
+    def _refresh(self) -> None:
         try:
             work = read_for(self.app, list_actions)
         except NotEnoughDataError:

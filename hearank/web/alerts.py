@@ -24,10 +24,10 @@ class Receipt(Struct):
     prompted: Annotated[bool, Meta(description="Whether a refresh was asked for.")]
 
 
-@router.post("/alerts", openapi_extra=documented(Notification, Receipt))
+@router.post("/alerts", openapi_extra=documented(Notification, Receipt, {"status": "firing"}))
 async def alerts(request: Request) -> Response:
     """Ask `hearank schedule` to refresh now, if an alert is firing. The server must have a token."""
-    if not request.app.state.has_token:
+    if not request.app.state.gate.has_token:
         raise HTTPException(403, f"This route needs a token. Set serve.token_file or {TOKEN_VARIABLE}.")
     watcher = watcher_of(request)
     firing = (await read_body(request, Notification, MAX_NOTIFICATION_MIB)).status == "firing"

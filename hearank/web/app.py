@@ -8,22 +8,35 @@ from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from hearank.core import HearankError, SettingsError, StoreError, Subject, UnknownNameError, warn
+from hearank.core import (
+    BusyError,
+    ConflictError,
+    HearankError,
+    SettingsError,
+    StoreError,
+    Subject,
+    UnknownNameError,
+    warn,
+)
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, actions, alerts, extenders, history, pages, probes, scores
+from hearank.web import access, acting, actions, alerts, extenders, history, pages, probes, scores, sign_in
+from hearank.web.gate import Gate, Refusal, reader
 from hearank.web.schema import UNREADABLE, problems
 from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Watcher
 
 log = logging.getLogger(__name__)
+_STATUSES = {StoreError: 503, UnknownNameError: 404, ConflictError: 409}
 
 
-def create_app(store_path: Path, settings: Settings, token: str | None = None) -> FastAPI:
+def create_app(
+    store_path: Path, settings: Settings, token: str | None = None, write_token: str | None = None
+) -> FastAPI:
     watcher = Watcher(store_path, settings)
 
     @asynccontextmanager
@@ -39,39 +52,51 @@ def create_app(store_path: Path, settings: Settings, token: str | None = None) -
         redoc_url=None,
         responses=UNREADABLE,
     )
-    app.state.watcher, app.state.subprocesses, app.state.has_token = watcher, Subprocesses(), bool(token)
+    app.state.watcher, app.state.subprocesses = watcher, Subprocesses()
+    app.state.gate = Gate(settings.serve, token, write_token)
     app.state.actions = actions.ActionMetrics(app)
     app.add_exception_handler(HearankError, _error_reply)
     app.add_exception_handler(RequestValidationError, _error_reply)
+    app.add_exception_handler(Refusal, sign_in.refusal_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
     guarded = [(module.router, token) for module in (scores, history, alerts, probes, pages)]
-    for router, needed in ((extenders.router, extender_token), (probes.public, None), (pages.public, None), *guarded):
+    for router, needed in (
+        (extenders.router, extender_token),
+        (probes.public, None),
+        (pages.public, None),
+        (sign_in.router, None),
+        *guarded,
+    ):
         if needed:
-            app.include_router(router, dependencies=[access.require_token(needed)], responses=problems(401))
+            app.include_router(router, dependencies=[Depends(reader)], responses=problems(401, 403, 429))
         else:
             app.include_router(router)
+    app.include_router(acting.router)
     return app
 
 
 def serve(store_path: Path, settings: Settings) -> None:
     """Answer requests until interrupted."""
     options = settings.serve
-    token = access.read_token(options)
+    token, write_token = access.read_token(options), access.read_write_token(options)
     access.check_exposure(options, token)
-    if token and not options.tls_cert_file and not access.is_loopback(options.host):
+    if (token or write_token) and not options.tls_cert_file and not access.is_loopback(options.host):
         warn(
             "settings.token-unencrypted",
             Subject("settings", "serve"),
             "The token crosses the network unencrypted.",
             "Set serve.tls_cert_file and serve.tls_key_file.",
         )
-    run_app(create_app(store_path, settings, token), options)
+    run_app(create_app(store_path, settings, token, write_token), options)
 
 
 def run_app(app: FastAPI, options: ServeSettings) -> None:
     tls = access.tls_options(options)
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5, **tls)
+    # The gate reads a proxy's headers itself, since it must also know who sent them.
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=5, proxy_headers=False, **tls
+    )
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
         listener = socket.create_server((options.host, options.port), family=family)
@@ -91,5 +116,5 @@ async def _error_reply(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
         return JSONResponse({"detail": detail}, 422)
-    status = 503 if isinstance(error, StoreError) else 404 if isinstance(error, UnknownNameError) else 422
-    return JSONResponse({"detail": str(error)}, status)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
+    return JSONResponse({"detail": str(error)}, status, {"Retry-After": "10"} if isinstance(error, BusyError) else None)

@@ -10,6 +10,10 @@ from hearank.core.decoding import Body, decode
 
 
 async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
+    return decode(await read_bytes(request, limit_mib), kind)
+
+
+async def read_bytes(request: Request, limit_mib: int) -> bytearray:
     limit = limit_mib * 2**20
     too_large = HTTPException(413, f"The body is over this route's limit of {limit_mib} MiB.")
     if int(request.headers.get("content-length", 0)) > limit:
@@ -22,17 +26,19 @@ async def read_body(request: Request, kind: type[Body], limit_mib: int) -> Body:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
-    return decode(content, kind)
+    return content
 
 
-def documented(body: Any, reply: Any = None) -> dict[str, Any]:
+def documented(body: Any, reply: Any = None, example: Any = None) -> dict[str, Any]:
     """OpenAPI's account of a route whose body and reply are msgspec types."""
 
     def content(kind: Any) -> dict[str, Any]:
         schema = msgspec.json.schema(kind)
         return {"application/json": {"schema": _inlined(schema, schema.pop("$defs", {}))}}
 
-    request = {"requestBody": {"required": True, "content": content(body)}}
+    request: dict[str, Any] = {"requestBody": {"required": True, "content": content(body)}}
+    if example:
+        request["requestBody"]["content"]["application/json"]["schema"]["examples"] = [example]
     return request | ({"responses": {"200": {"content": content(reply)}}} if reply else {})
 
 

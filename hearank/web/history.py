@@ -73,7 +73,12 @@ def slow(
 @router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))
 def explanation(
     request: Request,
-    name: Annotated[str, Path(description="A host, a host list, or a card's UUID or serial.", max_length=MAX_HOSTLIST)],
+    name: Annotated[
+        str,
+        Path(
+            description="A host, a host list, or a card's UUID or serial.", max_length=MAX_HOSTLIST, examples=["gpu-07"]
+        ),
+    ],
     horizon: Horizon = None,
 ) -> Response:
     """Why a host ranks where it does, or where a card has been, as `hearank explain` gives it."""
@@ -83,7 +88,9 @@ def explanation(
 @router.get("/job", responses=gives(Job))
 def job(
     request: Request,
-    name: Annotated[str | None, Query(alias="id", description="The job's id.", max_length=255)] = None,
+    name: Annotated[
+        str | None, Query(alias="id", description="The job's id.", max_length=255, examples=["4211"])
+    ] = None,
     hosts: Annotated[str | None, Query(description="Or else its host list.", max_length=MAX_HOSTLIST)] = None,
     at: Annotated[datetime | None, Query(description="When the job on those hosts died, or which attempt.")] = None,
     candidates: Annotated[str | None, Query(description="A host list of spares.", max_length=MAX_HOSTLIST)] = None,

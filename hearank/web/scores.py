@@ -79,7 +79,9 @@ def scores(
 
 @router.get("/hosts/{host:path}", responses=gives(OneHost | Hosts, 404) | UNCHANGED)
 def host(
-    served: ServedList, host: Annotated[str, Path(description="In any letter case.")], horizon: Horizon = None
+    served: ServedList,
+    host: Annotated[str, Path(description="In any letter case.", examples=["gpu-07"])],
+    horizon: Horizon = None,
 ) -> Response:
     """One host, by its name or an alias. A host list is answered as by `/v1/scores`."""
     risks, aliases = _over(served, horizon), watcher_of(served.request).settings.fleet.aliases
@@ -93,7 +95,9 @@ def host(
 @router.get("/domains", responses=gives(Domains) | UNCHANGED)
 def domains(
     served: ServedList,
-    by: Annotated[str, Query(description="A level of the topology, or any metadata field.", max_length=255)],
+    by: Annotated[
+        str, Query(description="A level of the topology, or any metadata field.", max_length=255, examples=["rack"])
+    ],
     where: Where = (),
     pool: Pool = None,
     horizon: Horizon = None,
@@ -121,7 +125,9 @@ def changes(
     return answer(top_changes(watcher.store, risks, in_service, selection, served.at, since, over))
 
 
-@router.post("/placement", responses=gives(Placed, 413), openapi_extra=documented(PlacementRequest))
+@router.post(
+    "/placement", responses=gives(Placed, 413), openapi_extra=documented(PlacementRequest, example={"gpus": 16})
+)
 async def placement(served: ServedList, request: Request) -> Response:
     """The safest available hosts for a job, within the fewest domains, and what they save. Nothing is reserved."""
     asked = await read_body(request, PlacementRequest, MAX_PLACEMENT_MIB)

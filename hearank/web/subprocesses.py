@@ -43,6 +43,15 @@ class Subprocesses:
         result: _Result = outcome
         return result
 
+    def once(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        """For work that changes something."""
+        with self._working:
+            outcome = _run(work, arguments)
+        if isinstance(outcome, HearankError):
+            raise outcome
+        result: _Result = outcome
+        return result
+
 
 def _run(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     # Forked from a process that has imported everything, so that it starts at once. A pool's worker would outlive a

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from hearank.core import Diagnostic, HearankError, StoreError, Subject, format_time, now, report
 from hearank.domain.holding import with_departed
@@ -54,6 +54,7 @@ class Watcher:
         self._overrides: Mapping[str, Override] = {}
         self._topology: object = None
         self._warned: set[Diagnostic] = set()
+        self._refreshing = Lock()
 
     @property
     def load_failing(self) -> bool:
@@ -76,6 +77,10 @@ class Watcher:
 
     def refresh(self) -> None:
         """Pick up whatever has changed. On any failure, what is in service stays."""
+        with self._refreshing:  # a request that has changed something calls this too
+            self._refresh()
+
+    def _refresh(self) -> None:
         warnings = set()
         try:
             store = Store.open(self.store.path)

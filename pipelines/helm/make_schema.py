@@ -14,7 +14,7 @@ NAME_OR_NONE = {"type": "string", "pattern": "^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?
 OBJECTS = {"type": "array", "items": {"type": "object"}}
 TEXTS_BY_NAME = {"type": "object", "additionalProperties": TEXT}
 # The chart sets these from `server`, so that they agree with its mounts, probes and Service.
-SET_BY_THE_CHART = ("host", "port", "token_file", "tls_cert_file", "tls_key_file", "client_ca_file")
+SET_BY_THE_CHART = ("host", "port", "token_file", "write_token_file", "tls_cert_file", "tls_key_file", "client_ca_file")
 
 
 def table(**properties: Schema) -> Schema:
@@ -77,6 +77,7 @@ def values() -> Schema:
         server=table(
             replicas={"type": "integer", "minimum": 0},
             tokenSecret=NAME_OR_NONE,
+            writeTokenSecret=NAME_OR_NONE,
             tlsSecret=NAME_OR_NONE,
             clientCertificates=FLAG,
             resources=resources,

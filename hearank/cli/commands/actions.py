@@ -3,7 +3,7 @@ from datetime import datetime
 
 import click
 
-from hearank.cli.options import format_option, open_store, present_option, read_settings, reason_option
+from hearank.cli.options import author_option, format_option, open_store, present_option, read_settings, reason_option
 from hearank.cli.output import show
 from hearank.cli.views import simulated_label
 from hearank.core import count_of, printable, report
@@ -53,37 +53,41 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
 @click.argument("action_id", metavar="ID")
 @present_option
 @reason_option
-def done(action_id: str, as_of: datetime | None, reason: str) -> None:
+@author_option
+def done(action_id: str, as_of: datetime | None, reason: str, author: str | None) -> None:
     """Say that an action was carried out. It stays away until there is new evidence.
 
     \b
     Example:
       hearank actions done 3f9c21aa --reason 'Reset at 09:10'
     """
-    _answer(action_id, as_of, reason, done=True)
+    _answer(action_id, as_of, reason, author, done=True)
 
 
 @command.command()
 @click.argument("action_id", metavar="ID")
 @present_option
 @reason_option
-def decline(action_id: str, as_of: datetime | None, reason: str) -> None:
+@author_option
+def decline(action_id: str, as_of: datetime | None, reason: str, author: str | None) -> None:
     """Say that an action will not be carried out. It stays away until there is new evidence.
 
     \b
     Example:
       hearank actions decline 3f9c21aa --reason 'The host retires next week'
     """
-    _answer(action_id, as_of, reason, done=False)
+    _answer(action_id, as_of, reason, author, done=False)
 
 
-def _answer(action_id: str, as_of: datetime | None, reason: str, *, done: bool) -> None:
+def _answer(action_id: str, as_of: datetime | None, reason: str, author: str | None, *, done: bool) -> None:
     from hearank.edits.answers import answer_action
 
     if (group := click.get_current_context().parent) and not as_of:
         as_of = group.params["as_of"]
-    number, action = answer_action(open_store(), read_settings(), action_id, done=done, reason=reason, as_of=as_of)
-    what = " ".join(filter(None, [action.action, action.host, action.gpu or action.slot]))
-    click.echo(printable(f"{'Done' if done else 'Declined'}: {what}. To take this back: hearank correct undo {number}"))
-    if done and action.action in ("return", "replace"):
+    made, action, what = answer_action(
+        open_store(), read_settings(), action_id, done=done, reason=reason, author=author, as_of=as_of
+    )
+    verb = ("Done" if done else "Declined") + ("" if made.new else " already")
+    click.echo(printable(f"{verb}: {what}. To take this back: hearank correct undo {made.number}"))
+    if done and action in ("return", "replace"):
         click.echo("Unless a source will show the new card, record it with `hearank correct swap`.")

@@ -3,7 +3,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, format_option, open_store, read_conditions, read_settings, reason_option, stacked
+from hearank.cli.options import (
+    TIME,
+    author_option,
+    format_option,
+    open_store,
+    read_conditions,
+    read_settings,
+    reason_option,
+    stacked,
+    undo_reason_option,
+)
 from hearank.cli.output import show_frame
 from hearank.core import count_of, format_time, now, printable, some_of
 
@@ -18,6 +28,7 @@ _range_options = stacked(
     click.option("--where", metavar="FIELD=VALUE", multiple=True, help="Only on hosts with this metadata. Repeatable."),
     click.option("--category", help="Only those of this category."),
     reason_option,
+    author_option,
 )
 
 
@@ -36,7 +47,7 @@ def command() -> None:
 @click.argument("host", required=False)
 @click.option("--at", type=TIME, help="The start of HOST's incident as `incidents` shows it, or a time in it.")
 @_range_options
-def dismiss(host: str | None, at: datetime | None, reason: str, **chosen: Any) -> None:
+def dismiss(host: str | None, at: datetime | None, reason: str, author: str | None, **chosen: Any) -> None:
     """Stop counting one incident, or all the failures of a time, a group or a category.
 
     \b
@@ -48,12 +59,12 @@ def dismiss(host: str | None, at: datetime | None, reason: str, **chosen: Any) -
     from hearank.edits.corrections import dismiss_incident
 
     if host and at and not any(chosen.values()):
-        number = dismiss_incident(open_store(), read_settings(), host, at, reason)
-        click.echo(f"Dismissed. To take this back: hearank correct undo {number}")
+        made = dismiss_incident(open_store(), read_settings(), host, at, reason, author)
+        click.echo(f"Dismissed{'' if made.new else ' already'}. To take this back: hearank correct undo {made.number}")
     elif at or not any(chosen.values()):
         raise click.UsageError("Give either HOST with --at, or some of --from, --to, --where and --category.")
     else:
-        _correct_range("dismissal", "Dismissed {}.", reason, host=host, **chosen)
+        _correct_range("dismissal", "Dismissed {}.", reason, author, host=host, **chosen)
 
 
 @command.command()
@@ -80,13 +91,15 @@ def not_outage(**chosen: Any) -> None:
     _correct_range("not-outage", "Marked {} as no outage, so they count against their hosts.", **chosen)
 
 
-def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, ...], **chosen: Any) -> None:
+def _correct_range(
+    kind: "RangeKind", done: str, reason: str, author: str | None, where: tuple[str, ...], **chosen: Any
+) -> None:
     from hearank.edits.corrections import Range, correct_range
 
     if kind != "dismissal" and not (chosen["start"] and chosen["end"]):
         raise click.UsageError("Give the time with --from and --to.")
     number, covered = correct_range(
-        open_store(), read_settings(), kind, Range(where=read_conditions(where), **chosen), reason
+        open_store(), read_settings(), kind, Range(where=read_conditions(where), **chosen), reason, author
     )
     what = f"{count_of(covered.height, 'failure')} of {count_of(covered['host'].n_unique(), 'host')}"
     first, last = (f"{time:%Y-%m-%d %H:%M}" for time in covered["start"].sort().gather([0, -1]))
@@ -99,7 +112,8 @@ def _correct_range(kind: "RangeKind", done: str, reason: str, where: tuple[str, 
 @click.argument("host")
 @click.option("--at", type=TIME, help="When the host was fit for work again.  [default: now]")
 @reason_option
-def repair(host: str, at: datetime | None, reason: str) -> None:
+@author_option
+def repair(host: str, at: datetime | None, reason: str, author: str | None) -> None:
     """End a host's open failures and slowdowns, so that it is up again. They still count.
 
     A fault that monitoring still sees stands until its readings show it mended.
@@ -111,7 +125,7 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
     from hearank.edits.corrections import record_repair
 
     at = at or now()
-    number = record_repair(open_store(), read_settings(), host, at, reason)
+    number = record_repair(open_store(), read_settings(), host, at, reason, author)
     click.echo(f"Recorded a repair at {format_time(at)}. To take this back: hearank correct undo {number}")
 
 
@@ -122,7 +136,10 @@ def repair(host: str, at: datetime | None, reason: str) -> None:
 @click.option("--new", help="The UUID or serial of the card that went in, if it is known.")
 @click.option("--at", type=TIME, help="When it was swapped.  [default: now]")
 @reason_option
-def swap(host: str, old: str | None, whole: bool, new: str | None, at: datetime | None, reason: str) -> None:
+@author_option
+def swap(
+    host: str, old: str | None, whole: bool, new: str | None, at: datetime | None, reason: str, author: str | None
+) -> None:
     """Say that a GPU was replaced. Its record leaves with it, and the host's open failures end.
 
     \b
@@ -135,7 +152,7 @@ def swap(host: str, old: str | None, whole: bool, new: str | None, at: datetime 
     if bool(old and old.strip()) == whole or (whole and new):
         raise click.UsageError("Give either --gpu, or --all without --new. `hearank import gpus` names many new cards.")
     at = at or now()
-    done = record_swap(open_store(), read_settings(), host, old, new, at, reason)
+    done = record_swap(open_store(), read_settings(), host, old, new, at, reason, author)
     told = f"Recorded a swap at {format_time(at)}. {_what_left(done)}"
     click.echo(printable(f"{told} To take this back: hearank correct undo {done.number}"))
 
@@ -154,7 +171,8 @@ def _what_left(swap: "RecordedSwap") -> str:
 @click.argument("host")
 @click.option("--at", type=TIME, help="When the host passed it.  [default: now]")
 @reason_option
-def burn_in(host: str, at: datetime | None, reason: str) -> None:
+@author_option
+def burn_in(host: str, at: datetime | None, reason: str, author: str | None) -> None:
     """Say that a host passed a burn-in once it was back, which ends its probation. Its failures still count.
 
     \b
@@ -164,29 +182,35 @@ def burn_in(host: str, at: datetime | None, reason: str) -> None:
     from hearank.edits.corrections import record_burn_in
 
     at = at or now()
-    number = record_burn_in(open_store(), read_settings(), host, at, reason)
+    number = record_burn_in(open_store(), read_settings(), host, at, reason, author)
     click.echo(f"Recorded a burn-in passed at {format_time(at)}. To take this back: hearank correct undo {number}")
 
 
 @command.command("list")
+@click.option("--undone", is_flag=True, help="Those that were taken back, and by whom.")
 @format_option()
-def list_(output: str) -> None:
+def list_(undone: bool, output: str) -> None:
     """List the corrections, with the numbers that `undo` takes."""
-    from hearank.store.corrections import read_corrections
+    from hearank.store.corrections import read_corrections, read_undoings
 
-    show_frame(output, read_corrections(open_store()).drop("members"), "There are no corrections.")
+    if undone:
+        show_frame(output, read_undoings(open_store()), "No correction was undone.")
+    else:
+        show_frame(output, read_corrections(open_store()).drop("members"), "There are no corrections.")
 
 
 @command.command()
 @click.argument("number", type=click.IntRange(1, 2**62))
-def undo(number: int) -> None:
+@undo_reason_option
+@author_option
+def undo(number: int, reason: str | None, author: str | None) -> None:
     """Take a correction back.
 
     \b
     Example:
       hearank correct undo 2
     """
-    from hearank.store.corrections import remove_correction
+    from hearank.edits.corrections import undo_correction
 
-    remove_correction(open_store(), number)
+    undo_correction(open_store(), read_settings(), number, reason or "", author)
     click.echo(f"Correction {number} is undone.")

@@ -11,12 +11,14 @@ from hearank.cli.options import (
     DURATION,
     TIME,
     Exit,
+    author_option,
     format_option,
     kubeconfig_option,
     open_store,
     read_settings,
     slurm_conf_option,
     stacked,
+    undo_reason_option,
 )
 from hearank.cli.output import show, show_frame
 from hearank.core import Subject, count_of, diagnostics, format_time, now, some_of, warn
@@ -146,7 +148,7 @@ _override_options = stacked(
     click.option("--reason", required=True, help="Why, for the audit record."),
     click.option("--for", "length", type=DURATION, help="How long it lasts, such as 14d."),
     click.option("--until", type=TIME, help="When it expires, in UTC."),
-    click.option("--author", help="Who decided.  [default: this user]"),
+    author_option,
     format_option(),
 )
 
@@ -198,8 +200,10 @@ def _override(
 
 @command.command()
 @click.argument("hosts", nargs=-1, required=True)
+@undo_reason_option
+@author_option
 @format_option()
-def clear(hosts: tuple[str, ...], output: str) -> None:
+def clear(hosts: tuple[str, ...], reason: str | None, author: str | None, output: str) -> None:
     """End the pins or exemptions of hosts early.
 
     \b
@@ -209,7 +213,7 @@ def clear(hosts: tuple[str, ...], output: str) -> None:
     from hearank.edits.overrides import clear_overrides
 
     names = expand_hostlist(",".join(hosts))
-    cleared = clear_overrides(open_store(), read_settings(), names, now())
+    cleared = clear_overrides(open_store(), read_settings(), names, now(), reason, author)
     _show_overrides(cleared, output, "These have ended.")
 
 

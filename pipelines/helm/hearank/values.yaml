@@ -45,9 +45,11 @@ jobs:
     limits: {memory: 8Gi}
 
 # `hearank serve`: the API, the report, the extenders and the metrics. It needs a token or client certificates.
+# Name an ingress or a sign-on proxy in config.serve.proxy.
 server:
   replicas: 1
   tokenSecret: hearank-token  # an existing Secret with the key `token`; "" for none
+  writeTokenSecret: ""        # another, whose `token` may make changes. The server then mounts the store for writing
   tlsSecret: ""               # an existing Secret with tls.crt, tls.key and ca.crt, which turns on HTTPS
   clientCertificates: false   # every caller needs one that ca.crt signed, which is kube-scheduler's way in
   resources:

@@ -6,6 +6,9 @@
 {{- if $server.tokenSecret -}}
   {{- $own = merge $own (dict "serve" (dict "token_file" "/etc/hearank-token/token")) -}}
 {{- end -}}
+{{- if $server.writeTokenSecret -}}
+  {{- $own = merge $own (dict "serve" (dict "write_token_file" "/etc/hearank-write-token/token")) -}}
+{{- end -}}
 {{- if $server.tlsSecret -}}
   {{- $files := dict "tls_cert_file" "/etc/hearank-tls/tls.crt" "tls_key_file" "/etc/hearank-tls/tls.key" -}}
   {{- $own = merge $own (dict "serve" $files) -}}
@@ -51,6 +54,9 @@
 {{- $sync := dig "sync" "kubernetes" (dict) $settings -}}
 {{- if and (ne .Values.nodeSync "automatic") (or $sync.after_run $sync.after_refresh) -}}
   {{- fail "Set nodeSync to automatic, in place of sync.kubernetes.after_run and after_refresh." -}}
+{{- end -}}
+{{- if and $server.writeTokenSecret (eq $server.writeTokenSecret $server.tokenSecret) -}}
+  {{- fail "server.writeTokenSecret must be another Secret than server.tokenSecret, or every reader could make changes." -}}
 {{- end -}}
 {{- if and $server.clientCertificates (not $server.tlsSecret) -}}
   {{- fail "server.clientCertificates needs server.tlsSecret." -}}

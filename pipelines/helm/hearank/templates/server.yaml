@@ -29,11 +29,15 @@ spec:
           livenessProbe: {{ merge (dict "timeoutSeconds" 10 "failureThreshold" 6) $probe | toJson }}
           resources: {{- toYaml $server.resources | nindent 12 }}
           volumeMounts:
-            - {name: store, mountPath: /var/lib/hearank, readOnly: true}
+            - {name: store, mountPath: /var/lib/hearank, readOnly: {{ empty $server.writeTokenSecret }}}
             - {name: config, mountPath: /etc/hearank, readOnly: true}
             - {name: scratch, mountPath: /tmp}
             {{- if $server.tokenSecret }}
             - {name: token, mountPath: /etc/hearank-token, readOnly: true}
+            {{- end }}
+            {{- if $server.writeTokenSecret }}
+            - {name: write-token, mountPath: /etc/hearank-write-token, readOnly: true}
+            {{- else if $server.tokenSecret }}
             # All that the server may write: the file by which an alert prompts a refresh.
             - {name: store, mountPath: /var/lib/hearank/prompts, subPath: prompts}
             {{- end }}
@@ -44,6 +48,10 @@ spec:
         {{- include "hearank.volumes" . | nindent 8 }}
         {{- with $server.tokenSecret }}
         - name: token
+          secret: {secretName: {{ quote . }}, items: [{key: token, path: token}]}
+        {{- end }}
+        {{- with $server.writeTokenSecret }}
+        - name: write-token
           secret: {secretName: {{ quote . }}, items: [{key: token, path: token}]}
         {{- end }}
         {{- with $server.tlsSecret }}
