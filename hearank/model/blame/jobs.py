@@ -24,7 +24,7 @@ DEATHS = "FAILED", "NODE_FAIL"  # any other end shows only that the job had live
 class Jobs:
     # In order of start. `began` and `ended` are hours from now, so none is positive. One that `died` did so of
     # nothing on record, and one that `failed` may have by its own fault. They have the columns of `reruns`.
-    # The deaths `in_outage` with it share the `weight` of one.
+    # The deaths `in_outage` with it share the `weight` of one. No job that began within a `streak` completed.
     attempts: pl.DataFrame
     hosts: pl.Series  # in order of name
     ran_on: "scipy.sparse.csr_array"  # attempts by hosts
@@ -46,7 +46,9 @@ class Jobs:
         )
         rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") == "FAILED"))
         rows = rows.hstack(reruns(rows, ran_on))
-        rows = rows.with_columns(in_outage=deaths_in_outage(rows, ran_on))
+        rows = rows.with_columns(
+            in_outage=deaths_in_outage(rows, ran_on), streak=(pl.col("state") == "COMPLETED").cum_sum()
+        )
         rows = rows.with_columns(pl.col("weight").clip(upper_bound=1 / pl.col("in_outage")))
         return cls(rows, hosts, ran_on, *_pairs(ran_on, rows["died"].to_numpy()))
 

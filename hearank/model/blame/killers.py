@@ -39,7 +39,7 @@ class Killers:
     kills: Floats  # for each host of each death, the chance that it killed it in one
     rate: Floats  # by attempt, the rate at which they all killed when it died
     alone: Floats  # each host's chance, were it no one's rival
-    or_a_bug: Floats  # the chance that one program's bug was behind a host's deaths instead
+    or_a_bug: Floats  # the chance that one program's bug, or an outage, was behind a host's deaths instead
 
     @classmethod
     def together(cls, layers: Sequence[Self]) -> Self:
@@ -96,13 +96,16 @@ class Search:
         at_death = states[step, host]
         its_own = (at_death * ratios / (1 + ratios)).sum(axis=1)
         promises, alone, or_a_bug = log_factors[host] > np.log(PROMISING), ever.copy(), ever.copy()
-        against_a_bug = self.programs.ceilings(pairs[promises], its_own[promises], RATES, other, prior)[hosts]
+        ceilings = self.programs.ceilings(pairs[promises], its_own[promises], RATES, other, prior)
+        against_a_bug, surest = (each[hosts] for each in ceilings)
         log_odds = -np.logaddexp(-log_factors - np.log(prior[hosts]), -against_a_bug)
         chance, is_probable = _among_rivals(log_odds, death, host, its_own * weight)
         chance *= is_probable | (not only_probable)
+        # Only once rivals have shared it out, or a host that was in a few of the deaths would do as well as one in all.
+        chance, doubt = np.minimum(chance, surest), np.maximum(chance - surest, 0)
         ever[hosts], alone[hosts], kills[pairs] = chance, scipy.special.expit(log_odds), chance[host] * its_own
         now[hosts] = (chance * ~self.repaired[-1, hosts])[:, None] * states[-1]
-        or_a_bug[hosts] = np.exp(-np.logaddexp(0, -log_odds) - against_a_bug) * (chance > FAINT)
+        or_a_bug[hosts] = np.exp(-np.logaddexp(0, -log_odds) - against_a_bug) * (chance > FAINT) + doubt
         rate = np.bincount(death, chance[host] * (at_death @ RATES), len(other)).astype(float)
         return Killers(ever, now, kills, rate, alone, or_a_bug)
 

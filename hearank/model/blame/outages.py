@@ -7,14 +7,14 @@ import scipy
 from hearank.core.arrays import Flags, Integers
 
 _IN_A_ROW, _ELSEWHERE = 10, 3  # failures, and those of them that lack the host that most have
-_SOON = 0.5  # hours
+SOON = 0.5  # hours
 
 
 def deaths_in_outage(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> Integers:
     """For each attempt that failed soon while all others did too, how many those were. For the rest, 1."""
     failed, began, ended = (rows[name].to_numpy() for name in ("failed", "began", "ended"))
     most = np.maximum(*(_in_a_row(np.argsort(times, kind="stable"), failed, ran_on) for times in (began, ended)))
-    return np.where(ended - began < _SOON, most, 1)
+    return np.where(ended - began < SOON, most, 1)
 
 
 def _in_a_row(order: Integers, failed: Flags, ran_on: "scipy.sparse.csr_array") -> Integers:

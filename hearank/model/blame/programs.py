@@ -2,6 +2,9 @@
 
 If a user asks for one host, or is handed it again and again, the two explain the same deaths. The host then gains only
 by other programs' deaths on it, and by this one's jobs that lived elsewhere meanwhile.
+
+Some rivals can never be ruled out: a bug in only those of a user's jobs that ask for the host, and an outage in which
+no other host was tried. So deaths that are all one user's, or all in a row, leave a doubt however many they are.
 """
 
 from dataclasses import dataclass
@@ -9,14 +12,17 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+import scipy
 
 from hearank.core.arrays import Flags, Floats, Integers
 from hearank.model.blame.jobs import Jobs
+from hearank.model.blame.outages import SOON
 
 # Each of these may be one program. With no names, only its hosts tell it from its user's other jobs.
 _KINS = ("user", pl.coalesce("name", "hosts")), ("user", "size"), ("user",)
 _IN_A_MONTH, _JUST_THEN = 0.5, 0.01  # a program's chance of a spell
 _PINNED = 1.25  # how much likelier it is that a bug asks for a host than that the host is a killer
+_AT_MOST = 4  # the odds on a host against a rival that cannot be ruled out
 _FEW = 1 / 8  # of a job's hosts. If no more were in all of its deaths, the others changed while these were asked for
 _RETRIED_WITHIN = 1  # hours
 _IN_ITS_SPELL = 0.1  # of the chance that a host killed the likeliest of its victims
@@ -38,6 +44,7 @@ class Programs:
     # Each host's attempts in order, as `host * attempts + attempt`.
     runs: Integers
     hours_before_run: Floats
+    causes: Integers  # by kind and attempt: a number for each rival that cannot be ruled out, or -1
 
     @classmethod
     def of(cls, jobs: Jobs) -> Self:
@@ -60,10 +67,13 @@ class Programs:
             attempt[failed],
             np.repeat(np.arange(len(jobs.hosts)) * count, np.diff(by_host.indptr)) + by_host.indices,
             _before(hours[by_host.indices]),
+            _causes(jobs),
         )
 
-    def ceilings(self, pairs: Integers, its_own: Floats, rates: Floats, other: Floats, prior: Floats) -> Floats:
-        """For each host, the log of its odds against the program that best explains its deaths.
+    def ceilings(
+        self, pairs: Integers, its_own: Floats, rates: Floats, other: Floats, prior: Floats
+    ) -> tuple[Floats, Floats]:
+        """For each host, the log of its odds against the likeliest program, and the chance that the `causes` leave it.
 
         `pairs` are some of the hosts of deaths, and `its_own` the chance that each killed it, if it is a killer.
         """
@@ -71,8 +81,7 @@ class Programs:
         np.maximum.at(most, jobs.host[pairs], its_own)
         pairs = pairs[its_own >= _IN_ITS_SPELL * most[jobs.host[pairs]]]
         death, host, weight = jobs.death[pairs], jobs.host[pairs], jobs["weight"]
-        if (cases := self._cases(death, host)) is None:
-            return ceilings
+        failed, surest = jobs["failed"][death].astype(bool), np.ones(len(prior))
 
         def likelier(deaths: Integers) -> Floats:
             return weight[deaths, None] * np.log1p(rates / other[deaths, None])
@@ -89,10 +98,23 @@ class Programs:
         spells = np.searchsorted(self.runs, hosts * len(other) + np.array([death[firsts], lasts[hosts] + 1]))
         as_host = log_factor(by_host[hosts], _between(self.hours_before_run, spells))
 
+        def on_host(cases: _Cases) -> tuple[Floats, Floats]:
+            return cases.sum(likelier(cases.death)), cases.sum(((jobs["ended"] - jobs["began"]) * weight)[cases.death])
+
+        def against(cases: _Cases, as_rival: Floats) -> Floats:
+            return as_host[np.searchsorted(hosts, cases.host)] - as_rival
+
+        death, host, kinds = death[failed], host[failed], np.arange(len(self.causes))[:, None]
+        if cases := _Cases.of(death, host, self.causes[:, death], (death + len(other) * kinds).ravel()):
+            chance = scipy.special.expit(against(cases, log_factor(*on_host(cases))) + np.log(_AT_MOST))
+            np.minimum.at(surest, cases.host, chance / cases.count_alike())
+        if not (cases := _Cases.of(death, host, self.program[self.places[:, death]], self.places[:, death].ravel())):
+            return ceilings, surest
+
         spells = np.array([self.first[cases.place[cases.starts]], self.after[cases.place[cases.lasts]]])
         deaths = _between(_before(likelier(self.failures)), self.failures_before[spells])
         hours = _between(self.hours_before, spells)
-        there = cases.sum(likelier(cases.death)), cases.sum(((jobs["ended"] - jobs["began"]) * weight)[cases.death])
+        there = on_host(cases)
         # What the program did elsewhere needs a bug even if the host is a killer.
         elsewhere = np.logaddexp(0, np.log(_JUST_THEN) + log_factor(deaths - there[0], hours - there[1]))
         as_bug = log_factor(deaths, hours) - elsewhere
@@ -101,25 +123,26 @@ class Programs:
         alike = cases.count_alike()
         is_pinned = alike <= _FEW * jobs["size"][cases.death[cases.starts]]
         beforehand = _PINNED * alike + np.where(is_pinned, 0, _IN_A_MONTH / prior[cases.host])
-        np.minimum.at(ceilings, cases.host, as_host[np.searchsorted(hosts, cases.host)] - as_bug - np.log(beforehand))
-        return ceilings
+        np.minimum.at(ceilings, cases.host, against(cases, as_bug) - np.log(beforehand))
+        return ceilings, surest
 
-    def _cases(self, death: Integers, host: Integers) -> "_Cases | None":
-        failed = self.jobs["failed"][death].astype(bool)
-        place, death, host = self.places[:, death[failed]].ravel(), *np.tile([death[failed], host[failed]], len(_KINS))
-        keys = self.program[place] * len(self.jobs.hosts) + host
-        _, case, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        order = np.argsort(case, kind="stable")
-        order, counts = order[counts[case[order]] > 1], counts[counts > 1]
-        starts = counts.cumsum() - counts
-        return (
-            _Cases(death[order], place[order], starts, starts + counts - 1, host[order][starts]) if len(order) else None
-        )
+
+def _causes(jobs: Jobs) -> Integers:
+    """Where one user runs all jobs, as a service account does, that says no more than where none is known."""
+    user, streak = pl.col("user"), pl.col("streak")
+    kinds = (
+        pl.when(user.n_unique() > 1).then(user),
+        pl.col("name"),
+        pl.struct(streak, "hosts"),
+        pl.when(pl.col("ended") - pl.col("began") < SOON).then(streak),
+    )
+    numbers = (kind.rank("dense").cast(int) * len(kinds) + turn for turn, kind in enumerate(kinds))
+    return np.array([jobs.attempts.select(number.fill_null(-1)).to_series().to_numpy() for number in numbers])
 
 
 @dataclass(frozen=True, eq=False)
 class _Cases:
-    """A case is a host and a program that failed on it more than once. Its failures are side by side, in order."""
+    """A case is a host and a rival that failed on it more than once. Its failures are side by side, in order."""
 
     death: Integers
     place: Integers
@@ -127,6 +150,18 @@ class _Cases:
     starts: Integers
     lasts: Integers
     host: Integers
+
+    @classmethod
+    def of(cls, death: Integers, host: Integers, rivals: Integers, place: Integers) -> Self | None:
+        """`rivals` are by kind and failure, and `place` is the same but flat."""
+        (death, host), rival = np.tile([death, host], len(rivals)), rivals.ravel()
+        _, case, counts = np.unique(rival * (host.max(initial=0) + 1) + host, return_inverse=True, return_counts=True)
+        order = np.argsort(case, kind="stable")
+        order = order[(counts[case[order]] > 1) & (rival[order] >= 0)]
+        if not len(order):
+            return None
+        starts = np.flatnonzero(np.diff(case[order], prepend=-1))
+        return cls(death[order], place[order], starts, np.append(starts[1:], len(order)) - 1, host[order][starts])
 
     def sum(self, values: Floats | Flags) -> Floats:
         return np.add.reduceat(values, self.starts, dtype=float)

@@ -116,6 +116,9 @@ def _why_no_host(attempt: dict[str, Any], jobs: Jobs, *, is_repeated: bool) -> s
         return f"{attempt['in_outage']:,} jobs in a row died, on several hosts, as in an outage or a broken array"
     if bad_day := _bad_day(attempt, jobs):
         return bad_day
+    users = jobs.attempts.filter("failed", streak=attempt["streak"])["user"]
+    if is_repeated and 2 * users.eq_missing(attempt["user"]).sum() < len(users):
+        return "it may be an outage, since no job that began meanwhile completed anywhere"
     namesakes = jobs.attempts.filter(pl.col("name") == pl.lit(attempt["name"], pl.String))["died"]
     if namesakes.sum() > max(1, len(namesakes) / 2):
         return f"it may be a bug, since {namesakes.sum():,} of its user's {len(namesakes):,} jobs of that name died"
@@ -156,11 +159,12 @@ def _records(blame: Blame, numbers: Integers, chances: Floats) -> pl.DataFrame:
 
     ran = jobs.ran_on[:, numbers].tocoo()
     runs = pl.DataFrame({"number": numbers[ran.col], "row": ran.row}).filter(ran.row >= first[numbers[ran.col]])
-    runs = runs.hstack(jobs.attempts.select("died", "end")[runs["row"]])
+    runs = runs.hstack(jobs.attempts.select("died", "end", "streak", "user")[runs["row"]])
     counts = runs.group_by("number").agg(
         runs=pl.len(),
         deaths=_DIED.sum(),
         last_death=pl.col("end").filter(_DIED).max(),
+        in_a_row=(pl.col("streak").filter(_DIED).n_unique() == 1) & (pl.col("user").filter(_DIED).n_unique() > 1),
         same=pl.col("row").filter(_DIED).sort(),
     )
     in_all = np.append(jobs["died"][::-1].cumsum()[::-1], 0)[first[numbers]]
@@ -171,12 +175,13 @@ def _records(blame: Blame, numbers: Integers, chances: Floats) -> pl.DataFrame:
     hosts = hosts.with_columns(
         alike=pl.when(is_close).then(pl.min("number").over("same", is_close)).otherwise("number")
     )
-    may_be_bug = pl.lit(pl.Series(blame.killers.or_a_bug[numbers] > _DOUBT))
-    whys = [_why(*row) for row in hosts.select("deaths", "runs", "in_all", pl.len().over("alike"), may_be_bug).rows()]
+    rival = pl.when("in_a_row").then(pl.lit("an outage")).otherwise(pl.lit("one program's bug"))
+    rival = pl.when(pl.Series(blame.killers.or_a_bug[numbers] > _DOUBT)).then(rival)
+    whys = [_why(*row) for row in hosts.select("deaths", "runs", "in_all", pl.len().over("alike"), rival).rows()]
     return hosts.with_columns(why=pl.Series(whys, dtype=pl.String))
 
 
-def _why(deaths: int, runs: int, in_all: int, alike: int, may_be_bug: bool) -> str:
+def _why(deaths: int, runs: int, in_all: int, alike: int, rival: str | None) -> str:
     if deaths == in_all:
         why = f"in {deaths:,} of {count_of(in_all, 'job')} that died"
         why += f", and in {runs - deaths:,} that did not" if runs > deaths else ""
@@ -184,5 +189,5 @@ def _why(deaths: int, runs: int, in_all: int, alike: int, may_be_bug: bool) -> s
         why = f"its last {count_of(runs, 'job')} died"
     else:
         why = f"{deaths:,} of its last {count_of(runs, 'job')} died"
-    why += ", though one program's bug may explain that" if may_be_bug else ""
+    why += f", though {rival} may explain that" if rival else ""
     return why + (f" (it can't be told apart from {count_of(alike - 1, 'host')} beside it)" if alike > 1 else "")

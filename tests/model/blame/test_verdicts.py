@@ -102,8 +102,22 @@ def test_other_users_deaths_on_that_host_settle_it():
     assert named([*tries(scattered([KILLER]), **ADA), *others]) == [KILLER]
 
 
-def test_the_same_programs_jobs_that_lived_without_it_settle_it_too():
-    assert named(story(named=lambda number: ADA)) == [KILLER]
+@pytest.mark.parametrize(
+    "who",
+    [lambda number: ADA, lambda number: {"user": "ada" if number else "bob", "name": "x" * (number + 1)}],
+    ids=["one name", "one user"],
+)
+def test_namesakes_that_live_between_the_tries_make_it_likely_but_accuse_no_host(who):
+    first = suspects(rows := story(named=who)).hosts.row(0, named=True)
+    assert (first["host"], first["probability"]) == (KILLER, pytest.approx(0.8, abs=0.05))
+    assert (suspected(rows)["host"].to_list(), named(rows)) == ([KILLER], [])
+
+
+def test_the_only_users_different_programs_settle_it():
+    assert named(story(named=lambda number: {"user": "robot", "name": "x" * (number + 1)})) == [KILLER]
+
+
+def test_one_programs_deaths_beside_other_users_jobs_accuse_no_host():
     only_deaths = story(named=lambda number: ADA if number % 4 == 3 else {"user": str(number)})
     assert (suspected(only_deaths)["host"].to_list(), named(only_deaths)) == ([KILLER], [])
 
@@ -138,8 +152,9 @@ def sweep(is_bad):
         free[host] -= hours + 0.002
 
 
-def test_a_host_that_eats_an_array_is_named_but_not_one_that_was_handed_its_bad_tasks():
-    assert named([*sweep(lambda task, host: host == 5)]) == [HOSTS[5]]
+def test_a_host_that_eats_an_array_is_suspected_but_not_one_that_was_handed_its_bad_tasks():
+    rows = [*sweep(lambda task, host: host == 5)]
+    assert (suspected(rows)["host"].to_list(), named(rows)) == ([HOSTS[5]], [])
     assert suspected([*sweep(lambda task, host: task % 100 < 30)]).is_empty()
 
 
@@ -186,12 +201,15 @@ def busy_hosts(rough=0.1):
 
 
 @pytest.mark.parametrize(("hours", "deaths"), [(0.5, 10), (0.005, 200)], ids=["after a while", "at once"])
-def test_a_host_that_kills_everyones_jobs_is_named(hours, deaths):
+def test_a_host_that_kills_everyones_jobs_is_named_once_jobs_live_elsewhere_meanwhile(hours, deaths):
     users = (str(turn % 50) for turn in range(deaths))
     rows = [
         ran(HOSTS[:1], 6 - 5 * turn / deaths, hours, "FAILED", user=who, name=who) for turn, who in enumerate(users)
     ]
-    assert named([*busy_hosts(), *rows]) == HOSTS[:1]
+    doubted = suspected(rows := [*busy_hosts(), *rows])
+    assert (doubted["host"].to_list(), list(killer_actions(doubted, 0.05))) == (HOSTS[:1], [])
+    assert doubted["why"].item().endswith("though an outage may explain that")
+    assert named([*rows, ran(HOSTS[1:2], 3.7, 1, user="7", name="7")]) == HOSTS[:1]
 
 
 def test_the_first_free_host_in_an_outage_is_not():
