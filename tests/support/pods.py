@@ -55,6 +55,7 @@ class Cluster:
         kind, parent = owner.split("/") if owner else (None, None)
         labels = {"job_name": name, "namespace": namespace}
         self.add("kube_job_owner", 1, start, end, owner_kind=kind, owner_name=parent, **labels)
+        self.add("kube_job_created", round(at(start).timestamp()), start, end, **labels)
         if completions:
             self.add("kube_job_spec_completions", completions, start, end, **labels)
             self.add("kube_job_spec_parallelism", parallelism, start, end, **labels)
@@ -79,6 +80,7 @@ class Cluster:
         restarts=(),
         reason=None,
         resource=GPU,
+        policy=None,
         namespace="ml",
         **labels,
     ):
@@ -99,6 +101,8 @@ class Cluster:
         add("owner", 1, owner_kind=kind, owner_name=owner_name)
         add("start_time", seconds(start))
         add("container_resource_requests", 8, container="main", node=node, resource=resource)
+        if policy:
+            add("restart_policy", 1, type=policy)
         for label, value in labels.items():
             add(f"{label.split('_')[0]}s", 1, **{label: value})
         for began, until in zip([start, *restarts], [*restarts, gone], strict=True):

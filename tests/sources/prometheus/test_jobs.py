@@ -88,7 +88,8 @@ def systems(k8s):
         k8s.pod(name, node, start, end, "Completed", owner=owner, **more)
 
     for number, node in enumerate(("n1", "n2")):
-        k8s.job(f"set-workers-{number}", 0, 130, "JobSet/set")
+        k8s.job(f"set-workers-{number}", 0, 50.5, "JobSet/set")
+        k8s.job(f"set-workers-{number}", 51, 130, "JobSet/set")
         k8s.pod(f"set-workers-{number}-0-bcdfg", node, 10, 50.5, owner=f"Job/set-workers-{number}")
         done(f"set-workers-{number}-0-hjklm", node, f"Job/set-workers-{number}", 52, 110)
         done(f"plain-{number}", node, "Job/plain")
@@ -146,10 +147,11 @@ def restarts(k8s):
     went, stopped = {"end": 30.5}, {"end": 32, "deleted": 30.5}
     k8s.gpu_hosts(f"{name}-{number}" for name in RESTARTS for number in range(3))
 
-    def gang(name, kind="Job", first=went, second=stopped, back=33, onto=0, counts=(None, None)):
+    def gang(name, kind="Job", first=went, second=stopped, back=33, onto=0, counts=(None, None), anew=True):
         owner = f"{name}-workers" if kind == "JobSet" else name
         if kind == "JobSet":
-            k8s.job(owner, 20, 45, f"JobSet/{name}")
+            for span in [(20, 32), (back - 0.5, 45)] if anew else [(20, 45)]:
+                k8s.job(owner, *span, f"JobSet/{name}")
 
         def pod(turn, number, node, start, **fate):
             drawn = f"-{turn}" if kind in ("JobSet", "batch") else ""
@@ -163,7 +165,7 @@ def restarts(k8s):
                 pod(1, number, number or onto, back, end=44, ending="Completed", gone=46)
 
     gang("jobset", "JobSet")
-    gang("volcano", onto=2)
+    gang("volcano", onto=2, counts=(0, 1))
     gang("kubeflow", "PyTorchJob", second={"end": 35, "ending": "Error", "gone": 35.5}, back=None)
     k8s.pod("kubeflow-0", "kubeflow-0", 31, 40, owner="PyTorchJob/kubeflow", deleted=39)
     gang("glimpsed", "JobSet", {"end": 30.6, "ending": "Error", "deleted": 30.7, "gone": 31.5})
@@ -171,6 +173,15 @@ def restarts(k8s):
     gang("counted", "JobSet", back=40, counts=(9, 10))
     gang("gave-up", "batch", back=None)
     k8s.job_status("gave-up", "status_failed", 30.5, 50, reason="BackoffLimitExceeded")
+
+    # A person deletes a pod, which stops at once and is replaced.
+    gang("volcano-by-hand")
+    gang("set-by-hand", "JobSet", second={"end": 40}, back=None, anew=False)
+    k8s.pod("set-by-hand-0-1", "set-by-hand-0", 31, 40, owner="Job/set-by-hand-workers")
+    k8s.job_status("set-by-hand-workers", "status_failed", 30.5, 45)
+    gang("all-by-hand", "JobSet", second=went, anew=False)
+    gang("ended-by-hand", "batch", went | {"policy": "Never"}, back=None)
+    k8s.job_status("ended-by-hand", "status_failed", 30.5, 50, reason="BackoffLimitExceeded")
 
     gang("deadline", "batch", back=None)
     k8s.job_status("deadline", "status_failed", 30.5, 50, reason="DeadlineExceeded")
@@ -181,15 +192,16 @@ def restarts(k8s):
     k8s.job_status("pod-deleted-workers", "status_failed", 30.5, 32)
     gang("suspended", "JobSet")
     k8s.job_status("suspended-workers", "status_suspended", 30.5, 32)
-    gang("displaced", onto=2)
+    gang("displaced", onto=2, counts=(0, 1))
     k8s.pod("urgent", "displaced-0", 31, namespace="other")
-    gang("drained", onto=2)
+    gang("drained", onto=2, counts=(0, 1))
     k8s.node("drained-0", "cordoned", 29, 40)
 
 
 RESTARTS = {
-    **dict.fromkeys(("jobset", "volcano", "kubeflow", "glimpsed", "counted", "gave-up"), "FAILED"),
-    **{"memory": "OUT_OF_MEMORY", "deadline": "TIMEOUT"},
+    **dict.fromkeys(("jobset", "volcano", "glimpsed", "counted", "gave-up"), "FAILED"),
+    **{"memory": "OUT_OF_MEMORY", "deadline": "TIMEOUT", "ended-by-hand": "CANCELLED"},
+    **dict.fromkeys(("kubeflow", "volcano-by-hand", "set-by-hand", "all-by-hand"), "REQUEUED"),
     **dict.fromkeys(
         ("submitted-again", "applied-again", "waited", "pod-deleted", "suspended", "displaced", "drained"), "REQUEUED"
     ),
@@ -295,7 +307,7 @@ def test_the_question_joins_what_is_stored_to_what_the_server_says_now(address, 
     ("site", "codes"),
     [
         ("new", {"jobs.ok"}),
-        ("systems", {"jobs.ok", "jobs.hosts-unmatched"}),
+        ("systems", {"jobs.ok", "jobs.hosts-unmatched", "jobs.restarts-uncounted"}),
         ("sparse", {"jobs.ok", "jobs.ungrouped"}),
         ("slurm", {"jobs.none"}),
     ],

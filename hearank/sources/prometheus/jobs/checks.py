@@ -1,12 +1,13 @@
 """What a server can tell of Kubernetes jobs, and what would let it tell more."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
 from hearank.core import HOUR, Diagnostic, Subject, count_of, some_of
 from hearank.domain.liveness import Memory
 from hearank.sources.prometheus.jobs import pods as series
-from hearank.sources.prometheus.jobs.gangs import JOBSET, POD_GROUPS
+from hearank.sources.prometheus.jobs.gangs import JOBSET, POD_GROUPS, RESTARTS, Gang
 from hearank.sources.prometheus.jobs.reading import is_on_gpu_hosts, roster_of, unmatched
 from hearank.sources.prometheus.liveness.catalogue import CONDITIONS
 from hearank.sources.prometheus.scope import Scope
@@ -18,8 +19,9 @@ _HELPFUL = {
     CONDITIONS: "a dead node is not named",
 }
 _ALLOW_LISTS = (
-    "--metric-labels-allowlist=pods=[kueue.x-k8s.io/pod-group-name,jobset.sigs.k8s.io/jobset-name]",
-    "--metric-annotations-allowlist=pods=[scheduling.k8s.io/group-name]",
+    "--metric-labels-allowlist=pods=[kueue.x-k8s.io/pod-group-name,jobset.sigs.k8s.io/jobset-name,"
+    "jobset.sigs.k8s.io/restart-attempt]",
+    "--metric-annotations-allowlist=pods=[scheduling.k8s.io/group-name,volcano.sh/job-retry-count]",
 )
 
 
@@ -51,6 +53,12 @@ def check_jobs(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
         if name not in names:
             yield Diagnostic("jobs.series-missing", "info", subject, f"{url} has no {name}, so {loss}.", keep)
 
+    is_counted = any(label in pod.labels for pod in pods for label in RESTARTS)
+    if not is_counted and (unsure := sorted(gang.job for gang in known if _deletes_failed_pods(gang, known[gang][0]))):
+        message = f"No label counts the restarts of {some_of(unsure, 3)}, so a failure and a deletion may look alike."
+        remedy = f"Add these to kube-state-metrics' flags, and keep {series.JOB_CREATED}."
+        yield Diagnostic("jobs.restarts-uncounted", "info", subject, message, remedy, _ALLOW_LISTS)
+
     is_labelled = any(label in pod.labels for pod in pods for label in (JOBSET, *POD_GROUPS))
     unsure = [
         gang.job
@@ -66,3 +74,10 @@ def check_jobs(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
         message = f"No owner says whether {some_of(unsure, 3)} work with other pods, so each counts as a job."
         remedy = "If Kueue, Volcano or JobSet groups them, add these to kube-state-metrics' flags."
         yield Diagnostic("jobs.ungrouped", "info", subject, message, remedy, _ALLOW_LISTS)
+
+
+def _deletes_failed_pods(gang: Gang, pod: series.Pod) -> bool:
+    """A JobSet's Jobs are not named as it is, and Volcano's pods are JOB-TASK-INDEX."""
+    name, owner = pod.labels["pod"], pod.labels.get("owner_name", "")
+    is_volcanos = re.fullmatch(rf"{re.escape(owner)}-.+-[0-9]{{1,4}}", name)
+    return pod.labels.get("owner_kind", "").lower() == "job" and bool(is_volcanos or gang.name not in (owner, name))

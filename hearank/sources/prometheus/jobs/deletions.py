@@ -1,7 +1,7 @@
 """Why a gang's pods were deleted. A controller that starts a job again deletes its failed pod, often within a scrape.
 
-That pod has nothing left to stop, so it goes at once. One that is preempted or deleted at work is seen on its way out,
-unless it is quick. So one that just went had failed if its controller acted so, and no one wanted its node.
+That pod has nothing left to stop, so it goes at once. So does a quick one that a person deletes, and both may come
+straight back. It has failed only if its controller says so, and no one wanted its node.
 """
 
 import math
@@ -12,16 +12,16 @@ from hearank.core import Span
 from hearank.sources.prometheus.jobs.attempts import SETTLING, Attempt, Run
 from hearank.sources.prometheus.jobs.gangs import RESTARTS, Gang
 from hearank.sources.prometheus.jobs.nodes import minutes_between
-from hearank.sources.prometheus.jobs.pods import Pod, own_labels
+from hearank.sources.prometheus.jobs.pods import JOB_CREATED, Pod, own_labels
 from hearank.sources.prometheus.liveness.pulse import MINUTE, floor_to
 from hearank.sources.prometheus.liveness.roster import grouping
 from hearank.sources.prometheus.scope import FILTER, Scope
 
 DELETED = "CANCELLED", "REQUEUED"
-_SUSPENDED, _OUT_OF_TIME = "suspended", "deadlineexceeded"
+_SUSPENDED, _OUT_OF_TIME, _MADE = "suspended", "deadlineexceeded", "made"
 _SOON = 3 * 60  # for a controller or a scheduler to act, and to be seen to
 
-# By cluster, namespace and Job: each minute in which it was suspended or counted a failure, and any reason.
+# By cluster, namespace and Job: when it was made, and each minute in which it was suspended or failed, with why.
 News = defaultdict[tuple[str, str, str], list[tuple[float, str]]]
 
 
@@ -33,13 +33,21 @@ def read_news(scope: Scope, span: Span) -> News:
         latest, before = (f"max by {by} (max_over_time({series}[1m]{offset}))" for offset in ("", " offset 1m"))
         return f"({latest} > 0 unless {latest} <= ({before} or max by {by} ({series} offset 1m)))"
 
-    failures = rose("kube_job_status_failed"), rose("kube_job_failed", 'condition="true"')
-    suspensions = f'label_replace({rose("kube_job_status_suspended")}, "reason", "{_SUSPENDED}", "", "")'
-    query, news = " or ".join([*failures, suspensions]), News(list)
+    def called(word: str, query: str) -> str:
+        return f'label_replace({query}, "reason", "{word}", "", "")'
+
+    # A Job counts a deleted pod as a failed one too. Only one that has failed as a whole gives a reason.
+    queries = (
+        rose("kube_job_status_failed", 'reason!=""'),
+        called("failed", rose("kube_job_failed", 'condition="true"')),
+    )
+    others = called(_SUSPENDED, rose("kube_job_status_suspended")), called(_MADE, rose(JOB_CREATED))
+    query, news = " or ".join([*queries, *others]), News(list)
     for one in scope.client.steps(query, floor_to(span[0], MINUTE), floor_to(span[1], MINUTE), MINUTE):
         labels = own_labels(scope, one["metric"])
         job = labels["cluster"], labels.get("namespace", ""), labels.get("job_name", "")
-        news[job] += [(float(time), labels.get("reason", "").lower()) for time, _ in one["values"]]
+        word = labels.get("reason", "").lower()
+        news[job] += [(float(value if word == _MADE else time), word) for time, value in one["values"]]
     return news
 
 
@@ -54,7 +62,7 @@ def with_cause(attempt: Attempt, gang: Gang, runs: Sequence[Run], news: News, po
         """A pod that is a job by itself shares its Job with others."""
         jobs = {pod.labels.get("owner_name", "") for pod in pods if pod.labels["pod"] != gang.name}
         told = (one for job in jobs for one in news.get((gang.cluster, gang.namespace, job), ()))
-        return {word for time, word in told if end - 60 <= time <= gone + _SOON}
+        return {word for time, word in told if max(attempt.start, end - 60) < time <= gone + _SOON}
 
     if _OUT_OF_TIME in (said := said_of(run.pod for run in members)):
         return attempt._replace(state="TIMEOUT")
@@ -66,8 +74,15 @@ def with_cause(attempt: Attempt, gang: Gang, runs: Sequence[Run], news: News, po
     if is_taken or any(run.node.cordoned.intersection(around) for run in went):
         return attempt
     pods = [run.pod for run in went]
-    has_failed = said_of(pods) or _was_restarted(gang, pods, next_try, gone)
-    return attempt._replace(state="FAILED", is_inferred=True) if has_failed else attempt
+    # A JobSet's Jobs are not named as it is. It makes them anew when one has failed, and only a person does a plain one.
+    is_set = all(run.pod.labels.get("owner_kind", "").lower() == "job" for run in members) and all(
+        pod.labels["owner_name"] != gang.name for pod in pods
+    )
+    # A plain Job deletes only a pod that is restarted in place, and leaves other failed ones be.
+    has_failed = said_of(pod for pod in pods if is_set or not pod.is_never_restarted) - {_MADE}
+    is_made_anew = is_set and bool(next_try) and _MADE in said_of(pods)
+    is_restarted = is_made_anew if (counted := _counts_a_restart(pods, next_try)) is None else counted
+    return attempt._replace(state="FAILED", is_inferred=True) if has_failed or is_restarted else attempt
 
 
 def _first_to_go(members: Sequence[Run], end: float) -> list[Run]:
@@ -85,16 +100,10 @@ def _was_deleted_at_work(pod: Pod) -> bool:
     return seen_so or (pod.deleted or math.inf) < (pod.completed or 0)
 
 
-def _was_restarted(gang: Gang, went: Sequence[Pod], next_try: Sequence[Pod], gone: float) -> bool:
-    """A count of restarts settles it. With none, a controller is taken to be quicker than a person or a queue."""
+def _counts_a_restart(went: Sequence[Pod], next_try: Sequence[Pod]) -> bool | None:
+    """None if the pods have no count."""
     for label in RESTARTS:
         before, after = ([pod.labels.get(label, "") for pod in pods] for pods in (went, next_try))
         if counts := [int(count) for count in after if count.isdecimal()]:
             return max(counts) > max((int(count) for count in before if count.isdecimal()), default=0)
-    back = {pod.labels["pod"] for pod in next_try if (pod.started or math.inf) <= gone + _SOON}
-    # A plain Job leaves its failed pods be, and names the next ones anew. A JobSet's Jobs are not named as it is.
-    return bool(back) and any(
-        pod.labels["pod"] in back or gang.name not in (pod.labels["owner_name"], pod.labels["pod"])
-        for pod in went
-        if pod.labels.get("owner_kind", "").lower().endswith("job")
-    )
+    return None

@@ -15,7 +15,7 @@ from hearank.sources.prometheus.scope import FILTER, Scope
 REQUESTS, INFO, OWNER = "kube_pod_container_resource_requests", "kube_pod_info", "kube_pod_owner"
 START, PHASE, COMPLETION = "kube_pod_start_time", "kube_pod_status_phase", "kube_pod_completion_time"
 CONTAINER_START, DELETION = "kube_pod_container_state_started", "kube_pod_deletion_timestamp"
-DISRUPTION, JOB_OWNER = "kube_pod_status_disruption_reason", "kube_job_owner"
+DISRUPTION, JOB_OWNER, JOB_CREATED = "kube_pod_status_disruption_reason", "kube_job_owner", "kube_job_created"
 
 # Whole, shared or sliced, or named for the model. Network cards and GPU memory are resources of these vendors too.
 _GPUS = 'resource=~"(?i)(nvidia|amd)_com_(gpu(_shared)?|(mig_|(g?[abhlv]|t|mi)[0-9]).*)"'
@@ -45,6 +45,7 @@ class Pod:
     deleted: float | None = None  # when it was first seen to be on its way out
     samples_deleted: float = 0
     restarted_for_memory: float = 0
+    is_never_restarted: float = 0
 
 
 @dataclass
@@ -118,6 +119,7 @@ class Queries:
         yield "reasons", each("max", reasons, "reason")
         last_reason = select("kube_pod_container_status_last_terminated_reason", 'reason=~"(?i)OOMKilled"')
         yield "restarted_for_memory", each("max", last_reason)
+        yield "is_never_restarted", each("max", over("last", "kube_pod_restart_policy", 'type=~"(?i)Never"'))
 
         owners = (
             f'label_replace({each("count", over("last", OWNER), "owner_name")}, "job_name", "$1", "owner_name", "(.*)")'
