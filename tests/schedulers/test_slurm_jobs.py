@@ -113,7 +113,8 @@ def test_a_node_killed_under_a_job_is_one_incident_and_one_interruption(slurm, r
 
     assert counts() == (["gpu03.dc.example"], 1)
     assert read_killed(store).select(pl.col("user", "name").str.contains("^[0-9a-f]{12}$")).rows() == [(True, True)]
-    for form in (["-P", "-o", "JobID,Start,End,State,NodeList,User,JobName"], ["--json"]):
+    plain = ["-P", "-o", "JobID,Start,End,State,NodeList,User,JobName"]
+    for form in (plain, [*plain, "--delimiter=|4711|"], ["--json"]):
         run("import", "jobs", "-", stdin=slurm.run("sacct", "-a", "-D", "-S", "now-1hours", *form))
         assert counts() == (["gpu03.dc.example"], 1)
     slurm.run("scontrol", "update", "NodeName=gpu03", "State=RESUME")

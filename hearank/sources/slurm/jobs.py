@@ -2,14 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from hearank.core import InputError, count_of
+from hearank.core import Diagnostic, InputError, Subject, count_of, report
 from hearank.core.encodings import decode
-from hearank.domain.attempts import ATTEMPTS, count_ranged_hosts
+from hearank.domain.attempts import ATTEMPTS, IS_KILLED, count_ranged_hosts
 from hearank.domain.components import raw_id_of_component
 from hearank.domain.hostlist import check_total, count_hostlist
 from hearank.domain.placeholders import real_name
@@ -68,6 +67,7 @@ class Jobs:
     attempts: pl.DataFrame
     read: int
     skipped: dict[str, int]  # by what the rows are
+    is_forgeable: bool = False
 
     def tally(self) -> str:
         skipped = ", ".join(f"{count:,} {what}" for what, count in self.skipped.items() if count)
@@ -79,12 +79,16 @@ class Jobs:
 def read_jobs(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
     jobs = parse_jobs(read_whole(path), name_of(path), options or TableOptions())
     log.info("Read the jobs of %s. %s", name_of(path), jobs.tally())
+    if jobs.is_forgeable and jobs.attempts.select(IS_KILLED.any()).item():
+        message = f"{name_of(path)} blames nodes, and a line break in a job's name could have made up such a row."
+        remedy = f"To rule that out, export with: {sacct_forms.EXPORT}"
+        report(Diagnostic("import.jobs-forgeable", "info", Subject("input", name_of(path)), message, remedy))
     return jobs.attempts
 
 
 def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: bool = False) -> Jobs:
     """Where no one could mend a row that ends before it starts, as after a clock was set back, it is skipped."""
-    table, unread = _read_table(content, name, options)
+    table, plain = _read_table(content, name, options)
     states = _states(table)
     table.refuse("state", states.is_null(), f"is not one of Slurm's states, such as {', '.join(list(_ENDS)[:5])}.")
     table.refuse("job", table.text("job").str.len_chars().fill_null(MAX_ID + 1) > MAX_ID, "is no job's id. Give one.")
@@ -121,7 +125,7 @@ def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: 
     }
     counts = {what: int(rows.sum()) for what, rows in skipped.items()}
     counts |= {"that --where left out": table.read - table.rows.len()}
-    return Jobs(attempts, table.read + sum(unread.values()), {**counts, **unread})
+    return Jobs(attempts, table.read + sum(plain.skipped.values()), {**counts, **plain.skipped}, plain.is_forgeable)
 
 
 def _states(table: Table) -> pl.Series:
@@ -150,8 +154,7 @@ def _without_decimals(ids: pl.Series) -> pl.Series:
     return ids.str.strip_suffix(".0") if ids.str.contains(r"^[0-9]+\.0$").all() else ids
 
 
-def _read_table(content: bytes, name: str, options: TableOptions) -> tuple[Table, Mapping[str, int]]:
-    """Also the lines that are no rows of it, by what they are."""
+def _read_table(content: bytes, name: str, options: TableOptions) -> tuple[Table, sacct_forms.Plain]:
     plain = sacct_forms.Plain("")
     if not content.startswith((ZIP_START, PARQUET_START)):
         plain = sacct_forms.as_table(decode(content, name, options.encoding), name)
@@ -161,7 +164,7 @@ def _read_table(content: bytes, name: str, options: TableOptions) -> tuple[Table
     except MissingColumnError as error:
         raise InputError(f"{error} From Slurm, export them with: {sacct_forms.EXPORT}") from None
     rows = pl.Series(plain.lines).gather(table.rows - 1, null_on_oob=True) if plain.lines else table.rows
-    return replace(table, rows=rows), plain.skipped
+    return replace(table, rows=rows), plain
 
 
 def _check_hostlists(table: Table, hosts: pl.Series, suspects: pl.Series) -> None:

@@ -47,6 +47,9 @@ class Parsable:
         self.has_free_text, self._ends_free, self._in_vain = None in shapes, None in shapes[tail:], 0
         free = rf"[^|\r]{{0,{_LONGEST_TEXT}}}"
         self._plain = re.compile(r"\|".join(free if shape is None else f"(?:{shape})" for shape in shapes))
+        ids = (at for at, heading in enumerate(self.headings) if heading.lower().startswith("jobid"))
+        up_to_id = shapes[: next(ids, 0) + 1]
+        self._begins = re.compile(r"\|".join(f"(?:{shape or _ANY})" for shape in up_to_id) + r"(\||$)")
         self._runs: list[_Run] = [[]]  # of shaped columns, with one of free text between each two
         for shape in shapes:
             if shape is None:
@@ -57,11 +60,14 @@ class Parsable:
     def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
         """The cells of the row that begins on each line, or none. A damaged row comes as it is, to be refused."""
         row, blanks, at = list[str](), 0, 0  # a row waits for the lines that may still belong to it
+        last = max(at for at, line in enumerate(lines) if line)
         while at < len(lines):
             cells, length = self._row_at(lines, at)
             if cells is None:
                 goes_on = self._ends_free and row and row != self.headings
-                if self._runs[0] and not goes_on:  # nor can it begin a first column's text
+                # The last line may be a row that was cut short, even before its id.
+                is_cut = at == last and (self._begins.match(lines[at]) or "|".join(row).startswith(lines[at]))
+                if is_cut or (not goes_on and (self._runs[0] or at == last)):  # nor can it begin a first column's text
                     cells = lines[at].split("|")
                 else:
                     self.stray_lines += 1
@@ -85,10 +91,8 @@ class Parsable:
         opens = len(cells) > len(opening) and _fits(opening, cells, 0)
         if opens and (found := self._whole(lines, at, [*cells])):
             return found
-        is_damaged = (
-            (len(cells) > 1 and any(map(_IS_TIME.fullmatch, cells)))
-            or (len(cells) == len(self.headings) and any(map(_STATE_OR_CLOCK.search, cells)))
-            or (opens and opening and at == len(lines) - 1)  # as in a file that was cut short
+        is_damaged = (len(cells) > 1 and any(map(_IS_TIME.fullmatch, cells))) or (
+            len(cells) == len(self.headings) and any(map(_STATE_OR_CLOCK.search, cells))
         )
         return (cells if is_damaged else None), 1
 
@@ -113,6 +117,22 @@ class Parsable:
                 return early, length
         self._in_vain += tried
         return None
+
+
+def marked_rows(lines: Sequence[str], mark: str, width: int) -> list[list[str]]:
+    """Like `Parsable.rows`, where cells are parted by a mark that no user could know, so that nothing is in doubt."""
+    rows, row = list[list[str]](), list[str]()
+    for number, line in enumerate(lines, 1):
+        cells, (first, _, rest) = line.split(mark), line.partition("|")
+        # The last line may be a row that was cut short before its first mark.
+        is_cut = number == len(lines) and mark.startswith(f"|{rest}") and first
+        is_cut = is_cut and (first[0].isdigit() or "".join(row).startswith(first))
+        if row and len(row) + len(cells) - 1 <= width and not is_cut:  # more of a text
+            row += cells[1:]
+            rows.append([])
+        else:
+            rows.append(row := cells)
+    return rows
 
 
 def _cells(line: str) -> list[str]:

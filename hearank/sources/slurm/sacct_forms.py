@@ -7,16 +7,18 @@ from typing import NamedTuple
 import msgspec
 
 from hearank.core import InputError, Subject, count_of, some_of, warn
-from hearank.sources.slurm.parsable import Parsable
+from hearank.sources.slurm.parsable import Parsable, marked_rows
 from hearank.sources.tables.delimited import split_lines
 from hearank.sources.tables.table import check_size
 from hearank.sources.wrapping import Part, unwrap_one
 
 COLUMNS = "Cluster,JobIDRaw,Submit,Start,End,State,ExitCode,NodeList,AllocTRES"
 EXPORT = (
-    "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now -o Cluster,JobID,JobIDRaw,Start,End,State,NodeList"
-    ",AllocTRES,FailedNode,User,JobName (before Slurm 23.02, without FailedNode)."
+    'SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now --delimiter="|$RANDOM$RANDOM$$|" '
+    "-o Cluster,JobID,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode,User,JobName "
+    "(before Slurm 23.02, without FailedNode)."
 )
+_MARK = re.compile(r"\w+(\|[0-9]+\|)")  # the delimiter of `EXPORT`, after the first heading
 _JSON = re.compile(r'\s*\{\s*("|$)')
 _HEADERLESS = re.compile(r"[^|]*\|[0-9]+\|([0-9]{9,10}|[0-9]{4}-[^|]+)\|")
 
@@ -87,6 +89,7 @@ class Plain(NamedTuple):
     text: str
     lines: Sequence[int] = ()  # the number that each of its lines had in the file, if they differ
     skipped: Mapping[str, int] = {}  # by what they are
+    is_forgeable: bool = False  # a line of someone's text may have been taken for a row
 
 
 def as_table(text: str, name: str) -> Plain:
@@ -102,7 +105,7 @@ def as_table(text: str, name: str) -> Plain:
         return Plain(f"{header}\n{part.text}", [0, *part.lines])
     if _is_header(first):
         peel.report()
-        return _from_parsable(part, name, first.split("|"))
+        return _from_parsable(part, name, first)
     return Plain(text)
 
 
@@ -122,24 +125,31 @@ def with_pipes(printed: bytes, delimiter: str) -> bytes:
     return "".join("|".join([*cells, re.sub(r"\W", "_", name)]) + "\n" for *cells, name in rows).encode()
 
 
-def _from_parsable(part: Part, name: str, headings: list[str]) -> Plain:
-    """Each row on one line. A name is only hashed, so one piece of it will do."""
-    check_size(name, 0, len(headings))
+def _from_parsable(part: Part, name: str, header: str) -> Plain:
+    mark = found[1] if (found := _MARK.match(header)) else None
+    check_size(name, 0, len(headings := header.split(mark or "|")))
     text, form = part.text.replace('"', "'"), Parsable(headings)
-    if not form.has_free_text:
+    if not (mark or form.has_free_text):
         return Plain(text, part.lines)
 
-    def on_one_line(cells: list[str]) -> str:
-        line = "|".join(cells)
-        if line.count("|") >= len(cells) or "\n" in line or "\r" in line:
-            line = "|".join(re.split("[\r\n]", cell)[0].rpartition("|")[2] for cell in cells)
-        return f"{line}\n"
+    lines = [line.strip() for line in split_lines(text, name)]
+    rows = marked_rows(lines, mark, len(headings)) if mark else list(form.rows(lines))
+    if len(rows[last := max(at for at, cells in enumerate(rows) if cells)]) < len(headings) - (not headings[-1]):
+        raise InputError(f"{name}, row {part.lines[last]}: the last row was cut short. Export it again, or delete it.")
+    if doubted := [str(part.lines[at]) for at in form.ambiguous_rows]:
+        message = f"{name}: skipped {count_of(len(doubted), 'row')} whose free text reads like other columns: "
+        warn("import.jobs-ambiguous", Subject("input", name), f"{message}{some_of(doubted)}.", f"Export with: {EXPORT}")
+    strays = sum(map(bool, lines)) - sum(map(bool, rows)) if mark else form.stray_lines
+    skipped = {"further lines of users' text": strays, "in doubt": len(doubted)}
+    return Plain("".join(map(_on_one_line, rows)), part.lines, skipped, is_forgeable=not mark)
 
-    text = "".join(map(on_one_line, form.rows([line.strip() for line in split_lines(text, name)])))
-    if rows := [str(part.lines[at]) for at in form.ambiguous_rows]:
-        message = f"{name}: skipped {count_of(len(rows), 'row')} whose free text reads like other columns: "
-        warn("import.jobs-ambiguous", Subject("input", name), f"{message}{some_of(rows)}.", f"Export with: {EXPORT}")
-    return Plain(text, part.lines, {"further lines of users' text": form.stray_lines, "in doubt": len(rows)})
+
+def _on_one_line(cells: list[str]) -> str:
+    """A name is only hashed, so one piece of it will do."""
+    line = "|".join(cells)
+    if line.count("|") >= len(cells) or "\n" in line or "\r" in line:
+        line = "|".join(re.split("[\r\n]", cell)[0].rpartition("|")[2] for cell in cells)
+    return f"{line}\n"
 
 
 def _from_json(text: str, name: str) -> str:

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from hearank.core import InputError, parse_time
-from hearank.sources.slurm.jobs import parse_jobs
+from hearank.core.diagnostics import collecting
+from hearank.sources.slurm.jobs import parse_jobs, read_jobs
 from hearank.sources.slurm.sacct_forms import with_pipes
 from hearank.sources.tables import TableOptions
 from tests.support.diagnostics import codes
@@ -233,10 +234,40 @@ def test_text_that_reads_like_the_columns_after_it_costs_only_its_own_row(caplog
     assert "import.jobs-ambiguous" in codes(caplog)
 
 
-@pytest.mark.parametrize("cut", [f"8|x|{T}|{T}", "8|x"])
-def test_a_row_that_was_cut_short_is_not_taken_for_text(cut):
-    with pytest.raises(InputError, match="row 3"):
-        parse(f"JobID|JobName|Start|End|State|NodeList|Comment\n7|x|{T}|{T}|FAILED|a|c\n{cut}")
+@pytest.mark.parametrize("mark", ["|", "|4711|"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Cluster|JobID|JobIDRaw|Start|End|State|NodeList|User|JobName",
+        "JobID|JobName|Start|End|State|NodeList|Comment",
+        "JobName|JobID|Start|End|NodeList|State",
+    ],
+)
+def test_a_last_row_that_was_cut_short_is_not_taken_for_text(header, mark):
+    cells = {"JobID": "78", "JobIDRaw": "78", "Start": str(T), "End": str(T), "State": "FAILED", "NodeList": "n12"}
+    row = mark.join(cells.get(name, "abc") for name in header.split("|"))
+    for length in range(1, row.rindex(mark) + 1):
+        with pytest.raises(InputError, match="row 3: the last row was cut short"):
+            parse(f"{header.replace('|', mark)}\n{row.replace('78', '77')}\n{row[:length]}")
+
+
+@pytest.mark.parametrize("header", ["JobID|Start|End|State|NodeList|JobName", "JobID|JobName|Start|End|State|NodeList"])
+def test_a_name_forges_no_row_under_the_advised_delimiter(header):
+    def row(mark, **own):
+        return mark.join(str(({"Start": T, "End": T} | own)[name]) for name in header.split("|"))
+
+    forged = [row(mark, JobID=8, State="NODE_FAIL", NodeList="b", JobName="x") for mark in ("|", "|4712|")]
+    real = [row("|4711|", JobID=job, State="FAILED", NodeList="a", JobName="\n".join(["x", *forged])) for job in (7, 9)]
+    jobs = parse("\n".join([header.replace("|", "|4711|"), *real]))
+    assert jobs.attempts.select("job", "hosts", "name").rows() == [("7", "a", "x"), ("9", "a", "x")]
+    assert not jobs.is_forgeable
+
+
+def test_kills_that_a_name_could_have_forged_are_pointed_out(tmp_path):
+    (path := tmp_path / "jobs").write_text(f"JobID|Start|End|State|NodeList|JobName\n8|{T}|{T}|NODE_FAIL|b|x\n")
+    with collecting() as said:
+        read_jobs(path)
+    assert [one.code for one in said] == ["import.jobs-forgeable"]
 
 
 def test_kills_with_more_suspects_than_a_history_can_hold_are_refused():

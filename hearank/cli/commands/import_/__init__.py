@@ -228,7 +228,7 @@ def jobs(file: Path, options: "TableOptions", output: str, **stated: Any) -> Non
 
     \b
     Example:
-      SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now \\
+      SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now --delimiter="|$RANDOM$RANDOM$$|" \\
         -o Cluster,JobID,JobIDRaw,Start,End,State,NodeList,AllocTRES,FailedNode,User,JobName | hearank import jobs -
     """
     from hearank.edits.imports import Stated, import_jobs
