@@ -81,6 +81,7 @@ class Batch:
     inventory_records: pl.DataFrame = field(default_factory=INVENTORY_RECORDS.to_frame)  # what labels say of each card
     degradation: pl.DataFrame = field(default_factory=READINGS.to_frame)
     judges_cards: bool = False  # whether it had the series by which slow cards are found
+    unjudged_hosts: tuple[str, ...] = ()  # those with a card that lacked them all the same
     diagnostics: tuple[Diagnostic, ...] = ()
     counts: tuple[int, int, int] = (0, 0, 0)  # how much was read, and how much of that was used, and skipped
 

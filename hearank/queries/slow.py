@@ -1,6 +1,6 @@
 """The cards and links that are degraded now, or were in a range."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -12,8 +12,10 @@ from hearank.domain.slowdowns import IS_OPEN, Slowdown, worst_first
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.names.known import KnownHosts
+from hearank.history.names.matching import match_names
 from hearank.settings import Settings
 from hearank.store import Store, monitoring
+from hearank.store.degradation import read_unjudged
 
 _BETWEEN_INGESTS = 2 * HOUR  # only they note what could be judged, and polls go on from there
 _NEEDS = "That takes each GPU's clock and utilisation from Prometheus."
@@ -45,9 +47,11 @@ def list_slowdowns(
         spells = history.slowdowns.filter(IS_OPEN | (pl.col("end") > (start or EARLIEST)))
     else:
         spells, start = worst_first(history.slowdowns.filter(IS_OPEN)), as_of
-    if host:
-        spells = spells.filter(pl.col("host").is_in(KnownHosts.of(history, settings.fleet.aliases).find_all(host)))
-    doubts = *_unjudged_time(store, history, start), *_unjudged_hosts(history, start)
+    known = KnownHosts.of(history, settings.fleet.aliases)
+    asked = set(known.find_all(host)) if host else None
+    if asked:
+        spells = spells.filter(pl.col("host").is_in(asked))
+    doubts = *_unjudged_time(store, history, start), *_unjudged_hosts(store, history, start, known, asked)
     return Slowdowns(as_of, history.simulated, spells.select(*Slowdown.__annotations__), doubts)
 
 
@@ -76,11 +80,21 @@ def _unjudged_time(store: Store, history: History, start: datetime | None) -> It
             yield Diagnostic("slow.unjudged", "warning", Subject("source", source), message, remedy)
 
 
-def _unjudged_hosts(history: History, start: datetime | None) -> Iterator[Diagnostic]:
+def _unjudged_hosts(
+    store: Store, history: History, start: datetime | None, known: KnownHosts, asked: set[str] | None
+) -> Iterator[Diagnostic]:
+    def of_interest(hosts: Iterable[str]) -> list[str]:
+        return sorted({host for host in hosts if asked is None or host in asked})
+
     since = min(start or EARLIEST, history.monitored_until or EARLIEST) - _BETWEEN_INGESTS
     unseen = history.last_monitored.filter((pl.col("until") < since).fill_null(True))
-    if history.read_until and (hosts := sorted(unseen["host"])):
+    if history.read_until and (hosts := of_interest(unseen["host"])):
         message = f"No server saw {count_of(len(hosts), 'host')} then, so none judged them: {some_of(hosts, 3)}."
+        yield Diagnostic("slow.unjudged", "warning", Subject("hosts", *hosts), message)
+    names = read_unjudged(store, (since, history.as_of))
+    renames = match_names(names, known.names.to_list(), known.aliases) if names else {}
+    if hosts := of_interest(renames.get(name, name) for name in names):
+        message = f"Cards of {some_of(hosts, 3)} gave no utilisation, as under MIG, so they were not judged."
         yield Diagnostic("slow.unjudged", "warning", Subject("hosts", *hosts), message)
 
 

@@ -43,6 +43,19 @@ def add_readings(connection: sqlite3.Connection, readings: pl.DataFrame, entry: 
     return connection.executemany(sql, ((*row, entry) for row in to_rows(readings.select(list(READINGS))))).rowcount
 
 
+def add_unjudged(connection: sqlite3.Connection, hosts: Collection[str], span: Span) -> None:
+    sql = """INSERT INTO unjudged_hosts VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET start = min(start, ?2), "end" = max("end", ?3)"""
+    connection.executemany(sql, ((host, *map(to_micros, span)) for host in hosts))
+
+
+def read_unjudged(store: Store, span: Span) -> list[str]:
+    """The hosts, by sources' names, that had cards with no utilisation in a span."""
+    sql = 'SELECT host FROM unjudged_hosts WHERE "end" > ? AND start <= ?'
+    with store.reading(needs_format=9) as connection:
+        return [host for (host,) in connection.execute(sql, [*map(to_micros, span)])]
+
+
 def read_readings(store: Store, span: Span = (EARLIEST, LATEST), hosts: Collection[str] | None = None) -> pl.DataFrame:
     """From a span's start up to its end, in order of card or link, and then of time. `hosts` are sources' names."""
     where, values = "time >= ? AND time < ?", list[object](map(to_micros, span))

@@ -20,7 +20,7 @@ from hearank.domain.records import TIME
 from hearank.store import log
 from hearank.store.attempts import add_pulled_attempts, forget_pulled_attempts
 from hearank.store.cards import add_labelled
-from hearank.store.degradation import add_readings, readings_in
+from hearank.store.degradation import add_readings, add_unjudged, readings_in
 from hearank.store.directory import Store
 from hearank.store.log_events import add_log_events, log_events_in
 from hearank.store.log_runs import add_hours, add_polled_hours
@@ -64,6 +64,7 @@ def add_batch(store: Store, source: str, batch: Batch) -> int:
             _add_span(connection, "heard_spans", source, span)
         if batch.judges_cards and not is_poll:
             _add_span(connection, "judged_spans", source, batch.span)
+            add_unjudged(connection, batch.unjudged_hosts, batch.span)
         if is_poll:
             add_polled_hours(connection, source, batch.host_hours)
         else:

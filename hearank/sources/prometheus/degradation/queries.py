@@ -6,7 +6,8 @@ host's first card.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 import polars as pl
 
@@ -35,6 +36,16 @@ _LONGEST_QUERY = 14_000  # VictoriaMetrics refuses 16 KiB
 
 def can_judge(scope: Scope) -> bool:
     return any(_each_exporter(scope))
+
+
+def read_unjudged(scope: Scope, at: datetime, length: timedelta) -> tuple[str, ...]:
+    """The hosts that have a card with no utilisation, as one has that is cut into MIG slices."""
+    hosts, last = set[str](), partial(ranged, "last", length=length)
+    for own in _each_exporter(scope):
+        clock, load = (rough_reading(own, _MEASURES[name], last) for name in ("clock", "load"))
+        query = f"group by {own.by_host()} ({clock} unless on {own.by_card} {load})"
+        hosts.update(scope.steps(query, (at, at), SCREEN)["host"].drop_nulls())
+    return tuple(sorted(hosts))
 
 
 def screen_length(scrape: timedelta) -> timedelta:

@@ -21,6 +21,7 @@ from hearank.sources.prometheus.degradation.queries import (
     read_cards,
     read_fleet,
     read_suspects,
+    read_unjudged,
     screen_length,
 )
 from hearank.sources.prometheus.degradation.rule import SCREEN
@@ -52,7 +53,8 @@ def with_degradation(batch: Batch, scope: Scope, roster: Roster, memory: Memory,
     def judged() -> Batch:
         spans = filter(_has_step, unread_spans(batch.span, [watch.span] if watch else []))
         found = [READINGS.to_frame(), *(_read(scope, roster, span, memory, Watch(span))[0] for span in spans)]
-        return replace(batch, degradation=pl.concat(found), judges_cards=can_judge(scope))
+        unjudged = read_unjudged(scope, _steps(batch.span)[1], screen_length(roster.slot))
+        return replace(batch, degradation=pl.concat(found), judges_cards=can_judge(scope), unjudged_hosts=unjudged)
 
     subject = Subject("source", scope.server.key)
     missed = Diagnostic("slow.unjudged", "warning", subject, "The cards and links of {} were not judged.")

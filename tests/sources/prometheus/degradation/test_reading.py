@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from hearank.queries.slow import list_slowdowns
 from hearank.settings import Settings
 from hearank.sources.prometheus.exporters import AMD, DCGM, NVIDIA_SMI
 from hearank.store import Store
@@ -110,8 +111,23 @@ def url(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def readings(url, tmp_path_factory):
-    return ingested(tmp_path_factory.mktemp("ingested"), url)
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ingested")
+
+
+@pytest.fixture(scope="module")
+def readings(url, folder):
+    return ingested(folder, url)
+
+
+@pytest.mark.usefixtures("readings")
+def test_a_host_whose_cards_are_sliced_is_said_not_to_be_judged(url, folder):
+    def unjudged(host):
+        found = list_slowdowns(Store.open(folder / "store"), settings_of(url), START, at(END), host)
+        return [one.message for one in found.diagnostics]
+
+    said = ["Cards of mig gave no utilisation, as under MIG, so they were not judged."]
+    assert [unjudged(host) for host in ("mig", None, "brake")] == [said, said, []]
 
 
 def test_the_faults_are_found_and_nothing_else(readings):
