@@ -77,7 +77,6 @@ def check_jobs(scope: Scope, at: datetime) -> Iterator[Diagnostic]:
 
 
 def _deletes_failed_pods(gang: Gang, pod: series.Pod) -> bool:
-    """A JobSet's Jobs are not named as it is, and Volcano's pods are JOB-TASK-INDEX."""
-    name, owner = pod.labels["pod"], pod.labels.get("owner_name", "")
-    is_volcanos = re.fullmatch(rf"{re.escape(owner)}-.+-[0-9]{{1,4}}", name)
-    return pod.labels.get("owner_kind", "").lower() == "job" and bool(is_volcanos or gang.name not in (owner, name))
+    """A JobSet does, and so does Volcano, whose pods are JOB-TASK-INDEX."""
+    is_volcanos = re.fullmatch(rf"{re.escape(gang.name)}-.+-[0-9]{{1,4}}", pod.labels["pod"])
+    return gang.is_jobset_of(pod.labels) or (bool(is_volcanos) and pod.labels.get("owner_kind", "").lower() == "job")

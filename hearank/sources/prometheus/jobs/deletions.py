@@ -74,14 +74,12 @@ def with_cause(attempt: Attempt, gang: Gang, runs: Sequence[Run], news: News, po
     if is_taken or any(run.node.cordoned.intersection(around) for run in went):
         return attempt
     pods = [run.pod for run in went]
-    # A JobSet's Jobs are not named as it is. It makes them anew when one has failed, and only a person does a plain one.
-    is_set = all(run.pod.labels.get("owner_kind", "").lower() == "job" for run in members) and all(
-        pod.labels["owner_name"] != gang.name for pod in pods
-    )
+    is_set = all(gang.is_jobset_of(run.pod.labels) for run in members)
     # A plain Job deletes only a pod that is restarted in place, and leaves other failed ones be.
     has_failed = said_of(pod for pod in pods if is_set or not pod.is_never_restarted) - {_MADE}
-    is_made_anew = is_set and bool(next_try) and _MADE in said_of(pods)
-    is_restarted = is_made_anew if (counted := _counts_a_restart(pods, next_try)) is None else counted
+    if (is_restarted := _counts_a_restart(pods, next_try)) is None:
+        # A JobSet makes its Jobs anew when one has failed. Only a person does that to a plain Job.
+        is_restarted = is_set and bool(next_try) and _MADE in said_of(pods)
     return attempt._replace(state="FAILED", is_inferred=True) if has_failed or is_restarted else attempt
 
 

@@ -29,6 +29,11 @@ class Gang(NamedTuple):
         """What the runs of one program share."""
         return _SUFFIX.sub("", self.name)
 
+    def is_jobset_of(self, labels: Mapping[str, str]) -> bool:
+        """Of a pod with these labels. A JobSet's Jobs are not named as it is."""
+        is_jobs = labels.get("owner_kind", "").lower() == "job"
+        return is_jobs and self.name not in (labels["owner_name"], labels["pod"])
+
 
 def gang_name(labels: Mapping[str, str], parent: tuple[str, str] | None) -> str | None:
     """Of a pod with these labels, whose owner's own owner has this kind and name. None if it is part of a service."""
