@@ -99,10 +99,10 @@ class Search:
         ceilings = self.programs.ceilings(pairs[promises], its_own[promises], RATES, other, prior)
         against_a_bug, surest = (each[hosts] for each in ceilings)
         log_odds = -np.logaddexp(-log_factors - np.log(prior[hosts]), -against_a_bug)
-        chance, is_probable = _among_rivals(log_odds, death, host, its_own * weight)
-        chance *= is_probable | (not only_probable)
-        # Only once rivals have shared it out, or a host that was in a few of the deaths would do as well as one in all.
-        chance, doubt = np.minimum(chance, surest), np.maximum(chance - surest, 0)
+        share, of_group, is_probable = _among_rivals(log_odds, death, host, its_own * weight)
+        share *= is_probable | (not only_probable)
+        # The doubt is the group's, or a host that was in a few of the deaths would do as well as one that was in all.
+        chance, doubt = share * np.minimum(of_group, surest), share * np.maximum(of_group - surest, 0)
         ever[hosts], alone[hosts], kills[pairs] = chance, scipy.special.expit(log_odds), chance[host] * its_own
         now[hosts] = (chance * ~self.repaired[-1, hosts])[:, None] * states[-1]
         or_a_bug[hosts] = np.exp(-np.logaddexp(0, -log_odds) - against_a_bug) * (chance > FAINT) + doubt
@@ -131,8 +131,8 @@ def _spells(evidence: Floats, repaired: Flags) -> tuple[Floats, Floats]:
     return factors, np.exp(until + after - factors[:, None])
 
 
-def _among_rivals(log_odds: Floats, death: Integers, host: Integers, kills: Floats) -> tuple[Floats, Flags]:
-    """Each host's chance, if at most one of its group is a killer, and whether one of them probably is.
+def _among_rivals(log_odds: Floats, death: Integers, host: Integers, kills: Floats) -> tuple[Floats, Floats, Flags]:
+    """If at most one of a group is a killer: each host's share, its group's chance, and whether that is probable.
 
     A death's leader is its likeliest host. A host joins the group of whichever leads most of what it may have killed.
     """
@@ -148,6 +148,5 @@ def _among_rivals(log_odds: Floats, death: Integers, host: Integers, kills: Floa
     group, together = itself.copy(), np.full(count, -np.inf)
     group[follower[joins]] = leader[joins]
     np.logaddexp.at(together, group, log_odds)
-    return np.exp(log_odds - together[group]) * scipy.special.expit(together[group]), leads[group] & (
-        together[group] > 0
-    )
+    odds = together[group]
+    return np.exp(log_odds - odds), scipy.special.expit(odds), leads[group] & (odds > 0)

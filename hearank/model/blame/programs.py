@@ -104,11 +104,11 @@ class Programs:
         def against(cases: _Cases, as_rival: Floats) -> Floats:
             return as_host[np.searchsorted(hosts, cases.host)] - as_rival
 
-        death, host, kinds = death[failed], host[failed], np.arange(len(self.causes))[:, None]
-        if cases := _Cases.of(death, host, self.causes[:, death], (death + len(other) * kinds).ravel()):
+        death, host = death[failed], host[failed]
+        if cases := _Cases.of(death, host, self.causes[:, death], self.causes[:, death]):
             chance = scipy.special.expit(against(cases, log_factor(*on_host(cases))) + np.log(_AT_MOST))
-            np.minimum.at(surest, cases.host, chance / cases.count_alike())
-        if not (cases := _Cases.of(death, host, self.program[self.places[:, death]], self.places[:, death].ravel())):
+            np.minimum.at(surest, cases.host, chance)
+        if not (cases := _Cases.of(death, host, self.program[self.places[:, death]], self.places[:, death])):
             return ceilings, surest
 
         spells = np.array([self.first[cases.place[cases.starts]], self.after[cases.place[cases.lasts]]])
@@ -152,9 +152,9 @@ class _Cases:
     host: Integers
 
     @classmethod
-    def of(cls, death: Integers, host: Integers, rivals: Integers, place: Integers) -> Self | None:
-        """`rivals` are by kind and failure, and `place` is the same but flat."""
-        (death, host), rival = np.tile([death, host], len(rivals)), rivals.ravel()
+    def of(cls, death: Integers, host: Integers, rivals: Integers, places: Integers) -> Self | None:
+        """`rivals` and their `places` are by kind and failure."""
+        (death, host), rival, place = np.tile([death, host], len(rivals)), rivals.ravel(), places.ravel()
         _, case, counts = np.unique(rival * (host.max(initial=0) + 1) + host, return_inverse=True, return_counts=True)
         order = np.argsort(case, kind="stable")
         order = order[(counts[case[order]] > 1) & (rival[order] >= 0)]

@@ -125,7 +125,7 @@ def marked_rows(lines: Sequence[str], mark: str, width: int) -> list[list[str]]:
     for number, line in enumerate(lines, 1):
         cells, (first, _, rest) = line.split(mark), line.partition("|")
         # The last line may be a row that was cut short before its first mark.
-        is_cut = number == len(lines) and mark.startswith(f"|{rest}") and first
+        is_cut = number == len(lines) and first != "" and mark.startswith(f"|{rest}")
         is_cut = is_cut and (first[0].isdigit() or "".join(row).startswith(first))
         if row and len(row) + len(cells) - 1 <= width and not is_cut:  # more of a text
             row += cells[1:]

@@ -113,6 +113,11 @@ def test_namesakes_that_live_between_the_tries_make_it_likely_but_accuse_no_host
     assert (suspected(rows)["host"].to_list(), named(rows)) == ([KILLER], [])
 
 
+def test_a_few_deaths_of_one_user_on_the_same_hosts_leave_no_doubt_among_many():
+    again = [ran(blocks(250)[0], 9 - 3 * turn, 1, "FAILED", **ADA) for turn in range(2)]
+    assert named([*story(named=lambda number: {"user": str(number)}), *again]) == [KILLER]
+
+
 def test_the_only_users_different_programs_settle_it():
     assert named(story(named=lambda number: {"user": "robot", "name": "x" * (number + 1)})) == [KILLER]
 
