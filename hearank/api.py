@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
+from hearank.advice.comparing.result import Comparison
 from hearank.advice.measured import MeasuredImpact
 from hearank.advice.placement import Placement
 from hearank.core import InputError, now, parse_duration, parse_time, report
@@ -27,6 +28,7 @@ from hearank.queries.actions import list_actions
 from hearank.queries.backtest import USUAL_RANKERS, backtest
 from hearank.queries.card import CardExplanation
 from hearank.queries.changes import top_changes
+from hearank.queries.compare import compare
 from hearank.queries.domains import riskiest_domains
 from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import list_cards
@@ -210,6 +212,10 @@ class Workspace:
         found = list_slowdowns(self._store, self._settings, _time(start), _time(end), host)
         report(*found.diagnostics)
         return found.spells
+
+    def compare(self, by: str, start: Time | None = None, end: Time | None = None) -> Comparison:
+        """Failure rates by lot, model, driver or another field."""
+        return compare(self._store, self._settings, by, _time(start), _time(end))
 
     def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
         return training.train(self._store, self._settings, _time(as_of) or now(), ranker)

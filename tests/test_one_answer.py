@@ -289,6 +289,21 @@ def test_domains(site, level):
     assert as_records(site.python.domains(level, pool="a100", horizon="1d")) == of_pool["domains"]
 
 
+@compares("compare", "/v1/compare", "compare")
+def test_comparing_groups(site):
+    found = site.get("/v1/compare", by="rack")
+    assert len(groups := found["groups"]) >= 3
+    assert site.json("compare --by rack") == as_document(site.python.compare("rack")) == found
+    plain = groups[0].keys() - {"categories"}
+    assert only(rows := site.csv("compare --by rack"), *plain) == as_cells(only(groups, *plain))
+    for row, group in zip(rows, groups, strict=True):
+        assert {cause: int(row[f"failures_{cause}"]) for cause in group["categories"]} == group["categories"]
+    start, end = format_time(ago(12)), format_time(ago(3))
+    part = site.get("/v1/compare", by="rack", **{"from": start, "to": end})
+    assert site.json(f"compare --by rack --from {start} --to {end}") == part != found
+    assert as_document(site.python.compare("rack", start, end)) == part
+
+
 @compares("explain", "/v1/explain/{name}", "explain")
 @pytest.mark.parametrize("host", [HOSTS[0], TAG], ids=["up", "down"])
 def test_explaining_a_host(site, host):

@@ -25,6 +25,7 @@ GROUPS = {
         "slow",
         "gpus",
         "incidents",
+        "compare",
         "place",
         "report",
         "evidence",

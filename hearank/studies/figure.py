@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -69,6 +70,29 @@ def draw(title: str, caption: str, panels: Sequence[Panel]) -> Figure:
         if len(panel.series) > 1:
             below = 0.5, -0.18 if panel.axis else -0.1
             axes.legend(loc="upper center", bbox_to_anchor=below, ncols=3, fontsize=8, frameon=False)
+    return figure
+
+
+def draw_ratios(
+    title: str,
+    caption: str,
+    names: Sequence[str],
+    series: Mapping[str, Sequence[tuple[float | None, float, float]]],
+    ticks: Mapping[float, str],
+) -> Figure:
+    """A row of dots with intervals for each name, on a logarithmic axis. The words may be a user's."""
+    estimates = {
+        label: [Estimate(math.nan if x is None else x, *ends) for x, *ends in row] for label, row in series.items()
+    }
+    with rc_context({"text.parse_math": False}):  # or a name between dollar signs would be a formula
+        figure = draw(title, caption, [Panel("", names, estimates, reference=1)])
+        figure.set_figheight(2.6 + 0.3 * len(names))
+        (axes,) = figure.axes
+        axes.set_xscale("log")
+        axes.set_xticks(list(ticks), list(ticks.values()))
+        axes.minorticks_off()
+        axes.set_xlim(min(ticks), max(ticks))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=9, frameon=False)
     return figure
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 
+from hearank.advice.comparing.result import Comparison
 from hearank.advice.measured import MeasuredImpact
 from hearank.core import NotEnoughDataError, now, parse_time
 from hearank.core.results import as_records
@@ -18,6 +19,7 @@ from hearank.evaluation.scorecard import Scorecard
 from hearank.history.observation.feeds import Sources
 from hearank.queries.actions import list_actions
 from hearank.queries.card import CardExplanation
+from hearank.queries.compare import compare
 from hearank.queries.explain import Explanation, Explanations, explain
 from hearank.queries.gpus import CardList, list_cards
 from hearank.queries.incidents import Incidents, list_incidents
@@ -68,6 +70,17 @@ def slow(
     """
     found = _ask(request, list_slowdowns, start and parse_time(start), end and parse_time(end), host)
     return JSONResponse(as_records(found.spells), headers={"X-Hearank-Unjudged": str(bool(found.diagnostics)).lower()})
+
+
+@router.get("/compare", name="compare", responses=gives(Comparison))
+def comparison(
+    request: Request,
+    by: Annotated[str, Query(description="A field of the hosts, such as `lot` or `driver`.", max_length=255)],
+    start: Annotated[datetime | None, Query(alias="from", description="Only the time from then on.")] = None,
+    end: Annotated[datetime | None, Query(alias="to", description="Only the time before then.")] = None,
+) -> Response:
+    """Each group's failure rate against the others', as `hearank compare` gives it. 404 if nothing is on record."""
+    return answer(_ask(request, compare, by, start and parse_time(start), end and parse_time(end)))
 
 
 @router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))
