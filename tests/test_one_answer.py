@@ -294,8 +294,8 @@ def test_comparing_groups(site):
     found = site.get("/v1/compare", by="rack")
     assert len(groups := found["groups"]) >= 3
     assert site.json("compare --by rack") == as_document(site.python.compare("rack")) == found
-    plain = groups[0].keys() - {"categories"}
-    assert only(rows := site.csv("compare --by rack"), *plain) == as_cells(only(groups, *plain))
+    rows, plain = site.csv("compare --by rack"), groups[0].keys() - {"categories"}
+    assert only(rows, *plain) == as_cells(only(groups, *plain))
     for row, group in zip(rows, groups, strict=True):
         assert {cause: int(row[f"failures_{cause}"]) for cause in group["categories"]} == group["categories"]
     start, end = format_time(ago(12)), format_time(ago(3))
