@@ -292,7 +292,8 @@ def test_domains(site, level):
 @compares("compare", "/v1/compare", "compare")
 def test_comparing_groups(site):
     found = site.get("/v1/compare", by="rack")
-    assert len(groups := found["groups"]) >= 3
+    groups = found["groups"]
+    assert len(groups) >= 3
     assert site.json("compare --by rack") == as_document(site.python.compare("rack")) == found
     rows, plain = site.csv("compare --by rack"), groups[0].keys() - {"categories"}
     assert only(rows, *plain) == as_cells(only(groups, *plain))

@@ -133,15 +133,20 @@ def _bunching(chances: _Chances, cells: Cells, fitted: Floats, clusters: Integer
     excess = cells.failures - fitted
     # A cluster's excess is from its group's rate, of which it is itself a part.
     sizes = coo_array((fitted, (cells.group, clusters))).tocsr()
-    free = 1 - (sizes * sizes).sum(axis=1) / sizes.sum(axis=1).clip(_TINY) ** 2
-    failed = totals(cells.group, cells.failures)
-    fleet = max((totals(clusters, excess) ** 2).sum() / max(failed @ free, _TINY), 1)
+    squared = (sizes * sizes).sum(axis=1)
+    free = 1 - squared / sizes.sum(axis=1).clip(_TINY) ** 2
+    # The variance of clusters' own rates about their fit, over its square, as in a negative binomial.
+    beyond_chance = (totals(clusters, excess) ** 2).sum() - totals(cells.group, cells.failures) @ free
+    spread = max(beyond_chance, 0) / max(squared @ free, 1)
 
     *squares, product = chances.products(excess, clusters)
-    counts = np.array(chances.sums(cells.failures)).clip(_TINY)
-    units = np.array(usual).clip(_TINY)
+    counts, units = np.array(chances.sums(cells.failures)).clip(_TINY), np.array(usual).clip(_TINY)
+    by_fleet = 1 + spread * np.array(chances.products(fitted, clusters)[:2]) / (
+        np.array(chances.sums(fitted)) * units
+    ).clip(_TINY)
     believed = counts / units * [free, np.ones_like(free)]
-    each = (np.array(squares) / units**2 + _HALF_BELIEVED * fleet) / (believed + _HALF_BELIEVED)
+    by_own = (np.array(squares) / units**2 + _HALF_BELIEVED * by_fleet) / (believed + _HALF_BELIEVED)
+    each = np.maximum(by_own, by_fleet)  # offenders are rare, so a group that shows none may have been lucky
     # A host that was on both sides, as before and after a rollout, brings its own failings to both.
     relative = (each * units / counts).sum(axis=0)
     return np.asarray((each * (1 - 2 * product / counts.prod(axis=0) / relative).clip(max=1)).clip(1))

@@ -50,9 +50,9 @@ class Design:
         exposure = days[period, span].clip(1 / DAY_SECONDS) * record.spans["gpus"].to_numpy().clip(1)[span]
         host = record.spans["host"].rle_id().cast(pl.Int64).to_numpy()[span]
 
-        # The two worst hosts count for one failure more than the third, so that neither speaks for its group.
+        # The two worst hosts count for at most twice the third, so that neither speaks for its group.
         by_host = totals(host, failures[period, span], 3)
-        most = max(np.sort(by_host)[-3] + 1, 3)
+        most = max(2 * np.sort(by_host)[-3], 3)
         names = record.spans["host"].unique(maintain_order=True)
         capped = {names[int(one)]: (int(by_host[one]), int(most)) for one in np.flatnonzero(by_host > most)}
         cells = Cells(group[span], failures[period, span] * (most / by_host.clip(most))[host], exposure)
