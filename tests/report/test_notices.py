@@ -11,7 +11,7 @@ from hearank.settings import Settings
 from hearank.store import lists, sources
 from tests.support.browser import serious_faults, visit
 from tests.support.cards import card
-from tests.support.track_record import TAG, TODAY, add_fleet, add_list, ago
+from tests.support.track_record import HOSTS, TAG, TODAY, add_fleet, add_list, ago
 
 EAST, REASON = "http://127.0.0.1:9", "It refused the connection."
 WHEREABOUTS = "all => all.map(one => [one.dataset.code, one.closest('[id]').id])"
@@ -72,6 +72,23 @@ def test_a_source_that_is_down_is_not_fresh_and_says_since_when(opened, store):
     with opened() as page:
         expect(badge(page)).to_have_text("✓Fresh")
         assert page.locator("[data-code='source.down']").evaluate_all(WHEREABOUTS) == [["source.down", "sources"]]
+
+
+def test_a_held_list_has_a_tag_and_a_place_of_its_own_and_other_notes_are_folded(opened, store):
+    add_list(store, ago(1), check="passed")
+    held = Diagnostic("list.held", "warning", Subject("list"), "This list is held. It is flat.")
+    others = (Diagnostic("failures.too-few", "warning", Subject("fleet"), f"Note {number}.") for number in range(5))
+    add_list(store, TODAY, check="held", warning=str(held), diagnostics=(held, *others), silent=HOSTS[30:])
+    with opened() as page:
+        expect(page.locator("#heading .tag:visible")).to_have_text(["Held list"])
+        expect(page.locator("#first li:visible p")).to_contain_text(["Look at rack r3", "Review the held list"])
+        expect(page.locator(":is(#banners, #summary) .notice:visible")).to_have_count(1)
+        expect(page.locator("#held")).to_contain_text("This list is held. It is flat. list.held While the list is held")
+        page.get_by_text("5 notes on this list").click()
+        expect(page.get_by_text("Note 4.")).to_be_visible()
+        assert serious_faults(page) == []
+        page.locator("#table a").first.click()
+        expect(page.locator("#sheet .tag.held")).to_be_in_viewport()
 
 
 def test_a_damaged_newest_list_is_not_fresh(opened, store):

@@ -1,15 +1,30 @@
-"""Real Chromium, with its own background traffic turned off."""
+"""Real Chromium and Firefox, with their own background traffic turned off."""
 
+import os
 from contextlib import contextmanager
 
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
+from selenium import webdriver
 
 from hearank.core import now
 from tests.support.needs import program
 
 _QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 _PATIENCE_MS = 90_000
+# geckodriver turns off updates, telemetry and the like. With no names looked up, whatever is left goes nowhere.
+_QUIET_FIREFOX = {
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "app.normandy.enabled": False,
+    "dom.push.connection.enabled": False,
+    "browser.newtabpage.enabled": False,
+    "dom.ipc.processPrelaunch.enabled": False,
+}
 
 
 @contextmanager
@@ -19,6 +34,22 @@ def chromium():
     with sync_playwright() as playwright:
         flags = ["--no-first-run", *(f"--disable-{name}" for name in _QUIET)]
         yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@contextmanager
+def firefox(folder):
+    """Selenium's driver. Its profile and downloads go in the folder."""
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program("firefox-esr")
+    options.add_argument("-headless")
+    options.preferences.update(
+        _QUIET_FIREFOX, **{"browser.download.folderList": 2, "browser.download.dir": str(folder)}
+    )
+    options.preferences["browser.download.alwaysOpenPanel"] = False
+    environment = os.environ | {"HOME": str(folder), "TMPDIR": str(folder), "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
+    # Given the driver's path, Selenium neither fetches one nor reports its use.
+    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"), env=environment)) as driver:
+        yield driver
 
 
 @contextmanager
