@@ -213,9 +213,17 @@ class Workspace:
         report(*found.diagnostics)
         return found.spells
 
-    def compare(self, by: str, start: Time | None = None, end: Time | None = None) -> Comparison:
-        """Failure rates by lot, model, driver or another field."""
-        return compare(self._store, self._settings, by, _time(start), _time(end))
+    def compare(
+        self,
+        by: str,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        lead_time: Duration | None = None,
+        service_level: float | None = None,
+    ) -> Comparison:
+        """Failure rates by lot, model, driver or another field. With a `lead_time`, the spares to stock too."""
+        return compare(self._store, self._settings, by, _time(start), _time(end), _duration(lead_time), service_level)
 
     def train(self, as_of: Time | None = None, *, ranker: str | None = None) -> ModelInfo:
         return training.train(self._store, self._settings, _time(as_of) or now(), ranker)

@@ -303,6 +303,10 @@ def test_comparing_groups(site):
     part = site.get("/v1/compare", by="rack", **{"from": start, "to": end})
     assert site.json(f"compare --by rack --from {start} --to {end}") == part != found
     assert as_document(site.python.compare("rack", start, end)) == part
+    stocked = site.get("/v1/compare", by="rack", lead_time="6w", service_level=0.9)
+    assert stocked["stock"]["service_level"] == 0.9
+    assert site.json("compare --by rack --lead-time 6w --service-level 0.9") == stocked
+    assert as_document(site.python.compare("rack", lead_time="6w", service_level=0.9)) == stocked
 
 
 @compares("explain", "/v1/explain/{name}", "explain")

@@ -43,9 +43,8 @@ class Stock:
     diagnostics: Annotated[tuple[Diagnostic, ...], HIDDEN] = ()
 
 
-def advise_stock(
-    history: History, usual_gpus: int, lead_time: timedelta, service_level: float = SERVICE_LEVEL
-) -> Stock:
+def advise_stock(history: History, usual_gpus: int, lead_time: timedelta, service_level: float | None = None) -> Stock:
+    service_level = SERVICE_LEVEL if service_level is None else service_level
     if not DAY <= lead_time <= _LONGEST_LEAD_TIME:
         raise InputError(f"The lead time must be from 1 day to 2 years, not {format_duration(lead_time)}.")
     if not 0.5 <= service_level < 1:

@@ -1,9 +1,11 @@
 """Which lot, model or driver fails more often than the others."""
 
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from hearank.advice.comparing import compare_groups
 from hearank.advice.comparing.result import Comparison
+from hearank.advice.stock import advise_stock
 from hearank.core import InputError, now
 from hearank.queries.fleet import fleet_at
 from hearank.settings import Settings
@@ -11,10 +13,21 @@ from hearank.store import Store
 
 
 def compare(
-    store: Store, settings: Settings, field: str, start: datetime | None = None, end: datetime | None = None
+    store: Store,
+    settings: Settings,
+    field: str,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    lead_time: timedelta | None = None,
+    service_level: float | None = None,
 ) -> Comparison:
-    """Over the whole record, or a range as it was known at its end."""
+    """Over the whole record, or a range as it was known at its end. The stock always goes by the whole record."""
     as_of = min(end or now(), now())
     if start and start >= as_of:
         raise InputError("The range starts after it ends, or in the future. Give an earlier --from.")
-    return compare_groups(fleet_at(store, settings, as_of), field, start, settings.fleet.gpus_per_host)
+    if service_level is not None and lead_time is None:
+        raise InputError("A service level needs a lead time. Give --lead-time, such as 6w.")
+    history, usual_gpus = fleet_at(store, settings, as_of), settings.fleet.gpus_per_host
+    stock = None if lead_time is None else advise_stock(history, usual_gpus, lead_time, service_level)
+    found = compare_groups(history, field, start, usual_gpus)
+    return replace(found, stock=stock, diagnostics=found.diagnostics + stock.diagnostics) if stock else found

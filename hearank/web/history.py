@@ -78,9 +78,16 @@ def comparison(
     by: Annotated[str, Query(description="A field of the hosts, such as `lot` or `driver`.", max_length=255)],
     start: Annotated[datetime | None, Query(alias="from", description="Only the time from then on.")] = None,
     end: Annotated[datetime | None, Query(alias="to", description="Only the time before then.")] = None,
+    lead_time: Annotated[
+        str | None, Query(description="Also advise the spares to stock for this time, such as `6w`.", max_length=100)
+    ] = None,
+    service_level: Annotated[
+        float | None, Query(description="The chance that they last. By default 0.95.", ge=0.5, lt=1)
+    ] = None,
 ) -> Response:
     """Each group's failure rate against the others', as `hearank compare` gives it. 404 if nothing is on record."""
-    return answer(_ask(request, compare, by, start and parse_time(start), end and parse_time(end)))
+    between = start and parse_time(start), end and parse_time(end)
+    return answer(_ask(request, compare, by, *between, horizon_of(lead_time), service_level))
 
 
 @router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, TypedDict
 
+from hearank.advice.stock import Stock
 from hearank.core import Diagnostic, count_of, some_of
 
 Verdict = Literal["worse", "better", "unclear"]
@@ -38,6 +39,7 @@ class Comparison:
     simulated: Annotated[bool, "Whether any of its data is made up."]
     groups: Annotated[list[Group], "Those that are clearly worse come first, and those clearly better last."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "What was assumed or left out, and what cannot be told apart."]
+    stock: Annotated[Stock | None, "The spares to keep, if a lead time was given."] = None
 
     @property
     def notes(self) -> Annotated[list[str], "The diagnostics, in words."]:

@@ -1,17 +1,18 @@
 import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.options import TIME, format_option, open_store, read_settings
-from hearank.cli.output import show
+from hearank.cli.options import DURATION, TIME, format_option, open_store, read_settings
+from hearank.cli.output import show, show_table
 from hearank.cli.views import simulated_label
 from hearank.core import count_of, some_of
 
 if TYPE_CHECKING:
     from hearank.advice.comparing.result import Comparison, Group
+    from hearank.advice.stock import Stock
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +23,23 @@ _MOST_ROWS = 40
 @click.option("--by", "field", metavar="FIELD", required=True, help="A field of the hosts, such as lot or driver.")
 @click.option("--from", "start", type=TIME, help="Only the time from this UTC time on.  [default: the whole record]")
 @click.option("--to", "end", type=TIME, help="Only the time before this one, as it was known then.")
+@click.option("--lead-time", type=DURATION, help="Also say how many spares to stock, if an order takes this long.")
+@click.option("--service-level", type=float, metavar="SHARE", help="The chance that they last.  [default: 0.95]")
 @click.option(
     "--figure",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Draw the ratios in this .png, .svg or .pdf file.",
 )
 @format_option()
-def command(field: str, start: datetime | None, end: datetime | None, figure: Path | None, output: str) -> None:
+def command(
+    field: str,
+    start: datetime | None,
+    end: datetime | None,
+    lead_time: timedelta | None,
+    service_level: float | None,
+    figure: Path | None,
+    output: str,
+) -> None:
     """Compare failure rates by lot, model, driver or another field.
 
     Each group's ratio is to the other groups, among hosts that are alike in the other fields and served at the same
@@ -38,6 +49,7 @@ def command(field: str, start: datetime | None, end: datetime | None, figure: Pa
     Examples:
       hearank compare --by lot
       hearank compare --by driver --from 2025-01-01 --figure drivers.png
+      hearank compare --by gpu_model --lead-time 6w
     """
     from hearank.core.results import as_document
     from hearank.queries.compare import compare
@@ -46,11 +58,14 @@ def command(field: str, start: datetime | None, end: datetime | None, figure: Pa
         from hearank.studies.figure import check_figure_path
 
         check_figure_path(figure)
-    found = compare(open_store(), read_settings(), field, start, end)
+    found = compare(open_store(), read_settings(), field, start, end, lead_time, service_level)
     if output == "table":
         _show_table(found)
+        if found.stock and found.stock.spares:
+            _show_stock(found.stock)
     else:
-        show(output, _flat(found.groups), {}, document=as_document(found), diagnostics=found.diagnostics)
+        rows = found.stock.spares if found.stock else _flat(found.groups)
+        show(output, rows, {}, document=as_document(found), diagnostics=found.diagnostics)
     if figure:
         from hearank.report.ratios import save_figure
 
@@ -102,3 +117,14 @@ def _show_table(found: "Comparison") -> None:
     if hidden := len(found.groups) - len(groups):
         notes.append(f"--format csv has the other {count_of(hidden, 'group')} too.")
     show("table", rows, columns, title=title, notes=notes, diagnostics=found.diagnostics)
+
+
+def _show_stock(stock: "Stock") -> None:
+    rows = [row | {"model": row["model"] or "unknown"} for row in stock.spares]
+    columns = {"model": "", "part": "", "in_service": ",", "replaced": ",", "expected": ",.1f", "stock": ","}
+    title = f"Spares that last {stock.lead_time_days:g} days, {100 * stock.service_level:g}% of the time"
+    notes = ["", "Expected: how many that time will use. Stock: how many to have on the shelf and on order together."]
+    if stock.planned:
+        notes.append(f"Left out: {count_of(stock.planned, 'replacement')} in planned campaigns. Order for those apart.")
+    click.echo()
+    show_table(rows, columns, title=title, notes=notes)
