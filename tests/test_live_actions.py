@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import ExitStack
 from threading import Event
 
 import pytest
@@ -17,11 +18,10 @@ from hearank.web import subprocesses
 from hearank.web.app import create_app
 from tests.support.clock import set_clock
 from tests.support.daemons import wait_for
-from tests.support.gateway import gateway
-from tests.support.monitoring import SHIPPED
+from tests.support.monitoring import alerting
 from tests.support.needs import free_port
 from tests.support.page import data_of
-from tests.support.prometheus import HOUR, TEMP, Series, at, module_server, prometheus
+from tests.support.prometheus import HOUR, TEMP, Series, at, module_server
 from tests.support.serving import serving
 
 CONFIG = 'training.ranker = "prior"\nreport.after_run = false\nsync.textfile = "hearank.prom"\n'
@@ -135,48 +135,79 @@ def test_a_work_list_that_cannot_be_made_is_told_of_and_costs_nothing_else(confi
         assert "hearank_host_rank{" in metrics
 
 
-@pytest.mark.real_clock
-def test_the_alert_fires_when_a_remap_fails_and_ends_when_that_is_dismissed(store, hearank, tmp_path):
-    """By the shipped rules as they are, with their waits."""
-    flags, port = dict.fromkeys("abc", 0), free_port()
+def test_an_answer_is_in_the_textfile_at_once(config, hearank, tmp_path, monkeypatch):
+    def made_at():
+        return float(re.search(r"^hearank_actions_listed_\w+ (.*)", path.read_text(), re.MULTILINE)[1])
 
-    def export(exchange):
+    set_clock(monkeypatch, at(RISES + 1))
+    hearank("refresh")
+    (answered, *others), before = ids_in((path := tmp_path / "hearank.prom").read_text()), made_at()
+    hearank("actions", "decline", answered, "--reason", "Not now")
+    assert (ids_in(path.read_text()), answered in path.read_text(), made_at() > before) == (others, False, True)
+
+
+@pytest.mark.real_clock
+@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_an_action_reaches_chat_and_tickets_once_and_ends_with_its_answer(store, hearank, tmp_path, replicas):
+    """From a card's exporter, by the shipped rules and routes. The second replica comes late, and the first leaves."""
+    flags, ports = dict.fromkeys("abc", 0), [free_port() for _ in range(replicas)]
+    rule = 'action = "return"\nsignals = ["row_remap_failure"]\nwhy = "R&D <!channel> @here {{ 1 }}"\nsource = "Us"'
+    (tmp_path / "rules.toml").write_text(f"[rules.row-remap-failure]\n{rule}")
+
+    def exported():
         lines = (
-            f'{metric}{{Hostname="{host}",gpu="0",UUID="GPU-{host}"}} {value}\n'
-            for host, flag in flags.items()
+            f'{metric}{{Hostname="{host}",gpu="0",UUID="GPU-{number}"}} {value}\n'
+            for number, (host, flag) in enumerate(flags.items())
             for metric, value in ((TEMP, 50), ("DCGM_FI_DEV_ROW_REMAP_FAILURE", flag))
         )
-        exchange.reply(200, "".join(sorted(lines)).encode(), Content_Type="text/plain; version=0.0.4")
+        return "".join(sorted(lines))
 
     def query(expression):
         return requests.get(f"{url}/api/v1/query", {"query": expression}, timeout=60).json()["data"]["result"]
 
-    def fires():
-        return query('ALERTS{alertname="HearankActionsOpen",alertstate="firing",action="return"}')
+    def told():
+        return [alert["status"] for alert in site.tickets], len(site.chat)
 
-    with gateway(respond=export) as exporter:
-        targets = [exporter.url.removeprefix("http://"), f"127.0.0.1:{port}"]
-        watching = {
-            "global": {"scrape_interval": "500ms", "evaluation_interval": "200ms"},
-            "rule_files": [str(SHIPPED / "alerts.yaml")],
-            "scrape_configs": [{"job_name": "all", "static_configs": [{"targets": targets}]}],
-        }
-        quick = "--scrape.discovery-reload-interval=100ms"
-        with (
-            prometheus(tmp_path / "prometheus", None, quick, config=json.dumps(watching)) as url,
-            serving(store.path, tmp_path, f'{CONFIG}prometheus.url = "{url}"\nserve.reload_every = "100ms"', port),
-        ):
-            site = "--config", tmp_path / "serve.toml"
-            wait_for(lambda: query(f"{TEMP} offset 2s"))
-            hearank("run", *site)
-            wait_for(lambda: query('hearank_actions{action="return"} == 0'))
-            assert not fires()
+    def after_more_scrapes():
+        """Long enough for Prometheus to send its alerts again."""
+        began = float(query("vector(time())")[0]["value"][1])
+        wait_for(lambda: query(f"timestamp(hearank_actions_listed_timestamp_seconds) > {began + 1.5}"))
+        return told()
 
-            flags["b"] = 1
-            wait_for(lambda: query("DCGM_FI_DEV_ROW_REMAP_FAILURE offset 1s == 1"))
-            hearank("refresh", *site)
-            wait_for(fires)
-            (incident,) = json.loads(hearank("incidents", "--format", "json", *site).stdout)
-            hearank("correct", "dismiss", "b", "--at", incident["start"], "--reason", "A drill", *site)
-            wait_for(lambda: not fires())
-            assert query('hearank_actions{action="return"} == 0')
+    with alerting(tmp_path, ports) as (site, addresses), ExitStack() as first, ExitStack() as second:
+        site.exported, url = exported, f"http://{addresses['prometheus']}"
+        settings = (
+            f'{CONFIG}prometheus.url = "{url}"\nserve.reload_every = "100ms"\nreport.url = "https://rank.example"'
+        )
+        settings += '\nactions.rules = "rules.toml"'
+        first.enter_context(serving(store.path, tmp_path, settings, ports[0]))
+        own = "--config", tmp_path / "serve.toml"
+        wait_for(lambda: query(f"{TEMP} offset 2s"))
+        hearank("run", *own)
+        wait_for(lambda: query('hearank_actions{action="return"} == 0'))
+        assert told() == ([], 0)
+
+        flags["b"] = 1
+        wait_for(lambda: query("DCGM_FI_DEV_ROW_REMAP_FAILURE offset 1s == 1"))
+        hearank("refresh", *own)
+        wait_for(lambda: told() == (["firing"], 1))
+        (action,) = json.loads(hearank("actions", "--format", "json", *own).stdout)
+        (ticket,), (message,) = site.tickets, site.chat
+        about = {"alertname": "HearankActionDue", "job": "hearank", "severity": "info"}
+        assert ticket["labels"] == about | {"id": action["id"], "action": "return"}
+        assert ticket["annotations"]["summary"] == f"RMA b, slot 0, GPU-1: {action['why']}"
+        assert ticket["annotations"]["link"] == message["title_link"] == "https://rank.example#gpu=GPU-1"
+        assert message["text"].startswith("RMA b, slot 0, GPU-1: R&amp;D &lt;!channel&gt; @\u200bhere {{ 1 }} (")
+        wait_for(lambda: "HearankActionsOpen" in site.firing())
+
+        hearank("refresh", *own)
+        if replicas == 2:
+            second.enter_context(serving(store.path, tmp_path, settings.replace("rank.example", "b.example"), ports[1]))
+            wait_for(lambda: len(query("hearank_action")) == 2)
+            first.close()
+        assert after_more_scrapes() == (["firing"], 1)
+
+        hearank(*re.search("`hearank (.*?)`", ticket["annotations"]["description"])[1].split(), *own)
+        wait_for(lambda: told() == (["firing", "resolved"], 2))
+        assert site.tickets[1]["fingerprint"] == ticket["fingerprint"]
+        assert after_more_scrapes() == (["firing", "resolved"], 2)

@@ -14,15 +14,21 @@ Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 OF_A_CARD = "return", "replace"  # these take a card out
 SLOW_PARTS = "slow"  # the rule that asks to inspect a slow host, and what an answer to that is stored under
+SAID_KINDS = {"return": "RMA"}  # what people call a kind, where programs and the store have another word
 
 
-def action_id(action: str, host: str, part: str) -> str:
-    return hashlib.sha256("\0".join([action, host, part]).encode()).hexdigest()[:8]
+def say_kind(kind: str) -> str:
+    return SAID_KINDS.get(kind, kind)
+
+
+def action_id(kind: str, host: str, part: str) -> str:
+    """From an action's `subject`, which is also what an answer is stored under."""
+    return hashlib.sha256("\0".join([kind, host, part]).encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Displayed):
-    action: Annotated[Kind, "What to do."]
+    action: Annotated[Kind, "What to do, for programs. `return` is an RMA."]
     host: Annotated[str | None, "Null for a rack or another group, which `slot` then names."]
     gpu: Annotated[str | None, "The card's UUID or serial, if it is about one whose name is known."] = None
     why: Annotated[str, "The evidence, in words."]
@@ -32,8 +38,10 @@ class Action(Displayed):
     source: Annotated[str, "Where that rule comes from."]
     evidence_at: Annotated[datetime, "The newest evidence. An answer hides the action until there is newer."]
     chance: Annotated[float | None, "Of evidence this strong, were nothing wrong."] = None
+    reboot: Annotated[bool, "Of a reset: whether it takes a reboot of the host."] = False
     hours: Annotated[int | None, "Of a burn-in."] = None
     failures_avoided: Annotated[float | None, "How many are expected to fall in that burn-in, and not in a job."] = None
+    hours_saved: Annotated[float | None, "The host-hours that those failures would cost jobs."] = None
 
     @property
     def subject(self) -> tuple[str, str]:
@@ -47,14 +55,25 @@ class Action(Displayed):
     def id(self) -> Annotated[str, "The same from day to day. `hearank actions done` takes it."]:
         return action_id(self.action, *self.subject)
 
+    @property
+    def task(self) -> Annotated[str, "What to do, for people: as `action`, but for `RMA` and `reboot`."]:
+        return "reboot" if self.reboot else say_kind(self.action)
+
     _displayed = as_document
+
+
+def say_action(action: Action) -> str:
+    """Such as `RMA gpu-7, slot 3, GPU-0a1b`. A reboot is of the host, whichever card asks for it."""
+    slot = f"slot {action.slot}" if action.host and action.slot else action.slot
+    parts = [action.host] if action.reboot else [action.host, slot, action.gpu]
+    return f"{action.task} {', '.join(filter(None, parts))}"
 
 
 class Actions(list[Action], Displayed):
     """The gravest first."""
 
     def _displayed(self) -> dict[str, Any]:
-        keys = "id", "action", "host", "slot", "gpu", "why"
+        keys = "id", "task", "host", "slot", "gpu", "why"
         return {"open": len(self), "actions": [{key: getattr(action, key) for key in keys} for action in self]}
 
 

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hearank.core import ConflictError, HearankError, Subject, UnknownNameError, warn
-from hearank.domain.actions import Action, action_id
+from hearank.core import ConflictError, UnknownNameError
+from hearank.domain.actions import Action, action_id, say_action, say_kind
 from hearank.edits.signing import Made, signed
 from hearank.history.fleet import History
-from hearank.queries.actions import list_actions, work_list
+from hearank.queries.actions import work_list
 from hearank.queries.fleet import fleet_at
 from hearank.queries.risks import host_risks, present
 from hearank.settings import Settings
 from hearank.store import Store
 from hearank.store.corrections import add_correction, read_corrections
-from hearank.tasks.ranking import published_directory
-from hearank.tasks.work_list import ACTIONS_FILE, publish_work_list
+from hearank.tasks.work_list import republish
 
 
 class Answered(NamedTuple):
@@ -55,20 +54,8 @@ def answer_action(
     else:
         kind = "done" if done else "declined"
         number = add_correction(store, kind, host, at, at, reason, gpu=part, action=action.action, author=author)  # type: ignore[arg-type]
-    republish_work_list(store, settings)
-    return Answered(
-        Made(number, author, reason), action.action, _say(action.action, action.host, action.gpu or action.slot)
-    )
-
-
-def republish_work_list(store: Store, settings: Settings) -> None:
-    """After a correction, which stands whether or not this works."""
-    try:
-        if (published_directory(store, settings) / ACTIONS_FILE).exists():
-            publish_work_list(store, settings, list_actions(store, settings))
-    except HearankError as error:
-        message = f"The change was made, but {ACTIONS_FILE} lacks it until the next run. {error}"
-        warn("actions.not-published", Subject("task", "actions"), message)
+    republish(store, settings)
+    return Answered(Made(number, author, reason), action.action, say_action(action))
 
 
 def _budgeted_burn_in(history: History, wanted: str) -> Action | None:
@@ -93,8 +80,5 @@ def _repeated(earlier: dict[str, Any], done: bool) -> Answered:
             f"{made.author or 'Someone'} has marked this action as {'declined' if done else 'done'} ({made.reason}). "
             f"To answer otherwise, first undo correction {made.number}."
         )
-    return Answered(made, earlier["action"], _say(earlier["action"], earlier["host"], earlier["gpu"]))
-
-
-def _say(*parts: str | None) -> str:
-    return " ".join(filter(None, parts))
+    what = " ".join(filter(None, [say_kind(earlier["action"]), earlier["host"], earlier["gpu"]]))
+    return Answered(made, earlier["action"], what)

@@ -10,7 +10,6 @@ from hearank.core import EARLIEST, InputError, Subject, UnknownNameError, format
 from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.pools import Selector, check_values
 from hearank.domain.slowdowns import IS_OPEN
-from hearank.edits.answers import republish_work_list
 from hearank.edits.signing import Made, signed
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
@@ -29,6 +28,7 @@ from hearank.store.corrections import (
     read_corrections,
     remove_correction,
 )
+from hearank.tasks.work_list import republish
 
 
 def dismiss_incident(
@@ -38,7 +38,7 @@ def dismiss_incident(
     host, failures = failures_of(store, settings, host)
     if span := incident_at(failures, at):
         number = add_correction(store, "dismissal", host, *span, reason, author=(author := signed(author)))
-        republish_work_list(store, settings)
+        republish(store, settings)
         return Made(number, author, reason)
     dismissed = load_history(store, settings).dismissed.filter(host=host).with_columns(opens_incident=False)
     for earlier in read_corrections(store).filter(kind="dismissal", host=host).iter_rows(named=True):
@@ -51,7 +51,7 @@ def dismiss_incident(
 
 def undo_correction(store: Store, settings: Settings, number: int, reason: str, author: str | None = None) -> None:
     remove_correction(store, number, signed(author), reason)
-    republish_work_list(store, settings)
+    republish(store, settings)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,27 @@
 """A list and the tasks' status in Prometheus's text format, for `/metrics` and for node-exporter."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, islice, zip_longest
+from urllib.parse import urlencode
 
 import polars as pl
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from hearank.core.characters import printable_metrics
-from hearank.domain.actions import KINDS, WorkList
+from hearank.core.characters import printable, printable_metrics
+from hearank.domain.actions import KINDS, OF_A_CARD, Action, WorkList, say_action
 from hearank.domain.monitoring import Down
 from hearank.domain.risk_list import RiskList
 from hearank.domain.status import Status, has_status, is_planned
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.troubles import HOST, find_troubles
 
+MOST_ACTIONS = 10_000  # that have series of their own
+MOST_ALERTS_OF_A_KIND = 100  # each is a message and a ticket
+_LONGEST_SENTENCE = 500
+_ACTION_LABELS = "action", "gpu", "host", "id", "rule", "slot"
 _ESCAPES = ["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]
 
 
@@ -119,18 +124,64 @@ def source_metrics(down: Mapping[str, Down]) -> bytes:
     return _text(_gauges("source_down_since_timestamp_seconds", about, "source", since))
 
 
-def action_metrics(work: WorkList | None) -> bytes:
+def page_metrics(page: str) -> bytes:
+    return _text(_gauges("page_info", "Where people open the page.", "url", [(page, 1)]))
+
+
+def action_metrics(work: WorkList | None, page: str, began: float) -> bytes:
+    """`began` is when the store was read for it, in seconds.
+
+    It is the value of each action's series too. So a rule can tell an action that a newer work list lacks from one
+    that a scrape missed, or that a slower replica still has.
+    """
     if work is None:
         return b""
-    counts, labels = Counter(action.action for action in work.actions), ["id", "action", "host", "gpu", "slot", "rule"]
-    each = GaugeMetricFamily("hearank_action", "An action that is advised, and not yet answered.", labels=labels)
-    for action in work.actions:
-        each.add_metric([getattr(action, label) or "" for label in labels], 1)
-    return _text(
-        each,
-        _gauges("actions", "Open actions.", "action", ((kind, counts[kind]) for kind in KINDS)),
-        _gauge("actions_as_of_timestamp_seconds", "The work list's time.", work.as_of.timestamp()),
+    kinds = {kind: [action for action in work.actions if action.action == kind] for kind in KINDS}
+    # The kinds take turns, and the oldest come first, so that a storm pushes out nothing that was there before it.
+    queues = [sorted(actions, key=lambda action: (action.evidence_at, action.id)) for actions in kinds.values()]
+    listed = list(islice(filter(None, chain.from_iterable(zip_longest(*queues))), MOST_ACTIONS))
+    told = [action for queue in queues for action in queue[:MOST_ALERTS_OF_A_KIND]]
+    each = _table({label: [getattr(action, label) for action in listed] for label in _ACTION_LABELS})
+    alerts = _table(
+        {
+            "action": [action.action for action in told],
+            "host": [action.subject[0] for action in told],  # none for a card, which may move
+            "id": [action.id for action in told],
+            "link": [page + _view_of(action) for action in told],
+            "summary": [_sentence(action) for action in told],
+        }
     )
+    counts = {kind: len(actions) for kind, actions in kinds.items()}
+    cut = {kind: max(count - MOST_ALERTS_OF_A_KIND, 0) for kind, count in counts.items()}
+    stamp = pl.lit(began)
+    return b"".join(
+        [
+            _by_row("action", "An action that is advised, and not yet answered.", each, pl.lit(1), _ACTION_LABELS),
+            _by_row("action_listed_timestamp_seconds", "When it was last found open.", each, stamp, ["id"]),
+            _by_row("action_alert_timestamp_seconds", "When its alert was last worded.", alerts, stamp, alerts.columns),
+            _text(
+                _gauges("actions", "Open actions.", "action", counts.items()),
+                _gauges("actions_cut", "Open actions that are too many to raise alerts.", "action", cut.items()),
+                _gauge("actions_as_of_timestamp_seconds", "The work list's time.", work.as_of.timestamp()),
+                _gauge("actions_listed_timestamp_seconds", "When the work list was last made.", began),
+            ),
+        ]
+    )
+
+
+def _table(columns: Mapping[str, Sequence[str | None]]) -> pl.DataFrame:
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+
+
+def _sentence(action: Action) -> str:
+    text = printable(f"{say_action(action)}: {action.why}")
+    return text if len(text) <= _LONGEST_SENTENCE else f"{text[: _LONGEST_SENTENCE - 1]}…"
+
+
+def _view_of(action: Action) -> str:
+    if action.gpu and action.action in OF_A_CARD:
+        return f"#{urlencode({'gpu': action.gpu})}"
+    return f"#{urlencode({'host': action.host})}" if action.host else "#actions"
 
 
 def server_metrics(risks: RiskList | None, now: datetime, *, load_failing: bool) -> bytes:

@@ -11,7 +11,7 @@ import requests
 from hearank.core import SourceError, count_of, printable
 from hearank.core.deadline import within
 from hearank.core.results import as_document, as_records
-from hearank.domain.actions import Action
+from hearank.domain.actions import Action, say_action
 from hearank.domain.changes import Changes
 from hearank.domain.risk_list import RiskList
 from hearank.domain.troubles import find_troubles, say_troubles
@@ -101,11 +101,10 @@ def _hosts(heading: str, hosts: pl.DataFrame) -> Iterator[str]:
 
 
 def _actions(actions: Sequence[Action]) -> Iterator[str]:
-    if counts := Counter(action.action for action in actions):
+    if counts := Counter(action.task for action in actions):
         yield "To do: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + "."
     for action in [action for action in actions if action.action != "burn-in"][:_HOSTS_IN_TEXT]:
-        what = " ".join(filter(None, [action.action, action.host, action.gpu or action.slot]))
-        yield f"• {_plain_text(f'{what}: {action.why}')}"
+        yield f"• {_plain_text(f'{say_action(action)}: {action.why}')}"
 
 
 def _plain_text(text: str) -> str:

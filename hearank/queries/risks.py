@@ -30,6 +30,7 @@ class Risks:
     model: Model
     sources: Sources
     store: Store
+    as_of: datetime  # of the risks, which may be before the history's
 
     def if_back(self, hosts: pl.Series) -> pl.DataFrame:
         """The `probability` and the hazard's shape that each of these hosts would have if it were back in service."""
@@ -60,13 +61,13 @@ def host_risks(store: Store, settings: Settings, history: History) -> Risks:
         training = TrainingSet.build(history, recipe, groups_for([], recipe))
         model, name, days = fit_model("prior", training, recipe), "prior", recipe.horizon_days
     if history.serving.is_empty():
-        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model, sources, store)
+        return Risks(history, LISTED_HOSTS.to_frame(), days, name, model, sources, store, history.as_of)
     listed = _in_service(store, history.as_of)
     if listed and listed.model == name and _is_up_to_date(listed, history):
-        return Risks(history, listed.hosts, days, name, model, sources, store)
+        return Risks(history, listed.hosts, days, name, model, sources, store, listed.as_of)
     state = FleetState.of(history)
     hosts = listed_hosts(model, days, state, settings, survey_with_jobs(store, settings, model, days, state))
-    return Risks(history, hosts, days, name, model, sources, store)
+    return Risks(history, hosts, days, name, model, sources, store, history.as_of)
 
 
 def _in_service(store: Store, at: datetime | None) -> RiskList | None:

@@ -28,7 +28,7 @@ _MOST_OF_A_KIND = 25_000  # which bounds the work, while no flood of small jobs 
 def survey_with_jobs(store: Store, settings: Settings, model: Model, horizon_days: int, state: FleetState) -> Survey:
     """The survey that is due, with the hosts that are suspected as of its time."""
     survey = take_survey(model, state, survey_time(state.recent), settings)
-    if (attempts := _recent(store, survey.at)).is_empty():
+    if (attempts := recent_attempts(store, survey.at)).is_empty():
         return survey
     chances = pl.Series(model.calibration.probability(survey.hosts["score"].to_numpy()), nan_to_null=True)
     hazards = own_hazards(survey.hosts.select("host", probability=chances), horizon_days)
@@ -40,7 +40,7 @@ def inspect_killers(
     store: Store, settings: Settings, history: History, listed: pl.DataFrame, horizon_days: float
 ) -> list[Action]:
     """`listed` are a list's rows. If that suspects no host, no job is read."""
-    if SUSPICION not in listed or (attempts := _recent(store, history.as_of)).is_empty():
+    if SUSPICION not in listed or (attempts := recent_attempts(store, history.as_of)).is_empty():
         return []
     blame = infer(attempts, history, history.as_of, own_hazards(listed, horizon_days), settings.fleet.aliases)
     suspected = suspected_hosts(blame, horizon_days).join(listed, on="host", how="semi")
@@ -57,7 +57,7 @@ def job_suspects(
     attempt = conform(attempt, ATTEMPTS)
     end: datetime = attempt["end"][0]
     now = max(end, min(history.as_of, end + _HINDSIGHT))
-    others = _recent(store, now)
+    others = recent_attempts(store, now)
     if (stored := others.join(attempt, on=["job", "start", "hosts"], how="semi")).height:
         attempt = stored
     else:
@@ -67,5 +67,5 @@ def job_suspects(
     return suspects_of(attempt, others, history, now, hazards, settings.fleet.aliases)
 
 
-def _recent(store: Store, now: datetime) -> pl.DataFrame:
+def recent_attempts(store: Store, now: datetime) -> pl.DataFrame:
     return read_newest_attempts(store, now - WINDOW, now, _MOST_OF_A_KIND)

@@ -1,4 +1,4 @@
-"""One card's record as plain text, for whoever decides on its return."""
+"""One card's record as plain text, for whoever decides on its RMA."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,11 +58,11 @@ def _identity(evidence: Evidence) -> Iterator[str]:
 
 def _criteria(actions: list[Action]) -> Iterator[str]:
     if not any(action.action == "return" for action in actions):
-        yield "None of the vendor's criteria for a return is met by what is on record."
+        yield "None of the vendor's criteria for an RMA is met by what is on record."
     for action in actions:
-        yield f"{action.action} ({action.rule}): {action.why}"
+        yield f"{action.task} ({action.rule}): {action.why}"
         yield f"  Source: {action.source}"
-    yield "The vendor's diagnostic decides a return. Add the output of nvidia-bug-report.sh, run soon after a fault."
+    yield "The vendor's diagnostic decides an RMA. Add the output of nvidia-bug-report.sh, run soon after a fault."
 
 
 def _places(places: pl.DataFrame) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from hearank.settings.connection import Url
 from hearank.settings.section import ConfigPath, Duration, Section
 
 
@@ -28,6 +29,11 @@ class WebhookSettings(Section):
 
 
 class ReportSettings(Section):
+    url: Url | None = Field(
+        None,
+        description="Where people open the page, for alerts' links. By default, the address that `serve` listens on, "
+        "or in the textfile, report.html's path.",
+    )
     after_run: bool = Field(True, description="`run` writes report.html beside the published lists.")
     days: int = Field(90, ge=1, le=3650, description="The scorecard and a host's risk over time go this far back.")
     max_hosts: int = Field(20_000, ge=1, description="The report's table holds this many hosts, the riskiest.")

@@ -13,11 +13,10 @@ from hearank.settings import Settings
 from hearank.store import Store, lists
 from hearank.store.journal import read_fact, write_fact
 from hearank.store.lists import previous_list
-from hearank.tasks.ranking import published_directory
+from hearank.tasks.ranking import REPORT_FILE, published_directory
 from hearank.tasks.runs import Steps
 from hearank.tasks.work_list import publish_work_list
 
-REPORT_FILE = "report.html"
 _POSTED, _TOLD = "webhook_posted", "webhook_actions"
 
 

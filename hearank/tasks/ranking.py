@@ -21,6 +21,7 @@ from hearank.tasks.scoring import build_list
 from hearank.tasks.surveying import Surveyor, fleet_for_task
 
 log = logging.getLogger(__name__)
+REPORT_FILE = "report.html"
 
 
 def rank(store: Store, settings: Settings, as_of: datetime) -> RiskList:

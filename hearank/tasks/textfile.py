@@ -1,5 +1,6 @@
 """The metrics as a file, for a site that has node-exporter and no server."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -9,11 +10,19 @@ from hearank.core import NotEnoughDataError, now, write_for_all
 from hearank.core.executors import in_background
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
-from hearank.publish.metrics import action_metrics, list_metrics, load_metrics, source_metrics, task_metrics
+from hearank.publish.metrics import (
+    action_metrics,
+    list_metrics,
+    load_metrics,
+    page_metrics,
+    source_metrics,
+    task_metrics,
+)
 from hearank.queries.actions import list_actions
 from hearank.queries.sources import down_sources
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.tasks.ranking import REPORT_FILE, published_directory
 from hearank.tasks.runs import Steps
 
 
@@ -22,11 +31,13 @@ def write_textfile(store: Store, settings: Settings, risks: RiskList, statuses: 
     if not settings.sync.textfile:
         return
     with Steps() as steps:
-        work = None
+        work, began = None, time.time()
         with steps.attempt("The work list was not made: "), suppress(NotEnoughDataError):
             work = list_actions(store, settings)
         statuses = {**statuses, "actions": TaskStatus(None, bool(steps.failures))}
-        metrics = list_metrics(risks) + load_metrics(risks.is_fallback) + task_metrics(statuses) + action_metrics(work)
+        metrics = list_metrics(risks) + load_metrics(risks.is_fallback) + task_metrics(statuses)
+        page = settings.report.url or (published_directory(store, settings) / REPORT_FILE).absolute().as_uri()
+        metrics += page_metrics(page) + action_metrics(work, page, began)
         write_for_all(settings.sync.textfile, metrics + source_metrics(down_sources(store, settings, now())))
 
 

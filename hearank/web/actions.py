@@ -1,5 +1,6 @@
 """The work list as metrics."""
 
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from fastapi import FastAPI
 from hearank.core import HearankError, NotEnoughDataError, Subject, warn
 from hearank.publish.metrics import action_metrics
 from hearank.queries.actions import list_actions
+from hearank.settings import Settings
 from hearank.web.context import read_for
 
 
@@ -48,6 +50,7 @@ class ActionMetrics:
             self._refresh()
 
     def _refresh(self) -> None:
+        began = time.time()
         try:
             work = read_for(self.app, list_actions)
         except NotEnoughDataError:
@@ -58,5 +61,12 @@ class ActionMetrics:
             self.problem = str(error)
             return
         if work is not self._of:
-            self.text, self._of = action_metrics(work), work
+            self.text, self._of = action_metrics(work, page_address(self.app.state.watcher.settings), began), work
         self.problem = ""
+
+
+def page_address(settings: Settings) -> str:
+    serve = settings.serve
+    host = socket.gethostname() if serve.host in ("0.0.0.0", "::") else serve.host
+    scheme = "https" if serve.tls_cert_file else "http"
+    return settings.report.url or f"{scheme}://{f'[{host}]' if ':' in host else host}:{serve.port}/"

@@ -127,7 +127,7 @@ def job(
 
 @router.get("/actions", responses=gives(WorkList))
 def actions(request: Request) -> Response:
-    """What to return, replace, inspect, reset and burn in, as `hearank actions` gives it. hearank does none of it."""
+    """What to RMA, replace, inspect, reboot, reset and burn in, as `hearank actions` says. hearank does none of it."""
     return answer(_ask(request, list_actions))
 
 

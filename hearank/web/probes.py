@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from hearank.core import now
 from hearank.domain.tasks import TaskStatus
-from hearank.publish.metrics import server_metrics, source_metrics, task_metrics
+from hearank.publish.metrics import page_metrics, server_metrics, source_metrics, task_metrics
+from hearank.web.actions import page_address
 from hearank.web.context import ServedList, answer, watcher_of
 from hearank.web.schema import gives
 
@@ -50,4 +51,5 @@ async def metrics(request: Request) -> Response:
     snapshot = watcher.snapshot
     changing = server_metrics(snapshot.risks if snapshot else None, now(), load_failing=watcher.load_failing)
     changing += task_metrics(watcher.statuses | {"actions": TaskStatus(None, bool(actions.problem))}) + actions.text
-    return MetricsResponse(changing + source_metrics(watcher.down) + (snapshot.metrics if snapshot else b""))
+    changing += source_metrics(watcher.down) + page_metrics(page_address(watcher.settings))
+    return MetricsResponse(changing + (snapshot.metrics if snapshot else b""))

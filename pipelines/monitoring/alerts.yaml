@@ -1,7 +1,9 @@
 # Prometheus rules. They work on `hearank serve` and on the node-exporter textfile alike.
 # docs/deployment.md lists them. No name may hold "xid", "gpu" or "ecc", which alertmanager.yaml takes for a failure.
+# Those with an `id` keep only labels that stand, so that a second replica or a new pod raises no second alert.
 groups:
   - name: hearank
+    interval: 20s  # with a scrape every 30 s, an alert follows its refresh within a minute
     rules:
       - alert: HearankListMissing
         expr: absent(hearank_list_expiry_timestamp_seconds)
@@ -69,13 +71,17 @@ groups:
         # One for a rack, and none for its hosts. It stays the same one while they turn from silent to down,
         # and over a restart of the server.
         expr: >-
-          max without (status, planned)
+          max by (job, cluster, namespace, level, name)
           (last_over_time(hearank_trouble_hosts{level!="host",status=~"down|silent",planned="false"}[5m]))
         for: 0m
-        labels: {severity: warning}
+        labels: {severity: warning, id: "dark/{{ $labels.level }}/{{ $labels.name }}"}
         annotations:
           summary: "{{ $labels.level }}{{ with $labels.name }} {{ . }}{{ end }}: {{ $value }} hosts are silent or down."
           description: Look for what they share, such as power or a switch. `hearank top` says since when.
+          link: >-
+            {{ with printf "last_over_time(hearank_page_info{job=%q}[1d])" $labels.job | query }}
+            {{- . | first | label "url" }}{{ end }}
+            {{- with $labels.name }}#q={{ printf "%s=%s" $labels.level . | urlquery }}{{ end }}
       - alert: HearankHostsSilent
         # Hosts that stop one by one are in no group, and a few always do.
         expr: >-
@@ -88,12 +94,17 @@ groups:
           description: None of them is in the safe tier. Check their exporters, or retire the hosts.
       - alert: HearankGroupSlow
         expr: >-
-          max without (status, planned) (last_over_time(hearank_trouble_hosts{level!="host",status="slow"}[5m]))
+          max by (job, cluster, namespace, level, name)
+          (last_over_time(hearank_trouble_hosts{level!="host",status="slow"}[5m]))
         for: 0m
-        labels: {severity: warning}
+        labels: {severity: warning, id: "slow/{{ $labels.level }}/{{ $labels.name }}"}
         annotations:
           summary: "{{ $labels.level }}{{ with $labels.name }} {{ . }}{{ end }}: {{ $value }} hosts are slow."
           description: Look for what they share, such as cooling, power or a switch. `hearank slow` gives the causes.
+          link: >-
+            {{ with printf "last_over_time(hearank_page_info{job=%q}[1d])" $labels.job | query }}
+            {{- . | first | label "url" }}{{ end }}
+            {{- with $labels.name }}#q={{ printf "%s=%s" $labels.level . | urlquery }}{{ end }}
       - alert: HearankHostsSlow
         expr: max without (status, planned, level) (last_over_time(hearank_trouble_hosts{level="host",status="slow"}[5m]))
         for: 15m
@@ -131,13 +142,61 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of hosts are on probation."
           description: None of them is in the safe tier. Look in `hearank incidents` for a common cause.
+      - alert: HearankBadRollout
+        expr: max by (job, cluster, namespace, field, value) (last_over_time(hearank_rollout_failure_ratio[1h]))
+        for: 0m
+        labels: {severity: warning, id: "rollout/{{ $labels.field }}/{{ $labels.value }}"}
+        annotations:
+          summary: >-
+            Hosts with {{ $labels.field }} {{ $labels.value }} fail {{ printf "%.1f" $value }} times as often as their
+            peers did in the same weeks.
+          description: Consider halting the rollout. `hearank compare` gives the rates by this field, with intervals.
+          link: >-
+            {{ with printf "last_over_time(hearank_page_info{job=%q}[1d])" $labels.job | query }}
+            {{- . | first | label "url" }}{{ end }}
+            {{- "#q=" }}{{ printf "%s=%s" $labels.field $labels.value | urlquery }}
+      - alert: HearankActionDue
+        # Each of these values is the time of the work list that it came from. An action fires, in its newest words,
+        # while the newest work list that any replica has exported has it. So an answer ends it at once, and a missed
+        # scrape, a restart or a replica that is behind changes nothing.
+        expr: >-
+          topk by (job, cluster, namespace, id) (1,
+            max by (job, cluster, namespace, id, action, host, summary, link)
+            (max_over_time(hearank_action_alert_timestamp_seconds[1d]))
+          )
+          and on (job, cluster, namespace, id) (
+            max by (job, cluster, namespace, id) (max_over_time(hearank_action_listed_timestamp_seconds[1d]))
+            >= on (job, cluster, namespace) group_left ()
+            max by (job, cluster, namespace) (max_over_time(hearank_actions_listed_timestamp_seconds[1d]))
+          )
+        for: 0m
+        labels: {severity: info, summary: "", link: ""}  # an empty label is dropped, so new words make no new alert
+        annotations:
+          summary: "{{ $labels.summary }}"
+          description: >-
+            Answer it with `hearank actions done {{ $labels.id }} --reason TEXT`, or the same with `decline`.
+          link: "{{ $labels.link }}"
+      - alert: HearankActionsCut
+        expr: max by (job, cluster, namespace, action) (last_over_time(hearank_actions_cut[5m])) > 0
+        for: 0m
+        labels: {severity: warning, id: "cut/{{ $labels.action }}"}
+        annotations:
+          summary: >-
+            {{ $value }} more {{ reReplaceAll "^return$" "RMA" $labels.action }} actions are open than the 100 that
+            raise alerts.
+          description: Each gets its alert as older ones are answered. Look in `hearank actions` for a common cause.
+          link: >-
+            {{ with printf "last_over_time(hearank_page_info{job=%q}[1d])" $labels.job | query }}
+            {{- . | first | label "url" }}{{ end }}
+            {{- "#actions" }}
       - alert: HearankActionsOpen
         # A server that has just started has no work list yet, which must not end the alert and raise it again.
-        expr: last_over_time(hearank_actions{action=~"return|replace"}[5m]) > 0
+        expr: >-
+          max by (job, cluster, namespace, action) (last_over_time(hearank_actions{action=~"return|replace"}[5m])) > 0
         for: 0m
         labels: {severity: info}
         annotations:
-          summary: "Cards to {{ $labels.action }}: {{ $value }}."
+          summary: 'Cards to {{ reReplaceAll "^return$" "RMA" $labels.action }}: {{ $value }}.'
           description: "`hearank actions` says which and why. Mark each as done or declined."
       - alert: HearankModelWeak
         expr: hearank_model_quality{metric="auc"} < 0.55

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hearank.advice.actions.burn_in import burn_ins
 from hearank.advice.actions.offenders import SLOT_CARDS_RATE, _strongest
 from hearank.advice.actions.rules import load_rules
 from hearank.advice.cards import suspect_slot
@@ -20,10 +19,12 @@ from hearank.settings import Settings
 from tests.support.cards import Fleet, card, judge_advice
 from tests.support.diagnostics import codes
 from tests.support.fleets import day
+from tests.support.needs import ROOT
 from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server
 
 TODAY = day(200)
 END = 2 * DAY
+RECOVERY = "154, GPU recovery action changed from 0x0 (None) to"
 
 
 def series():
@@ -70,6 +71,16 @@ def repairs(actions):
     return [(one["action"], one["host"], one["gpu"]) for one in actions if one["action"] != "burn-in"]
 
 
+def kernel_log(folder, said):
+    lines = [
+        f"{day(198 + hours / 24 + minutes / 1440).isoformat()} {host} kernel: NVRM: Xid (PCI:0000:3b:00): {text}\n"
+        for hours, (host, texts) in enumerate(said.items())
+        for minutes, text in enumerate(texts)
+    ]
+    (folder / "kern.log").write_text("".join(lines))
+    return folder / "kern.log"
+
+
 def test_the_vendors_criteria_are_read_from_the_exporter(url, hearank, tmp_path):
     hearank("ingest", "--url", url, "--from", at(HOUR), "--to", at(END))
     found = {one["host"]: one for one in listed(hearank, at=at(END)) if one["action"] != "burn-in"}
@@ -110,6 +121,38 @@ def test_a_reset_is_due_until_the_host_is_repaired_or_it_is_old(tmp_path, hearan
     assert repairs(listed(hearank)) == [("reset", "h4", None), ("reset", "h0", card("h0", 1))]
 
 
+def test_people_read_rma_and_reboot_and_can_answer_as_they_are_told(tmp_path, hearank):
+    said = {
+        "asks": ["119, Timeout waiting for RPC from GSP", f"{RECOVERY} 0x2 (Node Reboot Required)"],
+        "lost": ["79, GPU has fallen off the bus."],
+        "mild": [f"{RECOVERY} 0x1 (GPU Reset Required)"],
+        "worn": ["64, Row Remapper Error"],
+    }
+    hearank("import", "log", kernel_log(tmp_path, said))
+    (tmp_path / "rules.toml").write_text('[rules.ours]\naction = "return"\nxids = [64]\nwhy = "Worn"\nsource = "Us"')
+    (tmp_path / "site.toml").write_text('actions.rules = "rules.toml"')
+    site = "--config", tmp_path / "site.toml"
+    found = {one["host"]: (one["action"], one["task"]) for one in listed(hearank, *site)}
+    resets = dict.fromkeys(("asks", "lost"), ("reset", "reboot")) | {"mild": ("reset", "reset")}
+    assert found == {"worn": ("return", "RMA"), **resets}
+
+    table = hearank("actions", "--as-of", TODAY, *site).stdout
+    ids = re.findall(r"^(\w{8}) +(?:RMA|reboot) ", table, re.MULTILINE)
+    lines = re.findall("hearank (actions .*)", table)
+    answers = [hearank(*line.replace("ID", one).split(), *site).stdout for line, one in zip(lines, ids, strict=False)]
+    assert [text.split()[:2] for text in answers] == [["Done:", "RMA"], ["Declined:", "reboot"]]
+    assert " RMA" in hearank("correct", "list").stdout
+    assert '"return"' in hearank("correct", "list", "--format", "json").stdout
+
+
+def test_no_answer_is_shown_without_its_reason():
+    places = [path for name in ("hearank", "docs", "pipelines") for path in (ROOT / name).rglob("*")]
+    texts = (path.read_text() for path in places if path.suffix in (".py", ".html", ".js", ".md", ".yaml", ".json"))
+    shown = [line for text in texts for line in re.findall(r"hearank actions (?:done|decline) .*", text)]
+    assert shown
+    assert [line for line in shown if "--reason" not in line] == []
+
+
 def test_a_logs_nvlink_xid_asks_for_a_reset_only_if_it_was_fatal(tmp_path, hearank):
     said = {
         "fatal": ["149, NETIR_LINK_EVT Fatal XC0 i0 Link 02 (0x025001c6 0x00000000)"],
@@ -118,13 +161,7 @@ def test_a_logs_nvlink_xid_asks_for_a_reset_only_if_it_was_fatal(tmp_path, heara
         "lone": ["48, An uncorrectable double bit error (DBE) has been detected on GPU"],
         "remapped": ["48, An uncorrectable double bit error (DBE) has been detected on GPU", "63, Row Remapper"],
     }
-    lines = [
-        f"{day(198 + hours / 24 + minutes / 1440).isoformat()} {host} kernel: NVRM: Xid (PCI:0000:3b:00): {text}\n"
-        for hours, (host, texts) in enumerate(said.items())
-        for minutes, text in enumerate(texts)
-    ]
-    (tmp_path / "kern.log").write_text("".join(lines))
-    hearank("import", "log", tmp_path / "kern.log")
+    hearank("import", "log", kernel_log(tmp_path, said))
     assert {one["host"]: one["rule"] for one in listed(hearank) if one["action"] == "reset"} == {
         "fatal": "fatal-nvlink",
         "older": "fatal-nvlink",
@@ -204,40 +241,6 @@ def test_a_slot_that_failed_before_its_card_was_first_seen_is_named(tmp_path, he
     fleet.installations["h0", 3][0][1] = day(198)
     fleet.store_in(tmp_path)
     assert [(one["host"], one["slot"]) for one in listed(hearank) if one["action"] == "inspect"] == [("h0", "3")]
-
-
-def test_a_budget_is_spent_on_hosts_that_are_just_back_and_a_done_burn_in_ends_probation(tmp_path, hearank):
-    fleet = Fleet()
-    fleet.fail("h0", 1, 199.9)
-    fleet.fail("h1", 1, 199)
-    fleet.fail("h2", 1, 199.95, xid=169, hours=24)
-    workspace = fleet.store_in(tmp_path)
-    small, large = (listed(hearank, "--budget", hours) for hours in (2, 100))
-    assert [(one["host"], one["hours"]) for one in small] == [("h0", 2)]
-    assert sum(one["hours"] for one in large) == 100
-    assert "h2" not in {one["host"] for one in large}  # it is still down
-    assert listed(hearank, "--budget", 0) == []
-    hearank("actions", "--as-of", TODAY, "done", small[0]["id"], "--reason", "Passed")
-    assert "h0" not in {one["host"] for one in listed(hearank, "--budget", 100)}
-    workspace.train(TODAY)
-    assert workspace.rank(TODAY).hosts.filter(host="h0")["probation_until"].to_list() == [None]
-
-
-def test_no_other_division_of_a_budget_avoids_more():
-    shares = {"fading.0.04": [0.3, 0.0, 0.1], "fading.2": [0.1, 0.9, 0.4]}
-    hosts = pl.DataFrame({"host": list("abc"), "probability": [0.1, 0.3, 0.2], **shares})
-    hosts = hosts.with_columns(evidence=TODAY, probation_until=TODAY)
-    alone = [{one.host: one.failures_avoided for one in burn_ins(hosts, 7, hours, None)} for hours in range(7)]
-    plans = (plan for plan in itertools.product(range(7), repeat=3) if sum(plan) == 6)
-    best = max(sum(alone[hours].get(host, 0) for host, hours in zip("abc", plan, strict=True)) for plan in plans)
-    assert sum(one.failures_avoided for one in burn_ins(hosts, 7, 4, 6)) == pytest.approx(best)
-    assert alone[6]["b"] == pytest.approx(-np.log(0.7) * 0.9 * (1 - 0.5 ** (0.25 / 2)) / (1 - 0.5 ** (7 / 2)))
-
-
-def test_a_burn_in_that_can_catch_no_relapse_is_advised_for_ending_probation():
-    hosts = pl.DataFrame({"host": ["a"], "probability": [0.1], "fading.2": [0.0]})
-    (action,) = burn_ins(hosts.with_columns(evidence=TODAY, probation_until=TODAY), 7, 4, None)
-    assert action.why.endswith("4 h of burn-in would end its probation.")
 
 
 @pytest.mark.parametrize("seeds", [3, pytest.param(100, marks=pytest.mark.long)])

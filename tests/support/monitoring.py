@@ -31,20 +31,26 @@ def promtool(*args, stdin=None):
 
 
 class Site(ThreadingHTTPServer):
-    """Stands for a site's GPU exporter, which shows `xid`, and for its pager."""
+    """Stands for a site's GPU exporter, which shows `xid`, and for its pager, its tickets and its chat."""
 
     class Handler(Exchange):
         def do_GET(self):
-            self.reply(200, f"{XID} {self.server.xid}\n".encode(), Content_Type="text/plain; version=0.0.4")
+            self.reply(200, self.server.exported().encode(), Content_Type="text/plain; version=0.0.4")
 
         def do_POST(self):
-            alerts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"]
-            self.server.paged.update({alert["labels"]["alertname"]: alert for alert in alerts})
-            self.reply(200, b"")
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.server.chat += body.get("attachments", [])
+            self.server.paged.update({alert["labels"]["alertname"]: alert for alert in body.get("alerts", [])})
+            if self.path == "/alert":
+                self.server.tickets += body["alerts"]
+            self.reply(200, b"ok")
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
-        self.xid, self.paged = 0, {}
+        self.xid, self.paged, self.tickets, self.chat = 0, {}, [], []
+
+    def exported(self):
+        return f"{XID} {self.xid}\n"
 
     def firing(self):
         return {name for name, alert in self.paged.copy().items() if alert["status"] == "firing"}
@@ -63,23 +69,30 @@ class Monitoring:
 
 @contextmanager
 def monitoring(store_path, folder):
-    """Of the shipped files, only the addresses and the waits are changed."""
-    (folder / "hearank-token").write_text(f"{_TOKEN}\n")
     port = free_port()
-    with ExitStack() as stack, ExitStack() as server:
-        site = stack.enter_context(Site())
-        threading.Thread(target=site.serve_forever, args=[0.02], daemon=True).start()
-        stack.callback(site.shutdown)
-        addresses = {"hearank": f"127.0.0.1:{port}", "site": f"127.0.0.1:{site.server_port}"}
-        addresses["alertmanager"] = stack.enter_context(_alertmanager(folder, addresses))
-        addresses["prometheus"] = stack.enter_context(_prometheus(folder, addresses)).removeprefix("http://")
+    with alerting(folder, [port]) as (site, addresses), ExitStack() as stack, ExitStack() as server:
         settings = 'serve.reload_every = "100ms"\nserve.token_file = "hearank-token"'
         server.enter_context(serving(store_path, folder, settings, port))
         client = httpx2.Client(headers={"Authorization": f"Bearer {_TOKEN}"}, trust_env=False, timeout=60)
         yield Monitoring(site, addresses, stack.enter_context(client), server.close)
 
 
-def _prometheus(folder, addresses):
+@contextmanager
+def alerting(folder, ports):
+    """All but hearank, whose replicas are scraped at `ports`. Of the shipped files, only addresses and waits change."""
+    (folder / "hearank-token").write_text(f"{_TOKEN}\n")
+    with ExitStack() as stack:
+        site = stack.enter_context(Site())
+        threading.Thread(target=site.serve_forever, args=[0.02], daemon=True).start()
+        stack.callback(site.shutdown)
+        replicas = [f"127.0.0.1:{port}" for port in ports]
+        addresses = {"hearank": replicas[0], "site": f"127.0.0.1:{site.server_port}"}
+        addresses["alertmanager"] = stack.enter_context(_alertmanager(folder, addresses))
+        addresses["prometheus"] = stack.enter_context(_prometheus(folder, addresses, replicas)).removeprefix("http://")
+        yield site, addresses
+
+
+def _prometheus(folder, addresses, replicas):
     def at(name):
         return {"static_configs": [{"targets": [addresses[name]]}]}
 
@@ -90,7 +103,11 @@ def _prometheus(folder, addresses):
         "rule_files": ["rules.json"],
         "alerting": {"alertmanagers": [at("alertmanager")]},
         "scrape_configs": [
-            {"job_name": "hearank", "authorization": {"credentials": _TOKEN}} | at("hearank"),
+            {
+                "job_name": "hearank",
+                "authorization": {"credentials": _TOKEN},
+                "static_configs": [{"targets": replicas}],
+            },
             {"job_name": "dcgm"} | at("site"),
         ],
     }
@@ -100,8 +117,12 @@ def _prometheus(folder, addresses):
 
 @contextmanager
 def _alertmanager(folder, addresses):
-    config = yaml.safe_load((SHIPPED / "alertmanager.yaml").read_text().replace("127.0.0.1:8080", addresses["hearank"]))
+    shipped = (SHIPPED / "alertmanager.yaml").read_text().replace("group_interval: 30s", "group_interval: 100ms")
+    config = yaml.safe_load(
+        shipped.replace("127.0.0.1:8080", addresses["hearank"]).replace("127.0.0.1:9097", addresses["site"])
+    )
     config["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
+    (folder / "chat-webhook").write_text(f"http://{addresses['site']}/chat\n")
     (people,) = (one for one in config["receivers"] if one["name"] == "people")
     people["webhook_configs"] = [{"url": f"http://{addresses['site']}"}]
     address, path = f"127.0.0.1:{free_port()}", folder / "alertmanager.yaml"

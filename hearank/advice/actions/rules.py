@@ -34,6 +34,7 @@ _READING = pl.col("detail").str.extract(": ([0-9]+)$").cast(pl.Int64)
 
 class Rule(Section):
     action: Literal["return", "inspect", "reset"] = "reset"
+    reboot: bool | Pattern = False
     signals: tuple[str, ...] = ()
     xids: tuple[int, ...] = ()
     pattern: Pattern = ""
@@ -53,7 +54,12 @@ class Rule(Section):
             raise ValueError("a rule needs `signals` or `xids`, `why` and `source`, unless it has `off = true`.")
         if (self.at_least or self.rose_by) and self.xids:
             raise ValueError("`at_least` and `rose_by` are for counters' readings, so they cannot go with `xids`.")
+        if self.reboot and self.action != "reset":
+            raise ValueError('`reboot` goes only with `action = "reset"`.')
         return self
+
+    def asks_for_reboot(self, texts: pl.Series) -> bool:
+        return self.reboot if isinstance(self.reboot, bool) else texts.str.contains(f"(?i){self.reboot}").any()
 
 
 class Rules(Section):
@@ -106,6 +112,7 @@ def ruled_actions(history: History, rules: dict[str, Rule], answers: pl.DataFram
                 rule=name,
                 source=rule.source,
                 evidence_at=newest["start"],
+                reboot=rule.asks_for_reboot(rows["detail"]),
             )
 
 

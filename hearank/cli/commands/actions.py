@@ -4,9 +4,9 @@ from datetime import datetime
 import click
 
 from hearank.cli.options import author_option, format_option, open_store, present_option, read_settings, reason_option
-from hearank.cli.output import show
+from hearank.cli.output import show, show_verbatim
 from hearank.cli.views import simulated_label
-from hearank.core import count_of, printable, report
+from hearank.core import count_of, format_time, printable, report
 from hearank.core.results import as_document
 
 
@@ -16,12 +16,12 @@ from hearank.core.results import as_document
     "--budget",
     type=click.FloatRange(0, 10**9),
     metavar="HOURS",
-    help="Spend this many host-hours on the burn-ins that spare jobs the most failures.",
+    help="Spend up to this many host-hours on the burn-ins that pay best.",
 )
 @format_option()
 @click.pass_context
 def command(context: click.Context, as_of: datetime | None, budget: float | None, output: str) -> None:
-    """List what to return, replace, inspect, reset and burn in. It is advice: hearank does none of it.
+    """List what to RMA, replace, inspect, reboot, reset and burn in. It is advice: hearank does none of it.
 
     \b
     Examples:
@@ -38,14 +38,16 @@ def command(context: click.Context, as_of: datetime | None, budget: float | None
     work = list_actions(open_store(), read_settings(), as_of, None if budget is None else int(budget))
     label, count = simulated_label(work.simulated), count_of(len(work.actions), "action")
     title = f"{label}{count} as of {work.as_of:%Y-%m-%d %H:%M} UTC"
-    how = "Answer one with `hearank actions done ID --reason TEXT`, or `decline` in place of `done`."
-    notes = ["", how] if work.actions else []
+    notes = [""] if work.actions else []
     if burn_ins := [action for action in work.actions if action.hours]:
-        hours, avoided = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "failures_avoided"))
-        gain = f", and are expected to spare jobs {avoided:.2g} failures" if avoided >= 0.001 else ""
-        notes.append(f"The burn-ins take {hours:,} host-hours{gain}.")
-    columns = dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), "")
-    show(output, list(map(as_document, work.actions)), columns, title=title, notes=notes)
+        hours, saved = (sum(getattr(one, name) for one in burn_ins) for name in ("hours", "hours_saved"))
+        notes.append(f"The burn-ins take {hours:,} host-hours, and are expected to save jobs {saved:,.1f}.")
+    rows = [as_document(action) | ({"action": action.task} if output == "table" else {}) for action in work.actions]
+    show(output, rows, dict.fromkeys(("id", "action", "host", "slot", "gpu", "why"), ""), title=title, notes=notes)
+    if rows and output == "table":
+        # An action of another time may not be open now.
+        rest = f"ID --reason TEXT{f' --as-of {format_time(as_of)}' if as_of else ''}"
+        show_verbatim(["Answer one with:", *(f"  hearank actions {answer} {rest}" for answer in ("done", "decline"))])
     report(*work.diagnostics)  # also with JSON, which is the rows alone
 
 

@@ -191,12 +191,13 @@ def burn_in(host: str, at: datetime | None, reason: str, author: str | None) -> 
 @format_option()
 def list_(undone: bool, output: str) -> None:
     """List the corrections, with the numbers that `undo` takes."""
+    from hearank.domain.actions import SAID_KINDS
     from hearank.store.corrections import read_corrections, read_undoings
 
-    if undone:
-        show_frame(output, read_undoings(open_store()), "No correction was undone.")
-    else:
-        show_frame(output, read_corrections(open_store()).drop("members"), "There are no corrections.")
+    rows = read_undoings(open_store()) if undone else read_corrections(open_store()).drop("members")
+    if output == "table" and "action" in rows:
+        rows = rows.with_columns(rows["action"].replace(SAID_KINDS))
+    show_frame(output, rows, "No correction was undone." if undone else "There are no corrections.")
 
 
 @command.command()

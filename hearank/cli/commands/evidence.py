@@ -31,5 +31,5 @@ def command(gpu: str, out: str, as_of: datetime | None) -> None:
         return
     evidence = write_evidence(open_store(), read_settings(), gpu, Path(out), as_of)
     met = "meets a" if any(action.action == "return" for action in evidence.actions) else "meets no"
-    summary = f"{count_of(evidence.incidents.height, 'incident')}, and {met} criterion for a return"
+    summary = f"{count_of(evidence.incidents.height, 'incident')}, and {met} criterion for an RMA"
     click.echo(printable(f"Wrote {out}. {evidence.gpu} has {summary}."))

@@ -126,11 +126,11 @@ function withSwapsJoined(events) {
 }
 
 function actionList(actions) {
-  const item = ({ action, host, slot, gpu, why, id }) =>
+  const item = ({ task, host, slot, gpu, why, id }) =>
     html(
       "li",
       { "data-key": id },
-      tag(action),
+      tag(task),
       html("p", {}, slot && html("span", {}, host ? `slot ${slot}` : slot), gpu && cardLink(gpu)),
       html("code", { class: "muted" }, id),
       html("small", {}, why),

@@ -63,7 +63,8 @@ server:
 nodeSync: none
 
 monitoring:
-  prometheusOperator: false  # a ServiceMonitor, and a PrometheusRule with the alerts
+  prometheusOperator: false  # a ServiceMonitor, and a PrometheusRule with the alerts. Their links go to
+                             # config.report.url: set it to where people open the page
   labels: {}                 # on both. kube-prometheus-stack passes over them without {release: ITS_RELEASE_NAME}
   clientSecret: ""           # with server.clientCertificates: an existing Secret with Prometheus's tls.crt and tls.key
   grafanaDashboard: false    # a ConfigMap for Grafana's sidecar

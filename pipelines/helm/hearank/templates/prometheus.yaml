@@ -11,7 +11,7 @@ spec:
     matchLabels: {{- include "hearank.selector" . | nindent 6 }}
   endpoints:
     - port: api
-      interval: 1m
+      interval: 30s
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ $job }}}
       {{- with $server.tokenSecret }}
