@@ -38,7 +38,7 @@ receivers:
             credentials_file: hearank-token  # beside this file
   - name: hearank-chat
     slack_configs:  # Mattermost and Rocket.Chat take the same
-      - api_url_file: chat-webhook  # beside this file: the address of your incoming webhook
+      - api_url_file: /etc/alertmanager/chat-webhook  # holds the address of your incoming webhook
         send_resolved: true
         title: '{{ .CommonLabels.alertname | reReplaceAll "^Hearank" "" }}{{ if eq .Status "resolved" }}: over{{ end }}'
         title_link: "{{ .CommonAnnotations.link }}"

@@ -75,12 +75,15 @@ def test_a_passed_burn_in_ends_probation_from_then_on_but_not_the_next_one(fleet
     assert "future" in hearank("correct", "burn-in", "h0", "--at", "2099-01-01", "--reason", "Hope", status=1).output
 
 
-def test_a_burn_in_while_the_host_is_down_leaves_it_the_probation_of_its_return(fleet, hearank):
+def test_a_burn_in_while_the_host_is_down_leaves_it_the_probation_of_its_return(fleet, hearank, tmp_path):
+    (tmp_path / "site.toml").write_text('impact.jobs.ours = {share = 1, interval = "7d"}')  # so that a burn-in pays
+
     def burn_in(at):
         return codes(hearank("correct", "burn-in", "h0", "--at", day(at).isoformat(), "--reason", "Passed"))
 
     def advised():
-        actions = json.loads(hearank("actions", "--as-of", day(100.5).isoformat(), "--format", "json").stdout)
+        options = "--as-of", day(100.5).isoformat(), "--format", "json", "--config", tmp_path / "site.toml"
+        actions = json.loads(hearank("actions", *options).stdout)
         return [action["action"] for action in actions if action["host"] == "h0"]
 
     said = burn_in(99.5)

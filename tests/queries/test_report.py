@@ -209,7 +209,7 @@ def test_the_nightly_job_hands_its_actions_on(hearank, tmp_path, chat):
     first, *_ = actions = json.loads(hearank("actions", "--as-of", today, "--format", "json", *site).stdout)
     assert (first["action"], first["gpu"]) == ("replace", card("h0", 3))
     assert chat.posts[0]["actions"] == actions
-    assert f"• replace h0 {first['gpu']}: This card failed on 4 occasions" in chat.posts[0]["text"]
+    assert f"• replace h0, slot 3, {first['gpu']}: This card failed on 4 occasions" in chat.posts[0]["text"]
 
     def carried():
         with TestClient(create_app(folder / "store", Settings())) as client:

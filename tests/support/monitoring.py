@@ -118,6 +118,7 @@ def _prometheus(folder, addresses, replicas):
 @contextmanager
 def _alertmanager(folder, addresses):
     shipped = (SHIPPED / "alertmanager.yaml").read_text().replace("group_interval: 30s", "group_interval: 100ms")
+    shipped = shipped.replace("/etc/alertmanager", str(folder))
     config = yaml.safe_load(
         shipped.replace("127.0.0.1:8080", addresses["hearank"]).replace("127.0.0.1:9097", addresses["site"])
     )
