@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from hearank.domain.actions import SAID_KINDS
 from hearank.domain.records import EVENTS, TIME, conform
 from hearank.domain.slowdowns import say_spell
 from hearank.history.cards.named_cards import SINCE, named_cards
@@ -25,6 +26,7 @@ _EVENTS = pl.Schema(
     {"host": pl.String(), "kind": pl.String(), "start": TIME, "end": TIME, "text": pl.String(), "gpu": pl.String()}
     | {"by": pl.String(), "undo": pl.Int64()}  # of what an operator said: who, and the correction's number
 )
+_ACTION = pl.col("action").replace(SAID_KINDS)
 _SAID = {"repair": "Repair", "burn-in": "Burn-in", "swap": "Swap", "done": "Action done", "declined": "Action declined"}
 
 
@@ -182,10 +184,10 @@ def _decisions(report: Report) -> Iterator[pl.DataFrame]:
     dismissed = dismissed.select("host", "start", "gpu", own, time="start", text=text)
     yield _moments(_placed(dismissed, history), pl.lit("Dismissed"))
 
-    text = _joined("action", pl.when(pl.col("kind") == "swap").then(pl.lit("recorded by an operator")), "reason")
+    text = _joined(_ACTION, pl.when(pl.col("kind") == "swap").then(pl.lit("recorded by an operator")), "reason")
     noted = said.filter(pl.col("kind").is_in(list(_SAID))).with_columns(time="start", text=text)
     yield _moments(_placed(noted, history), pl.col("kind").replace(_SAID))
-    text = _joined(pl.col("kind").replace(_SAID).str.to_lowercase(), "action", "reason")
+    text = _joined(pl.col("kind").replace(_SAID).str.to_lowercase(), _ACTION, "reason")
     undone = report.undoings.with_columns(time="undone", by="author", text=text)
     yield _moments(_placed(undone, history), pl.lit("Undone"))
 

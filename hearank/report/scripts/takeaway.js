@@ -77,7 +77,7 @@ const DOWNLOADS = {
     show(byId("taken"), `Downloaded ${countOf(matching.length, "host")}.`, caveats());
   },
   actions() {
-    const keys = ["id", "action", "host", "slot", "gpu", "serial", "why", "evidence_at"];
+    const keys = ["id", "action", "task", "host", "slot", "gpu", "serial", "why", "evidence_at"];
     download("actions", data.actions, keys.map((key) => [key, (action) => action[key]]));
   },
 };
