@@ -68,6 +68,7 @@ def test_on_2000_hosts_only_the_burn_ins_that_pay_are_listed_with_their_sums(tmp
 def test_a_failure_costs_what_the_job_that_it_likely_strikes_would_lose():
     assert stake(profile(gpus=80, **HOURLY)) == Stake(10, "the job profile 'ours'")
     assert stake(profile(gpus=80, queue="1h", slow_recovery="2h", **HOURLY)).host_hours == 30
+    assert stake(profile(gpus=80, pool="misspelt", **HOURLY)).host_hours == 10
     assert stake(profile(gpus=10**6, **HOURLY)).host_hours == 1000
     # 64 hosts that save for a minute, as often as Young and Daly advise, and take 10 minutes to restart.
     interval = math.sqrt(2 * 60 * 7 * 86400 / (64 * -math.log(0.98)))

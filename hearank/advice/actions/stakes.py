@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hearank.advice.outlook import job_size, recovery_in, recovery_of
-from hearank.core import DAY_SECONDS, HOUR_SECONDS, NotEnoughDataError, count_of
+from hearank.core import DAY_SECONDS, HOUR_SECONDS, InputError, NotEnoughDataError, count_of
 from hearank.core.arrays import Floats
 from hearank.domain.hazard import expected_failures
 from hearank.domain.hostlist import count_hostlist
@@ -49,7 +49,9 @@ def failure_stake(
         lost = np.average(_lost_hours(sizes, seconds, rate, recovery), weights=weights)
         return Stake(float(lost), f"the {count_of(ran.height, 'job')} that ran here lately")
 
-    pool = select_pool(hosts, settings.fleet.pools, job.pool) if job.pool else hosts
+    pool = hosts
+    with suppress(InputError):  # which the list's impact tells of. It must not cost the work list
+        pool = select_pool(hosts, settings.fleet.pools, job.pool) if job.pool else hosts
     gpus = (pool if pool.height else hosts)["gpus"].fill_null(settings.fleet.gpus_per_host).clip(lower_bound=1)
     size = min(job_size(job, gpus), int(gpus.sum()))
     if "jobs" in settings.impact.model_fields_set and settings.impact.jobs:
@@ -57,7 +59,7 @@ def failure_stake(
     else:
         size = min(size, EXAMPLE_GPUS)
         basis = f"an example job of {count_of(size, 'GPU')}, for want of the site's own"
-    sizes = np.ceil([size * len(gpus) / gpus.sum()])
+    sizes = np.ceil([size * len(gpus) / int(gpus.sum())])
     return Stake(float(_lost_hours(sizes, np.array([np.inf]), rate, recovery)[0]), basis)
 
 
