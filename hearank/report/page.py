@@ -54,6 +54,7 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
     return fill(
         "report.html",
         SERVED_POLICY if follow_every else CONTENT_SECURITY_POLICY,
+        served=bool(follow_every),
         report=report,
         risks=risks,
         settings=settings,

@@ -19,7 +19,7 @@ _STYLE = "".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob(
 # They share one scope, and the last one starts the page.
 _SCRIPTS = (
     *("elements", "patch", "data", "names", "search", "table", "takeaway", "map", "chart", "sheets", "address"),
-    *("live", "start"),
+    *("live", "acting", "start"),
 )
 _SCRIPT = '"use strict";\n' + "".join((_HERE / f"scripts/{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
 

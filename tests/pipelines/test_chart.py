@@ -155,6 +155,7 @@ def test_text_keeps_its_order_beside_values(helm):
         ({"configText": "[serve]\nmax_body_mib = 1"}, "repeats a table"),
         ({"configText": "fleet.gpus_per_host = 4"}, "begin with a heading"),
         (BARE, "Set server.tokenSecret"),
+        ({"server": {"writeTokenSecret": "hearank-token"}}, "must be another Secret"),
         ({"server": {"clientCertificates": True}}, "needs server.tlsSecret"),
         (EVERYTHING | {"monitoring": {"prometheusOperator": True}}, "Set monitoring.clientSecret"),
     ],
@@ -194,6 +195,17 @@ def test_each_pod_has_a_real_command_the_files_that_it_reads_and_the_images_user
         assert pod["spec"]["securityContext"]["runAsUser"] == pod["spec"]["securityContext"]["fsGroup"] == int(user)
         assert container["securityContext"]["readOnlyRootFilesystem"]
     assert found == commands | {"serve"}
+
+
+def test_a_token_for_writing_makes_the_store_writable_and_a_proxy_can_be_named(helm):
+    proxy = {"addresses": ["10.8.0.0/28"], "user_header": "X-Forwarded-User"}
+    objects = helm.render({"server": {"writeTokenSecret": "writers"}, "config": {"serve": {"proxy": proxy}}})
+    serve, pod = helm.settings(objects[CONFIG]).serve, objects["Deployment", "hearank"]["spec"]["template"]["spec"]
+    mounts = {Path(one["mountPath"]): one for one in pod["containers"][0]["volumeMounts"]}
+    secrets = {one["name"]: one["secret"]["secretName"] for one in pod["volumes"] if "secret" in one}
+    tokens = [secrets[mounts[path.parent]["name"]] for path in (serve.token_file, serve.write_token_file)]
+    assert (tokens, mounts[Path("/var/lib/hearank")]["readOnly"]) == (["hearank-token", "writers"], False)
+    assert serve.proxy.model_dump(mode="json") == proxy
 
 
 def test_the_packaged_chart_holds_the_shipped_dashboard_and_no_two_releases_share_a_name(helm):

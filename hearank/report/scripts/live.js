@@ -3,6 +3,7 @@
 // So that a page that is costly to build keeps the server busy for a fifth of the time at most.
 const RESTS_A_BUILD = 4;
 const [PATIENCE_MS, LONGEST_MS] = [15_000, 300_000];
+const SIGNED_OUT = Symbol();
 const following = { tag: null, timer: null, busy: false, answered: Date.now(), took: 0 };
 
 async function follow() {
@@ -23,7 +24,8 @@ async function follow() {
 function sayTrouble(trouble) {
   keepingPlace(() => {
     byId("unreachable").hidden = !trouble;
-    show(byId("unreachable"), trouble && `The server ${trouble}. This page is as it was at ${moment(following.answered / 1000)} UTC.`);
+    const what = trouble === SIGNED_OUT ? sessionEnded() : [`The server ${trouble}.`];
+    show(byId("unreachable"), ...(trouble ? [...what, ` This page is as it was at ${moment(following.answered / 1000)} UTC.`] : []));
     drawBanners();
   });
 }
@@ -32,6 +34,7 @@ function sayTrouble(trouble) {
 async function catchUp() {
   const headers = following.tag ? { "If-None-Match": following.tag } : {};
   const reply = await fetch(location.href, { headers, cache: "no-store", redirect: "manual", signal: AbortSignal.timeout(LONGEST_MS) });
+  if (asksToSignIn(reply)) return SIGNED_OUT;
   if (reply.status !== 304) {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (!page.getElementById("data")) return whyNoPage(reply, page);

@@ -51,6 +51,7 @@ function hostSheet(typed) {
     FILTERS.probation(row) && muted(`Back from a failure, and kept out of the safe tier until ${moment(data.probationUntil[row])} UTC.`),
     lastFailure(events.find(isIncident)),
     facts(data.metadata.map((field) => [field.name, valueOf(field, row)])),
+    pinButtons(name, pin),
     actionList(data.actionsOf.get(name) ?? []),
     slowFigures("host", name),
     heading("Risk over time"),
@@ -134,6 +135,7 @@ function actionList(actions) {
       html("p", {}, slot && html("span", {}, host ? `slot ${slot}` : slot), gpu && cardLink(gpu)),
       html("code", { class: "muted" }, id),
       html("small", {}, why),
+      answerButtons({ id, action, host, slot, gpu }),
     );
   return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
 }
@@ -162,7 +164,7 @@ function timeline(events, linkOf) {
       "li",
       { class: isIncident(event) ? "failure" : "", "data-key": `${event.kind} ${event.start}` },
       html("time", {}, moment(event.start)),
-      html("p", {}, html("b", {}, event.kind), " ", lengthOf(event), " ", linkOf(event), html("small", {}, event.text)),
+      html("p", {}, html("b", {}, event.kind), " ", lengthOf(event), " ", linkOf(event), html("small", {}, event.text, event.by && ` · by ${event.by}`), eventButtons(event)),
     );
   return [html("ol", { class: "timeline" }, events.sort((a, b) => b.start - a.start).map(item)), html("p", { class: "more" }, "Times are UTC.")];
 }
