@@ -135,7 +135,9 @@ def _from_parsable(part: Part, name: str, header: str) -> Plain:
     lines = [line.strip() for line in split_lines(text, name)]
     rows = marked_rows(lines, mark, len(headings)) if mark else list(form.rows(lines))
     if len(rows[last := max(at for at, cells in enumerate(rows) if cells)]) < len(headings) - (not headings[-1]):
-        raise InputError(f"{name}, row {part.lines[last]}: the last row was cut short. Export it again, or delete it.")
+        raise InputError(
+            f"{name}, row {part.lines[last]}: the last row was cut short. Export again, or delete that row."
+        )
     if doubted := [str(part.lines[at]) for at in form.ambiguous_rows]:
         message = f"{name}: skipped {count_of(len(doubted), 'row')} whose free text reads like other columns: "
         warn("import.jobs-ambiguous", Subject("input", name), f"{message}{some_of(doubted)}.", f"Export with: {EXPORT}")
