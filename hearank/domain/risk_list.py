@@ -13,11 +13,12 @@ import polars as pl
 from hearank.core import DAY, Diagnostic, Subject, count_of, format_duration, format_time, parse_time
 from hearank.core.diagnostics import NAMES_IN_JSON, diagnostic_keys, read_diagnostics
 from hearank.core.display import Displayed
-from hearank.core.results import HIDDEN, As, as_records
+from hearank.core.results import HIDDEN, As, as_document, as_records
 from hearank.domain.hazard import half_lives, horizon_in_days, over_horizon
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.outlook import ProfileImpact
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
+from hearank.domain.rollouts import Rollout
 from hearank.domain.status import STATUS_COLUMNS, Status, has_status
 
 # The columns of `RiskList.hosts`. The host's metadata follows them, and then the shape of its hazard.
@@ -71,6 +72,7 @@ class RiskList(Displayed):
     check: Annotated[Check, "`held` if the list is doubtful, and schedulers should not act on it."] = "none"
     warning: Annotated[str | None, "What the check before publishing found. It is the first of the notes too."] = None
     topology: Annotated[tuple[str, ...], "The metadata fields that are the network's levels, narrowest first."] = ()
+    rollouts: Annotated[tuple[Rollout, ...], "New drivers and the like whose hosts fail more than their peers."] = ()
     position: Annotated[tuple[int, int] | None, HIDDEN] = None  # in the log of evidence, when that was read for it
 
     @property
@@ -198,7 +200,7 @@ class RiskList(Displayed):
     def header(self) -> dict[str, Any]:
         """What it says beside the hosts, ready for JSON."""
         fields = {name: value for name, value in vars(self).items() if name not in ("hosts", "position")}
-        fields |= diagnostic_keys(self.diagnostics)
+        fields |= diagnostic_keys(self.diagnostics) | {"rollouts": list(map(as_document, self.rollouts))}
         return {name: format_time(value) if isinstance(value, datetime) else value for name, value in fields.items()}
 
     def stored(self) -> tuple[dict[str, Any], pl.DataFrame]:

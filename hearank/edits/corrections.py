@@ -11,6 +11,7 @@ from hearank.domain.faults import IS_FOLLOWED, MISSING
 from hearank.domain.pools import Selector, check_values
 from hearank.domain.slowdowns import IS_OPEN
 from hearank.edits.signing import Made, signed
+from hearank.history.attributes import as_groups
 from hearank.history.cards.blame import brought_failures
 from hearank.history.events.corrections import hosts_during, in_range, incident_at
 from hearank.history.events.drains import MAY_KEEP_DOWN
@@ -72,8 +73,9 @@ def correct_range(
     history, span = load_history(store, settings), (chosen.start or EARLIEST, chosen.end or now())
     where = with_hosts_named(chosen.where, history.service_intervals, settings.fleet.aliases)
     selector = dict(where) | ({"host": [failures_of(store, settings, chosen.host)[0]]} if chosen.host else {})
-    check_values(history.service_intervals, where)
-    members = hosts_during(history.service_intervals, span, selector) if selector else None
+    groups = as_groups(history.service_intervals, history.attributes)
+    check_values(groups, where)
+    members = hosts_during(groups, span, selector) if selector else None
     covered = history.all_failures.filter(in_range(span, chosen.category, members))
     if covered.is_empty():
         raise InputError("No failure that counts matches all of that, so nothing was changed. See `hearank incidents`.")

@@ -15,7 +15,7 @@ from hearank.core.arrays import Floats, Integers
 from hearank.domain.records import TIME
 from hearank.features.index import KEY, Index, by_survey
 from hearank.features.shrinkage import totals
-from hearank.features.timeline import NEVER, following, running_latest
+from hearank.features.timeline import NEVER, Timeline, following, running_latest
 from hearank.history.observation.gaps import Gaps, record_start
 
 _LEAST_UPTIME = 0.01  # of an interval: a host that has failed has been up, whatever its tickets say
@@ -65,7 +65,7 @@ def _faded_days(since: Floats, until: Floats, now: float, half_life: float) -> F
 
 @dataclass(frozen=True)
 class Exposure:
-    """Each array that it gives has an entry for each row of `Index.service_intervals`. Older days count for less."""
+    """Each array that it gives has an entry for each interval of its `Service`. Older days count for less."""
 
     now: float  # in days
     served: _Periods
@@ -98,20 +98,29 @@ class Service:
     owners: csr_array  # which intervals have each
 
     @classmethod
-    def of(cls, index: Index) -> Self:
+    def of(cls, index: Index, spans: Timeline | None = None) -> Self:
+        """Its intervals are the rows of `Index.service_intervals`, or else of some `Index.spans`."""
         start = record_start(index.history)
-        service_intervals = index.service_intervals.events.with_row_index("interval").select(
-            "interval",
+        service_intervals = (spans or index.spans()).events.select(
             "key",
             "one",
+            whole="interval",
+            interval=pl.int_range(pl.len()),
             since=pl.col("time").clip(lower_bound=int(start.timestamp()) if start else NEVER),
             until=pl.min_horizontal(pl.col("until").fill_null(0), following(pl.col("time"))),
         )
-        outages = index.failures.events.select(
-            "interval",
-            since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
-            until=pl.min_horizontal("over", pl.lit(service_intervals["until"]).gather("interval")),
-        ).filter(pl.col("until") > pl.col("since") + 1)
+        is_cut = pl.col("whole") == pl.col("whole").shift()
+        bounds = service_intervals.select("whole", "interval", "until", cut=pl.when(is_cut).then("since"))
+        outages = (
+            index.failures.events.select(
+                "over",
+                whole=pl.col("interval").cast(pl.Int64),
+                since=pl.max_horizontal("time", running_latest(pl.col("over")).shift()),  # so that none overlap
+            )
+            .join(bounds, on="whole", maintain_order="left_right")
+            .with_columns(since=pl.max_horizontal("since", "cut"), until=pl.min_horizontal("over", "until"))
+            .filter(pl.col("until") > pl.col("since") + 1)
+        )
         begins, ends = (
             (pl.col(end).clip(upper_bound=_LAST_SECOND) * 1_000_000).cast(TIME) for end in ("since", "until")
         )

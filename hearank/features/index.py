@@ -13,6 +13,7 @@ from hearank.core.times import HOUR_SECONDS
 from hearank.domain.records import METADATA_PREFIX, TIME
 from hearank.features.record import Record
 from hearank.features.timeline import NEVER, Timeline, running_latest, seconds, seconds_up
+from hearank.history.attributes import cut_at_changes
 from hearank.history.cards.blame import failure_charges, sign_charges
 from hearank.history.events.policy import load_policy
 from hearank.history.events.signs import weigh_signs
@@ -109,6 +110,24 @@ class Index:
         """A metadata field of the intervals. It is empty if the inventory has lost it since a model was trained."""
         column = METADATA_PREFIX + name
         return pl.col(column) if column in self.service_intervals.events else pl.repeat(None, pl.len(), dtype=pl.String)
+
+    def spans(self, fields: Sequence[str] = ()) -> Timeline:
+        """Like `service_intervals`, with a further row where one of these fields changed. Each has its `interval`."""
+        whole = self.service_intervals.events.with_columns(interval=pl.int_range(pl.len()))
+        changes = self.history.attributes.filter(pl.col("field").is_in([METADATA_PREFIX + name for name in fields]))
+        if changes.is_empty():
+            return Timeline(whole)
+        is_cut, time = INTERVAL.shift() == INTERVAL, pl.col("time")
+        spans = (
+            cut_at_changes(whole.filter(one=1), changes)
+            .with_columns(time=pl.when(is_cut).then(seconds_up(pl.col("start"))).otherwise(time))
+            # Of intervals that overlap, the newest has the host's time.
+            .filter(~is_cut.fill_null(False) | (self.service_intervals.row_before(KEY, time + 1) == INTERVAL))
+        )
+        timeline = Timeline.of(spans.drop("start", "end", "stamp"), self.hosts.height)
+        return Timeline(
+            timeline.events.with_columns(INTERVAL.fill_null(self.service_intervals.row_before(KEY, pl.lit(1))))
+        )
 
     def in_service(self, times: Sequence[datetime]) -> pl.DataFrame:
         """A query for each host in service at each time, with whether it is `down`."""

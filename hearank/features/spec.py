@@ -30,7 +30,7 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
         .sort("len", "category", descending=[True, False])
     )
     metrics = history.telemetry.select(pl.col("metric").unique().sort()) if "telemetry" in groups else None
-    fields = _cohort_fields(history.service_intervals)
+    fields = _cohort_fields(history.service_intervals, history.attributes)
     return FeatureSpec(
         groups=tuple(groups),
         categories=tuple(sorted(frequent["category"].head(MAX_CATEGORIES))),
@@ -40,11 +40,13 @@ def choose_spec(history: History, groups: Sequence[str]) -> FeatureSpec:
     )
 
 
-def _cohort_fields(service_intervals: pl.DataFrame) -> tuple[str, ...]:
+def _cohort_fields(service_intervals: pl.DataFrame, attributes: pl.DataFrame) -> tuple[str, ...]:
     """The fields that group hosts, coarsest first. A constant groups nothing, and neither does a serial number."""
     most = max(service_intervals["host"].n_unique() // 2, 2)
+    # A driver that has been rolled back still explains the failures of its time.
+    ever = dict(attributes.drop_nulls("value").group_by("field").agg(pl.n_unique("value")).iter_rows())
     levels = sorted(
-        (service_intervals.get_column(name).n_unique(), name)
+        (max(service_intervals.get_column(name).n_unique(), ever.get(name, 0)), name)
         for name in metadata_columns(service_intervals)
         if not holds_aliases(name)
     )

@@ -128,7 +128,8 @@ def _with_news(history: History, news: Pulled, saved: Saved[Header], settings: S
     events = with_ends(events, intervals.filter(is_touched), history.swaps, sightings, history.telemetry, newest)
     failures = failures_among(events)
     standing = Incidents(history.failures, history.outages, history.unsettled)
-    if (incidents := revise_incidents(standing, is_touched, failures, intervals, history.rules)) is None:
+    groups = saved.frame("groups") if history.attributes.height else intervals
+    if (incidents := revise_incidents(standing, is_touched, failures, groups, history.rules)) is None:
         return None
     lesser = lesser_events(events)
     lesser["warnings"] = lesser["warnings"].filter(pl.col("start") >= recent_from)

@@ -15,6 +15,7 @@ from hearank.domain.liveness import ANSWERS, GONE, LISTED
 from hearank.domain.monitoring import TELEMETRY
 from hearank.domain.observation import OBSERVED, STATED_SOURCE, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
+from hearank.history.attributes import as_groups, as_known_at, derive_attributes, without_changes
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.swaps import derive_swaps
 from hearank.history.degradation import derive_slowdowns
@@ -48,14 +49,17 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     was_handed_over = pl.col("server").is_in(list(given_up)) & pl.col("end").is_not_null()
     told = with_words(known.absences, known.pulled.changes, known.renames, as_of)
     dead = known.absences.filter(pl.col("planned").is_null(), ~was_handed_over).join(told, ["host", "start"], "anti")
+    listed = without_changes(known.listed, known.sightings)
     intervals = derive_service_intervals(
-        known.listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known, told), dead
+        listed, known.sightings, swaps, settings.prometheus.retire_after, given_up, _presence(known, told), dead
     )
+    attributes = derive_attributes(known.listed, listed, known.overwritten, known.sightings)
+    intervals, attributes = as_known_at(intervals, attributes, as_of)
     intervals, topology = with_domains(intervals, topologies, settings.fleet)
     hourly = hourly_telemetry(store, known.renames)
     events = with_ends(known.events, intervals, swaps, known.sightings, hourly, newest_hour(read_until, as_of))
     failures = failures_among(events)
-    incidents = derive_incidents(failures, intervals, settings.incidents)
+    incidents = derive_incidents(failures, as_groups(intervals, attributes), settings.incidents)
     if not (has_inventory := not intervals.is_empty()):
         intervals = _without_inventory(failures, installations.join(known.inventory_records, on="host", how="semi"))
         intervals, topology = with_domains(intervals, topologies, settings.fleet)
@@ -65,6 +69,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
     history = History(
         as_of=as_of,
         service_intervals=intervals.sort("host", "in_service_from", maintain_order=True),
+        attributes=attributes,
         **incidents._asdict(),
         **lesser_events(events),
         rules=settings.incidents,
@@ -80,7 +85,7 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         reboots=known.reboots,
         unschedulable=derive_unschedulable(known.pulled.changes, known.renames, as_of),
         has_inventory=has_inventory,
-        listed=known.listed["host"],
+        listed=listed["host"],
         cards=installations,
         swaps=swaps,
         answers=corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),

@@ -9,6 +9,7 @@ import polars as pl
 
 from hearank.core import EARLIEST, HOUR, LATEST
 from hearank.core.executors import in_background
+from hearank.domain.attributes import OVERWRITTEN, attribute_columns
 from hearank.domain.liveness import GONE, IS_LIVENESS
 from hearank.domain.monitoring import MAX_XID, SITE_SIGNAL
 from hearank.domain.observation import LULLS
@@ -61,6 +62,7 @@ class Evidence:
     absences: pl.DataFrame
     reboots: pl.DataFrame
     listed: pl.DataFrame  # the intervals of the hosts table
+    overwritten: pl.DataFrame  # the attributes that they had until a later import
     sightings: pl.DataFrame
     site_scores: pl.DataFrame
     imports: pl.DataFrame  # with the `host`, if any, that each says it covers
@@ -91,8 +93,18 @@ def load_evidence(
     records, suspected = cards.read_inventory_records(store), suspects(read_killed(store))
     imports, sightings = evidence.list_imports(store).rename({"covers_host": "host"}), sighted.result()
     unanswered = evidence.read_unanswered(store)
+    overwritten = evidence.read_overwritten(store) if attribute_columns(listed) else OVERWRITTEN.to_frame()
     degraded = degradation.read_readings(store)
-    dated = [listed, imported, corrected.select("start"), scores, records, sightings, degraded.select("time")]
+    dated = [
+        listed,
+        overwritten,
+        imported,
+        corrected.select("start"),
+        scores,
+        records,
+        sightings,
+        degraded.select("time"),
+    ]
     begun = [imported["start"], suspected["end"]]
 
     listed = listed.filter((pl.col("in_service_from") <= as_of).fill_null(True))
@@ -120,6 +132,7 @@ def load_evidence(
         absences=absences,
         reboots=reboots,
         listed=listed,
+        overwritten=renamed(overwritten, renames),
         sightings=sightings,
         site_scores=scores,
         imports=imports,

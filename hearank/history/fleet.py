@@ -9,12 +9,14 @@ from typing import Any
 import polars as pl
 
 from hearank.domain.attempts import SHARED_BLAME
+from hearank.domain.attributes import ATTRIBUTES
 from hearank.domain.degradation import READINGS
 from hearank.domain.installations import INSTALLATIONS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import LULLS, OBSERVED, UNANSWERED
 from hearank.domain.records import EVENTS, TIME, metadata_columns, moment
 from hearank.domain.slowdowns import SLOWDOWNS
+from hearank.history.attributes import as_groups, as_known_at, cut_at_changes
 from hearank.history.degradation import slowdowns_until
 from hearank.history.events.liveness import IS_REBOOT, with_other_reboots
 from hearank.history.incidents.deriving import derive_incidents
@@ -47,6 +49,8 @@ class History:
     # Stretches, from `start` until `confirmed`, in which a failure did not yet look like what it turned out to be.
     unsettled: pl.DataFrame
     rules: IncidentSettings
+    # What the drivers, firmware and so on of `service_intervals` were before, sorted by host, field and time.
+    attributes: pl.DataFrame = field(default_factory=ATTRIBUTES.to_frame)
     # The site's own score, turned so that higher is riskier.
     site_scores: pl.DataFrame = field(default_factory=SITE_SCORES.to_frame)
     telemetry: pl.LazyFrame = field(default_factory=lambda: TELEMETRY.to_frame().lazy())
@@ -124,7 +128,7 @@ class History:
     @cached_property
     def spans(self) -> pl.DataFrame:
         """The service intervals, cut where an attribute changed. From `start` to `end`, the metadata is as given."""
-        return self.service_intervals.with_columns(start="in_service_from", end="in_service_until")
+        return cut_at_changes(self.service_intervals, self.attributes)
 
     def are_most_hosts(self, hosts: int) -> bool:
         """Logs name only the cards that have erred, so those on record are usual only if most hosts have some."""
@@ -157,7 +161,8 @@ class History:
 
     def of_hosts(self, is_wanted: pl.Expr) -> "History":
         """Some hosts' own record, without what was observed of them."""
-        kinds = "service_intervals", "failures", "outages", "warnings", "readings", "cards", "swaps", "shared_blame"
+        of_hardware = "service_intervals", "attributes", "cards", "swaps"
+        kinds = *of_hardware, "failures", "outages", "warnings", "readings", "shared_blame"
         own: dict[str, Any] = dict(
             zip(kinds, pl.collect_all(getattr(self, name).lazy().filter(is_wanted) for name in kinds), strict=True)
         )
@@ -172,6 +177,9 @@ class History:
         """What was known at `as_of`: later events are gone, and later repairs and removals have not happened."""
         start, until = pl.col("in_service_from"), pl.col("in_service_until")
         service_intervals = self.service_intervals.filter(start.is_null() | (start <= as_of))
+        attributes = self.attributes
+        if (attributes["known"] > as_of).any():
+            service_intervals, attributes = as_known_at(service_intervals, attributes, as_of)
         service_intervals = service_intervals.drop(
             name for name in metadata_columns(service_intervals) if not service_intervals[name].count()
         )
@@ -181,7 +189,7 @@ class History:
         absences, reboots = absences_until(self.absences, as_of), self.reboots.filter(pl.col("start") < as_of)
         warnings = events_until(self.warnings, as_of)
         if self.is_unsettled(as_of):
-            inventory = service_intervals if self.has_inventory else service_intervals.clear()
+            inventory = as_groups(service_intervals, attributes) if self.has_inventory else service_intervals.clear()
             known = pl.concat([failures, outages]).drop("outage", "opens_incident", "follows_up", "flapping")
             known = known.with_columns(pl.when(~pl.col("open")).then("back_because"))
             if reboots.height:
@@ -193,6 +201,7 @@ class History:
             self,
             as_of=min(as_of, self.as_of),
             service_intervals=service_intervals,
+            attributes=attributes,
             failures=failures,
             outages=outages,
             unsettled=unsettled,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from hearank.history.attributes import as_groups
 from hearank.history.degradation import find_cuts
 from hearank.history.deriving import stated_spans, watermarks
 from hearank.history.events.policy import load_policy
@@ -79,6 +80,9 @@ def save_fleet(store: Store, settings: Settings, history: History, known: Eviden
         "old_warnings": state.old_warnings.collect(),
         "observed": history.observed.filter("monitored"),
         "degradation": known.degradation.sort("time"),  # it is searched for the newest
+        "groups": as_groups(history.service_intervals, history.attributes)
+        if history.attributes.height
+        else pl.DataFrame(),
         "cuts": find_cuts(history),
         "lulls": known.lulls,
         "stated": stated_spans(known.imports),

@@ -172,14 +172,18 @@ def _split(service_intervals: pl.DataFrame, swaps: pl.DataFrame, listed: pl.Data
     )
 
 
+def labelled_fields(labels: pl.Series) -> pl.DataFrame:
+    """Each distinct one of sightings' `labels`, with a column for each metadata field."""
+    texts = labels.unique()
+    fields = [{METADATA_PREFIX + name: value for name, value in msgspec.json.decode(text).items()} for text in texts]
+    names = sorted(set().union(*fields))
+    return pl.DataFrame([texts, *(pl.Series(name, [row.get(name) for row in fields], pl.String) for name in names)])
+
+
 def _describe(service_intervals: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """Fill in each interval's count of GPUs and its metadata, from the sightings that it overlaps."""
     lineups = sightings.group_by(LINEUP).agg(pl.min("first"), pl.max("last"))
-    texts = lineups.get_column("labels").unique()
-    fields = [{METADATA_PREFIX + name: value for name, value in msgspec.json.decode(text).items()} for text in texts]
-    names = sorted(set().union(*fields))
-    labels = pl.DataFrame([texts, *(pl.Series(name, [row.get(name) for row in fields], pl.String) for name in names)])
-    seen = lineups.with_columns(gpus=GPU_COUNT.cast(pl.Int64)).join(labels, on="labels")
+    seen = lineups.with_columns(gpus=GPU_COUNT.cast(pl.Int64)).join(labelled_fields(lineups["labels"]), on="labels")
     if (seen.get_column("cluster") != "").any():
         seen = seen.with_columns(pl.col("cluster").replace("", None).alias(f"{METADATA_PREFIX}cluster"))
 

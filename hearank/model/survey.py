@@ -24,6 +24,7 @@ from hearank.model.attribution import attribute, ordinary_host
 from hearank.model.facts import standing_facts, with_record
 from hearank.model.fitting import Model
 from hearank.model.reasons import FAR_DOWN, LAST_TOLD, NOTHING_STANDS_OUT, aged_reasons, short_reasons
+from hearank.model.rollouts.watch import bad_rollouts
 from hearank.settings import Settings
 
 _LASTS = timedelta(minutes=75)  # an hourly ingest's survey serves until the next, even if that is a little late
@@ -41,6 +42,7 @@ class Survey:
     features: pl.DataFrame  # each `host`'s that rest on the others
     ordinary: pl.DataFrame  # the features of a host that nothing sets apart
     links: pl.DataFrame  # each `host`, and each `other` that one of its cards has been in
+    rollouts: pl.DataFrame  # the bad ones
     suspected: pl.DataFrame = field(default_factory=pl.DataFrame)  # of killing jobs, where those were looked at
 
 
@@ -53,6 +55,7 @@ def survey_time(history: History) -> datetime:
         *history.cards.select("since", "until"),
         *history.outages.select(_START + _INSTANT, "end"),
         history.site_scores["time"],
+        history.attributes["known"],
     )
     shaken = (time + _SECOND - _INSTANT for column in changes if isinstance(time := column.max(), datetime))
     regular = read if read and as_of - read < _LASTS else floor_hour(as_of)
@@ -68,11 +71,12 @@ def take_survey(model: Model, state: FleetState, at: datetime, settings: Setting
             "Check --as-of, and the dates in the hosts table."
         )
     facts = in_background(lambda: with_record(standing_facts(index, settings), index))
+    rollouts = in_background(bad_rollouts, index.history)
     surveyed = surveyed_features(index, queries, model.spec)  # of the hosts that are down too, which may come back
     rows = add_features(index, queries, model.spec, surveyed)
     ordinary = ordinary_host(model, rows.filter(~pl.col("down")))
     hosts = in_order(_scored(model, rows, facts.result(), ordinary, at))
-    return Survey(at, hosts, surveyed.with_columns(rows["host"]), ordinary, _links(history.cards))
+    return Survey(at, hosts, surveyed.with_columns(rows["host"]), ordinary, _links(history.cards), rollouts.result())
 
 
 def advance_survey(survey: Survey, model: Model, state: FleetState) -> pl.DataFrame:

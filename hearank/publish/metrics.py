@@ -41,6 +41,11 @@ def list_metrics(risks: RiskList) -> bytes:
         .agg(hosts=pl.len(), since=pl.min("unobserved_since").dt.epoch("s"))
         .sort("unobserved_source")
     )
+    rollouts = GaugeMetricFamily(
+        "hearank_rollout_failure_ratio", "Of a bad rollout's hosts, over their peers' rate.", labels=["field", "value"]
+    )
+    for rollout in risks.rollouts:
+        rollouts.add_metric([rollout.field, rollout.value], rollout.ratio)
     one = pl.lit(1)
     of_hosts = [
         _by_row(
@@ -64,6 +69,7 @@ def list_metrics(risks: RiskList) -> bytes:
     ]
     return b"".join([*of_hosts, *_status_metrics(risks)]) + _text(
         info,
+        rollouts,
         *(
             _gauge(f"list_{name}_timestamp_seconds", f"The list's {name} time.", time.timestamp())
             for name, time in times.items()

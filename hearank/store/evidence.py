@@ -16,6 +16,7 @@ from hearank.domain.evidence.conflicts import refuse_conflicts
 from hearank.domain.evidence.kind import ARRIVED
 from hearank.domain.evidence.receipt import Difference, Receipt, receipt_of
 from hearank.domain.evidence.resolver import as_given, is_unchanged, resolve, standing_records
+from hearank.domain.evidence.service_intervals import overwritten
 from hearank.domain.observation import FILES, STATED_SOURCE, UNANSWERED, Answers, Coverage
 from hearank.domain.records import TIME
 from hearank.store import standing
@@ -197,6 +198,11 @@ def read_event_starts(store: Store) -> pl.Series:
 def read_service_intervals(store: Store) -> pl.DataFrame:
     """The imported intervals, with every later fix applied."""
     return standing.read_standing(store, SERVICE_INTERVAL)
+
+
+def read_overwritten(store: Store) -> pl.DataFrame:
+    with store.reading(needs_format=6) as connection:
+        return overwritten(standing.resolved(connection, SERVICE_INTERVAL))
 
 
 def _still_unanswered(store: Store) -> pl.DataFrame:

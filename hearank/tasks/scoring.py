@@ -12,6 +12,7 @@ from hearank.core.executors import in_background
 from hearank.core.results import as_document
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.risk_list import RiskList, share_of
+from hearank.domain.rollouts import Rollout
 from hearank.history.diagnostics.caveats import inventory_caveats, record_caveats
 from hearank.history.fleet import History
 from hearank.history.state import FleetState
@@ -28,7 +29,9 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
     info = models.serving_model(store, as_of)
     caveats, data_until = in_background(_caveats, store, settings, history), in_background(_data_until, history)
     model = surveyor.model_of(info)
-    hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, surveyor.survey_of(state, info))
+    survey = surveyor.survey_of(state, info)
+    hosts = listed_hosts(model, info.settings["horizon_days"], state, settings, survey)
+    rollouts = tuple(Rollout(*row) for row in survey.rollouts.iter_rows())
     risks = RiskList(
         as_of=as_of,
         expires=as_of + settings.lists.valid_for,
@@ -41,11 +44,13 @@ def build_list(surveyor: Surveyor, state: FleetState, notes: Sequence[Diagnostic
         diagnostics=(
             *models.diagnostics_on(store, info, as_of),
             *notes,
+            *(rollout.diagnostic() for rollout in rollouts),
             *caveats.result(),
             *_tie(hosts, settings.lists.percent),
         ),
         quality=info.metrics.get("model", {}),
         topology=history.topology,
+        rollouts=rollouts,
         position=history.position,
     )
     risks.impact.extend(map(as_document, list_impact(risks, history, settings)))

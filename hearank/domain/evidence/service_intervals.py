@@ -1,22 +1,27 @@
-"""A service interval is known by its host and start. A new start is new hardware, which ends the interval before it.
+"""A service interval is known by its host and start. A new start ends the interval before it.
 
 An `in_service_until` of `LATEST` says that the host is still in service, and a null one says nothing.
 """
 
 import polars as pl
 
-from hearank.core import EARLIEST, LATEST
+from hearank.core import EARLIEST, HOUR, LATEST
+from hearank.domain.attributes import OVERWRITTEN, attribute_columns, hardware_columns
 from hearank.domain.evidence.kind import ARRIVED, FIRST_IMPORT, IS_NEW, Key, Kind, Terms
-from hearank.domain.records import SERVICE_INTERVALS, metadata_columns
+from hearank.domain.records import SERVICE_INTERVALS, conform, metadata_columns, moment
 from hearank.domain.spelling import host_keys
 
 _FROM, _UNTIL = pl.col("in_service_from"), pl.col("in_service_until")
 _HOST, _START = pl.col("_host"), pl.col("_start")
 _INTERVAL = "_host", "_start"
+_FORMER = pl.List(pl.Struct({name: OVERWRITTEN[name] for name in ("field", "value", "until")}))
+_CORRECTED_WITHIN = 12 * HOUR  # an attribute that another import replaces so soon was a mistake
 
 
 def _keyed(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     rows = _with_one_spelling(rows)
+    if "former" not in rows:
+        rows = rows.with_columns(former=pl.lit(None, _FORMER))
     if ARRIVED in rows:
         rows = rows.with_columns(_FROM.fill_null(pl.when(IS_NEW.all().over(_HOST)).then(ARRIVED)))
     rows = rows.with_columns(
@@ -27,7 +32,7 @@ def _keyed(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     new = _aim_undated(rows.filter(IS_NEW), earlier)
     if new.select(_INTERVAL).is_duplicated().any():
         new = new.group_by(_INTERVAL, maintain_order=True).agg(pl.all().last(ignore_nulls=True))
-    rows = pl.concat([earlier, new], how="diagonal")
+    rows = pl.concat([earlier, _with_former_values(new, earlier, terms)], how="diagonal")
     # The whole truth denies a host's other intervals only from its own first one on.
     rows = rows.join(new.group_by(_HOST).agg(_first_given=_START.min()), on="_host", how="left")
     return rows.join(_moved_starts(rows, terms), on="row", how="left").with_columns(
@@ -64,6 +69,33 @@ def _aim_undated(new: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     return new.update(meant, on="row", maintain_order="left")
 
 
+def _with_former_values(new: pl.DataFrame, earlier: pl.DataFrame, terms: Terms) -> pl.DataFrame:
+    """An inventory that is imported each night shows a new driver with no date. It changed about then."""
+    if not (fields := attribute_columns(new)) or terms.on_conflict == "correct":
+        return new
+    last_changed = pl.col("former").list.last().struct.field("until").fill_null(pl.col("known"))
+    stood = earlier.filter(last_changed < terms.at - _CORRECTED_WITHIN)
+    old, given = (rows.unpivot(fields, index=_INTERVAL, variable_name="field") for rows in (stood, new))
+    lost = (
+        old.join(given, on=[*_INTERVAL, "field"])
+        .filter(pl.col("value") != pl.col("value_right"))
+        .with_columns(until=moment(terms.at))
+        .sort("field")
+        .group_by(_INTERVAL)
+        .agg(lost=pl.struct("field", "value", "until"))
+        .join(stood.select(*_INTERVAL, "former"), on=_INTERVAL)
+        .select(*_INTERVAL, former=pl.col("former").fill_null([]).list.concat("lost"))
+    )
+    return new.update(lost, on=_INTERVAL, maintain_order="left")
+
+
+def overwritten(resolved: pl.DataFrame) -> pl.DataFrame:
+    if "former" not in resolved:
+        return OVERWRITTEN.to_frame()
+    rows = resolved.drop_nulls("former").select("host", _FROM, "former").explode("former", empty_as_null=False)
+    return conform(rows.unnest("former"), OVERWRITTEN)
+
+
 def _moved_starts(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     """For each `row` with a new start, the start that it `_redates`, or `_may_redate` if it might be a swap too."""
     values = ["gpus", *metadata_columns(rows)]
@@ -84,9 +116,17 @@ def _moved_starts(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     is_backdated = of_rival(pl.col("known")) >= _START
     serving = earlier.filter(_UNTIL.fill_null(LATEST) == LATEST, pl.col("left").is_null())["_host"].unique()
     is_inventory = new.height > 1 and 2 * serving.is_in(new["_host"].implode()).sum() > serving.len()
-    is_unclear = (pl.any_horizontal(says) & pl.all_horizontal(same)) | bool(
-        is_inventory or terms.whole or terms.on_conflict
-    )
+    is_unclear = (pl.any_horizontal(says) & pl.all_horizontal(same)) | bool(is_inventory)
+    if attributes := attribute_columns(rows):
+        # A rollout's dates are no corrected starts. An inventory that gains a column of drivers is no rollout.
+        hardware = hardware_columns(rows)
+        is_bare = pl.all_horizontal(pl.col(hardware).is_null())
+        differs = {name: pl.col(name) != of_rival(pl.col(name)) for name in [*attributes, *hardware]}
+        is_rollout = pl.any_horizontal(
+            differs[name].fill_null(is_bare & pl.col(name).is_not_null()) for name in attributes
+        ) & ~pl.any_horizontal(differs[name].fill_null(False) for name in hardware)
+        is_unclear &= ~is_rollout
+    is_unclear |= bool(terms.whole or terms.on_conflict)
     return line.select(
         "row",
         _redates=pl.when(_HOST.shift().ne_missing(_HOST), _FROM.is_not_null()).then(rival),
@@ -135,7 +175,8 @@ SERVICE_INTERVAL = Kind(
     [Key(*_INTERVAL), Key("_host", "_redates"), Key("_host", "_may_redate", doubt="start")],
     _keyed,
     _shown,
-    notes={"full_name": pl.String(), "ended_in": pl.Int64()},  # the import that last stated an end, or none
+    # The import that last stated an end, or none; and the attributes that later imports replaced.
+    notes={"full_name": pl.String(), "ended_in": pl.Int64(), "former": _FORMER},
     inherits=True,
     time="in_service_from",
     alike=("_host",),

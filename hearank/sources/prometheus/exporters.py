@@ -120,6 +120,8 @@ class Exporter:
     slot: str
     model: str
     serials: tuple[str, ...] = ()
+    drivers: tuple[str, ...] = ("driver_version",)
+    vbioses: tuple[str, ...] = ("vbios_version",)
     # Where its other names are so plain that any program may use them, one of these must be there too.
     known_by: tuple[Signal, ...] = ()
     errors_need: str = ""  # what to say if none of its series counts uncorrectable errors
@@ -157,6 +159,8 @@ DCGM = Exporter(
     slot="gpu",
     model="modelName",
     serials=("DCGM_FI_DEV_SERIAL", "DCGM_FI_DEV_BOARD_SERIAL"),
+    drivers=("DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"),
+    vbioses=("DCGM_FI_DEV_VBIOS_VERSION",),
     rows=(
         *_dcgm(_S.GPU_TEMP, "DEV_GPU_TEMP", "DEV_GPU_TEMP_CELSIUS", oldest="gpu_temp"),
         *_dcgm(_S.GPU_UTIL, "DEV_GPU_UTIL", "DEV_GPU_UTIL_RATIO", 100, "gpu_utilization"),

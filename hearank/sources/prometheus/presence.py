@@ -7,6 +7,7 @@ import polars as pl
 from hearank.core import HOUR, Span, floor_hour
 from hearank.domain.monitoring import GAPS, LINEUP, SIGHTINGS, merge_runs
 from hearank.domain.records import TIME
+from hearank.sources.prometheus.attributes import ATTRIBUTE, attribute_labels
 from hearank.sources.prometheus.cards import card_labels
 from hearank.sources.prometheus.exporters import DCGM, Signal
 from hearank.sources.prometheus.scope import Scope, ranged
@@ -23,7 +24,7 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
     """
     (start, end), labels = span, [*scope.server.metadata.values(), *card_labels(scope)]
     models = scope.naming.model_labels if DCGM.model in labels else []
-    labels += models
+    labels += [*models, *(label for some in attribute_labels(scope).values() for label in some)]
     by, whole_until = scope.by_gpu(*labels), floor_hour(end)
 
     def reporting(grouping: str, *over: timedelta) -> str:
@@ -57,6 +58,11 @@ def read_presence(scope: Scope, span: Span) -> pl.DataFrame:
 
 def as_sightings(presence: pl.DataFrame, metadata: dict[str, str]) -> pl.DataFrame:
     fields = [pl.max(f"label.{label}").alias(name) for name, label in sorted(metadata.items())]
+    found = {name.removeprefix(ATTRIBUTE): name for name in presence.columns if name.startswith(ATTRIBUTE)}
+    fields += [pl.max(column).alias(name) for name, column in found.items()]
+    labels = pl.col("labels").struct.json_encode() if fields else pl.lit("{}")
+    for name in found:  # so that a host that lacks one is the same whatever its neighbours have
+        labels = labels.str.replace(f',"{name}":null|"{name}":null,?', "")
     member = pl.concat_str("index", "gpu", separator="=").str.replace_all(" ", "_")
     hours = (
         presence.with_columns(member=member)
@@ -67,7 +73,7 @@ def as_sightings(presence: pl.DataFrame, metadata: dict[str, str]) -> pl.DataFra
         )
         .with_columns(
             pl.col("gpus").list.join(" "),
-            labels=pl.col("labels").struct.json_encode() if fields else pl.lit("{}"),
+            labels=labels,
             first="time",
             last="time",
         )

@@ -13,6 +13,7 @@ from hearank.core.times import EPOCH
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
 from hearank.sources.connection import TooLargeError
+from hearank.sources.prometheus.attributes import with_attributes
 from hearank.sources.prometheus.cards import as_inventory_records
 from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE
 from hearank.sources.prometheus.changes import read_changes
@@ -142,7 +143,7 @@ def read_window(window: Window) -> Batch:
         return Batch(
             span=window.span,
             changes=pl.concat([changes, read_site_series(scope, window.span), *hourly]),
-            sightings=as_sightings(presence, server.metadata),
+            sightings=as_sightings(with_attributes(presence, scope, window.span), server.metadata),
             inventory_records=as_inventory_records(presence),
             gaps=as_gaps(presence, whole_hours),
             telemetry=telemetry,

@@ -58,6 +58,12 @@ class Roster(msgspec.Struct):
                 known = self.hosts.setdefault(spelling, {})
                 known[cluster] = host if known.get(cluster, host) == host else ""
 
+    def add_gpu_hosts(self, scope: Scope, gpus: pl.DataFrame) -> None:
+        """Under every name that their GPUs' series give them."""
+        others = pl.concat_list(map(host_by, scope.naming.naming_labels)).list.drop_nulls()
+        for host, cluster, names in gpus.select("host", _labelled_cluster(scope), others).iter_rows():
+            self.add(host, cluster, {own_name(scope, host), *(name for name in names if not _NO_MACHINE.search(name))})
+
     def add_machines(self, machines: Sequence[Named]) -> None:
         """Learn the other names of those that are GPU hosts, but for names that machines share."""
         uses = Counter((cluster, name) for cluster, names in machines for name in set(names))
@@ -76,9 +82,7 @@ def read_roster(scope: Scope, span: Span, silent: Iterable[str] = (), *, for_pod
     roster.clusters = gpus["cluster"].str.to_lowercase().unique().sort().to_list()
     if not (gpus.height and (for_pods or scope.having_beside([BOOT_TIME, *NODE_MARKS, *INFINIBAND.values()]))):
         return roster
-    others = pl.concat_list(map(host_by, scope.naming.naming_labels)).list.drop_nulls()
-    for host, cluster, names in gpus.select("host", _labelled_cluster(scope), others).iter_rows():
-        roster.add(host, cluster, {own_name(scope, host), *(name for name in names if not _NO_MACHINE.search(name))})
+    roster.add_gpu_hosts(scope, gpus)
     for host in set(silent).difference(gpus["host"]):
         name = own_name(scope, host)
         if not roster.host(cluster := host.removesuffix(name).removesuffix("/").lower(), [name]):
