@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
@@ -16,6 +17,7 @@ from hearank.domain.tiers import Scheduler
 from hearank.domain.topology import FABRIC, block_level, tree_level
 
 MAX_LEVELS = 12
+MAX_RAILS = 64  # leaves of one node
 MAX_LINKS = 10 * MAX_HOSTS
 _ANY_PLACEHOLDER = "`unknown` or a clique of zeros"
 
@@ -34,34 +36,77 @@ class Switch(NamedTuple):
 
 
 def tree_domains(switches: Mapping[str, Switch]) -> pl.DataFrame:
-    narrowed, roots = without_spanning_leaves(switches)
+    narrowed, spanning = without_spanning_leaves(switches)
+    if spanning and (crossing := _spanning(_leaves(narrowed))):
+        raise InputError(
+            f"The leaf switches {some_of(sorted(crossing))} cut across each other, so it is unclear which of them "
+            "carry the jobs' traffic. Import a copy of the topology without the lines of the others."
+        )
     domains = _domains(narrowed, tree_level)
+    if spanning:
+        message = (
+            "A leaf that lists nodes of separate leaves, as a management switch does, is taken to lie above them: "
+            f"{some_of(sorted(spanning))}."
+        )
+        report(Diagnostic("topology.spanning", "info", Subject("input"), message))
+        domains = _under_roots(domains, {name: switches[name].nodes for name in spanning})
     widest = domains.to_series(-1)
     if len(tops := widest.drop_nulls().unique().sort().to_list()) == 1:
         return domains
-    if roots:
-        root = pl.when(widest.is_not_null()).then(pl.lit(fold_hostlist(roots)))
-        return domains.with_columns(root.alias(tree_level(domains.width - 1)))
     warn("topology.unjoined", Subject("input"), f"No switch joins {some_of(tops)}, so Slurm runs no job across them.")
     return domains.with_columns(widest.alias(FABRIC)) if domains.width > 2 else domains
 
 
 def without_spanning_leaves(switches: Mapping[str, Switch]) -> tuple[Mapping[str, Switch], set[str]]:
-    """A leaf with every node lets Slurm run a job across the others, as a root does. Returns their names too.
+    """A leaf that lists nodes of separate leaves lets Slurm run a job across them, as a root does. Returns those too.
 
     It stays the leaf only of the nodes that have no other.
     """
+    leaves = _leaves(switches)
+    spanning = _spanning(leaves)
+    placed = {node for name, nodes in leaves.items() if name not in spanning for node in nodes}
+    left = {name: Switch([node for node in leaves[name] if node not in placed]) for name in spanning}
+    return {**switches, **left}, spanning
+
+
+def _leaves(switches: Mapping[str, Switch]) -> dict[str, Sequence[str]]:
     made_up = placeholders_among(switches)
-    leaves = {name: switch for name, switch in switches.items() if switch.nodes and name not in made_up}
-    every = {node for leaf in leaves.values() for node in leaf.nodes}
-    roots = {name for name, leaf in leaves.items() if len(leaf.nodes) == len(every)}
-    others = {name: leaf for name, leaf in leaves.items() if name not in roots}
-    # Otherwise they are the rails of one group of hosts.
-    if not (roots and others) or flat_domains(others, "leaf")["leaf"].n_unique() == 1:
-        return switches, set()
-    placed = {node for leaf in others.values() for node in leaf.nodes}
-    left = Switch([node for node in leaves[min(roots)].nodes if node not in placed])
-    return {**switches, **dict.fromkeys(roots, left)}, roots
+    return {name: switch.nodes for name, switch in switches.items() if switch.nodes and name not in made_up}
+
+
+def _spanning(leaves: Mapping[str, Sequence[str]]) -> set[str]:
+    """Those that overlap two leaves which do not overlap each other, as the rails of one group of hosts all do.
+
+    The largest are taken out first, since an ordinary leaf may lie between two of them.
+    """
+    leaves_of, overlaps = defaultdict(set), defaultdict(set)
+    for name, nodes in leaves.items():
+        for node in nodes:
+            leaves_of[node].add(name)
+    for names in set(map(frozenset, leaves_of.values())):
+        if len(names) > MAX_RAILS:
+            raise InputError(f"A node is under over {MAX_RAILS} leaf switches, the limit: {some_of(sorted(names))}.")
+        for name in names:
+            overlaps[name] |= names
+
+    def size(name: str) -> int:
+        return len(leaves[name])
+
+    spanning: set[str] = set()
+    for _, alike in groupby(sorted(leaves, key=size, reverse=True), size):
+        remaining = {name: overlaps[name] - spanning for name in alike}
+        spanning |= {name for name, near in remaining.items() if not all(near <= overlaps[other] for other in near)}
+    return spanning
+
+
+def _under_roots(domains: pl.DataFrame, roots: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+    """With one more level, if these leaves join domains that nothing else does."""
+    widest = domains.to_series(-1)
+    top_of = dict(zip(domains["host"], widest, strict=True))
+    above = {name: Switch(sorted({top_of[node] for node in nodes} - {None})) for name, nodes in roots.items()}
+    joined = widest.replace(dict(flat_domains(above, "root").rows()))
+    is_wider = joined.n_unique() < widest.n_unique()
+    return domains.with_columns(joined.alias(tree_level(domains.width - 1))) if is_wider else domains
 
 
 def flat_domains(units: Mapping[str, Switch], level: str) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 import yaml
 
@@ -101,6 +102,42 @@ def test_a_leaf_of_every_node_joins_no_leaves_that_are_weighed_and_rails_stay_on
     shown = "SwitchName=a Level=0 Nodes=n1\nSwitchName=b Level=0 Nodes=n2\nSwitchName=eth Level=0 Nodes=n[1-2]"
     assert sorted(leaves_of([shown, "SwitchName=x Level=0 Nodes=ALL"])) == [["n1"], ["n2"]]
     assert set(read("SwitchName=r0 Nodes=a,b\nSwitchName=r1 Nodes=a\nSwitchName=r2 Nodes=a")["switch"]) == {"r[0-2]"}
+
+
+@pytest.mark.parametrize(
+    ("lists", "roots"),
+    [
+        (["n[01-11]"], ["m0"] * 3),
+        (["n[02-03,06-07,10-11]"], ["m0"] * 3),
+        (["n[01-11]", "n[01-11]"], ["m[0-1]"] * 3),
+        (["n[01-06]", "n[07-12]"], ["m[0-1]"] * 3),
+        (["n[01-07]"], ["m0", "m0", "s2"]),
+    ],
+)
+def test_a_leaf_with_some_nodes_of_several_merges_none(read, caplog, lists, roots):
+    leaves = {"s0": "n[01-04]", "rail": "n[01-03]", "s1": "n[05-08]", "s2": "n[09-12]"}
+    leaves |= {f"m{at}": nodes for at, nodes in enumerate(lists)}
+    lines = [f"SwitchName={name} Level=0 Nodes={nodes}" for name, nodes in leaves.items()]
+    racks = [[f"n{at:02}" for at in range(first, first + 4)] for first in (1, 5, 9)]
+    assert sorted(map(sorted, leaves_of(lines))) == racks
+    found = read("\n".join(lines)).group_by("switch", "spine").agg(pl.col("host").sort()).sort(pl.col("host").list[0])
+    assert (found["host"].to_list(), found["spine"].to_list()) == (racks, roots)
+    assert ("to lie above them" in caplog.text, "No switch joins" in caplog.text) == (True, "s2" in roots)
+
+
+def test_a_small_leaf_between_two_merges_neither(read):
+    assert (
+        places(read("SwitchName=s0 Nodes=n[01-02]\nSwitchName=s1 Nodes=n[03-04]\nSwitchName=top Nodes=n[02-03]"))
+        == TREE
+    )
+
+
+def test_leaves_that_cut_across_each_other_alike_are_refused(read):
+    grid = {"row0": "a,b", "row1": "c,d", "column0": "a,c", "column1": "b,d"}
+    with pytest.raises(InputError, match=r"column0, .* cut across each other"):
+        read("\n".join(f"SwitchName={name} Nodes={nodes}" for name, nodes in grid.items()))
+    with pytest.raises(InputError, match="over 64 leaf switches"):
+        read("\n".join(f"SwitchName=s{at} Nodes=a" for at in range(65)))
 
 
 def test_networks_that_nothing_joins_are_fabrics(read, caplog):
