@@ -93,6 +93,7 @@ def with_starts(lines: pl.DataFrame, timezone: str, boot_time: datetime | None) 
         "year": month.is_not_null() & year.is_null(),
         "leap": (month == 2) & (pl.col("day") == "29") & wall.is_null(),
         "boot": uptime.is_not_null() & start.is_null(),
+        "relative": pl.col("relative").is_not_null(),
         "zone": wall.is_not_null() & start.is_null() & ~is_local,
         "skipped": wall.is_not_null() & start.is_null(),
         "undated": start.is_null(),

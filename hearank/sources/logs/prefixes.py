@@ -29,6 +29,7 @@ _STAMP = (
     rf"(?:(?P<clock>{_CLOCK})(?:(?: (?P<year>[0-9]{{4}}))?{_DELTA}\])?|(?P<minute>[0-9]{{2}}:[0-9]{{2}})\])"
     r"|(?P<epoch>[0-9]{9,10}\.[0-9]{1,9})"
     rf"|\[ *(?P<uptime>[0-9]{{1,9}}(?:\.[0-9]{{1,9}})?){_DELTA} *\]"
+    r"|\[ *(?P<relative>\+)[0-9.]+\]"  # of `dmesg -H`, where its minute is not known
     r"|[0-9]+,[0-9]+,(?P<micros>[0-9]{1,15}),[^;]*;"  # /dev/kmsg
     r")"
 )

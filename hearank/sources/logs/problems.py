@@ -23,6 +23,11 @@ PROBLEMS = {
         "Import the output of `dmesg --time-format iso`. "
         "If it is one boot of one host, you can give --boot-time (`TZ=UTC uptime -s` prints it).",
     ),
+    "relative": (
+        "whose time counts from a line that may have been left out",
+        "`dmesg -H` dates only a minute's first line, which grep or tail may drop. Use `dmesg --time-format iso`, "
+        "or write the line's own minute in its brackets, as in [Mar 4 10:01].",
+    ),
     "year": ("whose time has no year", "Give the year of the first line with --year."),
     "leap": ("of 29 February, in a year that lacks it", "Check --year."),
     "zone": ("whose time zone is unclear", "Give --timezone, such as America/Chicago."),

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -15,7 +14,7 @@ import polars as pl
 from hearank.core import InputError
 from hearank.core.encodings import detect_encoding
 from hearank.sources.inputs import join_blocks, peek
-from hearank.sources.logs import loki
+from hearank.sources.logs import loki, minutes
 from hearank.sources.wrapping import split_prefix
 
 MAX_RECORD = 4 * 2**20
@@ -24,10 +23,6 @@ _GROUP = 4 * 2**20  # bytes that are searched at once, since each search has to 
 _SAMPLES = 500  # the gap between sampled lines is this fraction of the log so far
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
-_MINUTE_OR_DELTA = re.compile(
-    rb"(?m)^(?P<before>(?P<host>[^\s:]++: )?(?:[a-z0-9]++ *: *[a-z]++ *: )?)"
-    rb"\[(?:(?P<minute>[A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})| *\+[0-9.]+)\]"
-)
 _FIELD = re.compile(r"^ *(__REALTIME_TIMESTAMP|_HOSTNAME|_TRANSPORT|SYSLOG_IDENTIFIER)=(.*)", re.MULTILINE)
 _MESSAGE_FIELD = re.compile(r"^ *MESSAGE(?:=|\n.{1,8}?\x00+)(.*(?:\n(?! *[A-Z_0-9]+[=\n]).*)*)", re.MULTILINE)
 # journalctl writes a message with stray bytes as a list of their values.
@@ -89,8 +84,8 @@ def cut_into_records(blocks: Iterator[bytes], name: str, output: int = 0, head_s
         return iter([as_block(loki.document_lines(join_blocks(blocks, name), name), output)])
     form = _form_of(head)
     blocks = map(cleaned, _whole_records(blocks, form, name))
-    if _MINUTE_OR_DELTA.search(_COLOUR.sub(b"", head)):
-        blocks = map(partial(_spell_out_minutes, minutes={}), blocks)
+    if minutes.STAMPED.search(_COLOUR.sub(b"", head)):
+        blocks = iter([minutes.spelt_out(join_blocks(blocks, name))])  # the kernel's buffer is small
     return (Block(output, form, block) for block in blocks)
 
 
@@ -185,16 +180,6 @@ def _sample(block: bytes, size_before: int, form: Form) -> Iterator[tuple[int, i
 
 def _count_lines(block: bytes) -> int:
     return len(block) - len(block.replace(b"\n", b"")) + (not block.endswith(b"\n"))  # quicker than `count`
-
-
-def _spell_out_minutes(block: bytes, minutes: dict[bytes | None, bytes]) -> bytes:
-    """`dmesg -H` gives the time only when the minute changes. `minutes` carries each host's from block to block."""
-
-    def spell_out(stamp: re.Match[bytes]) -> bytes:
-        minute = minutes[stamp["host"]] = stamp["minute"] or minutes.get(stamp["host"], b"")
-        return b"%b[%b]" % (stamp["before"], minute) if minute else stamp[0]
-
-    return _MINUTE_OR_DELTA.sub(spell_out, block)
 
 
 def _from_json(record: str) -> str:

@@ -83,6 +83,29 @@ def test_each_host_keeps_its_own_minute_of_human_dmesg(level):
     ]
 
 
+LATE = xid(79, "[  +0.000004]")
+FILTERED = {
+    "grep Xid": xid(13, "[Mar 4 10:01]") + LATE,
+    "grep -i 'error|xid'": "[Mar 4 10:01] EXT4-fs error on sda\n" + LATE,
+    "grep -n": f"7:{xid(13, '[Mar 4 10:01]')}90:{LATE}",
+    "grep -B1": f"[Mar 4 10:01] up\n{xid(13, '[  +0.000001]')}--\n[  +1.000000] eth0 renamed\n{LATE}",
+    "grep -v": f"[Mar 4 10:01] up\n[ +40.000000] eth0 renamed\n[ +30.000000] eth1 renamed\n{LATE}",
+    "tail": f"{LATE}[Mar 4 10:01] up\n{xid(13, '[  +0.000001]')}",
+    "on one host of two": f"n1: [Mar 4 10:01] up\nn1: {LATE}n2: {xid(13, '[Mar 4 10:01]')}n2: {LATE}",
+}
+
+
+@pytest.mark.parametrize("way", FILTERED)
+def test_human_dmesg_that_has_lost_lines_is_refused(way):
+    with pytest.raises(InputError, match=r"may have been left out: .*\+0.000004.* 79,.*--time-format iso"):
+        read_log(FILTERED[way], host="n1", year=2026)
+
+
+def test_filtered_lines_that_have_their_own_minute_are_read():
+    text = xid(13, "[Mar 4 10:01]") + "[  +0.000004] NVRM: loading\n" + xid(79, "[Mar 9 03:00]")
+    assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
+
+
 @pytest.mark.parametrize("before", ["{}: ", f"{RULE}\n{{}}\n{RULE}\n"])
 def test_an_error_in_place_of_the_log_is_no_answer(before):
     errors = [
