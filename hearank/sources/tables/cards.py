@@ -25,13 +25,12 @@ from hearank.sources.tables.nvidia_smi import (
     refuse_failed,
     warn_of_lost,
 )
+from hearank.sources.tables.pasted import as_part, unwrap_table
 from hearank.sources.tables.reading import (
     BINARY_STARTS,
     Content,
     MissingColumnError,
-    as_part,
     begins_table,
-    unwrap_table,
 )
 from hearank.sources.tables.serials import ROUNDED, ROUNDED_REMEDY, as_typed, warn_of_lost_zeros
 from hearank.sources.tables.table import find_heading

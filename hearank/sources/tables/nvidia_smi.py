@@ -11,7 +11,8 @@ import polars as pl
 from hearank.core import InputError, Subject, count_of, some_of, warn
 from hearank.domain.cards import ADDRESS, UUID
 from hearank.sources.tables.grids import COLOUR, to_columns
-from hearank.sources.tables.reading import is_export, trimmed
+from hearank.sources.tables.pasted import is_export
+from hearank.sources.tables.reading import trimmed
 from hearank.sources.tables.serials import as_typed
 from hearank.sources.tables.table import Grid, check_size
 from hearank.sources.wrapping import Part

@@ -1,10 +1,7 @@
 """From a file of any format to a `Table`."""
 
-import csv
-import io
 import logging
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -14,12 +11,13 @@ from hearank.core.encodings import decode
 from hearank.domain.placeholders import without_blanks
 from hearank.sources.inputs import ZIP_START, Input, name_of, read_whole
 from hearank.sources.tables.conditions import parse_condition, rows_meeting
-from hearank.sources.tables.delimited import SEPARATORS, is_header, read_delimited
+from hearank.sources.tables.delimited import is_header, read_delimited
 from hearank.sources.tables.grids import COLOUR, FOOTER, REMARK
+from hearank.sources.tables.pasted import unwrap_table
 from hearank.sources.tables.structured import looks_like_json, read_json, read_parquet
 from hearank.sources.tables.table import Grid, Layout, Table, TableOptions, join_cells
 from hearank.sources.tables.workbook import read_workbook
-from hearank.sources.wrapping import Part, Peel, Unwrapped, only_part, unwrap
+from hearank.sources.wrapping import Part, only_part
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +26,6 @@ _XLS_START = b"\xd0\xcf\x11\xe0"
 BINARY_STARTS = PARQUET_START, ZIP_START, _XLS_START
 _INVISIBLE = rf"{COLOUR}|[\x00\x1a\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
 _OPENS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*([\[\]{]|$))""")
-_CELL_OF_LINES = re.compile(r'[,;\t]"[^"\n]*+(?:""[^"\n]*+)*+\n')
 _TIME_OF_DAY = r"(?i)^[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?( ?[ap]m)?$"
 _TOTAL = r"(?i)^((grand )?totals?|sum)\b ?:?$"
 
@@ -88,37 +85,6 @@ def _read_grid(content: Content, name: str, layout: Layout, options: TableOption
     part = only_part(parts, name)
     peel.report()
     return _read_text(part, name, layout, options)
-
-
-def unwrap_table(text: str, name: str, is_content: Callable[[str], object], host: str | None = None) -> Unwrapped:
-    """`unwrap`, except that a cell may quote a prompt or an error, and its row is a row all the same."""
-    if _CELL_OF_LINES.search(text):
-        return Unwrapped([as_part(text)], Peel(name))
-    (part, *others), peel = unwrapped = unwrap(text, name, is_content, host)
-    if others or not peel.dropped:
-        return unwrapped
-    above = part.lines[0] - 1
-    table, header = text.split("\n", above)[-1], part.text.partition("\n")[0]
-    is_one_output = table.startswith(header) and f"\n{header}\n" not in table
-    if is_one_output and table.strip() != part.text.strip() and is_export(table):
-        return Unwrapped([Part(part.hosts, table, range(above + 1, above + table.count("\n") + 2))], Peel(name))
-    return unwrapped
-
-
-def is_export(text: str) -> bool:
-    """Whether every line belongs to a row: a cell has several, or all rows are as wide as the first."""
-    if _CELL_OF_LINES.search(text):
-        return True
-    try:
-        rows = csv.reader(io.StringIO(text), delimiter=max(SEPARATORS, key=text.partition("\n")[0].count))
-        widths = {len(row) for row in rows if row}
-    except csv.Error:
-        return False
-    return len(widths) == 1 and widths != {1}
-
-
-def as_part(text: str) -> Part:
-    return Part((), text, range(1, text.count("\n") + 2))
 
 
 def begins_table(line: str, layout: Layout, options: TableOptions) -> bool:

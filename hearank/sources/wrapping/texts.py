@@ -45,9 +45,11 @@ def unwrap(text: str, name: str, is_content: _IsContent, host: str | None = None
     peel, head = Peel(name, host), _uncoloured(text[:HEAD]).split("\n")[:MAX_BANNER]
     first = next((at for at, line in enumerate(head) if _is_said(line, is_content)), len(head))
     opening = "\n".join(head).encode(errors="replace")
-    header, lone_names = find_header(opening), first == 1 < len(head) and opens_with_name(opening)
-    if lone_names or (header is not None and header <= first) or _is_prefixed(head, is_content):
-        parts = _parts(cut_at_marks([text.encode(errors="replace")], peel, lone_names=lone_names), is_content, peel)
+    header_at = find_header(opening)
+    has_headers = header_at is not None and header_at <= first
+    has_lone_names = first == 1 < len(head) and opens_with_name(opening)
+    if has_headers or has_lone_names or _is_prefixed(head, is_content):
+        parts = _parts(cut_at_marks([text.encode(errors="replace")], peel, lone_names=has_lone_names), is_content, peel)
     else:
         parts = [_bare(text, first if first < len(head) else 0, peel)]
     if not any(part.text and not part.text.isspace() for part in parts) and (peel.dropped or not parts):
@@ -66,6 +68,12 @@ def only_part(parts: Sequence[Part], name: str) -> Part:
         hosts = some_of([host for part in parts for host in part.hosts], 3)
         raise InputError(f"{name} holds different outputs, of {hosts}. Run the command on one host.")
     return parts[0]
+
+
+def is_noise(line: str) -> bool:
+    """Whether it looks like a line of a shell or its tools."""
+    mark = mark_of(line)
+    return bool(CHATTER.match(split_prefix(line)[1]) or (mark and (mark["complaint"] or is_header(mark))))
 
 
 def _parts(pieces: Iterable[Piece], is_content: _IsContent, peel: Peel) -> list[Part]:
@@ -111,40 +119,44 @@ def _from_content(lines: _Lines, hosts: Hosts, is_content: _IsContent, peel: Pee
 def _bare(text: str, first: int, peel: Peel) -> Part:
     """Free text may quote anything, so only Slurm's errors are sought between the first line and the last."""
     *banner, text = text.split("\n", first)
-    end, trailing = len(text), list[str]()
-    while end and len(trailing) < MAX_BANNER:
-        start = text.rfind("\n", 0, end - 1) + 1
-        line = text[start:end].rstrip("\n")
-        if line.strip() and ('"' in line or not _is_noise(_uncoloured(line[:HEAD]))):
-            break
-        end, trailing = start, [line, *trailing]
-    text = text[:end] if "".join(trailing).strip() else text
-    part, errors = Part((), text, range(first + 1, first + text.count("\n") + 2)), []
-    if _SLURMS_ERROR.match(text) or re.search(f"\n{OF_SLURM}", text):
-        lines = list(zip(part.lines, text.removesuffix("\n").split("\n"), strict=False))
-        errors = [line for _, line in lines if _SLURMS_ERROR.match(line)]
-        part = _part((), [(number, line) for number, line in lines if not _SLURMS_ERROR.match(line)])
+    text, trailing = _without_trailing_noise(text)
+    part, errors = _without_slurms_errors(Part((), text, range(first + 1, first + text.count("\n") + 2)))
     for line in (*banner, *errors, *trailing):
         if not peel.takes(line):
             peel.drop(line)
     return part
 
 
+def _without_trailing_noise(text: str) -> tuple[str, list[str]]:
+    """The text may be huge, so it is not split. A line with a quote may close a cell of several lines."""
+    end, trailing = len(text), list[str]()
+    while end and len(trailing) < MAX_BANNER:
+        start = text.rfind("\n", 0, end - 1) + 1
+        line = text[start:end].rstrip("\n")
+        if line.strip() and ('"' in line or not is_noise(_uncoloured(line[:HEAD]))):
+            break
+        end, trailing = start, [line, *trailing]
+    return (text[:end], trailing) if "".join(trailing).strip() else (text, [])
+
+
+def _without_slurms_errors(part: Part) -> tuple[Part, list[str]]:
+    if not (_SLURMS_ERROR.match(part.text) or re.search(f"\n{OF_SLURM}", part.text)):
+        return part, []
+    lines = list(zip(part.lines, part.text.removesuffix("\n").split("\n"), strict=False))
+    kept = [(number, line) for number, line in lines if not _SLURMS_ERROR.match(line)]
+    return _part((), kept), [line for _, line in lines if _SLURMS_ERROR.match(line)]
+
+
 def _is_prefixed(lines: Sequence[str], is_content: _IsContent) -> bool:
     """Whether the content begins behind a host's name, and most lines from there on have one."""
     below = itertools.dropwhile(lambda line: not _is_said(line, is_content), lines)
-    split = [split_prefix(line) for line in below if line.strip() and not _is_noise(line)]
+    split = [split_prefix(line) for line in below if line.strip() and not is_noise(line)]
     named = sum(names is not None for names, _ in split)
     return 2 * named > len(split) and bool(split[0][0] and is_content(split[0][1]))
 
 
 def _is_said(line: str, is_content: _IsContent) -> bool:
-    return bool(is_content(line) or is_content(split_prefix(line)[1])) and not _is_noise(line)
-
-
-def _is_noise(line: str) -> bool:
-    mark = mark_of(line)
-    return bool(CHATTER.match(split_prefix(line)[1]) or (mark and (mark["complaint"] or is_header(mark))))
+    return bool(is_content(line) or is_content(split_prefix(line)[1])) and not is_noise(line)
 
 
 def _part(hosts: Hosts, lines: _Lines) -> Part:

@@ -170,3 +170,35 @@ def test_a_row_that_begins_like_a_shells_line_is_kept(quote):
     text = f"Tickets\ndetail,host,start\nfan,n1,1\n{quote},n2,2\n"
     assert cells(text, "host", "detail") == [("n1", "fan"), ("n2", quote)]
     assert cells(text.replace(",n2,2", ""), "host") == [("n1",)]
+
+
+@pytest.mark.parametrize("before", ["", "me@login1:~$ cat f\n"])
+@pytest.mark.parametrize("after", ["me@login1:~$ ", "me@login1:~$ ls -l\ntotal 0\nme@login1:~$ exit\nlogout\n"])
+@pytest.mark.parametrize("form", ["{},{},{}\n", "{:30}{:6}{}\n", "{:23} {:4} {}\n"])
+def test_rows_that_quote_a_prompt_are_told_from_the_real_ones(before, after, form):
+    rows = [("root@n1:~# reboot", "n1", "1"), ("fan", "n2", "2"), ("root@n30:~# dmesg hangs", "n300", "3")]
+    table = "".join(form.format(*row) for row in [("detail", "host", "start"), *rows])
+    assert cells(before + table + (after if before else after[:13]), "detail", "host", "start") == rows
+
+
+def test_a_prompt_whose_command_lists_the_columns_is_no_row():
+    prompt = "me@login1:~$ list --columns=host,start\n"
+    assert cells(f"{prompt}host,start\nn1,1\n{prompt}Connection to login1 closed.\n", "host") == [("n1",)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "start      gpu host                    detail category\n2025-01-03     node-0017.example it is broken\n",
+        "     start host owner     detail gpu xid\n2025-01-03   n1       is too hot      79\n",
+    ],
+)
+def test_words_that_happen_to_number_the_headings_fill_no_empty_cells(text):
+    with pytest.raises(InputError, match=r"row 2: .* does not line up"):
+        read_failures(file(text))
+
+
+@pytest.mark.parametrize("text", ["host name start\nn1        1\n", "host name start\n       n1     1\n"])
+def test_a_heading_of_two_words_stays_whole_above_short_cells(text):
+    table = read_table(file(text), FAILURES)
+    assert (table.text("host").to_list(), table.extra) == (["n1"], [])
