@@ -189,7 +189,7 @@ def test_a_prompt_whose_command_lists_the_columns_is_no_row():
 @pytest.mark.parametrize(
     "text",
     [
-        "start      gpu host                    detail category\n2025-01-03     node-0017.example it is broken\n",
+        "start      gpu host                   detail category\n2025-01-03     node-0017.example a fan broke\n",
         "     start host owner     detail gpu xid\n2025-01-03   n1       is too hot      79\n",
     ],
 )

@@ -115,6 +115,7 @@ def test_a_leaf_of_every_node_joins_no_leaves_that_are_weighed_and_rails_stay_on
     ],
 )
 def test_a_leaf_with_some_nodes_of_several_merges_none(read, caplog, lists, roots):
+    caplog.set_level("INFO")
     leaves = {"s0": "n[01-04]", "rail": "n[01-03]", "s1": "n[05-08]", "s2": "n[09-12]"}
     leaves |= {f"m{at}": nodes for at, nodes in enumerate(lists)}
     lines = [f"SwitchName={name} Level=0 Nodes={nodes}" for name, nodes in leaves.items()]
