@@ -8,7 +8,13 @@ import polars as pl
 import pytest
 
 from hearank import Workspace
-from hearank.core import now
+from hearank.core import Subject, now
+from hearank.history.cards.ledger import blamed_incidents
+from hearank.history.diagnostics.caveats import card_caveats
+from hearank.history.loading import load_history
+from hearank.settings import Settings
+from hearank.store import Store
+from hearank.store.corrections import add_correction
 from tests.support.cards import Fleet, card
 from tests.support.fleets import day
 
@@ -232,6 +238,36 @@ def test_a_later_list_with_shifted_indexes_leaves_earlier_failures_with_their_ca
     assert workspace.gpus(TODAY).filter(pl.col("incidents") > 0).select("gpu", "incidents").rows() == [(BAD, 3)]
     workspace.run(TODAY)
     assert (workspace.explain("h0").moves, workspace.explain("h0").hardware_changes) == ([], [])
+
+
+@pytest.mark.parametrize("addresses", [True, False])
+def test_an_index_names_the_new_card_from_the_reboot_that_renumbered_its_host(tmp_path, addresses):
+    fleet = Fleet(hosts=4, background=0)
+    fleet.fail("h0", 2, 150, xid=79)
+    for hours, host in enumerate(fleet.hosts):  # or they would be an outage
+        fleet.fail(host, 2, 110 + hours / 4, 160 + hours / 4)  # the first is before the last table with the old numbers
+        fleet.fail(host, 0, 165 + hours / 4)
+    workspace = fleet.store_in(tmp_path, with_cards=False)
+    for time, slots in ((100, range(4)), (120, range(4)), (180, [0, 1, 3])):
+        rows = [
+            {"host": host, "index": index, "uuid": card(host, slot), "pci.bus_id": f"00000000:{slot}B:00.0"}
+            for host in fleet.hosts
+            for index, slot in enumerate(slots)
+        ]
+        pl.DataFrame(rows).drop([] if addresses else "pci.bus_id").write_csv(tmp_path / "smi.csv")
+        workspace.import_gpus(tmp_path / "smi.csv", at=day(time))
+    store = Store.open(tmp_path / "store")
+    for host, time in ("h1", 105), ("h1", 155), ("h2", 155), ("h2", 170):
+        add_correction(store, "repair", host, day(time), day(time), "Rebooted")
+
+    def slots_blamed(history):
+        blamed = blamed_incidents(history, 8).group_by("host").agg("card")
+        return {host: [gpu and int(gpu.split("-")[2]) for gpu in cards] for host, cards in blamed.rows()}
+
+    history = load_history(store, Settings(), TODAY)
+    assert slots_blamed(history) == {"h0": [2, 2, 3, 0], "h1": [2, 3, 0], "h2": [2, None, 0], "h3": [2, 2, 0]}
+    assert [one.subject for one in card_caveats(history)] == [Subject("hosts", "h3")]
+    assert slots_blamed(history.until(day(175)))["h1"] == [2, 2, 0]
 
 
 def test_explain_blames_the_slot_and_not_its_newest_victim(tmp_path, hearank):

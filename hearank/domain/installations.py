@@ -19,6 +19,11 @@ INSTALLATIONS = pl.Schema(
     }
 )
 
+# A card's new `index` in its host, which it got between the last look that had the old one and the first with this.
+RENUMBERINGS = pl.Schema(
+    {"host": pl.String(), "gpu": pl.String(), "index": pl.String(), "last_old": TIME, "first_new": TIME}
+)
+
 # What operators record. `gpu` is a slot, or a card, or null for all of the host's cards.
 RECORDED_SWAPS = pl.Schema({"host": pl.String(), "time": TIME, "gpu": pl.String(), "new_gpu": pl.String()})
 

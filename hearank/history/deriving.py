@@ -17,6 +17,7 @@ from hearank.domain.observation import OBSERVED, STATED_SOURCE, UNNAMED_SOURCE
 from hearank.domain.records import EVENTS, FROM_METRICS, as_service_intervals
 from hearank.history.attributes import as_groups, as_known_at, derive_attributes, without_changes
 from hearank.history.cards.installations import derive_installations
+from hearank.history.cards.renumbering import derive_renumberings
 from hearank.history.cards.swaps import derive_swaps
 from hearank.history.degradation import derive_slowdowns
 from hearank.history.events.drains import IS_UNCOUNTED_DRAIN
@@ -34,6 +35,7 @@ from hearank.history.topology import with_domains
 from hearank.settings import Settings
 from hearank.settings.logs import LogSourceSettings
 from hearank.store import Store, journal, log, monitoring, telemetry
+from hearank.store.cards import read_table_times
 from hearank.store.liveness import read_unheard
 from hearank.store.sources import read_down, read_log_sources
 from hearank.store.topology import read_topologies
@@ -87,6 +89,9 @@ def derive_history(store: Store, settings: Settings, as_of: datetime) -> tuple[H
         has_inventory=has_inventory,
         listed=listed["host"],
         cards=installations,
+        renumberings=derive_renumberings(
+            installations, known.sightings, lambda: renamed(read_table_times(store), known.renames)
+        ),
         swaps=swaps,
         answers=corrections.drop_nulls("action").select("kind", "action", "host", "gpu", "time"),
         burn_ins=corrections.filter(kind="burn-in").select("host", "time"),

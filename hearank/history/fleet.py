@@ -11,7 +11,7 @@ import polars as pl
 from hearank.domain.attempts import SHARED_BLAME
 from hearank.domain.attributes import ATTRIBUTES
 from hearank.domain.degradation import READINGS
-from hearank.domain.installations import INSTALLATIONS, SWAPS
+from hearank.domain.installations import INSTALLATIONS, RENUMBERINGS, SWAPS
 from hearank.domain.monitoring import SITE_SCORES, TELEMETRY
 from hearank.domain.observation import LULLS, OBSERVED, UNANSWERED
 from hearank.domain.records import EVENTS, TIME, metadata_columns, moment
@@ -86,6 +86,7 @@ class History:
     # Each time that a GPU was silent while its siblings reported, with its `verdict`.
     missing_gpus: pl.DataFrame = field(default_factory=_MISSING_GPUS.to_frame)
     cards: pl.DataFrame = field(default_factory=INSTALLATIONS.to_frame)
+    renumberings: pl.DataFrame = field(default_factory=RENUMBERINGS.to_frame)
     swaps: pl.DataFrame = field(default_factory=SWAPS.to_frame)
     # The `action`, `host`, `gpu` and `time` of each that an operator marked done or declined, which is its `kind`.
     answers: pl.DataFrame = field(default_factory=_ANSWERS.to_frame)
@@ -212,6 +213,7 @@ class History:
             drains=events_until(self.drains, as_of),
             missing_gpus=events_until(self.missing_gpus, as_of),
             cards=_installations_until(self.cards, as_of),
+            renumberings=self.renumberings.filter(pl.col("first_new") <= as_of),
             swaps=self.swaps.filter(pl.col("time") <= as_of),
             answers=self.answers.filter(pl.col("time") <= as_of),
             burn_ins=self.burn_ins.filter(pl.col("time") <= as_of),

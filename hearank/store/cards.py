@@ -9,7 +9,7 @@ from hearank.domain.evidence import CARD
 from hearank.domain.records import conform
 from hearank.store.directory import Store
 from hearank.store.sql import query_frame, to_rows
-from hearank.store.standing import standing
+from hearank.store.standing import resolved, standing
 
 _LABELLED = {name: INVENTORY_RECORDS[name] for name in ("host", "uuid", "index", "address", "serial", "since")}
 
@@ -20,6 +20,13 @@ def read_inventory_records(store: Store) -> pl.DataFrame:
         imported = standing(connection, CARD, list(INVENTORY_RECORDS))
         labelled = query_frame(connection, "SELECT * FROM labelled_cards", _LABELLED)
     return pl.concat([imported, conform(labelled.with_columns(pl.col(pl.String).replace("", None)), INVENTORY_RECORDS)])
+
+
+def read_table_times(store: Store) -> pl.DataFrame:
+    """For each `host`, the `first` and `last` time at which an undated table had one of its cards in some place."""
+    with store.reading(needs_format=6) as connection:
+        undated = resolved(connection, CARD).filter(pl.col("since").is_null())
+    return undated.select("host", first="known", last="seen").unique()
 
 
 def add_labelled(connection: sqlite3.Connection, inventory_records: pl.DataFrame) -> None:

@@ -6,6 +6,7 @@ from hearank.core import EARLIEST, LATEST
 from hearank.domain.cards import plain_name
 from hearank.domain.installations import names_a_card
 from hearank.domain.records import moment
+from hearank.history.cards.renumbering import with_boots
 from hearank.history.fleet import History
 
 _CARD_CATEGORIES = ["dbe", "gpu_lost", "gsp", "nvlink", "row_remap"]
@@ -38,13 +39,31 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
     # A failure at the very moment of a swap is the old card's. A lost card's index goes to the last that took it.
     claims = pl.col("at") > SINCE, _NAME.eq_missing(pl.col("index")), SINCE
     holders = holders.filter(_IS_THERE).sort(*claims, "gpu", descending=[True, True, True, False])
-    rows = _with_first(rows, holders, held="gpu")
+    rows = _with_first(rows, holders, held="gpu", held_until="until")
+    if history.renumberings["host"].is_in(rows["host"].implode()).any():
+        rows = _renumbered(rows, with_boots(history))
     rows = rows.with_columns(pl.coalesce("card", "held"))
     # A card that is named outright is meant, even before any source has seen it there.
     places = rows.select("naming", "host", "at", gpu="card").join(installations, on=["host", "gpu"])
     rows = _with_first(rows, places.sort(~_IS_THERE, SINCE), slot="slot")
     as_typed = pl.when(pl.col("card").ne_missing(_NAME), ~pl.col("outright")).then(_NAME.replace(_ONLY_CARD, "0"))
     return rows.select(*events.columns, "card", pl.coalesce("slot", as_typed))
+
+
+def _renumbered(rows: pl.DataFrame, renumberings: pl.DataFrame) -> pl.DataFrame:
+    """After the boot that renumbered a host, an index is the new card's. Between two that may have, it names none."""
+    at, shown = pl.col("at"), pl.col("first_new")
+    found = (
+        rows.filter(pl.col("card").is_null())
+        .select("naming", "host", "at", "held_until", index="name")
+        .join(renumberings, on=["host", "index"])
+        .filter(at >= pl.col("first_boot"), at <= shown)
+        .filter((pl.col("held_until") >= shown).fill_null(True))  # a verdict stands once its card has left
+        .with_columns(gpu=pl.when(at >= pl.col("last_boot")).then("gpu"))
+        .sort("gpu")
+    )
+    rows, is_found = _with_first(rows, found, new="gpu"), pl.col("naming").is_in(found["naming"].implode())
+    return rows.with_columns(held=pl.when(is_found).then("new").otherwise("held"), name=pl.when(~is_found).then(_NAME))
 
 
 def _names(texts: pl.Series, installations: pl.DataFrame) -> pl.DataFrame:

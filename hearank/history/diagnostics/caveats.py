@@ -8,6 +8,7 @@ import polars as pl
 from hearank.core import HOUR, Diagnostic, Subject, count_of, did_you_mean, format_time, some_of
 from hearank.domain.observation import UNOBSERVED_AFTER
 from hearank.domain.records import as_service_intervals
+from hearank.history.cards.renumbering import undated_renumberings
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.outages import DECLARED, FLEET, group_of, mark_outages
@@ -140,6 +141,14 @@ def card_caveats(history: History) -> Iterator[Diagnostic]:
         message = f"More cards than GPUs are on record for {named(hosts)}."
         remedy = "A failure may name a wrong serial or host, or a swap may be missing. See `hearank gpus --host`."
         yield Diagnostic("record.too-many-cards", "warning", hosts, message, remedy)
+    if (undated := undated_renumberings(history, history.as_of - _LATELY)).height:
+        hosts = hosts_in(undated)
+        message = (
+            f"The cards of {named(hosts)} were numbered anew at a reboot that is not on record. Failures from before "
+            "the list that showed it are read by the old numbers, and may be charged to the wrong card."
+        )
+        remedy = "Give the time of that reboot with `hearank correct repair HOST --at TIME`."
+        yield Diagnostic("record.renumbered", "warning", hosts, message, remedy)
 
 
 def import_caveats(inventory: pl.DataFrame, failures: pl.DataFrame, aliases: Mapping[str, str]) -> Iterator[Diagnostic]:
