@@ -7,6 +7,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from hearank.core import Diagnostic, Subject, report
+
 STAMPED = re.compile(
     rb"(?m)^(?P<before>(?P<host>[^\s:]++: )?(?:[a-z0-9]++ *: *[a-z]++ *: )?)"
     rb"\[(?:(?P<minute>[A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})| *\+(?P<seconds>[0-9]{1,9}\.[0-9]+))\]"
@@ -60,3 +62,10 @@ def spelt_out(log: bytes) -> bytes:
         return line[0]
 
     return _STAMPED_OR_CUT.sub(with_minute, log)
+
+
+def note_assumption(name: str) -> None:
+    """Not every filter leaves a sign."""
+    message = f"{name} is of `dmesg -H`, whose times are right only if no line was left out."
+    remedy = "If it was filtered, import the output of `dmesg --time-format iso` instead."
+    report(Diagnostic("log-lines.by-minute", "info", Subject("input", name), message, remedy))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from hearank.sources.inputs import join_blocks
-from hearank.sources.logs import bmc, grafana
+from hearank.sources.logs import bmc, grafana, minutes
 from hearank.sources.logs.scanning import HEAD, Block, Found, as_block, cleaned, cut_into_records, search
 from hearank.sources.wrapping import COMPLAINTS, Hosts, Peel, split_stream
 
@@ -27,6 +27,7 @@ def scan_outputs(
 def _blocks(blocks: Iterator[bytes], peel: Peel, hosts: list[Hosts], date_order: str | None) -> Iterator[Block]:
     """Adds each output's to `hosts` as it begins."""
     sections = itertools.groupby(split_stream(blocks, peel), lambda piece: (piece.section, piece.hosts))
+    has_minutes = False
     for output, ((_, named), section) in enumerate(sections):
         hosts.append(named)
         head, rest, size = b"", (piece.content for piece in section), _LATER_HEAD if output else HEAD
@@ -39,7 +40,10 @@ def _blocks(blocks: Iterator[bytes], peel: Peel, hosts: list[Hosts], date_order:
         elif grafana.is_csv(opening):
             yield as_block(grafana.csv_lines(_as_text(join_blocks(content, peel.name)), peel.name), output)
         else:
+            has_minutes = has_minutes or bool(minutes.STAMPED.search(cleaned(head[:size])))
             yield from cut_into_records(content, peel.name, output, size)
+    if has_minutes:
+        minutes.note_assumption(peel.name)
 
 
 def _as_text(content: bytes) -> str:

@@ -103,7 +103,9 @@ def test_human_dmesg_that_has_lost_lines_is_refused(way):
 
 def test_filtered_lines_that_have_their_own_minute_are_read():
     text = xid(13, "[Mar 4 10:01]") + "[  +0.000004] NVRM: loading\n" + xid(79, "[Mar 9 03:00]")
-    assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
+    with collecting() as said:
+        assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
+    assert "log-lines.by-minute" in {one.code for one in said}
 
 
 @pytest.mark.parametrize("before", ["{}: ", f"{RULE}\n{{}}\n{RULE}\n"])
