@@ -17,13 +17,13 @@ from hearank.settings.logs import LokiSettings
 from hearank.sources.connection import TooLargeError, TooSlowError
 from hearank.sources.loki.client import Client, Entry, LongSpanError, to_nanoseconds
 from hearank.sources.loki.splitting import opposite_filters
+from hearank.sources.stalls import first_readable
 
 _MILLISECOND, _SECOND = 10**6, 10**9
 # The shortest span that is tried. A refusal comes at once, but each time-out takes a minute or two.
 _SHORTEST_REFUSED, _SHORTEST_TIMED_OUT = _MILLISECOND, 60 * _SECOND
 _FEWEST_LINES = 2  # with which paging goes forward
 _GROW_AFTER = 8  # answers that the limits cut short
-_STRIDE = 4  # each stretch that is passed over is this many times the last, until Loki answers again
 _MOST_SPLITS = 40  # one within another. Each about halves an instant's lines
 
 
@@ -53,7 +53,7 @@ class _Limits(msgspec.Struct):
 class Pager:
     def __init__(self, server: LokiSettings, bookmark: str | None = None, *, is_patient: bool = True) -> None:
         """Unless it `is_patient`, a time-out is an error."""
-        self._is_patient, self._stride = is_patient, 0
+        self._is_patient = is_patient
         self._most = _Limits(server.page_size, int(server.window.total_seconds()) * _SECOND)
         self._limits = msgspec.json.decode(bookmark or msgspec.json.encode(self._most), type=_Limits)
         self._clients = ExitStack()
@@ -133,12 +133,28 @@ class Pager:
                         raise
                     is_up = is_up or self._answers(query)
                 if not self._shrink(error, lines, last - first) and (is_up or self._answers(query)):
-                    first, last = part(max(last - first, self._stride))
-                    self._limits.were_in_vain, self._stride = True, _STRIDE * (last - first)
-                    return Page(first, last, [], refusal=_explained(error))
+                    self._limits.were_in_vain = True
+                    length = self._unreadable_length(query, start, end, last - first, backward=backward)
+                    return Page(*part(length), [], refusal=_explained(error))
             else:
                 self._grow(lines=len(entries) >= lines and lines < most, span=last - first < end - start)
                 return Page(first, last, entries, is_full=len(entries) >= lines)
+
+    def _unreadable_length(self, query: str, start: int, end: int, step: int, *, backward: bool) -> int:
+        """Of the time that Loki refuses from one end of a span on, where it has just refused the first `step`."""
+
+        def is_readable(number: int) -> bool:
+            first = end - (number + 1) * step if backward else start + number * step
+            try:
+                self._ask(query, max(start, first), min(end, first + step), _FEWEST_LINES, "forward")
+            except (TooLargeError, TooSlowError):
+                return False
+            return True
+
+        steps = first_readable(is_readable, -((start - end) // step))
+        if steps > 1:
+            self._answers(query)  # it may have gone down meanwhile
+        return steps * step
 
     def _ask(self, query: str, start: int, end: int, lines: int, direction: str) -> list[Entry]:
         """Retries go by the status alone, and would send a query that is too much again and again."""
@@ -169,7 +185,7 @@ class Pager:
 
     def _grow(self, *, lines: bool, span: bool) -> None:
         """After an answer, which either limit may have cut short. A flood passes, so they are not lowered for good."""
-        limits, self._stride = self._limits, 0
+        limits = self._limits
         limits.cut_short += lines or span
         if limits.were_in_vain:
             self._limits = msgspec.structs.replace(self._most)

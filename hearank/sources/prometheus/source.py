@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from hearank.core import HOUR, Diagnostic, SourceError, Span, Subject, format_time, now, unread_spans, warn
 from hearank.domain.liveness import Memory
@@ -19,7 +20,8 @@ from hearank.sources.prometheus.liveness.pulse import newest_samples
 from hearank.sources.prometheus.liveness.reading import take_roster, with_liveness
 from hearank.sources.prometheus.polling import polled_watch, read_failures
 from hearank.sources.prometheus.scope import Scope
-from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows, read_window, shortened
+from hearank.sources.prometheus.unread import passed_over, split_at_readable
+from hearank.sources.prometheus.windows import Window, find_oldest, plan_windows, read_window, smaller
 from hearank.sources.protocol import Request, read_each
 
 # Samples may reach a server this late, so the end of what was read is read again.
@@ -56,20 +58,24 @@ class Prometheus:
         return check_server(self.server.model_copy(update={"retries": 0}), at, watermark, self.first_pull)
 
     def _batches(self, windows: list[Window], request: Request) -> Iterator[Batch]:
-        """A window that times out would do so at every ingest, so what is left is read in shorter ones."""
+        """A window that times out would do so at every ingest, so it is made smaller, and at last passed over."""
         title = f"{self.name} from {format_time(windows[0].span[0])} to {format_time(windows[-1].span[1])}"
         watch, left = polled_watch(request), deque(windows)
-        try:
-            for batch in read_each(read_window, windows, title, self.server.concurrency, request.dask):
-                whole = _carried_on(batch, left[0], request.memory, watch, is_last=len(left) == 1)
-                yield with_jobs(whole, left[0], request.memory)
-                left.popleft()
-        except TooSlowError:
-            if not (shorter := shortened(left)):
-                raise
-            with Client(self.server) as client:
-                client.clock()  # one that answers nothing fails here
-            yield from self._batches(shorter, request)
+        while left:
+            try:
+                for batch in read_each(read_window, list(left), title, self.server.concurrency, request.dask):
+                    whole = _carried_on(batch, left[0], request.memory, watch, is_last=len(left) == 1)
+                    yield with_jobs(whole, left[0], request.memory)
+                    left.popleft()
+            except TooSlowError as error:
+                with Client(self.server) as client:
+                    client.clock()  # one that answers nothing fails here
+                if not (rest := smaller(left)):
+                    unread, rest = split_at_readable(left, partial(_is_readable, memory=request.memory))
+                    if not rest:
+                        raise
+                    yield passed_over(unread, error)
+                left = deque(rest)
 
     def _wanted(self, client: Client, request: Request) -> list[Span]:
         read, end = request.read, _reached(client, request.end)
@@ -96,6 +102,14 @@ def _carried_on(batch: Batch, window: Window, memory: Memory, watch: Watch | Non
         roster = take_roster(scope, window.span, memory)
         batch = with_liveness(batch, scope, roster, memory, is_first=window.begins_record, is_last=is_last)
         return with_degradation(batch, scope, roster, memory, watch)
+
+
+def _is_readable(window: Window, memory: Memory) -> bool:
+    try:
+        _carried_on(read_window(window), window, memory, None, is_last=False)
+    except TooSlowError:
+        return False
+    return True
 
 
 def _unheard_now(server: ServerSettings, at: datetime, memory: Memory) -> Iterator[Batch]:

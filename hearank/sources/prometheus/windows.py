@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -12,7 +13,7 @@ from hearank.core.spans import cut_span
 from hearank.core.times import EPOCH
 from hearank.domain.monitoring import SITE_SCORES, STORED_TELEMETRY, Batch
 from hearank.settings.prometheus import ServerSettings
-from hearank.sources.connection import TooLargeError
+from hearank.sources.connection import TooLargeError, TooSlowError
 from hearank.sources.prometheus.attributes import with_attributes
 from hearank.sources.prometheus.cards import as_inventory_records
 from hearank.sources.prometheus.catalogue import XID_COUNTS, XID_GAUGE
@@ -42,7 +43,9 @@ class Window:
     server: ServerSettings
     span: Span  # it starts on the hour
     begins_record: bool  # the time just before it has not been read
-    halvings: int
+    halvings: int  # of the hosts, in its largest queries
+    is_quartered: bool = False  # two of those came of a time-out
+    follows_gap: bool = False  # time was passed over, in which an error may have been set
 
 
 def find_oldest(client: Client, span: Span) -> datetime | None:
@@ -106,13 +109,22 @@ def plan_windows(client: Client, spans: Sequence[Span], read: Sequence[Span]) ->
     return windows
 
 
-def shortened(windows: Sequence[Window]) -> list[Window]:
-    """The same time in windows of about a quarter of the first's length. Empty if that is an hour already."""
-    length = windows[0].span[1] - windows[0].span[0]
-    hours = next((hours for hours in _WINDOW_HOURS if 4 * hours * HOUR <= length), 1)
+def smaller(windows: Sequence[Window]) -> list[Window]:
+    """The same time in windows a quarter as long as the first or, if that is an hour, with its hosts in quarters.
+
+    Empty if that has been done too.
+    """
+    first, *others = windows
+    length = first.span[1] - first.span[0]
+    if length <= HOUR:
+        return [] if first.is_quartered else [replace(first, halvings=first.halvings + 2, is_quartered=True), *others]
+    return cut_windows(windows, next((hours for hours in _WINDOW_HOURS if 4 * hours * HOUR <= length), 1))
+
+
+def cut_windows(windows: Sequence[Window], hours: int) -> list[Window]:
     return [
         replace(window, span=piece, begins_record=window.begins_record and piece[0] == window.span[0])
-        for window in (windows if length > HOUR else ())
+        for window in windows
         for piece in cut_span(window.span, hours * HOUR)
     ]
 
@@ -138,7 +150,7 @@ def read_window(window: Window) -> Batch:
         telemetry = STORED_TELEMETRY.to_frame()
         if server.telemetry and whole_hours[1] > start and not presence.is_empty():
             telemetry = read_telemetry(scope, whole_hours, as_coverage(presence))
-        changes = read_changes(scope, window.span, begins_record=window.begins_record)
+        changes = read_changes(scope, window.span, begins_record=window.begins_record or window.follows_gap)
         hourly = read_frozen(scope, whole_hours), read_overheating(scope, whole_hours)
         return Batch(
             span=window.span,
@@ -161,7 +173,7 @@ def _read_site_scores(scope: Scope, span: Span) -> pl.DataFrame:
     try:
         points = scope.frame(scope.client.steps(server.health_query, first, span[1], server.health_every))
     except SourceError as error:
-        raise SourceError(f"`health_query` failed: {error}") from error
+        raise type(error)(f"`health_query` failed: {error}") from error
     if points.get_column("host").has_nulls():
         labels = " or ".join(scope.host_labels)
         raise SourceError(f"`health_query` gives a series with no host label. Make it keep {labels}.")
@@ -179,4 +191,8 @@ def _count_gpus(client: Client, span: Span) -> int:
 
     start, end = span
     times = [start + DAY, start + (end - start) / 2, end] if end - start > DAY else [end]
-    return max(count(time, HOUR) or count(time, DAY) for time in times)
+    counts = [0]
+    for time in times:
+        with suppress(TooSlowError):  # the window of that time will show whether it can be read
+            counts.append(count(time, HOUR) or count(time, DAY))
+    return max(counts)

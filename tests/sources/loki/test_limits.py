@@ -108,15 +108,17 @@ def test_a_line_that_can_never_be_read_is_unobserved_until_it_can(loki, store, l
     assert (starts(store), spans(store)) == (sorted([*TIMES, giant]), [(day(0), day(1))])
 
 
-@pytest.mark.long
-def test_an_hour_that_always_times_out_is_passed_in_few_queries(loki, store):
-    for minute in range(60):
-        loki.push(day(0) + 8.5 * HOUR + 60 * minute * SECOND, " " * 5000, job="syslog", host="b")
+@pytest.mark.parametrize("minutes", [23, pytest.param(60, marks=pytest.mark.long)])
+def test_a_stretch_that_always_times_out_is_passed_in_few_queries_and_takes_no_other_time_with_it(loki, store, minutes):
+    began = day(0) + 8.5 * HOUR
+    for minute in range(minutes):
+        loki.push(began + 60 * minute * SECOND, " " * 5000, job="syslog", host="b")
+    loki.push(after := began + 60 * (minutes + 1) * SECOND, XID, job="syslog", host="a")
     loki.max_bytes_read, loki.reading_refusal = 4000, TIMED_OUT
     ingest(store, configured(loki), end=day(1))
     (_, since), (until, _) = spans(store)
-    assert (starts(store), len(loki.queries) < 70) == (TIMES, True)
-    assert HOUR - 60 * SECOND < until - since < 1.5 * HOUR
+    assert (starts(store), len(loki.queries) < 70) == (sorted([*TIMES, after]), True)
+    assert began - 60 * SECOND < since < until <= began + 60 * minutes * SECOND
 
 
 @pytest.mark.parametrize("refusal", [TIMED_OUT, (413, "Too large")])

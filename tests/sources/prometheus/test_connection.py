@@ -1,6 +1,7 @@
 """Faults, limits and credentials, with a real Prometheus behind a proxy of the test's own."""
 
 import json
+import re
 import ssl
 import subprocess
 import time
@@ -8,6 +9,7 @@ from datetime import timedelta
 from socket import SHUT_RDWR
 from urllib.parse import parse_qs, urlsplit
 
+import polars as pl
 import pytest
 
 from hearank.core.errors import InputError, SettingsError, SourceError
@@ -105,6 +107,53 @@ def test_a_range_that_is_always_too_much_is_not_asked_for_again_unchanged(url, s
     with gateway(url, at_most_two_hours) as proxy:
         ingest(store, configured(retries=0, telemetry=False), url=proxy.url, start=at(0), end=at(4 * HOUR))
     assert (read_spans(store), failures(store)) == ({proxy.url: [(at(0), at(4 * HOUR))]}, FAILURES[:1])
+
+
+def timing_out(is_slow):
+    """`is_slow` gets each query of GPUs' series, and the first and last minute of the samples that it reads."""
+
+    def respond(exchange):
+        asked = {name: values[0] for name, values in parse_qs(urlsplit(exchange.path).query).items()}
+        query, end = asked.get("query", ""), float(asked.get("end", asked.get("time", 0)))
+        start = float(asked.get("start", end)) - max(map(int, re.findall(r"\[([0-9]+)s", query)), default=0)
+        faulty = "DCGM" in query and is_slow(query, *((time - at(0).timestamp()) / 60 for time in (start, end)))
+        (FAULTS["HTTP 503: query timed out"] if faulty else Exchange.forward)(exchange)
+
+    return respond
+
+
+@pytest.mark.parametrize("window", ["1h", pytest.param(None, marks=pytest.mark.long)])
+def test_an_hour_that_always_times_out_is_unobserved_until_it_can_be_read(url, store, window):
+    settings = configured(retries=0, telemetry=False, window=window)
+    start, bad, end = DAY - 3 * HOUR, DAY - 90, at(DAY + 3 * HOUR)
+    with gateway(url, timing_out(lambda _, first, last: first <= bad <= last)) as proxy:
+        for since in at(start), None:
+            (pull,) = ingest(store, settings, url=proxy.url, start=since, end=end)
+            (said,) = (one for one in pull.diagnostics if one.code == "source.unread")
+            # The next two hours' queries look back into it.
+            assert said.message.startswith("3 hours from 2025-03-03T22:00:00Z to 2025-03-04T01:00:00Z")
+            assert read_spans(store) == {proxy.url: [(at(start), at(bad - 30)), (at(DAY + HOUR), end)]}
+        history = load_history(store, Settings())
+        assert history.failures.select("host", "start", "xid").rows() == FAILURES[1:]
+        assert history.observed.filter(pl.col("since") < at(DAY + HOUR), pl.col("until") > at(bad - 30)).is_empty()
+        assert history.absences.is_empty()
+
+        proxy.respond = Exchange.forward
+        ingest(store, settings, url=proxy.url, end=end)
+    assert (read_spans(store), failures(store)) == ({proxy.url: [(at(start), end)]}, FAILURES[1:])
+
+
+def test_an_hour_that_is_too_much_for_all_hosts_at_once_is_read_in_parts(url, store):
+    with gateway(url, timing_out(lambda query, *_: "[59m:" in query and "~" not in query)) as proxy:
+        ingest(store, configured(retries=0, telemetry=False), url=proxy.url, start=at(HOUR), end=at(2 * HOUR))
+    assert (read_spans(store), failures(store)) == ({proxy.url: [(at(HOUR), at(2 * HOUR))]}, FAILURES[:1])
+
+
+def test_a_server_that_is_too_slow_for_any_whole_hour_is_down_and_no_time_is_passed_over(url, store):
+    settings = configured(retries=0, telemetry=False)
+    with gateway(url, timing_out(lambda query, *_: "[59m:" in query)) as proxy, pytest.raises(SourceError, match="503"):
+        ingest(store, settings, url=proxy.url, start=at(0), end=at(5 * HOUR + 5))
+    assert not read_spans(store)
 
 
 def test_a_passing_fault_is_retried(url):
