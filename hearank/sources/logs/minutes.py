@@ -17,7 +17,7 @@ STAMPED = re.compile(
 _STAMPED_OR_CUT = re.compile(STAMPED.pattern + rb"|^(?P<cut>[^\s:]++: |)--$")  # as `grep -C` marks what it left out
 # What people search a GPU host's log for.
 _SOUGHT = re.compile(
-    rb"(?i)nv|xid|gpu|cuda|pci|aer|mce|edac|ecc|mlx|infiniband|link|bus|hardware|memory|oom|kill|therm|thrott"
+    rb"(?i)nv|xid|gpu|cuda|pci|aer|mce|edac|ecc|mlx|infiniband|bus|hardware|memory|oom|kill|therm|thrott"
     rb"|err|fail|fault|fatal|warn|crit|panic|bug|hung|timeout|reset"
 )
 _ENOUGH_OTHERS, _SHARE_OF_OTHERS = 50, 0.25  # of lines with none of those words: either shows a log that is whole
