@@ -79,7 +79,7 @@ def _spanning(leaves: Mapping[str, Sequence[str]]) -> set[str]:
 
     The largest are taken out first, since an ordinary leaf may lie between two of them.
     """
-    leaves_of, overlaps = defaultdict(set), defaultdict(set)
+    leaves_of, overlaps = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for name, nodes in leaves.items():
         for node in nodes:
             leaves_of[node].add(name)
