@@ -42,6 +42,7 @@ from hearank.queries.scorecard import scorecard
 from hearank.queries.slow import list_slowdowns
 from hearank.queries.sources import sources_at
 from hearank.queries.top import riskiest_hosts, select
+from hearank.queries.week import Week, review_week
 from hearank.settings import load_settings
 from hearank.settings.imports import apply_mapping
 from hearank.sources.frames import TableLike, as_input
@@ -389,6 +390,10 @@ class Workspace:
         if lists not in get_args(Kind) or (days is not None and days < 1):
             raise InputError(f"lists must be one of {', '.join(get_args(Kind))}, and days 1 or more.")
         return scorecard(self._store, self._settings, _time(as_of), days, lists)
+
+    def week(self, as_of: Time | None = None) -> Week:
+        """As `report --week`: the seven days before `as_of`, or before now. Its `text` is the Markdown."""
+        return review_week(self._store, self._settings, _time(as_of))
 
     def measured_impact(
         self, start: Time | None = None, end: Time | None = None, *, profile: str | None = None

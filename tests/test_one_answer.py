@@ -461,6 +461,20 @@ def test_measured_impact(site):
     assert site.json(f"impact jobs --to {end}") == as_document(site.python.measured_impact(end=end)) == earlier != found
 
 
+@compares("week", "/v1/week", "week")
+def test_the_week(site):
+    week, end = site.get("/v1/week"), format_time(ago(8))
+    assert site.json("report --week") == as_document(site.python.week()) == week
+    assert site.printed("report --week", "markdown") == week["text"]
+    assert week["actions"]["due"] == site.get("/v1/actions")["actions"]
+    lines = [line[2:] for line in week["text"].splitlines() if line.startswith("- ")]
+    on_the_page = site.words.replace(" ", "")
+    assert [line for line in lines if re.sub("[ `\u200b]", "", line) not in on_the_page] == [] != lines
+    earlier = site.get("/v1/week", to=end)
+    assert site.json(f"report --week --as-of {end}") == earlier != week
+    assert earlier["jobs"]["interruptions"] == 1
+
+
 def test_no_question_is_left_out(site):
     parts = {"fleet", "lists", "naming", "risks", "suspects", "topology"}  # of other queries
     one_way_in = {"doctor", "evidence", "impact", "replay"}  # the command

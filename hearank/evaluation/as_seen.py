@@ -54,7 +54,7 @@ def judge_as_seen(
     if not parts["daily"]:
         return None
     places = {name: pl.concat(frames) for name, frames in parts.items()}
-    seen = _with_refreshes(places["daily"], moves)
+    seen = with_refreshes(places["daily"], moves)
     paired = warned_shares({"seen": seen, **places}, times[0], until, horizon_days)
     shares = {name: {metric: paired.figure(name, metric) for metric in WARNED} for name in LABELS if paired}
     return Warned(times[0], until, seen.height, int(seen["refreshed"].sum()), shares)
@@ -70,7 +70,7 @@ def _with_ends(lists: Iterable[RiskList], until: datetime) -> Iterable[tuple[Ris
         yield earlier, until
 
 
-def _with_refreshes(daily: pl.DataFrame, moves: pl.DataFrame) -> pl.DataFrame:
+def with_refreshes(daily: pl.DataFrame, moves: pl.DataFrame) -> pl.DataFrame:
     """Where a refresh was newer than the daily list, the place in that. A band stands for a group of ties."""
     moves = moves.with_columns(day=pl.col("time").dt.date())
     refreshes, bounds, band = (

@@ -54,18 +54,19 @@ def warned_shares(
     return Paired.of({name: _by_day(failures, days) for name, failures in places.items()}, horizon_days)
 
 
-def _by_day(places: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
+def chance_within(places: pl.DataFrame, percent: int) -> pl.Expr:
+    """Of each of these places. A group of ties that straddles the line counts in proportion. Null off the list."""
     sizes = places["ranked"].drop_nulls().unique().to_list()
+    depths = [share_of(hosts, percent) for hosts in sizes]
+    depth = pl.col("ranked").replace_strict(sizes, depths, default=None, return_dtype=pl.Int64)
+    return ((depth - pl.col("above")) / pl.col("tied")).clip(0, 1)
 
-    def chance_within(percent: int) -> pl.Expr:
-        """A group of ties that straddles the line counts in proportion, and a host off the list is a miss."""
-        depths = [share_of(hosts, percent) for hosts in sizes]
-        depth = pl.col("ranked").replace_strict(sizes, depths, default=None, return_dtype=pl.Int64)
-        return ((depth - pl.col("above")) / pl.col("tied")).clip(0, 1)
 
+def _by_day(places: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
+    warned = {metric: chance_within(places, percent).sum() for metric, percent in WARNED.items()}
     totals = (
         places.with_columns(day=pl.lit(days["as_of"]).search_sorted(pl.col("start"), "right") - 1)
         .group_by("day")
-        .agg(failures=pl.len(), **{metric: chance_within(percent).sum() for metric, percent in WARNED.items()})
+        .agg(failures=pl.len(), **warned)
     )
     return days.with_row_index("day").join(totals, on="day", how="left").drop("day").fill_null(0)

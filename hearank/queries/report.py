@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from hearank.advice.measured import MeasuredImpact
 from hearank.core import DAY, NotEnoughDataError, SettingsError, StoreError, now, write_atomically
 from hearank.domain.actions import WorkList
 from hearank.domain.changes import Selection
@@ -19,12 +20,12 @@ from hearank.history.loading import load_history
 from hearank.queries.actions import work_list
 from hearank.queries.domains import riskiest_domains
 from hearank.queries.gpus import card_list
-from hearank.queries.measuring import measure_store
 from hearank.queries.naming import scheduler_names
 from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
 from hearank.queries.sources import list_sources
 from hearank.queries.topology import located
+from hearank.queries.week import Week, recent_impact, week_of
 from hearank.report.content import Grouping, Report
 from hearank.report.page import render
 from hearank.settings import Settings
@@ -59,13 +60,17 @@ def report_page(
     """
     moment, risks = at or max(now(), risks.as_of), located(store, settings, risks)
     history = history.until(moment) if history else load_history(store, settings, moment)
-    stale, since = risks.is_stale(moment), moment - settings.report.days * DAY
+    stale = risks.is_stale(moment)
     runs = () if at else (journal.last_run(store, task) for task in journal.TASKS)
     # Once the list has expired, `gpus` and `actions` answer as of its time.
     then = history.until(risks.as_of) if stale and not at else history
     blamed = blamed_incidents(history, gpus := settings.fleet.gpus_per_host)
     cards, due = _cards_and_work(
         store, settings, then, blamed if then is history else blamed_incidents(then, gpus), work
+    )
+    measured = _or_why_not(lambda: recent_impact(store, settings, history))
+    work_now = (
+        due if then is history else _or_why_not(lambda: work_list(host_risks(store, settings, history), settings))
     )
     report = Report(
         risks=risks,
@@ -77,7 +82,8 @@ def report_page(
         cards=cards,
         groupings=list(_groupings(risks, history, settings)),
         blamed=blamed,
-        measured=_or_why_not(lambda: measure_store(store, settings, settings.impact.job(), since, moment, history)),
+        measured=measured,
+        week=_week(store, settings, history, risks, work_now, measured),
         sources=list_sources(store, settings, history),
         failed_tasks={run.task: run.message for run in runs if run and not run.ok},
         overrides={} if at else read_overrides(store, moment),
@@ -107,6 +113,19 @@ def _cards_and_work(
     if isinstance(risks := _or_why_not(lambda: host_risks(store, settings, history)), str):
         return None, risks
     return card_list(risks, blamed, settings).cards, work or _or_why_not(lambda: work_list(risks, settings))
+
+
+def _week(
+    store: Store,
+    settings: Settings,
+    history: History,
+    risks: RiskList,
+    work: WorkList | str,
+    jobs: MeasuredImpact | str,
+) -> Week | str:
+    if isinstance(work, str):
+        return work
+    return _or_why_not(lambda: week_of(store, settings, history, risks, work, None if isinstance(jobs, str) else jobs))
 
 
 def _groupings(risks: RiskList, history: History, settings: Settings) -> Iterator[Grouping]:

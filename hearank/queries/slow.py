@@ -51,8 +51,14 @@ def list_slowdowns(
     asked = set(known.find_all(host)) if host else None
     if asked:
         spells = spells.filter(pl.col("host").is_in(asked))
-    doubts = *_unjudged_time(store, history, start), *_unjudged_hosts(store, history, start, known, asked)
+    doubts = unjudged(store, history, start, known, asked)
     return Slowdowns(as_of, history.simulated, spells.select(*Slowdown.__annotations__), doubts)
+
+
+def unjudged(
+    store: Store, history: History, start: datetime | None, known: KnownHosts, asked: set[str] | None = None
+) -> tuple[Diagnostic, ...]:
+    return *_unjudged_time(store, history, start), *_unjudged_hosts(store, history, start, known, asked)
 
 
 def _unjudged_time(store: Store, history: History, start: datetime | None) -> Iterator[Diagnostic]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from hearank.advice.measured import MeasuredImpact
+from hearank.advice.week import Review
 from hearank.domain.actions import WorkList
 from hearank.domain.risk_list import RiskList
 from hearank.domain.tiers import Override
@@ -39,6 +40,7 @@ class Report:
     groupings: Sequence[Grouping]
     blamed: pl.DataFrame  # the history's incidents, from `blamed_incidents`
     measured: MeasuredImpact | str
+    week: Review | str
     sources: Sources
     failed_tasks: Mapping[str, str]  # each whose last run failed, with the reason
     overrides: Mapping[str, Override]

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from hearank.core import count_of, format_duration
 from hearank.core.characters import printable_document
 from hearank.core.text import about
+from hearank.report.week import sections
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("styles/*.css")))
@@ -64,6 +65,7 @@ _environment.filters.update(
     risk=_risk,
     about=about,
     prose=_prose,
+    week_sections=sections,
     count_of=count_of,
     duration=format_duration,
     seconds=lambda seconds: format_duration(timedelta(seconds=seconds)),

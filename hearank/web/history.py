@@ -28,6 +28,7 @@ from hearank.queries.measuring import measure_store
 from hearank.queries.scorecard import scorecard
 from hearank.queries.slow import list_slowdowns
 from hearank.queries.sources import sources_at
+from hearank.queries.week import Week, review_week
 from hearank.web.context import answer, read_in_subprocess, watcher_of
 from hearank.web.parameters import MAX_HOSTLIST, Horizon, Limit, Offset, horizon_of
 from hearank.web.schema import gives, problems
@@ -158,6 +159,15 @@ def measured_impact(
     """What failures cost the site's own jobs, as `hearank impact jobs` gives it. 404 if there are none."""
     job = watcher_of(request).settings.impact.job()
     return answer(_ask(request, measure_store, job, start and parse_time(start), end and parse_time(end)))
+
+
+@router.get("/week", responses=gives(Week))
+def week(
+    request: Request,
+    end: Annotated[datetime | None, Query(alias="to", description="When the week ends, if not now.")] = None,
+) -> Response:
+    """The week in review, as `hearank report --week` gives it. Its `text` is the Markdown."""
+    return answer(_ask(request, review_week, end and parse_time(end)))
 
 
 def _ask(request: Request, query: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:

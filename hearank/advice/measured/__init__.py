@@ -61,10 +61,14 @@ class MeasuredImpact(Displayed):
 
     @property
     def assumptions(self) -> str:
-        return "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in self.assumed.items())
+        return "; ".join(say_assumed(self.assumed))
 
     def _displayed(self) -> Mapping[str, Any]:
         return {**super()._displayed(), "attempts": None}
+
+
+def say_assumed(assumed: Mapping[str, str]) -> Iterator[str]:
+    return (f"{name.replace('_', ' ')}: {value}" for name, value in assumed.items())
 
 
 def measure_jobs(

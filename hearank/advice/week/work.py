@@ -1,0 +1,108 @@
+"""A week's slow parts, its actions, and what its jobs lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+import polars as pl
+
+from hearank.advice.actions.answers import latest_answers
+from hearank.advice.actions.rules import Rule, ruled_actions
+from hearank.advice.measured import MeasuredImpact
+from hearank.advice.measured.savings import Saving
+from hearank.advice.week.failures import MOST_NAMED, WEEK
+from hearank.core import HOUR_SECONDS
+from hearank.core.results import rows_of
+from hearank.domain.actions import SLOW_PARTS, Action, action_id
+from hearank.domain.slowdowns import IS_OPEN, Slowdown, worst_first
+from hearank.history.fleet import History
+
+
+@dataclass(frozen=True)
+class SlowParts:
+    found: Annotated[int, "The spells that were found in the week."]
+    ended: Annotated[int, "Those that ended in it."]
+    lasting: Annotated[int, "Those that go on."]
+    worst: Annotated[list[Slowdown], "The three slowest that reach into it, with those that go on first."]
+
+
+def slow_parts(history: History, start: datetime) -> SlowParts:
+    spells = worst_first(history.slowdowns.filter(IS_OPEN | (pl.col("end") > start)))
+    found, lasting = (spells.filter(which).height for which in (pl.col("found") > start, IS_OPEN))
+    worst = spells.sort(~IS_OPEN, maintain_order=True).head(MOST_NAMED)
+    return SlowParts(found, spells.height - lasting, lasting, rows_of(worst, Slowdown))
+
+
+@dataclass(frozen=True)
+class Work:
+    """The counts leave out burn-ins, which come and go with each list."""
+
+    before: Annotated[int, "The actions that were open when the week began."]
+    opened: Annotated[int, "In the week. One that came back with no answer in between counts once."]
+    done: Annotated[int, "Marked so in it."]
+    declined: Annotated[int, "Marked so in it."]
+    lapsed: Annotated[int, "Gone with no answer, as when a card recovers or is swapped."]
+    burn_ins_passed: Annotated[int, "In the week."]
+    due: Annotated[list[Action], "What is open at its end, burn-ins too: the gravest first."]
+    overdue: Annotated[list[str], "The ids of those that have been open all week."]
+
+
+def work_done(
+    history: History, start: datetime, before: Sequence[Action], due: Sequence[Action], rules: dict[str, Rule]
+) -> Work:
+    """Actions are derived and not stored, so the week's are told from the evidence and the answers."""
+    answers = history.answers.filter(pl.col("time") > start, pl.col("action") != "burn-in")
+    subjects = answers.select("action", pl.col("host", "gpu").fill_null(""))
+    answered = {action_id(*subject) for subject in subjects.iter_rows()}
+    was, now = ({action.id for action in some if action.action != "burn-in"} for some in (before, due))
+    brief = _short_lived(history, start, rules) - was - now - answered
+    return Work(
+        before=len(was),
+        opened=len(now - (was - answered)) + answers.height - len(was & answered) + len(brief),
+        done=answers.filter(kind="done").height,
+        declined=answers.filter(kind="declined").height,
+        lapsed=len(was - now - answered) + len(brief),
+        burn_ins_passed=history.burn_ins.filter(pl.col("time") > start).height,
+        due=list(due),
+        overdue=[action.id for action in due if action.id in was and action.id not in answered],
+    )
+
+
+def _short_lived(history: History, start: datetime, rules: dict[str, Rule]) -> set[str]:
+    """The ids of those that may come and go within a week: a slow host's inspection, and a reset."""
+    slow = history.slowdowns.filter(pl.col("found") > start)["host"].unique()
+    resets = {name: rule for name, rule in rules.items() if rule.action == "reset"}
+    # A reset is due for three days, so two looks between the week's ends miss none.
+    looks = (history.until(start + third * WEEK / 3) for third in (1, 2))
+    asked = {action.id for then in looks for action in ruled_actions(then, resets, latest_answers(then))}
+    return asked | {action_id("inspect", host, SLOW_PARTS) for host in slow}
+
+
+@dataclass(frozen=True)
+class Jobs:
+    jobs: Annotated[int, "Those with an attempt that ended in the week. The next figures are of those attempts."]
+    interruptions: Annotated[int, "The attempts that a host's failure ended."]
+    gpu_hours_lost: Annotated[float, "To rolled-back work and restarts."]
+    gpu_hours_slowed: Annotated[float, "Lost, beside those, in waiting for slow GPUs."]
+    money_lost: Annotated[float, "What both cost."]
+    currency: Annotated[str, "Of that sum."]
+    savings: Annotated[list[Saving], "What the lists are worth, over `report.days`: one week is too short to tell."]
+    no_saving: Annotated[str | None, "Why there is none."]
+    assumed: Annotated[dict[str, str], "What the records do not say, by name."]
+
+
+def jobs_losses(measured: MeasuredImpact, start: datetime, price: float) -> Jobs:
+    ended = measured.attempts.filter(pl.col("end") >= start)
+    lost, slowed = (float(ended[name].sum()) / HOUR_SECONDS for name in ("lost", "slowed"))
+    return Jobs(
+        jobs=ended["job_number"].n_unique(),
+        interruptions=int(ended["stops"].sum()),
+        gpu_hours_lost=lost,
+        gpu_hours_slowed=slowed,
+        money_lost=(lost + slowed) * price,
+        currency=measured.currency,
+        savings=measured.savings,
+        no_saving=measured.no_saving,
+        assumed=measured.assumed,
+    )
