@@ -129,7 +129,7 @@ def test_its_cost_does_not_grow_with_the_lists_kept(store, monkeypatch):
     page = report.report_page(store, Settings(report={"max_hosts": 25, "days": 10}), risks)
 
     assert len(reads) <= 16 + 2
-    assert len(judged) == 10
+    assert len(judged) == 10 + 7 + 3  # for the scorecard, and those that may have stood in the week
     assert f"to {ago(7).date()}" in words(page)
     assert (data_of(page)["host"], data_of(page)["leftOut"]) == (HOSTS[:25], 15)
 

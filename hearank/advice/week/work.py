@@ -1,13 +1,12 @@
 """A week's slow parts, its actions, and what its jobs lost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated
 
 import polars as pl
 
-from hearank.advice.actions.answers import latest_answers
 from hearank.advice.actions.rules import Rule, ruled_actions
 from hearank.advice.measured import MeasuredImpact
 from hearank.advice.measured.savings import Saving
@@ -39,10 +38,10 @@ class Work:
     """The counts leave out burn-ins, which come and go with each list."""
 
     before: Annotated[int, "The actions that were open when the week began."]
-    opened: Annotated[int, "In the week. One that came back with no answer in between counts once."]
+    opened: Annotated[int, "In the week. One that lapsed and came back counts once."]
     done: Annotated[int, "Marked so in it."]
     declined: Annotated[int, "Marked so in it."]
-    lapsed: Annotated[int, "Gone with no answer, as when a card recovers or is swapped."]
+    lapsed: Annotated[int, "Gone with no answer, as when a host is back, or a card recovers."]
     burn_ins_passed: Annotated[int, "In the week."]
     due: Annotated[list[Action], "What is open at its end, burn-ins too: the gravest first."]
     overdue: Annotated[list[str], "The ids of those that have been open all week."]
@@ -56,27 +55,34 @@ def work_done(
     subjects = answers.select("action", pl.col("host", "gpu").fill_null(""))
     answered = {action_id(*subject) for subject in subjects.iter_rows()}
     was, now = ({action.id for action in some if action.action != "burn-in"} for some in (before, due))
-    brief = _short_lived(history, start, rules) - was - now - answered
+    # Two kinds often come and go between the week's ends: a slow host's inspection, and a reset.
+    slow = {
+        action_id("inspect", host, SLOW_PARTS) for host in history.slowdowns.filter(pl.col("found") > start)["host"]
+    }
+    reset = {action.host for action in (*before, *due) if action.action == "reset"}
+    reset |= set(answers.filter(action="reset")["host"])
+    brief = len(slow - was - now - answered) + len(_asked_to_reset(history, rules) - reset)
     return Work(
         before=len(was),
-        opened=len(now - (was - answered)) + answers.height - len(was & answered) + len(brief),
+        opened=len(now - (was - answered)) + answers.height - len(was & answered) + brief,
         done=answers.filter(kind="done").height,
         declined=answers.filter(kind="declined").height,
-        lapsed=len(was - now - answered) + len(brief),
+        lapsed=len(was - now - answered) + brief,
         burn_ins_passed=history.burn_ins.filter(pl.col("time") > start).height,
         due=list(due),
         overdue=[action.id for action in due if action.id in was and action.id not in answered],
     )
 
 
-def _short_lived(history: History, start: datetime, rules: dict[str, Rule]) -> set[str]:
-    """The ids of those that may come and go within a week: a slow host's inspection, and a reset."""
-    slow = history.slowdowns.filter(pl.col("found") > start)["host"].unique()
-    resets = {name: rule for name, rule in rules.items() if rule.action == "reset"}
-    # A reset is due for three days, so two looks between the week's ends miss none.
-    looks = (history.until(start + third * WEEK / 3) for third in (1, 2))
-    asked = {action.id for then in looks for action in ruled_actions(then, resets, latest_answers(then))}
-    return asked | {action_id("inspect", host, SLOW_PARTS) for host in slow}
+def _asked_to_reset(history: History, rules: dict[str, Rule]) -> set[str | None]:
+    """The hosts that the week's evidence would ask it of, had nothing been repaired since."""
+    unended = {"lasts": WEEK, "cleared_by": ()}
+    resets = {name: rule.model_copy(update=unended) for name, rule in rules.items() if rule.action == "reset"}
+    failures, outages = (rows.with_columns(end="start") for rows in (history.failures, history.outages))
+    unrepaired = replace(
+        history, failures=failures, outages=outages, swaps=history.swaps.clear(), burn_ins=history.burn_ins.clear()
+    )
+    return {action.host for action in ruled_actions(unrepaired, resets) if action.evidence_at >= history.as_of - WEEK}
 
 
 @dataclass(frozen=True)
