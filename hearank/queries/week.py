@@ -87,7 +87,7 @@ def week_of(
         flagged=_flagged(store, history, own_failures(incidents, start)),
         slow=slow_parts(history, start),
         actions=work_done(history, start, due_before, work.actions, load_rules(settings.actions.rules)),
-        jobs=measured and jobs_losses(measured, start, settings.impact.gpu_hour_price),
+        jobs=jobs_losses(measured, start, settings.impact.gpu_hour_price) if measured else None,
         diagnostics=(*_rollouts(risks, start), *unjudged(store, history, start, known)),
     )
 
@@ -102,7 +102,7 @@ def _flagged(store: Store, history: History, incidents: pl.DataFrame) -> Flagged
     # Of those from before the week, only the last few can still have stood in it.
     recent = times[max(sum(time <= start for time in times) - 3, 0) :]
     moved = moves.read_moves(store, start - DAY, end, failures["host"].to_list())
-    return count_flagged(failures, lists.first_revisions(store, recent[::-1]), moved)
+    return count_flagged(failures, lists.first_revisions(store, recent[::-1]), moved, end)
 
 
 def _due_at(store: Store, settings: Settings, history: History) -> list[Action]:

@@ -101,8 +101,11 @@ def _weeks_before(earlier: list[Period]) -> str:
 
 def _flagged(review: Review) -> Iterator[str]:
     flagged, failures = review.flagged, review.week.failures
+    if not flagged.had_list:
+        yield "No list stood this week, so nothing could be flagged. `hearank run` makes one each night."
+        return
     if not flagged.judged:
-        yield from ["No list stood before any of these failures, so none could be flagged."] if failures else []
+        yield "No list stood before any of these failures." if failures else "There was no failure to flag."
         return
     newest, daily, counted, chance = (
         f"{figure:,.1f}".removesuffix(".0")

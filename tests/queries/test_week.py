@@ -55,7 +55,7 @@ def test_what_failed_and_for_how_long_beside_the_weeks_before(store):
         "Down for 35 host-hours, or 0.52% of the fleet's time. 1 host is still down.",
         "The weeks before, newest first: 1 / 1 / 0 / ? failures, and 24 / 5 / 0 / ? host-hours down.",
         "Longest: `gpu-9` 30 h (`fan`), `gpu-2` 24 h so far (`fan`), `gpu-1` 4 h (`fan`).",
-        "No list stood before any of these failures",
+        "No list stood this week",
         "No recent job is on record, so no loss or saving is stated.",
     ):
         assert line in week.text
@@ -80,7 +80,7 @@ def test_only_lists_that_existed_before_a_failure_flag_it(store):
     )
     week = week_of(store)
     assert as_document(week.flagged) == pytest.approx(
-        {"judged": 3, "by_newest_list": 2, "by_daily_list": 1, "by_count": 0.15, "by_chance": 0.15}
+        {"had_list": True, "judged": 3, "by_newest_list": 2, "by_daily_list": 1, "by_count": 0.15, "by_chance": 0.15}
     )
     assert "2 of 3 failures struck the top 5% of the list that stood then, and 1 that of the daily list." in week.text
     assert "No list stood before the other 1." in week.text
@@ -93,7 +93,9 @@ def test_a_quiet_week_is_told_from_an_unobserved_one(store):
     assert "No failure is on record." in blind
     assert "No source gives what is needed to find slow cards" in blind
     give(store, ("gpu-1", ago(30), 1), since=ago(35))
-    assert "- No host failed." in week_of(store).text
+    add_list(store, ago(3))
+    assert "- No host failed.\n" in (quiet := week_of(store).text)
+    assert "There was no failure to flag." in quiet
     assert week_of(store, ago(30)).week.unobserved_hours == 40 * 48
 
 
