@@ -8,7 +8,7 @@ from typing import Annotated, Protocol
 
 import msgspec
 
-from hearank.core import ConflictError, InputError, StoreError, UnknownNameError, format_time, now
+from hearank.core import ConflictError, HearankError, InputError, StoreError, UnknownNameError, format_time, now
 from hearank.domain.tiers import Tier
 from hearank.edits.answers import answer_action
 from hearank.edits.corrections import dismiss_incident, undo_correction
@@ -16,7 +16,7 @@ from hearank.edits.overrides import clear_overrides, listed_hosts, override_host
 from hearank.edits.signing import Made
 from hearank.settings import Settings
 from hearank.store import Store
-from hearank.store.corrections import read_undoings
+from hearank.store.corrections import read_corrections, read_undoings
 from hearank.store.overrides import read_overrides
 from hearank.store.prompts import prompt
 from hearank.store.replies import Reply, read_reply, save_reply
@@ -73,8 +73,8 @@ class Dismiss:
 
     def grant(self, store: Store, settings: Settings, author: str, reason: str) -> Change:
         made = dismiss_incident(store, settings, self.host, self.at, reason, author)
-        what = f"the incident of {self.host} at {self.at:%Y-%m-%d %H:%M} UTC"
-        return _corrected(made, f"Dismissed: {what}. The host's rank and status follow with the next list.")
+        message = f"Dismissed: the incident of {self.host} at {self.at:%Y-%m-%d %H:%M} UTC."
+        return _corrected(made, message + (_revise_list(store, settings) if made.new else ""))
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,9 @@ class Undo:
         message = f"Correction {self.number} is undone."
         for earlier in read_undoings(store).filter(id=self.number).iter_rows(named=True):
             return Change(False, message, earlier["author"] or "", earlier["reason"] or "")
+        is_answer = read_corrections(store).filter(id=self.number).drop_nulls("action").height
         undo_correction(store, settings, self.number, reason, author)
-        return Change(True, message, author, reason)
+        return Change(True, message + ("" if is_answer else _revise_list(store, settings)), author, reason)
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,17 @@ class Unpin:
         except UnknownNameError:
             host, changed = listed_hosts(store, settings, [self.host])[0], False
         return Change(changed, f"{host} is neither pinned nor exempt.", author, reason)
+
+
+def _revise_list(store: Store, settings: Settings) -> str:
+    """What to add to the reply. The correction stands even if no list can be made."""
+    from hearank.tasks.refresh import Refresher  # which the server itself does without
+
+    try:
+        Refresher(store, settings).revise()
+    except HearankError as error:
+        return f" Ranks and statuses follow only with the next list. {error}"
+    return ""
 
 
 def _corrected(made: Made, message: str) -> Change:

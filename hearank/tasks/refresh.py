@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -61,6 +61,14 @@ class Refresher:
                 self._hand_on((risks.held and self._lists.serving().risks) or risks, steps)
         assert risks is not None  # or the steps would have raised
         return risks
+
+    def revise(self) -> None:
+        """Make the list in service again, as of its own time, after a correction. No source or scheduler is called."""
+        with refresh_lock(self.store):
+            if old := self._lists.serving().newest.risks:
+                notes = [one for one in old.diagnostics if one.subject.kind in ("source", "task")]
+                risks, history = self._score(old.as_of, notes)
+                self._put_in_service(replace(risks, diagnostics=tuple(dict.fromkeys(risks.diagnostics))), history)
 
     def prepare(self, present: datetime) -> None:
         """Between refreshes. With no ingest to take it, a survey falls due on the hour, so take that just before."""

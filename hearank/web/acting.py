@@ -1,7 +1,7 @@
 """The routes that change something. Each needs the token for writing."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -79,14 +79,15 @@ class Asking:
         words = one_line("author", author.strip()), one_line("reason", " ".join(body.reason.split()))
         return answer(await run_in_threadpool(self._make, wish, *words))
 
-    def _make(self, *asked: Any) -> Change:
+    def _make(self, wish: Wish, author: str, reason: str) -> Change:
         state, watcher = self.request.app.state, watcher_of(self.request)
         change: Change = state.subprocesses.once(
-            make_change, Store.open(watcher.store.path), watcher.settings, *asked, self.key
+            make_change, Store.open(watcher.store.path), watcher.settings, wish, author, reason, self.key
         )
         # So that whatever the caller asks next has it.
         watcher.refresh()
-        state.actions.refresh()
+        if not isinstance(wish, Pin | Unpin):
+            state.actions.refresh()
         return change
 
 
@@ -122,7 +123,7 @@ async def unpin(asking: _Asking) -> Response:
 
 @router.post("/incidents/dismiss", openapi_extra=documented(Dismissal))
 async def dismiss(asking: _Asking) -> Response:
-    """Stop counting an incident. The host's rank and status follow with the next list, which this prompts."""
+    """Stop counting an incident. The list in service is made again without it."""
     body = await asking.body(Dismissal)
     return await asking.change(Dismiss(body.host, parse_time(body.at)), body)
 

@@ -7,6 +7,7 @@ too often, its tries take turns. Only a token that is too long to guess needs no
 import asyncio
 import hashlib
 import ipaddress
+import re
 from contextlib import suppress
 
 from limits import RateLimitItemPerMinute, RateLimitItemPerSecond
@@ -50,7 +51,9 @@ class Guesses:
 
 
 def _network(address: str) -> str:
-    """Whoever has one IPv6 address has its whole /64."""
+    """Whoever has one IPv6 address has its whole /64. Some proxies add a port to one of IPv4, or write it as IPv6."""
+    if four := re.search(r"\d+(\.\d+){3}", address):
+        return four[0]
     with suppress(ValueError):
         return str(ipaddress.IPv6Network((address, 64), strict=False))
     return address

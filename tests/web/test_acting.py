@@ -155,6 +155,22 @@ def test_an_incident_is_dismissed_once_and_a_refresh_is_asked_for(client, store)
     post(client, "incidents/dismiss", body | {"at": format_time(ago(2))}, 404)
 
 
+def test_a_dismissal_and_its_undoing_change_the_hosts_status_at_once(client, store, hearank, monkeypatch):
+    def status():
+        return client.get("/v1/hosts/b").json()["status"], client.get("/readyz").json()["as_of"]
+
+    Workspace(store.path).import_failures(pl.DataFrame({"host": ["b"], "start": ago(1), "end": None}), source="open")
+    hearank("train", "--ranker", "prior")
+    hearank("rank")
+    client.refresh()
+    assert status() == ("down", ranked := format_time(now()))
+    set_clock(monkeypatch, now() + timedelta(hours=1))
+    number = post(client, "incidents/dismiss", SIGNED | {"host": "b", "at": format_time(ago(1))})["correction"]
+    assert status() == ("up", ranked)  # and it passes for no fresher than it is
+    post(client, f"corrections/{number}/undo")
+    assert status() == ("down", ranked)
+
+
 def test_changes_show_on_the_timelines_of_the_host_and_the_card(client, hearank):
     (action,), signed = returns(client), {"author": TAG, "reason": "why"}
     post(client, f"actions/{action}/decline", signed)

@@ -126,8 +126,8 @@ def test_only_the_stated_proxy_names_users_and_their_addresses(client_for):
         return status(caller, f"{number:032}", **{"X-Forwarded-For": hops})
 
     assert [guess(stranger, n, f"198.51.100.{n}") for n in range(11)][-1] == 429
-    assert [guess(proxy, n, f"198.51.100.{n}, 203.0.113.1") for n in range(11)][-1] == 429
-    assert guess(proxy, 0, "203.0.113.2") == 401
+    assert [guess(proxy, n, f"198.51.100.{n}, 203.0.113.1:{n}") for n in range(11)][-1] == 429
+    assert [guess(proxy, 99, f"::ffff:203.0.113.{n}") for n in (1, 2)] == [429, 401]
 
 
 @pytest.mark.parametrize("addresses", [[], ["0.0.0.0/0"]])
