@@ -76,7 +76,9 @@ def slow(
 @router.get("/compare", name="compare", responses=gives(Comparison))
 def comparison(
     request: Request,
-    by: Annotated[str, Query(description="A field of the hosts, such as `lot` or `driver`.", max_length=255)],
+    by: Annotated[
+        str, Query(description="A field of the hosts, such as `lot` or `driver`.", max_length=255, examples=["lot"])
+    ],
     start: Annotated[datetime | None, Query(alias="from", description="Only the time from then on.")] = None,
     end: Annotated[datetime | None, Query(alias="to", description="Only the time before then.")] = None,
     lead_time: Annotated[

@@ -5,8 +5,8 @@ const actButton = (label, act, about, details) =>
 // The style shows these to those who may act.
 const acts = (...buttons) => (byId("account")?.matches("[data-can-act]") ? html("span", { class: "acts" }, buttons) : null);
 
-function answerButtons({ id, action, host, slot, gpu }) {
-  const about = [action, host, gpu ?? slot].filter(Boolean).join(" ");
+function answerButtons({ id, task, host, slot, gpu }) {
+  const about = [task, host, gpu ?? slot].filter(Boolean).join(" ");
   return acts(actButton("Done", "done", about, { id }), actButton("Decline", "decline", about, { id }));
 }
 

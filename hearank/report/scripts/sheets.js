@@ -135,7 +135,7 @@ function actionList(actions) {
       html("p", {}, slot && html("span", {}, host ? `slot ${slot}` : slot), gpu && cardLink(gpu)),
       html("code", { class: "muted" }, id),
       html("small", {}, why),
-      answerButtons({ id, action, host, slot, gpu }),
+      answerButtons({ id, task, host, slot, gpu }),
     );
   return actions.length > 0 && [heading("Actions"), html("ul", { class: "actions" }, actions.map(item))];
 }
