@@ -306,7 +306,8 @@ class Workspace:
     ) -> pl.DataFrame:
         """As `top --by`, with every domain."""
         risks = self.risk_list(as_of, horizon=horizon)
-        return riskiest_domains(risks, by, self._select(risks, 100, None, where, pool)).domains
+        selection = self._select(risks, 100, None, where, pool)
+        return riskiest_domains(risks, by, selection, self._settings.impact.rack_field).domains
 
     def _select(
         self, risks: RiskList, percent: float, count: int | None, where: Where | None, pool: str | None

@@ -1,4 +1,4 @@
-"""Racks, switches or NVLink domains, ranked by the chance that a job filling one is stopped."""
+"""Racks or switches, ranked by the chance that a job filling one is stopped. Lots and the like, by their mean host."""
 
 from typing import Annotated, TypedDict
 
@@ -22,10 +22,13 @@ class Domain(TypedDict):
     mean_probability: Annotated[float | None, "Of its ranked hosts. It compares groups of different sizes."]
     silent: Annotated[int, "How many of its hosts are silent."]
     slow: Annotated[int, "How many are slow."]
+    relative_risk: Annotated[float | None, "Its mean probability over that of the other domains' hosts."]
 
 
-def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
-    """A row for each `domain` of a list's hosts. One whose hosts are all down has no rank, and comes last."""
+def rank_domains(hosts: pl.DataFrame, figure: str) -> pl.DataFrame:
+    """A row for each `domain` of a list's hosts, in order of a `figure`. One that is all down has no rank, and is last."""
+    size, mean = pl.col("hosts"), pl.col("mean_probability")
+    others = ((size * mean).sum() - size * mean) / (size.sum() - size)
     risk, is_ranked = pl.col("probability"), pl.col("probability").is_not_null()
     rows = (
         hosts.drop_nulls("domain")
@@ -44,6 +47,7 @@ def rank_domains(hosts: pl.DataFrame) -> pl.DataFrame:
             silent=has_status(Status.SILENT).sum(),
             slow=has_status(Status.SLOW).sum(),
         )
-        .sort(is_ranked, "expected_failures", "domain", descending=[True, True, False])
+        .with_columns(relative_risk=pl.when(size < size.sum(), others > 0).then(mean / others))
+        .sort(is_ranked, figure, "domain", descending=[True, True, False])
     )
     return rows.select(pl.when(is_ranked).then(pl.int_range(1, pl.len() + 1)).alias("rank"), pl.all())

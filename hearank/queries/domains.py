@@ -21,19 +21,23 @@ class Domains(Overview):
     total: Annotated[int, "How many there are."]
     unplaced: Annotated[int, "How many hosts are in none."]
     domains: Annotated[pl.DataFrame, As(list[Domain]), "Riskiest first."]
+    is_place: Annotated[bool, "True of racks and the network's levels. Others are ranked by `mean_probability`."]
     members: Annotated[pl.DataFrame, HIDDEN]  # each `host` and its `domain`
 
 
 def riskiest_domains(
-    risks: RiskList, level: str, selection: Selection, at: datetime | None = None, fewest: int = 0
+    risks: RiskList, level: str, selection: Selection, rack_field: str, at: datetime | None = None, fewest: int = 0
 ) -> Domains:
     """The selection's share is one of the domains, which are made of the hosts that match it."""
     names = domains_at(risks.hosts, risks.topology, level)
     matching = selection.narrow(replace(risks, hosts=risks.hosts.with_columns(domain=names)))
     hosts = matching.hosts
-    ranked = rank_domains(hosts)
+    # No job fills a lot, and the largest would always come first.
+    is_place = names.name in (*risks.topology, rack_field)
+    figure = "expected_failures" if is_place else "mean_probability"
+    ranked = rank_domains(hosts, figure)
     top = ranked.head(max(selection.count or share_of(ranked.height, selection.percent), fewest))
-    standing_out = without_ties(top, ranked, "expected_failures")["domain"]
+    standing_out = without_ties(top, ranked, figure)["domain"]
     return Domains(
         replace(matching, hosts=hosts.drop("domain")),
         at or now(),
@@ -43,5 +47,6 @@ def riskiest_domains(
         total=ranked.height,
         unplaced=hosts["domain"].null_count(),
         domains=top,
+        is_place=is_place,
         members=hosts.select("host", "domain"),
     )

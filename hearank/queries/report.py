@@ -133,9 +133,9 @@ def _groupings(risks: RiskList, history: History, settings: Settings) -> Iterato
     places = [*risks.topology, settings.impact.rack_field]
     for field in dict.fromkeys([*places, *choose_spec(history, ()).fields]):
         if METADATA_PREFIX + field in risks.hosts:
-            found = riskiest_domains(risks, field, Selection(100))
+            found = riskiest_domains(risks, field, Selection(100), settings.impact.rack_field)
             wider = risks.topology[risks.topology.index(field) + 1 :] if field in risks.topology else ()
-            yield Grouping(field, found.domains, found.members["domain"], field in places, wider)
+            yield Grouping(field, found.domains, found.members["domain"], found.is_place, wider)
 
 
 def _earlier_lists(store: Store, risks: RiskList, days: int) -> Iterator[RiskList]:

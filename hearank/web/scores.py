@@ -102,9 +102,11 @@ def domains(
     pool: Pool = None,
     horizon: Horizon = None,
 ) -> Response:
-    """Racks, switches or NVLink domains, by the chance that a job filling one is stopped."""
-    risks = _over(served, horizon)
-    return served.answer(riskiest_domains(risks, by, _select(served, risks, 100, None, where, pool), served.at))
+    """Racks, switches or NVLink domains, by the chance that a job filling one is stopped. Lots and the like, by their
+    hosts' mean."""
+    risks, rack_field = _over(served, horizon), watcher_of(served.request).settings.impact.rack_field
+    selection = _select(served, risks, 100, None, where, pool)
+    return served.answer(riskiest_domains(risks, by, selection, rack_field, served.at))
 
 
 @router.get("/changes", responses=gives(TopChanges, 404))

@@ -141,3 +141,18 @@ def test_starting_imports_nothing_heavy(top, store, args, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
     assert not imported & {unwanted, "numpy", "pydantic", "torch"}
+
+
+def test_lots_are_compared_by_their_hosts_and_not_by_their_size(hearank, store):
+    lots = {"large": (900, 0.02), "middling": (600, 0.03), "small": (200, 0.09)}
+    risks = {f"{lot}-{n}": risk for lot, (hosts, risk) in lots.items() for n in range(hosts)}
+    save_list(store, make_list(risks, metadata={"lot": {host: host.partition("-")[0] for host in risks}}))
+
+    rows = json.loads(hearank("top", "--by", "lot", "--format", "json").stdout)["domains"]
+    assert [(row["rank"], row["domain"]) for row in rows] == [(1, "small"), (2, "middling"), (3, "large")]
+    assert rows[0]["relative_risk"] == pytest.approx(0.09 / 0.024)
+    assert rows[0]["probability"] == pytest.approx(1)
+    table = hearank("top", "--by", "lot").stdout
+    assert "100.0%" not in table
+    assert ["1", "small", "9.00%", "3.75"] in [line.split()[:4] for line in table.splitlines()]
+    assert "hearank compare --by lot" in table

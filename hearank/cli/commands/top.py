@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _USUAL_PERCENT = 5
 _FEWEST_DOMAINS = 10
+_ALL_BUT_CERTAIN = 0.99
 
 
 @click.command("top")
@@ -43,7 +44,7 @@ _FEWEST_DOMAINS = 10
     help="Only hosts with this metadata, or in host=LIST. Repeat it for more values or fields.",
 )
 @click.option("--pool", metavar="NAME", shell_complete=complete_pool, help="Only this pool from `fleet.pools`.")
-@click.option("--by", "level", metavar="LEVEL", help="Rank racks, switches or other domains, and not hosts.")
+@click.option("--by", "level", metavar="LEVEL", help="Rank racks, switches, lots or other groups, and not hosts.")
 @click.option("--changes", is_flag=True, help="Show who entered and left since the last day's list.")
 @click.option("--since", type=TIME, help="Show the changes since the list that stood at this UTC time.")
 @click.option("--as-of", type=TIME, help="Show the list that stood at this UTC time.  [default: the newest]")
@@ -96,7 +97,8 @@ def command(
         from hearank.queries.domains import riskiest_domains
 
         fewest = 0 if percent or count or output == "hostlist" else _FEWEST_DOMAINS
-        found = domains = riskiest_domains(risks, level, selection, as_of, fewest)
+        rack_field = settings.impact.rack_field if settings else "rack"
+        found = domains = riskiest_domains(risks, level, selection, rack_field, as_of, fewest)
         show_rows = partial(_show_domains, domains)
     elif changes:
         from hearank.queries.changes import top_changes
@@ -153,10 +155,20 @@ def _show_domains(found: "Domains", output: str, notes: list[str]) -> None:
         f"{simulated_label(risks.simulated)}The {found.domains.height:,} riskiest of {count_of(found.total, 'domain')} "
         f"by {found.level}, as of {risks.as_of:%Y-%m-%d %H:%M} UTC"
     )
-    meaning = f"Probability that a job filling the domain is stopped within {say_horizon(risks.horizon_days)}."
+    horizon, figures, meanings = say_horizon(risks.horizon_days), {}, []
+    is_certain = (found.domains["probability"] > _ALL_BUT_CERTAIN).any()
+    if not is_certain:
+        figures["probability"] = ".1%"
+        meanings.append(f"Probability that a job filling the domain is stopped within {horizon}.")
+    if is_certain or not found.is_place:
+        figures |= {"mean_probability": ".2%", "relative_risk": ".2f", "expected_failures": ",.1f"}
+        meanings += [
+            f"Mean probability that one of its hosts fails within {horizon}. Relative risk is that over the others'.",
+            f"This is a forecast. `hearank compare --by {found.level}` says whether their failures really differ.",
+        ]
     counts = ["hosts", "down", *(one for one in ("silent", "slow", "unobserved") if found.domains[one].sum())]
-    columns = {"rank": "d", "domain": "", "probability": ".1%", **dict.fromkeys(counts, ","), "riskiest_host": ""}
-    show(output, found.domains.to_dicts(), columns, title=title, notes=["", meaning, *notes])
+    columns = {"rank": "d", "domain": "", **figures, **dict.fromkeys(counts, ","), "riskiest_host": ""}
+    show(output, found.domains.to_dicts(), columns, title=title, notes=["", *meanings, *notes])
 
 
 def _show_changes(found: "TopChanges", output: str, notes: list[str]) -> None:
