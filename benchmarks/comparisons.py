@@ -7,7 +7,6 @@ in question favours those racks and one of two models. Failures rise through the
 """
 
 import sys
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -35,6 +34,7 @@ class Scenario(NamedTuple):
     ratio: float
     by: str = "lot"
     whole_racks: bool = False  # each rack has one lot
+    lots: int = 5
 
 
 SCENARIOS = (
@@ -47,14 +47,20 @@ SCENARIOS = (
     Scenario("Lots that fill whole racks", 1600, 0.2, 400, 2, whole_racks=True),
     Scenario("Driver, rolled out to half", 400, 0.5, 200, 2, by="driver"),
 )
+ALIKE = Scenario("Harmless lots", 4000, 0.005, 1000, 1, lots=200)
 
 
-def main(fleets: int = 600, seed: int = 1000) -> None:
+def main(fleets: int = 800, seed: int = 1000) -> None:
     print("| Simulated fleet | Hosts | In the group | Failures | True ratio | Raw | Adjusted |\n" + "|---" * 7 + "|")
     for scenario in SCENARIOS:
         raw, adjusted = coverage(scenario, fleets, seed)
         sizes = f"{scenario.hosts:,} | {scenario.share:.0%} | {scenario.failures} | {scenario.ratio}"
         print(f"| {scenario.name} | {sizes} | {raw:.1%} | {adjusted:.1%} |", flush=True)
+    random = np.random.default_rng(seed)
+    designs = (_fleet(ALIKE, random)[0] for _ in range(fleets // 4))
+    with one_thread():
+        accused = np.mean([np.any(design.stand_out(design.adjusted().ratios)) for design in designs])
+    print(f"\nOf {fleets // 4} fleets of {ALIKE.lots} harmless lots, {accused:.1%} had a lot called worse or better.")
 
 
 def coverage(scenario: Scenario, fleets: int, seed: int) -> tuple[float, float]:
@@ -66,6 +72,13 @@ def coverage(scenario: Scenario, fleets: int, seed: int) -> tuple[float, float]:
 
 
 def _covers(scenario: Scenario, random: np.random.Generator) -> tuple[bool, bool]:
+    design, raw_ratio = _fleet(scenario, random)
+    raw, adjusted = design.raw(), design.adjusted().ratios
+    return raw.low[0] <= raw_ratio <= raw.high[0], adjusted.low[0] <= scenario.ratio <= adjusted.high[0]
+
+
+def _fleet(scenario: Scenario, random: np.random.Generator) -> tuple[Design, float]:
+    """With the true raw ratio, which is of the group's hosts where and when they served."""
     hosts = _hosts(scenario, random)
     spans = _spans(hosts, scenario, random)
     host, since, until = (spans[name].to_numpy() for name in ("host", "since", "until"))
@@ -80,14 +93,14 @@ def _covers(scenario: Scenario, random: np.random.Generator) -> tuple[bool, bool
 
     rows = spans.with_row_index("span").with_columns(since=_times(since), until=_times(until), gpus=8)
     incidents = pl.DataFrame({"span": span, "start": _times(days)}).with_columns(counted=True)
-    record = Record(START, START + DAYS * DAY, rows, pl.DataFrame(), rows.clear(), rows.clear(), incidents)
+    record = Record(
+        START, START + DAYS * DAY, rows.cast({"host": pl.String}), pl.DataFrame(), rows.clear(), rows.clear(), incidents
+    )
     others = {name: spans[name].to_numpy() for name in ("rack", "model", "lot") if name != scenario.by}
-    design = Design.of(replace(record, spans=rows.cast({"host": pl.String})), group, others, "rack")
+    design = Design.of(record, group, others, "rack")
 
-    # The raw ratio is of the group's hosts where and when they served.
     rates = [expected[side].sum() / (until - since)[side].sum() for side in (group == 0, group > 0)]
-    raw, adjusted = design.raw(), design.adjusted().ratios
-    return raw.low[0] <= rates[0] / rates[1] <= raw.high[0], adjusted.low[0] <= scenario.ratio <= adjusted.high[0]
+    return design, rates[0] / rates[1]
 
 
 def _hosts(scenario: Scenario, random: np.random.Generator) -> pl.DataFrame:
@@ -96,10 +109,12 @@ def _hosts(scenario: Scenario, random: np.random.Generator) -> pl.DataFrame:
     rack, model = np.arange(scenario.hosts) // RACK, random.integers(0, 2, scenario.hosts)
     is_hot = random.random(racks) < 0.2
     if scenario.whole_racks:  # then no method can tell a lot from racks that it favours, so it favours none
-        lot = np.where(random.permutation(racks) < scenario.share * racks, 0, random.integers(1, 5, racks))[rack]
+        lot = np.where(random.permutation(racks) < scenario.share * racks, 0, random.integers(1, scenario.lots, racks))[
+            rack
+        ]
     else:
         favour = np.where(is_hot, 4, 1)[rack] * (1 + model)
-        lot = random.integers(1, 5, scenario.hosts)
+        lot = random.integers(1, scenario.lots, scenario.hosts)
         lot[random.choice(len(lot), round(scenario.share * len(lot)), replace=False, p=favour / favour.sum())] = 0
     setting = (np.where(is_hot, HOT, 1) * random.lognormal(0, 0.3, racks))[rack] * OLD_MODEL**model
     return pl.DataFrame({"rack": rack, "model": model, "lot": lot, "setting": setting}).with_row_index("host")

@@ -26,7 +26,7 @@ class Domain(TypedDict):
 
 
 def rank_domains(hosts: pl.DataFrame, figure: str) -> pl.DataFrame:
-    """A row for each `domain` of a list's hosts, in order of a `figure`. One that is all down has no rank, and is last."""
+    """A row for each `domain` of a list's hosts, by a `figure`. One that is all down has no rank, and comes last."""
     size, mean = pl.col("hosts"), pl.col("mean_probability")
     others = ((size * mean).sum() - size * mean) / (size.sum() - size)
     risk, is_ranked = pl.col("probability"), pl.col("probability").is_not_null()

@@ -29,5 +29,5 @@ def compare(
         raise InputError("A service level needs a lead time. Give --lead-time, such as 6w.")
     history, usual_gpus = fleet_at(store, settings, as_of), settings.fleet.gpus_per_host
     stock = None if lead_time is None else advise_stock(history, usual_gpus, lead_time, service_level)
-    found = compare_groups(history, field, start, usual_gpus)
+    found = compare_groups(history, field, start, settings)
     return replace(found, stock=stock, diagnostics=found.diagnostics + stock.diagnostics) if stock else found

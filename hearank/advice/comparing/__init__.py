@@ -9,27 +9,25 @@ import numpy as np
 import polars as pl
 
 from hearank.advice.comparing import remarks
-from hearank.advice.comparing.adjusting import TIME, Adjusted, Design
+from hearank.advice.comparing.adjusting import TIME, Design
 from hearank.advice.comparing.record import Record
-from hearank.advice.comparing.result import Comparison, Group, Verdict
+from hearank.advice.comparing.result import Comparison, Group
 from hearank.core import InputError, NotEnoughDataError
 from hearank.core.arrays import Integers
 from hearank.core.results import rows_of
 from hearank.core.threads import one_thread
 from hearank.domain.topology import find_level
-from hearank.evaluation.group_ratios import Ratios
 from hearank.history.fleet import History
+from hearank.settings import Settings
 
 MOST_GROUPS = 25_000
 _YEAR_DAYS = 365.25
-_FALSE_VERDICTS = 0.05  # the chance that any of the groups gets one, if all are alike
-_FEWEST_FAILED_HOSTS = 3  # on the side that is called worse
 
 
-def compare_groups(history: History, typed: str, start: datetime | None, usual_gpus: int) -> Comparison:
-    """From `start` to the history's end. A host whose GPUs no source counts has `usual_gpus`."""
+def compare_groups(history: History, typed: str, start: datetime | None, settings: Settings) -> Comparison:
+    """From `start` to the history's end."""
     field = find_level(history.spans, typed)
-    record = Record.of(history, start, usual_gpus)
+    record = Record.of(history, start, settings.fleet.gpus_per_host)
     if field not in record.fields:
         raise InputError(f"'{field}' names hosts, and groups none. `hearank top` ranks hosts.")
     values = _one_spelling(record.fields[field])
@@ -45,10 +43,9 @@ def compare_groups(history: History, typed: str, start: datetime | None, usual_g
         rows = _without_ratios(groups)
     else:
         codes = values.replace_strict(groups["value"], range(groups.height), default=-1, return_dtype=pl.Int64)
-        rack = next((level for level in ("rack", *history.topology) if level in record.fields), None)
-        design = Design.of(record, codes.to_numpy(), _confounders(record, field, {rack, *history.topology}), rack)
-        with one_thread():
-            rows = _with_ratios(groups, design.raw(), design.adjusted(), list(design.factors))
+        places = [level for level in (settings.impact.rack_field, *history.topology) if level in record.fields]
+        design = Design.of(record, codes.to_numpy(), _confounders(record, field, places), next(iter(places), None))
+        rows = _with_ratios(groups, design)
         said += remarks.on_ratios(rows, design, field)
     return Comparison(field, record.start, record.end, history.simulated, rows, tuple(said))
 
@@ -84,11 +81,11 @@ def _totals(spans: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(categories=pl.Series([categories[value] for value in rows["value"]], dtype=pl.Object))
 
 
-def _confounders(record: Record, field: str, places: set[str | None]) -> dict[str, Integers]:
+def _confounders(record: Record, field: str, places: list[str]) -> dict[str, Integers]:
     """The other fields that hosts share. A rack is not adjusted for its switch, which would leave it few peers."""
     found = {}
     for written in record.fields.drop(field):
-        if {field, written.name} <= places:
+        if field in places and written.name in places:
             continue
         values = _one_spelling(written)
         if 2 * values.drop_nulls().n_unique() <= record.spans["host"].filter(values.is_not_null()).n_unique():
@@ -102,14 +99,11 @@ def _without_ratios(groups: pl.DataFrame) -> list[Group]:
     return rows_of(unjudged, Group)
 
 
-def _with_ratios(groups: pl.DataFrame, raw: Ratios, adjusted: Adjusted, factors: list[str]) -> list[Group]:
-    ratios, failed = adjusted.ratios, groups["failed_hosts"].to_numpy()
-    # Of two groups, each one's comparison is the other's.
-    is_clear = ratios.p_value * (groups.height if groups.height > 2 else 1) < _FALSE_VERDICTS
-    worse = is_clear & (ratios.low > 1) & (failed >= _FEWEST_FAILED_HOSTS)
-    better = is_clear & (ratios.high < 1) & (failed.sum() - failed >= _FEWEST_FAILED_HOSTS)
-    verdicts: list[Verdict] = np.select([worse, better], ["worse", "better"], "unclear").tolist()
-    factors = [*(name for name in factors if name != TIME), TIME]  # with one period, time is the same for all
+def _with_ratios(groups: pl.DataFrame, design: Design) -> list[Group]:
+    with one_thread():
+        raw, (ratios, confounded_with) = design.raw(), design.adjusted()
+    worse, better = design.stand_out(ratios)
+    factors = [*(name for name in design.factors if name != TIME), TIME]  # with one period, time is the same for all
     figures: dict[str, Any] = {
         prefix + name: pl.Series(getattr(these, name)).replace(math.inf, None).fill_nan(None)
         for prefix, these in (("", ratios), ("raw_", raw))
@@ -118,9 +112,9 @@ def _with_ratios(groups: pl.DataFrame, raw: Ratios, adjusted: Adjusted, factors:
     names = pl.List(pl.String)
     rows = groups.with_columns(
         **figures,
-        verdict=pl.Series(verdicts),
-        adjusted_for=pl.Series([[f for f in factors if f not in out] for out in adjusted.confounded_with], dtype=names),
-        confounded_with=pl.Series(adjusted.confounded_with, dtype=names),
+        verdict=pl.Series(np.select([worse, better], ["worse", "better"], "unclear")),
+        adjusted_for=pl.Series([[f for f in factors if f not in out] for out in confounded_with], dtype=names),
+        confounded_with=pl.Series(confounded_with, dtype=names),
     )
     # By what is sure of each, so that a small group's wild ratio does not lead.
     order = np.lexsort((-np.where(better, ratios.high, ratios.low).round(9), better, ~worse))

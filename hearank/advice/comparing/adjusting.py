@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hearank.advice.comparing.record import Record, in_days
-from hearank.core.arrays import Floats, Integers
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.core.times import DAY_SECONDS
 from hearank.evaluation.group_ratios import Cells, Ratios, group_ratios, overlap
 from hearank.features.shrinkage import totals
@@ -21,6 +21,8 @@ _MOST_EFFECTS = 25_000_000  # a factor's levels times the groups, of which each 
 # A factor cannot be told from a group if it leaves under this share of the evidence, and under this many failures.
 _LEAST_OVERLAP, _ENOUGH_FAILURES = 0.2, 10
 _NONE = 1e-6
+_FALSE_VERDICTS = 0.05  # the chance that any of the groups stands out, if all are alike
+_FEWEST_FAILED_HOSTS = 3  # on the side that is called worse
 
 
 class Adjusted(NamedTuple):
@@ -87,6 +89,16 @@ class Design:
                     all_groups[group] = these[group]
                 found.confounded_with[group] = sorted(left_out)
         return found
+
+    def stand_out(self, ratios: Ratios) -> tuple[Flags, Flags]:
+        """Which groups are clearly worse than the rest, and which clearly better, among this many."""
+        groups, has_failed = self.cells.groups, self.cells.failures > 0
+        pairs = np.unique(self.host[has_failed] * groups + self.cells.group[has_failed])
+        hosts = np.bincount(pairs % groups, minlength=groups)
+        # Of two groups, each one's comparison is the other's.
+        is_clear = ratios.p_value * (groups if groups > 2 else 1) < _FALSE_VERDICTS
+        worse = is_clear & (ratios.low > 1) & (hosts >= _FEWEST_FAILED_HOSTS)
+        return worse, is_clear & (ratios.high < 1) & (hosts.sum() - hosts >= _FEWEST_FAILED_HOSTS)
 
     def contains_groups(self, name: str) -> bool:
         """Whether each group lies within one of a factor's levels."""

@@ -1,6 +1,6 @@
 """What a comparison rests on: when each host had which fields, how long it was seen to be up, and what failed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -18,7 +18,7 @@ from hearank.history.cards.ledger import host_sizes
 from hearank.history.fleet import History
 from hearank.history.incidents.flapping import FLAPPING_WINDOW
 from hearank.history.incidents.merging import OVER_AT, lazy_incidents
-from hearank.history.observation.gaps import record_end, record_start, unobserved_spans, unwatched_failures
+from hearank.history.observation.gaps import Gaps, record_end, record_start, unwatched_failures
 from hearank.history.runs import before, latest_before
 
 _SINCE, _UNTIL, _START = pl.col("since"), pl.col("until"), pl.col("start")
@@ -40,24 +40,27 @@ class Record:
 
     @classmethod
     def of(cls, history: History, start: datetime | None, usual_gpus: int) -> Self:
-        first, end = record_start(history), record_end(history)
-        start = max(start or EARLIEST, first or LATEST)
+        # A server that saw no failure in its first weeks has still observed them.
+        first = min([*history.observed.filter("monitored")["since"].bottom_k(1), record_start(history) or LATEST])
+        start, end = max(start or first, first), record_end(history)
         if start >= end:
-            known = f"It runs from {format_time(first)} to {format_time(end)}." if first else "It has no failure."
+            known = f"It runs from {format_time(first)} to {format_time(end)}."
+            known = known if first < end else "Add failures with `hearank import failures` or `hearank ingest`."
             raise NotEnoughDataError(f"The record has nothing to compare in that time. {known}")
         whole = _spans(history, usual_gpus)
         spans = whole.with_columns(_SINCE.clip(moment(start), moment(end)), _UNTIL.clip(moment(start), moment(end)))
         names = [name.removeprefix(METADATA_PREFIX) for name in metadata_columns(whole) if not holds_aliases(name)]
         down = history.failures.select("host", since="start", until=OVER_AT)
         dark = history.outages.select("host", since="start", until=OVER_AT)
+        unobserved = replace(Gaps.of(history), start=start).known_at(history.as_of).select(down.columns)
         return cls(
             start,
             end,
             spans.select("span", "host", "since", "until", "gpus", "assumed"),
             pl.DataFrame([domains_at(history.spans, history.topology, name).alias(name) for name in names]),
             _within(down, spans),
-            _within(pl.concat([down, dark, unobserved_spans(history)]), spans),
-            _placed(_incidents(history).filter(start <= _START), whole),
+            _within(pl.concat([down, dark, unobserved]), spans),
+            _placed(_incidents(history, start), whole),
         )
 
     def days(self, stretches: pl.DataFrame, since: float = -np.inf, until: float = np.inf) -> Floats:
@@ -103,13 +106,14 @@ def _within(stretches: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _incidents(history: History) -> pl.DataFrame:
+def _incidents(history: History, start: datetime) -> pl.DataFrame:
     unwatched = pl.int_range(pl.len()).is_in(unwatched_failures(history)["row"].cast(pl.Int64).implode())
     marks = history.failures.with_columns(watched=~unwatched).filter("opens_incident").select("flapping", "watched")
-    own = lazy_incidents(history.failures).select("host", "start", "category").collect().hstack(marks)
+    own = lazy_incidents(history.failures).select("host", "start", "category").collect()
+    own = own.hstack(marks).filter(start <= _START)
     goes_on = pl.col("flapping") & before(pl.col("flapping")) & (_START - _START.shift() <= FLAPPING_WINDOW)
     own = own.select("host", "start", "category", "watched", counted=~goes_on.fill_null(False), outage=False)
-    shared = history.outages.filter("opens_incident").select("host", "start", "category")
+    shared = history.outages.filter("opens_incident", start <= _START).select("host", "start", "category")
     return pl.concat([own, shared.with_columns(watched=True, counted=False, outage=True)])
 
 

@@ -56,12 +56,12 @@ def on_ratios(groups: list[Group], design: Design, field: str) -> Iterator[Diagn
     for group in groups:
         for name in group["confounded_with"]:
             confounded[name].append(group["value"])
-    for name, values in confounded.items():
+    for values in dict.fromkeys(map(tuple, confounded.values())):
+        names = " or ".join(name for name, theirs in confounded.items() if tuple(theirs) == values)
         which = "" if len(values) == len(groups) else f" for {some_of(values, 3)}"
-        shared = "that served at the same time" if name == TIME else f"of the same {name}"
         message = (
-            f"{field} cannot be told apart from {name}{which}: few or no hosts {shared} differ in {field}. "
-            f"The ratio is not adjusted for {name}, and either may be the cause."
+            f"{field} cannot be told apart from {names}{which}: too few hosts are alike in that and differ in {field}. "
+            "The ratio is not adjusted for it, and either may be the cause."
         )
         yield Diagnostic("compare.confounded", "warning", _FLEET, message)
 
