@@ -40,7 +40,10 @@ def install(requirement, folder):
 def demonstrate(outside):
     printed = run("hearank", "demo", **outside)
     assert "simulated" in printed.lower()
-    assert re.search(r"explain gpu-\d+", printed)
+    for finding in ("gpu-0042: down", "gpu-0030: slow", "gpu-0200 most likely killed job 48113", "explain gpu-0200"):
+        assert finding in printed
+    assert len(printed.splitlines()) <= 32
+    assert printed.rstrip().endswith("hearank-demo/published/report.html")
     assert "<style" in (outside["cwd"] / "hearank-demo/published/report.html").read_text()
 
 

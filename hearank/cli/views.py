@@ -67,7 +67,7 @@ def exit_if_stale(as_of: datetime, expires: datetime, asked_for: datetime | None
         sys.exit(Exit.STALE)
 
 
-def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> None:
+def show_backtest(backtest: "Backtest", output: str) -> None:
     from hearank.domain.risk_list import say_horizon
     from hearank.evaluation.comparison import CONFIGURED
     from hearank.evaluation.metrics import HEADLINE
@@ -87,8 +87,6 @@ def show_backtest(backtest: "Backtest", output: str, *, brief: bool = False) -> 
     headline = [{"ranker": result.ranker, **result.metrics} for result in results]
     verdicts = ["", *glosses(*HEADLINE), "", *(result.verdict() for result in results), ""]
     show_table(headline, {"ranker": ""} | dict.fromkeys(HEADLINE, ".3f"), title=title, notes=verdicts)
-    if brief:
-        return
     if comparison.failures:
         title = f"Of {count_of(comparison.failures, 'failure')}, the share whose host was at the top of the newest list"
         show_table(headline, {"ranker": ""} | dict.fromkeys(WARNED, ".3f"), title=title, notes=[""])

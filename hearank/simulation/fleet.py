@@ -39,6 +39,7 @@ class Scenario:
     replaced: float = 0.2  # the share of failures that end in new hardware
     joining: float = 0.1  # the share of hosts that arrive during the record
     signs: float = 0.5  # warning signs for each failure that a host is prone to
+    bad_lot: float = 1.0  # a further factor on the rate of lot-02
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def simulate(scenario: Scenario, end: datetime, *, keep_truth: bool = False) -> 
     random, size = np.random.default_rng(scenario.seed), scenario.hosts
     number = np.arange(size)
     lot_factor = _factors(random, scenario.lot_variance, LOTS)
+    lot_factor[1] *= scenario.bad_lot
     rack_factor = _factors(random, scenario.rack_variance, size // HOSTS_A_RACK + 1)[number // HOSTS_A_RACK]
     lot, slow, burst = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
     service_intervals, events, risks = [], [], []

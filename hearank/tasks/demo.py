@@ -2,70 +2,71 @@
 
 import logging
 import shutil
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import polars as pl
-
 from hearank.core import DAY, InputError
-from hearank.domain.degradation import STEP, Cause, as_readings
 from hearank.domain.monitoring import Batch
 from hearank.domain.observation import Coverage
 from hearank.domain.risk_list import RiskList
-from hearank.evaluation.backtest import Backtest
-from hearank.queries.backtest import backtest
+from hearank.evaluation.scorecard import Scorecard
+from hearank.queries.job import Job, Question, ask_job
+from hearank.queries.scorecard import scorecard
 from hearank.settings import Settings
 from hearank.settings.ranking import TrainingSettings
-from hearank.simulation.fleet import Scenario, simulate
+from hearank.simulation.showcase import DEAD_JOB, SCENARIO, simulate_showcase
 from hearank.store import Store, evidence, monitoring
 from hearank.store.directory import DATABASE
 from hearank.store.journal import is_marked_simulated, mark_simulated
 from hearank.tasks.nightly import run_nightly
-from hearank.tasks.ranking import rank
+from hearank.tasks.ranking import REPORT_FILE, published_directory, rank
 from hearank.tasks.training import train
 
 log = logging.getLogger(__name__)
 
-SCENARIO = Scenario(hosts=400, days=365)
 # Few sampled rows keep the paper's large network quick on a laptop.
 _SETTINGS = Settings(training=TrainingSettings(max_negatives=8000))
-_BACKTEST_DAYS = 126
 _ORIGIN = "simulation"
 _EARLIER_LISTS = (56, 49, 42, 35, 28, 21, 14, 7, 1)  # days ago, so that trends and the scorecard have something to show
 
 
-def run_demo(directory: Path, today: datetime) -> tuple[RiskList, Backtest]:
+@dataclass(frozen=True)
+class Demo:
+    risks: RiskList
+    dead_job: Job
+    scorecard: Scorecard
+    page: Path
+
+
+def run_demo(directory: Path, today: datetime) -> Demo:
     store = _fresh_store(directory)
     log.info("Simulating %d hosts for %d days.", SCENARIO.hosts, SCENARIO.days)
-    fleet = simulate(SCENARIO, today)
-    whole = Coverage(today - SCENARIO.days * DAY, today)  # or the record would end at its last failure
-    evidence.add_import(
-        store, _ORIGIN, events=fleet.events, service_intervals=fleet.service_intervals, covers=whole, simulated=True
-    )
-    monitoring.add_batch(store, _ORIGIN, Batch((today, today), degradation=_hot_card(today)))
+    fill_with_showcase(store, today)
+    log.info("Training, and making the lists of the last %d weeks.", _EARLIER_LISTS[0] // 7)
     train(store, _SETTINGS, today - _EARLIER_LISTS[0] * DAY)
     for days_ago in _EARLIER_LISTS:
         rank(store, _SETTINGS, today - days_ago * DAY)
-    risks = run_nightly(store, _SETTINGS, today)
-    return risks, backtest(store, _SETTINGS, start=today - _BACKTEST_DAYS * DAY, retrain_days=_BACKTEST_DAYS)
+    return Demo(
+        run_nightly(store, _SETTINGS, today),
+        ask_job(store, _SETTINGS, _SETTINGS.impact.job(None), Question(str(DEAD_JOB), as_of=today)),
+        scorecard(store, _SETTINGS, today, None, "auto"),
+        published_directory(store, _SETTINGS) / REPORT_FILE,
+    )
 
 
-def _hot_card(today: datetime) -> pl.DataFrame:
-    """Its cooling has failed bit by bit over three days, and it idles for a part of each."""
-    time, step = pl.col("time"), 2 * STEP
-    speed = 0.9 - 0.55 * pl.int_range(pl.len()) / pl.len()
-    rows = pl.datetime_range(today - 3 * DAY, today, step, eager=True).to_frame("time").with_columns(speed=speed)
-    rows = rows.with_columns(since=time - step, clock=1980 * speed, temperature=97 - 15 * speed, power=650 * speed)
-    same: dict[str, object] = {
-        "host": "gpu-0030",
-        "slot": "5",
-        "gpu": "5",
-        "cause": Cause.THERMAL.value,
-        "peers": "siblings",
-    }
-    same |= {"peer_clock": 1980, "peer_temperature": 61, "peer_power": 650}
-    rows = rows.with_columns(pl.lit(value).alias(name) for name, value in same.items())
-    return as_readings(rows.filter(~time.dt.hour().is_between(3, 6)))
+def fill_with_showcase(store: Store, today: datetime) -> None:
+    fleet = simulate_showcase(today)
+    evidence.add_import(
+        store,
+        _ORIGIN,
+        events=fleet.events,
+        service_intervals=fleet.service_intervals,
+        attempts=fleet.attempts,
+        covers=Coverage(today - SCENARIO.days * DAY, today),  # or the record would end at its last failure
+        simulated=True,
+    )
+    monitoring.add_batch(store, _ORIGIN, Batch((today, today), degradation=fleet.readings))
 
 
 def _fresh_store(directory: Path) -> Store:

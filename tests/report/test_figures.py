@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hearank.queries import risks as risks_query
-from hearank.tasks.demo import SCENARIO
+from hearank.simulation.showcase import SCENARIO
 from tests.support.browser import names, visit
 from tests.support.cards import Fleet, card, import_tables
 from tests.support.clock import set_clock

@@ -92,7 +92,7 @@ def _by_host(found: "Job") -> list[Row]:
 
 def _show_job(found: "Job") -> None:
     """The answer first, then what to do, and then the evidence."""
-    answers = [_verdict(found, found.death)] if found.death else []
+    answers = [say_verdict(found, found.death)] if found.death else []
     answers += _advice(found, found.outlook) if found.outlook and found.state == "RUNNING" else []
     first, *rest = [*answers, *_story(found), *_hang(found)]
     show_table([], {}, title=simulated_label(found.simulated) + first, notes=rest)
@@ -106,7 +106,7 @@ def _show_job(found: "Job") -> None:
         _show_events(found)
 
 
-def _verdict(found: "Job", death: "Death") -> str:
+def say_verdict(found: "Job", death: "Death") -> str:
     from hearank.model.blame.verdicts import ON_RECORD
 
     top, tied = found.suspects[:1], {host for half in found.split for host in half}
