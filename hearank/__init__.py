@@ -18,11 +18,12 @@ from hearank.core import (
 )
 
 if TYPE_CHECKING:
-    from hearank.api import Action, MeasuredImpact, Placement, RiskList, Scorecard, Workspace
+    from hearank.api import Action, Comparison, MeasuredImpact, Placement, RiskList, Scorecard, Workspace
 
 __all__ = [
     "Action",
     "BusyError",
+    "Comparison",
     "HearankError",
     "InputError",
     "MeasuredImpact",

@@ -57,7 +57,7 @@ from hearank.tasks.refresh import Refresher
 if TYPE_CHECKING:
     from hearank.studies.result import Study
 
-__all__ = ["Action", "MeasuredImpact", "Placement", "RiskList", "Scorecard", "Workspace"]
+__all__ = ["Action", "Comparison", "MeasuredImpact", "Placement", "RiskList", "Scorecard", "Workspace"]
 
 Duration = str | timedelta
 Time = str | date  # without a zone it is UTC, and a bare date means its 00:00
