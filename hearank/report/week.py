@@ -17,7 +17,7 @@ from hearank.report.markdown import defused, name, sentence
 
 _MOST_DUE, _MOST_CAUSES = 5, 5
 _LONGEST_SUBJECT = 128  # a host, a slot and a UUID
-_LITTLE_SEEN = 0.5  # a week of which more was unobserved is no yardstick
+_LITTLE_SEEN = 0.2  # a week of which more was unobserved is no yardstick
 
 
 def as_markdown(review: Review) -> str:
@@ -95,7 +95,7 @@ def _weeks_before(earlier: list[Period]) -> str:
     return (
         f"The weeks before, newest first: {each(f'{one.failures:,}' for one in earlier)} failures, and "
         f"{each(f'{one.down_hours:,.0f}' for one in earlier)} host-hours down."
-        f"{'' if all(is_seen) else ' A ? is a week that was mostly unobserved.'}"
+        f"{'' if all(is_seen) else ' A ? is a week too little observed.'}"
     )
 
 

@@ -146,6 +146,7 @@ def test_the_page_gives_what_the_sites_own_jobs_would_save(store):
     assert f"{saving.figure} Its 95% interval includes zero" in text
     assert "Replayed on 28 jobs over 28 days" in text
     assert "a count of recent failures" in text
+    assert all(part in text for part in ("slow recovery: none", "pool: any host", "price: 2 USD"))
     assert "half-fleet" not in text
 
 

@@ -12,7 +12,7 @@ from hearank.advice.measured.accounts import SECONDS, stop_costs, time_spent, wi
 from hearank.advice.measured.fair_test import FairTest, fair_test, tested_runs
 from hearank.advice.measured.figures import Figures, OfMonth, OfSize, OfTier, figures_by
 from hearank.advice.measured.predicted_risk import CONTROL, NO_LIST, with_predicted_risk
-from hearank.advice.measured.savings import Saving, measured_saving, replayed_saving
+from hearank.advice.measured.savings import REPLAY_ASSUMES, Saving, measured_saving, replayed_saving
 from hearank.advice.measured.slowness import with_speeds
 from hearank.advice.measured.stand_in import with_stand_in
 from hearank.core import DAY_SECONDS, NotEnoughDataError, count_of, format_duration
@@ -107,7 +107,7 @@ def measure_jobs(
         fair_test=test,
         savings=savings,
         no_saving=None if savings else f"No saving can be stated: {replayed}.",
-        assumed=dict(_assumed(whole, job, settings)),
+        assumed=dict(_assumed(whole, job, settings)) | (REPLAY_ASSUMES if replayed in savings else {}),
         notes=list(_notes(runs, whole, left_out)),
         attempts=whole.select("job_number", "end", "stops", "lost", "slowed"),
     )

@@ -17,6 +17,8 @@ from hearank.evaluation.intervals import Bootstrap
 from hearank.settings.impact import ImpactSettings
 
 _WEEK = 7 * DAY
+_TOO_SHORT = "an interval takes two weeks of jobs"
+REPLAY_ASSUMES = {"pool": "any host can stand in for another, and is idle if no job on record has it"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def replayed_saving(runs: pl.DataFrame, attempts: pl.DataFrame, prices: ImpactSe
         return "a replay needs the hosts that never failed too. Add them with `hearank import hosts`"
     first, last = listed.select(pl.min("start"), pl.max("end")).row(0)
     if (weeks := (last - first) // _WEEK) < 2:
-        return "an interval takes two weeks of jobs"
+        return _TOO_SHORT
     if not listed["top"].sum():
         return f"no job ran on the top {prices.avoid_percent:g}%, so there is none to move"
     if not listed["stops"].sum():
@@ -96,7 +98,8 @@ def replayed_saving(runs: pl.DataFrame, attempts: pl.DataFrame, prices: ImpactSe
     months = np.full(weeks, (last - first) / HOUR / HOURS_A_MONTH / weeks)
     # Bad weeks come in runs, so they are drawn in long blocks.
     found = Bootstrap.in_blocks(weeks, round(math.sqrt(weeks))).ratio(saved * price, months, one_stop * price)
-    assert found.low is not None and found.high is not None  # two weeks are two blocks  # noqa: PT018
+    if found.low is None or found.high is None:
+        return _TOO_SHORT
     jobs, counted = (rows["job_number"].n_unique() for rows in (listed, listed.filter("counted")))
     stand_in = f" (by a count of recent failures for {'all' if counted == jobs else f'{counted:,}'}, which had no list)"
     method = (

@@ -14,7 +14,8 @@ _HALF_LIFE = 30 * DAY  # as the `decayed-count` ranker's
 def with_stand_in(runs: pl.DataFrame, history: History, percent: float) -> pl.DataFrame:
     """An attempt that no list knew is `counted`: it goes by the failures before the Monday of its week."""
     counted = (pl.count("room").over("attempt") == 0) & history.has_inventory
-    runs = runs.with_columns(counted=counted, monday=pl.col("start").dt.truncate("1w"))
+    kept = "attempt", "host", "blame", "at_top", "ranked", "room"
+    runs = runs.select(*kept, counted=counted, monday=pl.col("start").dt.truncate("1w"))
     if (mondays := runs.filter("counted")["monday"].unique()).is_empty():
         return runs
     failures = history.failures.filter("opens_incident").select("host", "start")
