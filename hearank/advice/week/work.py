@@ -20,7 +20,7 @@ from hearank.history.fleet import History
 
 @dataclass(frozen=True)
 class SlowParts:
-    found: Annotated[int, "The spells that were found in the week."]
+    found: Annotated[int, "The slowdowns that were found in the week."]
     ended: Annotated[int, "Those that ended in it."]
     lasting: Annotated[int, "Those that go on."]
     worst: Annotated[list[Slowdown], "The three slowest that reach into it, with those that go on first."]
