@@ -213,6 +213,6 @@ def test_a_releases_rules_go_by_that_release_alone(tmp_path):
     (relabelling,), (group,) = endpoint["relabelings"], objects["PrometheusRule", "hearank"]["spec"]["groups"]
     # One refresh finds an action, and its alert is out before the next.
     waits = Settings().serve.reload_every + parse_duration(endpoint["interval"]) + parse_duration(group["interval"])
-    assert waits < Settings().refresh.every
+    assert waits < Settings().schedule.refresh_every
     faults = {name: value for changes, _ in CASES.values() for name, value in changes.items() if value is not None}
     check_cases(tmp_path, tmp_path / "rules.yaml", relabelling["replacement"], list(series(HEALTHY | faults, "other")))

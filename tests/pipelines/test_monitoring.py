@@ -103,7 +103,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     assert shown["The work list"]["metric"]["gpu"] == CARD
     assert float(shown["Sources that are down, and for how long"]["value"][1]) == pytest.approx(3600, abs=600)
     note_outcome(store, "west", now(), None)
-    wait_for(lambda: not query("ALERTS"))
+    wait_for(lambda: [one["metric"].get("action") for one in query("ALERTS")] == ["reset"])  # of the pending remap
 
     all_wrong = {
         "unobserved": list(FLEET),
@@ -121,10 +121,15 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     record(store, "sync_slurm", ok=False)
     record(store, "refresh", hours_ago=1)
     record(store, "run", hours_ago=27)
+    # A storm and a rollout take a larger fleet, so their series are given.
+    site.more = 'hearank_actions_cut{action="return"} 7\nhearank_rollout_failure_ratio{field="driver",value="9"} 2\n'
     wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
     assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 20 of its hosts."
     assert site.paged["HearankGroupDark"]["annotations"]["summary"] == "rack r7: 16 hosts are silent or down."
     assert len(query('ALERTS{alertname="HearankGroupDark"}')) == 1
+    assert site.paged["HearankActionsCut"]["annotations"]["summary"].startswith("7 more RMA actions are open")
+    (dark,) = wait_for(lambda: [one for one in site.chat if one["title"] == "GroupDark"])
+    assert dark["title_link"] == f"http://{watched.addresses['hearank']}/#q=rack%3Dr7"
     assert muted() == set()
     note_outcome(store, "east", now(), "Refused.")
     wait_for(lambda: muted() == {"HearankSourceLost"})

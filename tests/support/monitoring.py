@@ -40,20 +40,22 @@ class Site(ThreadingHTTPServer):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             self.server.chat += body.get("attachments", [])
-            self.server.paged.update({alert["labels"]["alertname"]: alert for alert in body.get("alerts", [])})
+            for alert in body.get("alerts", []):
+                self.server.paged[alert["labels"]["alertname"]] = self.server.each[alert["fingerprint"]] = alert
             if self.path == "/alert":
                 self.server.tickets += body["alerts"]
             self.reply(200, b"ok")
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
-        self.xid, self.paged, self.tickets, self.chat = 0, {}, [], []
+        self.xid, self.more = 0, ""
+        self.paged, self.each, self.tickets, self.chat = {}, {}, [], []
 
     def exported(self):
-        return f"{XID} {self.xid}\n"
+        return f"{XID} {self.xid}\n{self.more}"
 
     def firing(self):
-        return {name for name, alert in self.paged.copy().items() if alert["status"] == "firing"}
+        return {one["labels"]["alertname"] for one in self.each.copy().values() if one["status"] == "firing"}
 
 
 @dataclass
