@@ -9,6 +9,7 @@ import pytest
 
 from hearank import Workspace
 from hearank.core.times import now
+from hearank.domain.rollouts import Rollout
 from hearank.settings import Settings
 from hearank.settings.operations import RefreshSettings
 from hearank.store import journal
@@ -113,6 +114,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
         "expires": now(),
         "quality": {"auc": 0.5},
         "check": "held",
+        "rollouts": (Rollout("driver", "570", "2026-11-01", 20, 2.14),),
     }
     save_list(store, fleet_list(**all_wrong))
     list_path(store, now()).write_text("damaged")
@@ -121,13 +123,13 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
     record(store, "sync_slurm", ok=False)
     record(store, "refresh", hours_ago=1)
     record(store, "run", hours_ago=27)
-    # A storm and a rollout take a larger fleet, so their series are given.
-    site.more = 'hearank_actions_cut{action="return"} 7\nhearank_rollout_failure_ratio{field="driver",value="9"} 2\n'
+    site.more = 'hearank_actions_cut{action="return"} 7\n'  # which would take a larger fleet
     wait_for(lambda: site.firing() >= ALERTS - {"HearankListMissing", "HearankDataStopped"})
     assert site.paged["HearankSourceLost"]["annotations"]["summary"] == "east no longer observes 20 of its hosts."
     assert site.paged["HearankGroupDark"]["annotations"]["summary"] == "rack r7: 16 hosts are silent or down."
     assert len(query('ALERTS{alertname="HearankGroupDark"}')) == 1
     assert site.paged["HearankActionsCut"]["annotations"]["summary"].startswith("7 more RMA actions are open")
+    assert site.paged["HearankBadRollout"]["labels"]["id"] == "rollout/driver/570"
     (dark,) = wait_for(lambda: [one for one in site.chat if one["title"] == "GroupDark"])
     assert dark["title_link"] == f"http://{watched.addresses['hearank']}/#q=rack%3Dr7"
     assert muted() == set()
