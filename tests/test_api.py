@@ -89,11 +89,12 @@ def test_results_are_the_commands_and_display_as_text(hearank, store):
     )
     assert card.table["hit@5%"].to_list() == [row["hit@5%"]["value"] for row in command("scorecard")["rankers"]]
     assert fleet.domains("rack").to_dicts() == command("top", "--by", "rack")["domains"]
+    assert (fleet.actions(budget=0), "<table" in fleet.actions(budget=0)._repr_html_()) == ([], True)
+    fleet.import_failures(pl.DataFrame({"host": [TAG], "start": [ago(1)], "xid": [119]}))  # which asks for a reset
     for result in (placement, card, fleet.risk_list(), fleet.actions()):
         assert "&lt;img" in result._repr_html_()
         assert "<img" not in result._repr_html_()
     assert isinstance(placement, package.Placement)
-    assert (fleet.actions(budget=0), "<table" in fleet.actions(budget=0)._repr_html_()) == ([], True)
 
 
 def test_frames_and_times_as_people_have_them(store):

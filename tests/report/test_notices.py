@@ -48,6 +48,7 @@ def test_each_stands_beside_its_subject_and_a_host_shows_only_its_own(opened, st
             ["record.flapping", "host-notices"],
             ["list.tie", "host-notices"],
             ["record.too-many-cards", "actions"],
+            ["burn-in.worth", "actions"],
             ["model.untrained", "record"],
         ]
         expect(page.locator("dialog .notice:visible")).to_have_text([f"It flaps {TAG}"])
