@@ -77,6 +77,8 @@ def test_the_first_screen_says_what_is_broken_and_what_to_do_first(opened):
     expect(page.locator("#first li:visible p").first).to_contain_text("Replace a card in node1")
     for part in ("#broken", "#first", "#freshness"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.set_viewport_size(PHONE)
+    expect(page.locator("#first li:visible").first).to_be_in_viewport(ratio=1)
 
 
 def test_commas_part_terms_and_a_term_that_matches_nothing_is_named(opened):
@@ -92,6 +94,7 @@ def test_commas_part_terms_and_a_term_that_matches_nothing_is_named(opened):
     for search, hosts, word in (
         ("node[46-52]", HOSTS[45:47], "“node48”, “node49”, “node50” and 2 more."),
         ("node1 node2 nod3", HOSTS[:2], "“nod3”. Did you mean node3?"),
+        (" ".join(f"gone{number}" for number in range(500)) + " node7", ["node7"], "“gone2” and 497 more."),
         ("model=a100", [], 'Did you mean model="NVIDIA A100-SXM4-80GB"?'),
         ("node[1-999999999]", [], "200,000 hosts at most"),
         ("(*<b>\\", [], "“(*<b>\\”"),
@@ -141,6 +144,7 @@ def test_without_a_clipboard_the_box_follows_the_search(opened):
     page.evaluate("delete Navigator.prototype.clipboard")
     page.get_by_role("button", name="Copy Slurm host list").click()
     expect(box := page.get_by_label("Text to copy")).to_have_value("node[17-24]")
+    expect(box).to_be_focused()
     found(page, "rack=r14")
     expect(box).to_have_value("node[25-32]")
     page.evaluate("location.hash = 'q=node2,node3'")
@@ -163,6 +167,7 @@ def test_a_server_that_is_frozen_or_refuses_is_told_of(opened, server, pages):
     page.evaluate("void follow()")
     page.clock.fast_forward(16_000)
     expect(said := page.locator("#unreachable")).to_contain_text("frozen. This page is as it was at")
+    expect(said).to_be_in_viewport()
     server.awake.set()
     expect(said).to_be_hidden()
     for server.status, server.page, words in (

@@ -114,14 +114,6 @@ def test_all_pages_of_a_view_copy_as_slurm_knows_them_and_odd_names_stay_out(bro
         assert page.evaluate("foldHostlist", awkward) == fold_hostlist(awkward)
 
 
-def test_without_a_clipboard_the_text_is_offered_selected(browser, file):
-    with visit(browser, f"{file}#q=rack%3Dr3") as page:
-        page.evaluate("delete Navigator.prototype.clipboard")
-        page.get_by_role("button", name="Copy Slurm host list").click()
-        expect(page.get_by_label("Text to copy")).to_have_value("n[116-125]")
-        expect(page.get_by_label("Text to copy")).to_be_focused()
-
-
 def test_downloads_hold_the_whole_view_and_no_formula(browser, file):
     with visit(browser, file) as page:
         hosts = downloaded(page, "Download CSV")

@@ -33,7 +33,7 @@ function riskChart(row, events) {
       svg("path", { class: "grid", d: `M${left} ${y(value)}H${right}` }),
       svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, `${+(value / 1e4).toPrecision(2)}%`),
     ]),
-    ...[first, (first + last) / 2, last].map((time) => svg("text", { x: x(time), y: 167, "text-anchor": "middle" }, day(time))),
+    ...(last - first > 2 * DAY ? [first, (first + last) / 2, last] : [first, last]).map((time) => svg("text", { x: x(time), y: 167, "text-anchor": "middle" }, day(time))),
     line("count", (point) => point.edge),
     line("list", (point) => point.risk[row]),
     ...data.trend.filter((point) => point.risk[row] !== null).map(dot),

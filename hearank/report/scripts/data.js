@@ -38,7 +38,7 @@ const recordsWith = (columns, name, wanted) => columns[name].flatMap((value, row
 
 // By its UUID or its serial, in any letter case.
 function findCard(typed) {
-  const isMeant = (name) => name?.toLowerCase() === typed.trim().toLowerCase();
-  const card = data.cards.gpu.findIndex((gpu, at) => isMeant(gpu) || isMeant(data.cards.serial[at]));
-  return card < 0 ? undefined : card;
+  const namesOf = (card) => [data.cards.gpu[card], data.cards.serial[card]].filter(Boolean).map((name) => name.toLowerCase());
+  data.cardsNamed ??= groupedBy(data.cards.gpu.keys(), namesOf);
+  return data.cardsNamed.get(typed.trim().toLowerCase())?.[0];
 }

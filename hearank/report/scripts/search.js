@@ -2,6 +2,7 @@
 
 // A comma or the like, a field, and a value: in quotes, or up to the next space or comma that no bracket holds.
 const TERM = /([,;]\s*)?(?:("(?:\\.|[^"\\])*"|[^\s=",;]+)\s*=\s*)?("(?:\\.|[^"\\])*"?|(?:\[[^\]]*\]|[^\s,;])*)/g;
+const MOST_WORDS = 20; // more are a pasted list of hosts
 const quoted = (text) => (/^(\[[\d,-]+\]|[^\s="\\,;[])+$/.test(text) ? text : `"${text.replace(/["\\]/g, "\\$&")}"`);
 const unquoted = (text) => (text.startsWith('"') ? text.replace(/^"|\\(.)|"$/g, "$1") : text);
 const termFor = (field, value) => `${quoted(field)}=${quoted(value ?? "")}`;
@@ -29,9 +30,10 @@ function termsOf(query) {
 // One bare name may be the start of a longer one. Several can only mean those hosts, and so does a stray among them.
 function withHostsNamed(terms) {
   const isList = ({ text }) => /\[\d.*\]/.test(text);
-  const names = terms.filter((term) => !term.field && (isList(term) || rowsNamed(term.text).length));
-  if (names.length < 2 && !names.some(isList)) return terms;
-  const isHost = (term) => names.includes(term) || (!term.field && !rowsWithWord(term.text).length);
+  const bare = terms.filter((term) => !term.field);
+  const names = new Set(bare.filter((term) => bare.length > MOST_WORDS || isList(term) || rowsNamed(term.text).length));
+  if (names.size < 2 && !bare.some(isList)) return terms;
+  const isHost = (term) => names.has(term) || (!term.field && !rowsWithWord(term.text).length);
   return terms.map((term) => (isHost(term) ? { ...term, field: "host" } : term));
 }
 
@@ -67,13 +69,15 @@ function rowsWithWord(word) {
   const lower = word.toLowerCase();
   const inNames = data.rows.filter((row) => data.lowerNames[row].includes(lower));
   if (rowsNamed(word).length) return [...inNames, ...rowsNamed(word)];
-  const card = inNames.length ? -1 : (findCard(word) ?? (/^gpu-.{4}/.test(lower) ? data.cards.gpu.findIndex((gpu) => gpu.toLowerCase().startsWith(lower)) : -1));
+  const card = inNames.length ? undefined : (findCard(word) ?? cardBeginning(lower));
   if (card >= 0) return recordsWith(data.installations, "card", card).flatMap(({ host }) => rowsNamed(host));
   if (!/\p{L}/u.test(word)) return inNames;
   // A reason may tell of other racks and hosts, so it comes last.
   const rows = [...inNames, ...rowsWhere([...data.metadata, data.status], holdsWord(word))];
   return rows.length ? rows : rowsWhere([data.reason, data.statusCause], holdsWord(word));
 }
+
+const cardBeginning = (start) => (/^gpu-[0-9a-f]{4}/.test(start) ? data.cards.gpu.findIndex((gpu) => gpu.toLowerCase().startsWith(start)) : -1);
 
 // `a100` is a word of `NVIDIA A100-SXM4`, and `r1` is none of `r13`.
 function holdsWord(word) {

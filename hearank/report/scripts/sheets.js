@@ -146,9 +146,10 @@ function cardTable(installations) {
   const cell = (name, text) => html(name, { class: "number" }, text);
   const rows = installations.map(({ card, slot }) => {
     const [gpu, incidents, risk] = ["gpu", "incidents", "risk"].map((column) => data.cards[column][card]);
-    return html("tr", { class: incidents ? "own" : "" }, html("td", {}, cardLink(gpu), slot && html("small", {}, ` slot ${slot}`)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–"));
+    const cells = [html("td", {}, slot ?? "–"), html("td", {}, cardLink(gpu)), cell("td", number(incidents)), cell("td", risk ? percent(risk) : "–")];
+    return html("tr", { "data-key": gpu }, cells);
   });
-  const headings = html("tr", {}, html("th", {}, "Card"), cell("th", "Incidents"), cell("th", "Risk"));
+  const headings = html("tr", {}, html("th", {}, "Slot"), html("th", {}, "Card"), cell("th", "Incidents"), cell("th", "Risk"));
   return html("table", { class: "cards" }, html("thead", {}, headings), html("tbody", {}, rows));
 }
 
