@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from hearank.sources.tables.delimited import SEPARATORS
-from hearank.sources.wrapping import Part, Peel, Unwrapped, is_noise, unwrap
+from hearank.sources.wrapping import Part, Peel, Unwrapped, is_noise, unwrap, without_colour
 
 _CELL_OF_LINES = re.compile(r'[,;\t]"[^"\n]*+(?:""[^"\n]*+)*+\n')
 _COMMAND = re.compile(r"[$#%>] (\S.*)")
@@ -16,7 +16,7 @@ _WORD, _GAP = re.compile(r"\S+"), re.compile(r"\S {2,}\S")
 def unwrap_table(text: str, name: str, is_content: Callable[[str], object], host: str | None = None) -> Unwrapped:
     if _CELL_OF_LINES.search(text):
         return Unwrapped([as_part(text)], Peel(name))
-    parts, peel = unwrapped = unwrap(text, name, is_content, host)
+    parts, peel = unwrapped = unwrap(text := without_colour(text), name, is_content, host)
     if not peel.dropped:
         return unwrapped
     lines = dict(enumerate(text.split("\n"), 1))

@@ -7,7 +7,7 @@ the tools' own error lines. `unwrap` takes a whole text, and `split_stream` a lo
 from hearank.sources.wrapping.marks import COMPLAINTS, split_prefix
 from hearank.sources.wrapping.peel import Hosts, Peel
 from hearank.sources.wrapping.streams import split_stream
-from hearank.sources.wrapping.texts import Part, Unwrapped, is_noise, only_part, unwrap, unwrap_one
+from hearank.sources.wrapping.texts import Part, Unwrapped, is_noise, only_part, unwrap, unwrap_one, without_colour
 
 __all__ = [
     "COMPLAINTS",
@@ -21,4 +21,5 @@ __all__ = [
     "split_stream",
     "unwrap",
     "unwrap_one",
+    "without_colour",
 ]

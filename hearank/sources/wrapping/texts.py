@@ -42,7 +42,7 @@ def unwrap(text: str, name: str, is_content: _IsContent, host: str | None = None
 
     A text that is not wrapped comes back as one part. `host` is the user's, for output that names none.
     """
-    peel, head = Peel(name, host), _uncoloured(text[:HEAD]).split("\n")[:MAX_BANNER]
+    peel, head = Peel(name, host), without_colour(text[:HEAD]).split("\n")[:MAX_BANNER]
     first = next((at for at, line in enumerate(head) if _is_said(line, is_content)), len(head))
     opening = "\n".join(head).encode(errors="replace")
     header_at = find_header(opening)
@@ -133,7 +133,7 @@ def _without_trailing_noise(text: str) -> tuple[str, list[str]]:
     while end and len(trailing) < MAX_BANNER:
         start = text.rfind("\n", 0, end - 1) + 1
         line = text[start:end].rstrip("\n")
-        if line.strip() and ('"' in line or not is_noise(_uncoloured(line[:HEAD]))):
+        if line.strip() and ('"' in line or not is_noise(without_colour(line[:HEAD]))):
             break
         end, trailing = start, [line, *trailing]
     return (text[:end], trailing) if "".join(trailing).strip() else (text, [])
@@ -163,5 +163,5 @@ def _part(hosts: Hosts, lines: _Lines) -> Part:
     return Part(hosts, "".join(f"{line}\n" for _, line in lines), [number for number, _ in lines])
 
 
-def _uncoloured(text: str) -> str:
+def without_colour(text: str) -> str:
     return uncoloured(text.encode(errors="replace")).decode() if "\x1b" in text else text

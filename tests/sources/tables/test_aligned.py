@@ -174,7 +174,7 @@ def test_a_row_that_begins_like_a_shells_line_is_kept(quote):
 
 @pytest.mark.parametrize("before", ["", "me@login1:~$ cat f\n"])
 @pytest.mark.parametrize("after", ["me@login1:~$ ", "me@login1:~$ ls -l\ntotal 0\nme@login1:~$ exit\nlogout\n"])
-@pytest.mark.parametrize("form", ["{},{},{}\n", "{:30}{:6}{}\n", "{:23} {:4} {}\n"])
+@pytest.mark.parametrize("form", ["{},{},{}\n", "\x1b[1m{:30}\x1b[0m{:6}{}\r\n", "{:23} {:4} {}\n"])
 def test_rows_that_quote_a_prompt_are_told_from_the_real_ones(before, after, form):
     rows = [("root@n1:~# reboot", "n1", "1"), ("fan", "n2", "2"), ("root@n30:~# dmesg hangs", "n300", "3")]
     table = "".join(form.format(*row) for row in [("detail", "host", "start"), *rows])
