@@ -8,12 +8,13 @@ from polars.testing import assert_frame_equal
 from hearank.domain.cards import INVENTORY_RECORDS
 from hearank.domain.installations import RECORDED_SWAPS, as_inventory_records
 from hearank.domain.monitoring import SIGHTINGS
-from hearank.domain.records import TIME
+from hearank.domain.records import TIME, conform
 from hearank.features.index import Index
 from hearank.features.spec import choose_spec
 from hearank.features.table import STANDARD_GROUPS, add_features, feature_names
 from hearank.history.cards.installations import derive_installations
 from hearank.history.cards.named_cards import named_cards
+from hearank.history.cards.renumbering import derive_renumberings
 from hearank.history.cards.swaps import derive_swaps
 from tests.support.fleets import day, failure, history_of, interval
 from tests.support.sweeps import few_or_many
@@ -72,6 +73,18 @@ def test_cards_that_move_up_past_a_lost_one_keep_their_slots():
 
     swapped = installations_of(records, swaps=[("a", 30, "0", "GPU-new")])
     assert set(swapped.filter(pl.col("until").is_null())["gpu"]) == {"GPU-new", "GPU-y", "GPU-z"}
+
+
+def test_a_reboot_that_monitoring_saw_dates_the_numbers_of_its_next_sighting():
+    seen = [("a", "0=GPU-x 1=GPU-y", 0, 9), ("a", "0=GPU-y", 12, 13)]
+    cards = installations_of(seen=seen)
+    sightings = pl.DataFrame([{"host": host, "first": day(first), "last": day(last)} for host, _, first, last in seen])
+    history = history_of([interval("a")], [])
+    reboots = conform(pl.DataFrame({"host": "a", "rebooted": [day(2), day(10)]}), history.absences.schema)
+    renumberings = derive_renumberings(cards, sightings, sightings.clear)
+    history = replace(history, cards=cards, absences=reboots, renumberings=renumberings)
+    events = pl.DataFrame([{"host": "a", "start": day(time), "gpu": "0"} for time in (5, 9.5, 11, 13)])
+    assert named_cards(events, history)["card"].to_list() == ["GPU-x", "GPU-x", "GPU-y", "GPU-y"]
 
 
 def test_cards_that_change_places_in_a_host_change_slots():
