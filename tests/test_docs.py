@@ -13,7 +13,7 @@ from hearank.settings import load_settings
 from tests.support.diagnostics import CODE, known_codes
 from tests.support.needs import ROOT, shared_file
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -51,7 +51,7 @@ def test_the_starting_configuration_loads():
     assert load_settings(ROOT / "configs/hearank.toml").prometheus.configured
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)", page.read_text()):
         linked = page.parent / target if target else page

@@ -19,7 +19,9 @@ from hearank.web.app import create_app
 from tests.support.diagnostics import known_codes
 from tests.support.needs import ROOT
 
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PATHS = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {path.relative_to(ROOT).as_posix(): path.read_text() for path in PATHS}
+PYTHON = "docs/python.md"
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 # These belong to Helm, Slurm, journalctl and the like.
@@ -126,7 +128,7 @@ def test_its_routes_are_served(tmp_path):
     schema = create_app(tmp_path, Settings()).openapi()["paths"]
     served = {f"{method.upper()} {path}" for path, methods in schema.items() for method in methods}
     shown, method = set(), None
-    for route in first_cells("api.md", "Routes"):
+    for route in first_cells("docs/api.md", "Routes"):
         method, _, path = route.partition(" ") if " " in route else (method, "", route)
         shown.add(f"{method} {path}")
     assert shown - served <= {"GET /", "GET /docs", "GET /openapi.json"}
@@ -135,8 +137,8 @@ def test_its_routes_are_served(tmp_path):
 
 
 def test_the_workspace_has_its_methods_with_their_parameters():
-    calls = [re.fullmatch(r"(\w+)\((.*)\)", span) for span in first_cells("python.md", "Asking")]
-    calls += [re.fullmatch(r"(\w+)\((.*)\)", span) for span in first_cells("python.md", "Adding data")]
+    calls = [re.fullmatch(r"(\w+)\((.*)\)", span) for span in first_cells(PYTHON, "Asking")]
+    calls += [re.fullmatch(r"(\w+)\((.*)\)", span) for span in first_cells(PYTHON, "Adding data")]
     for name, shown in (call.groups() for call in calls if call):
         _, *parameters = inspect.signature(getattr(hearank.Workspace, name)).parameters.values()
         for place, (parameter, equals, default) in enumerate(one.partition("=") for one in shown.split(", ")):
@@ -157,17 +159,17 @@ def members(kind):
 
 def test_what_the_workspace_returns_has_its_fields():
     """A row of the table names a method, and then fields of its result."""
-    rows = re.findall(r"^\| `(\w+)\(.*? \| (.*) \|$", PAGES["python.md"].partition("## Asking")[2], re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)\(.*? \| (.*) \|$", PAGES[PYTHON].partition("## Asking")[2], re.MULTILINE)
     assert len(rows) > 10
     for name, returns in rows:
         if shown := set(re.findall(r"`([a-z_]+)(?:\(\))?`", returns)):
             assert shown - members(get_type_hints(getattr(hearank.Workspace, name))["return"]) == set(), name
-    sentence = re.search(r"A `RiskList` has (.*?)\. ", PAGES["python.md"], re.DOTALL)[1]
+    sentence = re.search(r"A `RiskList` has (.*?)\. ", PAGES[PYTHON], re.DOTALL)[1]
     assert set(re.findall(r"`(\w+)", sentence)) - members(hearank.RiskList) == set()
 
 
 def test_its_classes_and_imports_are_public():
-    assert set(re.findall(r"`([A-Z][a-z]+(?:[A-Z][a-z]+)*)`", PAGES["python.md"])) - set(hearank.__all__) == set()
+    assert set(re.findall(r"`([A-Z][a-z]+(?:[A-Z][a-z]+)*)`", PAGES[PYTHON])) - set(hearank.__all__) == set()
     code = "\n".join(code for page in PAGES for code in blocks(page, "python"))
     for module, names in re.findall(r"^from (hearank\S*) import (.*)", code, re.MULTILINE):
         assert set(names.split(", ")) <= set({"hearank": hearank, "hearank.impact": hearank.impact}[module].__all__)
