@@ -45,7 +45,8 @@ def list_metrics(risks: RiskList) -> bytes:
         "hearank_rollout_failure_ratio", "Of a bad rollout's hosts, over their peers' rate.", labels=["field", "value"]
     )
     for rollout in risks.rollouts:
-        rollouts.add_metric([rollout.field, rollout.value], rollout.ratio)
+        if rollout.has_peers:
+            rollouts.add_metric([rollout.field, rollout.value], rollout.ratio)
     one = pl.lit(1)
     of_hosts = [
         _by_row(

@@ -226,3 +226,23 @@ def test_a_state_that_lacks_damaged_evidence_is_not_saved(tmp_path):
     assert Surveyor(site.store, SETTINGS).state_at(site.now).recent.site_scores.is_empty()
     path.write_bytes(sound)
     assert Surveyor(site.store, SETTINGS).state_at(site.now + MINUTE).recent.site_scores.height == 1
+
+
+def test_hosts_of_one_driver_that_fail_together_are_an_outage_of_the_driver_of_that_time(tmp_path, costly):
+    site = Site(tmp_path)
+    surveyor, canaries = Surveyor(site.store, SETTINGS), HOSTS[::5]
+    site.roll_out(canaries)
+    listed(surveyor, site.now)
+    costly.clear()
+    site.now += 2 * MINUTE
+    site.xid(HOSTS[1], site.now - MINUTE)
+    check_against_a_rebuild(site, surveyor)
+    assert "derive_history" not in costly
+    for host in canaries[1:]:
+        site.xid(host, site.now - MINUTE)
+    check_against_a_rebuild(site, surveyor)
+    outages = load_history(site.store, SETTINGS, site.now).outages["outage"].unique()
+    assert outages.item().startswith("driver ")
+    site.now += 30 * DAY
+    site.roll_out(HOSTS)
+    assert load_history(site.store, SETTINGS, site.now).outages["outage"].unique().equals(outages)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from hearank.domain.observation import OBSERVED
+from hearank.domain.rollouts import Rollout
 from hearank.model.rollouts.betting import log_wealth
 from hearank.model.rollouts.watch import bad_rollouts, watch_rollouts
 from tests.support.fleets import day, failure, history_of, interval
@@ -29,8 +30,8 @@ def test_fair_bets_seldom_win_however_often_they_are_looked_at():
 
 def test_a_bad_rollout_is_named_among_harmless_ones_on_the_day_that_the_past_would_have_shown_it():
     history = rolled_out(plan := replace(BAD, others=("kernel",), troubled=True))
-    ((field, value, since, hosts, ratio),) = bad_rollouts(history).rows()
-    assert (field, value, since, hosts) == ("driver", "570", "2024-04-30", 1000)
+    ((field, value, since, hosts, ratio, has_peers),) = bad_rollouts(history).rows()
+    assert (field, value, since, hosts, has_peers) == ("driver", "570", "2024-04-30", 1000, True)
     assert 2 < ratio < 3.5
     first, *later = bad_days(plan)
     assert later == list(range(first + 1, 91))
@@ -50,6 +51,14 @@ def test_the_alert_ends_with_a_rollback_or_a_fix_or_a_month_after_the_last_peer(
     assert bad_days(replace(BAD, back_after=40))[-1] == 40
     assert 30 < bad_days(replace(BAD, mended_after=30, rate=0.01))[-1] < 90
     assert 56 <= bad_days(replace(BAD, share=1, over=28))[-1] <= 59
+
+
+def test_a_value_that_every_host_got_at_once_is_only_suspected():
+    plan = Plan(share=1, over=0, days=30, troubled=True)
+    assert bad_rollouts(rolled_out(plan)).is_empty()
+    (row,) = bad_rollouts(rolled_out(replace(plan, ratio=3, troubled=False))).rows()
+    assert Rollout(*row).diagnostic().code == "rollout.suspect"
+    assert 2 < Rollout(*row).ratio < 3.5
 
 
 def test_one_rack_or_one_host_condemns_no_driver():

@@ -224,6 +224,12 @@ class Site:
         ending = self.random.choice([{"open": True}, {"end": self.now + 3 * MINUTE}])
         evidence.add_import(self.store, "failures", events=as_events(pl.DataFrame([ticket | ending])))
 
+    def roll_out(self, hosts=HOSTS[::3]):
+        rows = pl.DataFrame(
+            {"host": hosts, "in_service_from": self.moment(9 * DAY), "meta.driver": f"{self.now:%j.%H}"}
+        )
+        evidence.add_import(self.store, "hosts", service_intervals=as_service_intervals(rows), on_conflict="add")
+
     def undo_import(self):
         for number in evidence.list_imports(self.store)["id"].slice(1).tail(1):
             evidence.undo_import(self.store, number)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtrc
 
 from hearank.core import DAY
 from hearank.core.arrays import Flags, Floats
@@ -23,6 +24,7 @@ _POOLED_STAKE = 0.2
 _DOUBTED = math.log(20)  # an alert ends when the wealth has fallen so far below what raised it
 _ROLLED_BACK = 0.1  # of the most hosts that had the value
 _FEW_PEERS, _WITHOUT_PEERS = 0.05, 30  # as a share of the hosts that have it, and days
+_WEEKS_BEFORE, _WEEKS_RISEN, _RISE, _BY_CHANCE = 8, 3, 1.3, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Watch:
     days: Days
     ratio: float
     is_bad: Flags  # as judged after each day
+    rise: float | None  # over the fleet's earlier rate, if that is clear and there are no peers to judge by
 
 
 def bad_rollouts(history: History) -> pl.DataFrame:
@@ -43,10 +46,11 @@ def bad_rollouts(history: History) -> pl.DataFrame:
             one.value,
             f"{EPOCH + one.first * DAY:%Y-%m-%d}",
             int(one.days.holders[-1]),
-            round(one.ratio, 2),
+            round(one.rise or one.ratio, 2),
+            not one.rise,
         )
         for one in watch_rollouts(history)
-        if one.is_bad[-1]
+        if one.is_bad[-1] or one.rise
     ]
     return pl.DataFrame(rows, ROLLOUTS, orient="row").sort("field", "value")
 
@@ -61,7 +65,10 @@ def watch_rollouts(history: History) -> list[Watch]:
         days = Days.of(fleet, field, value, first, today)
         wealth, ratio = _weighed(days.new, days.peers)
         rivals = np.searchsorted(firsts, np.arange(first, today), "right")
-        watches.append(Watch(field, value, first, days, ratio, _verdicts(days, wealth - np.log(rivals / FALSE_ALARMS))))
+        is_bad, rise = _verdicts(days, wealth - np.log(rivals / FALSE_ALARMS)), None
+        if today - first >= 7 * _WEEKS_RISEN and not (is_bad[-1] or _has_peers(days)[-1]):
+            rise = _rise(days.new, Days.of(fleet, field, value, first - 7 * _WEEKS_BEFORE, first).peers)
+        watches.append(Watch(field, value, first, days, ratio, is_bad, rise))
     return watches
 
 
@@ -112,7 +119,23 @@ def _verdicts(days: Days, excess: Floats) -> Flags:
     def last(is_so: Flags) -> Floats:
         return np.maximum.accumulate(np.where(is_so, number, -np.inf))
 
-    has_peers = days.peers.hosts.sum(axis=1) >= _FEW_PEERS * days.new.hosts.sum(axis=1)
     is_proven = last((excess >= 0) & (days.racks >= _LEAST_RACKS)) > last(excess < -_DOUBTED)
     is_in_use = days.holders > _ROLLED_BACK * np.maximum.accumulate(days.holders)
-    return np.asarray(is_proven & is_in_use & (number - last(has_peers) <= _WITHOUT_PEERS))
+    return np.asarray(is_proven & is_in_use & (number - last(_has_peers(days)) <= _WITHOUT_PEERS))
+
+
+def _has_peers(days: Days) -> Flags:
+    return np.asarray(days.peers.hosts.sum(axis=1) >= _FEW_PEERS * days.new.hosts.sum(axis=1))
+
+
+def _rise(new: Side, before: Side) -> float | None:
+    """It must have held in each of the last weeks, since one bad week would do as much."""
+    failures, days = (
+        part[-7 * _WEEKS_RISEN :].reshape(_WEEKS_RISEN, -1).sum(axis=1) for part in (new.failures, new.hosts)
+    )
+    if not (before.hosts.any() and days.all()):
+        return None
+    odds, earlier, later = days / before.hosts.sum(), int(before.failures.sum()), int(failures.sum())
+    chance = bdtrc(later - 1, later + earlier, 1 / (1 + 1 / (_RISE * odds.sum())))
+    is_clear = chance < _BY_CHANCE and (failures > _RISE * odds * earlier).all()
+    return float(later / odds.sum() / max(earlier, 1)) if is_clear else None

@@ -1,12 +1,15 @@
 """Drivers, VBIOS and kernels, from the labels of a real Prometheus with no settings."""
 
+import polars as pl
 import pytest
 
+from hearank.domain.records import as_service_intervals
 from hearank.history.loading import load_history
 from hearank.settings import Settings
+from hearank.store.evidence import add_import
 from hearank.tasks.ingest import ingest
 from tests.support.exporters import amd, smi, smi_info
-from tests.support.prometheus import HOUR, TEMP, Series, at, module_server
+from tests.support.prometheus import DAY, HOUR, TEMP, Series, at, module_server
 
 END = 5 * HOUR
 
@@ -57,3 +60,17 @@ def test_labels_give_each_attribute_a_history_and_swap_no_hardware(url, store, s
     assert history.swaps.is_empty()
     earlier = load_history(store, settings, at(150))
     assert history.until(at(150)).spans.equals(earlier.spans)
+
+
+def test_a_table_speaks_until_a_label_does_and_its_rollout_installs_no_host(url, store):
+    settings = Settings(prometheus={"url": url, "telemetry": False})
+    ingest(store, settings, start=at(0), end=at(END))
+    rows = {"host": ["renamed", "bare"], "in_service_from": [None, at(3 * DAY)], "meta.driver": ["535.1", "570.86"]}
+    add_import(store, "hosts", service_intervals=as_service_intervals(pl.DataFrame(rows)))
+    spans = load_history(store, settings, at(4 * DAY)).spans.filter(pl.col("host").is_in(rows["host"]))
+    assert spans.select("host", "in_service_from", "start", "meta.driver").rows() == [
+        ("bare", at(60), at(60), None),
+        ("bare", at(60), at(3 * DAY), "570.86"),
+        ("renamed", None, None, "535.1"),
+        ("renamed", None, at(0), "570.86"),
+    ]
