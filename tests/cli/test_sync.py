@@ -37,7 +37,7 @@ def test_pins_are_listed_audited_and_expire(hearank, store):
     ("args", "status", "complaint"),
     [
         (["gpu1", "--reason", "x"], 2, "expires"),
-        (["gpu1", "--reason", " ", "--for", "1d"], 1, "--reason"),
+        (["gpu1", "--reason", " ", "--for", "1d"], 1, "The reason must be one line"),
         (["gpu1", "--reason", "x", "--until", "2020-01-01"], 1, "has passed"),
         (["gpu1", "gpu33", "--reason", "x", "--for", "1d"], 1, "Did you mean 'gpu3'"),
         (["", "--reason", "x", "--for", "1d"], 1, "No host"),
