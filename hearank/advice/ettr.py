@@ -7,6 +7,7 @@ from hearank import impact
 from hearank.advice.outlook import monthly_lost_gpu_hours
 from hearank.advice.reliability import HostRate
 from hearank.core import HOUR_SECONDS, InputError
+from hearank.core.display import Displayed
 from hearank.impact import Recovery
 from hearank.settings.impact import ImpactSettings
 
@@ -14,7 +15,7 @@ _ROUGH = 0.01  # a first-order form this far from the exact one is worth a note
 
 
 @dataclass(frozen=True)
-class EttrEstimate:
+class EttrEstimate(Displayed):
     gpus: int
     model: str
     mttf_hours: float

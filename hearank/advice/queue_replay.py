@@ -13,6 +13,8 @@ import polars as pl
 from hearank.advice.replay_inputs import NumberedList, numbered_list, recorded_fleet, scores_by_date, shared_recovery
 from hearank.core import DAY, DAY_SECONDS, HOUR_SECONDS, InputError, NotEnoughDataError, count_of, track
 from hearank.core.arrays import Floats
+from hearank.core.display import Displayed
+from hearank.core.tables import as_frame
 from hearank.domain.topology import domains_at, find_level
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.history.fleet import History
@@ -52,7 +54,7 @@ class QueueResult:
 
 
 @dataclass(frozen=True)
-class QueueReplay:
+class QueueReplay(Displayed):
     start: datetime
     end: datetime
     level: str
@@ -62,6 +64,9 @@ class QueueReplay:
     draws: int
     policies: list[QueueResult]  # topology alone, with counts, and with the ranker
     simulated: bool
+
+    def to_polars(self) -> pl.DataFrame:
+        return as_frame(self.document()["policies"])
 
     def document(self) -> dict[str, Any]:
         fields = vars(self) | {"policies": [policy.record() for policy in self.policies]}

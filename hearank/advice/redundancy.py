@@ -6,6 +6,7 @@ from typing import Annotated
 
 from hearank.advice.reliability import HostRate
 from hearank.core import InputError, track
+from hearank.core.display import Displayed
 from hearank.core.results import INLINE
 from hearank.impact import Plan, Training, best_plan, golomb_ruler, plan, simulate_training
 
@@ -19,10 +20,12 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Schemes:
+class Schemes(Displayed):
     trials: list[Trial]  # SPARe, replication and checkpointing
     ruler: tuple[int, ...]  # which places SPARe's shards
     best: Plan  # SPARe at its quickest redundancy
+
+    _rows = "trials"
 
 
 def training_at_rate(training: Training, rate: HostRate, group_gpus: int) -> Training:

@@ -14,6 +14,8 @@ from hearank.advice.outlook import HOURS_A_MONTH, assumed_of, job_size
 from hearank.advice.placement import CAVEAT
 from hearank.advice.replay_inputs import NumberedList, numbered_list, recorded_fleet, scores_by_date, shared_recovery
 from hearank.core import DAY, InputError, NotEnoughDataError, count_of, track
+from hearank.core.display import Displayed
+from hearank.core.tables import as_frame
 from hearank.evaluation.intervals import Bootstrap, Estimate, flatten
 from hearank.evaluation.outcomes import WHY_LEFT_OUT, observed_dates
 from hearank.history.fleet import History
@@ -45,7 +47,7 @@ class PlacementResult:
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(Displayed):
     ranker: str
     start: datetime
     end: datetime
@@ -56,6 +58,9 @@ class Replay:
     placements: list[PlacementResult]  # the ranker's first
     simulated: bool
     notes: list[str]
+
+    def to_polars(self) -> pl.DataFrame:
+        return as_frame(self.document()["placements"])
 
     def document(self) -> dict[str, Any]:
         fields = vars(self) | {"placements": [placement.record() for placement in self.placements]}

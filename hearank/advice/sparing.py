@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
+
 from hearank.advice.reliability import HostRate
 from hearank.core import InputError, track
+from hearank.core.display import Displayed
+from hearank.core.tables import as_frame
 from hearank.impact import Assessment, Cluster, Strategy, assess, best_strategy, simulate_cett, winner_map
 from hearank.settings.loading import load_toml
 from hearank.settings.sparing import SparingFile
@@ -15,10 +19,13 @@ _MTTR_FACTORS = (1 / 24, 1 / 4, 1, 3, 7)
 
 
 @dataclass(frozen=True)
-class Strategies:
+class Strategies(Displayed):
     assessments: list[Assessment]
     best: Assessment
     simulated_cett: dict[str, float]  # by name; empty unless simulated
+
+    def to_polars(self) -> pl.DataFrame:
+        return as_frame(vars(one) | {"simulated_cett": self.simulated_cett.get(one.name)} for one in self.assessments)
 
 
 def read_sparing(path: Path) -> tuple[Cluster, list[Strategy]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -9,12 +10,25 @@ from hearank import impact
 from hearank.advice.outlook import HOURS_A_MONTH
 from hearank.advice.reliability import HostRate
 from hearank.core import HOUR_SECONDS
+from hearank.core.display import Displayed
+from hearank.core.tables import as_frame
 
 
 @dataclass(frozen=True)
-class TimeAccount:
+class TimeAccount(Displayed):
     spent: impact.TimeSpent
     notes: Sequence[str] = ()  # what was assumed
+
+    @property
+    def tor(self) -> float:
+        return self.spent.tor
+
+    def parts(self) -> list[dict[str, Any]]:
+        total = self.spent.total
+        return [{"went_to": name, "seconds": time, "share": time / total} for name, time in vars(self.spent).items()]
+
+    def to_polars(self) -> pl.DataFrame:
+        return as_frame(self.parts())
 
 
 def of_cycles(stops: float | None = None, slowdowns: float = 1, rolled_back: float = 0, **stages: float) -> TimeAccount:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from hearank.core.characters import printable
 from hearank.core.results import HIDDEN, As, as_document
 from hearank.core.times import HOUR_SECONDS
+from hearank.core.wording import for_caller
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,8 @@ def report(*diagnostics: Diagnostic) -> None:
     """Log them. The record of each has it as `diagnostic`."""
     _collected.get([]).extend(diagnostics)
     for diagnostic in diagnostics:
-        log.log(_LEVELS[diagnostic.severity], "%s", printable(diagnostic.line), extra={"diagnostic": diagnostic})
+        line = printable(for_caller(diagnostic.line))
+        log.log(_LEVELS[diagnostic.severity], "%s", line, extra={"diagnostic": diagnostic})
 
 
 @contextmanager

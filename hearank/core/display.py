@@ -7,13 +7,14 @@ from html import escape
 from typing import Any
 
 from hearank.core.characters import printable
+from hearank.core.tables import Tabular
 from hearank.core.times import format_time
 
 _MOST_ITEMS = 20
 _SENTENCE = 40  # characters, from which an item gets a line of its own
 
 
-class Displayed:
+class Displayed(Tabular):
     """A notebook shows it as a table of its fields, or of whatever `_displayed` gives."""
 
     def _displayed(self) -> Mapping[str, Any]:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
+import polars as pl
+
 from hearank.core import Diagnostic
 from hearank.core.display import Displayed
 from hearank.core.results import as_document
+from hearank.core.tables import as_frame
 
 # The gravest first.
 Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
@@ -71,6 +74,9 @@ def say_action(action: Action) -> str:
 
 class Actions(list[Action], Displayed):
     """The gravest first."""
+
+    def to_polars(self) -> pl.DataFrame:
+        return as_frame(self, Action)
 
     def _displayed(self) -> dict[str, Any]:
         keys = "id", "task", "host", "slot", "gpu", "why"

@@ -63,6 +63,10 @@ class Changes(Displayed):
     entered: Annotated[pl.DataFrame, As(list[Moved]), "The hosts that are new in the top, riskiest first."]
     left: Annotated[pl.DataFrame, As(list[Moved]), "Those that are no longer in it."]
 
+    def to_polars(self) -> pl.DataFrame:
+        parts = {"entered": self.entered, "left": self.left}
+        return pl.concat(rows.select(pl.lit(name).alias("change"), pl.all()) for name, rows in parts.items())
+
 
 def compare_lists(risks: RiskList, earlier: RiskList, selection: Selection) -> Changes:
     # A field that the inventory has gained since then is taken to have had today's values.

@@ -68,7 +68,7 @@ def fold_hostlist(hosts: Iterable[str]) -> str:
     plain, numbered = [], defaultdict(list)
     for host in set(hosts):
         if not _NAME.fullmatch(host) or not host.isprintable():
-            raise InputError(f"The host name {host!r} cannot stand in a hostlist. Use --format json, or an alias.")
+            raise InputError(f"The host name {host!r} cannot stand in a hostlist. Use the JSON, or an alias.")
         if match := _NUMBERED.fullmatch(host):
             numbered[match[1]].append(match[2])
         else:

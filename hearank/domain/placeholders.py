@@ -8,6 +8,9 @@ from typing import TypeVar
 
 import polars as pl
 
+from hearank.core import InputError
+from hearank.domain.hostlist import RANGE
+
 Text = TypeVar("Text", pl.Expr, pl.Series)
 
 # How databases, spreadsheets and people write "no value", of any type.
@@ -62,3 +65,12 @@ def _unless(names: Text, is_unwanted: Text) -> Text:
     if isinstance(names, pl.Series):
         return names.set(is_unwanted.fill_null(False), None)
     return pl.when(~is_unwanted).then(names)
+
+
+def one_host(text: str) -> str:
+    """The name that a user gives for rows that have none."""
+    if is_placeholder(text) or not text.isprintable():
+        raise InputError(f"{text!r} is not a host's name.")
+    if re.search(RANGE, text):
+        raise InputError(f"{text!r} names several hosts. Give one, or begin each line with `host: `, as pdsh does.")
+    return text.strip()

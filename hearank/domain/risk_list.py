@@ -75,6 +75,8 @@ class RiskList(Displayed):
     rollouts: Annotated[tuple[Rollout, ...], "New drivers and the like whose hosts fail more than their peers."] = ()
     position: Annotated[tuple[int, int] | None, HIDDEN] = None  # in the log of evidence, when that was read for it
 
+    _rows = "hosts"
+
     @property
     def notes(self) -> Annotated[tuple[str, ...], "The diagnostics as texts."]:
         return tuple(map(str, self.diagnostics))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import polars as pl
 
@@ -58,10 +58,6 @@ class Stated:
     replace: bool = False  # it is the whole truth for that source, within the ends that are stated
     on_conflict: OnConflict | None = None
     dry_run: bool = False
-
-    def __post_init__(self) -> None:
-        if self.on_conflict not in (None, *get_args(OnConflict)):
-            raise InputError(f"--on-conflict must be correct or add, not {self.on_conflict!r}.")
 
 
 _NOTHING_STATED = Stated()
@@ -166,7 +162,7 @@ def import_jobs(
 
 def import_site_scores(
     store: Store,
-    path: Path,
+    path: Input,
     options: TableOptions | None = None,
     stated: Stated = _NOTHING_STATED,
     *,

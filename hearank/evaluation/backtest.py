@@ -34,6 +34,8 @@ class Backtest(Displayed):
     scores: pl.DataFrame = field(repr=False)  # of the rankers asked for
     simulated: bool
 
+    _rows = "table"
+
     @property
     def table(self) -> pl.DataFrame:
         """A row a ranker, best AUC first: each metric with its 95% interval, and its calibration."""

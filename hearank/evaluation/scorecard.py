@@ -108,6 +108,8 @@ class Scorecard(Displayed):
     notes: Annotated[Sequence[str], "What a reader must know."]
     warned: Annotated[Warned | None, "How often the newest list had a host at its top when it failed."] = None
 
+    _rows = "table"
+
     @property
     def first(self) -> Annotated[datetime, "The oldest list that was judged."]:
         return self.outcomes[0].as_of

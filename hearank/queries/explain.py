@@ -95,6 +95,8 @@ class Explanation(Displayed):
 class Explanations(Displayed):
     hosts: Annotated[list[Explanation], "Each of a host list: those that are down, and then the riskiest first."]
 
+    _rows = "hosts"
+
 
 def explain(
     store: Store, settings: Settings, name: str, as_of: datetime | None = None, horizon: timedelta | None = None

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hearank.advice import reliability, sparing, tor
+from hearank.advice.ettr import EttrEstimate, estimate_ettr
 from hearank.advice.outlook import recovery_of
 from hearank.advice.reliability import HostRate
-from hearank.core import DAY, StoreError, now
+from hearank.core import DAY, InputError, StoreError, now
 from hearank.history.loading import load_history
 from hearank.impact import Cluster, Recovery, Strategy, from_phases
 from hearank.settings import Settings
@@ -17,6 +18,7 @@ from hearank.settings.impact import JobProfile
 from hearank.store import Store, current
 
 if TYPE_CHECKING:  # the table readers are slow to import, and `place` needs none
+    from hearank.sources.inputs import Input
     from hearank.sources.tables import TableOptions
 
 
@@ -55,6 +57,20 @@ def mean_repair(store: Store, settings: Settings, as_of: datetime | None = None)
     return reliability.measure_fleet(load_history(store, settings, as_of or now()), settings).mean_repair()
 
 
+def ettr_of(
+    settings: Settings, job: JobProfile, source: RateSource, size: int | Sequence[str], **question: Any
+) -> tuple[EttrEstimate, HostRate]:
+    """`size` is a number of GPUs, or the job's hosts. The `question` is that of `estimate_ettr`."""
+    if not size:
+        raise InputError("--hosts names no host.")
+    if isinstance(size, Sequence):
+        rate = source.host_rate(settings, hosts=size)
+        gpus = rate.available_gpus or round(len(size) * rate.gpus_per_host)
+    else:
+        rate, gpus = source.host_rate(settings, job.pool), size
+    return estimate_ettr(rate, gpus, source.recovery(settings, job), settings.impact, **question), rate
+
+
 def read_cluster(
     file: Path, settings: Settings, source: RateSource, *, measured_mttr: bool
 ) -> tuple[Cluster, list[Strategy], HostRate | None]:
@@ -68,14 +84,14 @@ def read_cluster(
     return cluster, strategies, rate
 
 
-def measure_phases(file: Path, options: "TableOptions") -> tor.TimeAccount:
+def measure_phases(file: "Input", options: "TableOptions") -> tor.TimeAccount:
     from hearank.sources.tables.job_records import read_phases
 
     return tor.TimeAccount(from_phases(read_phases(file, options)))
 
 
 def measure_series(
-    record: Path | str,
+    record: "Input | str",
     counts_steps: bool,
     full_speed: float | None,
     options: "TableOptions",
@@ -87,7 +103,7 @@ def measure_series(
     """The `record` is a file or a query, and `full_speed` a step's time or the ideal throughput."""
     from hearank.sources.tables.job_records import query_series, read_series
 
-    if isinstance(record, Path):
+    if not isinstance(record, str):
         series = read_series(record, "step" if counts_steps else "throughput", options)
     else:
         end = end or now()

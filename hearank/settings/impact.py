@@ -1,6 +1,7 @@
 """Settings that turn risk into training time and money."""
 
 from datetime import timedelta
+from typing import Self
 
 from pydantic import Field
 
@@ -24,6 +25,10 @@ class JobProfile(Section):
     repair: Duration = Field(timedelta(days=1), description="How long a failed host is away, for the number of spares.")
     slow_recovery: Duration = Field(timedelta(0), description="How long the job runs slowly after a restart.")
     recovery_speed: float = Field(0.5, ge=0, le=1, description="The job's speed during slow recovery; 1 is full speed.")
+
+    def of_size(self, gpus: int | None, share: float | None) -> Self:
+        """Either, if it is given, takes the place of the profile's size."""
+        return self.with_values(gpus=gpus, share=share or self.share) if gpus or share else self
 
 
 class ImpactSettings(Section):

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 
 from hearank.core import (
     BusyError,
@@ -22,6 +24,7 @@ from hearank.core import (
     UnknownNameError,
     warn,
 )
+from hearank.core.wording import Argument, reword
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
 from hearank.web import access, acting, actions, alerts, extenders, history, pages, probes, scores, sign_in
@@ -112,9 +115,17 @@ def run_app(app: FastAPI, options: ServeSettings) -> None:
         uvicorn.Server(config).run([listener])
 
 
-async def _error_reply(_: Request, error: Exception) -> Response:
+async def _error_reply(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
         return JSONResponse({"detail": detail}, 422)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
-    return JSONResponse({"detail": str(error)}, status, {"Retry-After": "10"} if isinstance(error, BusyError) else None)
+    detail = reword(str(error), _parameters(request), [one for one in request.query_params.values() if "--" in one])
+    return JSONResponse({"detail": detail}, status, {"Retry-After": "10"} if isinstance(error, BusyError) else None)
+
+
+def _parameters(request: Request) -> dict[str, Argument]:
+    """The route's own, by the flags that they stand for. Any other flag is advice for the command line."""
+    route = request.scope.get("route")
+    names = [one.alias for one in get_flat_params(route.dependant)] if isinstance(route, APIRoute) else []
+    return {f"--{name.replace('_', '-')}": Argument(name) for name in names}

@@ -54,3 +54,7 @@ def test_an_empty_folder_is_not_taken_for_damage_and_is_left_empty(tmp_path):
     with TestClient(create_app(tmp_path, Settings())) as client:
         assert "no store yet" in client.get("/v1/sources").json()["detail"]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_error_names_the_routes_parameters(client):
+    assert client.get("/v1/slow?from=2099-01-01").json()["detail"].endswith("Give an earlier `from=`.")

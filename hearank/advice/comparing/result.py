@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypedDict
 
 from hearank.advice.stock import Stock
 from hearank.core import Diagnostic, count_of, some_of
+from hearank.core.display import Displayed
 
 Verdict = Literal["worse", "better", "unclear"]
 
@@ -32,7 +33,7 @@ class Group(TypedDict):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Displayed):
     field: Annotated[str, "What the groups differ in, such as `lot`."]
     start: Annotated[datetime, "The beginning of the time compared."]
     end: Annotated[datetime, "Its end. Nothing later is used."]
@@ -40,6 +41,8 @@ class Comparison:
     groups: Annotated[list[Group], "Those that are clearly worse come first, and those clearly better last."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "What was assumed or left out, and what cannot be told apart."]
     stock: Annotated[Stock | None, "The spares to keep, if a lead time was given."] = None
+
+    _rows = "groups"
 
     @property
     def notes(self) -> Annotated[list[str], "The diagnostics, in words."]:

@@ -77,6 +77,9 @@ class Placement(Displayed):
     spares: Annotated[Spares, "The hosts to hold in reserve."]
     groups: Annotated[Groups | None, "The hosts' groups for SPARe, if they were asked for."]
 
+    def to_polars(self) -> pl.DataFrame:
+        return pl.DataFrame({"host": self.hosts})
+
     @property
     def notes(self) -> Annotated[list[str], "The diagnostics as texts, and then what no placement does."]:
         return [*map(str, self.diagnostics), CAVEAT]

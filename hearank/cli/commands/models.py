@@ -35,26 +35,10 @@ def command(ctx: click.Context, output: str) -> None:
 @format_option()
 def list_(output: str) -> None:
     """List the versions, newest first."""
-    from hearank.store.models import model_statuses
+    from hearank.queries.records import models_table
 
-    statuses = list(model_statuses(open_store()))
-    rows = [
-        {
-            "id": info.id,
-            "status": status,
-            "ranker": info.ranker,
-            "as_of": info.as_of,
-            "failures": info.failures,
-            "auc": info.metrics.get("model", {}).get("auc"),
-            "count_auc": info.metrics.get("count", {}).get("auc"),
-            "hit@5%": info.metrics.get("model", {}).get("hit@5%"),
-            "count_hit@5%": info.metrics.get("count", {}).get("hit@5%"),
-            "stands_in_for": info.stands_in_for,
-            "verdict": info.verdict,
-        }
-        for info, status in statuses
-    ]
-    notes = [f"{info.id}: {info.verdict}" for info, _ in statuses[:1] if not info.accepted]
+    rows = models_table(open_store()).to_dicts()
+    notes = [f"{row['id']}: {row['verdict']}" for row in rows[:1] if row["status"] == "rejected"]
     columns = {"id": "", "status": "", "as_of": "", "failures": ",d"}
     columns |= dict.fromkeys(("auc", "count_auc", "hit@5%", "count_hit@5%"), ".3f")
     notes += ["", *glosses(*columns), "The `count` figures are those of ranking by failure count, to compare with."]
@@ -66,10 +50,9 @@ def list_(output: str) -> None:
 @format_option()
 def show_(model_id: str | None, output: str) -> None:
     """Show a version's data, metrics, settings and features. By default, the one in service."""
-    from hearank.store import models
+    from hearank.queries.records import model_record
 
-    store = open_store()
-    show_model(models.find_model(store, model_id) if model_id else models.serving_model(store), output, full=True)
+    show_model(model_record(open_store(), model_id), output, full=True)
 
 
 @command.command()

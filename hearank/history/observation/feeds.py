@@ -58,6 +58,8 @@ class Sources(Displayed):
     unobserved_hosts: Annotated[int, "As a list of this time marks them: those of each source, and those of none."]
     diagnostics: Annotated[tuple[Diagnostic, ...], "What is wrong with each, as a list of this time says it."]
 
+    _rows = "sources"
+
 
 class Standing(NamedTuple):
     """What the store and the settings say of a source."""

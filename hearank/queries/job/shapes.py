@@ -64,6 +64,8 @@ class Job(Displayed):
     repaired: Annotated[list[str], HIDDEN]  # since the death, or they would be in `exclude`
     not_up: Annotated[Mapping[str, str], HIDDEN]  # the status and its cause, of those in `exclude` that have one
 
+    _rows = "suspects"
+
     @property
     def notes(self) -> Annotated[tuple[str, ...], "The diagnostics as texts."]:
         return tuple(map(str, self.diagnostics))

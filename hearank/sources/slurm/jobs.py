@@ -8,6 +8,7 @@ import polars as pl
 
 from hearank.core import Diagnostic, InputError, Subject, count_of, report
 from hearank.core.encodings import decode
+from hearank.core.wording import for_caller
 from hearank.domain.attempts import ATTEMPTS, IS_KILLED, count_ranged_hosts
 from hearank.domain.components import raw_id_of_component
 from hearank.domain.hostlist import check_total, count_hostlist
@@ -78,7 +79,7 @@ class Jobs:
 
 def read_jobs(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
     jobs = parse_jobs(read_whole(path), name_of(path), options or TableOptions())
-    log.info("Read the jobs of %s. %s", name_of(path), jobs.tally())
+    log.info("Read the jobs of %s. %s", name_of(path), for_caller(jobs.tally()))
     if jobs.is_forgeable and jobs.attempts.select(IS_KILLED.any()).item():
         message = f"{name_of(path)} blames nodes, and a line break in a job's name could have made up such a row."
         remedy = f"To rule that out, export with: {sacct_forms.EXPORT}"

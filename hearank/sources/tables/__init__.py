@@ -2,10 +2,11 @@
 
 from hearank.sources.tables.numbers import parse_counts, parse_numbers
 from hearank.sources.tables.reading import read_table
-from hearank.sources.tables.table import Layout, Table, TableOptions
+from hearank.sources.tables.table import DateOrder, Layout, Table, TableOptions
 from hearank.sources.tables.times import parse_span, parse_times
 
 __all__ = [
+    "DateOrder",
     "Layout",
     "Table",
     "TableOptions",

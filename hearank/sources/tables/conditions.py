@@ -10,6 +10,7 @@ from functools import reduce
 import polars as pl
 
 from hearank.core import InputError, count_of, some_of
+from hearank.core.wording import for_caller
 from hearank.settings.section import check_pattern
 from hearank.sources.tables.table import Table
 
@@ -59,7 +60,12 @@ def rows_meeting(table: Table, conditions: list[Condition]) -> Table:
                 f"The values of {columns[0].name!r}{among} are: {some_of(values, 15)}."
             )
             return replace(table, unmet=unmet)
-    log.info("%s: --where left out %s of %s.", table.name, f"{given - table.rows.len():,}", count_of(given, "row"))
+    log.info(
+        for_caller("%s: --where left out %s of %s."),
+        table.name,
+        f"{given - table.rows.len():,}",
+        count_of(given, "row"),
+    )
     return table
 
 

@@ -2,11 +2,11 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from hearank.core import InputError, Subject, count_of, some_of, warn
+from hearank.core.wording import for_caller
 from hearank.domain.aliases import ALIASES
 from hearank.domain.hostlist import MAX_HOSTS
 from hearank.domain.records import METADATA_PREFIX, Records, as_events, as_service_intervals, field_name
@@ -127,13 +127,13 @@ def read_failures(path: Input, options: TableOptions | None = None, inventory: I
         failures = _with_named_xids(failures, table.text(OWN_WORDS).fill_null(table.text("detail")))
     report_columns(table, "Not kept")
     if "detail" not in table.columns and (summary := _summary_among([cells.name for cells in table.extra])):
-        log.info("To find Xids and categories in %r, add --text-from %r.", summary, summary)
+        log.info("%s", for_caller(f"To find Xids and categories in {summary!r}, add --text-from {summary!r}."))
     simulated = table.text("simulated").str.contains("(?i)^(true|yes|1)$").any()
     records = Records(as_reported(failures), simulated=simulated, unmet=table.unmet)
     return _with_marks(records, failures["row"], export.rows, table.unfiltered) if table.unfiltered else records
 
 
-def read_site_scores(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
+def read_site_scores(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
     """`host`, `time` and `score`, as the table gives them. A row without a score is left out."""
     table = with_ranges_expanded(skip_hostless(read_table(path, SCORES, options)))
     hosts, (time,) = host_names(table), parse_times(table, "time")

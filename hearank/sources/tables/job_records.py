@@ -1,13 +1,13 @@
 """A training job's own record: a table of its phases, or a series of its throughput or its step counter."""
 
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from hearank.core import InputError, SourceError, format_time, parse_duration
 from hearank.settings.prometheus import PrometheusSettings
+from hearank.sources.inputs import Input
 from hearank.sources.tables import Layout, Table, TableOptions, parse_numbers, parse_times, read_table
 
 Quantity = Literal["step", "throughput"]
@@ -34,7 +34,7 @@ _FINEST_STEP = timedelta(seconds=15)
 _MAX_POINTS = 200_000  # five weeks at the finest step; a longer range is read more coarsely
 
 
-def read_phases(path: Path, options: TableOptions) -> list[tuple[str, float, float]]:
+def read_phases(path: Input, options: TableOptions) -> list[tuple[str, float, float]]:
     """Each phase's kind, seconds and speed. Time that falls between dated phases is a `stalled` phase."""
     table = _read(path, _PHASES, options)
     kinds_by_name = {name: kind for kind, names in _KINDS.items() for name in (kind, *names)}
@@ -52,7 +52,7 @@ def read_phases(path: Path, options: TableOptions) -> list[tuple[str, float, flo
     return [*zip(kinds, seconds, speeds, strict=True), ("stalled", between, 0)]
 
 
-def read_series(path: Path, quantity: Quantity, options: TableOptions) -> pl.DataFrame:
+def read_series(path: Input, quantity: Quantity, options: TableOptions) -> pl.DataFrame:
     """`seconds` and `value`, in order of time. A row without a value is no reading."""
     table = _read(path, Layout([quantity], ["time", "elapsed"], _SERIES_HEADINGS), options)
     values = parse_numbers(table, quantity)
@@ -94,7 +94,7 @@ def query_series(
     return pl.DataFrame({"seconds": _epoch_seconds(points["time"]), "value": points["value"]})
 
 
-def _read(path: Path, layout: Layout, options: TableOptions) -> Table:
+def _read(path: Input, layout: Layout, options: TableOptions) -> Table:
     table = read_table(path, layout, options)
     if table.rows.is_empty():
         raise InputError(f"{table.name} has no rows below its header. Check that it is the right file.")

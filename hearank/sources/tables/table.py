@@ -22,13 +22,16 @@ _ZONE = re.compile(
 )
 
 
+DateOrder = Literal["day-first", "month-first"]
+
+
 @dataclass(frozen=True)
 class TableOptions:
     """What a file cannot say about itself."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # a column of the layout, and its heading in the file
     timezone: str = "UTC"  # of the times that name none
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     encoding: str | None = None
     sheet: str | None = None
     where: Sequence[str] = ()  # conditions that a row must meet

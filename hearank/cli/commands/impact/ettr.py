@@ -43,20 +43,17 @@ def command(
       hearank impact ettr --gpus 16000 --failures-per-1000-node-days 6.5 --interval 1h --save 0s --restart 5m
       hearank impact ettr --hosts 'gpu[001-128]' --work 30d
     """
-    from hearank.advice.ettr import estimate_ettr
     from hearank.core.results import as_document
+    from hearank.queries.impact import ettr_of
 
     if hosts is None:
         if (gpus := gpus or job.gpus) is None:
             raise click.UsageError("Give the job's size with --gpus, or its hosts with --hosts.")
-        rate = source.host_rate(settings, job.pool)
     else:
         shared.refuse_options("with --hosts", ["gpus", "pool", *(["rates"] if source.rates == "measured" else [])])
         if not hosts:
             raise click.UsageError("--hosts names no host.")
-        rate = source.host_rate(settings, hosts=hosts)
-        gpus = rate.available_gpus or round(len(hosts) * rate.gpus_per_host)
-    estimate = estimate_ettr(rate, gpus, source.recovery(settings, job), settings.impact, **question)
+    estimate, rate = ettr_of(settings, job, source, gpus or hosts or [], **question)
     if output == "table":
         _show_estimate(estimate)
     else:

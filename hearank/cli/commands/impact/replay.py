@@ -58,9 +58,7 @@ def command(
 
     if gpus is not None:
         shared.refuse_options("with --gpus", ["share"])
-        job = job.model_copy(update={"gpus": gpus})
-    elif share is not None:
-        job = job.model_copy(update={"gpus": None, "share": share})
+    job = job.of_size(gpus, share)
     if scores:
         shared.refuse_options("with --scores", ["retrain_days"])
     replay = replay_store(open_store(), settings, job, job_days * DAY, scores_file=scores, **options)

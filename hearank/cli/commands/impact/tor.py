@@ -113,7 +113,7 @@ def _show_account(account: "TimeAccount", output: str) -> None:
 
     spent, notes = account.spent, account.notes
     tor, changes = spent.tor, [vars(change) for change in improvements(spent)]
-    parts = [{"went_to": name, "seconds": time, "share": time / spent.total} for name, time in vars(spent).items()]
+    parts = account.parts()
     if output != "table":
         row = {"tor": tor} | {f"{name}_seconds": time for name, time in vars(spent).items()}
         document = {"tor": tor, "observed_seconds": spent.total, "time": parts, "improvements": changes, "notes": notes}

@@ -1,4 +1,3 @@
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,21 +19,16 @@ from hearank.cli.table_options import (
     timezone_option,
     where_option,
 )
-from hearank.core import EARLIEST, LATEST, InputError
+from hearank.core import EARLIEST, LATEST
 
 if TYPE_CHECKING:
     from hearank.sources.tables import TableOptions
 
 
 def _host_name(text: str) -> str:
-    from hearank.domain.hostlist import RANGE
-    from hearank.domain.placeholders import is_placeholder
+    from hearank.domain.placeholders import one_host
 
-    if is_placeholder(text) or not text.isprintable():
-        raise InputError(f"{text!r} is not a host's name.")
-    if re.search(RANGE, text):
-        raise InputError(f"{text!r} names several hosts. Give one, or begin each line with `host: `, as pdsh does.")
-    return text.strip()
+    return one_host(text)
 
 
 _simulated_option = click.option(
@@ -266,13 +260,9 @@ def health(file: Path, higher_is: str, options: "TableOptions", output: str, **s
 @format_option()
 def list_(output: str) -> None:
     """List the imports, with the numbers that `undo` takes."""
-    import polars as pl
+    from hearank.queries.records import imports_table
 
-    from hearank.store.evidence import list_imports, list_unanswered
-
-    store = open_store()
-    unanswered = list_unanswered(store).group_by("id").agg(unanswered=pl.col("host").str.join(","))
-    imports = list_imports(store).join(unanswered, "id", "left", maintain_order="left")
+    imports = imports_table(open_store())
     if output == "table":  # one count, and only the columns in use
         counts = ["events", "spells", "cards", "attempts", "scores", "placed_hosts"]
         imports = imports.with_columns(rows=imports.select(counts).sum_horizontal()).drop(counts)
