@@ -141,7 +141,7 @@ def test_the_workspace_has_its_methods_with_their_parameters():
     calls += [re.fullmatch(r"(\w+)\((.*)\)", span) for span in first_cells(PYTHON, "Adding data")]
     for name, shown in (call.groups() for call in calls if call):
         _, *parameters = inspect.signature(getattr(hearank.Workspace, name)).parameters.values()
-        for place, (parameter, equals, default) in enumerate(one.partition("=") for one in shown.split(", ")):
+        for place, (parameter, equals, default) in enumerate(one.partition("=") for one in shown.split(", ") if one):
             if default:
                 assert (parameters[place].name, repr(parameters[place].default)) == (parameter, default), name
             elif equals:

@@ -32,7 +32,7 @@ def rank_domains(hosts: pl.DataFrame, figure: str) -> pl.DataFrame:
     risk, is_ranked = pl.col("probability"), pl.col("probability").is_not_null()
     rows = (
         hosts.drop_nulls("domain")
-        .group_by("domain")
+        .group_by("domain", maintain_order=True)  # or a sum over the domains would differ in its last digit
         .agg(
             probability=pl.when(is_ranked.any()).then(1 - (-expected_failures(risk).sum()).exp()),
             hosts=is_ranked.sum(),
