@@ -5,7 +5,7 @@ import inspect
 import re
 import tomllib
 from functools import cache
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import click
 import pytest
@@ -163,7 +163,7 @@ def test_what_the_workspace_returns_has_its_fields():
     assert len(rows) > 10
     for name, returns in rows:
         if shown := set(re.findall(r"`([a-z_]+)(?:\(\))?`", returns)):
-            assert shown - members(get_type_hints(getattr(hearank.Workspace, name))["return"]) == set(), name
+            assert shown - members(inspect.signature(getattr(hearank.Workspace, name)).return_annotation) == set(), name
     sentence = re.search(r"A `RiskList` has (.*?)\. ", PAGES[PYTHON], re.DOTALL)[1]
     assert set(re.findall(r"`(\w+)", sentence)) - members(hearank.RiskList) == set()
 
