@@ -18,9 +18,11 @@ from click.testing import CliRunner
 from fastapi.testclient import TestClient
 
 from hearank import Workspace, queries
+from hearank.api.edge import arguments_of
 from hearank.cli import main
 from hearank.core import format_time, parse_time
 from hearank.core.results import as_document, as_records
+from hearank.core.wording import reword
 from hearank.domain.hostlist import expand_hostlist
 from hearank.domain.liveness import ANSWERS
 from hearank.domain.risk_list import host_records
@@ -105,6 +107,15 @@ def as_cells(records):
         return f"'{text}" if isinstance(value, str | list) and text.startswith(("=", "+", "-", "@")) else text
 
     return [{name: cell(value) for name, value in record.items()} for record in records]
+
+
+def for_python(value):
+    """Its notes name arguments where the others name flags."""
+    if isinstance(value, dict):
+        return {name: for_python(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return list(map(for_python, value))
+    return reword(value, arguments_of(Workspace)) if isinstance(value, str) else value
 
 
 def only(records, *names):
@@ -243,7 +254,7 @@ def test_every_host(site):
     assert (scores["hosts"], len(top["down"])) == (top["hosts"] + top["down"], 1)
     risks = site.python.risk_list()
     assert host_records(risks.hosts) == scores["hosts"]
-    assert as_document(risks).items() <= scores.items()
+    assert as_document(risks).items() <= for_python(scores).items()
     on_the_page = zip(site.data["host"], site.data["rank"], site.data["trend"][-1]["risk"], strict=True)
     assert list(on_the_page) == [(one["host"], one["rank"], millionths(one["probability"])) for one in scores["hosts"]]
 
@@ -313,7 +324,8 @@ def test_comparing_groups(site):
 @pytest.mark.parametrize("host", [HOSTS[0], TAG], ids=["up", "down"])
 def test_explaining_a_host(site, host):
     found, command = site.get("/v1/explain/{name}", host), f"explain {shlex.quote(host)}"
-    assert site.json(command) == as_document(site.python.explain(host)) == found
+    assert site.json(command) == found
+    assert as_document(site.python.explain(host)) == for_python(found) != found
     assert site.csv(command) == as_cells(found["reasons"])
     listed = site.get("/v1/hosts/{host}", host)
     shared = found.keys() & listed.keys() - {"gpus", "incidents", "notes", "diagnostics"}  # those are lists here
@@ -389,7 +401,8 @@ def test_incidents(site):
 def test_a_host_list_and_a_time_range(site):
     typed, hosts = "n[090-092],n120", {f"n{number}.dc.example" for number in ("090", "091", "092", "120")}
     explained = site.get("/v1/explain/{name}", typed)
-    assert site.json(f"explain {typed}") == as_document(site.python.explain(typed)) == explained
+    assert site.json(f"explain {typed}") == explained
+    assert as_document(site.python.explain(typed)) == for_python(explained)
     assert explained["hosts"][0] == site.json(f"explain {explained['hosts'][0]['host']}")
     assert {row["host"] for row in site.csv(f"explain {typed}")} <= hosts == {one["host"] for one in explained["hosts"]}
 
@@ -442,7 +455,7 @@ def test_sources(site):
 def test_placement(site, flags, wishes):
     placed = site.get("/v1/placement", body={"gpus": 56} | wishes)
     assert site.json(f"place --gpus 56 {flags}") == placed
-    assert as_document(site.python.place(56, **wishes)) | {"stale": False} == placed
+    assert as_document(site.python.place(56, **wishes)) | {"stale": False} == for_python(placed)
     assert site.csv(f"place --gpus 56 {flags}") == as_cells({"host": host} for host in placed["hosts"])
 
 
@@ -477,15 +490,16 @@ def test_the_week(site):
 
 def test_no_question_is_left_out(site):
     parts = {"fleet", "lists", "naming", "risks", "suspects", "topology"}  # of other queries
-    one_way_in = {"doctor", "evidence", "impact", "replay"}  # the command
+    unserved = {"doctor", "evidence", "impact", "records", "replay"}  # tests/api compares these
     research = {"backtest", "studies"}  # the command prints what Python gets, and neither is served
     modules = {module.name for module in pkgutil.iter_modules(queries.__path__)}
-    assert modules - parts - one_way_in - research - {"report"} == COMPARED["modules"]
+    assert modules - parts - unserved - research - {"report"} == COMPARED["modules"]
 
     changes = {route.path for route in acting.router.routes} | {"/v1/alerts"}
     assert {path for path in site.client.app.openapi()["paths"] if path.startswith("/v1")} - changes == COMPARED[
         "routes"
     ]
 
-    methods = {name for name in vars(Workspace) if not name.startswith(("_", "import_"))}
+    methods = {name for name in dir(Workspace) if not name.startswith(("_", "import", "impact_"))}
+    methods -= {"audit", "corrections", "doctor", "evidence", "model", "models", "pins", "report", "uncounted"}
     assert methods - {"ingest", "train", "rank", "run", "refresh", "backtest", "study"} == COMPARED["methods"]

@@ -46,6 +46,7 @@ def test_the_stores_own_lists_are_the_commands(fleet, ask, hearank, path):
     }.items():
         assert rows.height, words
         assert as_records(rows) == ask(*words.split()), words
+    assert as_records(fleet.uncounted()) == ask("incidents", "--uncounted")
     assert fleet.model().id == ask("models", "show")["id"]
     assert fleet.evidence(BAD_CARD) == hearank("evidence", BAD_CARD, "--out", "-", "--store", path).stdout
     assert [one.code for one in fleet.doctor()] == [one["code"] for one in ask("doctor")]
