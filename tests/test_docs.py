@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from hearank.settings import load_settings
-from tests.support.diagnostics import CODE, known_codes
 from tests.support.needs import ROOT, shared_file
 
 PAGES = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -42,11 +40,6 @@ def test_the_readme_ranks_the_real_trace(tmp_path):
     assert "The 20 riskiest of 396 hosts as of 2025-01-15" in run(["bash", "-ec", "\n".join(commands)], tmp_path)
 
 
-def test_the_configuration_reference_is_current():
-    generator = runpy.run_path(str(ROOT / "docs/make_configuration.py"))
-    assert generator["PAGE"].read_text() == generator["page"](), "Run: python docs/make_configuration.py"
-
-
 def test_the_starting_configuration_loads():
     assert load_settings(ROOT / "configs/hearank.toml").prometheus.configured
 
@@ -59,14 +52,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def test_the_manual_lists_each_diagnostic_once():
-    tables = (ROOT / "docs/diagnostics.md").read_text().split("| Code |")[1:]
-    listed = [
-        code
-        for table in tables
-        for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
-        for code in CODE.findall(cell)
-    ]
-    assert sorted(listed) == sorted(code for code in known_codes() if not code.endswith(".ok"))

@@ -126,12 +126,6 @@ def test_its_settings_exist(page):
 
 def test_its_routes_are_served(tmp_path):
     schema = create_app(tmp_path, Settings()).openapi()["paths"]
-    served = {f"{method.upper()} {path}" for path, methods in schema.items() for method in methods}
-    shown, method = set(), None
-    for route in first_cells("docs/api.md", "Routes"):
-        method, _, path = route.partition(" ") if " " in route else (method, "", route)
-        shown.add(f"{method} {path}")
-    assert shown - served <= {"GET /", "GET /docs", "GET /openapi.json"}
     mentioned = {path for text in PAGES.values() for path in re.findall(r"(?<!/api)/v1/[a-z/]*[a-z]", text)}
     assert {path for path in mentioned if not any(route.startswith(path) for route in schema)} == set()
 

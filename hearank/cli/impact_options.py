@@ -58,7 +58,7 @@ _JOB_OPTIONS = {
     "queue": {"type": DURATION, "help": "The wait for hosts after each failure.  [default: 0s]"},
     "wait_for_repair": {"is_flag": True, "help": "Also wait the fleet's measured repair time after each failure."},
     "slow_recovery": {"type": DURATION, "help": "How long the job runs slowly after a restart.  [default: 0s]"},
-    "recovery_speed": {"type": SHARE, "help": "Its speed meanwhile, from 0 to 1.  [default: 0.5]"},
+    "recovery_speed": {"type": SHARE, "help": "Its speed during --slow-recovery, from 0 to 1.  [default: 0.5]"},
 }
 JOB_OPTIONS = ("profile", "price", *_JOB_OPTIONS)
 RATE_OPTIONS = ("failures_per_1000_node_days", "gpus_per_host", "rates", "as_of")
@@ -77,7 +77,7 @@ def job_options(command: Callback) -> Callback:
 
     return _with_options(
         gathered,
-        profile={"metavar": "NAME", "help": "The job profile whose values replace the defaults below."},
+        profile={"metavar": "NAME", "help": "The job under [impact.jobs] whose values replace the defaults."},
         **_JOB_OPTIONS,
         price={"type": number(0, 1e9), "help": "The price of one GPU for an hour.  [default: 2]"},
     )

@@ -84,7 +84,7 @@ cluster_options = stacked(slurm_conf_option, kubeconfig_option)
 
 def format_option(*more: str) -> Callable[[Command], Command]:
     choices = click.Choice(["table", "json", "csv", *more])
-    return click.option("--format", "output", type=choices, default="table", show_default=True)
+    return click.option("--format", "output", type=choices, default="table", show_default=True, help="How to print it.")
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
@@ -100,7 +100,9 @@ _PATH = click.Path(path_type=Path)
 _common = partial(click.option, expose_value=False, callback=_remember, show_envvar=True)
 # Every command takes these, so that they work before or after its name.
 COMMON_OPTIONS = (
-    _common("--store", type=_PATH, envvar="HEARANK_STORE", metavar="DIR", help="Default: ./hearank-store"),
+    _common(
+        "--store", type=_PATH, envvar="HEARANK_STORE", metavar="DIR", help="The store.  [default: ./hearank-store]"
+    ),
     _common("--config", type=_PATH, envvar="HEARANK_CONFIG", metavar="FILE", help="The TOML settings."),
     _common("-q", "--quiet", is_flag=True, help="Show warnings and errors, but no progress."),
 )

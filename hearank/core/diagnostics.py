@@ -1,4 +1,4 @@
-"""What hearank has to say beside a result: one type, and one way to report it. docs/diagnostics.md lists the codes."""
+"""What hearank has to say beside a result: one type, and one way to report it. diagnostics.toml describes the codes."""
 
 import logging
 import time

@@ -19,33 +19,32 @@ class Key(NamedTuple):
 
 
 def render_reference(api: Schema) -> str:
-    def body_keys(part: Schema) -> list[Key]:
-        return list(keys_of(_schema_of(part)))
-
     routes = [
         {
             "name": f"{method.upper()} {path}",
+            "tag": route["tags"][0],
             "description": route.get("description", ""),
             "example": example_call(method, path, route),
             "parts": {
-                "Parameters": [
-                    Key(
-                        one["name"] + (" (header)" if one["in"] == "header" else ""),
-                        _kind(one["schema"]),
-                        one.get("description", ""),
-                        one["required"],
-                    )
-                    for one in route.get("parameters", [])
-                ],
+                "Parameters": parameters_of(route),
                 "Body": body_keys(route.get("requestBody", {})),
                 "Reply": [key._replace(required=False) for key in body_keys(route["responses"]["200"])],
             },
             "statuses": {status: reply["description"] for status, reply in sorted(route["responses"].items())},
         }
-        for path, methods in sorted(api["paths"].items(), key=lambda entry: not entry[0].startswith("/v1"))
-        for method, route in methods.items()
+        for tag in api["tags"]
+        for method, path, route in routes_of(api, tag["name"])
     ]
-    return fill("reference.html", version=api["info"]["version"], routes=routes)
+    paragraphs = api["info"]["description"].split("\n\n")
+    return fill(
+        "reference.html", version=api["info"]["version"], paragraphs=paragraphs, tags=api["tags"], routes=routes
+    )
+
+
+def routes_of(api: Schema, tag: str) -> list[tuple[str, str, Schema]]:
+    """The method, the path and the schema of each."""
+    every = ((method, path, route) for path, methods in api["paths"].items() for method, route in methods.items())
+    return [(method, path, route) for method, path, route in every if tag in route["tags"]]
 
 
 def example_call(method: str, path: str, route: Schema) -> str:
@@ -62,6 +61,23 @@ def example_call(method: str, path: str, route: Schema) -> str:
         body = json.dumps(_example_of(_schema_of(route["requestBody"])))
         words.append(f"-H 'Content-Type: application/json' -d {shlex.quote(body)}")
     return " \\\n  ".join(words)
+
+
+def body_keys(part: Schema) -> list[Key]:
+    """Of a request or a reply."""
+    return list(keys_of(_schema_of(part)))
+
+
+def parameters_of(route: Schema) -> list[Key]:
+    return [
+        Key(
+            one["name"] + (" (header)" if one["in"] == "header" else ""),
+            _kind(one["schema"]),
+            one.get("description", ""),
+            one["required"],
+        )
+        for one in route.get("parameters", [])
+    ]
 
 
 def _example_of(schema: Schema) -> Any:
@@ -96,5 +112,5 @@ def _kind(schema: Schema) -> str:
             return ", ".join(option["enum"])
         return "time" if option.get("format") == "date-time" else option.get("type", "anything")
 
-    default = "" if schema.get("default") is None else f"; {str(schema['default']).lower()} by default"
+    default = "" if schema.get("default") in (None, []) else f"; {str(schema['default']).lower()} by default"
     return " or ".join(map(said, _options(schema))) + default

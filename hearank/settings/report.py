@@ -37,4 +37,6 @@ class ReportSettings(Section):
     after_run: bool = Field(True, description="`run` writes report.html beside the published lists.")
     days: int = Field(90, ge=1, le=3650, description="The scorecard and a host's risk over time go this far back.")
     max_hosts: int = Field(20_000, ge=1, description="The report's table holds this many hosts, the riskiest.")
-    webhook: WebhookSettings = Field(default_factory=WebhookSettings)
+    webhook: WebhookSettings = Field(
+        default_factory=WebhookSettings, description="A daily message of what has changed."
+    )

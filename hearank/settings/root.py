@@ -20,26 +20,57 @@ from hearank.settings.section import Section
 
 
 class Settings(Section):
-    fleet: FleetSettings = Field(default_factory=FleetSettings)
-    incidents: IncidentSettings = Field(default_factory=IncidentSettings)
+    fleet: FleetSettings = Field(
+        default_factory=FleetSettings, description="The hosts: their names, size, network and pools."
+    )
+    incidents: IncidentSettings = Field(
+        default_factory=IncidentSettings,
+        description="What counts as a failure, and how failures are joined into incidents and outages.",
+    )
     imports: dict[str, ImportMapping] = Field({}, description="Named ways to read an export, for `--mapping`.")
-    prometheus: PrometheusSettings = Field(default_factory=PrometheusSettings)
-    loki: LokiSettings = Field(default_factory=LokiSettings)
-    syslog: SyslogSettings = Field(default_factory=SyslogSettings)
-    sacctmgr: SacctmgrSettings = Field(default_factory=SacctmgrSettings)
-    sacct: SacctSettings = Field(default_factory=SacctSettings)
-    training: TrainingSettings = Field(default_factory=TrainingSettings)
-    lists: ListSettings = Field(default_factory=ListSettings)
-    probation: ProbationSettings = Field(default_factory=ProbationSettings)
-    actions: ActionSettings = Field(default_factory=ActionSettings)
-    report: ReportSettings = Field(default_factory=ReportSettings)
-    impact: ImpactSettings = Field(default_factory=ImpactSettings)
-    serve: ServeSettings = Field(default_factory=ServeSettings)
-    sync: SyncSettings = Field(default_factory=SyncSettings)
-    control: ControlSettings = Field(default_factory=ControlSettings)
-    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
-    refresh: RefreshSettings = Field(default_factory=RefreshSettings)
-    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    prometheus: PrometheusSettings = Field(
+        default_factory=PrometheusSettings,
+        description="The Prometheus servers from which GPU metrics, liveness and Kubernetes jobs are read.",
+    )
+    loki: LokiSettings = Field(default_factory=LokiSettings, description="Kernel logs, pulled from Loki.")
+    syslog: SyslogSettings = Field(
+        default_factory=SyslogSettings, description="Kernel logs, read from a syslog server's folder."
+    )
+    sacctmgr: SacctmgrSettings = Field(
+        default_factory=SacctmgrSettings, description="Slurm's record of down and drained nodes."
+    )
+    sacct: SacctSettings = Field(default_factory=SacctSettings, description="Slurm's record of jobs.")
+    training: TrainingSettings = Field(
+        default_factory=TrainingSettings, description="How the model is trained, and how often."
+    )
+    lists: ListSettings = Field(
+        default_factory=ListSettings, description="How long a list is good for, and where it is published."
+    )
+    probation: ProbationSettings = Field(
+        default_factory=ProbationSettings, description="How long a host is kept out of the safe tier after a failure."
+    )
+    actions: ActionSettings = Field(default_factory=ActionSettings, description="The work list.")
+    report: ReportSettings = Field(
+        default_factory=ReportSettings, description="The page, and what is published with it."
+    )
+    impact: ImpactSettings = Field(default_factory=ImpactSettings, description="What failures are taken to cost.")
+    serve: ServeSettings = Field(
+        default_factory=ServeSettings, description="Where `hearank serve` listens, and who may use it."
+    )
+    sync: SyncSettings = Field(
+        default_factory=SyncSettings, description="How hosts are put in tiers, and how far a sync may change a cluster."
+    )
+    control: ControlSettings = Field(
+        default_factory=ControlSettings,
+        description="A share of the fleet that is left unsteered, to test whether steering helps.",
+    )
+    schedule: ScheduleSettings = Field(
+        default_factory=ScheduleSettings, description="When `hearank schedule` runs each task."
+    )
+    refresh: RefreshSettings = Field(default_factory=RefreshSettings, description="How a refresh polls the sources.")
+    retention: RetentionSettings = Field(
+        default_factory=RetentionSettings, description="How long the store keeps what it has made."
+    )
 
     @property
     def log_sources(self) -> dict[str, LogSourceSettings]:

@@ -68,8 +68,12 @@ class ServeSettings(Section):
     reload_every: Duration = Field(
         timedelta(seconds=2), ge=timedelta(milliseconds=10), description="How often to look for a new list."
     )
-    proxy: ProxySettings = Field(default_factory=ProxySettings)
-    extender: ExtenderSettings = Field(default_factory=ExtenderSettings)
+    proxy: ProxySettings = Field(
+        default_factory=ProxySettings, description="A proxy in front of the server, which may say who the caller is."
+    )
+    extender: ExtenderSettings = Field(
+        default_factory=ExtenderSettings, description="How the extenders score nodes for kube-scheduler and Volcano."
+    )
 
     @model_validator(mode="after")
     def _tls_is_whole(self) -> Self:
@@ -134,8 +138,12 @@ class SyncSettings(Section):
     textfile: ConfigPath | None = Field(
         None, description="`run` and `refresh` write the metrics here, for node-exporter."
     )
-    kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
-    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
+    kubernetes: KubernetesSettings = Field(
+        default_factory=KubernetesSettings, description="The cluster that `hearank sync kubernetes` labels."
+    )
+    slurm: SlurmSettings = Field(
+        default_factory=SlurmSettings, description="The cluster that `hearank sync slurm` marks."
+    )
 
     @model_validator(mode="after")
     def _tiers_fit(self) -> Self:

@@ -12,7 +12,7 @@ from hearank.settings.root import Settings
 
 def settings_text(values: Mapping[str, Mapping[str, Any]], remarks: Mapping[str, list[str]]) -> str:
     """Each section's values under the settings' own descriptions, and after them that section's remarks."""
-    lines = ["# Written by `hearank init`. Every other setting has a default: see docs/configuration.md."]
+    lines = ["# Written by `hearank init`. Every other setting has a default: see docs/reference/settings.md."]
     defaults = Settings()
     for name, section in values.items():
         lines += ["", f"[{name}]"]

@@ -27,7 +27,7 @@ from hearank.core import (
 from hearank.core.wording import Argument, reword
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, acting, actions, alerts, extenders, history, pages, probes, scores, sign_in
+from hearank.web import access, acting, actions, alerts, extenders, history, overview, pages, probes, scores, sign_in
 from hearank.web.gate import Gate, Refusal, reader
 from hearank.web.schema import UNREADABLE, problems
 from hearank.web.subprocesses import Subprocesses
@@ -50,6 +50,8 @@ def create_app(
     app = FastAPI(
         title="hearank",
         version=version("hearank"),
+        description=overview.DESCRIPTION,
+        openapi_tags=overview.TAGS,
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,

@@ -120,7 +120,10 @@ def job(
     horizon: Annotated[str | None, Query(description="How much longer it will run, such as `6h`.")] = None,
     profile: Annotated[str | None, Query(description="The job under `[impact.jobs]`, if not the first.")] = None,
 ) -> Response:
-    """Which host killed a job, or which to swap out of one that runs, as `hearank job` gives it."""
+    """Which host killed a job, or which to swap out of one that runs, as `hearank job` gives it.
+
+    No answer is kept, and with `[sacct]` set up the server asks Slurm.
+    """
     theirs, offered = (None if text is None else expand_hostlist(text) for text in (hosts, candidates))
     question = Question(name, theirs, at and parse_time(at), None, horizon_of(horizon), offered)
     # The scheduler's answer changes though the store does not, so no reply is kept.

@@ -72,7 +72,7 @@ def scores(
     limit: Limit = None,
     horizon: Horizon = None,
 ) -> Response:
-    """Every host in service, riskiest first, with those that are down last."""
+    """Every host in service, riskiest first, with those that are down last. Their probability is null."""
     risks = _over(served, horizon)
     return served.answer(all_hosts(risks, _select(served, risks, 100, None, where, pool), served.at, offset, limit))
 
@@ -83,7 +83,10 @@ def host(
     host: Annotated[str, Path(description="In any letter case.", examples=["gpu-07"])],
     horizon: Horizon = None,
 ) -> Response:
-    """One host, by its name or an alias. A host list is answered as by `/v1/scores`."""
+    """One host, by its name or an alias. A host list is answered as by `/v1/scores`.
+
+    404 means that its risk is unknown.
+    """
     risks, aliases = _over(served, horizon), watcher_of(served.request).settings.fleet.aliases
     if found := one_host(risks, host, aliases, served.snapshot.overrides, served.at):
         return served.answer(found)

@@ -13,7 +13,8 @@ from hearank.cli.options import open_store, read_settings, store_path
 def command(**chosen: Any) -> None:
     """Serve the newest list: an API, scheduler extenders and metrics.
 
-    It picks up each new list by itself, and writes nothing but the file by which an alert prompts a refresh.
+    It picks up each new list by itself. The store may be read-only, unless people are to make changes through the
+    server, or alerts are to prompt refreshes.
 
     \b
     Examples:

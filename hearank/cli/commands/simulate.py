@@ -11,9 +11,9 @@ log = logging.getLogger(__name__)
 
 
 @click.command("simulate")
-@click.option("--hosts", type=click.IntRange(1, 1_000_000), default=400, show_default=True)
-@click.option("--days", type=click.IntRange(1), default=365, show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--hosts", type=click.IntRange(1, 1_000_000), default=400, show_default=True, help="The fleet's size.")
+@click.option("--days", type=click.IntRange(1), default=365, show_default=True, help="The record's length.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The same seed repeats a fleet.")
 @click.option("--end", type=TIME, help="When the record stops.  [default: today's 00:00 UTC]")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder to write to.")
 @click.option("--series", is_flag=True, help="Also write dcgm.om, the exporter's series for promtool to backfill.")

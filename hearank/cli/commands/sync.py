@@ -154,7 +154,13 @@ _override_options = stacked(
 
 
 @command.command()
-@click.option("--tier", type=click.Choice(["risky", "normal", "safe"]), default="risky", show_default=True)
+@click.option(
+    "--tier",
+    type=click.Choice(["risky", "normal", "safe"]),
+    default="risky",
+    show_default=True,
+    help="The tier to hold them in.",
+)
 @_override_options
 def pin(tier: str, **options: Any) -> None:
     """Hold hosts in a tier, whatever the list says, from the next sync on.

@@ -6,7 +6,7 @@ image:
   tag: ""              # by default, the chart's appVersion
   pullSecrets: []      # names of existing Secrets
 
-# hearank's own settings, as in docs/configuration.md. Name at least one source:
+# hearank's own settings, as in docs/reference/settings.md. Name at least one source:
 #   config:
 #     prometheus:
 #       url: http://prometheus.monitoring.svc:9090

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 @shared.job_options
 @click.option("--work", type=POSITIVE_SECONDS, help="The productive time that the job needs, to get its wall time.")
 @click.option("--cluster-gpus", type=GPUS, help="A cluster's size, for its useful share when filled with such jobs.")
-@click.option("--model", type=click.Choice(["exact", "simple", "full"]), default="exact", show_default=True)
+@click.option(
+    "--model",
+    type=click.Choice(["exact", "simple", "full"]),
+    default="exact",
+    show_default=True,
+    help="The formula. The other two are approximations, and `full` needs --work.",
+)
 @format_option()
 def command(
     gpus: int | None,
