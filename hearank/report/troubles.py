@@ -43,8 +43,8 @@ def broken_now(risks: RiskList) -> Broken:
 
 def most_urgent(actions: Sequence[Action], risks: RiskList) -> list[Action]:
     """Those on hosts that are down or slow cost something now, so they go before the rest."""
-    ailing = set(risks.hosts.filter(has_status(Status.DOWN) | has_status(Status.SLOW))["host"])
-    return sorted(actions, key=lambda action: action.host not in ailing)
+    down, slow = (set(risks.hosts.filter(has_status(one))["host"]) for one in (Status.DOWN, Status.SLOW))
+    return sorted(actions, key=lambda action: (action.host not in down, action.host not in slow))
 
 
 def groups_to_inspect(actions: Sequence[Action], risks: RiskList) -> dict[str, tuple[Search, list[str]]]:
