@@ -62,7 +62,8 @@ def config(tmp_path):
 
 def test_the_manuals_four_exports_go_in_with_one_command_each(hearank, incidents, monkeypatch):
     monkeypatch.chdir(ROOT)
-    for line in blocks("docs/exports.md", "sh")[0].replace("\\\n", "").splitlines():
+    hosts, _, tickets, *_ = blocks("docs/how-to/importing-files.md", "sh")
+    for line in (hosts + tickets).replace("\\\n", "").splitlines():
         said = codes(hearank(*shlex.split(line)[1:]))
         assert "inventory.lacks-failed" not in said
         assert "import.unknown-hosts" not in said

@@ -60,7 +60,8 @@ def test_lines_for_different_exporters_are_shown_apart(capsys):
 
 
 def test_the_manual_gives_each_field_that_is_suggested_the_same_version():
-    section = (ROOT / "docs/prometheus.md").read_text().partition("## The counters file")[2].partition("\n## ")[0]
+    page = (ROOT / "docs/reference/sources.md").read_text()
+    section = page.partition("### The counters file")[2].partition("\n#")[0]
     rows = re.findall(r"\| (`DCGM.*) \| (counter|gauge|label) \| (\S+) \|", section)
     stated = {name: least for names, _, least in rows for name in re.findall(r"\w+", names)}
     assert all(is_known(name) or name in DCGM.serials for name in stated)
