@@ -21,7 +21,7 @@ from tests.support.needs import ROOT
 
 PATHS = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = {path.relative_to(ROOT).as_posix(): path.read_text() for path in PATHS}
-PYTHON = "docs/python.md"
+PYTHON = "docs/reference/python.md"
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 # These belong to Helm, Slurm, journalctl and the like.
