@@ -71,8 +71,7 @@ was used wrongly, and 3 if it answered from a stale list. Results go to standard
     for name, command in every.items():
         options = {flag: row for flag, row in _options(name, command).items() if row not in common}
         yield f"{'###' if ' ' in name else '##'} `hearank {name}`"
-        if any(isinstance(one, click.Argument) for one in command.params):
-            yield f"Usage: `hearank {name} {' '.join(command.collect_usage_pieces(click.Context(command)))}`"
+        yield _usage(name, command)
         yield from _help(name, command)
         yield table(("Option", "Meaning"), (row for row in options.values() if row not in shared.values()))
         if flags := [flag for flag, row in options.items() if row in shared.values()]:
@@ -84,6 +83,15 @@ def _family(name: str, parent: Any = main) -> Iterator[tuple[str, click.Command]
     yield name, command
     for inner in getattr(command, "commands", ()):
         yield from _family(f"{name} {inner}", command)
+
+
+def _usage(name: str, command: click.Command) -> str:
+    """Its arguments and the options that it requires, if it has any."""
+    context = click.Context(command)
+    words = [word for one in command.params for word in one.get_usage_pieces(context)]
+    required = [one for one in command.params if isinstance(one, click.Option) and one.required]
+    words += [f"{one.opts[-1]} {one.make_metavar(context).removesuffix(' RANGE')}" for one in required]
+    return f"Usage: `hearank {name} {' '.join(words)}`" if words else ""
 
 
 def _help(name: str, command: click.Command) -> Iterator[str]:
