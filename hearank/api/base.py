@@ -1,6 +1,6 @@
 """What the parts of a `Workspace` share: the store, the settings, and Python's values made into hearank's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TypedDict
@@ -63,6 +63,12 @@ def one_of(**alternatives: object) -> str:
     if len(given := [name for name, value in alternatives.items() if value is not None]) != 1:
         raise InputError(f"Give exactly one of {', '.join(f'`{name}=`' for name in alternatives)}.")
     return given[0]
+
+
+def refuse(reason: str, values: Mapping[str, object], *names: str) -> None:
+    """An argument that would be ignored is more likely a misunderstanding than a wish."""
+    if given := [f"`{name}=`" for name in names or values if values.get(name) is not None]:
+        raise InputError(f"{', '.join(given)} cannot be used {reason}.")
 
 
 def as_names(hosts: Hosts | None) -> list[str] | None:

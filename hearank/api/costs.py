@@ -25,6 +25,7 @@ from hearank.api.base import (
     as_time,
     check_range,
     one_of,
+    refuse,
 )
 from hearank.core import DAY, InputError
 from hearank.impact import Training
@@ -42,6 +43,7 @@ class Costs(Base):
         self, start: Time | None = None, end: Time | None = None, **values: Unpack[JobValues]
     ) -> MeasuredImpact:
         """As `impact jobs`."""
+        refuse("for jobs that really ran", values, "pool", "wait_for_repair")
         return measure_store(self._store, *self._with_job(values), as_time(start), as_time(end))
 
     def impact_ettr(
@@ -61,7 +63,8 @@ class Costs(Base):
         """For a job of so many `gpus`, or on these `hosts`. Unless a rate is stated, it comes from the newest list."""
         settings, job = self._with_job(values)
         gpus = job.gpus if gpus is None and hosts is None else gpus
-        one_of(gpus=gpus, hosts=hosts)
+        if one_of(gpus=gpus, hosts=hosts) == "hosts":
+            refuse("with --hosts", {"pool": values.get("pool"), "rates": rates if rates == "measured" else None})
         check_range(1, 1e9, gpus=gpus, cluster_gpus=cluster_gpus)
         source = self._rate_source(as_of, failures_per_1000_node_days, gpus_per_host, rates)
         question = {"model": model, "work": _seconds("work", work), "cluster_gpus": cluster_gpus}
@@ -104,11 +107,14 @@ class Costs(Base):
         if gpus:
             source = self._rate_source(as_of, failures_per_1000_node_days, gpus_per_host, rates)
             return of_month(source.host_rate(settings, job.pool), gpus, source.recovery(settings, job))
+        rate = {"failures_per_1000_node_days": failures_per_1000_node_days, "rates": rates}
+        refuse("with a job's own record", {**values, **rate})
         options = TableOptions(columns or {}, timezone, date_order, encoding, sheet)
         if phases is not None:
             return measure_phases(as_input(phases), options)
         table, counts_steps = tables.get(chosen), chosen.startswith("steps")
         record = (steps_query or throughput_query or "") if table is None else as_input(table)
+        refuse(f"with `{chosen}=`", {"ideal": ideal} if counts_steps else {"step_time": step_time})
         full_speed = _seconds("step_time", step_time) if counts_steps else ideal
         return measure_series(record, counts_steps, full_speed, options, settings, url, as_time(start), as_time(end))
 
@@ -129,10 +135,11 @@ class Costs(Base):
         """What placing jobs by the rankings would have saved. `scores` is a file that a backtest wrote."""
         check_range(1, 1e9, gpus=gpus)
         check_range(1e-6, 1, share=share)
+        check_range(0, 2**31, seed=seed)
         check_range(1, 3650, job_days=job_days, retrain_days=retrain_days)
         settings, job = self._with_job(values)
-        if gpus or share:
-            one_of(gpus=gpus, share=share)
+        if gpus:
+            refuse("with --gpus", {"share": share})
         return replay_store(
             self._store,
             settings,
@@ -166,6 +173,8 @@ class Costs(Base):
         check_range(0.05, 0.98, use=use)
         check_range(1, 3650, step_days=step_days, retrain_days=retrain_days)
         check_range(1, 100, draws=draws)
+        check_range(0, 2**31, seed=seed)
+        refuse("for a queue", values, "queue", "wait_for_repair", "slow_recovery", "recovery_speed", "price")
         return replay_store_queue(
             self._store,
             *self._with_job(values),
@@ -184,7 +193,7 @@ class Costs(Base):
 
     def impact_spare(
         self,
-        training: Training,
+        training: Training | int,
         as_of: Time | None = None,
         *,
         redundancy: int | None = None,
@@ -197,14 +206,19 @@ class Costs(Base):
         runs: int = 3,
         seed: int = 0,
     ) -> Schemes:
-        """SPARe, replication and checkpointing. With `group_gpus`, a failure rate replaces the training's `mtbf`."""
+        """SPARe, replication and checkpointing, for a `Training` or just its number of groups.
+
+        With `group_gpus`, a failure rate replaces the training's `mtbf`.
+        """
+        training = training if isinstance(training, Training) else Training(training)
         check_range(1, 1e9, group_gpus=group_gpus)
         check_range(1, 100, runs=runs)
+        check_range(0, 2**31, seed=seed)
         if group_gpus:
             source = self._rate_source(as_of, failures_per_1000_node_days, gpus_per_host, rates)
             training = training_at_rate(training, source.host_rate(self._settings), group_gpus)
-        elif rates or failures_per_1000_node_days is not None:
-            raise InputError("A failure rate needs the size of a group. Give --group-gpus.")
+        else:
+            refuse("without --group-gpus", {"failures_per_1000_node_days": failures_per_1000_node_days, "rates": rates})
         return compare_schemes(training, redundancy, replicas, runs if simulate else 0, seed)
 
     def impact_sparing(
@@ -220,6 +234,7 @@ class Costs(Base):
         seed: int = 0,
     ) -> Strategies:
         """The strategies in a TOML file. For the winners on other hardware, see `hearank.impact.winner_map`."""
+        check_range(0, 2**31, seed=seed)
         source = self._rate_source(as_of, failures_per_1000_node_days, gpus_per_host, rates)
         cluster, strategies, _ = read_cluster(Path(path), self._settings, source, measured_mttr=measured_mttr)
         return compare_strategies(cluster, strategies, seed if simulate else None)
@@ -229,8 +244,8 @@ class Costs(Base):
     ) -> RateSource:
         check_range(0, 1e9, failures_per_1000_node_days=stated)
         check_range(1, 1e6, gpus_per_host=gpus_per_host)
-        if rates:
-            one_of(failures_per_1000_node_days=stated, rates=rates)
+        if stated is not None:
+            refuse("with a stated rate", {"rates": rates})
         return RateSource(self._store.path, as_time(as_of), stated, gpus_per_host, rates)
 
 

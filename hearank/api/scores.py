@@ -17,8 +17,8 @@ from hearank.api.base import (
     as_path,
     as_time,
     check_range,
+    refuse,
 )
-from hearank.core import InputError
 from hearank.domain.actions import Actions
 from hearank.domain.changes import Changes, Selection
 from hearank.domain.pools import Where, as_selector
@@ -146,8 +146,10 @@ class Scores(Base):
         """`candidates` are names, or one Slurm host list. `free_from` asks a scheduler which nodes are free."""
         check_range(1, 1e9, gpus=gpus, max_racks=max_racks)
         check_range(0, 1e6, extra_domains=extra_domains)
-        if partition and free_from != "slurm":
-            raise InputError("--partition needs --free-from slurm.")
+        check_range(3, 5000, groups=groups)
+        check_range(2, 64, redundancy=redundancy)
+        if free_from != "slurm":
+            refuse("without --free-from slurm", {"partition": partition})
         settings, job = self._with_job(values)
         return place(
             self._store,

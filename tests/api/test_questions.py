@@ -11,7 +11,6 @@ import pytest
 from hearank import InputError, Workspace
 from hearank.core import format_time
 from hearank.core.results import as_document, as_records
-from hearank.impact import Training
 from hearank.store import Store
 from tests.support.busy_site import BAD_CARD, HOSTS, PLAIN, add_busy_site
 from tests.support.track_record import TODAY, ago
@@ -65,7 +64,7 @@ def test_costs_are_the_commands(fleet, ask, tmp_path):
     steps.write_csv(file := tmp_path / "steps.csv")
     assert (account := fleet.impact_tor(steps=steps)).tor == ask("impact", "tor", "--steps", file)["tor"] == 0.5
     assert account.notes[0].endswith("Set it with `step_time=`.")
-    schemes = fleet.impact_spare(Training(20), group_gpus=512, failures_per_1000_node_days=5)
+    schemes = fleet.impact_spare(20, group_gpus=512, failures_per_1000_node_days=5)
     said = ask("impact", "spare", "--groups", 20, "--group-gpus", 512, "--failures-per-1000-node-days", 5)
     assert schemes.to_pandas()["time_to_train"].tolist() == [one["time_to_train"] for one in said["schemes"]]
     strategies = fleet.impact_sparing(SPARING, rates="risks").to_pandas()
@@ -107,6 +106,8 @@ def test_results_become_pandas_frames(fleet):
         (lambda fleet: fleet.impact_ettr(8, model="full"), 'such as `work="30d"`.'),
         (lambda fleet: fleet.impact_ettr(8, hosts="a"), "Give exactly one of `gpus=`, `hosts=`."),
         (lambda fleet: fleet.impact_ettr(8, restart="soon"), "`restart=`: 'soon' is not a duration."),
+        (lambda fleet: fleet.measured_impact(pool="a"), "`pool=` cannot be used for jobs that really ran."),
+        (lambda fleet: fleet.place(8, partition="a"), '`partition=` cannot be used without `free_from="slurm"`.'),
         (lambda fleet: fleet.place(0), "`gpus=` must be from 1 to"),
         (lambda fleet: fleet.scorecard(lists="best"), "`lists=` must be auto or "),
         (lambda fleet: fleet.import_hosts(pl.DataFrame({"a": [1]})), '`columns={"host": "HEADING"}`'),
