@@ -74,10 +74,12 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 kubeconfig_option = click.option(
-    "--kubeconfig", type=EXISTING_FILE, help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config."
+    "--kubeconfig",
+    type=EXISTING_FILE,
+    help="The cluster to ask.  [default: $KUBECONFIG, the pod's service account, or ~/.kube/config]",
 )
 slurm_conf_option = click.option(
-    "--slurm-conf", type=EXISTING_FILE, help="Default: Slurm's own choice, such as $SLURM_CONF."
+    "--slurm-conf", type=EXISTING_FILE, help="The cluster to ask.  [default: Slurm's own choice, such as $SLURM_CONF]"
 )
 cluster_options = stacked(slurm_conf_option, kubeconfig_option)
 
