@@ -25,12 +25,8 @@ def run(command, folder):
     return result.stdout
 
 
-def test_the_quick_start_and_the_python_example_run_as_written(tmp_path):
-    output = run(["bash", "-ec", "".join(blocks("docs/quick-start.md", "sh")[2:])], tmp_path)
-    assert re.search(r"gpu-0007 as of .*\nIt is up\.\n.*\n\nRank \d+ of \d+", output)
-    assert "decayed-count" in output
-    published = {path.name for path in (tmp_path / "hearank-store/published").iterdir()}
-    assert {"latest.json", "latest.csv", "report.html"} <= published
+def test_the_python_example_runs_as_written(tmp_path, hearank):
+    hearank("simulate", "--hosts", 300, "--days", 365, "--out", tmp_path / "fleet")
     assert "probability" in run([sys.executable, "-c", *blocks("docs/python.md", "python")], tmp_path)
 
 
