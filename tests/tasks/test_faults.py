@@ -170,8 +170,10 @@ def test_faults_that_the_server_has_forgotten_stand_only_if_it_shows_them_now(ur
             ingest(store, SETTINGS, url=proxy.url, start=START, end=at(END - HOUR))
         with prometheus(tmp_path, lately.write(tmp_path / "series.om")) as proxy.upstream:
             ingest(store, SETTINGS, url=proxy.url, end=at(END))
-    found = set(down(load_history(store, SETTINGS, at(END))))
-    assert found == {host for host, (_, end) in INCIDENTS.items() if end is None} - {"goes-dark"}
+    history, unshown = load_history(store, SETTINGS, at(END)), {"goes-dark", "renumbered"}
+    assert set(down(history)) == {host for host, (_, end) in INCIDENTS.items() if end is None} - unshown
+    # Its card was seen for hours after the Xid, perhaps at work. That it is missing now still keeps jobs off its host.
+    assert host_statuses(history).filter(host="renumbered")["status"].to_list() == ["silent"]
 
 
 @pytest.mark.long
