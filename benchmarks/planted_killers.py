@@ -19,7 +19,7 @@ from hearank.model.blame.verdicts import suspected_hosts
 from hearank.settings import Settings
 from tests.support.fleets import START, day, history_of, interval
 
-_FIRST_SEED = 7000  # the model was developed on seeds below 100
+_FIRST_SEED = 8000  # the model was developed on seeds below 100
 _HOSTS = [f"n{number:03}" for number in range(512)]
 _DAYS, _LOOKS = 21, (9, 13, 17, 21)
 _PLANTED = 3
