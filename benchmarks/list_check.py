@@ -1,4 +1,4 @@
-"""The table of docs/operations.md: how often the check holds a list of a fleet to which nothing unusual happened.
+"""For docs/results.md: how often the check holds a list of a fleet to which nothing unusual happened.
 
 python -m benchmarks.list_check fault_trace.json [RANKER]
 """

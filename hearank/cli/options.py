@@ -64,7 +64,12 @@ horizon_option = click.option(
     type=DURATION,
     help="Go by the chance of a failure within this time, such as 6h.  [default: the model's]",
 )
-dask_option = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler (needs the dask extra).")
+dask_option = click.option(
+    "--dask",
+    metavar="ADDRESS",
+    help="Run on this Dask scheduler (needs the dask extra). Workers need this version of hearank, the same secrets "
+    "and, for telemetry, the store at the same path. Dask runs whatever it is sent, so keep it on a trusted network.",
+)
 
 
 def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

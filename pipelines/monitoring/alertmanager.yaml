@@ -1,4 +1,4 @@
-# Add these routes, receivers and inhibitions to your Alertmanager's. docs/alerts.md says what each needs.
+# Add these routes, receivers and inhibitions to your Alertmanager's. docs/how-to/alerts.md says what each needs.
 route:
   receiver: people  # stands for your own
   routes:

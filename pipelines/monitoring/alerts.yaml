@@ -1,5 +1,5 @@
 # Prometheus rules. They work on `hearank serve` and on the node-exporter textfile alike.
-# docs/deployment.md lists them. No name may hold "xid", "gpu" or "ecc", which alertmanager.yaml takes for a failure.
+# docs/how-to/alerts.md sets them up. No name may hold "xid", "gpu" or "ecc", which alertmanager.yaml takes for a failure.
 # Those with an `id` keep only labels that stand, so that a second replica or a new pod raises no second alert.
 groups:
   - name: hearank
@@ -36,6 +36,7 @@ groups:
       - alert: HearankDataStopped
         # Lists go on being made and look fresh, so this sets each against its own data, not against the clock.
         # A store that only imports files has no ingest, and its data may end at its last failure.
+        # It goes by the freshest source. One of several that stops raises HostsUnobserved or SourceLost instead.
         expr: >-
           hearank_list_as_of_timestamp_seconds - hearank_list_data_until_timestamp_seconds > 4 * 3600
           and ignoring (task) hearank_task_failing{task="ingest"}
@@ -158,7 +159,8 @@ groups:
       - alert: HearankActionDue
         # Each of these values is the time of the work list that it came from. An action fires, in its newest words,
         # while the newest work list that any replica has exported has it. So an answer ends it at once, and a missed
-        # scrape, a restart or a replica that is behind changes nothing.
+        # scrape, a restart or a replica that is behind changes nothing. The work list adds about three series an
+        # action to a scrape, and at most 20,500. A summary is cut at 500 characters.
         expr: >-
           topk by (job, cluster, namespace, id) (1,
             max by (job, cluster, namespace, id, action, host, summary, link)

@@ -72,7 +72,11 @@ def command(
     """Choose the safest available hosts for a job, and show what that might save. Nothing is reserved.
 
     They have one model and number of GPUs. With a topology, they are the safest among the sets that span the fewest
-    domains.
+    domains. The random placement beside them has the same kind of host, from as many domains, and may draw slow hosts.
+    With --extra-domains or --max-racks, a placement is found whenever one exists, but not always the best.
+
+    A host that is pinned as safe counts as of no risk, and one that is pinned as normal, or is a control, as of median
+    risk. The formats hostlist, sbatch and pod use the scheduler's names for hosts, and JSON and CSV the list's.
 
     \b
     Examples:

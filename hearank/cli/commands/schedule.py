@@ -13,6 +13,9 @@ def command(url: str | None) -> None:
     A night that was missed is made up at the start. Only refreshes run beside another task, and SIGTERM stops it
     cleanly. The times are set under [schedule].
 
+    Each task reads the settings afresh, so only a change to [schedule], or a first source, needs a restart. A task that
+    is running gets schedule.stop_within to finish, which is longer than `docker stop` waits by default.
+
     \b
     Examples:
       hearank schedule --url http://localhost:9090
