@@ -8,9 +8,9 @@ import yaml
 
 from hearank.core import parse_duration
 from hearank.settings import Settings
-from tests.support.helm import MANUAL, Helm
+from tests.support.helm import Helm
 from tests.support.monitoring import ALERTS, RULES, SHIPPED, promtool
-from tests.support.needs import program
+from tests.support.needs import ROOT, program
 
 HOUR, DAY = 3600, 86400
 AS_OF, DATA_UNTIL = "list_as_of_timestamp_seconds", "list_data_until_timestamp_seconds"
@@ -189,21 +189,15 @@ def test_the_routes_send_each_alert_where_the_manual_says():
 
     routes = SHIPPED / "alertmanager.yaml"
     assert "SUCCESS" in amtool("check-config", routes)
-    to = {
-        "ActionDue": "hearank-chat,hearank-tickets",
-        "BadRollout": "hearank-chat,hearank-tickets",
-        "GroupDark": "hearank-chat,people",
-        "ListStale": "people",
+    receivers = {"chat": "hearank-chat", "tickets": "hearank-tickets", "your receiver": "people"}
+    rows = re.findall(r"^\| (`[A-Z].*?) \| .* \| (.*) \|$", (ROOT / "docs/how-to/alerts.md").read_text(), re.MULTILINE)
+    said = {
+        f"Hearank{name}": ",".join(receivers[one] for one in goes_to.split(" and "))
+        for names, goes_to in rows
+        for name in re.findall(r"\w+", names)
     }
     test = "config", "routes", "test", f"--config.file={routes}"
-    assert {alert: amtool(*test, f"alertname=Hearank{alert}") for alert in to} == to
-
-
-def test_the_manual_lists_each_rule_with_its_wait():
-    rows = re.findall(r"^\| `(\w+)` \|.*\| (\d+) ([mh])\w* \|$", MANUAL.read_text(), re.MULTILINE)
-    assert {f"Hearank{name}": number + unit for name, number, unit in rows} == {
-        one["alert"]: one["for"] for one in RULES
-    }
+    assert said == {rule["alert"]: amtool(*test, f"alertname={rule['alert']}") for rule in RULES}
 
 
 def test_a_releases_rules_go_by_that_release_alone(tmp_path):

@@ -48,6 +48,16 @@ def test_the_manuals_values_give_a_source_and_monitoring(helm):
     )
 
 
+def test_volcanos_steps_leave_the_server_open_to_its_policy_alone(helm):
+    steps = (ROOT / "pipelines/kubernetes/scheduler/volcano.yaml").read_text()
+    values = re.findall(r"\b(?:server|config)\.[\w.]+=\w*", steps)
+    objects = helm.render({}, "--set", ",".join(values))
+    serve = helm.settings(objects[CONFIG]).serve
+    assert (serve.allow_unauthenticated, serve.token_file) == (True, None)
+    assert "hearank-token" not in str(pods(objects)["hearank"])
+    assert yaml.safe_load(steps)["spec"]["podSelector"] == {}
+
+
 def test_the_oldest_helm_that_is_stated_renders_and_refuses_the_same(helm):
     oldest = Helm(helm.folder, name=OLDEST)
     least = re.match(r"v([0-9]+\.[0-9]+)", oldest("version", "--short"))[1]

@@ -13,7 +13,7 @@ from tests.support.needs import ROOT, program
 
 CHART = ROOT / "pipelines/helm/hearank"
 OLDEST = str(ROOT / ".tools/oldest/helm/bin/helm")
-MANUAL = ROOT / "docs/deployment.md"
+MANUAL = ROOT / "docs/how-to/running-unattended.md"
 EVERYTHING = {
     "image": {"repository": "registry.example.org/hearank", "tag": "2", "pullSecrets": ["registry"]},
     "config": {
