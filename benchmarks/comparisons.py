@@ -1,4 +1,4 @@
-"""How often the intervals of `compare` hold the true ratio, on simulated fleets: the table of docs/vendor-meeting.md.
+"""How often the intervals of `compare` hold the true ratio, on simulated fleets, for docs/results.md.
 
 python -m benchmarks.comparisons [FLEETS [SEED]]
 

@@ -1,4 +1,4 @@
-"""The table under "Safe retraining" in docs/ranking.md: how often the gate rejects `default`, sound and spoilt.
+"""How often the retraining check rejects `default`, sound and spoilt, for docs/results.md.
 
 python -m benchmarks.gate [FIRST_SEED [SEEDS]]
 """

@@ -1,4 +1,4 @@
-"""The table of the hybrid study in docs/studies.md, on simulated fleets.
+"""The hybrid study on simulated fleets, for docs/results.md.
 
 python -m benchmarks.hybrid [SEED]
 """

@@ -1,4 +1,4 @@
-"""The tables of docs/evaluation.md: every ranker on the two public traces, from the files as published.
+"""The rankers' table in docs/results.md: every ranker on the two public traces, from the files as published.
 
 python -m benchmarks.traces fault_trace.json gc_full.csv [RANKER]...
 

@@ -1,4 +1,4 @@
-"""Each group's failure rate against that of all the others, given other factors. docs/vendor-meeting.md has the method.
+"""Each group's failure rate against that of all the others, given other factors.
 
 A failure in a group counts for it by how unlikely a host like that one was to be in the group, and a failure outside
 counts against it by how likely. With one factor, the ratio of the two sums is Mantel and Haenszel's.

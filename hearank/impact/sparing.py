@@ -103,11 +103,11 @@ class Assessment:
     inter_block_spare: float
     stranded: float
     blocked: float  # the share of time in which some zone is out of spare blocks
-    checkpoint_waste: float
+    checkpoint_waste: float  # the share of the job's time in saves, lost work, detection and restarts
     cett: float  # cluster effective training time: the share of all GPU time that is kept work
     hardware_speed: float
     model_speed: float
-    goodput: float  # in GPUs
+    goodput: float  # the cluster's GPUs, times `cett` and both speeds
 
 
 def block_mtbf(cluster: Cluster, shape: Shape) -> float:

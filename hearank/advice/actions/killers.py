@@ -11,7 +11,10 @@ _SOURCE = "hearank: Bayesian inference from the jobs that died and those that li
 
 
 def killer_actions(suspected: pl.DataFrame, false_discovery_rate: float) -> Iterator[Action]:
-    """Each is wrong with a chance within the rate. Hosts that cannot be told apart get one action between them."""
+    """Each is wrong with a chance within the rate. Hosts that cannot be told apart get one action between them.
+
+    That has no `host`, and their host list as its `slot`.
+    """
     groups = suspected.sort("ever", "host", descending=[True, False]).group_by("alike", maintain_order=True)
     found = groups.agg("host", pl.sum("ever", "now"), pl.first("why", "last_death"))
     for group in found.filter(pl.col("ever") >= 1 - false_discovery_rate, pl.col("now") > 0.5).iter_rows(named=True):

@@ -1,4 +1,4 @@
-"""Failure rates by lot, model, driver or any other field. docs/vendor-meeting.md has the method."""
+"""Failure rates by lot, model, driver or any other field. docs/reference/methods.md has the method."""
 
 import math
 from collections import defaultdict

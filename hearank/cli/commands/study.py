@@ -30,7 +30,7 @@ _DAYS = click.IntRange(1, 36_500)
 
 @click.command("study")
 @click.argument("name", type=click.Choice(NAMES), metavar="NAME")
-@click.option("--from", "start", type=TIME, help="The first time to study.")
+@click.option("--from", "start", type=TIME, help="The first time to study.  [default: for most, halfway through]")
 @click.option("--to", "end", type=TIME, help="The last time to study.")
 @click.option("--step-days", type=_DAYS, help="Days between lists, or between rolling windows.")
 @click.option("--retrain-days", type=_DAYS, help="Days between trainings.")

@@ -63,6 +63,12 @@ def command(
     Describe a failure cycle (--healthy), give a real job's record (--phases, --steps, --throughput or a query),
     or predict it from a failure rate (--gpus).
 
+    A phase is healthy, saving, rolled_back, repair or stalled; or slow_recovery or degraded, which need a `speed`.
+    In place of `duration`, give `seconds`, or `start` and `end`. In place of `time`, give `elapsed` seconds.
+
+    A query is read every 15 seconds, and more coarsely beyond five weeks. Series that follow one another are joined,
+    but those that overlap must be made one with `max` or `sum`.
+
     \b
     Examples:
       hearank impact tor --healthy 9h --saving 18m --rolled-back 12m --repair 20m

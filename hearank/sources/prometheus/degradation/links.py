@@ -1,4 +1,8 @@
-"""Links that flap, make errors or run below their peers' rate. The server says where to look, and this decides."""
+"""Links that flap, make errors or run below their peers' rate. The server says where to look, and this decides.
+
+Most are found by the next look. What is searched seldom, or begins on several hosts at once, takes half an hour more,
+and a port that was never seen to fall waits for the full hour. Ports that are recabled to a lower rate are found too.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -129,6 +129,7 @@ def _score(scope: Scope, length: timedelta) -> str:
     """The heat of a host's hottest card, and more if a busy one is neither at its model's top clock nor at its cap.
 
     The hosts' first cards show what those two are. The fewer that can, the wider is the margin.
+    So this passes over a card under `rule.HOT` that draws as much as the top hundredth of its model.
     """
     clock, power = (_usual(scope, name, length, rough=True) for name in ("clock", "power"))
     model, busy = scope.by_model, _busy(scope, length)

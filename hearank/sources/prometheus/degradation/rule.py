@@ -2,6 +2,10 @@
 
 A sound card that is busy runs at its top clock, or at its power cap. So a lighter load draws less power but never
 lowers the clock, and a heavier one lowers the clock but never draws less. What no load explains is a fault.
+
+That misses some. Without a power limit or throttle reasons, cards that all draw the same pass for capped unless they
+are past their limit or very slow. Without readings of memory, most leaks pass for a heavier job. A host's only busy
+card is found only if it is hot, or at `FLOOR`.
 """
 
 from collections.abc import Mapping
