@@ -10,7 +10,7 @@ import click
 
 from hearank.cli.options import DURATION, Parsed, as_of_option, read_settings, store_path
 from hearank.cli.views import exit_if_stale
-from hearank.core import HOUR_SECONDS, InputError, format_duration, parse_duration
+from hearank.core import InputError, parse_duration
 from hearank.domain.hostlist import expand_hostlist
 
 if TYPE_CHECKING:
@@ -124,16 +124,6 @@ def refuse_options(reason: str, names: Collection[str]) -> None:
     """An option that would be ignored is more likely a misunderstanding than a wish."""
     if flags := given_options(names):
         raise click.UsageError(f"{', '.join(flags)} cannot be used {reason}.")
-
-
-def say_time(seconds: float) -> str:
-    if seconds < 1e11:
-        return format_duration(timedelta(seconds=seconds))
-    return "over 3,000 years" if math.isfinite(seconds) else "never"
-
-
-def say_hours(hours: float) -> str:
-    return say_time(hours * HOUR_SECONDS)
 
 
 def _with_options(command: Callback, **options: Any) -> Callback:

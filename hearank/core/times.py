@@ -1,5 +1,6 @@
 """Times and durations as people type them. Every time is UTC."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -61,6 +62,16 @@ def format_duration(duration: timedelta) -> str:
             amount = seconds / size
             return f"{amount:,.0f} {unit}" if abs(amount) >= 10 else f"{amount:.2g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def say_time(seconds: float) -> str:
+    if seconds < 1e11:
+        return format_duration(timedelta(seconds=seconds))
+    return "over 3,000 years" if math.isfinite(seconds) else "never"
+
+
+def say_hours(hours: float) -> str:
+    return say_time(hours * HOUR_SECONDS)
 
 
 def floor_hour(time: datetime) -> datetime:

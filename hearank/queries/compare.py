@@ -3,10 +3,13 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from hearank.advice.comparing import compare_groups
+from hearank.advice.comparing import MOST_GROUPS, compare_groups
 from hearank.advice.comparing.result import Comparison
 from hearank.advice.stock import advise_stock
 from hearank.core import InputError, now
+from hearank.domain.aliases import holds_aliases
+from hearank.domain.records import METADATA_PREFIX, metadata_columns
+from hearank.history.fleet import History
 from hearank.queries.fleet import fleet_at
 from hearank.settings import Settings
 from hearank.store import Store
@@ -31,3 +34,12 @@ def compare(
     stock = None if lead_time is None else advise_stock(history, usual_gpus, lead_time, service_level)
     found = compare_groups(history, field, start, settings)
     return replace(found, stock=stock, diagnostics=found.diagnostics + stock.diagnostics) if stock else found
+
+
+def comparable_fields(history: History) -> list[str]:
+    """Those that divide the hosts into groups, the one with the fewest first."""
+    spans = history.spans
+    values = {name: spans[name].drop_nulls().n_unique() for name in metadata_columns(spans) if not holds_aliases(name)}
+    most = min(spans["host"].n_unique() // 2, MOST_GROUPS)
+    names = sorted((count, name) for name, count in values.items() if 1 < count <= most)
+    return [name.removeprefix(METADATA_PREFIX) for _, name in names]

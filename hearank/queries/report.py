@@ -18,8 +18,11 @@ from hearank.history.cards.ledger import blamed_incidents
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.queries.actions import work_list
+from hearank.queries.answers import ready_answers
+from hearank.queries.compare import comparable_fields
 from hearank.queries.domains import riskiest_domains
 from hearank.queries.gpus import card_list
+from hearank.queries.job.lately import late_jobs
 from hearank.queries.naming import scheduler_names
 from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
@@ -72,6 +75,7 @@ def report_page(
     work_now = (
         due if then is history else _or_why_not(lambda: work_list(host_risks(store, settings, history), settings))
     )
+    jobs, comparable = late_jobs(store, settings, history, risks), comparable_fields(history)
     report = Report(
         risks=risks,
         previous=previous_list(store, risks),
@@ -84,6 +88,9 @@ def report_page(
         blamed=blamed,
         measured=measured,
         week=_week(store, settings, history, risks, work_now, measured),
+        jobs=jobs,
+        comparable=comparable,
+        answers=[] if follow_every else ready_answers(store, settings, history, risks, jobs, comparable),
         sources=list_sources(store, settings, history),
         failed_tasks={run.task: run.message for run in runs if run and not run.ok},
         overrides={} if at else read_overrides(store, moment),

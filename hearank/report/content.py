@@ -27,6 +27,19 @@ class Grouping:
 
 
 @dataclass(frozen=True)
+class LateJobs:
+    """The jobs that ended in the last `days`."""
+
+    days: int
+    ended: int
+    died: int
+    # Some of those, newest first: each `job`, its `end`, `state` and `size`, and its hosts that were `struck` just then
+    # or are `suspected`.
+    deaths: pl.DataFrame
+    suspected: pl.DataFrame  # each `host` that the list suspects of killing jobs, with its `rank` and `why`
+
+
+@dataclass(frozen=True)
 class Report:
     """A part that is a text says why there is none."""
 
@@ -41,6 +54,9 @@ class Report:
     blamed: pl.DataFrame  # the history's incidents, from `blamed_incidents`
     measured: MeasuredImpact | str
     week: Review | str
+    jobs: LateJobs
+    comparable: Sequence[str]  # the fields that `compare` can go by
+    answers: Sequence[Mapping[str, str]]  # for a page with no server to ask: questions, each with its `html`
     sources: Sources
     failed_tasks: Mapping[str, str]  # each whose last run failed, with the reason
     overrides: Mapping[str, Override]

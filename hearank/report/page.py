@@ -47,6 +47,8 @@ def render(report: Report, settings: Settings, *, follow_every: timedelta | None
         "actions": list(map(as_document, actions)),
         "hostsOfGroups": hosts_of_groups,
         "notices": host_notices(notices, shown),
+        "comparable": report.comparable,
+        "answers": report.answers,
         "simulated": risks.simulated,
         "expires": None if report.of_the_past else risks.expires.timestamp(),
         "followSeconds": follow_every and follow_every.total_seconds(),

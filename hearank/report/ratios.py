@@ -10,6 +10,7 @@ from hearank.core import printable
 
 _MOST_GROUPS = 24
 _LONGEST_NAME = 22
+_LETTER, _WIDEST_TICK = 9, 42  # pixels, in the larger type of a phone
 _WIDEST = 5  # the axis reaches at most 2 to this power, and as far below 1
 
 Bounds = tuple[float | None, float | None, float | None]  # a ratio, and the ends of its interval
@@ -35,7 +36,6 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class RatioChart:
     width: ClassVar[int] = 480
-    left: ClassVar[int] = 160
     right: ClassVar[int] = 464
     row_height: ClassVar[int] = 22
 
@@ -44,14 +44,16 @@ class RatioChart:
     rows: list[Row]
     ticks: list[tuple[float, str]]
     even: float  # where a ratio of 1 is
+    left: int  # where the names end
+    groups: int  # drawn or not
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
         groups = _drawn(comparison)
-        powers = _powers(groups)
+        powers, left = _powers(groups), _LETTER * (2 + max(len(_name(one)) for one in groups))
 
         def place(ratio: float) -> float:
-            return round(cls.left + (cls.right - cls.left) * (math.log2(ratio) - powers[0]) / (len(powers) - 1), 1)
+            return round(left + (cls.right - left) * (math.log2(ratio) - powers[0]) / (len(powers) - 1), 1)
 
         def stroke(bounds: Bounds) -> Stroke:
             middle, low, high = _on_axis(bounds, powers)
@@ -61,8 +63,11 @@ class RatioChart:
             Row((n + 0.5) * cls.row_height, _name(one), _words(one), one["verdict"], *map(stroke, _bounds(one)))
             for n, one in enumerate(groups)
         ]
-        ticks = [(place(2.0**power), _tick(power)) for power in powers]
-        return cls(_title(comparison), _caption(comparison, groups), rows, ticks, place(1))
+        every = math.ceil(_WIDEST_TICK * (len(powers) - 1) / (cls.right - left))
+        ticks = [(place(2.0**power), "" if power % every else _tick(power)) for power in powers]
+        return cls(
+            _title(comparison), _caption(comparison, groups), rows, ticks, place(1), left, len(comparison.groups)
+        )
 
     @property
     def bottom(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from hearank.core import count_of, format_duration
+from hearank.core import count_of, format_duration, format_time
 from hearank.core.characters import printable_document
 from hearank.core.text import about
 from hearank.report.week import sections
@@ -20,7 +20,7 @@ _STYLE = "".join(path.read_text(encoding="utf-8") for path in sorted(_HERE.glob(
 # They share one scope, and the last one starts the page.
 _SCRIPTS = (
     *("elements", "patch", "data", "names", "search", "table", "takeaway", "map", "chart", "sheets", "address"),
-    *("live", "acting", "start"),
+    *("live", "asking", "acting", "start"),
 )
 _SCRIPT = '"use strict";\n' + "".join((_HERE / f"scripts/{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
 
@@ -70,6 +70,7 @@ _environment.filters.update(
     duration=format_duration,
     seconds=lambda seconds: format_duration(timedelta(seconds=seconds)),
     written=format,
+    iso=format_time,
     day=lambda time: f"{time.day} {time:%b %Y}",
     moment=lambda time: f"{time.day} {time:%b %Y, %H:%M} UTC",
 )

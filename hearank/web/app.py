@@ -27,7 +27,20 @@ from hearank.core import (
 from hearank.core.wording import Argument, reword
 from hearank.settings import Settings
 from hearank.settings.schedulers import ServeSettings
-from hearank.web import access, acting, actions, alerts, extenders, history, overview, pages, probes, scores, sign_in
+from hearank.web import (
+    access,
+    acting,
+    actions,
+    alerts,
+    answers,
+    extenders,
+    history,
+    overview,
+    pages,
+    probes,
+    scores,
+    sign_in,
+)
 from hearank.web.gate import Gate, Refusal, reader
 from hearank.web.schema import UNREADABLE, problems
 from hearank.web.subprocesses import Subprocesses
@@ -65,7 +78,7 @@ def create_app(
     app.add_exception_handler(Refusal, sign_in.refusal_reply)
     # Schedulers cannot send a token, so a client certificate is enough for their routes.
     extender_token = None if settings.serve.client_ca_file else token
-    guarded = [(module.router, token) for module in (scores, history, alerts, probes, pages)]
+    guarded = [(module.router, token) for module in (scores, history, alerts, probes, pages, answers)]
     for router, needed in (
         (extenders.router, extender_token),
         (probes.public, None),

@@ -41,7 +41,7 @@ _Result = TypeVar("_Result")
 @router.get("/gpus", responses=gives(CardList))
 def gpus(request: Request, host: Host = None, offset: Offset = 0, limit: Limit = 1000) -> Response:
     """Every card that is known by UUID or serial, riskiest first, as `hearank gpus` gives them."""
-    return answer(_ask(request, list_cards).page(host, offset, limit))
+    return answer(ask(request, list_cards).page(host, offset, limit))
 
 
 @router.get("/incidents", responses=gives(Incidents))
@@ -55,7 +55,7 @@ def incidents(
 ) -> Response:
     """The failures that count, merged into incidents, newest first."""
     span = start and parse_time(start), end and parse_time(end)
-    return answer(_ask(request, list_incidents).page(host, *span, offset, limit))
+    return answer(ask(request, list_incidents).page(host, *span, offset, limit))
 
 
 @router.get("/slow", responses=gives(list[Slowdown]))
@@ -69,7 +69,7 @@ def slow(
 
     The header `X-Hearank-Unjudged` is `true` if some of that time or some hosts could not be judged.
     """
-    found = _ask(request, list_slowdowns, start and parse_time(start), end and parse_time(end), host)
+    found = ask(request, list_slowdowns, start and parse_time(start), end and parse_time(end), host)
     return JSONResponse(as_records(found.spells), headers={"X-Hearank-Unjudged": str(bool(found.diagnostics)).lower()})
 
 
@@ -90,7 +90,7 @@ def comparison(
 ) -> Response:
     """Each group's failure rate against the others', as `hearank compare` gives it. 404 if nothing is on record."""
     between = start and parse_time(start), end and parse_time(end)
-    return answer(_ask(request, compare, by, *between, horizon_of(lead_time), service_level))
+    return answer(ask(request, compare, by, *between, horizon_of(lead_time), service_level))
 
 
 @router.get("/explain/{name:path}", name="explain", responses=gives(Explanation | Explanations | CardExplanation))
@@ -105,7 +105,7 @@ def explanation(
     horizon: Horizon = None,
 ) -> Response:
     """Why a host ranks where it does, or where a card has been, as `hearank explain` gives it."""
-    return answer(_ask(request, explain, name, None, horizon_of(horizon)))
+    return answer(ask(request, explain, name, None, horizon_of(horizon)))
 
 
 @router.get("/job", responses=gives(Job))
@@ -128,19 +128,19 @@ def job(
     question = Question(name, theirs, at and parse_time(at), None, horizon_of(horizon), offered)
     # The scheduler's answer changes though the store does not, so no reply is kept.
     asked = watcher_of(request).settings.impact.job(profile), question
-    return answer(_ask(request, ask_job, *asked, version=f"{request.url.query} {now()}"))
+    return answer(ask(request, ask_job, *asked, version=f"{request.url.query} {now()}"))
 
 
 @router.get("/actions", responses=gives(WorkList))
 def actions(request: Request) -> Response:
     """What to RMA, replace, inspect, reboot, reset and burn in, as `hearank actions` says. hearank does none of it."""
-    return answer(_ask(request, list_actions))
+    return answer(ask(request, list_actions))
 
 
 @router.get("/sources", responses=gives(Sources))
 def sources(request: Request) -> Response:
     """How far each source was read, and whether it still has anything to give. No source is asked."""
-    return answer(_ask(request, sources_at))
+    return answer(ask(request, sources_at))
 
 
 @router.get("/scorecard", name="scorecard", responses=gives(Scorecard))
@@ -150,7 +150,7 @@ def judged_lists(
     lists: Annotated[Kind, Query(description="`auto` is the published ones, if there are any.")] = "auto",
 ) -> Response:
     """How past lists did against the baselines, as `hearank scorecard` gives it. 404 until one can be judged."""
-    return answer(_ask(request, scorecard, None, days, lists))
+    return answer(ask(request, scorecard, None, days, lists))
 
 
 @router.get("/impact/jobs", responses=gives(MeasuredImpact))
@@ -163,7 +163,7 @@ def measured_impact(
 ) -> Response:
     """What failures cost the site's own jobs, as `hearank impact jobs` gives it. 404 if there are none."""
     job = watcher_of(request).settings.impact.job()
-    return answer(_ask(request, measure_store, job, start and parse_time(start), end and parse_time(end)))
+    return answer(ask(request, measure_store, job, start and parse_time(start), end and parse_time(end)))
 
 
 @router.get("/week", responses=gives(Week))
@@ -172,10 +172,10 @@ def week(
     end: Annotated[datetime | None, Query(alias="to", description="When the week ends, if not now.")] = None,
 ) -> Response:
     """The week in review, as `hearank report --week` gives it. Its `text` is the Markdown."""
-    return answer(_ask(request, review_week, end and parse_time(end)))
+    return answer(ask(request, review_week, end and parse_time(end)))
 
 
-def _ask(request: Request, query: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
+def ask(request: Request, query: Callable[..., _Result], *options: Any, version: str | None = None) -> _Result:
     try:
         return read_in_subprocess(request, query, *options, version=version)
     except NotEnoughDataError as error:

@@ -155,7 +155,7 @@ groups:
           link: >-
             {{ with printf "last_over_time(hearank_page_info{job=%q}[1d])" $labels.job | query }}
             {{- . | first | label "url" }}{{ end }}
-            {{- "#q=" }}{{ printf "%s=%s" $labels.field $labels.value | urlquery }}
+            {{- "#compare=" }}{{ $labels.field | urlquery }}&q={{ printf "%s=%s" $labels.field $labels.value | urlquery }}
       - alert: HearankActionDue
         # Each of these values is the time of the work list that it came from. An action fires, in its newest words,
         # while the newest work list that any replica has exported has it. So an answer ends it at once, and a missed

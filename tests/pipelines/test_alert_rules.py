@@ -160,7 +160,7 @@ def test_a_dark_rack_raises_one_alert_from_its_silence_to_its_return(tmp_path):
 def test_a_bad_rollout_stays_one_alert_as_its_ratio_moves(tmp_path):
     summary = "Hosts with driver 570 b&c fail {} times as often as their peers did in the same weeks.".format
     ratios = {0: 2.1, 5: 2.1, 20: 2.8}
-    link = "https://rank.example#q=driver%3D570+b%26c"
+    link = "https://rank.example#compare=driver&q=driver%3D570+b%26c"
     story = {minute: {"summary": summary(ratio), "link": link} for minute, ratio in ratios.items()} | {81: None}
     labels = {"id": "rollout/driver/570 b&c", "field": "driver", "value": "570 b&c"}
     check_story(tmp_path, "HearankBadRollout", [{ROLLOUT: "2.14 stale"}, {ROLLOUT: "_x20 2.8 stale"}], labels, story)

@@ -7,11 +7,14 @@ import pytest
 from playwright.sync_api import expect
 from selenium.webdriver import ActionChains, Keys
 
-from hearank.core import now
+from hearank.core import HOUR, now
 from hearank.report.templating import fill
+from hearank.settings import Settings
 from hearank.store import Store
+from hearank.web.app import create_app
 from tests.support.browser import firefox, names, serious_faults, wait_until_drawn
 from tests.support.daemons import wait_for
+from tests.support.track_record import TODAY
 from tests.support.used_site import BESIDE_IT, DOWN, HOSTS, LATE, RACKS, SILENT, WORN, stand_in, used_pages
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
@@ -28,8 +31,8 @@ def pages(site):
 
 
 @pytest.fixture
-def server(pages):
-    with stand_in(pages[0]) as started:
+def server(site, pages):
+    with stand_in(pages[0], create_app(site.path, Settings())) as started:
         yield started
 
 
@@ -341,3 +344,11 @@ def test_the_main_paths_in_firefox(server, pages, tmp_path):
         see("#table a:focus", "node1")
         assert driver.current_url == f"{server.url}#q=node2%2C+node1"
         assert driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+        the("#no-jobs summary").click()
+        the('[name="name"]').send_keys("node[19-21]")
+        press(Keys.TAB, f"{TODAY - 5 * HOUR:%F %R}", Keys.ENTER)
+        see("#exclude", f"--exclude={LATE}")
+        driver.back()
+        the('#compare [data-key="rack"]').click()
+        assert the(".ratios title").get_attribute("textContent").startswith(the(".compared b").text)

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
 import polars as pl
+from fastapi.testclient import TestClient
 
 from hearank import Workspace
 from hearank.core import DAY, HOUR
@@ -63,17 +64,18 @@ def used_pages(store):
 
 
 @contextmanager
-def stand_in(page):
-    """A server on loopback that gives its `page` with its `status`, once it is `awake`."""
+def stand_in(page, app=None):
+    """A server on loopback that gives its `page` with its `status`, once it is `awake`. The `app` gives the answers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.awake.wait()
-            self.send_response(server.status)
+            answer = TestClient(app).get(self.path) if app and self.path.startswith("/answers/") else None
+            self.send_response(answer.status_code if answer and server.status == 200 else server.status)
             self.send_header("Content-Type", "text/html")
             self.send_header("Location", "/sign-on")
             self.end_headers()
-            self.wfile.write(server.page.encode())
+            self.wfile.write(answer.content if answer else server.page.encode())
 
         def log_message(self, *_):
             pass

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hearank.cli.commands.job import say_verdict
 from hearank.cli.output import show_table, show_text, show_verbatim
 from hearank.core import now
 
@@ -42,6 +41,7 @@ def command(out: Path) -> None:
 def _show_findings(demo: "Demo") -> None:
     from hearank.domain.risk_list import say_horizon
     from hearank.domain.troubles import find_troubles, say_troubles
+    from hearank.queries.job.wording import say_verdict
 
     risks, job, card = demo.risks, demo.dead_job, demo.scorecard
     title = f"SIMULATED DATA. {risks.hosts.height:,} hosts, as of {risks.as_of:%Y-%m-%d %H:%M} UTC. Broken now:"

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, refuse_options, say_hours, say_time
+from hearank.cli.impact_options import GPUS, HOSTLIST, job_options, refuse_options
 from hearank.cli.options import DURATION, as_of_option, cluster_options, format_option, horizon_option, open_store
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.cli.views import exit_if_stale, simulated_label
 from hearank.core import Subject, count_of, report, some_of, warn
+from hearank.core.times import say_hours, say_time
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.tiers import Scheduler
 

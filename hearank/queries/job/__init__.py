@@ -47,18 +47,21 @@ MAY_HAVE_HUNG = "CANCELLED", "TIMEOUT", "REQUEUED", "OUT_OF_MEMORY"
 _SUSPECTS = pl.Schema({"host": pl.String(), "why": pl.String(), "probability": pl.Float64(), "again": pl.Float64()})
 
 
-def ask_job(store: Store, settings: Settings, profile: JobProfile, question: Question) -> Job:
+def ask_job(
+    store: Store, settings: Settings, profile: JobProfile, question: Question, history: History | None = None
+) -> Job:
+    """A caller who has the `history` as of the question spares its loading."""
     with collecting() as said:
-        answer = _answer(store, settings, profile, question)
+        answer = _answer(store, settings, profile, question, history)
     return replace(answer, diagnostics=tuple(dict.fromkeys(said)))
 
 
-def _answer(store: Store, settings: Settings, profile: JobProfile, question: Question) -> Job:
+def _answer(store: Store, settings: Settings, profile: JobProfile, question: Question, history: History | None) -> Job:
     asked, attempts = now(), _attempts(store, settings, question)
     ran = attempts.drop_nulls("hosts")
     last = (ran if ran.height else attempts).row(-1, named=True)
     as_of = _as_of(store, question, last["end"])
-    fleet = Fleet(store, settings, history := load_history(store, settings, as_of))
+    fleet = Fleet(store, settings, history := history or load_history(store, settings, as_of))
     hosts = fleet.hosts_of(last)
     if question.hosts:
         fleet.require_any(question.hosts)

@@ -1,9 +1,12 @@
 // What the reader has chosen. All of it is in the address, so that any view can be shared.
 // Whatever takes them elsewhere makes an entry in the history. Closing the sheet takes back those that it made.
 
-const USUAL_VIEW = { q: "", show: "all", sort: "rank", order: "ascending", page: 1, level: "", host: "", gpu: "" };
+const NO_SHEET = { host: "", gpu: "", job: "", hosts: "", at: "", compare: "", from: "" };
+const USUAL_VIEW = { q: "", show: "all", sort: "rank", order: "ascending", page: 1, level: "", ...NO_SHEET };
 const CHOICES = { show: Object.keys(FILTERS), sort: Object.keys(SORT_KEYS), order: ["ascending", "descending"] };
 const view = { ...USUAL_VIEW };
+const sheetOf = (choices) => Object.fromEntries(Object.keys(NO_SHEET).map((name) => [name, choices[name]]));
+const hasSheet = () => view.host || view.gpu || view.job || view.hosts || view.compare;
 
 function readAddress(hash) {
   const given = new URLSearchParams(hash.slice(1));
@@ -45,22 +48,22 @@ function goTo(section, focus = section) {
 let opener; // the link that opened the sheet
 
 // `sheets` counts the entries since the page itself. It stays 0 for a reader who came by a link to a sheet.
-function openSheet(link) {
-  const [sheet, { host, gpu }] = [byId("sheet"), readAddress(link.hash)];
-  if (sheet.open && host === view.host && gpu === view.gpu) return;
+function openSheet(link, hash = link.hash) {
+  const [sheet, wanted] = [byId("sheet"), sheetOf(readAddress(hash))];
+  if (sheet.open && addressOf(wanted) === addressOf(sheetOf(view))) return;
   const before = history.state?.sheets ?? 0;
   if (sheet.open) history.replaceState({ sheets: before, scrolled: sheet.scrollTop }, "");
   else opener = whereIs(link);
   history.pushState({ sheets: sheet.open ? before && before + 1 : 1 }, "");
-  changeView({ host, gpu });
+  changeView(wanted);
   sheet.scrollTop = 0;
   byId("close").focus();
 }
 
 function onSheetClosed() {
   if (byId("sheet").open) return;
-  if (view.host || view.gpu) {
-    changeView({ host: "", gpu: "" });
+  if (hasSheet()) {
+    changeView(NO_SHEET);
     if (history.state?.sheets) history.go(-history.state.sheets);
   }
   findAgain(opener)?.focus({ preventScroll: true });

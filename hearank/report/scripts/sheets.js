@@ -1,4 +1,4 @@
-// The sheet that lies over the page, with one host or one card.
+// The sheet that lies over the page, with one host, one card, or the answer to a question.
 
 const STATUSES = {
   down: ["Down", "It has no rank until it is back."],
@@ -14,9 +14,9 @@ const notice = (...children) => html("p", { class: "notice" }, ...children);
 
 function drawSheet() {
   const sheet = byId("sheet");
-  if (!view.host && !view.gpu) return sheet.open && sheet.close();
+  if (!hasSheet()) return sheet.open && sheet.close();
   if (!sheet.open) sheet.showModal();
-  const [name, ...parts] = view.gpu ? cardSheet(view.gpu) : hostSheet(view.host);
+  const [name, ...parts] = view.gpu ? cardSheet(view.gpu) : view.host ? hostSheet(view.host) : askedSheet();
   show(byId("sheet-name"), name);
   show(byId("sheet-body"), html("div", { "data-key": name }, parts));
   drawBanners();

@@ -9,6 +9,8 @@ const CLICKS = {
   "#next": () => turnPage(1),
   "#close": () => byId("sheet").close(),
   "a.host, a.gpu": openSheet,
+  "a.ask": askAfresh,
+  "#ask-again": askAgain,
   // Following such a link would take the reader's choices out of the address.
   'a[href^="#"]': (link) => goTo(byId(link.hash.slice(1))),
 };
@@ -38,6 +40,7 @@ function onKey(event) {
 addEventListener("pointerdown", (event) => (pressedBackdrop = isOnBackdrop(event)));
 addEventListener("click", onClick);
 addEventListener("keydown", onKey);
+addEventListener("submit", onAsked);
 addEventListener("hashchange", followAddress);
 byId("search").addEventListener("input", ({ target }) => changeView({ q: target.value, page: 1 }));
 byId("show").addEventListener("change", ({ target }) => changeView({ show: target.value, page: 1 }));

@@ -3,7 +3,10 @@
 // Each gives the `text`, `what` that is, and any `more` to say of it.
 const COPIES = {
   link: () => ({ text: addressOf(view), what: "this view's address" }),
-  sheet: () => ({ text: addressOf({ host: view.host, gpu: view.gpu }), what: "its address" }),
+  sheet: () => byId("sheet").open && { text: addressOf(sheetOf(view)), what: "its address" },
+  exclude: () => lineToCopy("exclude", "the hosts to exclude"),
+  "half-1": () => lineToCopy("half-1", "the first half"),
+  "half-2": () => lineToCopy("half-2", "the second half"),
   hostlist: () => namesToCopy(matching.map(slurmName), foldHostlist),
   names: () => namesToCopy(matching.map((row) => data.host[row]), (names) => names.join("\n")),
 };
@@ -16,11 +19,12 @@ function namesToCopy(names, write) {
   return { text: write(plain), what: countOf(plain.length, "host"), more: leftOut + caveats() };
 }
 
+const lineToCopy = (id, what) => byId("sheet").open && byId(id) && { text: byId(id).textContent, what };
 const caveats = () => (missed && ` ${missed}`) + (data.leftOut ? " Hosts that are not in this report are missing: use hearank top." : "");
 
 async function copy(button) {
   const { text, what, more } = COPIES[button.dataset.copy]();
-  button.parentElement.append(byId("copied"));
+  (button.closest("#sheet") ? byId("close") : button).parentElement.append(byId("copied"));
   const isCopied = text && (await navigator.clipboard?.writeText(text).then(() => true, () => false));
   offered = text && !isCopied ? button.dataset.copy : undefined;
   show(byId("taken"), text ? `Copied ${what}.` : "There is nothing to copy.", more);
@@ -32,7 +36,7 @@ async function copy(button) {
 
 // Browsers keep the clipboard from pages that are served without TLS. The box that stands in for it follows the view.
 function drawOffer() {
-  if (offered === "sheet" && !byId("sheet").open) offered = undefined;
+  if (offered && !COPIES[offered]()) offered = undefined;
   byId("to-copy").hidden = !offered;
   if (!offered) return;
   const { text, what, more } = COPIES[offered]();

@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS, say_hours, say_time
+from hearank.cli.impact_options import GPUS, HOSTLIST, POSITIVE_SECONDS
 from hearank.cli.options import format_option
 from hearank.cli.output import show, show_table
 from hearank.cli.terms import glosses
 from hearank.core import count_of
+from hearank.core.times import say_hours, say_time
 
 if TYPE_CHECKING:
     from hearank.advice.ettr import EttrEstimate

@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, number, say_time
+from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, number
 from hearank.cli.options import format_option, read_settings
 from hearank.cli.output import show
+from hearank.core.times import say_time
 
 if TYPE_CHECKING:
     from hearank.queries.impact import RateSource

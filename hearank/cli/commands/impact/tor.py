@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli import impact_options as shared
-from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, SHARE, number, say_time
+from hearank.cli.impact_options import GPUS, POSITIVE_SECONDS, SECONDS, SHARE, number
 from hearank.cli.options import TIME, format_option
 from hearank.cli.output import show, show_table
 from hearank.cli.table_options import FILE, table_options
 from hearank.cli.terms import glosses
+from hearank.core.times import say_time
 
 if TYPE_CHECKING:
     from hearank.advice.tor import TimeAccount
