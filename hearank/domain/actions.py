@@ -9,7 +9,7 @@ import polars as pl
 
 from hearank.core import Diagnostic
 from hearank.core.display import Displayed
-from hearank.core.results import as_document
+from hearank.core.results import HIDDEN, as_document
 from hearank.core.tables import as_frame
 
 # The gravest first.
@@ -17,6 +17,7 @@ Kind = Literal["return", "replace", "inspect", "reset", "burn-in"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 OF_A_CARD = "return", "replace"  # these take a card out
 SLOW_PARTS = "slow"  # the rule that asks to inspect a slow host, and what an answer to that is stored under
+BAD_SLOT = "bad-slot"  # the rule that asks to inspect one slot, whatever else its host needs
 SAID_KINDS = {"return": "RMA"}  # what people call a kind, where programs and the store have another word
 
 
@@ -25,7 +26,6 @@ def say_kind(kind: str) -> str:
 
 
 def action_id(kind: str, host: str, part: str) -> str:
-    """From an action's `subject`, which is also what an answer is stored under."""
     return hashlib.sha256("\0".join([kind, host, part]).encode()).hexdigest()[:8]
 
 
@@ -45,10 +45,16 @@ class Action(Displayed):
     hours: Annotated[int | None, "Of a burn-in."] = None
     failures_avoided: Annotated[float | None, "How many are expected to fall in that burn-in, and not in a job."] = None
     hours_saved: Annotated[float | None, "The host-hours that those failures would cost jobs."] = None
+    first_name: Annotated[tuple[str, str] | None, HIDDEN] = None  # the host and slot that its card was first known by
+
+    @property
+    def is_of_the_host(self) -> bool:
+        """Whether it is the host's one reset or inspection, whichever of its cards ask for it today."""
+        return bool(self.host) and self.action in ("reset", "inspect") and self.rule not in (BAD_SLOT, SLOW_PARTS)
 
     @property
     def subject(self) -> tuple[str, str]:
-        """The host and the part that a mark is about. A card stays the same subject wherever it goes."""
+        """The host and the part that an answer is stored under. A card stays the same subject wherever it goes."""
         if self.rule == SLOW_PARTS:  # one for the host, whichever of its parts are slow today
             return self.host or "", SLOW_PARTS
         about_a_card = self.gpu and self.action in OF_A_CARD
@@ -56,7 +62,8 @@ class Action(Displayed):
 
     @property
     def id(self) -> Annotated[str, "The same from day to day. `hearank actions done` takes it."]:
-        return action_id(self.action, *self.subject)
+        host, part = self.first_name or self.subject
+        return action_id(self.action, host, "" if self.is_of_the_host else part)
 
     @property
     def task(self) -> Annotated[str, "What to do, for people: as `action`, but for `RMA` and `reboot`."]:

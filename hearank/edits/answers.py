@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from hearank.advice.actions.identity import ids_of
 from hearank.core import ConflictError, UnknownNameError
 from hearank.domain.actions import Action, action_id, say_action, say_kind
 from hearank.edits.signing import Made, signed
@@ -38,8 +39,10 @@ def answer_action(
     history, wanted = fleet_at(store, settings, as_of or present(store)), typed_id.strip().lower()
     due = work_list(host_risks(store, settings, history), settings).actions
     action = next((action for action in due if action.id == wanted), None)
+    # A ticket from an earlier release has the id of the subject.
+    action = action or next((action for action in due if action_id(action.action, *action.subject) == wanted), None)
     if not action:
-        action, earlier = _budgeted_burn_in(history, wanted), _last_answer(store, wanted)
+        action, earlier = _budgeted_burn_in(history, wanted), _last_answer(store, history, wanted)
         # A host may be burnt in any number of times, so there only the same words are the same answer.
         if earlier and not (action and earlier["reason"] != reason):
             return _repeated(earlier, done)
@@ -66,11 +69,13 @@ def _budgeted_burn_in(history: History, wanted: str) -> Action | None:
     return None
 
 
-def _last_answer(store: Store, wanted: str) -> dict[str, Any] | None:
+def _last_answer(store: Store, history: History, wanted: str) -> dict[str, Any] | None:
     answers = read_corrections(store).filter(pl.col("kind").is_in(["done", "declined", "burn-in"]))
     answers = answers.with_columns(pl.coalesce("action", "kind"), pl.col("host", "gpu", "author").fill_null(""))
     newest_first = answers.reverse().iter_rows(named=True)
-    return next((row for row in newest_first if action_id(row["action"], row["host"], row["gpu"]) == wanted), None)
+    return next(
+        (row for row in newest_first if wanted in ids_of(row["action"], row["host"], row["gpu"], history)), None
+    )
 
 
 def _repeated(earlier: dict[str, Any], done: bool) -> Answered:

@@ -313,3 +313,13 @@ def test_rounding_does_not_choose_between_windows_that_hold_the_same_failures():
     chances = {90: 1.7080599918418906e-06, 365: 1.7080599918418873e-06}
     windows = {days: pl.DataFrame({"card": ["a"], "chance": [chance]}) for days, chance in chances.items()}
     assert _strongest(windows, ["card"]).select("days", "chance").rows() == [(90, 2 * 1.70806e-06)]
+
+
+def test_a_host_whose_every_card_fails_again_and_again_is_inspected(tmp_path):
+    fleet = Fleet(background=300)
+    for number in range(48):
+        fleet.fail("h0", number % 8, 4 * number + 1)
+    due = fleet.store_in(tmp_path).actions(as_of=TODAY)
+    (inspection,) = (action for action in due if action.host == "h0")
+    assert inspection.rule == "bad-host"
+    assert "on 48 occasions" in inspection.why

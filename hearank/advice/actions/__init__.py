@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from hearank.advice.actions.answers import latest_answers, open_actions
+from hearank.advice.actions.identity import one_a_host, under_first_names
 from hearank.advice.actions.offenders import offender_actions
 from hearank.advice.actions.rules import load_rules, ruled_actions
 from hearank.advice.actions.slow import slow_actions
@@ -23,7 +24,8 @@ def repairs_due(index: Index, settings: Settings, killers: Sequence[Action] = ()
         *ruled_actions(history, load_rules(settings.actions.rules), answers),
         *open_actions([*offenders, *killers], answers),
     ]
-    return sorted([*_one_a_part(sorted(found, key=_gravity)), *slow_actions(history)], key=_gravity)
+    due = under_first_names(one_a_host(_one_a_part(sorted(found, key=_gravity))), history)
+    return sorted([*due, *slow_actions(history)], key=_gravity)
 
 
 def _gravity(action: Action) -> tuple[int, bool]:

@@ -34,8 +34,9 @@ def latest_answers(history: History) -> pl.DataFrame:
 
 def open_actions(actions: Sequence[Action], answers: pl.DataFrame) -> list[Action]:
     """Those with evidence from after their answer."""
-    schema = dict.fromkeys(("action", "host", "card", "slot"), pl.String()) | {"start": TIME}
-    rows = pl.DataFrame([(a.action, a.host or "", a.gpu, a.slot, a.evidence_at) for a in actions], schema, orient="row")
+    schema = dict.fromkeys(("action", "host", "card", "slot"), pl.String()) | {"start": TIME, "whole": pl.Boolean()}
+    told = [(a.action, a.host or "", a.gpu, a.slot, a.evidence_at, a.is_of_the_host) for a in actions]
+    rows = pl.DataFrame(told, schema, orient="row")
     covered = set(_covered(rows.with_row_index("row"), answers)["row"])
     return [action for row, action in enumerate(actions) if row not in covered]
 
@@ -43,7 +44,9 @@ def open_actions(actions: Sequence[Action], answers: pl.DataFrame) -> list[Actio
 def answered_events(events: pl.DataFrame, kind: Kind, answers: pl.DataFrame) -> pl.DataFrame:
     """Those of some events, each with its `card`, `slot` and `incident`, that need ask for this action no more."""
     did_not_help = pl.col("should_show") & pl.col("open") & IS_FOLLOWED
-    covered = _covered(events.with_columns(action=pl.lit(kind)), answers).filter(~did_not_help)
+    covered = _covered(events.with_columns(action=pl.lit(kind), whole=kind not in OF_A_CARD), answers).filter(
+        ~did_not_help
+    )
     told = covered.select("incident", "answered", told_by="source", told_of="card", by_machine=~IS_TICKET)
     # Other sources tell of the same fault, by names that nothing may link, and a ticket does so days later.
     echoes = events.join(told, on="incident").filter(
@@ -55,8 +58,8 @@ def answered_events(events: pl.DataFrame, kind: Kind, answers: pl.DataFrame) -> 
 
 
 def _covered(evidence: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-    """The rows whose part was `answered` for since. A reset of a whole host is one of each of its cards."""
-    of_the_host = (pl.col("action") == "reset") | pl.coalesce("card", "slot").is_null()
+    """The rows whose part was `answered` for since. An answer for the host covers those that are of the `whole`."""
+    of_the_host = pl.col("whole") | pl.coalesce("card", "slot").is_null()
     subjects = (_NOTHING, "card"), ("host", "card"), ("host", "slot"), ("host", pl.when(of_the_host).then(_NOTHING))
     found = (
         evidence.with_columns(on_host=host, on_name=name).join(

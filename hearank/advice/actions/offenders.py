@@ -9,7 +9,7 @@ import polars as pl
 from hearank.advice.actions.chance import Window, host_rates
 from hearank.advice.actions.wording import say_chance, say_time
 from hearank.core import DAY, count_of
-from hearank.domain.actions import Action
+from hearank.domain.actions import BAD_SLOT, Action
 from hearank.domain.installations import UNNAMED
 from hearank.features.index import Index
 from hearank.history.cards.ledger import host_sizes, with_stand_ins
@@ -88,9 +88,14 @@ def _episodes(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def _of_the_host(episodes: pl.DataFrame, history: History) -> pl.DataFrame:
-    """Those on its present hardware. Each slot counts once, since its repeats may be its own fault or its card's."""
-    present = _on_present_hardware(episodes, history)
-    return present.filter(pl.col("card").is_null() | pl.struct("host", pl.coalesce("slot", "card")).is_first_distinct())
+    """Those on its present hardware. A slot's repeats may be its own fault or its card's.
+
+    So each counts once, or as often as the host's third worst slot failed, which no bad card or two can explain.
+    """
+    place, has_card = pl.coalesce("slot", "card"), pl.col("card").is_not_null()
+    present = _on_present_hardware(episodes, history).with_columns(nth=pl.int_range(pl.len()).over("host", place))
+    is_shared = place.filter(has_card).n_unique().over("host", "nth") >= 3
+    return present.filter(~has_card | (pl.col("nth") == 0) | is_shared).drop("nth")
 
 
 def _on_present_hardware(incidents: pl.DataFrame, history: History) -> pl.DataFrame:
@@ -164,7 +169,7 @@ def _inspect_slot(slot: dict[str, Any], episodes: pl.DataFrame) -> Action:
         slot=slot["slot"],
         why=f"Slot {slot['slot']} failed {_how_often(slot)}, with {slot['cards']} different cards, so suspect "
         f"the slot: its riser, power and cooling. {_by_chance(slot)}.",
-        rule="bad-slot",
+        rule=BAD_SLOT,
         source=_TEST,
         evidence_at=newest,
         chance=slot["chance"],

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import polars as pl
 
+from hearank.advice.actions.identity import ids_of
 from hearank.advice.actions.rules import Rule, ruled_actions
 from hearank.advice.measured import MeasuredImpact
 from hearank.advice.measured.savings import Saving
@@ -53,7 +54,7 @@ def work_done(
     """Actions are derived and not stored, so the week's are told from the evidence and the answers."""
     answers = history.answers.filter(pl.col("time") > start, pl.col("action") != "burn-in")
     subjects = answers.select("action", pl.col("host", "gpu").fill_null(""))
-    answered = {action_id(*subject) for subject in subjects.iter_rows()}
+    answered = {one for kind, host, part in subjects.iter_rows() for one in ids_of(kind, host, part, history)}
     was, now = ({action.id for action in some if action.action != "burn-in"} for some in (before, due))
     # Two kinds often come and go between the week's ends: a slow host's inspection, and a reset.
     slow = {
