@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from hearank.advice.comparing import MOST_GROUPS, compare_groups
 from hearank.advice.comparing.result import Comparison
-from hearank.advice.stock import advise_stock
+from hearank.advice.stock import Stock, advise_stock
 from hearank.core import InputError, now
 from hearank.domain.aliases import holds_aliases
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
@@ -43,3 +43,11 @@ def comparable_fields(history: History) -> list[str]:
     most = min(spans["host"].n_unique() // 2, MOST_GROUPS)
     names = sorted((count, name) for name, count in values.items() if 1 < count <= most)
     return [name.removeprefix(METADATA_PREFIX) for _, name in names]
+
+
+def stock_alone(
+    store: Store, settings: Settings, end: datetime | None, lead_time: timedelta, service_level: float | None
+) -> Stock:
+    """It needs no field, which a fleet may not have."""
+    history = fleet_at(store, settings, min(end or now(), now()))
+    return advise_stock(history, settings.fleet.gpus_per_host, lead_time, service_level)

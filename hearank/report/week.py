@@ -92,9 +92,11 @@ def _weeks_before(earlier: list[Period]) -> str:
     def each(figures: Iterable[str]) -> str:
         return " / ".join(figure if seen else "?" for figure, seen in zip(figures, is_seen, strict=True))
 
+    # Failures that have no length on record did not take no time.
+    down = f", and {each(f'{one.down_hours:,.0f}' for one in earlier)} host-hours down"
     return (
-        f"The weeks before, newest first: {each(f'{one.failures:,}' for one in earlier)} failures, and "
-        f"{each(f'{one.down_hours:,.0f}' for one in earlier)} host-hours down."
+        f"The weeks before, newest first: {each(f'{one.failures:,}' for one in earlier)} failures"
+        f"{down if any(one.down_hours for one in earlier) else ''}."
         f"{'' if all(is_seen) else ' A ? is a week too little observed.'}"
     )
 

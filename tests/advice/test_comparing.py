@@ -248,6 +248,7 @@ def test_a_switch_is_not_adjusted_for_its_spine():
     ("by", "start", "error", "words"),
     [
         ("lots", None, InputError, "Did you mean 'lot'. They have: host, lot, rack"),
+        ("card_lot", None, InputError, "`hearank import gpus` does not keep it: give it for each host"),
         ("host", None, InputError, "`hearank top` ranks hosts"),
         ("lot", 400, NotEnoughDataError, "It runs from 2024-01-01"),
     ],
@@ -280,6 +281,16 @@ def test_a_driver_has_only_the_time_since_its_rollout(hearank, tmp_path):
     assert (new["ratio"], new["raw_ratio"]) == pytest.approx((2.8, 2.8), rel=0.15)
     assert "Clearly worse than the rest: 570, at " in hearank(*asked, "--figure", tmp_path / "drivers.png").stdout
     assert (tmp_path / "drivers.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_driver_with_no_history_is_said_to_have_none():
+    undated = hosts(4, driver=lambda n: f"5{n % 2}0", lot=lot)
+    dated = [interval("n0", 0, 100, driver="500"), interval("n0", 100, driver="510"), interval("n1", driver="500")]
+    warned = [
+        bool(said(compared(intervals, [failure(intervals[0]["host"], 9)], by)[0], "no-value"))
+        for intervals, by in ((undated, "driver"), (undated, "lot"), (dated, "driver"))
+    ]
+    assert warned == [True, False, False]
 
 
 def test_a_rollout_to_all_at_once_cannot_be_told_from_the_calendar():

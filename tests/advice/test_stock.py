@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -129,3 +130,12 @@ def test_too_little_on_record_gives_no_stock_and_says_why(days, found):
 def test_a_lead_time_or_service_level_out_of_range_is_refused(lead_days, level):
     with pytest.raises(InputError, match="must be from"):
         advise_stock(history_of([interval("a")]), 8, lead_days * DAY, level)
+
+
+def test_a_fleet_with_no_field_is_told_its_stock(hearank, tmp_path):
+    fleet = Fleet(hosts=20, background=10)
+    fleet.put(card("h0", 3, 1), "h0", 3, 50)
+    fleet.store_in(tmp_path)
+    asked = "compare", "--lead-time", "6w", "--store", tmp_path / "store", "--format", "json"
+    spares = json.loads(hearank(*asked).stdout)["stock"]["spares"]
+    assert [(one["part"], one["in_service"], one["replaced"]) for one in spares] == [("card", 160, 1), ("host", 20, 0)]

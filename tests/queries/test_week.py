@@ -180,3 +180,8 @@ def test_it_stays_short_however_bad_the_week(store):
 def test_the_command_refuses_what_it_would_ignore(hearank):
     assert "Redirect it" in hearank("report", "--week", "--out", "a.md", status=2).stderr
     assert "without --week" in hearank("report", "--format", "json", status=2).stderr
+
+
+def test_failures_of_no_known_length_are_not_said_to_have_taken_no_time(store):
+    give(store, ("gpu-1", ago(10), 0), ("gpu-2", ago(3), 0))
+    assert "The weeks before, newest first: 1 / 0 / 0 / 0 failures.\n" in week_of(store).text

@@ -26,7 +26,7 @@ _YEAR_DAYS = 365.25
 
 def compare_groups(history: History, typed: str, start: datetime | None, settings: Settings) -> Comparison:
     """From `start` to the history's end."""
-    field = find_level(history.spans, typed)
+    field = _field(history, typed)
     record = Record.of(history, start, settings.fleet.gpus_per_host)
     if field not in record.fields:
         raise InputError(f"'{field}' names hosts, and groups none. `hearank top` ranks hosts.")
@@ -48,6 +48,16 @@ def compare_groups(history: History, typed: str, start: datetime | None, setting
         rows = _with_ratios(groups, design)
         said += remarks.on_ratios(rows, design, field)
     return Comparison(field, record.start, record.end, history.simulated, rows, tuple(said))
+
+
+def _field(history: History, typed: str) -> str:
+    try:
+        return find_level(history.spans, typed)
+    except InputError as error:
+        raise InputError(
+            f"{error} A card's own lot or model cannot be compared, as `hearank import gpus` does not keep it: "
+            "give it for each host, as a column of the hosts table."
+        ) from None
 
 
 def _one_spelling(written: pl.Series) -> pl.Series:

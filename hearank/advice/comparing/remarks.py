@@ -9,6 +9,8 @@ from hearank.advice.comparing.adjusting import TIME, Design
 from hearank.advice.comparing.record import Record
 from hearank.advice.comparing.result import Group, say_ratio
 from hearank.core import Diagnostic, Subject, count_of, some_of
+from hearank.domain.attributes import is_attribute
+from hearank.domain.records import METADATA_PREFIX
 
 _FLEET = Subject("fleet")
 
@@ -29,6 +31,15 @@ def on_record(record: Record, spans: pl.DataFrame, field: str) -> Iterator[Diagn
             f"with {count_of(int(failures), 'failure')}."
         )
         yield Diagnostic("compare.no-value", "warning", Subject("hosts", *hosts), message, "Add it to the hosts table.")
+
+    told = spans.drop_nulls("value").select("host", "value").unique()
+    if is_attribute(METADATA_PREFIX + field) and told["value"].n_unique() > 1 and told["host"].is_unique().all():
+        message = (
+            f"No change of {field} is on record, so each host is taken to have always had its present one. "
+            "If it came by a rollout, the ratios are too near 1."
+        )
+        remedy = f"Import rows of host, in_service_from and {field}, or give --from a date after the rollout."
+        yield Diagnostic("compare.no-value", "warning", _FLEET, message, remedy)
 
     if (others := served.filter(pl.col("written") != pl.col("value")).select("written", "value").unique()).height:
         pairs = [f"'{written}' as '{value}'" for written, value in others.sort("written").iter_rows()]

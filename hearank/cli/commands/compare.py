@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hearank.cli.options import DURATION, TIME, format_option, open_store, read_settings
-from hearank.cli.output import show, show_table
+from hearank.cli.output import show
 from hearank.cli.views import simulated_label
-from hearank.core import count_of, some_of
+from hearank.core import Diagnostic, count_of, some_of
 
 if TYPE_CHECKING:
     from hearank.advice.comparing.result import Comparison, Group
@@ -20,10 +20,10 @@ _MOST_ROWS = 40
 
 
 @click.command("compare")
-@click.option("--by", "field", metavar="FIELD", required=True, help="A field of the hosts, such as lot or driver.")
+@click.option("--by", "field", metavar="FIELD", help="A field of the hosts, such as lot or driver.")
 @click.option("--from", "start", type=TIME, help="Only the time from this UTC time on.  [default: the whole record]")
 @click.option("--to", "end", type=TIME, help="Only the time before this one, as it was known then.")
-@click.option("--lead-time", type=DURATION, help="Also say how many spares to stock, if an order takes this long.")
+@click.option("--lead-time", type=DURATION, help="Say how many spares to stock, if an order takes this long.")
 @click.option("--service-level", type=float, metavar="SHARE", help="The chance that they last.  [default: 0.95]")
 @click.option(
     "--figure",
@@ -32,7 +32,7 @@ _MOST_ROWS = 40
 )
 @format_option()
 def command(
-    field: str,
+    field: str | None,
     start: datetime | None,
     end: datetime | None,
     lead_time: timedelta | None,
@@ -49,11 +49,20 @@ def command(
     Examples:
       hearank compare --by lot
       hearank compare --by driver --from 2025-01-01 --figure drivers.png
-      hearank compare --by gpu_model --lead-time 6w
+      hearank compare --lead-time 6w
     """
     from hearank.core.results import as_document
-    from hearank.queries.compare import compare
+    from hearank.queries.compare import compare, stock_alone
 
+    if field is None:
+        if lead_time is None or start or figure:
+            raise click.UsageError("Missing option '--by'. Only the stock, with --lead-time, needs none.")
+        stock = stock_alone(open_store(), read_settings(), end, lead_time, service_level)
+        if output == "table":
+            _show_stock(stock, stock.diagnostics)
+        else:
+            show(output, stock.spares, {}, document={"stock": as_document(stock)}, diagnostics=stock.diagnostics)
+        return
     if figure:
         from hearank.studies.figure import check_figure_path
 
@@ -62,6 +71,7 @@ def command(
     if output == "table":
         _show_table(found)
         if found.stock and found.stock.spares:
+            click.echo()
             _show_stock(found.stock)
     else:
         rows = found.stock.spares if found.stock else _flat(found.groups)
@@ -119,12 +129,11 @@ def _show_table(found: "Comparison") -> None:
     show("table", rows, columns, title=title, notes=notes, diagnostics=found.diagnostics)
 
 
-def _show_stock(stock: "Stock") -> None:
+def _show_stock(stock: "Stock", diagnostics: tuple[Diagnostic, ...] = ()) -> None:
     rows = [row | {"model": row["model"] or "unknown"} for row in stock.spares]
     columns = {"model": "", "part": "", "in_service": ",", "replaced": ",", "expected": ",.1f", "stock": ","}
     title = f"Spares that last {stock.lead_time_days:g} days, {100 * stock.service_level:g}% of the time"
     notes = ["", "Expected: how many that time will use. Stock: how many to have on the shelf and on order together."]
     if stock.planned:
         notes.append(f"Left out: {count_of(stock.planned, 'replacement')} in planned campaigns. Order for those apart.")
-    click.echo()
-    show_table(rows, columns, title=title, notes=notes)
+    show("table", rows, columns, title=title, notes=notes if rows else [], diagnostics=diagnostics)
