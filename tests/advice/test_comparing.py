@@ -10,12 +10,14 @@ import pytest
 from jinja2 import Environment, PackageLoader
 
 from benchmarks import comparisons
+from hearank import Workspace
 from hearank.advice.comparing import compare_groups
 from hearank.core import InputError, NotEnoughDataError
 from hearank.core.results import as_document
 from hearank.domain.observation import OBSERVED
 from hearank.history.fleet import History
 from hearank.history.incidents.deriving import derive_incidents
+from hearank.history.loading import load_history
 from hearank.queries.compare import compare
 from hearank.report.ratios import RatioChart, save_figure
 from hearank.settings import Settings
@@ -291,6 +293,20 @@ def test_a_driver_with_no_history_is_said_to_have_none():
         for intervals, by in ((undated, "driver"), (undated, "lot"), (dated, "driver"))
     ]
     assert warned == [True, False, False]
+
+
+def test_a_rollout_is_dated_afterwards_as_the_refusal_says(store):
+    def table(*rows):
+        return pl.DataFrame([("a", *row) for row in rows], ["host", "in_service_from", "driver"], orient="row")
+
+    fleet = Workspace(store.path)
+    fleet.import_hosts(table((day(0), "570")))
+    with pytest.raises(InputError, match="add a row for each host with its earlier start and its earlier value"):
+        fleet.import_hosts(table((day(100), "570")))
+    fleet.import_hosts(table((day(0), "550"), (day(100), "570")), on_conflict="correct")
+    dated = load_history(store, Settings())
+    assert dated.spans.select("start", "meta.driver").rows() == [(day(0), "550"), (day(100), "570")]
+    assert dated.swaps.is_empty()
 
 
 def test_a_rollout_to_all_at_once_cannot_be_told_from_the_calendar():

@@ -38,7 +38,10 @@ def on_record(record: Record, spans: pl.DataFrame, field: str) -> Iterator[Diagn
             f"No change of {field} is on record, so each host is taken to have always had its present one. "
             "If it came by a rollout, the ratios are too near 1."
         )
-        remedy = f"Import rows of host, in_service_from and {field}, or give --from a date after the rollout."
+        remedy = (
+            "Give --from a date after the rollout. Or import two rows for each host that changed, with --on-conflict "
+            f"correct: its old {field} with its in_service_from, and its new one with the day of the change."
+        )
         yield Diagnostic("compare.no-value", "warning", _FLEET, message, remedy)
 
     if (others := served.filter(pl.col("written") != pl.col("value")).select("written", "value").unique()).height:

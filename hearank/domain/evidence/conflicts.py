@@ -19,7 +19,8 @@ _QUESTIONS = {
     "start": (
         "This table gives another in_service_from to {count} of {imports}. That of {host} was {was}, and is now {now}. "
         "If the dates are corrections, give --on-conflict correct. If hardware was swapped then, give "
-        "--on-conflict add."
+        "--on-conflict add. If a driver or the like changed then, add a row for each host with its earlier start and "
+        "its earlier value, and give --on-conflict correct."
     ),
 }
 
