@@ -119,6 +119,7 @@ def test_a_list_that_has_all_the_evidence_is_not_made_again(ask, page, hearank, 
     page()
     assert not scorings
     hearank("correct", "dismiss", "h0", "--at", day(190), "--reason", "A drill")
+    scorings.clear()  # a dismissal makes the work list again
     page()
     assert len(scorings) == 1
 
