@@ -18,7 +18,7 @@ from hearank.model.blame.inference import Blame, infer
 from hearank.model.blame.jobs import DEATHS, Jobs
 from hearank.model.blame.killers import RATES
 
-NOTHING_SHOWN = "its other jobs show nothing"
+NOTHING_SHOWN = "its other jobs do not single it out"
 ON_RECORD = "a host's failure is on record"
 _USUAL_RUN = timedelta(hours=2)  # of a job whose start is not known
 _STANDS_OUT = 3  # times its chance before its jobs were looked at
