@@ -27,7 +27,9 @@ def run(command, folder):
 
 def test_the_python_example_runs_as_written(tmp_path, hearank):
     hearank("simulate", "--hosts", 300, "--days", 365, "--out", tmp_path / "fleet")
-    assert "probability" in run([sys.executable, "-c", "\n".join(blocks("docs/reference/python.md", "python"))], tmp_path)
+    assert "probability" in run(
+        [sys.executable, "-c", "\n".join(blocks("docs/reference/python.md", "python"))], tmp_path
+    )
 
 
 def test_the_readme_ranks_the_real_trace(tmp_path):

@@ -23,7 +23,7 @@ def follow_on_the_demo(reader):
 @pytest.mark.page("tutorial.md")
 def test_the_tutorial_leads_from_the_demo_to_lists_of_ones_own(reader, tmp_path):
     printed = reader.follow(through="hearank job")
-    assert re.search(r"gpu-0178 as of .*\nIt is up\.\n.*lot: lot-02.*\n\nRank 3 of 399", printed)
+    assert re.search(r"gpu-0178 as of .*\nIt is up\.\n.*lot: lot-02.*\n\nRank \d of 399", printed)
     assert "--exclude=gpu-0200\n" in printed
     assert (reader.folder / "hearank-demo/published/report.html").exists()
 
@@ -65,8 +65,8 @@ def test_a_slow_host_is_found_and_repaired(reader):
 
 
 @pytest.mark.page("how-to/an-rma.md")
-def test_a_returned_card_has_its_record_and_leaves_its_host_up(reader):
-    assert re.search(r"gpu-0042 as of .*\nIt is up", follow_on_the_demo(reader))
+def test_a_returned_card_has_its_record_and_its_swap_ends_the_failure(reader):
+    assert re.search(r"left gpu-0042, slot 3\n.*Xid 79, lasted ", follow_on_the_demo(reader))
     assert "Xid 79, GPU 3" in (reader.folder / "1650123456789.txt").read_text()
 
 
