@@ -208,3 +208,11 @@ def test_a_file_holds_some_answers_and_names_the_command_for_others(tab, site, t
 def test_the_answers_need_the_token(site):
     client = TestClient(create_app(site[1].path, Settings(), "a token"))
     assert [client.get(f"/answers/{one}").status_code for one in ("job?job=70", "compare?compare=lot")] == [401, 401]
+
+
+def test_a_bad_rollout_is_among_what_to_do_first(tab, server, site):
+    page = opened(tab, server.url)
+    step = page.locator("#first li", has_text="Pause the rollout")
+    expect(step).to_contain_text("2.8 times as often")
+    step.get_by_role("link", name=f"lot {TAG}").click()
+    expect(page.locator(".verdict")).to_have_text(site[0].compare("lot", start=SINCE).verdict())
