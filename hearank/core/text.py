@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -47,5 +48,11 @@ def some_of(names: Sequence[str], most: int = 10, separator: str = ", ") -> str:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence suggesting the nearest choice, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    choices, bare = list(choices), _bare(word)
+    nearest = [one for one in choices if _bare(one) == bare] or difflib.get_close_matches(word, choices, n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _bare(name: str) -> str:
+    """Without what people most often get wrong: `GPU_040` is nearer to `gpu-0040` than to `gpu-0340`."""
+    return re.sub(r"(?<!\d)0+(?=\d)|[-_ ]", "", name.lower())

@@ -85,5 +85,5 @@ def _repeated(earlier: dict[str, Any], done: bool) -> Answered:
             f"{made.author or 'Someone'} has marked this action as {'declined' if done else 'done'} ({made.reason}). "
             f"To answer otherwise, first undo correction {made.number}."
         )
-    what = " ".join(filter(None, [say_kind(earlier["action"]), earlier["host"], earlier["gpu"]]))
+    what = f"{say_kind(earlier['action'])} {earlier['host'] or earlier['gpu']}"
     return Answered(made, earlier["action"], what)

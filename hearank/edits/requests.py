@@ -8,7 +8,7 @@ from typing import Annotated, Protocol
 
 import msgspec
 
-from hearank.core import ConflictError, HearankError, InputError, StoreError, UnknownNameError, format_time, now
+from hearank.core import ConflictError, HearankError, InputError, StoreError, UnknownNameError, now
 from hearank.domain.tiers import Tier
 from hearank.edits.answers import answer_action
 from hearank.edits.corrections import dismiss_incident, undo_correction
@@ -113,7 +113,7 @@ class Pin:
                 store, settings, [host], self.tier, reason=reason, author=author, expires=expires, now=time
             )
         return Change(
-            pin is not old, f"{host} is pinned as {self.tier} until {format_time(pin.expires)}.", author, reason
+            pin is not old, f"{host} is pinned as {self.tier} until {pin.expires:%Y-%m-%d %H:%M} UTC.", author, reason
         )
 
 

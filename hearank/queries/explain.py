@@ -134,7 +134,9 @@ def _explain_hosts(
 
     def explained(listed: Host) -> Explanation:
         host = listed["host"]
-        cards, diagnostics = all_cards.filter(host=host), risks.diagnostics_on([host])
+        # `list.outdated` says it of this very host.
+        diagnostics = tuple(one for one in risks.diagnostics_on([host]) if one.code != "list.corrected")
+        cards = all_cards.filter(host=host)
         if _is_outdated(store, risks, latest, host):
             remedy = "" if as_of else "`hearank refresh` makes them agree."
             diagnostics += (Diagnostic("list.outdated", "warning", Subject("hosts", host), _OUTDATED, remedy),)

@@ -23,6 +23,7 @@ from hearank.queries.compare import comparable_fields
 from hearank.queries.domains import riskiest_domains
 from hearank.queries.gpus import card_list
 from hearank.queries.job.lately import late_jobs
+from hearank.queries.lists import lacked_corrections, noting
 from hearank.queries.naming import scheduler_names
 from hearank.queries.risks import host_risks
 from hearank.queries.scorecard import score_fleet
@@ -44,6 +45,7 @@ _Part = TypeVar("_Part")
 def write_report(store: Store, settings: Settings, out: Path, as_of: datetime | None = None) -> RiskList:
     """Write the report of the list in service, or of the one that stood at `as_of`."""
     risks = current.newest_list(store, as_of)
+    risks = risks if as_of else noting(risks, lacked_corrections(store, risks))
     write_atomically(out, report_page(store, settings, risks, at=as_of))
     return risks
 

@@ -8,6 +8,7 @@ import polars as pl
 from hearank.domain.changes import Changes, previous_ranks
 from hearank.domain.records import METADATA_PREFIX, TIME, metadata_columns
 from hearank.domain.risk_list import RiskList
+from hearank.history.events.corrections import range_covering
 from hearank.history.incidents.merging import lazy_incidents
 from hearank.report.columns import RISK, coded, sparse
 from hearank.report.content import Report
@@ -45,7 +46,9 @@ def host_data(
 ) -> dict[str, Any]:
     risks, previous = report.risks, report.previous
     hosts = _attach(shown.with_columns(pl.col(TIME).dt.epoch("s")), previous_ranks(previous or risks))
-    dismissed = report.corrections.filter(pl.col("recorded") >= risks.created, kind="dismissal")["host"].drop_nulls()
+    late = report.corrections.filter(pl.col("recorded") >= risks.created, kind="dismissal")
+    in_ranges = report.history.dismissed.filter(range_covering(late).is_not_null())
+    dismissed = pl.concat([late["host"].drop_nulls(), in_ranges["host"].unique().sort()])
     # The map and the groups search by their fields, so those go first.
     grouped = (METADATA_PREFIX + field for field in (*risks.topology, *(one.field for one in report.groupings)))
     fields = list(dict.fromkeys([*grouped, *metadata_columns(hosts)]))

@@ -13,7 +13,7 @@ Place = Literal["banners", "held", "summary", "hosts", "actions", "record", "sou
 _PLACES: Mapping[str, Place] = {"hosts": "hosts", "model": "record", "source": "sources"}
 _OF_CODES: Mapping[str, Place] = {
     **dict.fromkeys(("list.held", "list.order-frozen", "list.order-lost"), "held"),
-    **dict.fromkeys(("list.damaged", "list.stale"), "banners"),
+    **dict.fromkeys(("list.corrected", "list.damaged", "list.stale"), "banners"),
 }
 _UNOBSERVED = "hosts.unobserved", "hosts.never-observed"
 

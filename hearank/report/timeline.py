@@ -10,6 +10,7 @@ from hearank.domain.records import EVENTS, TIME, conform
 from hearank.domain.slowdowns import say_spell
 from hearank.history.cards.named_cards import SINCE, named_cards
 from hearank.history.cards.story import incidents_with_cards
+from hearank.history.events.corrections import range_covering
 from hearank.history.fleet import History
 from hearank.history.incidents.merging import merge_incidents
 from hearank.history.incidents.outages import group_of
@@ -52,7 +53,8 @@ def timeline_data(report: Report, shown: pl.DataFrame, top: int) -> dict[str, An
     events = events.join(rank, on="host", how="left", maintain_order="left").with_columns(kept=is_kept)
     kept = events.filter("kept")
     seconds = (pl.col("end") - pl.col("start")).dt.total_seconds()
-    is_long = pl.col("text").str.len_chars() > _MAX_TEXT
+    # What an operator gave as a reason stays whole.
+    is_long = (pl.col("text").str.len_chars() > _MAX_TEXT) & pl.col("by").is_null()
     text = pl.when(is_long).then(pl.col("text").str.head(_MAX_TEXT) + "…").otherwise("text")
     return {
         "events": as_columns(kept.select("host", "kind", "start", text, "gpu", "by", "undo", seconds=seconds)),
@@ -84,7 +86,7 @@ def _failures(history: History, blamed: pl.DataFrame) -> Iterator[pl.DataFrame]:
         .otherwise(pl.lit("Incident")),
         text=_joined(
             pl.when(~is_crash).then("category"),
-            gpus,
+            pl.when(~pl.col("detail").str.starts_with(gpus + ":").fill_null(False)).then(gpus),
             _each("Xid {}", pl.col("xids")),
             _each("ticket {}", tickets),
             "detail",
@@ -179,9 +181,13 @@ def _decisions(report: Report) -> Iterator[pl.DataFrame]:
     # An incident of several events is dismissed once.
     dismissed = dismissed.filter(~is_covered | pl.struct("host", "time").is_first_distinct())
     reason = pl.when(is_covered).then(pl.format("dismissed: {}", "reason"))
-    text = _joined("category", pl.format("Xid {}", "xid"), reason.fill_null("dismissed with others"))
-    own = pl.when(is_covered).then(pl.col("by", "undo"))
-    dismissed = dismissed.select("host", "start", "gpu", own, time="start", text=text)
+    # That of a range has no button, which would undo it for other hosts too.
+    ranges = said.select(range="undo", range_by="by", range_reason="reason")
+    dismissed = dismissed.with_columns(range=range_covering(report.corrections)).join(ranges, on="range", how="left")
+    with_others = pl.format("dismissed with others in correction {}: {}", "range", "range_reason")
+    text = _joined("category", pl.format("Xid {}", "xid"), pl.coalesce(reason, with_others, pl.lit("dismissed")))
+    by, undo = pl.when(is_covered).then("by").otherwise("range_by"), pl.when(is_covered).then("undo")
+    dismissed = dismissed.select("host", "start", "gpu", by, undo, time="start", text=text)
     yield _moments(_placed(dismissed, history), pl.lit("Dismissed"))
 
     text = _joined(_ACTION, pl.when(pl.col("kind") == "swap").then(pl.lit("recorded by an operator")), "reason")

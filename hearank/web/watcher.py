@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from hearank.domain.risk_list import RiskList
 from hearank.domain.tasks import TaskStatus
 from hearank.domain.tiers import Override
 from hearank.publish.metrics import list_metrics
+from hearank.queries.lists import lacked_corrections, noting
 from hearank.queries.sources import down_sources
 from hearank.queries.topology import located
 from hearank.schedulers.scoring import Scorer
@@ -116,11 +117,14 @@ class Watcher:
         order = serving.frozen.risks if serving.frozen else None
         if not (newest and entry):
             return
+        lacked: tuple[Diagnostic, ...] = ()
+        with suppress(HearankError):  # a list is served even from a store that cannot be read
+            lacked = lacked_corrections(self.store, newest)
         # A list never changes, so its entry and its header stand for its rows, on every replica.
         made_from = (
             entry,
             newest.header(),
-            serving.passed_over,
+            serving.passed_over + lacked,
             order and order.header(),
             self._overrides,
             self._topology,
@@ -129,7 +133,7 @@ class Watcher:
         if self.snapshot and self.snapshot.digest == digest:
             return
         level = logging.DEBUG if self.snapshot and not entry.daily else logging.INFO  # not every minute
-        risks = located(self.store, self.settings, serving.risks or newest)
+        risks = located(self.store, self.settings, noting(serving.risks or newest, lacked))
         steered = with_departed(risks, order and located(self.store, self.settings, order))
         scorer = Scorer(steered, self.settings, self._overrides)
         self.snapshot = Snapshot(risks, self._overrides, scorer, list_metrics(risks), digest)

@@ -68,3 +68,8 @@ def test_doctor_keeps_its_keys_and_gives_the_code_and_the_subject(hearank):
     assert (found["check"], found["status"], found["lines"]) == ("record", "warning", [])
     assert found["subject"] == {"kind": "hosts", "names": ["h1"], "count": 1}
     assert "hearank correct repair" in found["message"]
+
+
+def test_doctor_gives_no_span_for_one_incident(hearank):
+    hearank("import", "failures", "-", stdin="host,start,end\nh1,2024-05-29,2024-05-30\n")
+    assert "Only 1 incident to learn from." in hearank("doctor").stdout

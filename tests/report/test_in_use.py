@@ -8,9 +8,11 @@ from playwright.sync_api import expect
 from selenium.webdriver import ActionChains, Keys
 
 from hearank.core import HOUR, now
+from hearank.queries.report import report_page
 from hearank.report.templating import fill
 from hearank.settings import Settings
 from hearank.store import Store
+from hearank.store.current import newest_list
 from hearank.web.app import create_app
 from tests.support.browser import firefox, names, serious_faults, wait_until_drawn
 from tests.support.daemons import wait_for
@@ -98,6 +100,8 @@ def test_commas_part_terms_and_a_term_that_matches_nothing_is_named(opened):
         ("node[46-52]", HOSTS[45:47], "“node48”, “node49”, “node50” and 2 more."),
         ("node1 node2 nod3", HOSTS[:2], "“nod3”. Did you mean node3?"),
         (" ".join(f"gone{number}" for number in range(500)) + " node7", ["node7"], "“gone2” and 497 more."),
+        ("a100 r14", [], "no host matches them all"),
+        ("rack=r13 or status=slow", [], "values of one field"),
         ("model=a100", [], 'Did you mean model="NVIDIA A100-SXM4-80GB"?'),
         ("node[1-999999999]", [], "200,000 hosts at most"),
         ("(*<b>\\", [], "“(*<b>\\”"),
@@ -112,6 +116,9 @@ def test_searches_as_people_type_them(opened):
         (["a100", "A100-SXM4", "sxm4,"], HOSTS[:5]),
         (["node1 node2", "node1,node2", "NODE1; node2.dc.example", "host=node1, node2", "node[1, 2]"], HOSTS[:2]),
         (["rack=r13,r14", "rack = r13, R14", "r13,r14", 'rack="r13","r14"'], RACKS["r13"] + RACKS["r14"]),
+        (["r13 r14", "rack=r13 or rack=r14", "rack=r13 OR r14", "rack=*13 rack=r*14"], RACKS["r13"] + RACKS["r14"]),
+        (['["node1", "node2"]', "['node1', 'node2']", "node1 and node2", "node1 or node2"], HOSTS[:2]),
+        (["node4*", "host=n*de4*"], ["node4", *HOSTS[39:47]]),
         (["node4", "node4 rack="], ["node4", *HOSTS[39:47]]),
         (["rack=r13,r14 status=silent,slow"], ["node26", "node30"]),
     ):
@@ -302,6 +309,22 @@ def test_the_commands_that_it_shows_run(opened, site, hearank, tmp_path, monkeyp
         (decline.replace("ID", second), "Declined"),
     ):
         assert said in hearank(*shlex.split(command)[1:]).output
+
+
+def test_answers_show_on_the_timelines_of_a_racks_hosts_and_of_a_card(opened, site, server, hearank, tmp_path):
+    actions = opened().locator("#actions li")
+    answered = [
+        actions.filter(has_text=about).locator("code.muted").first.text_content() for about in ("r15", WORN[:8])
+    ]
+    shutil.copytree(site.path, tmp_path / "store")
+    for action in answered:
+        hearank("actions", "done", action, "--reason", "ticket 7", "--author", "ana")
+    server.page = report_page(copy := Store.open(tmp_path / "store"), Settings(), newest_list(copy))
+    page = opened()
+    for sheet in (f"host={RACKS['r15'][0]}", f"host={RACKS['r15'][-1]}", "host=node1", f"gpu={WORN}"):
+        page.evaluate("sheet => { location.hash = sheet }", sheet)
+        expect(page.locator("#sheet-name")).to_have_text(sheet.partition("=")[2])
+        expect(page.locator(".timeline li").first).to_contain_text("ticket 7 · by ana")
 
 
 def test_the_main_paths_in_firefox(server, pages, tmp_path):

@@ -102,3 +102,22 @@ def test_a_damaged_newest_list_is_not_fresh(opened, store):
             ["list.damaged", "banners"],
             ["list.damaged", "sheet-notices"],
         ]
+
+
+def test_top_and_the_page_tell_of_corrections_that_the_list_lacks(opened, store, hearank):
+    def warns():
+        return "list.corrected" in hearank("top").stderr
+
+    hearank("run")
+    assert not warns()
+    reason = "a drill, " * 30 + "and no more"
+    hearank("correct", "dismiss", "gpu-1", "--from", ago(2), "--reason", reason, "--author", "ana")
+    assert "lack 1 correction" in hearank("top").stderr
+    with opened("#host=gpu-1") as page:
+        expect(page.locator("#sheet-notices")).to_contain_text("lack 1 correction")
+        expect(page.locator("#sheet-body")).to_contain_text("dismissed after this list was made")
+        expect(page.locator(".timeline")).to_contain_text(f"with others in correction 1: {reason} · by ana")
+    hearank("refresh")
+    assert not warns()
+    hearank("correct", "undo", "1")
+    assert warns()

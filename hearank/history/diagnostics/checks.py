@@ -139,7 +139,9 @@ def _enough_failures(history: History, settings: Settings) -> Diagnostic:
         incidents = incidents.filter(pl.col("category").is_in(settings.training.target))
     since = pl.min("start").clip(lower_bound=record_start(history))
     days = (incidents.select(pl.max("start") - since).item() or 0 * DAY).days
-    summary = f"{count_of(incidents.height, 'incident')} over {count_of(days, 'day')} to learn from."
+    # It is the span of the incidents and not of the record, so one alone has none.
+    span = f", spanning {count_of(days, 'day')}," if days else ""
+    summary = f"{count_of(incidents.height, 'incident')}{span} to learn from."
     needed_days = 4 * settings.training.horizon_days
     if incidents.height >= ENOUGH_INCIDENTS and days >= needed_days:
         return Diagnostic("failures.ok", "ok", _FLEET, summary)

@@ -112,6 +112,17 @@ def in_range(span: Span, category: str | None, hosts: Sequence[str] | None) -> p
     return covered if hosts is None else covered & pl.col("host").is_in(hosts)
 
 
+def range_covering(corrections: pl.DataFrame) -> pl.Expr:
+    """For each failure, the number of the first dismissal of a range that covers it."""
+    numbers = [
+        pl.when(in_range((start, end), category, members and json.loads(members))).then(pl.lit(number, pl.Int64))
+        for number, start, end, category, members in corrections.filter(pl.col("host").is_null(), kind="dismissal")
+        .select("id", "start", "end", "category", "members")
+        .iter_rows()
+    ]
+    return pl.coalesce(*numbers, pl.lit(None, pl.Int64))
+
+
 def hosts_during(service_intervals: pl.DataFrame, span: Span, selector: Selector) -> list[str]:
     """The hosts that had this metadata at some time in the span."""
     began, lasted = pl.col("in_service_from") < span[1], pl.col("in_service_until") >= span[0]

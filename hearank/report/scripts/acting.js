@@ -6,7 +6,7 @@ const actButton = (label, act, about, details) =>
 const acts = (...buttons) => (byId("account")?.matches("[data-can-act]") ? html("span", { class: "acts" }, buttons) : null);
 
 function answerButtons({ id, task, host, slot, gpu }) {
-  const about = [task, host, gpu ?? slot].filter(Boolean).join(" ");
+  const about = `${task} ${[host, gpu ?? (host && slot ? `slot ${slot}` : slot)].filter(Boolean).join(", ")}`;
   return acts(actButton("Done", "done", about, { id }), actButton("Decline", "decline", about, { id }));
 }
 

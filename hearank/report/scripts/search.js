@@ -11,17 +11,29 @@ const searchFor = (fields, values) => values.map((value, at) => (fields[at] === 
 // Gives the rows that match, and words on the terms that no host does. Throws a RangeError for one that makes no sense.
 function search(query) {
   const terms = withHostsNamed(termsOf(query)).map((term) => ({ ...term, ...findTerm(term) }));
-  const groups = [...groupedBy(terms, (term) => [term.field?.toLowerCase() ?? term.group]).values()];
+  const fieldOf = (term) => term.field?.toLowerCase() ?? fieldWithValue(terms[term.group].text);
+  const groups = [...groupedBy(terms, (term) => [fieldOf(term) ?? term.group]).values()];
   const passing = groups.map((group) => new Set(group.flatMap((term) => term.rows)));
-  return { rows: data.rows.filter((row) => passing.every((rows) => rows.has(row))), missed: sayMissed(terms) };
+  const rows = data.rows.filter((row) => passing.every((some) => some.has(row)));
+  return { rows, missed: sayMissed(terms) || (rows.length || !terms.length ? "" : "Each term matches some host, but no host matches them all.") };
 }
+
+// No host is in two racks, so `r13 r14` means either.
+const fieldWithValue = (text) => data.metadata.find(({ values }) => values.some((value) => value?.toLowerCase() === text.toLowerCase()))?.name.toLowerCase();
 
 // A bare value after a comma goes on with the term before it, as in `rack=r13,r14`.
 function termsOf(query) {
   const terms = [];
-  for (const [, comma, field, value] of query.matchAll(TERM)) {
+  let afterOr = false;
+  // A list that was pasted from JSON or Python loses its brackets.
+  const plain = query.replace(/^\s*\[\s*(["'].*)\]\s*$/, (_, list) => list.replaceAll("'", '"'));
+  for (const [, comma, field, value] of plain.matchAll(TERM)) {
     if (!value) continue;
-    const before = comma && !field && terms.at(-1);
+    const isJoin = !field && terms.length > 0 && /^(and|or)$/i.test(value);
+    const before = (comma || afterOr) && !field && terms.at(-1);
+    if (afterOr && field && field.toLowerCase() !== terms.at(-1).field?.toLowerCase()) throw new RangeError("“or” can only join values of one field.");
+    afterOr = isJoin && /or/i.test(value);
+    if (isJoin) continue;
     terms.push({ ...(before || { field: field && unquoted(field), group: terms.length }), text: unquoted(value) });
   }
   return terms;
@@ -31,7 +43,7 @@ function termsOf(query) {
 function withHostsNamed(terms) {
   const isList = ({ text }) => /\[\d.*\]/.test(text);
   const bare = terms.filter((term) => !term.field);
-  const names = new Set(bare.filter((term) => bare.length > MOST_WORDS || isList(term) || rowsNamed(term.text).length));
+  const names = new Set(bare.filter((term) => bare.length > MOST_WORDS || isList(term) || term.text.includes("*") || rowsNamed(term.text).length));
   if (names.size < 2 && !bare.some(isList)) return terms;
   const isHost = (term) => names.has(term) || (!term.field && !rowsWithWord(term.text).length);
   return terms.map((term) => (isHost(term) ? { ...term, field: "host" } : term));
@@ -41,6 +53,11 @@ function withHostsNamed(terms) {
 function findTerm({ field, text }) {
   const name = field?.toLowerCase();
   const found = (rows, near) => ({ rows, near, missing: rows.length ? [] : [field ? termFor(field, text) : text] });
+  if (/\w.*\*|\*.*\w/.test(text) && name !== "why") {
+    const fits = wildcard(text);
+    const rows = !field || name === "host" ? data.rows.filter((row) => fits(data.host[row])) : rowsWhere(columnsCalled(field), fits);
+    if (rows.length) return found(rows);
+  }
   if (!field) return found(rowsWithWord(text), hostsNear);
   if (name === "why") return found(rowsWhere([data.reason, data.statusCause], (why) => why.toLowerCase().includes(text.toLowerCase())));
   if (name === "host") {
@@ -53,6 +70,17 @@ function findTerm({ field, text }) {
   const isMeant = values.includes(text) ? (value) => value === text : (value) => value.toLowerCase() === text.toLowerCase();
   const near = () => [...values.filter((value) => text && holdsWord(text)(value)), ...nearest(text, values)].map((value) => termFor(field, value));
   return found(rowsWhere(columns, isMeant), near);
+}
+
+// `*` stands for any text, as in a shell. Each piece is taken where it first comes, so no pattern is slow.
+function wildcard(pattern) {
+  const [first, ...middle] = pattern.toLowerCase().split("*");
+  const last = middle.pop();
+  return (text) => {
+    const lower = (text ?? "").toLowerCase();
+    const end = middle.reduce((from, piece) => (lower.includes(piece, from) ? lower.indexOf(piece, from) + piece.length : Infinity), first.length);
+    return lower.startsWith(first) && lower.endsWith(last) && end + last.length <= lower.length;
+  };
 }
 
 function columnsCalled(field) {
