@@ -62,7 +62,7 @@ GROUPS = {
         "actions_cut": Gauge("How many open actions raise no alert, since too many of their kind do.", ("action",)),
         "actions_as_of_timestamp_seconds": Gauge("The time that the work list is for."),
         "actions_listed_timestamp_seconds": Gauge("When the work list was last made."),
-        "action": Gauge("1 for each open action.", ("id", "action", "host", "gpu", "slot", "rule")),
+        "action": Gauge("1 for each open action, up to 10,000.", ("id", "action", "host", "gpu", "slot", "rule")),
         "action_listed_timestamp_seconds": Gauge("For each open action, when it was last found open.", ("id",)),
         "action_alert_timestamp_seconds": Gauge(
             "For each action that is to raise an alert, when its labels were last worded.",

@@ -8,7 +8,7 @@ lists/       the daily lists, a file for each revision
 current/     at most five refreshed lists
 lists.json   the manifest of both kinds: each list's time, verdict and checksum
 moves/       what refreshes changed at the top, a file a day
-state/       the saved state, a cache that backups leave out. Delete it after editing the database by hand
+state/       the saved state, a cache that backups leave out. Delete it and restart after editing the database
 published/   the top of each list as JSON and CSV, the work list and the report
 *.lock       one for each kind of task. Readers and backups take none
 

@@ -26,7 +26,7 @@ from hearank.tasks.pulling import Pull, pull_source, uncovered_failures
 
 _POLLED = "glanced_until"  # a fact: for each source, how far refreshes have looked
 # Samples and lines arrive late, so each look goes back over this much of the last.
-_OVERLAP = timedelta(minutes=5)
+_OVERLAP = timedelta(minutes=5)  # for samples that reach the server late
 _FARTHEST = timedelta(days=7)
 _AT_ONCE = 16
 

@@ -16,7 +16,7 @@ from hearank.core.results import as_document
     "--budget",
     type=click.FloatRange(0, 10**9),
     metavar="HOURS",
-    help="Spend up to this many host-hours on the burn-ins that pay best.",
+    help="Spend up to this many host-hours on the burn-ins that pay best, at most 72 a host.",
 )
 @format_option()
 @click.pass_context

@@ -28,6 +28,8 @@ from hearank.cli.views import show_backtest
 def command(rankers: str | None, scores: Path | None, dask: str | None, output: str, **dates: Any) -> None:
     """Compare rankers on the past, each knowing only what came before.
 
+    Here `default` stands for whichever ranker training.ranker names.
+
     \b
     Examples:
       hearank backtest --rankers default,decayed-count

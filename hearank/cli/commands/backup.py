@@ -14,7 +14,7 @@ def command(target: Path, output: str) -> None:
     """Copy the store to a new directory, even while tasks run.
 
     The copy is a store, of the same format: neither is migrated. To restore it, stop the tasks and copy it to where
-    the store was.
+    the store was. It leaves out the configuration, and lists that are published outside the store.
 
     \b
     Examples:

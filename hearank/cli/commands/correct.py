@@ -50,6 +50,8 @@ def command() -> None:
 def dismiss(host: str | None, at: datetime | None, reason: str, author: str | None, **chosen: Any) -> None:
     """Stop counting one incident, or all the failures of a time, a group or a category.
 
+    --where picks its hosts once, by the metadata that they had in that span of time.
+
     \b
     Examples:
       hearank correct dismiss gpu-07 --at '2025-03-04 04:02' --reason 'Fault injection test'

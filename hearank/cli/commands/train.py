@@ -20,6 +20,8 @@ def command(as_of: datetime | None, ranker: str | None, output: str) -> None:
     One is used instead if on past dates it was clearly better: at the top of the list, in its order overall, or in
     its probabilities.
 
+    `run` goes back to training.ranker, so set that to keep a ranker that you tried with --ranker.
+
     \b
     Examples:
       hearank train
