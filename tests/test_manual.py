@@ -145,6 +145,10 @@ def test_the_workspace_has_its_methods_with_their_parameters():
 
 
 def members(kind):
+    if kind == "Study":  # quoted, so that reading scores does not import the studies
+        from hearank.studies.result import Study
+
+        return members(Study)
     if get_args(kind):  # a union
         return set().union(*map(members, get_args(kind)))
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
