@@ -77,7 +77,8 @@ class _Record:
 
     def of_interval(self, amount: Floats) -> Floats:
         """For each span, the total of its interval."""
-        return amount if len(amount) == self.interval[-1] + 1 else _total_by(self.interval, amount)
+        is_uncut = not len(amount) or len(amount) == self.interval[-1] + 1
+        return amount if is_uncut else _total_by(self.interval, amount)
 
 
 def cohorts(index: Index, queries: pl.DataFrame, spec: FeatureSpec) -> pl.DataFrame:

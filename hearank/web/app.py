@@ -43,6 +43,7 @@ from hearank.web import (
 )
 from hearank.web.gate import Gate, Refusal, reader
 from hearank.web.schema import UNREADABLE, problems
+from hearank.web.sessions import uncached
 from hearank.web.subprocesses import Subprocesses
 from hearank.web.watcher import Watcher
 
@@ -73,6 +74,7 @@ def create_app(
     app.state.watcher, app.state.subprocesses = watcher, Subprocesses()
     app.state.gate = Gate(settings.serve, token, write_token)
     app.state.actions = actions.ActionMetrics(app)
+    app.add_middleware(uncached)
     app.add_exception_handler(HearankError, _error_reply)
     app.add_exception_handler(RequestValidationError, _error_reply)
     app.add_exception_handler(Refusal, sign_in.refusal_reply)

@@ -7,6 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from itsdangerous import BadData, URLSafeSerializer
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hearank.core import now
 
@@ -49,3 +52,18 @@ class Sessions:
 
     def _lasts(self, session: Session) -> bool:
         return now().timestamp() < session.began + self._seconds
+
+
+def uncached(app: ASGIApp) -> ASGIApp:
+    """Have browsers keep no reply to a session, or Back would show it after signing out."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_uncached(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["Cache-Control"] = "no-store"
+            await send(message)
+
+        has_session = scope["type"] == "http" and COOKIE in HTTPConnection(scope).cookies
+        await app(scope, receive, send_uncached if has_session else send)
+
+    return serve

@@ -114,7 +114,7 @@ def test_the_dashboard_shows_the_list_and_every_alert_reaches_people(watched, st
         "expires": now(),
         "quality": {"auc": 0.5},
         "check": "held",
-        "rollouts": (Rollout("driver", "570", "2026-11-01", 20, 2.14),),
+        "rollouts": (Rollout("driver", "570", "2026-11-01", 20, 2.14, True),),
     }
     save_list(store, fleet_list(**all_wrong))
     list_path(store, now()).write_text("damaged")

@@ -70,6 +70,15 @@ def test_signing_out_ends_that_session_alone(client_for):
     assert (list(client.cookies), status(client, cookie=own), status(client, cookie=other)) == ([], 401, 200)
 
 
+def test_a_browser_may_keep_no_reply_to_show_after_signing_out(client_for):
+    client = client_for(RISKS, READ)
+    assert client.get("/v1/top", headers={"Authorization": f"Bearer {READ}"}).headers["Cache-Control"] == "no-cache"
+    sign_in(client)
+    assert {client.get(path).headers["Cache-Control"] for path in ("/v1/top", "/v1/sources", "/metrics")} == {
+        "no-store"
+    }
+
+
 def test_it_leads_on_to_no_address_but_its_own(client_for):
     client = client_for(RISKS, READ)
     for then in ("v1/hosts/a%20b?horizon=6h", "?a=b", "metrics"):

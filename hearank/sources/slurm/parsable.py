@@ -60,7 +60,7 @@ class Parsable:
     def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
         """The cells of the row that begins on each line, or none. A damaged row comes as it is, to be refused."""
         row, blanks, at = list[str](), 0, 0  # a row waits for the lines that may still belong to it
-        last = max(at for at, line in enumerate(lines) if line)
+        last = max((at for at, line in enumerate(lines) if line), default=0)
         while at < len(lines):
             cells, length = self._row_at(lines, at)
             if cells is None:
