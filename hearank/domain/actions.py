@@ -18,7 +18,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 OF_A_CARD = "return", "replace"  # these take a card out
 SLOW_PARTS = "slow"  # the rule that asks to inspect a slow host, and what an answer to that is stored under
 BAD_SLOT = "bad-slot"  # the rule that asks to inspect one slot, whatever else its host needs
-SAID_KINDS = {"return": "RMA"}  # what people call a kind, where programs and the store have another word
+# What people call a kind, where programs and the store have another word. An answer does not keep which reset it was.
+SAID_KINDS = {"return": "RMA", "reset": "reset or reboot"}
 
 
 def say_kind(kind: str) -> str:
@@ -67,7 +68,9 @@ class Action(Displayed):
 
     @property
     def task(self) -> Annotated[str, "What to do, for people: as `action`, but for `RMA` and `reboot`."]:
-        return "reboot" if self.reboot else say_kind(self.action)
+        if self.action == "reset":
+            return "reboot" if self.reboot else "reset"
+        return say_kind(self.action)
 
     _displayed = as_document
 
