@@ -186,6 +186,39 @@ def test_a_site_can_add_a_rule_or_turn_one_off(tmp_path, hearank):
     assert repairs(listed(hearank, "--config", tmp_path / "site.toml")) == [("return", "h1", card("h1", 1))]
 
 
+def test_a_ticket_of_a_vendors_criterion_asks_for_an_rma_until_its_card_may_be_gone(tmp_path, hearank):
+    fleet = Fleet(hosts=10, background=0)
+    fleet.fail("h9", 1, 1)
+    fleet.put(returned := card("h0", 1, 1), "h0", 1, 50)
+    workspace = fleet.store_in(tmp_path)
+    (tmp_path / "tickets.csv").write_text(
+        "host,start,end,gpu,category\n"
+        f"h0,{day(100)},,1,row_remap_failure\n"
+        f"h1,{day(110)},,,Row remapping failed\n"
+        f"h2,{day(120)},{day(121)},{card('h2', 1)},SRAM threshold\n"
+        f"h3,{day(130)},{day(131)},1,row_remap_failure\n"
+        f"h4,{day(140)},{day(141)},1650123456789,row_remap_failure\n"
+        f"h5,{day(150)},,1,row_remap\n"
+    )
+    (tmp_path / "no-ends.csv").write_text(
+        f"host,start,category\nh6,{day(160)},row_remap_failure\nh7,{day(199)},row_remap_failure\n"
+    )
+    for name in ("tickets.csv", "no-ends.csv"):
+        workspace.import_failures(tmp_path / name)
+    found = listed(hearank)
+    assert sorted(repairs(found)) == [
+        ("return", "h0", returned),
+        ("return", "h1", None),
+        ("return", "h2", card("h2", 1)),
+        ("return", "h7", None),
+    ]
+    assert "(says a ticket, " in found[0]["why"]
+
+    hearank("correct", "swap", "h0", "--gpu", 1, "--at", day(190), "--reason", "RMA")
+    assert "h0" not in {host for _, host, _ in repairs(listed(hearank))}
+    assert "meets a criterion" in hearank("evidence", returned, "--out", tmp_path / "card.txt").stdout
+
+
 @pytest.mark.parametrize("answer", ["done", pytest.param("decline", marks=pytest.mark.long)])
 def test_an_answered_action_stays_away_until_there_is_new_evidence(tmp_path, hearank, answer):
     fleet = Fleet()

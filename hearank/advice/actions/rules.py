@@ -12,7 +12,7 @@ from hearank.advice.actions.answers import answered_events
 from hearank.advice.actions.wording import say_time
 from hearank.core import EARLIEST, HOUR, SettingsError
 from hearank.domain.actions import Action
-from hearank.domain.faults import IS_FOLLOWED
+from hearank.domain.faults import IS_FOLLOWED, REMAP_FAILED
 from hearank.domain.installations import IS_NAMED
 from hearank.domain.monitoring import SITE_SIGNAL
 from hearank.domain.records import EVENTS
@@ -103,12 +103,13 @@ def ruled_actions(history: History, rules: dict[str, Rule], answers: pl.DataFram
             newest, parts = rows.row(-1, named=True), rows["part"].unique()
             gpus = (parts != "").sum()
             xid = f"Xid {newest['xid']}, " if newest["xid"] else ""
+            told = "says a ticket, " if newest["ticketed"] in rule.signals else ""
             when = f"{'' if newest['dated'] else 'already so '}{say_time(newest['start'])}"
             yield Action(
                 action=rule.action,
                 host=newest["host"],
                 **({name: newest[name] for name in ("gpu", "slot", "serial")} if len(parts) == 1 else {}),
-                why=f"{rule.why} ({xid}{f'{gpus} GPUs, ' if gpus > 1 else ''}{when}).",
+                why=f"{rule.why} ({told}{xid}{f'{gpus} GPUs, ' if gpus > 1 else ''}{when}).",
                 rule=name,
                 source=rule.source,
                 evidence_at=newest["start"],
@@ -136,11 +137,15 @@ def _of_present_cards(history: History, rules: dict[str, Rule]) -> pl.DataFrame:
         history.readings,
     )
     columns = pl.selectors.by_name(*EVENTS, "incident", require_all=False)
-    events = pl.concat((kind.filter(read).select(columns) for kind in kinds), how="diagonal").with_row_index("event")
+    present = history.cards.filter(pl.col("until").is_null()).select("gpu", "serial", now_in="host", now_at="slot")
+    ticketed = _ticketed_signal(present, history)
+    events = pl.concat(
+        (kind.with_columns(ticketed=ticketed).filter(read).select(columns, "ticketed") for kind in kinds),
+        how="diagonal",
+    ).with_row_index("event")
     named = named_cards(events, history).select("event", "card", "slot")
     events = events.drop("gpu").join(named, on="event", how="left")
 
-    present = history.cards.filter(pl.col("until").is_null()).select("gpu", "serial", now_in="host", now_at="slot")
     has_left = pl.col("card").is_in(history.cards["gpu"].implode()) & pl.col("now_in").is_null()
     # With no card named, any change of hardware may have been the cure. A host's first failure is no such change,
     # though without an inventory its service begins then.
@@ -158,8 +163,21 @@ def _of_present_cards(history: History, rules: dict[str, Rule]) -> pl.DataFrame:
     )
 
 
+def _ticketed_signal(present: pl.DataFrame, history: History) -> pl.Expr:
+    """A ticket's category, spelt as a signal. A closed ticket's card has mostly been replaced, on record or not."""
+    seen = present.drop_nulls("now_at")  # a card that only tickets name has no slot, and may have left long ago
+    is_still_there = pl.col("gpu").is_in(pl.concat([seen["gpu"], seen["serial"]]).implode())
+    is_news = (pl.col("end") == _START).fill_null(True) & (history.as_of - _WEEK <= _START)  # a table with no ends
+    # The swap itself tells whether this card left, and the card's record still needs its ticket.
+    was_swapped = pl.struct("host", time="end").is_in(history.swaps.select("host", "time").to_struct().implode())
+    holds = pl.col("open") | is_still_there | is_news | was_swapped
+    category = pl.when(IS_TICKET, holds).then("category").str.to_lowercase()
+    return category.str.replace_all("[ -]+", "_").str.replace("^row_?remap(ping)?_fail(ed|ure)$", REMAP_FAILED)
+
+
 def _fits(signals: tuple[str, ...], xids: tuple[int, ...]) -> pl.Expr:
-    return _SIGNAL.is_in(signals) | (pl.col("xid").is_in(xids) & (_SIGNAL != "sxid")).fill_null(False)
+    by_xid = pl.col("xid").is_in(xids) & (_SIGNAL != "sxid")
+    return _SIGNAL.is_in(signals) | (pl.col("ticketed").is_in(signals) | by_xid).fill_null(False)
 
 
 def _meeting(rule: Rule, events: pl.DataFrame, history: History) -> pl.DataFrame:
