@@ -281,6 +281,15 @@ def test_explain_blames_the_slot_and_not_its_newest_victim(tmp_path, hearank):
     assert "The suspect" not in said
 
 
+def test_a_swap_by_index_names_the_cards_that_are_known_only_by_address(tmp_path, hearank):
+    (tmp_path / "gpus.csv").write_text("host,slot,serial,in_service_from\nh0,0000:3b:00,1650123456789,2020-01-01\n")
+    (tmp_path / "hosts.csv").write_text("host\nh0\n")
+    for kind in ("hosts", "gpus"):
+        hearank("import", kind, tmp_path / f"{kind}.csv")
+    said = hearank("correct", "swap", "h0", "--gpu", 2, "--reason", "RMA").stdout
+    assert "h0 still has 1650123456789 at 0000:3b:00. If the one that left" in said
+
+
 @pytest.mark.parametrize(
     ("with_cards", "which", "said"),
     [

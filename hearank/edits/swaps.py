@@ -24,6 +24,7 @@ class RecordedSwap:
     number: int  # of the correction
     host: str
     left: pl.DataFrame  # the installations that it ended, of the cards that a source names
+    maybe: pl.DataFrame  # if none, the host's cards whose index is unknown, and may be the one given
 
 
 def record_swap(
@@ -52,7 +53,8 @@ def record_swap(
     number = add_correction(store, "swap", host, at, at, reason, gpu=part, new_gpu=put_in, author=signed(author))
     ended = load_history(store, settings).cards.filter(IS_NAMED, host=host, until=at).sort("slot", "gpu")
     left = ended.filter(pl.any_horizontal(pl.col("slot", "index", "gpu") == part)) if part else ended
-    return RecordedSwap(number, host, left)
+    maybe = there.filter(IS_NAMED, pl.col("index").is_null(), left.is_empty() and part.isdigit())
+    return RecordedSwap(number, host, left, maybe)
 
 
 def _part_taken_out(history: History, host: str, typed: str, at: datetime) -> str:

@@ -160,6 +160,15 @@ def swap(
 
 
 def _what_left(swap: "RecordedSwap") -> str:
+    if swap.maybe.height:
+        cards = [
+            f"{serial or gpu} at {slot or 'no known slot'}"
+            for gpu, serial, slot in swap.maybe["gpu", "serial", "slot"].rows()
+        ]
+        return (
+            f"No source says which card had that index, so {swap.host} still has {some_of(cards, 8)}. "
+            "If the one that left is among them, undo this and give --gpu its serial or UUID."
+        )
     if swap.left.is_empty():
         return f"No source says which card left {swap.host}."
     if swap.left.height > 1:
