@@ -72,7 +72,16 @@ def _show_tables(card: "Scorecard") -> None:
     show_table(
         by_list.to_dicts(), columns, title="Hosts caught, list by list (tied hosts count in part)", notes=[*more, ""]
     )
-    _show_missed(card, "table", _ROWS_SHOWN, notes=("", *card.notes))
+    _show_missed(card, "table", _ROWS_SHOWN, notes=(*_why_counts_differ(card), "", *card.notes))
+
+
+def _why_counts_differ(card: "Scorecard") -> list[str]:
+    if not card.warned or card.warned.failures == card.failures:
+        return []
+    return [
+        f"This counts {card.failures:,}, and not the {card.warned.failures:,} above, since a judged list takes only "
+        "the first failure within its horizon of each host that it ranked."
+    ]
 
 
 def _show_warned(warned: "Warned", simulated: bool) -> None:
