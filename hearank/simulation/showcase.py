@@ -13,6 +13,7 @@ from hearank.core import DAY, HOUR
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.degradation import STEP, Cause, as_readings
 from hearank.domain.hostlist import fold_hostlist
+from hearank.domain.installations import as_inventory_records
 from hearank.domain.records import as_events, conform
 from hearank.simulation.fleet import GPUS, Scenario, SimulatedFleet, simulate
 
@@ -21,6 +22,7 @@ DOWN_HOST, SLOW_HOST, JOB_KILLER, DEAD_JOB = "gpu-0042", "gpu-0030", "gpu-0200",
 
 _SHIFT, _SHIFTS, _JOB_HOSTS = 12 * HOUR, 28, 8
 _DEATHS, _SURVIVES = 4, timedelta(minutes=37)  # of the killer's last jobs
+_FIRST_SERIAL = 1650000000000
 _TICKETS = {
     48: "double-bit memory error",
     64: "row remap failed",
@@ -35,6 +37,7 @@ class Showcase:
     """Evidence alone. Nothing in it says which host is slow, or which kills jobs."""
 
     service_intervals: pl.DataFrame
+    cards: pl.DataFrame
     events: pl.DataFrame
     attempts: pl.DataFrame
     readings: pl.DataFrame
@@ -46,7 +49,16 @@ def simulate_showcase(today: datetime) -> Showcase:
     is_ticket = pl.col("signal") == "reported"
     ticket = pl.format("GPU {}: {}", "gpu", pl.col("xid").replace_strict(_TICKETS, default=None))
     events = events.with_columns(detail=pl.when(is_ticket).then(ticket).otherwise("detail"))
-    return Showcase(fleet.service_intervals, events, _jobs(fleet, events.filter(is_ticket)), _hot_card(today))
+    jobs = _jobs(fleet, events.filter(is_ticket))
+    return Showcase(fleet.service_intervals, _cards(fleet.service_intervals), events, jobs, _hot_card(today))
+
+
+def _cards(service_intervals: pl.DataFrame) -> pl.DataFrame:
+    """Those of today. A serial ends in its host's number and its slot."""
+    serving = service_intervals.filter(pl.col("in_service_until").is_null())
+    slots = serving.join(pl.DataFrame({"index": range(GPUS)}), how="cross", maintain_order="left_right")
+    serial = _FIRST_SERIAL + 100 * pl.col("host").str.extract("([0-9]+)$").cast(pl.Int64) + pl.col("index")
+    return as_inventory_records(slots.select("host", "index", serial=serial, since="in_service_from"))
 
 
 def _lost_gpu(today: datetime) -> pl.DataFrame:

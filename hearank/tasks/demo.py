@@ -62,6 +62,7 @@ def fill_with_showcase(store: Store, today: datetime) -> None:
         _ORIGIN,
         events=fleet.events,
         service_intervals=fleet.service_intervals,
+        inventory_records=fleet.cards,
         attempts=fleet.attempts,
         covers=Coverage(today - SCENARIO.days * DAY, today),  # or the record would end at its last failure
         simulated=True,

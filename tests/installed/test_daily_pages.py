@@ -67,7 +67,7 @@ def test_a_slow_host_is_found_and_repaired(reader):
 @pytest.mark.page("how-to/an-rma.md")
 def test_a_returned_card_has_its_record_and_its_swap_ends_the_failure(reader):
     assert re.search(r"left gpu-0042, slot 3\n.*Xid 79, lasted ", follow_on_the_demo(reader))
-    assert "Xid 79, GPU 3" in (reader.folder / "1650123456789.txt").read_text()
+    assert "Xid 79, GPU 3" in (reader.folder / "1650000004203.txt").read_text()
 
 
 @pytest.mark.page("how-to/vendor-meeting.md")
@@ -81,3 +81,4 @@ def test_the_weekly_review_has_the_week_the_track_record_and_the_cost(reader):
     printed = follow_on_the_demo(reader)
     assert "- reboot `gpu-0042`" in printed
     assert "caught by 8 backdated lists" in printed
+    assert re.search(r"Of (\d+) failures(?s:.*) of (\d+) failures(?s:.*)This counts \2, and not the \1 above", printed)

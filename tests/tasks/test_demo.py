@@ -37,6 +37,7 @@ def test_what_is_planted_is_found_from_the_evidence(store, monkeypatch):
     fleet = Workspace(store.path)
     assert fleet.incidents().filter(pl.col("end").is_null())["host"].to_list() == ["gpu-0042"]
     assert fleet.slow().select("host", "slot").rows() == [("gpu-0030", "5")]
+    assert fleet.gpus(host="gpu-0042")["serial"][0] == "1650000004203"
     assert (job := fleet.job(48113)).simulated
     assert job.exclude == ["gpu-0200"]
     assert [group["value"] for group in fleet.compare("lot").groups if group["verdict"] == "worse"] == ["lot-02"]
