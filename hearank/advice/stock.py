@@ -12,7 +12,7 @@ from hearank.core.arrays import Floats
 from hearank.core.results import HIDDEN
 from hearank.history.fleet import History
 from hearank.history.observation.gaps import record_end, record_start
-from hearank.history.replacements import parts_in_service, replacements
+from hearank.history.replacements import parts_in_service, replacements, unreplaced
 from hearank.impact.stock import forecast_demand
 
 SERVICE_LEVEL = 0.95
@@ -68,7 +68,7 @@ def advise_stock(history: History, usual_gpus: int, lead_time: timedelta, servic
             spares.append(
                 Spares(model=model, part=part, in_service=now, replaced=len(times), expected=demand.mean, stock=stock)
             )
-    return Stock(lead_time / DAY, service_level, spares, planned)
+    return Stock(lead_time / DAY, service_level, spares, planned, _few_on_record(unreplaced(history, every)))
 
 
 def _span(history: History, times: pl.Series) -> tuple[datetime, datetime] | None:
@@ -92,6 +92,18 @@ def _in_service(hardware: pl.DataFrame, since: datetime, until: datetime) -> Flo
     ended = hardware.drop_nulls("until")
     came = _a_day(hardware["since"], since, until, hardware["size"])
     return np.cumsum(came - _a_day(ended["until"], since, until, ended["size"]))
+
+
+def _few_on_record(is_unreplaced: pl.Series) -> tuple[Diagnostic, ...]:
+    lacking, failures = int(is_unreplaced.sum()), len(is_unreplaced)
+    if 2 * lacking <= failures:
+        return ()
+    message = (
+        f"No replacement is on record for {lacking:,} of {count_of(failures, 'failure')}. "
+        "If parts were replaced then, this stock is too low."
+    )
+    remedy = "Import the tickets' notes with `--text-from COLUMN`, or the cards' past with `hearank import gpus`."
+    return (Diagnostic("stock.few-replacements", "warning", Subject("fleet"), message, remedy),)
 
 
 def _too_little(replaced: int) -> Diagnostic:

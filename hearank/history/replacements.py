@@ -43,6 +43,15 @@ def replacements(history: History, usual_gpus: int) -> pl.DataFrame:
     return used.drop_nulls("since").select("host", "time", "model", part=part, planned=planned)
 
 
+def unreplaced(history: History, replaced: pl.DataFrame) -> pl.Series:
+    """For each incident, whether none of the `replaced` parts came out of its host then or soon after."""
+    # An inventory may have last seen the part on the day before.
+    times = pl.col("start") - DAY, pl.coalesce("end", "start")
+    incidents = (history.failures.filter("opens_incident").select("host", time=time) for time in times)
+    after_start, after_end = (_is_near(rows, replaced, _AFTER_A_FAULT, "forward") for rows in incidents)
+    return ~(after_start | after_end)
+
+
 def parts_in_service(history: History, usual_gpus: int) -> pl.DataFrame:
     """The `host`, `since`, `until`, `model` and number of `cards` of each service interval."""
     model = model_column(history.service_intervals)

@@ -119,6 +119,15 @@ def test_years_of_failures_before_anyone_recorded_a_swap_do_not_thin_the_rate():
     assert stock.spares[0]["expected"] == pytest.approx(LEAD, rel=0.1)
 
 
+@pytest.mark.parametrize(("told", "said"), [(2, ["No replacement is on record for 8 of 10 failures"]), (5, [])])
+def test_a_stock_says_when_most_failures_have_no_replacement_on_record(told, said):
+    words = ["Replaced GPU"] * told + [None] * (10 - told)
+    failures = [failure(f"h{n}", 10 + 8 * n, 12 + 8 * n) | {"detail": text} for n, text in enumerate(words)]
+    stock = advise_stock(as_of(100, [interval(f"h{n}") for n in range(10)], failures), 1, LEAD * DAY)
+    assert stock.spares[0]["replaced"] == told
+    assert [one.message.partition(". ")[0] for one in stock.diagnostics] == said
+
+
 @pytest.mark.parametrize(("days", "found"), [((), "no unplanned replacement"), ((12,), "1 replacement in under 4")])
 def test_too_little_on_record_gives_no_stock_and_says_why(days, found):
     stock = advise_stock(as_of(20, swapped("a", *days), [failure("a", 10)]), 8, LEAD * DAY)
