@@ -37,8 +37,10 @@ def gather_evidence(store: Store, settings: Settings, typed: str, as_of: datetim
     # A card is usually sent back after it has been taken out, so it is judged as it was until then.
     last_installation = (pl.col("gpu") == gpu) & pl.col("until").eq_missing(places["until"][-1])
     judged = replace(history, cards=history.cards.with_columns(pl.when(~last_installation).then("until")))
+    # A closed ticket counts only against a card that is known to be in a slot, and whoever asks has this one in hand.
+    in_hand = judged.cards.with_columns(slot=pl.coalesce("slot", pl.when(pl.col("gpu") == gpu).then(pl.lit(""))))
     actions = [
-        *ruled_actions(judged, load_rules(settings.actions.rules)),
+        *ruled_actions(replace(judged, cards=in_hand), load_rules(settings.actions.rules)),
         *offender_actions(Index.of(judged), blamed, settings),
     ]
     # A counter's rise may be a failure too, and then it is shown among both.

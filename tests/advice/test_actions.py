@@ -216,7 +216,8 @@ def test_a_ticket_of_a_vendors_criterion_asks_for_an_rma_until_its_card_may_be_g
 
     hearank("correct", "swap", "h0", "--gpu", 1, "--at", day(190), "--reason", "RMA")
     assert "h0" not in {host for _, host, _ in repairs(listed(hearank))}
-    assert "meets a criterion" in hearank("evidence", returned, "--out", tmp_path / "card.txt").stdout
+    for gpu in (returned, "1650123456789"):  # only its closed ticket knows the second
+        assert "meets a criterion" in hearank("evidence", gpu, "--out", tmp_path / "card.txt").stdout
 
 
 @pytest.mark.parametrize("answer", ["done", pytest.param("decline", marks=pytest.mark.long)])
