@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hearank.advice.actions.burn_in import burn_ins
+from hearank.advice.actions.burn_in import burn_ins, candidates
 from hearank.advice.actions.stakes import Stake, failure_stake
 from hearank.domain.attempts import ATTEMPTS
 from hearank.domain.records import conform
+from hearank.history.loading import load_history
 from hearank.queries.actions import list_actions
 from hearank.settings import Settings
 from hearank.simulation.cards import CardScenario, simulate_cards
-from tests.support.cards import Fleet, import_tables
+from tests.support.cards import Fleet, card, import_tables
 from tests.support.fleets import day
 
 TODAY = day(200)
@@ -106,6 +107,18 @@ def test_a_budget_is_spent_on_hosts_that_are_just_back_and_a_done_burn_in_ends_p
     assert "h0" not in {one["host"] for one in listed(100)}
     workspace.train(TODAY)
     assert workspace.rank(TODAY).hosts.filter(host="h0")["probation_until"].to_list() == [None]
+
+
+def test_a_burn_in_after_a_swap_gives_the_swap_as_its_reason(tmp_path, store):
+    fleet = Fleet(hosts=2, background=0)
+    fleet.fail("h0", 1, 199)
+    fleet.put(card("h0", 1, 1), "h0", 1, 199.5)
+    fleet.fail("h1", 1, 199)
+    fleet.store_in(tmp_path)
+    listed = pl.DataFrame({"host": ["h0", "h1"], "rank": [1, 2], "probability": 0.1, "probation_until": day(201)})
+    hosts = candidates(load_history(store, Settings()).until(TODAY), listed, [], None)
+    reasons = [one.why.partition(" at ")[0] for one in burn_ins(hosts, 7, DEAR, 4, None)]
+    assert reasons == ["It had a card swapped", "It had trouble"]
 
 
 def test_no_other_division_of_a_budget_avoids_more():

@@ -37,6 +37,7 @@ def candidates(history: History, listed: pl.DataFrame, repairs: Sequence[Action]
         .drop_nulls("rank")
         .filter(~pl.col("host").is_in(waiting), (pl.col("probation_until") > history.as_of) | (budget is not None))
         .join(not_burnt_in(troubles, passed).select("host", evidence="failed"), on="host")
+        .with_columns(swapped=pl.struct("host", start="evidence").is_in(swaps["host", "start"].to_struct().implode()))
         .sort("rank")
     )
 
@@ -54,10 +55,11 @@ def burn_ins(
     judged = hosts.with_columns(hours=hours, avoided=avoided, saved=avoided * stake.host_hours)
     chosen = judged.filter(pl.col("saved") > pl.col("hours"))
     for host in chosen.sort("avoided", "host", descending=[True, False]).iter_rows(named=True):
+        what = "had a card swapped" if host.get("swapped") else "had trouble"
         yield Action(
             action="burn-in",
             host=host["host"],
-            why=f"It had trouble at {say_time(host['evidence'])}. {host['hours']} h of burn-in should spare jobs "
+            why=f"It {what} at {say_time(host['evidence'])}. {host['hours']} h of burn-in should spare jobs "
             f"{say_figure(host['avoided'])} failures at {say_figure(stake.host_hours)} host-hours each: "
             f"{say_figure(host['saved'])} saved for {host['hours']} spent.",
             rule="probation" if budget is None else "budget",

@@ -121,7 +121,8 @@ def _why_no_host(attempt: dict[str, Any], jobs: Jobs, *, is_repeated: bool) -> s
         return "it may be an outage, since no job that began meanwhile completed anywhere"
     namesakes = jobs.attempts.filter(pl.col("name") == pl.lit(attempt["name"], pl.String))["died"]
     if namesakes.sum() > max(1, len(namesakes) / 2):
-        return f"it may be a bug, since {namesakes.sum():,} of its user's {len(namesakes):,} jobs of that name died"
+        whose = "its user's" if attempt["user"] else "the"
+        return f"it may be a bug, since {namesakes.sum():,} of {whose} {len(namesakes):,} jobs of that name died"
     if attempt["tries"] > 1:
         return f"it may be a bug, since what looks like the same job died {attempt['tries']:,} times"
     if is_repeated:

@@ -47,7 +47,7 @@ def advise(
     plan, swaps = plan_swaps(risks, settings, profile, repair, ailing, is_free, read_overrides(store, now()))
     if swaps and held is None and question.candidates is None:
         message = "Another job may hold these spares."
-        remedy = "Name the free hosts with --candidates, or set up [sacct] or kube-state-metrics."
+        remedy = "Set up [sacct] or kube-state-metrics, or run `hearank job` with the free hosts as `--candidates`."
         report(Diagnostic("job.spares-unchecked", "info", Subject("scheduler"), message, remedy))
     return plan, swaps
 

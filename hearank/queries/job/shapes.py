@@ -54,7 +54,9 @@ class Job(Displayed):
     death: Annotated[Death | None, "The last attempt that died, even if it was run again. Null if none did."]
     suspects: Annotated[list[Suspect], "Of that death, the likeliest first."]
     events: Annotated[list[Event], "On the hosts, around that death, or else the job's end or now. Oldest first."]
-    split: Annotated[list[list[str]], "If the first suspects can't be told apart: two halves, to try one at a time."]
+    split: Annotated[
+        list[list[str]], "If the first suspects can't be told apart: two groups of like odds, to try in turn."
+    ]
     exclude: Annotated[list[str], "Keep the next try off these: likely suspects, and hosts to swap or not up."]
     hostlist: Annotated[str, "The same by Slurm's names, less any that a shell could misread."]
     outlook: Annotated[SwapPlan | None, "On its hosts, if it runs or only hosts were given."]

@@ -84,9 +84,10 @@ class Account:
         if not (found.split and not found.repaired and found.death and found.death.no_host < 0.5):
             return ""
         size = sum(map(len, found.split))
+        rounds = count_of(math.ceil(math.log2(size)), "round")
         return (
-            f"To tell the {size:,} apart, run on one half without the other, and halve the one on which it dies. "
-            f"That takes {count_of(math.ceil(math.log2(size)), 'round')}:"
+            f"To tell the {size:,} apart, run on one of these groups without the other, and split the one on which it "
+            f"dies. The groups share out the odds, so their sizes may differ. That takes about {rounds}:"
         )
 
     @property

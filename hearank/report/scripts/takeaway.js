@@ -5,8 +5,8 @@ const COPIES = {
   link: () => ({ text: addressOf(view), what: "this view's address" }),
   sheet: () => byId("sheet").open && { text: addressOf(sheetOf(view)), what: "its address" },
   exclude: () => lineToCopy("exclude", "the hosts to exclude"),
-  "half-1": () => lineToCopy("half-1", "the first half"),
-  "half-2": () => lineToCopy("half-2", "the second half"),
+  "half-1": () => lineToCopy("half-1", "the first group"),
+  "half-2": () => lineToCopy("half-2", "the second group"),
   hostlist: () => namesToCopy(matching.map(slurmName), foldHostlist),
   names: () => namesToCopy(matching.map((row) => data.host[row]), (names) => names.join("\n")),
 };

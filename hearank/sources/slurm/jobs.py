@@ -71,7 +71,11 @@ class Jobs:
     is_forgeable: bool = False
 
     def tally(self) -> str:
-        skipped = ", ".join(f"{count:,} {what}" for what, count in self.skipped.items() if count)
+        skipped = ", ".join(
+            count_of(count, what.replace("(s)", ""), what.replace("(s)", "s"))
+            for what, count in self.skipped.items()
+            if count
+        )
         return (
             f"Of {count_of(self.read, 'row')}, used {self.attempts.height:,}{skipped and f', and skipped {skipped}'}."
         )
@@ -119,7 +123,7 @@ def parse_jobs(content: bytes, name: str, options: TableOptions, *, unattended: 
     columns += [table.text("user"), table.text("name"), raw_ids]
     attempts = pl.DataFrame(dict(zip(ATTEMPTS, columns, strict=True))).filter(used).cast(ATTEMPTS)
     skipped = {
-        "steps of jobs": is_step,
+        "job step(s)": is_step,
         "not finished": unfinished,
         "that never ran": never_ran,
         "with no possible end": impossible,

@@ -142,7 +142,7 @@ def _from_parsable(part: Part, name: str, header: str) -> Plain:
         message = f"{name}: skipped {count_of(len(doubted), 'row')} whose free text reads like other columns: "
         warn("import.jobs-ambiguous", Subject("input", name), f"{message}{some_of(doubted)}.", f"Export with: {EXPORT}")
     strays = sum(map(bool, lines)) - sum(map(bool, rows)) if mark else form.stray_lines
-    skipped = {"further lines of users' text": strays, "in doubt": len(doubted)}
+    skipped = {"further line(s) of users' text": strays, "in doubt": len(doubted)}
     return Plain("".join(map(_on_one_line, rows)), part.lines, skipped, is_forgeable=not mark)
 
 

@@ -127,6 +127,12 @@ def test_one_programs_deaths_beside_other_users_jobs_accuse_no_host():
     assert (suspected(only_deaths)["host"].to_list(), named(only_deaths)) == ([KILLER], [])
 
 
+@pytest.mark.parametrize(("user", "whose"), [("ada", "its user's"), (None, "the")])
+def test_a_bug_is_said_to_be_a_users_only_if_users_are_known(user, whose):
+    bug = [ran(HOSTS[:2], 40 - 10 * turn, 1, "FAILED", user=user, name="train") for turn in range(3)]
+    assert f"3 of {whose} 3 jobs of that name" in suspects([*QUIET, *bug]).why_no_host
+
+
 def test_tries_that_are_days_apart_are_still_one_jobs():
     rows = [row | {"ago": 4 * row["ago"]} for row in story(named=lambda number: {"user": str(number % 4)})]
     assert (suspected(rows)["host"].to_list(), named(rows)) == ([KILLER], [])

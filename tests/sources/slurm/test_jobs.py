@@ -108,7 +108,7 @@ def test_the_table_for_people_is_read_where_no_cell_that_matters_was_cut():
 
 
 def test_what_is_skipped_is_counted():
-    tally = "Of 6 rows, used 3, and skipped 1 steps of jobs, 1 not finished, 1 that never ran."
+    tally = "Of 6 rows, used 3, and skipped 1 job step, 1 not finished, 1 that never ran."
     assert parse(HEADER + ROWS).tally() == tally
 
 
