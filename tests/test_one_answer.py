@@ -317,7 +317,7 @@ def test_comparing_groups(site):
     stocked = site.get("/v1/compare", by="rack", lead_time="6w", service_level=0.9)
     assert stocked["stock"]["service_level"] == 0.9
     assert site.json("compare --by rack --lead-time 6w --service-level 0.9") == stocked
-    assert as_document(site.python.compare("rack", lead_time="6w", service_level=0.9)) == stocked
+    assert as_document(site.python.compare("rack", lead_time="6w", service_level=0.9)) == for_python(stocked)
 
 
 @compares("explain", "/v1/explain/{name}", "explain")

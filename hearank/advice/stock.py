@@ -102,7 +102,7 @@ def _few_on_record(is_unreplaced: pl.Series) -> tuple[Diagnostic, ...]:
         f"No replacement is on record for {lacking:,} of {count_of(failures, 'failure')}. "
         "If parts were replaced then, this stock is too low."
     )
-    remedy = "Import the tickets' notes with `--text-from COLUMN`, or the cards' past with `hearank import gpus`."
+    remedy = "Import the tickets' notes with `--text-from`, or the cards' past with `hearank import gpus`."
     return (Diagnostic("stock.few-replacements", "warning", Subject("fleet"), message, remedy),)
 
 

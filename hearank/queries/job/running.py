@@ -47,7 +47,7 @@ def advise(
     plan, swaps = plan_swaps(risks, settings, profile, repair, ailing, is_free, read_overrides(store, now()))
     if swaps and held is None and question.candidates is None:
         message = "Another job may hold these spares."
-        remedy = "Set up [sacct] or kube-state-metrics, or run `hearank job` with the free hosts as `--candidates`."
+        remedy = "Set up [sacct] or kube-state-metrics, or name the free hosts with `hearank job ID --candidates LIST`."
         report(Diagnostic("job.spares-unchecked", "info", Subject("scheduler"), message, remedy))
     return plan, swaps
 
