@@ -147,7 +147,7 @@ def _jobs(review: Review) -> Iterator[str]:
     yield from (f"{one.method} {sentence(one.figure)}. {one.verdict}" for one in jobs.savings)
     yield from filter(None, [jobs.no_saving])
     if jobs.savings or jobs.money_lost:
-        yield f"Assumed: {'; '.join(map(sentence, say_assumed(jobs.assumed)))}."
+        yield f"Assumed, for this week and those before: {'; '.join(map(sentence, say_assumed(jobs.assumed)))}."
 
 
 def _actions(review: Review) -> Iterator[str]:

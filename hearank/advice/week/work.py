@@ -96,7 +96,7 @@ class Jobs:
     currency: Annotated[str, "Of that sum."]
     savings: Annotated[list[Saving], "What the lists are worth, over `report.days`: one week is too short to tell."]
     no_saving: Annotated[str | None, "Why there is none."]
-    assumed: Annotated[dict[str, str], "What the records do not say, by name."]
+    assumed: Annotated[dict[str, str], "What the records do not say, by name. Its counts are over `report.days`."]
 
 
 def jobs_losses(measured: MeasuredImpact, start: datetime, price: float) -> Jobs:
