@@ -490,6 +490,7 @@ def test_the_week(site):
 
 def test_no_question_is_left_out(site):
     parts = {"fleet", "lists", "naming", "risks", "suspects", "topology"}  # of other queries
+    parts |= {"answers"}  # `job` and `compare` as the page shows them, which tests/report/test_asking.py compares
     unserved = {"doctor", "evidence", "impact", "records", "replay"}  # tests/api compares these
     research = {"backtest", "studies"}  # the command prints what Python gets, and neither is served
     modules = {module.name for module in pkgutil.iter_modules(queries.__path__)}
