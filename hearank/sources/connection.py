@@ -74,21 +74,12 @@ class Connection:
         self.session.close()
 
     def ask(self, request: Callable[[], Answer]) -> Answer:
-        url, timeout = self.server.url, self.server.timeout.total_seconds()
+        timeout = self.server.timeout.total_seconds()
         try:
-            return within(timeout + self.server.retries * (timeout + _LONGEST_WAIT_SECONDS), request)
-        except requests.exceptions.SSLError as error:
-            raise SourceError(
-                f"TLS with {url} failed: {self._cause(error)}. Check `ca_file`, `cert_file` and `key_file`."
-            ) from None
-        except (requests.RequestException, TimeoutError) as error:
-            cause = self._cause(error)
-            if isinstance(error, TimeoutError) or "timed out" in cause:
-                waited = format_duration(self.server.timeout)
-                raise TooSlowError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
-            raise SourceError(f"Cannot reach {url}: {cause}. Check the address, and that it is up.") from None
-        except (KeyError, TypeError):
-            raise SourceError(f"{url} answered, but not as {self.server.product} does. Check the address.") from None
+            return within(timeout + self.server.retries * (timeout + _LONGEST_WAIT_SECONDS), lambda: self._try(request))
+        except TimeoutError:
+            url, waited = self.server.url, format_duration(self.server.timeout)
+            raise TooSlowError(f"{url} did not answer within {waited}. Check it, or raise `timeout`.") from None
 
     def accept(self, answer: Envelope) -> None:
         """Raise if an answer that calls itself a success is not whole."""
@@ -123,6 +114,22 @@ class Connection:
         # VictoriaMetrics repeats the query first and gives the reason last.
         return text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
 
+    def _try(self, request: Callable[[], Answer]) -> Answer:
+        """Runs in the request's thread. Raised again in the caller's, an error may take an earlier one as its cause."""
+        url = self.server.url
+        try:
+            return request()
+        except requests.RequestException as error:
+            if isinstance(cause := _innermost(error), TimeoutError):
+                raise TimeoutError from None
+            why = self.quote(getattr(cause, "strerror", None) or str(cause) or type(cause).__name__)
+            if isinstance(error, requests.exceptions.SSLError):
+                remedy = "Check `ca_file`, `cert_file` and `key_file`."
+                raise SourceError(f"TLS with {url} failed: {why}. {remedy}") from None
+            raise SourceError(f"Cannot reach {url}: {why}. Check the address, and that it is up.") from None
+        except (KeyError, TypeError):
+            raise SourceError(f"{url} answered, but not as {self.server.product} does. Check the address.") from None
+
     def _inspect(self, response: requests.Response, **_: object) -> None:
         """See each answer before its caller does, and before any redirect."""
         url = self.server.url
@@ -154,8 +161,9 @@ class Connection:
                 )
         return b"".join(pieces)
 
-    def _cause(self, error: BaseException) -> str:
-        """The innermost error's words. The outer ones repeat the whole query."""
-        while inner := error.__cause__ or error.__context__:
-            error = inner
-        return self.quote(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+
+def _innermost(error: BaseException) -> BaseException:
+    """The outer errors repeat the whole query."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return error

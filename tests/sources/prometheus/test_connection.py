@@ -89,6 +89,20 @@ def test_a_fault_leaves_the_store_whole_and_the_next_run_fills_the_hole(url, sto
     assert load_history(store, Settings()).telemetry.collect().height == 16 * 48
 
 
+def test_a_fault_that_is_met_while_another_is_handled_keeps_its_own_cause(url):
+    def ask_after(earlier, address):
+        with Client(configured(url=address, timeout="100ms").prometheus.resolve()[0]) as client:
+            try:
+                raise earlier
+            except OSError:
+                client.clock()
+
+    with pytest.raises(SourceError, match="Connection refused"):
+        ask_after(TimeoutError("timed out"), f"http://127.0.0.1:{free_port()}")
+    with gateway(url, lambda _: time.sleep(1)) as proxy, pytest.raises(SourceError, match="did not answer within"):
+        ask_after(TimeoutError(), proxy.url)
+
+
 @pytest.mark.parametrize(
     ("status", "said"),
     [
