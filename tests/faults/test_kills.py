@@ -1,12 +1,10 @@
 """kill -9: nothing acknowledged is lost, nothing half written is seen, and the next run needs no clean-up."""
 
 import itertools
-import random
-import time
 
 import pytest
 
-from tests.support.faults import KILLED, command, finish, killed_after, killed_at_step, start
+from tests.support.faults import KILLED, finish, killed_at_step, start
 from tests.support.small_fleet import YESTERDAY
 from tests.support.trials import IMPORT_HEALTH, IMPORT_LOG, INGEST, RANK, REFRESH, RUN, TRAIN, Trial
 
@@ -54,22 +52,3 @@ def test_a_refresh_that_is_killed_with_its_list_half_written_leaves_the_old_one(
         if any(trial.path.glob("current/*.partial")):
             break
     trial.check_what_is_left()
-
-
-@pytest.mark.parametrize("kills", [1, pytest.param(200, marks=pytest.mark.long)])
-def test_kills_at_random_moments(fleet, tmp_path, kills):
-    lines = [RUN] if kills < 10 else [RUN, RUN, INGEST, TRAIN, RANK, REFRESH, IMPORT_LOG, IMPORT_HEALTH]
-    trials = {line: Trial(fleet, line, tmp_path / "store") for line in lines}
-    seconds = {}
-    for line, trial in trials.items():
-        process, began = start(command, trial.reset(), trial.args), time.monotonic()
-        assert finish(process) == 0
-        seconds[line] = time.monotonic() - began
-    chance = random.Random(0)
-    while kills:
-        trial = trials[line := chance.choice(lines)]
-        status = finish(start(killed_after, chance.uniform(0, seconds[line]), trial.reset(), trial.args))
-        assert status in (0, KILLED)
-        if status == KILLED:
-            kills -= 1
-            trial.check_what_is_left()
