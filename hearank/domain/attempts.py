@@ -14,7 +14,7 @@ ATTEMPTS = pl.Schema(
         "hosts": pl.String(),  # a hostlist
         "start": TIME,
         "end": TIME,
-        "state": pl.String(),  # one of Slurm's words for an end, such as NODE_FAIL
+        "state": pl.String(),  # one of Slurm's words for an end, such as NODE_FAIL, or `POD_GONE`
         "failed_host": pl.String(),
         "gpus": pl.Int64(),  # null: not known. Slurm also gives 0 where it does not count them
         # Who ran it, and what they called it. A reader gives the texts, and the store keeps only `with_names_hashed`.
@@ -26,6 +26,8 @@ ATTEMPTS = pl.Schema(
 )
 SHARED_BLAME = pl.Schema({"host": pl.String(), "time": TIME, "job": pl.String(), "share": pl.Float64()})
 
+# A pod went between two scrapes, and its controller took that for a failure. It does so for a deleted pod too.
+POD_GONE = "POD_GONE"
 IS_KILLED = (pl.col("state") == "NODE_FAIL") | (pl.col("failed_host").is_not_null() & (pl.col("state") != "COMPLETED"))
 _NAMES = "user", "name"
 _PLAIN_ITEM = r"^(?<prefix>[^\[]*)(?:\[(?<ranges>[^\]]*)\](?<suffix>[^\[]*))?$"

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from hearank.core import DAY
-from hearank.domain.attempts import IS_KILLED, SHARED_BLAME, with_each_host
+from hearank.domain.attempts import IS_KILLED, POD_GONE, SHARED_BLAME, with_each_host
 from hearank.domain.components import as_whole_jobs, with_likely_components
 from hearank.domain.liveness import ANSWERS, TOGETHER
 from hearank.domain.records import as_events
@@ -16,7 +16,7 @@ SOURCE = "jobs"
 BEFORE_THE_END, AFTER_THE_END = timedelta(minutes=30), timedelta(minutes=10)
 # Slurm records that a node was set down, and that its jobs died, at one moment.
 _SAME_ACT = timedelta(seconds=5)
-_MAY_BE_INTERRUPTED = pl.col("state").is_in(["FAILED", "REQUEUED"])
+_MAY_BE_INTERRUPTED = pl.col("state").is_in(["FAILED", "REQUEUED", POD_GONE])
 
 
 def suspects(killed: pl.DataFrame) -> pl.DataFrame:

@@ -10,14 +10,15 @@ import polars as pl
 import scipy
 
 from hearank.core.arrays import Flags, Floats, Integers
-from hearank.domain.attempts import hosts_of
+from hearank.domain.attempts import POD_GONE, hosts_of
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import all_aliases, match_names
 from hearank.model.blame.outages import deaths_in_outage
 from hearank.model.blame.reruns import reruns
 
-DEATHS = "FAILED", "NODE_FAIL"  # any other end shows only that the job had lived so long
+# Any other end shows only that the job had lived so long. A person who deletes a pod is, like a bug, its own fault.
+DEATHS = "FAILED", "NODE_FAIL", POD_GONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Jobs:
         rows = rows.with_columns(
             died=died & ~pl.col("row").is_in(runs["row"].filter(is_explained(runs, history)).implode())
         )
-        rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") == "FAILED"))
+        rows = rows.with_columns(failed=pl.col("died") & (pl.col("state") != "NODE_FAIL"))
         rows = rows.hstack(reruns(rows, ran_on))
         rows = rows.with_columns(
             in_outage=deaths_in_outage(rows, ran_on), streak=(pl.col("state") == "COMPLETED").cum_sum()

@@ -10,6 +10,7 @@ import polars as pl
 
 from hearank.core import count_of
 from hearank.core.arrays import Floats, Integers
+from hearank.domain.attempts import POD_GONE
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import match_names
@@ -112,6 +113,8 @@ def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
 def _why_no_host(attempt: dict[str, Any], jobs: Jobs, *, is_repeated: bool) -> str:
     if attempt["state"] == "NODE_FAIL":
         return "a fault of the whole cluster can fail nodes"
+    if attempt["state"] == POD_GONE:
+        return "its pod went between two scrapes, so a bug or a person's deletion may have stopped it"
     if attempt["in_outage"] > 1:
         return f"{attempt['in_outage']:,} jobs in a row died, on several hosts, as in an outage or a broken array"
     if bad_day := _bad_day(attempt, jobs):

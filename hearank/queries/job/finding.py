@@ -10,7 +10,7 @@ import polars as pl
 
 from hearank.core import DAY, LATEST, SourceError, Subject, UnknownNameError, count_of, format_time, now, some_of, warn
 from hearank.core.diagnostics import Diagnostic, report
-from hearank.domain.attempts import ATTEMPTS, hosts_of
+from hearank.domain.attempts import ATTEMPTS, POD_GONE, hosts_of
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.records import TIME, conform
 from hearank.settings import Settings
@@ -19,7 +19,7 @@ from hearank.store.attempts import read_job, read_running
 from hearank.store.pod_jobs import read_pod_job, with_ids_hashed
 
 RUNNING = "RUNNING"
-DEATHS = "FAILED", "NODE_FAIL", "BOOT_FAIL"
+DEATHS = "FAILED", "NODE_FAIL", "BOOT_FAIL", POD_GONE
 _STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)\.\w+")  # as srun's errors name a job
 _POD_JOB = re.compile(r"([a-z0-9-]+/|(?=.*[a-z]))[a-z0-9.-]+")  # with or without its namespace
 _REQUEUED_WITHIN = 30 * DAY  # an older attempt is another job's, since ids come round again

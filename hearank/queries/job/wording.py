@@ -11,6 +11,7 @@ from hearank.advice.placement.swaps import SwapPlan
 from hearank.advice.post_mortem import Event
 from hearank.core import count_of, format_duration, some_of
 from hearank.core.times import say_hours, say_time
+from hearank.domain.attempts import POD_GONE
 from hearank.domain.hostlist import count_hostlist
 from hearank.domain.risk_list import say_horizon
 from hearank.model.blame.verdicts import NOTHING_SHOWN, ON_RECORD
@@ -23,6 +24,7 @@ _ENDS = {
     "COMPLETED": "ended well",
     "FAILED": "failed",
     "NODE_FAIL": "lost a node",
+    POD_GONE: "had a pod fail or be deleted",
     "CANCELLED": "was cancelled",
     "TIMEOUT": "ran out of time",
     "OUT_OF_MEMORY": "ran out of memory",

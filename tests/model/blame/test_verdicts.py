@@ -59,6 +59,15 @@ def test_a_bug_that_is_run_again_and_again_raises_no_host(who):
     assert suspects([*QUIET, *bug]).no_host > 0.9
 
 
+def test_pods_that_go_unseen_accuse_a_host_that_they_all_had_but_not_those_of_a_job_that_is_applied_again():
+    again = [*QUIET, *(ran(HOSTS[:2], 40 - 2 * turn, 1, "POD_GONE", user="ada", name="train") for turn in range(20))]
+    assert suspected(again).is_empty()
+    assert suspects(again).no_host > 0.9
+    assert "deletion" in suspects(again).why_no_host
+    gone = [row | {"state": "POD_GONE"} if row["state"] == "FAILED" else row for row in story()]
+    assert suspected(gone)["host"].to_list() == [KILLER]
+
+
 def tries(places, hours=None, **who):
     """A job dies on each of these in a row, after `QUIET`."""
     random = np.random.default_rng(1)

@@ -124,7 +124,7 @@ def systems(k8s):
 
 BOTH = "N1.example.org,N2.example.org"
 SYSTEMS = {
-    "set": [(BOTH, 10, 50, "FAILED", None), (BOTH, 52, 110, "COMPLETED", None)],
+    "set": [(BOTH, 10, 50, "POD_GONE", None), (BOTH, 52, 110, "COMPLETED", None)],
     **{name: [(BOTH, 10, 30, "COMPLETED", None)] for name in ("plain", "volcano", "kueue", "grouped")},
     "queue-0": [("N1.example.org", 10, 30, "COMPLETED", None)],
     "queue-1": [("N2.example.org", 10, 30, "COMPLETED", None)],
@@ -183,6 +183,10 @@ def restarts(k8s):
     gang("ended-by-hand", "batch", went | {"policy": "Never"}, back=None)
     k8s.job_status("ended-by-hand", "status_failed", 30.5, 50, reason="BackoffLimitExceeded")
 
+    gang("set-applied-again", "JobSet", second=went)
+    gang("set-failed-by-hand", "JobSet", back=None, anew=False)
+    k8s.job_status("set-failed-by-hand-workers", "status_failed", 30.5, 32, reason="BackoffLimitExceeded")
+
     gang("deadline", "batch", back=None)
     k8s.job_status("deadline", "status_failed", 30.5, 50, reason="DeadlineExceeded")
     gang("submitted-again", "JobSet", counts=(1, 0))
@@ -199,7 +203,8 @@ def restarts(k8s):
 
 
 RESTARTS = {
-    **dict.fromkeys(("jobset", "volcano", "glimpsed", "counted", "gave-up"), "FAILED"),
+    **dict.fromkeys(("jobset", "volcano", "glimpsed", "counted", "gave-up"), "POD_GONE"),
+    **dict.fromkeys(("set-applied-again", "set-failed-by-hand"), "POD_GONE"),
     **{"memory": "OUT_OF_MEMORY", "deadline": "TIMEOUT", "ended-by-hand": "CANCELLED"},
     **dict.fromkeys(("kubeflow", "volcano-by-hand", "set-by-hand", "all-by-hand"), "REQUEUED"),
     **dict.fromkeys(
@@ -252,7 +257,7 @@ def test_only_a_pods_own_failure_or_its_nodes_death_is_a_failure(address, tmp_pa
     assert set(attempts["gpus"]) == {16}
 
 
-def test_a_failed_pod_that_its_controller_deleted_is_a_failure_but_no_other_deletion_is(address, tmp_path):
+def test_no_deleted_pod_is_called_failed_even_if_its_controller_takes_it_so(address, tmp_path):
     attempts = by_job(pulled(tmp_path, settings := settings_of(address, "restarts"), (0, HOUR)))
     assert {name: tries[0][3] for name, tries in attempts.items()} == RESTARTS
     for name in ("volcano", "displaced"):

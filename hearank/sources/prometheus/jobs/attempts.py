@@ -42,7 +42,6 @@ class Attempt(NamedTuple):
     end: float | None
     state: str
     lost: Sequence[Pod] = ()  # those whose nodes died
-    is_inferred: bool = False  # its state, from what followed the deletion of its pods
 
 
 def runs_of(pod: Pod, node: Node, heard: float, *, by_container: bool) -> Iterator[Run]:

@@ -1,7 +1,8 @@
 """Why a gang's pods were deleted. A controller that starts a job again deletes its failed pod, often within a scrape.
 
 That pod has nothing left to stop, so it goes at once. So does a quick one that a person deletes, and both may come
-straight back. It has failed only if its controller says so, and no one wanted its node.
+straight back. Nothing tells the two apart, so the end is `POD_GONE` and never `FAILED`. It is that only if its
+controller took it for a failure, and no one wanted its node.
 """
 
 import math
@@ -9,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from hearank.core import Span
+from hearank.domain.attempts import POD_GONE
 from hearank.sources.prometheus.jobs.attempts import SETTLING, Attempt, Run
 from hearank.sources.prometheus.jobs.gangs import RESTARTS, Gang
 from hearank.sources.prometheus.jobs.nodes import minutes_between
@@ -80,7 +82,7 @@ def with_cause(attempt: Attempt, gang: Gang, runs: Sequence[Run], news: News, po
     if (is_restarted := _counts_a_restart(pods, next_try)) is None:
         # A JobSet makes its Jobs anew when one has failed. Only a person does that to a plain Job.
         is_restarted = is_set and bool(next_try) and _MADE in said_of(pods)
-    return attempt._replace(state="FAILED", is_inferred=True) if has_failed or is_restarted else attempt
+    return attempt._replace(state=POD_GONE) if has_failed or is_restarted else attempt
 
 
 def _first_to_go(members: Sequence[Run], end: float) -> list[Run]:

@@ -14,7 +14,7 @@ from functools import partial
 import polars as pl
 
 from hearank.core import HOUR, Diagnostic, Span, Subject, floor_hour, some_of
-from hearank.domain.attempts import ATTEMPTS
+from hearank.domain.attempts import ATTEMPTS, POD_GONE
 from hearank.domain.hostlist import fold_hostlist
 from hearank.domain.liveness import Memory
 from hearank.domain.monitoring import Batch
@@ -78,7 +78,7 @@ def find_job(server: ServerSettings, job: str, at: datetime) -> pl.DataFrame:
             return [(gang, one) for gang, one in attempts if gang.name == name and namespace in ("", gang.namespace)]
 
         found = next((some for some in map(read, choices if namespace else [[]]) if some is not None), None)
-        if namespace and any(attempt.is_inferred for _, attempt in found or ()):
+        if namespace and any(attempt.state == POD_GONE for _, attempt in found or ()):
             found = read([])  # another namespace's pod may have taken its node
         if not found:
             return ATTEMPTS.to_frame()
