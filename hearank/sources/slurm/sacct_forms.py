@@ -150,7 +150,7 @@ def _on_one_line(cells: list[str]) -> str:
     """A name is only hashed, so one piece of it will do."""
     line = "|".join(cells)
     if line.count("|") >= len(cells) or "\n" in line or "\r" in line:
-        line = "|".join(re.split("[\r\n]", cell)[0].rpartition("|")[2] for cell in cells)
+        line = "|".join(re.split("[\r\n]", cell)[0].rstrip("|").rpartition("|")[2] for cell in cells)
     return f"{line}\n"
 
 

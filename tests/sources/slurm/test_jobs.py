@@ -263,6 +263,13 @@ def test_a_name_forges_no_row_under_the_advised_delimiter(header):
     assert not jobs.is_forgeable
 
 
+@pytest.mark.parametrize("mark", ["|", "|4711|"])
+@pytest.mark.parametrize("name", ["train|", "train||", "|train", "train|\nmore"])
+def test_a_stray_pipe_beside_a_name_does_not_lose_it(mark, name):
+    rows = ["JobID", "Start", "End", "State", "NodeList", "JobName"], ["7", str(T), str(T), "FAILED", "a", name]
+    assert parse("".join(f"{mark.join(row)}\n" for row in rows)).attempts["name"].to_list() == ["train"]
+
+
 def test_kills_that_a_name_could_have_forged_are_pointed_out(tmp_path):
     (path := tmp_path / "jobs").write_text(f"JobID|Start|End|State|NodeList|JobName\n8|{T}|{T}|NODE_FAIL|b|x\n")
     with collecting() as said:
