@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hearank.advice.actions.identity import ids_of
+from hearank.advice.actions.identity import ids_of, once_known_as
 from hearank.core import ConflictError, UnknownNameError
 from hearank.domain.actions import Action, action_id, say_action, say_kind
 from hearank.edits.signing import Made, signed
@@ -46,7 +46,7 @@ def answer_action(
         # A host may be burnt in any number of times, so there only the same words are the same answer.
         if earlier and not (action and earlier["reason"] != reason):
             return _repeated(earlier, done)
-    if not action:
+    if not (action := action or once_known_as(wanted, due, history)):
         raise UnknownNameError(
             f"No open action has the id {typed_id!r}. `hearank actions` lists the open ones, and "
             "`hearank correct list` those that were answered."

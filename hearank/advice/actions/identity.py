@@ -34,7 +34,7 @@ def _with_its_part(action: Action) -> str:
 
 
 def under_first_names(actions: Sequence[Action], history: History) -> list[Action]:
-    """A card that was told of by its slot before any source named it keeps the id that it had then."""
+    """A card that was told of by its slot or serial before any source gave its UUID keeps the id that it had then."""
     cards = [action.gpu for action in actions if action.gpu and action.action in OF_A_CARD]
     if not cards:
         return list(actions)
@@ -51,18 +51,26 @@ def _first_names(cards: list[str], history: History) -> dict[str, tuple[str, str
     """Only a slot's first card takes its name. A later one is another ticket, and was named as it went in."""
     hosts = history.cards.filter(pl.col("gpu").is_in(cards))["host"].implode()
     there = pl.col("host").is_in(hosts)
-    firsts = history.cards.filter(there).sort(SINCE, "gpu").unique(["host", "slot"], keep="first").drop_nulls("slot")
+    is_first = pl.struct("host", "slot").is_first_distinct() & pl.col("slot").is_not_null()
+    places = (
+        history.cards.filter(there).sort(SINCE, "gpu").select("host", "index", "serial", card="gpu", first=is_first)
+    )
     kinds = history.all_failures, history.warnings, history.readings
     events = pl.concat(kind.filter(there).select("host", "start", "category", "gpu") for kind in kinds)
     name = plain_name(pl.col("gpu"))
+    by_serial = (name == pl.col("serial")).fill_null(False)
     told = (
         named_cards(events, history)
         .filter(pl.col("card").is_in(cards))
         .sort("start", "gpu", nulls_last=True)
         .unique("card", keep="first")
-        .join(firsts.select("host", "index", "serial", card="gpu"), on=["host", "card"])
-        .filter(name.ne_missing(pl.col("card")), (name != pl.col("serial")).fill_null(True))
-        .select("card", "host", pl.when(name == pl.col("index")).then(name).otherwise("slot"))
+        .join(places, on=["host", "card"])
+        .filter(name.ne_missing(pl.col("card")), by_serial | pl.col("first"))
+        .select(
+            "card",
+            host=pl.when(by_serial).then(pl.lit("")).otherwise("host"),
+            name=pl.when(by_serial | (name == pl.col("index"))).then(name).otherwise("slot"),
+        )
     )
     return {card: (host, slot) for card, host, slot in told.iter_rows()}
 
@@ -72,5 +80,17 @@ def ids_of(kind: str, host: str, part: str, history: History) -> set[str]:
     ids = {action_id(kind, host, part)}
     if kind not in OF_A_CARD:
         return ids | ({action_id(kind, host, "")} if part != SLOW_PARTS else set())
-    places = history.cards.filter(gpu=part).select("host", "slot", "index").iter_rows()
-    return ids | {action_id(kind, there, name) for there, *names in places for name in names if name}
+    for there, serial, *slots in history.cards.filter(gpu=part).select("host", "serial", "slot", "index").iter_rows():
+        names = [("", serial), *((there, slot) for slot in slots), (there, "")]
+        ids |= {action_id(kind, *name) for name in names if name[1] is not None}
+    return ids | ({action_id(kind, host, "")} if host else set())
+
+
+def once_known_as(wanted: str, due: Sequence[Action], history: History) -> Action | None:
+    """The one action that had this id before later evidence named its card otherwise.
+
+    After a swap in its host, the id may have been that of the card that left.
+    """
+    unswapped = (one for one in due if one.action in OF_A_CARD and one.host not in history.swaps["host"])
+    found = [one for one in unswapped if wanted in ids_of(one.action, *one.subject, history)]
+    return found[0] if len(found) == 1 else None
