@@ -228,10 +228,10 @@ def test_a_swap_that_cannot_be_is_refused(tmp_path, hearank, arguments, status, 
 
 def test_a_later_list_with_shifted_indexes_leaves_earlier_failures_with_their_card(tmp_path, hearank):
     fleet = Fleet(background=0)
-    fleet.fail("h0", 3, 160, 170)
+    fleet.fail("h0", 3, 160, 170, 177)  # the last may be of either numbering, so it is no card's
     fleet.fail("h0", 2, 190)
     workspace = fleet.store_in(tmp_path, with_cards=False)
-    for time, slots in ((100, range(8)), (180, [0, 1, 3, 4, 5, 6, 7])):
+    for time, slots in ((100, range(8)), (175, range(8)), (180, [0, 1, 3, 4, 5, 6, 7])):
         rows = [f"{index}, {card('h0', slot)}, 00000000:{slot}B:00.0" for index, slot in enumerate(slots)]
         (tmp_path / "smi.csv").write_text("\n".join(["index, uuid, pci.bus_id", *rows]))
         workspace.import_gpus(tmp_path / "smi.csv", host="h0", at=day(time))
@@ -265,7 +265,7 @@ def test_an_index_names_the_new_card_from_the_reboot_that_renumbered_its_host(tm
         return {host: [gpu and int(gpu.split("-")[2]) for gpu in cards] for host, cards in blamed.rows()}
 
     history = load_history(store, Settings(), TODAY)
-    assert slots_blamed(history) == {"h0": [2, 2, 3, 0], "h1": [2, 3, 0], "h2": [2, None, 0], "h3": [2, 2, 0]}
+    assert slots_blamed(history) == {"h0": [2, 2, 3, 0], "h1": [2, 3, 0], "h2": [2, None, 0], "h3": [2, None, 0]}
     assert [one.subject for one in card_caveats(history)] == [Subject("hosts", "h3")]
     assert slots_blamed(history.until(day(175)))["h1"] == [2, 2, 0]
 

@@ -51,15 +51,15 @@ def named_cards(events: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def _renumbered(rows: pl.DataFrame, renumberings: pl.DataFrame) -> pl.DataFrame:
-    """After the boot that renumbered a host, an index is the new card's. Between two that may have, it names none."""
+    """After the boot that renumbered a host, an index is the new card's. While that may have been, it names none."""
     at, shown = pl.col("at"), pl.col("first_new")
     found = (
         rows.filter(pl.col("card").is_null())
         .select("naming", "host", "at", "held_until", index="name")
         .join(renumberings, on=["host", "index"])
-        .filter(at >= pl.col("first_boot"), at <= shown)
+        .filter((at >= pl.col("first_boot")).fill_null(at > pl.col("last_old")), at <= shown)
         .filter((pl.col("held_until") >= shown).fill_null(True))  # a verdict stands once its card has left
-        .with_columns(gpu=pl.when(at >= pl.col("last_boot")).then("gpu"))
+        .with_columns(gpu=pl.when(at >= pl.coalesce("last_boot", shown)).then("gpu"))
         .sort("gpu")
     )
     rows, is_found = _with_first(rows, found, new="gpu"), pl.col("naming").is_in(found["naming"].implode())

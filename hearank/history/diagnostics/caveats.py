@@ -144,8 +144,8 @@ def card_caveats(history: History) -> Iterator[Diagnostic]:
     if (undated := undated_renumberings(history, history.as_of - _LATELY)).height:
         hosts = hosts_in(undated)
         message = (
-            f"The cards of {named(hosts)} were numbered anew at a reboot that is not on record. Failures from before "
-            "the list that showed it are read by the old numbers, and may be charged to the wrong card."
+            f"The cards of {named(hosts)} were numbered anew at a reboot that is not on record. So a failure that "
+            "gave only an index, before the list that showed it, counts against its host and no card."
         )
         remedy = "Give the time of that reboot with `hearank correct repair HOST --at TIME`."
         yield Diagnostic("record.renumbered", "warning", hosts, message, remedy)
