@@ -6,6 +6,7 @@ import re
 import pytest
 
 from hearank.core import EARLIEST, LATEST
+from hearank.core.diagnostics import collecting
 from hearank.domain.monitoring import Batch
 from hearank.edits.imports import import_jobs
 from hearank.history.events.killed_jobs import suspects
@@ -124,6 +125,16 @@ def test_by_raw_ids_alone_twin_deaths_are_one_interruption(store, add, way):
     add(way, printed("JobIDRaw", parts=[(7, n, f"n{n}", 0, 60, "NODE_FAIL", 8) for n in range(2)]))
     assert shown(read_attempts(store, EARLIEST, LATEST)) == [("7", "n[0-1]", "NODE_FAIL", 16)]
     assert [shown(read_job(store, typed)) for typed in "78"] == [[(job, "n[0-1]", "NODE_FAIL", 16)] for job in "78"]
+
+
+@pytest.mark.parametrize(("ids", "is_guessed"), [(["JobIDRaw"], True), (["JobID", "JobIDRaw"], False)])
+def test_an_import_says_when_it_had_to_guess_that(store, tmp_path, ids, is_guessed):
+    (path := tmp_path / "jobs").write_text(
+        printed(*ids, parts=[(7, n, f"n{n}", 0, 60, "NODE_FAIL", 8) for n in (0, 1)])
+    )
+    with collecting() as said:
+        import_jobs(store, Settings(), path)
+    assert ("import.jobs-joined" in codes(said)) == is_guessed
 
 
 @pytest.mark.parametrize("way", ["file", "pull"])
