@@ -42,11 +42,12 @@ def answer_action(
     # A ticket from an earlier release has the id of the subject.
     action = action or next((action for action in due if action_id(action.action, *action.subject) == wanted), None)
     if not action:
-        action, earlier = _budgeted_burn_in(history, wanted), _last_answer(store, history, wanted)
-        # A host may be burnt in any number of times, so there only the same words are the same answer.
+        action = once_known_as(wanted, due, history) or _budgeted_burn_in(history, wanted)
+        earlier = _last_answer(store, history, wanted)
+        # These ids can stand for one action after another, so only the same words are the same answer.
         if earlier and not (action and earlier["reason"] != reason):
             return _repeated(earlier, done)
-    if not (action := action or once_known_as(wanted, due, history)):
+    if not action:
         raise UnknownNameError(
             f"No open action has the id {typed_id!r}. `hearank actions` lists the open ones, and "
             "`hearank correct list` those that were answered."
