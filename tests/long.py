@@ -14,6 +14,8 @@ from tests.support.needs import ROOT
 
 _LIMITED = sys.executable, "-m", "tests.support.limits"
 _PYTEST = sys.executable, "-m", "pytest", "-m", "long", "-q", "-p", "no:cacheprovider"
+# These wait on the real clock for most of half an hour, so they run beside the others.
+_WAITING = "tests/test_live_slow.py", "tests/test_live_status.py"
 
 
 def _files(paths):
@@ -40,9 +42,13 @@ def _run(file):
 @click.option("--workers", default=2, show_default=True, help="How many files run at once.")
 @click.argument("paths", nargs=-1)
 def main(workers, paths):
-    numbers = iter(range(workers))
-    with ThreadPoolExecutor(workers, initializer=lambda: keep_to_own_share(next(numbers), workers)) as pool:
-        outcomes = list(pool.map(_run, _files(paths)))
+    numbers, files = iter(range(workers)), _files(paths)
+    with (
+        ThreadPoolExecutor(workers, initializer=lambda: keep_to_own_share(next(numbers), workers)) as working,
+        ThreadPoolExecutor(len(_WAITING)) as waiting,
+    ):
+        runs = [(waiting if file in _WAITING else working).submit(_run, file) for file in files]
+    outcomes = [run.result() for run in runs]
     failed = sum(not passed for passed, _ in outcomes)
     click.echo("\n".join([*(line for _, line in outcomes), f"{failed} of {len(outcomes)} files failed."]))
     sys.exit(bool(failed))
