@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from hearank.core import now
 from hearank.domain.tasks import TaskStatus
 from hearank.publish.metrics import page_metrics, server_metrics, source_metrics, task_metrics
 from hearank.web.actions import page_address
-from hearank.web.context import ServedList, answer, watcher_of
+from hearank.web.context import Served, answer, watcher_of
 from hearank.web.schema import gives
 
 public = APIRouter(tags=["health"])
@@ -39,8 +39,11 @@ async def healthz() -> Response:
 
 
 @public.get("/readyz", responses=gives(Readiness, 503))
-async def readyz(served: ServedList) -> Response:
+async def readyz(request: Request) -> Response:
     """A list is in service. A stale one counts, so that callers can still learn that it is stale."""
+    if not (served := Served.to(request)):
+        # Anyone may ask this, and the cause may name files or hosts.
+        raise HTTPException(503, "No list is in service. The page and /v1/top say why.", {"Retry-After": "60"})
     return answer(Readiness(served.snapshot.risks.as_of, served.stale))
 
 

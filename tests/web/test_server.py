@@ -36,6 +36,13 @@ def test_only_loopback_is_open_by_default():
     check_exposure(ServeSettings(host="0.0.0.0", tls_cert_file="a", tls_key_file="b", client_ca_file="c"), None)
 
 
+def test_why_no_list_is_in_service_is_told_only_to_readers(client_for, monkeypatch):
+    monkeypatch.setattr("hearank.web.watcher.Scorer", lambda risks, *_: {}["gpu-07"])
+    client = client_for(RISKS, token="secret")
+    assert "gpu-07" in client.get("/v1/top", headers={"Authorization": "Bearer secret"}).text
+    assert ((probe := client.get("/readyz")).status_code, "gpu-07" in probe.text) == (503, False)
+
+
 def test_a_token_guards_all_but_the_probes(client_for):
     client = client_for(RISKS, token="secret")
     paths = client.get("/openapi.json").json()["paths"]
