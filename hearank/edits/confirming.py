@@ -4,12 +4,12 @@ from contextlib import AbstractContextManager
 
 from hearank.core import StoreError, format_time, now
 from hearank.domain.risk_list import RiskList
+from hearank.edits.signing import signed
 from hearank.settings import Settings
 from hearank.store import Store, audit, clock, current, journal
 from hearank.store.current import ListReader
 from hearank.store.manifest import admit, changing_lists
 from hearank.tasks.ranking import publish
-from hearank.tasks.sync import current_user
 from hearank.tasks.textfile import write_textfile
 
 
@@ -18,7 +18,7 @@ def confirm_list(store: Store, settings: Settings, reason: str, author: str | No
     with store.lock():
         reader = ListReader(store)
         with changing_lists(store):
-            was_held = _confirm(reader, author or current_user(), reason)
+            was_held = _confirm(reader, signed(author), reason)
         risks = current.newest_list(store)
         # Even if it was not, so that doing it again finishes what a kill cut short.
         if published := reader.serving(daily=True).newest.risks:
@@ -44,7 +44,7 @@ def _confirm(reader: ListReader, author: str, reason: str) -> bool:
 
 
 def confirm_clock(store: Store, reason: str, author: str | None) -> None:
-    with store.lock(), _audited(store, author or current_user(), "the clock", reason or "it is right"):
+    with store.lock(), _audited(store, signed(author), "the clock", reason or "it is right"):
         clock.accept_clock(store)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hearank.core import InputError
+from hearank.core.characters import printable
 from hearank.tasks.sync import current_user
 
 MAX_TEXT = 1000
@@ -24,6 +25,6 @@ def signed(author: str | None) -> str:
 
 
 def one_line(name: str, text: str) -> str:
-    if not text.strip() or len(text) > MAX_TEXT or not text.isprintable():
+    if not text.strip() or len(text) > MAX_TEXT or printable(text) != text:
         raise InputError(f"The {name} must be one line of text, of at most {MAX_TEXT:,} characters.")
     return text

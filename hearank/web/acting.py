@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct, field
 
 from hearank.core import InputError, parse_duration, parse_time
+from hearank.core.characters import printable
 from hearank.domain.tiers import Tier
 from hearank.edits.requests import Answer, Change, Dismiss, Pin, Undo, Unpin, Wish, make_change
 from hearank.edits.signing import MAX_TEXT, one_line
@@ -75,8 +76,8 @@ class Asking:
     async def change(self, wish: Wish, body: Signed) -> Response:
         if not (author := self.caller.name or body.author):
             raise InputError("Give `author`: each change is kept with the name of whoever decided it.")
-        # A ticket's comment comes with its line breaks.
-        words = one_line("author", author.strip()), one_line("reason", " ".join(body.reason.split()))
+        # A ticket's comment comes with its line breaks, and whatever its editor hid in it.
+        words = one_line("author", author.strip()), one_line("reason", " ".join(printable(body.reason).split()))
         return answer(await run_in_threadpool(self._make, wish, *words))
 
     def _make(self, wish: Wish, author: str, reason: str) -> Change:

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, quote
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
+from hearank.core.characters import printable
 from hearank.report.templating import SERVED_POLICY, fill
 from hearank.web.bodies import read_bytes
 from hearank.web.forwarding import is_encrypted, sender_of
@@ -38,7 +39,7 @@ async def sign_in(request: Request) -> Response:
     name = sender_of(request, gate.settings.proxy).name or " ".join(fields.get("name", "").split())
     try:
         right = await gate.right_of(request, fields.get("token", "").strip())
-        if len(name) > MAX_NAME or not name.isprintable() or (right is Right.WRITE and not name):
+        if len(name) > MAX_NAME or printable(name) != name or (right is Right.WRITE and not name):
             raise Refusal(422, f"Give your name, in up to {MAX_NAME} characters. It is kept with each change.")
     except Refusal as refusal:
         return _form(request, refusal, then, name=name[:MAX_NAME]) if by_form else _as_json(refusal)

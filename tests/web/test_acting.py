@@ -121,6 +121,13 @@ def test_a_ticket_system_answers_an_action_once_however_often_it_calls(client, s
         post(client, route, status=404)
 
 
+def test_names_and_tickets_comments_are_taken_in_any_script(client):
+    name, coder = "\u0639\u0644\u06cc\u200c\u0631\u0636\u0627", "\U0001f469\u200d\U0001f4bb"
+    assert client.post("/", data={"name": name, "token": WRITE}).status_code == 204
+    reply = post(client, "pin", PIN | {"reason": f"\u200eINC\u200b-1:\u00a0fixed\x00{coder}"})
+    assert (reply["author"], reply["reason"]) == (name, f"INC-1: fixed {coder}")
+
+
 def test_a_late_retry_with_its_key_does_not_overrule_an_undoing(client):
     (action,), key = returns(client), {"Idempotency-Key": "INC-1 closed"}
     first = post(client, f"actions/{action}/decline", **key)
