@@ -23,7 +23,7 @@ from tests.support.track_record import HOSTS, TODAY, add_fleet, add_list, ago
 QUICK = 'serve.reload_every = "0.1s"\n'
 
 
-def test_an_empty_store_says_what_to_do_and_the_reference_needs_no_network(browser, store, tmp_path):
+def test_an_empty_store_says_what_to_do_and_the_reference_shows_what_a_call_needs(browser, store, tmp_path):
     with serving(store.path, tmp_path) as port:
         for path, text, theme in (("", "hearank init --url", "light"), ("docs", "data_until", "dark")):
             options = {"viewport": {"width": 360, "height": 740}, "color_scheme": theme}
@@ -31,6 +31,10 @@ def test_an_empty_store_says_what_to_do_and_the_reference_needs_no_network(brows
                 expect(page.locator("main")).to_contain_text(text)
                 assert page.evaluate("document.documentElement.scrollWidth") == 360
                 assert serious_faults(page) == []
+                if path:
+                    route = page.locator(".route").filter(has=page.get_by_role("heading", name="GET /v1/compare"))
+                    expect(route.locator("dt:has(.tag:visible)")).to_have_text(["by string required"])
+                    expect(route.locator("pre")).to_contain_text('curl "$HEARANK/v1/compare?by=lot"')
 
 
 def look_until(page, locator):
