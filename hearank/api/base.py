@@ -8,7 +8,7 @@ from typing import TypedDict
 from pydantic import ValidationError
 
 from hearank.core import InputError, parse_duration, parse_time
-from hearank.domain.hostlist import expand_hostlist
+from hearank.domain.hostlist import expand_hostlist, fold_hostlist
 from hearank.settings import Settings, load_settings
 from hearank.settings.impact import JobProfile
 from hearank.store import Store
@@ -73,6 +73,15 @@ def refuse(reason: str, values: Mapping[str, object], *names: str) -> None:
 
 def as_names(hosts: Hosts | None) -> list[str] | None:
     return None if hosts is None else expand_hostlist(hosts) if isinstance(hosts, str) else list(hosts)
+
+
+def as_hostlist(hosts: Hosts | None) -> str | None:
+    """For a question that takes one text. No names must not come to mean every host."""
+    if hosts is None or isinstance(hosts, str):
+        return hosts
+    if not (names := list(map(str, hosts))):
+        raise InputError("`host=` names no host.")
+    return names[0] if len(names) == 1 else ",".join(fold_hostlist([name]) for name in names)
 
 
 def as_texts(texts: Texts) -> tuple[str, ...]:

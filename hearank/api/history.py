@@ -6,7 +6,7 @@ from typing import Unpack
 import polars as pl
 
 from hearank.advice.comparing.result import Comparison
-from hearank.api.base import Base, Duration, Hosts, JobValues, Time, as_duration, as_names, as_time
+from hearank.api.base import Base, Duration, Hosts, JobValues, Time, as_duration, as_hostlist, as_names, as_time
 from hearank.core import now, report
 from hearank.core.tables import as_frame
 from hearank.domain.tiers import Override
@@ -26,17 +26,21 @@ from hearank.store.overrides import read_overrides
 
 
 class Record(Base):
-    def incidents(self, host: str | None = None, *, start: Time | None = None, end: Time | None = None) -> pl.DataFrame:
-        """Those that began from `start` until before `end`. `host` may be a host list."""
-        return list_incidents(self._store, self._settings, host, as_time(start), as_time(end)).incidents
+    def incidents(
+        self, host: Hosts | None = None, *, start: Time | None = None, end: Time | None = None
+    ) -> pl.DataFrame:
+        """Those that began from `start` until before `end`. `host` may be names, or a host list."""
+        return list_incidents(self._store, self._settings, as_hostlist(host), as_time(start), as_time(end)).incidents
 
-    def uncounted(self, host: str | None = None, *, start: Time | None = None, end: Time | None = None) -> pl.DataFrame:
+    def uncounted(
+        self, host: Hosts | None = None, *, start: Time | None = None, end: Time | None = None
+    ) -> pl.DataFrame:
         """As `incidents --uncounted`: the events that the policy counts as no failure."""
-        return list_uncounted(self._store, self._settings, host, as_time(start), as_time(end))
+        return list_uncounted(self._store, self._settings, as_hostlist(host), as_time(start), as_time(end))
 
-    def slow(self, start: Time | None = None, end: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
+    def slow(self, start: Time | None = None, end: Time | None = None, *, host: Hosts | None = None) -> pl.DataFrame:
         """The cards and links that are degraded now, or were in a range. What could not be judged is logged."""
-        found = list_slowdowns(self._store, self._settings, as_time(start), as_time(end), host)
+        found = list_slowdowns(self._store, self._settings, as_time(start), as_time(end), as_hostlist(host))
         report(*found.diagnostics)
         return found.spells
 

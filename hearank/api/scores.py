@@ -13,6 +13,7 @@ from hearank.api.base import (
     JobValues,
     Time,
     as_duration,
+    as_hostlist,
     as_names,
     as_path,
     as_time,
@@ -110,13 +111,13 @@ class Scores(Base):
         return riskiest_domains(risks, by, selection, self._settings.impact.rack_field).domains
 
     def explain(
-        self, host: str, as_of: Time | None = None, *, horizon: Duration | None = None
+        self, host: Hosts, as_of: Time | None = None, *, horizon: Duration | None = None
     ) -> Explanation | Explanations | CardExplanation:
-        """`host` may also be a host list, or a card's UUID or serial."""
-        return explain(self._store, self._settings, host, as_time(as_of), as_duration(horizon))
+        """`host` may also be names, a host list, or a card's UUID or serial."""
+        return explain(self._store, self._settings, as_hostlist(host) or "", as_time(as_of), as_duration(horizon))
 
-    def gpus(self, as_of: Time | None = None, *, host: str | None = None) -> pl.DataFrame:
-        return list_cards(self._store, self._settings, as_time(as_of), host).cards
+    def gpus(self, as_of: Time | None = None, *, host: Hosts | None = None) -> pl.DataFrame:
+        return list_cards(self._store, self._settings, as_time(as_of), as_hostlist(host)).cards
 
     def actions(self, as_of: Time | None = None, *, budget: int | None = None) -> Actions:
         """`budget` is in host-hours of burn-in."""

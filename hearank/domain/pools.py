@@ -1,6 +1,6 @@
 """Choosing hosts by their metadata."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -8,11 +8,16 @@ from hearank.core import InputError, did_you_mean
 from hearank.domain.records import METADATA_PREFIX, field_name, metadata_columns
 
 Selector = Mapping[str, Sequence[str]]  # a metadata field, or `host`, and the values that it may have
-Where = Mapping[str, str | Sequence[str]]  # the same, but a lone value needs no list
+Where = Mapping[str, str | int | Iterable[str | int]] | str | Sequence[str]  # the same, loosely, or as FIELD=VALUE
 
 
 def as_selector(where: Where | None) -> Selector:
-    return {name: [wanted] if isinstance(wanted, str) else wanted for name, wanted in (where or {}).items()}
+    if not isinstance(where, Mapping):
+        return parse_selector([where] if isinstance(where, str) else where or ())
+    return {
+        name: list(map(str, wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]))
+        for name, wanted in where.items()
+    }
 
 
 def parse_selector(conditions: Sequence[str]) -> Selector:

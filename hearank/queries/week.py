@@ -16,6 +16,7 @@ from hearank.advice.week.failures import WEEK, own_failures, periods, recent_inc
 from hearank.advice.week.flagged import Flagged, count_flagged
 from hearank.advice.week.work import jobs_losses, slow_parts, work_done
 from hearank.core import DAY, Diagnostic, NotEnoughDataError, now
+from hearank.core.tables import Tabular, as_frame
 from hearank.domain.actions import Action, WorkList
 from hearank.domain.risk_list import RiskList
 from hearank.features.index import Index
@@ -36,10 +37,14 @@ _WEEKS_BEFORE = 4
 
 
 @dataclass(frozen=True)
-class Week(Review):
+class Week(Review, Tabular):
     @property
     def text(self) -> Annotated[str, "It all in short, as Markdown for a chat or a ticket."]:
         return as_markdown(self)
+
+    def to_polars(self) -> pl.DataFrame:
+        """The totals of this week and of the four before."""
+        return as_frame([self.week, *self.earlier])
 
     def _repr_markdown_(self) -> str:
         return self.text

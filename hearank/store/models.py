@@ -22,6 +22,7 @@ from hearank.core import (
     write_atomically,
 )
 from hearank.core.diagnostics import diagnostic_keys, read_diagnostics
+from hearank.core.tables import Tabular
 from hearank.store.damage import damage_in, read_sound
 from hearank.store.directory import Store, UnreadableError, files_in
 from hearank.store.journal import read_fact, write_fact
@@ -33,7 +34,7 @@ _PINNED = "pinned_model"
 
 
 @dataclass(frozen=True)
-class ModelInfo:
+class ModelInfo(Tabular):
     ranker: str
     as_of: datetime
     created: datetime

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
+from hearank.core.tables import Tabular
 from hearank.evaluation.intervals import flatten
 from hearank.studies.figure import Panel, Rows, draw, save
 
@@ -26,7 +27,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Tabular):
     title: str
     finding: str  # what the figures mean for this fleet
     tables: Sequence[Table] = field(repr=False)
@@ -37,6 +38,10 @@ class Study:
     def document(self) -> dict[str, Any]:
         tables = {table.title: table.records() for table in self.tables}
         return {key: getattr(self, key) for key in ("title", "simulated", "finding", "notes")} | {"tables": tables}
+
+    def to_polars(self) -> pl.DataFrame:
+        """The first of its `tables`."""
+        return self.tables[0].frame()
 
     def figure(self) -> Figure:
         return draw(f"{self.title} (simulated data)" if self.simulated else self.title, self.finding, self.panels)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -83,6 +84,47 @@ def test_replays_are_the_commands(fleet, ask, tmp_path):
     assert queue["gpu_hours_lost"].to_list() == [one["gpu_hours_lost"] for one in said["policies"]]
 
 
+def test_every_result_but_text_has_a_table(path, tmp_path):
+    fleet = Workspace(shutil.copytree(path, tmp_path / "copy"))
+    (backtest := fleet.backtest(ago(30), rankers="decayed-count")).write_scores(scores := tmp_path / "scores.parquet")
+    receipt = fleet.import_failures(pl.DataFrame({"host": PLAIN[:10], "start": [ago(day) for day in range(5, 15)]}))
+    model = fleet.train(ranker="prior")
+    results = [backtest, receipt, model, fleet.rank(), fleet.explain(BAD_CARD), fleet.explain(PLAIN[:2])]
+    needs = {
+        "compare": {"by": "rack"},
+        "domains": {"by": "rack"},
+        "explain": {"host": HOSTS[0]},
+        "impact_ettr": {"gpus": 64},
+        "impact_queue": {"scores": scores, "draws": 1, "use": 0.2},
+        "impact_replay": {"scores": scores, "share": 0.25},
+        "impact_spare": {"training": 20},
+        "impact_sparing": {"path": SPARING},
+        "impact_tor": {"gpus": 64},
+        "job": {"hosts": PLAIN[:4], "at": ago(1)},
+        "place": {"gpus": 16},
+        "study": {"name": "concentration"},
+    }
+    texts, writing = ("evidence", "hostlist", "report"), ("import_", "ingest", "rank", "refresh", "run", "train")
+    for name in dir(Workspace):
+        if not name.startswith(("_", "backtest", *texts, *writing)):
+            results.append(getattr(fleet, name)(**needs.get(name, {})))
+    for result in results:
+        assert len(result.to_pandas().columns), type(result)
+    week = fleet.week()
+    assert week.to_pandas()["failures"].tolist() == [one.failures for one in (week.week, *week.earlier)]
+    assert model.to_pandas()["id"].tolist() == [model.id]
+
+
+def test_hosts_and_conditions_may_be_given_either_way(fleet):
+    hosts = [HOSTS[0], PLAIN[0]]
+    for question in (fleet.incidents, fleet.uncounted, fleet.slow, fleet.gpus):
+        assert question(host=pl.Series(hosts)).equals(question(host=",".join(hosts)))
+    assert set(fleet.incidents(HOSTS[1:2])["host"]) == {HOSTS[1]}  # a name with spaces
+    rack = fleet.top()["meta.rack"][0]
+    for where in (f"rack={rack}", [f"rack={rack}"], {"rack": pl.Series([rack])}):
+        assert fleet.top(100, where=where).equals(fleet.top(100, where={"rack": rack}))
+
+
 def test_results_become_pandas_frames(fleet):
     assert fleet.top(count=3).to_pandas()["rank"].tolist() == [1, 2, 3]
     assert str(fleet.incidents().to_pandas()["start"].dt.tz) == "UTC"
@@ -108,6 +150,8 @@ def test_results_become_pandas_frames(fleet):
         (lambda fleet: fleet.impact_ettr(8, restart="soon"), "`restart=`: 'soon' is not a duration."),
         (lambda fleet: fleet.measured_impact(pool="a"), "`pool=` cannot be used for jobs that really ran."),
         (lambda fleet: fleet.place(8, partition="a"), '`partition=` cannot be used without `free_from="slurm"`.'),
+        (lambda fleet: fleet.incidents([]), "`host=` names no host."),
+        (lambda fleet: fleet.top(where={"rack": 999}), "No host has rack '999'."),
         (lambda fleet: fleet.place(0), "`gpus=` must be from 1 to"),
         (lambda fleet: fleet.scorecard(lists="best"), "`lists=` must be auto or "),
         (lambda fleet: fleet.import_hosts(pl.DataFrame({"a": [1]})), '`columns={"host": "HEADING"}`'),

@@ -7,13 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from hearank.core.tables import Tabular
 from hearank.domain.attempts import IS_KILLED
 from hearank.domain.evidence import ATTEMPT, EVENT, PLACE, SERVICE_INTERVAL, Kind
 from hearank.domain.records import METADATA_PREFIX, metadata_columns
 
 
 @dataclass(frozen=True)
-class Receipt:
+class Receipt(Tabular):
     import_id: int | None = None  # None if there was nothing to keep, and in a dry run that repeats no import
     repeated: bool = False  # the very same rows had been imported before, and nothing changed
     dry_run: bool = False
