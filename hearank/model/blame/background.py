@@ -2,9 +2,11 @@
 
 import numpy as np
 import polars as pl
+import scipy
 
 from hearank.core.arrays import Floats, Integers
 from hearank.model.blame.jobs import Jobs
+from hearank.model.blame.outages import SOON
 
 # Deaths an hour by a job's own fault, from each age in hours on.
 _AGES = np.array([0, 1 / 60, 5 / 60, 0.25, 1, 4, 16])
@@ -13,6 +15,9 @@ _BY_AGE = np.array([3, 0.5, 0.15, 0.04, 0.01, 0.005, 0.003])
 _OF_THE_FLEET, _OF_A_TIME, _OF_ITS_KIN = 8, 3, {"user": 1, "name": 1, "hosts": 4}
 A_BAD_DAY = 12  # hours each way from a death
 _BAD_TIMES = 0.25, A_BAD_DAY
+TOGETHER_MINUTES = 5  # each way from a death
+_NO_COINCIDENCE = 0.001  # a chance
+_HOSTS_APART = 1e4  # hours, so that all hosts' deaths can lie on one line
 
 
 def own_faults(jobs: Jobs, unblamed: Floats) -> Floats:
@@ -41,6 +46,28 @@ def node_failures(jobs: Jobs, unblamed: Floats, hazard: Floats) -> tuple[Floats,
     level = _factors(np.zeros(len(deaths), int), deaths, expected, _OF_A_TIME)
     by_time = _bad_times(jobs, deaths, expected * level)
     return hazard * level * by_time, by_time
+
+
+def died_together(jobs: Jobs) -> Integers:
+    """For each death, how many jobs on other hosts died with it, or 0 if that day's deaths make it a coincidence.
+
+    A cluster of a few large jobs never has deaths enough for a bad time. Young jobs die in bursts anyway.
+    """
+    ended, reach = jobs["ended"], TOGETHER_MINUTES / 60
+    counts = jobs["died"].astype(bool) & (ended - jobs["began"] >= SOON)
+    near, that_day, here = np.zeros((3, len(ended)), int)
+    near[counts], that_day[counts] = _within(ended[counts], reach), _within(ended[counts], A_BAD_DAY)
+    pairs = near[jobs.death] > 1
+    death = jobs.death[pairs]
+    np.maximum.at(here, death, _within(jobs.host[pairs] * _HOSTS_APART + ended[death], reach))
+    others = near - np.maximum(here, counts)
+    by_chance = scipy.special.gammainc(others, (that_day - near + 1) * reach / A_BAD_DAY)  # Poisson's tail
+    return np.where(by_chance < _NO_COINCIDENCE, others, 0)
+
+
+def _within(times: Floats, reach: float) -> Integers:
+    in_order = np.sort(times)
+    return np.searchsorted(in_order, times + reach, "right") - np.searchsorted(in_order, times - reach)
 
 
 def _factors(group: Integers, deaths: Floats, expected: Floats, doubt: float) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from hearank.core import HOUR
-from hearank.core.arrays import Flags, Floats
+from hearank.core.arrays import Flags, Floats, Integers
 from hearank.history.fleet import History
-from hearank.model.blame.background import node_failures, own_faults
+from hearank.model.blame.background import died_together, node_failures, own_faults
 from hearank.model.blame.jobs import Jobs
 from hearank.model.blame.killers import EDGES, FAINT, PROMISING, Killers, Search, step_of
 
@@ -28,6 +28,7 @@ class Blame:
     prior: Floats  # each host's chance of a spell, before its jobs are looked at
     killers: Killers
     culprits: Floats  # for each host of each death, the chance that it killed it: in a spell, or by a lone failure
+    together: Integers  # by attempt, the deaths on other hosts that likely had the same cause
 
 
 def infer(
@@ -59,8 +60,9 @@ def infer(
     instead = np.minimum(killers.or_a_bug, 1) / np.maximum(killers.ever, FAINT)
     np.maximum.at(by_a_bug, jobs.death, killers.kills * instead[jobs.host] * jobs["failed"][jobs.death])
     by_any_host = np.where(is_node_fail, 1 / bad_time, lone / (lone + own / jobs["weight"]))
+    by_any_host = np.minimum(by_any_host, 1 / (1 + (together := died_together(jobs))))
     alone = (np.maximum(1 - in_spells - by_a_bug, 0) * by_any_host * _UNSEEN / lone)[jobs.death] * hazard[jobs.host]
-    return Blame(now, jobs, prior, killers, killers.kills / np.maximum(in_spells, 1)[jobs.death] + alone)
+    return Blame(now, jobs, prior, killers, killers.kills / np.maximum(in_spells, 1)[jobs.death] + alone, together)
 
 
 def _hazards(hosts: pl.Series, hazards: pl.DataFrame | None) -> Floats:

@@ -21,15 +21,16 @@ _FEW = 1 / 16  # of a job's hosts. If every try had more, the scheduler keeps ha
 
 @dataclass(frozen=True, eq=False)
 class _Links:
-    """Pairs of a failure and a later one, by the same user and of the same size, that took over some of its hosts.
-
-    It began soon afterwards, or was the next of its kind.
-    """
+    """Pairs of a failure and a later one, by the same user and of the same size, that took over some of its hosts."""
 
     earlier: Integers
     later: Integers
     kept: Floats  # the share of them
     same_age: Flags  # at their deaths
+    is_prompt: Flags  # the later began soon afterwards, or was the next of its kind
+
+    def prompt(self) -> "_Links":
+        return _Links(*(column[self.is_prompt] for column in vars(self).values()))
 
 
 def reruns(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.DataFrame:
@@ -39,9 +40,12 @@ def reruns(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> pl.DataFrame
     or a sweep that was `queued` is no try of the one that died before it.
     """
     failed = pl.col("failed")
-    links = _links(rows, ran_on)
+    all_links = _links(rows, ran_on)
+    links = all_links.prompt()
     series = _firsts(rows.height, links.earlier, links.later)
     is_held, coincides = _in_common(rows, ran_on, links, series)
+    # A pause ends a series, but the host that is in every try on both sides of it is no less telling.
+    coincides |= _in_common(rows, ran_on, all_links, _firsts(rows.height, all_links.earlier, all_links.later))[1]
     is_rerun = (links.kept >= _SAME_HOSTS) | links.same_age | is_held[links.later]
     bug = _firsts(rows.height, links.earlier[is_rerun], links.later[is_rerun])
     is_telling = pl.lit(pl.Series(coincides))
@@ -73,13 +77,13 @@ def _links(rows: pl.DataFrame, ran_on: "scipy.sparse.csr_array") -> _Links:
     follows[by_host.indptr[:-1]] = False
     earlier, later = order[by_host.indices[:-1][follows[1:]]], order[by_host.indices[follows]]
     failed, size, began, ended = (rows[name].to_numpy() for name in ("failed", "size", "began", "ended"))
-    within = np.where(rows["user"].is_null(), _NAMELESS_WITHIN, _WITHIN)
     again = failed[earlier] & failed[later] & (kind[earlier] == kind[later])
-    turn = np.argsort(order)
-    again &= (began[later] - ended[earlier] < within[later]) | (turn[later] == turn[earlier] + 1)
     pairs, shared = np.unique(earlier[again] * rows.height + later[again], return_counts=True)
     (earlier, later), age = np.divmod(pairs, rows.height), ended - began
-    return _Links(earlier, later, shared / size[later], np.abs(age[later] - age[earlier]) <= _SAME_AGE * age[later])
+    same_age = np.abs(age[later] - age[earlier]) <= _SAME_AGE * age[later]
+    within, turn = np.where(rows["user"].is_null(), _NAMELESS_WITHIN, _WITHIN), np.argsort(order)
+    is_prompt = (began[later] - ended[earlier] < within[later]) | (turn[later] == turn[earlier] + 1)
+    return _Links(earlier, later, shared / size[later], same_age, is_prompt)
 
 
 def _firsts(count: int, earlier: Integers, later: Integers) -> Integers:

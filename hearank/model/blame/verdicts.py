@@ -14,7 +14,7 @@ from hearank.domain.attempts import POD_GONE
 from hearank.history.events.killed_jobs import is_explained
 from hearank.history.fleet import History
 from hearank.history.names.matching import match_names
-from hearank.model.blame.background import A_BAD_DAY
+from hearank.model.blame.background import A_BAD_DAY, TOGETHER_MINUTES
 from hearank.model.blame.inference import Blame, infer
 from hearank.model.blame.jobs import DEATHS, Jobs
 from hearank.model.blame.killers import RATES
@@ -106,13 +106,18 @@ def _inferred(blame: Blame, attempt: dict[str, Any]) -> Suspects:
     hosts = hosts.sort(pl.col("probability").round(12), "host", descending=[True, False]).with_row_index("place")
     alike = pl.when(pl.len().over("alike") > 1).then(pl.min("place").over("alike")).rank("dense")
     no_host = max(0.0, 1 - float(chances.sum()))
-    why_no_host = _why_no_host(attempt, jobs, is_repeated=blame.killers.or_a_bug[jobs.host[pairs]].max() > _DOUBT)
+    why_no_host = _why_no_host(attempt, blame, is_repeated=blame.killers.or_a_bug[jobs.host[pairs]].max() > _DOUBT)
     return Suspects(hosts.select("host", "probability", "why", "again", alike=alike), no_host, why_no_host)
 
 
-def _why_no_host(attempt: dict[str, Any], jobs: Jobs, *, is_repeated: bool) -> str:
+def _why_no_host(attempt: dict[str, Any], blame: Blame, *, is_repeated: bool) -> str:
+    jobs = blame.jobs
+    if together := blame.together[attempt["row"]]:
+        return _bad_day(attempt, jobs) or (
+            f"{together:,} jobs on other hosts died within {TOGETHER_MINUTES} minutes of it, as in an outage"
+        )
     if attempt["state"] == "NODE_FAIL":
-        return "a fault of the whole cluster can fail nodes"
+        return _bad_day(attempt, jobs) or "a fault of the whole cluster can fail nodes"
     if attempt["state"] == POD_GONE:
         return "its pod went between two scrapes, so a bug or a person's deletion may have stopped it"
     if attempt["in_outage"] > 1:

@@ -122,6 +122,13 @@ def test_namesakes_that_live_between_the_tries_make_it_likely_but_accuse_no_host
     assert (suspected(rows)["host"].to_list(), named(rows)) == ([KILLER], [])
 
 
+def test_pauses_between_one_users_tries_do_not_hide_the_host_that_was_in_all():
+    starts = [200, 194, 188, 140, 134, 128, 60, 54]
+    dead = [ran(hosts, ago, 0.5, "FAILED", **ADA) for hosts, ago in zip(scattered([KILLER]), starts, strict=True)]
+    lived = [row | {"ago": 7 * turn + 20, **ADA} for turn, row in enumerate(QUIET)]
+    assert suspected([*lived, *dead])["host"].to_list() == [KILLER]
+
+
 def test_a_few_deaths_of_one_user_on_the_same_hosts_leave_no_doubt_among_many():
     again = [ran(blocks(250)[0], 9 - 3 * turn, 1, "FAILED", **ADA) for turn in range(2)]
     assert named([*story(named=lambda number: {"user": str(number)}), *again]) == [KILLER]
@@ -209,6 +216,17 @@ def test_a_bad_day_is_named_and_raises_no_host():
     assert suspected(rows).is_empty()
     assert "bad day" in suspects(rows).why_no_host
     assert "bad day" not in suspects(tries(scattered([], 12), **ADA)).why_no_host
+
+
+@pytest.mark.parametrize("state", ["FAILED", "NODE_FAIL"])
+def test_a_few_large_jobs_that_die_at_once_are_taken_for_an_outage(state):
+    def dead(places, apart):
+        return [*QUIET, *(ran(hosts, 20, 12 + turn * apart, state) for turn, hosts in enumerate(places))]
+
+    found = suspects(dead(apart := blocks(0, 64, 128, 192), 0.01))
+    assert (found.no_host > 0.7, found.why_no_host[:21]) == (True, "3 jobs on other hosts")
+    assert "outage" not in suspects(dead(apart, 1)).why_no_host
+    assert "outage" not in suspects(dead([[KILLER]] * 4, 0.01)).why_no_host
 
 
 def busy_hosts(rough=0.1):
