@@ -36,6 +36,11 @@ def test_a_risky_host_goes_only_if_the_failures_that_it_would_cause_cost_more_th
     assert plan(["a0", "a1"], {"a0": 0.5}, restart="1d")[1] == {}
 
 
+def test_a_risky_host_with_no_spare_is_still_told_of():
+    found, swaps = plan(HOSTS, {"a0": 0.9, "a1": 0.04})
+    assert (swaps, [(host["host"], host["spare"]) for host in found.kept]) == ({}, [("a0", None)])
+
+
 def test_two_slow_hosts_go_together_or_not_at_all():
     assert set(plan(["a0", "a1"], slow=["a0", "a1"])[1]) == {"a0", "a1"}
     found, swaps = plan(HOSTS[:-1], slow=["a0", "a1"])

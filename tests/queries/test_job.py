@@ -149,6 +149,13 @@ def test_hosts_that_always_ran_together_are_split_in_two(fleet, hearank):
     assert line.strip() == "--exclude='node-[0032-0039]'"
 
 
+def test_a_later_ticket_that_is_closed_is_a_repair_but_the_end_of_the_fatal_failure_is_not(fleet):
+    assert fleet.job("7").exclude == [node(9)]
+    fleet.import_failures(pl.DataFrame([{"host": node(9), "start": at(-200), "end": at(-150)}]))
+    found = fleet.job("7")
+    assert (found.exclude, found.repaired) == ([], [node(9)])
+
+
 def test_with_no_record_of_the_job_its_hosts_and_its_time_do(fleet):
     found = fleet.job(hosts="NODE-00[52-55].example.org", at=at(-5))
     assert (found.job, [one["host"] for one in found.suspects]) == (None, [node(54)])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import polars as pl
 
@@ -62,7 +62,7 @@ class SwapPlan:
     restart_seconds: Annotated[float, "What a swap costs."]
     seconds_won: Annotated[float, "The work that the swaps win within the horizon, after that."]
     unfit: Annotated[list[str], "The hosts that must go, whatever that costs. The job may be hanging on them."]
-    kept: Annotated[list[Kept], "The hosts that are not up, and are not swapped."]
+    kept: Annotated[list[Kept], "Those not swapped that are not up, or would be if they had a spare."]
 
 
 class _Pace(NamedTuple):
@@ -104,8 +104,8 @@ def plan_swaps(
         long_run = outlook(pace.rate, gpus, recovery, price, pace.speed)
         return Prospects(chance, best_interval(pace.rate, recovery.save), slowed, slowed * price, long_run)
 
-    def matters(pace: _Pace, rate_saved: float) -> bool:
-        return work(_Pace(max(pace.rate - rate_saved, 0), pace.speed)) - work(pace) > _WORTH_THE_TROUBLE * restart
+    def matters(pace: _Pace, rate_saved: float, restarts: float = _WORTH_THE_TROUBLE) -> bool:
+        return work(_Pace(max(pace.rate - rate_saved, 0), pace.speed)) - work(pace) > restarts * restart
 
     swaps, paces = _possible_swaps(job, _spares(offered, job, limits, settings), limits, matters)
     won = [0.0, *(work(pace) * max(1 - restart / seconds, 0) - work(paces[0]) for pace in paces[1:])]
@@ -114,11 +114,19 @@ def plan_swaps(
     count = max(range(mendable.height, len(won)), key=won.__getitem__)
     if won[count] <= 0 and not mendable["unfit"].any():
         count = 0
-    stay = job.filter(_AILMENT.is_not_null(), ~_HOST.is_in([swap["host"] for swap in swaps[:count]]))
-    kept = [Kept(host=host, why=why, spare=stand_ins.get(host)) for host, why in stay.select("host", _AILMENT).rows()]
+    stay = job.filter(_AILMENT.is_not_null() | pl.col("stands_out"))
+    kept = [
+        Kept(host=row["host"], why=_why(row), spare=stand_ins.get(row["host"]))
+        for row in stay.filter(~_HOST.is_in([swap["host"] for swap in swaps[:count]])).iter_rows(named=True)
+        if row["ailment"] or (row["host"] not in stand_ins and matters(paces[count], row["rate"], restarts=1))
+    ]
     present, after = prospects(paces[0]), prospects(paces[count]) if count else None
     currency, unfit = settings.impact.currency, job.filter("unfit")["host"].sort().to_list()
     return SwapPlan(gpus, risks.horizon_days, currency, present, after, restart, won[count], unfit, kept), swaps[:count]
+
+
+def _why(host: Mapping[str, Any]) -> str:
+    return host["ailment"] or f"{host['probability']:.1%} likely to fail: {host['reason']}"
 
 
 def _spares(free: pl.DataFrame, job: pl.DataFrame, limits: Limits, settings: Settings) -> pl.DataFrame:
@@ -151,9 +159,8 @@ def _possible_swaps(
             if is_sound and not matters(paces[-1], saved):
                 continue
             spares, speeds[row["host"]] = spares.filter(name != _HOST), 1
-            why = row["ailment"] or f"{row['probability']:.1%} likely to fail: {row['reason']}"
             spans = choosing.spans(pl.concat([job[place], spare], how="diagonal_relaxed"), limits.topology)
             within = next((level for level, domains in spans.items() if domains == 1), None)
-            swaps.append(Swap(host=row["host"], spare=name, within=within, why=why))
+            swaps.append(Swap(host=row["host"], spare=name, within=within, why=_why(row)))
             paces.append(_Pace(max(paces[-1].rate - saved, 0), min(speeds.values())))
     return swaps, paces

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from hearank.advice.placement.swaps import Swap
-from hearank.advice.post_mortem import LIKELY, Event, events_on, split_of, to_avoid
+from hearank.advice.post_mortem import LIKELY, Event, events_on, repaired_since, split_of, to_avoid
 from hearank.core import (
     DAY,
     LATEST,
@@ -27,7 +27,6 @@ from hearank.domain.status import Status, has_status
 from hearank.history.fleet import History
 from hearank.history.loading import load_history
 from hearank.history.status.hosts import host_statuses
-from hearank.model.blame.inference import repairs_of
 from hearank.model.blame.verdicts import Suspects
 from hearank.queries.job.finding import DEATHS, RUNNING, find_job, job_on
 from hearank.queries.job.fleet import IS_BARRED, STATUS_IN_WORDS, Fleet
@@ -71,7 +70,7 @@ def _answer(store: Store, settings: Settings, profile: JobProfile, question: Que
     looked_at, theirs = (dead, fleet.hosts_of(dead)) if dead else (last, hosts)
     split = split_of(suspects, history)
     likely = set(to_avoid(suspects, split, len(theirs)))
-    avoided = likely - set(repairs_of(history, dead["end"])["host"] if dead else ())
+    avoided = likely - repaired_since(history, dead["end"]) if dead and likely else likely
     statuses = host_statuses(history).filter(pl.col("host").is_in([*hosts, *theirs]))
     barred = statuses.filter(IS_BARRED)
     report(*_doubts(history, statuses, sorted({*hosts, *theirs}), looked_at["end"]))

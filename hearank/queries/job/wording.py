@@ -106,6 +106,7 @@ class Account:
             shared = sum(one["probability"] for one in suspects if one["host"] in tied)
             rows.append(Odds(f"one of {len(tied):,} alike", shared, suspects[0]["why"]))
         shown = [one for one in others[:_SUSPECTS_SHOWN] if one["probability"] >= _WORTH_SHOWING]
+        shown = others if len(others) == len(shown) + 1 else shown
         rows += [Odds(one["host"], one["probability"], one["why"], is_host=True) for one in shown]
         if rest := others[len(shown) :]:
             name = count_of(len(rest), "other" if rows else "host")
@@ -241,7 +242,7 @@ def _story(found: Job) -> Iterator[str]:
 def _why_none(found: Job) -> str:
     if found.repaired:
         return "No host is left to exclude."
-    none = "No host is a likely enough cause to exclude."
+    none = "No single host is a likely enough cause to exclude."
     if found.split or not found.suspects or (first := found.suspects[0])["why"] == NOTHING_SHOWN:
         return none
     return f"{none} To rule out {first['host']} ({first['why']}), run the next try without it."
