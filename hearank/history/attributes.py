@@ -19,20 +19,30 @@ _OF_A_FIELD = "host", "field"
 _IS_FIRST = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in _OF_A_FIELD)
 
 
+def _is_change(listed: pl.DataFrame) -> pl.Expr:
+    """Whether a row differs from the one before it only in attributes, once they are sorted by host and start."""
+    return pl.all_horizontal(
+        pl.any_horizontal(False, *(pl.col(one).ne_missing(before(pl.col(one))) for one in attribute_columns(listed))),
+        *((pl.col(name) == before(pl.col(name))).fill_null(True) for name in hardware_columns(listed)),
+        # An end may be given as the last day of the old value.
+        (_FROM - before(_UNTIL.fill_null(_FROM.shift(-1)))).abs() <= DAY,
+    ).fill_null(False)
+
+
+def later_rows(listed: pl.DataFrame) -> pl.DataFrame:
+    """The `host` and `in_service_from` of each row after a host's first, and whether it `is_change`, or else a swap."""
+    rows = listed.sort("host", _FROM).select("host", _FROM, is_change=_is_change(listed))
+    return rows.filter(~pl.col("host").is_first_distinct())
+
+
 def without_changes(listed: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
     """The hosts table's intervals, with each row that only changes an attribute joined to the one before it."""
     if not (attributes := attribute_columns(listed)):
         return listed
     hardware = hardware_columns(listed)
-    is_change = pl.all_horizontal(
-        pl.any_horizontal(pl.col(name).ne_missing(before(pl.col(name))) for name in attributes),
-        *((pl.col(name) == before(pl.col(name))).fill_null(True) for name in hardware),
-        # An end may be given as the last day of the old value.
-        (_FROM - before(_UNTIL.fill_null(_FROM.shift(-1)))).abs() <= DAY,
-    )
     joined = (
         listed.sort("host", _FROM)
-        .group_by(interval=(~is_change.fill_null(False)).cum_sum(), maintain_order=True)
+        .group_by(interval=(~_is_change(listed)).cum_sum(), maintain_order=True)
         .agg(_FROM.first(), pl.exclude("in_service_from").last())
     )
     # A table of nothing but a rollout does not say when a host that monitoring knew already was installed.

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from hearank import Workspace
+from hearank.cli.commands.import_.receipts import show_receipt
 from hearank.domain.attributes import is_attribute
 from hearank.edits.imports import Stated, import_hosts
 from hearank.features.exposure import Service
@@ -70,6 +71,20 @@ SWAPPED = "01-01,01-01,03-01,550 03-01,03-01,,{}"
 )
 def test_a_dated_row_changes_an_attribute_or_else_the_hardware(imported, tables, spans):
     assert drivers(imported(*tables)) == spans
+
+
+def test_an_import_says_which_rows_are_changes_and_a_change_leaves_a_host_down(store, tmp_path, capsys):
+    def told(table):
+        (path := tmp_path / "hosts.csv").write_text(lines(table))
+        show_receipt("table", import_hosts(store, Settings(), path, stated=Stated(on_conflict="add")))
+        return re.findall(r"Read as a (change|swap) .*?: (.*?)\.", capsys.readouterr().out)
+
+    assert told(FLEET) == []
+    Workspace(store.path).import_failures(pl.DataFrame({"host": ["a", "b"], "start": "2024-02-20", "end": ""}))
+    assert told(f"{HEAD} a,2024-03-01,x,570 b,2024-03-01,y,570") == [("change", "1 row (a)"), ("swap", "1 row (b)")]
+    assert load_history(store, Settings(), day(300)).failures.filter("open")["host"].to_list() == ["a"]
+    # An earlier date for the same driver leaves the first one with nothing to change.
+    assert told(f"{HEAD} a,2024-02-25,x,570") == [("change", "1 row (a)"), ("swap", "1 row (a)")]
 
 
 def test_the_past_has_the_values_of_its_time(imported, store):

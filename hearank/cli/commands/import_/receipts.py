@@ -1,6 +1,6 @@
 """What every import command begins and ends with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ import click
 
 from hearank.cli.options import open_store, store_path
 from hearank.cli.output import show
-from hearank.core import count_of
+from hearank.core import count_of, some_of
 
 if TYPE_CHECKING:
     from hearank.domain.evidence.receipt import Receipt
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 _ROWS_SHOWN = 10
 _TELLING_FIRST = ["removed", "changed", "added", "unchanged"]
+_READ_AS = {
+    True: "Read as a change of driver, firmware or the like: {}. Those hosts keep their record and any open failure. "
+    "If one got new GPUs too, run `hearank correct swap HOST --all --at TIME --reason TEXT`.",
+    False: "Read as a swap of hardware: {}. A swap ends its host's open failures, and counts as a replacement.",
+}
 
 
 def store_for(stated: Mapping[str, Any]) -> "Store":
@@ -44,6 +49,8 @@ def show_receipt(output: str, receipt: "Receipt") -> None:
     else:
         undo = f"To take this back: hearank import undo {receipt.import_id}"
         click.echo(f"Imported {_given(receipt)}. {_effects(receipt)}{undo}")
+        for line in _changes_and_swaps(receipt):
+            click.echo(line)
 
 
 def _show_dry_run(output: str, receipt: "Receipt") -> None:
@@ -58,7 +65,7 @@ def _show_dry_run(output: str, receipt: "Receipt") -> None:
         f"Dry run: nothing was stored. The file gives {_given(receipt)}. "
         f"It would add {receipt.added:,}, change {receipt.changed:,} and remove {receipt.removed:,}."
     )
-    show(output, rows.to_dicts(), columns, notes=[note])
+    show(output, rows.to_dicts(), columns, notes=[note, *_changes_and_swaps(receipt)])
 
 
 def _given(receipt: "Receipt") -> str:
@@ -88,3 +95,16 @@ def _effects(receipt: "Receipt") -> str:
         ("Removed {}. ", removed, "earlier row"),
     )
     return "".join(sentence.format(count_of(count, noun)) for sentence, count, noun in effects if count)
+
+
+def _changes_and_swaps(receipt: "Receipt") -> Iterator[str]:
+    """A host's new start may mean either, and only the user knows whether it was read rightly."""
+    from hearank.domain.evidence import SERVICE_INTERVAL
+    from hearank.history.attributes import later_rows
+
+    for difference in (one for one in receipt.differences if one.kind is SERVICE_INTERVAL):
+        was, now = later_rows(difference.before), later_rows(difference.after)
+        new = now.join(was, on=now.columns, how="anti")
+        for is_change, sentence in _READ_AS.items():
+            if (hosts := new.filter(is_change=is_change)["host"]).len():
+                yield sentence.format(f"{count_of(len(hosts), 'row')} ({some_of(hosts.unique().sort().to_list(), 3)})")
