@@ -10,6 +10,7 @@ from hearank.domain.actions import OF_A_CARD
 from hearank.domain.records import model_column
 from hearank.history.fleet import History
 from hearank.history.repairs import OWN_WORDS, new_hardware, said_done
+from hearank.history.runs import before
 
 _Side = Literal["backward", "forward", "nearest"]
 
@@ -27,8 +28,7 @@ def replacements(history: History, usual_gpus: int) -> pl.DataFrame:
     """
     hardware, faults = parts_in_service(history, usual_gpus).sort("since"), _faults(history)
     seen, vacant = _seen(history), _vacant(history)
-    told = _told(history).sort("host", "time")
-    told = told.filter(~(_TIME.diff().over("host") <= _SAME_REPAIR).fill_null(False))
+    told = _once_each(_told(history))
     recorded = pl.concat([_dated_back(seen, history), vacant.filter(_is_near(vacant, faults, _AFTER_A_FAULT))])
     told = told.filter(~_is_near(told, pl.concat([seen, recorded]), _SAME_REPAIR, "nearest"))
 
@@ -97,15 +97,24 @@ def _vacant(history: History) -> pl.DataFrame:
 
 def _told(history: History) -> pl.DataFrame:
     """Those that a person told of: in a ticket, in a correction, or by answering an action."""
+    incident = pl.col("opens_incident").cum_sum()
     words = [
-        history.all_failures.select("host", time=pl.coalesce("end", "start"), words=OWN_WORDS),
+        history.all_failures.select("host", time=pl.coalesce("end", "start"), words=OWN_WORDS, incident=incident),
         history.repairs.select("host", "time", words="reason"),
     ]
     said = said_done(pl.col("words"))
     of_host, of_card = _swap_of("(?:base|mother) ?board|tray|node|server|host"), _swap_of("gpu|card")
     whole = pl.when(said.str.contains(of_host)).then(True).when(said.str.contains(of_card)).then(False)
     done = history.answers.filter(pl.col("action").is_in(OF_A_CARD), kind="done").select("host", "time", whole=False)
-    return pl.concat([pl.concat(words).select("host", "time", whole=whole), done]).drop_nulls()
+    written = pl.concat(words, how="diagonal").select("host", "time", "incident", whole=whole)
+    return pl.concat([written, done], how="diagonal").drop_nulls(["host", "time", "whole"])
+
+
+def _once_each(told: pl.DataFrame) -> pl.DataFrame:
+    """Records that are close in time tell of one swap, unless they are the tickets of separate incidents."""
+    incident, is_first = pl.col("incident"), (_TIME - before(_TIME) > _SAME_REPAIR).fill_null(True)
+    is_another = incident.is_first_distinct() & (incident > incident.min().over(is_first.cum_sum()))
+    return told.sort("host", "time").filter(is_first | is_another).drop("incident")
 
 
 def _swap_of(part: str) -> str:
@@ -113,9 +122,9 @@ def _swap_of(part: str) -> str:
     verb, named = "(?:replaced|swapped|exchanged|rma'?e?d)", rf"(?:{part})s?(?: ?#?\d+)?"
     # A further noun would be the thing that was replaced, as in "replaced GPU riser".
     ends = r"(?:\s*(?:$|[^\w\s])| (?:and|with|in|on|at|under|by|for|after|due|per|via|today)\b)"
-    before = rf"\b{verb} (?:(?:the|an?|one|its|whole|entire|faulty|failed|bad|dead|gpu|hgx) )*{named}{ends}"
-    after = rf"(?:^|[^\w\s] ?|\b(?:the|and|gpu|hgx|faulty|failed|bad|dead) ){named} (?:(?:was|were|has been) )?"
-    return rf"{before}|{after}(?:{verb}|swap|replacement)\b"
+    verb_first = rf"\b{verb} (?:(?:the|an?|one|its|whole|entire|faulty|failed|bad|dead|gpu|hgx) )*{named}{ends}"
+    part_first = rf"(?:^|[^\w\s] ?|\b(?:the|and|gpu|hgx|faulty|failed|bad|dead) ){named} (?:(?:was|were|has been) )?"
+    return rf"{verb_first}|{part_first}(?:{verb}|swap|replacement)\b"
 
 
 def _faults(history: History) -> pl.DataFrame:

@@ -94,6 +94,11 @@ def test_a_swap_that_a_ticket_tells_of_too_is_one():
     assert used(history, gpus=1) == [("a", 11, "card", False)]
 
 
+def test_each_incident_may_use_a_spare_however_soon_it_follows():
+    tickets = [failure("a", *days) | {"detail": "Replaced GPU"} for days in ((10, 12), (11, 13), (20, 21), (30, 31))]
+    assert [time for _, time, _, _ in used(as_of(100, [interval("a")], tickets))] == [12, 21, 31]
+
+
 def test_each_model_has_its_own_stock_and_a_campaign_is_left_out():
     old = [row for number in range(50) for row in swapped(f"o{number}", 10 + 4 * number, gpu_model="A100")]
     new = [row for number in range(40) for row in swapped(f"n{number}", 150, gpu_model="H100")]
