@@ -62,7 +62,7 @@ def _failures(review: Review) -> Iterator[str]:
         causes = _counts(failed.by_category, _MOST_CAUSES)
         yield f"{count_of(week.failures, 'failure')} on {count_of(failed.hosts, 'host')}: {causes}."
     else:
-        yield "No failure is on record." if week.unobserved_hours else "No host failed."
+        yield "No failure is on record." if any(_unobserved(review)) else "No host failed."
     if week.down_hours or failed.untimed:
         share = f", or {_share(week.down_hours / week.host_hours)} of the fleet's time" if week.host_hours else ""
         untimed = f" {count_of(failed.untimed, 'failure has', 'failures have')} no length on record."

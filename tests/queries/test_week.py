@@ -99,6 +99,13 @@ def test_a_quiet_week_is_told_from_an_unobserved_one(store):
     assert week_of(store, ago(30)).week.unobserved_hours == 40 * 48
 
 
+def test_a_week_that_the_files_may_not_reach_is_not_called_free_of_failures(store):
+    give(store, ("gpu-1", ago(30), 1), ("gpu-2", ago(9), 1), since=None, until=None)
+    week = week_of(store)
+    assert not week.week.unobserved_hours
+    assert "- No failure is on record.\n" in week.text
+
+
 def test_actions_are_opened_closed_and_due(store):
     starts = {"gpu-1": ago(9), "gpu-2": ago(9, 5), "gpu-3": ago(3), "gpu-4": ago(2)}
     give(store, ("gpu-5", ago(6), 1), xid=79)  # whose reset came and went
