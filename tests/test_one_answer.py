@@ -138,6 +138,7 @@ def site(tmp_path_factory):
     fleet.import_topology(conf)
     fleet.import_failures(pl.DataFrame({"host": [HOSTS[7]], "start": [ago(0, 9)], "end": [ago(-1)]}), source="late")
     with TestClient(create_app(store.path, load_settings(config))) as client:
+        client.get("/v1/actions")  # or the server may make and keep them while another test has moved the clock
         yield Site(store.path, client)
 
 
