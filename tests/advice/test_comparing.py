@@ -98,6 +98,21 @@ def test_the_figures_of_a_group():
     assert "1 incident of hosts that were not in service" in said(found, "not-counted")
 
 
+def test_time_down_goes_to_the_value_under_which_the_host_failed():
+    intervals = [interval("a", 0, 100, fw="1"), interval("a", 100, fw="2"), interval("b", fw="1")]
+    _, groups = compared(intervals, [failure("a", 99, 103), failure("a", 200, 201)], by="fw")
+    assert (groups["1"]["downtime_hours"], groups["2"]["downtime_hours"]) == pytest.approx((96, 24))
+
+
+def test_files_that_state_no_span_are_said_to_begin_with_their_first_failure():
+    stated = history(hosts(4, lot=lot), [failure("n00000", 20), failure("n00001", 360)])
+    unstated = replace(stated, observed=stated.observed.clear())
+    assert not said(compare_groups(stated, "lot", None, Settings()), "span-assumed")
+    assert f"first failure, on {day(20).date()}" in said(
+        compare_groups(unstated, "lot", None, Settings()), "span-assumed"
+    )
+
+
 def test_only_observed_time_in_the_range_counts():
     failures = [failure("n00000", 20), failure("n00001", 80), failure("n00001", 250)]
     _, groups = compared(hosts(4, lot=lot), failures, start=50, covered=[(0, 100), (200, YEAR)])

@@ -38,7 +38,7 @@ def compare_groups(history: History, typed: str, start: datetime | None, setting
     if groups.height > MOST_GROUPS:
         raise InputError(f"{field} has {groups.height:,} values, and at most {MOST_GROUPS:,} can be compared.")
 
-    said = [*remarks.on_record(record, spans, field)]
+    said = [*remarks.on_span(history, record), *remarks.on_record(record, spans, field)]
     if groups.height == 1:
         rows = _without_ratios(groups)
     else:

@@ -58,7 +58,7 @@ class Record:
             end,
             spans.select("span", "host", "since", "until", "gpus", "assumed"),
             pl.DataFrame([domains_at(history.spans, history.topology, name).alias(name) for name in names]),
-            _within(down, spans),
+            _where_it_began(_within(down, spans), spans),
             _within(pl.concat([down, dark, unobserved]), spans),
             _placed(_incidents(history, start), whole),
         )
@@ -104,6 +104,12 @@ def _within(stretches: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
         .select("span", since=pl.max_horizontal("since", "begins"), until=pl.min_horizontal("until", "ends"))
         .filter(_SINCE < _UNTIL)
     )
+
+
+def _where_it_began(down: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
+    """Firmware is often updated during a repair, and the new one is not to blame for the rest of the time down."""
+    rows = down.join(spans.select("span", "host"), on="span").sort("host", "since")
+    return rows.select(pl.when(_SINCE.ne_missing(before(_UNTIL))).then("span").forward_fill(), "since", "until")
 
 
 def _incidents(history: History, start: datetime) -> pl.DataFrame:

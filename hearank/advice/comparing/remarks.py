@@ -11,8 +11,20 @@ from hearank.advice.comparing.result import Group, say_ratio
 from hearank.core import Diagnostic, Subject, count_of, some_of
 from hearank.domain.attributes import is_attribute
 from hearank.domain.records import METADATA_PREFIX
+from hearank.history.fleet import History
+from hearank.history.observation.gaps import record_start
 
 _FLEET = Subject("fleet")
+
+
+def on_span(history: History, record: Record) -> Iterator[Diagnostic]:
+    if history.observed.is_empty() and record.start == record_start(history):
+        message = (
+            f"No file says what time it covers, so GPU-years run from the first failure, on {record.start.date()}, "
+            f"to {record.end.date()}."
+        )
+        remedy = "If that is wrong, import the failures again with --covers-from and --covers-until."
+        yield Diagnostic("compare.span-assumed", "info", _FLEET, message, remedy)
 
 
 def on_record(record: Record, spans: pl.DataFrame, field: str) -> Iterator[Diagnostic]:

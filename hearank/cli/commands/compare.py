@@ -119,7 +119,7 @@ def _show_table(found: "Comparison") -> None:
         f"{simulated_label(found.simulated)}{count_of(len(found.groups), 'group')} by {found.field}, "
         f"from {found.start:%Y-%m-%d %H:%M} to {found.end:%Y-%m-%d %H:%M} UTC"
     )
-    notes = ["", found.verdict(), "The rate is failures a GPU-year."]
+    notes = ["", found.verdict(), "The rate is annual: 10% is 10 failures in 100 GPU-years."]
     if factors := list(dict.fromkeys(name for group in groups for name in group["adjusted_for"])):
         notes[-1] += f" Ratios are to the other groups, with 95% intervals, and adjusted for {', '.join(factors)}."
     if names := sorted({name for group in groups for name in group["confounded_with"]}):
