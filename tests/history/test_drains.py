@@ -110,20 +110,24 @@ CHECKS = {
             "GPU count: 8 expected, 7 found",
             "GPUs: expected=8 actual=0",
         ),
+        *("Invalid number of GPUs present", "GPU Count Test Failed", "1 GPU(s) not detected", "not enough GPUs: 7"),
+        *("lspci shows 7 NVIDIA devices, expected 8", "last xid is 79", 'DCGM_FI_DEV_XID_ERRORS{gpu="2"} = 79'),
     ],
     "application": [
         *("health check failed: Found XID errors: 13, 43", "XID error: 31", "Xid 13, 48 workers restarted"),
         *("Xid 31 on GPU 2, 79 times", "NvidiaXID13Warning", "XidUserAppError", "Xid errors: 31, 64 ranks lost"),
+        "Xid error(s) found: 31",
     ],
     # An Xid with no code is a failure of no category, whatever other number stands by.
     "other": [
         *("Xid Error, 48 GPUs", "48 Xid errors", "Xid errors: 79 in the last hour", "xid count 13", "Xid error 13:45"),
-        *("Xid error on GPU 13", "XID errors (31 times)", "1 of 8 GPUs failed"),
+        *("Xid error on GPU 13", "XID errors (31 times)", "1 of 8 GPUs failed", "Loopback Test Failed"),
     ],
     "dbe": ["found 1 of 8 GPUs with uncorrectable ECC", "XID errors: 63, 48"],
     "nvlink": ["GPU 3: NVLink down, expected 18 links on 8 GPUs, found 17"],
     "warning": [
         *("Xid errors: 0", "xid check passed", "Non-critical XID errors detected", "ticket 79", "48 GPUs for Kim"),
+        *("SXid 12028 non-fatal", "SXid (PCI:0000:85:00.0): 12028, Non-fatal, Link 3"),
         *(
             "8/8 GPUs visible",
             "check_gpu_count: Expected to see 4 but found 8",

@@ -5,7 +5,7 @@ from functools import reduce
 import polars as pl
 
 _N = r"[0-9]{1,3}\b"
-_PCI = r" ?\((pci|[0-9a-f]{4}:)[^)]*\)"
+_OF_A_CARD = r" ?\((pci|[0-9a-f]{4}:)[^)]*\)|\{\w+=[^}]*\}"  # its address, or a metric's labels
 # Straight after the word, a number is a code whatever follows it.
 _PLAIN_XID = rf"\bxid\W{{0,3}}{_N}(/{_N})*|\bxid[0-9]{{1,3}}(error|warning)"
 # Further off, it may be an amount, a time or a card's index.
@@ -19,7 +19,7 @@ _NO_CODE = (
 _GAP = r"""[ :=#\[({'"-]*"""
 _FILLER = (
     rf"({_GAP}(critical|fatal|errors?|errs?|codes?|events?|faults?|number|detected|found|seen|reported|observed|logged"
-    r"|occurred|was|were|on|in|the|dmesg|syslog|kernel|logs?)\b)*"
+    r"|occurred|is|was|were|on|in|the|dmesg|syslog|kernel|logs?)\b)*"
 )
 _MORE = rf"""(([/,&+ '"]|and)+{_N})"""
 _WORDY_XID = (
@@ -29,7 +29,7 @@ _WORDY_XID = (
 )
 
 _COUNT = r"(gpus?|nvidia devices?) (count|num)\b|\bnum(ber of)? gpus"
-_OF_GPUS = rf"\b({_COUNT})|[0-9] gpus?\b|\bgpus\W+(expect|found)|(expected|found) gpus"
+_OF_GPUS = rf"\b({_COUNT})|[0-9] (gpu|nvidia device)s?\b|\bgpus\W+(expect|found)|(expected|found) gpus"
 _OF_OTHER_THINGS = (
     r"\b(free|idle|in use|busy|allocated|requested|mig)\b|[0-9] (active )?(nv ?link|hca|nic|ib|link|port|lane)"
 )
@@ -55,15 +55,15 @@ _PAIRS = (
 # With no figures to go by, a check is taken at its word.
 MISCOUNT = (
     r"gres/gpu count|\bcheck gpu count"
-    rf"|\b({_COUNT}|dcgm fr device count)( check| is)?\W+(mismatch|wrong|(too )?low|fail)"
-    rf"|\b(wrong|incorrect|unexpected|low) ({_COUNT})|\b(too few|fewer) gpus\b"
+    rf"|\b({_COUNT}|dcgm fr device count)( check| test| is)?\W+(mismatch|wrong|(too )?low|fail)"
+    rf"|\b(wrong|incorrect|invalid|unexpected|low) ({_COUNT})|\b(too few|fewer|not enough) gpus\b"
     rf"|\bonly {_N} gpus?( are| were)? {_SEEN}|\b{_SEEN} only {_N} gpus?{_ENDS}|\bno gpus?( are| were)? {_SEEN}"
 )
 
 
 def xid_codes(words: pl.Expr) -> pl.Expr:
     """A list of those that each reason names."""
-    words = words.str.replace_all(_PCI, "")
+    words = words.str.replace_all(_OF_A_CARD, "")
     named = words.str.extract_all(_PLAIN_XID), words.str.replace_all(_NO_CODE, "").str.extract_all(_WORDY_XID)
     return pl.concat_list(named).list.join(" ").str.extract_all("[0-9]+").cast(pl.List(pl.Int64))
 

@@ -47,6 +47,7 @@ _UNSAID = (
     r"|gres/gpu count (changed|repeated)|\bxid (alerting|monitoring|exporter|collector|handling)\b"
     r"|\bdown (for|until|during)\b|\bout of memory"  # nor are these faults, though they read like one
 )
+_NOT_FATAL = r"\bnon-?(critical|fatal) s?xid|\bsxid( errors?)?( ?\([^)]*\))?[ :,(0-9]+non-?fatal"
 WARNING_SIGNS = (
     r"\bcorrect(able|ed)\b|single[ -]bit|\bsbes?\b|pending.*(remap|retire)|(remap|retire).*pending"
     r"|\bremapped rows?|\bretired pages?"
@@ -71,7 +72,7 @@ _FAULTS = (
     (BY_XID, r"\bxid"),
     ("application", r"\bxid user app"),  # HyperPod's
     # From here on, the errors may be those that the hardware corrected.
-    ("warning", rf"{WARNING_SIGNS}|\bnon-?(critical|fatal) xid"),
+    ("warning", rf"{WARNING_SIGNS}|{_NOT_FATAL}"),
     ("dbe", rf"\becc{_THEN}({_AILING}|{_BROKEN})"),
     ("nvlink", rf"{_LINK}{_THEN}{_AILING}|\bsxid"),
     ("gsp", rf"\bgsp( rpc| firmware)?{_THEN}({_AILING}|{_BROKEN}|crash)"),
@@ -87,7 +88,7 @@ _FAULTS = (
 _BREAKDOWNS = (
     ("warning", r"scheduled event"),  # the cloud will move or retire the machine
     ("other", r"reboot timed out|unhealthy node"),  # Slurm adds the first to whatever the reboot's reason was
-    ("other", rf"\b(health ?check|diag(nostic)?|burn-?in|stress test|nccl[ -]test)s?{_LEVEL}\W+fail"),
+    ("other", rf"\b(health ?check|diag(nostic)?|burn-?in|test)s?{_LEVEL}\W+fail"),
     ("other", r"\bfail(ed|ing|s) (\w+ ){0,2}(health ?check|diag|burn-?in|stress test)"),
     ("other", r"\b(node|host|server|system|kernel) crash"),
 )
@@ -165,7 +166,7 @@ def named_xids(reasons: pl.Series, xids: Mapping[int, str]) -> pl.Series:
 def _as_words(reason: pl.Expr) -> pl.Expr:
     """`SysLogsXIDError` and `check_gpu_count` become words in lower case."""
     parted = reason.str.replace_all("([a-z])([A-Z])|_", "$1 $2").str.replace_all("([A-Z]{3})([A-Z][a-z]{2})", "$1 $2")
-    return parted.str.to_lowercase().str.replace_all(_UNSAID, "")
+    return parted.str.to_lowercase().str.replace_all(r"\b\(s\)", "s").str.replace_all(_UNSAID, "")
 
 
 def _gravest_xid(xids: Mapping[int, str]) -> pl.Expr:
