@@ -30,7 +30,8 @@ _IN_BRACKETS = rf"{_PHRASE}|[\[(<]({_IF_BRACKETED})[\])>]"
 _NO_NAME = rf"""(?i)^\s*([\[(<"']*({"|".join([_BLANK, *_WORDS])})?[\])>"']*|{_IN_BRACKETS})\s*$"""
 _IS_NO_NAME = re.compile(_NO_NAME)
 # Generators of topologies make one such switch or block under each fabric or partition.
-_CATCH_ALL = r"(?i)[.:/](unknown|inactive|no[_-]topology)$"
+_CATCH_ALL = r"(?i)[.:/](unknown|inactive|no[_-]topology)$|^(unknown|unassigned|no)[ _-](switch|block|rack|domain)$"
+_ITSELF = r"(?i)^(?:localhost(?:\.localdomain)?|127\.0\.0\.1|::1)$"
 _BESIDE_A_REAL_NA = r"(?i)^(eu|emea|apac|apj|latam|nb)$"
 
 
@@ -42,6 +43,11 @@ def is_placeholder(text: str) -> bool:
 def real_name(names: Text) -> Text:
     """Null for a placeholder."""
     return _unless(names, names.str.contains(_NO_NAME))
+
+
+def real_host(names: pl.Expr) -> pl.Expr:
+    """For the name that a host gives itself, which is `localhost` until it has one."""
+    return pl.when(~names.str.contains(_ITSELF)).then(real_name(names))
 
 
 def real_serial(serials: Text) -> Text:

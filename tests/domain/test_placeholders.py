@@ -41,6 +41,7 @@ def test_serials_and_domains_have_their_own_as_well():
     domains = pl.Series(["0", "ib1.unknown", "train:inactive", "NA", "inactive-rack", None])
     assert real_domain(domains).to_list() == ["0", None, None, None, "inactive-rack", None]
     assert real_domain(pl.Series(["NA", "EMEA", "n/a"])).to_list() == ["NA", "EMEA", None]
+    assert real_domain(pl.Series(["Unknown_Switch", "no-rack", "no-rack-2"])).to_list() == [None, None, "no-rack-2"]
     assert real_domain(pl.Series(["NA", "NB"])).to_list() == ["NA", "NB"]
 
 

@@ -35,6 +35,8 @@ FLEETS = {
     ),
     "a loop": f"=== n1 ===\n{A}=== n2 ===\n{B}=== n3 ===\nHost key verification failed.\n",
     "a loop that echoes": f"n1\n{A}n2\n{B}n3\nroot@n3: Permission denied (publickey).\n",
+    "a loop that labels": f"\nHost: n1\n\n{A}Host: n2\n\n{B}Host: n3\nHost key verification failed.\n",
+    "a pasted loop": f"$ for h in n?; do check; done\n## n1\n{A}## n2\n{B}## n3\nHost key verification failed.\n",
     "prompts": (
         f"root@n1:~# nvidia-smi -L\n{A}(base) me@head:~/x$ ssh -q n2 sudo nvidia-smi\n{B}"
         "$ ssh n3 nvidia-smi\nssh: Could not resolve hostname n3: Name or service not known\n"
@@ -88,6 +90,14 @@ def test_an_ordinary_file_comes_back_as_it_is(text):
     parts, peel = unwrap(text, "f", lambda line: "," in line)
     assert [(part.hosts, part.text) for part in parts] == [((), text)]
     assert not peel.dropped
+
+
+@pytest.mark.parametrize("title", ["=== week{} ===", "## week{}"])
+def test_rows_under_a_second_title_are_of_the_one_output(title):
+    text = f"{title.format(1)}\nJobID|State\n1|FAILED\n{title.format(2)}\n2|NODE_FAIL\n"
+    part, peel = unwrap_one(text, "f", lambda line: line.startswith("JobID"))
+    assert part.text.endswith("\n2|NODE_FAIL\n")
+    assert not peel.unanswered
 
 
 def test_banners_and_errors_around_one_output_are_counted_and_told():

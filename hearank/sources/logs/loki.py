@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hearank.core import InputError
-from hearank.sources.logs.names import real_host
+from hearank.domain.placeholders import real_host
 
 # No label is standard. The first of these that a line has names its host.
 HOST_LABELS = ("host", "hostname", "host_name", "nodename", "node_name", "node", "k8s_node_name", "instance")

@@ -3,10 +3,10 @@
 import polars as pl
 
 from hearank.domain.hostlist import MAX_NAME
+from hearank.domain.placeholders import real_host
 from hearank.sources.logs import bmc
 from hearank.sources.logs.distinct import with_each_distinct
 from hearank.sources.logs.loki import FABRIC_MANAGER, LABELS, host_in_labels, unwrap_record
-from hearank.sources.logs.names import real_host
 from hearank.sources.zones import MONTHS
 
 _NAME = r"\w[\w.:-]*"
@@ -17,7 +17,7 @@ _DELTA = r"(?: *< *[0-9.]+ *>)?"
 _STAMP = (
     r"^(?:(?P<path>[^\s:]+):(?:[0-9]+:)?|\[pod/(?P<pod>\S+)\] |[0-9]{13}\t)??"  # of grep, kubectl and Grafana
     r"[^0-9A-Za-z_]*?"  # stray bytes
-    r"(?:(?P<relay>(?:[0-9A-Za-z_.:,-]|\[[0-9,-]+\])+): )??"  # pdsh, clush and talosctl put the host first
+    r"(?:(?:[a-z][a-z0-9_.-]*@)?(?P<relay>(?:[0-9A-Za-z_.:,-]|\[[0-9,-]+\])+): )??"  # of pdsh, clush, dsh and talosctl
     r"(?:(?P<remote_path>[./]?[\w.-]*[./][^\s:]+):(?:[0-9]+:)?)??"  # of a grep that they ran
     r"(?:<[0-9]{1,3}>(?:1 )?|(?P<facility>[a-z][a-z0-9]*) *: *[a-z]+ *: )?"
     r"(?:"

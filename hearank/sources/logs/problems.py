@@ -13,10 +13,11 @@ from hearank.domain.line_filter import ERRORS_PACE, SIGNS_PACE
 
 _EXPORT = "Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C."
 _ONE_HOST = "If all such lines are one host's, give it with --host."
+_PREFIXED = "A host's name may stand before the time only as `host: `."
 # What is wrong with a line, and the remedy.
 PROBLEMS = {
     "quoted": ("that the kernel did not write", ""),
-    "undated": ("with no readable time", f"{_EXPORT} From Grafana, download JSON or CSV."),
+    "undated": ("with no readable time", f"{_EXPORT} From Grafana, download JSON or CSV. {_PREFIXED}"),
     "form": ("in a form that is not known", _EXPORT),
     "boot": (
         "whose time is in seconds since boot",

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hearank.sources.logs.names import real_host
+from hearank.domain.placeholders import real_host
 
 # Up to the clock's last digit or zone, and the word after it.
 _HEAD = r"(?-u)^[ -~]{0,40}?[0-9]{2}:[0-9]{2}:[0-9]{2}[!-~]* +[!-~]+"

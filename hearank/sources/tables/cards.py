@@ -9,7 +9,7 @@ import polars as pl
 from hearank.core import EARLIEST, InputError, Subject, warn
 from hearank.core.encodings import decode
 from hearank.domain.cards import ADDRESS, INVENTORY_RECORDS, UUID, card_key, plain_name
-from hearank.domain.placeholders import real_name, real_serial
+from hearank.domain.placeholders import real_host, real_name, real_serial
 from hearank.domain.spelling import host_keys
 from hearank.sources.inputs import Input, name_of, read_whole
 from hearank.sources.tables import Layout, Table, TableOptions, parse_span
@@ -93,7 +93,11 @@ def _read(path: Input, options: TableOptions, host: str | None) -> tuple[Table, 
         return _parse(content, name, options, needs_hosts=not host), False
     refuse_failed(text := as_printed(decode(content, name, options.encoding)), name)
     parts, peel = unwrap_table(
-        text, name, lambda line: begins_output(line) or begins_table(line, _ANY_HOST, options), host
+        text,
+        name,
+        lambda line: not begins_output(line) and begins_table(line, GPUS, options),
+        host,
+        lambda line: begins_output(line) or begins_table(line, _ANY_HOST, options),
     )
     if len(parts) == 1 and parts[0].hosts in ((), (host,)) and lacks_its_header(parts[0], text):
         return _parse(as_part(text), name, options, needs_hosts=not host), False
@@ -114,7 +118,7 @@ def _read(path: Input, options: TableOptions, host: str | None) -> tuple[Table, 
         hosts = {line: part.hosts[0] for part in parts if part.hosts for line in part.lines}
         answering = table.rows.replace_strict(hosts, default=None, return_dtype=pl.String)
     if answering.count() and not options.host_from:
-        table = table.with_column("host", table.text("host").fill_null(answering))
+        table = table.with_column("host", _cells(table, "host", real_host(pl.col("cell"))).fill_null(answering))
     return table, is_partial
 
 

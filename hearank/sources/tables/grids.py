@@ -12,7 +12,7 @@ HEADER_WITHIN = 50  # rows
 _BATCH = 2000
 COLOUR = r"\x1b\[[0-9;]*m"
 # Lines that hold no data.
-REMARK = r"^(```|#( |$))"
+REMARK = r"^(```|#+( |$)|[#=*-]{3}.*[#=*-]{3}$)"
 RULE = r"^[ |+:\u2502-\u254f\u2551-\u257f]*[-=\u2500\u2501\u2550][-=:+| \u2500-\u257f]{2,}$"
 FOOTER = r"^\([0-9]+ rows?( affected)?\)$|^[0-9]+ rows? (in set|selected)"
 

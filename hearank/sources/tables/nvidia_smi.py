@@ -185,7 +185,7 @@ def _told_by_content(outputs: Sequence[Output], name: str) -> list[_Row]:
     by_width = defaultdict(list)
     for at, output in enumerate(outputs):
         for number, cells in _split(output, name):
-            if re.match(_LED_BY_A_NAME, cells[0]):
+            if re.match(rf"{_LED_BY_A_NAME}|[\w.-]++\t", cells[0]):
                 raise InputError(f"{name}, row {number}: it is unclear if {cells[0][:40]!r} names a host. Correct it.")
             by_width[len(cells)].append((at, len(output.lost), number, cells))
     check_size(name, 0, sum(by_width))

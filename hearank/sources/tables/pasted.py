@@ -6,17 +6,26 @@ import re
 from collections.abc import Callable
 
 from hearank.sources.tables.delimited import SEPARATORS
-from hearank.sources.wrapping import Part, Peel, Unwrapped, is_noise, unwrap, without_colour
+from hearank.sources.wrapping import Part, Peel, Unwrapped, is_noise, unwrap, without_colour, without_titles
 
 _CELL_OF_LINES = re.compile(r'[,;\t]"[^"\n]*+(?:""[^"\n]*+)*+\n')
 _COMMAND = re.compile(r"[$#%>] (\S.*)")
 _WORD, _GAP = re.compile(r"\S+"), re.compile(r"\S {2,}\S")
+_Test = Callable[[str], object]  # of a line
 
 
-def unwrap_table(text: str, name: str, is_content: Callable[[str], object], host: str | None = None) -> Unwrapped:
+def unwrap_table(
+    text: str, name: str, is_header: _Test, host: str | None = None, is_content: _Test | None = None
+) -> Unwrapped:
+    """`is_header` is for a table that names its own hosts, and `is_content` for all that may begin an output."""
     if _CELL_OF_LINES.search(text):
         return Unwrapped([as_part(text)], Peel(name))
+    is_content = is_content or is_header
     parts, peel = unwrapped = unwrap(text := without_colour(text), name, is_content, host)
+    if peel.dropped or parts[0].hosts:
+        header = parts[0].text.partition("\n")[0]
+        if is_header(header) and text.split("\n").count(header) == 1:  # so a title heads some rows, and is no host
+            parts, peel = unwrapped = unwrap(text := without_titles(text, parts[0].lines[0]), name, is_content, host)
     if not peel.dropped:
         return unwrapped
     lines = dict(enumerate(text.split("\n"), 1))
@@ -50,7 +59,8 @@ def _quoting_rows(lines: dict[int, str], parts: list[Part]) -> dict[int, str]:
 
     def is_prompt(number: int) -> bool:
         """A command that prints a table may list its columns, and so look like a row of it."""
-        return lines.get(number + 1) == header or bool(command and lines[number].endswith(command[1]))
+        below = lines.get(number + 1) or lines.get(number + 2)  # `nvidia-smi -q` opens with a blank line
+        return below == header or bool(command and lines[number].endswith(command[1]))
 
     dropped = ((number, line) for number, line in lines.items() if number > first and number not in kept)
     return {

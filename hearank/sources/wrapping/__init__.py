@@ -7,7 +7,16 @@ the tools' own error lines. `unwrap` takes a whole text, and `split_stream` a lo
 from hearank.sources.wrapping.marks import COMPLAINTS, split_prefix
 from hearank.sources.wrapping.peel import Hosts, Peel
 from hearank.sources.wrapping.streams import split_stream
-from hearank.sources.wrapping.texts import Part, Unwrapped, is_noise, only_part, unwrap, unwrap_one, without_colour
+from hearank.sources.wrapping.texts import (
+    Part,
+    Unwrapped,
+    is_noise,
+    only_part,
+    unwrap,
+    unwrap_one,
+    without_colour,
+    without_titles,
+)
 
 __all__ = [
     "COMPLAINTS",
@@ -22,4 +31,5 @@ __all__ = [
     "unwrap",
     "unwrap_one",
     "without_colour",
+    "without_titles",
 ]

@@ -6,16 +6,20 @@ from hearank.domain.placeholders import is_placeholder
 
 _NAME = r"\w[\w.-]{0,254}+"
 _NAMES = r"\w(?:[\w.,-]|\[[0-9,-]++\])*+"
+_ADDRESS = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _BREAK = r"[ \t\r]*+\n *+"  # a terminal pads what is copied from it
 _COMMAND = r"(?:sudo|ssh|pdsh|clush|cat|dmesg|journalctl|nvidia-smi|ipmitool|sacct|sacctmgr|scontrol|kubectl)"
+_LABEL = r"(?i:host(?:name)?|node|server)(?:: *+| )"
 _HEADERS = (
-    rf" *+(?P<rule>-{{4,}}+){_BREAK}(?P<ruled>pdsh@{_NAME}|{_NAMES})(?: \([0-9]+\))?{_BREAK}(?P=rule)",  # dshbak, clush
+    rf" *+(?P<rule>-{{4,}}+|={{4,}}+(?={_BREAK}[a-z])){_BREAK}"  # dshbak, clush and xcoll
+    rf"(?P<ruled>pdsh@{_NAME}|{_NAMES})(?: \([0-9]+\))?{_BREAK}(?P=rule)",
     rf"(?P<ansible>{_NAME}) \| (?:[A-Z]+ \| rc=-?[0-9]+ >>"
     r"|(?P<state>UNREACHABLE|FAILED)!(?: => \{(?:\r?\n .*+)*+\r?\n\}|[: ].*+))",
     rf"\[[0-9]+\] [0-9:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:{_NAME}@)?(?P<pssh>{_NAME})(?::[0-9]+)?(?P<exit> .*+)?",
     r"==> (?P<file>.{1,500}) <==",  # tail and head
-    r"[=#*-]{2,}+ ?(?P<fenced>[A-Za-z][\w.-]{0,254}?):? ?[=#*-]{2,200}+",  # what a loop echoes
-    r"(?P<lone>[a-z][a-z0-9.-]{0,254}+):?",
+    # What a loop echoes.
+    rf"[=#*-]{{2,}}+ ?(?:{_LABEL})?(?P<fenced>[A-Za-z][\w.-]{{0,254}}?|{_ADDRESS}):? ?[=#*-]{{2,200}}+",
+    rf"(?:[=#*>-]{{2,}}+ ?|\[)?(?:{_LABEL})?(?P<lone>[a-z][a-z0-9.-]{{0,254}}+|{_ADDRESS})\]?(?: ?:)?",
     rf"(?:\([^\s)]++\) )?(?:\[?{_NAME}@(?P<prompt>{_NAME})(?:[: ][^\n$#%]{{0,200}}+)?[$#%]|(?:ba)?sh-[0-9.]+[$#]"
     rf"|\$(?= [a-z]| *\r?\n)|[#%>](?= {_COMMAND} -))(?: (?P<command>.*+))?",
 )
@@ -49,7 +53,7 @@ CHATTER = re.compile(
     r"|\[(?:DEPRECATION )?WARNING\]: |(?:Shared c|C)onnection to \S+ closed|(?:logout|exit|non-zero return code)\s*$"
     r"|(?:Stderr: )?(?:-?bash|sh|sudo): .*(?:not found|No such file|is required|setlocale)"
 )
-_PREFIX = re.compile(rf"({_NAMES}|[0-9a-f]*+:[0-9a-f:]+[0-9a-f]):(?: |\r?$)")
+_PREFIX = re.compile(rf"(?:(?!pdsh@){_NAME}@)?({_NAMES}|[0-9a-f]*+:[0-9a-f:]+[0-9a-f]):(?: |\r?$)")
 # What else stands before a colon or between rules: a word with a capital, a number, a program, a device.
 _OTHER_WORD = re.compile(
     r"[A-Z][A-Za-z_-]*|[0-9_-]+|[0-9:]+|kernel|error|warning|note|data|host(?:name)?s?|nodes?|name|stderr|bash|ssh|sudo"
@@ -70,12 +74,12 @@ def split_prefix(line: str) -> tuple[str | None, str]:
 
 
 def is_header(mark: re.Match[bytes], *, lone_names: bool = False) -> bool:
-    """Banners have titles too. So a name needs a digit, unless it has the 16 dashes of dshbak or the 15 of clush."""
+    """Banners have titles too. So a name needs a digit, unless it has the rules of clush, dshbak or xcoll."""
     if not (title := (mark["ruled"] or mark["fenced"] or mark["lone"] or b"").decode()):
         return not mark["complaint"]
     if _OTHER_WORD.fullmatch(title) or (mark["lone"] and not lone_names):
         return False
-    return len(mark["rule"] or b"") in (15, 16) or any(map(str.isdigit, title))
+    return len(mark["rule"] or b"") in (15, 16, 36) or any(map(str.isdigit, title))
 
 
 def find_header(head: bytes) -> int | None:
@@ -86,10 +90,16 @@ def find_header(head: bytes) -> int | None:
 
 def opens_with_name(head: bytes) -> bool:
     """Only then is a line that holds nothing but a name a header, as `echo $host` or `hostname` writes it."""
-    mark = MARK.match(b"\n" + head.lstrip())
+    mark = MARK.match(head := b"\n" + head.lstrip())
+    if mark and mark["command"]:  # the loop itself
+        mark = MARK.match(head := b"\n" + head[mark.end() :].lstrip())
     if not (mark and mark["lone"] and is_header(mark, lone_names=True)):
         return False
-    return b"\n%b: " % mark["lone"] not in head.lstrip()  # or else it is the prefix of an empty line
+    return b"\n%b: " % mark["lone"] not in head[1:]  # or else it is the prefix of an empty line
+
+
+def is_title(line: str, *, lone_names: bool) -> bool:
+    return bool((mark := mark_of(line)) and (mark["fenced"] or (lone_names and mark["lone"])))
 
 
 def mark_of(line: str) -> re.Match[bytes] | None:

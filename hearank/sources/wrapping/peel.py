@@ -65,7 +65,10 @@ class Peel:
     def expand(self, names: str | None) -> Hosts:
         if not names or not names_hosts(names):
             return ()
-        self._names += count_hostlist(names)
+        try:
+            self._names += count_hostlist(names)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
         check_total(self._names, f"The headers of {self.name}")
         return tuple(expand_hostlist(names))
 

@@ -12,6 +12,7 @@ from hearank.sources.wrapping.marks import (
     OF_SLURM,
     find_header,
     is_header,
+    is_title,
     mark_of,
     opens_with_name,
     split_prefix,
@@ -47,7 +48,7 @@ def unwrap(text: str, name: str, is_content: _IsContent, host: str | None = None
     opening = "\n".join(head).encode(errors="replace")
     header_at = find_header(opening)
     has_headers = header_at is not None and header_at <= first
-    has_lone_names = first == 1 < len(head) and opens_with_name(opening)
+    has_lone_names = 0 < first < len(head) and opens_with_name(opening)
     if has_headers or has_lone_names or _is_prefixed(head, is_content):
         parts = _parts(cut_at_marks([text.encode(errors="replace")], peel, lone_names=has_lone_names), is_content, peel)
     else:
@@ -60,7 +61,15 @@ def unwrap(text: str, name: str, is_content: _IsContent, host: str | None = None
 def unwrap_one(text: str, name: str, is_content: _IsContent) -> tuple[Part, Peel]:
     """For what tells of a whole cluster, whichever host printed it."""
     parts, peel = unwrap(text, name, is_content)
+    if peel.unanswered and parts[0].hosts:  # what stands under a title may be more rows of the one output
+        parts, peel = unwrap(without_titles(text, parts[0].lines[0]), name, is_content)
     return only_part(parts, name), peel
+
+
+def without_titles(text: str, first: int) -> str:
+    """Blank the lines like `### pod2 ###`. From line number `first` on, one that holds only a name is content."""
+    lines = enumerate(text.split("\n"), 1)
+    return "\n".join("" if is_title(line, lone_names=number < first) else line for number, line in lines)
 
 
 def only_part(parts: Sequence[Part], name: str) -> Part:
@@ -79,7 +88,7 @@ def is_noise(line: str) -> bool:
 def _parts(pieces: Iterable[Piece], is_content: _IsContent, peel: Peel) -> list[Part]:
     outputs: dict[Hosts, _Lines] = defaultdict(list)
     for hosts, lines in _sections(pieces):
-        is_prefixed = not hosts and _is_prefixed([line for _, line in lines[:MAX_BANNER]], is_content)
+        is_prefixed = _is_prefixed([line for _, line in lines[:MAX_BANNER]], is_content)
         for speakers, output in _by_prefix(lines, peel) if is_prefixed else [(hosts, lines)]:
             outputs[speakers] += _from_content(output, speakers, is_content, peel)
     return [_part(hosts, lines) for hosts, lines in outputs.items() if lines]
@@ -149,6 +158,8 @@ def _without_slurms_errors(part: Part) -> tuple[Part, list[str]]:
 
 def _is_prefixed(lines: Sequence[str], is_content: _IsContent) -> bool:
     """Whether the content begins behind a host's name, and most lines from there on have one."""
+    if not any(split_prefix(line)[0] for line in lines):  # which is quicker to see
+        return False
     below = itertools.dropwhile(lambda line: not _is_said(line, is_content), lines)
     split = [split_prefix(line) for line in below if line.strip() and not is_noise(line)]
     named = sum(names is not None for names, _ in split)

@@ -9,7 +9,7 @@ from hearank.core import InputError
 from hearank.core.diagnostics import collecting
 from tests.support.logs import read_log
 
-RULE, CLUSH = "-" * 16, "-" * 15
+RULE, CLUSH, XCOLL = "-" * 16, "-" * 15, "=" * 36
 
 
 def xid(code, stamp="[Wed Mar  4 03:02:06 2026]"):
@@ -30,6 +30,8 @@ FLEETS = {
     "clush -bL": f"clush: n4: exited with exit code 255\nn1: {xid(79)}n[2-3]: {xid(48)}",
     "dshbak -c": f"{RULE}\nn1\n{RULE}\n{xid(79)}{RULE}\nn[2-3]\n{RULE}\n{journal(48)}"
     f"{RULE}\nn4\n{RULE}\ndmesg: read kernel buffer failed: Operation not permitted\n",
+    "dsh -M": f"root@n1: {xid(79)}root@n2: {xid(48)}root@n3: {xid(48)}n4: Host key verification failed.\n",
+    "xcoll": f"{XCOLL}\nn1\n{XCOLL}\n{xid(79)}{XCOLL}\nn2,n3\n{XCOLL}\n{xid(48)}clush: n4: command timeout\n",
     "clush -b": f"Be nice.\n$ clush -ab dmesg -T\nclush: n4: command timeout\n{CLUSH}\nn1\n{CLUSH}\n{xid(79)}"
     f"{CLUSH}\nn2,n3 (2)\n{CLUSH}\n{xid(48)}",
 }
@@ -40,6 +42,14 @@ def test_no_host_gets_anothers_errors_whatever_the_user_gives(form):
     with collecting() as said:
         assert found(FLEETS[form], host="n9") == [("n1", 79), ("n2", 48), ("n3", 48)]
     assert [one.subject.names for one in said if one.code == "import.no-answer"] == [("n4",)]
+
+
+@pytest.mark.parametrize("title", ["### {}", "Host: {}", "===== Node {} =====", "[{}] :", ">>> {}"])
+def test_what_a_loop_echoes_names_the_host(title):
+    text = f"me@head:~$ sh loop\n{title.format('n1')}\n{xid(79)}{title.format('n2')}\n{xid(48)}"
+    assert found(text) == [("n1", 79), ("n2", 48)]
+    with pytest.raises(InputError, match="several hosts"):
+        found(text, host="n1")
 
 
 @pytest.mark.parametrize("before", ["root@{}:~# dmesg -T\n", "{}\n", "### {} ###\n", "==> {}.log <==\n", "{}/dmesg:"])
@@ -60,6 +70,10 @@ def test_nor_for_several_files_or_tasks(names):
 def test_grep_over_one_hosts_files(names):
     first, second = names.split()
     assert found(first + xid(79) + second + xid(48), host="n1") == [("n1", 48), ("n1", 79)]
+
+
+def test_a_loop_over_addresses():
+    assert found(f"== 10.0.0.1 ==\n{xid(79)}== 10.0.0.2 ==\n{xid(48)}") == [("10.0.0.1", 79), ("10.0.0.2", 48)]
 
 
 def test_grep_through_a_parallel_shell():

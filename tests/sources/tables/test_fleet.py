@@ -45,6 +45,7 @@ def test_a_row_without_a_score_is_left_out(save):
     ("read", "lines", "message"),
     [
         (read_failures, ["host,start", ",2025-01-01"], "no row names a host"),
+        (read_failures, ["host,start", "#n1,2025-01-01"], "commented out"),
         (read_failures, ["host,start", "#REF!,2025-01-01"], "not a host's name"),
         (read_failures, ["host,start", "a,"], "needs its start"),
         (read_failures, ["host,start,end", "a,2025-01-02,2025-01-01"], "before the failure's start"),

@@ -59,7 +59,7 @@ FORMS = {
 WRAPPERS = {
     "pdsh": lambda host, text: "".join(f"{host}: {line}\n" for line in text.splitlines()),
     "dshbak": lambda host, text: f"{'-' * 16}\n{host}\n{'-' * 16}\n{text}",
-    "ansible": lambda host, text: f"{host} | CHANGED | rc=0 >>\n{text}",
+    "ansible": lambda host, text: f"[WARNING]: Platform linux\n{host} | CHANGED | rc=0 >>\n{text}",
 }
 
 
@@ -103,6 +103,26 @@ def test_a_lost_gpu_costs_the_others_nothing(text):
     found = read(text, "n1")
     assert found.records.select("uuid", "index").rows() == [(B, "1"), (C, "2")]
     assert found.is_partial
+
+
+@pytest.mark.parametrize("title", ["### pod{} ###", "## pod{}", "#---- pod{} ----", "=== pod{} ==="])
+@pytest.mark.parametrize("above", ["", "$ cat list.csv\n"])
+def test_titles_within_one_table_are_no_hosts(title, above):
+    text = f"{above}{title.format(1)}\nhost,gpu,start\nn1,{A},2025-01-01\n{title.format(2)}\nn2,{B},2025-01-02\n"
+    assert [card[:2] for card in cards(text)] == [("n1", A), ("n2", B)]
+    assert read_failures(InMemory("f.csv", text.encode())).events["host"].to_list() == ["n1", "n2"]
+
+
+def test_a_loop_whose_first_host_has_only_an_error():
+    found = cards(f"n1\nNo devices were found\nn2\nBe nice.\nuuid\n{A}\nn3\nuuid\n{B}\n")
+    assert [card[:2] for card in found] == [("n2", A), ("n3", B)]
+
+
+def test_a_prefix_beats_a_title_and_any_name_beats_localhost():
+    assert [card[0] for card in cards(f"=== rack1 ===\nn1: 0, {A}\n=== rack2 ===\nn2: 0, {B}\n")] == ["n1", "n2"]
+    assert cards(f"uuid, hostname\n{A}, localhost.localdomain\n", "n1")[0][0] == "n1"
+    with pytest.raises(InputError, match="unclear if 'n1"):
+        read(f"n1\t0, {A}\nn2\t0, {B}\n", "n1")
 
 
 def test_interleaved_hosts_and_their_troubles_are_told_apart():
