@@ -8,6 +8,7 @@ import pytest
 
 from hearank import Workspace
 from hearank.cli.commands.import_.receipts import show_receipt
+from hearank.core import InputError
 from hearank.domain.attributes import is_attribute
 from hearank.edits.imports import Stated, import_hosts
 from hearank.features.exposure import Service
@@ -85,6 +86,15 @@ def test_an_import_says_which_rows_are_changes_and_a_change_leaves_a_host_down(s
     assert load_history(store, Settings(), day(300)).failures.filter("open")["host"].to_list() == ["a"]
     # An earlier date for the same driver leaves the first one with nothing to change.
     assert told(f"{HEAD} a,2024-02-25,x,570") == [("change", "1 row (a)"), ("swap", "1 row (a)")]
+
+
+@pytest.mark.parametrize("date", ["02-20", "03-10"])
+def test_a_rollout_that_is_dated_anew_is_no_swap(imported, date):
+    imported(FLEET, ROLLOUT)
+    moved = f"host,in_service_from,driver a,2024-{date},570"
+    with pytest.raises(InputError, match="--on-conflict correct"):
+        imported(moved)
+    assert drivers(imported(moved, on_conflict="correct")) == CHANGED.replace("03-01", date)
 
 
 def test_the_past_has_the_values_of_its_time(imported, store):

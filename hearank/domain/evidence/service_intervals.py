@@ -101,13 +101,19 @@ def _moved_starts(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     values = ["gpus", *metadata_columns(rows)]
     earlier, new = rows.filter(~IS_NEW), rows.filter(IS_NEW)
     line = pl.concat([new, earlier.join(new, on=_INTERVAL, how="anti")]).sort(_INTERVAL)
+    attributes = attribute_columns(rows)
+    # A rollout that is given an earlier date leaves its old row changing nothing, which would then be a swap.
+    repeats_next = pl.any_horizontal(
+        False, *((one == one.shift(-1)) & one.ne_missing(one.shift()) for one in map(pl.col, attributes))
+    )
 
     def of_rival(value: pl.Expr) -> pl.Expr:
         """The interval next to it that it overlaps, and that the table does not list."""
         end = pl.coalesce(pl.min_horizontal(_UNTIL, "left"), LATEST)
         follows = (_HOST.shift() == _HOST) & ~IS_NEW.shift() & (end.shift() > _START)
         precedes = (_HOST.shift(-1) == _HOST) & ~IS_NEW.shift(-1) & (end > _START.shift(-1))
-        return pl.when(follows).then(value.shift()).when(precedes).then(value.shift(-1))
+        is_next = precedes & (repeats_next.fill_null(False) | ~follows.fill_null(False))
+        return pl.when(is_next).then(value.shift(-1)).when(follows).then(value.shift())
 
     rival = of_rival(_START)
     says = [pl.col(name).is_not_null() for name in values]
@@ -117,7 +123,7 @@ def _moved_starts(rows: pl.DataFrame, terms: Terms) -> pl.DataFrame:
     serving = earlier.filter(_UNTIL.fill_null(LATEST) == LATEST, pl.col("left").is_null())["_host"].unique()
     is_inventory = new.height > 1 and 2 * serving.is_in(new["_host"].implode()).sum() > serving.len()
     is_unclear = (pl.any_horizontal(says) & pl.all_horizontal(same)) | bool(is_inventory)
-    if attributes := attribute_columns(rows):
+    if attributes:
         # A rollout's dates are no corrected starts. An inventory that gains a column of drivers is no rollout.
         hardware = hardware_columns(rows)
         is_bare = pl.all_horizontal(pl.col(hardware).is_null())
