@@ -126,7 +126,8 @@ def _read_table(content: bytes, name: str, options: TableOptions) -> Table:
 
 def _begins(line: str) -> bool:
     line = line[:2000].strip()
-    is_header = all(re.search(sign, line, re.I) for sign in (r"\b(time ?)?start\b", r"\breason\b", "[|,;\t]"))
+    signs = r"\b(time ?)?start\b", r"\b(reason|nodename)\b", "[|,;\t]"  # one that lacks a column is no banner
+    is_header = all(re.search(sign, line, re.I) for sign in signs)
     return is_header or any(re.match(shape, line) for shape in _HEADERLESS)
 
 

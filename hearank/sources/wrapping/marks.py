@@ -90,7 +90,7 @@ def find_header(head: bytes) -> int | None:
 
 def opens_with_name(head: bytes) -> bool:
     """Only then is a line that holds nothing but a name a header, as `echo $host` or `hostname` writes it."""
-    mark = MARK.match(head := b"\n" + head.lstrip())
+    mark = MARK.match(head := b"\n" + re.sub(rb"\A\s*```.*", b"", head).lstrip())
     if mark and mark["command"]:  # the loop itself
         mark = MARK.match(head := b"\n" + head[mark.end() :].lstrip())
     if not (mark and mark["lone"] and is_header(mark, lone_names=True)):

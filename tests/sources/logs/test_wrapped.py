@@ -46,7 +46,7 @@ def test_no_host_gets_anothers_errors_whatever_the_user_gives(form):
 
 @pytest.mark.parametrize("title", ["### {}", "Host: {}", "===== Node {} =====", "[{}] :", ">>> {}"])
 def test_what_a_loop_echoes_names_the_host(title):
-    text = f"me@head:~$ sh loop\n{title.format('n1')}\n{xid(79)}{title.format('n2')}\n{xid(48)}"
+    text = f"```text\nme@head:~$ sh loop\n{title.format('n1')}\n{xid(79)}{title.format('n2')}\n{xid(48)}"
     assert found(text) == [("n1", 79), ("n2", 48)]
     with pytest.raises(InputError, match="several hosts"):
         found(text, host="n1")

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hearank.core.errors import InputError
-from hearank.sources.slurm.events import read_slurm_events
+from hearank.sources.slurm.events import parse_slurm_events, read_slurm_events
 from tests.support.diagnostics import codes
 
 REASON = "Xid 79: GPU has fallen off the bus | ticket=42"
@@ -109,3 +109,9 @@ def test_damaged_output_gives_events_or_a_clear_error(read, text, position, leng
     with contextlib.suppress(InputError):
         events = read(text[:position] + inserted + text[position + length :])
         assert events.select("host", "start").null_count().row(0) == (0, 0)
+
+
+def test_an_export_without_reasons_does_not_take_its_users_for_them():
+    content = b"NodeName|TimeStart|TimeEnd|State|User\nn1|1767600600|1767607800|DRAIN|root(0)\n"
+    with pytest.raises(InputError, match=r"Use: .*User,Reason"):
+        parse_slurm_events(content, "events.txt")
