@@ -18,6 +18,7 @@ _STAMP = (
     r"^(?:(?P<path>[^\s:]+):(?:[0-9]+:)?|\[pod/(?P<pod>\S+)\] |[0-9]{13}\t)??"  # of grep, kubectl and Grafana
     r"[^0-9A-Za-z_]*?"  # stray bytes
     r"(?:(?:[a-z][a-z0-9_.-]*@)?(?P<relay>(?:[0-9A-Za-z_.:,-]|\[[0-9,-]+\])+): )??"  # of pdsh, clush, dsh and talosctl
+    r"(?:(?P<tagged>[a-z][a-z.-]*[0-9][\w.-]*)(?:\t|\] (?:out: )?))??"  # of `parallel --tag`, and of Fabric
     r"(?:(?P<remote_path>[./]?[\w.-]*[./][^\s:]+):(?:[0-9]+:)?)??"  # of a grep that they ran
     r"(?:<[0-9]{1,3}>(?:1 )?|(?P<facility>[a-z][a-z0-9]*) *: *[a-z]+ *: )?"
     r"(?:"
@@ -116,7 +117,7 @@ def _parts_of_stamps(stamps: pl.DataFrame) -> pl.DataFrame:
     stamp = pl.col("stamp")
     of_dmesg = stamp.str.contains(_OF_DMESG) & ~stamp.str.contains(_OF_A_DAEMON)
     parts = stamps.with_columns(stamp.str.extract_groups(_STAMP).struct.unnest(), of_dmesg=of_dmesg)
-    relay = pl.col("relay")
+    relay = pl.coalesce("relay", "tagged")
     is_task = relay.str.contains("^[0-9]+$")  # `srun --label` numbers them
     is_file = relay.str.contains(r"\.(?:log|txt|out|sel)$")  # grep's, before a line that begins with a blank
     return parts.with_columns(

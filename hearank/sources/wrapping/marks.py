@@ -13,6 +13,7 @@ _LABEL = r"(?i:host(?:name)?|node|server)(?:: *+| )"
 _HEADERS = (
     rf" *+(?P<rule>-{{4,}}+|={{4,}}+(?={_BREAK}[a-z])){_BREAK}"  # dshbak, clush and xcoll
     rf"(?P<ruled>pdsh@{_NAME}|{_NAMES})(?: \([0-9]+\))?{_BREAK}(?P=rule)",
+    rf"={{5}} NODE GROUP ={{5}}{_BREAK}\([0-9]+\) (?P<cumin>{_NAMES}){_BREAK}-{{5}} OUTPUT .*+",
     rf"(?P<ansible>{_NAME}) \| (?:[A-Z]+ \| rc=-?[0-9]+ >>"
     r"|(?P<state>UNREACHABLE|FAILED)!(?: => \{(?:\r?\n .*+)*+\r?\n\}|[: ].*+))",
     rf"\[[0-9]+\] [0-9:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:{_NAME}@)?(?P<pssh>{_NAME})(?::[0-9]+)?(?P<exit> .*+)?",
@@ -48,6 +49,7 @@ _COMPLAINT = (
 _DATED = r"\[ |\[[0-9]++\.|\[?(?:[A-Z][a-z][a-z] [ A-Z0-9]|[0-9]{4}-[0-9][0-9]-)|\{"
 # For speed, it is sought from the end of the line before and not from `^`, and a log's lines are ruled out first.
 MARK = re.compile(rf"\n(?!{_DATED})(?:(?P<complaint>{_COMPLAINT})|{'|'.join(_HEADERS)})[ \t\r]*+(?=\n)".encode())
+_DATED_LINE = re.compile(rf"\s+(?:{_DATED})".encode())
 CHATTER = re.compile(
     r"Last login: |Welcome to |Warning: Permanently added |Pseudo-terminal will not |\[sudo\] password for "
     r"|\[(?:DEPRECATION )?WARNING\]: |(?:Shared c|C)onnection to \S+ closed|(?:logout|exit|non-zero return code)\s*$"
@@ -94,8 +96,14 @@ def opens_with_name(head: bytes) -> bool:
     if mark and mark["command"]:  # the loop itself
         mark = MARK.match(head := b"\n" + head[mark.end() :].lstrip())
     if not (mark and mark["lone"] and is_header(mark, lone_names=True)):
-        return False
+        return _titles_logs(head)
     return b"\n%b: " % mark["lone"] not in head[1:]  # or else it is the prefix of an empty line
+
+
+def _titles_logs(head: bytes) -> bool:
+    """Below a banner it takes two such names, and one just above a line of a log."""
+    names = [mark for mark in MARK.finditer(head) if mark["lone"] and is_header(mark, lone_names=True)]
+    return len({mark["lone"] for mark in names}) > 1 and any(_DATED_LINE.match(head, mark.end()) for mark in names)
 
 
 def is_title(line: str, *, lone_names: bool) -> bool:

@@ -91,7 +91,7 @@ class Peel:
 
     def note_header(self, mark: re.Match[bytes]) -> Hosts:
         said, line = _groups(mark), mark[0].decode(errors="replace")
-        if names := said["ruled"] or said["ansible"] or said["pssh"]:
+        if names := said["ruled"] or said["cumin"] or said["ansible"] or said["pssh"]:
             hosts = self.expand(names)
             if said["state"] or _NO_ANSWER.search(said["exit"]):
                 self.miss(hosts, line)

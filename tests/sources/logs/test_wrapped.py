@@ -52,6 +52,25 @@ def test_what_a_loop_echoes_names_the_host(title):
         found(text, host="n1")
 
 
+@pytest.mark.parametrize(
+    "before",
+    ["{}\t", "[{}] ", "[{}] out: ", "===== NODE GROUP =====\n(1) {}\n----- OUTPUT of 'dmesg -T' -----\n"],
+    ids=["parallel", "brackets", "fabric", "cumin"],
+)
+def test_other_tools_name_their_hosts_too(before):
+    text = before.format("n1") + xid(79) + before.format("n2") + xid(48)
+    assert found(text) == found(text, host="n9") == [("n1", 79), ("n2", 48)]
+
+
+def test_a_loops_titles_are_found_below_a_banner():
+    text = f"This system is monitored.\n\nn1\n{xid(79)}n2\n{xid(48)}"
+    assert found(text) == [("n1", 79), ("n2", 48)]
+    with pytest.raises(InputError, match="several hosts"):
+        found(text, host="n1")
+    with pytest.raises(InputError, match="names no host"):
+        found(f"This system is monitored.\nlogin1\n{xid(79)}")
+
+
 @pytest.mark.parametrize("before", ["root@{}:~# dmesg -T\n", "{}\n", "### {} ###\n", "==> {}.log <==\n", "{}/dmesg:"])
 def test_one_host_is_not_taken_for_what_seems_to_be_several(before):
     with pytest.raises(InputError, match="several hosts"):
