@@ -77,7 +77,7 @@ FAULTS = {
         *("dcgmi diag -r 2 FAILED", "PCIe link width x8 (expected x16)", "busbw 120 GB/s below threshold"),
         *("ECC check passed, but GPU 0 failed", "GPU 0 PCIe errors", "not a false alarm: fan 2 dead"),
         *("GPU 3 failed, no errors in the log", "fan failure; correctable ECC", "burn-in failed", "won't boot"),
-        *("GPU requires reset", "nvidia-smi: GPU 3 reset required"),
+        *("GPU requires reset", "nvidia-smi: GPU 3 reset required", "waiting for Xid fix"),
     ],
 }
 PLANS = ["", "maintenance: ", "Scheduled RMA: ", "[planned] ", "driver upgrade - ", "testing, ", "powered down: "]
@@ -89,6 +89,7 @@ NO_FAULTS = [
     *("healthcheck passed, awaiting resume", "health check running", "ECC mode change, needs reboot"),
     *("0 ECC errors, 0 Xids", "xid check: PASS; ecc check: PASS; disk: WARN", "false alarm: GPU missing was a bug"),
     *("no ECC errors found", "checking for GPU errors", "driver update to avoid Xid 119", "disk full"),
+    "driver upgrade for Xid 119 fix",
     *("GPU node down for patching", "scaling down gpu pool", "hardware upgrade", "planned PSU replacement"),
     *("NHC: check_fs_mount: /home not mounted", "maintenance : Not responding", "NHC: Found XID errors: 31"),
     *("gpu03 is down for maintenance", "out of memory error", "testing xid alerting", "resetting GPUs for MIG"),

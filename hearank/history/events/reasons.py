@@ -41,6 +41,7 @@ _LEVEL = r"(\W+(r|run|level) ?[0-9])?"  # of DCGM's diagnostics
 _UNSAID = (
     r"\b(no|without|zero|not an?|(check|scan|test)\w* for) (\w+ ){0,2}(error|fault|failure|problem|issue|xid)s?\b"
     r"|\b(firmware|driver|bios|kernel|patch)( \w+){0,2} (fix|workaround|mitigat|prevent|avoid)[^;,]*"
+    r"|\b(up(grad|dat)|patch)\w* for (the )?xids? [0-9/, ]+(fix|workaround|mitigation)"
     r"|\bxids?( (errors?|count|check))*[ :=]+(0|none|ok|pass(ed)?|clean)\b|\b0 xids?\b( errors)?"
     r"|\b(check )?(gpu count|ecc|nv ?link|gsp|hardware|health)( errors?)?( ?check)?s?[ :=]+(ok|pass(ed)?|clean)\b"
     r"|(^|[,;(] ?|\b(found|with) )0 ([a-z]+ ){0,2}(error|fault|failure)s\b|\bnot a false (alarm|positive)"
