@@ -9,10 +9,9 @@ import polars as pl
 from hearank.core import HOUR
 from hearank.domain.slowdowns import say_spell
 from hearank.domain.topology import domain_names
-from hearank.history.events.killed_jobs import AFTER_THE_END
 from hearank.history.fleet import History
-from hearank.history.incidents.merging import IS_TICKET, merge_incidents
-from hearank.history.repairs import told_of_hosts
+from hearank.history.incidents.merging import merge_incidents
+from hearank.history.repairs import OWN_WORDS, kind_in_words, told_of_hosts
 
 # A job may hang on a dead peer until a timeout ends it, and a drain or a ticket may come only after it.
 AROUND_THE_END = HOUR
@@ -96,9 +95,9 @@ def to_avoid(suspects: pl.DataFrame, split: list[list[str]], size: int) -> list[
 
 
 def repaired_since(history: History, death: datetime) -> set[str]:
-    """A later ticket that is closed counts. The end of the failure that killed the job may be only a reboot."""
-    closed = history.failures.filter(IS_TICKET, death + AFTER_THE_END < _START, _END > _START)
-    return {*told_of_hosts(history).filter(pl.col("time") > death)["host"], *closed["host"]}
+    """A failure that has ended may have had only a reboot, so its ticket must tell of a swap."""
+    swapped = history.failures.filter(death < _END, kind_in_words(OWN_WORDS) == "swap")
+    return {*told_of_hosts(history).filter(pl.col("time") > death)["host"], *swapped["host"]}
 
 
 def _joined(*parts: pl.Expr | str) -> pl.Expr:

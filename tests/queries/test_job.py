@@ -149,9 +149,11 @@ def test_hosts_that_always_ran_together_are_split_in_two(fleet, hearank):
     assert line.strip() == "--exclude='node-[0032-0039]'"
 
 
-def test_a_later_ticket_that_is_closed_is_a_repair_but_the_end_of_the_fatal_failure_is_not(fleet):
+def test_a_later_ticket_is_a_repair_only_if_it_tells_of_a_swap(fleet):
+    ticket = {"host": node(9), "start": at(-200), "end": at(-150)}
+    fleet.import_failures(pl.DataFrame([ticket | {"detail": "Failed again, rebooted"}]))
     assert fleet.job("7").exclude == [node(9)]
-    fleet.import_failures(pl.DataFrame([{"host": node(9), "start": at(-200), "end": at(-150)}]))
+    fleet.import_failures(pl.DataFrame([ticket | {"start": at(-100), "end": at(-50), "detail": "Replaced GPU 3"}]))
     found = fleet.job("7")
     assert (found.exclude, found.repaired) == ([], [node(9)])
 
