@@ -34,7 +34,8 @@ def site(tmp_path):
         schedule = stack.enter_context(daemon(log, sys.executable, "-m", "hearank", "schedule", *where))
         stack.callback(schedule.wait, 90)
         stack.callback(schedule.terminate)  # so that it ends its tasks
-        wait_for(lambda: "run finished" in log.read_text() and journal.last_run(store, "refresh"), 600)
+        wait_for(lambda: "run finished" in log.read_text() and journal.last_run(store, "refresh", only_ok=True), 600)
+        wait_for(lambda: requests.get(f"http://127.0.0.1:{port}/readyz", timeout=120).ok, 120)
         yield hosts, lambda route: requests.get(f"http://127.0.0.1:{port}/v1/{route}", timeout=120)
         assert not [task for task, one in journal.task_statuses(store).items() if one.failing]
 

@@ -121,7 +121,8 @@ sync.slurm = {{conf = "{self._slurm.conf}", after_refresh = true}}"""
             try:
                 wait_for(lambda: "run finished" in log.read_text() or "run failed" in log.read_text(), 400)
                 assert "run finished" in log.read_text()
-                wait_for(lambda: journal.last_run(self.store, "refresh"), 200)
+                wait_for(lambda: journal.last_run(self.store, "refresh", only_ok=True), 200)
+                wait_for(lambda: requests.get(f"{self._url}/readyz", timeout=120).ok, 120)
                 yield
             finally:
                 process.terminate()  # so that it ends its tasks
