@@ -35,7 +35,9 @@ RACKS = {f"gpu{number + 1:02}": f"r{number % 6 + 1}" for number in range(48)}  #
 LONE, RACK = {"gpu01"}, {host for host, rack in RACKS.items() if rack == "r2"}
 OTHERS = set(RACKS) - LONE - RACK
 # In seconds. The exporters stay away for longer than it takes to call a host silent.
-LONE_STOPS, RACK_STOPS, LONE_RETURNS, EXPORTERS_STOP, ALL_RETURN, END = 20, 60, 400, 510, 790, 930
+LONE_STOPS, RACK_STOPS, LONE_RETURNS, EXPORTERS_STOP, ALL_RETURN = 20, 60, 400, 510, 790
+# At worst a return waits for a scrape, the end of that minute, a refresh and the server's reload, and then their work.
+END = ALL_RETURN + SCRAPE_SECONDS + 60 + 60 + 10 + 20
 STORY = {
     LONE_STOPS: ("stop", LONE),
     RACK_STOPS: ("stop", RACK),
