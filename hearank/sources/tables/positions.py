@@ -66,7 +66,7 @@ def _joined(texts: pl.Series, pieces: list[Span], filled: int, *, is_tight: bool
     header, rows = texts[0], texts[1:].filter(texts[1:] != "")
     has_cells = {piece: (filled >> piece[0]) % (1 << piece[1] - piece[0]) > 0 for piece in pieces}
     spans: list[Span] = []
-    for (start, end), following in zip(pieces, [*pieces[1:], None], strict=True):
+    for (start, end), following in itertools.zip_longest(pieces, pieces[1:]):
         heading, last = header[start:end].strip(), header[slice(*spans[-1])] if spans else ""
         is_near = bool(spans) and start - spans[-1][1] == 1
         if GAP.search(heading):

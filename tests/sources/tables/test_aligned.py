@@ -4,6 +4,7 @@ import pytest
 
 from hearank.core import InputError
 from hearank.sources.inputs import InMemory
+from hearank.sources.slurm.jobs import read_jobs
 from hearank.sources.tables import Layout, read_table
 from hearank.sources.tables.fleet import FAILURES, read_failures, read_hosts
 
@@ -202,3 +203,11 @@ def test_words_that_happen_to_number_the_headings_fill_no_empty_cells(text):
 def test_a_heading_of_two_words_stays_whole_above_short_cells(text):
     table = read_table(file(text), FAILURES)
     assert (table.text("host").to_list(), table.extra) == (["n1"], [])
+
+
+def test_a_table_of_nothing_but_remarks_and_rules_is_refused(tmp_path):
+    (path := tmp_path / "jobs").write_text(
+        "JobID  Start  End  Sta\u2028  NodeLisn\n--\0<<: ---- Start  ---sn\n------   -"
+    )
+    with pytest.raises(InputError, match="has no column"):
+        read_jobs(path)
