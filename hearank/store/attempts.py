@@ -98,7 +98,8 @@ def _with_siblings(store: Store, attempts: pl.DataFrame) -> pl.DataFrame:
 def _read_with_tasks(store: Store, job: str) -> pl.DataFrame:
     tasks = f"{job}_", f"{job}+"
     is_its = pl.any_horizontal(pl.col("job", "raw_id") == job, *map(pl.col("job").str.starts_with, tasks))
-    sql = "?1 IN (job, raw_id) OR job BETWEEN ? AND ? OR job BETWEEN ? AND ?"
+    # Every row is looked at, and the first range rules most of them out at once.
+    sql = "raw_id = ?1 OR job BETWEEN ?1 AND ?3 AND (job = ?1 OR job >= ?2 OR job BETWEEN ?4 AND ?5)"
     return _read_where(store, is_its, sql, [job, *(task + digit for task in tasks for digit in "0:")])
 
 
