@@ -171,6 +171,7 @@ class Imports(Base):
         timezone: str = "UTC",
         date_order: DateOrder | None = None,
         boot_time: Time | None = None,
+        unfiltered: bool = False,
         covers_from: Time | None = None,
         covers_until: Time | None = None,
         simulated: bool = False,
@@ -183,7 +184,7 @@ class Imports(Base):
         check_range(EARLIEST.year, LATEST.year - 1, year=year)
         if not (paths := [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))):
             raise InputError("`files=` names no file.")
-        options = LogOptions(host and one_host(host), year, timezone, as_time(boot_time), date_order)
+        options = LogOptions(host and one_host(host), year, timezone, as_time(boot_time), date_order, unfiltered)
         covers = as_time(covers_from), as_time(covers_until)
         stated = imports.Stated(*covers, simulated, on_conflict=on_conflict, dry_run=dry_run)
         return imports.import_logs(self._store, self._settings, paths, options, stated)

@@ -36,7 +36,8 @@ def wrapper(path):
 
 
 def log(path):
-    options = LogOptions("gpu-9" if path.stat().st_size % 2 else None, 2025, "Europe/Berlin")
+    size = path.stat().st_size
+    options = LogOptions("gpu-9" if size % 2 else None, 2025, "Europe/Berlin", unfiltered=size % 5 > 0)
     judge_events(read_logs([path], options, _FILTER).events, _RULES)
 
 

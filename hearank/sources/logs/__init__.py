@@ -9,7 +9,8 @@ A server may leave out every line that has none of its `needles`.
 """
 
 from hearank.domain.line_filter import LineFilter
+from hearank.sources.logs.options import LogOptions
 from hearank.sources.logs.problems import Tally
-from hearank.sources.logs.reading import DATED_LINES, LogOptions, Reading, read_dated, read_logs
+from hearank.sources.logs.reading import DATED_LINES, Reading, read_dated, read_logs
 
 __all__ = ["DATED_LINES", "LineFilter", "LogOptions", "Reading", "Tally", "read_dated", "read_logs"]

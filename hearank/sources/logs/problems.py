@@ -13,7 +13,7 @@ from hearank.domain.line_filter import ERRORS_PACE, SIGNS_PACE
 
 _EXPORT = "Use `journalctl -o short-iso` or `dmesg --time-format iso`, with LC_ALL=C."
 _ONE_HOST = "If all such lines are one host's, give it with --host."
-_PREFIXED = "A host's name may stand before the time only as `host: `."
+_PREFIXED = "To put a host's name before the time, write `host: `."
 # What is wrong with a line, and the remedy.
 PROBLEMS = {
     "quoted": ("that the kernel did not write", ""),
@@ -26,8 +26,8 @@ PROBLEMS = {
     ),
     "relative": (
         "whose time counts from a line that may have been left out",
-        "`dmesg -H` dates only a minute's first line, which grep or tail may drop. Use `dmesg --time-format iso`, "
-        "or write the line's own minute in its brackets, as in [Mar 4 10:01].",
+        "`dmesg -H` dates only a minute's first line. If it is whole, give --unfiltered. If it went through grep or "
+        "tail, use `dmesg --time-format iso`, or write the line's own minute in its brackets, as in [Mar 4 10:01].",
     ),
     "year": ("whose time has no year", "Give the year of the first line with --year."),
     "leap": ("of 29 February, in a year that lacks it", "Check --year."),

@@ -3,10 +3,10 @@
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from hearank.sources.logs.clock import Calendar, day_number, with_starts
 from hearank.sources.logs.identities import pair_identities
 from hearank.sources.logs.loki import dated_lines
 from hearank.sources.logs.messages import find_messages, join_lost_gpus
+from hearank.sources.logs.options import LogOptions
 from hearank.sources.logs.outputs import scan_outputs
 from hearank.sources.logs.prefixes import split_prefixes
 from hearank.sources.logs.problems import OUT_OF_ORDER, PROBLEMS, Account, Tally, note_lines, note_messages
@@ -35,17 +36,6 @@ DATED_LINES = pl.Schema({"time": TIME, "host": pl.String(), "text": pl.String()}
 _BATCH = 20_000  # lines that are taken apart at once
 _ORIGINS = pl.Schema({"file": pl.Int64(), "output": pl.Int64(), "heading": pl.String()})
 _KEPT = ("host", "start", "signal", "xid", "gpu", "fatal", "detail", "rule", "shape", "pace")
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    """What some logs leave out. Each is used only for the lines that need it."""
-
-    host: str | None = None
-    year: int | None = None  # of the first line
-    timezone: str = "UTC"
-    boot_time: datetime | None = None
-    date_order: Literal["day-first", "month-first"] | None = None  # of a BMC's dates
 
 
 class _Output(NamedTuple):
@@ -219,9 +209,7 @@ class _Reader:
             if bug_reports.SIGN in head[:1000]:
                 self._read_bug_report(file, join_blocks(blocks, name), options)
             else:
-                outputs = scan_outputs(
-                    blocks, peel, self._needles, options.date_order, yearless=options.year is not None
-                )
+                outputs = scan_outputs(blocks, peel, self._needles, options)
                 yield from ((_Output(file, number, self._one_name(hosts)), found) for number, hosts, found in outputs)
 
     def _read_bug_report(self, file: int, content: bytes, options: LogOptions) -> None:

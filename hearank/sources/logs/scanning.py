@@ -14,7 +14,7 @@ import polars as pl
 from hearank.core import InputError
 from hearank.core.encodings import detect_encoding
 from hearank.sources.inputs import join_blocks, peek
-from hearank.sources.logs import loki, minutes
+from hearank.sources.logs import loki
 from hearank.sources.wrapping import split_prefix
 
 MAX_RECORD = 4 * 2**20
@@ -83,10 +83,7 @@ def cut_into_records(blocks: Iterator[bytes], name: str, output: int = 0, head_s
     if loki.DOCUMENT.search(head):
         return iter([as_block(loki.document_lines(join_blocks(blocks, name), name), output)])
     form = _form_of(head)
-    blocks = map(cleaned, _whole_records(blocks, form, name))
-    if minutes.STAMPED.search(_COLOUR.sub(b"", head)):
-        blocks = iter([minutes.spelt_out(join_blocks(blocks, name))])  # the kernel's buffer is small
-    return (Block(output, form, block) for block in blocks)
+    return (Block(output, form, cleaned(block)) for block in _whole_records(blocks, form, name))
 
 
 def as_block(entries: Iterable[str], output: int) -> Block:

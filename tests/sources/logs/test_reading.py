@@ -80,7 +80,7 @@ def test_every_mode_of_dmesg(read, tmp_path, mode):
     )
     command = [program("dmesg"), "--file", tmp_path / "buffer", *mode.split()]
     printed = subprocess.run(command, capture_output=True, check=True, env={"TZ": "UTC"}).stdout
-    events = read(printed, host="a", year=2026, boot_time=TIME)
+    events = read(printed, host="a", year=2026, boot_time=TIME, unfiltered=mode.startswith(("-e", "-H")))
     assert what(events) == FOUND
     # dmesg -e shows only minutes, and the first message may fall on either side of one.
     assert events["start"].diff().dt.total_minutes().to_list() in ([None, 120, 2], [None, 121, 2])

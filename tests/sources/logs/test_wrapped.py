@@ -110,35 +110,39 @@ def test_each_file_that_grep_searched_has_its_own_months():
 def test_each_host_keeps_its_own_minute_of_human_dmesg(level):
     text = f"n1: {level}[Mar 4 10:01] up\nn2: {level}[Mar 5 03:00] up\n"
     text += f"n1: {level}{xid(79, '[  +0.000004]')}n2: {level}{xid(48, '[ +12.500000]')}"
-    assert sorted(read_log(text, year=2026).select("host", "start").rows()) == [
+    assert sorted(read_log(text, year=2026, unfiltered=True).select("host", "start").rows()) == [
         ("n1", datetime(2026, 3, 4, 10, 1, tzinfo=UTC)),
         ("n2", datetime(2026, 3, 5, 3, tzinfo=UTC)),
     ]
 
 
 LATE = xid(79, "[  +0.000004]")
-FILTERED = {
+TRACELESS = {
     "grep Xid": xid(13, "[Mar 4 10:01]") + LATE,
     "grep -i 'error|xid'": "[Mar 4 10:01] EXT4-fs error on sda\n" + LATE,
+    "grep -v UFW": f"[Mar 4 10:01] up\n[  +0.000002] eth0 renamed\n{LATE}",
+    "on one host of two": f"n1: {xid(79, '[Mar 4 10:01]')}n2: {xid(13, '[Mar 4 10:01]')}n2: {LATE}",
+}
+WITH_A_TRACE = {
     "grep -n": f"7:{xid(13, '[Mar 4 10:01]')}90:{LATE}",
     "grep -B1": f"[Mar 4 10:01] up\n{xid(13, '[  +0.000001]')}--\n[  +1.000000] eth0 renamed\n{LATE}",
     "grep -v": f"[Mar 4 10:01] up\n[ +40.000000] eth0 renamed\n[ +30.000000] eth1 renamed\n{LATE}",
     "tail": f"{LATE}[Mar 4 10:01] up\n{xid(13, '[  +0.000001]')}",
-    "on one host of two": f"n1: [Mar 4 10:01] up\nn1: {LATE}n2: {xid(13, '[Mar 4 10:01]')}n2: {LATE}",
+    "tail, on one host of two": f"n1: [Mar 4 10:01] up\nn2: {LATE}",
 }
 
 
-@pytest.mark.parametrize("way", FILTERED)
-def test_human_dmesg_that_has_lost_lines_is_refused(way):
-    with pytest.raises(InputError, match=r"may have been left out: .*\+0.000004.* 79,.*--time-format iso"):
-        read_log(FILTERED[way], host="n1", year=2026)
+@pytest.mark.parametrize("way", TRACELESS | WITH_A_TRACE)
+def test_human_dmesg_that_has_lost_lines_is_refused_and_on_the_users_word_too_if_it_shows(way):
+    with pytest.raises(
+        InputError, match=r"may have been left out: .*\+0.000004.* 79,.*--unfiltered.*--time-format iso"
+    ):
+        read_log((TRACELESS | WITH_A_TRACE)[way], host="n1", year=2026, unfiltered=way in WITH_A_TRACE)
 
 
 def test_filtered_lines_that_have_their_own_minute_are_read():
     text = xid(13, "[Mar 4 10:01]") + "[  +0.000004] NVRM: loading\n" + xid(79, "[Mar 9 03:00]")
-    with collecting() as said:
-        assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
-    assert "log-lines.by-minute" in {one.code for one in said}
+    assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
 
 
 @pytest.mark.parametrize("before", ["{}: ", f"{RULE}\n{{}}\n{RULE}\n"])
@@ -219,4 +223,4 @@ def test_nor_is_any_word_before_a_colon(before):
 
 @pytest.mark.parametrize("text", [FLEETS["dshbak -c"], f"n1: [Mar 4 10:01] up\nn1: {xid(79, '[  +0.000004]')}"])
 def test_a_byte_order_mark_does_not_hide_the_first_host(text):
-    assert found(f"\ufeff{text}", host="n9", year=2026)[0] == ("n1", 79)
+    assert found(f"\ufeff{text}", host="n9", year=2026, unfiltered=True)[0] == ("n1", 79)

@@ -153,6 +153,9 @@ def trace(name: str, file: Path, output: str, **stated: Any) -> None:
 @timezone_option
 @date_order_option
 @click.option("--boot-time", type=TIME, help="When the host booted, for times in seconds since boot. UTC by default.")
+@click.option(
+    "--unfiltered", is_flag=True, help="No line of this `dmesg -H` was removed, so its minutes can be trusted."
+)
 @_stated_options
 @conflict_option
 @dry_run_option
@@ -164,6 +167,7 @@ def log(
     timezone: str,
     date_order: Literal["day-first", "month-first"] | None,
     boot_time: datetime | None,
+    unfiltered: bool,
     output: str,
     **stated: Any,
 ) -> None:
@@ -180,7 +184,7 @@ def log(
     from hearank.edits.imports import Stated, import_logs
     from hearank.sources.logs import LogOptions
 
-    options = LogOptions(host, year, timezone, boot_time, date_order)
+    options = LogOptions(host, year, timezone, boot_time, date_order, unfiltered)
     show_receipt(output, import_logs(store_for(stated), read_settings(), files, options, Stated(**stated)))
 
 
