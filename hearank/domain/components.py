@@ -19,6 +19,7 @@ BARE_NUMBER = pl.when(pl.col("raw_id").is_null()).then(_JOB.cast(pl.Int64, stric
 # The first of these that any component has is the job's state. One that still runs has not told yet.
 _BY_GRAVITY = "RUNNING", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "FAILED", "REQUEUED", "PREEMPTED", "TIMEOUT"
 _ENDED_TOGETHER = timedelta(minutes=10)
+_ONE_ACT = timedelta(seconds=2)
 
 
 def raw_id_of_component(job: pl.Expr) -> pl.Expr:
@@ -51,8 +52,8 @@ def as_whole_jobs(attempts: pl.DataFrame) -> pl.DataFrame:
 def with_likely_components(attempts: pl.DataFrame) -> pl.DataFrame:
     """Join the killed attempts that look like one job's components, where only `JobIDRaw` is on record.
 
-    They have consecutive ids, one user, start and end, and no host in common. An array's tasks that lose their nodes in
-    one second look the same, but to share out their blame does less harm than to give a healthy host an incident.
+    They have consecutive ids, one user, start and end, no host in common, and one failed node. If none is named, an
+    import refuses them. A store may have such rows from an older release, and then their hosts share the blame.
     """
     keys, number = ["cluster", "user", "start", "end"], BARE_NUMBER
     is_run = pl.len().is_between(2, MAX_COMPONENTS) & (number.max() - number.min() == pl.len() - 1)
@@ -60,12 +61,44 @@ def with_likely_components(attempts: pl.DataFrame) -> pl.DataFrame:
     runs = killed.filter((is_run & (pl.col("failed_host").drop_nulls().n_unique() < 2)).over(keys))
     if runs.is_empty():
         return attempts
-    members = hosts_of(runs["hosts"]).group_by("row").agg("host").sort("row")["host"]
-    hosts = pl.col("host").list.explode(empty_as_null=False)
-    runs = runs.with_columns(host=members).filter((hosts.n_unique() == hosts.len()).over(keys)).drop("host")
+    runs = _on_separate_hosts(runs, keys)
     others = attempts.with_row_index().join(runs, on="index", how="anti")
     whole = _joined(runs.sort(number), keys).select(others.columns)
     return pl.concat([others, whole]).sort("index").drop("index")
+
+
+def doubtful_kills(attempts: pl.DataFrame) -> list[str]:
+    """The ids of killed attempts that may be jobs of their own or one job's components, for all that these rows say."""
+    number, keys = BARE_NUMBER, ["cluster", "user"]
+    bare = attempts.filter(number.is_not_null()).sort(*keys, "start", number)
+    if bare.filter(IS_KILLED).height < 2:
+        return []
+    # Components begin together and have consecutive ids, though some of them may have ended before the kill.
+    bare = bare.with_columns(began=_moment(_START).over(keys)).sort(*keys, "began", number)
+    bare = bare.with_columns(run=(number.diff() != 1).fill_null(True).cum_sum().over(*keys, "began"))
+    keys += ["began", "run"]
+    killed = bare.filter(IS_KILLED).sort("end").with_columns(ended=_moment(_END).over(keys))
+    keys += ["ended"]
+    # Slurm names the failed node to each job that it ran, but not to that job's other components.
+    twins = killed.filter((pl.len().is_between(2, MAX_COMPONENTS) & pl.col("failed_host").has_nulls()).over(keys))
+    twins = _on_separate_hosts(twins, keys)
+    wholes = with_likely_components(attempts.filter(IS_KILLED)).join(
+        twins.select("job", "start", *keys), ["job", "start"]
+    )
+    settled = wholes.filter((pl.len() == 1).over(keys), pl.col("failed_host").is_not_null())
+    return twins.join(settled, keys, "anti", nulls_equal=True).sort(number)["job"].to_list()
+
+
+def _moment(times: pl.Expr) -> pl.Expr:
+    """Numbers sorted times, alike for those that one act of Slurm's may have given."""
+    return (times.diff() > _ONE_ACT).fill_null(False).cum_sum()
+
+
+def _on_separate_hosts(runs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The groups in which no two attempts have a host in common."""
+    members = hosts_of(runs["hosts"]).group_by("row").agg("host").sort("row")["host"]
+    hosts = pl.col("host").list.explode(empty_as_null=False)
+    return runs.with_columns(host=members).filter((hosts.n_unique() == hosts.len()).over(keys)).drop("host")
 
 
 def _leader_and_offset(job: pl.Expr) -> list[pl.Expr]:

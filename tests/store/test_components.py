@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from hearank.core import EARLIEST, LATEST
-from hearank.core.diagnostics import collecting
+from hearank.core import EARLIEST, LATEST, InputError
 from hearank.domain.monitoring import Batch
 from hearank.edits.imports import import_jobs
 from hearank.history.events.killed_jobs import suspects
@@ -60,13 +59,15 @@ def shown(attempts):
 
 
 @pytest.fixture
-def add(store, tmp_path):
+def add(store, tmp_path, monkeypatch):
     def add(way, text):
         if way == "pull":
             add_batch(store, "sacct", Batch((EARLIEST, EARLIEST), attempts=parsed(text)))
         else:
             (tmp_path / "jobs").write_text(text)
-            import_jobs(store, Settings(), tmp_path / "jobs")
+            with monkeypatch.context() as older:  # releases stored exports that leave a kill in doubt
+                older.setattr("hearank.sources.slurm.jobs.doubtful_kills", lambda _: [])
+                import_jobs(store, Settings(), tmp_path / "jobs")
 
     return add
 
@@ -127,14 +128,48 @@ def test_by_raw_ids_alone_twin_deaths_are_one_interruption(store, add, way):
     assert [shown(read_job(store, typed)) for typed in "78"] == [[(job, "n[0-1]", "NODE_FAIL", 16)] for job in "78"]
 
 
-@pytest.mark.parametrize(("ids", "is_guessed"), [(["JobIDRaw"], True), (["JobID", "JobIDRaw"], False)])
-def test_an_import_says_when_it_had_to_guess_that(store, tmp_path, ids, is_guessed):
-    (path := tmp_path / "jobs").write_text(
-        printed(*ids, parts=[(7, n, f"n{n}", 0, 60, "NODE_FAIL", 8) for n in (0, 1)])
-    )
-    with collecting() as said:
-        import_jobs(store, Settings(), path)
-    assert ("import.jobs-joined" in codes(said)) == is_guessed
+def import_raw(store, tmp_path, rows, heading="JobIDRaw"):
+    """Each row is an id, hosts, a start, an end, and the failed node, `-` for none, or `ok` for no kill."""
+    lines = [f"{heading}|NodeList|Start|End|State|FailedNode"]
+    for job, hosts, start, end, failed in map(str.split, rows.split("; ")):
+        ending = "COMPLETED|" if failed == "ok" else f"NODE_FAIL|{failed.strip('-')}"
+        lines.append(f"{job}|{hosts}|{T + int(start)}|{T + int(end)}|{ending}")
+    (path := tmp_path / "jobs").write_text("\n".join(lines))
+    import_jobs(store, Settings(), path)
+    return sorted(suspects(read_killed(store)).filter(share=1)["host"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "7 n1 0 60 -; 8 n2 0 60 -",
+        "7 n1 1 61 -; 8 n2 0 60 -",
+        "7 n1 0 60 -; 8 n3 0 9 ok; 9 n2 0 60 -",
+        "7 n1 0 60 n1; 8 n2 0 61 -",
+        "7 n1 0 60 n1; 8 n2 0 60 n2; 9 n3 0 60 -",
+    ],
+)
+def test_kills_that_raw_ids_leave_in_doubt_are_refused_with_a_way_on(store, tmp_path, rows):
+    with pytest.raises(InputError, match=r"jobs 7.* [89] were killed together.*with JobID too.*rename the column"):
+        import_raw(store, tmp_path, rows)
+    assert read_attempts(store, EARLIEST, LATEST).is_empty()
+    assert import_raw(store, tmp_path, rows, "JobID")[:2] == ["n1", "n2"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "blamed"),
+    [
+        ("7 n1 0 60 -; 8 n[2-3] 0 60 n3", ["n3"]),
+        ("7 n1 0 60 n1; 8 n2 0 60 n2", ["n1", "n2"]),
+        ("7 n1 0 60 -; 8 n1 0 60 -", ["n1", "n1"]),
+        ("7 n1 0 60 -; 9 n2 0 60 -", ["n1", "n2"]),
+        ("7 n1 0 60 -; 8 n2 5 60 -", ["n1", "n2"]),
+        ("7 n1 0 60 -; 8 n2 0 90 -", ["n1", "n2"]),
+        ("7 n1 0 60 -; 8 n3 30 60 ok; 9 n2 0 60 -", ["n1", "n2"]),
+    ],
+)
+def test_raw_ids_will_do_where_the_other_columns_settle_it(store, tmp_path, rows, blamed):
+    assert import_raw(store, tmp_path, rows) == blamed
 
 
 @pytest.mark.parametrize("way", ["file", "pull"])

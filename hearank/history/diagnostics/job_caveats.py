@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from hearank.core import Diagnostic, Subject, some_of
-from hearank.domain.attempts import IS_KILLED, with_each_host
-from hearank.domain.components import RAW_ID, with_likely_components
+from hearank.domain.attempts import with_each_host
+from hearank.domain.components import RAW_ID
 from hearank.history.names.matching import match_names
 
 _IDENTITY = "job", "start", "hosts"
@@ -29,14 +29,6 @@ def attempt_caveats(
     if renamed := new.join(old, on=["hosts", "start", "end"], how="semi").height:
         message = f"The store has {renamed:,} of these attempts under another id too, as JobID and JobIDRaw give."
         yield Diagnostic("import.jobs-renamed", "warning", _INPUT, message, _UNDO)
-
-    killed = attempts.filter(IS_KILLED)
-    if joined := killed.join(with_likely_components(killed), _IDENTITY, "anti")["job"].sort().to_list():
-        message = (
-            f"JobIDRaw does not say whether jobs {some_of(joined, 5)}, which were killed together, are parts of one. "
-            "So that no sound host gets an incident, they count as one, and share the blame."
-        )
-        yield Diagnostic("import.jobs-joined", "warning", _INPUT, message, "Export them again, with JobID too.")
 
     host, failed = (pl.col(name).str.to_lowercase().str.split(".").list.first() for name in ("host", "failed_host"))
     blaming = with_each_host(attempts.drop_nulls("failed_host")).group_by("job", "start").agg((host == failed).any())

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from hearank.core import Diagnostic, InputError, Subject, count_of, report
+from hearank.core import Diagnostic, InputError, Subject, count_of, report, some_of
 from hearank.core.encodings import decode
 from hearank.core.wording import for_caller
 from hearank.domain.attempts import ATTEMPTS, IS_KILLED, count_ranged_hosts
-from hearank.domain.components import raw_id_of_component
+from hearank.domain.components import doubtful_kills, raw_id_of_component
 from hearank.domain.hostlist import check_total, count_hostlist
 from hearank.domain.placeholders import real_name
 from hearank.sources.inputs import ZIP_START, Input, name_of, read_whole
@@ -83,6 +83,12 @@ class Jobs:
 
 def read_jobs(path: Input, options: TableOptions | None = None) -> pl.DataFrame:
     jobs = parse_jobs(read_whole(path), name_of(path), options or TableOptions())
+    if doubtful := doubtful_kills(jobs.attempts):
+        raise InputError(
+            f"{name_of(path)}: jobs {some_of(doubtful, 5)} were killed together, and JobIDRaw does not say whether "
+            "they are parts of one heterogeneous job. Export again, with JobID too. If your cluster runs no such jobs, "
+            "you can instead rename the column to JobID."
+        )
     log.info("Read the jobs of %s. %s", name_of(path), for_caller(jobs.tally()))
     if jobs.is_forgeable and jobs.attempts.select(IS_KILLED.any()).item():
         message = f"{name_of(path)} blames nodes, and a line break in a job's name could have made up such a row."
