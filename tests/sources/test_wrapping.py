@@ -29,6 +29,11 @@ FLEETS = {
         f"[WARNING]: Found both group and host\nn1 | CHANGED | rc=0 >>\n{A}"
         f'n3 | UNREACHABLE! => {{\n    "changed": false,\n    "unreachable": true\n}}\nn2 | SUCCESS | rc=0 >>\n{B}'
     ),
+    "ansible 2.19": (
+        f"n1 | CHANGED | rc=0 >>\n{A}[ERROR]: Task failed: Module failed: non-zero return code\n"
+        "Origin: <adhoc 'shell' task>\n{'action': 'shell', 'args': {'_raw_params': 'q'}, 'poll': 15}\n"
+        f"n3 | FAILED | rc=127 >>\nn2 | CHANGED | rc=0 >>\n{B}"
+    ),
     "pssh": (
         f"[1] 10:00:01 [SUCCESS] n1\n{A}[2] 10:00:02 [SUCCESS] root@n2:22\n{B}"
         "[3] 10:01:00 [FAILURE] n3 Timed out, Killed by signal 9\n"
@@ -60,6 +65,11 @@ def test_a_stream_is_cut_alike_wherever_its_blocks_end(form, size):
     for piece in split_stream(iter(blocks), peel):
         outputs[piece.hosts] = outputs.get(piece.hosts, "") + piece.content.decode()
     assert (outputs["n1",], outputs["n2",], list(peel.unanswered)) == (A, B, ["n3"])
+
+
+def test_output_that_ansible_put_on_one_line_is_refused():
+    with pytest.raises(InputError, match="without -o"):
+        unwrap("n1 | CHANGED | rc=0 | (stdout) 0, a\\n1, b\n", "f", IS_ROW, "n1")
 
 
 def test_headers_that_a_terminal_has_padded():

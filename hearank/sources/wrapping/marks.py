@@ -14,7 +14,7 @@ _HEADERS = (
     rf" *+(?P<rule>-{{4,}}+|={{4,}}+(?={_BREAK}[a-z])){_BREAK}"  # dshbak, clush and xcoll
     rf"(?P<ruled>pdsh@{_NAME}|{_NAMES})(?: \([0-9]+\))?{_BREAK}(?P=rule)",
     rf"={{5}} NODE GROUP ={{5}}{_BREAK}\([0-9]+\) (?P<cumin>{_NAMES}){_BREAK}-{{5}} OUTPUT .*+",
-    rf"(?P<ansible>{_NAME}) \| (?:[A-Z]+ \| rc=-?[0-9]+ >>"
+    rf"(?P<ansible>{_NAME}) \| (?:[A-Z]+ \| rc=(?P<rc>-?[0-9]+) (?:>>|(?P<one_line>\| \(stdout\)).*+)"
     r"|(?P<state>UNREACHABLE|FAILED)!(?: => \{(?:\r?\n .*+)*+\r?\n\}|[: ].*+))",
     rf"\[[0-9]+\] [0-9:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:{_NAME}@)?(?P<pssh>{_NAME})(?::[0-9]+)?(?P<exit> .*+)?",
     r"==> (?P<file>.{1,500}) <==",  # tail and head
@@ -31,13 +31,13 @@ _FAILED = (
     r"|Could not open device at /dev/ipmi|Error: Unable to establish (?:IPMI|LAN)|Access denied by pam_"
     r"|Minion did not return|sudo: (?:a (?:password|terminal) is required|no tty present|sorry, you must)"
     rf"|(?:-?bash|sh|sudo): (?:(?:line )?[0-9]+: )?(?:/\S*/)?{_COMMAND}: (?:command not found|not found|No such file)"
-    r"|cat: /\S++ (?:No such file|Permission denied)|grep: /\S++ Permission denied|tail: cannot open "
+    r"|cat: \S++ (?:No such file|Permission denied)|grep: \S++ Permission denied|tail: cannot open "
 )
 # What a search for plain text finds of them in a log.
 COMPLAINTS = (
     *("pdsh@", "clush: ", "ssh: co", "ssh: Could", "Host key verification", "Permission denied (", "denied by pam_"),
     *("sudo: a ", "sudo: no tty", "sudo: sorry", ": command not found", ": not found", "Minion did not"),
-    *("dmesg: read kernel", "No journal files", "/dev/ipmi", "to establish IPMI", "cat: /", "grep: /", "tail: cannot"),
+    *("dmesg: read kernel", "No journal files", "/dev/ipmi", "to establish IPMI", "cat: ", "grep: ", "tail: cannot"),
 )
 OF_SLURM = r"(?:sacct|sacctmgr|scontrol|sinfo|squeue|srun): (?:error|fatal|warning): "
 _COMPLAINT = (
@@ -53,6 +53,7 @@ _DATED_LINE = re.compile(rf"\s+(?:{_DATED})".encode())
 CHATTER = re.compile(
     r"Last login: |Welcome to |Warning: Permanently added |Pseudo-terminal will not |\[sudo\] password for "
     r"|\[(?:DEPRECATION )?WARNING\]: |(?:Shared c|C)onnection to \S+ closed|(?:logout|exit|non-zero return code)\s*$"
+    r"|\[ERROR\]: Task failed|Origin: <|\{'action': |<<< caused by >>>"  # ansible, above a failed host's header
     r"|(?:Stderr: )?(?:-?bash|sh|sudo): .*(?:not found|No such file|is required|setlocale)"
 )
 _PREFIX = re.compile(rf"(?:(?!pdsh@){_NAME}@)?({_NAMES}|[0-9a-f]*+:[0-9a-f:]+[0-9a-f]):(?: |\r?$)")

@@ -91,9 +91,11 @@ class Peel:
 
     def note_header(self, mark: re.Match[bytes]) -> Hosts:
         said, line = _groups(mark), mark[0].decode(errors="replace")
+        if said["one_line"]:
+            raise InputError(f"{self.name} has each host's output on one line. Run ansible again, without -o.")
         if names := said["ruled"] or said["cumin"] or said["ansible"] or said["pssh"]:
             hosts = self.expand(names)
-            if said["state"] or _NO_ANSWER.search(said["exit"]):
+            if said["state"] or _NO_ANSWER.search(said["exit"] or f"code {said['rc']}"):
                 self.miss(hosts, line)
             return hosts
         if title := said["fenced"] or said["lone"]:

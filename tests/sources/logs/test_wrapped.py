@@ -150,7 +150,7 @@ def test_an_error_in_place_of_the_log_is_no_answer(before):
     errors = [
         "sudo: a password is required",
         "bash: line 1: dmesg: command not found",
-        "cat: /var/log/fabricmanager.log: No such file or directory",
+        "cat: fabricmanager.log: No such file or directory",
         "grep: /var/log/messages: Permission denied",
         "me@n4: Permission denied (publickey).",
         "Access denied by pam_slurm_adopt: you have no active jobs on this node",
