@@ -21,8 +21,8 @@ DOCUMENT = re.compile(
 
 
 def entry_line(time: object, labels: Mapping[str, object], line: object) -> str:
-    """`time` is in ISO 8601, or in nanoseconds since 1970."""
-    stamp = f"{digits[:10]}.{digits[10:]}" if (digits := str(time)).isdecimal() else digits
+    """`time` is in ISO 8601, or in seconds since 1970, or in thousandths or billionths of them."""
+    stamp = f"{digits[:10]}.{digits[10:] or 0}" if (digits := str(time)).isdecimal() else digits
     pairs = ", ".join(f"{name}={json.dumps(str(value), ensure_ascii=False)}" for name, value in labels.items())
     return f"{stamp} {{{pairs}}} {line}".encode(errors="replace").decode()  # JSON can interval half a character
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from hearank.sources.inputs import join_blocks
-from hearank.sources.logs import bmc, grafana, minutes
+from hearank.sources.logs import bmc, downloads, minutes
 from hearank.sources.logs.options import LogOptions
 from hearank.sources.logs.scanning import HEAD, Block, Found, as_block, cleaned, cut_into_records, search
 from hearank.sources.wrapping import COMPLAINTS, Hosts, Peel, split_stream
@@ -38,8 +38,8 @@ def _blocks(blocks: Iterator[bytes], peel: Peel, hosts: list[Hosts], options: Lo
         if bmc.is_event_list(opening):
             text = _as_text(join_blocks(content, peel.name))
             yield as_block(bmc.event_lines(text, peel.name, options.date_order), output)
-        elif grafana.is_csv(opening):
-            yield as_block(grafana.csv_lines(_as_text(join_blocks(content, peel.name)), peel.name), output)
+        elif downloads.is_csv(opening):
+            yield as_block(downloads.csv_lines(_as_text(join_blocks(content, peel.name)), peel.name), output)
         else:
             if options.unfiltered and minutes.STAMPED.search(opening.encode()):  # the kernel's buffer is small
                 content = iter([minutes.spelt_out(cleaned(join_blocks(content, peel.name)))])

@@ -142,7 +142,7 @@ def _likely_cause(line: str) -> str:
         return "Of JSON, only that of journalctl, dmesg, Loki and Redfish is read."
     if line.lstrip().startswith("<") and ">" in line[5:]:
         return "That looks like a web page. Check the address that it came from."
-    if re.search(r"\| (?:A|Dea)ssert", line):
+    if re.search(r"\| (?:A|Dea)ssert|^ipmiutil |^RecId ", line):
         return "Export a BMC's events with `LC_ALL=C ipmitool sel elist`, without -v."
     if max(map(line.count, ",;\t|")) >= (1 if " " not in line else 3):
         return "That looks like a table, which `hearank import failures` or `import slurm` reads."

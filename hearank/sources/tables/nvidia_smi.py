@@ -1,4 +1,7 @@
-"""The cards that nvidia-smi lists: with `-L`, `-q`, `-q -x` or `--query-gpu`, for one host or for many."""
+"""The cards that nvidia-smi lists: with `-L`, `-q`, `-q -x` or `--query-gpu`, for one host or for many.
+
+`dcgmi discovery -l` is read like `-q`.
+"""
 
 import csv
 import re
@@ -20,11 +23,15 @@ from hearank.sources.wrapping import Part
 _PCI = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 _LISTED = re.compile(r"\s*GPU (?P<index>[0-9]+): .{0,200}\((?:UUID: (?P<uuid>[^()]*)|S/N: (?P<serial>[^()]*))\)")
 _SLICE = re.compile(r"\s*MIG ")
-_QUERIED = re.compile(rf"\s*(?:=+NVSMI LOG=+|GPU {_PCI}\s*$|(?:<\?xml[^>]*>|<!DOCTYPE nvidia_smi_log|<nvidia_smi_log))")
+_QUERIED = re.compile(
+    rf"\s*(?:=+NVSMI LOG=+|GPU {_PCI}\s*$|<\?xml[^>]*>|<!DOCTYPE nvidia_smi_log|<nvidia_smi_log"
+    r"|[0-9]+ GPUs? found|\| GPU ID \| Device Information)"
+)
 _FIELD = re.compile(
     rf"""^[ \t]*+GPU (?P<pci_bus_id>{_PCI})[ \t]*$|<gpu id=["'](?P<pci_bus_id_>[^"']*)"""
     r"|^[ \t]*+(?:Serial Number[ \t]*:(?P<serial>.*)|GPU UUID[ \t]*:(?P<uuid>.*))"
-    r"|<serial>(?P<serial_>[^<]*)|<uuid>(?P<uuid_>[^<]*)",
+    r"|<serial>(?P<serial_>[^<]*)|<uuid>(?P<uuid_>[^<]*)"
+    r"|\| PCI Bus ID:(?P<pci_bus_id__>[^|\n]*)|\| Device UUID:(?P<uuid__>[^|\n]*)",
     re.MULTILINE,
 )
 # A line of `--format=csv,noheader`.
@@ -153,7 +160,7 @@ def _queried(part: Part) -> list[_Row]:
     for field in _FIELD.finditer(part.text):
         line, position = line + part.text.count("\n", position, field.start()), field.start()
         group = str(field.lastgroup)
-        if (key := group.removesuffix("_")) == "pci_bus_id":
+        if (key := group.rstrip("_")) == "pci_bus_id":
             rows.append(_Row(part.lines[line], {}))
         if rows:
             rows[-1].cells.setdefault(key, field[group])

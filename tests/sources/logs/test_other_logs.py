@@ -1,4 +1,4 @@
-"""Grafana's CSV, the fabric manager's log and a BMC's events, from the file to the verdict."""
+"""Downloads as CSV, the fabric manager's log and a BMC's events, from the file to the verdict."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -42,6 +42,19 @@ def seen(text, **options):
 )
 def test_grafanas_csv(text):
     assert seen(text) == [("n1", TIME, "gpu_lost")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'"@timestamp","host.name",message\n"Mar 4, 2026 @ 15:02:06.000",n1,{XID}\n',
+        f"@timestamp,host.name,kubernetes.node.name,message\n2026-03-04T15:02:06.000Z,-,n1,{XID}\n",
+        f'"_raw","_time",host,source\n{XID},{SECONDS},n1,/var/log/kern.log\n',
+        f'_time,host,_raw\n2026-03-04T16:02:06.000+0100,relay,"Mar  4 16:02:06 n1 kernel: {XID[1:]}\n',
+    ],
+)
+def test_kibanas_and_splunks_csv(text):
+    assert seen(text) == seen(text, host="n9") == [("n1", TIME, "gpu_lost")]
 
 
 def test_a_csv_that_is_cut_short_is_refused():

@@ -47,12 +47,26 @@ XML = f"""<?xml version="1.0" ?>
   </gpu>
 </nvidia_smi_log>
 """
+DISCOVERED = f"""2 GPUs found.
++--------+---------+
+| GPU ID | Device Information |
++--------+---------+
+| 0      | Name: NVIDIA A100 |
+|        | PCI Bus ID: 00000000:19:00.0 |
+|        | Device UUID: {A} |
+| 1      | Name: NVIDIA A100 |
+|        | PCI Bus ID: 00000000:2D:00.0 |
+|        | Device UUID: {B} |
++--------+---------+
+0 NvSwitches found.
+"""
 BY_INDEX = [(A, None, "0", None), (B, None, "1", None)]
 BY_ADDRESS = [(A, "1320000000071", None, "0000:19:00"), (B, None, None, "0000:2d:00")]
 FORMS = {
     "-L": (LISTED, BY_INDEX),
     "-q": (QUERIED, BY_ADDRESS),
     "-q -x": (XML, BY_ADDRESS),
+    "dcgmi": (DISCOVERED, [(A, None, None, "0000:19:00"), BY_ADDRESS[1]]),
     "csv": (f"index, uuid\n0, {A}\n1, {B}\n", BY_INDEX),
     "noheader": (f"0, 0, {A}\n0, 1, {B}\n", BY_INDEX),
 }

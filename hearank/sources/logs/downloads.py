@@ -1,4 +1,4 @@
-"""Grafana's CSV of logs: Explore's download, with a column a label, and the inspector's, with the labels in one."""
+"""Logs as CSV from Grafana, Kibana or Splunk. Each label has a column, except in Grafana's inspector, which has one."""
 
 import csv
 import io
@@ -9,18 +9,21 @@ from collections.abc import Mapping
 from hearank.core import InputError
 from hearank.sources.logs.loki import entry_line
 
-_LINE = ("line", "body")
+_GRAFANAS_LINE = ("line", "body")
+_LINE = (*_GRAFANAS_LINE, "_raw", "message")
 # Exact times first. What is left is in the browser's zone, unless "Formatted data" was off.
 _EXACT = {
     "tsns": re.compile(r"([0-9]{19})"),
     "date": re.compile(r"([0-9-]{10}T[0-9:.]+(?:Z|[+-][0-9:]{4,5}))"),
     "id": re.compile(r"([0-9]{19})_.*"),
 }
-_SHOWN = ("time", "timestamp", "ts", "date")
-_HEADER = re.compile(
-    rf"""(?im)^(?=(?:.*[,;\t])?[ "]*+(?:{"|".join(_LINE)})[ "]*+(?:[,;\t]|$))"""
-    rf"""(?=(?:.*[,;\t])?[ "]*+(?:tsns|{"|".join(_SHOWN)})[ "]*+(?:[,;\t]|$)).*"""
-)
+_GRAFANAS_TIME = ("time", "timestamp", "ts", "date")
+_SHOWN = ("@timestamp", "_time", *_GRAFANAS_TIME)
+_KIBANAS_TIME = re.compile(r"^([A-Za-z]{3} [0-9]{1,2}), ([0-9]{4}) @")
+_ELASTICS_HOSTS = {"host.name": "host_name", "host.hostname": "hostname", "kubernetes.node.name": "k8s_node_name"}
+_HAS = r"""(?=(?:.*[,;\t])?[ "]*+(?:{})[ "]*+(?:[,;\t]|$))"""
+_PAIRS = ("|".join(_GRAFANAS_LINE), "|".join(["tsns", *_GRAFANAS_TIME])), ("message", "@timestamp"), ("_raw", "_time")
+_HEADER = re.compile(f"(?im)^(?:{'|'.join(_HAS.format(line) + _HAS.format(time) for line, time in _PAIRS)}).*")
 
 
 def is_csv(head: str) -> bool:
@@ -35,6 +38,7 @@ def csv_lines(text: str, name: str) -> list[str]:
     rows = csv.reader(table, delimiter=max(",;\t", key=header[0].count), skipinitialspace=True, strict=True)
     try:
         headings, lines = [heading.strip().lower() for heading in next(rows)], []
+        headings = [_ELASTICS_HOSTS.get(heading, heading) for heading in headings]
         for row in filter(lambda cells: "".join(cells).strip(), rows):
             if len(row) != len(headings):
                 raise csv.Error(f"{len(row)} cells under {len(headings)} headings")
@@ -49,6 +53,7 @@ def csv_lines(text: str, name: str) -> list[str]:
 def _entry(cells: Mapping[str, str]) -> str:
     exact = (found[1] for column, form in _EXACT.items() if (found := form.fullmatch(cells.get(column, "").strip())))
     time = next(exact, None) or next((cells[column].strip() for column in _SHOWN if cells.get(column)), "")
+    time = _KIBANAS_TIME.sub(r"\1 \2", time)
     labels = {**_labels(cells.get("labels", "")), **{name: cell.strip() for name, cell in cells.items() if cell}}
     own = {name: value for name, value in labels.items() if name.isidentifier() and name not in (*_LINE, "labels")}
     return entry_line(time, own, next((cells[column] for column in _LINE if column in cells), ""))
