@@ -93,6 +93,18 @@ def test_one_host(form):
         read(text)
 
 
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "me@n2: Permission denied (publickey,password).\n",
+        "[ERROR]: Task failed: Module failed\n\n{'action': 'shell', 'args': [...]\n",
+    ],
+)
+def test_an_error_with_as_many_commas_as_the_header_is_no_row(failure):
+    found = read(WRAPPERS["ansible"]("n1", f"index, uuid\n0, {A}\n") + WRAPPERS["ansible"]("n2", failure))
+    assert (found.records.select("host", "uuid").rows(), found.is_partial) == ([("n1", A)], True)
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("form", FORMS)
 def test_many_hosts(form, wrapper):
