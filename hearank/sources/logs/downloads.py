@@ -5,6 +5,8 @@ import io
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
 
 from hearank.core import InputError
 from hearank.sources.logs.loki import entry_line
@@ -20,6 +22,9 @@ _EXACT = {
 _GRAFANAS_TIME = ("time", "timestamp", "ts", "date")
 _SHOWN = ("@timestamp", "_time", *_GRAFANAS_TIME)
 _KIBANAS_TIME = re.compile(r"^([A-Za-z]{3} [0-9]{1,2}), ([0-9]{4}) @")
+_SPLUNKS_TIME = re.compile(r"[0-9-]{10} [0-9:.]+ [A-Z]{3,5}")  # from its command line or API
+# Splunk merges lines that have no date into one event. Each message of the kernel's begins with its uptime.
+_NEXT_MESSAGE = re.compile(r"\r?\n(?=\[ *[0-9]+\.[0-9]+\])")
 _ELASTICS_HOSTS = {"host.name": "host_name", "host.hostname": "hostname", "kubernetes.node.name": "k8s_node_name"}
 _HAS = r"""(?=(?:.*[,;\t])?[ "]*+(?:{})[ "]*+(?:[,;\t]|$))"""
 _PAIRS = ("|".join(_GRAFANAS_LINE), "|".join(["tsns", *_GRAFANAS_TIME])), ("message", "@timestamp"), ("_raw", "_time")
@@ -43,20 +48,24 @@ def csv_lines(text: str, name: str) -> list[str]:
             if len(row) != len(headings):
                 raise csv.Error(f"{len(row)} cells under {len(headings)} headings")
             # A label may have the name of one of Grafana's own columns, which come first.
-            lines.append(_entry(dict(reversed(list(zip(headings, row, strict=True))))))
+            lines += _entries(dict(reversed(list(zip(headings, row, strict=True)))))
     except csv.Error as error:
         line = rows.line_num + text.count("\n", 0, header.start())
         raise InputError(f"{name}, line {line}: this is not sound CSV ({error}). Download it again.") from None
     return lines
 
 
-def _entry(cells: Mapping[str, str]) -> str:
+def _entries(cells: Mapping[str, str]) -> list[str]:
     exact = (found[1] for column, form in _EXACT.items() if (found := form.fullmatch(cells.get(column, "").strip())))
     time = next(exact, None) or next((cells[column].strip() for column in _SHOWN if cells.get(column)), "")
     time = _KIBANAS_TIME.sub(r"\1 \2", time)
+    if _SPLUNKS_TIME.fullmatch(time):
+        with suppress(ValueError):
+            time = f"{date.fromisoformat(time[:10]).ctime()[:3]} {time}"  # as `journalctl -o short-full` has it
     labels = {**_labels(cells.get("labels", "")), **{name: cell.strip() for name, cell in cells.items() if cell}}
     own = {name: value for name, value in labels.items() if name.isidentifier() and name not in (*_LINE, "labels")}
-    return entry_line(time, own, next((cells[column] for column in _LINE if column in cells), ""))
+    text = next((cells[column] for column in _LINE if column in cells), "")
+    return [entry_line(time, own, message) for message in _NEXT_MESSAGE.split(text)]
 
 
 def _labels(cell: str) -> dict[str, object]:

@@ -50,11 +50,22 @@ def test_grafanas_csv(text):
         f'"@timestamp","host.name",message\n"Mar 4, 2026 @ 15:02:06.000",n1,{XID}\n',
         f"@timestamp,host.name,kubernetes.node.name,message\n2026-03-04T15:02:06.000Z,-,n1,{XID}\n",
         f'"_raw","_time",host,source\n{XID},{SECONDS},n1,/var/log/kern.log\n',
+        f'_time,host,_raw\n"2026-03-04 15:02:06.000 GMT",n1,{XID}\n',
         f'_time,host,_raw\n2026-03-04T16:02:06.000+0100,relay,"Mar  4 16:02:06 n1 kernel: {XID[1:]}\n',
     ],
 )
 def test_kibanas_and_splunks_csv(text):
     assert seen(text) == seen(text, host="n9") == [("n1", TIME, "gpu_lost")]
+
+
+def test_no_message_is_lost_where_splunk_merged_several():
+    merged = (
+        "[ 7.1] eth0 up\n[ 7.2] NVRM: Xid (PCI:0000:5e:00): 48, pid=1\n[ 7.3] NVRM: Xid (PCI:0000:3b:00): 79, pid=1"
+    )
+    assert sorted(seen(f'_time,host,_raw\n{SECONDS},n1,"{merged}"\n')) == [
+        ("n1", TIME, "dbe"),
+        ("n1", TIME, "gpu_lost"),
+    ]
 
 
 def test_a_csv_that_is_cut_short_is_refused():
