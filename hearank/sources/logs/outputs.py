@@ -20,7 +20,8 @@ def scan_outputs(
     records = _blocks(blocks, peel, hosts, options)
     for output, (lines, read) in search(records, [*needles, *COMPLAINTS], afresh=options.year is not None):
         if not hosts[output] and (suspects := lines.str.contains_any(list(COMPLAINTS)).arg_true()).len():
-            complaints = [at for at, line in zip(suspects, lines[suspects], strict=True) if peel.takes(line)]
+            said = lines[suspects].str.replace(r"^([\w.-]+)\t", "$1: ")  # as `parallel --tag` names a host
+            complaints = [at for at, line in zip(suspects, said, strict=True) if peel.takes(line)]
             lines = lines.scatter(complaints, "") if complaints else lines
         yield output, hosts[output], Found(lines, read)
 

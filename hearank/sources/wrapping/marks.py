@@ -40,10 +40,11 @@ COMPLAINTS = (
     *("dmesg: read kernel", "No journal files", "/dev/ipmi", "to establish IPMI", "cat: ", "grep: ", "tail: cannot"),
 )
 OF_SLURM = r"(?:sacct|sacctmgr|scontrol|sinfo|squeue|srun): (?:error|fatal|warning): "
+# dshbak and clubak move the shell's own name into a header, and clubak leaves a blank before each line.
 _COMPLAINT = (
     rf"(?:(?:pdsh@{_NAME}|clush): (?:(?P<subject>{_NAMES})(?: \([0-9]+\))?: )?"
-    rf"|(?:(?P<speaker>{_NAME}): )??(?:(?:Stderr: | {{4}})?(?P<failed>{_FAILED})"
-    rf"|(?=(?:ssh )?exited with )|(?P<slurm>{OF_SLURM})))"
+    rf"| ??(?:(?P<speaker>{_NAME}): )??(?:(?:Stderr: | {{4}})?(?P<failed>{_FAILED})"
+    rf"|(?=(?:ssh )?exited with |command timeout)|(?P<slurm>{OF_SLURM})))"
     r"(?P<words>.*+)"
 )
 _DATED = r"\[ |\[[0-9]++\.|\[?(?:[A-Z][a-z][a-z] [ A-Z0-9]|[0-9]{4}-[0-9][0-9]-)|\{"

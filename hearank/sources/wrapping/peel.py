@@ -8,7 +8,7 @@ from hearank.domain.hostlist import check_total, count_hostlist, expand_hostlist
 from hearank.sources.wrapping.marks import mark_of, names_hosts
 
 _SHOWN = 120  # characters of a line
-_NO_ANSWER = re.compile(r"(?i)code (?:255|12[4-7])|time(?:d )?out|connect|unreachable|killed")
+_NO_ANSWER = re.compile(r"(?i)code (?:255|12[4-7]|-[0-9])|time(?:d )?out|connect|unreachable|killed")
 # Commands that tell of the host that they run on.
 _LOCAL = re.compile(r"(?:sudo (?:-\S+ )*)?(?:dmesg|nvidia-smi|journalctl -k|ipmitool sel|racadm getsel)\b")
 _REMOTE = re.compile(r"(?:sudo )?ssh (?:-[qtTnA]+ |-[oilpJF] ?\S+ )*+(?:[\w.-]+@)?(\w[\w.-]{0,254}) +['\"]?(.*)")

@@ -34,6 +34,12 @@ FLEETS = {
     "xcoll": f"{XCOLL}\nn1\n{XCOLL}\n{xid(79)}{XCOLL}\nn2,n3\n{XCOLL}\n{xid(48)}clush: n4: command timeout\n",
     "clush -b": f"Be nice.\n$ clush -ab dmesg -T\nclush: n4: command timeout\n{CLUSH}\nn1\n{CLUSH}\n{xid(79)}"
     f"{CLUSH}\nn2,n3 (2)\n{CLUSH}\n{xid(48)}",
+    "dshbak of pdsh's errors": f"{RULE}\npdsh@head\n{RULE}\nn4: command timeout\n{RULE}\nn1\n{RULE}\n{xid(79)}"
+    f"{RULE}\nn[2-3]\n{RULE}\n{xid(48)}",
+    "clubak -b": f"{CLUSH}\nn[2-3] (2)\n{CLUSH}\n {xid(48)}{CLUSH}\nclush\n{CLUSH}\n n4: command timeout\n"
+    f"{CLUSH}\nn1\n{CLUSH}\n {xid(79)}",
+    "ansible": f"n1 | CHANGED | rc=0 >>\n{xid(79)}n2 | CHANGED | rc=0 >>\n{xid(48)}n3 | CHANGED | rc=0 >>\n{xid(48)}"
+    "n4 | FAILED | rc=-1 >>\nTask failed: Timed out after 2 second(s).\n",
 }
 
 
@@ -106,10 +112,10 @@ def test_each_file_that_grep_searched_has_its_own_months():
     assert read_log(text, year=2025)["start"].dt.year().to_list() == [2025] * 3
 
 
-@pytest.mark.parametrize("level", ["", "kern  :warn  : "])
-def test_each_host_keeps_its_own_minute_of_human_dmesg(level):
-    text = f"n1: {level}[Mar 4 10:01] up\nn2: {level}[Mar 5 03:00] up\n"
-    text += f"n1: {level}{xid(79, '[  +0.000004]')}n2: {level}{xid(48, '[ +12.500000]')}"
+@pytest.mark.parametrize("between", [": ", ": kern  :warn  : ", "\t"])
+def test_each_host_keeps_its_own_minute_of_human_dmesg(between):
+    text = f"n1{between}[Mar 4 10:01] up\nn2{between}[Mar 5 03:00] up\n"
+    text += f"n1{between}{xid(79, '[  +0.000004]')}n2{between}{xid(48, '[ +12.500000]')}"
     assert sorted(read_log(text, year=2026, unfiltered=True).select("host", "start").rows()) == [
         ("n1", datetime(2026, 3, 4, 10, 1, tzinfo=UTC)),
         ("n2", datetime(2026, 3, 5, 3, tzinfo=UTC)),
@@ -145,7 +151,7 @@ def test_filtered_lines_that_have_their_own_minute_are_read():
     assert read_log(text, host="n1", year=2026)["start"].dt.day().to_list() == [4, 9]
 
 
-@pytest.mark.parametrize("before", ["{}: ", f"{RULE}\n{{}}\n{RULE}\n"])
+@pytest.mark.parametrize("before", ["{}: ", "{}\t", f"{RULE}\n{{}}\n{RULE}\n", f"{CLUSH}\n{{}}\n{CLUSH}\n "])
 def test_an_error_in_place_of_the_log_is_no_answer(before):
     errors = [
         "sudo: a password is required",
