@@ -54,6 +54,7 @@ _DATED_LINE = re.compile(rf"\s+(?:{_DATED})".encode())
 CHATTER = re.compile(
     r"Last login: |Welcome to |Warning: Permanently added |Pseudo-terminal will not |\[sudo\] password for "
     r"|\[(?:DEPRECATION )?WARNING\]: |(?:Shared c|C)onnection to \S+ closed|(?:logout|exit|non-zero return code)\s*$"
+    r"|Script (?:started|done) on [0-9]"
     r"|\[ERROR\]: Task failed|Origin: <|\{'action': |<<< caused by >>>"  # ansible, above a failed host's header
     r"|(?:Stderr: )?(?:-?bash|sh|sudo): .*(?:not found|No such file|is required|setlocale)"
 )

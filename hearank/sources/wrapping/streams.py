@@ -1,6 +1,7 @@
 """Cutting a stream of blocks at its marks, without splitting it into lines."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from hearank.sources.wrapping.peel import Hosts, Peel
 
 HEAD = 2**17  # bytes, in which a wrapper must first show
 _MARKS_LINES, _MARKS_BYTES = 10, 2**20  # at most, of one that the end of a block cuts
+_ANSIBLES_VERDICT = re.compile(rb"non-zero return code(?=\r?\n)")  # it follows the last line without a break
 
 
 class Piece(NamedTuple):
@@ -33,6 +35,11 @@ def cut_at_marks(blocks: Iterable[bytes], peel: Peel, *, lone_names: bool = Fals
     """A mark begins with the end of the line before it. So `rest` begins with a byte that has been dealt with."""
     rest, section, skipped = b"\n", 0, 0
     hosts: Hosts = ()
+    of_ansible = False
+
+    def piece(content: bytes) -> Piece:
+        return Piece(section, hosts, _ANSIBLES_VERDICT.sub(b"", content) if of_ansible else content, skipped)
+
     for block in itertools.chain(blocks, [None]):
         text = uncoloured(rest + (block if block is not None else b"" if rest.endswith(b"\n") else b"\n"))
         done, end = 0, len(text) - 1 if block is None else _before_last_lines(text)
@@ -41,15 +48,15 @@ def cut_at_marks(blocks: Iterable[bytes], peel: Peel, *, lone_names: bool = Fals
                 break
             if mark["complaint"] or is_header(mark, lone_names=lone_names):
                 if mark.start() > done:
-                    yield Piece(section, hosts, text[done + 1 : mark.start() + 1], skipped)
+                    yield piece(text[done + 1 : mark.start() + 1])
                     skipped = 0
                 done, skipped = mark.end(), skipped + mark[0].count(b"\n")
                 if mark["complaint"]:
                     peel.note_complaint(mark, hosts)
                 else:
-                    section, hosts = section + 1, peel.note_header(mark)
+                    section, hosts, of_ansible = section + 1, peel.note_header(mark), bool(mark["ansible"])
         if end > done:
-            yield Piece(section, hosts, text[done + 1 : end + 1], skipped)
+            yield piece(text[done + 1 : end + 1])
             done, skipped = end, 0
         rest = text[done:]
 

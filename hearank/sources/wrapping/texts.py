@@ -137,12 +137,12 @@ def _bare(text: str, first: int, peel: Peel) -> Part:
 
 
 def _without_trailing_noise(text: str) -> tuple[str, list[str]]:
-    """The text may be huge, so it is not split. A line with a quote may close a cell of several lines."""
+    """The text may be huge, so it is not split. A line with an unpaired quote may close a cell of several lines."""
     end, trailing = len(text), list[str]()
     while end and len(trailing) < MAX_BANNER:
         start = text.rfind("\n", 0, end - 1) + 1
         line = text[start:end].rstrip("\n")
-        if line.strip() and ('"' in line or not is_noise(without_colour(line[:HEAD]))):
+        if line.strip() and (line.count('"') % 2 or not is_noise(without_colour(line[:HEAD]))):
             break
         end, trailing = start, [line, *trailing]
     return (text[:end], trailing) if "".join(trailing).strip() else (text, [])

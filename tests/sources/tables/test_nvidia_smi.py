@@ -105,6 +105,17 @@ def test_an_error_with_as_many_commas_as_the_header_is_no_row(failure):
     assert (found.records.select("host", "uuid").rows(), found.is_partial) == ([("n1", A)], True)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"n1 | FAILED | rc=14 >>\nuuid\n{A}non-zero return code\n",
+        f'uuid\r\n{A}\r\n\nScript done on 2026-03-04 15:02:06+00:00 [COMMAND_EXIT_CODE="0"]\n',
+    ],
+)
+def test_what_ansible_and_script_add_at_the_end_names_no_card(text):
+    assert [card[:2] for card in cards(text, "n1")] == [("n1", A)]
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("form", FORMS)
 def test_many_hosts(form, wrapper):
