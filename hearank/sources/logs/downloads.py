@@ -23,8 +23,6 @@ _GRAFANAS_TIME = ("time", "timestamp", "ts", "date")
 _SHOWN = ("@timestamp", "_time", *_GRAFANAS_TIME)
 _KIBANAS_TIME = re.compile(r"^([A-Za-z]{3} [0-9]{1,2}), ([0-9]{4}) @")
 _SPLUNKS_TIME = re.compile(r"[0-9-]{10} [0-9:.]+ [A-Z]{3,5}")  # from its command line or API
-# Splunk merges lines that have no date into one event. Each message of the kernel's begins with its uptime.
-_NEXT_MESSAGE = re.compile(r"\r?\n(?=\[ *[0-9]+\.[0-9]+\])")
 _ELASTICS_HOSTS = {"host.name": "host_name", "host.hostname": "hostname", "kubernetes.node.name": "k8s_node_name"}
 _HAS = r"""(?=(?:.*[,;\t])?[ "]*+(?:{})[ "]*+(?:[,;\t]|$))"""
 _PAIRS = ("|".join(_GRAFANAS_LINE), "|".join(["tsns", *_GRAFANAS_TIME])), ("message", "@timestamp"), ("_raw", "_time")
@@ -48,14 +46,14 @@ def csv_lines(text: str, name: str) -> list[str]:
             if len(row) != len(headings):
                 raise csv.Error(f"{len(row)} cells under {len(headings)} headings")
             # A label may have the name of one of Grafana's own columns, which come first.
-            lines += _entries(dict(reversed(list(zip(headings, row, strict=True)))))
+            lines.append(_entry(dict(reversed(list(zip(headings, row, strict=True))))))
     except csv.Error as error:
         line = rows.line_num + text.count("\n", 0, header.start())
         raise InputError(f"{name}, line {line}: this is not sound CSV ({error}). Download it again.") from None
     return lines
 
 
-def _entries(cells: Mapping[str, str]) -> list[str]:
+def _entry(cells: Mapping[str, str]) -> str:
     exact = (found[1] for column, form in _EXACT.items() if (found := form.fullmatch(cells.get(column, "").strip())))
     time = next(exact, None) or next((cells[column].strip() for column in _SHOWN if cells.get(column)), "")
     time = _KIBANAS_TIME.sub(r"\1 \2", time)
@@ -64,8 +62,7 @@ def _entries(cells: Mapping[str, str]) -> list[str]:
             time = f"{date.fromisoformat(time[:10]).ctime()[:3]} {time}"  # as `journalctl -o short-full` has it
     labels = {**_labels(cells.get("labels", "")), **{name: cell.strip() for name, cell in cells.items() if cell}}
     own = {name: value for name, value in labels.items() if name.isidentifier() and name not in (*_LINE, "labels")}
-    text = next((cells[column] for column in _LINE if column in cells), "")
-    return [entry_line(time, own, message) for message in _NEXT_MESSAGE.split(text)]
+    return entry_line(time, own, next((cells[column] for column in _LINE if column in cells), ""))
 
 
 def _labels(cell: str) -> dict[str, object]:

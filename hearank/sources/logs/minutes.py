@@ -10,9 +10,8 @@ STAMPED = re.compile(
     rb"(?m)^(?P<before>(?P<host>[^\s:]++(?:: |\t))? ?(?:[a-z0-9]++ *: *[a-z]++ *: )?)"
     rb"\[(?:(?P<minute>[A-Z][a-z]{2} ?[ 0-9]?[0-9] [0-9]{2}:[0-9]{2})| *\+(?P<seconds>[0-9]{1,9}\.[0-9]+))\]"
 )
-_STAMPED_OR_CUT = re.compile(
-    STAMPED.pattern + rb"|^(?P<cut>[^\s:]++(?:: |\t)|) ?--$"
-)  # as `grep -C` marks what it left out
+# `grep -C` marks what it left out.
+_STAMPED_OR_CUT = re.compile(STAMPED.pattern + rb"|^(?P<cut>[^\s:]++(?:: |\t)|) ?--$")
 
 
 def spelt_out(log: bytes) -> bytes:

@@ -54,6 +54,7 @@ _PROGRAM = rf"^(?: +{_NAME})?(?: [a-z0-9]+\.[a-z]+)? +[^\s:]+:(?:\s|$)|^ {_NAME}
 _PROGRAM_IN_DMESG = rf"^ *(?:{_NAME} +)?[^\s:]+\[[0-9]+\]: "
 # Between the tag and the message: RFC 5424's empty fields and data, the uptime, the thread, and rsyslog's count.
 _PADDING = r'^(?:\s|- |\[ *[TC]?[0-9.]+\]|\[[^\s\]]+ [^\s\]]+="[^\]]*\]|message repeated [0-9]+ times: \[)*'
+_GOES_ON = r"\r?\n.*?(NVRM: (?:\(PCI ID|fallen))"  # the second and third lines of a lost GPU
 
 
 def split_prefixes(lines: pl.DataFrame) -> pl.DataFrame:
@@ -76,11 +77,19 @@ def _split_relayed(split: pl.DataFrame) -> pl.DataFrame:
     entries = split.filter(relayed).select(
         labels=pl.col("rest").str.extract(LABELS, 0), text=pl.col("rest").str.replace(LABELS, "")
     )
-    entries = unwrap_record(with_each_distinct(entries, "labels", host_in_labels))
-    inner = _split(entries.select("text"), is_relayed=True).select(
+    entries = unwrap_record(with_each_distinct(entries, "labels", host_in_labels)).with_row_index("entry")
+    if entries["text"].str.contains("\n", literal=True).any():  # a collector merged lines, each of which gets a row
+        lines = entries["text"].str.replace_all(_GOES_ON, " $1").str.split("\n")
+        entries = entries.with_columns(text=lines).explode("text", empty_as_null=False)
+        rows = pl.concat([(~relayed).arg_true(), relayed.arg_true()[entries["entry"]]]).sort()
+        split, relayed = split[rows], relayed[rows]
+    inner, own = _split(entries.select("entry", "text"), is_relayed=True), real_host(pl.col("host"))
+    # A further line with no tag of its own has the sender and the host of the entry's first.
+    is_quoted = pl.col("tag").is_null() & (pl.first("sender").over("entry") == "program")
+    inner = inner.select(
         "body",
-        host=pl.coalesce(real_host(pl.col("host")), entries["host"], "host"),
-        sender=pl.when(entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
+        host=pl.coalesce(own, own.first().over("entry"), entries["host"], "host"),
+        sender=pl.when(is_quoted | entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
     )
     return split.with_columns(split[column.name].scatter(relayed.arg_true(), column) for column in inner)
 
@@ -119,7 +128,7 @@ def _parts_of_stamps(stamps: pl.DataFrame) -> pl.DataFrame:
     parts = stamps.with_columns(stamp.str.extract_groups(_STAMP).struct.unnest(), of_dmesg=of_dmesg)
     relay = pl.coalesce("relay", "tagged")
     is_task = relay.str.contains("^[0-9]+$")  # `srun --label` numbers them
-    is_file = relay.str.contains(r"\.(?:log|txt|out|sel)$")  # grep's, before a line that begins with a blank
+    is_file = relay.str.contains(r"\.(?:log|txt|out)$|(?:^|[._-])sel(?:$|[._-])")  # grep's, before a leading blank
     return parts.with_columns(
         year=pl.coalesce("year", "year_first"),
         relay=pl.when(relay != "kernel", ~is_task, ~is_file).then(real_host(relay)),

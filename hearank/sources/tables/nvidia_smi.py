@@ -127,7 +127,8 @@ def read_outputs(outputs: Sequence[Output], name: str) -> Grid:
         first = next(output.lines, (0, ""))[1]
         if first and output.part.hosts[1:]:
             hosts = some_of(output.part.hosts, 3)
-            raise InputError(f"{name} gives the same cards for {hosts}. Check that each host ran nvidia-smi itself.")
+            remedy = "Check that each host ran nvidia-smi itself. With `clush -b`, leave out -L."
+            raise InputError(f"{name} gives the same cards for {hosts}. {remedy}")
         if _QUERIED.match(first):
             rows += _queried(output.part)
         elif _LISTED.match(first):

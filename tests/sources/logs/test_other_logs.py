@@ -12,6 +12,7 @@ from hearank.history.events.messages import load_line_filter
 from hearank.history.events.policy import judge_events
 from hearank.history.incidents.merging import mark_incidents, merge_incidents
 from hearank.settings.history import IncidentSettings
+from hearank.sources.logs import DATED_LINES, LineFilter, read_dated
 from hearank.store.evidence import read_events
 from tests.support.logs import read_log
 
@@ -66,6 +67,41 @@ def test_no_message_is_lost_where_splunk_merged_several():
         ("n1", TIME, "dbe"),
         ("n1", TIME, "gpu_lost"),
     ]
+
+
+def merged(*lines):
+    """One entry of several lines between two others, in each way that it can come."""
+    texts = ["eth0 up", "\n".join(lines), "NVRM: Xid (PCI:0000:3b:00): 63, pid=1"]
+    reply = {"stream": {"host": "n1"}, "values": [[f"{SECONDS}000000000", text] for text in texts]}
+    dated = pl.DataFrame({"time": TIME, "host": "n1", "text": texts}, DATED_LINES)
+    table = dated.select("host", _time=SECONDS, _raw="text").write_csv()
+    ways = read_log(json.dumps(reply)), read_log(table), read_dated(dated, "loki", LineFilter()).events
+    (events,) = {frozenset(events.select("host", "xid").rows()) for events in ways}
+    return events - {("n1", 63)}
+
+
+def said(code, prefix=""):
+    return f"{prefix}NVRM: Xid (PCI:0000:3b:00): {code}, pid=1"
+
+
+def test_each_message_of_a_merged_entry_counts():
+    lost = "NVRM: The NVIDIA GPU 0000:5e:00.0\nNVRM: (PCI ID: 10de:2330) has\nNVRM: fallen off the bus"
+    assert merged("eth0 down", said(48), said(79)) == {("n1", 48), ("n1", 79)}
+    assert merged(said(48, "[ 1.5] "), f"[ 2.5] {lost}", said(79, "[ 3.5] ")) == {("n1", 48), ("n1", None), ("n1", 79)}
+    tags = "Mar  4 15:02:06 n2 kernel: ", "Mar  4 15:02:06 n3 kernel: "
+    assert merged(said(48, tags[0]), said(74), said(79, tags[1])) == {("n2", 48), ("n2", 74), ("n3", 79)}
+
+
+def test_what_a_program_quotes_on_further_lines_does_not():
+    lines = "Mar  4 15:02:06 n1 agent[8]: I saw", said(48, "[ 1.5] "), said(79, "Mar  4 15:02:06 n1 kernel: ")
+    assert merged(*lines) == {("n1", 79)}
+
+
+@pytest.mark.parametrize("name", ["sel.{}", "{}_sel", "{}.txt"])
+def test_the_files_that_grep_searched_for_a_bmcs_events_are_no_hosts(name):
+    row = "   1 | 03/04/2026 | 15:02:06 | Processor | IERR | Asserted"
+    with pytest.raises(InputError, match="names no host"):
+        seen("".join(f"{name.format(host)}:{row}\n" for host in ("n1", "n2")))
 
 
 def test_a_csv_that_is_cut_short_is_refused():
