@@ -47,11 +47,10 @@ def main(hosts: int, changes: int) -> None:
                 seconds.append(time.perf_counter() - began)
                 resting.append(_mib(server))
             size = len(page.request.get(page.url, timeout=0).body())
-    before, after = resting[:_SETTLED][-1], resting[-1]
+    settled = min(_SETTLED, changes)
+    before, after = resting[settled - 1], resting[-1]
     print(f"{hosts:,} simulated hosts, {changes:,} list changes. The server and its children:")
-    print(
-        f"{before:,.0f} MiB after {min(_SETTLED, changes)}, and {after:,.0f} MiB at the end ({after / before - 1:+.1%})."
-    )
+    print(f"{before:,.0f} MiB after {settled}, and {after:,.0f} MiB at the end ({after / before - 1:+.1%}).")
     print(
         f"{peak:,.0f} MiB at most, while building. A page of {size / 1e6:.1f} MB in {statistics.median(seconds):.1f} s."
     )
