@@ -21,5 +21,5 @@ def query_frame(
     """Run a query whose columns are those of `schema`, in order."""
     stored = {name: pl.Int64() if dtype in (TIME, pl.Boolean) else dtype for name, dtype in schema.items()}
     cursor = connection.execute(sql, parameters)
-    batches = (pl.DataFrame(rows, stored, orient="row") for rows in iter(lambda: cursor.fetchmany(_BATCH), []))
-    return pl.concat([pl.DataFrame(schema=stored), *batches], rechunk=True).cast(pl.Schema(schema))
+    parts = [pl.DataFrame(rows, stored, orient="row") for rows in iter(lambda: cursor.fetchmany(_BATCH), [])]
+    return pl.concat(parts, rechunk=True).cast(pl.Schema(schema)) if parts else pl.DataFrame(schema=schema)

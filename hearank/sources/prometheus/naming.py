@@ -1,7 +1,6 @@
 """Which host and GPU a series is about. Letter case is ignored, since Azure returns names and values in any."""
 
 from collections.abc import Iterable, Sequence, Set
-from functools import cached_property
 
 import polars as pl
 
@@ -61,30 +60,40 @@ class Naming:
         """Grouping that leaves out the labels of pods, jobs, MIG slices and replicas."""
         return self.by_host(*UUID_LABELS, *self.slot_labels, *more)
 
-    @cached_property
-    def host(self) -> pl.Expr:
-        """The host's name, without its cluster."""
-        first = pl.coalesce(map(host_by, self.host_labels))
-        if not self._machine_labels:
+    def named_by(self, described: pl.DataFrame) -> pl.Series:
+        """For each row, the first of the labels that gives its host's name."""
+        names = self._names(described)
+        host = self._host(names)
+        return names.select(pl.coalesce(pl.when(name == host).then(pl.lit(name.name)) for name in names)).to_series()
+
+    def _names(self, described: pl.DataFrame) -> pl.DataFrame:
+        """What each label calls the host."""
+        return described.select(host_by(label).alias(label) for label in self.naming_labels)
+
+    def _host(self, names: pl.DataFrame) -> pl.Series:
+        """Without its cluster."""
+        first = names.select(pl.coalesce(self.host_labels)).to_series()
+        if not (self._machine_labels and first.str.contains(f"{CONTAINER_ID}|{POD_NAME}").any()):
             return first
-        machines = {label: host_by(label) for label in self._machine_labels}
-        machines = {label: pl.when(~name.str.contains(NO_MACHINE)).then(name) for label, name in machines.items()}
+        machines = {
+            label: pl.when(~pl.col(label).str.contains(NO_MACHINE)).then(label) for label in self._machine_labels
+        }
         # A pod's address is no more lasting than its name.
         nodes = (name for label, name in machines.items() if not _is_address(label))
-        return (
+        return names.select(
             pl.when(first.str.contains(CONTAINER_ID))
             .then(pl.coalesce(*machines.values(), first))
             .when(first.str.contains(POD_NAME))
             .then(pl.coalesce(*nodes, first))
             .otherwise(first)
-        )
+        ).to_series()
 
     def describe(self, series: Series, labels: Sequence[str]) -> pl.DataFrame:
         """One row a `series`, with `host`, `cluster`, `gpu` and `index`, and each label read as `label.NAME`."""
         cluster_label = self._server.cluster_label
         wanted = [*self.naming_labels, *self.uuid_labels, *self.slot_labels, *filter(None, [cluster_label]), *labels]
         named = _read_labels(series, list(dict.fromkeys(wanted)))
-        host, cluster = self.host, pl.lit(self._server.cluster or "")
+        host, cluster = pl.lit(self._host(self._names(named))), pl.lit(self._server.cluster or "")
         if cluster_label:
             cluster = pl.coalesce(f"label.{cluster_label}", cluster)
         if self._server.qualify_hosts:

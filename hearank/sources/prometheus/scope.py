@@ -26,7 +26,7 @@ from hearank.sources.prometheus.exporters import (
     is_known,
 )
 from hearank.sources.prometheus.liveness.catalogue import NODE_METRICS
-from hearank.sources.prometheus.naming import Naming, host_by, usual_uuid
+from hearank.sources.prometheus.naming import Naming, usual_uuid
 
 # Stands in a query for the matchers of `match` and of the shard.
 FILTER = "{$filter}"
@@ -173,7 +173,8 @@ class Scope:
             found.select((~usual_uuid(uuid).str.ends_with(uuid)).any()).item() for uuid in uuids.values()
         )
         selects = {label: uuid.is_not_null() for label, uuid in uuids.items()}
-        selects |= {label: (host_by(label) == self.naming.host).fill_null(False) for label in self.naming.naming_labels}
+        selects |= {label: pl.col("named_by").eq_missing(label) for label in self.naming.naming_labels}
+        found = found.with_columns(named_by=self.naming.named_by(found))
         for label, usable in selects.items():
             values = found.filter(usable).get_column(f"label.{label}").unique().sort().to_list()
             found = found.filter(~usable)

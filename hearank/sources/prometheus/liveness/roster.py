@@ -106,9 +106,7 @@ def reporting(scope: Scope, span: Span) -> pl.DataFrame:
 
 def naming_labels(scope: Scope, found: pl.DataFrame) -> list[str]:
     """The labels that gave these hosts their names."""
-    naming = scope.naming
-    first = pl.coalesce(pl.when(host_by(label) == naming.host).then(pl.lit(label)) for label in naming.naming_labels)
-    return naming.spelt(found.select(first.drop_nulls().unique().sort()).to_series())
+    return scope.naming.spelt(scope.naming.named_by(found).drop_nulls().unique().sort())
 
 
 def own_name(scope: Scope, host: str) -> str:
