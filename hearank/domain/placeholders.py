@@ -25,7 +25,7 @@ _WORDS = [
     r"(gpu-)?0{8}(-0{4}){3}-0{12}([._][0-9]+)?",  # a UUID, or a clique of the fabric that has it
 ]
 _PHRASE = r"\[[a-z]+( [a-z]+)+\]"  # nvidia-smi's errors, such as `[GPU requires reset]`
-_IF_BRACKETED = "nil|empty|missing|unset|unsupported"  # as in Go's `<nil>`. Bare, each may name a host, but no card
+_IF_BRACKETED = "nil|empty|blank|missing|unset|unsupported"  # as in `<nil>`. Bare, each may name a host, but no card
 _IN_BRACKETS = rf"{_PHRASE}|[\[(<]({_IF_BRACKETED})[\])>]"
 _NO_NAME = rf"""(?i)^\s*([\[(<"']*({"|".join([_BLANK, *_WORDS])})?[\])>"']*|{_IN_BRACKETS})\s*$"""
 _IS_NO_NAME = re.compile(_NO_NAME)

@@ -21,6 +21,7 @@ ZEROS = "00000000-0000-0000-0000-000000000000"
 CARD = "GPU-5c1d7e90-1111-4222-8333-944455566677"
 PLACEHOLDERS = [
     *["", " ", "-", "--", "\u2014", "?", "N/A", "[N/A]", "n.a.", "NULL", "(null)", "<none>", "(none)", "<nil>", "TBD"],
+    "(blank)",
     *["unknown", "UNKNOWN", "<unknown>", "no-topology", "None assigned", "<no value>", "Not Specified", "<<<NULL>>>"],
     *["[Not Supported]", "[Unknown Error]", "[GPU requires reset]", "[Insufficient Permissions]", "ERR!", "(empty)"],
     *["To Be Filled By O.E.M.", ZEROS, f"GPU-{ZEROS}", f"{ZEROS}.0", f"{ZEROS}.32766"],

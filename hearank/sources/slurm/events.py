@@ -9,6 +9,7 @@ import polars as pl
 
 from hearank.core import InputError, count_of
 from hearank.core.encodings import decode
+from hearank.domain.placeholders import real_name
 from hearank.domain.records import as_events
 from hearank.sources.inputs import ZIP_START, name_of, read_whole
 from hearank.sources.slurm.parsable import Parsable
@@ -16,7 +17,7 @@ from hearank.sources.tables import Layout, Table, TableOptions, parse_times
 from hearank.sources.tables.delimited import split_lines
 from hearank.sources.tables.fleet import MAX_DETAIL, XID_IN_TEXT
 from hearank.sources.tables.grids import to_columns
-from hearank.sources.tables.hosts import host_names
+from hearank.sources.tables.hosts import host_names, with_ranges_expanded
 from hearank.sources.tables.reading import PARQUET_START, MissingColumnError, parse_table, trimmed
 from hearank.sources.tables.table import MAX_COLUMNS, check_size
 from hearank.sources.wrapping import unwrap_one
@@ -52,12 +53,13 @@ def read_slurm_events(path: Path, timezone: str = "UTC") -> pl.DataFrame:
 def parse_slurm_events(content: bytes, name: str, timezone: str = "UTC") -> tuple[pl.DataFrame, Table]:
     """An event for each row, with its reason as the detail. Which reasons are failures is the policy's to say."""
     table = _read_table(content, name, TableOptions(timezone=timezone))
-    is_of_node, reason = table.text("NodeName").is_not_null(), table.text("Reason")
+    nodes = real_name(table.text("NodeName"))
+    is_of_node, reason = nodes.is_not_null(), table.text("Reason")
     if not is_of_node.any():  # the others are the cluster's own events, and a healthy one has only those
         is_foreign = reason.is_not_null() & ~reason.str.starts_with("Cluster ")
         table.refuse("Reason", is_foreign, f"is of no node, and no row names one. Use: {EXPORT}")
-    table = table.only(is_of_node)
-    hosts, (start, end) = host_names(table, "NodeName"), parse_times(table, "TimeStart", "TimeEnd")
+    table = with_ranges_expanded(table.with_column("host", nodes).only(is_of_node))
+    hosts, (start, end) = host_names(table), parse_times(table, "TimeStart", "TimeEnd")
     table.refuse("TimeStart", start.is_null(), "gives no time. Export the events again.")
     table.refuse("TimeEnd", end < start, "is before the event's start. Export the events again.")
     events = pl.DataFrame(

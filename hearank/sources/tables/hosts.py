@@ -235,6 +235,7 @@ def host_names(table: Table, column: str = "host") -> pl.Series:
     table.refuse(column, hosts.is_null(), "names no host. Fill it in, or remove the row.")
     table.refuse(column, hosts.str.len_chars() > MAX_NAME, f"is over the limit of {MAX_NAME} characters for a host.")
     table.refuse(column, hosts.str.contains(r"\p{Cc}|^#.*[!?]$"), "is not a host's name. Give one host a row.")
+    table.refuse(column, hosts.str.contains(r"\u2026|\.\.\."), "was cut short. Export the table in full, as CSV.")
     table.refuse(column, hosts.str.contains("^#[A-Za-z]"), "seems to be commented out. Remove the row, or its #.")
     return hosts
 

@@ -73,8 +73,8 @@ def _joined(texts: pl.Series, pieces: list[Span], filled: int, *, is_tight: bool
             return None
         if not spans:
             joins = False
-        elif not last.strip():  # as a date is, under a heading on the right
-            joins = is_near
+        elif not last.strip():  # as a date is, under a heading on the right. But pandas' row numbers stand apart
+            joins = is_near and not rows.str.head(end).str.contains(r"^[0-9]+  +\S").any()
         elif heading:  # the second word of one that is wider than its cells
             joins = is_near and not (is_tight or last.endswith(" ") or has_cells[start, end])
         elif following and following[0] - end == 1 and (not is_near or last.startswith(" ")):

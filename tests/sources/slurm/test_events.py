@@ -115,3 +115,10 @@ def test_an_export_without_reasons_does_not_take_its_users_for_them():
     content = b"NodeName|TimeStart|TimeEnd|State|User\nn1|1767600600|1767607800|DRAIN|root(0)\n"
     with pytest.raises(InputError, match=r"Use: .*User,Reason"):
         parse_slurm_events(content, "events.txt")
+
+
+def test_neither_a_placeholder_nor_a_range_is_a_nodes_name(read):
+    text = ADVISED.replace("gpu03", "(null)")
+    assert read(text.replace("gpu05", "gpu[05-06]"))["host"].to_list() == ["gpu05", "gpu06"]
+    with pytest.raises(InputError, match=r"column 'NodeName'.*over the limit"):
+        read(text.replace("gpu05", "gpu[000000-999999]"))

@@ -211,3 +211,14 @@ def test_a_table_of_nothing_but_remarks_and_rules_is_refused(tmp_path):
     )
     with pytest.raises(InputError, match="has no column"):
         read_jobs(path)
+
+
+def test_pandas_row_numbers_are_no_part_of_a_name_that_is_shorter_than_its_heading():
+    text = "   hostname               start\n9    gpu-01 2025-01-03 04:05:00\n10   gpu-02 2025-01-04 04:05:00\n"
+    assert read_table(InMemory("f", text.encode()), FAILURES).text("host").to_list() == ["gpu-01", "gpu-02"]
+
+
+@pytest.mark.parametrize("host", ["rack-12-gp\u2026", "rack-12-gp..."])
+def test_a_name_that_was_cut_to_fit_is_refused(host):
+    with pytest.raises(InputError, match="was cut short"):
+        read_hosts(InMemory("f", f"host           rack\n{host:15}r12\n".encode()))
