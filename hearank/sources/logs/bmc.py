@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from hearank.core import InputError
+from hearank.core import InputError, Subject, warn
 from hearank.sources.wrapping import split_prefix
 from hearank.sources.zones import MONTHS
 
@@ -16,7 +16,8 @@ OPENING = "BMC event: "  # of each message, by which the policy knows it
 _UNSET = "1970-01-01 00:00:00"
 _LAST_UNSET_YEAR = 2000  # a clock that lost its power starts from 1970 or from 2000
 
-_DATE = r"[0-9]{1,4}[/.-][0-9]{1,2}[/.-][0-9]{1,4}|[A-Z][a-z]{2}-[0-9]{2}-[0-9]{4}"
+_FREEIPMIS_DATE = r"[A-Z][a-z]{2}-[0-9]{2}-[0-9]{4}"
+_DATE = rf"[0-9]{{1,4}}[/.-][0-9]{{1,2}}[/.-][0-9]{{1,4}}|{_FREEIPMIS_DATE}"
 _CLOCK = r"([0-9]{1,2}):([0-9]{2}:[0-9]{2})(?:\.[0-9]+)?(?: ?([AP])M)?(?: ?([A-Z]{1,5}|[+-][0-9:]{2,5}))?"
 _TIME = re.compile(rf"({_DATE})[ T|]+{_CLOCK}")
 _EITHER_WAY = re.compile(
@@ -27,15 +28,16 @@ _UNDATED = r"Pre-Init|PostInit|Unspecified|N/A|S\+ ?[0-9/]+"
 _NO_TIME = rf"(?:{_UNDATED}) *\|[^|]*+"
 _ID = r" *[0-9a-fA-F]{1,5}"
 _ROW = re.compile(rf"{_ID} +\| +(?P<time>(?:{_DATE})[ |]+{_CLOCK}|{_NO_TIME}) *+\|(?P<words>.*)")
-# A row as `ipmitool -c` writes it, or as a spreadsheet saves it.
+# A row as `ipmitool -c` or `ipmi-sel --comma-separated-output` writes it, or as a spreadsheet saves it.
 _DELIMITED = rf'"?{_ID}[ "]*+(?P<mark>[|,;\t])[ "]*+(?:{_DATE}|{_UNDATED})'
 _RECORD = r" ?(?:Record|SEL Record ID|SeqNumber) *[:=] +[0-9a-f]+ *$"
 _FIELD = re.compile(r" ?([A-Z][\w /]{2,30}?) *[:=] +(.*)")
 _TIMES, _WORDS = ("Date/Time", "Timestamp"), ("Sensor Type", "Description", "Message", "Event Direction")
-_NO_ENTRY = re.compile(r"SEL has no entries|ID +\| Date +\||[ |-]*$")
+_NO_ENTRY = re.compile(r"SEL has no entries|ID *[|,] ?Date *[|,]|[ |-]*$")
 _SIGN = re.compile(
     rf"(?m)^(?:\S+: )?(?:{_ID} +\| +(?:(?:{_DATE})[ |]+{_CLOCK}|{_NO_TIME}) *+\||{_DELIMITED}.*(?:A|Dea)sserted"
-    rf"|{_RECORD}|SEL has no entries)|#LogEntry(?:Collection)?\.|/LogServices/\w+/Entries.?\""
+    rf"|{_ID},{_FREEIPMIS_DATE},{_CLOCK},|{_RECORD}|SEL has no entries)"
+    r"|#LogEntry(?:Collection)?\.|/LogServices/\w+/Entries.?\""
 )
 
 
@@ -91,9 +93,11 @@ def _with_pipes(line: str) -> str:
 def _from_redfish(lines: Sequence[str], name: str) -> Iterator[_Entry]:
     """One page of entries, or several in a row."""
     text, position, decoder = "\n".join(lines), 0, json.JSONDecoder(strict=False)
+    count = total = 0
     try:
         while (start := text.find("{", position)) >= 0:
             page, position = decoder.raw_decode(text, start)
+            count, total = count + len(page["Members"]), int(page.get("Members@odata.count") or 0)
             for entry in page["Members"]:
                 if entry.keys() == {"@odata.id"}:
                     raise InputError(f"{name} has only links to its entries. Ask for them with ?$expand=.")
@@ -101,6 +105,9 @@ def _from_redfish(lines: Sequence[str], name: str) -> Iterator[_Entry]:
                 yield _Entry(str(entry.get("EventTimestamp") or entry.get("Created") or "N/A |"), words)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{name} is not a whole list of Redfish's log entries ({error}). Export it again.") from None
+    if count < total:
+        message = f"{name} has only {count:,} of a BMC's {total:,} entries, as Redfish gives them in pages."
+        warn("log-lines.left-out", Subject("input", name), message, "Follow `Members@odata.nextLink` for the rest.")
 
 
 def _form(time: re.Match[str]) -> tuple[object, ...]:

@@ -84,11 +84,14 @@ def _split_relayed(split: pl.DataFrame) -> pl.DataFrame:
         rows = pl.concat([(~relayed).arg_true(), relayed.arg_true()[entries["entry"]]]).sort()
         split, relayed = split[rows], relayed[rows]
     inner, own = _split(entries.select("entry", "text"), is_relayed=True), real_host(pl.col("host"))
-    # A further line with no tag of its own has the sender and the host of the entry's first.
-    is_quoted = pl.col("tag").is_null() & (pl.first("sender").over("entry") == "program")
-    inner = inner.select(
+    # A further line with no prefix of its own goes on with the message above. A program may quote dmesg's stamps, so
+    # those begin a message only in an entry that opens with one.
+    is_stamped, of_dmesg = pl.col("stamp").is_not_null(), pl.col("of_dmesg")
+    begins = is_stamped & (~of_dmesg | (is_stamped & of_dmesg).first().over("entry"))
+    is_quoted = pl.col("tag").is_null() & (pl.first("sender").over("entry", "message") == "program")
+    inner = inner.with_columns(message=begins.cum_sum()).select(
         "body",
-        host=pl.coalesce(own, own.first().over("entry"), entries["host"], "host"),
+        host=pl.coalesce(own.forward_fill().over("entry"), entries["host"], "host"),
         sender=pl.when(is_quoted | entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
     )
     return split.with_columns(split[column.name].scatter(relayed.arg_true(), column) for column in inner)

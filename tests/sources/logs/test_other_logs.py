@@ -95,6 +95,12 @@ def test_each_message_of_a_merged_entry_counts():
 def test_what_a_program_quotes_on_further_lines_does_not():
     lines = "Mar  4 15:02:06 n1 agent[8]: I saw", said(48, "[ 1.5] "), said(79, "Mar  4 15:02:06 n1 kernel: ")
     assert merged(*lines) == {("n1", 79)}
+    assert merged("Mar  4 15:02:06 n1 kernel: eth0 up", *lines) == {("n1", 79)}
+
+
+def test_a_further_line_goes_on_with_the_message_above_it():
+    assert merged("[ 1.5] systemd[1]: Started", said(79, "[ 2.5] ")) == {("n1", 79)}
+    assert merged("Mar  4 15:02:06 n2 kernel: up", "Mar  4 15:02:06 n3 kernel: up", said(79)) == {("n3", 79)}
 
 
 @pytest.mark.parametrize("name", ["sel.{}", "{}_sel", "{}.txt"])
@@ -279,3 +285,17 @@ def test_a_file_that_grep_names_is_no_host():
 def test_a_list_whose_times_cannot_be_read_says_how_to_export_it(text):
     with pytest.raises(InputError, match="LC_ALL=C ipmitool sel elist"):
         seen(text, host="n1")
+
+
+def test_freeipmis_commas():
+    rows = "7,Mar-04-2026,15:02:06,CPU 1,Processor,Critical,IERR\n8,PostInit,PostInit,CPU 1,Processor,Critical,IERR\n"
+    for header in ("", "ID,Date,Time,Name,Type,State,Event\n"):
+        assert seen(header + rows, host="n1") == [("n1", TIME, "other")]
+
+
+@pytest.mark.parametrize(("pages", "expected"), [(1, ["log-lines.left-out"]), (2, [])])
+def test_pages_that_are_missing_from_redfishs_list_are_told_of(pages, expected):
+    page = json.dumps({"Members": [ENTRY], "Members@odata.count": 2})
+    with collecting() as found:
+        assert seen(page * pages, host="n1")
+    assert [one.code for one in found] == expected
