@@ -104,6 +104,8 @@ CHECKS = {
         *("Number of GPUs present, 7, is different than expected, 8", "expected 8 GPUs, nvidia-smi shows 6"),
         *("only 7 of 8 GPUs visible", "prolog: 7/8 GPUs", "gpu_count 7 != 8", "found 3 GPUs instead of 4"),
         *("nvidia-smi reports only 7 GPUs", "gres/gpu count reported lower than configured (7 < 8)", "no GPUs found"),
+        *("7 GPUs detected, 8 required", "Expected 8 NVIDIA GPUs, but 7 were discovered", "Missing 1 of 8 GPUs"),
+        *("Less than 8 GPUs found", "XID errors on GPUs 0,1: 79"),
         *(
             "7 GPUs detected, 8 expected",
             "wrong number of GPUs",

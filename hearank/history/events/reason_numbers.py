@@ -10,7 +10,7 @@ _OF_A_CARD = r" ?\((pci|[0-9a-f]{4}:)[^)]*\)|\{\w+=[^}]*\}"  # its address, or a
 _PLAIN_XID = rf"\bxid\W{{0,3}}{_N}(/{_N})*|\bxid[0-9]{{1,3}}(error|warning)"
 # Further off, it may be an amount, a time or a card's index.
 _NO_CODE = (
-    r"\b[0-9]+([.:-][0-9]+)+|\b[0-9]+ ?%|\bgpus?[ #]?[0-9]+\b"
+    r"\b[0-9]+([.:-][0-9]+)+|\b[0-9]+ ?%|\bgpus [0-9]+(, ?[0-9])+\b|\bgpus?[ #]?[0-9]+\b"
     r"|\b[0-9]+ (of|out of) [0-9]+|\b[0-9]+ ?(x|s|m|h|d|total|new|(sec|second|min|minute|hr|hour|day)s?)\b"
     r"|\b[0-9]+ (gpu|card|device|node|host|job|rank|task|pod|time|error|event|occurrence|line|hit|xid)s\b"
     r"|\b1 (gpu|card|device|node|host|job|time|error|event|occurrence)\b"
@@ -29,15 +29,18 @@ _WORDY_XID = (
 )
 
 _COUNT = r"(gpus?|nvidia devices?) (count|num)\b|\bnum(ber of)? gpus"
-_OF_GPUS = rf"\b({_COUNT})|[0-9] (gpu|nvidia device)s?\b|\bgpus\W+(expect|found)|(expected|found) gpus"
+_OF_GPUS = rf"\b({_COUNT})|[0-9] ((nvidia )?gpu|nvidia device)s?\b|\bgpus\W+(expect|found)|(expected|found) gpus"
 _OF_OTHER_THINGS = (
     r"\b(free|idle|in use|busy|allocated|requested|mig)\b|[0-9] (active )?(nv ?link|hca|nic|ib|link|port|lane)"
 )
-_SEEN = r"(found|got|detected|sees|saw|shows|lists|reports|reported|present|visible|enumerated|actual|counted|online)"
+_SEEN = (
+    r"(found|got|detected|discovered|sees|saw|shows|lists|reports|reported|present|visible|enumerated|actual"
+    r"|counted|online)"
+)
 _NOUN = r"( (nvidia )?gpus?( count)?)?"
 _EXPECTED = (
-    rf"\b(?:expect(?:ed|s|ing)?|should|want(?:ed)?)( to)?( (see|find|have|be))?{_NOUN}[ :=(]*(?<n>{_N})",
-    rf"\b(?<n>{_N}){_NOUN} expected",
+    rf"\b(?:expect(?:ed|s|ing)?|should|required|want(?:ed)?)( to)?( (see|find|have|be))?{_NOUN}[ :=(]*(?<n>{_N})",
+    rf"\b(?<n>{_N}){_NOUN} (expected|required)",
     rf"\bexpected, (?<n>{_N})",
 )
 _FOUND = (
@@ -58,6 +61,7 @@ MISCOUNT = (
     rf"|\b({_COUNT}|dcgm fr device count)( check| test| is)?\W+(mismatch|wrong|(too )?low|fail)"
     rf"|\b(wrong|incorrect|invalid|unexpected|low) ({_COUNT})|\b(too few|fewer|not enough) gpus\b"
     rf"|\bonly {_N} gpus?( are| were)? {_SEEN}|\b{_SEEN} only {_N} gpus?{_ENDS}|\bno gpus?( are| were)? {_SEEN}"
+    rf"|\b(less|fewer) than {_N} gpus( are| were)? {_SEEN}|\b(missing|lost) [1-9] (of|out of) {_N} gpus"
 )
 
 
