@@ -56,7 +56,7 @@ def read_aligned(
     doubt = None
     for header in (header for header in headers if header.fit.complete == headers[0].fit.complete):
         if header.is_barred:
-            return to_grid(name, _barred_rows(lines, header.at), header.at)
+            return to_grid(name, _joined(_barred_rows(lines, header.at)), header.at)
         try:
             grid = _read_spaced(lines[header.at :], name, header, layout, mapping)
         except _AmbiguousError as error:
@@ -76,6 +76,24 @@ def _barred_rows(lines: list[str], header_at: int) -> Iterator[list[str]]:
         if len(cells := _between_bars(line)) > len(bars) + 1 and all(_BAR.match(line, at) for at in bars):
             cells = [line[start + 1 : end] for start, end in itertools.pairwise([-1, *bars, len(line)])]
         yield [] if re.match(RULE, line) else cells
+
+
+def _joined(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """psql ends a cell with `+` where it goes on in the next line. An empty row keeps the place of that line."""
+    lines: list[list[str]] = []  # of one row
+    for row in itertools.chain(rows, [[]]):
+        if lines and not _goes_on(lines[-1], row):
+            unmarked = [[cell.removesuffix("+").rstrip() for cell in line] for line in lines[:-1]] + lines[-1:]
+            yield ["\n".join(parts).strip() for parts in zip(*unmarked, strict=True)] if lines[1:] else lines[0]
+            yield from ([] for _ in lines[1:])
+            lines = []
+        lines.append(row)
+
+
+def _goes_on(above: list[str], row: list[str]) -> bool:
+    is_marked = [cell.endswith("+") for cell in above]
+    is_alike = any(is_marked) and len(row) == len(above)
+    return is_alike and all(marked or not cell for marked, cell in zip(is_marked, row, strict=True))
 
 
 def _between_bars(line: str) -> list[str]:

@@ -160,6 +160,20 @@ def test_columns_that_one_blank_parts(text, row):
     assert cells(text, "host", "start", "category") == [row]
 
 
+def test_psqls_cells_of_several_lines():
+    text = """\
+ host | start | detail
+------+-------+--------
+ n1   | 1     | seen  +
+      |       |       +
+      |       | Xid 79
+ n2   | 2     | C++
+ n3   | 3     | fan
+"""
+    assert cells(text, "host", "detail") == [("n1", "seen\n\nXid 79"), ("n2", "C++"), ("n3", "fan")]
+    assert read_table(file(text), FAILURES).rows.to_list() == [3, 6, 7]
+
+
 @pytest.mark.parametrize("rows", ["n1 2025-01-03 04:05\n", "n1 2025-01-03 04:05 79\n"])
 def test_a_date_does_not_lend_its_time_to_the_next_column(rows):
     with pytest.raises(InputError, match=r"row 2: .* does not line up"):
