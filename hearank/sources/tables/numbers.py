@@ -24,6 +24,9 @@ def parse_counts(table: Table, column: str, label: str = "") -> pl.Series:
         text = text.str.replace(rf"(?i)^{label}[ :#_-]*", "")
     else:  # a code has no thousands: `79,119` is two of them
         text = _without_thousands_marks(_without_thousands_marks(text, ","), r"\.")
+        if text.str.contains("^[0-9]+$").any() and not text.str.contains(r"\.([0-9]{1,2}|[0-9]{4,})$").any():
+            either = text.str.contains(r"^[1-9][0-9]{0,2}\.000$")
+            table.refuse(column, either, "is ambiguous: its point may mark thousands or decimals. Write 2000 or 2.")
     numbers = _numbers(table, column, text)
     wrong = (numbers != numbers.round()) | ~numbers.is_between(0, _LARGEST_COUNT)
     table.refuse(column, wrong, f"is not a whole number from 0 to {_LARGEST_COUNT:,}. Correct it, or leave it empty.")

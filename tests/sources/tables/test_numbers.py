@@ -42,6 +42,7 @@ def test_a_comma_is_ambiguous_in_a_measure_and_between_codes():
     ("cells", "message"),
     [
         (["8,000", "4,000"], "is ambiguous"),
+        (["8", "2.000"], "is ambiguous"),
         (["1,5", "1.5"], "decimal comma"),
         (["inf"], "not a number"),
         (["48, 63"], "not a number"),
