@@ -91,6 +91,7 @@ NO_FAULTS = [
     *("no ECC errors found", "checking for GPU errors", "driver update to avoid Xid 119", "disk full"),
     "driver upgrade for Xid 119 fix",
     *("GPU node down for patching", "scaling down gpu pool", "hardware upgrade", "planned PSU replacement"),
+    *("NHC: check_gpu_persistence: persistence mode is off on GPU 3", "NHC: check_nv_driver_version: 535, not 570"),
     *("NHC: check_fs_mount: /home not mounted", "maintenance : Not responding", "NHC: Found XID errors: 31"),
     *("gpu03 is down for maintenance", "out of memory error", "testing xid alerting", "resetting GPUs for MIG"),
 ]

@@ -108,6 +108,7 @@ _MENTIONS = (
     ("nvlink", _LINK),
     ("gsp", r"\bgsp\b"),
     ("other", rf"\brma\b|\bhardware\b|\b(replac|reseat|swap)\w* (the |an? )?{_PART}\b|{_PART}{_THEN}(replac|reseat)"),
+    ("warning", r"^nhc: check (\w+ ){1,2}(persistence|mode|version)\b"),  # of a setting
     # The checks of NHC that look at hardware, and NVSentinel's conditions, which it sets only for a fatal result.
     ("other", r"^nhc: check (hw|gpu|nv|ib)|^gpu \w+ watch|^multiple remediations"),
     ("other", r"^(infini band|ethernet) (state|degradation) check|^(sys logs|repeated) nic (driver error|degradation)"),
