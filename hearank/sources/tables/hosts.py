@@ -24,6 +24,7 @@ Inventory = Callable[[Collection[str]], Mapping[str, str]]
 OWN_WORDS = "own words"
 _BLAMED = pl.Schema({"index": pl.UInt32(), "host": pl.String(), "part": pl.String()})
 _IN_BRACES = re.compile(r"\{([^{}]+)\}")
+_NO_ONE_HOST = r"(?i)^(localhost|other|(all|multiple|various|several|many)( (hosts|nodes|servers))?)$"
 _MAY_BE_SEVERAL = r"[\s,;|\[/&]"
 _SEPARATOR = re.compile(r"[,;|\n](?![0-9, -]*\])|\s(?:and|&)\s")
 _BLANKS = re.compile(r"\s+(?![0-9, -]*\])")
@@ -51,6 +52,8 @@ def build_hosts(table: Table, template: str) -> pl.Series:
 def _hosts_in_cells(table: Table, inventory: Inventory) -> pl.Series:
     """A list for each row. A name that the inventory has is never taken apart."""
     cells = table.text("host")
+    vague = set(cells.filter(cells.str.contains(_NO_ONE_HOST)))
+    cells = cells.replace(list(vague - _known(vague, inventory).keys()), None)
     several = cells.filter(cells.str.contains(_MAY_BE_SEVERAL)).unique(maintain_order=True)
     parts = {cell: list(_parts(cell)) for cell in several}
     words = {word for cell in several for part in parts[cell] for word in (cell, part, *re.findall(_WORD, part))}

@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from hearank.sources.inputs import InMemory
 from hearank.sources.tables import TableOptions
 from hearank.sources.tables.fleet import read_failures
 from tests.support.diagnostics import codes
@@ -90,3 +91,17 @@ def test_the_spare_is_not_blamed_for_a_host_that_the_inventory_lacks(read, caplo
 
 def test_a_remark_in_the_hosts_own_cell(read):
     assert read(["gpu010 (job moved to gpu011)"], "Host")["host"].to_list() == ["gpu010"]
+
+
+@pytest.mark.parametrize("word", ["Multiple", "various nodes", "all", "localhost"])
+def test_a_word_for_no_one_host_leaves_it_to_the_text(word):
+    table = InMemory("t.csv", f"host,start,summary\n{word},2025-01-03,n1 fell off the bus\n".encode())
+
+    def hosts(*known):
+        found = read_failures(
+            table, TableOptions(text_from=["summary"]), lambda words: {n: n for n in words & {*known}}
+        )
+        return found.events["host"].to_list()
+
+    assert hosts("n1") == ["n1"]
+    assert hosts("n1", word) == [word]
