@@ -33,10 +33,10 @@ _DELIMITED = rf'"?{_ID}[ "]*+(?P<mark>[|,;\t])[ "]*+(?:{_DATE}|{_UNDATED})'
 _RECORD = r" ?(?:Record|SEL Record ID|SeqNumber) *[:=] +[0-9a-f]+ *$"
 _FIELD = re.compile(r" ?([A-Z][\w /]{2,30}?) *[:=] +(.*)")
 _TIMES, _WORDS = ("Date/Time", "Timestamp"), ("Sensor Type", "Description", "Message", "Event Direction")
-_NO_ENTRY = re.compile(r"SEL has no entries|ID *[|,] ?Date *[|,]|[ |-]*$")
+_NO_ENTRY = re.compile(r'SEL has no entries|"?ID\W+Date\W|[ |-]*$')
 _SIGN = re.compile(
     rf"(?m)^(?:\S+: )?(?:{_ID} +\| +(?:(?:{_DATE})[ |]+{_CLOCK}|{_NO_TIME}) *+\||{_DELIMITED}.*(?:A|Dea)sserted"
-    rf"|{_ID},{_FREEIPMIS_DATE},{_CLOCK},|{_RECORD}|SEL has no entries)"
+    rf"|\"?{_ID}[ \"]*+[,;\t][ \"]*+{_FREEIPMIS_DATE}|{_RECORD}|SEL has no entries)"
     r"|#LogEntry(?:Collection)?\.|/LogServices/\w+/Entries.?\""
 )
 

@@ -287,10 +287,13 @@ def test_a_list_whose_times_cannot_be_read_says_how_to_export_it(text):
         seen(text, host="n1")
 
 
-def test_freeipmis_commas():
+@pytest.mark.parametrize("cell", ["{}", '"{}"'])
+@pytest.mark.parametrize("mark", [",", ", ", ";", "\t"])
+def test_freeipmis_commas_however_they_were_saved(cell, mark):
     rows = "7,Mar-04-2026,15:02:06,CPU 1,Processor,Critical,IERR\n8,PostInit,PostInit,CPU 1,Processor,Critical,IERR\n"
     for header in ("", "ID,Date,Time,Name,Type,State,Event\n"):
-        assert seen(header + rows, host="n1") == [("n1", TIME, "other")]
+        saved = (mark.join(map(cell.format, row.split(","))) for row in (header + rows).splitlines())
+        assert seen("\n".join(saved), host="n1") == [("n1", TIME, "other")]
 
 
 @pytest.mark.parametrize(("pages", "expected"), [(1, ["log-lines.left-out"]), (2, [])])
