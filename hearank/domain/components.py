@@ -70,9 +70,10 @@ def with_likely_components(attempts: pl.DataFrame) -> pl.DataFrame:
 def doubtful_kills(attempts: pl.DataFrame) -> list[str]:
     """The ids of killed attempts that may be jobs of their own or one job's components, for all that these rows say."""
     number, keys = BARE_NUMBER, ["cluster", "user"]
-    bare = attempts.filter(number.is_not_null()).sort(*keys, "start", number)
+    bare = attempts.filter(number.is_not_null())
     if bare.filter(IS_KILLED).height < 2:
         return []
+    bare = bare.unique(["job", "start", "hosts"], keep="last").sort(*keys, "start")  # exports may overlap
     # Components begin together and have consecutive ids, though some of them may have ended before the kill.
     bare = bare.with_columns(began=_moment(_START).over(keys)).sort(*keys, "began", number)
     bare = bare.with_columns(run=(number.diff() != 1).fill_null(True).cum_sum().over(*keys, "began"))
@@ -82,7 +83,7 @@ def doubtful_kills(attempts: pl.DataFrame) -> list[str]:
     # Slurm names the failed node to each job that it ran, but not to that job's other components.
     twins = killed.filter((pl.len().is_between(2, MAX_COMPONENTS) & pl.col("failed_host").has_nulls()).over(keys))
     twins = _on_separate_hosts(twins, keys)
-    wholes = with_likely_components(attempts.filter(IS_KILLED)).join(
+    wholes = with_likely_components(killed.select(attempts.columns)).join(
         twins.select("job", "start", *keys), ["job", "start"]
     )
     settled = wholes.filter((pl.len() == 1).over(keys), pl.col("failed_host").is_not_null())

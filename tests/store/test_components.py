@@ -160,6 +160,7 @@ def test_kills_that_raw_ids_leave_in_doubt_are_refused_with_a_way_on(store, tmp_
     ("rows", "blamed"),
     [
         ("7 n1 0 60 -; 8 n[2-3] 0 60 n3", ["n3"]),
+        ("7 n1 0 60 -; 8 n2 0 60 n2; 7 n1 0 60 -; 8 n2 0 60 n2", ["n2"]),
         ("7 n1 0 60 n1; 8 n2 0 60 n2", ["n1", "n2"]),
         ("7 n1 0 60 -; 8 n1 0 60 -", ["n1", "n1"]),
         ("7 n1 0 60 -; 9 n2 0 60 -", ["n1", "n2"]),
