@@ -75,18 +75,15 @@ def doubtful_kills(attempts: pl.DataFrame) -> list[str]:
         return []
     bare = bare.unique(["job", "start", "hosts"], keep="last").sort(*keys, "start")  # exports may overlap
     # Components begin together and have consecutive ids, though some of them may have ended before the kill.
-    bare = bare.with_columns(began=_moment(_START).over(keys)).sort(*keys, "began", number)
-    bare = bare.with_columns(run=(number.diff() != 1).fill_null(True).cum_sum().over(*keys, "began"))
+    bare = bare.with_columns(began=_moment(_START)).sort(*keys, "began", number)
+    bare = bare.with_columns(run=(number.diff() != 1).fill_null(True).cum_sum())
     keys += ["began", "run"]
-    killed = bare.filter(IS_KILLED).sort("end").with_columns(ended=_moment(_END).over(keys))
+    killed = bare.filter(IS_KILLED).sort(*keys, "end").with_columns(ended=_moment(_END))
     keys += ["ended"]
     # Slurm names the failed node to each job that it ran, but not to that job's other components.
     twins = killed.filter((pl.len().is_between(2, MAX_COMPONENTS) & pl.col("failed_host").has_nulls()).over(keys))
     twins = _on_separate_hosts(twins, keys)
-    wholes = with_likely_components(killed.select(attempts.columns)).join(
-        twins.select("job", "start", *keys), ["job", "start"]
-    )
-    settled = wholes.filter((pl.len() == 1).over(keys), pl.col("failed_host").is_not_null())
+    settled = with_likely_components(killed).filter((pl.len() == 1).over(keys), pl.col("failed_host").is_not_null())
     return twins.join(settled, keys, "anti", nulls_equal=True).sort(number)["job"].to_list()
 
 
