@@ -55,6 +55,8 @@ def event_lines(text: str, name: str, date_order: str | None = None) -> list[str
     said = defaultdict(list)
     for line in text.split("\n"):
         host, rest = split_prefix(line)
+        if rest.count('"') % 2 and re.match(_DELIMITED, rest) and re.search(r'[,;\t]"[^"]*$', rest):
+            raise InputError(f"{name} has a line break in a cell, after {rest[:120]!r}. Put that entry on one line.")
         said[f"{host}: " if host else ""].append(rest)
     outputs: dict[str, list[_Entry | str]] = {
         prefix: list(_from_redfish(lines, name) if '"Members"' in "".join(lines) else _from_text(lines))

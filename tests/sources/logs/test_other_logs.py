@@ -296,6 +296,11 @@ def test_freeipmis_commas_however_they_were_saved(cell, mark):
         assert seen("\n".join(saved), host="n1") == [("n1", TIME, "other")]
 
 
+def test_a_bmcs_entry_that_a_spreadsheet_broke_is_not_lost():
+    with pytest.raises(InputError, match=r"line break in a cell, after .*CPU"):
+        seen('7,Mar-04-2026,15:02:06,"CPU\n1",Processor,IERR\n', host="n1")
+
+
 @pytest.mark.parametrize(("pages", "expected"), [(1, ["log-lines.left-out"]), (2, [])])
 def test_pages_that_are_missing_from_redfishs_list_are_told_of(pages, expected):
     page = json.dumps({"Members": [ENTRY], "Members@odata.count": 2})
