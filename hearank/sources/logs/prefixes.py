@@ -78,23 +78,32 @@ def _split_relayed(split: pl.DataFrame) -> pl.DataFrame:
         labels=pl.col("rest").str.extract(LABELS, 0), text=pl.col("rest").str.replace(LABELS, "")
     )
     entries = unwrap_record(with_each_distinct(entries, "labels", host_in_labels)).with_row_index("entry")
-    if entries["text"].str.contains("\n", literal=True).any():  # a collector merged lines, each of which gets a row
+    if has_merged := entries["text"].str.contains("\n", literal=True).any():  # each of an entry's lines gets a row
         lines = entries["text"].str.replace_all(_GOES_ON, " $1").str.split("\n")
         entries = entries.with_columns(text=lines).explode("text", empty_as_null=False)
         rows = pl.concat([(~relayed).arg_true(), relayed.arg_true()[entries["entry"]]]).sort()
         split, relayed = split[rows], relayed[rows]
-    inner, own = _split(entries.select("entry", "text"), is_relayed=True), real_host(pl.col("host"))
-    # A further line with no prefix of its own goes on with the message above. A program may quote dmesg's stamps, so
-    # those begin a message only in an entry that opens with one.
+    inner = _split(entries.select("entry", "text"), is_relayed=True).with_columns(own=real_host(pl.col("host")))
+    inner = (_going_on(inner) if has_merged else inner).select(
+        "body",
+        host=pl.coalesce("own", entries["host"], "host"),
+        sender=pl.when(entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
+    )
+    return split.with_columns(split[column.name].scatter(relayed.arg_true(), column) for column in inner)
+
+
+def _going_on(lines: pl.DataFrame) -> pl.DataFrame:
+    """A further line of an `entry` that has no prefix takes its `own` host and its sender from the message above.
+
+    A program may quote dmesg's stamps, so those begin a message only in an entry that opens with one.
+    """
     is_stamped, of_dmesg = pl.col("stamp").is_not_null(), pl.col("of_dmesg")
     begins = is_stamped & (~of_dmesg | (is_stamped & of_dmesg).first().over("entry"))
     is_quoted = pl.col("tag").is_null() & (pl.first("sender").over("entry", "message") == "program")
-    inner = inner.with_columns(message=begins.cum_sum()).select(
-        "body",
-        host=pl.coalesce(own.forward_fill().over("entry"), entries["host"], "host"),
-        sender=pl.when(is_quoted | entries["of_program"]).then(pl.lit("program")).otherwise("sender"),
+    return lines.with_columns(message=begins.cum_sum()).with_columns(
+        own=pl.col("own").forward_fill().over("entry"),
+        sender=pl.when(is_quoted).then(pl.lit("program")).otherwise("sender"),
     )
-    return split.with_columns(split[column.name].scatter(relayed.arg_true(), column) for column in inner)
 
 
 def _split(lines: pl.DataFrame, *, is_relayed: bool) -> pl.DataFrame:

@@ -211,7 +211,8 @@ def _names(table: Table) -> pl.DataFrame:
 
 
 def _cells(table: Table, column: str, how: pl.Expr) -> pl.Series:
-    return table.text(column).to_frame("cell").select(how).to_series().alias(table.text(column).name)
+    cells = table.text(column)
+    return cells.to_frame("cell").select(how.alias(cells.name)).to_series()
 
 
 def _is_slot(name: pl.Expr) -> pl.Expr:

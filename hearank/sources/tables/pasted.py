@@ -24,9 +24,10 @@ def unwrap_table(
     parts, peel = unwrapped = unwrap(text := without_colour(text), name, is_content, host)
     if peel.dropped or parts[0].hosts:
         header = parts[0].text.partition("\n")[0]
-        if not is_header(header) and parts[0].hosts not in ((), (host,)):  # a program's output, which quotes nothing
+        is_table = is_header(header)
+        if not is_table and parts[0].hosts not in ((), (host,)):  # a program's output, which quotes nothing
             return unwrapped
-        if is_header(header) and text.split("\n").count(header) == 1:  # so a title heads some rows, and is no host
+        if is_table and text.split("\n").count(header) == 1:  # so a title heads some rows, and is no host
             parts, peel = unwrapped = unwrap(text := without_titles(text, parts[0].lines[0]), name, is_content, host)
     if not peel.dropped:
         return unwrapped
